@@ -1,0 +1,33 @@
+/* The workers and their driver, as the daemon starts and stops them. For the main thread. */
+#pragma once
+
+#include <glib.h>
+#include <sys/socket.h>
+
+#include "shm/shm.h"
+
+#define LISTEN_MAX 16
+
+enum driver_kind {
+	DRIVER_SOCKET,
+	DRIVER_DPDK,
+};
+
+struct dataplane_config {
+	enum driver_kind driver;
+	unsigned workers;
+	unsigned cpu_count; /* 0, or one for each worker */
+	unsigned cpus[WORKERS_MAX];
+	char *eal; /* further EAL arguments as a shell would split them, or NULL */
+	unsigned listen_count;
+	struct sockaddr_storage listen[LISTEN_MAX];
+};
+
+struct dataplane;
+
+/* Opens the sockets or ports and starts the workers. A plan must be published already. */
+struct dataplane *dataplane_start(const struct dataplane_config *config, struct shm *shm,
+                                  GError **error);
+
+/* Joins the workers, closes everything and frees it. */
+void dataplane_stop(struct dataplane *dataplane);

@@ -1,0 +1,4 @@
+subdir('wire')
+subdir('answer')
+subdir('net')
+subdir('io')

@@ -1,0 +1,51 @@
+/*
+ * What the fleet is like: a bounded sample of the devices that checked in over the last 24 hours.
+ * A device is in it or not by the hash of its id, so one that asks more often counts no more.
+ * An arrival is a device's first check-in, or its first after more than `ttl` away. Pure.
+ */
+#pragma once
+
+#include "sched/spec/condition.h"
+#include "shm/events.h"
+
+struct supply_sample {
+	uint64_t hash;
+	int64_t seen;
+	double arrival_rate; /* its part of the fleet's arrivals a second */
+	struct device_address address;
+	struct device_profile profile;
+};
+
+struct supply_estimate {
+	double share;   /* of the distinct devices in the window */
+	double rate;    /* arrivals a second */
+	double live;    /* distinct devices seen within `ttl` */
+	size_t sampled; /* how many samples are in the set */
+};
+
+struct supply;
+
+struct supply *supply_create(int64_t ttl);
+void supply_destroy(struct supply *supply);
+void supply_set_ttl(struct supply *supply, int64_t ttl);
+
+void supply_add(struct supply *supply, const struct sighting *sighting);
+
+/* Forgets what has aged out, and brings rates up to date. Call it every tick: it is cheap. */
+void supply_advance(struct supply *supply, int64_t now);
+
+/* For shm's sample_threshold. It falls as the sample fills, and rises again as it empties. */
+uint64_t supply_threshold(const struct supply *supply);
+
+/* `set` NULL: the whole fleet, in constant time. Otherwise one pass over the sample. */
+struct supply_estimate supply_estimate(const struct supply *supply, const struct device_set *set);
+
+/* The sample, in an order that has nothing to do with the devices' attributes or habits, so that
+ * any prefix is a smaller fair sample. Good until the next supply_add() or supply_advance(). */
+const struct supply_sample *const *supply_samples(struct supply *supply, size_t *count);
+
+/* How many of the fleet's devices each sample stands for. 1 for a small fleet. */
+double supply_weight(const struct supply *supply);
+
+/* Counts up when estimates may have moved enough to be worth computing again. */
+uint64_t supply_version(const struct supply *supply);

@@ -1,0 +1,5 @@
+subdir('spec')
+subdir('policy')
+subdir('core')
+subdir('store')
+subdir('api')

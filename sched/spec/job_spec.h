@@ -1,0 +1,67 @@
+/* A job as its owner describes it. The API, the store and the CLI all read it through here. */
+#pragma once
+
+#include <jansson.h>
+
+#include "sched/spec/condition.h"
+
+#define JOB_NAME_MAX 63
+
+/* The most seats of one round, and so the most demand. */
+#define ROUND_SEATS_MAX 10000000
+
+struct job_resource {
+	char name[ATTRIBUTE_NAME_MAX + 1];
+	double amount;
+};
+
+/* Times are milliseconds. An optional count or time that was not given is 0. */
+struct job_spec {
+	char name[JOB_NAME_MAX + 1];
+	uint32_t demand;
+	uint32_t total_round;
+	double over_selection;
+	double quorum;
+	struct condition *public_constraint;  /* never NULL: "*" by default */
+	struct condition *private_constraint; /* the same */
+	char *endpoint;                       /* never NULL: "" by default */
+	char *payload;                        /* the same */
+	int64_t sched_timeout;
+	int64_t exec_timeout;
+	int64_t deadline;
+	int64_t heartbeat_timeout;
+	bool auto_open;
+	int32_t priority;
+	char tenant[JOB_NAME_MAX + 1];
+	double weight;
+	uint32_t resource_count;
+	struct job_resource *resources;
+	uint32_t gang_size;
+	uint32_t concurrency;
+	char *runtime; /* lower case, or NULL */
+	bool reuse;
+	uint32_t max_attempts;
+	bool owner_confirms;
+	int64_t cooldown;
+};
+
+/* Where a job's description is wrong, for a caller that knows the lines of its file. */
+struct spec_report {
+	const char *key; /* set with an error: the key at fault, or NULL */
+	GPtrArray
+		*ignored; /* if not NULL, unknown keys go here, as new strings, and are no error */
+};
+
+/* Checks all that needs no server. `report` may be NULL. */
+struct job_spec *job_spec_from_json(json_t *object, struct spec_report *report, GError **error);
+void job_spec_free(struct job_spec *spec);
+
+/* Every key, with times in seconds and null for what was not given. It reads back the same. */
+json_t *job_spec_to_json(const struct job_spec *spec);
+bool job_spec_equal(const struct job_spec *a, const struct job_spec *b);
+
+/* For a round of `demand`, in exact arithmetic: ceil(demand x over_selection), that rounded up to
+ * whole gangs, and ceil(demand x quorum). */
+uint64_t job_spec_tasks(const struct job_spec *spec, uint32_t demand);
+uint64_t job_spec_seats(const struct job_spec *spec, uint32_t demand);
+uint32_t job_spec_quorum(const struct job_spec *spec, uint32_t demand);

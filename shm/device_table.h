@@ -1,0 +1,63 @@
+/*
+ * Bindings, leases and tombstones by device id. The control thread writes, replacing a device's
+ * entry whole; workers read under RCU, and write only an entry's atomic fields.
+ */
+#pragma once
+
+#include "shm/device.h"
+#include "shm/lease.h"
+#include "shm/listing.h"
+#include "shm/region.h"
+
+struct device_lease {
+	struct lease_token token;
+	uint32_t job;
+	uint32_t round;
+	uint32_t seat; /* its gang and rank are the quotient and remainder by gang_size */
+	uint32_t attempt;
+	/* How many leases the device had in this round before. A ticket names the turn that it is
+	 * for, so a late copy of an ACCEPT cannot take a second seat. */
+	uint16_t turn;
+	uint8_t state;   /* enum lease_state */
+	uint8_t reason;  /* enum gone_reason, when LEASE_ENDED */
+	bool bars_round; /* a tombstone that keeps the device out of this round */
+	float speed;     /* what its report showed, or 0 */
+	/* Running: its deadline. A tombstone: the device is kept from this job until then. */
+	int64_t until;
+	const struct listing *listing; /* NULL in a tombstone */
+};
+
+struct device_entry {
+	struct device_id id;
+	struct device_address address; /* where the live lease was accepted from, so it is proven */
+	/* When a worker last heard the holder, or first offered it its binding. 0: not yet. */
+	_Atomic int64_t heard;
+	uint32_t lease_count;
+	struct device_lease leases[]; /* newest first; only the first can be live */
+};
+
+struct device_table;
+
+struct device_table *device_table_create(struct region *region);
+void device_table_destroy(struct device_table *table);
+
+/* For any reader. `hash` is device_hash() of the id, here and below. */
+void device_table_prefetch(const struct device_table *table, uint64_t hash);
+struct device_entry *device_table_find(const struct device_table *table, const struct device_id *id,
+                                       uint64_t hash);
+
+/* A zeroed entry to fill in and put. NULL at the arena's cap. */
+struct device_entry *device_entry_create(struct device_table *table, uint32_t lease_count);
+
+/* Cannot fail. Retires the entry that it replaces, keeping `heard` if the first lease is the same
+ * one in the same state. */
+void device_table_put(struct device_table *table, struct device_entry *entry, uint64_t hash);
+void device_table_remove(struct device_table *table, const struct device_id *id, uint64_t hash);
+size_t device_table_count(const struct device_table *table);
+
+static inline const struct device_lease *device_live_lease(const struct device_entry *entry)
+{
+	if (entry == NULL || entry->leases[0].state >= LEASE_REPORTED)
+		return NULL;
+	return &entry->leases[0];
+}

@@ -1,0 +1,66 @@
+/*
+ * Everything that the workers and the control thread share, and the only way that they meet.
+ *
+ * Times are milliseconds on the service clock, which never steps and stands still while the
+ * server is down. It starts above 0, so 0 can mean "never".
+ */
+#pragma once
+
+#include "shm/counters.h"
+#include "shm/device_table.h"
+#include "shm/events.h"
+#include "shm/plan.h"
+#include "shm/ring.h"
+
+#define WORKERS_MAX 64
+
+/* One worker's lines to the control thread. */
+struct channel {
+	struct ring *events;    /* struct event, from the worker */
+	struct ring *sightings; /* struct sighting, from the worker; dropped when full */
+	struct ring *answers;   /* struct answer, to the worker */
+	struct worker_counters *counters;
+};
+
+struct shm {
+	struct region *region;
+	struct device_table *devices;
+	_Atomic(struct plan *) plan; /* NULL until the first is published; workers start after */
+	uint64_t hash_seed;
+	/* A device is in the supply sample if its hash is at most this. */
+	_Atomic uint64_t sample_threshold;
+	/* The service clock less CLOCK_MONOTONIC. */
+	_Atomic int64_t clock_offset;
+	int counters_fd;
+	unsigned worker_count;
+	struct channel channels[WORKERS_MAX];
+};
+
+struct shm_options {
+	unsigned workers;
+	uint64_t hash_seed; /* secret, so that nobody can choose ids that collide */
+	bool single_threaded;
+	size_t arena_bytes[ARENA_COUNT]; /* 0: the default */
+};
+
+/* NULL with errno set on failure. */
+struct shm *shm_create(const struct shm_options *options);
+void shm_destroy(struct shm *shm);
+
+/* Swaps the plan in and retires the old one, and its waiting room if the new plan has another.
+ * False, changing nothing, while a stalled worker keeps too many old plans alive. */
+bool shm_publish_plan(struct shm *shm, struct plan *plan);
+
+/* Good until the caller's next quiescent state. */
+static inline struct plan *plan_current(const struct shm *shm)
+{
+	return atomic_load_explicit(&shm->plan, memory_order_acquire);
+}
+
+/* The service clock. The core and the answering code are told the time instead. */
+int64_t shm_now(const struct shm *shm);
+void shm_set_clock(struct shm *shm, int64_t now);
+
+/* A counter over all workers. */
+uint64_t shm_count(const struct shm *shm, enum counter counter);
+uint64_t shm_drops(const struct shm *shm, enum drop_reason reason);

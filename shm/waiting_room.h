@@ -1,0 +1,63 @@
+/*
+ * The devices seen lately, in offline mode. Each worker writes a shard of its own, without locks
+ * or allocation; the control thread reads them all and never sees an entry half written.
+ */
+#pragma once
+
+#include <stddef.h>
+
+#include "shm/device.h"
+
+struct waiting_device {
+	struct device_id id;
+	struct device_address address;
+	int64_t seen;    /* its latest check-in */
+	int64_t expires; /* it waits until just before this time */
+	struct device_profile profile;
+};
+
+struct waiting_room;
+
+/* `capacity` is for all shards together. Pages come as they are used. NULL with errno set. */
+struct waiting_room *waiting_room_create(size_t capacity, unsigned shards,
+                                         unsigned attribute_count);
+void waiting_room_destroy(struct waiting_room *room);
+
+/* For the shard's worker. An entry is two dependent loads away, hence two stages of prefetch. */
+void waiting_room_prefetch_index(const struct waiting_room *room, unsigned shard, uint64_t hash);
+void waiting_room_prefetch_entry(const struct waiting_room *room, unsigned shard, uint64_t hash);
+
+/* Adds or refreshes. A device that leaves is put with `expires` equal to `seen`, which also hides
+ * what other shards know of it. Returns whether a device still waiting was evicted. */
+bool waiting_room_put(struct waiting_room *room, unsigned shard, uint64_t hash,
+                      const struct waiting_device *device);
+
+/* A walk of the whole room in an order drawn from a seed, to be resumed at will. */
+struct room_walk {
+	uint64_t seed;
+	uint64_t position;
+	uint64_t length;
+};
+
+void room_walk_start(const struct waiting_room *room, struct room_walk *walk, uint64_t seed);
+
+static inline bool room_walk_done(const struct room_walk *walk)
+{
+	return walk->position >= walk->length;
+}
+
+/* Looks at up to `probes` more places, and returns how many devices it put in `found`. A device
+ * that several shards know is found once, as the newest of them has it, so that every waiting
+ * device is as likely to come first as any other. */
+size_t room_walk_next(const struct waiting_room *room, struct room_walk *walk, int64_t now,
+                      size_t probes, struct waiting_device *found);
+
+/* The newest that any shard knows of the device, even if it has expired or left. */
+bool waiting_room_find(const struct waiting_room *room, const struct device_id *id, uint64_t hash,
+                       struct waiting_device *found);
+
+/* How many wait: exact for a small room, and from a bounded sample for a large one. */
+size_t waiting_room_count(const struct waiting_room *room, int64_t now);
+
+/* The memory that it takes when full. */
+size_t waiting_room_bytes(const struct waiting_room *room);

@@ -1,0 +1,22 @@
+cmocka = dependency('cmocka', required: false, disabler: true)
+
+# Each folder adds `'path/name': [dependencies]` for its tests/path/test_name.c.
+unit_tests = {}
+
+subdir('shm')
+subdir('dataplane/wire')
+subdir('dataplane/answer')
+subdir('dataplane/net')
+subdir('sched/spec')
+subdir('sched/core')
+subdir('sched/store')
+subdir('tools/formats')
+subdir('tools/libmuster')
+
+foreach name, needs : unit_tests
+  folder = import('fs').parent(name)
+  source = folder / 'test_' + import('fs').name(name) + '.c'
+  program = executable(name.underscorify(), source,
+    include_directories: top, dependencies: [cmocka, needs], build_by_default: false)
+  test(name, program, timeout: 300)
+endforeach

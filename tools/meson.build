@@ -1,0 +1,6 @@
+subdir('formats')
+subdir('fleet')
+subdir('libmuster')
+subdir('musterd')
+subdir('musterctl')
+subdir('gen')
