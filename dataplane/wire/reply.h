@@ -1,0 +1,125 @@
+/* What the server answers. */
+#pragma once
+
+#include "dataplane/wire/message.h"
+
+/* A request of this size draws any attribute list at the first try. */
+#define WIRE_LIST_REQUEST_SIZE 576
+
+enum wait_reason {
+	WAIT_NO_WORK = 0,
+	WAIT_WANTED = 1, /* an open round could use the device, though not this moment */
+	WAIT_BUSY = 2,   /* the request was not acted on */
+};
+
+enum refusal {
+	REFUSED_VERSION = 1,
+	REFUSED_KEY = 2,
+	REFUSED_TYPE = 3,
+	REFUSED_FEATURE = 4,
+};
+
+struct WIRE_LAYOUT wire_offer {
+	uint32_t cursor;   /* to see the jobs after these; 0: there are none */
+	uint32_t delay_ms; /* for a device that takes none, and has no cursor to follow */
+	uint8_t count;
+};
+
+/* One job of an OFFER. */
+struct wire_entry {
+	uint32_t job;
+	uint32_t round;
+	struct wire_bytes ticket;
+	struct wire_bytes constraint; /* see shm/constraint_code.h; empty: none */
+};
+
+struct WIRE_LAYOUT wire_wait {
+	uint32_t delay_ms;
+	uint8_t reason; /* enum wait_reason */
+};
+
+struct WIRE_LAYOUT wire_assign {
+	struct lease_token lease;
+	uint32_t job;
+	uint32_t round;
+	uint32_t seat;
+	uint32_t attempt;
+	uint32_t gang;
+	uint32_t rank;
+	uint32_t gang_size;
+	uint32_t time_left_ms; /* UINT32_MAX: that, or more */
+	uint32_t heartbeat_ms; /* the longest silence allowed; 0: any */
+};
+
+struct WIRE_LAYOUT wire_hold {
+	struct lease_token lease;
+	uint32_t job;
+	uint32_t round;
+	uint32_t delay_ms;
+};
+
+struct WIRE_LAYOUT wire_gone {
+	uint8_t reason; /* enum gone_reason */
+};
+
+struct WIRE_LAYOUT wire_ok {
+	float speed; /* what a REPORT showed, or 0 */
+};
+
+struct WIRE_LAYOUT wire_retry {
+	uint16_t pad_to;         /* 0: the size was no problem */
+	uint32_t attribute_list; /* 0: nor was the list */
+	uint8_t name_count;
+};
+
+struct WIRE_LAYOUT wire_refused {
+	uint8_t reason; /* enum refusal */
+	uint8_t oldest_version;
+	uint8_t newest_version;
+};
+
+struct wire_reply {
+	struct wire_header header;
+	union {
+		struct wire_offer offer;
+		struct wire_wait wait;
+		struct wire_assign assign;
+		struct wire_hold hold;
+		struct wire_gone gone;
+		struct wire_ok ok;
+		struct wire_retry retry;
+		struct wire_refused refused;
+	};
+	/* What follows those fixed fields. */
+	union {
+		struct wire_bytes entries; /* OFFER: for wire_entry_next() */
+		struct wire_bytes names;   /* RETRY: for wire_retry_list() */
+		struct {                   /* ASSIGN */
+			struct wire_bytes endpoint;
+			struct wire_bytes payload;
+			struct wire_bytes proof;
+		};
+	};
+};
+
+/* Writes a reply into room for WIRE_PAYLOAD_MAX bytes, and returns its size. Of the header it reads
+ * only the type, clock, serial and device. */
+size_t wire_reply_write(const struct wire_reply *reply, uint8_t *datagram);
+
+/* A valid reply points into the datagram. REFUSED is valid in any version. */
+enum wire_verdict wire_reply_read(const uint8_t *datagram, size_t size, struct wire_reply *reply);
+
+/* Takes the first of a valid OFFER's entries off `entries`. False when none is left. */
+bool wire_entry_next(struct wire_bytes *entries, struct wire_entry *entry);
+
+/* The list that a valid RETRY carries. */
+void wire_retry_list(const struct wire_reply *reply, struct attribute_list *list);
+
+#define WIRE_NAMES_MAX (DEVICE_ATTRIBUTES_MAX * (1 + ATTRIBUTE_NAME_MAX))
+
+/* Encodes a RETRY's `names` into `room`. */
+struct wire_bytes wire_names_write(const struct attribute_list *list, uint8_t room[WIRE_NAMES_MAX]);
+
+/* As users see them: "round_closed", "version". A number from a newer server is "unknown". */
+const char *gone_reason_name(unsigned reason);
+const char *refusal_name(unsigned reason);

@@ -1,0 +1,71 @@
+/* What a device sends. */
+#pragma once
+
+#include "dataplane/wire/message.h"
+
+/* So that a request with every attribute and runtime still fits a datagram. */
+#define WIRE_RUNTIMES_MAX 64
+
+/* A device's public side, as CHECKIN and ACCEPT carry it. */
+struct wire_profile {
+	uint32_t attribute_list; /* the id that RETRY gave, or 0 to ask for it */
+	float speed;             /* 1 is typical, higher is faster, 0 is unknown */
+	uint8_t value_count;
+	uint8_t runtime_count;
+	const void *values;   /* doubles by position, perhaps unaligned; NaN: not sent */
+	const void *runtimes; /* runtime_code()s, perhaps unaligned */
+};
+
+struct WIRE_LAYOUT wire_checkin {
+	uint32_t cursor;  /* from an OFFER, or 0 */
+	uint32_t stay_ms; /* or STAY_UNLIMITED */
+};
+
+struct wire_accept {
+	uint32_t job;
+	uint32_t round;
+	struct wire_bytes ticket;
+};
+
+struct WIRE_LAYOUT wire_report {
+	uint8_t failed; /* 0 or 1 */
+	uint32_t took_ms;
+	uint32_t stay_ms;
+};
+
+struct wire_request {
+	struct wire_header header;
+	union {
+		struct wire_profile profile; /* CHECKIN and ACCEPT */
+		struct lease_token lease;    /* PING, REPORT and LEAVE, where all zero is none */
+	};
+	union {
+		struct wire_checkin checkin;
+		struct wire_accept accept;
+		struct wire_report report;
+	};
+};
+
+/* Writes a request, padded to at least `pad_to` bytes, into room for WIRE_PAYLOAD_MAX, and returns
+ * its size. Of the header it reads only the type, clock, serial and device. */
+size_t wire_request_write(const struct wire_request *request, size_t pad_to, uint8_t *datagram);
+
+/* A valid request points into the datagram. */
+enum wire_verdict wire_request_read(const uint8_t *datagram, size_t size,
+                                    struct wire_request *request);
+
+static inline double wire_profile_value(const struct wire_profile *profile, size_t position)
+{
+	double value;
+
+	memcpy(&value, (const uint8_t *)profile->values + position * sizeof(value), sizeof(value));
+	return value;
+}
+
+static inline uint32_t wire_profile_runtime(const struct wire_profile *profile, size_t position)
+{
+	uint32_t code;
+
+	memcpy(&code, (const uint8_t *)profile->runtimes + position * sizeof(code), sizeof(code));
+	return code;
+}
