@@ -121,5 +121,5 @@ void wire_retry_list(const struct wire_reply *reply, struct attribute_list *list
 struct wire_bytes wire_names_write(const struct attribute_list *list, uint8_t room[WIRE_NAMES_MAX]);
 
 /* As users see them: "round_closed", "version". A number from a newer server is "unknown". */
-const char *gone_reason_name(unsigned reason);
-const char *refusal_name(unsigned reason);
+const char *wire_gone_name(unsigned reason);
+const char *wire_refusal_name(unsigned reason);

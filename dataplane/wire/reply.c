@@ -1,0 +1,184 @@
+#include "dataplane/wire/reply.h"
+
+#include "dataplane/wire/codec.h"
+
+/* The size of a reply's fixed fields, or 0 for a type that this version lacks. */
+static size_t fixed_size(uint8_t type)
+{
+	static const uint8_t sizes[UINT8_MAX + 1] = {
+		[WIRE_OFFER] = sizeof(struct wire_offer),
+		[WIRE_WAIT] = sizeof(struct wire_wait),
+		[WIRE_ASSIGN] = sizeof(struct wire_assign),
+		[WIRE_HOLD] = sizeof(struct wire_hold),
+		[WIRE_GONE] = sizeof(struct wire_gone),
+		[WIRE_OK] = sizeof(struct wire_ok),
+		[WIRE_RETRY] = sizeof(struct wire_retry),
+		[WIRE_REFUSED] = sizeof(struct wire_refused),
+	};
+
+	return sizes[type];
+}
+
+static uint8_t *put_rest(uint8_t *at, const struct wire_reply *reply)
+{
+	switch (reply->header.type) {
+	case WIRE_OFFER:
+		return put(at, reply->entries.data, reply->entries.size);
+	case WIRE_RETRY:
+		return put(at, reply->names.data, reply->names.size);
+	case WIRE_ASSIGN:
+		at = put_counted(at, reply->endpoint, 1);
+		at = put_counted(at, reply->payload, 2);
+		return put_counted(at, reply->proof, 1);
+	default:
+		return at;
+	}
+}
+
+size_t wire_reply_write(const struct wire_reply *reply, uint8_t *datagram)
+{
+	uint8_t *at = put(datagram, &reply->header, WIRE_HEADER_SIZE);
+
+	/* ASSIGN's are the largest of the fixed fields, which all start at one place. */
+	at = put(at, &reply->assign, fixed_size(reply->header.type));
+	return close_body(datagram, put_rest(at, reply), reply->header.type, reply->header.clock);
+}
+
+bool wire_entry_next(struct wire_bytes *entries, struct wire_entry *entry)
+{
+	return take(entries, &entry->job, sizeof(entry->job)) &&
+	       take(entries, &entry->round, sizeof(entry->round)) &&
+	       take_counted(entries, &entry->ticket, 1) && entry->ticket.size <= WIRE_TICKET_MAX &&
+	       take_counted(entries, &entry->constraint, 2);
+}
+
+static bool take_entries(struct wire_bytes *rest, size_t count, struct wire_bytes *entries)
+{
+	struct wire_bytes after = *rest;
+	struct wire_entry entry;
+
+	for (size_t i = 0; i < count; i++)
+		if (!wire_entry_next(&after, &entry))
+			return false;
+	return take_span(rest, entries, rest->size - after.size);
+}
+
+static bool take_name(struct wire_bytes *rest, struct wire_bytes *name)
+{
+	return take_counted(rest, name, 1) && name->size > 0 && name->size <= ATTRIBUTE_NAME_MAX &&
+	       memchr(name->data, '\0', name->size) == NULL;
+}
+
+static bool take_names(struct wire_bytes *rest, size_t count, struct wire_bytes *names)
+{
+	struct wire_bytes after = *rest;
+	struct wire_bytes name;
+
+	for (size_t i = 0; i < count; i++)
+		if (!take_name(&after, &name))
+			return false;
+	return count <= DEVICE_ATTRIBUTES_MAX && take_span(rest, names, rest->size - after.size);
+}
+
+static bool take_rest(struct wire_bytes *rest, struct wire_reply *reply)
+{
+	switch (reply->header.type) {
+	case WIRE_OFFER:
+		return take_entries(rest, reply->offer.count, &reply->entries);
+	case WIRE_RETRY:
+		return take_names(rest, reply->retry.name_count, &reply->names);
+	case WIRE_ASSIGN:
+		return take_counted(rest, &reply->endpoint, 1) &&
+		       take_counted(rest, &reply->payload, 2) &&
+		       take_counted(rest, &reply->proof, 1);
+	default:
+		return true;
+	}
+}
+
+static enum wire_verdict read_body(struct wire_bytes rest, struct wire_reply *reply)
+{
+	size_t size = fixed_size(reply->header.type);
+
+	if (size == 0)
+		return WIRE_UNKNOWN_TYPE;
+	if (!take(&rest, &reply->assign, size) || !take_rest(&rest, reply))
+		return WIRE_MALFORMED;
+	return skip_extensions(rest);
+}
+
+enum wire_verdict wire_reply_read(const uint8_t *datagram, size_t size, struct wire_reply *reply)
+{
+	struct wire_bytes rest = {datagram, size};
+	enum wire_verdict verdict;
+
+	if (!take(&rest, &reply->header, WIRE_HEADER_SIZE) || reply->header.magic != WIRE_MAGIC)
+		return WIRE_MALFORMED;
+	if ((reply->header.type & WIRE_REPLY_BIT) == 0)
+		return WIRE_MISDIRECTED;
+	if (reply->header.type == WIRE_REFUSED)
+		return take(&rest, &reply->refused, sizeof(reply->refused)) ? WIRE_VALID
+		                                                            : WIRE_MALFORMED;
+	if (reply->header.version != WIRE_VERSION)
+		return WIRE_OTHER_VERSION;
+	verdict = open_body(datagram, size, &rest);
+	return verdict == WIRE_VALID ? read_body(rest, reply) : verdict;
+}
+
+void wire_retry_list(const struct wire_reply *reply, struct attribute_list *list)
+{
+	struct wire_bytes rest = reply->names;
+	struct wire_bytes name;
+
+	*list = (struct attribute_list){.id = reply->retry.attribute_list};
+	while (take_name(&rest, &name))
+		memcpy(list->names[list->count++], name.data, name.size);
+}
+
+struct wire_bytes wire_names_write(const struct attribute_list *list, uint8_t room[WIRE_NAMES_MAX])
+{
+	uint8_t *at = room;
+
+	for (size_t i = 0; i < list->count; i++) {
+		struct wire_bytes name = {(const uint8_t *)list->names[i], strlen(list->names[i])};
+
+		at = put_counted(at, name, 1);
+	}
+	return (struct wire_bytes){room, at - room};
+}
+
+const char *wire_gone_name(unsigned reason)
+{
+	static const char *const names[] = {
+		[GONE_UNKNOWN] = "unknown",
+		[GONE_TICKET] = "ticket",
+		[GONE_FULL] = "full",
+		[GONE_ROUND_CLOSED] = "round_closed",
+		[GONE_SERVED] = "served",
+		[GONE_OTHER_LEASE] = "other_lease",
+		[GONE_INELIGIBLE] = "ineligible",
+		[GONE_EXPIRED] = "expired",
+		[GONE_SILENT] = "silent",
+		[GONE_LEFT] = "left",
+		[GONE_FAILED] = "failed",
+		[GONE_REPORTED] = "reported",
+		[GONE_REVOKED] = "revoked",
+		[GONE_GANG_RELEASED] = "gang_released",
+		[GONE_DECLINED] = "declined",
+	};
+
+	return reason < sizeof(names) / sizeof(names[0]) ? names[reason] : "unknown";
+}
+
+const char *wire_refusal_name(unsigned reason)
+{
+	static const char *const names[] = {
+		"unknown",
+		[REFUSED_VERSION] = "version",
+		[REFUSED_KEY] = "key",
+		[REFUSED_TYPE] = "type",
+		[REFUSED_FEATURE] = "feature",
+	};
+
+	return reason < sizeof(names) / sizeof(names[0]) ? names[reason] : "unknown";
+}

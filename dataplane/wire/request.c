@@ -1,0 +1,136 @@
+#include "dataplane/wire/request.h"
+
+#include "dataplane/wire/codec.h"
+
+struct WIRE_LAYOUT profile_head {
+	uint32_t attribute_list;
+	float speed;
+	uint8_t value_count;
+	uint8_t runtime_count;
+};
+
+static uint8_t *put_profile(uint8_t *at, const struct wire_profile *profile)
+{
+	struct profile_head head = {profile->attribute_list, profile->speed, profile->value_count,
+	                            profile->runtime_count};
+
+	at = put(at, &head, sizeof(head));
+	at = put(at, profile->values, profile->value_count * sizeof(double));
+	return put(at, profile->runtimes, profile->runtime_count * sizeof(uint32_t));
+}
+
+static uint8_t *put_fields(uint8_t *at, const struct wire_request *request)
+{
+	switch (request->header.type) {
+	case WIRE_CHECKIN:
+		at = put(at, &request->checkin, sizeof(request->checkin));
+		return put_profile(at, &request->profile);
+	case WIRE_ACCEPT:
+		at = put(at, &request->accept.job, sizeof(request->accept.job));
+		at = put(at, &request->accept.round, sizeof(request->accept.round));
+		at = put_counted(at, request->accept.ticket, 1);
+		return put_profile(at, &request->profile);
+	case WIRE_REPORT:
+		at = put(at, &request->lease, sizeof(request->lease));
+		return put(at, &request->report, sizeof(request->report));
+	default:
+		return put(at, &request->lease, sizeof(request->lease));
+	}
+}
+
+size_t wire_request_write(const struct wire_request *request, size_t pad_to, uint8_t *datagram)
+{
+	uint8_t *end = put_fields(put(datagram, &request->header, WIRE_HEADER_SIZE), request);
+	size_t size = close_body(datagram, end, request->header.type, request->header.clock);
+
+	if (pad_to > WIRE_PAYLOAD_MAX)
+		pad_to = WIRE_PAYLOAD_MAX;
+	if (size >= pad_to)
+		return size;
+	memset(end, 0, pad_to - size);
+	return pad_to;
+}
+
+static bool numbers_valid(const struct wire_profile *profile)
+{
+	for (size_t i = 0; i < profile->value_count; i++)
+		if (isinf(wire_profile_value(profile, i)))
+			return false;
+	return profile->speed >= 0 && profile->speed < INFINITY;
+}
+
+static inline bool take_profile(struct wire_bytes *rest, struct wire_profile *profile)
+{
+	struct profile_head head;
+	struct wire_bytes values;
+	struct wire_bytes runtimes;
+
+	if (!take(rest, &head, sizeof(head)) || head.runtime_count > WIRE_RUNTIMES_MAX ||
+	    !take_span(rest, &values, head.value_count * sizeof(double)) ||
+	    !take_span(rest, &runtimes, head.runtime_count * sizeof(uint32_t)))
+		return false;
+	*profile = (struct wire_profile){
+		.attribute_list = head.attribute_list,
+		.speed = head.speed,
+		.value_count = head.value_count,
+		.runtime_count = head.runtime_count,
+		.values = values.data,
+		.runtimes = runtimes.data,
+	};
+	return numbers_valid(profile);
+}
+
+static bool take_accept(struct wire_bytes *rest, struct wire_accept *accept)
+{
+	return take(rest, &accept->job, sizeof(accept->job)) &&
+	       take(rest, &accept->round, sizeof(accept->round)) &&
+	       take_counted(rest, &accept->ticket, 1) && accept->ticket.size <= WIRE_TICKET_MAX;
+}
+
+static enum wire_verdict read_body(struct wire_bytes rest, struct wire_request *request)
+{
+	bool whole;
+
+	switch (request->header.type) {
+	case WIRE_CHECKIN:
+		whole = take(&rest, &request->checkin, sizeof(request->checkin)) &&
+		        take_profile(&rest, &request->profile);
+		break;
+	case WIRE_ACCEPT:
+		whole = take_accept(&rest, &request->accept) &&
+		        take_profile(&rest, &request->profile);
+		break;
+	case WIRE_REPORT:
+		whole = take(&rest, &request->lease, sizeof(request->lease)) &&
+		        take(&rest, &request->report, sizeof(request->report)) &&
+		        request->report.failed <= 1;
+		break;
+	case WIRE_PING:
+	case WIRE_LEAVE:
+		whole = take(&rest, &request->lease, sizeof(request->lease));
+		break;
+	default:
+		return WIRE_UNKNOWN_TYPE;
+	}
+	return whole ? skip_extensions(rest) : WIRE_MALFORMED;
+}
+
+enum wire_verdict wire_request_read(const uint8_t *datagram, size_t size,
+                                    struct wire_request *request)
+{
+	const struct wire_header *header = wire_header_of(datagram);
+	struct wire_bytes body;
+	enum wire_verdict verdict;
+
+	if (size < WIRE_HEADER_SIZE || header->magic != WIRE_MAGIC)
+		return WIRE_MALFORMED;
+	if ((header->type & WIRE_REPLY_BIT) != 0)
+		return WIRE_MISDIRECTED;
+	if (size < WIRE_REQUEST_MIN || size > WIRE_PAYLOAD_MAX)
+		return WIRE_MALFORMED;
+	request->header = *header;
+	if (header->version != WIRE_VERSION)
+		return WIRE_OTHER_VERSION;
+	verdict = open_body(datagram, size, &body);
+	return verdict == WIRE_VALID ? read_body(body, request) : verdict;
+}

@@ -1,0 +1,27 @@
+/* SipHash-2-4 of many short messages under one key, since libsodium hashes only one at a time. */
+#pragma once
+
+#include <stdalign.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define SIPHASH_KEY_SIZE 16
+#define SIPHASH_BATCH_MAX 64
+
+/* With the length byte that SipHash appends, a message is a whole number of words. */
+#define SIPHASH_WORDS 6
+#define SIPHASH_MESSAGE_SIZE (SIPHASH_WORDS * 8 - 1)
+
+/* Word w of message m is words[w][m], so one load fetches it for several messages. The top byte of
+ * each last word is 0. */
+struct siphash_batch {
+	alignas(32) uint64_t words[SIPHASH_WORDS][SIPHASH_BATCH_MAX];
+	uint64_t hashes[SIPHASH_BATCH_MAX];
+};
+
+uint64_t siphash_one(const uint64_t words[SIPHASH_WORDS], const uint8_t key[SIPHASH_KEY_SIZE]);
+
+/* Each fills in the first `count` hashes. The first uses AVX2 where the processor has it. */
+void siphash_many(struct siphash_batch *batch, size_t count, const uint8_t key[SIPHASH_KEY_SIZE]);
+void siphash_many_portable(struct siphash_batch *batch, size_t count,
+                           const uint8_t key[SIPHASH_KEY_SIZE]);
