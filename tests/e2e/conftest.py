@@ -1,0 +1,37 @@
+"""Fixtures for the end-to-end tests. MUSTER_BUILD names the build folder."""
+
+from contextlib import ExitStack
+from itertools import count
+from pathlib import Path
+from typing import Any, Callable, Iterator, Sequence
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import Server  # noqa: E402
+
+
+@pytest.fixture
+def musterd(tmp_path: Path) -> Iterator[Callable[..., Server]]:
+    """Starts servers: musterd(mode="offline", dataplane={"workers": 2}).
+
+    Each is stopped after the test, which fails if one exits badly or a sanitizer speaks.
+    """
+    numbers = count(1)
+
+    def start(prefix: Sequence[str] = (), **config: Any) -> Server:
+        started = Server(tmp_path / f"musterd-{next(numbers)}", config, prefix)
+        cleanup.callback(started.close)
+        started.start()
+        cleanup.callback(lambda: print(started.log))
+        return started
+
+    with ExitStack() as cleanup:
+        yield start
+
+
+@pytest.fixture
+def server(musterd: Callable[..., Server]) -> Server:
+    """A server on the default settings."""
+    return musterd()
