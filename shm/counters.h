@@ -32,6 +32,7 @@ enum counter {
 	COUNT_ECHO_REPLIES,
 	COUNT_POLLS,
 	COUNT_EMPTY_POLLS,
+	COUNT_IDLE_NS, /* time spent polling in vain, or asleep */
 	COUNTER_KINDS,
 };
 
