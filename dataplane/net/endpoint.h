@@ -1,0 +1,76 @@
+/* IP addresses and UDP ports, with both families in one form. Pure. */
+#pragma once
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include "shm/device.h"
+
+/* Where an IPv4 address lies in its mapped form. */
+#define IP_MAPPED_OFFSET 12
+
+struct endpoint {
+	struct device_address address;
+	uint16_t port; /* in network order */
+};
+
+static inline struct device_address ip_from_ipv4(const void *ipv4)
+{
+	struct device_address address = {.bytes = {[10] = 0xff, [11] = 0xff}};
+
+	memcpy(address.bytes + IP_MAPPED_OFFSET, ipv4, 4);
+	return address;
+}
+
+static inline struct device_address ip_from_ipv6(const void *ipv6)
+{
+	struct device_address address;
+
+	memcpy(address.bytes, ipv6, sizeof(address.bytes));
+	return address;
+}
+
+static inline bool ip_equal(const struct device_address *a, const struct device_address *b)
+{
+	return memcmp(a, b, sizeof(*a)) == 0;
+}
+
+static inline bool ip_is_ipv4(const struct device_address *address)
+{
+	static const uint8_t prefix[IP_MAPPED_OFFSET] = {[10] = 0xff, [11] = 0xff};
+
+	return memcmp(address->bytes, prefix, sizeof(prefix)) == 0;
+}
+
+/* 0.0.0.0 or ::, which as a listen address stands for any. */
+static inline bool ip_is_unspecified(const struct device_address *address)
+{
+	static const uint8_t zeros[16];
+
+	if (ip_is_ipv4(address))
+		return memcmp(address->bytes + IP_MAPPED_OFFSET, zeros, 4) == 0;
+	return memcmp(address->bytes, zeros, sizeof(zeros)) == 0;
+}
+
+/* Whether it names one host: not unspecified, multicast or broadcast. */
+static inline bool ip_is_unicast(const struct device_address *address)
+{
+	const uint8_t *ipv4 = address->bytes + IP_MAPPED_OFFSET;
+
+	if (ip_is_unspecified(address))
+		return false;
+	if (ip_is_ipv4(address))
+		return (ipv4[0] & 0xf0) != 0xe0 && (ipv4[0] & ipv4[1] & ipv4[2] & ipv4[3]) != 0xff;
+	return address->bytes[0] != 0xff;
+}
+
+/* From a sockaddr_in or a sockaddr_in6. */
+static inline struct endpoint endpoint_from_socket(const void *address)
+{
+	const struct sockaddr_in *ipv4 = address;
+	const struct sockaddr_in6 *ipv6 = address;
+
+	if (ipv4->sin_family == AF_INET)
+		return (struct endpoint){ip_from_ipv4(&ipv4->sin_addr), ipv4->sin_port};
+	return (struct endpoint){ip_from_ipv6(&ipv6->sin6_addr), ipv6->sin6_port};
+}

@@ -1,0 +1,185 @@
+/* Takes a frame apart, from the link layer up. */
+#include "dataplane/net/layers.h"
+
+/* With a VLAN tag, and without the frame check sequence. */
+#define FRAME_MAX 1518
+
+/* The first two bits of an IPv6 option's type say what a host that does not know it must do. */
+#define IPV6_OPTION_MUST_KNOW 0xc0
+
+bool host_has_address(const struct net_host *host, const struct device_address *address)
+{
+	for (unsigned i = 0; i < host->endpoint_count; i++)
+		if (ip_equal(&host->endpoints[i].address, address))
+			return !ip_is_unspecified(address);
+	return false;
+}
+
+static bool wildcard_covers(const struct device_address *wildcard,
+                            const struct device_address *address)
+{
+	return ip_is_unspecified(wildcard) && ip_is_unicast(address) &&
+	       (ip_is_ipv4(address) || !ip_is_ipv4(wildcard));
+}
+
+static inline bool host_listens(const struct net_host *host, struct device_address address,
+                                uint16_t port)
+{
+	for (unsigned i = 0; i < host->endpoint_count; i++) {
+		const struct endpoint *own = &host->endpoints[i];
+
+		if (own->port == port &&
+		    (ip_equal(&own->address, &address) || wildcard_covers(&own->address, &address)))
+			return true;
+	}
+	return false;
+}
+
+static inline bool udp_checksum_holds(const struct net_frame *frame, enum net_checksums checksums)
+{
+	const struct udp_header *udp = transport_of(frame);
+
+	/* 0 means that the sender computed none, which only IPv4 allows. */
+	if (udp->checksum == 0)
+		return !net_is_ipv6(frame);
+	return checksums == NET_BY_CARD ||
+	       transport_sum(frame, IPPROTO_UDP, transport_size(frame)) == 0xffff;
+}
+
+/* Inlined for each family, so that the compiler drops the other's branches. */
+static inline __attribute__((always_inline)) struct net_reading
+read_udp(const struct net_host *host, struct net_frame *frame, enum net_checksums checksums)
+{
+	const struct udp_header *udp = transport_of(frame);
+
+	if (transport_size(frame) < sizeof(*udp))
+		return dropped(DROP_TRUNCATED);
+	if (!host_listens(host, destination_of(frame), udp->destination))
+		return dropped(DROP_NOT_OURS);
+	if (ntohs(udp->size) < sizeof(*udp) || ntohs(udp->size) > transport_size(frame))
+		return dropped(DROP_TRUNCATED);
+	frame->size = frame->transport_offset + ntohs(udp->size);
+	if (!udp_checksum_holds(frame, checksums))
+		return dropped(DROP_CHECKSUM);
+
+	struct device_address source = source_of(frame);
+
+	if (udp->source == 0 || !ip_is_unicast(&source))
+		return dropped(DROP_BAD_SOURCE);
+	return (struct net_reading){.verdict = NET_DATAGRAM, .source = source};
+}
+
+/* Options mean nothing to us, and with them gone every frame has the layout of its reply. */
+static void cut_options(struct net_frame *frame, size_t size)
+{
+	uint8_t *options = transport_of(frame);
+
+	frame->size -= size;
+	memmove(options, options + size, transport_size(frame));
+}
+
+static inline struct net_reading read_ipv4(const struct net_host *host, struct net_frame *frame,
+                                           enum net_checksums checksums)
+{
+	const struct ipv4_header *ip = ip_of(frame);
+	size_t available = frame->size - frame->ip_offset;
+
+	if (available < sizeof(*ip))
+		return dropped(DROP_TRUNCATED);
+
+	size_t header_size = (size_t)(ip->version_and_words & 0x0f) * 4;
+
+	if (ip->version_and_words >> 4 != 4 || header_size < sizeof(*ip))
+		return dropped(DROP_MALFORMED);
+	if (ntohs(ip->size) > available || ntohs(ip->size) < header_size)
+		return dropped(DROP_TRUNCATED);
+	if (checksums == NET_BY_SOFTWARE &&
+	    checksum_fold(checksum_sum((const uint8_t *)ip, header_size)) != 0xffff)
+		return dropped(DROP_CHECKSUM);
+	if (ip->fragment & htons(IPV4_FRAGMENT_BITS))
+		return dropped(DROP_FRAGMENT);
+
+	frame->size = frame->ip_offset + ntohs(ip->size);
+	frame->transport_offset = frame->ip_offset + sizeof(*ip);
+	if (header_size > sizeof(*ip))
+		cut_options(frame, header_size - sizeof(*ip));
+	if (ip->protocol == IPPROTO_UDP)
+		return read_udp(host, frame, checksums);
+	return ip->protocol == IPPROTO_ICMP ? read_icmp(host, frame) : dropped(DROP_NOT_OURS);
+}
+
+static bool may_skip_options(const uint8_t *header, size_t size)
+{
+	/* Type 0 is one byte of padding; every other option gives its length. */
+	for (size_t at = 2; at + 1 < size; at += header[at] == 0 ? 1 : 2 + header[at + 1])
+		if (header[at] & IPV6_OPTION_MUST_KNOW)
+			return false;
+	return true;
+}
+
+static struct net_reading read_ipv6(const struct net_host *host, struct net_frame *frame,
+                                    enum net_checksums checksums)
+{
+	const struct ipv6_header *ip = ip_of(frame);
+	size_t available = frame->size - frame->ip_offset;
+
+	if (available < sizeof(*ip) || ntohs(ip->payload_size) > available - sizeof(*ip))
+		return dropped(DROP_TRUNCATED);
+	if (ntohl(ip->version_and_flow) >> 28 != 6)
+		return dropped(DROP_MALFORMED);
+	frame->transport_offset = frame->ip_offset + sizeof(*ip);
+	frame->size = frame->transport_offset + ntohs(ip->payload_size);
+
+	/* A mapped address is not valid on the wire, and would pass for the IPv4 host's. */
+	struct device_address source = source_of(frame);
+	struct device_address destination = destination_of(frame);
+	uint8_t protocol = ip->protocol;
+
+	if (ip_is_ipv4(&source))
+		return dropped(DROP_BAD_SOURCE);
+	if (ip_is_ipv4(&destination))
+		return dropped(DROP_NOT_OURS);
+	while (protocol == IPPROTO_HOPOPTS || protocol == IPPROTO_DSTOPTS) {
+		const uint8_t *header = transport_of(frame);
+		size_t size = transport_size(frame) < 2 ? SIZE_MAX : (header[1] + 1U) * 8;
+
+		if (size > transport_size(frame))
+			return dropped(DROP_TRUNCATED);
+		if (!may_skip_options(header, size))
+			return dropped(DROP_NOT_OURS);
+		protocol = header[0];
+		cut_options(frame, size);
+	}
+	if (protocol == IPPROTO_UDP)
+		return read_udp(host, frame, checksums);
+	if (protocol == IPPROTO_ICMPV6)
+		return read_icmp(host, frame);
+	return dropped(protocol == IPPROTO_FRAGMENT ? DROP_FRAGMENT : DROP_NOT_OURS);
+}
+
+struct net_reading net_read(const struct net_host *host, struct net_frame *frame,
+                            enum net_checksums checksums)
+{
+	const struct ethernet_header *ethernet = (const void *)frame->bytes;
+
+	if (frame->size < sizeof(*ethernet) + sizeof(struct vlan_header))
+		return dropped(DROP_TRUNCATED);
+	if (frame->size > FRAME_MAX)
+		return dropped(DROP_OVERSIZE);
+	/* The group bit: a reply would go to many. */
+	if (ethernet->source.bytes[0] & 1)
+		return dropped(DROP_BAD_SOURCE);
+
+	uint16_t type = ethernet->type;
+
+	frame->ip_offset = sizeof(*ethernet);
+	if (type == htons(ETHERTYPE_VLAN)) {
+		type = ((const struct vlan_header *)(ethernet + 1))->type;
+		frame->ip_offset += sizeof(struct vlan_header);
+	}
+	if (type == htons(ETHERTYPE_IP))
+		return read_ipv4(host, frame, checksums);
+	if (type == htons(ETHERTYPE_IPV6))
+		return read_ipv6(host, frame, checksums);
+	return type == htons(ETHERTYPE_ARP) ? read_arp(host, frame) : dropped(DROP_NOT_OURS);
+}
