@@ -1,0 +1,8 @@
+# The generator shares the port, and with it the care that memif needs.
+port_dep = declare_dependency(
+  link_with: static_library('port', 'eal.c', 'memif_gate.c', 'memif_rings.c', 'port.c',
+    dependencies: [dpdk, glib, net_dep, threads]),
+  dependencies: [dpdk, glib, net_dep, threads])
+
+drivers = static_library('drivers', 'dpdk.c', 'listener.c', 'socket.c',
+  dependencies: [port_dep, get_variable('shm_dep', [])])

@@ -1,0 +1,17 @@
+/* Starts DPDK's runtime, once in a process, from its main thread. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+struct eal_options {
+	const char *arguments; /* the user's, as a shell would split them, or NULL */
+	unsigned queues;       /* for sizing its memory */
+	unsigned cpu_count;    /* of the CPUs that will poll; 0 if they are not pinned */
+	const unsigned *cpus;
+};
+
+/* Supplies what the user's arguments leave open, and leaves the caller's CPU affinity as it was. */
+bool eal_start(const struct eal_options *options, GError **error);
+
+#define PORT_ERROR (g_quark_from_static_string("muster-port"))

@@ -1,0 +1,43 @@
+/*
+ * What a worker needs of a driver. The main thread opens and closes it; each queue belongs to one
+ * worker, which alone calls the rest. A driver counts what it receives, sends and drops.
+ */
+#pragma once
+
+#include "dataplane/answer/answer.h"
+#include "dataplane/dataplane.h"
+
+/* Each driver defines its own state, so the table passes it as `void *`. */
+struct io_driver {
+	/* Opens a queue for each worker. */
+	void *(*open)(const struct dataplane_config *config, struct shm *shm, GError **error);
+	void (*close)(void *io);
+
+	/* The calling thread takes up a worker's queue, and gives it back. Both may block. */
+	void *(*attach)(void *io, unsigned worker);
+	void (*detach)(void *queue); /* optional */
+
+	/* Never waits. Returns how many places of `burst` it filled, and in `heard` whether
+	 * anything came at all, requests or not. */
+	size_t (*receive)(void *queue, struct datagram burst[BURST_MAX], bool *heard);
+
+	/* Replies to the burst last received, in its order, and gives up its buffers. */
+	void (*send)(void *queue, const struct datagram *burst, size_t count);
+
+	/* Notes where a request of the burst last received came from, for send_along(). */
+	void (*save_path)(void *queue, size_t index, struct return_path *path);
+	void (*send_along)(void *queue, const struct datagram *replies,
+	                   const struct return_path *paths, size_t count);
+
+	/* Sleeps for `timeout_ns`, or until a packet comes if the driver can tell. */
+	void (*wait)(void *queue, int64_t timeout_ns);
+
+	/* How long to keep polling an empty queue before the first sleep, and the longest sleep. */
+	int64_t spin_ns;
+	int64_t longest_wait_ns;
+};
+
+extern const struct io_driver socket_driver;
+extern const struct io_driver dpdk_driver;
+
+#define IO_ERROR (g_quark_from_static_string("muster-io"))

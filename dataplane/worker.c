@@ -1,0 +1,194 @@
+#include "dataplane/worker.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <sodium.h>
+#include <sys/prctl.h>
+#include <urcu/urcu-qsbr.h>
+
+#include "dataplane/clock.h"
+#include "dataplane/wire/message.h"
+
+#define SHORTEST_WAIT_NS (20 * NS_PER_US)
+
+/* Well under a commit, so that sleeping adds little to the time that an answer takes. */
+#define ANSWER_WAIT_NS (200 * NS_PER_US)
+
+struct worker {
+	alignas(64) struct worker_options options;
+	pthread_t thread;
+	_Atomic bool running;
+	void *queue;
+	struct answerer *answerer;
+	struct worker_counters *counters;
+	int64_t idle_since;   /* 0 while there is work */
+	int64_t idle_counted; /* idle time up to here is in the counters */
+	uint8_t decided[BURST_MAX][WIRE_PAYLOAD_MAX];
+};
+
+static bool worker_running(const struct worker *worker)
+{
+	return atomic_load_explicit(&worker->running, memory_order_relaxed);
+}
+
+static bool answer_burst(struct worker *worker, int64_t now)
+{
+	const struct io_driver *driver = worker->options.driver;
+	const struct path_source paths = {.save = driver->save_path, .context = worker->queue};
+	struct datagram burst[BURST_MAX];
+	bool heard;
+	size_t count = driver->receive(worker->queue, burst, &heard);
+
+	if (count > 0) {
+		answer_requests(worker->answerer, burst, count, &paths, now);
+		driver->send(worker->queue, burst, count);
+	}
+	counter_add(&worker->counters->counts[COUNT_POLLS], 1);
+	counter_add(&worker->counters->counts[COUNT_EMPTY_POLLS], !heard);
+	return heard;
+}
+
+static bool send_control_answers(struct worker *worker, int64_t now)
+{
+	struct datagram replies[BURST_MAX];
+	struct return_path paths[BURST_MAX];
+	size_t count = 0;
+
+	for (; count < BURST_MAX; count++) {
+		uint8_t *payload = worker->decided[count];
+		size_t size = answer_next_decided(worker->answerer, payload, &paths[count], now);
+
+		if (size == 0)
+			break;
+		replies[count] = (struct datagram){.payload = payload, .size = size};
+	}
+	if (count > 0)
+		worker->options.driver->send_along(worker->queue, replies, paths, count);
+	return count > 0;
+}
+
+/* Sleeps for a quarter of the time that it has been idle: briefly in a lull, long in the night. */
+static void sleep_offline(struct worker *worker, int64_t idle_ns)
+{
+	const struct io_driver *driver = worker->options.driver;
+	int64_t longest = answerer_expects_answers(worker->answerer) ? ANSWER_WAIT_NS
+	                                                             : driver->longest_wait_ns;
+	/* A driver that does not spin is woken by packets, so it loses nothing by a long sleep. */
+	int64_t span = driver->spin_ns == 0 ? longest : idle_ns / 4;
+
+	urcu_qsbr_thread_offline();
+	driver->wait(worker->queue, CLAMP(span, SHORTEST_WAIT_NS, longest));
+	urcu_qsbr_thread_online();
+}
+
+static void back_off(struct worker *worker)
+{
+	int64_t now = clock_ns();
+
+	if (worker->idle_since == 0)
+		worker->idle_since = worker->idle_counted = now;
+	if (now - worker->idle_since >= worker->options.driver->spin_ns) {
+		sleep_offline(worker, now - worker->idle_since);
+		now = clock_ns();
+	}
+	counter_add(&worker->counters->counts[COUNT_IDLE_NS], now - worker->idle_counted);
+	worker->idle_counted = now;
+}
+
+static void serve(struct worker *worker)
+{
+	while (worker_running(worker)) {
+		int64_t now = shm_now(worker->options.shm);
+		bool busy = answer_burst(worker, now);
+
+		busy |= send_control_answers(worker, now);
+		urcu_qsbr_quiescent_state();
+		if (busy)
+			worker->idle_since = 0;
+		else
+			back_off(worker);
+	}
+}
+
+static void *run(void *argument)
+{
+	struct worker *worker = argument;
+	const struct worker_options *options = &worker->options;
+	char name[16];
+
+	g_snprintf(name, sizeof(name), "worker-%u", options->index);
+	pthread_setname_np(pthread_self(), name);
+	/* By default the kernel may stretch a sleep by 50 us, in which a fast queue overflows. */
+	prctl(PR_SET_TIMERSLACK, 5 * NS_PER_US);
+
+	worker->queue = options->driver->attach(options->io, options->index);
+	urcu_qsbr_register_thread();
+	serve(worker);
+	urcu_qsbr_unregister_thread();
+	if (options->driver->detach != NULL)
+		options->driver->detach(worker->queue);
+	return NULL;
+}
+
+/* Returns 0 or an errno. Signals are the daemon's, so the thread starts with all of them blocked.
+ */
+static int spawn(struct worker *worker)
+{
+	pthread_attr_t attributes;
+	sigset_t signals;
+	cpu_set_t cpus;
+
+	pthread_attr_init(&attributes);
+	sigfillset(&signals);
+	pthread_attr_setsigmask_np(&attributes, &signals);
+	if (worker->options.cpu != WORKER_UNPINNED) {
+		CPU_ZERO(&cpus);
+		CPU_SET(worker->options.cpu, &cpus);
+		pthread_attr_setaffinity_np(&attributes, sizeof(cpus), &cpus);
+	}
+	int failure = pthread_create(&worker->thread, &attributes, run, worker);
+
+	pthread_attr_destroy(&attributes);
+	return failure;
+}
+
+static void worker_free(struct worker *worker)
+{
+	if (worker->answerer != NULL)
+		answerer_destroy(worker->answerer);
+	g_aligned_free(worker);
+}
+
+struct worker *worker_start(const struct worker_options *options, GError **error)
+{
+	/* On cache lines of its own, so that no two workers write the same one. */
+	struct worker *worker = g_aligned_alloc0(1, sizeof(*worker), alignof(struct worker));
+	uint64_t seed;
+
+	randombytes_buf(&seed, sizeof(seed));
+	worker->options = *options;
+	worker->running = true;
+	worker->counters = options->shm->channels[options->index].counters;
+	worker->answerer = answerer_create(options->shm, options->index, seed);
+
+	int failure = worker->answerer == NULL ? ENOMEM : spawn(worker);
+
+	if (failure != 0) {
+		g_set_error(error, IO_ERROR, failure, "cannot start worker %u: %s", options->index,
+		            g_strerror(failure));
+		worker_free(worker);
+		return NULL;
+	}
+	return worker;
+}
+
+void worker_ask_to_stop(struct worker *worker)
+{
+	atomic_store_explicit(&worker->running, false, memory_order_relaxed);
+}
+
+void worker_join(struct worker *worker)
+{
+	pthread_join(worker->thread, NULL);
+	worker_free(worker);
+}
