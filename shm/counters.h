@@ -58,6 +58,25 @@ struct worker_counters {
 	_Atomic uint64_t drops[DROP_SLOTS];
 };
 
+#define COUNTERS_MAGIC "musterct"
+#define COUNTERS_VERSION 1
+
+/* The file, in the machine's byte order. A reader finds the workers by the sizes that it gives. */
+struct counters_file {
+	char magic[8];
+	uint32_t version;
+	uint32_t header_size;
+	uint32_t worker_count;
+	uint32_t worker_size;
+	uint32_t counter_kinds; /* how many of the slots are in use */
+	uint32_t drop_reasons;
+	struct worker_counters workers[];
+};
+
+/* `fd` is sealed, so whoever is given it can only read. NULL with errno set on failure. */
+struct counters_file *counters_create(unsigned workers, int *fd);
+void counters_destroy(struct counters_file *file, int fd);
+
 static inline void counter_add(_Atomic uint64_t *counter, uint64_t amount)
 {
 	uint64_t value = atomic_load_explicit(counter, memory_order_relaxed);

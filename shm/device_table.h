@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <stddef.h>
+
 #include "shm/device.h"
 #include "shm/lease.h"
 #include "shm/listing.h"
@@ -46,7 +48,7 @@ void device_table_prefetch(const struct device_table *table, uint64_t hash);
 struct device_entry *device_table_find(const struct device_table *table, const struct device_id *id,
                                        uint64_t hash);
 
-/* A zeroed entry to fill in and put. NULL at the arena's cap. */
+/* An entry to fill in and put, zeroed but for `lease_count`. NULL at the arena's cap. */
 struct device_entry *device_entry_create(struct device_table *table, uint32_t lease_count);
 
 /* Cannot fail. Retires the entry that it replaces, keeping `heard` if the first lease is the same

@@ -69,6 +69,7 @@ struct answer {
 
 /* A check-in by a device in the supply sample. */
 struct sighting {
+	struct device_id id;
 	uint64_t hash; /* device_hash() of its id */
 	int64_t time;
 	uint32_t attribute_list;

@@ -14,6 +14,9 @@
 /* A set of terms is an array of match_set_words() words, aligned to this. */
 #define MATCH_SET_ALIGNMENT 64
 
+/* One for each byte of a profile's runtimes. */
+#define MATCH_RUNTIME_ROWS 8
+
 enum match_engine {
 	MATCH_FASTEST, /* AVX2 where the processor has it */
 	MATCH_PORTABLE,
@@ -24,7 +27,7 @@ struct match_index;
 /* One device's place in an index, found once for any number of searches. */
 struct match_query {
 	const struct device_profile *profile;
-	const uint64_t *rows[DEVICE_VALUES];
+	const uint64_t *rows[DEVICE_VALUES + MATCH_RUNTIME_ROWS];
 };
 
 size_t match_set_words(uint32_t terms);

@@ -36,6 +36,9 @@ void region_free(struct region *region, enum arena arena, void *memory);
 /* Frees once no worker can hold it any more. Never waits. It must be unreachable already. */
 void region_retire(struct region *region, enum arena arena, void *memory);
 
+/* The same for what is not in an arena. `release` runs on another thread. */
+void region_defer(struct region *region, void (*release)(void *memory), void *memory);
+
 /* Starts a grace period for all that was retired since the last call. Once per publication. */
 void region_flush(struct region *region);
 
@@ -44,3 +47,5 @@ size_t region_used(const struct region *region, enum arena arena);
 
 /* Bytes retired and not yet freed. It grows while a worker stalls. */
 size_t region_retired(const struct region *region, enum arena arena);
+
+size_t region_cap(const struct region *region, enum arena arena);

@@ -3,6 +3,16 @@
  *
  * Times are milliseconds on the service clock, which never steps and stands still while the
  * server is down. It starts above 0, so 0 can mean "never".
+ *
+ * What each thread owes RCU (shm/rcu.h):
+ * - A worker, or any other thread that reads the plan, its waiting room or the device table, calls
+ *   rcu_register_thread() first, which leaves it online, and rcu_unregister_thread() last. It reads
+ *   only while online, calls rcu_quiescent_state() once a burst, goes offline before it sleeps, and
+ *   keeps no pointer across either.
+ * - The control thread owes nothing, and should not register. It alone retires, so nothing is freed
+ *   under it as long as it drops its pointers to what it retires. Nor can its commits and sleeps
+ *   then delay a grace period. It ends each publication, even a refused one, with region_flush().
+ * - With `single_threaded`, nobody owes anything.
  */
 #pragma once
 
@@ -13,6 +23,12 @@
 #include "shm/ring.h"
 
 #define WORKERS_MAX 64
+#define RETIRED_PLANS_MAX 32
+
+/* The rings' capacities. One less than a power of two wastes no memory. */
+#define CHANNEL_EVENTS 8191
+#define CHANNEL_SIGHTINGS 8191
+#define CHANNEL_ANSWERS 16383
 
 /* One worker's lines to the control thread. */
 struct channel {
@@ -31,7 +47,9 @@ struct shm {
 	_Atomic uint64_t sample_threshold;
 	/* The service clock less CLOCK_MONOTONIC. */
 	_Atomic int64_t clock_offset;
+	struct counters_file *counters;
 	int counters_fd;
+	_Atomic unsigned retired_plans; /* and not yet freed */
 	unsigned worker_count;
 	struct channel channels[WORKERS_MAX];
 };
@@ -43,8 +61,10 @@ struct shm_options {
 	size_t arena_bytes[ARENA_COUNT]; /* 0: the default */
 };
 
-/* NULL with errno set on failure. */
+/* Starts a thread, so call it before EAL pins the caller. NULL with errno set on failure. */
 struct shm *shm_create(const struct shm_options *options);
+
+/* Every worker has stopped. Frees the current plan and its waiting room, but no listing. */
 void shm_destroy(struct shm *shm);
 
 /* Swaps the plan in and retires the old one, and its waiting room if the new plan has another.

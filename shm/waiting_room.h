@@ -18,9 +18,10 @@ struct waiting_device {
 
 struct waiting_room;
 
-/* `capacity` is for all shards together. Pages come as they are used. NULL with errno set. */
-struct waiting_room *waiting_room_create(size_t capacity, unsigned shards,
-                                         unsigned attribute_count);
+/* `capacity` is for all shards together. Every `hash` below is device_hash() under `hash_seed`.
+ * Pages come as they are used. NULL with errno set on failure. */
+struct waiting_room *waiting_room_create(size_t capacity, unsigned shards, unsigned attribute_count,
+                                         uint64_t hash_seed);
 void waiting_room_destroy(struct waiting_room *room);
 
 /* For the shard's worker. An entry is two dependent loads away, hence two stages of prefetch. */
@@ -52,7 +53,8 @@ static inline bool room_walk_done(const struct room_walk *walk)
 size_t room_walk_next(const struct waiting_room *room, struct room_walk *walk, int64_t now,
                       size_t probes, struct waiting_device *found);
 
-/* The newest that any shard knows of the device, even if it has expired or left. */
+/* The newest that any shard knows of the device, even if it has expired or left, until its
+ * slot is needed. False too while a stalled worker has its entry half written. */
 bool waiting_room_find(const struct waiting_room *room, const struct device_id *id, uint64_t hash,
                        struct waiting_device *found);
 

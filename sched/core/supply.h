@@ -9,6 +9,7 @@
 #include "shm/events.h"
 
 struct supply_sample {
+	struct device_id id;
 	uint64_t hash;
 	int64_t seen;
 	double arrival_rate; /* its part of the fleet's arrivals a second */

@@ -1,0 +1,68 @@
+/*
+ * A counting Bloom filter that keeps most look-ups out of the device table, to which it is
+ * private. A device has two 4-bit counters in one cache line. The control thread writes.
+ */
+#pragma once
+
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdint.h>
+
+#include "shm/pages.h"
+
+/* At most: then about one absent device in sixty gets past the filter. */
+#define FILTER_DEVICES_PER_LINE 8
+
+#define FILTER_COUNTER_MAX 15U
+#define FILTER_PLACE_BITS 7
+
+struct device_filter {
+	size_t line_mask;
+	alignas(CACHE_LINE) _Atomic uint8_t lines[][CACHE_LINE];
+};
+
+static inline size_t filter_line(const struct device_filter *filter, uint64_t hash)
+{
+	return hash >> 2 * FILTER_PLACE_BITS & filter->line_mask;
+}
+
+/* The low bits of `place` choose a byte of the line, and a half of that. */
+static inline unsigned filter_shift(uint64_t place)
+{
+	return place & CACHE_LINE ? 4 : 0;
+}
+
+static inline unsigned filter_counter(const _Atomic uint8_t *line, uint64_t place)
+{
+	unsigned byte = atomic_load_explicit(&line[place % CACHE_LINE], memory_order_relaxed);
+
+	return byte >> filter_shift(place) & FILTER_COUNTER_MAX;
+}
+
+static inline bool filter_may_hold(const struct device_filter *filter, uint64_t hash)
+{
+	const _Atomic uint8_t *line = filter->lines[filter_line(filter, hash)];
+
+	/* A product leaves one branch, and one that is easy to predict. */
+	return filter_counter(line, hash) * filter_counter(line, hash >> FILTER_PLACE_BITS) != 0;
+}
+
+/* A counter that reaches its maximum has lost count, so it stays there. */
+static inline void filter_step(_Atomic uint8_t *line, uint64_t place, int step)
+{
+	_Atomic uint8_t *byte = &line[place % CACHE_LINE];
+	int value = atomic_load_explicit(byte, memory_order_relaxed);
+
+	if (filter_counter(line, place) < FILTER_COUNTER_MAX)
+		atomic_store_explicit(byte, value + step * (1 << filter_shift(place)),
+		                      memory_order_relaxed);
+}
+
+/* `step` is 1 to add a device and -1 to remove it. */
+static inline void filter_count(struct device_filter *filter, uint64_t hash, int step)
+{
+	_Atomic uint8_t *line = filter->lines[filter_line(filter, hash)];
+
+	filter_step(line, hash, step);
+	filter_step(line, hash >> FILTER_PLACE_BITS, step);
+}

@@ -1,0 +1,158 @@
+/* The AVX2 engine. Only its own functions use those instructions, so any x86-64 can load it. */
+#include "shm/match_layout.h"
+
+#ifdef MATCH_HAS_AVX2
+
+#include <immintrin.h>
+
+#define AVX2 __attribute__((target("avx2,bmi,popcnt")))
+
+bool match_avx2_supported(void)
+{
+	return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
+	       __builtin_cpu_supports("popcnt");
+}
+
+static inline AVX2 __m256i at_or_below(const double *keys, __m256d value)
+{
+	return _mm256_castpd_si256(_mm256_cmp_pd(value, _mm256_load_pd(keys), _CMP_GE_OQ));
+}
+
+/* Twice the number of the AXIS_FANOUT keys that are at or below the value. */
+static inline AVX2 size_t count_twice(const double *keys, __m256d value)
+{
+	__m256i first = _mm256_packs_epi32(at_or_below(keys, value), at_or_below(keys + 4, value));
+	__m256i last =
+		_mm256_packs_epi32(at_or_below(keys + 8, value), at_or_below(keys + 12, value));
+
+	return _mm_popcnt_u64((uint32_t)_mm256_movemask_epi8(_mm256_packs_epi16(first, last)));
+}
+
+static inline AVX2 size_t interval_of(const struct axis *axis, __m256d value)
+{
+	size_t passed = count_twice(axis->pivots, value) * (AXIS_FANOUT / 2);
+
+	return passed + count_twice(&axis->cuts[passed], value) / 2;
+}
+
+AVX2 size_t match_avx2_interval(const struct axis *axis, double value)
+{
+	return interval_of(axis, _mm256_set1_pd(value));
+}
+
+AVX2 void match_avx2_prepare(const struct match_index *index, const struct device_profile *profile,
+                             struct match_query *query)
+{
+	const struct axis *end = index->axes + index->axis_count;
+	const uint64_t **row = query->rows;
+	size_t words = index->words;
+
+	for (const struct axis *axis = index->axes; axis < end; axis++) {
+		__m256d value = _mm256_broadcast_sd(&profile->values[axis->value]);
+
+		*row++ = axis->rows + interval_of(axis, value) * words;
+	}
+	finish_query(index, profile, query);
+}
+
+static inline AVX2 __m256i load_block(const uint64_t *row, size_t word)
+{
+	return _mm256_load_si256((const __m256i *)&row[word]);
+}
+
+/* Others change the set meanwhile. An aligned load tears no word, and each bit stands alone. */
+static inline AVX2 __m256i candidates(const struct match_index *index,
+                                      const struct match_query *query, const _Atomic uint64_t *set,
+                                      size_t word)
+{
+	__m256i bits = load_block((const uint64_t *)set, word);
+
+#pragma GCC unroll 4
+	for (size_t i = 0; i < QUERY_ROWS_MIN; i++)
+		bits &= load_block(query->rows[i], word);
+	for (size_t i = QUERY_ROWS_MIN; i < index->row_count; i++)
+		bits &= load_block(query->rows[i], word);
+	return bits;
+}
+
+static inline AVX2 bool outside(const struct window *window, const double *first_value)
+{
+	__m256d values = _mm256_loadu_pd(first_value);
+	__m256d below = _mm256_cmp_pd(values, _mm256_load_pd(window->low), _CMP_LT_OQ);
+	__m256d above = _mm256_cmp_pd(values, _mm256_load_pd(window->high), _CMP_GT_OQ);
+
+	return _mm256_movemask_pd(_mm256_or_pd(below, above)) != 0;
+}
+
+static inline AVX2 bool within_bounds(const struct match_index *index, size_t term,
+                                      const struct device_profile *profile)
+{
+	const struct window *windows = &index->windows[term * index->window_count];
+	size_t i = 0;
+
+	do {
+		if (outside(&windows[i], &profile->values[index->window_starts[i]]))
+			return false;
+	} while (++i < index->window_count);
+	return true;
+}
+
+/* A block's bits from `first` on. A shift by 64 or more leaves nothing. */
+static inline AVX2 __m256i bits_from(uint32_t first)
+{
+	__m256i starts = _mm256_setr_epi64x(0, 64, 128, 192);
+	__m256i shifts = _mm256_subs_epu16(_mm256_set1_epi64x(first), starts);
+
+	return _mm256_sllv_epi64(_mm256_set1_epi64x(-1), shifts);
+}
+
+/* The place of the lowest bit of a block that has one. */
+static inline AVX2 uint32_t lowest_bit(__m256i bits)
+{
+	uint32_t empty_bytes =
+		_mm256_movemask_epi8(_mm256_cmpeq_epi8(bits, _mm256_setzero_si256()));
+	uint32_t byte = _tzcnt_u32(~empty_bytes);
+	__m256i moved = _mm256_permutevar8x32_epi32(
+		bits, _mm256_castsi128_si256(_mm_cvtsi32_si128(byte / 4)));
+
+	return byte / 4 * 32 + _tzcnt_u32(_mm256_cvtsi256_si32(moved));
+}
+
+AVX2 uint32_t match_avx2_next(const struct match_index *index, const struct match_query *query,
+                              const _Atomic uint64_t *set, uint32_t from)
+{
+	size_t word = (size_t)(from / BLOCK_TERMS) * BLOCK_WORDS;
+
+	if (word >= index->words)
+		return MATCH_NONE;
+
+	__m256i bits = candidates(index, query, set, word) & bits_from(from % BLOCK_TERMS);
+
+	for (;;) {
+		while (_mm256_testz_si256(bits, bits)) {
+			word += BLOCK_WORDS;
+			if (word == index->words)
+				return MATCH_NONE;
+			bits = candidates(index, query, set, word);
+		}
+
+		uint32_t bit = lowest_bit(bits);
+
+		if (within_bounds(index, word * 64 + bit, query->profile))
+			return word * 64 + bit;
+		bits &= bits_from(bit + 1);
+	}
+}
+
+AVX2 void match_avx2_collect(const struct match_index *index, const struct match_query *query,
+                             const _Atomic uint64_t *set, uint64_t *found)
+{
+	for (size_t word = 0; word < index->words; word += BLOCK_WORDS) {
+		__m256i *block = (__m256i *)&found[word];
+
+		_mm256_storeu_si256(block, _mm256_loadu_si256(block) |
+		                                   candidates(index, query, set, word));
+	}
+}
+
+#endif

@@ -1,0 +1,166 @@
+#include "shm/shm.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "shm/waiting_room.h"
+
+/* Enough for 100,000 jobs, and for 10 million devices with a lease and a few tombstones each. */
+static const size_t default_arena_bytes[ARENA_COUNT] = {
+	[ARENA_PLANS] = (size_t)2 << 30,
+	[ARENA_DEVICES] = (size_t)4 << 30,
+};
+
+static bool create_region(struct shm *shm, const struct shm_options *options)
+{
+	struct region_limits limits = {.single_threaded = options->single_threaded};
+
+	for (int i = 0; i < ARENA_COUNT; i++)
+		limits.bytes[i] = options->arena_bytes[i] ?: default_arena_bytes[i];
+	shm->region = region_create(&limits);
+	if (shm->region == NULL)
+		return false;
+	shm->devices = device_table_create(shm->region);
+	return shm->devices != NULL;
+}
+
+static bool create_channels(struct shm *shm)
+{
+	shm->counters = counters_create(shm->worker_count, &shm->counters_fd);
+	if (shm->counters == NULL)
+		return false;
+	for (unsigned i = 0; i < shm->worker_count; i++) {
+		struct channel *channel = &shm->channels[i];
+
+		channel->counters = &shm->counters->workers[i];
+		channel->events = ring_create(CHANNEL_EVENTS, sizeof(struct event));
+		channel->sightings = ring_create(CHANNEL_SIGHTINGS, sizeof(struct sighting));
+		channel->answers = ring_create(CHANNEL_ANSWERS, sizeof(struct answer));
+		if (channel->events == NULL || channel->sightings == NULL ||
+		    channel->answers == NULL)
+			return false;
+	}
+	return true;
+}
+
+struct shm *shm_create(const struct shm_options *options)
+{
+	if (options->workers == 0 || options->workers > WORKERS_MAX) {
+		errno = EINVAL;
+		return NULL;
+	}
+
+	struct shm *shm = calloc(1, sizeof(*shm));
+
+	if (shm == NULL)
+		return NULL;
+	shm->hash_seed = options->hash_seed;
+	shm->sample_threshold = UINT64_MAX;
+	shm->worker_count = options->workers;
+	shm_set_clock(shm, 1);
+	if (!create_region(shm, options) || !create_channels(shm)) {
+		int cause = errno;
+
+		shm_destroy(shm);
+		errno = cause;
+		return NULL;
+	}
+	return shm;
+}
+
+void shm_destroy(struct shm *shm)
+{
+	if (shm == NULL)
+		return;
+
+	struct plan *plan = plan_current(shm);
+
+	if (plan != NULL)
+		waiting_room_destroy(plan->rules.room);
+	plan_free(shm->region, plan);
+	device_table_destroy(shm->devices);
+	region_destroy(shm->region);
+	for (unsigned i = 0; i < shm->worker_count; i++) {
+		ring_destroy(shm->channels[i].events);
+		ring_destroy(shm->channels[i].sightings);
+		ring_destroy(shm->channels[i].answers);
+	}
+	counters_destroy(shm->counters, shm->counters_fd);
+	free(shm);
+}
+
+static void release_room(void *room)
+{
+	waiting_room_destroy(room);
+}
+
+static void count_plan_freed(void *shm)
+{
+	((struct shm *)shm)->retired_plans--;
+}
+
+static void retire_plan(struct shm *shm, struct plan *old, const struct plan *successor)
+{
+	if (old->rules.room != NULL && old->rules.room != successor->rules.room)
+		region_defer(shm->region, release_room, old->rules.room);
+	region_retire(shm->region, ARENA_PLANS, (void *)old->index);
+	region_retire(shm->region, ARENA_PLANS, old);
+	shm->retired_plans++;
+	region_defer(shm->region, count_plan_freed, shm);
+}
+
+/* Large plans reach a limit in bytes first, so that they leave room for new jobs' listings. */
+static bool too_many_retired(const struct shm *shm)
+{
+	return shm->retired_plans >= RETIRED_PLANS_MAX ||
+	       region_retired(shm->region, ARENA_PLANS) > region_cap(shm->region, ARENA_PLANS) / 4;
+}
+
+bool shm_publish_plan(struct shm *shm, struct plan *plan)
+{
+	struct plan *old = plan_current(shm);
+
+	if (old != NULL && too_many_retired(shm))
+		return false;
+	atomic_store_explicit(&shm->plan, plan, memory_order_release);
+	if (old != NULL)
+		retire_plan(shm, old, plan);
+	return true;
+}
+
+static int64_t monotonic_ms(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return time.tv_sec * 1000 + time.tv_nsec / 1000000;
+}
+
+int64_t shm_now(const struct shm *shm)
+{
+	return monotonic_ms() + atomic_load_explicit(&shm->clock_offset, memory_order_relaxed);
+}
+
+void shm_set_clock(struct shm *shm, int64_t now)
+{
+	shm->clock_offset = now - monotonic_ms();
+}
+
+uint64_t shm_count(const struct shm *shm, enum counter counter)
+{
+	uint64_t total = 0;
+
+	for (unsigned i = 0; i < shm->worker_count; i++)
+		total += shm->channels[i].counters->counts[counter];
+	return total;
+}
+
+uint64_t shm_drops(const struct shm *shm, enum drop_reason reason)
+{
+	uint64_t total = 0;
+
+	for (unsigned i = 0; i < shm->worker_count; i++)
+		total += shm->channels[i].counters->drops[reason];
+	return total;
+}
