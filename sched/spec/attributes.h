@@ -12,3 +12,9 @@ void attribute_list_init(struct attribute_list *list);
 
 /* Its position, or -1. */
 int attribute_list_find(const struct attribute_list *list, const char *name);
+
+/* How many characters at the start of `text` could be part of a name. */
+size_t attribute_name_length(const char *text);
+
+/* Letters, digits and _ . -, with at least one letter. Private attributes follow the same rule. */
+bool attribute_name_check(const char *name, GError **error);

@@ -10,6 +10,11 @@
 /* The most boxes that one condition may expand to. */
 #define CONDITION_BOXES_MAX 64
 
+/* The most characters in a condition, as typed and as spelt back, and how deep its brackets nest.
+ */
+#define CONDITION_LENGTH_MAX 4096
+#define CONDITION_DEPTH_MAX 16
+
 /* A parsed condition. It knows attributes by name, so it survives a change of their list. */
 struct condition;
 
@@ -17,7 +22,8 @@ struct condition;
 struct condition *condition_parse(const char *text, GError **error);
 void condition_free(struct condition *condition);
 
-/* In one spelling, which parses to the same again. It belongs to the condition. */
+/* In one spelling, with operands sorted, which parses to the same again. It belongs to the
+ * condition. */
 const char *condition_text(const struct condition *condition);
 
 /* The operands of the outermost AND, or the condition itself. They belong to the condition. */

@@ -10,7 +10,7 @@
 /* Ten years, in milliseconds: sums of such times stay far from overflow. */
 #define DURATION_MAX (INT64_C(3650) * 24 * 3600 * 1000)
 
-/* Zero is a time. A negative one, or a part of a millisecond, is an error. */
+/* To the nearest millisecond. Zero is a time, but one that only rounds to zero is an error. */
 bool duration_parse(const char *text, int64_t *milliseconds, GError **error);
 
 /* Seconds: an integer where they are whole. */

@@ -10,6 +10,8 @@
 /* The most seats of one round, and so the most demand. */
 #define ROUND_SEATS_MAX 10000000
 
+#define GANG_SIZE_MAX 65535
+
 struct job_resource {
 	char name[ATTRIBUTE_NAME_MAX + 1];
 	double amount;
@@ -47,14 +49,21 @@ struct job_spec {
 
 /* Where a job's description is wrong, for a caller that knows the lines of its file. */
 struct spec_report {
-	const char *key; /* set with an error: the key at fault, or NULL */
-	GPtrArray
-		*ignored; /* if not NULL, unknown keys go here, as new strings, and are no error */
+	/* Set with an error: the key at fault, which belongs to the object, or NULL. */
+	const char *key;
+	/* If not NULL, unknown keys go here, as new strings, and are no error. */
+	GPtrArray *ignored;
 };
 
 /* Checks all that needs no server. `report` may be NULL. */
 struct job_spec *job_spec_from_json(json_t *object, struct spec_report *report, GError **error);
 void job_spec_free(struct job_spec *spec);
+
+/* The naming rule of jobs, tenants and runtimes. */
+bool job_name_check(const char *name, GError **error);
+
+/* The key that an unknown one is most likely a slip for, or NULL. */
+const char *job_spec_nearest_key(const char *typed);
 
 /* Every key, with times in seconds and null for what was not given. It reads back the same. */
 json_t *job_spec_to_json(const struct job_spec *spec);

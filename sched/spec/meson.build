@@ -1,0 +1,19 @@
+spec_needs = [glib, jansson, libm]
+
+spec_lib = static_library('spec',
+  'attributes.c',
+  'condition.c',
+  'condition_code.c',
+  'condition_parse.c',
+  'device_set.c',
+  'duration.c',
+  'job_fields.c',
+  'job_spec.c',
+  'number.c',
+  'problem.c',
+  'value.c',
+  'wording.c',
+  include_directories: top, dependencies: spec_needs)
+
+spec_dep = declare_dependency(link_with: spec_lib, include_directories: top,
+  dependencies: spec_needs)

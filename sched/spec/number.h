@@ -8,6 +8,9 @@
 
 #define NUMBER_TEXT_SIZE 32
 
+/* From here on, neighbouring whole numbers share one double. */
+#define NUMBER_WHOLE_LIMIT 0x1p53
+
 /* How many characters at the start of `text` are a number such as -1, .5 or 2.5e3; 0 if none. */
 size_t number_length(const char *text);
 

@@ -1,0 +1,79 @@
+#include "sched/spec/attributes.h"
+
+#include "sched/spec/wording.h"
+
+#define RESERVED_PREFIX "muster."
+
+#define FNV_OFFSET 2166136261U
+#define FNV_PRIME 16777619U
+
+/* 32-bit FNV-1a over each name and the zero byte that ends it. */
+static uint32_t list_id(const struct attribute_list *list)
+{
+	uint32_t hash = FNV_OFFSET;
+
+	for (uint32_t i = 0; i < list->count; i++)
+		for (size_t at = 0; at <= strlen(list->names[i]); at++)
+			hash = (hash ^ (uint8_t)list->names[i][at]) * FNV_PRIME;
+	return hash == 0 ? 1 : hash;
+}
+
+size_t attribute_name_length(const char *text)
+{
+	return strspn(text, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_.-");
+}
+
+bool attribute_name_check(const char *name, GError **error)
+{
+	size_t length = strlen(name);
+
+	if (attribute_name_length(name) != length ||
+	    strpbrk(name, G_CSET_a_2_z G_CSET_A_2_Z) == NULL) {
+		return refuse_text(
+			error, name,
+			"cannot name an attribute: use a letter, and besides letters only "
+			"digits and _ . -");
+	}
+	if (length > ATTRIBUTE_NAME_MAX) {
+		return refuse_text(error, name,
+		                   "is too long: an attribute's name has up to %d characters",
+		                   ATTRIBUTE_NAME_MAX);
+	}
+	return true;
+}
+
+void attribute_list_init(struct attribute_list *list)
+{
+	memset(list, 0, sizeof(*list));
+	list->id = list_id(list);
+}
+
+bool attribute_list_add(struct attribute_list *list, const char *name, GError **error)
+{
+	g_autofree char *lower = g_ascii_strdown(name, -1);
+
+	if (!attribute_name_check(name, error))
+		return false;
+	if (g_str_has_prefix(lower, RESERVED_PREFIX))
+		return refuse_text(
+			error, name,
+			"is reserved, as is every name that starts with \"" RESERVED_PREFIX "\"");
+	if (attribute_list_find(list, name) >= 0)
+		return refuse_text(error, name, "is listed twice (names ignore case)");
+	if (list->count == DEVICE_ATTRIBUTES_MAX) {
+		return refuse(error, PROBLEM_LIMIT,
+		              "\"%s\" is one too many: there can be %d public attributes", name,
+		              DEVICE_ATTRIBUTES_MAX);
+	}
+	g_strlcpy(list->names[list->count++], lower, sizeof(list->names[0]));
+	list->id = list_id(list);
+	return true;
+}
+
+int attribute_list_find(const struct attribute_list *list, const char *name)
+{
+	for (uint32_t i = 0; i < list->count; i++)
+		if (g_ascii_strcasecmp(list->names[i], name) == 0)
+			return (int)i;
+	return -1;
+}

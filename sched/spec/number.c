@@ -1,0 +1,102 @@
+#include "sched/spec/number.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "sched/spec/wording.h"
+
+#define DIGITS "0123456789"
+
+static size_t sign_length(const char *text)
+{
+	return *text == '+' || *text == '-';
+}
+
+size_t number_length(const char *text)
+{
+	size_t length = sign_length(text);
+	size_t digits = strspn(text + length, DIGITS);
+
+	length += digits;
+	if (text[length] == '.') {
+		size_t decimals = strspn(text + length + 1, DIGITS);
+
+		digits += decimals;
+		length += 1 + decimals;
+	}
+	if (digits == 0)
+		return 0;
+	if (g_ascii_tolower(text[length]) == 'e') {
+		size_t exponent = length + 1 + sign_length(text + length + 1);
+
+		if (g_ascii_isdigit(text[exponent]))
+			return exponent + strspn(text + exponent, DIGITS);
+	}
+	return length;
+}
+
+bool number_parse(const char *text, double *value, GError **error)
+{
+	size_t length = number_length(text);
+
+	if (length > 0 && text[length] == ',') {
+		return refuse_text(error, text,
+		                   "is not a number: write a decimal point, and no commas");
+	}
+	if (length == 0 || text[length] != '\0')
+		return refuse_text(error, text, "is not a number");
+	/* Adding zero turns -0 into 0. */
+	*value = g_ascii_strtod(text, NULL) + 0.0;
+	if (!isfinite(*value))
+		return refuse_text(error, text, "is too large a number");
+	return true;
+}
+
+/* A number's digits without the zeros at either end. */
+static char *significant_digits(const char *text)
+{
+	GString *digits = g_string_new(NULL);
+
+	for (; *text != '\0' && g_ascii_tolower(*text) != 'e'; text++)
+		if (g_ascii_isdigit(*text) && (digits->len > 0 || *text != '0'))
+			g_string_append_c(digits, *text);
+	while (digits->len > 0 && digits->str[digits->len - 1] == '0')
+		g_string_truncate(digits, digits->len - 1);
+	return g_string_free(digits, FALSE);
+}
+
+bool number_parse_exact(const char *text, double *value, GError **error)
+{
+	char kept[NUMBER_TEXT_SIZE];
+
+	if (!number_parse(text, value, error))
+		return false;
+
+	g_autofree char *typed_digits = significant_digits(text);
+	g_autofree char *kept_digits = significant_digits(number_format(*value, kept));
+
+	if (strcmp(typed_digits, kept_digits) == 0)
+		return true;
+	return refuse_text(error, text,
+	                   "would be rounded to %s: a 64-bit float is sure to keep only 15 digits",
+	                   kept);
+}
+
+const char *number_format(double value, char text[NUMBER_TEXT_SIZE])
+{
+	static const char *const formats[] = {"%.15g", "%.16g", "%.17g"};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(formats); i++) {
+		g_ascii_formatd(text, NUMBER_TEXT_SIZE, formats[i], value);
+		if (g_ascii_strtod(text, NULL) == value)
+			break;
+	}
+	return text;
+}
+
+json_t *number_to_json(double value)
+{
+	if (value == floor(value) && fabs(value) < NUMBER_WHOLE_LIMIT)
+		return json_integer((json_int_t)value);
+	return json_real(value);
+}
