@@ -1,0 +1,18 @@
+libmuster_static = static_library('muster-static',
+  'client.c', 'constraint.c', 'device.c', 'link.c', 'profile.c', 'receive.c', 'session.c', 'task.c',
+  dependencies: wire_dep)
+libmuster_dep = declare_dependency(link_with: libmuster_static, dependencies: wire_dep)
+
+libmuster = shared_library('muster',
+  link_whole: libmuster_static,
+  dependencies: wire_dep,
+  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'muster.map',
+  link_depends: 'muster.map',
+  version: meson.project_version(),
+  soversion: '0',
+  install: true)
+install_headers('muster.h')
+import('pkgconfig').generate(
+  name: 'muster',
+  description: 'The device side of the muster check-in protocol',
+  libraries: ['-L${libdir}', '-lmuster'])

@@ -48,7 +48,7 @@ void muster_profile_free(struct muster_profile *profile);
 int muster_profile_set_public(struct muster_profile *profile, const char *name, double value);
 int muster_profile_set_private(struct muster_profile *profile, const char *name, double value);
 
-/* -E2BIG beyond 64 runtimes. */
+/* -EINVAL for an empty name, and -E2BIG beyond 64 runtimes. */
 int muster_profile_add_runtime(struct muster_profile *profile, const char *name);
 
 /* Sessions: what has been learned of a server, shared by all the devices that talk to it. */
@@ -67,7 +67,7 @@ const char *muster_session_attribute(const struct muster_session *session, size_
 enum muster_state {
 	MUSTER_IDLE = 0,      /* sends nothing until it is told to join */
 	MUSTER_SEEKING = 1,   /* checks in, and accepts offers */
-	MUSTER_HELD = 2,      /* has a seat in a gang that is not whole yet */
+	MUSTER_HELD = 2,      /* has a seat, but its gang is not whole or it is resuming */
 	MUSTER_RUNNING = 3,   /* has a task, and keeps its lease alive */
 	MUSTER_REPORTING = 4, /* waits for the server to acknowledge its report */
 	MUSTER_LEAVING = 5,
@@ -170,7 +170,8 @@ const uint8_t *muster_datagram_device(const uint8_t *datagram, size_t size);
 struct muster_client;
 
 /* `server` is "HOST:PORT", "[IPV6]:PORT" or "HOST". After silence the client moves on to the host's
- * next address. The profile must outlive it. -EINVAL: bad syntax; -ENXIO: no such host. */
+ * next address. The profile must outlive it. -EINVAL: bad syntax; -ENXIO: no such host; -EAGAIN:
+ * the name service did not answer. */
 int muster_client_open(struct muster_client **client, const char *server,
                        const struct muster_profile *profile, const uint8_t id[MUSTER_ID_SIZE]);
 void muster_client_close(struct muster_client *client);

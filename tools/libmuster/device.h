@@ -1,0 +1,56 @@
+/*
+ * The state machine's insides. A device that is not idle has exactly one request in hand, which it
+ * repeats until a reply with that request's serial tells it what to ask next.
+ */
+#pragma once
+
+#include "dataplane/wire/reply.h"
+#include "tools/libmuster/profile.h"
+#include "tools/libmuster/session.h"
+
+struct muster_device {
+	struct muster_session *session;
+	const struct muster_profile *profile;
+	struct muster_task *task;
+	const char *reason;
+	struct device_id id;
+	uint64_t random;
+	int64_t stay_until;
+	int64_t started; /* when the task was assigned */
+	float speed;
+	uint8_t state; /* enum muster_state */
+	bool resumed;  /* the task began before this device knew of it */
+
+	/* The request in hand. */
+	uint8_t type;    /* enum wire_type */
+	uint8_t sends;   /* of this request */
+	uint8_t retries; /* RETRYs in a row */
+	uint16_t pad_to;
+	uint32_t serial;
+	int64_t due;
+	int64_t sent;
+	union {
+		uint32_t cursor; /* CHECKIN */
+		struct {
+			uint32_t job;
+			uint32_t round;
+			uint8_t ticket_size;
+			uint8_t ticket[WIRE_TICKET_MAX];
+		} offer; /* ACCEPT */
+		struct {
+			struct lease_token lease;
+			uint32_t took_ms;
+			bool failed;
+		} seat; /* PING, REPORT and LEAVE */
+	};
+};
+
+/* Takes up a new request, so that replies to the last are ignored. */
+void device_ask(struct muster_device *device, enum wire_type type, int64_t due);
+void device_check_in(struct muster_device *device, uint32_t cursor, int64_t due);
+
+/* Uniform from half the mean to one and a half times it. */
+int64_t device_jitter(struct muster_device *device, int64_t mean);
+
+/* How long to wait before try number `tries` + 1. */
+int64_t device_back_off(struct muster_device *device, unsigned tries);
