@@ -1,0 +1,193 @@
+#include "tools/formats/job_file.h"
+
+#include "sched/spec/value.h"
+#include "sched/spec/wording.h"
+#include "tools/formats/text_file.h"
+#include "tools/formats/yaml_file.h"
+
+/* A job as it stands in its file. */
+struct draft {
+	json_t *object;
+	size_t line;
+};
+
+static void free_entry(void *data)
+{
+	struct job_entry *entry = data;
+
+	job_spec_free(entry->spec);
+	g_free(entry->place);
+	g_free(entry);
+}
+
+struct job_batch *job_batch_new(bool ignore_unknown)
+{
+	struct job_batch *batch = g_new(struct job_batch, 1);
+
+	*batch = (struct job_batch){
+		.entries = g_ptr_array_new_with_free_func(free_entry),
+		.by_name = g_hash_table_new(g_str_hash, g_str_equal),
+		.warnings = g_ptr_array_new_with_free_func(g_free),
+		.ignore_unknown = ignore_unknown,
+	};
+	return batch;
+}
+
+void job_batch_free(struct job_batch *batch)
+{
+	if (batch == NULL)
+		return;
+	g_hash_table_unref(batch->by_name);
+	g_ptr_array_unref(batch->entries);
+	g_ptr_array_unref(batch->warnings);
+	g_free(batch);
+}
+
+/* Adds the items of `list`, and with `descend` those of the lists in it. */
+static void collect_drafts(const struct yaml_file *file, json_t *list, bool descend, GArray *drafts)
+{
+	size_t index;
+	json_t *item;
+
+	json_array_foreach(list, index, item) {
+		struct draft draft = {item, yaml_item_line(file, list, index)};
+
+		if (descend && json_is_array(item))
+			collect_drafts(file, item, false, drafts);
+		else
+			g_array_append_val(drafts, draft);
+	}
+}
+
+/* The key "name" as this job spells it. */
+static const char *name_key(json_t *object)
+{
+	const char *key;
+	json_t *value;
+
+	json_object_foreach(object, key, value)
+		if (key_matches(key, "name"))
+			return key;
+	return "name";
+}
+
+static bool lacks_name(json_t *object)
+{
+	const json_t *name = json_object_get(object, name_key(object));
+
+	return json_is_object(object) && (name == NULL || json_is_null(name));
+}
+
+/* `number` 0: the file's name alone. */
+static char *default_name(const char *path, size_t number)
+{
+	g_autofree char *stem = g_path_get_basename(path);
+	char *extension = strrchr(stem, '.');
+
+	if (extension != NULL && extension != stem)
+		*extension = '\0';
+	g_strcanon(stem, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "._-", '-');
+	return number == 0 ? g_strdup(stem) : g_strdup_printf("%s-%zu", stem, number);
+}
+
+static void warn_of_key(struct job_batch *batch, const struct yaml_file *file, const json_t *object,
+                        const char *key)
+{
+	g_autofree char *quoted = wording_quote(key);
+	const char *nearest = job_spec_nearest_key(key);
+	g_autofree char *hint =
+		nearest == NULL ? g_strdup("") : g_strdup_printf("; did you mean \"%s\"?", nearest);
+
+	g_ptr_array_add(batch->warnings,
+	                g_strdup_printf("%s:%zu: ignoring the unknown key %s%s",
+	                                text_file_name(file->path),
+	                                yaml_key_line(file, object, key), quoted, hint));
+}
+
+static struct job_spec *read_spec(struct job_batch *batch, const struct yaml_file *file,
+                                  const struct draft *draft, const char *name, GError **error)
+{
+	/* A copy, since an alias may stand for the same object elsewhere. */
+	json_auto_t *object = json_copy(draft->object);
+	g_autoptr(GPtrArray) ignored = g_ptr_array_new_with_free_func(g_free);
+	struct spec_report report = {.ignored = batch->ignore_unknown ? ignored : NULL};
+
+	if (name != NULL)
+		json_object_set_new(object, name_key(draft->object), json_string(name));
+
+	struct job_spec *spec = job_spec_from_json(object, &report, error);
+
+	for (guint i = 0; i < ignored->len; i++)
+		warn_of_key(batch, file, draft->object, g_ptr_array_index(ignored, i));
+	if (spec == NULL) {
+		size_t line =
+			report.key == NULL ? 0 : yaml_key_line(file, draft->object, report.key);
+
+		text_file_blame(file->path, line == 0 ? draft->line : line, error);
+	}
+	return spec;
+}
+
+/* Takes over `spec`. The same job twice is harmless, as it is to the server. */
+static bool add_entry(struct job_batch *batch, struct job_spec *spec, const char *path, size_t line,
+                      GError **error)
+{
+	const struct job_entry *earlier = g_hash_table_lookup(batch->by_name, spec->name);
+
+	if (earlier != NULL && !job_spec_equal(earlier->spec, spec)) {
+		refuse(error, PROBLEM_INVALID,
+		       "name: another job is called \"%s\", at %s; rename one", spec->name,
+		       earlier->place);
+		job_spec_free(spec);
+		return text_file_blame(path, line, error);
+	}
+
+	struct job_entry *entry = g_new(struct job_entry, 1);
+
+	*entry = (struct job_entry){spec, g_strdup_printf("%s:%zu", text_file_name(path), line)};
+	g_ptr_array_add(batch->entries, entry);
+	g_hash_table_insert(batch->by_name, spec->name, entry);
+	return true;
+}
+
+static bool read_drafts(struct job_batch *batch, const struct yaml_file *file, const GArray *drafts,
+                        GError **error)
+{
+	size_t nameless = 0;
+
+	if (drafts->len == 0) {
+		return refuse(error, PROBLEM_INVALID,
+		              "%s: there is no job in it; the shortest is \"demand: 10\"",
+		              text_file_name(file->path));
+	}
+	for (guint i = 0; i < drafts->len; i++)
+		nameless += lacks_name(g_array_index(drafts, struct draft, i).object);
+	for (guint i = 0; i < drafts->len; i++) {
+		const struct draft *draft = &g_array_index(drafts, struct draft, i);
+		bool named_by_file = lacks_name(draft->object) && strcmp(file->path, "-") != 0;
+		g_autofree char *name =
+			named_by_file ? default_name(file->path, nameless > 1 ? i + 1 : 0) : NULL;
+		struct job_spec *spec = read_spec(batch, file, draft, name, error);
+
+		if (spec == NULL || !add_entry(batch, spec, file->path, draft->line, error))
+			return false;
+	}
+	return true;
+}
+
+bool job_batch_read(struct job_batch *batch, const char *path, GError **error)
+{
+	struct yaml_file *file = yaml_file_read(path, error);
+
+	if (file == NULL)
+		return false;
+
+	g_autoptr(GArray) drafts = g_array_new(FALSE, FALSE, sizeof(struct draft));
+
+	collect_drafts(file, file->documents, true, drafts);
+
+	bool complete = read_drafts(batch, file, drafts, error);
+
+	yaml_file_free(file);
+	return complete;
+}

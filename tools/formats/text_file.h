@@ -1,0 +1,22 @@
+/* A text file as people save it, made plain: UTF-8 with no byte order mark, and "\n" line ends. */
+#pragma once
+
+#include "sched/spec/problem.h"
+
+/* What to make of bytes that are neither UTF-8 nor UTF-16. */
+enum legacy_text {
+	LEGACY_REFUSED,
+	LEGACY_WINDOWS_1252, /* for formats in which a wrong letter changes no result */
+};
+
+/* The path "-" is standard input. An error names the file. The caller frees the text. */
+char *text_file_read(const char *path, size_t size_max, enum legacy_text legacy, GError **error);
+
+/* What to call the file in a message. */
+const char *text_file_name(const char *path);
+
+/* Puts "FILE:LINE: " before an error that is set already, and returns false. */
+gboolean text_file_blame(const char *path, size_t line, GError **error);
+
+/* The line, from 1, that holds this byte. */
+size_t text_line_at(const char *text, size_t offset);
