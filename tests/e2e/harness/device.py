@@ -49,7 +49,10 @@ class Device:
 
     def offer(self, *flags: object) -> Any:
         """Checks in until there is an offer, and returns the best."""
-        return wait_until(lambda: self.checkin(*flags).get("offers"), "an offer")[0]
+        def offers() -> list[Any]:
+            return list(self.checkin(*flags).get("offers", []))
+
+        return wait_until(offers, "an offer")[0]
 
     def take_seat(self, *flags: object) -> Any:
         """Accepts the next offer. Returns the ASSIGN or HOLD."""

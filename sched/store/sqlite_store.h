@@ -1,0 +1,8 @@
+/* The embedded store: one SQLite file. The caller sees to it that nobody else writes the file. */
+#pragma once
+
+#include "sched/store/store.h"
+
+/* Makes the file if there is none, and upgrades an older format. A newer format, or a file that is
+ * not muster's, is refused and left as it is. */
+struct store *sqlite_store_open(const char *path, GError **error);

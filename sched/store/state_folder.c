@@ -1,0 +1,117 @@
+#include "sched/store/state_folder.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct state_folder {
+	char *database;
+	char *counters;
+	int lock;
+};
+
+static bool system_failed(const char *what, const char *path, GError **error)
+{
+	return refuse(error, PROBLEM_FAILED, "cannot %s %s: %s", what, path, g_strerror(errno));
+}
+
+static bool is_empty(const char *path)
+{
+	g_autoptr(GDir) listing = g_dir_open(path, 0, NULL);
+
+	return listing != NULL && g_dir_read_name(listing) == NULL;
+}
+
+/* A folder that holds other things may be shared on purpose, so its mode is left alone. Our files
+ * are private in any case. */
+static bool make_private(const char *path, GError **error)
+{
+	struct stat status;
+
+	if (g_mkdir_with_parents(path, 0700) != 0 || stat(path, &status) != 0)
+		return system_failed("make the state folder", path, error);
+	if ((status.st_mode & 0077) != 0 && !(is_empty(path) && chmod(path, 0700) == 0))
+		g_warning("other users can look into the state folder; run: chmod 700 %s", path);
+	return true;
+}
+
+static bool name_holder(int lock, const char *path, GError **error)
+{
+	char holder[128] = "";
+
+	if (read(lock, holder, sizeof(holder) - 1) <= 0)
+		g_strlcpy(holder, "still starting", sizeof(holder));
+	return refuse(error, PROBLEM_CONFLICT,
+	              "the state folder %s is in use by another musterd (%s); stop that one, or "
+	              "set `state` to another folder",
+	              path, g_strchomp(holder));
+}
+
+/* The kernel drops the lock when its holder dies, so there is never a stale one. */
+static bool take_lock(int lock, const char *path, GError **error)
+{
+	if (flock(lock, LOCK_EX | LOCK_NB) != 0)
+		return errno == EWOULDBLOCK ? name_holder(lock, path, error)
+		                            : system_failed("lock", path, error);
+	if (ftruncate(lock, 0) != 0 ||
+	    dprintf(lock, "pid %d on %s\n", (int)getpid(), g_get_host_name()) < 0)
+		return system_failed("write in", path, error);
+	return true;
+}
+
+struct state_folder *state_folder_open(const char *path, GError **error)
+{
+	if (!make_private(path, error))
+		return NULL;
+
+	g_autofree char *lock_path = g_build_filename(path, "lock", NULL);
+	int lock = open(lock_path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+
+	if (lock < 0) {
+		system_failed("open", lock_path, error);
+		return NULL;
+	}
+	if (!take_lock(lock, path, error)) {
+		close(lock);
+		return NULL;
+	}
+
+	struct state_folder *folder = g_new(struct state_folder, 1);
+
+	folder->database = g_build_filename(path, "muster.db", NULL);
+	folder->counters = g_build_filename(path, "counters", NULL);
+	folder->lock = lock;
+	return folder;
+}
+
+static void unlink_counters(const struct state_folder *folder)
+{
+	if (g_file_test(folder->counters, G_FILE_TEST_IS_SYMLINK))
+		unlink(folder->counters);
+}
+
+void state_folder_close(struct state_folder *folder)
+{
+	unlink_counters(folder);
+	close(folder->lock);
+	g_free(folder->database);
+	g_free(folder->counters);
+	g_free(folder);
+}
+
+const char *state_folder_database(const struct state_folder *folder)
+{
+	return folder->database;
+}
+
+bool state_folder_link_counters(struct state_folder *folder, int descriptor, GError **error)
+{
+	g_autofree char *target = g_strdup_printf("/proc/%d/fd/%d", (int)getpid(), descriptor);
+
+	unlink_counters(folder);
+	return symlink(target, folder->counters) == 0 ||
+	       system_failed("make the link", folder->counters, error);
+}

@@ -1,0 +1,19 @@
+/* The folder of one musterd's files: private to its owner, and locked while the server runs. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "sched/spec/problem.h"
+
+struct state_folder;
+
+/* Makes it if need be. If another process holds it, the error names that process. */
+struct state_folder *state_folder_open(const char *path, GError **error);
+void state_folder_close(struct state_folder *folder);
+
+/* Where the SQLite store belongs. */
+const char *state_folder_database(const struct state_folder *folder);
+
+/* Makes the link "counters", through which other processes can open one of our descriptors. It
+ * goes when the folder is closed. */
+bool state_folder_link_counters(struct state_folder *folder, int descriptor, GError **error);
