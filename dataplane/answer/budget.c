@@ -1,0 +1,47 @@
+#include "dataplane/answer/budget.h"
+
+#define CHUNK_MAX 64
+
+/* A chunk is at most this part of what is left, so the last offers are drawn singly. */
+#define CHUNKS_PER_BUDGET 128
+
+static uint32_t draw(_Atomic uint32_t *budget, uint32_t wanted)
+{
+	uint32_t left = atomic_load_explicit(budget, memory_order_relaxed);
+	uint32_t size;
+
+	do {
+		if (left == 0)
+			return 0;
+		size = left / CHUNKS_PER_BUDGET < wanted ? left / CHUNKS_PER_BUDGET : wanted;
+		size = size > 0 ? size : 1;
+	} while (!atomic_compare_exchange_weak(budget, &left, left - size));
+	return size;
+}
+
+/* The control thread refills and then sets the bits, and this clears and then looks again. Both are
+ * sequentially consistent, so however they interleave, a refilled budget ends up funded. */
+static void unfund(struct plan *plan, const struct plan_term *term)
+{
+	plan_set_terms(plan->funded, term->entry_start, term->entry_end, false);
+	if (atomic_load(&term->listing->budget) > 0)
+		plan_set_terms(plan->funded, term->entry_start, term->entry_end, true);
+}
+
+bool budget_draw_chunk(struct budget_chunk *chunk, struct plan *plan, const struct plan_term *term,
+                       uint32_t round, int64_t now)
+{
+	struct listing *listing = term->listing;
+	/* Chunks grow only while they are used up in time, so few offers lapse unmade. */
+	uint32_t wanted =
+		budget_chunk_current(chunk, listing->job, round, now) ? 2 * chunk->size : 1;
+	uint32_t size = draw(&listing->budget, wanted < CHUNK_MAX ? wanted : CHUNK_MAX);
+
+	if (size == 0) {
+		unfund(plan, term);
+		return false;
+	}
+	*chunk = (struct budget_chunk){
+		.job = listing->job, .round = round, .left = size - 1, .size = size, .drawn = now};
+	return true;
+}

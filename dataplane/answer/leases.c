@@ -1,0 +1,164 @@
+/* ACCEPT, PING, REPORT and LEAVE. The device table answers repeats, and the control thread the
+ * rest. */
+#include "dataplane/answer/history.h"
+#include "dataplane/answer/profile.h"
+
+/* For a request that names the device's live lease. */
+static void hear_holder(struct answerer *answerer, struct exchange *exchange)
+{
+	atomic_store_explicit(&exchange->entry->heard, answerer->now, memory_order_relaxed);
+	exchange->address_proven |= from_holders_address(exchange);
+}
+
+static void refuse_ticket(struct answerer *answerer, struct exchange *exchange)
+{
+	tally(answerer, COUNT_BAD_TICKETS);
+	respond_gone(answerer, exchange, GONE_TICKET);
+}
+
+static bool ticket_genuine(const struct answerer *answerer, const struct exchange *exchange,
+                           struct ticket_terms *terms)
+{
+	const struct plan_rules *rules = &answerer->plan->rules;
+	const struct wire_accept *accept = &exchange->request.accept;
+	struct ticket_subject subject = {sender(exchange), &exchange->datagram->source, accept->job,
+	                                 accept->round};
+
+	return ticket_verify(accept->ticket, &subject, rules->ticket_keys, rules->ticket_key_number,
+	                     terms);
+}
+
+/* Answers an ACCEPT whose turn the device has taken already. False if it has not. */
+static bool answer_repeat(struct answerer *answerer, struct exchange *exchange, uint16_t turn)
+{
+	const struct wire_accept *accept = &exchange->request.accept;
+	const struct device_lease *newest =
+		newest_in_round(exchange->entry, accept->job, accept->round);
+	int16_t turns_ago;
+
+	if (newest == NULL)
+		return false;
+	turns_ago = (int16_t)(newest->turn - turn);
+	if (turns_ago < 0 || (turns_ago == 0 && newest->state == LEASE_BINDING))
+		return false;
+	if (turns_ago > 0) {
+		respond_gone(answerer, exchange, GONE_SERVED);
+		return true;
+	}
+	if (newest == held_lease(exchange->entry))
+		hear_holder(answerer, exchange);
+	respond_lease(answerer, exchange, newest);
+	return true;
+}
+
+static void ask_for_seat(struct answerer *answerer, struct exchange *exchange,
+                         struct ticket_terms terms)
+{
+	const struct plan_rules *rules = &answerer->plan->rules;
+	int64_t age = (int64_t)rules->offer_ttl_ms - ticket_time_left(terms, answerer->now);
+	struct event event = {
+		.kind = EVENT_ACCEPT,
+		.accept = {.job = exchange->request.accept.job,
+	                   .round = exchange->request.accept.round,
+	                   .turn = terms.turn,
+	                   .offer_age_ms = age > 0 ? age : 0,
+	                   .attribute_list = rules->attributes.id,
+	                   .profile = answerer->device.profile},
+	};
+
+	relay_request(answerer, exchange, &event);
+}
+
+void answer_accept(struct answerer *answerer, struct exchange *exchange)
+{
+	struct ticket_terms terms;
+	bool fresh;
+
+	tally(answerer, COUNT_ACCEPTS);
+	if (!ticket_genuine(answerer, exchange, &terms)) {
+		refuse_ticket(answerer, exchange);
+		return;
+	}
+	/* An expired ticket takes no seat and proves no address, but still finds its own lease. */
+	fresh = ticket_time_left(terms, answerer->now) > 0;
+	exchange->address_proven = fresh;
+	if (answer_repeat(answerer, exchange, terms.turn))
+		return;
+	if (!fresh)
+		refuse_ticket(answerer, exchange);
+	else if (held_lease(exchange->entry) != NULL)
+		respond_gone(answerer, exchange, GONE_OTHER_LEASE);
+	else if (read_profile(answerer, exchange))
+		ask_for_seat(answerer, exchange, terms);
+}
+
+/* The lease or tombstone that the request names, or NULL. */
+static const struct device_lease *named_lease(struct answerer *answerer, struct exchange *exchange)
+{
+	const struct lease_token *token = &exchange->request.lease;
+	const struct device_lease *lease = lease_by_serial(exchange->entry, token->serial);
+
+	if (lease == NULL || lease->token.secret != token->secret)
+		return NULL;
+	if (lease == held_lease(exchange->entry))
+		hear_holder(answerer, exchange);
+	return lease;
+}
+
+static bool ended_for(const struct device_lease *lease, enum gone_reason reason)
+{
+	return lease != NULL && lease->state == LEASE_ENDED && lease->reason == reason;
+}
+
+void answer_ping(struct answerer *answerer, struct exchange *exchange)
+{
+	const struct device_lease *lease = named_lease(answerer, exchange);
+
+	tally(answerer, COUNT_PINGS);
+	if (lease == NULL)
+		respond_gone(answerer, exchange, GONE_UNKNOWN);
+	else
+		respond_lease(answerer, exchange, lease);
+}
+
+void answer_report(struct answerer *answerer, struct exchange *exchange)
+{
+	const struct device_lease *lease = named_lease(answerer, exchange);
+	const struct wire_report *report = &exchange->request.report;
+	struct event event = {
+		.kind = EVENT_REPORT,
+		.report = {exchange->request.lease, report->failed, report->took_ms,
+	                   report->stay_ms},
+	};
+
+	tally(answerer, COUNT_REPORTS);
+	if (lease == NULL)
+		respond_gone(answerer, exchange, GONE_UNKNOWN);
+	else if (lease == held_lease(exchange->entry))
+		relay_request(answerer, exchange, &event);
+	else if (report->failed ? ended_for(lease, GONE_FAILED) : lease->state == LEASE_REPORTED)
+		respond_ok(answerer, exchange, lease->speed);
+	else
+		respond_lease(answerer, exchange, lease);
+}
+
+void answer_leave(struct answerer *answerer, struct exchange *exchange)
+{
+	const struct device_lease *lease = named_lease(answerer, exchange);
+	bool gives_up_seat = lease != NULL && lease == held_lease(exchange->entry);
+	struct event event = {.kind = EVENT_LEAVE};
+
+	tally(answerer, COUNT_LEAVES);
+	/* A late copy must not undo what the device has done since it came back. */
+	if (ended_for(lease, GONE_LEFT)) {
+		respond_ok(answerer, exchange, 0);
+		return;
+	}
+	leave_room(answerer, exchange);
+	if (gives_up_seat)
+		event.leave.lease = lease->token;
+	if (gives_up_seat || is_bound(exchange->entry))
+		relay_request(answerer, exchange, &event);
+	else
+		respond_ok(answerer, exchange, 0);
+}

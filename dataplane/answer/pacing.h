@@ -1,0 +1,24 @@
+/* When one worker asks devices back: the plan's delays, stretched under load, and jittered. */
+#pragma once
+
+#include "shm/plan.h"
+
+struct pacing {
+	uint64_t random;
+	int64_t last_burst;
+	uint32_t full_bursts; /* lately, back to back: a sign that requests are queueing */
+	uint32_t stretch;     /* 1 unless overloaded */
+	/* Mean delays, stretched. */
+	uint32_t wanted_ms;
+	uint32_t idle_ms;
+};
+
+void pacing_start_burst(struct pacing *pacing, const struct plan *plan, bool full, int64_t now);
+
+/* Uniform from half the mean to one and a half times it. */
+static inline uint32_t pacing_jitter(struct pacing *pacing, uint32_t mean_ms)
+{
+	/* Knuth's linear congruential generator, whose high bits are good. */
+	pacing->random = pacing->random * 6364136223846793005U + 1442695040888963407U;
+	return mean_ms / 2 + (uint32_t)((pacing->random >> 32) * mean_ms >> 32);
+}

@@ -1,0 +1,42 @@
+/* Turns the profile that a request carries into the one that the plan is matched against. */
+#pragma once
+
+#include "dataplane/answer/respond.h"
+
+static inline uint64_t runtime_bits(const struct plan_rules *rules, const struct wire_profile *sent)
+{
+	uint64_t bits = 0;
+
+	for (size_t i = 0; i < sent->runtime_count; i++)
+		for (size_t bit = 0; bit < rules->runtime_count; bit++)
+			if (rules->runtimes[bit] == wire_profile_runtime(sent, i))
+				bits |= UINT64_C(1) << bit;
+	return bits;
+}
+
+/* Fills in answerer->device.profile, whose values past the list are missing already. False if the
+ * request does not follow the attribute list, and then it has been dealt with. */
+static inline bool read_profile(struct answerer *answerer, struct exchange *exchange)
+{
+	const struct plan_rules *rules = &answerer->plan->rules;
+	const struct wire_profile sent = exchange->request.profile;
+	struct device_profile *profile = &answerer->device.profile;
+
+	if (sent.attribute_list != rules->attributes.id) {
+		respond_attribute_list(answerer, exchange);
+		return false;
+	}
+	if (sent.value_count != rules->attributes.count) {
+		respond_invalid(answerer, exchange, WIRE_MALFORMED);
+		return false;
+	}
+	for (size_t i = 0; i < sent.value_count; i++) {
+		double value = wire_profile_value(&sent, i);
+
+		/* NaN compares false. */
+		profile->values[i] = value > VALUE_MISSING ? value : VALUE_MISSING;
+	}
+	profile->values[DEVICE_SPEED] = sent.speed > 0 ? sent.speed : VALUE_MISSING;
+	profile->runtimes = runtime_bits(rules, &sent);
+	return true;
+}

@@ -1,0 +1,154 @@
+#include "dataplane/answer/respond.h"
+
+#include <assert.h>
+
+#include "dataplane/wire/proof.h"
+
+/* RETRY rounds up to this, so that a reply that has grown a little by then still fits. */
+#define PAD_STEP 128
+
+static_assert(WIRE_HEADER_SIZE + sizeof(struct wire_retry) <= WIRE_REQUEST_MIN,
+              "RETRY must fit any request");
+static_assert(COUNT_REPLY_RETRY - COUNT_REPLY_OFFER == WIRE_RETRY - WIRE_OFFER,
+              "reply_counter() needs the counters in the order of the types");
+static_assert(JOB_KEY_SIZE == PROOF_KEY_SIZE, "a job's key signs its proofs");
+
+void respond_pad(struct answerer *answerer, struct exchange *exchange, size_t size)
+{
+	size_t rounded = (size + PAD_STEP - 1) / PAD_STEP * PAD_STEP;
+	struct wire_retry retry = {.pad_to =
+	                                   rounded < WIRE_PAYLOAD_MAX ? rounded : WIRE_PAYLOAD_MAX};
+
+	respond(answerer, exchange, WIRE_RETRY, put(reply_body(exchange), &retry, sizeof(retry)));
+}
+
+static void respond_with(struct answerer *answerer, struct exchange *exchange, enum wire_type type,
+                         struct wire_reply *reply)
+{
+	uint8_t *payload = exchange->datagram->payload;
+
+	reply->header = *wire_header_of(payload);
+	reply->header.type = type;
+	respond(answerer, exchange, type, payload + wire_reply_write(reply, payload));
+}
+
+void respond_busy(struct answerer *answerer, struct exchange *exchange)
+{
+	tally(answerer, COUNT_RING_FULL);
+	respond_wait(answerer, exchange, WAIT_BUSY, answerer->pacing.wanted_ms);
+}
+
+void respond_ok(struct answerer *answerer, struct exchange *exchange, float speed)
+{
+	respond_with(answerer, exchange, WIRE_OK, &(struct wire_reply){.ok = {speed}});
+}
+
+void respond_gone(struct answerer *answerer, struct exchange *exchange, enum gone_reason reason)
+{
+	respond_with(answerer, exchange, WIRE_GONE, &(struct wire_reply){.gone = {reason}});
+}
+
+void respond_attribute_list(struct answerer *answerer, struct exchange *exchange)
+{
+	const struct attribute_list *list = &answerer->plan->rules.attributes;
+	uint8_t names[WIRE_NAMES_MAX];
+	struct wire_reply reply = {
+		.retry = {.attribute_list = list->id, .name_count = list->count},
+		.names = wire_names_write(list, names),
+	};
+
+	respond_with(answerer, exchange, WIRE_RETRY, &reply);
+}
+
+static uint32_t time_left(int64_t until, int64_t now)
+{
+	if (until <= now)
+		return 0;
+	return until - now < UINT32_MAX ? until - now : UINT32_MAX;
+}
+
+static struct wire_assign assignment(const struct device_lease *lease, int64_t now)
+{
+	uint32_t gang_size = lease->listing->gang_size > 0 ? lease->listing->gang_size : 1;
+
+	return (struct wire_assign){
+		.lease = lease->token,
+		.job = lease->job,
+		.round = lease->round,
+		.seat = lease->seat,
+		.attempt = lease->attempt,
+		.gang = lease->seat / gang_size,
+		.rank = lease->seat % gang_size,
+		.gang_size = gang_size,
+		.time_left_ms = time_left(lease->until, now),
+		.heartbeat_ms = lease->listing->heartbeat_ms,
+	};
+}
+
+static void respond_assign(struct answerer *answerer, struct exchange *exchange,
+                           const struct device_lease *lease)
+{
+	const struct listing *listing = lease->listing;
+	struct proof proof = {.claim = {.job = lease->job,
+	                                .round = lease->round,
+	                                .seat = lease->seat,
+	                                .attempt = lease->attempt,
+	                                .device = *sender(exchange)}};
+	struct wire_reply reply = {
+		.assign = assignment(lease, answerer->now),
+		.endpoint = {listing_endpoint(listing), listing->endpoint_size},
+		.payload = {listing_payload(listing), listing->payload_size},
+		.proof = {(const uint8_t *)&proof, sizeof(proof)},
+	};
+
+	proof_sign(&proof, listing->key);
+	respond_with(answerer, exchange, WIRE_ASSIGN, &reply);
+}
+
+static void respond_hold(struct answerer *answerer, struct exchange *exchange,
+                         const struct device_lease *lease)
+{
+	/* Asking again is the member's heartbeat, and a few of those may be lost. */
+	uint32_t longest = lease->listing->heartbeat_ms / 6;
+	uint32_t mean = answerer->pacing.wanted_ms;
+	struct wire_reply reply = {
+		.hold = {.lease = lease->token, .job = lease->job, .round = lease->round}};
+
+	if (lease->listing->heartbeat_ms > 0 && mean > longest)
+		mean = longest;
+	reply.hold.delay_ms = pacing_jitter(&answerer->pacing, mean);
+	respond_with(answerer, exchange, WIRE_HOLD, &reply);
+}
+
+void respond_lease(struct answerer *answerer, struct exchange *exchange,
+                   const struct device_lease *lease)
+{
+	if (lease->state == LEASE_RUNNING)
+		respond_assign(answerer, exchange, lease);
+	else if (lease->state == LEASE_HELD)
+		respond_hold(answerer, exchange, lease);
+	else if (lease->state == LEASE_REPORTED)
+		respond_gone(answerer, exchange, GONE_REPORTED);
+	else
+		respond_gone(answerer, exchange, lease->reason);
+}
+
+void respond_invalid(struct answerer *answerer, struct exchange *exchange,
+                     enum wire_verdict verdict)
+{
+	static const enum refusal refusals[] = {
+		[WIRE_OTHER_VERSION] = REFUSED_VERSION,
+		[WIRE_UNKNOWN_KEY] = REFUSED_KEY,
+		[WIRE_UNKNOWN_TYPE] = REFUSED_TYPE,
+		[WIRE_UNKNOWN_FEATURE] = REFUSED_FEATURE,
+	};
+	struct wire_reply reply = {.refused = {refusals[verdict], WIRE_VERSION, WIRE_VERSION}};
+	enum drop_reason drop = verdict == WIRE_MISDIRECTED ? DROP_REPLY : DROP_MALFORMED;
+
+	if (verdict >= WIRE_OTHER_VERSION) {
+		respond_with(answerer, exchange, WIRE_REFUSED, &reply);
+		return;
+	}
+	counter_add(&answerer->channel.counters->drops[drop], 1);
+	exchange->datagram->size = 0;
+}

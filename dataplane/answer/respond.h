@@ -1,0 +1,60 @@
+/* Writes a reply over its request. Every reply ends in respond(). */
+#pragma once
+
+#include "dataplane/answer/answerer.h"
+#include "dataplane/wire/codec.h"
+
+static inline uint8_t *reply_body(const struct exchange *exchange)
+{
+	return exchange->datagram->payload + WIRE_HEADER_SIZE;
+}
+
+/* A forged source address must not make muster an amplifier. */
+static inline bool reply_fits(const struct exchange *exchange, size_t size)
+{
+	return size <= exchange->datagram->size || exchange->address_proven;
+}
+
+void respond_pad(struct answerer *answerer, struct exchange *exchange, size_t size);
+
+static inline enum counter reply_counter(enum wire_type type)
+{
+	return type == WIRE_REFUSED ? COUNT_REPLY_REFUSED : COUNT_REPLY_OFFER + (type - WIRE_OFFER);
+}
+
+/* Sends the reply whose body stops at `end`, or RETRY in its place if it does not fit. */
+static inline void respond(struct answerer *answerer, struct exchange *exchange,
+                           enum wire_type type, const uint8_t *end)
+{
+	struct datagram *datagram = exchange->datagram;
+
+	if (!reply_fits(exchange, end - datagram->payload)) {
+		respond_pad(answerer, exchange, end - datagram->payload);
+		return;
+	}
+	datagram->size = close_body(datagram->payload, end, type, answerer->clock);
+	tally(answerer, reply_counter(type));
+}
+
+static inline void respond_wait(struct answerer *answerer, struct exchange *exchange,
+                                enum wait_reason reason, uint32_t mean_ms)
+{
+	struct wire_wait wait = {pacing_jitter(&answerer->pacing, mean_ms), reason};
+
+	respond(answerer, exchange, WIRE_WAIT, put(reply_body(exchange), &wait, sizeof(wait)));
+}
+
+/* WAIT, when the ring to the control thread is full. */
+void respond_busy(struct answerer *answerer, struct exchange *exchange);
+
+void respond_ok(struct answerer *answerer, struct exchange *exchange, float speed);
+void respond_gone(struct answerer *answerer, struct exchange *exchange, enum gone_reason reason);
+void respond_attribute_list(struct answerer *answerer, struct exchange *exchange);
+
+/* ASSIGN, HOLD or GONE, as the lease stands. It must not be a binding. */
+void respond_lease(struct answerer *answerer, struct exchange *exchange,
+                   const struct device_lease *lease);
+
+/* REFUSED, or nothing but a count of the drop. */
+void respond_invalid(struct answerer *answerer, struct exchange *exchange,
+                     enum wire_verdict verdict);
