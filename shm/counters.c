@@ -33,6 +33,7 @@ static const char *const counter_names[COUNTER_KINDS] = {
 	[COUNT_ECHO_REPLIES] = "echo_replies",
 	[COUNT_POLLS] = "polls",
 	[COUNT_EMPTY_POLLS] = "empty_polls",
+	[COUNT_IDLE_NS] = "idle_ns",
 };
 
 static const char *const drop_reason_names[DROP_REASONS] = {

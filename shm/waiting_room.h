@@ -1,6 +1,6 @@
 /*
  * The devices seen lately, in offline mode. Each worker writes a shard of its own, without locks
- * or allocation; the control thread reads them all and never sees an entry half written.
+ * or allocation; any thread may read them all, and never sees an entry half written.
  */
 #pragma once
 
