@@ -1,0 +1,63 @@
+"""The rules of the tree: what may stand at its top, include what, and link DPDK."""
+
+import re
+import subprocess
+from pathlib import Path
+from typing import Iterator
+
+TOP = {"LICENSE", "README.md", "meson.build", "dataplane", "docs", "sched", "shm", "tests", "tools"}
+
+# Plain data with no library behind it.
+DEVICE_HEADERS = ("shm/constraint_code.h", "shm/device.h", "shm/lease.h")
+
+# The first folder that holds a file says what it may include.
+MAY_INCLUDE = {
+    "shm/": ("shm/",),
+    "dataplane/wire/": ("dataplane/wire/", *DEVICE_HEADERS),
+    "dataplane/answer/": ("dataplane/answer/", "dataplane/wire/", "shm/"),
+    "dataplane/": ("dataplane/", "shm/"),
+    "sched/core/": ("sched/core/", "sched/policy/", "sched/spec/", "shm/"),
+    "sched/": ("sched/", "shm/"),
+    "tools/libmuster/": ("tools/libmuster/", "dataplane/wire/", *DEVICE_HEADERS),
+    "tools/": ("tools/", "dataplane/", "sched/", "shm/"),
+}
+
+WITHOUT_DPDK = ("tools/musterctl/musterctl", "tools/libmuster/libmuster.so")
+
+INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)')
+
+
+def check_top(files: list[Path]) -> str:
+    strays = {path.parts[0] for path in files if not path.parts[0].startswith(".")} - TOP
+    return "\n".join(f"{name}: may not stand at the top of the tree" for name in sorted(strays))
+
+
+def include_faults(path: Path) -> Iterator[str]:
+    folder = next((folder for folder in MAY_INCLUDE if str(path).startswith(folder)), None)
+    for number, line in enumerate(path.read_text().splitlines(), 1):
+        match = INCLUDE.match(line)
+        if match is None or folder is None:
+            continue
+        quote, header = match.groups()
+        ours = Path(header).is_file()
+        if ".." in Path(header).parts or (quote == '"' and not ours):
+            yield f"{path}:{number}: name {header} from the top of the tree"
+        elif ours and not header.startswith(MAY_INCLUDE[folder]):
+            yield f"{path}:{number}: {folder} may not include {header}"
+
+
+def check_includes(files: list[Path]) -> str:
+    return "\n".join(fault for path in files for fault in include_faults(path))
+
+
+def linking_faults(program: Path) -> Iterator[str]:
+    if not program.exists():
+        yield f"{program}: is not built"
+    elif "librte_" in subprocess.check_output(["ldd", program], text=True):
+        yield f"{program}: loads DPDK"
+    elif " rte_" in subprocess.check_output(["nm", program], text=True):
+        yield f"{program}: has DPDK's code in it"
+
+
+def check_linking(build: Path) -> str:
+    return "\n".join(fault for name in WITHOUT_DPDK for fault in linking_faults(build / name))
