@@ -84,6 +84,17 @@ bool duration_parse(const char *text, int64_t *milliseconds, GError **error)
 	return true;
 }
 
+bool duration_check_most(int64_t milliseconds, int64_t most, GError **error)
+{
+	if (milliseconds <= most)
+		return true;
+
+	g_autofree char *given = duration_format(milliseconds);
+	g_autofree char *longest = duration_format(most);
+
+	return refuse(error, PROBLEM_INVALID, "%s is too long: the most is %s", given, longest);
+}
+
 json_t *duration_to_json(int64_t milliseconds)
 {
 	return number_to_json((double)milliseconds / SECOND);

@@ -13,6 +13,9 @@
 /* To the nearest millisecond. Zero is a time, but one that only rounds to zero is an error. */
 bool duration_parse(const char *text, int64_t *milliseconds, GError **error);
 
+/* Refuses a time that is longer than `most`. */
+bool duration_check_most(int64_t milliseconds, int64_t most, GError **error);
+
 /* Seconds: an integer where they are whole. */
 json_t *duration_to_json(int64_t milliseconds);
 

@@ -7,6 +7,9 @@
 #include "sched/spec/wording.h"
 #include "shm/listing.h"
 
+/* 30 days. It travels to devices as 32 bits of milliseconds. */
+#define HEARTBEAT_TIMEOUT_MAX (INT64_C(30) * 24 * 3600 * 1000)
+
 #define MEMBER(type) G_STRUCT_MEMBER(type, spec, field->offset)
 
 static bool read_name(const struct job_field *field, json_t *value, struct job_spec *spec,
@@ -82,7 +85,8 @@ static json_t *write_factor(const struct job_field *field, const struct job_spec
 static bool read_time(const struct job_field *field, json_t *value, struct job_spec *spec,
                       GError **error)
 {
-	return value_duration(value, field->least, &MEMBER(int64_t), error);
+	return value_duration(value, field->least, &MEMBER(int64_t), error) &&
+	       duration_check_most(MEMBER(int64_t), field->most, error);
 }
 
 static json_t *write_time(const struct job_field *field, const struct job_spec *spec)
@@ -276,10 +280,10 @@ const struct job_field job_fields[JOB_FIELD_COUNT] = {
 	{"private_constraint", &as_condition, AT(private_constraint), 0, 0},
 	{"endpoint", &as_text, AT(endpoint), 0, JOB_ENDPOINT_MAX},
 	{"payload", &as_text, AT(payload), 0, JOB_PAYLOAD_MAX},
-	{"sched_timeout", &as_time, AT(sched_timeout), 1, 0},
-	{"exec_timeout", &as_time, AT(exec_timeout), 1, 0},
-	{"deadline", &as_time, AT(deadline), 1, 0},
-	{"heartbeat_timeout", &as_time, AT(heartbeat_timeout), 1, 0},
+	{"sched_timeout", &as_time, AT(sched_timeout), 1, DURATION_MAX},
+	{"exec_timeout", &as_time, AT(exec_timeout), 1, DURATION_MAX},
+	{"deadline", &as_time, AT(deadline), 1, DURATION_MAX},
+	{"heartbeat_timeout", &as_time, AT(heartbeat_timeout), 1, HEARTBEAT_TIMEOUT_MAX},
 	{"auto", &as_flag, AT(auto_open), 0, 0},
 	{"priority", &as_integer, AT(priority), INT32_MIN, INT32_MAX},
 	{"tenant", &as_name, AT(tenant), 0, 0},
@@ -291,5 +295,5 @@ const struct job_field job_fields[JOB_FIELD_COUNT] = {
 	{"reuse", &as_flag, AT(reuse), 0, 0},
 	{"max_attempts", &as_count, AT(max_attempts), 1, INT32_MAX},
 	{"confirm", &as_confirmer, AT(owner_confirms), 0, 0},
-	{"cooldown", &as_time, AT(cooldown), 0, 0},
+	{"cooldown", &as_time, AT(cooldown), 0, DURATION_MAX},
 };

@@ -1,5 +1,6 @@
 #include "sched/spec/number.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -82,15 +83,21 @@ bool number_parse_exact(const char *text, double *value, GError **error)
 	                   kept);
 }
 
-const char *number_format(double value, char text[NUMBER_TEXT_SIZE])
+/* With the fewest digits, from `digits` up, that read back as `value`. Returns how many. */
+static int format_shortest(double value, int digits, char text[NUMBER_TEXT_SIZE])
 {
 	static const char *const formats[] = {"%.15g", "%.16g", "%.17g"};
 
-	for (size_t i = 0; i < G_N_ELEMENTS(formats); i++) {
-		g_ascii_formatd(text, NUMBER_TEXT_SIZE, formats[i], value);
-		if (g_ascii_strtod(text, NULL) == value)
-			break;
+	for (;; digits++) {
+		g_ascii_formatd(text, NUMBER_TEXT_SIZE, formats[digits - DBL_DIG], value);
+		if (digits == DBL_DECIMAL_DIG || g_ascii_strtod(text, NULL) == value)
+			return digits;
 	}
+}
+
+const char *number_format(double value, char text[NUMBER_TEXT_SIZE])
+{
+	format_shortest(value, DBL_DIG, text);
 	return text;
 }
 
@@ -99,4 +106,26 @@ json_t *number_to_json(double value)
 	if (value == floor(value) && fabs(value) < NUMBER_WHOLE_LIMIT)
 		return json_integer((json_int_t)value);
 	return json_real(value);
+}
+
+static int digits_needed(json_t *value, int digits)
+{
+	char text[NUMBER_TEXT_SIZE];
+	const char *key;
+	size_t index;
+	json_t *member;
+
+	if (json_is_real(value))
+		return format_shortest(json_real_value(value), digits, text);
+	json_object_foreach(value, key, member)
+		digits = digits_needed(member, digits);
+	json_array_foreach(value, index, member)
+		digits = digits_needed(member, digits);
+	return digits;
+}
+
+size_t number_dump_flag(json_t *value)
+{
+	/* A few numbers that read back with 15 digits do not with 16, so ask again. */
+	return JSON_REAL_PRECISION(digits_needed(value, digits_needed(value, DBL_DIG)));
 }

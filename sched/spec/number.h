@@ -25,3 +25,6 @@ const char *number_format(double value, char text[NUMBER_TEXT_SIZE]);
 
 /* An integer where `value` is whole. */
 json_t *number_to_json(double value);
+
+/* The flag for json_dumps() under which 0.8 stays 0.8, and every number in `value` reads back. */
+size_t number_dump_flag(json_t *value);

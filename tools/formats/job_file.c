@@ -16,7 +16,7 @@ static void free_entry(void *data)
 	struct job_entry *entry = data;
 
 	job_spec_free(entry->spec);
-	g_free(entry->place);
+	g_free(entry->path);
 	g_free(entry);
 }
 
@@ -59,21 +59,21 @@ static void collect_drafts(const struct yaml_file *file, json_t *list, bool desc
 	}
 }
 
-/* The key "name" as this job spells it. */
-static const char *name_key(json_t *object)
+/* A key as this job spells it. */
+static const char *spelling_of(json_t *object, const char *name)
 {
 	const char *key;
 	json_t *value;
 
 	json_object_foreach(object, key, value)
-		if (key_matches(key, "name"))
+		if (key_matches(key, name))
 			return key;
-	return "name";
+	return name;
 }
 
 static bool lacks_name(json_t *object)
 {
-	const json_t *name = json_object_get(object, name_key(object));
+	const json_t *name = json_object_get(object, spelling_of(object, "name"));
 
 	return json_is_object(object) && (name == NULL || json_is_null(name));
 }
@@ -113,7 +113,7 @@ static struct job_spec *read_spec(struct job_batch *batch, const struct yaml_fil
 	struct spec_report report = {.ignored = batch->ignore_unknown ? ignored : NULL};
 
 	if (name != NULL)
-		json_object_set_new(object, name_key(draft->object), json_string(name));
+		json_object_set_new(object, spelling_of(draft->object, "name"), json_string(name));
 
 	struct job_spec *spec = job_spec_from_json(object, &report, error);
 
@@ -129,22 +129,24 @@ static struct job_spec *read_spec(struct job_batch *batch, const struct yaml_fil
 }
 
 /* Takes over `spec`. The same job twice is harmless, as it is to the server. */
-static bool add_entry(struct job_batch *batch, struct job_spec *spec, const char *path, size_t line,
-                      GError **error)
+static bool add_entry(struct job_batch *batch, struct job_spec *spec, const struct yaml_file *file,
+                      const struct draft *draft, GError **error)
 {
 	const struct job_entry *earlier = g_hash_table_lookup(batch->by_name, spec->name);
 
 	if (earlier != NULL && !job_spec_equal(earlier->spec, spec)) {
 		refuse(error, PROBLEM_INVALID,
-		       "name: another job is called \"%s\", at %s; rename one", spec->name,
-		       earlier->place);
+		       "name: another job is called \"%s\", at %s:%zu; rename one", spec->name,
+		       text_file_name(earlier->path), earlier->line);
 		job_spec_free(spec);
-		return text_file_blame(path, line, error);
+		return text_file_blame(file->path, draft->line, error);
 	}
 
+	const char *constraint = spelling_of(draft->object, "public_constraint");
 	struct job_entry *entry = g_new(struct job_entry, 1);
 
-	*entry = (struct job_entry){spec, g_strdup_printf("%s:%zu", text_file_name(path), line)};
+	*entry = (struct job_entry){spec, g_strdup(file->path), draft->line,
+	                            yaml_key_line(file, draft->object, constraint)};
 	g_ptr_array_add(batch->entries, entry);
 	g_hash_table_insert(batch->by_name, spec->name, entry);
 	return true;
@@ -169,7 +171,7 @@ static bool read_drafts(struct job_batch *batch, const struct yaml_file *file, c
 			named_by_file ? default_name(file->path, nameless > 1 ? i + 1 : 0) : NULL;
 		struct job_spec *spec = read_spec(batch, file, draft, name, error);
 
-		if (spec == NULL || !add_entry(batch, spec, file->path, draft->line, error))
+		if (spec == NULL || !add_entry(batch, spec, file, draft, error))
 			return false;
 	}
 	return true;

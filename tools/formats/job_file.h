@@ -5,7 +5,10 @@
 
 struct job_entry {
 	struct job_spec *spec;
-	char *place; /* "FILE:LINE" */
+	char *path;
+	size_t line;
+	size_t constraint_line; /* of public_constraint, which only a server's attributes can judge
+	                         */
 };
 
 /* The jobs of any number of files. */

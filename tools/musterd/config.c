@@ -43,11 +43,9 @@ struct key {
 static bool read_time(struct reading *reading, const struct key *key, json_t *value)
 {
 	int64_t *time = G_STRUCT_MEMBER_P(reading->config, key->offset);
-	g_autofree char *longest = duration_format(key->most);
 
 	return value_duration(value, key->least, time, reading->error) &&
-	       (*time <= key->most ||
-	        refuse(reading->error, PROBLEM_INVALID, "too long: the most is %s", longest));
+	       duration_check_most(*time, key->most, reading->error);
 }
 
 static bool read_count(struct reading *reading, const struct key *key, json_t *value)
