@@ -1,0 +1,169 @@
+#include "tools/musterctl/client.h"
+
+#include <curl/curl.h>
+
+#include "tools/formats/address.h"
+
+#define CONNECT_TIMEOUT_SECONDS 10L
+
+/* Longer than any call asks the server to wait. */
+#define CALL_TIMEOUT_SECONDS 60L
+
+enum http_status {
+	HTTP_OK = 200,
+	HTTP_CREATED = 201,
+	HTTP_BAD_REQUEST = 400,
+	HTTP_NOT_FOUND = 404,
+	HTTP_CONFLICT = 409,
+	HTTP_TOO_LARGE = 413,
+	HTTP_URI_TOO_LONG = 414,
+	HTTP_UNPROCESSABLE = 422,
+};
+
+struct client {
+	CURL *curl;
+	struct curl_slist *headers;
+	char *address;
+	GString *response;
+	long status;
+};
+
+static size_t keep_response(char *bytes, G_GNUC_UNUSED size_t one, size_t count, void *response)
+{
+	g_string_append_len(response, bytes, (gssize)count);
+	return count;
+}
+
+static void set_options(struct client *client, bool loopback)
+{
+	CURL *curl = client->curl;
+
+	client->headers = curl_slist_append(NULL, "Content-Type: application/json");
+	curl_easy_setopt(curl, CURLOPT_HTTPHEADER, client->headers);
+	curl_easy_setopt(curl, CURLOPT_USERAGENT, "musterctl/" MUSTER_VERSION);
+	curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, keep_response);
+	curl_easy_setopt(curl, CURLOPT_WRITEDATA, client->response);
+	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_SECONDS);
+	curl_easy_setopt(curl, CURLOPT_TIMEOUT, CALL_TIMEOUT_SECONDS);
+	/* A proxy's loopback is not ours. */
+	if (loopback)
+		curl_easy_setopt(curl, CURLOPT_PROXY, "");
+}
+
+struct client *client_create(const char *address, GError **error)
+{
+	g_autofree char *bare = g_strdup(
+		g_str_has_prefix(address, "http://") ? address + strlen("http://") : address);
+	struct sockaddr_storage resolved;
+
+	if (g_str_has_suffix(bare, "/"))
+		bare[strlen(bare) - 1] = '\0';
+	if (!address_parse(bare, &resolved, error))
+		return NULL;
+
+	CURL *curl = curl_easy_init();
+
+	if (curl == NULL) {
+		refuse(error, PROBLEM_FAILED, "libcurl cannot start");
+		return NULL;
+	}
+
+	struct client *client = g_new0(struct client, 1);
+
+	client->curl = curl;
+	client->response = g_string_new(NULL);
+	client->address = g_steal_pointer(&bare);
+	set_options(client, address_is_loopback(&resolved));
+	return client;
+}
+
+void client_destroy(struct client *client)
+{
+	if (client == NULL)
+		return;
+	curl_easy_cleanup(client->curl);
+	curl_slist_free_all(client->headers);
+	g_string_free(client->response, TRUE);
+	g_free(client->address);
+	g_free(client);
+}
+
+static bool exchange(struct client *client, const char *method, const char *path, json_t *body,
+                     GError **error)
+{
+	g_autofree char *url = g_strconcat("http://", client->address, path, NULL);
+	g_autofree char *text = body == NULL ? NULL : json_dumps(body, JSON_COMPACT);
+
+	g_string_truncate(client->response, 0);
+	curl_easy_setopt(client->curl, CURLOPT_URL, url);
+	curl_easy_setopt(client->curl, CURLOPT_CUSTOMREQUEST, method);
+	if (text == NULL)
+		curl_easy_setopt(client->curl, CURLOPT_HTTPGET, 1L);
+	else
+		curl_easy_setopt(client->curl, CURLOPT_POSTFIELDS, text);
+
+	CURLcode result = curl_easy_perform(client->curl);
+
+	curl_easy_getinfo(client->curl, CURLINFO_RESPONSE_CODE, &client->status);
+	if (result == CURLE_COULDNT_CONNECT) {
+		return refuse(error, PROBLEM_FAILED,
+		              "cannot connect to %s; start musterd, or give its address with --api "
+		              "or MUSTER_API",
+		              client->address);
+	}
+	return result == CURLE_OK || refuse(error, PROBLEM_FAILED, "no answer from %s: %s",
+	                                    client->address, curl_easy_strerror(result));
+}
+
+static enum problem problem_of(long status)
+{
+	switch (status) {
+	case HTTP_BAD_REQUEST:
+	case HTTP_TOO_LARGE:
+	case HTTP_URI_TOO_LONG:
+		return PROBLEM_INVALID;
+	case HTTP_UNPROCESSABLE:
+		return PROBLEM_LIMIT;
+	case HTTP_NOT_FOUND:
+		return PROBLEM_NOT_FOUND;
+	case HTTP_CONFLICT:
+		return PROBLEM_CONFLICT;
+	default:
+		return PROBLEM_FAILED;
+	}
+}
+
+static json_t *read_response(const struct client *client, GError **error)
+{
+	json_auto_t *answer = json_loadb(client->response->str, client->response->len, 0, NULL);
+	const char *message = json_string_value(json_object_get(answer, "error"));
+
+	if (json_is_object(answer) && (client->status == HTTP_OK || client->status == HTTP_CREATED))
+		return json_incref(answer);
+	if (message != NULL) {
+		refuse(error, problem_of(client->status), "%s", message);
+	} else {
+		refuse(error, PROBLEM_FAILED,
+		       "%s does not answer as musterd does (HTTP status %ld); check --api and "
+		       "MUSTER_API",
+		       client->address, client->status);
+	}
+	return NULL;
+}
+
+json_t *client_call(struct client *client, const char *method, json_t *body, GError **error,
+                    const char *path_format, ...)
+{
+	g_autofree char *path = NULL;
+	va_list arguments;
+
+	va_start(arguments, path_format);
+	path = g_strdup_vprintf(path_format, arguments);
+	va_end(arguments);
+	return exchange(client, method, path, body, error) ? read_response(client, error) : NULL;
+}
+
+bool client_created(const struct client *client)
+{
+	return client->status == HTTP_CREATED;
+}

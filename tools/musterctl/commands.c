@@ -1,0 +1,45 @@
+#include "tools/musterctl/commands.h"
+
+#include "tools/musterctl/output.h"
+
+#define ROUND TAKES(OPTION_ROUND)
+#define DEMAND TAKES(OPTION_DEMAND)
+
+const struct command commands[] = {
+	{"job", "submit", "FILE...", TAKES(OPTION_IGNORE_UNKNOWN) | TAKES(OPTION_CHECK), job_submit,
+         "Register the jobs in YAML or JSON files; - is standard input"},
+	{"job", "list", "", 0, job_list, "List the jobs"},
+	{"job", "show", "JOB", 0, job_show, "Show a job's spec, progress and estimates"},
+	{"job", "explain", "JOB", 0, job_explain, "Say why a job waits, and for how long"},
+	{"job", "finish", "JOB", 0, job_finish, "Finish a job, and end its open round"},
+	{"job", "key", "JOB", 0, job_key, "Print the key that checks a device's proof"},
+	{"round", "open", "JOB", ROUND | DEMAND, round_open,
+         "Open the next round, unless one is open"},
+	{"round", "list", "JOB", 0, round_list, "List a job's rounds"},
+	{"round", "show", "JOB", ROUND, round_show, "Show a round"},
+	{"round", "wait", "JOB", ROUND | TAKES(OPTION_UNTIL) | TAKES(OPTION_TIMEOUT), round_wait,
+         "Wait for a round; exit with 1 if it fails or time runs out"},
+	{"round", "seats", "JOB", ROUND, round_seats, "List a round's seats and their devices"},
+	{"round", "confirm", "JOB SEAT", ROUND | TAKES(OPTION_FAILED) | TAKES(OPTION_ATTEMPT),
+         round_confirm, "Count a seat's result, or reject it"},
+	{"round", "resize", "JOB", ROUND | DEMAND, round_resize,
+         "Change a round's demand to --demand"},
+	{"round", "seal", "JOB", ROUND, round_seal,
+         "Give out no more seats, and let leases run on"},
+	{"round", "end", "JOB", ROUND, round_end, "End a round now"},
+	{NULL, "plan", "", 0, server_plan, "Show the open rounds, best first, and the job groups"},
+	{NULL, "supply", "CONDITION", 0, server_supply,
+         "Estimate how many devices meet a condition"},
+	{NULL, "stats", "", 0, server_stats, "Show the server's counters"},
+	{NULL, "reload", "", 0, server_reload, "Make musterd read its configuration again"},
+	{NULL},
+};
+
+bool show_answer(const struct invocation *call, json_t *answer, void (*print)(json_t *answer))
+{
+	if (answer == NULL)
+		return false;
+	(call->json ? output_json : print)(answer);
+	json_decref(answer);
+	return true;
+}

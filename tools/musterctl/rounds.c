@@ -1,0 +1,262 @@
+/* The `round` commands. */
+#include <inttypes.h>
+
+#include "sched/spec/job_spec.h"
+#include "sched/spec/value.h"
+#include "tools/formats/duration.h"
+#include "tools/musterctl/commands.h"
+#include "tools/musterctl/output.h"
+#include "tools/musterctl/table.h"
+
+#define ROUND_PATH "/v1/jobs/%s/rounds/%" PRId64
+
+/* A long wait is made of short ones, so that a server that has gone is noticed. */
+#define WAIT_STEP_MS 30000
+
+enum until {
+	UNTIL_FILLED,
+	UNTIL_CLOSED
+};
+
+static const char *const until_words[] = {"filled", "closed", NULL};
+
+static const struct table_column round_columns[] = {
+	{"ROUND", "number", ALIGN_RIGHT},
+	{"STATE", "state", ALIGN_LEFT},
+	{"DEMAND", "demand", ALIGN_RIGHT},
+	{"SEATS", "seats", ALIGN_RIGHT},
+	{"BINDING", "binding", ALIGN_RIGHT},
+	{"HELD", "held", ALIGN_RIGHT},
+	{"RUNNING", "running", ALIGN_RIGHT},
+	{"REPORTED", "reported", ALIGN_RIGHT},
+	{NULL},
+};
+
+static const struct table_column seat_columns[] = {
+	{"SEAT", "seat", ALIGN_RIGHT},
+	{"STATE", "state", ALIGN_LEFT},
+	{"ATTEMPT", "attempt", ALIGN_RIGHT},
+	{"GANG", "gang", ALIGN_RIGHT},
+	{"RANK", "rank", ALIGN_RIGHT},
+	{"DEVICE", "device", ALIGN_LEFT},
+	{NULL},
+};
+
+static bool read_integer(const char *name, const char *text, int64_t least, int64_t most,
+                         int64_t *integer, GError **error)
+{
+	json_auto_t *value = json_string_nocheck(text);
+
+	if (value_integer(value, least, most, integer, error))
+		return true;
+	g_prefix_error(error, "%s: ", name);
+	return false;
+}
+
+/* Puts an option, if it was given, into a request's body under its own name. */
+static bool pass_count(const struct invocation *call, enum option option, int64_t most,
+                       json_t *body, GError **error)
+{
+	const char *name = option_specs[option].name;
+	int64_t count = 0;
+
+	if (call->options[option] == NULL)
+		return true;
+	if (!read_integer(name, call->options[option], 1, most, &count, error))
+		return false;
+	json_object_set_new(body, name + strlen("--"), json_integer(count));
+	return true;
+}
+
+static bool has_state(json_t *round, const char *state)
+{
+	return g_strcmp0(json_string_value(json_object_get(round, "state")), state) == 0;
+}
+
+/* That of --round, or else the latest; with `opening`, the one after a latest that has closed. */
+static bool choose_round(const struct invocation *call, bool opening, int64_t *number,
+                         GError **error)
+{
+	if (call->options[OPTION_ROUND] != NULL)
+		return read_integer("--round", call->options[OPTION_ROUND], 1, UINT32_MAX, number,
+		                    error);
+
+	json_auto_t *job =
+		client_call(call->client, "GET", NULL, error, "/v1/jobs/%s", call->arguments[0]);
+	json_t *latest = json_object_get(job, "round");
+
+	if (job == NULL)
+		return false;
+	*number = json_integer_value(json_object_get(latest, "number")) +
+	          (opening && !has_state(latest, "open"));
+	return *number > 0 ||
+	       refuse(error, PROBLEM_NOT_FOUND,
+	              "job \"%s\" has no round yet; open one with: musterctl round open %s",
+	              call->arguments[0], call->arguments[0]);
+}
+
+static json_t *call_round(const struct invocation *call, const char *method, json_t *body,
+                          GError **error)
+{
+	int64_t number = 0;
+
+	if (!choose_round(call, strcmp(method, "PUT") == 0, &number, error))
+		return NULL;
+	return client_call(call->client, method, body, error, ROUND_PATH, call->arguments[0],
+	                   number);
+}
+
+static void print_summary(json_t *round)
+{
+	output_value("Round ", round, "number", " is ");
+	output_value("", round, "state", "");
+	if (json_is_string(json_object_get(round, "failure")))
+		output_value(" (", round, "failure", ")");
+	if (has_state(round, "open") && json_is_true(json_object_get(round, "sealed")))
+		fputs(" and sealed", stdout);
+	output_value(": demand ", round, "demand", ", ");
+	output_value("seats ", round, "seats", ", ");
+	output_value("running ", round, "running", ", ");
+	output_value("reported ", round, "reported", ".\n");
+}
+
+bool round_open(const struct invocation *call, GError **error)
+{
+	json_auto_t *body = json_object();
+
+	return pass_count(call, OPTION_DEMAND, ROUND_SEATS_MAX, body, error) &&
+	       show_answer(call, call_round(call, "PUT", body, error), print_summary);
+}
+
+bool round_resize(const struct invocation *call, GError **error)
+{
+	json_auto_t *body = json_object();
+
+	if (call->options[OPTION_DEMAND] == NULL)
+		return refuse(error, PROBLEM_INVALID,
+		              "--demand is missing; usage: musterctl round resize JOB --demand N");
+	return pass_count(call, OPTION_DEMAND, ROUND_SEATS_MAX, body, error) &&
+	       show_answer(call, call_round(call, "PATCH", body, error), print_summary);
+}
+
+bool round_seal(const struct invocation *call, GError **error)
+{
+	json_auto_t *body = json_pack("{sb}", "sealed", true);
+
+	return show_answer(call, call_round(call, "PATCH", body, error), print_summary);
+}
+
+bool round_end(const struct invocation *call, GError **error)
+{
+	return show_answer(call, call_round(call, "DELETE", NULL, error), print_summary);
+}
+
+bool round_show(const struct invocation *call, GError **error)
+{
+	return show_answer(call, call_round(call, "GET", NULL, error), output_record);
+}
+
+static bool read_wait_options(const struct invocation *call, int *until, int64_t *timeout,
+                              GError **error)
+{
+	json_auto_t *word = json_string_nocheck(call->options[OPTION_UNTIL]);
+
+	*until = word == NULL ? UNTIL_CLOSED : value_choice(word, until_words, error);
+	if (*until < 0) {
+		g_prefix_error(error, "--until: ");
+		return false;
+	}
+	*timeout = DURATION_MAX;
+	if (call->options[OPTION_TIMEOUT] != NULL &&
+	    !duration_parse(call->options[OPTION_TIMEOUT], timeout, error)) {
+		g_prefix_error(error, "--timeout: ");
+		return false;
+	}
+	return true;
+}
+
+static bool has_reached(json_t *round, enum until until)
+{
+	return !has_state(round, "open") ||
+	       (until == UNTIL_FILLED && json_is_true(json_object_get(round, "filled")));
+}
+
+static int64_t now_ms(void)
+{
+	return g_get_monotonic_time() / G_TIME_SPAN_MILLISECOND;
+}
+
+/* The round as it stands once it has got there, or at the deadline. */
+static json_t *await_round(const struct invocation *call, int64_t number, enum until until,
+                           int64_t deadline, GError **error)
+{
+	for (;;) {
+		int64_t left = deadline - now_ms();
+		json_t *round =
+			client_call(call->client, "GET", NULL, error,
+		                    ROUND_PATH "?wait=%s&timeout=%" PRId64 "ms", call->arguments[0],
+		                    number, until_words[until], CLAMP(left, 0, WAIT_STEP_MS));
+
+		if (round == NULL || has_reached(round, until) || now_ms() >= deadline)
+			return round;
+		json_decref(round);
+	}
+}
+
+bool round_wait(const struct invocation *call, GError **error)
+{
+	int until = UNTIL_CLOSED;
+	int64_t timeout = 0;
+	int64_t number = 0;
+
+	if (!read_wait_options(call, &until, &timeout, error) ||
+	    !choose_round(call, false, &number, error))
+		return false;
+
+	json_auto_t *round = await_round(call, number, until, now_ms() + timeout, error);
+
+	if (!show_answer(call, json_incref(round), print_summary))
+		return false;
+	if (has_state(round, "failed"))
+		return refuse(error, PROBLEM_FAILED, "round %" PRId64 " of \"%s\" failed", number,
+		              call->arguments[0]);
+	return has_reached(round, until) ||
+	       refuse(error, PROBLEM_FAILED, "timed out: round %" PRId64 " of \"%s\" is not %s yet",
+	              number, call->arguments[0], until_words[until]);
+}
+
+bool round_seats(const struct invocation *call, GError **error)
+{
+	int64_t number = 0;
+
+	if (!choose_round(call, false, &number, error))
+		return false;
+
+	g_autofree char *path = g_strdup_printf(ROUND_PATH "/seats", call->arguments[0], number);
+
+	return table_show_pages(call->client, path, "seats", seat_columns, call->json, error);
+}
+
+bool round_confirm(const struct invocation *call, GError **error)
+{
+	json_auto_t *body = json_pack("{sb}", "failed", call->options[OPTION_FAILED] != NULL);
+	int64_t seat = 0;
+	int64_t number = 0;
+
+	if (!read_integer("SEAT", call->arguments[1], 0, ROUND_SEATS_MAX - 1, &seat, error) ||
+	    !pass_count(call, OPTION_ATTEMPT, UINT32_MAX, body, error) ||
+	    !choose_round(call, false, &number, error))
+		return false;
+
+	json_t *answer = client_call(call->client, "PUT", body, error, ROUND_PATH "/seats/%" PRId64,
+	                             call->arguments[0], number, seat);
+
+	return show_answer(call, answer, output_record);
+}
+
+bool round_list(const struct invocation *call, GError **error)
+{
+	g_autofree char *path = g_strdup_printf("/v1/jobs/%s/rounds", call->arguments[0]);
+
+	return table_show_pages(call->client, path, "rounds", round_columns, call->json, error);
+}

@@ -1,0 +1,132 @@
+/* `job submit`: reads and checks every job, and only then sends them, in their order. */
+#include "sched/spec/attributes.h"
+#include "tools/formats/job_file.h"
+#include "tools/formats/text_file.h"
+#include "tools/musterctl/commands.h"
+#include "tools/musterctl/output.h"
+#include "tools/musterctl/table.h"
+
+static const struct table_column checked_columns[] = {
+	{"JOB", "name", ALIGN_LEFT},
+	{"DEMAND", "demand", ALIGN_RIGHT},
+	{"ROUNDS", "total_round", ALIGN_RIGHT},
+	{"PUBLIC", "public_constraint", ALIGN_LEFT},
+	{"PRIVATE", "private_constraint", ALIGN_LEFT},
+	{NULL},
+};
+
+static const struct table_column submitted_columns[] = {
+	{"ID", "id", ALIGN_RIGHT},
+	{"JOB", "name", ALIGN_LEFT},
+	{"STATE", "state", ALIGN_LEFT},
+	{"NEW", "created", ALIGN_LEFT},
+	{NULL},
+};
+
+static bool read_files(struct job_batch *batch, char **paths, GError **error)
+{
+	bool read = true;
+
+	for (; read && *paths != NULL; paths++)
+		read = job_batch_read(batch, *paths, error);
+	for (guint i = 0; i < batch->warnings->len; i++)
+		output_complaint("warning: ", g_ptr_array_index(batch->warnings, i));
+	return read;
+}
+
+static void show_checked(const struct job_batch *batch, bool json)
+{
+	struct table *table = table_create("jobs", checked_columns, json);
+
+	for (guint i = 0; i < batch->entries->len; i++) {
+		const struct job_entry *entry = g_ptr_array_index(batch->entries, i);
+		json_auto_t *spec = job_spec_to_json(entry->spec);
+
+		table_add(table, spec);
+	}
+	table_print(table);
+	table_destroy(table);
+}
+
+static bool fetch_attributes(struct client *client, struct attribute_list *attributes,
+                             GError **error)
+{
+	json_auto_t *stats = client_call(client, "GET", NULL, error, "/v1/stats");
+	size_t index;
+	json_t *name;
+
+	attribute_list_init(attributes);
+	json_array_foreach(json_object_get(stats, "attributes"), index, name)
+		if (json_is_string(name) &&
+		    !attribute_list_add(attributes, json_string_value(name), error))
+			return false;
+	return stats != NULL;
+}
+
+/* The server would refuse these too, but only after taking the jobs before them. */
+static bool check_constraints(struct client *client, const struct job_batch *batch, GError **error)
+{
+	struct attribute_list attributes;
+
+	if (!fetch_attributes(client, &attributes, error))
+		return false;
+	for (guint i = 0; i < batch->entries->len; i++) {
+		const struct job_entry *entry = g_ptr_array_index(batch->entries, i);
+		g_autofree struct device_set *set =
+			condition_expand(entry->spec->public_constraint, &attributes, error);
+
+		if (set == NULL) {
+			g_prefix_error(error, "public_constraint: ");
+			return text_file_blame(entry->path, entry->constraint_line, error);
+		}
+	}
+	return true;
+}
+
+static bool send_job(struct client *client, const struct job_entry *entry, struct table *table,
+                     GError **error)
+{
+	json_auto_t *spec = job_spec_to_json(entry->spec);
+	json_auto_t *job = client_call(client, "POST", spec, error, "/v1/jobs");
+
+	if (job == NULL)
+		return text_file_blame(entry->path, entry->line, error);
+	json_object_set_new(job, "created", json_boolean(client_created(client)));
+	table_add(table, job);
+	return true;
+}
+
+static bool send_jobs(const struct invocation *call, const struct job_batch *batch, GError **error)
+{
+	struct table *table = table_create("jobs", submitted_columns, call->json);
+	guint sent = 0;
+
+	while (sent < batch->entries->len &&
+	       send_job(call->client, g_ptr_array_index(batch->entries, sent), table, error))
+		sent++;
+	if (sent > 0)
+		table_print(table);
+	table_destroy(table);
+	if (sent > 0 && sent < batch->entries->len) {
+		g_autofree char *note = g_strdup_printf(
+			"stopped after %u of %u jobs; submitting those again is harmless", sent,
+			batch->entries->len);
+
+		output_complaint("", note);
+	}
+	return sent == batch->entries->len;
+}
+
+bool job_submit(const struct invocation *call, GError **error)
+{
+	struct job_batch *batch = job_batch_new(call->options[OPTION_IGNORE_UNKNOWN] != NULL);
+	bool succeeded = read_files(batch, call->arguments, error);
+
+	if (succeeded && call->options[OPTION_CHECK] != NULL)
+		show_checked(batch, call->json);
+	else if (succeeded)
+		succeeded = check_constraints(call->client, batch, error) &&
+		            send_jobs(call, batch, error);
+	job_batch_free(batch);
+	return succeeded;
+}
