@@ -1,0 +1,7 @@
+config_dep = declare_dependency(
+  link_with: static_library('config', 'config.c', 'config_policies.c',
+    dependencies: [core_dep, dataplane_dep, formats_dep]),
+  dependencies: [core_dep, dataplane_dep, formats_dep])
+
+musterd = executable('musterd', 'daemon.c', 'log.c', 'main.c',
+  dependencies: [config_dep, sched_dep], build_by_default: has_core, install: has_core)

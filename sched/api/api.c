@@ -1,0 +1,197 @@
+#include "sched/api/api.h"
+
+#include "sched/api/handlers.h"
+#include "sched/api/http.h"
+
+/* So that those who wait leave connections for those who do not. */
+#define WAITERS_MAX (HTTP_CONNECTIONS_MAX / 2)
+#define WAITERS_REVIEW (50 * G_TIME_SPAN_MILLISECOND)
+#define CLIENTS_REVIEW G_TIME_SPAN_SECOND
+
+/* Trouble that passes within this time costs a client only the delay. */
+#define PATIENCE G_TIME_SPAN_SECOND
+
+struct api {
+	struct api_context context;
+	struct http *http;
+
+	/* A command moves down these. */
+	GQueue collected;
+	GQueue acted;
+	GQueue waiting; /* on a round */
+
+	int64_t waiters_reviewed;
+	int64_t clients_reviewed;
+};
+
+struct api *api_start(struct sockaddr_storage *address, const struct api_context *context,
+                      GError **error)
+{
+	struct http *http = http_start(address, error);
+
+	if (http == NULL)
+		return NULL;
+
+	struct api *api = g_new0(struct api, 1);
+
+	api->context = *context;
+	api->http = http;
+	return api;
+}
+
+static void refuse_all(GQueue *commands)
+{
+	for (struct command *command; (command = g_queue_pop_head(commands)) != NULL;) {
+		command_refuse(command, MHD_HTTP_SERVICE_UNAVAILABLE, "musterd is stopping");
+		http_answer(command);
+	}
+}
+
+void api_stop(struct api *api)
+{
+	http_close_queue(api->http);
+	api_collect(api);
+	refuse_all(&api->collected);
+	refuse_all(&api->acted);
+	refuse_all(&api->waiting);
+	http_stop(api->http);
+	g_free(api);
+}
+
+int api_wake_descriptor(const struct api *api)
+{
+	return http_wake_descriptor(api->http);
+}
+
+void api_collect(struct api *api)
+{
+	http_take(api->http, &api->collected);
+}
+
+void api_act(struct api *api)
+{
+	for (struct command *command; (command = g_queue_pop_head(&api->collected)) != NULL;) {
+		route_action *act = command->route->act;
+		g_autoptr(GError) error = NULL;
+
+		if (act != NULL && !act(&api->context, command, &error))
+			command_fail(command, error);
+		g_queue_push_tail(&api->acted, command);
+	}
+}
+
+static void respond(const struct api *api, struct command *command)
+{
+	g_autoptr(GError) error = NULL;
+
+	if (!command_failed(command))
+		command->response = command->route->view(&api->context, command, &error);
+	if (error != NULL)
+		command_fail(command, error);
+	else if (command->response == NULL)
+		command_refuse(command, MHD_HTTP_INTERNAL_SERVER_ERROR,
+		               "cannot build the response");
+	else if (command->status == 0)
+		command->status = MHD_HTTP_OK;
+	http_answer(command);
+}
+
+static bool has_timed_out(const struct command *command, int64_t now)
+{
+	return now - command->received >= command->timeout * G_TIME_SPAN_MILLISECOND;
+}
+
+/* Answers each command for which `settle` says so, and keeps the others in their order. */
+static void sift(struct api *api, GQueue *commands, int64_t now,
+                 bool (*settle)(const struct api *api, struct command *command, int64_t now))
+{
+	for (GList *link = commands->head, *next; link != NULL; link = next) {
+		struct command *command = link->data;
+
+		next = link->next;
+		if (settle(api, command, now)) {
+			g_queue_delete_link(commands, link);
+			respond(api, command);
+		}
+	}
+}
+
+static bool wait_is_over(const struct api *api, struct command *command, int64_t now)
+{
+	return has_timed_out(command, now) || !round_keeps_waiting(&api->context, command);
+}
+
+static bool client_left(const struct api *api G_GNUC_UNUSED, struct command *command,
+                        int64_t now G_GNUC_UNUSED)
+{
+	return http_client_left(command);
+}
+
+static void review_waiters(struct api *api, bool changed, int64_t now)
+{
+	if (changed || now - api->waiters_reviewed >= WAITERS_REVIEW) {
+		sift(api, &api->waiting, now, wait_is_over);
+		api->waiters_reviewed = now;
+	}
+	if (now - api->clients_reviewed >= CLIENTS_REVIEW) {
+		sift(api, &api->waiting, now, client_left);
+		api->clients_reviewed = now;
+	}
+}
+
+static void park(struct api *api, struct command *command)
+{
+	if (api->waiting.length < WAITERS_MAX) {
+		g_queue_push_tail(&api->waiting, command);
+		return;
+	}
+	command_refuse(command, MHD_HTTP_SERVICE_UNAVAILABLE,
+	               "%d requests are waiting already, which is the limit", WAITERS_MAX);
+	http_answer(command);
+}
+
+void api_respond(struct api *api, bool changed)
+{
+	int64_t now = g_get_monotonic_time();
+
+	review_waiters(api, changed, now);
+	for (struct command *command; (command = g_queue_pop_head(&api->acted)) != NULL;) {
+		if (command->wait == WAIT_FOR_NOTHING || wait_is_over(api, command, now))
+			respond(api, command);
+		else
+			park(api, command);
+	}
+}
+
+static bool excuse(const struct api *api, struct command *command, int64_t now, const char *advice)
+{
+	if (command->route->despite_trouble)
+		return true;
+	if (now - command->received < PATIENCE ||
+	    (command->wait != WAIT_FOR_NOTHING && !has_timed_out(command, now)))
+		return false;
+	command_refuse(command, MHD_HTTP_SERVICE_UNAVAILABLE, "%s; %s",
+	               api->context.status->trouble, advice);
+	return true;
+}
+
+static bool excuse_untried(const struct api *api, struct command *command, int64_t now)
+{
+	return excuse(api, command, now, "try again later");
+}
+
+static bool excuse_acted(const struct api *api, struct command *command, int64_t now)
+{
+	if (command->route->act == NULL)
+		return excuse_untried(api, command, now);
+	return excuse(api, command, now, "the request may yet take effect, and is safe to repeat");
+}
+
+void api_excuse(struct api *api)
+{
+	int64_t now = g_get_monotonic_time();
+
+	sift(api, &api->collected, now, excuse_untried);
+	sift(api, &api->acted, now, excuse_acted);
+	sift(api, &api->waiting, now, excuse_untried);
+}

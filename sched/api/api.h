@@ -1,0 +1,62 @@
+/*
+ * The HTTP API. A thread of its own parses requests and queues them as commands; the functions
+ * here are for the control thread, which runs each command in two halves:
+ *
+ *	api_collect()   takes what was queued
+ *	api_act()       changes the core, before the commit
+ *	api_respond()   reads the core and answers, after the commit is published
+ *
+ * So no response, not even an error, shows what is not stored yet.
+ */
+#pragma once
+
+#include <sys/socket.h>
+
+#include "sched/core/core.h"
+
+/* What the control loop tells of itself. Counts are from the server's start. */
+struct control_status {
+	int64_t started; /* by g_get_monotonic_time() */
+	uint64_t commits;
+	uint64_t commit_failures;
+	int64_t commit_microseconds;
+	uint64_t stalls;
+	uint64_t answers_dropped;
+	char *trouble; /* why it decides nothing at present, or NULL */
+};
+
+/* Reads the settings again and hands them to the core, or fails and changes nothing. */
+struct reloader {
+	bool (*reload)(void *owner, struct core *core, GError **error);
+	void *owner;
+};
+
+/* What commands act on. */
+struct api_context {
+	struct core *core;
+	const struct shm *shm;
+	const struct control_status *status;
+	struct reloader reloader;
+};
+
+struct api;
+
+/* If the address's port is 0, it becomes the one that was chosen. */
+struct api *api_start(struct sockaddr_storage *address, const struct api_context *context,
+                      GError **error);
+
+/* Refuses what is still unanswered, and joins the thread. */
+void api_stop(struct api *api);
+
+/* Readable while there is something to collect. */
+int api_wake_descriptor(const struct api *api);
+
+void api_collect(struct api *api);
+void api_act(struct api *api);
+
+/* `changed`: something was committed, so those who wait on a round should look again. */
+void api_respond(struct api *api, bool changed);
+
+/* Instead of both halves, while the status tells of trouble. Answers what needs no core, and
+ * refuses what has waited too long. */
+void api_excuse(struct api *api);

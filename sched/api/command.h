@@ -1,0 +1,57 @@
+/*
+ * One request, from its first byte to its response. It belongs to the HTTP thread, except from
+ * when it is queued until http_answer(), when it is the control thread's. Private to the API.
+ */
+#pragma once
+
+#include <microhttpd.h>
+
+#include "sched/api/api.h"
+
+/* A domain for errors that are no `enum problem`. Their code is the HTTP status. */
+#define COMMAND_STATUS (g_quark_from_static_string("muster-http-status"))
+
+enum wait_for {
+	WAIT_FOR_NOTHING,
+	WAIT_FOR_FILLED,
+	WAIT_FOR_CLOSED,
+};
+
+struct command {
+	struct MHD_Connection *connection;
+	const struct route *route;
+	GString *upload;
+	bool queued;
+	int64_t received; /* by g_get_monotonic_time() */
+
+	/* From the path. */
+	char *job;
+	uint32_t round;
+	uint32_t seat;
+
+	/* From the query. */
+	uint32_t from;
+	uint32_t limit;
+	enum wait_for wait;
+	int64_t timeout; /* milliseconds */
+	char *condition;
+
+	json_t *body; /* an object; empty if there was none */
+
+	unsigned status;  /* 0 until it is known */
+	json_t *response; /* a string is sent as plain text */
+	char *allow;      /* with status 405 */
+};
+
+struct command *command_create(struct MHD_Connection *connection);
+void command_free(struct command *command);
+
+/* Each sets the status and the response. Returns false, so that a check is one statement. */
+G_GNUC_PRINTF(3, 4)
+bool command_refuse(struct command *command, unsigned status, const char *format, ...);
+bool command_fail(struct command *command, const GError *error);
+
+static inline bool command_failed(const struct command *command)
+{
+	return command->status >= MHD_HTTP_BAD_REQUEST;
+}

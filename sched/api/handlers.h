@@ -1,0 +1,23 @@
+/* What the routes do. All run on the control thread. Private to the API. */
+#pragma once
+
+#include "sched/api/routes.h"
+#include "sched/core/view.h"
+
+/* jobs.c */
+route_action submit_job, finish_job;
+route_view list_jobs, show_job, explain_job, show_job_key;
+struct job *command_job(const struct api_context *context, const struct command *command,
+                        GError **error);
+
+/* rounds.c */
+route_action open_round, change_round, end_round, confirm_seat;
+route_view list_rounds, show_round, list_seats, show_seat;
+bool round_keeps_waiting(const struct api_context *context, const struct command *command);
+
+/* server.c */
+route_action instruct_policies, reload_settings;
+route_view show_plan, show_supply, show_reloaded, show_health;
+
+/* stats.c and metrics.c */
+route_view show_stats, show_metrics;

@@ -1,0 +1,88 @@
+#include "sched/api/routes.h"
+
+#include "sched/api/handlers.h"
+#include "sched/api/request.h"
+
+#define ROUND_PATH "/v1/jobs/JOB/rounds/ROUND"
+
+static const struct route routes[] = {
+	{"GET", "/v1/jobs", .view = list_jobs, .parameters = {"from", "limit"}},
+	{"POST", "/v1/jobs", submit_job, .view = show_job, .takes_document = true},
+	{"GET", "/v1/jobs/JOB", .view = show_job},
+	{"DELETE", "/v1/jobs/JOB", finish_job, .view = show_job},
+	{"GET", "/v1/jobs/JOB/explain", .view = explain_job},
+	{"GET", "/v1/jobs/JOB/key", .view = show_job_key},
+	{"GET", "/v1/jobs/JOB/rounds", .view = list_rounds},
+	{"GET", ROUND_PATH, .view = show_round, .parameters = {"wait", "timeout"}},
+	{"PUT", ROUND_PATH, open_round, .view = show_round, .keys = {"demand"}},
+	{"PATCH", ROUND_PATH, change_round, .view = show_round, .keys = {"demand", "sealed"}},
+	{"DELETE", ROUND_PATH, end_round, .view = show_round},
+	{"GET", ROUND_PATH "/seats", .view = list_seats, .parameters = {"from", "limit"}},
+	{"GET", ROUND_PATH "/seats/SEAT", .view = show_seat},
+	{"PUT", ROUND_PATH "/seats/SEAT", confirm_seat, .view = show_seat,
+         .keys = {"failed", "attempt"}},
+	{"GET", "/v1/plan", .view = show_plan},
+	{"PUT", "/v1/plan", instruct_policies, .view = show_plan, .takes_document = true},
+	{"GET", "/v1/supply", .view = show_supply, .parameters = {"condition"}},
+	{"GET", "/v1/stats", .view = show_stats},
+	{"POST", "/v1/reload", reload_settings, .view = show_reloaded},
+	{"GET", "/healthz", .view = show_health, .despite_trouble = true},
+	{"GET", "/metrics", .view = show_metrics, .despite_trouble = true},
+};
+
+static bool path_fits(char **pattern, char **segments)
+{
+	for (; *pattern != NULL && *segments != NULL; pattern++, segments++) {
+		bool variable = g_ascii_isupper(**pattern);
+
+		if (variable ? **segments == '\0' : !g_str_equal(*pattern, *segments))
+			return false;
+	}
+	return *pattern == NULL && *segments == NULL;
+}
+
+static bool read_variable(struct command *command, const char *name, const char *segment)
+{
+	g_autofree char *text = request_decode(command, segment);
+
+	if (text == NULL)
+		return false;
+	if (g_str_equal(name, "ROUND"))
+		return request_number(command, "the round", text, 1, UINT32_MAX, &command->round);
+	if (g_str_equal(name, "SEAT"))
+		return request_number(command, "the seat", text, 0, UINT32_MAX, &command->seat);
+	command->job = g_steal_pointer(&text);
+	return true;
+}
+
+static bool read_variables(struct command *command, char **pattern, char **segments)
+{
+	for (; *pattern != NULL; pattern++, segments++)
+		if (g_ascii_isupper(**pattern) && !read_variable(command, *pattern, *segments))
+			return false;
+	return true;
+}
+
+bool route_command(struct command *command, const char *method, const char *path)
+{
+	g_auto(GStrv) segments = g_strsplit(path, "/", -1);
+	g_autoptr(GString) others = g_string_new(NULL);
+
+	for (const struct route *route = routes; route < routes + G_N_ELEMENTS(routes); route++) {
+		g_auto(GStrv) pattern = g_strsplit(route->path, "/", -1);
+
+		if (!path_fits(pattern, segments))
+			continue;
+		if (g_str_equal(route->method, g_str_equal(method, "HEAD") ? "GET" : method)) {
+			command->route = route;
+			return read_variables(command, pattern, segments);
+		}
+		g_string_append_printf(others, "%s%s%s", others->len > 0 ? ", " : "", route->method,
+		                       g_str_equal(route->method, "GET") ? ", HEAD" : "");
+	}
+	if (others->len == 0)
+		return command_refuse(command, MHD_HTTP_NOT_FOUND, "there is no route %s", path);
+	command->allow = g_strdup(others->str);
+	return command_refuse(command, MHD_HTTP_METHOD_NOT_ALLOWED, "%s takes %s, not %s", path,
+	                      command->allow, method);
+}

@@ -1,0 +1,34 @@
+/*
+ * The control loop: the one thread that decides. Each turn drains the rings and the API's queue,
+ * steps the core, commits, publishes and answers, in that order. All of this is for that thread.
+ * It is no RCU reader, so its commits and naps hold up nobody.
+ */
+#pragma once
+
+#include "sched/api/api.h"
+#include "sched/store/store.h"
+
+struct control;
+
+/* Builds the core and its policy stack, which checks the settings. `shm` must outlive it. */
+struct control *control_create(struct shm *shm, const struct settings *settings,
+                               struct reloader reloader, GError **error);
+
+/* Restores the core, starts the service clock and publishes the first plan, after which workers
+ * may start. `store` must stay open until control_destroy(). */
+bool control_start(struct control *control, struct store *store, GError **error);
+
+/* Starts the API. If the address's port is 0, it becomes the one that was chosen. */
+bool control_listen(struct control *control, struct sockaddr_storage *address, GError **error);
+
+/* Takes turns until `interrupt`, a descriptor, is readable. */
+void control_run(struct control *control, int interrupt);
+
+/* Reloads in the next turn that can decide. */
+void control_request_reload(struct control *control);
+
+/* The last commit, with the clock, so that no deadline moves across a restart. */
+bool control_finish(struct control *control, GError **error);
+
+/* The workers have stopped. */
+void control_destroy(struct control *control);

@@ -1,0 +1,164 @@
+"""The daemon as its operator meets it: flags, the state folder, signals and reloads."""
+
+import re
+import signal
+import sqlite3
+import stat
+from contextlib import closing
+
+import pytest
+
+from harness import Api, Server, run, wait_until
+
+
+def test_help_version_and_wrong_usage():
+    assert "--check" in run("musterd", "--help").stdout
+    assert re.fullmatch(r"musterd \d+\.\d+\.\d+\n", run("musterd", "--version").stdout)
+    assert "--help" in run("musterd", "--frobnicate", status=2).stderr
+    assert "-c FILE" in run("musterd", "muster.yaml", status=2).stderr
+
+
+def test_check_takes_no_port_and_no_state(server, tmp_path):
+    assert "ok" in run("musterd", "--check", "-c", server.config_path).stdout
+
+    empty = tmp_path / "empty"
+    empty.mkdir()
+    run("musterd", "--check", cwd=empty)
+    assert not any(empty.iterdir())
+
+
+@pytest.mark.parametrize("flags", [["--check"], []])
+@pytest.mark.parametrize("text, cause", [
+    ("tick: 1s\nmode: sideways\n", r"bad\.yaml:2.*mode"),
+    ("tick: 1s\npolicies: [fastest]\n", r"bad\.yaml:2.*fastest"),
+    ("policies: [{load: missing.so}]\n", r"missing\.so"),
+])
+def test_bad_settings_are_refused_before_any_state_is_made(tmp_path, flags, text, cause):
+    (tmp_path / "bad.yaml").write_text(text)
+
+    refusal = run("musterd", "-c", "bad.yaml", *flags, status=2, cwd=tmp_path).stderr
+
+    assert re.search(cause, refusal), refusal
+    assert [path.name for path in tmp_path.iterdir()] == ["bad.yaml"]
+
+
+def test_the_log_tells_which_port_was_chosen(musterd):
+    server = musterd(api="127.0.0.1:0")
+
+    address = re.search(r"API at http://(\S+),", server.log)[1]
+
+    assert Api(address).get("/healthz") == {"status": "ok"}
+
+
+def test_a_second_server_on_the_same_state_names_the_first(server):
+    refusal = run("musterd", "-c", server.config_path, status=1).stderr
+
+    assert f"pid {server.process.pid} " in refusal and str(server.state) in refusal
+    assert (server.state / "counters").exists()
+    assert server.api.submit("a", demand=1)["name"] == "a"
+
+
+def test_a_port_in_use_is_named(server, tmp_path):
+    second = Server(tmp_path / "second", {"api": server.api.address})
+
+    refusal = run("musterd", "-c", second.config_path, status=1).stderr
+
+    assert server.api.address in refusal and "in use" in refusal
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_the_state_is_private(musterd, tmp_path, exists):
+    state = tmp_path / "state"
+    if exists:
+        state.mkdir(0o755)
+
+    musterd(state=str(state))
+
+    modes = {path.name: stat.S_IMODE(path.stat().st_mode)
+             for path in [state, *state.iterdir()] if not path.is_symlink()}
+    assert modes == {"state": 0o700, "lock": 0o600, "muster.db": 0o600, "muster.db-wal": 0o600,
+                     "muster.db-shm": 0o600}
+
+
+def test_state_from_a_newer_release_is_refused(server):
+    server.stop()
+    with closing(sqlite3.connect(server.state / "muster.db")) as database:
+        database.execute("PRAGMA user_version = 1000")
+
+    assert "newer" in run("musterd", "-c", server.config_path, status=1).stderr
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT])
+def test_the_counters_can_be_read_until_it_stops(server, how):
+    counters = server.state / "counters"
+    before = counters.read_bytes()
+    server.device(1).checkin()
+    assert counters.read_bytes() != before
+
+    server.stop(how)
+
+    assert not counters.is_symlink()
+
+
+def test_a_reload_is_live_when_it_returns(musterd):
+    server = musterd(policies=["fifo"], tick="10s")
+    first = server.api.open("first", demand=5)
+    urgent = server.api.open("urgent", demand=5, priority=9)
+    holder = server.device(1)
+    assigned = holder.take_seat()
+    assert assigned["job"] == first["id"]
+
+    server.reload(policies=["priority"])
+
+    assert server.device(2).checkin()["offers"][0]["job"] == urgent["id"]
+    assert holder.ping(assigned["lease"])["reply"] == "assign"
+
+
+def test_sighup_reloads(server):
+    server.configure(mode="sideways")
+    server.process.signal(signal.SIGHUP)
+    wait_until(lambda: "not reloaded" in server.log)
+
+    server.configure(mode="offline")
+    server.process.signal(signal.SIGHUP)
+    wait_until(lambda: server.api.stats()["mode"] == "offline")
+
+
+@pytest.mark.parametrize("change, status, cause", [
+    ({"tick": "soon"}, 400, "tick"),
+    ({"policies": ["fastest"]}, 400, "fastest"),
+    ({"dataplane": {"workers": 2}}, 409, "restart"),
+    ({"api": "127.0.0.1:1"}, 409, "restart"),
+    ({"attributes": ["cpu_f"]}, 409, "ram"),
+])
+def test_a_bad_reload_leaves_the_old_settings_serving(server, change, status, cause):
+    server.api.open("a", demand=1, public_constraint={"ram": 4})
+    server.configure(mode="offline", **change)
+
+    response = server.api.request("POST", "/v1/reload")
+
+    assert response.status == status and cause in response.json["error"], response.text
+    assert "musterd.yaml" in response.json["error"]
+    assert server.api.stats()["mode"] == "online"
+    assert server.device(1, ram=8).take_seat()["reply"] == "assign"
+
+
+@pytest.mark.parametrize("by_restart", [False, True])
+def test_no_device_is_misread_when_the_attribute_list_changes(musterd, by_restart):
+    server = musterd(attributes=["cpu_f", "ram"], offer_ttl="5m")
+    server.api.open("a", demand=5, public_constraint={"ram": 8})
+    holder, offered = server.device(1, cpu_f=1, ram=8), server.device(2, cpu_f=1, ram=8)
+    lease = holder.take_seat()["lease"]
+    ticket = offered.offer()["ticket"]
+
+    server.configure(attributes=["ram", "battery", "cpu_f"])
+    if by_restart:
+        server.crash_and_restart()
+    else:
+        server.reload()
+
+    assert server.api.stats()["attributes"] == ["ram", "battery", "cpu_f"]
+    assert server.device(3, cpu_f=8, ram=1).checkin()["reply"] == "wait"
+    assert server.device(4, cpu_f=1, ram=8).take_seat()["reply"] == "assign"
+    assert offered.accept(ticket)["reply"] == "assign"
+    assert holder.report(lease)["reply"] == "ok"

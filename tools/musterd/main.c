@@ -1,0 +1,74 @@
+#include <stdio.h>
+
+#include "tools/musterd/daemon.h"
+#include "tools/musterd/log.h"
+
+#define EXIT_USAGE 2
+
+struct arguments {
+	char *config;
+	gboolean check;
+	gboolean version;
+};
+
+static bool parse_arguments(struct arguments *arguments, int count, char **words, GError **error)
+{
+	const GOptionEntry entries[] = {
+		{"config", 'c', 0, G_OPTION_ARG_FILENAME, &arguments->config,
+	         "Read the settings from FILE; without one, the defaults hold", "FILE"},
+		{"check", 0, 0, G_OPTION_ARG_NONE, &arguments->check,
+	         "Check the settings and exit, leaving ports and state alone", NULL},
+		{"version", 0, 0, G_OPTION_ARG_NONE, &arguments->version,
+	         "Print the version and exit", NULL},
+		{NULL},
+	};
+	g_autoptr(GOptionContext) context = g_option_context_new(NULL);
+	g_autoptr(GError) misuse = NULL;
+
+	g_option_context_set_summary(context, "Answers devices' check-ins, and decides which job "
+	                                      "gets which device.");
+	g_option_context_set_description(
+		context, "By default devices reach it at 127.0.0.1:7420 (UDP), the API is at\n"
+			 "127.0.0.1:7421 (HTTP), and its state is in the folder muster-state.\n"
+			 "SIGHUP reloads the file. SIGTERM and SIGINT stop it cleanly.\n");
+	g_option_context_add_main_entries(context, entries, NULL);
+	if (!g_option_context_parse(context, &count, &words, &misuse))
+		return refuse(error, PROBLEM_INVALID, "%s; see musterd --help", misuse->message);
+	if (count > 1)
+		return refuse(error, PROBLEM_INVALID,
+		              "unexpected argument \"%s\"; give a file of settings as -c FILE",
+		              words[1]);
+	return true;
+}
+
+static bool run(const struct arguments *arguments, GError **error)
+{
+	if (arguments->version) {
+		puts("musterd " MUSTER_VERSION);
+		return true;
+	}
+	if (!arguments->check)
+		return daemon_serve(arguments->config, error);
+	if (!daemon_check(arguments->config, error))
+		return false;
+	printf("%s: ok\n", arguments->config != NULL ? arguments->config : "the defaults");
+	return true;
+}
+
+int main(int count, char **words)
+{
+	struct arguments arguments = {0};
+	g_autoptr(GError) error = NULL;
+
+	g_set_prgname("musterd");
+	log_to_standard_error();
+
+	bool succeeded =
+		parse_arguments(&arguments, count, words, &error) && run(&arguments, &error);
+
+	g_free(arguments.config);
+	if (succeeded)
+		return EXIT_SUCCESS;
+	fprintf(stderr, "musterd: %s\n", error->message);
+	return g_error_matches(error, PROBLEM, PROBLEM_INVALID) ? EXIT_USAGE : EXIT_FAILURE;
+}
