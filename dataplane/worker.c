@@ -4,10 +4,10 @@
 #include <signal.h>
 #include <sodium.h>
 #include <sys/prctl.h>
-#include <urcu/urcu-qsbr.h>
 
 #include "dataplane/clock.h"
 #include "dataplane/wire/message.h"
+#include "shm/rcu.h"
 
 #define SHORTEST_WAIT_NS (20 * NS_PER_US)
 
@@ -76,9 +76,9 @@ static void sleep_offline(struct worker *worker, int64_t idle_ns)
 	/* A driver that does not spin is woken by packets, so it loses nothing by a long sleep. */
 	int64_t span = driver->spin_ns == 0 ? longest : idle_ns / 4;
 
-	urcu_qsbr_thread_offline();
+	rcu_thread_offline();
 	driver->wait(worker->queue, CLAMP(span, SHORTEST_WAIT_NS, longest));
-	urcu_qsbr_thread_online();
+	rcu_thread_online();
 }
 
 static void back_off(struct worker *worker)
@@ -102,7 +102,7 @@ static void serve(struct worker *worker)
 		bool busy = answer_burst(worker, now);
 
 		busy |= send_control_answers(worker, now);
-		urcu_qsbr_quiescent_state();
+		rcu_quiescent_state();
 		if (busy)
 			worker->idle_since = 0;
 		else
@@ -122,9 +122,9 @@ static void *run(void *argument)
 	prctl(PR_SET_TIMERSLACK, 5 * NS_PER_US);
 
 	worker->queue = options->driver->attach(options->io, options->index);
-	urcu_qsbr_register_thread();
+	rcu_register_thread();
 	serve(worker);
-	urcu_qsbr_unregister_thread();
+	rcu_unregister_thread();
 	if (options->driver->detach != NULL)
 		options->driver->detach(worker->queue);
 	return NULL;

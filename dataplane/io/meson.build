@@ -5,4 +5,4 @@ port_dep = declare_dependency(
   dependencies: [dpdk, glib, net_dep, threads])
 
 drivers = static_library('drivers', 'dpdk.c', 'listener.c', 'socket.c',
-  dependencies: [port_dep, get_variable('shm_dep', [])])
+  dependencies: [port_dep, shm_dep])
