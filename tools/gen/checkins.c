@@ -1,0 +1,98 @@
+#include "tools/gen/checkins.h"
+
+#include "dataplane/net/checksum.h"
+#include "dataplane/wire/request.h"
+
+/* Datagrams are copied in whole pieces of this size, which divides WIRE_PAYLOAD_MAX. */
+#define PIECE 16
+
+void checkins_init(struct checkins *checkins, const struct fleet *fleet,
+                   const struct options *options)
+{
+	*checkins = (struct checkins){
+		.fleet = fleet,
+		.seed = options->seed,
+		.device_count = options->count,
+		.row_count = MIN(fleet->row_count, options->count),
+	};
+}
+
+void checkins_clear(struct checkins *checkins)
+{
+	g_clear_pointer(&checkins->datagrams, g_free);
+	g_clear_pointer(&checkins->sums, g_free);
+}
+
+/* With 0 for the serial and the device. */
+static size_t write_row(const struct fleet *fleet, size_t row, const struct attribute_list *list,
+                        size_t pad_to, uint8_t *datagram)
+{
+	struct device_profile profile;
+	const struct wire_request request = {
+		.header.type = WIRE_CHECKIN,
+		.profile = {.attribute_list = list->id,
+	                    .value_count = list->count,
+	                    .values = profile.values},
+		.checkin.stay_ms = STAY_UNLIMITED,
+	};
+
+	fleet_profile(fleet, row, list, &profile);
+	for (size_t i = 0; i < list->count; i++)
+		if (profile.values[i] == VALUE_MISSING)
+			profile.values[i] = NAN;
+	return wire_request_write(&request, pad_to, datagram);
+}
+
+void checkins_build(struct checkins *checkins, const struct attribute_list *list, size_t pad_to)
+{
+	uint8_t datagram[WIRE_PAYLOAD_MAX];
+
+	checkins_clear(checkins);
+	checkins->size = write_row(checkins->fleet, 0, list, pad_to, datagram);
+	checkins->stride = (checkins->size + PIECE - 1) / PIECE * PIECE;
+	checkins->datagrams = g_malloc0_n(checkins->row_count, checkins->stride);
+	checkins->sums = g_new(uint16_t, checkins->row_count);
+	for (size_t row = 0; row < checkins->row_count; row++) {
+		write_row(checkins->fleet, row, list, pad_to, datagram);
+		memcpy(checkins->datagrams + row * checkins->stride, datagram, checkins->size);
+		checkins->sums[row] = checksum_fold(checksum_sum(datagram, checkins->size));
+	}
+}
+
+static void write_next(struct checkins *checkins, struct packet *packet, uint32_t serial)
+{
+	const uint8_t *datagram = checkins->datagrams + checkins->next_row * checkins->stride;
+	struct device_id id = fleet_device_id(checkins->seed, checkins->next_device);
+	uint8_t *payload = packet->payload;
+	struct wire_header *header = (struct wire_header *)payload;
+
+	for (size_t at = 0; at < checkins->stride; at += PIECE)
+		memcpy(payload + at, datagram + at, PIECE);
+	header->serial = serial;
+	header->device = id;
+	packet->size = checkins->size;
+	packet->sum =
+		checksum_sum(id.bytes, sizeof(id)) + serial + checkins->sums[checkins->next_row];
+
+	if (++checkins->next_row == checkins->row_count)
+		checkins->next_row = 0;
+	if (++checkins->next_device == checkins->device_count)
+		checkins->next_device = checkins->next_row = 0;
+}
+
+void checkins_write(struct checkins *checkins, struct packet *packets, size_t count,
+                    uint32_t serial)
+{
+	/* A copy, which stays in registers because no store to a packet can alias it. */
+	struct checkins local = *checkins;
+
+	for (size_t i = 0; i < count; i++)
+		write_next(&local, &packets[i], serial + i);
+	*checkins = local;
+}
+
+void checkins_seek(struct checkins *checkins, uint64_t device)
+{
+	checkins->next_device = device % checkins->device_count;
+	checkins->next_row = checkins->next_device % checkins->row_count;
+}

@@ -1,0 +1,244 @@
+#include "dataplane/clock.h"
+#include "dataplane/io/port.h"
+#include "dataplane/net/checksum.h"
+#include "dataplane/wire/message.h"
+#include "tools/gen/link.h"
+
+/* Queue q sends from this port plus q. */
+#define FIRST_SOURCE_PORT 40000
+
+#define SPIN_NS (100 * NS_PER_US)
+#define ASK_EVERY_NS (100 * NS_PER_MS)
+
+/* Until the server names its own. A bare reflector never does, and takes frames for any. */
+#define UNKNOWN_MAC ((struct mac){{0x02, 0, 0, 0, 0, 0x01}})
+
+#define IPV4_HEADERS \
+	(sizeof(struct ethernet_header) + sizeof(struct ipv4_header) + sizeof(struct udp_header))
+#define IPV6_HEADERS \
+	(sizeof(struct ethernet_header) + sizeof(struct ipv6_header) + sizeof(struct udp_header))
+
+/* The headers of one queue's datagrams of one size, so that a packet needs only a copy of them. */
+struct stencil {
+	uint16_t payload_size; /* 0: not made yet */
+	uint16_t sum;          /* of all that the UDP checksum covers but the payload */
+	uint8_t headers[IPV6_HEADERS];
+};
+
+struct dpdk_link {
+	struct link link;
+	struct port *port;
+	unsigned usable_queues;
+	unsigned next_out;
+	unsigned next_in;
+	struct net_host host;
+	struct net_path path;
+	size_t header_size;
+	bool verifies; /* the checksums of replies */
+	bool asks;     /* for the server's MAC, whenever the server is silent */
+	int64_t ask_at;
+	int64_t idle_since; /* 0 while replies come */
+	struct stencil stencils[QUEUES_MAX];
+	struct rte_mbuf *out[LINK_BURST];
+	struct rte_mbuf *in[LINK_BURST];
+	size_t in_count;
+};
+
+static struct dpdk_link *dpdk_of(struct link *link)
+{
+	return (struct dpdk_link *)link;
+}
+
+static void cut_stencil(struct dpdk_link *self, unsigned queue, uint16_t payload_size)
+{
+	static const uint8_t zeros[WIRE_PAYLOAD_MAX];
+	struct stencil *stencil = &self->stencils[queue];
+	uint8_t bytes[NET_FRAME_ROOM];
+	struct net_frame frame = {.bytes = bytes};
+	struct net_path path = self->path;
+
+	path.local = self->host.endpoints[queue];
+	net_write_datagram(&path, &frame, zeros, payload_size, NET_BY_SOFTWARE);
+	memcpy(stencil->headers, bytes, self->header_size);
+	stencil->sum = ~((const struct udp_header *)(bytes + frame.transport_offset))->checksum;
+	stencil->payload_size = payload_size;
+}
+
+static void put_headers(struct dpdk_link *self, unsigned queue, const struct packet *packet)
+{
+	const struct stencil *stencil = &self->stencils[queue];
+	struct udp_header *udp = (struct udp_header *)packet->payload - 1;
+
+	if (unlikely(stencil->payload_size != packet->size))
+		cut_stencil(self, queue, packet->size);
+	/* Constant sizes make these a few moves rather than a call. */
+	if (self->path.ipv6)
+		memcpy(packet->payload - IPV6_HEADERS, stencil->headers, IPV6_HEADERS);
+	else
+		memcpy(packet->payload - IPV4_HEADERS, stencil->headers, IPV4_HEADERS);
+
+	uint16_t checksum = ~checksum_fold(packet->sum + stencil->sum);
+
+	udp->checksum = checksum == 0 ? 0xffff : checksum;
+}
+
+static void dpdk_reserve(struct link *link, struct packet *packets, size_t count)
+{
+	struct dpdk_link *self = dpdk_of(link);
+
+	/* The pool holds more than every ring together, so only a driver that leaks can empty it.
+	 */
+	if (rte_pktmbuf_alloc_bulk(self->port->pool, self->out, count) != 0)
+		g_error("the DPDK port has used up every packet buffer");
+	for (size_t i = 0; i < count; i++)
+		packets[i].payload = rte_pktmbuf_mtod(self->out[i], uint8_t *) + self->header_size;
+}
+
+static size_t dpdk_send(struct link *link, const struct packet *packets, size_t count)
+{
+	struct dpdk_link *self = dpdk_of(link);
+
+	if (self->usable_queues == 0) {
+		rte_pktmbuf_free_bulk(self->out, count);
+		return 0;
+	}
+
+	unsigned queue = self->next_out++ % self->usable_queues;
+
+	for (size_t i = 0; i < count; i++) {
+		put_headers(self, queue, &packets[i]);
+		self->out[i]->pkt_len = self->out[i]->data_len =
+			self->header_size + packets[i].size;
+	}
+	return port_send(self->port, queue, self->out, count);
+}
+
+static void send_frame(struct dpdk_link *self, const struct net_frame *frame)
+{
+	struct rte_mbuf *buffer = rte_pktmbuf_alloc(self->port->pool);
+
+	if (buffer == NULL)
+		return;
+	memcpy(rte_pktmbuf_mtod(buffer, void *), frame->bytes, frame->size);
+	port_finish(buffer, frame, NET_BY_SOFTWARE);
+	port_send(self->port, 0, &buffer, 1);
+}
+
+static void keep_house(struct dpdk_link *self, const struct net_frame *frame,
+                       enum net_verdict verdict)
+{
+	if (verdict == NET_NEIGHBOUR_REPLY || verdict == NET_ECHO_REPLY)
+		send_frame(self, frame);
+	if (verdict == NET_NEIGHBOUR_FOUND && self->asks && net_found_neighbour(frame, &self->path))
+		memset(self->stencils, 0, sizeof(self->stencils));
+}
+
+static size_t dpdk_receive(struct link *link, struct packet packets[LINK_BURST])
+{
+	struct dpdk_link *self = dpdk_of(link);
+	enum net_checksums checksums = self->verifies ? NET_BY_SOFTWARE : NET_BY_CARD;
+	size_t count = 0;
+
+	rte_pktmbuf_free_bulk(self->in, self->in_count);
+	self->in_count = 0;
+	for (unsigned i = 0; i < self->usable_queues && self->in_count == 0; i++) {
+		unsigned queue = self->next_in++ % self->usable_queues;
+
+		self->in_count = rte_eth_rx_burst(self->port->id, queue, self->in, LINK_BURST);
+	}
+	for (size_t i = 0; i < self->in_count; i++) {
+		struct net_frame frame = port_frame(self->in[i]);
+		enum net_verdict verdict = net_read(&self->host, &frame, checksums).verdict;
+
+		if (likely(verdict == NET_DATAGRAM))
+			packets[count++] =
+				(struct packet){net_payload(&frame), net_payload_size(&frame), 0};
+		else
+			keep_house(self, &frame, verdict);
+	}
+	if (count > 0)
+		self->idle_since = 0;
+	return count;
+}
+
+static void ask_for_mac(struct dpdk_link *self)
+{
+	uint8_t bytes[NET_FRAME_ROOM];
+	struct net_frame frame = {.bytes = bytes};
+
+	net_ask_neighbour(&self->path, &frame);
+	send_frame(self, &frame);
+}
+
+static void dpdk_idle(struct link *link, int64_t timeout_ns)
+{
+	struct dpdk_link *self = dpdk_of(link);
+	int64_t now = clock_ns();
+
+	if (self->idle_since == 0) {
+		self->idle_since = now;
+		/* A server that has started again may have another MAC. */
+		self->ask_at = self->ask_at == 0 ? now : now + ASK_EVERY_NS;
+	}
+	if (self->asks && self->usable_queues > 0 && now >= self->ask_at) {
+		ask_for_mac(self);
+		self->ask_at = now + ASK_EVERY_NS;
+	}
+	if (now - self->idle_since >= SPIN_NS) {
+		port_leave(self->port);
+		sleep_ns(MIN(timeout_ns, (now - self->idle_since) / 4));
+		self->usable_queues = port_enter(self->port);
+	}
+}
+
+static void dpdk_close(struct link *link)
+{
+	struct dpdk_link *self = dpdk_of(link);
+
+	rte_pktmbuf_free_bulk(self->in, self->in_count);
+	port_leave(self->port);
+	port_close(self->port);
+	g_free(self);
+}
+
+static void take_addresses(struct dpdk_link *self, const struct options *options)
+{
+	self->host = (struct net_host){.mac = self->port->mac, .endpoint_count = options->queues};
+	for (unsigned i = 0; i < options->queues; i++)
+		self->host.endpoints[i] =
+			(struct endpoint){options->source, htons(FIRST_SOURCE_PORT + i)};
+	self->path = (struct net_path){
+		.local = self->host.endpoints[0],
+		.remote = endpoint_from_socket(&options->server),
+		.local_mac = self->port->mac,
+		.remote_mac = options->server_mac_given ? options->server_mac : UNKNOWN_MAC,
+		.ipv6 = !ip_is_ipv4(&options->source),
+	};
+	self->header_size = self->path.ipv6 ? IPV6_HEADERS : IPV4_HEADERS;
+}
+
+struct link *dpdk_link_open(const struct options *options, GError **error)
+{
+	const unsigned cpu = options->cpu;
+	const struct eal_options eal = {
+		.arguments = options->eal,
+		.queues = options->queues,
+		.cpu_count = options->cpu != ANY_CPU,
+		.cpus = &cpu,
+	};
+	struct port *port = port_open(&eal, error);
+
+	if (port == NULL)
+		return NULL;
+
+	struct dpdk_link *self = g_new0(struct dpdk_link, 1);
+
+	self->link = (struct link){dpdk_reserve, dpdk_send, dpdk_receive, dpdk_idle, dpdk_close};
+	self->port = port;
+	/* A flood measures the server, and so spends as little as it can on a reply. */
+	self->verifies = options->mode != MODE_FLOOD;
+	self->asks = !options->server_mac_given;
+	take_addresses(self, options);
+	self->usable_queues = port_enter(port);
+	return &self->link;
+}

@@ -1,0 +1,187 @@
+/* muster-gen fleet: carries the emulated devices' datagrams, over a network as bad as was asked. */
+#include "dataplane/net/checksum.h"
+#include "dataplane/wire/message.h"
+#include "tools/gen/latency.h"
+#include "tools/gen/modes.h"
+#include "tools/gen/population.h"
+#include "tools/gen/run.h"
+#include "tools/gen/window.h"
+
+#define WINDOW_SIZE 256
+
+struct outgoing {
+	uint16_t size;
+	uint8_t bytes[MUSTER_DATAGRAM_MAX];
+};
+
+struct emulation {
+	const struct options *options;
+	struct link *link;
+	struct population *population;
+	GRand *random;
+	struct window window;
+	int64_t started;
+	int64_t *checked_in_at; /* by device; 0 if its last request was of another kind */
+	/* What the link has not taken yet. */
+	struct outgoing outbox[LINK_BURST];
+	size_t outbox_count;
+	uint64_t sent;
+	uint64_t answered;
+	uint64_t checkins;
+	struct latency latency;
+};
+
+static bool happens(struct emulation *emulation, double probability)
+{
+	return probability > 0 && g_rand_double(emulation->random) < probability;
+}
+
+/* How many times a datagram arrives. */
+static unsigned draw_copies(struct emulation *emulation)
+{
+	if (happens(emulation, emulation->options->loss))
+		return 0;
+	return 1 + happens(emulation, emulation->options->duplicate);
+}
+
+static int64_t device_time(const struct emulation *emulation, int64_t now)
+{
+	return (now - emulation->started) / NS_PER_MS;
+}
+
+static void fill_outbox(struct emulation *emulation, int64_t now)
+{
+	size_t room = MIN(window_room(&emulation->window, now), LINK_BURST);
+
+	/* Bounded by turns and not by the outbox, which stays empty when everything is lost. */
+	for (size_t turn = 0; turn < LINK_BURST && emulation->outbox_count + 2 <= room; turn++) {
+		struct outgoing *next = &emulation->outbox[emulation->outbox_count];
+		uint32_t device;
+
+		next->size = population_send(emulation->population, device_time(emulation, now),
+		                             &device, next->bytes);
+		if (next->size == 0)
+			return;
+
+		unsigned copies = draw_copies(emulation);
+
+		emulation->checked_in_at[device] =
+			wire_header_of(next->bytes)->type == WIRE_CHECKIN ? now : 0;
+		if (copies == 2)
+			next[1] = next[0];
+		emulation->outbox_count += copies;
+	}
+}
+
+/* Returns how many went. The rest wait, so a link that is down or full loses nothing. */
+static size_t empty_outbox(struct emulation *emulation)
+{
+	struct packet packets[LINK_BURST];
+	size_t count = emulation->outbox_count;
+
+	if (count == 0)
+		return 0;
+	emulation->link->reserve(emulation->link, packets, count);
+	for (size_t i = 0; i < count; i++) {
+		const struct outgoing *datagram = &emulation->outbox[i];
+
+		memcpy(packets[i].payload, datagram->bytes, datagram->size);
+		packets[i].size = datagram->size;
+		packets[i].sum = checksum_sum(datagram->bytes, datagram->size);
+	}
+
+	size_t sent = emulation->link->send(emulation->link, packets, count);
+
+	emulation->outbox_count -= sent;
+	memmove(emulation->outbox, emulation->outbox + sent,
+	        emulation->outbox_count * sizeof(*emulation->outbox));
+	emulation->window.out += sent;
+	emulation->sent += sent;
+	return sent;
+}
+
+static void deliver(struct emulation *emulation, const struct packet *packet, int64_t now)
+{
+	uint32_t device;
+
+	if (!population_receive(emulation->population, device_time(emulation, now), packet->payload,
+	                        packet->size, &device))
+		return;
+	emulation->answered++;
+	if (emulation->checked_in_at[device] != 0) {
+		emulation->checkins++;
+		latency_record(&emulation->latency, now - emulation->checked_in_at[device]);
+	}
+}
+
+static size_t receive_replies(struct emulation *emulation)
+{
+	struct packet packets[LINK_BURST];
+	size_t count = emulation->link->receive(emulation->link, packets);
+	int64_t now = clock_ns();
+
+	window_note_replies(&emulation->window, count, now);
+	for (size_t i = 0; i < count; i++)
+		for (unsigned copies = draw_copies(emulation); copies > 0; copies--)
+			deliver(emulation, &packets[i], now);
+	return count;
+}
+
+static bool step(struct emulation *emulation, int64_t now, GError **error)
+{
+	fill_outbox(emulation, now);
+
+	size_t sent = empty_outbox(emulation);
+
+	if (receive_replies(emulation) > 0)
+		return population_check(emulation->population, error);
+	emulation->link->idle(emulation->link, sent > 0 ? 0 : NS_PER_MS);
+	return true;
+}
+
+static json_t *results(const struct emulation *emulation, double seconds)
+{
+	const struct tally *tally = population_tally(emulation->population);
+
+	return json_pack("{sI sI sI sI sI sI sI sI sf so}", "assigned", (json_int_t)tally->assigned,
+	                 "reported", (json_int_t)tally->reported, "gone", (json_int_t)tally->gone,
+	                 "dropouts", (json_int_t)tally->dropouts, "sent",
+	                 (json_int_t)emulation->sent, "answered", (json_int_t)emulation->answered,
+	                 "checkins", (json_int_t)emulation->checkins, "rate",
+	                 (json_int_t)((double)emulation->checkins / seconds), "seconds",
+	                 round(seconds * 1000) / 1000, "latency_us",
+	                 latency_to_json(&emulation->latency));
+}
+
+json_t *emulation_run(const struct options *options, const struct fleet *fleet, struct link *link,
+                      GError **error)
+{
+	struct population *population = population_new(options, fleet, error);
+
+	if (population == NULL)
+		return NULL;
+
+	g_autofree struct emulation *emulation = g_new0(struct emulation, 1);
+	g_autofree int64_t *checked_in_at = g_new0(int64_t, options->count);
+	g_autoptr(GRand) random = g_rand_new_with_seed(options->seed);
+	struct run run = run_start(options->duration_ms);
+	bool healthy = true;
+
+	emulation->options = options;
+	emulation->link = link;
+	emulation->population = population;
+	emulation->random = random;
+	emulation->window.size = WINDOW_SIZE;
+	emulation->started = run.started;
+	emulation->checked_in_at = checked_in_at;
+	for (int64_t now = run.started; healthy && run_continues(&run, now); now = clock_ns())
+		healthy = step(emulation, now, error);
+	if (healthy && emulation->answered == 0 && !run.interrupted && options->loss < 1)
+		refuse_silence(options, error);
+
+	json_t *summary =
+		results(emulation, (double)(clock_ns() - run.started + 1) / NS_PER_SECOND);
+
+	population_free(population);
+	return summary;
+}

@@ -1,0 +1,253 @@
+/* muster-gen flood: check-ins alone, as many as the server can answer or at a set rate. */
+#include "dataplane/wire/reply.h"
+#include "tools/gen/checkins.h"
+#include "tools/gen/latency.h"
+#include "tools/gen/modes.h"
+#include "tools/gen/run.h"
+#include "tools/gen/window.h"
+
+/* Half of a memif ring: enough that the server never waits, and too few to overflow it. */
+#define WINDOW_SIZE 512
+
+/* Requests that can wait for their replies at once. A small table stays in the cache. */
+#define PENDING_CLOSED_LOOP (1 << 14)
+#define PENDING_OPEN_LOOP (1 << 20)
+
+#define GREETING_PATIENCE_MS 10000
+#define GREET_EVERY_NS (100 * NS_PER_MS)
+
+/* Without a server to name its list, check-ins have the size that the default one gives them. */
+static const struct attribute_list default_list = {
+	.id = 1,
+	.count = 4,
+	.names = {"cpu_f", "ram", "fp16_mem", "android_os"},
+};
+
+struct pending {
+	int64_t sent_at; /* 0: answered, or never sent */
+	uint32_t serial;
+	uint32_t device; /* the end of its id */
+};
+
+struct flood {
+	const struct options *options;
+	struct link *link;
+	struct checkins checkins;
+	struct attribute_list list;
+	struct window window;
+	struct pending *pending;
+	uint32_t pending_mask;
+	uint32_t serial;
+	uint64_t offered; /* to the link, which may have had no room */
+	uint64_t sent;
+	uint64_t answered;
+	uint64_t replies[UINT8_MAX + 1]; /* by type */
+	struct latency latency;
+};
+
+static uint32_t device_tail(const struct wire_header *header)
+{
+	uint32_t tail;
+
+	memcpy(&tail, header->device.bytes + sizeof(header->device) - sizeof(tail), sizeof(tail));
+	return tail;
+}
+
+static size_t send_checkins(struct flood *flood, size_t count, int64_t now)
+{
+	struct packet packets[LINK_BURST];
+	uint64_t first_device = flood->checkins.next_device;
+
+	flood->link->reserve(flood->link, packets, count);
+	checkins_write(&flood->checkins, packets, count, flood->serial);
+	for (size_t i = 0; i < count; i++) {
+		uint32_t serial = flood->serial + i;
+
+		flood->pending[serial & flood->pending_mask] = (struct pending){
+			now, serial, device_tail(wire_header_of(packets[i].payload))};
+	}
+
+	size_t sent = flood->link->send(flood->link, packets, count);
+
+	if (sent < count)
+		checkins_seek(&flood->checkins, first_device + sent);
+	flood->serial += count;
+	flood->offered += count;
+	flood->sent += sent;
+	flood->window.out += sent;
+	return sent;
+}
+
+/* The server wants another list, or longer requests. */
+static void follow_retry(struct flood *flood, const struct packet *packet)
+{
+	struct wire_reply reply;
+
+	if (wire_reply_read(packet->payload, packet->size, &reply) != WIRE_VALID)
+		return;
+	if (reply.retry.attribute_list != 0 && reply.retry.attribute_list != flood->list.id) {
+		wire_retry_list(&reply, &flood->list);
+		checkins_build(&flood->checkins, &flood->list, flood->options->size);
+	} else if (reply.retry.pad_to > flood->checkins.size) {
+		checkins_build(&flood->checkins, &flood->list,
+		               MIN(reply.retry.pad_to, WIRE_PAYLOAD_MAX));
+	}
+}
+
+static bool is_answer(const struct flood *flood, const struct packet *packet)
+{
+	const struct wire_header *header = wire_header_of(packet->payload);
+
+	if (packet->size < WIRE_HEADER_SIZE || header->magic != WIRE_MAGIC)
+		return false;
+	if (flood->options->echo)
+		return header->type == WIRE_CHECKIN && packet->size == flood->checkins.size;
+	return (header->type & WIRE_REPLY_BIT) != 0;
+}
+
+static bool take_reply(struct flood *flood, const struct packet *packet, int64_t now)
+{
+	if (!is_answer(flood, packet))
+		return false;
+
+	const struct wire_header *header = wire_header_of(packet->payload);
+	struct pending *request = &flood->pending[header->serial & flood->pending_mask];
+
+	if (request->sent_at == 0 || request->serial != header->serial ||
+	    request->device != device_tail(header))
+		return false;
+	latency_record(&flood->latency, now - request->sent_at);
+	request->sent_at = 0;
+	flood->replies[header->type]++;
+	if (G_UNLIKELY(header->type == WIRE_RETRY))
+		follow_retry(flood, packet);
+	return true;
+}
+
+/* Returns the time, read once the replies were in hand. */
+static int64_t receive_replies(struct flood *flood, int64_t patience_ns)
+{
+	struct packet packets[LINK_BURST];
+	size_t count = flood->link->receive(flood->link, packets);
+	size_t matched = 0;
+
+	if (count == 0)
+		flood->link->idle(flood->link, patience_ns);
+
+	int64_t now = clock_ns();
+
+	for (size_t i = 0; i < count; i++)
+		matched += take_reply(flood, &packets[i], now);
+	flood->answered += matched;
+	window_note_replies(&flood->window, matched, now);
+	return now;
+}
+
+/* Asks until the server answers, which also teaches us its list. None of it is counted. */
+static bool greet(struct flood *flood, struct run *run)
+{
+	int64_t now = run->started;
+	int64_t greet_at = now;
+
+	while (flood->answered == 0 && run_continues(run, now)) {
+		if (now >= greet_at && send_checkins(flood, 1, now) > 0)
+			greet_at = now + GREET_EVERY_NS;
+		now = receive_replies(flood, NS_PER_MS);
+	}
+
+	bool answered = flood->answered > 0;
+
+	memset(flood->pending, 0, (flood->pending_mask + 1UL) * sizeof(*flood->pending));
+	memset(flood->replies, 0, sizeof(flood->replies));
+	flood->latency = (struct latency){0};
+	flood->offered = flood->sent = flood->answered = flood->window.out = 0;
+	checkins_seek(&flood->checkins, 0);
+	return answered;
+}
+
+/* Whole bursts only, since a burst costs both sides little more than one packet does. */
+static int64_t step_closed_loop(struct flood *flood, int64_t now)
+{
+	bool sent = window_room(&flood->window, now) >= LINK_BURST &&
+	            send_checkins(flood, LINK_BURST, now) > 0;
+
+	return receive_replies(flood, sent ? 0 : NS_PER_MS);
+}
+
+static int64_t step_open_loop(struct flood *flood, int64_t started, int64_t now)
+{
+	double gap_ns = NS_PER_SECOND / flood->options->rate;
+	double due = (double)(now - started) / gap_ns + 1 - (double)flood->offered;
+
+	if (due >= 1)
+		send_checkins(flood, (size_t)MIN(due, LINK_BURST), now);
+
+	double until_next = (double)flood->offered * gap_ns - (double)(now - started);
+
+	return receive_replies(flood, (int64_t)CLAMP(until_next, 0, NS_PER_MS));
+}
+
+/* Returns how long it sent for, in seconds. */
+static double pour(struct flood *flood, int64_t duration_ms)
+{
+	struct run run = run_start(duration_ms);
+	int64_t now = run.started;
+
+	while (run_continues(&run, now))
+		now = flood->options->rate > 0 ? step_open_loop(flood, run.started, now)
+		                               : step_closed_loop(flood, now);
+
+	double seconds = (double)(now - run.started) / NS_PER_SECOND;
+
+	/* So that what is still on its way does not look lost. */
+	while (flood->answered < flood->sent && now - flood->window.heard_at < WINDOW_PATIENCE_NS)
+		now = receive_replies(flood, NS_PER_MS);
+	return seconds;
+}
+
+static json_t *results(const struct flood *flood, double seconds)
+{
+	return json_pack("{sI sI sI sf sI s{sI sI sI} so}", "sent", (json_int_t)flood->sent,
+	                 "answered", (json_int_t)flood->answered, "rate",
+	                 (json_int_t)(seconds > 0 ? (double)flood->answered / seconds : 0),
+	                 "seconds", round(seconds * 1000) / 1000, "size",
+	                 (json_int_t)flood->checkins.size, "replies", "offer",
+	                 (json_int_t)flood->replies[WIRE_OFFER], "wait",
+	                 (json_int_t)flood->replies[WIRE_WAIT], "retry",
+	                 (json_int_t)flood->replies[WIRE_RETRY], "latency_us",
+	                 latency_to_json(&flood->latency));
+}
+
+json_t *flood_run(const struct options *options, const struct fleet *fleet, struct link *link,
+                  GError **error)
+{
+	g_autofree struct flood *flood = g_new0(struct flood, 1);
+	size_t slots = options->rate > 0 ? PENDING_OPEN_LOOP : PENDING_CLOSED_LOOP;
+	g_autofree struct pending *pending = g_new0(struct pending, slots);
+
+	flood->options = options;
+	flood->link = link;
+	flood->window.size = WINDOW_SIZE;
+	flood->pending = pending;
+	flood->pending_mask = slots - 1;
+	checkins_init(&flood->checkins, fleet, options);
+	if (options->echo)
+		checkins_build(&flood->checkins, &default_list, options->size);
+	else
+		checkins_build(&flood->checkins, &flood->list, WIRE_LIST_REQUEST_SIZE);
+
+	struct run greeting = run_start(GREETING_PATIENCE_MS);
+	double seconds = 0;
+
+	if (greet(flood, &greeting) && !greeting.interrupted)
+		seconds = pour(flood, options->duration_ms);
+	else if (!greeting.interrupted)
+		refuse_silence(options, error);
+	if (flood->replies[WIRE_REFUSED] > 0)
+		refuse(error, PROBLEM_FAILED, "the server refused these check-ins");
+
+	json_t *summary = results(flood, seconds);
+
+	checkins_clear(&flood->checkins);
+	return summary;
+}

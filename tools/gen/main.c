@@ -1,0 +1,136 @@
+/* muster-gen: load for a muster server. */
+#include <locale.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+
+#include "dataplane/clock.h"
+#include "tools/gen/modes.h"
+#include "tools/gen/run.h"
+
+#define EXIT_USAGE 2
+
+static const char usage[] =
+	"Usage: muster-gen MODE [OPTION...]\n"
+	"\n"
+	"Modes:\n"
+	"  flood   Sends check-ins, and measures the rate and latency of the answers\n"
+	"  fleet   Emulates whole devices, which check in, accept, work and report\n"
+	"\n"
+	"`muster-gen MODE --help` lists a mode's options. Ctrl-C stops a run and prints its "
+	"results.\n";
+
+static void print_value(const json_t *value)
+{
+	if (json_is_integer(value))
+		printf("%" JSON_INTEGER_FORMAT, json_integer_value(value));
+	else if (json_is_real(value))
+		printf("%.10g", json_real_value(value));
+	else
+		printf("-");
+}
+
+static void print_for_people(json_t *results)
+{
+	const char *name;
+	json_t *value;
+
+	json_object_foreach(results, name, value) {
+		const char *part_name;
+		json_t *part;
+		const char *separator = "";
+
+		printf("%-12s", name);
+		if (!json_is_object(value))
+			print_value(value);
+		json_object_foreach(value, part_name, part) {
+			printf("%s%s ", separator, part_name);
+			print_value(part);
+			separator = ", ";
+		}
+		puts(g_str_equal(name, "rate") ? " check-ins a second" : "");
+	}
+}
+
+static void print_results(json_t *results, bool as_json)
+{
+	if (as_json) {
+		json_dumpf(results, stdout, JSON_REAL_PRECISION(10));
+		putchar('\n');
+	} else {
+		print_for_people(results);
+	}
+	fflush(stdout);
+}
+
+static bool pin(int cpu, GError **error)
+{
+	cpu_set_t cpus;
+
+	if (cpu == ANY_CPU)
+		return true;
+	CPU_ZERO(&cpus);
+	CPU_SET(cpu, &cpus);
+	return sched_setaffinity(0, sizeof(cpus), &cpus) == 0 ||
+	       refuse(error, PROBLEM_INVALID, "--cpu: this process can't run on CPU %d", cpu);
+}
+
+static void generate(const struct options *options, const struct fleet *fleet, GError **error)
+{
+	struct link *link = options->eal != NULL ? dpdk_link_open(options, error)
+	                                         : socket_link_open(options, error);
+
+	if (link == NULL)
+		return;
+
+	json_t *results = options->mode == MODE_FLOOD ? flood_run(options, fleet, link, error)
+	                                              : emulation_run(options, fleet, link, error);
+
+	if (results != NULL)
+		print_results(results, options->json);
+	json_decref(results);
+	link->close(link);
+}
+
+static int run_mode(enum mode mode, char **argv)
+{
+	g_autoptr(GError) error = NULL;
+	struct options options;
+	bool understood = options_parse(&options, mode, argv, &error) && pin(options.cpu, &error);
+	struct fleet *fleet = understood ? fleet_load(options.devices, &error) : NULL;
+	int status = EXIT_USAGE;
+
+	if (fleet != NULL) {
+		generate(&options, fleet, &error);
+		fleet_free(fleet);
+		status = error == NULL ? EXIT_SUCCESS : EXIT_FAILURE;
+	}
+	if (error != NULL)
+		fprintf(stderr, "muster-gen: %s\n", error->message);
+	options_clear(&options);
+	return status;
+}
+
+int main(int argc, char **argv)
+{
+	const char *first = argc > 1 ? argv[1] : "";
+
+	setlocale(LC_CTYPE, "");
+	run_catch_signals();
+	/* By default the kernel may stretch a sleep by 50 us, which would show as latency. */
+	prctl(PR_SET_TIMERSLACK, NS_PER_US);
+	if (g_strv_contains((const char *const *)argv, "--version")) {
+		puts("muster-gen " MUSTER_VERSION);
+		return EXIT_SUCCESS;
+	}
+	if (g_str_equal(first, "flood") || g_str_equal(first, "fleet"))
+		return run_mode(g_str_equal(first, "flood") ? MODE_FLOOD : MODE_FLEET, argv + 1);
+	if (g_str_equal(first, "--help") || g_str_equal(first, "-h")) {
+		fputs(usage, stdout);
+		return EXIT_SUCCESS;
+	}
+	if (argc > 1)
+		fprintf(stderr, "muster-gen: \"%s\" is not a mode\n\n", first);
+	fputs(usage, stderr);
+	return EXIT_USAGE;
+}

@@ -1,0 +1,13 @@
+/* muster-gen's two modes. Each returns its results, unless it could not start; an error that cuts
+ * a run short comes with the results so far. */
+#pragma once
+
+#include <jansson.h>
+
+#include "tools/fleet/fleet.h"
+#include "tools/gen/link.h"
+
+json_t *flood_run(const struct options *options, const struct fleet *fleet, struct link *link,
+                  GError **error);
+json_t *emulation_run(const struct options *options, const struct fleet *fleet, struct link *link,
+                      GError **error);

@@ -1,0 +1,49 @@
+/* muster-gen's command line. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+#include "dataplane/net/net.h"
+
+#define QUEUES_MAX NET_ENDPOINTS_MAX
+#define ANY_CPU (-1)
+#define UNTIL_STOPPED INT64_MAX
+
+enum mode {
+	MODE_FLOOD,
+	MODE_FLEET,
+};
+
+struct options {
+	enum mode mode;
+	bool json;
+	struct sockaddr_storage server;
+	char *devices; /* NULL: the synthetic fleet */
+	uint64_t count;
+	int64_t duration_ms; /* or UNTIL_STOPPED */
+	uint64_t seed;
+	int cpu;
+	unsigned queues;
+
+	char *eal; /* NULL: sockets */
+	struct device_address source;
+	bool server_mac_given;
+	struct mac server_mac;
+
+	/* flood */
+	double rate; /* 0: as fast as it is answered */
+	bool echo;
+	unsigned size;
+
+	/* fleet */
+	int64_t work_ms;
+	double dropout;
+	double loss;
+	double duplicate;
+	char *log;
+};
+
+/* `argv[0]` is the mode's name. Prints the help and exits if it is asked for. */
+bool options_parse(struct options *options, enum mode mode, char **argv, GError **error);
+void options_clear(struct options *options);
