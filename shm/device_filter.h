@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include <stdalign.h>
 #include <stdatomic.h>
 #include <stdint.h>
 
@@ -16,14 +15,28 @@
 #define FILTER_COUNTER_MAX 15U
 #define FILTER_PLACE_BITS 7
 
+/* The address of its lines, plus the logarithm of their number: one load gives a reader both. */
 struct device_filter {
-	size_t line_mask;
-	alignas(CACHE_LINE) _Atomic uint8_t lines[][CACHE_LINE];
+	char *tagged;
 };
 
-static inline size_t filter_line(const struct device_filter *filter, uint64_t hash)
+/* `memory` is zeroed and aligned to a line, and `lines` is a power of two. */
+static inline struct device_filter filter_over(void *memory, size_t lines)
 {
-	return hash >> 2 * FILTER_PLACE_BITS & filter->line_mask;
+	return (struct device_filter){(char *)memory + __builtin_ctzll(lines)};
+}
+
+static inline void *filter_memory(struct device_filter filter)
+{
+	return (void *)((uintptr_t)filter.tagged / CACHE_LINE * CACHE_LINE);
+}
+
+static inline _Atomic uint8_t *filter_line(struct device_filter filter, uint64_t hash)
+{
+	size_t lines = (size_t)1 << (uintptr_t)filter.tagged % CACHE_LINE;
+	size_t line = hash >> 2 * FILTER_PLACE_BITS & (lines - 1);
+
+	return (_Atomic uint8_t *)filter_memory(filter) + line * CACHE_LINE;
 }
 
 /* The low bits of `place` choose a byte of the line, and a half of that. */
@@ -39,9 +52,9 @@ static inline unsigned filter_counter(const _Atomic uint8_t *line, uint64_t plac
 	return byte >> filter_shift(place) & FILTER_COUNTER_MAX;
 }
 
-static inline bool filter_may_hold(const struct device_filter *filter, uint64_t hash)
+static inline bool filter_may_hold(struct device_filter filter, uint64_t hash)
 {
-	const _Atomic uint8_t *line = filter->lines[filter_line(filter, hash)];
+	const _Atomic uint8_t *line = filter_line(filter, hash);
 
 	/* A product leaves one branch, and one that is easy to predict. */
 	return filter_counter(line, hash) * filter_counter(line, hash >> FILTER_PLACE_BITS) != 0;
@@ -59,9 +72,9 @@ static inline void filter_step(_Atomic uint8_t *line, uint64_t place, int step)
 }
 
 /* `step` is 1 to add a device and -1 to remove it. */
-static inline void filter_count(struct device_filter *filter, uint64_t hash, int step)
+static inline void filter_count(struct device_filter filter, uint64_t hash, int step)
 {
-	_Atomic uint8_t *line = filter->lines[filter_line(filter, hash)];
+	_Atomic uint8_t *line = filter_line(filter, hash);
 
 	filter_step(line, hash, step);
 	filter_step(line, hash >> FILTER_PLACE_BITS, step);

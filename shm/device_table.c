@@ -1,23 +1,36 @@
 #include "shm/device_table.h"
 
 #include <errno.h>
+#include <stdalign.h>
 
 #include "shm/device_filter.h"
 #include "shm/rcu.h"
 
 #include <urcu/rculfhash.h>
 
-#define INITIAL_CAPACITY 8192
+/*
+ * Growing visits every entry, which takes seconds for millions of them. So the table is in parts
+ * that grow one at a time, each with its own filter and hash table.
+ */
+#define PARTS 64
+#define PART_SHIFT 40
+#define INITIAL_CAPACITY 128
 
 struct device_table {
-	_Atomic(struct device_filter *) filter;
-	struct cds_lfht *entries;
+	alignas(CACHE_LINE) _Atomic struct device_filter filters[PARTS];
+	struct cds_lfht *entries[PARTS];
 
-	/* The control thread's own, apart from the line that workers read. */
-	alignas(CACHE_LINE) struct region *region;
+	/* The control thread's own, on other lines than those that workers read. */
+	size_t counts[PARTS];
+	size_t capacities[PARTS]; /* what the filter and the buckets are sized for */
 	size_t count;
-	size_t capacity; /* what the filter and the buckets are sized for */
+	struct region *region;
 };
+
+static size_t part_of(uint64_t hash)
+{
+	return (hash >> PART_SHIFT) % PARTS;
+}
 
 /* An entry's node lies just before it, in the same allocation. */
 static struct device_entry *entry_of(struct cds_lfht_node *node)
@@ -45,82 +58,88 @@ static int has_id(struct cds_lfht_node *node, const void *id)
 	return device_id_equal(&entry_of(node)->id, id);
 }
 
-static struct device_filter *current_filter(const struct device_table *table)
+static struct device_filter current_filter(const struct device_table *table, size_t part)
 {
-	return atomic_load_explicit(&table->filter, memory_order_acquire);
+	return atomic_load_explicit(&table->filters[part], memory_order_acquire);
 }
 
 /* At the arena's cap it changes nothing: a crowded table is slower, and still right. */
-static bool grow(struct device_table *table, size_t capacity)
+static bool grow(struct device_table *table, size_t part, size_t capacity)
 {
 	size_t lines = capacity / FILTER_DEVICES_PER_LINE;
-	struct device_filter *old = current_filter(table);
-	struct device_filter *filter = region_alloc(
-		table->region, ARENA_DEVICES, sizeof(*filter) + lines * CACHE_LINE, CACHE_LINE);
+	void *memory = region_alloc(table->region, ARENA_DEVICES, lines * CACHE_LINE, CACHE_LINE);
+
+	if (memory == NULL)
+		return false;
+
+	struct device_filter old = current_filter(table, part);
+	struct device_filter filter = filter_over(memory, lines);
 	struct cds_lfht_iter iter;
 	struct cds_lfht_node *node;
 
-	if (filter == NULL)
-		return false;
-	filter->line_mask = lines - 1;
-	cds_lfht_for_each(table->entries, &iter, node)
+	cds_lfht_for_each(table->entries[part], &iter, node)
 		filter_count(filter, hash_of(node), 1);
-	atomic_store_explicit(&table->filter, filter, memory_order_release);
-	region_retire(table->region, ARENA_DEVICES, old);
+	atomic_store_explicit(&table->filters[part], filter, memory_order_release);
+	region_retire(table->region, ARENA_DEVICES, filter_memory(old));
 
 	/* Only shrinking waits for a grace period, so the table never shrinks. */
-	cds_lfht_resize(table->entries, capacity);
-	table->capacity = capacity;
+	cds_lfht_resize(table->entries[part], capacity);
+	table->capacities[part] = capacity;
 	return true;
+}
+
+/* The parts fill evenly, so each has its own limit, between half its capacity and all of it. */
+static bool is_crowded(const struct device_table *table, size_t part)
+{
+	return table->counts[part] * 2 * PARTS >= table->capacities[part] * (PARTS + 1 + part);
 }
 
 struct device_table *device_table_create(struct region *region)
 {
-	struct device_table *table = aligned_alloc(CACHE_LINE, sizeof(*table));
+	struct device_table *table = aligned_alloc(alignof(struct device_table), sizeof(*table));
 
 	if (table == NULL)
 		return NULL;
-	*table = (struct device_table){
-		.region = region,
-		.entries = cds_lfht_new(INITIAL_CAPACITY, INITIAL_CAPACITY, 0, 0, NULL),
-	};
-	if (table->entries == NULL || !grow(table, INITIAL_CAPACITY)) {
-		device_table_destroy(table);
-		errno = ENOMEM;
-		return NULL;
+	*table = (struct device_table){.region = region};
+	for (size_t part = 0; part < PARTS; part++) {
+		table->entries[part] = cds_lfht_new(INITIAL_CAPACITY, INITIAL_CAPACITY, 0, 0, NULL);
+		if (table->entries[part] == NULL || !grow(table, part, INITIAL_CAPACITY)) {
+			device_table_destroy(table);
+			errno = ENOMEM;
+			return NULL;
+		}
 	}
 	return table;
 }
 
-static void destroy_entries(struct device_table *table)
+static void destroy_part(struct device_table *table, size_t part)
 {
+	struct cds_lfht *entries = table->entries[part];
 	struct cds_lfht_iter iter;
 	struct cds_lfht_node *node;
 
-	cds_lfht_first(table->entries, &iter);
+	cds_lfht_first(entries, &iter);
 	while ((node = cds_lfht_iter_get_node(&iter)) != NULL) {
-		cds_lfht_next(table->entries, &iter);
-		cds_lfht_del(table->entries, node);
+		cds_lfht_next(entries, &iter);
+		cds_lfht_del(entries, node);
 		region_free(table->region, ARENA_DEVICES, node);
 	}
-	cds_lfht_destroy(table->entries, NULL);
+	cds_lfht_destroy(entries, NULL);
+	region_free(table->region, ARENA_DEVICES, filter_memory(current_filter(table, part)));
 }
 
 void device_table_destroy(struct device_table *table)
 {
 	if (table == NULL)
 		return;
-	if (table->entries != NULL)
-		destroy_entries(table);
-	region_free(table->region, ARENA_DEVICES, current_filter(table));
+	for (size_t part = 0; part < PARTS && table->entries[part] != NULL; part++)
+		destroy_part(table, part);
 	free(table);
 }
 
 void device_table_prefetch(const struct device_table *table, uint64_t hash)
 {
-	const struct device_filter *filter = current_filter(table);
-
-	__builtin_prefetch(filter->lines[filter_line(filter, hash)]);
+	__builtin_prefetch(filter_line(current_filter(table, part_of(hash)), hash));
 }
 
 /* Out of line, so that a miss in the filter needs no stack frame. */
@@ -129,14 +148,16 @@ look_up(const struct device_table *table, const struct device_id *id, uint64_t h
 {
 	struct cds_lfht_iter iter;
 
-	cds_lfht_lookup(table->entries, hash, has_id, id, &iter);
+	cds_lfht_lookup(table->entries[part_of(hash)], hash, has_id, id, &iter);
 	return entry_of(cds_lfht_iter_get_node(&iter));
 }
 
 struct device_entry *device_table_find(const struct device_table *table, const struct device_id *id,
                                        uint64_t hash)
 {
-	return filter_may_hold(current_filter(table), hash) ? look_up(table, id, hash) : NULL;
+	if (!filter_may_hold(current_filter(table, part_of(hash)), hash))
+		return NULL;
+	return look_up(table, id, hash);
 }
 
 struct device_entry *device_entry_create(struct device_table *table, uint32_t lease_count)
@@ -171,7 +192,8 @@ static void replace(struct device_table *table, struct device_entry *old,
                     struct device_entry *entry, uint64_t hash)
 {
 	keep_heard(entry, old);
-	cds_lfht_add_replace(table->entries, hash, has_id, &entry->id, node_of(entry));
+	cds_lfht_add_replace(table->entries[part_of(hash)], hash, has_id, &entry->id,
+	                     node_of(entry));
 	/* A worker may have stamped the old one meanwhile. */
 	keep_heard(entry, old);
 	region_retire(table->region, ARENA_DEVICES, node_of(old));
@@ -180,27 +202,31 @@ static void replace(struct device_table *table, struct device_entry *old,
 void device_table_put(struct device_table *table, struct device_entry *entry, uint64_t hash)
 {
 	struct device_entry *old = device_table_find(table, &entry->id, hash);
+	size_t part = part_of(hash);
 
 	if (old != NULL) {
 		replace(table, old, entry, hash);
 		return;
 	}
-	if (table->count >= table->capacity)
-		grow(table, 2 * table->capacity);
-	filter_count(current_filter(table), hash, 1);
-	cds_lfht_add(table->entries, hash, node_of(entry));
+	if (is_crowded(table, part))
+		grow(table, part, 2 * table->capacities[part]);
+	filter_count(current_filter(table, part), hash, 1);
+	cds_lfht_add(table->entries[part], hash, node_of(entry));
+	table->counts[part]++;
 	table->count++;
 }
 
 void device_table_remove(struct device_table *table, const struct device_id *id, uint64_t hash)
 {
 	struct device_entry *entry = device_table_find(table, id, hash);
+	size_t part = part_of(hash);
 
 	if (entry == NULL)
 		return;
-	cds_lfht_del(table->entries, node_of(entry));
-	filter_count(current_filter(table), hash, -1);
+	cds_lfht_del(table->entries[part], node_of(entry));
+	filter_count(current_filter(table, part), hash, -1);
 	region_retire(table->region, ARENA_DEVICES, node_of(entry));
+	table->counts[part]--;
 	table->count--;
 }
 

@@ -133,7 +133,10 @@ AVX2 uint32_t match_avx2_next(const struct match_index *index, const struct matc
 			word += BLOCK_WORDS;
 			if (word == index->words)
 				return MATCH_NONE;
-			bits = candidates(index, query, set, word);
+			/* Where no round is open, the rows need not be fetched. */
+			bits = load_block((const uint64_t *)set, word);
+			if (!_mm256_testz_si256(bits, bits))
+				bits = candidates(index, query, set, word);
 		}
 
 		uint32_t bit = lowest_bit(bits);

@@ -24,7 +24,8 @@ enum match_engine {
 
 struct match_index;
 
-/* One device's place in an index, found once for any number of searches. */
+/* One device's place in an index, found once for any number of searches. It refers to the profile.
+ * It is quickest to prepare the queries of a whole burst before searching with any. */
 struct match_query {
 	const struct device_profile *profile;
 	const uint64_t *rows[DEVICE_VALUES + MATCH_RUNTIME_ROWS];

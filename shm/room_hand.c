@@ -9,6 +9,7 @@
 #define LOOKS_BEFORE_GROWING 4
 #define LOOKS_BEFORE_EVICTING 512
 
+#define VICTIMS_AHEAD 8
 #define TRIM_SLOTS 64
 
 uint32_t hand_leaves(uint32_t capacity)
@@ -20,11 +21,6 @@ uint32_t hand_leaves(uint32_t capacity)
 	return leaves;
 }
 
-static void draw_victim(struct room_shard *shard)
-{
-	shard->hand.victim = scramble(++shard->hand.draws) % shard->capacity;
-}
-
 void hand_init(struct room_shard *shard, int64_t *tree, uint64_t seed)
 {
 	shard->hand = (struct room_hand){
@@ -34,7 +30,6 @@ void hand_init(struct room_shard *shard, int64_t *tree, uint64_t seed)
 	};
 	for (size_t node = 1; node < 2 * (size_t)shard->hand.leaves; node++)
 		tree[node] = INT64_MAX;
-	draw_victim(shard);
 }
 
 static int64_t vacant_from(const struct waiting_room *room, const struct room_shard *shard,
@@ -139,13 +134,21 @@ uint32_t hand_take(const struct waiting_room *room, struct room_shard *shard, in
 	return mark;
 }
 
+static uint32_t victim(const struct room_shard *shard, uint64_t draw)
+{
+	return (scramble(draw) >> 32) * shard->capacity >> 32;
+}
+
+/* Victims are known in advance, so their entries and then their buckets are fetched in time. */
 uint32_t hand_evict(const struct waiting_room *room, struct room_shard *shard)
 {
-	uint32_t slot = unindex(room, shard, shard->hand.victim);
+	uint64_t draw = shard->hand.draws++;
+	const struct room_entry *soon =
+		room_entry(room, shard, victim(shard, draw + VICTIMS_AHEAD / 2));
 
-	draw_victim(shard);
-	entry_prefetch(room, room_entry(room, shard, shard->hand.victim));
-	return slot;
+	entry_prefetch(room, room_entry(room, shard, victim(shard, draw + VICTIMS_AHEAD)));
+	index_prefetch(&shard->index, device_hash(room->hash_seed, &soon->id));
+	return unindex(room, shard, victim(shard, draw));
 }
 
 void hand_trim(const struct waiting_room *room, struct room_shard *shard, int64_t now)

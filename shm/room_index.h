@@ -50,6 +50,15 @@ static inline uint32_t index_after(const struct room_index *index, uint32_t buck
 	return bucket + 1 == index->bucket_count ? 0 : bucket + 1;
 }
 
+/* The next bucket too, since about one search in ten goes on to it. */
+static inline void index_prefetch(const struct room_index *index, uint64_t hash)
+{
+	const struct room_bucket *home = &index->buckets[index_home(index, hash)];
+
+	__builtin_prefetch(home);
+	__builtin_prefetch(home + 1);
+}
+
 /* Never 0. */
 static inline uint32_t index_tag(const struct room_index *index, uint64_t hash)
 {

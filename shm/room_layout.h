@@ -27,8 +27,7 @@ struct room_hand {
 	uint32_t leaves;
 	uint32_t stretch;
 	uint32_t vacant; /* a bit for each slot of `stretch` that was vacant at the last look */
-	uint32_t victim; /* drawn ahead, so that it is in the cache when it is needed */
-	uint64_t draws;
+	uint64_t draws;  /* of victims, from a seed */
 	int64_t trimmed; /* when the mark was last looked at */
 };
 

@@ -134,6 +134,10 @@ static size_t drop_superseded(const struct waiting_room *room, const unsigned *s
 				waiting_room_prefetch_index(room, shard, hashes[i]);
 	}
 	for (size_t i = 0; i < count; i++)
+		for (unsigned shard = 0; shard < room->shard_count; shard++)
+			if (shard != shards[i])
+				waiting_room_prefetch_entry(room, shard, hashes[i]);
+	for (size_t i = 0; i < count; i++)
 		if (!is_superseded(room, shards[i], hashes[i], &devices[i]))
 			devices[kept++] = devices[i];
 	return kept;

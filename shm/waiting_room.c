@@ -88,22 +88,21 @@ size_t waiting_room_bytes(const struct waiting_room *room)
 
 void waiting_room_prefetch_index(const struct waiting_room *room, unsigned shard, uint64_t hash)
 {
-	const struct room_index *index = &room->shards[shard].index;
-
-	__builtin_prefetch(&index->buckets[index_home(index, hash)]);
+	index_prefetch(&room->shards[shard].index, hash);
 }
 
 void waiting_room_prefetch_entry(const struct waiting_room *room, unsigned shard, uint64_t hash)
 {
-	const struct room_index *index = &room->shards[shard].index;
-	struct room_search search = index_search(index, hash);
+	const struct room_shard *own = &room->shards[shard];
+	struct room_search search = index_search(&own->index, hash);
 
-	/* Reading the next bucket now would stall, which is what this call is there to avoid. */
-	if (search.matches == 0)
-		__builtin_prefetch(&index->buckets[index_after(index, search.bucket)]);
-	while (search.matches != 0)
-		entry_prefetch(room,
-		               room_entry(room, &room->shards[shard], index_next(index, &search)));
+	do {
+		uint32_t slot = index_next(&own->index, &search);
+
+		if (slot == NO_SLOT)
+			return;
+		entry_prefetch(room, room_entry(room, own, slot));
+	} while (search.matches != 0);
 }
 
 static inline uint32_t wait_of(const struct waiting_device *device)

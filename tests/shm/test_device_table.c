@@ -140,7 +140,6 @@ static void heard_lasts_as_long_as_the_lease_and_its_state(void **state)
 	close_table(&fixture);
 }
 
-/* The arena runs out just after the table wants to grow, and cannot. */
 static void a_full_arena_refuses_entries_and_loses_none(void **state)
 {
 	struct fixture fixture;
@@ -150,12 +149,44 @@ static void a_full_arena_refuses_entries_and_loses_none(void **state)
 	open_table(&fixture, 1200000, true);
 	while (put(&fixture, count, count))
 		count++;
-	assert_in_range(count, 8193, 9375);
+	assert_in_range(count, 7000, 9375);
 	for (uint64_t number = 0; number < count; number++)
 		assert_non_null(find(&fixture, number));
 	drop(&fixture, 0);
 	assert_true(put(&fixture, count, count));
 	close_table(&fixture);
+}
+
+static void it_takes_entries_that_it_has_no_room_to_grow_for(void **state)
+{
+	enum {
+		DEVICES = 20000
+	};
+	struct device_entry **entries = test_calloc(DEVICES, sizeof(*entries));
+	struct fixture fixture;
+
+	(void)state;
+	open_table(&fixture, 4 << 20, true);
+	for (uint64_t number = 0; number < DEVICES; number++) {
+		entries[number] = device_entry_create(fixture.table, 1);
+		entries[number]->id = numbered_id(number);
+	}
+
+	void **filler = NULL;
+
+	for (void **next; (next = region_alloc(fixture.region, ARENA_DEVICES, 1024, 64));
+	     filler = next)
+		*next = filler;
+	for (uint64_t number = 0; number < DEVICES; number++)
+		device_table_put(fixture.table, entries[number], numbered_hash(number));
+	for (uint64_t number = 0; number < DEVICES; number++)
+		assert_ptr_equal(find(&fixture, number), entries[number]);
+	for (void **next; filler != NULL; filler = next) {
+		next = *filler;
+		region_free(fixture.region, ARENA_DEVICES, filler);
+	}
+	close_table(&fixture);
+	test_free(entries);
 }
 
 static bool is_sound(const struct device_entry *entry, uint64_t number)
@@ -241,6 +272,7 @@ int main(void)
 		cmocka_unit_test(devices_with_one_hash_are_told_apart),
 		cmocka_unit_test(heard_lasts_as_long_as_the_lease_and_its_state),
 		cmocka_unit_test(a_full_arena_refuses_entries_and_loses_none),
+		cmocka_unit_test(it_takes_entries_that_it_has_no_room_to_grow_for),
 		cmocka_unit_test(readers_never_miss_an_entry_or_see_one_freed),
 		cmocka_unit_test(it_grows_while_a_reader_stalls),
 	};
