@@ -103,7 +103,7 @@ static void settle(struct control *control)
 		return;
 	}
 	note_recovery(control);
-	control->status.answers_dropped += intake_answer(control->intake);
+	intake_answer(control->intake);
 	api_respond(control->api, control->status.commits != commits_before);
 }
 

@@ -80,18 +80,13 @@ bool intake_drain(struct intake *intake, struct core *core)
 	return drain_events(intake, core) > 0 || sightings >= 4 * BATCH;
 }
 
-size_t intake_answer(struct intake *intake)
+void intake_answer(struct intake *intake)
 {
-	size_t dropped = 0;
-
 	for (unsigned i = 0; i < intake->shm->worker_count; i++) {
 		GArray *answers = intake->answers[i];
 
-		if (answers->len == 0)
-			continue;
-		dropped += answers->len -
-		           ring_put(intake->shm->channels[i].answers, answers->data, answers->len);
+		if (answers->len > 0)
+			ring_put(intake->shm->channels[i].answers, answers->data, answers->len);
 		g_array_set_size(answers, 0);
 	}
-	return dropped;
 }

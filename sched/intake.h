@@ -15,5 +15,5 @@ void intake_destroy(struct intake *intake);
  * whether more is likely to come soon. */
 bool intake_drain(struct intake *intake, struct core *core);
 
-/* Returns how many answers were dropped for a worker that takes none. Their devices ask again. */
-size_t intake_answer(struct intake *intake);
+/* Never waits: a worker sends no event unless its ring has room for the answer. */
+void intake_answer(struct intake *intake);

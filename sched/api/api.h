@@ -21,7 +21,6 @@ struct control_status {
 	uint64_t commit_failures;
 	int64_t commit_microseconds;
 	uint64_t stalls;
-	uint64_t answers_dropped;
 	char *trouble; /* why it decides nothing at present, or NULL */
 };
 

@@ -81,8 +81,7 @@ static enum MHD_Result read_head(const struct http *http, struct command *comman
 	    request_check_size(command, length != NULL ? g_ascii_strtoull(length, NULL, 10) : 0))
 		return MHD_YES;
 
-	/* A client that is already sending its body would miss a refusal that came before the end.
-	 */
+	/* A client that is sending its body already would miss a refusal before the end. */
 	bool holds_back = MHD_lookup_connection_value(command->connection, MHD_HEADER_KIND,
 	                                              MHD_HTTP_HEADER_EXPECT) != NULL;
 

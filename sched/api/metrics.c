@@ -39,7 +39,6 @@ static const struct metric server_metrics[] = {
 	{"commit_failures_total", "commit_failures", .help = "Commits that failed."},
 	{"commit_seconds_total", "commit_time", .help = "Time spent in commits."},
 	{"stalls_total", "stalls", .help = "Stalls of the control thread."},
-	{"dropped_answers_total", "answers_dropped", .help = "Answers that a worker did not take."},
 	{"uptime_seconds", "uptime", .help = "Time since musterd started."},
 	{"healthy", "healthy", .help = "1 while decisions are stored and answered."},
 };

@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from harness import wait_until
+from harness import PATIENCE, wait_until
 
 
 def read_log(path):
@@ -153,3 +153,42 @@ def test_a_crash_while_the_store_fails_keeps_what_was_acknowledged(server):
     server.start()
 
     assert [job["name"] for job in server.api.get("/v1/jobs")["jobs"]] == ["a"]
+
+
+def test_a_stop_that_cannot_commit_says_so(server):
+    server.api.submit("a", demand=1)
+
+    with full_disk(server):
+        server.stop(status=1)
+
+    assert "cannot commit" in server.log.splitlines()[-1]
+    server.start()
+    assert server.api.job("a")["state"] == "idle"
+
+
+@contextmanager
+def locked_database(server):
+    with closing(sqlite3.connect(server.state / "muster.db", timeout=PATIENCE)) as database:
+        database.execute("BEGIN IMMEDIATE")
+        yield
+
+
+def test_no_healthy_holder_pays_for_a_failing_store(server):
+    server.api.open("beating", demand=1, heartbeat_timeout="3s")
+    server.api.open("brief", demand=1, exec_timeout="3s")
+    beating, brief = server.device(1), server.device(2)
+    kept = beating.take_seat()["lease"]
+    reported = brief.take_seat()["lease"]
+
+    with locked_database(server):
+        server.api.request("POST", "/v1/jobs", {"name": "trouble", "demand": 1})
+        server.ctl(*brief.arguments("report", "--lease", reported, "--timeout", "100ms"), status=1)
+        both_overdue = time.monotonic() + 3.2
+        while time.monotonic() < both_overdue:
+            assert beating.ping(kept)["reply"] == "assign"
+            time.sleep(0.2)
+        assert not is_healthy(server)
+
+    wait_until(lambda: is_healthy(server))
+    assert server.api.round("brief")["state"] == "done"
+    assert beating.ping(kept)["reply"] == "assign"

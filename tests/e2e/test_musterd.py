@@ -162,3 +162,36 @@ def test_no_device_is_misread_when_the_attribute_list_changes(musterd, by_restar
     assert server.device(4, cpu_f=1, ram=8).take_seat()["reply"] == "assign"
     assert offered.accept(ticket)["reply"] == "assign"
     assert holder.report(lease)["reply"] == "ok"
+
+
+def test_a_start_that_cannot_serve_a_stored_job_loses_nothing(server):
+    server.api.open("ring", demand=2, gang_size=2)
+    lease = server.device(1).take_seat()["lease"]
+    server.stop()
+
+    server.configure(policies=["fifo"])
+    refusal = run("musterd", "-c", server.config_path, status=None)
+
+    assert refusal.returncode != 0 and "ring" in refusal.stderr and "gang" in refusal.stderr
+    server.configure(policies=["gang"])
+    server.start()
+    assert server.device(1).ping(lease)["reply"] == "hold"
+
+
+def test_a_damaged_database_is_named_and_left_as_it_is(server):
+    server.stop()
+    database = server.state / "muster.db"
+    database.write_bytes(b"not a database\n" * 1000)
+
+    assert str(database) in run("musterd", "-c", server.config_path, status=1).stderr
+    assert database.read_bytes() == b"not a database\n" * 1000
+
+
+def test_what_a_user_typed_cannot_forge_a_line_of_the_log(server):
+    server.configure(mode="x\nforged\x1b[2J")
+
+    assert server.api.request("POST", "/v1/reload").status == 400
+
+    wait_until(lambda: "forged" in server.log)
+    assert all(re.match(r"[\d-]+T[\d:.]+Z \w+: [^\x1b]*$", line)
+               for line in server.log.splitlines())

@@ -20,7 +20,7 @@ static bool parse_arguments(struct arguments *arguments, int count, char **words
 	         "Check the settings and exit, leaving ports and state alone", NULL},
 		{"version", 0, 0, G_OPTION_ARG_NONE, &arguments->version,
 	         "Print the version and exit", NULL},
-		{NULL},
+		{0},
 	};
 	g_autoptr(GOptionContext) context = g_option_context_new(NULL);
 	g_autoptr(GError) misuse = NULL;

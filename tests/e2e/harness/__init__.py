@@ -4,9 +4,9 @@ from .api import Api, Response
 from .device import Device
 from .programs import DATA, ROOT, Process, program, run, run_json
 from .server import Server, free_port
-from .waiting import wait_until
+from .waiting import PATIENCE, wait_until
 
 __all__ = [
-    "DATA", "ROOT", "Api", "Device", "Process", "Response", "Server",
+    "DATA", "PATIENCE", "ROOT", "Api", "Device", "Process", "Response", "Server",
     "free_port", "program", "run", "run_json", "wait_until",
 ]

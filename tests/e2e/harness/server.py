@@ -59,12 +59,12 @@ class Server:
             self._should_run = False
             raise AssertionError(f"musterd did not start:\n{self.process.wait(None).stderr}")
 
-    def stop(self, how: int = signal.SIGTERM) -> None:
-        """Fails unless musterd was still running, and exits with 0."""
+    def stop(self, how: int = signal.SIGTERM, status: int = 0) -> None:
+        """Fails unless musterd was still running, and exits with `status`."""
         self._should_run = False
         early = self.process.returncode
         self.process.signal(how)
-        self.process.wait()
+        self.process.wait(status)
         assert early is None, f"musterd exited by itself:\n{self.log}"
 
     def kill(self) -> None:
