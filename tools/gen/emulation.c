@@ -4,6 +4,7 @@
 #include "tools/gen/latency.h"
 #include "tools/gen/modes.h"
 #include "tools/gen/population.h"
+#include "tools/gen/results.h"
 #include "tools/gen/run.h"
 #include "tools/gen/window.h"
 
@@ -139,18 +140,32 @@ static bool step(struct emulation *emulation, int64_t now, GError **error)
 	return true;
 }
 
+/* Takes the replies that are on their way, so that the totals and the log miss none. */
+static void drain(struct emulation *emulation)
+{
+	while (emulation->window.out > 0 &&
+	       clock_ns() - emulation->window.heard_at < WINDOW_PATIENCE_NS)
+		if (receive_replies(emulation) == 0)
+			emulation->link->idle(emulation->link, NS_PER_MS);
+}
+
 static json_t *results(const struct emulation *emulation, double seconds)
 {
 	const struct tally *tally = population_tally(emulation->population);
+	json_t *summary = json_object();
 
-	return json_pack("{sI sI sI sI sI sI sI sI sf so}", "assigned", (json_int_t)tally->assigned,
-	                 "reported", (json_int_t)tally->reported, "gone", (json_int_t)tally->gone,
-	                 "dropouts", (json_int_t)tally->dropouts, "sent",
-	                 (json_int_t)emulation->sent, "answered", (json_int_t)emulation->answered,
-	                 "checkins", (json_int_t)emulation->checkins, "rate",
-	                 (json_int_t)((double)emulation->checkins / seconds), "seconds",
-	                 round(seconds * 1000) / 1000, "latency_us",
-	                 latency_to_json(&emulation->latency));
+	results_set_count(summary, "devices", tally->devices);
+	results_set_count(summary, "assigned", tally->assigned);
+	results_set_count(summary, "reported", tally->reported);
+	results_set_count(summary, "gone", tally->gone);
+	results_set_count(summary, "dropouts", tally->dropouts);
+	results_set_count(summary, "sent", emulation->sent);
+	results_set_count(summary, "answered", emulation->answered);
+	results_set_count(summary, "checkins", emulation->checkins);
+	results_set_count(summary, "rate", (double)emulation->checkins / seconds);
+	results_set_real(summary, "seconds", seconds);
+	json_object_set_new(summary, "latency_us", latency_to_json(&emulation->latency));
+	return summary;
 }
 
 json_t *emulation_run(const struct options *options, const struct fleet *fleet, struct link *link,
@@ -176,6 +191,8 @@ json_t *emulation_run(const struct options *options, const struct fleet *fleet, 
 	emulation->checked_in_at = checked_in_at;
 	for (int64_t now = run.started; healthy && run_continues(&run, now); now = clock_ns())
 		healthy = step(emulation, now, error);
+	drain(emulation);
+	healthy = healthy && population_check(population, error);
 	if (healthy && emulation->answered == 0 && !run.interrupted && options->loss < 1)
 		refuse_silence(options, error);
 

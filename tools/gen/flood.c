@@ -3,6 +3,7 @@
 #include "tools/gen/checkins.h"
 #include "tools/gen/latency.h"
 #include "tools/gen/modes.h"
+#include "tools/gen/results.h"
 #include "tools/gen/run.h"
 #include "tools/gen/window.h"
 
@@ -41,6 +42,7 @@ struct flood {
 	uint64_t offered; /* to the link, which may have had no room */
 	uint64_t sent;
 	uint64_t answered;
+	int64_t idle_ns;                 /* with nothing to send and nothing to read */
 	uint64_t replies[UINT8_MAX + 1]; /* by type */
 	struct latency latency;
 };
@@ -193,9 +195,15 @@ static double pour(struct flood *flood, int64_t duration_ms)
 	struct run run = run_start(duration_ms);
 	int64_t now = run.started;
 
-	while (run_continues(&run, now))
+	while (run_continues(&run, now)) {
+		uint64_t handled = flood->sent + flood->answered;
+		int64_t before = now;
+
 		now = flood->options->rate > 0 ? step_open_loop(flood, run.started, now)
 		                               : step_closed_loop(flood, now);
+		if (flood->sent + flood->answered == handled)
+			flood->idle_ns += now - before;
+	}
 
 	double seconds = (double)(now - run.started) / NS_PER_SECOND;
 
@@ -207,15 +215,24 @@ static double pour(struct flood *flood, int64_t duration_ms)
 
 static json_t *results(const struct flood *flood, double seconds)
 {
-	return json_pack("{sI sI sI sf sI s{sI sI sI} so}", "sent", (json_int_t)flood->sent,
-	                 "answered", (json_int_t)flood->answered, "rate",
-	                 (json_int_t)(seconds > 0 ? (double)flood->answered / seconds : 0),
-	                 "seconds", round(seconds * 1000) / 1000, "size",
-	                 (json_int_t)flood->checkins.size, "replies", "offer",
-	                 (json_int_t)flood->replies[WIRE_OFFER], "wait",
-	                 (json_int_t)flood->replies[WIRE_WAIT], "retry",
-	                 (json_int_t)flood->replies[WIRE_RETRY], "latency_us",
-	                 latency_to_json(&flood->latency));
+	json_t *summary = json_object();
+	json_t *replies = json_object();
+	double per_second = seconds > 0 ? 1 / seconds : 0;
+
+	results_set_count(replies, "offer", flood->replies[WIRE_OFFER]);
+	results_set_count(replies, "wait", flood->replies[WIRE_WAIT]);
+	results_set_count(replies, "retry", flood->replies[WIRE_RETRY]);
+
+	results_set_count(summary, "sent", flood->sent);
+	results_set_count(summary, "answered", flood->answered);
+	results_set_count(summary, "rate", (double)flood->answered * per_second);
+	results_set_real(summary, "seconds", seconds);
+	results_set_real(summary, "busy",
+	                 (seconds - (double)flood->idle_ns / NS_PER_SECOND) * per_second);
+	results_set_count(summary, "size", flood->checkins.size);
+	json_object_set_new(summary, "replies", replies);
+	json_object_set_new(summary, "latency_us", latency_to_json(&flood->latency));
+	return summary;
 }
 
 json_t *flood_run(const struct options *options, const struct fleet *fleet, struct link *link,

@@ -6,6 +6,7 @@
 
 #include "dataplane/clock.h"
 #include "tools/gen/modes.h"
+#include "tools/gen/results.h"
 #include "tools/gen/run.h"
 
 #define EXIT_USAGE 2
@@ -19,49 +20,6 @@ static const char usage[] =
 	"\n"
 	"`muster-gen MODE --help` lists a mode's options. Ctrl-C stops a run and prints its "
 	"results.\n";
-
-static void print_value(const json_t *value)
-{
-	if (json_is_integer(value))
-		printf("%" JSON_INTEGER_FORMAT, json_integer_value(value));
-	else if (json_is_real(value))
-		printf("%.10g", json_real_value(value));
-	else
-		printf("-");
-}
-
-static void print_for_people(json_t *results)
-{
-	const char *name;
-	json_t *value;
-
-	json_object_foreach(results, name, value) {
-		const char *part_name;
-		json_t *part;
-		const char *separator = "";
-
-		printf("%-12s", name);
-		if (!json_is_object(value))
-			print_value(value);
-		json_object_foreach(value, part_name, part) {
-			printf("%s%s ", separator, part_name);
-			print_value(part);
-			separator = ", ";
-		}
-		puts(g_str_equal(name, "rate") ? " check-ins a second" : "");
-	}
-}
-
-static void print_results(json_t *results, bool as_json)
-{
-	if (as_json) {
-		json_dumpf(results, stdout, JSON_REAL_PRECISION(10));
-		putchar('\n');
-	} else {
-		print_for_people(results);
-	}
-	fflush(stdout);
-}
 
 static bool pin(int cpu, GError **error)
 {
@@ -87,7 +45,7 @@ static void generate(const struct options *options, const struct fleet *fleet, G
 	                                              : emulation_run(options, fleet, link, error);
 
 	if (results != NULL)
-		print_results(results, options->json);
+		results_print(results, options->json);
 	json_decref(results);
 	link->close(link);
 }

@@ -5,6 +5,6 @@ gen_parts_dep = declare_dependency(
 
 executable('muster-gen',
   'checkins.c', 'dpdk_link.c', 'emulation.c', 'flood.c', 'link.c', 'main.c', 'options.c',
-  'population.c', 'run.c', 'socket_link.c',
+  'population.c', 'results.c', 'run.c', 'socket_link.c',
   dependencies: [fleet_dep, formats_dep, gen_parts_dep, libmuster_dep, port_dep, wire_dep],
   install: true)

@@ -15,6 +15,7 @@
 struct member {
 	struct muster_device *device; /* NULL while it is switched off */
 	int64_t done_at;              /* while it runs a task */
+	bool answered;
 };
 
 struct population {
@@ -221,6 +222,8 @@ bool population_receive(struct population *population, int64_t now, const uint8_
 	if (event == MUSTER_EVENT_IGNORED)
 		return false;
 	*device = index;
+	population->tally.devices += !population->members[index].answered;
+	population->members[index].answered = true;
 	act_on(population, index, event, now);
 	return true;
 }

@@ -9,6 +9,7 @@
 #include "tools/libmuster/muster.h"
 
 struct tally {
+	uint64_t devices; /* that the server has answered */
 	uint64_t assigned;
 	uint64_t reported;
 	uint64_t gone;
