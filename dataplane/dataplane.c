@@ -12,7 +12,7 @@ struct dataplane {
 	struct worker *workers[WORKERS_MAX];
 };
 
-static bool check_cpus(const struct dataplane_config *config, GError **error)
+bool dataplane_check(const struct dataplane_config *config, GError **error)
 {
 	long present = MIN(sysconf(_SC_NPROCESSORS_CONF), CPU_SETSIZE);
 
@@ -52,7 +52,7 @@ struct dataplane *dataplane_start(const struct dataplane_config *config, struct 
 {
 	const struct io_driver *driver =
 		config->driver == DRIVER_DPDK ? &dpdk_driver : &socket_driver;
-	void *io = check_cpus(config, error) ? driver->open(config, shm, error) : NULL;
+	void *io = dataplane_check(config, error) ? driver->open(config, shm, error) : NULL;
 
 	if (io == NULL)
 		return NULL;

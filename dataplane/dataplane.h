@@ -25,6 +25,9 @@ struct dataplane_config {
 
 struct dataplane;
 
+/* Whether this machine can run it, as far as that shows without opening anything. */
+bool dataplane_check(const struct dataplane_config *config, GError **error);
+
 /* Opens the sockets or ports and starts the workers. A plan must be published already. */
 struct dataplane *dataplane_start(const struct dataplane_config *config, struct shm *shm,
                                   GError **error);
