@@ -1,0 +1,1 @@
+executable('reflector', 'reflector.c', include_directories: top)

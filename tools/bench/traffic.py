@@ -1,0 +1,134 @@
+"""One generator on one core, against one worker or bare reflector on another."""
+
+import os
+import socket
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Iterator
+
+from bench.measure import Bench, Figure, ratios
+from bench.workload import DEVICES, make_workload
+from launch.build import BUILD, MUSTER_GEN, MUSTERD
+from launch.child import PATIENCE, Child, run_json
+from launch.command import Failure
+from launch.server import Memif, Server, serving
+
+REFLECTOR = BUILD / "tools/bench/reflector"
+TRAFFIC_PROGRAMS = [MUSTERD, MUSTER_GEN, REFLECTOR]
+
+SEATS_PER_JOB = 100
+
+
+@dataclass(frozen=True)
+class Sample:
+    flood: Any  # what muster-gen printed
+    worker_busy: float = 0
+
+    @property
+    def rate(self) -> float:
+        return float(self.flood["rate"])
+
+
+@dataclass(frozen=True)
+class Target:
+    """A running musterd, and muster-gen's way to it."""
+
+    server: Server
+    flags: list[str]
+
+
+def free_udp_address() -> str:
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+        probe.bind(("127.0.0.1", 0))
+        return f"127.0.0.1:{probe.getsockname()[1]}"
+
+
+class Traffic:
+    """Every run starts its own processes, so that none idles beside another's measurement."""
+
+    def __init__(self, bench: Bench, count: int = DEVICES) -> None:
+        cpus = sorted(os.sched_getaffinity(0))
+        if len(cpus) < 2:
+            raise Failure("this scenario needs two cores, one for each end")
+        self._generator_cpu, self._worker_cpu = cpus[-2:]
+        self._bench = bench
+        self._count = count
+        self.workload = make_workload(bench.folder)
+
+    def flood(self, flags: list[str], seconds: float) -> Any:
+        return run_json(
+            MUSTER_GEN, "flood", "--devices", self.workload.devices_file, "--count", self._count,
+            "--cpu", self._generator_cpu, "--duration", seconds, *flags, timeout=seconds + PATIENCE)
+
+    def testpmd(self) -> Sample:
+        link = Memif()
+        # Its exit status is not looked at: it has no guard against its memif peer's leaving.
+        with Child("dpdk-testpmd", f"--lcores=0@{self._worker_cpu},1@{self._worker_cpu}",
+                   "--no-huge", "-m", 512, "--no-pci", "--no-shconf", "--no-telemetry",
+                   link.vdev("server"), "--", "--forward-mode=5tswap", "--total-num-mbufs=16384",
+                   "--no-mlockall", "--stats-period=600") as reflector:
+            reflector.await_line("Port statistics")
+            return Sample(self.flood(["--echo", *link.generator_flags()], self._bench.seconds))
+
+    def socket_reflector(self) -> Sample:
+        with Child(REFLECTOR, cpu=self._worker_cpu) as reflector:
+            address = reflector.await_line("reflecting at ").split()[-1]
+            return Sample(self.flood(["--echo", "--server", address], self._bench.seconds))
+
+    @contextmanager
+    def musterd(self, driver: str, **config: object) -> Iterator[Target]:
+        """All share one state folder, and so the jobs that open_jobs() gave to any."""
+        if driver == "dpdk":
+            link = Memif()
+            config |= link.server_config(cpus=[self._worker_cpu])
+            flags = link.generator_flags()
+        else:
+            address = free_udp_address()
+            config |= {"listen": address, "dataplane": {"cpus": [self._worker_cpu]}}
+            flags = ["--server", address]
+        with serving(self._bench.folder / "musterd", config) as server:
+            yield Target(server, flags)
+
+    def open_jobs(self) -> None:
+        with self.musterd("socket") as target:
+            for rank, condition in enumerate(self.workload.conditions):
+                target.server.request("POST", "/v1/jobs", {
+                    "name": f"rank-{rank}", "priority": -rank, "demand": SEATS_PER_JOB,
+                    "public_constraint": condition, "auto": True})
+
+    def measure(self, target: Target) -> Sample:
+        def busy_seconds() -> float:
+            """Give or take a constant."""
+            idle_ns = target.server.stats()["idle_ns"]
+            return time.monotonic() - float(idle_ns) / 1e9
+
+        before = busy_seconds()
+        flood = self.flood(target.flags, self._bench.seconds)
+        return Sample(flood, min((busy_seconds() - before) / flood["seconds"], 1))
+
+    def run_musterd(self, driver: str, **config: object) -> Sample:
+        with self.musterd(driver, **config) as target:
+            return self.measure(target)
+
+
+def rates(samples: list[Sample]) -> list[float]:
+    return [sample.rate for sample in samples]
+
+
+def offer_shares(samples: list[Sample]) -> list[float]:
+    return [100 * each.flood["replies"]["offer"] / each.flood["answered"] for each in samples]
+
+
+def against_testpmd(muster: list[Sample], testpmd: list[Sample], **target: float) -> list[Figure]:
+    sizes = {sample.flood["size"] for sample in muster + testpmd}
+    if len(sizes) > 1:
+        raise Failure(f"the runs do not compare: their check-ins had the sizes {sorted(sizes)}")
+    return [
+        Figure("musterd on memif", rates(muster), "check-ins/s"),
+        Figure("testpmd 5tswap", rates(testpmd), "frames/s"),
+        Figure("musterd / testpmd", ratios(rates(muster), rates(testpmd)), "", **target),
+        Figure("worker busy", [100 * each.worker_busy for each in muster], "%"),
+        Figure("generator busy, with musterd", [100 * each.flood["busy"] for each in muster], "%"),
+        Figure("generator busy, with testpmd", [100 * each.flood["busy"] for each in testpmd], "%"),
+    ]
