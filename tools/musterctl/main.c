@@ -34,6 +34,21 @@ static bool is_group(const char *word)
 	return false;
 }
 
+/* For a command that lacks its group, or has the wrong one. */
+static bool check_group(const char *name, GError **error)
+{
+	for (const struct command *command = commands; command->name != NULL; command++) {
+		if (strcmp(command->name, name) == 0) {
+			g_autofree char *synopsis = help_synopsis(command);
+
+			return refuse_text(error, name,
+			                   "is no command here; did you mean \"musterctl %s\"?",
+			                   synopsis);
+		}
+	}
+	return true;
+}
+
 static const struct command *find_command(const char *group, const char *name, GError **error)
 {
 	g_autoptr(GPtrArray) known = g_ptr_array_new();
@@ -51,7 +66,8 @@ static const struct command *find_command(const char *group, const char *name, G
 	if (group == NULL)
 		g_ptr_array_add(known, "device");
 	g_ptr_array_add(known, NULL);
-	refuse_unknown(error, "command", name, (const char *const *)known->pdata);
+	if (check_group(name, error))
+		refuse_unknown(error, "command", name, (const char *const *)known->pdata);
 	return NULL;
 }
 
@@ -75,6 +91,9 @@ static bool check_usage(const struct command *command, const struct command_line
 	if (count < g_strv_length(wanted))
 		return refuse(error, PROBLEM_INVALID, "%s is missing; usage: musterctl %s",
 		              wanted[count], synopsis);
+	if (count > 1 && g_strcmp0(wanted[0], "CONDITION") == 0)
+		return refuse(error, PROBLEM_INVALID,
+		              "put the whole condition in quotes, as in '@ram:[4 +inf]'");
 	if (count > g_strv_length(wanted) && !g_str_has_suffix(command->arguments, "..."))
 		return refuse_text(error, arguments[g_strv_length(wanted)],
 		                   "is one word too many; usage: musterctl %s", synopsis);

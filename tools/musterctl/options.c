@@ -71,7 +71,9 @@ bool command_line_parse(struct command_line *line, char **argv,
 
 	*line = (struct command_line){.words = g_ptr_array_new()};
 	for (char **cursor = argv + 1; *cursor != NULL; cursor++) {
-		if (only_words || !is_option(*cursor)) {
+		if (line->words->len == 0 && strcmp(*cursor, "help") == 0) {
+			line->options[OPTION_HELP] = "";
+		} else if (only_words || !is_option(*cursor)) {
 			only_words |= line->words->len == 0 && owns_options(*cursor);
 			g_ptr_array_add(line->words, *cursor);
 		} else if (strcmp(*cursor, "--") == 0) {

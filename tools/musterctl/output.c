@@ -9,9 +9,15 @@
 #define INDENT 2
 #define NOTHING "-"
 
+/* JSON need not escape the controls above ASCII, and a terminal would obey them. */
+size_t output_json_flags(json_t *value)
+{
+	return JSON_ENSURE_ASCII | number_dump_flag(value);
+}
+
 void output_json(json_t *value)
 {
-	json_dumpf(value, stdout, JSON_INDENT(INDENT) | number_dump_flag(value));
+	json_dumpf(value, stdout, JSON_INDENT(INDENT) | output_json_flags(value));
 	putchar('\n');
 }
 

@@ -7,6 +7,9 @@
 
 void output_json(json_t *value);
 
+/* For json_dumps(), where `value` is printed as part of something longer. */
+size_t output_json_flags(json_t *value);
+
 /* A line for each key, with the values aligned and inner objects indented. Nulls are left out. */
 void output_record(json_t *object);
 

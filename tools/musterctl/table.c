@@ -1,6 +1,5 @@
 #include "tools/musterctl/table.h"
 
-#include "sched/spec/number.h"
 #include "tools/musterctl/output.h"
 
 #define GAP 2
@@ -10,6 +9,7 @@ struct table {
 	const struct table_column *columns;
 	size_t column_count;
 	bool json;
+	bool paged; /* its JSON is then that of one page which holds them all */
 	size_t row_count;
 	size_t *widths;
 	/* The JSON items with commas between them, or else each cell with a zero after it. */
@@ -51,7 +51,7 @@ void table_destroy(struct table *table)
 void table_add(struct table *table, json_t *object)
 {
 	if (table->json) {
-		g_autofree char *item = json_dumps(object, number_dump_flag(object));
+		g_autofree char *item = json_dumps(object, output_json_flags(object));
 
 		g_string_append_printf(table->text, "%s\n  %s", table->row_count > 0 ? "," : "",
 		                       item);
@@ -95,7 +95,8 @@ void table_print(const struct table *table)
 	if (table->json) {
 		printf("{\"%s\": [", table->key);
 		fputs(table->text->str, stdout);
-		puts(table->row_count > 0 ? "\n]}" : "]}");
+		printf("%s]%s}\n", table->row_count > 0 ? "\n" : "",
+		       table->paged ? ", \"next\": null" : "");
 	} else if (table->row_count == 0) {
 		printf("There are no %s.\n", table->key);
 	} else {
@@ -113,6 +114,7 @@ static bool fetch_pages(struct table *table, struct client *client, const char *
 		json_auto_t *fetched = page;
 		const json_t *next = json_object_get(fetched, "next");
 
+		table->paged = next != NULL;
 		table_add_list(table, fetched);
 		if (!json_is_integer(next))
 			return true;
