@@ -9,13 +9,13 @@
 #define QUOTED_MAX 70
 #define WORD_MAX 64
 
-/* Format characters are unseen, or reorder the text around them. */
+/* Format characters are unseen, or reorder the text around them; odd spaces pass for plain ones. */
 static bool is_shown(gunichar character)
 {
 	GUnicodeType type = g_unichar_type(character);
 
-	return type != G_UNICODE_CONTROL && type != G_UNICODE_FORMAT &&
-	       type != G_UNICODE_LINE_SEPARATOR && type != G_UNICODE_PARAGRAPH_SEPARATOR;
+	return character == ' ' || (type != G_UNICODE_CONTROL && type != G_UNICODE_FORMAT &&
+	                            !g_unichar_isspace(character));
 }
 
 /* Returns where the next character starts. */
@@ -83,13 +83,18 @@ static size_t edit_distance(const char *a, const char *b)
 	return cost[rows][columns];
 }
 
+/* Few edits, since wrong advice does harm: batch_size is four from gang_size. */
 static bool resembles(const char *typed, const char *word, size_t distance)
 {
 	size_t length = strlen(typed);
+	/* So that "rounds" finds total_round, and "policy" policies. */
+	g_autofree char *stem = g_strndup(typed, length - (length > 4));
 
-	if (distance <= MAX(length, strlen(word)) / 3 + (length > 2))
+	if (distance <= 1U + (length > 4) + (length > 11) && distance < length)
 		return true;
-	return length > 3 && (strstr(word, typed) != NULL || strstr(typed, word) != NULL);
+	if (length > 2 && g_str_has_prefix(word, typed))
+		return true;
+	return length > 3 && (strstr(word, stem) != NULL || strstr(typed, word) != NULL);
 }
 
 const char *wording_nearest(const char *typed, const char *const *words)

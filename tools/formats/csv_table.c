@@ -36,6 +36,13 @@ static bool has_number(const struct csv_rows *rows, size_t index)
 	return false;
 }
 
+/* A header too may start with "#", and then numbers follow it. */
+static bool is_comment(const struct csv_rows *rows, size_t index)
+{
+	return *csv_cell(rows, index, 0) == '#' && index + 1 < rows->rows->len &&
+	       !has_number(rows, index + 1);
+}
+
 /* The header is the first row as wide as most are. Narrower ones above it are a title. */
 static bool find_header(struct csv_table *table, GError **error)
 {
@@ -43,7 +50,8 @@ static bool find_header(struct csv_table *table, GError **error)
 	size_t usual = csv_rows_usual_extent(rows);
 	size_t index = 0;
 
-	while (csv_row_at(rows, index)->extent < usual)
+	while (index + 1 < rows->rows->len &&
+	       (csv_row_at(rows, index)->extent < usual || is_comment(rows, index)))
 		index++;
 	/* A header narrower than its rows is no title: their length is the fault to name. */
 	if (has_number(rows, index) && index > 0 && csv_row_at(rows, index - 1)->extent > 1)
@@ -52,7 +60,8 @@ static bool find_header(struct csv_table *table, GError **error)
 	table->row_count = rows->rows->len - index - 1;
 	if (has_number(rows, index)) {
 		refuse(error, PROBLEM_INVALID,
-		       "expected a header that names the columns, but this row has numbers");
+		       "expected a header that names the columns, but this row has numbers%s",
+		       index > 0 ? "; if they have decimal commas, put quotes around them" : "");
 		return blame_row(table, index, error);
 	}
 	if (table->row_count == 0) {
@@ -106,6 +115,31 @@ static bool check_widths(const struct csv_table *table, GError **error)
 	return true;
 }
 
+static bool names_summary(const char *cell)
+{
+	static const char *const words[] = {"total",   "totals", "grand total", "subtotal", "sum",
+	                                    "average", "mean",   "median",      NULL};
+	g_autofree char *word = g_ascii_strdown(cell, (gssize)strcspn(cell, ":"));
+
+	return g_strv_contains(words, word);
+}
+
+/* A spreadsheet's closing row of totals would pass for one more record. */
+static bool check_last_row(const struct csv_table *table, GError **error)
+{
+	size_t last = table->rows.rows->len - 1;
+
+	for (size_t i = 0; i < csv_row_at(&table->rows, last)->extent; i++) {
+		if (names_summary(csv_cell(&table->rows, last, i))) {
+			refuse_text(error, csv_cell(&table->rows, last, i),
+			            "looks like a summary of the rows above; remove the row, or "
+			            "rename it");
+			return blame_row(table, last, error);
+		}
+	}
+	return true;
+}
+
 static bool read_table(struct csv_table *table, const char *text, GError **error)
 {
 	if (!csv_rows_split(&table->rows, table->path, text, error))
@@ -116,7 +150,8 @@ static bool read_table(struct csv_table *table, const char *text, GError **error
 		              text_file_name(table->path));
 	}
 	return find_header(table, error) && name_columns(table, error) &&
-	       check_widths(table, error) && csv_columns_read(table, error);
+	       check_last_row(table, error) && check_widths(table, error) &&
+	       csv_columns_read(table, error);
 }
 
 struct csv_table *csv_table_read(const char *path, GError **error)

@@ -13,7 +13,8 @@
 
 struct anchor {
 	json_t *value;
-	size_t weight; /* the values in it, aliases expanded */
+	size_t weight;   /* the values in it, aliases expanded */
+	unsigned height; /* how deep they nest */
 };
 
 /* Each parse_ function starts on its value's first event and ends on its last. */
@@ -25,6 +26,7 @@ struct reader {
 	GHashTable *anchors;
 	size_t values;
 	unsigned depth;
+	unsigned deepest; /* within the value being read */
 	GError **error;
 };
 
@@ -101,6 +103,14 @@ static bool count_values(struct reader *reader, size_t count)
 				 YAML_VALUES_MAX) " values");
 }
 
+static bool reach_depth(struct reader *reader, unsigned depth)
+{
+	reader->deepest = MAX(reader->deepest, depth);
+	return depth <= YAML_DEPTH_MAX ||
+	       refuse_at(reader, line_now(reader), NULL,
+	                 "lists and keys may nest only " G_STRINGIFY(YAML_DEPTH_MAX) " deep");
+}
+
 static bool spells_null(const char *text)
 {
 	return *text == '\0' || strcmp(text, "~") == 0 || g_ascii_strcasecmp(text, "null") == 0;
@@ -137,7 +147,10 @@ static json_t *parse_alias(struct reader *reader)
 		          "around it");
 		return NULL;
 	}
-	return count_values(reader, anchor->weight) ? json_incref(anchor->value) : NULL;
+	if (!count_values(reader, anchor->weight) ||
+	    !reach_depth(reader, reader->depth + anchor->height))
+		return NULL;
+	return json_incref(anchor->value);
 }
 
 static json_t *parse_sequence(struct reader *reader)
@@ -234,11 +247,8 @@ static json_t *parse_mapping(struct reader *reader)
 
 static json_t *parse_container(struct reader *reader)
 {
-	if (++reader->depth > YAML_DEPTH_MAX) {
-		refuse_at(reader, line_now(reader), NULL,
-		          "lists and keys may nest only " G_STRINGIFY(YAML_DEPTH_MAX) " deep");
+	if (!reach_depth(reader, ++reader->depth))
 		return NULL;
-	}
 
 	json_t *value = reader->event.type == YAML_MAPPING_START_EVENT ? parse_mapping(reader)
 	                                                               : parse_sequence(reader);
@@ -262,6 +272,7 @@ static json_t *parse_value(struct reader *reader)
 	const char *tag = (const char *)reader->event.data.scalar.tag;
 	g_autofree char *name = g_strdup((const char *)reader->event.data.scalar.anchor);
 	size_t values_before = reader->values;
+	unsigned deepest_before = reader->deepest;
 
 	if (tag != NULL && !g_str_has_prefix(tag, STANDARD_TAGS)) {
 		refuse_at(reader, line_now(reader), tag,
@@ -271,16 +282,19 @@ static json_t *parse_value(struct reader *reader)
 	}
 	if (!count_values(reader, 1))
 		return NULL;
+	reader->deepest = reader->depth;
 
 	json_t *value = reader->event.type == YAML_SCALAR_EVENT ? parse_scalar(reader)
 	                                                        : parse_container(reader);
 
 	if (value != NULL && name != NULL) {
-		struct anchor anchor = {json_incref(value), reader->values - values_before};
+		struct anchor anchor = {json_incref(value), reader->values - values_before,
+		                        reader->deepest - reader->depth};
 
 		g_hash_table_insert(reader->anchors, g_steal_pointer(&name),
 		                    g_memdup2(&anchor, sizeof(anchor)));
 	}
+	reader->deepest = MAX(reader->deepest, deepest_before);
 	return value;
 }
 

@@ -5,8 +5,6 @@
 
 #include "tools/formats/text_file.h"
 
-#define NO_BREAK_SPACE "\xc2\xa0"
-
 /* The length of \ud83d\ude00, which is how JSON escapes a character past U+FFFF. */
 #define SURROGATE_PAIR_LENGTH 12
 
@@ -64,16 +62,36 @@ static char *copy_line(const char *text, size_t index)
 	return g_strndup(text, strcspn(text, "\n"));
 }
 
-static const char *suggest_fix(const yaml_parser_t *parser, const char *text)
+/* What is plainly wrong with a line, or NULL. */
+static const char *fix_for_line(const char *text, size_t index)
 {
-	g_autofree char *line = copy_line(text, parser->problem_mark.line);
+	static const char *const fixes[][2] = {
+		{"^[ -]*\\t", "indent with spaces, not tabs"},
+		{"\\x{a0}", "this line has a no-break space; make it a plain one"},
+		{"^```", "remove the ``` lines around the text"},
+		{"(^|\\s)(//|/\\*)", "start a comment with #"},
+		{":\\s+(-?[@(]|\\*(\\s|$))", "put quotes around a condition"},
+		{"^[ -]*\\w+(:[^\\s]|\\s*=)", "write KEY: VALUE, with a space after the colon"},
+	};
+	g_autofree char *line = copy_line(text, index);
 
-	if (line[strspn(line, " -")] == '\t')
-		return "indent with spaces, not tabs";
-	if (strstr(line, NO_BREAK_SPACE) != NULL)
-		return "this line has a no-break space; make it a plain one";
-	if (g_regex_match_simple(":\\s+(-?[@(]|\\*)", line, 0, 0))
-		return "put quotes around a condition";
+	for (size_t i = 0; i < G_N_ELEMENTS(fixes); i++)
+		if (g_regex_match_simple(fixes[i][0], line, 0, 0))
+			return fixes[i][1];
+	return NULL;
+}
+
+/* The parser often notices a fault one line late. Then `line`, from 1, is moved back. */
+static const char *suggest_fix(const yaml_parser_t *parser, const char *text, size_t *line)
+{
+	for (size_t back = 0; back < MIN(*line, 2); back++) {
+		const char *fix = fix_for_line(text, *line - 1 - back);
+
+		if (fix != NULL) {
+			*line -= back;
+			return fix;
+		}
+	}
 	if (g_strcmp0(parser->context, "while scanning a quoted scalar") == 0)
 		return "close the quotes";
 	if (parser->context != NULL && strstr(parser->context, "flow") != NULL)
@@ -96,10 +114,13 @@ size_t yaml_text_explain(const yaml_parser_t *parser, const char *text, GError *
 		       parser->problem_value);
 		return text_line_at(text, parser->problem_offset);
 	}
+
+	const char *fix = suggest_fix(parser, text, &line);
+
 	if (parser->context != NULL && parser->context_mark.line + 1 != line)
 		context = g_strdup_printf(" (%s from line %zu)", parser->context,
 		                          parser->context_mark.line + 1);
 	refuse(error, PROBLEM_INVALID, "not valid YAML or JSON: %s%s; %s", parser->problem,
-	       context == NULL ? "" : context, suggest_fix(parser, text));
+	       context == NULL ? "" : context, fix);
 	return line;
 }

@@ -249,6 +249,17 @@ static bool read_unbuilt(struct reading *reading, G_GNUC_UNUSED const struct key
 	              "this feature is not built into this version; remove the key");
 }
 
+/* Of the sections within `section`, the one that has this key, or NULL. */
+static const char *section_with(const struct key *section, const char *typed)
+{
+	for (; section->name != NULL; section++)
+		for (const struct key *key = section->section; key != NULL && key->name != NULL;
+		     key++)
+			if (key_matches(typed, key->name))
+				return section->name;
+	return NULL;
+}
+
 /* `seen` has a bit for each key of the section that was met before. */
 static const struct key *find_key(const struct key *section, const char *typed, uint32_t *seen,
                                   GError **error)
@@ -266,7 +277,11 @@ static const struct key *find_key(const struct key *section, const char *typed, 
 		*seen |= 1U << i;
 		return &section[i];
 	}
-	refuse_unknown(error, "key", typed, names);
+	if (section_with(section, typed) != NULL)
+		refuse_text(error, typed, "belongs under \"%s\"; indent it there",
+		            section_with(section, typed));
+	else
+		refuse_unknown(error, "key", typed, names);
 	return NULL;
 }
 
