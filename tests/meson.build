@@ -10,8 +10,10 @@ subdir('dataplane/net')
 subdir('sched/spec')
 subdir('sched/core')
 subdir('sched/store')
+subdir('tools/fleet')
 subdir('tools/formats')
 subdir('tools/libmuster')
+subdir('tools/musterd')
 
 foreach name, needs : unit_tests
   folder = import('fs').parent(name)

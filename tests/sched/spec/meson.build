@@ -1,0 +1,5 @@
+unit_tests += {
+  'sched/spec/condition': [spec_dep],
+  'sched/spec/job_spec': [spec_dep],
+  'sched/spec/values': [spec_dep],
+}

@@ -1,0 +1,5 @@
+unit_tests += {
+  'tools/formats/identifiers': [formats_dep],
+  'tools/formats/job_file': [formats_dep],
+  'tools/formats/yaml': [formats_dep],
+}

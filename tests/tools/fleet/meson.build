@@ -1,0 +1,1 @@
+unit_tests += {'tools/fleet/fleet': [fleet_dep]}

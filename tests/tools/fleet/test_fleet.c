@@ -1,0 +1,168 @@
+/* Devices files, and through them the CSV reader. */
+#include "sched/spec/attributes.h"
+#include "tests/tools/formats/saved_file.h"
+#include "tools/fleet/fleet.h"
+
+#define CLEAN "device,cpu_f,fp16_mem\nCaf\u00e9 7,20.2,2100\nB,1.5,800\n"
+#define CLEAN_ROWS "Caf\u00e9 7: cpu_f=20.2 fp16_mem=2100; B: cpu_f=1.5 fp16_mem=800"
+
+static struct fleet *accept_file(const char *path, const char *title)
+{
+	GError *error = NULL;
+	struct fleet *fleet = fleet_load(path, &error);
+
+	assert_accepted(error, title);
+	return fleet;
+}
+
+static void assert_rows(const char *path, const char *title, const char *expected)
+{
+	struct fleet *fleet = accept_file(path, title);
+	g_autoptr(GString) found = g_string_new(NULL);
+
+	for (size_t row = 0; row < fleet->row_count; row++) {
+		g_string_append_printf(found, "%s%s:", row > 0 ? "; " : "", fleet->labels[row]);
+		for (size_t i = 0; i < fleet->column_count; i++)
+			if (fleet_row_values(fleet, row)[i] != VALUE_MISSING)
+				g_string_append_printf(found, " %s=%.15g", fleet->columns[i],
+				                       fleet_row_values(fleet, row)[i]);
+	}
+	if (strcmp(found->str, expected) != 0)
+		fail_msg("%s\nread as %s\nand not as %s", title, found->str, expected);
+	fleet_free(fleet);
+}
+
+static void test_however_it_was_saved(G_GNUC_UNUSED void **state)
+{
+	static const struct saving western = {"Windows-1252", "WINDOWS-1252", "", "\r\n"};
+
+	FOR_EACH(saving, savings)
+	assert_rows(save_as("f", CLEAN, saving), saving->name, CLEAN_ROWS);
+	assert_rows(save_as("f", CLEAN, &western), western.name, CLEAN_ROWS);
+}
+
+static void test_however_it_was_laid_out(G_GNUC_UNUSED void **state)
+{
+	static const char *const texts[] = {
+		"device;cpu_f;fp16_mem\nCaf\u00e9 7;20,2;2100\nB;1,5;800",
+		"device;cpu_f;fp16_mem\nCaf\u00e9 7;20,2;2.100\nB;1,5;800",
+		"sep=;\ndevice;cpu_f;fp16_mem\nCaf\u00e9 7;20.2;2'100\nB;1.5;800",
+		"device\tcpu_f\tfp16_mem\nCaf\u00e9 7\t20,2\t2\u00a0100\nB\t1,5\t800",
+		"\"device\",\"cpu_f\",\"fp16_mem\"\n\"Caf\u00e9 "
+		"7\",\"20.2\",\"2,100\"\n\"B\",\"1.5\",\"800\"",
+		"device,cpu_f,fp16_mem\nCaf\u00e9 7,\"20,2\",2100\nB,\"1,5\",800",
+		" Device , CPU_F,FP16 Mem\u00a0\n Caf\u00e9 7 , +20.20 ,2.1E+03\nB ,1.5, 800.0 ",
+		"\n,,\ndevice,cpu_f,fp16_mem,,\n,,,,\nCaf\u00e9 7,20.2,2100,,\n\nB,1.5,800,,\n,,\n",
+		"Our fleet\n" CLEAN,
+		"Our fleet,,\nExported,2026,\n,,\n" CLEAN,
+		"# phones, tablets, and others\n" CLEAN,
+		",device,cpu_f,fp16_mem\n0,Caf\u00e9 7,20.2,2100\n1,B,1.5,800",
+	};
+
+	FOR_EACH(text, texts)
+	assert_rows(save("f", *text), *text, CLEAN_ROWS);
+}
+
+static void test_cells(G_GNUC_UNUSED void **state)
+{
+	static const char *const rows[][2] = {
+		{"a,b\n1,\nN/A,2\n", ": a=1; : b=2"},
+		{"ram\n4\n8\n", ": ram=4; : ram=8"},
+		{"a,b\n1.234,\u22125\n", ": a=1.234 b=-5"},
+		{"os;cpu\n8.1;2,5\n", ": os=8.1 cpu=2.5"},
+		{"model,maker,a\n3310,\"X, \"\"Y\"\"\",1\nP9,Z,2\n",
+	         "3310, X, \"Y\": a=1; P9, Z: a=2"},
+		{"day,a\n20261225,1\n", ": day=20261225 a=1"},
+	};
+
+	FOR_EACH(row, rows)
+	assert_rows(save("f", (*row)[0]), (*row)[0], (*row)[1]);
+}
+
+static void test_what_cannot_be_read_surely_is_refused(G_GNUC_UNUSED void **state)
+{
+	static const struct refusal rows[] = {
+		{"\n,,\n", "f: the file is empty"},
+		{"a,b\n", "f:1: there are no rows below the header"},
+		{"1,2\n3,4\n", "f:1: expected a header"},
+		{"a,A\n1,2\n", "f:1: \"A\" names two columns"},
+		{"a,b\nx,y\n", "f:1: no column holds numbers"},
+		{"ram (GB),b\n1,2\n", "f:1: \"ram_(gb)\" cannot name an attribute"},
+		{"a,b\n1,2\n3\n4,5\n", "f:3: the header has 2 cells, but this row has 1"},
+		{"a,b\n1,5,2\n3,5,4\n", "f:2: the header has 2 cells, but this row has 3"},
+		{"ram\n4,5\n8,5\n", "if they have decimal commas, put quotes around them"},
+		{"a,b\n1,\"2\n3,4\n", "f:2: a quote opens in this row and never closes"},
+		{"a,b\n1,2\n\n3,x\n", "f:4: b: \"x\" is not a number"},
+		{CLEAN "Total:,21.7,2900\n", "f:4: \"Total:\" looks like a summary"},
+		{"a,b\n1,8 GB\n", "f:2: b: \"8 GB\" has a unit"},
+		{"a,b\n1,2\n1,inf\n", "f:3: b: \"inf\" is not a number"},
+		{"a;b\n1.234;1\n", "f:2: a: \"1.234\" could be 1.234 or 1234"},
+		{"a,b\n\"1,234\",1\n", "f:2: a: \"1,234\" could be 1234 or 1.234"},
+		{"a;b\n1,5;1\n2.5;1\n", "f:3: a: \"2.5\" has a decimal point, unlike"},
+		{"sample_ms\n5\n0\n",
+	         "f:3: sample_ms: \"0\" is not a number of milliseconds above 0"},
+	};
+	GError *error = NULL;
+
+	FOR_EACH(row, rows)
+	{
+		assert_null(fleet_load(save("f", row->input), &error));
+		assert_refused(&error, row);
+	}
+}
+
+static void test_work_scales_with_sample_ms(G_GNUC_UNUSED void **state)
+{
+	static const double expected[] = {0.5, 4, 1, 1};
+	struct fleet *fleet =
+		accept_file(save("f", "a,sample_ms\n1,10\n1,80\n1,\n1,20\n"), "speeds");
+
+	assert_int_equal(fleet->row_count, G_N_ELEMENTS(expected));
+	for (size_t row = 0; row < G_N_ELEMENTS(expected); row++)
+		assert_true(fleet->work_scales[row] == expected[row]);
+	assert_int_equal(fleet_row_of(fleet, 9), 1);
+	fleet_free(fleet);
+}
+
+static void test_a_profile_follows_the_servers_list(G_GNUC_UNUSED void **state)
+{
+	struct fleet *fleet = accept_file(save("f", CLEAN), "clean");
+	struct attribute_list attributes;
+	struct device_profile profile;
+
+	attribute_list_init(&attributes);
+	assert_true(attribute_list_add(&attributes, "fp16_mem", NULL));
+	assert_true(attribute_list_add(&attributes, "ram", NULL));
+	fleet_profile(fleet, 1, &attributes, &profile);
+	assert_true(profile.values[0] == 800);
+	for (int i = 1; i < DEVICE_VALUES; i++)
+		assert_true(profile.values[i] == VALUE_MISSING);
+	fleet_free(fleet);
+}
+
+static void test_the_synthetic_fleet_is_always_the_same(G_GNUC_UNUSED void **state)
+{
+	struct fleet *first = fleet_load(NULL, NULL);
+	struct fleet *second = fleet_load(NULL, NULL);
+
+	assert_int_equal(fleet_find_column(first, "RAM"), 1);
+	assert_memory_equal(first->values, second->values,
+	                    first->row_count * first->column_count * sizeof(double));
+	fleet_free(first);
+	fleet_free(second);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_however_it_was_saved),
+		cmocka_unit_test(test_however_it_was_laid_out),
+		cmocka_unit_test(test_cells),
+		cmocka_unit_test(test_what_cannot_be_read_surely_is_refused),
+		cmocka_unit_test(test_work_scales_with_sample_ms),
+		cmocka_unit_test(test_a_profile_follows_the_servers_list),
+		cmocka_unit_test(test_the_synthetic_fleet_is_always_the_same),
+	};
+
+	return cmocka_run_group_tests(tests, enter_scratch_folder, remove_scratch_folder);
+}

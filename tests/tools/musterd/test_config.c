@@ -1,0 +1,205 @@
+#include "tests/sched/spec/json_text.h"
+#include "tests/tools/formats/saved_file.h"
+#include "tools/formats/address.h"
+#include "tools/musterd/config.h"
+
+static struct config accept_file(const char *path, const char *title)
+{
+	struct config config;
+	GError *error = NULL;
+
+	config_load(&config, path, &error);
+	assert_accepted(error, title);
+	return config;
+}
+
+static void assert_address(const struct sockaddr_storage *address, const char *expected)
+{
+	char text[ADDRESS_TEXT_SIZE];
+
+	assert_string_equal(address_format(address, text), expected);
+}
+
+static void assert_in_scratch_folder(const char *path, const char *name)
+{
+	g_autofree char *expected = g_canonicalize_filename(name, NULL);
+
+	assert_string_equal(path, expected);
+}
+
+static void test_defaults(G_GNUC_UNUSED void **state)
+{
+	const char *const paths[] = {NULL, save("empty", "# nothing\n"),
+	                             save("nulls", "tick:\npolicies:\ndataplane:\n")};
+
+	FOR_EACH(path, paths)
+	{
+		struct config config = accept_file(*path, "defaults");
+
+		assert_address(&config.dataplane.listen[0], "127.0.0.1:7420");
+		assert_address(&config.api, "127.0.0.1:7421");
+		assert_in_scratch_folder(config.state, "muster-state");
+		assert_json(config.settings.policies, "[{'name': 'priority'}, {'name': 'gang'}]");
+		assert_int_equal(config.settings.attributes.count, 4);
+		assert_int_equal(config.settings.mode, MODE_ONLINE);
+		assert_int_equal(config.settings.tick, 100);
+		assert_int_equal(config.dataplane.driver, DRIVER_SOCKET);
+		assert_int_equal(config.dataplane.workers, 1);
+		config_clear(&config);
+	}
+}
+
+static const char every_key[] =
+	"listen: [0.0.0.0:1, '[::1]:2']\n"
+	"API: 127.0.0.1:3\n"
+	"auth: none\n"
+	"state: data/../kept\n"
+	"attributes: [RAM, battery]\n"
+	"Mode: Offline\n"
+	"policies: [SRSF, {Name: irs, Fairness: 0.5}, {load: /p.so, Tag: '1'}]\n"
+	"tick: 20ms\n"
+	"offer_ttl: \"3\"\n"
+	"offer_budget: off\n"
+	"hold_timeout: 1m\n"
+	"waiting_room: {capacity: 1e7, ttl: 5s}\n"
+	"pacing: {wanted: 1s, idle: 2s, rate: 9}\n"
+	"keep: {seats: 0, jobs: 1h}\n"
+	"dataplane:\n"
+	"  driver: DPDK\n"
+	"  cpus: [2, 3]\n"
+	"  eal: -a 0000:3b:00.0\n";
+
+static void assert_every_setting(const struct settings *settings)
+{
+	assert_int_equal(settings->attributes.count, 2);
+	assert_string_equal(settings->attributes.names[0], "ram");
+	assert_int_equal(settings->mode, MODE_OFFLINE);
+	assert_json(settings->policies, "[{'name': 'srsf'}, {'name': 'irs', 'fairness': 0.5}, "
+	                                "{'load': '/p.so', 'Tag': '1'}]");
+	assert_int_equal(settings->tick, 20);
+	assert_int_equal(settings->offer_ttl, 3000);
+	assert_false(settings->offer_budget);
+	assert_int_equal(settings->hold_timeout, 60000);
+	assert_int_equal(settings->waiting_room.capacity, 10000000);
+	assert_int_equal(settings->waiting_room.ttl, 5000);
+	assert_int_equal(settings->pacing.wanted, 1000);
+	assert_int_equal(settings->pacing.idle, 2000);
+	assert_int_equal(settings->pacing.rate, 9);
+	assert_int_equal(settings->keep.seats, 0);
+	assert_int_equal(settings->keep.jobs, 3600000);
+}
+
+static void test_every_key_however_it_was_saved(G_GNUC_UNUSED void **state)
+{
+	FOR_EACH(saving, savings)
+	{
+		struct config config = accept_file(save_as("f", every_key, saving), saving->name);
+
+		assert_every_setting(&config.settings);
+		assert_int_equal(config.dataplane.listen_count, 2);
+		assert_address(&config.dataplane.listen[1], "[::1]:2");
+		assert_address(&config.api, "127.0.0.1:3");
+		assert_in_scratch_folder(config.state, "kept");
+		assert_int_equal(config.dataplane.driver, DRIVER_DPDK);
+		assert_int_equal(config.dataplane.workers, 2);
+		assert_int_equal(config.dataplane.cpus[1], 3);
+		assert_string_equal(config.dataplane.eal, "-a 0000:3b:00.0");
+		config_clear(&config);
+	}
+}
+
+static void test_an_empty_stack_and_a_lone_policy(G_GNUC_UNUSED void **state)
+{
+	static const char *const rows[][2] = {{"policies: []", "[]"},
+	                                      {"policies: drf", "[{'name': 'drf'}]"}};
+
+	FOR_EACH(row, rows)
+	{
+		struct config config = accept_file(save("f", (*row)[0]), (*row)[0]);
+
+		assert_json(config.settings.policies, (*row)[1]);
+		config_clear(&config);
+	}
+}
+
+static void test_errors_name_the_file_line_and_key(G_GNUC_UNUSED void **state)
+{
+	static const struct refusal rows[] = {
+		{"- mode", "f:1: expected keys with values, but found a list"},
+		{"tick: 1\n---\ntick: 2", "f:3: a configuration is one document"},
+		{"tick: 1\nTick: 2", "f:2: \"Tick\" is given twice"},
+		{"\npolicy: [drf]", "f:2: unknown key \"policy\"; did you mean \"policies\"?"},
+		{"dataplane:\n  worker: 2", "f:2: dataplane: unknown key \"worker\"; did you mean"},
+		{"workers: 2", "f:1: \"workers\" belongs under \"dataplane\""},
+		{"mode: batch", "f:1: mode: expected online or offline, but found \"batch\""},
+		{"tick: 0", "tick: \"0\" is too short: the least is 1ms"},
+		{"offer_ttl: 2d", "offer_ttl: 2d is too long: the most is 1d"},
+		{"waiting_room: {capacity: 1,000}", "f:1: waiting_room: "},
+		{"waiting_room: 5", "waiting_room: expected keys with values"},
+		{"listen: 7420", "listen: \"7420\" is not HOST:PORT"},
+		{"listen: []", "give at least one address"},
+		{"listen:\n- 127.0.0.1:1\n- localhost:1",
+	         "f:3: listen: \"localhost:1\" is listed twice"},
+		{"tick: 1\nlisten: 0.0.0.0:1", "f:2: listen: 0.0.0.0:1 is not a loopback address"},
+		{"api: '[::]:1'", "add \"auth: none\""},
+		{"state: ''", "state: expected a folder"},
+		{"attributes:\n- ram\n- RAM", "f:3: attributes: \"RAM\" is listed twice"},
+		{"policies:\n- drf\n- {irs: {scope: round}}",
+	         "f:3: policies: this has no \"name\""},
+		{"policies: [{name: drf, load: p.so}]", "not both"},
+		{"dataplane: {workers: 0}", "dataplane: workers: \"0\" is not a whole number"},
+		{"dataplane:\n  workers: 3\n  cpus: [1, 2]",
+	         "f:3: dataplane: cpus: it lists 2, but workers is 3"},
+		{"dataplane: {eal: --no-pci}", "only DPDK takes these"},
+		{"dataplane: {driver: dpdk, eal: \"-a 'x\"}", "check its quotes"},
+		{"auth: {fleet_key: key}", "auth: authentication is not built"},
+		{"listen_http: 127.0.0.1:443", "listen_http: this feature is not built"},
+		{"cluster: {name: prod}", "cluster: this feature is not built"},
+	};
+	struct config config;
+	GError *error = NULL;
+
+	FOR_EACH(row, rows)
+	{
+		assert_false(config_load(&config, save("f", row->input), &error));
+		assert_refused(&error, row);
+	}
+}
+
+static void test_which_keys_need_a_restart(G_GNUC_UNUSED void **state)
+{
+	static const char *const rows[][2] = {
+		{"{mode: offline, policies: drf, attributes: a, tick: 1, state: ./muster-state}",
+	         "none"},
+		{"listen: [127.0.0.1:7420, 127.0.0.1:1]", "listen"},
+		{"api: 127.0.0.1:1", "api"},
+		{"state: other", "state"},
+		{"dataplane: {driver: dpdk}", "dataplane.driver"},
+		{"dataplane: {workers: 2}", "dataplane.workers"},
+		{"dataplane: {cpus: 0}", "dataplane.cpus"},
+	};
+	struct config running = accept_file(NULL, "defaults");
+
+	FOR_EACH(row, rows)
+	{
+		struct config wanted = accept_file(save("f", (*row)[0]), (*row)[0]);
+		const char *key = config_restart_key(&running, &wanted);
+
+		assert_string_equal(key == NULL ? "none" : key, (*row)[1]);
+		config_clear(&wanted);
+	}
+	config_clear(&running);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_defaults),
+		cmocka_unit_test(test_every_key_however_it_was_saved),
+		cmocka_unit_test(test_an_empty_stack_and_a_lone_policy),
+		cmocka_unit_test(test_errors_name_the_file_line_and_key),
+		cmocka_unit_test(test_which_keys_need_a_restart),
+	};
+
+	return cmocka_run_group_tests(tests, enter_scratch_folder, remove_scratch_folder);
+}
