@@ -1,10 +1,12 @@
 /*
  * A counting Bloom filter that keeps most look-ups out of the device table, to which it is
- * private. A device has two 4-bit counters in one cache line. The control thread writes.
+ * private. A device has two 4-bit counters in one cache line: the low half of one byte, and the
+ * high half of another. The control thread writes.
  */
 #pragma once
 
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "shm/pages.h"
@@ -12,8 +14,9 @@
 /* At most: then about one absent device in sixty gets past the filter. */
 #define FILTER_DEVICES_PER_LINE 8
 
+#define FILTER_COUNTER_BITS 4
 #define FILTER_COUNTER_MAX 15U
-#define FILTER_PLACE_BITS 7
+#define FILTER_PLACE_BITS 6
 
 /* The address of its lines, plus the logarithm of their number: one load gives a reader both. */
 struct device_filter {
@@ -39,35 +42,27 @@ static inline _Atomic uint8_t *filter_line(struct device_filter filter, uint64_t
 	return (_Atomic uint8_t *)filter_memory(filter) + line * CACHE_LINE;
 }
 
-/* The low bits of `place` choose a byte of the line, and a half of that. */
-static inline unsigned filter_shift(uint64_t place)
+static inline unsigned filter_byte(const _Atomic uint8_t *line, uint64_t place)
 {
-	return place & CACHE_LINE ? 4 : 0;
+	return atomic_load_explicit(&line[place % CACHE_LINE], memory_order_relaxed);
 }
 
-static inline unsigned filter_counter(const _Atomic uint8_t *line, uint64_t place)
+static inline bool filter_may_hold(const _Atomic uint8_t *line, uint64_t hash)
 {
-	unsigned byte = atomic_load_explicit(&line[place % CACHE_LINE], memory_order_relaxed);
-
-	return byte >> filter_shift(place) & FILTER_COUNTER_MAX;
-}
-
-static inline bool filter_may_hold(struct device_filter filter, uint64_t hash)
-{
-	const _Atomic uint8_t *line = filter_line(filter, hash);
+	unsigned low = filter_byte(line, hash) & FILTER_COUNTER_MAX;
+	unsigned high = filter_byte(line, hash >> FILTER_PLACE_BITS) >> FILTER_COUNTER_BITS;
 
 	/* A product leaves one branch, and one that is easy to predict. */
-	return filter_counter(line, hash) * filter_counter(line, hash >> FILTER_PLACE_BITS) != 0;
+	return low * high != 0;
 }
 
-/* A counter that reaches its maximum has lost count, so it stays there. */
-static inline void filter_step(_Atomic uint8_t *line, uint64_t place, int step)
+/* A counter that reaches its maximum stays there, since it has lost count. */
+static inline void filter_step(_Atomic uint8_t *line, uint64_t place, unsigned shift, int step)
 {
-	_Atomic uint8_t *byte = &line[place % CACHE_LINE];
-	int value = atomic_load_explicit(byte, memory_order_relaxed);
+	unsigned byte = filter_byte(line, place);
 
-	if (filter_counter(line, place) < FILTER_COUNTER_MAX)
-		atomic_store_explicit(byte, value + step * (1 << filter_shift(place)),
+	if ((byte >> shift & FILTER_COUNTER_MAX) != FILTER_COUNTER_MAX)
+		atomic_store_explicit(&line[place % CACHE_LINE], byte + step * (1 << shift),
 		                      memory_order_relaxed);
 }
 
@@ -76,6 +71,6 @@ static inline void filter_count(struct device_filter filter, uint64_t hash, int 
 {
 	_Atomic uint8_t *line = filter_line(filter, hash);
 
-	filter_step(line, hash, step);
-	filter_step(line, hash >> FILTER_PLACE_BITS, step);
+	filter_step(line, hash, 0, step);
+	filter_step(line, hash >> FILTER_PLACE_BITS, FILTER_COUNTER_BITS, step);
 }

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <stdalign.h>
 
-#include "shm/device_filter.h"
 #include "shm/rcu.h"
 
 #include <urcu/rculfhash.h>
@@ -137,9 +136,17 @@ void device_table_destroy(struct device_table *table)
 	free(table);
 }
 
-void device_table_prefetch(const struct device_table *table, uint64_t hash)
+static const _Atomic uint8_t *line_of(const struct device_table *table, uint64_t hash)
 {
-	__builtin_prefetch(filter_line(current_filter(table, part_of(hash)), hash));
+	return filter_line(current_filter(table, part_of(hash)), hash);
+}
+
+struct device_probe device_table_probe(const struct device_table *table, uint64_t hash)
+{
+	struct device_probe probe = {line_of(table, hash)};
+
+	__builtin_prefetch(probe.line);
+	return probe;
 }
 
 /* Out of line, so that a miss in the filter needs no stack frame. */
@@ -155,7 +162,7 @@ look_up(const struct device_table *table, const struct device_id *id, uint64_t h
 struct device_entry *device_table_find(const struct device_table *table, const struct device_id *id,
                                        uint64_t hash)
 {
-	if (!filter_may_hold(current_filter(table, part_of(hash)), hash))
+	if (!filter_may_hold(line_of(table, hash), hash))
 		return NULL;
 	return look_up(table, id, hash);
 }

@@ -7,6 +7,7 @@
 #include <stddef.h>
 
 #include "shm/device.h"
+#include "shm/device_filter.h"
 #include "shm/lease.h"
 #include "shm/listing.h"
 #include "shm/region.h"
@@ -44,9 +45,21 @@ struct device_table *device_table_create(struct region *region);
 void device_table_destroy(struct device_table *table);
 
 /* For any reader. `hash` is device_hash() of the id, here and below. */
-void device_table_prefetch(const struct device_table *table, uint64_t hash);
 struct device_entry *device_table_find(const struct device_table *table, const struct device_id *id,
                                        uint64_t hash);
+
+/* A look-up in two steps, for bursts. The first starts a fetch from memory. The second rules out
+ * nearly every device that the table did not have by then, and leaves the rest to be found. */
+struct device_probe {
+	const _Atomic uint8_t *line;
+};
+
+struct device_probe device_table_probe(const struct device_table *table, uint64_t hash);
+
+static inline bool device_probe_may_hit(struct device_probe probe, uint64_t hash)
+{
+	return filter_may_hold(probe.line, hash);
+}
 
 /* An entry to fill in and put, zeroed but for `lease_count`. NULL at the arena's cap. */
 struct device_entry *device_entry_create(struct device_table *table, uint32_t lease_count);

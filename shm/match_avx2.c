@@ -6,6 +6,7 @@
 #include <immintrin.h>
 
 #define AVX2 __attribute__((target("avx2,bmi,popcnt")))
+#define AVX2_INLINE inline __attribute__((always_inline)) AVX2
 
 bool match_avx2_supported(void)
 {
@@ -28,31 +29,54 @@ static inline AVX2 size_t count_twice(const double *keys, __m256d value)
 	return _mm_popcnt_u64((uint32_t)_mm256_movemask_epi8(_mm256_packs_epi16(first, last)));
 }
 
-static inline AVX2 size_t interval_of(const struct axis *axis, __m256d value)
+/* Twice the value's interval. */
+static inline AVX2 size_t interval_twice(const struct axis *axis, __m256d value)
 {
 	size_t passed = count_twice(axis->pivots, value) * (AXIS_FANOUT / 2);
 
-	return passed + count_twice(&axis->cuts[passed], value) / 2;
+	return 2 * passed + count_twice(&axis->cuts[passed], value);
 }
 
 AVX2 size_t match_avx2_interval(const struct axis *axis, double value)
 {
-	return interval_of(axis, _mm256_set1_pd(value));
+	return interval_twice(axis, _mm256_set1_pd(value)) / 2;
 }
 
-AVX2 void match_avx2_prepare(const struct match_index *index, const struct device_profile *profile,
-                             struct match_query *query)
+/* Gives each query its row of one axis. With `few_cuts` they all come before the first pivot. */
+static AVX2_INLINE void place_on_axis(const struct match_index *index, size_t row, bool few_cuts,
+                                      struct match_query *queries, const struct match_query *end)
 {
-	const struct axis *end = index->axes + index->axis_count;
-	const uint64_t **row = query->rows;
-	size_t words = index->words;
+	const struct axis *axis = &index->axes[row];
+	const char *rows = (const char *)axis->rows;
+	size_t half_row = index->words * sizeof(uint64_t) / 2;
+	size_t position = axis->value;
 
-	for (const struct axis *axis = index->axes; axis < end; axis++) {
-		__m256d value = _mm256_broadcast_sd(&profile->values[axis->value]);
+	for (struct match_query *query = queries; query < end; query++) {
+		__m256d value = _mm256_set1_pd(query->profile->values[position]);
+		size_t twice =
+			few_cuts ? count_twice(axis->cuts, value) : interval_twice(axis, value);
 
-		*row++ = axis->rows + interval_of(axis, value) * words;
+		query->rows[row] = (const uint64_t *)(rows + twice * half_row);
 	}
-	finish_query(index, profile, query);
+}
+
+static AVX2_INLINE void prepare(const struct match_index *index, struct match_query *queries,
+                                const struct match_query *end)
+{
+	for (size_t row = 0; row < index->axis_count; row++) {
+		if (index->axes[row].cut_count < AXIS_FANOUT)
+			place_on_axis(index, row, true, queries, end);
+		else
+			place_on_axis(index, row, false, queries, end);
+	}
+	if (index->row_count > index->axis_count)
+		for (struct match_query *query = queries; query < end; query++)
+			finish_query(index, query);
+}
+
+AVX2 void match_avx2_prepare(const struct match_index *index, struct match_query *query)
+{
+	prepare(index, query, query + 1);
 }
 
 static inline AVX2 __m256i load_block(const uint64_t *row, size_t word)
@@ -118,16 +142,11 @@ static inline AVX2 uint32_t lowest_bit(__m256i bits)
 	return byte / 4 * 32 + _tzcnt_u32(_mm256_cvtsi256_si32(moved));
 }
 
-AVX2 uint32_t match_avx2_next(const struct match_index *index, const struct match_query *query,
-                              const _Atomic uint64_t *set, uint32_t from)
+/* `bits` are the candidates of the block at `word`. */
+static AVX2_INLINE uint32_t search_on(const struct match_index *index,
+                                      const struct match_query *query, const _Atomic uint64_t *set,
+                                      size_t word, __m256i bits)
 {
-	size_t word = (size_t)(from / BLOCK_TERMS) * BLOCK_WORDS;
-
-	if (word >= index->words)
-		return MATCH_NONE;
-
-	__m256i bits = candidates(index, query, set, word) & bits_from(from % BLOCK_TERMS);
-
 	for (;;) {
 		while (_mm256_testz_si256(bits, bits)) {
 			word += BLOCK_WORDS;
@@ -145,6 +164,26 @@ AVX2 uint32_t match_avx2_next(const struct match_index *index, const struct matc
 			return word * 64 + bit;
 		bits &= bits_from(bit + 1);
 	}
+}
+
+AVX2 uint32_t match_avx2_next(const struct match_index *index, const struct match_query *query,
+                              const _Atomic uint64_t *set, uint32_t from)
+{
+	size_t word = (size_t)(from / BLOCK_TERMS) * BLOCK_WORDS;
+
+	if (word >= index->words)
+		return MATCH_NONE;
+	return search_on(index, query, set, word,
+	                 candidates(index, query, set, word) & bits_from(from % BLOCK_TERMS));
+}
+
+AVX2 void match_avx2_burst(const struct match_index *restrict index,
+                           struct match_query *restrict queries, size_t count,
+                           const _Atomic uint64_t *set)
+{
+	prepare(index, queries, queries + count);
+	for (struct match_query *query = queries; query < queries + count; query++)
+		query->first = search_on(index, query, set, 0, candidates(index, query, set, 0));
 }
 
 AVX2 void match_avx2_collect(const struct match_index *index, const struct match_query *query,

@@ -175,6 +175,7 @@ static void fill_axis(const struct match_index *index, struct axis *axis,
 	size_t words = index->words;
 
 	axis->value = surveyed->value;
+	axis->cut_count = surveyed->cut_count;
 	memcpy(axis->cuts, surveyed->cuts, sizeof(axis->cuts));
 	for (int i = 0; i < AXIS_FANOUT; i++)
 		axis->pivots[i] = axis->cuts[(i + 1) * AXIS_FANOUT - 1];

@@ -4,9 +4,10 @@
 void match_prepare(const struct match_index *index, const struct device_profile *profile,
                    struct match_query *query)
 {
+	query->profile = profile;
 #ifdef MATCH_HAS_AVX2
 	if (index->avx2) {
-		match_avx2_prepare(index, profile, query);
+		match_avx2_prepare(index, query);
 		return;
 	}
 #endif
@@ -16,7 +17,7 @@ void match_prepare(const struct match_index *index, const struct device_profile 
 
 		query->rows[i] = axis->rows + interval * index->words;
 	}
-	finish_query(index, profile, query);
+	finish_query(index, query);
 }
 
 static bool within_bounds(const struct match_index *index, size_t term,
@@ -72,6 +73,21 @@ uint32_t match_next(const struct match_index *index, const struct match_query *q
 		return match_avx2_next(index, query, set, from);
 #endif
 	return portable_next(index, query, set, from);
+}
+
+void match_burst(const struct match_index *index, struct match_query *queries, size_t count,
+                 const _Atomic uint64_t *set)
+{
+#ifdef MATCH_HAS_AVX2
+	if (index->avx2) {
+		match_avx2_burst(index, queries, count, set);
+		return;
+	}
+#endif
+	for (struct match_query *query = queries; query < queries + count; query++) {
+		match_prepare(index, query->profile, query);
+		query->first = portable_next(index, query, set, 0);
+	}
 }
 
 void match_collect(const struct match_index *index, const struct match_query *query,

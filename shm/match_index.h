@@ -24,11 +24,11 @@ enum match_engine {
 
 struct match_index;
 
-/* One device's place in an index, found once for any number of searches. It refers to the profile.
- * It is quickest to prepare the queries of a whole burst before searching with any. */
+/* One device's place in an index, found once for any number of searches. */
 struct match_query {
 	const struct device_profile *profile;
 	const uint64_t *rows[DEVICE_VALUES + MATCH_RUNTIME_ROWS];
+	uint32_t first; /* what match_burst() found */
 };
 
 size_t match_set_words(uint32_t terms);
@@ -43,6 +43,11 @@ void match_prepare(const struct match_index *index, const struct device_profile 
 /* The first term from `from` on that is in `set` and holds the device exactly, or MATCH_NONE. */
 uint32_t match_next(const struct match_index *index, const struct match_query *query,
                     const _Atomic uint64_t *set, uint32_t from);
+
+/* Prepares queries whose `profile` is set, and gives each its `first`: match_next() from term 0.
+ * It takes about half the work of doing so one by one. */
+void match_burst(const struct match_index *index, struct match_query *queries, size_t count,
+                 const _Atomic uint64_t *set);
 
 /* Adds to `found` every term of `set` that holds the device, and perhaps a few that do not. */
 void match_collect(const struct match_index *index, const struct match_query *query,

@@ -32,6 +32,7 @@ struct axis {
 	double cuts[AXIS_INTERVALS];
 	uint64_t *rows;
 	uint32_t value; /* its position in a profile */
+	uint32_t cut_count;
 };
 
 struct runtime_table {
@@ -67,17 +68,13 @@ static inline uint64_t *runtime_row(const struct match_index *index,
 }
 
 /* Completes a query that has its axes' rows. */
-static inline void finish_query(const struct match_index *index,
-                                const struct device_profile *profile, struct match_query *query)
+static inline void finish_query(const struct match_index *index, struct match_query *query)
 {
 	uint32_t count = index->axis_count;
 
-	query->profile = profile;
-	if (count == index->row_count)
-		return;
 	for (uint32_t i = 0; i < index->runtime_table_count; i++)
 		query->rows[count++] =
-			runtime_row(index, &index->runtime_tables[i], profile->runtimes);
+			runtime_row(index, &index->runtime_tables[i], query->profile->runtimes);
 	while (count < QUERY_ROWS_MIN)
 		query->rows[count++] = query->rows[0];
 }
@@ -98,8 +95,9 @@ static inline size_t cuts_at_or_below(const double cuts[AXIS_INTERVALS], double 
 
 bool match_avx2_supported(void);
 size_t match_avx2_interval(const struct axis *axis, double value);
-void match_avx2_prepare(const struct match_index *index, const struct device_profile *profile,
-                        struct match_query *query);
+void match_avx2_prepare(const struct match_index *index, struct match_query *query);
+void match_avx2_burst(const struct match_index *index, struct match_query *queries, size_t count,
+                      const _Atomic uint64_t *set);
 uint32_t match_avx2_next(const struct match_index *index, const struct match_query *query,
                          const _Atomic uint64_t *set, uint32_t from);
 void match_avx2_collect(const struct match_index *index, const struct match_query *query,

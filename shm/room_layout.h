@@ -72,8 +72,11 @@ static inline void entry_prefetch(const struct waiting_room *room, const struct 
 {
 	const char *bytes = (const char *)entry;
 
-	for (size_t offset = 0; offset < room->entry_size; offset += CACHE_LINE)
-		__builtin_prefetch(bytes + offset);
+	/* With its 16 attributes an entry is still under three lines long. */
+	__builtin_prefetch(bytes);
+	__builtin_prefetch(bytes + CACHE_LINE);
+	if (room->entry_size > 2 * (size_t)CACHE_LINE)
+		__builtin_prefetch(bytes + 2 * (size_t)CACHE_LINE);
 	__builtin_prefetch(bytes + room->entry_size - 1);
 }
 

@@ -127,16 +127,19 @@ static size_t drop_superseded(const struct waiting_room *room, const unsigned *s
 	uint64_t hashes[WALK_BATCH];
 	size_t kept = 0;
 
-	for (size_t i = 0; i < count; i++) {
-		hashes[i] = device_hash(room->hash_seed, &devices[i].id);
-		for (unsigned shard = 0; shard < room->shard_count; shard++)
-			if (shard != shards[i])
-				waiting_room_prefetch_index(room, shard, hashes[i]);
-	}
 	for (size_t i = 0; i < count; i++)
-		for (unsigned shard = 0; shard < room->shard_count; shard++)
-			if (shard != shards[i])
-				waiting_room_prefetch_entry(room, shard, hashes[i]);
+		hashes[i] = device_hash(room->hash_seed, &devices[i].id);
+	for (unsigned shard = 0; shard < room->shard_count; shard++) {
+		uint64_t elsewhere[WALK_BATCH];
+		uint32_t guesses[WALK_BATCH];
+		size_t asked = 0;
+
+		for (size_t i = 0; i < count; i++)
+			if (shards[i] != shard)
+				elsewhere[asked++] = hashes[i];
+		if (asked > 0)
+			waiting_room_locate(room, shard, elsewhere, asked, guesses);
+	}
 	for (size_t i = 0; i < count; i++)
 		if (!is_superseded(room, shards[i], hashes[i], &devices[i]))
 			devices[kept++] = devices[i];

@@ -86,32 +86,34 @@ size_t waiting_room_bytes(const struct waiting_room *room)
 	return room->bytes;
 }
 
-void waiting_room_prefetch_index(const struct waiting_room *room, unsigned shard, uint64_t hash)
-{
-	index_prefetch(&room->shards[shard].index, hash);
-}
-
-void waiting_room_prefetch_entry(const struct waiting_room *room, unsigned shard, uint64_t hash)
+/* An entry is two dependent loads away, hence two passes. */
+void waiting_room_locate(const struct waiting_room *room, unsigned shard, const uint64_t *hashes,
+                         size_t count, uint32_t *restrict guesses)
 {
 	const struct room_shard *own = &room->shards[shard];
-	struct room_search search = index_search(&own->index, hash);
+	const struct room_index index = own->index;
 
-	do {
-		uint32_t slot = index_next(&own->index, &search);
+	for (size_t i = 0; i < count; i++)
+		index_prefetch(&index, hashes[i]);
+	for (size_t i = 0; i < count; i++) {
+		struct room_search search = index_search(&index, hashes[i]);
 
-		if (slot == NO_SLOT)
-			return;
-		entry_prefetch(room, room_entry(room, own, slot));
-	} while (search.matches != 0);
+		guesses[i] = index_next(&index, &search);
+		if (guesses[i] != NO_SLOT)
+			entry_prefetch(room, room_entry(room, own, guesses[i]));
+		/* In a large shard tags are short, and another device may have the same. */
+		while (search.matches != 0)
+			entry_prefetch(room, room_entry(room, own, index_next(&index, &search)));
+	}
 }
 
 static inline uint32_t wait_of(const struct waiting_device *device)
 {
 	int64_t wait = device->expires - device->seen;
 
-	if (wait < 0)
-		return 0;
-	return wait < UINT32_MAX ? wait : UINT32_MAX;
+	if (__builtin_expect(wait == (uint32_t)wait, true))
+		return wait;
+	return wait < 0 ? 0 : UINT32_MAX;
 }
 
 static inline void write_entry(const struct waiting_room *room, struct room_entry *entry,
@@ -151,10 +153,8 @@ static bool hides_a_waiting_entry(const struct waiting_room *room, uint64_t hash
 	return waiting_room_find(room, &device->id, hash, &known) && known.expires > device->seen;
 }
 
-/* Out of line, to keep the far more common refresh short. */
-static __attribute__((noinline)) bool admit(const struct waiting_room *room,
-                                            struct room_shard *shard, uint64_t hash,
-                                            const struct waiting_device *device)
+static bool admit(const struct waiting_room *room, struct room_shard *shard, uint64_t hash,
+                  const struct waiting_device *device)
 {
 	uint32_t slot = hand_take(room, shard, device->seen);
 	bool evicted = false;
@@ -171,8 +171,38 @@ static __attribute__((noinline)) bool admit(const struct waiting_room *room,
 	return evicted;
 }
 
-bool waiting_room_put(struct waiting_room *room, unsigned shard, uint64_t hash,
-                      const struct waiting_device *device)
+/* False if the slot is another device's. */
+static inline bool refresh(const struct waiting_room *room, struct room_shard *shard, uint32_t slot,
+                           const struct waiting_device *device)
+{
+	struct room_entry *entry = room_entry(room, shard, slot);
+
+	if (!device_id_equal(&entry->id, &device->id))
+		return false;
+
+	bool cut_short = device->expires < entry_expires(entry);
+
+	write_entry(room, entry, device);
+	if (cut_short)
+		hand_note(room, shard, slot);
+	return true;
+}
+
+/* Out of line, to keep the far more common good guess short. */
+static __attribute__((noinline)) bool search_and_put(const struct waiting_room *room,
+                                                     struct room_shard *shard, uint64_t hash,
+                                                     const struct waiting_device *device)
+{
+	struct room_search search = index_search(&shard->index, hash);
+
+	for (uint32_t slot; (slot = index_next(&shard->index, &search)) != NO_SLOT;)
+		if (refresh(room, shard, slot, device))
+			return false;
+	return admit(room, shard, hash, device);
+}
+
+bool waiting_room_put_at(struct waiting_room *room, unsigned shard, uint64_t hash, uint32_t guess,
+                         const struct waiting_device *device)
 {
 	struct room_shard *own = &room->shards[shard];
 
@@ -180,21 +210,14 @@ bool waiting_room_put(struct waiting_room *room, unsigned shard, uint64_t hash,
 		extend_hiding_time(room, wait_of(device));
 	if (device->seen != own->hand.trimmed)
 		hand_trim(room, own, device->seen);
-
-	struct room_search search = index_search(&own->index, hash);
-
-	for (uint32_t slot; (slot = index_next(&own->index, &search)) != NO_SLOT;) {
-		struct room_entry *entry = room_entry(room, own, slot);
-
-		if (!device_id_equal(&entry->id, &device->id))
-			continue;
-
-		bool cut_short = device->expires < entry_expires(entry);
-
-		write_entry(room, entry, device);
-		if (cut_short)
-			hand_note(room, own, slot);
+	/* A slot past the mark may still bear the id, but has left the index. */
+	if (guess < own->mark && refresh(room, own, guess, device))
 		return false;
-	}
-	return admit(room, own, hash, device);
+	return search_and_put(room, own, hash, device);
+}
+
+bool waiting_room_put(struct waiting_room *room, unsigned shard, uint64_t hash,
+                      const struct waiting_device *device)
+{
+	return waiting_room_put_at(room, shard, hash, NO_SLOT, device);
 }

@@ -24,14 +24,18 @@ struct waiting_room *waiting_room_create(size_t capacity, unsigned shards, unsig
                                          uint64_t hash_seed);
 void waiting_room_destroy(struct waiting_room *room);
 
-/* For the shard's worker. An entry is two dependent loads away, hence two stages of prefetch. */
-void waiting_room_prefetch_index(const struct waiting_room *room, unsigned shard, uint64_t hash);
-void waiting_room_prefetch_entry(const struct waiting_room *room, unsigned shard, uint64_t hash);
+/* Fetches a burst of devices' entries into the cache, and guesses each one's slot. */
+void waiting_room_locate(const struct waiting_room *room, unsigned shard, const uint64_t *hashes,
+                         size_t count, uint32_t *guesses);
 
 /* Adds or refreshes. A device that leaves is put with `expires` equal to `seen`, which also hides
  * what other shards know of it. Returns whether a device still waiting was evicted. */
 bool waiting_room_put(struct waiting_room *room, unsigned shard, uint64_t hash,
                       const struct waiting_device *device);
+
+/* The same, and quicker if `guess` is the device's slot. A wrong or stale guess does no harm. */
+bool waiting_room_put_at(struct waiting_room *room, unsigned shard, uint64_t hash, uint32_t guess,
+                         const struct waiting_device *device);
 
 /* A walk of the whole room in an order drawn from a seed, to be resumed at will. */
 struct room_walk {

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 
 #include "dataplane/answer/offer.h"
+#include "dataplane/answer/profile.h"
+#include "dataplane/wire/checkin.h"
 #include "shm/device_hash.h"
 
 struct answerer *answerer_create(struct shm *shm, unsigned worker, uint64_t seed)
@@ -16,6 +18,7 @@ struct answerer *answerer_create(struct shm *shm, unsigned worker, uint64_t seed
 	memset(answerer, 0, sizeof(*answerer));
 	answerer->shm = shm;
 	answerer->worker = worker;
+	answerer->attribute_count = UINT32_MAX;
 	answerer->channel = shm->channels[worker];
 	answerer->pacing.random = XXH3_64bits_withSeed(&worker, sizeof(worker), seed);
 	return answerer;
@@ -51,63 +54,116 @@ static void start_burst(struct answerer *answerer, size_t count, int64_t now)
 	answerer->sampler.threshold =
 		atomic_load_explicit(&answerer->shm->sample_threshold, memory_order_relaxed);
 	pacing_start_burst(&answerer->pacing, plan, count == BURST_MAX, now);
-	for (size_t i = 0; i < DEVICE_ATTRIBUTES_MAX; i++)
-		answerer->device.profile.values[i] = VALUE_MISSING;
+	answerer->ticket_terms = (struct ticket_terms){.expiry = now + plan->rules.offer_ttl_ms,
+	                                               .key_number = plan->rules.ticket_key_number};
+	if (plan->rules.attributes.count < answerer->attribute_count)
+		for (size_t i = 0; i < BURST_MAX; i++)
+			clear_profile(&answerer->exchanges[i].device.profile);
+	answerer->attribute_count = plan->rules.attributes.count;
 }
 
-/* Returns the end of the exchanges that are valid. The others have been dealt with. */
-static struct exchange *parse(struct answerer *answerer, struct datagram *burst, size_t count)
+/* False if the request is not valid, and then it has been dealt with. */
+static bool read_other(struct answerer *answerer, struct exchange *exchange)
 {
-	const struct device_table *devices = answerer->shm->devices;
-	uint64_t seed = answerer->shm->hash_seed;
+	const struct datagram *datagram = exchange->datagram;
+	enum wire_verdict verdict =
+		wire_request_read(datagram->payload, datagram->size, &exchange->request);
+
+	exchange->query = NULL;
+	if (verdict != WIRE_VALID)
+		respond_invalid(answerer, exchange, verdict);
+	return verdict == WIRE_VALID;
+}
+
+/* How many of a burst's exchanges and queries are in use. */
+struct parsed {
+	size_t exchanges;
+	size_t queries;
+};
+
+/* A request that gets no exchange has been dealt with. */
+static struct parsed parse(struct answerer *answerer, struct datagram *burst, size_t count)
+{
 	struct exchange *exchange = answerer->exchanges;
+	struct match_query *query = answerer->queries;
 
 	for (struct datagram *datagram = burst; datagram < burst + count; datagram++) {
-		enum wire_verdict verdict =
-			wire_request_read(datagram->payload, datagram->size, &exchange->request);
+		struct wire_profile sent;
 
 		exchange->datagram = datagram;
 		exchange->address_proven = false;
-		if (verdict != WIRE_VALID) {
-			respond_invalid(answerer, exchange, verdict);
-			continue;
+		if (!wire_checkin_read(datagram->payload, datagram->size, &exchange->checkin,
+		                       &sent)) {
+			exchange += read_other(answerer, exchange);
+		} else if (read_profile(answerer, exchange, sent)) {
+			query->profile = &exchange->device.profile;
+			exchange->query = query++;
+			exchange++;
 		}
-		exchange->hash = device_hash(seed, sender(exchange));
-		device_table_prefetch(devices, exchange->hash);
-		exchange++;
 	}
-	return exchange;
+	return (struct parsed){exchange - answerer->exchanges, query - answerer->queries};
 }
 
-static void prefetch_room(const struct answerer *answerer, const struct exchange *end)
-{
-	const struct waiting_room *room = answerer->plan->rules.room;
-
-	for (const struct exchange *exchange = answerer->exchanges; exchange < end; exchange++)
-		waiting_room_prefetch_index(room, answerer->worker, exchange->hash);
-	for (const struct exchange *exchange = answerer->exchanges; exchange < end; exchange++)
-		waiting_room_prefetch_entry(room, answerer->worker, exchange->hash);
-}
-
-static void look_up(struct answerer *answerer, const struct exchange *end)
+static void probe_table(struct answerer *answerer, size_t count)
 {
 	const struct device_table *devices = answerer->shm->devices;
+	uint64_t seed = answerer->shm->hash_seed;
+	struct exchange *exchanges = answerer->exchanges;
 
-	for (struct exchange *exchange = answerer->exchanges; exchange < end; exchange++)
-		exchange->entry = device_table_find(devices, sender(exchange), exchange->hash);
+	for (struct exchange *exchange = exchanges; exchange < exchanges + count; exchange++) {
+		exchange->hash = device_hash(seed, sender(exchange));
+		exchange->probe = device_table_probe(devices, exchange->hash);
+	}
+}
+
+static void locate_in_room(struct answerer *answerer, size_t count)
+{
+	uint64_t hashes[BURST_MAX];
+	uint32_t guesses[BURST_MAX];
+
+	if (count == 0)
+		return;
+	for (size_t i = 0; i < count; i++)
+		hashes[i] = answerer->exchanges[i].hash;
+	waiting_room_locate(answerer->plan->rules.room, answerer->worker, hashes, count, guesses);
+	for (size_t i = 0; i < count; i++)
+		answerer->exchanges[i].room_guess = guesses[i];
+}
+
+/* Searches the set that most check-ins will ask about first. */
+static void match(struct answerer *answerer, size_t count)
+{
+	const struct plan *plan = answerer->plan;
+
+	answerer->searched =
+		plan->rules.room == NULL && answerer->any_funded ? plan->funded : plan->open;
+	if (answerer->any_open || answerer->any_funded)
+		match_burst(plan->index, answerer->queries, count, answerer->searched);
+}
+
+static void look_up(struct answerer *answerer, size_t count)
+{
+	const struct device_table *devices = answerer->shm->devices;
+	struct exchange *exchanges = answerer->exchanges;
+
+	for (struct exchange *exchange = exchanges; exchange < exchanges + count; exchange++)
+		exchange->entry =
+			device_probe_may_hit(exchange->probe, exchange->hash)
+				? device_table_find(devices, sender(exchange), exchange->hash)
+				: NULL;
 }
 
 static void answer(struct answerer *answerer, struct exchange *exchange)
 {
-	uint8_t type = exchange->request.header.type;
+	const struct wire_header *header = &exchange->request.header;
 
-	if (type == WIRE_CHECKIN)
+	if (exchange->query != NULL)
 		answer_checkin(answerer, exchange);
-	else if (type == WIRE_ACCEPT)
+	else if (header->type == WIRE_ACCEPT)
 		answer_accept(answerer, exchange);
-	else if (type == WIRE_PING)
+	else if (header->type == WIRE_PING)
 		answer_ping(answerer, exchange);
-	else if (type == WIRE_REPORT)
+	else if (header->type == WIRE_REPORT)
 		answer_report(answerer, exchange);
 	else
 		answer_leave(answerer, exchange);
@@ -116,7 +172,7 @@ static void answer(struct answerer *answerer, struct exchange *exchange)
 void answer_requests(struct answerer *answerer, struct datagram *burst, size_t count,
                      const struct path_source *paths, int64_t now)
 {
-	struct exchange *end;
+	struct parsed parsed;
 
 	if (count == 0)
 		return;
@@ -124,12 +180,14 @@ void answer_requests(struct answerer *answerer, struct datagram *burst, size_t c
 	answerer->paths = paths;
 	start_burst(answerer, count, now);
 
-	end = parse(answerer, burst, count);
+	parsed = parse(answerer, burst, count);
+	probe_table(answerer, parsed.exchanges);
 	if (answerer->plan->rules.room != NULL)
-		prefetch_room(answerer, end);
-	look_up(answerer, end);
-	for (struct exchange *exchange = answerer->exchanges; exchange < end; exchange++)
-		answer(answerer, exchange);
+		locate_in_room(answerer, parsed.exchanges);
+	match(answerer, parsed.queries);
+	look_up(answerer, parsed.exchanges);
+	for (size_t i = 0; i < parsed.exchanges; i++)
+		answer(answerer, &answerer->exchanges[i]);
 	sign_tickets(answerer);
 }
 

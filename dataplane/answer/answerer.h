@@ -19,11 +19,19 @@ struct entry_hint {
 
 /* One request on its way to being a reply. */
 struct exchange {
-	struct datagram *datagram;   /* its size is the request's until the reply is finished */
-	struct wire_request request; /* points into the datagram, so read it before replying */
+	alignas(CACHE_LINE) struct datagram *datagram; /* of the request's size until answered */
 	uint64_t hash;
+	struct device_probe probe;
 	struct device_entry *entry; /* or NULL */
-	bool address_proven;        /* so the reply may be longer than the request */
+	struct match_query *query;  /* NULL unless it is a CHECKIN */
+	struct wire_checkin checkin;
+	uint32_t room_guess;
+	bool address_proven; /* so the reply may be longer than the request */
+
+	/* The sender. Only its profile is kept up in online mode. */
+	struct waiting_device device;
+	/* Any request but CHECKIN. It points into the datagram, so read it before replying. */
+	struct wire_request request;
 };
 
 struct answerer {
@@ -38,14 +46,15 @@ struct answerer {
 	uint32_t clock; /* `now`, as headers carry it */
 	bool any_open;
 	bool any_funded;
+	const _Atomic uint64_t *searched; /* the set that queries have their `first` of */
+	struct ticket_terms ticket_terms; /* with turn 0 */
 	struct datagram *burst;
 	const struct path_source *paths;
 
-	/* The sender of the request in hand. Only its profile is kept up in online mode. */
-	struct waiting_device device;
-
+	uint32_t attribute_count; /* past it, the values of every exchange are missing */
 	struct pacing pacing;
 	struct exchange exchanges[BURST_MAX];
+	struct match_query queries[BURST_MAX];
 	struct ticket_batch tickets;
 	struct budget_chunks chunks;
 	struct sampler sampler;
@@ -68,13 +77,13 @@ static inline bool from_holders_address(const struct exchange *exchange)
 	              sizeof(struct device_address)) == 0;
 }
 
-/* checkin.c */
+/* checkin.c. Its profile has been read, and matched if any round is open or funded. */
 void answer_checkin(struct answerer *answerer, struct exchange *exchange);
 
 /* offline.c. A check-in is admitted to the waiting room if the device can stay. */
 void answer_bound(struct answerer *answerer, struct exchange *exchange);
-bool admit_to_room(struct answerer *answerer, const struct exchange *exchange);
-void leave_room(struct answerer *answerer, const struct exchange *exchange);
+bool admit_to_room(struct answerer *answerer, struct exchange *exchange);
+void leave_room(struct answerer *answerer, struct exchange *exchange);
 
 /* leases.c */
 void answer_accept(struct answerer *answerer, struct exchange *exchange);

@@ -1,13 +1,14 @@
 /* CHECKIN: nearly all the traffic. */
 #include "dataplane/answer/history.h"
 #include "dataplane/answer/offer.h"
-#include "dataplane/answer/profile.h"
 
 #define OFFER_JOBS_MAX (WIRE_PAYLOAD_MAX / TICKET_SIZE)
 
+/* Keeps what few check-ins need from taking the registers of the rest. */
+#define OUT_OF_LINE __attribute__((noinline))
+
 /* A walk through the plan's entries that hold a device and whose rounds it may join. */
 struct search {
-	struct match_query query;
 	uint32_t from;
 	/* What was found last. */
 	const struct plan_term *term;
@@ -20,7 +21,10 @@ static inline bool search_next(const struct answerer *answerer, const struct exc
 	const struct plan *plan = answerer->plan;
 
 	while (search->from < plan->term_count) {
-		uint32_t term = match_next(plan->index, &search->query, set, search->from);
+		uint32_t term =
+			search->from == 0 && set == answerer->searched
+				? exchange->query->first
+				: match_next(plan->index, exchange->query, set, search->from);
 		const struct listing *listing;
 
 		if (term == MATCH_NONE)
@@ -87,11 +91,11 @@ static inline bool offer_jobs(struct answerer *answerer, struct exchange *exchan
 	return offer.count > 0;
 }
 
-static inline bool wanted(const struct answerer *answerer, const struct exchange *exchange,
-                          struct search *search)
+static inline bool wanted(const struct answerer *answerer, const struct exchange *exchange)
 {
-	search->from = 0;
-	return search_next(answerer, exchange, search, answerer->plan->open);
+	struct search search = {.from = 0};
+
+	return answerer->any_open && search_next(answerer, exchange, &search, answerer->plan->open);
 }
 
 static inline uint32_t at_most(uint32_t value, uint32_t limit)
@@ -100,22 +104,43 @@ static inline uint32_t at_most(uint32_t value, uint32_t limit)
 }
 
 /* The online path. */
-static inline void match_at_once(struct answerer *answerer, struct exchange *exchange)
+static OUT_OF_LINE void match_at_once(struct answerer *answerer, struct exchange *exchange)
 {
-	uint32_t cursor = exchange->request.checkin.cursor;
+	uint32_t cursor = exchange->checkin.cursor;
+	struct search search = {.from = cursor < CURSOR_BINDING ? cursor : 0};
+
+	if (answerer->any_funded && offer_jobs(answerer, exchange, &search))
+		return;
+	if (wanted(answerer, exchange))
+		respond_wait(answerer, exchange, WAIT_WANTED, answerer->pacing.wanted_ms);
+	else
+		respond_wait(answerer, exchange, WAIT_NO_WORK, answerer->pacing.idle_ms);
+}
+
+/* What match_at_once() comes to for a device with no history, when its best job is on offer and has
+ * no private constraint. False, with nothing written, in any other case. */
+static inline bool offer_best_job(struct answerer *answerer, struct exchange *exchange)
+{
+	const struct plan *plan = answerer->plan;
+	const struct wire_bytes unconstrained = {0};
+	struct offer offer = OFFER_EMPTY;
 	struct search search;
 
-	if (answerer->any_open || answerer->any_funded) {
-		match_prepare(answerer->plan->index, &answerer->device.profile, &search.query);
-		search.from = cursor < CURSOR_BINDING ? cursor : 0;
-		if (answerer->any_funded && offer_jobs(answerer, exchange, &search))
-			return;
-		if (wanted(answerer, exchange, &search)) {
-			respond_wait(answerer, exchange, WAIT_WANTED, answerer->pacing.wanted_ms);
-			return;
-		}
-	}
-	respond_wait(answerer, exchange, WAIT_NO_WORK, answerer->pacing.idle_ms);
+	if (answerer->searched != plan->funded || exchange->entry != NULL ||
+	    exchange->checkin.cursor != 0 || exchange->query->first == MATCH_NONE)
+		return false;
+	search.term = &plan->terms[exchange->query->first];
+
+	const struct listing *listing = search.term->listing;
+
+	search.round = atomic_load_explicit(&listing->round, memory_order_acquire);
+	if (search.round == 0 || listing->constraint_size != 0 ||
+	    !reply_fits(exchange, offer_size_with(&offer, unconstrained)) ||
+	    !draw_offer(answerer, &search))
+		return false;
+	offer_add(answerer, exchange, &offer, listing->job, search.round, 0, unconstrained);
+	offer_send(answerer, exchange, &offer, 0);
+	return true;
 }
 
 /* Asks a device in the waiting room back before it lapses, even with the longest jitter. Under
@@ -123,22 +148,18 @@ static inline void match_at_once(struct answerer *answerer, struct exchange *exc
 static void ask_back(struct answerer *answerer, struct exchange *exchange)
 {
 	const struct pacing *pacing = &answerer->pacing;
-	uint32_t kept_ms = answerer->device.expires - answerer->now;
-	struct search search;
+	uint32_t kept_ms = exchange->device.expires - answerer->now;
 
-	if (answerer->any_open) {
-		match_prepare(answerer->plan->index, &answerer->device.profile, &search.query);
-		if (wanted(answerer, exchange, &search)) {
-			respond_wait(answerer, exchange, WAIT_WANTED,
-			             at_most(pacing->wanted_ms, kept_ms / 3));
-			return;
-		}
-	}
-	respond_wait(answerer, exchange, WAIT_NO_WORK,
-	             pacing->stretch > 1 ? pacing->idle_ms : at_most(pacing->idle_ms, kept_ms / 2));
+	if (wanted(answerer, exchange))
+		respond_wait(answerer, exchange, WAIT_WANTED,
+		             at_most(pacing->wanted_ms, kept_ms / 3));
+	else
+		respond_wait(answerer, exchange, WAIT_NO_WORK,
+		             pacing->stretch > 1 ? pacing->idle_ms
+		                                 : at_most(pacing->idle_ms, kept_ms / 2));
 }
 
-static void report_sighting(struct answerer *answerer, const struct exchange *exchange)
+static OUT_OF_LINE void report_sighting(struct answerer *answerer, const struct exchange *exchange)
 {
 	struct sighting sighting = {
 		.id = *sender(exchange),
@@ -146,13 +167,13 @@ static void report_sighting(struct answerer *answerer, const struct exchange *ex
 		.time = answerer->now,
 		.attribute_list = answerer->plan->rules.attributes.id,
 		.address = exchange->datagram->source,
-		.profile = answerer->device.profile,
+		.profile = exchange->device.profile,
 	};
 
 	ring_put(answerer->channel.sightings, &sighting, 1);
 }
 
-static void answer_holder(struct answerer *answerer, struct exchange *exchange)
+static OUT_OF_LINE void answer_holder(struct answerer *answerer, struct exchange *exchange)
 {
 	if (!from_holders_address(exchange))
 		tally(answerer, COUNT_ID_CONFLICTS);
@@ -161,8 +182,6 @@ static void answer_holder(struct answerer *answerer, struct exchange *exchange)
 
 void answer_checkin(struct answerer *answerer, struct exchange *exchange)
 {
-	if (!read_profile(answerer, exchange))
-		return;
 	tally(answerer, COUNT_CHECKINS);
 	if (sampler_takes(&answerer->sampler, exchange->hash, answerer->now))
 		report_sighting(answerer, exchange);
@@ -173,6 +192,6 @@ void answer_checkin(struct answerer *answerer, struct exchange *exchange)
 		answer_holder(answerer, exchange);
 	else if (answerer->plan->rules.room != NULL && admit_to_room(answerer, exchange))
 		ask_back(answerer, exchange);
-	else
+	else if (!offer_best_job(answerer, exchange))
 		match_at_once(answerer, exchange);
 }

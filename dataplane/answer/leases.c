@@ -63,7 +63,7 @@ static void ask_for_seat(struct answerer *answerer, struct exchange *exchange,
 	                   .turn = terms.turn,
 	                   .offer_age_ms = age > 0 ? age : 0,
 	                   .attribute_list = rules->attributes.id,
-	                   .profile = answerer->device.profile},
+	                   .profile = exchange->device.profile},
 	};
 
 	relay_request(answerer, exchange, &event);
@@ -88,7 +88,7 @@ void answer_accept(struct answerer *answerer, struct exchange *exchange)
 		refuse_ticket(answerer, exchange);
 	else if (held_lease(exchange->entry) != NULL)
 		respond_gone(answerer, exchange, GONE_OTHER_LEASE);
-	else if (read_profile(answerer, exchange))
+	else if (read_profile(answerer, exchange, exchange->request.profile))
 		ask_for_seat(answerer, exchange, terms);
 }
 

@@ -33,15 +33,14 @@ static inline void sign_tickets(struct answerer *answerer)
 }
 
 /* The entry must fit. */
-static inline void offer_add(struct answerer *answerer, struct exchange *exchange,
-                             struct offer *offer, uint32_t job, uint32_t round, uint16_t turn,
-                             struct wire_bytes constraint)
+static inline __attribute__((always_inline)) void
+offer_add(struct answerer *answerer, struct exchange *exchange, struct offer *offer, uint32_t job,
+          uint32_t round, uint16_t turn, struct wire_bytes constraint)
 {
-	const struct plan_rules *rules = &answerer->plan->rules;
 	struct datagram *datagram = exchange->datagram;
 	struct ticket_subject subject = {sender(exchange), &datagram->source, job, round};
-	struct ticket_terms terms = {answerer->now + rules->offer_ttl_ms, turn,
-	                             rules->ticket_key_number};
+	struct ticket_terms terms = {answerer->ticket_terms.expiry, turn,
+	                             answerer->ticket_terms.key_number};
 	struct wire_entry entry = {job, round, {NULL, TICKET_SIZE}, constraint};
 	uint8_t *ticket;
 

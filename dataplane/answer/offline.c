@@ -1,14 +1,15 @@
 /* Offline mode: the waiting room, and devices that the binder has set aside for a job. */
 #include "dataplane/answer/offer.h"
+#include "dataplane/answer/profile.h"
 
 /* A device that stays for fewer of a wanted device's delays might be gone before it is back. */
 #define DELAYS_TO_STAY 2
 
-static void put_in_room(struct answerer *answerer, const struct exchange *exchange,
-                        uint32_t stay_ms)
+static inline void put_in_room(struct answerer *answerer, struct exchange *exchange,
+                               uint32_t stay_ms)
 {
 	const struct plan_rules *rules = &answerer->plan->rules;
-	struct waiting_device *device = &answerer->device;
+	struct waiting_device *device = &exchange->device;
 
 	if (rules->room == NULL)
 		return;
@@ -17,22 +18,21 @@ static void put_in_room(struct answerer *answerer, const struct exchange *exchan
 	device->seen = answerer->now;
 	device->expires =
 		answerer->now + (stay_ms < rules->waiting_ttl_ms ? stay_ms : rules->waiting_ttl_ms);
-	if (waiting_room_put(rules->room, answerer->worker, exchange->hash, device))
+	if (waiting_room_put_at(rules->room, answerer->worker, exchange->hash, exchange->room_guess,
+	                        device))
 		tally(answerer, COUNT_EVICTIONS);
 }
 
-void leave_room(struct answerer *answerer, const struct exchange *exchange)
+void leave_room(struct answerer *answerer, struct exchange *exchange)
 {
-	struct device_profile *profile = &answerer->device.profile;
-
 	/* LEAVE has no profile, and the one at hand is another device's. */
-	for (size_t i = 0; i < DEVICE_VALUES; i++)
-		profile->values[i] = VALUE_MISSING;
-	profile->runtimes = 0;
+	clear_profile(&exchange->device.profile);
 	put_in_room(answerer, exchange, 0);
 }
 
-static bool in_room(const struct answerer *answerer, const struct exchange *exchange)
+/* Out of line, for the sake of the devices that stay. */
+static __attribute__((noinline)) bool in_room(const struct answerer *answerer,
+                                              const struct exchange *exchange)
 {
 	struct waiting_device found;
 
@@ -41,9 +41,9 @@ static bool in_room(const struct answerer *answerer, const struct exchange *exch
 	       found.expires > answerer->now;
 }
 
-bool admit_to_room(struct answerer *answerer, const struct exchange *exchange)
+bool admit_to_room(struct answerer *answerer, struct exchange *exchange)
 {
-	uint32_t stay_ms = exchange->request.checkin.stay_ms;
+	uint32_t stay_ms = exchange->checkin.stay_ms;
 	uint32_t delay_ms =
 		atomic_load_explicit(&answerer->plan->wanted_delay_ms, memory_order_relaxed);
 
@@ -76,7 +76,8 @@ static const struct plan_term *general_term(struct answerer *answerer,
 	return NULL;
 }
 
-static bool still_fits(struct answerer *answerer, const struct listing *listing)
+static bool still_fits(struct answerer *answerer, const struct device_profile *profile,
+                       const struct listing *listing)
 {
 	const struct plan_term *general = general_term(answerer, listing);
 
@@ -84,7 +85,7 @@ static bool still_fits(struct answerer *answerer, const struct listing *listing)
 	if (general == NULL)
 		return true;
 	for (uint32_t term = general->entry_start; term < general->entry_end; term++)
-		if (match_term_holds(answerer->plan->index, term, &answerer->device.profile))
+		if (match_term_holds(answerer->plan->index, term, profile))
 			return true;
 	return false;
 }
@@ -113,10 +114,10 @@ void answer_bound(struct answerer *answerer, struct exchange *exchange)
 	uint32_t cursor = CURSOR_BINDING | (uint32_t)binding->token.serial;
 	int64_t not_yet = 0;
 
-	put_in_room(answerer, exchange, exchange->request.checkin.stay_ms);
-	if (exchange->request.checkin.cursor == cursor)
+	put_in_room(answerer, exchange, exchange->checkin.stay_ms);
+	if (exchange->checkin.cursor == cursor)
 		decline(answerer, exchange, true);
-	else if (!still_fits(answerer, binding->listing))
+	else if (!still_fits(answerer, &exchange->device.profile, binding->listing))
 		decline(answerer, exchange, false);
 	else if (offer_lease(answerer, exchange, binding, constraint_of(binding->listing), cursor))
 		atomic_compare_exchange_strong(&entry->heard, &not_yet, answerer->now);

@@ -3,6 +3,13 @@
 
 #include "dataplane/answer/respond.h"
 
+static inline void clear_profile(struct device_profile *profile)
+{
+	for (size_t i = 0; i < DEVICE_VALUES; i++)
+		profile->values[i] = VALUE_MISSING;
+	profile->runtimes = 0;
+}
+
 static inline uint64_t runtime_bits(const struct plan_rules *rules, const struct wire_profile *sent)
 {
 	uint64_t bits = 0;
@@ -14,13 +21,13 @@ static inline uint64_t runtime_bits(const struct plan_rules *rules, const struct
 	return bits;
 }
 
-/* Fills in answerer->device.profile, whose values past the list are missing already. False if the
+/* Fills in the exchange's profile, whose values past the list are missing already. False if the
  * request does not follow the attribute list, and then it has been dealt with. */
-static inline bool read_profile(struct answerer *answerer, struct exchange *exchange)
+static inline bool read_profile(struct answerer *answerer, struct exchange *exchange,
+                                struct wire_profile sent)
 {
 	const struct plan_rules *rules = &answerer->plan->rules;
-	const struct wire_profile sent = exchange->request.profile;
-	struct device_profile *profile = &answerer->device.profile;
+	struct device_profile *profile = &exchange->device.profile;
 
 	if (sent.attribute_list != rules->attributes.id) {
 		respond_attribute_list(answerer, exchange);
@@ -33,8 +40,7 @@ static inline bool read_profile(struct answerer *answerer, struct exchange *exch
 	for (size_t i = 0; i < sent.value_count; i++) {
 		double value = wire_profile_value(&sent, i);
 
-		/* NaN compares false. */
-		profile->values[i] = value > VALUE_MISSING ? value : VALUE_MISSING;
+		profile->values[i] = __builtin_expect(isnan(value), false) ? VALUE_MISSING : value;
 	}
 	profile->values[DEVICE_SPEED] = sent.speed > 0 ? sent.speed : VALUE_MISSING;
 	profile->runtimes = runtime_bits(rules, &sent);

@@ -1,13 +1,6 @@
 #include "dataplane/wire/request.h"
 
-#include "dataplane/wire/codec.h"
-
-struct WIRE_LAYOUT profile_head {
-	uint32_t attribute_list;
-	float speed;
-	uint8_t value_count;
-	uint8_t runtime_count;
-};
+#include "dataplane/wire/checkin.h"
 
 static uint8_t *put_profile(uint8_t *at, const struct wire_profile *profile)
 {
@@ -51,35 +44,6 @@ size_t wire_request_write(const struct wire_request *request, size_t pad_to, uin
 	return pad_to;
 }
 
-static bool numbers_valid(const struct wire_profile *profile)
-{
-	for (size_t i = 0; i < profile->value_count; i++)
-		if (isinf(wire_profile_value(profile, i)))
-			return false;
-	return profile->speed >= 0 && profile->speed < INFINITY;
-}
-
-static inline bool take_profile(struct wire_bytes *rest, struct wire_profile *profile)
-{
-	struct profile_head head;
-	struct wire_bytes values;
-	struct wire_bytes runtimes;
-
-	if (!take(rest, &head, sizeof(head)) || head.runtime_count > WIRE_RUNTIMES_MAX ||
-	    !take_span(rest, &values, head.value_count * sizeof(double)) ||
-	    !take_span(rest, &runtimes, head.runtime_count * sizeof(uint32_t)))
-		return false;
-	*profile = (struct wire_profile){
-		.attribute_list = head.attribute_list,
-		.speed = head.speed,
-		.value_count = head.value_count,
-		.runtime_count = head.runtime_count,
-		.values = values.data,
-		.runtimes = runtimes.data,
-	};
-	return numbers_valid(profile);
-}
-
 static bool take_accept(struct wire_bytes *rest, struct wire_accept *accept)
 {
 	return take(rest, &accept->job, sizeof(accept->job)) &&
@@ -93,8 +57,7 @@ static enum wire_verdict read_body(struct wire_bytes rest, struct wire_request *
 
 	switch (request->header.type) {
 	case WIRE_CHECKIN:
-		whole = take(&rest, &request->checkin, sizeof(request->checkin)) &&
-		        take_profile(&rest, &request->profile);
+		whole = take_checkin(&rest, &request->checkin, &request->profile);
 		break;
 	case WIRE_ACCEPT:
 		whole = take_accept(&rest, &request->accept) &&

@@ -8,6 +8,7 @@
 #define ATTRIBUTES 6
 #define RUNTIMES 0x10f
 #define DEVICES 300
+#define BURST 30
 
 static const char *const names[] = {"cpu", "ram", "os", "build", "disk", "net", CONDITION_SPEED};
 
@@ -127,13 +128,13 @@ static struct device_profile draw_device(struct world *world)
 
 /* Goes down the jobs as an OFFER does. Returns how many the device fits. */
 static size_t check_device(const struct world *world, const struct match_index *index,
-                           const _Atomic uint64_t *open, const struct device_profile *profile)
+                           const _Atomic uint64_t *open, const struct match_query *query)
 {
-	struct match_query query;
+	const struct device_profile *profile = query->profile;
 	uint32_t from = 0;
 	size_t fits = 0;
 
-	match_prepare(index, profile, &query);
+	assert_int_equal(query->first, match_next(index, query, open, 0));
 	for (guint i = 0; i < world->jobs->len; i++) {
 		const struct job *job = &g_array_index(world->jobs, struct job, i);
 
@@ -141,12 +142,26 @@ static size_t check_device(const struct world *world, const struct match_index *
 		    !condition_holds(job->condition, &world->attributes, profile))
 			continue;
 		assert_true(job->first_term < job->end_term);
-		assert_in_range(match_next(index, &query, open, from), job->first_term,
+		assert_in_range(match_next(index, query, open, from), job->first_term,
 		                job->end_term - 1);
 		from = job->end_term;
 		fits++;
 	}
-	assert_int_equal(match_next(index, &query, open, from), MATCH_NONE);
+	assert_int_equal(match_next(index, query, open, from), MATCH_NONE);
+	return fits;
+}
+
+static size_t check_burst(const struct world *world, const struct match_index *index,
+                          const _Atomic uint64_t *open, const struct device_profile *profiles)
+{
+	struct match_query queries[BURST];
+	size_t fits = 0;
+
+	for (int i = 0; i < BURST; i++)
+		queries[i].profile = &profiles[i];
+	match_burst(index, queries, BURST, open);
+	for (int i = 0; i < BURST; i++)
+		fits += check_device(world, index, open, &queries[i]);
 	return fits;
 }
 
@@ -163,11 +178,13 @@ static size_t check_plan(struct world *world, struct region *region)
 
 		plan_set_terms(plan->open, job->first_term, job->end_term, job->open);
 	}
-	for (int device = 0; device < DEVICES; device++) {
-		struct device_profile profile = draw_device(world);
+	for (int device = 0; device < DEVICES; device += BURST) {
+		struct device_profile profiles[BURST];
 
-		fits += check_device(world, plan->index, plan->open, &profile);
-		check_device(world, portable, plan->open, &profile);
+		for (int i = 0; i < BURST; i++)
+			profiles[i] = draw_device(world);
+		fits += check_burst(world, plan->index, plan->open, profiles);
+		check_burst(world, portable, plan->open, profiles);
 	}
 	region_free(region, ARENA_PLANS, portable);
 	plan_free(region, plan);

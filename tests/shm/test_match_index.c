@@ -78,11 +78,14 @@ static size_t check_device(const struct match_index *index, const struct box *bo
 {
 	const _Atomic uint64_t *shared = (const _Atomic uint64_t *)set;
 	uint64_t *found = test_calloc(match_set_words(terms), sizeof(*found));
+	struct match_query alone = {.profile = profile};
 	struct match_query query;
 	size_t matches = 0;
 	uint32_t from = 0;
 
 	match_prepare(index, profile, &query);
+	match_burst(index, &alone, 1, shared);
+	assert_int_equal(alone.first, match_next(index, &query, shared, 0));
 	match_collect(index, &query, shared, found);
 	for (uint32_t term = 0; term < terms; term++) {
 		bool holds = box_holds(&boxes[term], profile);

@@ -50,10 +50,11 @@ static bool put(struct waiting_room *room, unsigned shard, uint64_t number, int6
                 int64_t wait)
 {
 	struct waiting_device device = make_device(number, seen, wait);
+	uint64_t hash = numbered_hash(number);
+	uint32_t guess;
 
-	waiting_room_prefetch_index(room, shard, numbered_hash(number));
-	waiting_room_prefetch_entry(room, shard, numbered_hash(number));
-	return waiting_room_put(room, shard, numbered_hash(number), &device);
+	waiting_room_locate(room, shard, &hash, 1, &guess);
+	return waiting_room_put_at(room, shard, hash, guess, &device);
 }
 
 static bool find(const struct waiting_room *room, uint64_t number, struct waiting_device *found)
@@ -193,6 +194,28 @@ static void a_small_fleet_keeps_the_walk_short(void **state)
 	waiting_room_destroy(room);
 }
 
+/* Among the guesses are other devices' slots, and its own old one after that was given up. */
+static void any_guess_at_a_slot_is_harmless(void **state)
+{
+	(void)state;
+	for (uint32_t guess = 0; guess < 20; guess++) {
+		for (int64_t now = 50; now <= 500; now *= 10) {
+			struct waiting_room *room = make_room(16, 1);
+			struct waiting_device device = make_device(5, now, TTL);
+			struct waiting_device found;
+
+			for (uint64_t number = 0; number < 8; number++)
+				put(room, 0, number, 1, number < 3 ? TTL : 100);
+			assert_false(
+				waiting_room_put_at(room, 0, numbered_hash(5), guess, &device));
+			assert_true(find(room, 5, &found));
+			assert_int_equal(found.seen, now);
+			assert_int_equal(waiting_room_count(room, now), now == 50 ? 8 : 4);
+			waiting_room_destroy(room);
+		}
+	}
+}
+
 static void a_large_room_is_counted_from_a_sample(void **state)
 {
 	struct waiting_room *room = make_room(400000, 2);
@@ -277,6 +300,7 @@ int main(void)
 		cmocka_unit_test(it_evicts_just_when_every_slot_is_waiting),
 		cmocka_unit_test(eviction_favours_no_part_of_the_room),
 		cmocka_unit_test(a_small_fleet_keeps_the_walk_short),
+		cmocka_unit_test(any_guess_at_a_slot_is_harmless),
 		cmocka_unit_test(a_large_room_is_counted_from_a_sample),
 		cmocka_unit_test(it_knows_its_size_and_refuses_nonsense),
 		cmocka_unit_test(a_reader_never_sees_a_torn_entry),

@@ -21,19 +21,18 @@ int stage_setup(void **state)
 	struct stage *stage = calloc(1, sizeof(*stage));
 
 	*state = stage;
-	*stage = (struct stage){
-		.shm = shm_create(&options),
-		.rules = {.attributes = {STAGE_LIST, 2, {"cpu_f", "ram"}},
-	                  .ticket_key_number = 6,
-	                  .ticket_keys = {"the even key", "the odd key"},
-	                  .offer_ttl_ms = OFFER_TTL_MS,
-	                  .offer_budget = true,
-	                  .waiting_ttl_ms = WAITING_TTL_MS},
-		.now = 1000000,
-		.source = address_of(1),
-		.pad_to = WIRE_PAYLOAD_MAX,
-		.values = {9, 8},
-	};
+	stage->shm = shm_create(&options);
+	stage->rules = (struct plan_rules){.attributes = {STAGE_LIST, 2, {"cpu_f", "ram"}},
+	                                   .ticket_key_number = 6,
+	                                   .ticket_keys = {"the even key", "the odd key"},
+	                                   .offer_ttl_ms = OFFER_TTL_MS,
+	                                   .offer_budget = true,
+	                                   .waiting_ttl_ms = WAITING_TTL_MS};
+	stage->now = 1000000;
+	stage->source = address_of(1);
+	stage->pad_to = WIRE_PAYLOAD_MAX;
+	stage->values[0] = 9;
+	stage->values[1] = 8;
 	assert_non_null(stage->shm);
 	stage->shm->sample_threshold = 0;
 	for (unsigned worker = 0; worker < STAGE_WORKERS; worker++)
@@ -91,7 +90,7 @@ void add_entry(struct stage *stage, uint32_t job, double min_ram)
 	publish(stage);
 }
 
-uint32_t add_job(struct stage *stage, struct job_setup setup)
+static void list_job(struct stage *stage, struct job_setup setup)
 {
 	const char *payload = setup.payload != NULL ? setup.payload : "";
 	size_t size =
@@ -112,8 +111,19 @@ uint32_t add_job(struct stage *stage, struct job_setup setup)
 	stpcpy(stpcpy((char *)listing->text + setup.constraint.size, ENDPOINT), payload);
 	stage->listings[listing->job] = listing;
 	add_term(stage, listing->job, setup.min_ram)->runtimes = setup.runtimes;
+}
+
+void add_jobs(struct stage *stage, size_t count, struct job_setup setup)
+{
+	for (size_t i = 0; i < count; i++)
+		list_job(stage, setup);
 	publish(stage);
-	return listing->job;
+}
+
+uint32_t add_job(struct stage *stage, struct job_setup setup)
+{
+	add_jobs(stage, 1, setup);
+	return stage->job_count;
 }
 
 void go_offline(struct stage *stage, size_t capacity)

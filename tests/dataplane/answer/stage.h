@@ -14,7 +14,7 @@
 #include "shm/waiting_room.h"
 
 #define STAGE_WORKERS 4
-#define STAGE_JOBS_MAX 128
+#define STAGE_JOBS_MAX 10001
 #define STAGE_LIST 0x11223344 /* of cpu_f and ram */
 #define WANTED_MS 500
 #define IDLE_MS 5000
@@ -64,6 +64,7 @@ int stage_teardown(void **state);
 
 /* Each publishes a plan with every entry open and funded. A new job is last, in its round 1. */
 uint32_t add_job(struct stage *stage, struct job_setup setup);
+void add_jobs(struct stage *stage, size_t count, struct job_setup setup);
 void add_entry(struct stage *stage, uint32_t job, double min_ram);
 void publish(struct stage *stage);
 void go_offline(struct stage *stage, size_t capacity);

@@ -29,6 +29,15 @@ static void a_device_gets_the_best_job_that_it_fits(void **state)
 	assert_int_equal(shm_count(stage->shm, COUNT_REPLY_WAIT), 1);
 }
 
+static void the_last_of_ten_thousand_jobs_is_found(void **state)
+{
+	struct stage *stage = *state;
+
+	add_jobs(stage, 9999, (struct job_setup){.min_ram = 12});
+	add_job(stage, (struct job_setup){.min_ram = 4});
+	assert_int_equal(job_offered(stage, 1), 10000);
+}
+
 static void a_value_not_sent_fits_only_an_unbounded_job(void **state)
 {
 	struct stage *stage = *state;
@@ -80,6 +89,20 @@ static void another_attribute_list_is_never_misread(void **state)
 	assert_int_equal(check_in(stage, 1), WIRE_RETRY);
 	wire_retry_list(&stage->reply, &list);
 	assert_memory_equal(&list, &stage->rules.attributes, sizeof(list));
+}
+
+static void a_shorter_list_leaves_no_value_of_an_earlier_device(void **state)
+{
+	struct stage *stage = *state;
+	struct wire_request request = checkin_request(stage, 2);
+
+	add_job(stage, (struct job_setup){.min_ram = 1});
+	assert_int_equal(check_in(stage, 1), WIRE_OFFER);
+	stage->rules.attributes = (struct attribute_list){99, 1, {"cpu_f"}};
+	publish(stage);
+	request.profile.attribute_list = 99;
+	request.profile.value_count = 1;
+	assert_int_equal(send_request(stage, request), WIRE_WAIT);
 }
 
 static void the_wrong_number_of_values_is_dropped(void **state)
@@ -162,6 +185,18 @@ static void a_short_check_in_draws_no_budget_until_it_is_padded(void **state)
 	assert_int_equal(check_in(stage, 1), WIRE_RETRY);
 	assert_int_equal(stage->listings[1]->budget, 1000000);
 	stage->pad_to = stage->reply.retry.pad_to;
+	assert_int_equal(job_offered(stage, 1), 1);
+}
+
+static void even_the_shortest_offer_waits_for_padding(void **state)
+{
+	struct stage *stage = *state;
+
+	add_job(stage, (struct job_setup){0});
+	stage->pad_to = 66;
+	assert_int_equal(check_in(stage, 1), WIRE_RETRY);
+	assert_int_equal(stage->listings[1]->budget, 1000000);
+	stage->pad_to = 67;
 	assert_int_equal(job_offered(stage, 1), 1);
 }
 
@@ -253,24 +288,61 @@ static void every_ticket_of_a_mixed_burst_is_good(void **state)
 	}
 }
 
+/* The whole burst is matched before any of it draws on a budget. */
+static void each_device_of_a_burst_gets_its_own_best_job_that_is_left(void **state)
+{
+	struct stage *stage = *state;
+	uint8_t payloads[BURST_MAX][WIRE_PAYLOAD_MAX];
+	struct datagram burst[BURST_MAX];
+
+	add_job(stage, (struct job_setup){.min_ram = 12, .budget = 3});
+	add_job(stage, (struct job_setup){.min_ram = 10});
+	add_job(stage, (struct job_setup){0});
+	for (uint32_t i = 0; i < BURST_MAX; i++) {
+		struct wire_request request =
+			i % 3 == 0 ? lease_request(WIRE_PING, i, (struct lease_token){0})
+				   : checkin_request(stage, i);
+
+		stage->values[1] = i % 3 == 1 ? 12 : 8;
+		burst[i] = (struct datagram){
+			payloads[i], wire_request_write(&request, 100, payloads[i]), stage->source};
+	}
+	answer_requests(stage->answerers[0], burst, BURST_MAX, &numbered_paths, stage->now);
+
+	for (uint32_t i = 0; i < BURST_MAX; i++) {
+		uint32_t for_large = i < 9 ? 1 : 2;
+		struct wire_reply reply;
+
+		assert_int_equal(wire_reply_read(payloads[i], burst[i].size, &reply), WIRE_VALID);
+		if (i % 3 == 0)
+			assert_int_equal(reply.header.type, WIRE_GONE);
+		else
+			assert_int_equal(keep_offer(&reply, 0).job, i % 3 == 1 ? for_large : 3);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		stage_test(a_device_gets_the_best_job_that_it_fits),
+		stage_test(the_last_of_ten_thousand_jobs_is_found),
 		stage_test(a_value_not_sent_fits_only_an_unbounded_job),
 		stage_test(a_job_with_a_runtime_needs_that_runtime),
 		stage_test(a_closed_round_is_passed_over),
 		stage_test(another_attribute_list_is_never_misread),
+		stage_test(a_shorter_list_leaves_no_value_of_an_earlier_device),
 		stage_test(the_wrong_number_of_values_is_dropped),
 		stage_test(an_offer_ends_at_the_first_job_without_a_constraint),
 		stage_test(the_cursor_pages_through_every_job_once),
 		stage_test(a_cursor_past_the_plan_finds_nothing),
 		stage_test(a_job_with_two_entries_is_listed_once),
 		stage_test(a_short_check_in_draws_no_budget_until_it_is_padded),
+		stage_test(even_the_shortest_offer_waits_for_padding),
 		stage_test(a_device_that_has_served_is_offered_the_next_job),
 		stage_test(a_resting_device_is_not_wanted_until_its_cooldown_ends),
 		stage_test(a_sampled_device_is_sighted_once_a_second),
 		stage_test(every_ticket_of_a_mixed_burst_is_good),
+		stage_test(each_device_of_a_burst_gets_its_own_best_job_that_is_left),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -117,6 +117,19 @@ static void what_this_version_lacks_is_refused_by_name(void **state)
 	assert_int_equal(shm_count(stage->shm, COUNT_REPLY_REFUSED), 4);
 }
 
+/* Else a newer device could not tell what the server has understood. */
+static void an_unknown_flag_is_not_echoed(void **state)
+{
+	struct stage *stage = *state;
+	struct wire_request request = checkin_request(stage, 1);
+	size_t size = wire_request_write(&request, 100, stage->datagram);
+
+	add_job(stage, (struct job_setup){0});
+	stage->datagram[offsetof(struct wire_header, flags)] = 0xff;
+	assert_int_equal(send_datagram(stage, size), WIRE_OFFER);
+	assert_int_equal(stage->reply.header.flags, 0);
+}
+
 static void damaged_requests_are_answered_briefly_or_counted(void **state)
 {
 	struct stage *stage = *state;
@@ -147,6 +160,7 @@ int main(void)
 		stage_test(a_lease_proves_only_the_address_that_accepted_it),
 		stage_test(a_reply_is_never_answered),
 		stage_test(what_this_version_lacks_is_refused_by_name),
+		stage_test(an_unknown_flag_is_not_echoed),
 		stage_test(damaged_requests_are_answered_briefly_or_counted),
 	};
 

@@ -50,6 +50,21 @@ static void a_device_that_can_stay_waits_to_be_bound(void **state)
 	assert_true(in_room(stage, 1).profile.values[1] == 16);
 }
 
+static void a_device_heard_by_two_workers_waits_once_as_it_last_was(void **state)
+{
+	struct stage *stage = *state;
+
+	go_offline(stage, 1000);
+	check_in(stage, 1);
+	stage->now++;
+	stage->worker = 1;
+	stage->values[1] = 16;
+	check_in(stage, 1);
+	assert_int_equal(waiting_room_count(stage->rules.room, stage->now), 1);
+	assert_true(in_room(stage, 1).profile.values[1] == 16);
+	assert_int_equal(waiting_room_count(stage->rules.room, stage->now + WAITING_TTL_MS), 0);
+}
+
 static void a_waiting_device_is_asked_back_before_it_lapses(void **state)
 {
 	struct stage *stage = *state;
@@ -200,6 +215,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		stage_test(a_device_that_can_stay_waits_to_be_bound),
+		stage_test(a_device_heard_by_two_workers_waits_once_as_it_last_was),
 		stage_test(a_waiting_device_is_asked_back_before_it_lapses),
 		stage_test(a_device_that_cannot_stay_is_matched_at_once),
 		stage_test(a_device_that_can_no_longer_stay_stops_waiting),
