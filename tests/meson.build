@@ -12,6 +12,7 @@ subdir('sched/core')
 subdir('sched/store')
 subdir('tools/fleet')
 subdir('tools/formats')
+subdir('tools/gen')
 subdir('tools/libmuster')
 subdir('tools/musterd')
 

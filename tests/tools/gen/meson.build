@@ -1,0 +1,1 @@
+unit_tests += {'tools/gen/parts': [gen_parts_dep]}
