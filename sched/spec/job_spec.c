@@ -94,6 +94,7 @@ static bool read_unknown_key(struct spec_report *report, const char *key, GError
 		g_ptr_array_add(report->ignored, g_strdup(key));
 		return true;
 	}
+	report->key_is_unknown = true;
 	list_keys(keys);
 	return refuse_unknown(error, "key", key, keys);
 }

@@ -51,6 +51,7 @@ struct job_spec {
 struct spec_report {
 	/* Set with an error: the key at fault, which belongs to the object, or NULL. */
 	const char *key;
+	bool key_is_unknown;
 	/* If not NULL, unknown keys go here, as new strings, and are no error. */
 	GPtrArray *ignored;
 };

@@ -104,6 +104,17 @@ static void warn_of_key(struct job_batch *batch, const struct yaml_file *file, c
 	                                yaml_key_line(file, object, key), quoted, hint));
 }
 
+/* A key that resembles none of ours is likely another program's. */
+static void advise_ignoring(const struct spec_report *report, GError **error)
+{
+	if (!report->key_is_unknown || job_spec_nearest_key(report->key) != NULL || error == NULL)
+		return;
+
+	g_autoptr(GError) bare = g_steal_pointer(error);
+
+	refuse(error, bare->code, "%s; --ignore-unknown skips others", bare->message);
+}
+
 static struct job_spec *read_spec(struct job_batch *batch, const struct yaml_file *file,
                                   const struct draft *draft, const char *name, GError **error)
 {
@@ -123,6 +134,7 @@ static struct job_spec *read_spec(struct job_batch *batch, const struct yaml_fil
 		size_t line =
 			report.key == NULL ? 0 : yaml_key_line(file, draft->object, report.key);
 
+		advise_ignoring(&report, error);
 		text_file_blame(file->path, line == 0 ? draft->line : line, error);
 	}
 	return spec;
