@@ -32,6 +32,7 @@ def test_check_takes_no_port_and_no_state(server, tmp_path):
     ("tick: 1s\nmode: sideways\n", r"bad\.yaml:2.*mode"),
     ("tick: 1s\npolicies: [fastest]\n", r"bad\.yaml:2.*fastest"),
     ("policies: [{load: missing.so}]\n", r"missing\.so"),
+    ("dataplane: {cpus: [1000]}\n", r"bad\.yaml.*cpus.*1000"),
 ])
 def test_bad_settings_are_refused_before_any_state_is_made(tmp_path, flags, text, cause):
     (tmp_path / "bad.yaml").write_text(text)

@@ -100,11 +100,22 @@ static void allow_many_clients(void)
 	}
 }
 
+static bool check_machine(const struct daemon *daemon, GError **error)
+{
+	g_autoptr(GError) misfit = NULL;
+
+	/* The defaults fit any machine, so only a file can be at fault. */
+	return dataplane_check(&daemon->config.dataplane, &misfit) ||
+	       refuse(error, PROBLEM_INVALID, "%s: %s", daemon->config_path, misfit->message);
+}
+
 /* All of the start that needs neither state nor ports. */
 static bool build(struct daemon *daemon, GError **error)
 {
 	struct shm_options options = {.workers = daemon->config.dataplane.workers};
 
+	if (!check_machine(daemon, error))
+		return false;
 	if (sodium_init() < 0)
 		return refuse(error, PROBLEM_FAILED, "cannot start libsodium");
 	randombytes_buf(&options.hash_seed, sizeof(options.hash_seed));
