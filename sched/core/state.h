@@ -1,0 +1,75 @@
+/* All that the core knows. Only its own files include this; others use core.h and view.h. */
+#pragma once
+
+#include "sched/core/binder.h"
+#include "sched/core/core.h"
+#include "sched/core/planner.h"
+#include "sched/core/supply.h"
+#include "sched/core/survey.h"
+
+/* Since the server started. */
+struct totals {
+	uint64_t rounds[ROUND_ENDED + 1]; /* by state; ROUND_OPEN counts the openings */
+	uint64_t assigned;
+	uint64_t reported;
+	uint64_t lost;
+	uint64_t cycles;
+	uint64_t plans;
+	uint64_t policy_errors;
+};
+
+struct core {
+	struct shm *shm;
+	struct settings settings;
+	const char *attribute_names[DEVICE_ATTRIBUTES_MAX];
+	struct stack *stack;
+	char *policy_error; /* the latest, until a while passes without one */
+	int64_t policy_error_time;
+
+	int64_t now;
+	int64_t grace_since;
+	uint64_t ticks;
+	int64_t next_tick;
+	struct timers timers;
+
+	uint8_t seed[CORE_SEED_SIZE];
+	uint64_t secrets_made;
+	GRand *random;
+
+	struct server_record server;
+	struct journal_mark server_mark;
+	struct journal journal;
+
+	GTree *jobs; /* by id */
+	GHashTable *job_names;
+	GQueue unfinished; /* by id */
+	GHashTable *tenants;
+	GHashTable *devices;
+	GQueue readable_rounds; /* see round->link; oldest first */
+
+	uint32_t open_rounds;
+	uint32_t terms; /* that the unfinished jobs' own conditions would take in a plan */
+	size_t leases;
+	size_t bindings;
+	size_t tombstones;
+	size_t readable_seats;
+	struct totals totals;
+
+	uint32_t runtime_count;
+	uint32_t runtimes[PLAN_RUNTIMES_MAX];
+
+	struct supply *supply;
+	struct survey survey;
+	struct planner planner;
+	struct binder binder;
+	GPtrArray *unpublished_jobs;
+	GPtrArray *unpublished_devices;
+};
+
+static inline double in_seconds(int64_t milliseconds)
+{
+	return (double)milliseconds / 1000;
+}
+
+/* Fresh key material, which follows from the seed. */
+void core_make_secret(struct core *core, void *secret, size_t size);

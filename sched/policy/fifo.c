@@ -1,0 +1,9 @@
+/* The job that registered first goes first. */
+#include "sched/policy/builtin.h"
+
+static double score(void *state, struct muster_host *host, const struct muster_job *job)
+{
+	return -job->registered;
+}
+
+const struct muster_policy fifo_policy = {MUSTER_POLICY("fifo"), .score = score};
