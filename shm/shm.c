@@ -111,17 +111,17 @@ static void retire_plan(struct shm *shm, struct plan *old, const struct plan *su
 }
 
 /* Large plans reach a limit in bytes first, so that they leave room for new jobs' listings. */
-static bool too_many_retired(const struct shm *shm)
+bool shm_takes_plan(const struct shm *shm)
 {
-	return shm->retired_plans >= RETIRED_PLANS_MAX ||
-	       region_retired(shm->region, ARENA_PLANS) > region_cap(shm->region, ARENA_PLANS) / 4;
+	return shm->retired_plans < RETIRED_PLANS_MAX &&
+	       region_retired(shm->region, ARENA_PLANS) <= region_cap(shm->region, ARENA_PLANS) / 4;
 }
 
 bool shm_publish_plan(struct shm *shm, struct plan *plan)
 {
 	struct plan *old = plan_current(shm);
 
-	if (old != NULL && too_many_retired(shm))
+	if (old != NULL && !shm_takes_plan(shm))
 		return false;
 	atomic_store_explicit(&shm->plan, plan, memory_order_release);
 	if (old != NULL)

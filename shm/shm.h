@@ -67,8 +67,11 @@ struct shm *shm_create(const struct shm_options *options);
 /* Every worker has stopped. Frees the current plan and its waiting room, but no listing. */
 void shm_destroy(struct shm *shm);
 
+/* False while a stalled worker keeps too many old plans alive. */
+bool shm_takes_plan(const struct shm *shm);
+
 /* Swaps the plan in and retires the old one, and its waiting room if the new plan has another.
- * False, changing nothing, while a stalled worker keeps too many old plans alive. */
+ * False, changing nothing, unless shm_takes_plan(). */
 bool shm_publish_plan(struct shm *shm, struct plan *plan);
 
 /* Good until the caller's next quiescent state. */

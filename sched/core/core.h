@@ -53,6 +53,9 @@ int64_t core_next_due(const struct core *core);
 const struct change *core_changes(struct core *core, size_t *count);
 void core_committed(struct core *core);
 
+/* Has the next core_changes() list the clock, if any deadline depends on it. */
+void core_store_clock(struct core *core);
+
 /* False if the device table had no room. Then answers must wait: call again, taking no events. */
 bool core_publish(struct core *core);
 

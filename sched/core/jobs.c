@@ -1,5 +1,6 @@
 #include "sched/core/jobs.h"
 
+#include "sched/core/keys.h"
 #include "sched/core/pruning.h"
 #include "sched/core/rounds.h"
 #include "sched/core/standing.h"
@@ -9,14 +10,20 @@
 
 struct job *job_by_id(const struct core *core, uint32_t id)
 {
-	return g_tree_lookup(core->jobs, GUINT_TO_POINTER(id));
+	return g_hash_table_lookup(core->jobs, GUINT_TO_POINTER(id));
 }
 
-struct job *job_after(const struct core *core, const struct job *job)
+struct job *core_find_job(const struct core *core, const char *name)
 {
-	const GList *link = job != NULL ? job->link.next : core->unfinished.head;
+	return g_hash_table_lookup(core->job_names, name);
+}
 
-	return link != NULL ? link->data : NULL;
+struct round *job_find_round(const struct job *job, uint32_t number)
+{
+	for (const GList *link = job->rounds.tail; link != NULL; link = link->prev)
+		if (((struct round *)link->data)->record.number == number)
+			return link->data;
+	return NULL;
 }
 
 void job_store(struct core *core, struct job *job)
@@ -80,17 +87,18 @@ static void enrol(struct core *core, struct job *job)
 	}
 	tenant->jobs++;
 	job->tenant = tenant;
-	g_queue_push_tail_link(&core->unfinished, &job->link);
+	g_queue_push_tail_link(&core->unfinished, &job->unfinished_link);
 }
 
 static void retire(struct core *core, struct job *job)
 {
-	g_queue_unlink(&core->unfinished, &job->link);
+	g_queue_unlink(&core->unfinished, &job->unfinished_link);
 	if (job->standing != NULL) {
 		job_tell(core, job, JOB_FINISHED);
 		core->terms -= job->standing->eligible->count;
 	}
 	g_clear_pointer(&job->standing, standing_free);
+	job->view.resources = NULL;
 	if (--job->tenant->jobs == 0)
 		g_hash_table_remove(core->tenants, job->tenant->name);
 	job->tenant = NULL;
@@ -102,14 +110,15 @@ struct job *job_restore(struct core *core, const struct job_record *record, GErr
 	struct job *job = g_new0(struct job, 1);
 
 	job->record = *record;
-	job->link.data = job;
+	job->kept_link.data = job->unfinished_link.data = job->active_link.data = job;
 	if (!list_job(core, job, error)) {
 		job_free_memory(job);
 		return NULL;
 	}
 	budget_init(&job->budget);
 	job_describe(job);
-	g_tree_insert(core->jobs, GUINT_TO_POINTER(record->id), job);
+	g_queue_push_tail_link(&core->kept, &job->kept_link);
+	g_hash_table_insert(core->jobs, GUINT_TO_POINTER(record->id), job);
 	g_hash_table_insert(core->job_names, record->spec->name, job);
 	if (record->finished == 0)
 		enrol(core, job);
@@ -129,7 +138,8 @@ void job_free_memory(struct job *job)
 
 void job_forget(struct core *core, struct job *job)
 {
-	g_tree_remove(core->jobs, GUINT_TO_POINTER(job->record.id));
+	g_queue_unlink(&core->kept, &job->kept_link);
+	g_hash_table_remove(core->jobs, GUINT_TO_POINTER(job->record.id));
 	g_hash_table_remove(core->job_names, job->record.spec->name);
 	region_retire(core->shm->region, ARENA_PLANS, job->listing);
 	job_free_memory(job);
@@ -145,19 +155,28 @@ static void finish(struct core *core, struct job *job)
 	planner_invalidate(core);
 }
 
+void job_note_timing(struct job *job, const struct round *round)
+{
+	const struct round_record *record = &round->record;
+	int64_t waited = round_waited(round, record->closed);
+
+	if (record->state == ROUND_OPEN || record->state == ROUND_FAILED)
+		return;
+	job->view.last_wait = in_seconds(waited);
+	job->view.last_response = in_seconds(record->closed - record->opened - waited);
+}
+
 void job_move_on(struct core *core, struct job *job, const struct round *closed)
 {
 	struct job_record *record = &job->record;
 	const struct job_spec *spec = record->spec;
-	int64_t waited = round_waited(closed, core->now);
 
-	record->waited += waited;
+	record->waited += round_waited(closed, core->now);
 	if (closed->record.state != ROUND_FAILED) {
 		record->rounds_done++;
 		record->allocated_total += closed->record.allocated;
-		job->view.last_wait = in_seconds(waited);
-		job->view.last_response = in_seconds(core->now - closed->record.opened - waited);
 	}
+	job_note_timing(job, closed);
 	job_store(core, job);
 	if (record->finished != 0 || (spec->total_round > 0 && record->rounds_done >= spec->total_round))
 		finish(core, job);
@@ -206,7 +225,7 @@ struct job *core_submit(struct core *core, struct job_spec *spec, bool *created,
 	*created = false;
 	if (job != NULL)
 		return resubmit(job, spec, error);
-	core_make_secret(core, record.key, sizeof(record.key));
+	keys_make(core, record.key, sizeof(record.key));
 	job = job_restore(core, &record, error);
 	if (job == NULL)
 		return NULL;

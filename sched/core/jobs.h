@@ -14,6 +14,9 @@ void job_store(struct core *core, struct job *job);
 /* Takes over the record's spec. An unfinished job has no standing until it is given one. */
 struct job *job_restore(struct core *core, const struct job_record *record, GError **error);
 
+/* Shows policies how the round went, if it is one that counts. */
+void job_note_timing(struct job *job, const struct round *round);
+
 /* Counts a round that has just closed, and finishes the job or opens its next if that is due. */
 void job_move_on(struct core *core, struct job *job, const struct round *closed);
 
@@ -23,8 +26,12 @@ void job_forget(struct core *core, struct job *job);
 /* Frees it and its rounds, and touches nothing else. */
 void job_free_memory(struct job *job);
 
-/* The first unfinished job for NULL, and NULL after the last. */
-struct job *job_after(const struct core *core, const struct job *job);
+static inline struct job *job_at(const GList *link)
+{
+	return link != NULL ? link->data : NULL;
+}
 
-#define EACH_UNFINISHED_JOB(job, core) \
-	for (struct job *job = job_after(core, NULL); (job) != NULL; (job) = job_after(core, job))
+/* `list` is kept, unfinished or active. The body may not take the job off it. */
+/* NOLINTNEXTLINE(bugprone-macro-parentheses) */
+#define EACH_JOB(each, core, list) \
+	for (struct job *each = job_at((core)->list.head); (each) != NULL; (each) = job_at((each)->list##_link.next))

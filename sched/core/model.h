@@ -11,8 +11,8 @@ struct tenant {
 	double scores[STACK_MAX];
 	char name[JOB_NAME_MAX + 1];
 	uint32_t jobs;
-	struct heap contenders; /* the cycle's: its jobs that can progress */
-	struct heap_node node;  /* the cycle's: its place among tenants */
+	struct pqueue contenders; /* the cycle's: its jobs that can progress */
+	struct pqueue_node node;  /* the cycle's: its place among tenants */
 };
 
 /* What one policy keeps for one job. */
@@ -35,10 +35,10 @@ struct standing {
 
 /* A job's part in the cycles over one batch of devices. */
 struct contender {
-	struct heap_node node;
+	struct pqueue_node node;
 	const struct entry *entry; /* the best that may still find a device */
 	uint32_t cursors[PHASES];  /* how far that entry has looked */
-	uint64_t sits_out;         /* the tick in which it takes no more turns */
+	uint32_t wants;            /* its part of the hunger */
 };
 
 struct job {
@@ -50,7 +50,9 @@ struct job {
 	struct entry *entries; /* in the latest plan, best first */
 	struct round *open;
 	GQueue rounds; /* those that are kept, oldest first */
-	GList link;    /* among the unfinished jobs */
+	GList kept_link;
+	GList unfinished_link;
+	GList active_link;
 	struct timer pruning;
 
 	struct muster_job view;
@@ -62,11 +64,14 @@ struct job {
 
 	uint32_t promised; /* online: seats that the running cycles count as placed */
 	uint32_t quota;    /* and what is left of those that the last tick's cycles gave it */
+	double real_usage[DEVICE_ATTRIBUTES_MAX]; /* while `usage` has the promises in it */
 
 	struct timer rest; /* set while it claims nothing, after a hold timed out */
 	unsigned failed_holds;
 
 	uint64_t constraint_hash; /* of its private constraint; 0 if it has none */
+	uint64_t bindings_taken;
+	uint64_t bindings_declined; /* for that constraint */
 	double typical_log_ms;    /* a running mean over its reports, against which speed is told */
 	uint32_t timed_reports;
 };
@@ -96,6 +101,7 @@ struct round {
 	uint32_t tasks;
 	uint32_t seats;
 	uint32_t quorum;
+	uint64_t opening_tick;
 
 	/* A gang is made when a device first needs it, so a large round costs nothing up front. */
 	GPtrArray *gangs;
@@ -149,6 +155,7 @@ struct group {
 /* One place in the plan's order: a job in a group, or a job for any device that it can use. */
 struct entry {
 	struct job *job;
+	unsigned owner; /* the place in the stack at which groups decide, or STACK_MAX */
 	uint32_t group;
 	uint32_t position;
 	uint32_t start; /* its terms */

@@ -9,6 +9,16 @@
 #include "sched/core/state.h"
 #include "sched/core/view.h"
 
+bool round_is_closed(const struct round *round)
+{
+	return round->record.state != ROUND_OPEN;
+}
+
+bool round_is_filled(const struct round *round)
+{
+	return round_is_closed(round) || round->running + round->reported >= round->seats;
+}
+
 void round_store(struct core *core, struct round *round)
 {
 	journal_write(&core->journal, &round->mark, RECORD_ROUND, &round->record);
@@ -31,13 +41,14 @@ struct round *round_restore(struct core *core, struct job *job, const struct rou
 	*round = (struct round){
 		.record = *record,
 		.job = job,
+		.opening_tick = core->ticks,
 		.gangs = g_ptr_array_new_with_free_func(g_free),
 	};
 	round_set_demand(round, record->demand);
 	g_queue_push_tail(&job->rounds, round);
 	if (record->state == ROUND_OPEN) {
 		job->open = round;
-		core->open_rounds++;
+		g_queue_push_tail_link(&core->active, &job->active_link);
 	}
 	return round;
 }
@@ -94,7 +105,8 @@ struct round *round_open(struct core *core, struct job *job, uint32_t demand)
 	core->totals.rounds[ROUND_OPEN]++;
 	job->quota = 0;
 	budget_forget_offers(&job->budget, job->listing);
-	planner_note_opening(core, job);
+	if (job->entries == NULL)
+		planner_invalidate(core);
 	job_tell(core, job, JOB_ROUND_OPENED);
 	job_changed(core, job);
 	return round;
@@ -181,7 +193,7 @@ void round_close(struct core *core, struct round *round, enum round_state state,
 	record->confirmed = round->confirmed;
 	round_store(core, round);
 	job->open = NULL;
-	core->open_rounds--;
+	g_queue_unlink(&core->active, &job->active_link);
 	core->totals.rounds[state]++;
 	end_leases(core, round);
 	round_schedule_pruning(core, round);

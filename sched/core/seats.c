@@ -167,7 +167,7 @@ uint32_t job_room(struct core *core, struct job *job)
 	const struct round *round = job->open;
 	const struct job_spec *spec = job->record.spec;
 
-	if (round == NULL || round_free(round) == 0)
+	if (round == NULL || round_free(round) == 0 || !stack_admits(core->stack, &job->view, NULL, 1))
 		return 0;
 
 	uint32_t cap = stack_cap(core->stack, &job->view);

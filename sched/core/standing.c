@@ -1,5 +1,6 @@
 #include "sched/core/standing.h"
 
+#include "sched/core/jobs.h"
 #include "sched/core/rounds.h"
 #include "sched/core/seats.h"
 #include "sched/core/state.h"
@@ -245,15 +246,15 @@ void standing_log_failure(struct core *core)
 	g_error_free(error);
 }
 
-bool entry_ranks_before(const struct entry *a, const struct entry *b, unsigned owner)
+bool entry_ranks_before(const struct entry *a, const struct entry *b)
 {
 	const struct job *first = a->job;
 	const struct job *second = b->job;
 
 	for (unsigned i = 0; i < first->standing->opinion_count; i++) {
-		if (i == owner && a->group != b->group)
+		if (i == a->owner && a->group != b->group)
 			return a->group < b->group;
-		if (i == owner && a->position != b->position)
+		if (i == a->owner && a->position != b->position)
 			return a->position < b->position;
 		if (first->tenant->scores[i] != second->tenant->scores[i])
 			return first->tenant->scores[i] > second->tenant->scores[i];
@@ -266,8 +267,23 @@ bool entry_ranks_before(const struct entry *a, const struct entry *b, unsigned o
 
 bool job_ranks_before(const struct job *a, const struct job *b)
 {
-	const struct entry first = {.job = (struct job *)a};
-	const struct entry second = {.job = (struct job *)b};
+	const struct entry first = {.job = (struct job *)a, .owner = STACK_MAX};
+	const struct entry second = {.job = (struct job *)b, .owner = STACK_MAX};
 
-	return entry_ranks_before(&first, &second, STACK_MAX);
+	return entry_ranks_before(&first, &second);
+}
+
+static int better_first(const void *a, const void *b)
+{
+	return job_ranks_before(*(struct job *const *)a, *(struct job *const *)b) ? -1 : 1;
+}
+
+GPtrArray *jobs_by_rank(const struct core *core)
+{
+	GPtrArray *jobs = g_ptr_array_sized_new(core->active.length);
+
+	EACH_JOB(job, core, active)
+		g_ptr_array_add(jobs, job);
+	g_ptr_array_sort(jobs, better_first);
+	return jobs;
 }

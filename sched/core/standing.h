@@ -29,8 +29,11 @@ bool job_narrow(struct core *core, struct job *job, GError **error);
 /* Logs and counts a policy's failure that no command was there to be refused for. */
 void standing_log_failure(struct core *core);
 
-/* Whether `a` goes before `b`. `owner` is the place in the stack at which groups decide. */
-bool entry_ranks_before(const struct entry *a, const struct entry *b, unsigned owner);
+/* Whether `a` goes before `b`, by the scores as they stand. Neither job has finished. */
+bool entry_ranks_before(const struct entry *a, const struct entry *b);
 
 /* The same, leaving groups aside. */
 bool job_ranks_before(const struct job *a, const struct job *b);
+
+/* The jobs with an open round, in that order. */
+GPtrArray *jobs_by_rank(const struct core *core);

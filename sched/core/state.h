@@ -18,6 +18,12 @@ struct totals {
 	uint64_t policy_errors;
 };
 
+/* The runtimes that jobs ask for. Each has the bit of its place in a device's profile. */
+struct runtimes {
+	uint32_t count;
+	uint32_t codes[PLAN_RUNTIMES_MAX];
+};
+
 struct core {
 	struct shm *shm;
 	struct settings settings;
@@ -39,15 +45,17 @@ struct core {
 	struct server_record server;
 	struct journal_mark server_mark;
 	struct journal journal;
+	struct timer key_rotation;
 
-	GTree *jobs; /* by id */
+	GHashTable *jobs; /* by id */
 	GHashTable *job_names;
-	GQueue unfinished; /* by id */
+	GQueue kept;       /* every job, in order of id */
+	GQueue unfinished; /* the same order */
+	GQueue active;     /* those with an open round */
 	GHashTable *tenants;
 	GHashTable *devices;
 	GQueue readable_rounds; /* see round->link; oldest first */
 
-	uint32_t open_rounds;
 	uint32_t terms; /* that the unfinished jobs' own conditions would take in a plan */
 	size_t leases;
 	size_t bindings;
@@ -55,13 +63,14 @@ struct core {
 	size_t readable_seats;
 	struct totals totals;
 
-	uint32_t runtime_count;
-	uint32_t runtimes[PLAN_RUNTIMES_MAX];
+	struct runtimes runtimes;
+	struct waiting_room *room; /* NULL online. Once a served plan has it, it is shm's to free */
 
 	struct supply *supply;
 	struct survey survey;
 	struct planner planner;
 	struct binder binder;
+	bool unpublished_tick; /* every budget is to be renewed */
 	GPtrArray *unpublished_jobs;
 	GPtrArray *unpublished_devices;
 };
@@ -71,5 +80,8 @@ static inline double in_seconds(int64_t milliseconds)
 	return (double)milliseconds / 1000;
 }
 
-/* Fresh key material, which follows from the seed. */
-void core_make_secret(struct core *core, void *secret, size_t size);
+/* The server's record is to be written. */
+static inline void server_store(struct core *core)
+{
+	journal_write(&core->journal, &core->server_mark, RECORD_SERVER, &core->server);
+}

@@ -1,6 +1,6 @@
 #include "sched/core/timers.h"
 
-static bool fires_before(const struct heap_node *a, const struct heap_node *b)
+static bool fires_before(const struct pqueue_node *a, const struct pqueue_node *b)
 {
 	const struct timer *first = CONTAINER_OF(a, struct timer, node);
 	const struct timer *second = CONTAINER_OF(b, struct timer, node);
@@ -12,12 +12,12 @@ static bool fires_before(const struct heap_node *a, const struct heap_node *b)
 
 void timers_init(struct timers *timers)
 {
-	*timers = (struct timers){.heap.before = fires_before};
+	*timers = (struct timers){.queue.before = fires_before};
 }
 
 void timers_free(struct timers *timers)
 {
-	heap_free(&timers->heap);
+	pqueue_free(&timers->queue);
 }
 
 void timer_set(struct timers *timers, struct timer *timer, int64_t due,
@@ -30,17 +30,17 @@ void timer_set(struct timers *timers, struct timer *timer, int64_t due,
 	timer->due = due;
 	timer->fire = fire;
 	timer->sequence = timers->sequence++;
-	heap_put(&timers->heap, &timer->node);
+	pqueue_put(&timers->queue, &timer->node);
 }
 
 void timer_cancel(struct timers *timers, struct timer *timer)
 {
-	heap_remove(&timers->heap, &timer->node);
+	pqueue_remove(&timers->queue, &timer->node);
 }
 
 int64_t timers_next_due(const struct timers *timers)
 {
-	const struct heap_node *first = heap_first(&timers->heap);
+	const struct pqueue_node *first = pqueue_first(&timers->queue);
 
 	return first != NULL ? CONTAINER_OF(first, struct timer, node)->due : NEVER;
 }
@@ -48,7 +48,7 @@ int64_t timers_next_due(const struct timers *timers)
 void timers_run(struct timers *timers, struct core *core, int64_t now, size_t limit)
 {
 	for (; limit > 0 && timers_next_due(timers) <= now; limit--) {
-		struct timer *timer = CONTAINER_OF(heap_first(&timers->heap), struct timer, node);
+		struct timer *timer = CONTAINER_OF(pqueue_first(&timers->queue), struct timer, node);
 
 		timer_cancel(timers, timer);
 		timer->fire(core, timer);

@@ -1,7 +1,7 @@
 /* Every deadline of the core, in one queue. Those due together fire in the order they were set. */
 #pragma once
 
-#include "sched/core/heap.h"
+#include "sched/core/pqueue.h"
 
 #define NEVER INT64_MAX
 
@@ -9,14 +9,14 @@ struct core;
 
 /* Zeroed, it is not set. */
 struct timer {
-	struct heap_node node;
+	struct pqueue_node node;
 	uint32_t sequence;
 	int64_t due;
 	void (*fire)(struct core *core, struct timer *timer);
 };
 
 struct timers {
-	struct heap heap;
+	struct pqueue queue;
 	uint32_t sequence;
 };
 

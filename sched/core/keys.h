@@ -1,0 +1,10 @@
+/* The server's secrets. Each is stored by the commit that comes before its first use. */
+#pragma once
+
+#include "sched/core/model.h"
+
+/* Fresh key material, which follows from the seed. At least 16 bytes. */
+void keys_make(struct core *core, void *secret, size_t size);
+
+/* Makes the keys of a new server, and from then on rotates those that sign tickets. */
+void keys_start(struct core *core);
