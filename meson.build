@@ -3,7 +3,7 @@ project('muster', 'c',
   license: 'MIT',
   meson_version: '>= 1.0',
   default_options: [
-    'c_std=gnu17', 'warning_level=2', 'werror=true', 'buildtype=debugoptimized',
+    'c_std=c17', 'warning_level=2', 'werror=true', 'buildtype=debugoptimized',
   ])
 
 cc = meson.get_compiler('c')

@@ -73,8 +73,8 @@ bool binder_expects_refusal(const struct core *core, const struct job *job, uint
 	return (double)XXH3_64bits(&pair, sizeof(pair)) > job->budget.share * (double)UINT64_MAX;
 }
 
-static void bind_candidate(struct cycles *cycles, struct job *job, const struct candidate *candidate,
-                 uint32_t count)
+static void bind_candidate(struct cycles *cycles, struct job *job,
+                           const struct candidate *candidate, uint32_t count)
 {
 	struct core *core = cycles->core;
 	const struct device *known = device_find(core, &candidate->device.id, candidate->hash);
@@ -92,7 +92,8 @@ static void gather_idle(struct cycles *cycles, const struct idle_device *idle)
 	struct waiting_device since;
 
 	if (waiting_room_find(core->room, &device->id, idle->hash, &since) &&
-	    (since.seen > device->seen || (since.seen == device->seen && since.expires == since.seen)))
+	    (since.seen > device->seen ||
+	     (since.seen == device->seen && since.expires == since.seen)))
 		device = &since;
 	if (device->expires > core->now)
 		cycles_gather(cycles, PHASE_DISPATCH, device, 1);
@@ -124,7 +125,8 @@ static bool gather_batch(struct cycles *cycles, guint *idle_drawn)
 
 	while (cycles_appetite(cycles) > 0) {
 		if (*idle_drawn < binder->idle.devices->len)
-			gather_idle(cycles, idle_draw(&binder->idle, (*idle_drawn)++, core->random));
+			gather_idle(cycles,
+			            idle_draw(&binder->idle, (*idle_drawn)++, core->random));
 		else if (binder->probes_left > 0 && !room_walk_done(&binder->walk))
 			gather_waiting(cycles);
 		else

@@ -1,4 +1,5 @@
-/* Offline mode: feeds the cycles with idle and waiting devices in a random order, and binds them. */
+/* Offline mode: feeds the cycles with idle and waiting devices in a random order, and binds them.
+ */
 #pragma once
 
 #include "sched/core/idle.h"

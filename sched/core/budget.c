@@ -54,7 +54,8 @@ static void end_period(struct budget *budget, int64_t now)
 	double decided = budget->taken + budget->stale;
 
 	if (decided > 0) {
-		/* The old estimate weighs as one offer, so that a single loss is not taken for all. */
+		/* The old estimate weighs as one offer, so that a single loss is not taken for all.
+		 */
 		double seen = (budget->taken + budget->share) / (decided + 1);
 
 		budget->share = fmax(seen, fmax(budget->share / SHARE_STEP, SHARE_MIN));

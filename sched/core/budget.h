@@ -8,12 +8,12 @@
 #include "shm/listing.h"
 
 struct budget {
-	uint32_t pool;     /* the listing's budget, as last set */
-	double fresh;      /* offers made in this period and not yet accepted */
-	double stale;      /* those of the period before, which are written off as this one ends */
-	double taken;      /* accepted in this period */
-	double share;      /* p */
-	double period;     /* in milliseconds; it follows how long devices take to accept */
+	uint32_t pool; /* the listing's budget, as last set */
+	double fresh;  /* offers made in this period and not yet accepted */
+	double stale;  /* those of the period before, which are written off as this one ends */
+	double taken;  /* accepted in this period */
+	double share;  /* p */
+	double period; /* in milliseconds; it follows how long devices take to accept */
 	int64_t period_start;
 };
 

@@ -34,8 +34,9 @@ static bool make_room(const struct core *core, const struct settings *settings,
 		return true;
 	*room = waiting_room_create(settings->waiting_room.capacity, core->shm->worker_count,
 	                            settings->attributes.count, core->shm->hash_seed);
-	return *room != NULL || refuse(error, PROBLEM_LIMIT, "cannot make a waiting room for %zu devices: %s",
-	                               settings->waiting_room.capacity, g_strerror(errno));
+	return *room != NULL ||
+	       refuse(error, PROBLEM_LIMIT, "cannot make a waiting room for %zu devices: %s",
+	              settings->waiting_room.capacity, g_strerror(errno));
 }
 
 bool configure_first(struct core *core, GError **error)
@@ -56,7 +57,8 @@ bool configure_jobs(struct core *core, GError **error)
 {
 	EACH_JOB(job, core, unfinished) {
 		if (!job_take_standing(core, job, error)) {
-			g_prefix_error(error, "these settings cannot serve the job %s: ", job->record.spec->name);
+			g_prefix_error(error, "these settings cannot serve the job %s: ",
+			               job->record.spec->name);
 			return false;
 		}
 	}
@@ -64,7 +66,8 @@ bool configure_jobs(struct core *core, GError **error)
 }
 
 /* `sources` has the old position of each attribute, or -1. */
-static void reorder(double *to, const double *from, const int *sources, uint32_t count, double missing)
+static void reorder(double *to, const double *from, const int *sources, uint32_t count,
+                    double missing)
 {
 	for (uint32_t i = 0; i < count; i++)
 		to[i] = sources[i] >= 0 ? from[sources[i]] : missing;
@@ -223,7 +226,8 @@ bool core_configure(struct core *core, const struct settings *wanted, GError **e
 	struct waiting_room *room = NULL;
 
 	if (!shm_takes_plan(core->shm))
-		return refuse(error, PROBLEM_FAILED, "a worker has stalled, so no new plan can be published");
+		return refuse(error, PROBLEM_FAILED,
+		              "a worker has stalled, so no new plan can be published");
 	if (needs_room && !make_room(core, wanted, &room, error))
 		return false;
 	standing_log_failure(core);

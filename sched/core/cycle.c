@@ -68,7 +68,8 @@ static void enter_contenders(struct cycles *cycles)
 
 	for (size_t word = 0; word < match_set_words(planner->plan->term_count); word++) {
 		for (uint64_t bits = cycles->met[word]; bits != 0; bits &= bits - 1) {
-			const struct entry *entry = planner_entry(planner, word * 64 + __builtin_ctzll(bits));
+			const struct entry *entry =
+				planner_entry(planner, word * 64 + __builtin_ctzll(bits));
 
 			if (entry->job->contender.entry == NULL)
 				contend_with(cycles, entry->job, entry);
@@ -80,10 +81,12 @@ static void enter_contenders(struct cycles *cycles)
 static void dismiss_contenders(struct cycles *cycles)
 {
 	for (uint32_t place = 1; place <= cycles->tenants.count; place++) {
-		struct tenant *tenant = CONTAINER_OF(cycles->tenants.nodes[place], struct tenant, node);
+		struct tenant *tenant =
+			CONTAINER_OF(cycles->tenants.nodes[place], struct tenant, node);
 
 		for (uint32_t each = 1; each <= tenant->contenders.count; each++) {
-			struct contender *contender = &job_of(tenant->contenders.nodes[each])->contender;
+			struct contender *contender =
+				&job_of(tenant->contenders.nodes[each])->contender;
 
 			contender->node.place = 0;
 			contender->entry = NULL;
@@ -119,7 +122,8 @@ static bool can_take(struct cycles *cycles, struct job *job, struct candidate *c
 	const struct entry *entry = job->contender.entry;
 	uint32_t term = entry->start;
 
-	while (term < entry->end && !match_term_holds(core->planner.plan->index, term, &candidate->device.profile))
+	while (term < entry->end &&
+	       !match_term_holds(core->planner.plan->index, term, &candidate->device.profile))
 		term++;
 	if (term == entry->end)
 		return false;

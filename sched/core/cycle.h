@@ -29,7 +29,8 @@ struct cycles {
 
 /* The latest plan must fit the settings. */
 void cycles_begin(struct cycles *cycles, struct core *core,
-                  void (*placer)(struct cycles *, struct job *, const struct candidate *, uint32_t));
+                  void (*placer)(struct cycles *, struct job *, const struct candidate *,
+                                 uint32_t));
 void cycles_end(struct cycles *cycles);
 
 /* How many more candidates would make up a batch. 0 also when no job has room. */

@@ -115,7 +115,8 @@ bool device_is_barred(const struct device *device, const struct round *round, in
 	for (const struct lease *lease = newest(device); lease != NULL; lease = lease->older) {
 		if (lease->round->job != round->job)
 			continue;
-		if ((lease->round == round && lease_bars_round(lease)) || lease_rests_until(lease) > now)
+		if ((lease->round == round && lease_bars_round(lease)) ||
+		    lease_rests_until(lease) > now)
 			return true;
 	}
 	return false;

@@ -67,18 +67,23 @@ static struct demand hardest_demand(const struct core *core, const struct job *j
 
 	for (size_t i = 0; i < condition_clause_count(condition); i++) {
 		const struct condition *clause = condition_clause(condition, i);
-		g_autofree struct device_set *devices = condition_expand(clause, &core->settings.attributes, NULL);
+		g_autofree struct device_set *devices =
+			condition_expand(clause, &core->settings.attributes, NULL);
 
-		weigh_demand(core, &hardest, devices, g_strdup_printf("The clause %s", condition_text(clause)));
+		weigh_demand(core, &hardest, devices,
+		             g_strdup_printf("The clause %s", condition_text(clause)));
 	}
-	weigh_demand(core, &hardest, with_runtime, g_strdup_printf("The runtime %s", job->view.runtime));
+	weigh_demand(core, &hardest, with_runtime,
+	             g_strdup_printf("The runtime %s", job->view.runtime));
 	for (unsigned i = 0; i < standing->opinion_count; i++) {
 		const struct opinion *opinion = &standing->opinions[i];
 
 		if (opinion->narrowed != NULL)
-			weigh_demand(core, &hardest, opinion->narrowed,
-			             g_strdup_printf("The limit %s, set by the policy %s,", opinion->narrowing,
-			                             core->stack->policies[i].definition.hooks.name));
+			weigh_demand(
+				core, &hardest, opinion->narrowed,
+				g_strdup_printf("The limit %s, set by the policy %s,",
+			                        opinion->narrowing,
+			                        core->stack->policies[i].definition.hooks.name));
 	}
 	return hardest;
 }
@@ -98,10 +103,12 @@ static void explain_fit(struct explanation *why)
 	double excluded = 100 * (1 - hardest.share);
 
 	if (supply->sampled == 0)
-		give(why, "no_device_fits", "No device seen lately fits. %s excludes most: %.4g%% of the fleet.",
+		give(why, "no_device_fits",
+		     "No device seen lately fits. %s excludes most: %.4g%% of the fleet.",
 		     hardest.text, excluded);
 	else
-		give(why, "few_devices_fit", "Only %.2g%% of the fleet fits. %s excludes most: %.4g%% of the fleet.",
+		give(why, "few_devices_fit",
+		     "Only %.2g%% of the fleet fits. %s excludes most: %.4g%% of the fleet.",
 		     100 * supply->share, hardest.text, excluded);
 	g_free(hardest.text);
 }
@@ -112,11 +119,13 @@ static void explain_ahead(struct explanation *why)
 	g_autoptr(GString) names = g_string_new(NULL);
 
 	for (guint i = 0; i < MIN(ahead->len, NAMES_IN_TEXT); i++)
-		g_string_append_printf(names, "%s%s", i > 0 ? ", " : "", ((struct job *)ahead->pdata[i])->view.name);
+		g_string_append_printf(names, "%s%s", i > 0 ? ", " : "",
+		                       ((struct job *)ahead->pdata[i])->view.name);
 	if (ahead->len > NAMES_IN_TEXT)
 		g_string_append_printf(names, " and %u more", ahead->len - NAMES_IN_TEXT);
 	if (ahead->len > 0)
-		give(why, "jobs_ahead", "Ranked ahead of it, and wanting about %.0f of the same devices: %s.",
+		give(why, "jobs_ahead",
+		     "Ranked ahead of it, and wanting about %.0f of the same devices: %s.",
 		     ceil(why->forecast.seats_ahead), names->str);
 }
 
@@ -127,14 +136,18 @@ static void explain_gang(struct explanation *why)
 	int64_t now = why->core->now;
 
 	if (timer_is_set(&round->hold))
-		give(why, "incomplete_gang", "A gang has %u of its %u devices, and holds them for another %.0f s.",
-		     round_partial(round) > 0 ? round_partial(round) : round->held, job->view.gang_size,
-		     ceil(in_seconds(round->hold.due - now)));
+		give(why, "incomplete_gang",
+		     "A gang has %u of its %u devices, and holds them for another %.0f s.",
+		     round_partial(round) > 0 ? round_partial(round) : round->held,
+		     job->view.gang_size, ceil(in_seconds(round->hold.due - now)));
 	if (timer_is_set(&job->rest))
-		give(why, "resting", "A gang of %u did not come together in time, so it claims nothing for another %.0f s.",
+		give(why, "resting",
+		     "A gang of %u did not come together in time, so it claims nothing for another "
+		     "%.0f s.",
 		     job->view.gang_size, ceil(in_seconds(job->rest.due - now)));
 	if (round->gaps > 0)
-		give(why, "incomplete_gang", "Gangs that run have lost %u member%s, to be replaced.", round->gaps,
+		give(why, "incomplete_gang",
+		     "Gangs that run have lost %u member%s, to be replaced.", round->gaps,
 		     plural(round->gaps));
 }
 
@@ -144,9 +157,10 @@ static void explain_limits(struct explanation *why)
 	struct stack *stack = why->core->stack;
 	uint32_t cap = stack_cap(stack, view);
 
-	if (view->free > 0 && view->concurrency > 0 && view->in_use - view->partial + view->gang_size > view->concurrency)
-		give(why, "concurrency", "It has %u seat%s in use, and its concurrency is %u.", view->in_use,
-		     plural(view->in_use), view->concurrency);
+	if (view->free > 0 && view->concurrency > 0 &&
+	    view->in_use - view->partial + view->gang_size > view->concurrency)
+		give(why, "concurrency", "It has %u seat%s in use, and its concurrency is %u.",
+		     view->in_use, plural(view->in_use), view->concurrency);
 	if (view->free > 0 && view->in_use - view->partial + view->gang_size > cap)
 		give(why, "capped", "A policy caps it at %u seat%s.", cap, plural(cap));
 	for (unsigned i = 0; i < stack->count; i++) {
@@ -154,7 +168,8 @@ static void explain_limits(struct explanation *why)
 		char text[512] = "";
 
 		if (policy->definition.hooks.explain != NULL)
-			policy->definition.hooks.explain(policy->state, &policy->host, view, text, sizeof(text) - 1);
+			policy->definition.hooks.explain(policy->state, &policy->host, view, text,
+			                                 sizeof(text) - 1);
 		if (text[0] != '\0')
 			give(why, "policy", "%s: %s", policy->definition.hooks.name, text);
 	}
@@ -166,15 +181,20 @@ static void explain_supply(struct explanation *why)
 	const struct muster_job *view = &why->job->view;
 
 	if (forecast->willing < FEW_WILLING)
-		give(why, "private_constraint", "Few devices meet its private constraint %s: %s %.2g%% of its offers are taken.",
-		     view->private_constraint, view->allocated > 0 ? "about" : "at most", 100 * forecast->willing);
+		give(why, "private_constraint",
+		     "Few devices meet its private constraint %s: %s %.2g%% of its offers are "
+		     "taken.",
+		     view->private_constraint, view->allocated > 0 ? "about" : "at most",
+		     100 * forecast->willing);
 	if (forecast->supply.sampled > 0 && forecast->free < view->free)
-		give(why, "short_of_devices", "It has %u free seat%s. Of the devices that fit, about %.0f are free, "
+		give(why, "short_of_devices",
+		     "It has %u free seat%s. Of the devices that fit, about %.0f are free, "
 		     "%.0f have served it already, and %.2g arrive a second.",
-		     view->free, plural(view->free), forecast->free, forecast->barred, forecast->supply.rate);
+		     view->free, plural(view->free), forecast->free, forecast->barred,
+		     forecast->supply.rate);
 	if (view->binding > view->partial)
-		give(why, "binding", "It waits for %u bound device%s to check in and accept.", view->binding,
-		     plural(view->binding));
+		give(why, "binding", "It waits for %u bound device%s to check in and accept.",
+		     view->binding, plural(view->binding));
 	if (json_array_size(why->reasons) == 0)
 		give(why, "filling", "Nothing holds it back: its seats fill as devices check in.");
 }
@@ -187,11 +207,13 @@ static bool explain_no_need(struct explanation *why)
 	if (why->job->record.finished != 0)
 		give(why, "finished", "It has finished.");
 	else if (round == NULL)
-		give(why, "no_round", "It has no open round: open one, or give the job `auto: true`.");
+		give(why, "no_round",
+		     "It has no open round: open one, or give the job `auto: true`.");
 	else if (round->record.sealed)
 		give(why, "sealed", "Its round is sealed, and takes no more devices.");
 	else if (round_is_filled(round))
-		give(why, "filled", "Every seat is taken: %u run, and %u of the %u results that it needs count.",
+		give(why, "filled",
+		     "Every seat is taken: %u run, and %u of the %u results that it needs count.",
 		     round->running, round->counted, round->record.demand);
 	return json_array_size(why->reasons) > 0;
 }
@@ -211,7 +233,10 @@ json_t *view_explanation(struct core *core, struct job *job)
 		explain_limits(&why);
 		explain_supply(&why);
 		for (guint i = 0; i < MIN(why.forecast.ahead->len, NAMES_IN_LIST); i++)
-			json_array_append_new(ahead, json_string(((struct job *)why.forecast.ahead->pdata[i])->view.name));
+			json_array_append_new(
+				ahead,
+				json_string(
+					((struct job *)why.forecast.ahead->pdata[i])->view.name));
 		forecast_free(&why.forecast);
 	} else if (job->standing != NULL) {
 		why.forecast.supply = supply_estimate(core->supply, job->standing->devices);

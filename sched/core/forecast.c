@@ -51,7 +51,8 @@ static void count_free(struct forecast *forecast, struct core *core, const struc
 
 		if (!device_set_holds(job->standing->devices, &sample->profile))
 			continue;
-		if (device_is_barred(device_find(core, &sample->id, sample->hash), job->open, core->now))
+		if (device_is_barred(device_find(core, &sample->id, sample->hash), job->open,
+		                     core->now))
 			forecast->barred += weight;
 		else
 			forecast->free += weight;
@@ -61,7 +62,8 @@ static void count_free(struct forecast *forecast, struct core *core, const struc
 /* Devices a second that its leases give back. */
 static double release_rate(const struct job *job)
 {
-	double task_ms = job->timed_reports > 0 ? exp(job->typical_log_ms) : (double)job->record.spec->exec_timeout;
+	double task_ms = job->timed_reports > 0 ? exp(job->typical_log_ms)
+	                                        : (double)job->record.spec->exec_timeout;
 
 	return job->open->running / (task_ms / 1000);
 }
@@ -117,13 +119,15 @@ void forecast_make(struct forecast *forecast, struct core *core, struct job *job
 	count_free(forecast, core, job);
 
 	double rate = forecast->supply.rate + weigh_rivals(forecast, core, job);
-	double short_by = round_free(job->open) / forecast->willing + forecast->seats_ahead - forecast->free;
+	double short_by =
+		round_free(job->open) / forecast->willing + forecast->seats_ahead - forecast->free;
 	double check_in = in_seconds(core->settings.pacing.wanted);
 
 	if (short_by > 0 && (rate <= 0 || forecast->supply.sampled == 0))
 		forecast->wait = NAN;
 	else
-		forecast->wait = check_in + fmax(short_by > 0 ? short_by / rate : 0, own_delay(core, job));
+		forecast->wait =
+			check_in + fmax(short_by > 0 ? short_by / rate : 0, own_delay(core, job));
 }
 
 void forecast_free(struct forecast *forecast)

@@ -6,10 +6,11 @@
 
 struct forecast {
 	struct supply_estimate supply; /* of the devices that fit */
-	double free;      /* of those, the live ones that hold nothing and may serve in the round */
-	double barred;    /* and those that would be free, but have served or rest */
-	double willing;   /* the share that meets its private constraint */
-	GPtrArray *ahead; /* the jobs ranked ahead that have room for the same devices, best first */
+	double free;    /* of those, the live ones that hold nothing and may serve in the round */
+	double barred;  /* and those that would be free, but have served or rest */
+	double willing; /* the share that meets its private constraint */
+	GPtrArray
+		*ahead; /* the jobs ranked ahead that have room for the same devices, best first */
 	double seats_ahead; /* how many of those devices they will take */
 	double wait;        /* seconds; NaN if no end is in sight */
 };

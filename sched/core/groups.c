@@ -50,14 +50,14 @@ static bool list_jobs(const struct core *core, struct group *group,
 
 /* `former` had the same place. Most keep their condition, which then is not parsed again. */
 static bool read_group(const struct core *core, struct group *group,
-                       const struct muster_group *given, const struct group *former,
-                       GError **error)
+                       const struct muster_group *given, const struct group *former, GError **error)
 {
 	group->condition = g_strdup(given->condition);
 	group->jobs = g_array_new(FALSE, FALSE, sizeof(uint32_t));
 	if (former != NULL && g_strcmp0(former->condition, given->condition) == 0)
-		group->devices = g_memdup2(former->devices, sizeof(struct device_set) +
-		                           former->devices->count * sizeof(struct box));
+		group->devices = g_memdup2(former->devices,
+		                           sizeof(struct device_set) +
+		                                   former->devices->count * sizeof(struct box));
 	else
 		group->devices = devices_meeting(core, given->condition, error);
 	return group->devices != NULL && list_jobs(core, group, given, error);
@@ -69,7 +69,8 @@ static bool is_same(const struct group *group, const struct group *former)
 
 	return former != NULL && strcmp(group->condition, former->condition) == 0 &&
 	       jobs->len == former->jobs->len &&
-	       (jobs->len == 0 || memcmp(jobs->data, former->jobs->data, jobs->len * sizeof(uint32_t)) == 0);
+	       (jobs->len == 0 ||
+	        memcmp(jobs->data, former->jobs->data, jobs->len * sizeof(uint32_t)) == 0);
 }
 
 bool groups_replace(struct core *core, struct policy *policy, const struct muster_group *given,

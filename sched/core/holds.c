@@ -84,7 +84,8 @@ void hold_review(struct core *core, struct round *round)
 		timer_cancel(&core->timers, &round->hold);
 	else if (!timer_is_set(&round->hold))
 		timer_set(&core->timers, &round->hold,
-		          core->now + (core->settings.hold_timeout << round->job->failed_holds), time_out);
+		          core->now + (core->settings.hold_timeout << round->job->failed_holds),
+		          time_out);
 }
 
 static bool has_claim(const struct core *core, const struct job *rival, const struct lease *member)
@@ -92,7 +93,8 @@ static bool has_claim(const struct core *core, const struct job *rival, const st
 	/* It first has a tick in which to find free devices. */
 	if (core->ticks <= rival->open->opening_tick + 1)
 		return false;
-	/* Online, a device that was offered the rival and came here does not meet its constraint. */
+	/* Online, a device that was offered the rival and came here does not meet its constraint.
+	 */
 	return core->room != NULL || rival->constraint_hash == 0 ||
 	       rival->open->record.opened >= member->record.accepted;
 }
@@ -101,7 +103,8 @@ static bool is_wanted_ahead(const struct hunger *hunger, const struct lease *mem
 {
 	const struct core *core = hunger->core;
 	const struct job *job = member->round->job;
-	struct waiting_device device = {.id = member->record.device, .address = member->record.address};
+	struct waiting_device device = {.id = member->record.device,
+	                                .address = member->record.address};
 	const struct entry *rival;
 	struct takers takers;
 
@@ -129,7 +132,8 @@ static bool must_give_way(const struct hunger *hunger, const struct round *round
 	const struct gang *gang = forming_gang(round);
 
 	for (uint32_t rank = 0; rank < round_spec(round)->gang_size; rank++)
-		if (lease_holds_seat(gang->seats[rank].lease) && is_wanted_ahead(hunger, gang->seats[rank].lease))
+		if (lease_holds_seat(gang->seats[rank].lease) &&
+		    is_wanted_ahead(hunger, gang->seats[rank].lease))
 			return true;
 	return false;
 }

@@ -6,7 +6,8 @@
 /* Sets or cancels the round's hold timer. */
 void hold_review(struct core *core, struct round *round);
 
-/* Frees the devices that are held, and those bound to no whole gang. round_review() is to follow. */
+/* Frees the devices that are held, and those bound to no whole gang. round_review() is to follow.
+ */
 void hold_release(struct core *core, struct round *round);
 
 /* Releases each partial gang that has a device which a job ranked ahead could use. */

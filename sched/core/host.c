@@ -117,7 +117,8 @@ static bool narrow(struct muster_host *host, const struct muster_job *view, cons
 
 	if (g_strcmp0(opinion->narrowing, condition) == 0)
 		return true;
-	opinion->narrowed = condition != NULL ? devices_meeting(core_of(host), condition, &error) : NULL;
+	opinion->narrowed =
+		condition != NULL ? devices_meeting(core_of(host), condition, &error) : NULL;
 	if (error != NULL || !job_narrow(core_of(host), job, &error)) {
 		g_free(opinion->narrowed);
 		opinion->narrowed = former;
@@ -162,7 +163,9 @@ static bool require_runtime(struct muster_host *host, const struct muster_job *v
 	uint32_t bit = bit_for_runtime(core, runtime_code(runtime));
 
 	if (bit == PLAN_RUNTIMES_MAX) {
-		host->fail(host, "unfinished jobs need %d different runtimes already, which is the limit", PLAN_RUNTIMES_MAX);
+		host->fail(host,
+		           "unfinished jobs need %d different runtimes already, which is the limit",
+		           PLAN_RUNTIMES_MAX);
 		return false;
 	}
 	/* Workers learn of it at once, so that waiting devices have the bit when a round opens. */
@@ -174,7 +177,8 @@ static bool require_runtime(struct muster_host *host, const struct muster_job *v
 	return report(host, error);
 }
 
-static bool publish_groups(struct muster_host *host, const struct muster_group *groups, size_t count)
+static bool publish_groups(struct muster_host *host, const struct muster_group *groups,
+                           size_t count)
 {
 	GError *error = NULL;
 

@@ -72,7 +72,8 @@ const struct entry *takers_next(struct takers *takers, const struct hunger *hung
 	const struct plan *plan = core->planner.plan;
 
 	while (takers->from < plan->term_count) {
-		uint32_t term = match_next(plan->index, &takers->query, hunger->terms, takers->from);
+		uint32_t term =
+			match_next(plan->index, &takers->query, hunger->terms, takers->from);
 
 		if (term == MATCH_NONE)
 			break;

@@ -178,7 +178,8 @@ void job_move_on(struct core *core, struct job *job, const struct round *closed)
 	}
 	job_note_timing(job, closed);
 	job_store(core, job);
-	if (record->finished != 0 || (spec->total_round > 0 && record->rounds_done >= spec->total_round))
+	if (record->finished != 0 ||
+	    (spec->total_round > 0 && record->rounds_done >= spec->total_round))
 		finish(core, job);
 	else if (spec->auto_open)
 		round_open(core, job, spec->demand);
@@ -203,8 +204,9 @@ static struct job *resubmit(struct job *job, struct job_spec *spec, GError **err
 	bool same = job_spec_equal(job->record.spec, spec);
 
 	if (!same)
-		refuse(error, PROBLEM_CONFLICT, "a different job is named %s already%s; choose another name",
-		       spec->name, job->record.finished != 0 ? ", and is kept though it has finished" : "");
+		refuse(error, PROBLEM_CONFLICT,
+		       "a different job is named %s already%s; choose another name", spec->name,
+		       job->record.finished != 0 ? ", and is kept though it has finished" : "");
 	job_spec_free(spec);
 	return same ? job : NULL;
 }
@@ -212,7 +214,8 @@ static struct job *resubmit(struct job *job, struct job_spec *spec, GError **err
 static bool check_room(const struct core *core, GError **error)
 {
 	if (core->unfinished.length > UNFINISHED_JOBS_MAX)
-		return refuse(error, PROBLEM_LIMIT, "there are %d unfinished jobs already; finish some",
+		return refuse(error, PROBLEM_LIMIT,
+		              "there are %d unfinished jobs already; finish some",
 		              UNFINISHED_JOBS_MAX);
 	return true;
 }
@@ -220,7 +223,8 @@ static bool check_room(const struct core *core, GError **error)
 struct job *core_submit(struct core *core, struct job_spec *spec, bool *created, GError **error)
 {
 	struct job *job = core_find_job(core, spec->name);
-	struct job_record record = {.id = core->server.next_job, .spec = spec, .registered = core->now};
+	struct job_record record = {
+		.id = core->server.next_job, .spec = spec, .registered = core->now};
 
 	*created = false;
 	if (job != NULL)

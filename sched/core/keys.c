@@ -10,7 +10,8 @@ void keys_make(struct core *core, void *secret, size_t size)
 {
 	G_STATIC_ASSERT(CORE_SEED_SIZE == crypto_kdf_KEYBYTES);
 
-	if (crypto_kdf_derive_from_key(secret, size, core->secrets_made++, "mustercr", core->seed) != 0)
+	if (crypto_kdf_derive_from_key(secret, size, core->secrets_made++, "mustercr",
+	                               core->seed) != 0)
 		g_error("no key can have %zu bytes", size);
 }
 
@@ -21,7 +22,8 @@ static void rotate(struct core *core, struct timer *timer)
 	int64_t life = MAX(TICKET_KEY_LIFE_MS, 2 * core->settings.offer_ttl);
 
 	if (core->now - server->ticket_key_since >= life) {
-		keys_make(core, server->ticket_keys[++server->ticket_key_number % 2], TICKET_KEY_SIZE);
+		keys_make(core, server->ticket_keys[++server->ticket_key_number % 2],
+		          TICKET_KEY_SIZE);
 		server->ticket_key_since = core->now;
 		server_store(core);
 		planner_invalidate(core);

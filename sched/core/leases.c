@@ -124,11 +124,12 @@ static void watch_gang(struct core *core, struct gang *gang)
 {
 	const struct round *round = gang->round;
 
-	if (!gang->started || gang->taken == round_spec(round)->gang_size || round != round->job->open)
+	if (!gang->started || gang->taken == round_spec(round)->gang_size ||
+	    round != round->job->open)
 		timer_cancel(&core->timers, &gang->replacement);
 	else if (!timer_is_set(&gang->replacement))
-		timer_set(&core->timers, &gang->replacement, core->now + core->settings.hold_timeout,
-		          give_up_gang);
+		timer_set(&core->timers, &gang->replacement,
+		          core->now + core->settings.hold_timeout, give_up_gang);
 }
 
 static void start_running(struct core *core, struct lease *lease)
@@ -299,7 +300,8 @@ void lease_restore(struct core *core, struct round *round, const struct lease_re
 
 	seat_give(lease);
 	seat_count_in(core, lease);
-	round_seat(round, record->seat)->attempts = record->attempt - (record->started == 0 ? 1 : 0);
+	round_seat(round, record->seat)->attempts =
+		record->attempt - (record->started == 0 ? 1 : 0);
 	watch_gang(core, lease_gang(lease));
 	if (record->state == LEASE_REPORTED)
 		learn_speed(round->job, record->took_ms);

@@ -1,4 +1,5 @@
-/* Times noted under hashes, and forgotten in bulk: a generation at a time, so none needs a timer. */
+/* Times noted under hashes, and forgotten in bulk: a generation at a time, so none needs a timer.
+ */
 #pragma once
 
 #include <glib.h>

@@ -22,7 +22,8 @@ struct opinion {
 	struct device_set *narrowed;
 };
 
-/* What a job is under the present settings. A reload makes another, and keeps it if all goes well. */
+/* What a job is under the present settings. A reload makes another, and keeps it if all goes well.
+ */
 struct standing {
 	double scores[STACK_MAX];
 	struct device_set *eligible; /* by its own condition */
@@ -72,7 +73,7 @@ struct job {
 	uint64_t constraint_hash; /* of its private constraint; 0 if it has none */
 	uint64_t bindings_taken;
 	uint64_t bindings_declined; /* for that constraint */
-	double typical_log_ms;    /* a running mean over its reports, against which speed is told */
+	double typical_log_ms; /* a running mean over its reports, against which speed is told */
 	uint32_t timed_reports;
 };
 
@@ -85,8 +86,8 @@ struct seat {
 struct gang {
 	struct round *round;
 	uint32_t number;
-	uint32_t taken;    /* seats held, running or reported */
-	uint32_t finished; /* seats whose work counts */
+	uint32_t taken;          /* seats held, running or reported */
+	uint32_t finished;       /* seats whose work counts */
 	uint32_t lowest_vacancy; /* no rank below this is free */
 	bool started;
 	GList link; /* in the round's `vacant` while it has a free seat */
@@ -114,11 +115,12 @@ struct round {
 	uint32_t running;
 	uint32_t reported;
 	uint32_t confirmed;
-	uint32_t counted; /* seats of gangs whose members have all finished */
-	uint32_t gaps;    /* free seats in gangs that have started */
+	uint32_t counted;       /* seats of gangs whose members have all finished */
+	uint32_t gaps;          /* free seats in gangs that have started */
 	uint32_t worst_attempt; /* the highest that a seat has lost */
 
-	struct timer limit; /* open: sched_timeout or deadline. Closed: the next step of its pruning */
+	struct timer
+		limit; /* open: sched_timeout or deadline. Closed: the next step of its pruning */
 	struct timer hold;
 	GList link; /* among the closed rounds that only keep their seats for reading */
 };

@@ -106,7 +106,8 @@ static void draft_groups(const struct core *core, const struct policy *owner, GA
 
 			if (job == NULL || job->open == NULL)
 				continue;
-			draft.shared = device_set_intersect(group->devices, job->standing->devices, NULL);
+			draft.shared =
+				device_set_intersect(group->devices, job->standing->devices, NULL);
 			if (draft.shared == NULL || draft.shared->count == 0) {
 				g_free(draft.shared);
 				continue;
@@ -136,7 +137,8 @@ static GArray *draft_entries(const struct core *core)
 	if (owner != NULL)
 		draft_groups(core, owner, drafts);
 	EACH_JOB(job, core, active) {
-		struct draft draft = {.entry = {job, owner != NULL ? owner->place : STACK_MAX, NO_GROUP}};
+		struct draft draft = {
+			.entry = {job, owner != NULL ? owner->place : STACK_MAX, NO_GROUP}};
 
 		g_array_append_val(drafts, draft);
 	}
@@ -178,7 +180,8 @@ static struct plan *build_plan(const struct core *core, GArray *drafts)
 		draft->entry.end = boxes->len;
 	}
 
-	struct plan *plan = plan_create(core->shm->region, &rules, (const void *)boxes->data, boxes->len);
+	struct plan *plan =
+		plan_create(core->shm->region, &rules, (const void *)boxes->data, boxes->len);
 
 	g_array_unref(boxes);
 	return plan;
@@ -204,7 +207,8 @@ static void adopt(struct core *core, struct plan *plan, const GArray *drafts)
 		entry->next = entry->job->entries;
 		entry->job->entries = entry;
 		for (uint32_t term = entry->start; term < entry->end; term++) {
-			plan->terms[term] = (struct plan_term){entry->job->listing, entry->start, entry->end};
+			plan->terms[term] =
+				(struct plan_term){entry->job->listing, entry->start, entry->end};
 			planner->term_entries[term] = i;
 		}
 	}

@@ -1,4 +1,5 @@
-/* Puts the open rounds in order and builds the plan from that. The core keeps the plan's entries. */
+/* Puts the open rounds in order and builds the plan from that. The core keeps the plan's entries.
+ */
 #pragma once
 
 #include "sched/core/model.h"

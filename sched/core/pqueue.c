@@ -11,7 +11,8 @@ static void sift(struct pqueue *queue, uint32_t place, struct pqueue_node *node)
 	for (; place > 1 && queue->before(node, queue->nodes[place / 2]); place /= 2)
 		settle_at(queue, place, queue->nodes[place / 2]);
 	for (uint32_t child = 2 * place; child <= queue->count; place = child, child *= 2) {
-		if (child < queue->count && queue->before(queue->nodes[child + 1], queue->nodes[child]))
+		if (child < queue->count &&
+		    queue->before(queue->nodes[child + 1], queue->nodes[child]))
 			child++;
 		if (!queue->before(queue->nodes[child], node))
 			break;

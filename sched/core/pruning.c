@@ -64,7 +64,8 @@ static void forget_tombstones(struct core *core, struct timer *timer)
 		drop_seats(core, g_queue_peek_head(&core->readable_rounds));
 	/* Rounds older than this one have no tombstones left either. */
 	while (job->rounds.length > ROUND_SUMMARIES_MAX &&
-	       ((struct round *)g_queue_peek_head(&job->rounds))->record.number < round->record.number)
+	       ((struct round *)g_queue_peek_head(&job->rounds))->record.number <
+	               round->record.number)
 		drop_oldest_round(core, job);
 }
 
@@ -78,7 +79,8 @@ static void forget_job(struct core *core, struct timer *timer)
 {
 	struct job *job = CONTAINER_OF(timer, struct job, pruning);
 
-	/* Its listing goes with it, so no plan or entry that a worker can reach may still name it. */
+	/* Its listing goes with it, so no plan or entry that a worker can reach may still name it.
+	 */
 	if (job->entries != NULL || job->unpublished || !planner_is_published(core)) {
 		timer_set(&core->timers, timer, core->now + TOMBSTONE_MIN_MS, forget_job);
 		return;

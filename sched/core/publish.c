@@ -20,7 +20,8 @@ static struct device_lease published_lease(const struct lease *lease)
 		.reason = record->reason,
 		.bars_round = lease_bars_round(lease),
 		.speed = record->state == LEASE_REPORTED ? (float)record->speed : 0,
-		.until = runs ? record->started + round_spec(lease->round)->exec_timeout : lease_rests_until(lease),
+		.until = runs ? record->started + round_spec(lease->round)->exec_timeout
+	                      : lease_rests_until(lease),
 		.listing = lease_is_live(lease) ? lease->round->job->listing : NULL,
 	};
 }
@@ -67,7 +68,8 @@ static bool publish_devices(struct core *core)
 /* Workers read these words all the time, so one that is right already is not written. */
 static void set_entry(_Atomic uint64_t *set, const struct entry *entry, bool member)
 {
-	if (entry->start < entry->end && (set[entry->start / 64] >> entry->start % 64 & 1) != member)
+	if (entry->start < entry->end &&
+	    (set[entry->start / 64] >> entry->start % 64 & 1) != member)
 		plan_set_terms(set, entry->start, entry->end, member);
 }
 
@@ -82,7 +84,8 @@ static void publish_job(struct core *core, struct job *job)
 	if (listing->round != round)
 		listing->round = round;
 	if (core->settings.offer_budget)
-		funded = budget_renew(&job->budget, listing, seats, core->now, core->settings.offer_ttl);
+		funded = budget_renew(&job->budget, listing, seats, core->now,
+		                      core->settings.offer_ttl);
 	for (const struct entry *entry = job->entries; entry != NULL; entry = entry->next) {
 		set_entry(plan->open, entry, round != 0 && !job->open->record.sealed);
 		set_entry(plan->funded, entry, funded);
@@ -94,7 +97,8 @@ static void publish_pacing(const struct core *core, struct plan *plan)
 	const struct settings *settings = &core->settings;
 	double least = 1000 * supply_estimate(core->supply, NULL).live / settings->pacing.rate;
 
-	plan->wanted_delay_ms = (uint32_t)fmin(fmax((double)settings->pacing.wanted, least), INT32_MAX);
+	plan->wanted_delay_ms =
+		(uint32_t)fmin(fmax((double)settings->pacing.wanted, least), INT32_MAX);
 	plan->idle_delay_ms = (uint32_t)fmin(fmax((double)settings->pacing.idle, least), INT32_MAX);
 }
 
@@ -119,7 +123,8 @@ static void publish_jobs(struct core *core)
 		publish_job(core, job);
 	if (planner->plan != NULL)
 		publish_pacing(core, planner->plan);
-	if (!planner->published && planner_fits_settings(core) && shm_publish_plan(core->shm, planner->plan)) {
+	if (!planner->published && planner_fits_settings(core) &&
+	    shm_publish_plan(core->shm, planner->plan)) {
 		planner->published = true;
 		core->totals.plans++;
 	}

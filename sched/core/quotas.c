@@ -35,11 +35,13 @@ static void promise_free_devices(struct core *core)
 	cycles_begin(&cycles, core, promise);
 	for (guint i = 0; i < samples->len && cycles.hunger.seats > 0; i++) {
 		const struct supply_sample *sample = samples->pdata[i];
-		struct waiting_device device = {.id = sample->id, .address = sample->address, .profile = sample->profile};
+		struct waiting_device device = {
+			.id = sample->id, .address = sample->address, .profile = sample->profile};
 		/* Whole devices, which add up to the weights. */
 		double count = round((i + 1) * weight) - round(i * weight);
 
-		cycles_gather(&cycles, PHASE_ALLOCATE, &device, (uint32_t)CLAMP(count, 1, ROUND_SEATS_MAX));
+		cycles_gather(&cycles, PHASE_ALLOCATE, &device,
+		              (uint32_t)CLAMP(count, 1, ROUND_SEATS_MAX));
 		if (cycles_appetite(&cycles) == 0)
 			cycles_run(&cycles);
 	}
@@ -88,7 +90,8 @@ static bool is_owed_to_another(const struct core *core, const struct job *job,
 		const struct entry *entry = planner_entry(&core->planner, term);
 		const struct job *rival = entry->job;
 
-		/* One with a private constraint was most likely offered to the device, and passed. */
+		/* One with a private constraint was most likely offered to the device, and passed.
+		 */
 		if (rival->open != NULL && rival->quota > 0 && rival->constraint_hash == 0 &&
 		    job_ranks_before(rival, job))
 			return true;

@@ -75,14 +75,14 @@ struct lease_record {
 	uint32_t round;
 	uint32_t seat;
 	uint32_t attempt; /* from 1 */
-	uint16_t turn;
 	enum lease_state state;
 	enum gone_reason reason;
+	uint16_t turn;
 	bool confirmed;
+	uint32_t took_ms;
 	int64_t accepted;
 	int64_t started;
 	int64_t ended;
-	uint32_t took_ms;
 	double speed; /* as the device claimed it, or 0; once reported, as the report showed */
 	uint32_t value_count;
 	double *values; /* the device's public attributes */

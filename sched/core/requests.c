@@ -83,23 +83,27 @@ static struct answer handle_accept(struct core *core, const struct device *devic
 
 	if (round == NULL || round->record.number != event->accept.round)
 		return gone(GONE_ROUND_CLOSED);
-	if (event->accept.turn != device_turn(device, round) || device_is_barred(device, round, core->now))
+	if (event->accept.turn != device_turn(device, round) ||
+	    device_is_barred(device, round, core->now))
 		return gone(GONE_SERVED);
 	if (holding != NULL && holding->round != round)
 		return gone(GONE_OTHER_LEASE);
 	if (holding != NULL && holding->record.state != LEASE_BINDING)
 		return seated(holding);
-	/* The list changed while the event was on its way. The worker sorts that out on the retry. */
+	/* The list changed while the event was on its way. The worker sorts that out on the retry.
+	 */
 	if (event->accept.attribute_list != core->settings.attributes.id)
 		return (struct answer){.outcome = OUTCOME_BUSY};
-	return holding != NULL ? accept_binding(core, holding, event) : accept_offer(core, round, event);
+	return holding != NULL ? accept_binding(core, holding, event)
+	                       : accept_offer(core, round, event);
 }
 
 static struct lease *named_lease(const struct device *device, const struct lease_token *token)
 {
 	struct lease *lease = device_lease_by_serial(device, token->serial);
 
-	if (lease == NULL || lease->record.state == LEASE_BINDING || lease->record.token.secret != token->secret)
+	if (lease == NULL || lease->record.state == LEASE_BINDING ||
+	    lease->record.token.secret != token->secret)
 		return NULL;
 	return lease;
 }
@@ -152,7 +156,8 @@ static struct answer handle_leave(struct core *core, const struct device *device
 	return ok(0);
 }
 
-static void handle_decline(struct core *core, const struct device *device, const struct event *event)
+static void handle_decline(struct core *core, const struct device *device,
+                           const struct event *event)
 {
 	struct lease *binding = device_lease_by_serial(device, event->decline.serial);
 
@@ -167,8 +172,8 @@ static void handle_decline(struct core *core, const struct device *device, const
 
 bool core_handle(struct core *core, const struct event *event, struct answer *answer)
 {
-	const struct device *device =
-		device_find(core, &event->device, device_hash(core->shm->hash_seed, &event->device));
+	const struct device *device = device_find(
+		core, &event->device, device_hash(core->shm->hash_seed, &event->device));
 
 	switch (event->kind) {
 	case EVENT_ACCEPT:

@@ -13,8 +13,9 @@ static bool restore_round(struct core *core, const struct round_record *record, 
 
 	if (job == NULL || record->demand == 0 ||
 	    (record->state == ROUND_OPEN && (job->open != NULL || job->record.finished != 0)))
-		return refuse(error, PROBLEM_FAILED, "the stored round %u of job %u does not fit its job",
-		              record->number, record->job);
+		return refuse(error, PROBLEM_FAILED,
+		              "the stored round %u of job %u does not fit its job", record->number,
+		              record->job);
 	round_restore(core, job, record);
 	return true;
 }
@@ -27,7 +28,8 @@ static bool restore_lease(struct core *core, const struct lease_record *record, 
 	if (round == NULL || record->seat >= ROUND_SEATS_MAX || record->state == LEASE_BINDING ||
 	    record->value_count != core->server.attributes.count ||
 	    (record->state < LEASE_REPORTED && round_is_closed(round)))
-		return refuse(error, PROBLEM_FAILED, "the stored lease %" G_GUINT64_FORMAT " does not fit its round",
+		return refuse(error, PROBLEM_FAILED,
+		              "the stored lease %" G_GUINT64_FORMAT " does not fit its round",
 		              record->token.serial);
 	lease_restore(core, round, record);
 	return true;

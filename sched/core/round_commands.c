@@ -11,8 +11,10 @@ static bool check_demand(const struct job *job, uint32_t demand, GError **error)
 	if (demand == 0)
 		return refuse(error, PROBLEM_INVALID, "demand must be at least 1");
 	if (demand > ROUND_SEATS_MAX || job_spec_seats(job->record.spec, demand) > ROUND_SEATS_MAX)
-		return refuse(error, PROBLEM_INVALID, "a demand of %u needs more than the %d seats that "
-		              "a round may have", demand, ROUND_SEATS_MAX);
+		return refuse(error, PROBLEM_INVALID,
+		              "a demand of %u needs more than the %d seats that "
+		              "a round may have",
+		              demand, ROUND_SEATS_MAX);
 	return true;
 }
 
@@ -24,8 +26,10 @@ static struct round *reopen(struct job *job, uint32_t number, uint32_t demand, G
 	if (round == NULL)
 		refuse(error, PROBLEM_NOT_FOUND, "round %u of %s is no longer kept", number, name);
 	else if (demand != 0 && demand != round->record.demand)
-		refuse(error, PROBLEM_CONFLICT, "round %u of %s was opened already, and has a demand "
-		       "of %u; resize it to change that", number, name, round->record.demand);
+		refuse(error, PROBLEM_CONFLICT,
+		       "round %u of %s was opened already, and has a demand "
+		       "of %u; resize it to change that",
+		       number, name, round->record.demand);
 	else
 		return round;
 	return NULL;
@@ -69,15 +73,16 @@ struct round *core_open_round(struct core *core, struct job *job, uint32_t numbe
 static bool check_open(const struct round *round, GError **error)
 {
 	if (round_is_closed(round))
-		return refuse(error, PROBLEM_CONFLICT, "round %u of %s is closed", round->record.number,
-		              round_spec(round)->name);
+		return refuse(error, PROBLEM_CONFLICT, "round %u of %s is closed",
+		              round->record.number, round_spec(round)->name);
 	return true;
 }
 
 /* Leases that run are kept. Only devices that have not begun are let go. */
 static void shed_beyond(struct core *core, struct round *round, uint32_t seats)
 {
-	while (round->bindings.length > 0 && round_allocated(round) + round->bindings.length > seats)
+	while (round->bindings.length > 0 &&
+	       round_allocated(round) + round->bindings.length > seats)
 		binding_drop(core, g_queue_peek_tail(&round->bindings));
 	if (round->running + round->reported + round->gaps >= seats)
 		hold_release(core, round);
@@ -125,7 +130,8 @@ static struct lease *find_attempt(const struct round *round, uint32_t number, ui
 
 	if (seat == NULL || seat->lease == NULL)
 		return NULL;
-	if (attempt == 0 || (attempt == seat->lease->record.attempt && seat->lease->record.started != 0))
+	if (attempt == 0 ||
+	    (attempt == seat->lease->record.attempt && seat->lease->record.started != 0))
 		return seat->lease;
 	for (GList *link = round->leases.tail; link != NULL; link = link->prev) {
 		const struct lease_record *record = &((struct lease *)link->data)->record;
@@ -142,8 +148,8 @@ bool core_confirm_seat(struct core *core, struct round *round, uint32_t seat, ui
 	struct lease *lease = find_attempt(round, seat, attempt);
 
 	if (lease == NULL && seat >= round->seats)
-		return refuse(error, PROBLEM_NOT_FOUND, "there is no seat %u: the round has %u, from 0",
-		              seat, round->seats);
+		return refuse(error, PROBLEM_NOT_FOUND,
+		              "there is no seat %u: the round has %u, from 0", seat, round->seats);
 	if (lease == NULL || lease->record.started == 0)
 		return refuse(error, PROBLEM_CONFLICT, "no device has run in seat %u%s", seat,
 		              attempt != 0 ? " as that attempt" : " yet");
@@ -157,7 +163,8 @@ bool core_confirm_seat(struct core *core, struct round *round, uint32_t seat, ui
 	if (failed) {
 		lease_end(core, lease, GONE_REVOKED);
 	} else {
-		/* The owner may have the result before the device's report arrives, if it ever does. */
+		/* The owner may have the result before the device's report arrives, if it ever
+		 * does. */
 		if (lease_is_live(lease))
 			lease_report(core, lease, 0);
 		lease_confirm(core, lease);

@@ -6,8 +6,8 @@
 /* Opens the job's next round. */
 struct round *round_open(struct core *core, struct job *job, uint32_t demand);
 
-/* After any change to an open round's seats: closes it if that is due, sets its timers, and lets the
- * policies and the workers know. */
+/* After any change to an open round's seats: closes it if that is due, sets its timers, and lets
+ * the policies and the workers know. */
 void round_review(struct core *core, struct round *round);
 
 /* Ends its leases. The job then finishes, opens its next round or waits, as its spec says. */

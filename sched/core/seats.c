@@ -104,7 +104,8 @@ static void count_lease(struct core *core, struct lease *lease, int sign)
 	if (reported && (record->confirmed || !round_spec(round)->owner_confirms))
 		gang->finished += sign;
 	gang->started = gang->taken > 0 && (gang->started || record->state != LEASE_HELD);
-	gang->lowest_vacancy = MIN(gang->lowest_vacancy, record->seat % round_spec(round)->gang_size);
+	gang->lowest_vacancy =
+		MIN(gang->lowest_vacancy, record->seat % round_spec(round)->gang_size);
 	count_gang(gang, +1);
 
 	round->held += record->state == LEASE_HELD ? sign : 0;
@@ -159,7 +160,8 @@ uint32_t round_free(const struct round *round)
 uint32_t round_partial(const struct round *round)
 {
 	/* The first devices to accept will fill the gaps. */
-	return (excess(round_binding(round), round->gaps) + round->held) % round_spec(round)->gang_size;
+	return (excess(round_binding(round), round->gaps) + round->held) %
+	       round_spec(round)->gang_size;
 }
 
 uint32_t job_room(struct core *core, struct job *job)
@@ -167,7 +169,8 @@ uint32_t job_room(struct core *core, struct job *job)
 	const struct round *round = job->open;
 	const struct job_spec *spec = job->record.spec;
 
-	if (round == NULL || round_free(round) == 0 || !stack_admits(core->stack, &job->view, NULL, 1))
+	if (round == NULL || round_free(round) == 0 ||
+	    !stack_admits(core->stack, &job->view, NULL, 1))
 		return 0;
 
 	uint32_t cap = stack_cap(core->stack, &job->view);

@@ -85,8 +85,10 @@ const struct muster_job *job_view(const struct core *core, struct job *job)
 	bool charges = job->standing != NULL && record->spec->resource_count > 0;
 
 	view->resources = charges ? job->standing->resources : NULL;
-	view->age = in_seconds((record->finished != 0 ? record->finished : core->now) - record->registered);
-	view->waited = in_seconds(record->waited + (job->open != NULL ? round_waited(job->open, core->now) : 0));
+	view->age = in_seconds((record->finished != 0 ? record->finished : core->now) -
+	                       record->registered);
+	view->waited = in_seconds(record->waited +
+	                          (job->open != NULL ? round_waited(job->open, core->now) : 0));
 	view->rounds_done = record->rounds_done;
 	view->allocated_total = record->allocated_total;
 	if (job->open != NULL)
@@ -173,7 +175,8 @@ static bool place_resources(const struct core *core, const struct job_spec *spec
 
 		if (position < 0)
 			return refuse(error, PROBLEM_INVALID,
-			              "resources: %s is not among the server's attributes", resource->name);
+			              "resources: %s is not among the server's attributes",
+			              resource->name);
 		resources[position] = resource->amount;
 	}
 	return true;
@@ -197,7 +200,8 @@ static struct standing *standing_create(const struct core *core, const struct jo
 	standing->eligible = eligible;
 	standing->opinion_count = stack->count;
 	for (unsigned i = 0; i < stack->count; i++)
-		standing->opinions[i].data = g_malloc0(stack->policies[i].definition.hooks.job_data_size);
+		standing->opinions[i].data =
+			g_malloc0(stack->policies[i].definition.hooks.job_data_size);
 	return standing;
 }
 
@@ -214,9 +218,10 @@ bool job_take_standing(struct core *core, struct job *job, GError **error)
 		return false;
 	core->terms += job->standing->eligible->count;
 	if (core->terms > JOB_TERMS_MAX)
-		return refuse(error, PROBLEM_LIMIT,
-		              "the plan is full: all jobs' conditions together may have %d alternatives",
-		              JOB_TERMS_MAX);
+		return refuse(
+			error, PROBLEM_LIMIT,
+			"the plan is full: all jobs' conditions together may have %d alternatives",
+			JOB_TERMS_MAX);
 	if (!place_resources(core, spec, job->standing->resources, error) ||
 	    !job_narrow(core, job, error))
 		return false;
@@ -261,7 +266,8 @@ bool entry_ranks_before(const struct entry *a, const struct entry *b)
 		if (first->standing->scores[i] != second->standing->scores[i])
 			return first->standing->scores[i] > second->standing->scores[i];
 	}
-	/* Ids are given in order of registration, so this is `fifo` and the last tie-break at once. */
+	/* Ids are given in order of registration, so this is `fifo` and the last tie-break at once.
+	 */
 	return first->record.id < second->record.id;
 }
 

@@ -23,7 +23,8 @@ void job_rescore(struct core *core, struct job *job);
 /* After any change to its round or seats: tells the policies, and has it published. */
 void job_changed(struct core *core, struct job *job);
 
-/* After a change to what policies narrow it to. Fails, changing nothing, if that is too intricate. */
+/* After a change to what policies narrow it to. Fails, changing nothing, if that is too intricate.
+ */
 bool job_narrow(struct core *core, struct job *job, GError **error);
 
 /* Logs and counts a policy's failure that no command was there to be refused for. */

@@ -50,7 +50,8 @@ void survey_age(struct core *core)
 
 	survey->is_counted = false;
 	if (selections > core->unfinished.length + SPARE_SELECTIONS ||
-	    (survey->supply_version != supply_version(core->supply) && core->now - survey->taken >= life))
+	    (survey->supply_version != supply_version(core->supply) &&
+	     core->now - survey->taken >= life))
 		survey->is_current = false;
 }
 
@@ -97,7 +98,8 @@ const struct muster_sample *survey_sample(struct core *core)
 static struct selection *select_from(const struct survey *survey, const struct device_set *devices)
 {
 	size_t count = survey->sample.count;
-	struct selection *selection = g_malloc0(sizeof(*selection) + (count / 64 + 1) * sizeof(uint64_t));
+	struct selection *selection =
+		g_malloc0(sizeof(*selection) + (count / 64 + 1) * sizeof(uint64_t));
 	size_t members = 0;
 
 	for (size_t i = 0; i < count; i++) {
@@ -120,7 +122,8 @@ const struct selection *survey_select(struct core *core, const char *condition, 
 	struct selection *selection;
 
 	survey_sample(core);
-	if (condition != NULL && (selection = g_hash_table_lookup(survey->selections, condition)) != NULL)
+	if (condition != NULL &&
+	    (selection = g_hash_table_lookup(survey->selections, condition)) != NULL)
 		return selection;
 
 	g_autofree struct device_set *devices = devices_meeting(core, condition, error);
@@ -142,7 +145,8 @@ GPtrArray *survey_free_devices(struct core *core, double *weight)
 	for (; looked < total && found->len < SURVEY_MAX; looked++) {
 		const struct supply_sample *sample = samples[looked];
 
-		if (is_live(core, sample) && device_holding(device_find(core, &sample->id, sample->hash)) == NULL)
+		if (is_live(core, sample) &&
+		    device_holding(device_find(core, &sample->id, sample->hash)) == NULL)
 			g_ptr_array_add(found, (void *)sample);
 	}
 	*weight = supply_weight(core->supply) * (double)total / (double)MAX(looked, 1);
@@ -163,7 +167,8 @@ static void count_fleet(struct core *core)
 		for (uint32_t i = 0; i < attributes; i++)
 			survey->totals[i] += job->usage[i];
 	for (guint each = 0; each < others->len; each++) {
-		const double *values = ((const struct supply_sample *)others->pdata[each])->profile.values;
+		const double *values =
+			((const struct supply_sample *)others->pdata[each])->profile.values;
 
 		for (uint32_t i = 0; i < attributes; i++)
 			survey->totals[i] += values[i] != VALUE_MISSING ? values[i] * weight : 0;

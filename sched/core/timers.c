@@ -48,7 +48,8 @@ int64_t timers_next_due(const struct timers *timers)
 void timers_run(struct timers *timers, struct core *core, int64_t now, size_t limit)
 {
 	for (; limit > 0 && timers_next_due(timers) <= now; limit--) {
-		struct timer *timer = CONTAINER_OF(pqueue_first(&timers->queue), struct timer, node);
+		struct timer *timer =
+			CONTAINER_OF(pqueue_first(&timers->queue), struct timer, node);
 
 		timer_cancel(timers, timer);
 		timer->fire(core, timer);

@@ -59,9 +59,11 @@ json_t *view_job(struct core *core, struct job *job)
 	json_object_set_new(object, "registered", view_seconds(view->registered));
 	json_object_set_new(object, "age", view_seconds(view->age));
 	json_object_set_new(object, "waited", view_seconds(view->waited));
-	json_object_set_new(object, "completion_time", view_seconds(job->record.finished != 0 ? view->age : NAN));
+	json_object_set_new(object, "completion_time",
+	                    view_seconds(job->record.finished != 0 ? view->age : NAN));
 	json_object_set_new(object, "estimate", view_estimate(view));
-	json_object_set_new(object, "round", latest != NULL ? view_round(core, latest) : json_null());
+	json_object_set_new(object, "round",
+	                    latest != NULL ? view_round(core, latest) : json_null());
 	return object;
 }
 
@@ -75,17 +77,20 @@ json_t *view_jobs(struct core *core, uint32_t from, uint32_t limit)
 	for (; job != NULL && json_array_size(list) < limit; job = job_at(job->kept_link.next))
 		if (job->record.id >= from)
 			json_array_append_new(list, view_job(core, job));
-	return json_pack("{so so}", "jobs", list, "next", job != NULL ? json_integer(job->record.id) : json_null());
+	return json_pack("{so so}", "jobs", list, "next",
+	                 job != NULL ? json_integer(job->record.id) : json_null());
 }
 
 json_t *view_round(const struct core *core, const struct round *round)
 {
 	const struct round_record *record = &round->record;
 	bool closed = round_is_closed(round);
-	json_t *object = json_pack("{sI sI ss ss? sb}", "job", (json_int_t)record->job, "number",
-	                           (json_int_t)record->number, "state", round_states[record->state],
-	                           "failure", round_failures[record->failure], "sealed", record->sealed);
+	json_t *object =
+		json_pack("{sI sI ss ss? sb}", "job", (json_int_t)record->job, "number",
+	                  (json_int_t)record->number, "state", round_states[record->state],
+	                  "failure", round_failures[record->failure], "sealed", record->sealed);
 
+	json_object_set_new(object, "filled", json_boolean(round_is_filled(round)));
 	view_put_count(object, "demand", record->demand);
 	view_put_count(object, "seats", round->seats);
 	view_put_count(object, "allocated", closed ? record->allocated : round_allocated(round));
@@ -96,8 +101,11 @@ json_t *view_round(const struct core *core, const struct round *round)
 	view_put_count(object, "reported", closed ? record->reported : round->reported);
 	view_put_count(object, "confirmed", closed ? record->confirmed : round->confirmed);
 	json_object_set_new(object, "opened", view_seconds(in_seconds(record->opened)));
-	json_object_set_new(object, "age", view_seconds(in_seconds((closed ? record->closed : core->now) - record->opened)));
-	json_object_set_new(object, "waited", view_seconds(in_seconds(round_waited(round, core->now))));
+	json_object_set_new(
+		object, "age",
+		view_seconds(in_seconds((closed ? record->closed : core->now) - record->opened)));
+	json_object_set_new(object, "waited",
+	                    view_seconds(in_seconds(round_waited(round, core->now))));
 	return object;
 }
 
@@ -115,7 +123,8 @@ static json_t *view_device(const struct device_id *id)
 	char hex[2 * sizeof(id->bytes) + 1];
 
 	sodium_bin2hex(hex, sizeof(hex), id->bytes, sizeof(id->bytes));
-	return json_sprintf("%.8s-%.4s-%.4s-%.4s-%.12s", hex, hex + 8, hex + 12, hex + 16, hex + 20);
+	return json_sprintf("%.8s-%.4s-%.4s-%.4s-%.12s", hex, hex + 8, hex + 12, hex + 16,
+	                    hex + 20);
 }
 
 static const struct lease *holder_of(const struct round *round, uint32_t number)
@@ -136,12 +145,17 @@ static json_t *view_place(const struct round *round, uint32_t number, const stru
 
 	view_put_count(object, "seat", number);
 	view_put_count(object, "attempt", attempts + (record != NULL && record->started == 0));
-	json_object_set_new(object, "device", record != NULL ? view_device(&record->device) : json_null());
-	json_object_set_new(object, "state", json_string(record != NULL ? seat_states[record->state] : "free"));
+	json_object_set_new(object, "device",
+	                    record != NULL ? view_device(&record->device) : json_null());
+	json_object_set_new(object, "state",
+	                    json_string(record != NULL ? seat_states[record->state] : "free"));
 	view_put_count(object, "gang", number / gang_size);
 	view_put_count(object, "rank", number % gang_size);
 	json_object_set_new(object, "confirmed", json_boolean(record != NULL && record->confirmed));
-	json_object_set_new(object, "took", view_seconds(record != NULL && record->state == LEASE_REPORTED ? in_seconds(record->took_ms) : NAN));
+	json_object_set_new(object, "took",
+	                    view_seconds(record != NULL && record->state == LEASE_REPORTED
+	                                         ? in_seconds(record->took_ms)
+	                                         : NAN));
 	return object;
 }
 
@@ -182,12 +196,14 @@ json_t *view_seats(const struct round *round, uint32_t from, uint32_t limit)
 		}
 		json_array_append_new(list, view_place(round, number, lease));
 	}
-	return json_pack("{so so}", "seats", list, "next", number < end ? json_integer(number) : json_null());
+	return json_pack("{so so}", "seats", list, "next",
+	                 number < end ? json_integer(number) : json_null());
 }
 
 json_t *view_job_key(const struct job *job)
 {
 	char hex[2 * JOB_KEY_SIZE + 1];
 
-	return json_pack("{ss}", "key", sodium_bin2hex(hex, sizeof(hex), job->record.key, JOB_KEY_SIZE));
+	return json_pack("{ss}", "key",
+	                 sodium_bin2hex(hex, sizeof(hex), job->record.key, JOB_KEY_SIZE));
 }

@@ -71,7 +71,8 @@ static json_t *view_groups(struct core *core, const GPtrArray *ranked)
 
 	for (guint i = 0; i < ranked->len; i++)
 		g_array_append_val(ids, ((struct job *)ranked->pdata[i])->record.id);
-	json_array_append_new(groups, view_group(core, &(struct group){.condition = "*", .jobs = ids}));
+	json_array_append_new(groups,
+	                      view_group(core, &(struct group){.condition = "*", .jobs = ids}));
 	return groups;
 }
 
@@ -108,8 +109,10 @@ json_t *view_stats(struct core *core)
 	json_t *rounds = json_object();
 	json_t *seats = json_object();
 
-	view_put_count(object, "waiting", core->room != NULL ? waiting_room_count(core->room, core->now) : 0);
-	view_put_count(object, "live_devices", (uint64_t)llround(supply_estimate(core->supply, NULL).live));
+	view_put_count(object, "waiting",
+	               core->room != NULL ? waiting_room_count(core->room, core->now) : 0);
+	view_put_count(object, "live_devices",
+	               (uint64_t)llround(supply_estimate(core->supply, NULL).live));
 	view_put_count(object, "leases", core->leases);
 	view_put_count(object, "bindings", core->bindings);
 	view_put_count(object, "tombstones", core->tombstones);

@@ -81,18 +81,21 @@ static bool read_hooks(struct definition *definition, const char *path, GError *
 		return refuse(error, PROBLEM_INVALID,
 		              "%s is no policy: it does not define `muster_policy`", path);
 	if (found->version != MUSTER_POLICY_VERSION)
-		return refuse(error, PROBLEM_INVALID,
-		              "%s was built for version %u of the policy interface, and this server "
-		              "has version %d: build it again against <muster/policy.h>",
-		              path, found->version, MUSTER_POLICY_VERSION);
+		return refuse(
+			error, PROBLEM_INVALID,
+			"%s was built for version %u of the policy interface, and this server "
+			"has version %d: build it again against <muster/policy.h>",
+			path, found->version, MUSTER_POLICY_VERSION);
 	if (found->size > sizeof(*found))
 		return refuse(error, PROBLEM_INVALID,
-		              "%s was built against a newer muster: build it again, or upgrade", path);
+		              "%s was built against a newer muster: build it again, or upgrade",
+		              path);
 	memcpy(&definition->hooks, found, found->size);
 	if (definition->hooks.name == NULL || !g_utf8_validate(definition->hooks.name, -1, NULL))
-		return refuse(error, PROBLEM_INVALID,
-		              "%s gives no name: start `muster_policy` with MUSTER_POLICY(\"name\")",
-		              path);
+		return refuse(
+			error, PROBLEM_INVALID,
+			"%s gives no name: start `muster_policy` with MUSTER_POLICY(\"name\")",
+			path);
 	return true;
 }
 
@@ -102,7 +105,8 @@ bool definition_load(struct definition *definition, const char *path, GError **e
 
 	if (image < 0)
 		return false;
-	*definition = (struct definition){.image = image, .library = open_image(image, path, error)};
+	*definition =
+		(struct definition){.image = image, .library = open_image(image, path, error)};
 	if (definition->library == NULL) {
 		close(image);
 		return false;

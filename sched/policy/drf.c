@@ -161,7 +161,8 @@ static void recharge(void *state, struct muster_host *host, const struct muster_
 	int64_t gained = (int64_t)job->in_use - account->seats;
 	uint32_t whole = job->in_use - job->partial;
 	struct charge charged = charge_for(drf, host, job, job->in_use, job->usage, 1);
-	struct charge ranked = charge_for(drf, host, job, whole, job->usage, (double)whole / MAX(job->in_use, 1));
+	struct charge ranked =
+		charge_for(drf, host, job, whole, job->usage, (double)whole / MAX(job->in_use, 1));
 
 	/* Scaling the usage only estimates the whole gangs' part, so the rank holds still while
 	 * nothing but the partial gang changes. */
@@ -189,7 +190,8 @@ static double dominant_share(struct muster_host *host, const struct charge *char
 		double amount = charge->amounts[i];
 
 		if (amount > 0)
-			dominant = fmax(dominant, amount / fmax(fleet_total(host->fleet(host), i), TOLERANCE));
+			dominant = fmax(dominant, amount / fmax(fleet_total(host->fleet(host), i),
+			                                        TOLERANCE));
 	}
 	return dominant;
 }
@@ -249,7 +251,8 @@ static void explain(void *state, struct muster_host *host, const struct muster_j
 
 	if (resource >= 0)
 		snprintf(text, size,
-		         "Its share is %.0f%%, and the fleet's %s is used up: seats are charged %g of %g.",
+		         "Its share is %.0f%%, and the fleet's %s is used up: seats are charged %g "
+		         "of %g.",
 		         share, host->attributes[resource], drf->charged.amounts[resource],
 		         host->fleet(host)->totals[resource]);
 	else if (tenant_share > 0)

@@ -6,7 +6,8 @@ static enum muster_verdict has_enough(void *state, struct muster_host *host,
 {
 	uint32_t needed = (turn->incomplete + job->gang_size - 1) / job->gang_size * job->gang_size;
 
-	/* `total` counts seats still binding, so dispatch and allocate never serve one need twice. */
+	/* `total` counts seats still binding, so dispatch and allocate never serve one need twice.
+	 */
 	return job->total >= needed ? MUSTER_AGREE : MUSTER_VETO;
 }
 

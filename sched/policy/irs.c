@@ -127,7 +127,8 @@ static GPtrArray *classify(struct irs *irs, struct muster_host *host)
 			g_ptr_array_add(classes, class);
 		}
 		g_array_append_val(class->jobs, job->id);
-		class->queue += irs->fairness == 0 ? 1 : pow(service(irs, host, job), -irs->fairness);
+		class->queue +=
+			irs->fairness == 0 ? 1 : pow(service(irs, host, job), -irs->fairness);
 	}
 	g_hash_table_unref(by_condition);
 	g_array_unref(ranked);
@@ -148,7 +149,8 @@ static void publish_groups(struct muster_host *host, const GPtrArray *classes)
 	for (size_t i = 0; i < classes->len; i++) {
 		const struct job_class *class = classes->pdata[i];
 
-		/* Ahead of the class itself, a taker's jobs get just the devices that they can use. */
+		/* Ahead of the class itself, a taker's jobs get just the devices that they can use.
+		 */
 		for (size_t taker = 0; taker < class->takers->len; taker++)
 			add_group(groups, class->condition, class->takers->pdata[taker]);
 		add_group(groups, class->condition, class);

@@ -37,7 +37,8 @@ static void take_devices(const struct claims *claims, struct claim *to, struct c
 		to->devices[word] |= moved;
 		emptied &= from->devices[word] == 0;
 		for (; moved != 0; moved &= moved - 1) {
-			double rate = claims->sample->devices[word * 64 + __builtin_ctzll(moved)]->arrival_rate;
+			double rate = claims->sample->devices[word * 64 + __builtin_ctzll(moved)]
+			                      ->arrival_rate;
 
 			to->rate += rate;
 			from->rate -= rate;

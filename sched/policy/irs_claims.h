@@ -12,7 +12,7 @@ struct job_class {
 	double queue;          /* how many they are, or their weight under `fairness` */
 	double rate;           /* arrivals a second that meet the condition */
 	const uint64_t *meets; /* as the host's select() has it */
-	GPtrArray *takers;     /* out: the classes that get the devices they share with it, in order */
+	GPtrArray *takers; /* out: the classes that get the devices they share with it, in order */
 };
 
 /* Sorts `classes` with the scarcest first, and fills in their takers. */

@@ -56,7 +56,8 @@ struct muster_job {
 	double remaining_demand;
 	double remaining_time;
 
-	/* The open round. With none, `round` and the counts are 0, and `seats` is the next one's. */
+	/* The open round. With none, `round` and the counts are 0, and `seats` is the next one's.
+	 */
 	uint32_t round;
 	double round_opened;
 	uint32_t seats;
@@ -66,7 +67,7 @@ struct muster_job {
 	uint32_t running;
 	uint32_t reported;
 	uint32_t free;
-	uint32_t partial;    /* binding or held, in a gang that is not whole: keep it out of scores */
+	uint32_t partial; /* binding or held, in a gang that is not whole: keep it out of scores */
 	uint32_t incomplete; /* tasks that are pending or running */
 	uint32_t total;      /* seats taken or binding, less the gangs that have all reported */
 	uint32_t in_use;     /* binding, held or running */
@@ -125,12 +126,14 @@ struct muster_host {
 	/* For create(). An option that it does not ask for is an error in the configuration. */
 	double (*option_number)(struct muster_host *host, const char *name, double fallback);
 	double (*option_seconds)(struct muster_host *host, const char *name, double fallback);
-	const char *(*option_text)(struct muster_host *host, const char *name, const char *fallback);
+	const char *(*option_text)(struct muster_host *host, const char *name,
+	                           const char *fallback);
 	/* For a list or a map. NULL if it was not given. */
 	const char *(*option_json)(struct muster_host *host, const char *name);
 
 	/* The unfinished job after this one in order of registration; the first, after NULL. */
-	const struct muster_job *(*next_job)(struct muster_host *host, const struct muster_job *job);
+	const struct muster_job *(*next_job)(struct muster_host *host,
+	                                     const struct muster_job *job);
 	/* Finished or not. NULL, which is no error, if there is none. */
 	const struct muster_job *(*find_job)(struct muster_host *host, const char *name);
 	/* The policy's own job_data_size bytes for this job, zeroed at first; NULL once it has
@@ -144,7 +147,8 @@ struct muster_host {
 	const struct muster_supply *(*supply)(struct muster_host *host, const char *condition);
 
 	/* Confines the job to devices that also meet the condition, until NULL lifts it. */
-	bool (*narrow)(struct muster_host *host, const struct muster_job *job, const char *condition);
+	bool (*narrow)(struct muster_host *host, const struct muster_job *job,
+	               const char *condition);
 	bool (*require_runtime)(struct muster_host *host, const struct muster_job *job,
 	                        const char *runtime);
 	/* Replaces the policy's groups. The first policy of the stack that has any owns them. */
@@ -199,8 +203,9 @@ struct muster_policy {
 
 	/* The most seats that the job may have in use. */
 	uint32_t (*cap)(void *state, struct muster_host *host, const struct muster_job *job);
-	/* Whether it may have `count` more seats on such a device; on any at all, for NULL. With this
-	 * hook in the stack, online mode shares the fleet out by cycles over a sample of it. */
+	/* Whether it may have `count` more seats on such a device; on any at all, for NULL. With
+	 * this hook in the stack, online mode shares the fleet out by cycles over a sample of it.
+	 */
 	bool (*admits)(void *state, struct muster_host *host, const struct muster_job *job,
 	               const struct muster_device *device, uint32_t count);
 
@@ -217,8 +222,9 @@ struct muster_policy {
 	                char *text, size_t size);
 };
 
-#define MUSTER_POLICY(policy_name) \
-	.version = MUSTER_POLICY_VERSION, .size = sizeof(struct muster_policy), .name = (policy_name)
+#define MUSTER_POLICY(policy_name)                                              \
+	.version = MUSTER_POLICY_VERSION, .size = sizeof(struct muster_policy), \
+	.name = (policy_name)
 
 /* The one symbol that the server looks for. */
 extern const struct muster_policy muster_policy __attribute__((visibility("default")));

@@ -1,4 +1,5 @@
-/* Higher `priority` first. With `ageing`, a round gains a level for each such time that it is open. */
+/* Higher `priority` first. With `ageing`, a round gains a level for each such time that it is open.
+ */
 #include <math.h>
 
 #include "sched/policy/builtin.h"

@@ -4,8 +4,9 @@
 
 #include "sched/policy/options.h"
 
-#define EACH_POLICY(policy, stack) \
-	for (struct policy *policy = (stack)->policies; policy < (stack)->policies + (stack)->count; policy++)
+#define EACH_POLICY(policy, stack)                      \
+	for (struct policy *policy = (stack)->policies; \
+	     policy < (stack)->policies + (stack)->count; policy++)
 
 G_GNUC_PRINTF(2, 3) static void fail(struct muster_host *host, const char *format, ...)
 {
@@ -51,7 +52,8 @@ static bool append(struct stack *stack, json_t *item, const struct muster_host *
 	const struct muster_policy *hooks = &policy->definition.hooks;
 
 	if (path == NULL && name == NULL)
-		return refuse(error, PROBLEM_INVALID, "a policy needs a `name` or a file to `load`");
+		return refuse(error, PROBLEM_INVALID,
+		              "a policy needs a `name` or a file to `load`");
 	if (path != NULL ? !definition_load(&policy->definition, path, error)
 	                 : !definition_find(&policy->definition, name, error))
 		return false;
@@ -139,7 +141,8 @@ void stack_tell(struct stack *stack, enum job_news news, const struct muster_job
 {
 	EACH_POLICY(policy, stack) {
 		const struct muster_policy *hooks = &policy->definition.hooks;
-		void (*const listeners[])(void *, struct muster_host *, const struct muster_job *) = {
+		void (*const listeners[])(void *, struct muster_host *,
+		                          const struct muster_job *) = {
 			[JOB_REGISTERED] = hooks->job_registered,
 			[JOB_FINISHED] = hooks->job_finished,
 			[JOB_ROUND_OPENED] = hooks->round_opened,
@@ -185,8 +188,8 @@ void stack_score_job(struct stack *stack, const struct muster_job *job, double *
 		const struct muster_policy *hooks = &policy->definition.hooks;
 
 		if (hooks->score != NULL)
-			keep_score(policy, hooks->score(policy->state, &policy->host, job), job->name,
-			           scores);
+			keep_score(policy, hooks->score(policy->state, &policy->host, job),
+			           job->name, scores);
 	}
 }
 
@@ -196,7 +199,8 @@ void stack_score_tenant(struct stack *stack, const char *tenant, double *scores)
 		const struct muster_policy *hooks = &policy->definition.hooks;
 
 		if (hooks->tenant_score != NULL)
-			keep_score(policy, hooks->tenant_score(policy->state, &policy->host, tenant),
+			keep_score(policy,
+			           hooks->tenant_score(policy->state, &policy->host, tenant),
 			           tenant, scores);
 	}
 }
@@ -207,7 +211,8 @@ uint32_t stack_cap(struct stack *stack, const struct muster_job *job)
 
 	EACH_POLICY(policy, stack) {
 		if (policy->definition.hooks.cap != NULL) {
-			uint32_t cap = policy->definition.hooks.cap(policy->state, &policy->host, job);
+			uint32_t cap =
+				policy->definition.hooks.cap(policy->state, &policy->host, job);
 
 			least = MIN(least, cap);
 		}
@@ -238,11 +243,13 @@ bool stack_ends_phase(struct stack *stack, enum phase phase, const struct muster
 
 	EACH_POLICY(policy, stack) {
 		const struct muster_policy *hooks = &policy->definition.hooks;
-		enum muster_verdict (*judge)(void *, struct muster_host *, const struct muster_job *,
+		enum muster_verdict (*judge)(void *, struct muster_host *,
+		                             const struct muster_job *,
 		                             const struct muster_turn *) =
 			phase == PHASE_DISPATCH ? hooks->fulfilled : hooks->ready;
 		enum muster_verdict verdict =
-			judge != NULL ? judge(policy->state, &policy->host, job, turn) : MUSTER_ABSTAIN;
+			judge != NULL ? judge(policy->state, &policy->host, job, turn)
+				      : MUSTER_ABSTAIN;
 
 		if (verdict == MUSTER_VETO)
 			ends = false;

@@ -23,8 +23,8 @@ struct policy {
 struct stack {
 	void *owner; /* for the host's functions */
 	bool serves_gangs;
-	bool shares; /* some policy has `admits` */
-	bool loaded; /* some policy came from a file */
+	bool shares;   /* some policy has `admits` */
+	bool loaded;   /* some policy came from a file */
 	char *failure; /* the first since stack_take_failure() */
 	unsigned count;
 	struct policy policies[STACK_MAX];

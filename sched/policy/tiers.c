@@ -1,7 +1,7 @@
 /*
- * Venn's device matching (arXiv 2312.08298). A round lasts as long as its slowest devices, so it may
- * pay to wait longer for devices of one speed. Each round draws one of V tiers, and is confined to
- * it if V + g * c < 1 + c: g is the tier's 95th-percentile response time over that of all, and c
+ * Venn's device matching (arXiv 2312.08298). A round lasts as long as its slowest devices, so it
+ * may pay to wait longer for devices of one speed. Each round draws one of V tiers, and is confined
+ * to it if V + g * c < 1 + c: g is the tier's 95th-percentile response time over that of all, and c
  * the job's response time over its wait for devices.
  */
 #include <glib.h>
@@ -69,7 +69,8 @@ static double tail_time(const double *speeds, size_t count)
 	return 1 / speeds[count / 20];
 }
 
-static void narrow_to(struct muster_host *host, const struct muster_job *job, double low, double high)
+static void narrow_to(struct muster_host *host, const struct muster_job *job, double low,
+                      double high)
 {
 	char from[G_ASCII_DTOSTR_BUF_SIZE];
 	char to[G_ASCII_DTOSTR_BUF_SIZE] = "+inf";
@@ -98,7 +99,8 @@ static void confine_if_faster(const struct tiers *tiers, struct muster_host *hos
 	struct confinement *confinement = host->job_data(host, job);
 
 	/* Venn's test, multiplied through by the wait, which may be 0. */
-	if (slowdown * job->last_wait + g * job->last_response >= job->last_wait + job->last_response)
+	if (slowdown * job->last_wait + g * job->last_response >=
+	    job->last_wait + job->last_response)
 		return;
 	narrow_to(host, job, speeds[start], end < known->len ? speeds[end - 1] : INFINITY);
 	confinement->until = host->now(host) + PATIENCE * slowdown * job->last_wait +
