@@ -12,7 +12,7 @@ struct job *command_job(const struct api_context *context, const struct command 
 
 /* rounds.c */
 route_action open_round, change_round, end_round, confirm_seat;
-route_view list_rounds, show_round, list_seats, show_seat;
+route_view list_rounds, show_round, list_seats, show_seat, show_confirmed_seat;
 bool round_keeps_waiting(const struct api_context *context, const struct command *command);
 
 /* server.c */

@@ -134,10 +134,20 @@ json_t *list_seats(const struct api_context *context, const struct command *comm
 json_t *show_seat(const struct api_context *context, const struct command *command, GError **error)
 {
 	struct round *round = command_round(context, command, error);
-	json_t *seat = round != NULL ? view_seat(round, command->seat) : NULL;
+	json_auto_t *page = round != NULL ? view_seats(round, command->seat, 1) : NULL;
+	json_t *seat = json_array_get(json_object_get(page, "seats"), 0);
 
 	if (round != NULL && seat == NULL)
 		refuse(error, PROBLEM_NOT_FOUND, "round %u of job \"%s\" has no seat %u",
 		       command->round, command->job, command->seat);
-	return seat;
+	return json_incref(seat);
+}
+
+/* Failing a seat that lay beyond a shrunken round takes it off the list, and is still a success. */
+json_t *show_confirmed_seat(const struct api_context *context, const struct command *command,
+                            GError **error)
+{
+	struct round *round = command_round(context, command, error);
+
+	return round != NULL ? view_seat(round, command->seat) : NULL;
 }

@@ -19,7 +19,7 @@ static const struct route routes[] = {
 	{"DELETE", ROUND_PATH, end_round, .view = show_round},
 	{"GET", ROUND_PATH "/seats", .view = list_seats, .parameters = {"from", "limit"}},
 	{"GET", ROUND_PATH "/seats/SEAT", .view = show_seat},
-	{"PUT", ROUND_PATH "/seats/SEAT", confirm_seat, .view = show_seat,
+	{"PUT", ROUND_PATH "/seats/SEAT", confirm_seat, .view = show_confirmed_seat,
          .keys = {"failed", "attempt"}},
 	{"GET", "/v1/plan", .view = show_plan},
 	{"PUT", "/v1/plan", instruct_policies, .view = show_plan, .takes_document = true},

@@ -125,3 +125,14 @@ def test_a_lease_expires_with_no_traffic_at_all(server):
 
     assert server.api.get(f"{ROUND}?wait=closed")["state"] == "failed"
     assert device.report(lease)["reply"] == "gone"
+
+
+def test_a_seat_beyond_a_shrunken_round_can_be_failed(server):
+    server.api.open("a", demand=2)
+    leases = [server.device(number).take_seat()["lease"] for number in (1, 2)]
+    server.api.patch(ROUND, {"demand": 1})
+
+    assert server.api.put(f"{ROUND}/seats/1", {"failed": True})["state"] == "free"
+
+    assert server.device(2).ping(leases[1])["reply"] == "gone"
+    assert [seat["state"] for seat in server.api.seats("a")] == ["running"]
