@@ -4,4 +4,4 @@ config_dep = declare_dependency(
   dependencies: [core_dep, dataplane_dep, formats_dep])
 
 musterd = executable('musterd', 'daemon.c', 'log.c', 'main.c',
-  dependencies: [config_dep, sched_dep], build_by_default: has_core, install: has_core)
+  dependencies: [config_dep, sched_dep], install: true)
