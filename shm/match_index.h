@@ -45,7 +45,7 @@ uint32_t match_next(const struct match_index *index, const struct match_query *q
                     const _Atomic uint64_t *set, uint32_t from);
 
 /* Prepares queries whose `profile` is set, and gives each its `first`: match_next() from term 0.
- * It takes about half the work of doing so one by one. */
+ * It takes less work than doing so one by one. */
 void match_burst(const struct match_index *index, struct match_query *queries, size_t count,
                  const _Atomic uint64_t *set);
 

@@ -3,10 +3,21 @@
 #include <assert.h>
 
 #include "dataplane/wire/proof.h"
+#include "shm/constraint_code.h"
 
 /* RETRY rounds up to this, so that a reply that has grown a little by then still fits. */
 #define PAD_STEP 128
 
+#define LONGEST_ASSIGN                                                                 \
+	(sizeof(struct wire_assign) + 1 + JOB_ENDPOINT_MAX + 2 + JOB_PAYLOAD_MAX + 1 + \
+	 sizeof(struct proof))
+#define LONGEST_OFFER_OF_ONE                                                          \
+	(sizeof(struct wire_offer) + 2 * sizeof(uint32_t) + 1 + WIRE_TICKET_MAX + 2 + \
+	 CONSTRAINT_CODE_MAX)
+#define ENCRYPTED_BODY_MAX (WIRE_PAYLOAD_MAX - WIRE_HEADER_SIZE - WIRE_MAC_SIZE - WIRE_NONCE_SIZE)
+
+static_assert(LONGEST_ASSIGN <= ENCRYPTED_BODY_MAX && LONGEST_OFFER_OF_ONE <= ENCRYPTED_BODY_MAX,
+              "any job must fit a datagram, even an encrypted one");
 static_assert(WIRE_HEADER_SIZE + sizeof(struct wire_retry) <= WIRE_REQUEST_MIN,
               "RETRY must fit any request");
 static_assert(COUNT_REPLY_RETRY - COUNT_REPLY_OFFER == WIRE_RETRY - WIRE_OFFER,

@@ -28,6 +28,9 @@
 /* Follows the body when the header names a key. */
 #define WIRE_MAC_SIZE 16
 
+/* What encrypting a body may add besides. */
+#define WIRE_NONCE_SIZE 24
+
 #define WIRE_TICKET_MAX 32
 
 /* A receiver ignores other flags and extensions that it does not know, but never these. */

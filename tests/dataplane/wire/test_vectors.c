@@ -1,0 +1,97 @@
+/* The manual's test vectors are the released protocol: if this fails, change the code. */
+#include "tests/dataplane/wire/samples.h"
+
+#include <sodium.h>
+
+#include "sched/spec/attributes.h"
+#include "sched/spec/condition.h"
+
+/* A vector is the block under its heading: bytes in hexadecimal, and remarks after a '#'. */
+static struct sample vector(const char *name)
+{
+	g_autofree char *heading = g_strdup_printf("\n### %s vector\n\n```\n", name);
+	g_autofree char *manual = NULL;
+	g_auto(GStrv) lines = NULL;
+	struct sample sample = {.name = name};
+	const char *start;
+
+	assert_true(g_file_get_contents(PROTOCOL_MANUAL, &manual, NULL, NULL));
+	start = strstr(manual, heading);
+	if (start == NULL) {
+		fail_msg("the manual has no %s vector", name);
+		return sample;
+	}
+	lines = g_strsplit(start + strlen(heading), "\n", -1);
+	for (char **line = lines; *line != NULL && **line != '`'; line++) {
+		size_t size;
+
+		assert_int_equal(sodium_hex2bin(sample.bytes + sample.size,
+		                                WIRE_PAYLOAD_MAX - sample.size, *line,
+		                                strcspn(*line, "#"), " ", &size, NULL),
+		                 0);
+		sample.size += size;
+	}
+	return sample;
+}
+
+static void each_message_is_written_as_its_vector(void **state)
+{
+	struct sample samples[SAMPLE_COUNT];
+
+	(void)state;
+	write_samples(samples);
+	for (size_t i = 0; i < SAMPLE_COUNT; i++) {
+		struct sample expected = vector(samples[i].name);
+
+		assert_same_bytes(&samples[i], &expected);
+	}
+}
+
+static void the_extended_vector_reads_as_the_plain_one(void **state)
+{
+	struct sample extended = vector("Extended WAIT");
+	struct sample plain = vector("WAIT");
+	struct sample again;
+
+	(void)state;
+	assert_true(extended.size > plain.size);
+	assert_int_equal(read_reply(&extended, &again), WIRE_VALID);
+	assert_same_bytes(&again, &plain);
+}
+
+static void names_hash_as_in_the_vectors(void **state)
+{
+	struct attribute_list list;
+
+	(void)state;
+	attribute_list_init(&list);
+	assert_true(attribute_list_add(&list, "CPU_f", NULL));
+	assert_true(attribute_list_add(&list, "ram", NULL));
+	assert_int_equal(list.id, SAMPLE_LIST);
+	assert_int_equal(runtime_code("Wasm"), SAMPLE_RUNTIME);
+}
+
+static void a_constraint_compiles_to_its_vector(void **state)
+{
+	struct condition *condition =
+		condition_parse("-@c:[3 +inf] (@a:[1 2] | @b:[-inf 8.1])", NULL);
+	g_autoptr(GBytes) code = condition_code(condition, NULL);
+	struct sample expected = vector("Constraint");
+
+	(void)state;
+	assert_int_equal(g_bytes_get_size(code), expected.size);
+	assert_memory_equal(g_bytes_get_data(code, NULL), expected.bytes, expected.size);
+	condition_free(condition);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(each_message_is_written_as_its_vector),
+		cmocka_unit_test(the_extended_vector_reads_as_the_plain_one),
+		cmocka_unit_test(names_hash_as_in_the_vectors),
+		cmocka_unit_test(a_constraint_compiles_to_its_vector),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
