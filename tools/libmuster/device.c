@@ -168,9 +168,8 @@ void muster_device_leave(struct muster_device *device, int64_t now)
 	if (state == MUSTER_LEAVING)
 		return;
 	device->state = MUSTER_LEAVING;
-	/* An ACCEPT on its way may yet win a seat, which only its reply lets the device give back.
-	 */
-	if (state == MUSTER_SEEKING && device->type == WIRE_ACCEPT && device->sends > 0)
+	/* An ACCEPT may have won a seat, which only its reply lets the device give back. */
+	if (state == MUSTER_SEEKING && device->type == WIRE_ACCEPT && device->offer.sent)
 		return;
 	if (state == MUSTER_IDLE || state == MUSTER_SEEKING)
 		device->seat.lease = (struct lease_token){0};
@@ -240,6 +239,8 @@ size_t muster_device_send(struct muster_device *device, int64_t now,
 	device->due = now + device_back_off(device, device->sends);
 	if (device->sends < UINT8_MAX)
 		device->sends++;
+	if (device->type == WIRE_ACCEPT)
+		device->offer.sent = true;
 	return write_request(device, now, datagram);
 }
 

@@ -34,6 +34,7 @@ struct muster_device {
 		struct {
 			uint32_t job;
 			uint32_t round;
+			bool sent; /* under any serial */
 			uint8_t ticket_size;
 			uint8_t ticket[WIRE_TICKET_MAX];
 		} offer; /* ACCEPT */

@@ -14,7 +14,8 @@
  *
  * Times are milliseconds, and `now` is any clock that never goes back. Functions that return int
  * give 0 or a negative errno value. Nothing locks: a session and its devices belong to one thread
- *at a time. Later versions may add values to any enum, and fields to the end of struct muster_task.
+ * at a time. Later versions may add values to any enum, and fields to the end of struct
+ * muster_task.
  */
 #ifndef MUSTER_H
 #define MUSTER_H

@@ -12,6 +12,9 @@
 /* Even with no heartbeat to keep, a device should learn that its round has closed. */
 #define PING_PERIOD_MAX_MS 30000
 
+/* So that one damaged or forged reply cannot silence a device for weeks. */
+#define DELAY_MAX_MS 3600000
+
 /* Each report moves the device's speed this part of the way. */
 #define SPEED_WEIGHT 0.25F
 
@@ -27,6 +30,11 @@ static enum muster_event ask(struct muster_device *device, enum wire_type type, 
 	return MUSTER_EVENT_PROGRESS;
 }
 
+static int64_t bounded(struct muster_device *device, uint32_t delay_ms)
+{
+	return delay_ms <= DELAY_MAX_MS ? delay_ms : device_jitter(device, DELAY_MAX_MS);
+}
+
 static enum muster_event on_offer(struct muster_device *device, int64_t now,
                                   const struct wire_reply *reply)
 {
@@ -37,20 +45,22 @@ static enum muster_event on_offer(struct muster_device *device, int64_t now,
 	while (wire_entry_next(&entries, &entry)) {
 		if (!constraint_met(entry.constraint, device->profile))
 			continue;
+		device->offer.sent = false;
 		device->offer.job = entry.job;
 		device->offer.round = entry.round;
 		device->offer.ticket_size = entry.ticket.size;
 		memcpy(device->offer.ticket, entry.ticket.data, entry.ticket.size);
 		return ask(device, WIRE_ACCEPT, now);
 	}
-	device_check_in(device, cursor, cursor != 0 ? now : now + reply->offer.delay_ms);
+	device_check_in(device, cursor,
+	                cursor != 0 ? now : now + bounded(device, reply->offer.delay_ms));
 	return MUSTER_EVENT_PROGRESS;
 }
 
 static enum muster_event on_wait(struct muster_device *device, int64_t now,
                                  const struct wire_wait *wait)
 {
-	int64_t delay = wait->delay_ms;
+	int64_t delay = bounded(device, wait->delay_ms);
 
 	if (device->type == WIRE_CHECKIN && wait->reason != WAIT_BUSY) {
 		device->cursor = 0;
@@ -122,7 +132,7 @@ static enum muster_event on_hold(struct muster_device *device, int64_t now,
 		device->state = MUSTER_HELD;
 		device->seat.lease = hold->lease;
 	}
-	return ask(device, WIRE_PING, now + hold->delay_ms);
+	return ask(device, WIRE_PING, now + bounded(device, hold->delay_ms));
 }
 
 static enum muster_event on_gone(struct muster_device *device, int64_t now, uint8_t reason)

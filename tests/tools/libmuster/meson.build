@@ -1,0 +1,8 @@
+script_dep = declare_dependency(sources: files('script.c'), dependencies: libmuster_dep)
+
+unit_tests += {
+  'tools/libmuster/constraints': [libmuster_dep, spec_dep],
+  'tools/libmuster/holding': [script_dep],
+  'tools/libmuster/network': [libmuster_dep, stage_dep],
+  'tools/libmuster/seeking': [script_dep],
+}
