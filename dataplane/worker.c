@@ -130,8 +130,7 @@ static void *run(void *argument)
 	return NULL;
 }
 
-/* Returns 0 or an errno. Signals are the daemon's, so the thread starts with all of them blocked.
- */
+/* Returns 0 or an errno. Signals are the daemon's, so the thread starts with all blocked. */
 static int spawn(struct worker *worker)
 {
 	pthread_attr_t attributes;

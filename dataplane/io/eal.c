@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <rte_eal.h>
 #include <rte_errno.h>
+#include <rte_log.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -102,6 +103,14 @@ static bool split_arguments(const char *text, GStrv *arguments, GError **error)
 	return false;
 }
 
+/* Drivers report as an error that they can't serve secondary processes, which muster never has. */
+static ssize_t write_log(G_GNUC_UNUSED void *cookie, const char *text, size_t size)
+{
+	if (g_strstr_len(text, (gssize)size, "Failed to register mp action callback") == NULL)
+		fwrite(text, 1, size, stderr);
+	return (ssize_t)size;
+}
+
 bool eal_start(const struct eal_options *options, GError **error)
 {
 	g_auto(GStrv) given = NULL;
@@ -109,6 +118,7 @@ bool eal_start(const struct eal_options *options, GError **error)
 
 	if (!split_arguments(options->arguments, &given, error))
 		return false;
+	rte_openlog_stream(fopencookie(NULL, "w", (cookie_io_functions_t){.write = write_log}));
 	pthread_getaffinity_np(pthread_self(), sizeof(allowed), &allowed);
 
 	g_auto(GStrv) arguments = complete_arguments(given, options, &allowed);

@@ -32,10 +32,8 @@ static bool find_port(struct port *port, struct rte_eth_dev_info *info, GError *
 	if (count != 1) {
 		g_set_error(error, PORT_ERROR, ENODEV,
 		            "DPDK found %u ports, and needs exactly one. In the EAL arguments, "
-		            "name a card "
-		            "that is bound to vfio-pci with \"-a 0000:3b:00.0\", or a virtual port "
-		            "such as "
-		            "\"--vdev=net_memif0,role=server,socket=muster\"",
+		            "name a card that is bound to vfio-pci with \"-a 0000:3b:00.0\", or a "
+		            "virtual port such as \"--vdev=net_memif0,role=server,socket=muster\"",
 		            count);
 		return false;
 	}
@@ -46,12 +44,11 @@ static bool find_port(struct port *port, struct rte_eth_dev_info *info, GError *
 	unsigned most = MIN(info->max_rx_queues, info->max_tx_queues);
 
 	if (port->queues > most) {
-		g_set_error(
-			error, PORT_ERROR, EINVAL,
-			"%u queues are needed, one for each worker, but this %s port has only %u. "
-		        "Use "
-			"fewer, or give it more: queue_count= for AF_XDP, qpairs= for af_packet",
-			port->queues, info->driver_name, most);
+		g_set_error(error, PORT_ERROR, EINVAL,
+		            "%u queues are needed, one for each worker, but this %s port has "
+		            "only %u. Use fewer, or give it more: queue_count= for AF_XDP, "
+		            "qpairs= for af_packet",
+		            port->queues, info->driver_name, most);
 		return false;
 	}
 	return true;
@@ -84,9 +81,8 @@ static bool set_up_queues(struct port *port, GError **error)
 	                                POOL_CACHE, 0, RTE_MBUF_DEFAULT_BUF_SIZE, node);
 	if (port->pool == NULL) {
 		g_set_error(error, PORT_ERROR, rte_errno,
-		            "cannot allocate packet buffers (%s): reserve more hugepages, or raise "
-		            "-m in "
-		            "the EAL arguments",
+		            "cannot allocate packet buffers (%s): reserve more hugepages, or "
+		            "raise -m in the EAL arguments",
 		            rte_strerror(rte_errno));
 		return false;
 	}
@@ -146,21 +142,20 @@ struct port *port_open(const struct eal_options *options, GError **error)
 	sigset_t all;
 	sigset_t before;
 
-	/* EAL's threads inherit this mask, and so never take a signal that is meant for the
-	 * program. */
+	/* EAL's threads inherit this mask, and so never take the program's signals. */
 	sigfillset(&all);
 	pthread_sigmask(SIG_BLOCK, &all, &before);
 	port->queues = options->queues;
 
 	bool up = bring_up(port, options, error);
-	uint16_t id;
 
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	if (up)
 		return g_steal_pointer(&port);
 	/* A port that is left open can leave an XDP program or a socket file behind. */
-	RTE_ETH_FOREACH_DEV(id)
-	rte_eth_dev_close(id);
+	for (uint16_t id = 0; id < RTE_MAX_ETHPORTS; id++)
+		if (rte_eth_dev_is_valid_port(id))
+			rte_eth_dev_close(id);
 	return NULL;
 }
 

@@ -16,24 +16,34 @@ static inline uint64_t checksum_load(const uint8_t *bytes)
 	return word;
 }
 
+/* Carries are counted apart, so that no addition waits for the carry of the one before. */
+struct checksum_total {
+	uint64_t low;
+	uint64_t carries;
+};
+
+static inline void checksum_add(struct checksum_total *total, uint64_t word)
+{
+	total->carries += __builtin_add_overflow(total->low, word, &total->low);
+}
+
 /* Sums 8 bytes or more, into at most 35 bits, so that a caller can add more before it folds. */
 static inline uint64_t checksum_sum(const uint8_t *bytes, size_t size)
 {
-	const uint8_t *end = bytes + size;
-	unsigned __int128 sum = 0;
+	const uint8_t *last_word = bytes + size - 8;
+	struct checksum_total total = {0};
 
-	for (; end - bytes >= 32; bytes += 32) {
-		sum += checksum_load(bytes);
-		sum += checksum_load(bytes + 8);
-		sum += checksum_load(bytes + 16);
-		sum += checksum_load(bytes + 24);
+	for (; last_word - bytes > 24; bytes += 32) {
+		checksum_add(&total, checksum_load(bytes));
+		checksum_add(&total, checksum_load(bytes + 8));
+		checksum_add(&total, checksum_load(bytes + 16));
+		checksum_add(&total, checksum_load(bytes + 24));
 	}
-	for (; end - bytes >= 8; bytes += 8)
-		sum += checksum_load(bytes);
-	/* One load that ends with the data, less the bytes that it shares with the last word. */
-	if (bytes != end)
-		sum += checksum_load(end - 8) >> (64 - 8 * (end - bytes));
-	return (uint32_t)sum + ((uint64_t)sum >> 32) + (uint64_t)(sum >> 64);
+	for (; bytes < last_word; bytes += 8)
+		checksum_add(&total, checksum_load(bytes));
+	/* One load that ends with the data, less the bytes that it shares with the word before. */
+	checksum_add(&total, checksum_load(last_word) >> 8 * (bytes - last_word));
+	return (uint32_t)total.low + (total.low >> 32) + total.carries;
 }
 
 /* 0xffff for data that holds its own correct checksum. */

@@ -1,6 +1,7 @@
 /* IP addresses and UDP ports, with both families in one form. Pure. */
 #pragma once
 
+#include <endian.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
 
@@ -14,11 +15,19 @@ struct endpoint {
 	uint16_t port; /* in network order */
 };
 
+/* An address in one register. One that is stored in pieces and loaded whole stalls the CPU. */
+typedef uint32_t ip_words __attribute__((vector_size(16)));
+
 static inline struct device_address ip_from_ipv4(const void *ipv4)
 {
-	struct device_address address = {.bytes = {[10] = 0xff, [11] = 0xff}};
+	struct device_address address;
+	uint32_t last;
 
-	memcpy(address.bytes + IP_MAPPED_OFFSET, ipv4, 4);
+	memcpy(&last, ipv4, sizeof(last));
+
+	ip_words words = {0, 0, htobe32(0xffff), last};
+
+	memcpy(&address, &words, sizeof(address));
 	return address;
 }
 
@@ -52,16 +61,21 @@ static inline bool ip_is_unspecified(const struct device_address *address)
 	return memcmp(address->bytes, zeros, sizeof(zeros)) == 0;
 }
 
+static inline bool ipv4_is_unicast(const void *ipv4)
+{
+	uint32_t address;
+
+	memcpy(&address, ipv4, sizeof(address));
+	address = be32toh(address);
+	return address != INADDR_ANY && address != INADDR_BROADCAST && !IN_MULTICAST(address);
+}
+
 /* Whether it names one host: not unspecified, multicast or broadcast. */
 static inline bool ip_is_unicast(const struct device_address *address)
 {
-	const uint8_t *ipv4 = address->bytes + IP_MAPPED_OFFSET;
-
-	if (ip_is_unspecified(address))
-		return false;
 	if (ip_is_ipv4(address))
-		return (ipv4[0] & 0xf0) != 0xe0 && (ipv4[0] & ipv4[1] & ipv4[2] & ipv4[3]) != 0xff;
-	return address->bytes[0] != 0xff;
+		return ipv4_is_unicast(address->bytes + IP_MAPPED_OFFSET);
+	return !ip_is_unspecified(address) && address->bytes[0] != 0xff;
 }
 
 /* From a sockaddr_in or a sockaddr_in6. */

@@ -45,7 +45,8 @@ static inline uint16_t transport_sum(const struct net_frame *frame, uint8_t prot
 	return checksum_fold(sum + htons(protocol) + htons(transport_size(frame)));
 }
 
-static inline struct net_reading dropped(enum drop_reason reason)
+/* Marked cold, so that the compiler lays out and inlines for the frames that pass. */
+static inline __attribute__((cold)) struct net_reading dropped(enum drop_reason reason)
 {
 	return (struct net_reading){.verdict = NET_DROP, .reason = reason};
 }

@@ -46,9 +46,8 @@ static inline bool udp_checksum_holds(const struct net_frame *frame, enum net_ch
 	       transport_sum(frame, IPPROTO_UDP, transport_size(frame)) == 0xffff;
 }
 
-/* Inlined for each family, so that the compiler drops the other's branches. */
-static inline __attribute__((always_inline)) struct net_reading
-read_udp(const struct net_host *host, struct net_frame *frame, enum net_checksums checksums)
+static inline struct net_reading read_udp(const struct net_host *host, struct net_frame *frame,
+                                          enum net_checksums checksums)
 {
 	const struct udp_header *udp = transport_of(frame);
 
@@ -70,12 +69,21 @@ read_udp(const struct net_host *host, struct net_frame *frame, enum net_checksum
 }
 
 /* Options mean nothing to us, and with them gone every frame has the layout of its reply. */
-static void cut_options(struct net_frame *frame, size_t size)
+static __attribute__((cold)) void cut_options(struct net_frame *frame, size_t size)
 {
 	uint8_t *options = transport_of(frame);
 
 	frame->size -= size;
 	memmove(options, options + size, transport_size(frame));
+}
+
+static inline bool ipv4_checksum_holds(const struct ipv4_header *ip, size_t size)
+{
+	const uint8_t *bytes = (const uint8_t *)ip;
+
+	/* With the usual size as a constant, the sum needs no loop. */
+	return checksum_fold(size == sizeof(*ip) ? checksum_sum(bytes, sizeof(*ip))
+	                                         : checksum_sum(bytes, size)) == 0xffff;
 }
 
 static inline struct net_reading read_ipv4(const struct net_host *host, struct net_frame *frame,
@@ -93,8 +101,7 @@ static inline struct net_reading read_ipv4(const struct net_host *host, struct n
 		return dropped(DROP_MALFORMED);
 	if (ntohs(ip->size) > available || ntohs(ip->size) < header_size)
 		return dropped(DROP_TRUNCATED);
-	if (checksums == NET_BY_SOFTWARE &&
-	    checksum_fold(checksum_sum((const uint8_t *)ip, header_size)) != 0xffff)
+	if (checksums == NET_BY_SOFTWARE && !ipv4_checksum_holds(ip, header_size))
 		return dropped(DROP_CHECKSUM);
 	if (ip->fragment & htons(IPV4_FRAGMENT_BITS))
 		return dropped(DROP_FRAGMENT);
@@ -157,8 +164,9 @@ static struct net_reading read_ipv6(const struct net_host *host, struct net_fram
 	return dropped(protocol == IPPROTO_FRAGMENT ? DROP_FRAGMENT : DROP_NOT_OURS);
 }
 
-struct net_reading net_read(const struct net_host *host, struct net_frame *frame,
-                            enum net_checksums checksums)
+/* Flattened, so that each family gets code of its own, without the other's branches. */
+__attribute__((flatten)) struct net_reading
+net_read(const struct net_host *host, struct net_frame *frame, enum net_checksums checksums)
 {
 	const struct ethernet_header *ethernet = (const void *)frame->bytes;
 

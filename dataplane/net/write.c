@@ -103,8 +103,8 @@ void net_write_datagram(const struct net_path *path, struct net_frame *frame,
 	write_udp(frame, path->local.port, path->remote.port, checksums);
 }
 
-void net_turn_around(const struct net_host *host, struct net_frame *frame, size_t payload_size,
-                     enum net_checksums checksums)
+__attribute__((flatten)) void net_turn_around(const struct net_host *host, struct net_frame *frame,
+                                              size_t payload_size, enum net_checksums checksums)
 {
 	size_t size = sizeof(struct udp_header) + payload_size;
 
