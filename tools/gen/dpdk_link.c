@@ -86,8 +86,7 @@ static void dpdk_reserve(struct link *link, struct packet *packets, size_t count
 {
 	struct dpdk_link *self = dpdk_of(link);
 
-	/* The pool holds more than every ring together, so only a driver that leaks can empty it.
-	 */
+	/* The pool holds more than all the rings, so only a driver that leaks can empty it. */
 	if (rte_pktmbuf_alloc_bulk(self->port->pool, self->out, count) != 0)
 		g_error("the DPDK port has used up every packet buffer");
 	for (size_t i = 0; i < count; i++)

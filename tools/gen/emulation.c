@@ -149,6 +149,17 @@ static void drain(struct emulation *emulation)
 			emulation->link->idle(emulation->link, NS_PER_MS);
 }
 
+static void play(struct emulation *emulation, struct run *run, GError **error)
+{
+	for (int64_t now = run->started; run_continues(run, now); now = clock_ns())
+		if (!step(emulation, now, error))
+			return;
+	drain(emulation);
+	if (population_check(emulation->population, error) && emulation->answered == 0 &&
+	    !run->interrupted && emulation->options->loss < 1)
+		refuse_silence(emulation->options, error);
+}
+
 static json_t *results(const struct emulation *emulation, double seconds)
 {
 	const struct tally *tally = population_tally(emulation->population);
@@ -176,29 +187,23 @@ json_t *emulation_run(const struct options *options, const struct fleet *fleet, 
 	if (population == NULL)
 		return NULL;
 
-	g_autofree struct emulation *emulation = g_new0(struct emulation, 1);
-	g_autofree int64_t *checked_in_at = g_new0(int64_t, options->count);
-	g_autoptr(GRand) random = g_rand_new_with_seed(options->seed);
 	struct run run = run_start(options->duration_ms);
-	bool healthy = true;
+	struct emulation emulation = {
+		.options = options,
+		.link = link,
+		.population = population,
+		.random = g_rand_new_with_seed(options->seed),
+		.window.size = WINDOW_SIZE,
+		.started = run.started,
+		.checked_in_at = g_new0(int64_t, options->count),
+	};
 
-	emulation->options = options;
-	emulation->link = link;
-	emulation->population = population;
-	emulation->random = random;
-	emulation->window.size = WINDOW_SIZE;
-	emulation->started = run.started;
-	emulation->checked_in_at = checked_in_at;
-	for (int64_t now = run.started; healthy && run_continues(&run, now); now = clock_ns())
-		healthy = step(emulation, now, error);
-	drain(emulation);
-	healthy = healthy && population_check(population, error);
-	if (healthy && emulation->answered == 0 && !run.interrupted && options->loss < 1)
-		refuse_silence(options, error);
+	play(&emulation, &run, error);
 
-	json_t *summary =
-		results(emulation, (double)(clock_ns() - run.started + 1) / NS_PER_SECOND);
+	json_t *summary = results(&emulation, (double)(clock_ns() - run.started) / NS_PER_SECOND);
 
+	g_free(emulation.checked_in_at);
+	g_rand_free(emulation.random);
 	population_free(population);
 	return summary;
 }

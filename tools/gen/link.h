@@ -8,17 +8,14 @@
 struct packet {
 	uint8_t *payload;
 	uint16_t size;
-	uint64_t sum; /* to send: checksum_sum() of the payload, which a flood knows without reading
-	               */
+	uint64_t sum; /* to send: checksum_sum() of the payload, which a flood knows ahead */
 };
 
 struct link {
-	/* Points each packet at room for WIRE_PAYLOAD_MAX bytes. send() must follow, with that
-	 * count. */
+	/* Points each packet at room for WIRE_PAYLOAD_MAX bytes. send() must follow for all. */
 	void (*reserve)(struct link *link, struct packet *packets, size_t count);
 
-	/* Sends on the next queue in turn, never waiting. Returns how many of the first packets
-	 * went. */
+	/* Sends on the next queue in turn, never waiting. Returns how many of the first went. */
 	size_t (*send)(struct link *link, const struct packet *packets, size_t count);
 
 	/* Never waits. The payloads are good until the next call. */

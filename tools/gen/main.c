@@ -18,8 +18,7 @@ static const char usage[] =
 	"  flood   Sends check-ins, and measures the rate and latency of the answers\n"
 	"  fleet   Emulates whole devices, which check in, accept, work and report\n"
 	"\n"
-	"`muster-gen MODE --help` lists a mode's options. Ctrl-C stops a run and prints its "
-	"results.\n";
+	"`muster-gen MODE --help` lists a mode's options. Ctrl-C ends a run with its results.\n";
 
 static bool pin(int cpu, GError **error)
 {

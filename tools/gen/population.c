@@ -113,8 +113,7 @@ static void switch_on(struct population *population, uint32_t index, int64_t now
 	muster_device_join(device, now);
 }
 
-/* When the generator falls behind, check-ins wait: a real fleet's holders do not queue behind them.
- */
+/* When the generator falls behind, check-ins wait: real holders do not queue behind them. */
 static void schedule(struct population *population, uint32_t index, int64_t now)
 {
 	const struct member *member = &population->members[index];

@@ -53,8 +53,7 @@ static size_t sockets_send(struct link *link, const struct packet *packets, size
 	for (size_t i = 0; i < count; i++)
 		self->out.vectors[i].iov_len = packets[i].size;
 
-	/* A server that is down shows as an error here, and is the same as loss: it may come back.
-	 */
+	/* A server that is down shows as an error here. It may come back, so that is loss. */
 	int sent = sendmmsg(fd, self->out.messages, count, 0);
 
 	return MAX(sent, 0);
