@@ -215,7 +215,8 @@ struct condition *condition_parse(const char *text, GError **error)
 		return NULL;
 	}
 	/* The canonical text is what gets stored, so it must parse again too. */
-	if (!check_length(condition->text, error))
-		g_clear_pointer(&condition, condition_free);
-	return condition;
+	if (check_length(condition->text, error))
+		return condition;
+	condition_free(condition);
+	return NULL;
 }

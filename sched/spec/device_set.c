@@ -181,14 +181,15 @@ static struct device_set *expand(const struct condition *condition, bool negated
 	struct device_set *set = intersects ? device_set_all(0) : set_empty();
 
 	for (guint i = 0; set != NULL && i < condition->operands->len; i++) {
-		g_autofree struct device_set *so_far = set;
-		g_autofree struct device_set *next =
+		struct device_set *so_far = set;
+		struct device_set *next =
 			expand(condition_operand(condition, i), negated, attributes, error);
 
-		if (next == NULL)
-			return NULL;
-		set = intersects ? device_set_intersect(so_far, next, error)
-		                 : set_unite(so_far, next, error);
+		set = next == NULL ? NULL
+		                   : (intersects ? device_set_intersect : set_unite)(so_far, next,
+		                                                                     error);
+		g_free(so_far);
+		g_free(next);
 	}
 	return set;
 }

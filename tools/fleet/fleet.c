@@ -103,16 +103,18 @@ static int compare_doubles(const void *left, const void *right)
 /* Of the cells that are not empty; 1 if all are. */
 static double median_of(const struct fleet *fleet, int column)
 {
-	g_autofree double *sorted = g_new(double, fleet->row_count);
+	double *sorted = g_new(double, fleet->row_count);
 	size_t count = 0;
 
 	for (size_t row = 0; row < fleet->row_count; row++)
 		if (fleet_row_values(fleet, row)[column] != VALUE_MISSING)
 			sorted[count++] = fleet_row_values(fleet, row)[column];
-	if (count == 0)
-		return 1;
 	qsort(sorted, count, sizeof(*sorted), compare_doubles);
-	return sorted[(count - 1) / 2] / 2 + sorted[count / 2] / 2;
+
+	double median = count == 0 ? 1 : sorted[(count - 1) / 2] / 2 + sorted[count / 2] / 2;
+
+	g_free(sorted);
+	return median;
 }
 
 static void scale_work(struct fleet *fleet)

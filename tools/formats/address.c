@@ -48,9 +48,9 @@ static bool resolve(const char *host, const char *port, bool numeric,
 
 	const struct addrinfo *chosen = found;
 
-	while (chosen != NULL && chosen->ai_family != AF_INET)
+	while (chosen->ai_family != AF_INET && chosen->ai_next != NULL)
 		chosen = chosen->ai_next;
-	if (chosen == NULL)
+	if (chosen->ai_family != AF_INET)
 		chosen = found;
 	memset(address, 0, sizeof(*address));
 	memcpy(address, chosen->ai_addr, chosen->ai_addrlen);

@@ -101,8 +101,9 @@ static bool read_numbers(const struct csv_table *table, struct csv_column *colum
 
 bool csv_columns_read(struct csv_table *table, GError **error)
 {
-	g_autofree unsigned *marks = g_new0(unsigned, table->column_count);
+	unsigned *marks = g_new0(unsigned, table->column_count);
 	unsigned file_marks = 0;
+	bool read = true;
 
 	for (size_t i = 0; i < table->column_count; i++) {
 		struct survey survey = survey_column(table, &table->columns[i]);
@@ -114,10 +115,10 @@ bool csv_columns_read(struct csv_table *table, GError **error)
 		file_marks |= survey.marks;
 	}
 	/* A column's own cells speak first: versions keep their point in any country. */
-	for (size_t i = 0; i < table->column_count; i++)
-		if (table->columns[i].numbers != NULL &&
-		    !read_numbers(table, &table->columns[i], marks[i] != 0 ? marks[i] : file_marks,
-		                  error))
-			return false;
-	return true;
+	for (size_t i = 0; read && i < table->column_count; i++)
+		if (table->columns[i].numbers != NULL)
+			read = read_numbers(table, &table->columns[i],
+			                    marks[i] != 0 ? marks[i] : file_marks, error);
+	g_free(marks);
+	return read;
 }

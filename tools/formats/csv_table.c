@@ -164,9 +164,10 @@ struct csv_table *csv_table_read(const char *path, GError **error)
 	struct csv_table *table = g_new0(struct csv_table, 1);
 
 	table->path = g_strdup(path);
-	if (!read_table(table, text, error))
-		g_clear_pointer(&table, csv_table_free);
-	return table;
+	if (read_table(table, text, error))
+		return table;
+	csv_table_free(table);
+	return NULL;
 }
 
 void csv_table_free(struct csv_table *table)

@@ -357,9 +357,10 @@ struct yaml_file *yaml_file_read(const char *path, GError **error)
 		.quoted = g_hash_table_new_full(NULL, NULL, release_value, NULL),
 	};
 	yaml_text_adapt_json(text);
-	if (!parse_text(file, text, error))
-		g_clear_pointer(&file, yaml_file_free);
-	return file;
+	if (parse_text(file, text, error))
+		return file;
+	yaml_file_free(file);
+	return NULL;
 }
 
 void yaml_file_free(struct yaml_file *file)

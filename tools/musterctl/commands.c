@@ -32,7 +32,7 @@ const struct command commands[] = {
          "Estimate how many devices meet a condition"},
 	{NULL, "stats", "", 0, server_stats, "Show the server's counters"},
 	{NULL, "reload", "", 0, server_reload, "Make musterd read its configuration again"},
-	{NULL},
+	{0},
 };
 
 bool show_answer(const struct invocation *call, json_t *answer, void (*print)(json_t *answer))

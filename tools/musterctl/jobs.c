@@ -15,7 +15,7 @@ static const struct table_column job_columns[] = {
 	{"RUNNING", "round.running", ALIGN_RIGHT},
 	{"REPORTED", "round.reported", ALIGN_RIGHT},
 	{"TIME LEFT", "estimate.remaining_time", ALIGN_RIGHT},
-	{NULL},
+	{0},
 };
 
 static json_t *call_job(const struct invocation *call, const char *method, const char *below,

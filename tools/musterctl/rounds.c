@@ -29,7 +29,7 @@ static const struct table_column round_columns[] = {
 	{"HELD", "held", ALIGN_RIGHT},
 	{"RUNNING", "running", ALIGN_RIGHT},
 	{"REPORTED", "reported", ALIGN_RIGHT},
-	{NULL},
+	{0},
 };
 
 static const struct table_column seat_columns[] = {
@@ -39,7 +39,7 @@ static const struct table_column seat_columns[] = {
 	{"GANG", "gang", ALIGN_RIGHT},
 	{"RANK", "rank", ALIGN_RIGHT},
 	{"DEVICE", "device", ALIGN_LEFT},
-	{NULL},
+	{0},
 };
 
 static bool read_integer(const char *name, const char *text, int64_t least, int64_t most,

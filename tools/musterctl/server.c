@@ -11,13 +11,13 @@ static const struct table_column score_columns[] = {
 	{"BUDGET", "budget", ALIGN_RIGHT},
 	{"SCORES", "scores", ALIGN_LEFT},
 	{"CONDITION", "condition", ALIGN_LEFT},
-	{NULL},
+	{0},
 };
 
 static const struct table_column group_columns[] = {
 	{"GROUP", "condition", ALIGN_LEFT},
 	{"JOBS", "names", ALIGN_LEFT},
-	{NULL},
+	{0},
 };
 
 static const struct table_column worker_columns[] = {
@@ -25,7 +25,7 @@ static const struct table_column worker_columns[] = {
 	{"RECEIVED", "received", ALIGN_RIGHT},
 	{"SENT", "sent", ALIGN_RIGHT},
 	{"CHECK-INS", "checkins", ALIGN_RIGHT},
-	{NULL},
+	{0},
 };
 
 /* An empty list prints nothing. */

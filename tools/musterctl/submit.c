@@ -12,7 +12,7 @@ static const struct table_column checked_columns[] = {
 	{"ROUNDS", "total_round", ALIGN_RIGHT},
 	{"PUBLIC", "public_constraint", ALIGN_LEFT},
 	{"PRIVATE", "private_constraint", ALIGN_LEFT},
-	{NULL},
+	{0},
 };
 
 static const struct table_column submitted_columns[] = {
@@ -20,7 +20,7 @@ static const struct table_column submitted_columns[] = {
 	{"JOB", "name", ALIGN_LEFT},
 	{"STATE", "state", ALIGN_LEFT},
 	{"NEW", "created", ALIGN_LEFT},
-	{NULL},
+	{0},
 };
 
 static bool read_files(struct job_batch *batch, char **paths, GError **error)

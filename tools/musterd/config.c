@@ -312,20 +312,20 @@ static bool read_section(struct reading *reading, const struct key *key, json_t 
 static const struct key waiting_room_keys[] = {
 	{"capacity", read_capacity, .least = 1, .most = 1000000000},
 	{"ttl", read_time, AT(settings.waiting_room.ttl), .least = 1, .most = DAY},
-	{NULL},
+	{0},
 };
 
 static const struct key pacing_keys[] = {
 	{"wanted", read_time, AT(settings.pacing.wanted), .least = 1, .most = DAY},
 	{"idle", read_time, AT(settings.pacing.idle), .least = 1, .most = DAY},
 	{"rate", read_count, AT(settings.pacing.rate), .least = 1, .most = UINT32_MAX},
-	{NULL},
+	{0},
 };
 
 static const struct key keep_keys[] = {
 	{"seats", read_time, AT(settings.keep.seats), .most = DURATION_MAX},
 	{"jobs", read_time, AT(settings.keep.jobs), .most = DURATION_MAX},
-	{NULL},
+	{0},
 };
 
 static const struct key dataplane_keys[] = {
@@ -333,7 +333,7 @@ static const struct key dataplane_keys[] = {
 	{"workers", read_workers, AT(dataplane.workers), .least = 1, .most = WORKERS_MAX},
 	{"cpus", .read = read_cpus},
 	{"eal", .read = read_eal},
-	{NULL},
+	{0},
 };
 
 static const struct key top_keys[] = {
@@ -354,7 +354,7 @@ static const struct key top_keys[] = {
 	{"auth", .read = read_auth},
 	{"listen_http", .read = read_unbuilt},
 	{"cluster", .read = read_unbuilt},
-	{NULL},
+	{0},
 };
 
 G_STATIC_ASSERT(G_N_ELEMENTS(top_keys) <= SECTION_KEYS_MAX);

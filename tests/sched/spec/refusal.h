@@ -16,8 +16,8 @@ struct refusal {
 	const char *message;
 };
 
-#define FOR_EACH(item, array)                                                                \
-	for (__typeof__(&(array)[0]) item = (array); (item) < (array) + G_N_ELEMENTS(array); \
+#define FOR_EACH(item, array)                                                                  \
+	for (__typeof__ (&(array)[0])(item) = (array); (item) < (array) + G_N_ELEMENTS(array); \
 	     (item)++)
 
 /* Clears the error. */
