@@ -55,13 +55,13 @@ void configure_drop_room(struct core *core)
 
 bool configure_jobs(struct core *core, GError **error)
 {
-	EACH_JOB(job, core, unfinished) {
-		if (!job_take_standing(core, job, error)) {
-			g_prefix_error(error, "these settings cannot serve the job %s: ",
-			               job->record.spec->name);
-			return false;
-		}
-	}
+	g_autoptr(GError) misfit = NULL;
+
+	EACH_JOB(job, core, unfinished)
+		if (!job_take_standing(core, job, &misfit))
+			return refuse(error, PROBLEM_CONFLICT,
+			              "these settings cannot serve the job %s: %s",
+			              job->record.spec->name, misfit->message);
 	return true;
 }
 

@@ -171,9 +171,9 @@ def test_a_start_that_cannot_serve_a_stored_job_loses_nothing(server):
     server.stop()
 
     server.configure(policies=["fifo"])
-    refusal = run("musterd", "-c", server.config_path, status=None)
+    refusal = run("musterd", "-c", server.config_path, status=1).stderr
 
-    assert refusal.returncode != 0 and "ring" in refusal.stderr and "gang" in refusal.stderr
+    assert "ring" in refusal and "gang" in refusal
     server.configure(policies=["gang"])
     server.start()
     assert server.device(1).ping(lease)["reply"] == "hold"
