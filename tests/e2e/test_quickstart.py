@@ -1,0 +1,152 @@
+"""tools/quickstart and tools/bench/run, on the build under test."""
+
+import json
+import os
+import pty
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness import DATA, ROOT, wait_until
+from harness.programs import BUILD
+
+SMALL = ["--count", "50000"]
+
+
+class Tool:
+    """A run with a temporary folder of its own, which it must leave empty."""
+
+    def __init__(self, folder, name, *arguments, stderr=subprocess.PIPE):
+        self.scratch = folder / "scratch"
+        self.scratch.mkdir(exist_ok=True)
+        self.process = subprocess.Popen(
+            [sys.executable, ROOT / "tools" / name, *arguments], text=True, cwd=self.scratch,
+            env=os.environ | {"MUSTER_BUILD": str(BUILD), "TMPDIR": str(self.scratch)},
+            stdout=subprocess.PIPE, stderr=stderr)
+
+    def children(self):
+        pid = self.process.pid
+        return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+    def wait(self, *statuses):
+        try:
+            self.stdout, self.stderr = self.process.communicate(timeout=240)
+        finally:
+            self.process.kill()
+        assert self.process.returncode in statuses, self.stderr
+        assert "Traceback" not in (self.stderr or "")
+        assert list(self.scratch.iterdir()) == []
+        return self
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+def jobs_file(folder, *jobs):
+    (folder / "jobs.json").write_text(json.dumps(jobs))
+    return folder / "jobs.json"
+
+
+def start_endless_run(folder):
+    jobs = jobs_file(folder, {"name": "never", "demand": 1, "public_constraint": {"ram": 999}})
+    tool = Tool(folder, "quickstart", "--jobs", jobs, *SMALL)
+    assert any("jobs 0/1" in line for line in tool.process.stderr)
+    assert len(tool.children()) == 2
+    return tool
+
+
+@pytest.mark.parametrize("mode", ["online", "offline"])
+def test_a_million_devices_finish_the_example_jobs(tmp_path, mode):
+    tool = Tool(tmp_path, "quickstart", "--mode", mode, "--json").wait(0)
+    results = json.loads(tool.stdout)
+    assert results["finished"] and results["devices"] == 1_000_000
+    assert len(results["jobs"]) == 5
+    for job in results["jobs"]:
+        assert job["rounds_done"] == job["total_round"]
+        assert job["devices"] > 0 and job["completion_time"] > 0
+
+
+@pytest.mark.skipif(not DATA.exists(), reason=f"{DATA} is absent")
+@pytest.mark.parametrize("mode", ["online", "offline"])
+def test_real_devices_finish_real_jobs(tmp_path, mode):
+    tool = Tool(tmp_path, "quickstart", "--mode", mode, "--devices", DATA / "devices.csv",
+                "--jobs", DATA / "jobs.yaml", *SMALL).wait(0)
+    assert len(re.findall(r"^profile-\d +3/3 +[\d,]+ +[\d.]+ s$", tool.stdout, re.M)) == 10
+    assert re.search(r"a second.*\nlatency +p50 .*\ndrops +\d", tool.stdout)
+
+
+def test_jobs_without_auto_or_an_end_are_driven_under_a_live_line(tmp_path):
+    jobs = jobs_file(tmp_path, {"name": "manual", "demand": 5, "total_round": 2},
+                     {"name": "endless", "demand": 5})
+    screen, terminal = pty.openpty()
+    tool = Tool(tmp_path, "quickstart", "--jobs", jobs, *SMALL, stderr=terminal).wait(0)
+    os.close(terminal)
+    with open(screen, "rb", buffering=0) as shown:
+        assert re.match(rb"(\r[^\n]* check-ins [^\n]*\x1b\[K)+$", shown.read(65536))
+    assert re.search(r"^manual +2/2 +10 .*\nendless +1/1 +5 ", tool.stdout, re.M)
+
+
+def test_a_job_that_cannot_finish_is_a_failure_with_its_reason(tmp_path):
+    jobs = jobs_file(tmp_path, {"name": "huge", "demand": 1, "public_constraint": {"ram": 999}})
+    tool = Tool(tmp_path, "quickstart", "--jobs", jobs, "--patience", "1", *SMALL).wait(1)
+    assert re.search(r"^huge +0/1 +0 +unfinished$", tool.stdout, re.M)
+    assert re.search(r"huge did not finish.*ram", tool.stderr)
+
+
+@pytest.mark.parametrize("flag, text, complaint", [
+    ("--devices", "ram,cpu_f\n4,8\n4,8,9\n", "input:3"),
+    ("--jobs", "name: job\ndemnad: 3\n", "input:2"),
+    ("--jobs", "name: job\ndemand: 3\npublic_constraint: {gpu: 1}\n", "gpu"),
+    ("--jobs", "name: job\ndemand: 3\nconfirm: owner\n", "confirm"),
+    ("--mode", "", "invalid choice"),
+])
+def test_bad_input_is_explained(tmp_path, flag, text, complaint):
+    (tmp_path / "input").write_text(text)
+    tool = Tool(tmp_path, "quickstart", flag, tmp_path / "input", *SMALL)
+    assert complaint in tool.wait(2).stderr
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_run_leaves_nothing_behind(tmp_path, number):
+    tool = start_endless_run(tmp_path)
+    children = tool.children()
+    tool.process.send_signal(number)
+    tool.wait(128 + number)
+    assert not any(map(is_running, children))
+
+
+def test_a_killed_run_takes_its_programs_along(tmp_path):
+    tool = start_endless_run(tmp_path)
+    children = tool.children()
+    tool.process.kill()
+    tool.process.communicate()
+    wait_until(lambda: not any(map(is_running, children)), "musterd and muster-gen to end")
+
+
+@pytest.mark.parametrize("index, name", enumerate(["musterd", "muster-gen"]))
+def test_a_program_that_dies_is_a_failure(tmp_path, index, name):
+    tool = start_endless_run(tmp_path)
+    os.kill(tool.children()[index], signal.SIGKILL)
+    assert f"{name} was killed" in tool.wait(1).stderr
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="the benchmarks need two cores")
+def test_a_benchmark_sets_each_figure_beside_its_baseline(tmp_path):
+    tool = Tool(tmp_path, "bench/run", "online", "--json", "--pairs", "1", "--seconds", "0.3")
+    listed = json.loads(tool.wait(0, 1).stdout)["scenarios"]["online"]
+    figures = {figure["name"]: figure["value"] for figure in listed}
+    assert figures["musterd / testpmd"] == figures["musterd on memif"] / figures["testpmd 5tswap"]
+    assert 85 < figures["check-ins that drew an offer"] < 95
+    assert tool.process.returncode == any(figure["met"] is False for figure in listed)
+
+
+def test_an_unknown_scenario_is_refused(tmp_path):
+    assert "choose from" in Tool(tmp_path, "bench/run", "onlin").wait(2).stderr
