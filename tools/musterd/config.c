@@ -107,6 +107,9 @@ static bool add_listen(struct reading *reading, json_t *value)
 		              LISTEN_MAX);
 	if (!read_address(value, &address, reading->error))
 		return false;
+	if (address_port(&address) == 0)
+		return refuse(reading->error, PROBLEM_INVALID,
+		              "devices need a port that they know; give one from 1 to 65535");
 	for (unsigned i = 0; i < dataplane->listen_count; i++)
 		if (address_equal(&dataplane->listen[i], &address))
 			return refuse_text(reading->error, json_string_value(value),

@@ -137,6 +137,7 @@ static void test_errors_name_the_file_line_and_key(G_GNUC_UNUSED void **state)
 		{"waiting_room: {capacity: 1,000}", "f:1: waiting_room: "},
 		{"waiting_room: 5", "waiting_room: expected keys with values"},
 		{"listen: 7420", "listen: \"7420\" is not HOST:PORT"},
+		{"listen: 127.0.0.1:0", "f:1: listen: devices need a port"},
 		{"listen: []", "give at least one address"},
 		{"listen:\n- 127.0.0.1:1\n- localhost:1",
 	         "f:3: listen: \"localhost:1\" is listed twice"},
