@@ -93,8 +93,10 @@ def test_submit_list_show_and_finish(server: Server) -> None:
     files = [write(server, "demand: 100\nover_selection: 1.1\nauto: true\n", "a.yaml"),
              write(server, '{"demand": 2, "total_round": 3, "deadline": 90}', "b.json")]
     for new in ("yes", "no"):
-        submitted = rows(server.ctl("job", "submit", *files).stdout)
-        assert [(row["JOB"], row["NEW"]) for row in submitted] == [("a", new), ("b", new)]
+        table, hint = server.ctl("job", "submit", *files).stdout.split("\n\n")
+        assert [(row["JOB"], row["NEW"]) for row in rows(table)] == [("a", new), ("b", new)]
+        assert hint.endswith("musterctl round open b\n")
+    assert "Expected wait" not in server.ctl("job", "explain", "b").stdout
     listed = rows(server.ctl("job", "list").stdout)
     assert [(row["JOB"], row["STATE"]) for row in listed] == [("a", "active"), ("b", "idle")]
     assert server.ctl_json("round", "show", "a")["seats"] == 110
@@ -185,7 +187,7 @@ def test_waiting_for_a_round(server: Server) -> None:
 def test_waiting_for_a_round_that_fails(server: Server) -> None:
     server.api.open("a", demand=1, sched_timeout="50ms")
     result = server.ctl("round", "wait", "a", status=1)
-    assert "sched_timeout" in result.stdout
+    assert result.stdout.startswith("Round 1 has failed (sched_timeout)")
 
 
 def test_confirming_seats(server: Server) -> None:
@@ -216,6 +218,9 @@ def test_the_plan_and_its_groups(musterd: Musterd) -> None:
     assert "No round is open." in server.ctl("plan").stdout
     server.api.open("large", demand=9, public_constraint={"ram": 4})
     server.api.open("small", demand=1, public_constraint={"ram": 4})
+    wait_until(lambda: ["small", "large"] in [
+        group["names"] for group in server.api.get("/v1/plan")["groups"]
+        if group["condition"] != "*"], "a tick to group the jobs")
     heading, jobs, groups = server.ctl("plan").stdout.split("\n\n")
     assert record(heading)["mode"] == "offline"
     assert {row["JOB"]: row["FREE"] for row in rows(jobs)} == {"small": "1", "large": "9"}
@@ -224,10 +229,11 @@ def test_the_plan_and_its_groups(musterd: Musterd) -> None:
 
 def test_supply_explain_and_stats(server: Server) -> None:
     server.api.open("a", demand=1, public_constraint={"ram": 64})
+    assert "No device has checked in" in server.ctl("supply", "*").stdout
     for number, ram in enumerate([2, 8, 8, 8]):
         server.device(number + 1, ram=ram).checkin()
     wait_until(lambda: server.ctl_json("supply", "*")["sample"] == 4, "the sample")
-    assert record(server.ctl("supply", "@ram:[4 +inf]").stdout)["share"] == "75%"
+    assert "75% of the fleet" in server.ctl("supply", "@ram:[4 +inf]").stdout
     assert server.ctl_json("supply", "-@ram:[4 +inf]")["share"] == pytest.approx(0.25, abs=0.01)
     assert '"rma"' in server.ctl("supply", "@rma:[4 8]", status=2).stderr
     explanation = server.ctl("job", "explain", "a").stdout

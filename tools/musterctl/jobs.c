@@ -9,7 +9,7 @@ static const struct table_column job_columns[] = {
 	{"TENANT", "tenant", ALIGN_LEFT},
 	{"STATE", "state", ALIGN_LEFT},
 	{"DEMAND", "demand", ALIGN_RIGHT},
-	{"DONE", "rounds_done", ALIGN_RIGHT},
+	{"ROUNDS DONE", "rounds_done", ALIGN_RIGHT},
 	{"OF", "total_round", ALIGN_RIGHT},
 	{"ROUND", "round.number", ALIGN_RIGHT},
 	{"RUNNING", "round.running", ALIGN_RIGHT},
@@ -30,9 +30,17 @@ bool job_list(const struct invocation *call, GError **error)
 	return table_show_pages(call->client, "/v1/jobs", "jobs", job_columns, call->json, error);
 }
 
+static void print_job(json_t *job)
+{
+	json_auto_t *name_first = json_pack("{sO?}", "name", json_object_get(job, "name"));
+
+	json_object_update(name_first, job);
+	output_record(name_first);
+}
+
 bool job_show(const struct invocation *call, GError **error)
 {
-	return show_answer(call, call_job(call, "GET", "", error), output_record);
+	return show_answer(call, call_job(call, "GET", "", error), print_job);
 }
 
 static void print_finished(json_t *job)
@@ -56,13 +64,15 @@ static void print_explanation(json_t *explanation)
 	             waiting ? " is waiting for devices.\n" : " is not waiting for devices.\n");
 	json_array_foreach(json_object_get(explanation, "reasons"), index, reason)
 		output_value("  - ", reason, "text", "\n");
+	if (!waiting)
+		return;
 	if (json_array_size(json_object_get(explanation, "ahead")) > 0)
 		output_value("Ahead of it:    ", explanation, "ahead", "\n");
 	output_value("Supply:         ", explanation, "supply.share", " of the fleet, ");
 	output_value("", explanation, "supply.rate", " arrivals a second\n");
 	if (json_is_number(json_object_get(explanation, "expected_wait")))
 		output_value("Expected wait:  ", explanation, "expected_wait", "\n");
-	else if (waiting)
+	else
 		puts("Expected wait:  unknown");
 }
 

@@ -30,9 +30,9 @@ void output_complaint(const char *kind, const char *message)
 
 static bool names_time(const char *key)
 {
-	static const char *const others[] = {"age",           "cooldown", "deadline", "elapsed",
-	                                     "expected_wait", "time",     "took",     "uptime",
-	                                     "waited",        NULL};
+	static const char *const others[] = {
+		"age",           "opened", "registered", "cooldown", "deadline",
+		"expected_wait", "took",   "uptime",     "waited",   NULL};
 
 	return g_str_has_suffix(key, "_timeout") || g_str_has_suffix(key, "_time") ||
 	       g_strv_contains(others, key);
@@ -42,6 +42,8 @@ static char *format_number(const char *key, double number)
 {
 	if (names_time(key) && number >= 0 && number * 1000 <= (double)DURATION_MAX)
 		return duration_format(llround(number * 1000));
+	if (strcmp(key, "rate") == 0)
+		return g_strdup_printf(number < 100 ? "%.3g" : "%.0f", number);
 	if (strcmp(key, "share") == 0)
 		return g_strdup_printf("%.3g%%", number * 100);
 	return g_strdup_printf(fabs(number) >= 1e6 && fabs(number) < 1e18 ? "%.0f" : "%g",

@@ -38,6 +38,8 @@ static const struct table_column seat_columns[] = {
 	{"ATTEMPT", "attempt", ALIGN_RIGHT},
 	{"GANG", "gang", ALIGN_RIGHT},
 	{"RANK", "rank", ALIGN_RIGHT},
+	{"TOOK", "took", ALIGN_RIGHT},
+	{"CONFIRMED", "confirmed", ALIGN_LEFT},
 	{"DEVICE", "device", ALIGN_LEFT},
 	{0},
 };
@@ -108,7 +110,9 @@ static json_t *call_round(const struct invocation *call, const char *method, jso
 
 static void print_summary(json_t *round)
 {
-	output_value("Round ", round, "number", " is ");
+	bool stopped = has_state(round, "failed") || has_state(round, "ended");
+
+	output_value("Round ", round, "number", stopped ? " has " : " is ");
 	output_value("", round, "state", "");
 	if (json_is_string(json_object_get(round, "failure")))
 		output_value(" (", round, "failure", ")");

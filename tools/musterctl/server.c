@@ -95,6 +95,19 @@ bool server_stats(const struct invocation *call, GError **error)
 	                   print_stats);
 }
 
+static void print_supply(json_t *supply)
+{
+	if (json_integer_value(json_object_get(supply, "sample")) == 0) {
+		puts("No device has checked in yet, so there is nothing to estimate from.");
+		return;
+	}
+	output_value("Condition:     ", supply, "condition", "\n");
+	output_value("Share:         ", supply, "share", " of the fleet, ");
+	output_value("in a sample of ", supply, "sample", "\n");
+	output_value("Arrivals:      ", supply, "rate", " a second\n");
+	output_value("Live devices:  ", supply, "devices", "\n");
+}
+
 bool server_supply(const struct invocation *call, GError **error)
 {
 	struct condition *condition = condition_parse(call->arguments[0], error);
@@ -110,7 +123,7 @@ bool server_supply(const struct invocation *call, GError **error)
 	return show_answer(
 		call,
 		client_call(call->client, "GET", NULL, error, "/v1/supply?condition=%s", query),
-		output_record);
+		print_supply);
 }
 
 static void print_reloaded(G_GNUC_UNUSED json_t *answer)

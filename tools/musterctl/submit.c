@@ -96,6 +96,21 @@ static bool send_job(struct client *client, const struct job_entry *entry, struc
 	return true;
 }
 
+/* Someone new would wait for such a job to start. */
+static void explain_idle_jobs(const struct job_batch *batch)
+{
+	for (guint i = 0; i < batch->entries->len; i++) {
+		const struct job_entry *entry = g_ptr_array_index(batch->entries, i);
+
+		if (!entry->spec->auto_open) {
+			printf("\nWithout \"auto: true\", each round waits for: musterctl round "
+			       "open %s\n",
+			       entry->spec->name);
+			return;
+		}
+	}
+}
+
 static bool send_jobs(const struct invocation *call, const struct job_batch *batch, GError **error)
 {
 	struct table *table = table_create("jobs", submitted_columns, call->json);
@@ -107,6 +122,8 @@ static bool send_jobs(const struct invocation *call, const struct job_batch *bat
 	if (sent > 0)
 		table_print(table);
 	table_destroy(table);
+	if (sent == batch->entries->len && !call->json)
+		explain_idle_jobs(batch);
 	if (sent > 0 && sent < batch->entries->len) {
 		g_autofree char *note = g_strdup_printf(
 			"stopped after %u of %u jobs; submitting those again is harmless", sent,
