@@ -16,11 +16,19 @@
 
 #define POLICY_ERROR_SHOWN_MS 60000
 
+static GRand *seeded_random(struct core *core)
+{
+	guint32 seed[8];
+
+	keys_make(core, seed, sizeof(seed));
+	return g_rand_new_with_seed_array(seed, G_N_ELEMENTS(seed));
+}
+
 struct core *core_create(struct shm *shm, const struct settings *settings,
                          const uint8_t seed[CORE_SEED_SIZE], GError **error)
 {
 	struct core *core = g_new(struct core, 1);
-	guint32 random_seed[8];
+	
 
 	*core = (struct core){
 		.shm = shm,
@@ -37,8 +45,8 @@ struct core *core_create(struct shm *shm, const struct settings *settings,
 	};
 	core->settings.policies = json_deep_copy(settings->policies);
 	memcpy(core->seed, seed, CORE_SEED_SIZE);
-	keys_make(core, random_seed, sizeof(random_seed));
-	core->random = g_rand_new_with_seed_array(random_seed, G_N_ELEMENTS(random_seed));
+	core->random = seeded_random(core);
+	core->policy_random = seeded_random(core);
 	timers_init(&core->timers);
 	journal_init(&core->journal);
 	survey_init(&core->survey);
@@ -74,6 +82,7 @@ void core_destroy(struct core *core)
 	g_hash_table_unref(core->job_names);
 	g_hash_table_unref(core->jobs);
 	g_rand_free(core->random);
+	g_rand_free(core->policy_random);
 	g_free(core->policy_error);
 	settings_clear(&core->settings);
 	sodium_memzero(core, sizeof(*core));

@@ -39,7 +39,7 @@ static double now(struct muster_host *host)
 
 static double draw(struct muster_host *host)
 {
-	return g_rand_double(core_of(host)->random);
+	return g_rand_double(core_of(host)->policy_random);
 }
 
 static const struct muster_job *next_job(struct muster_host *host, const struct muster_job *after)

@@ -14,6 +14,9 @@
 /* A job's typical task time is a mean over about this many of its latest reports. */
 #define SPEED_MEMORY 1024
 
+/* A device may claim any speed, but moves that mean no more than this one would. */
+#define SPEED_BOUND 100.0
+
 static void store(struct core *core, struct lease *lease)
 {
 	journal_write(&core->journal, &lease->mark, RECORD_LEASE, &lease->record);
@@ -217,13 +220,15 @@ static void become_tombstone(struct core *core, struct lease *lease, enum lease_
 	binder_note_absence(core, lease->device);
 }
 
-/* The mean is of logarithms, so that one straggler does not make everyone else look fast. */
-static double learn_speed(struct job *job, uint32_t took_ms)
+/* The mean is of logarithms, so that one straggler does not make everyone else look fast. A known
+ * speed is taken out of it, or a job confined to fast devices would come to find them ordinary. */
+static double learn_speed(struct job *job, const struct lease_record *record)
 {
-	double log_ms = log(MAX(took_ms, 1));
+	double log_ms = log(MAX(record->took_ms, 1));
+	double known = record->speed > 0 ? CLAMP(record->speed, 1 / SPEED_BOUND, SPEED_BOUND) : 1;
 
 	job->timed_reports = MIN(job->timed_reports + 1, SPEED_MEMORY);
-	job->typical_log_ms += (log_ms - job->typical_log_ms) / job->timed_reports;
+	job->typical_log_ms += (log_ms + log(known) - job->typical_log_ms) / job->timed_reports;
 	return exp(job->typical_log_ms - log_ms);
 }
 
@@ -235,7 +240,7 @@ void lease_report(struct core *core, struct lease *lease, uint32_t took_ms)
 	seat_count_out(core, lease);
 	become_tombstone(core, lease, LEASE_REPORTED);
 	record->took_ms = took_ms > 0 ? took_ms : ran_ms;
-	record->speed = learn_speed(lease->round->job, record->took_ms);
+	record->speed = learn_speed(lease->round->job, record);
 	seat_count_in(core, lease);
 	core->totals.reported++;
 	store(core, lease);
@@ -304,7 +309,7 @@ void lease_restore(struct core *core, struct round *round, const struct lease_re
 		record->attempt - (record->started == 0 ? 1 : 0);
 	watch_gang(core, lease_gang(lease));
 	if (record->state == LEASE_REPORTED)
-		learn_speed(round->job, record->took_ms);
+		learn_speed(round->job, record);
 	if (lease_is_live(lease))
 		watch_lease(core, lease);
 	else

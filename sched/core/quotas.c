@@ -1,6 +1,7 @@
 #include "sched/core/quotas.h"
 
 #include "sched/core/cycle.h"
+#include "sched/core/devices.h"
 #include "sched/core/jobs.h"
 #include "sched/core/seats.h"
 #include "sched/core/standing.h"
@@ -74,7 +75,15 @@ uint32_t quota_allowance(struct core *core, struct job *job)
 	return quotas_apply(core) ? MIN(room, MAX(job->quota, 1)) : room;
 }
 
-static bool is_owed_to_another(const struct core *core, const struct job *job,
+/* Whether it should have had the device: it has a quota, or room that no budget has caught up with.
+ * One with a private constraint was most likely offered to the device, and passed over. */
+static bool is_owed(struct core *core, struct job *rival, const struct device *known)
+{
+	return rival->constraint_hash == 0 && (rival->quota > 0 || rival->listing->budget == 0) &&
+	       job_room(core, rival) > 0 && !device_is_barred(known, rival->open, core->now);
+}
+
+static bool is_owed_to_another(struct core *core, const struct job *job, const struct device *known,
                                const struct device_profile *profile)
 {
 	const struct plan *plan = core->planner.plan;
@@ -88,24 +97,21 @@ static bool is_owed_to_another(const struct core *core, const struct job *job,
 			break;
 
 		const struct entry *entry = planner_entry(&core->planner, term);
-		const struct job *rival = entry->job;
+		struct job *rival = entry->job;
 
-		/* One with a private constraint was most likely offered to the device, and passed.
-		 */
-		if (rival->open != NULL && rival->quota > 0 && rival->constraint_hash == 0 &&
-		    job_ranks_before(rival, job))
+		if (rival->open != NULL && job_ranks_before(rival, job) && is_owed(core, rival, known))
 			return true;
 		term = entry->end;
 	}
 	return false;
 }
 
-bool quota_take(struct core *core, struct job *job, const struct device_profile *profile)
+bool quota_take(struct core *core, struct job *job, const struct device *known, const struct device_profile *profile)
 {
 	if (!quotas_apply(core))
 		return true;
 	if (job->quota == 0)
-		return !planner_fits_settings(core) || !is_owed_to_another(core, job, profile);
+		return !planner_fits_settings(core) || !is_owed_to_another(core, job, known, profile);
 	job->quota--;
 	return true;
 }

@@ -55,7 +55,7 @@ static struct answer accept_binding(struct core *core, struct lease *binding,
 	return seat(core, round, event);
 }
 
-static struct answer accept_offer(struct core *core, struct round *round, const struct event *event)
+static struct answer accept_offer(struct core *core, struct round *round, const struct device *device, const struct event *event)
 {
 	const struct device_profile *profile = &event->accept.profile;
 	struct muster_device view = device_view(profile, &event->address);
@@ -65,7 +65,7 @@ static struct answer accept_offer(struct core *core, struct round *round, const 
 	if (!device_set_holds(job->standing->devices, profile))
 		return gone(GONE_INELIGIBLE);
 	if (job_room(core, job) == 0 || !stack_admits(core->stack, &job->view, &view, 1) ||
-	    !quota_take(core, job, profile))
+	    !quota_take(core, job, device, profile))
 		return gone(GONE_FULL);
 	return seat(core, round, event);
 }
@@ -95,7 +95,7 @@ static struct answer handle_accept(struct core *core, const struct device *devic
 	if (event->accept.attribute_list != core->settings.attributes.id)
 		return (struct answer){.outcome = OUTCOME_BUSY};
 	return holding != NULL ? accept_binding(core, holding, event)
-	                       : accept_offer(core, round, event);
+	                       : accept_offer(core, round, device, event);
 }
 
 static struct lease *named_lease(const struct device *device, const struct lease_token *token)

@@ -41,6 +41,7 @@ struct core {
 	uint8_t seed[CORE_SEED_SIZE];
 	uint64_t secrets_made;
 	GRand *random;
+	GRand *policy_random; /* apart, so that policies draw the same in either mode */
 
 	struct server_record server;
 	struct journal_mark server_mark;

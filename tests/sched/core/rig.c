@@ -1,0 +1,231 @@
+/* The server's side of the rig. */
+#include "tests/sched/core/rig.h"
+
+#include "tests/sched/core/memory_store.h"
+#include "tests/sched/core/rig_phones.h"
+
+int rig_setup(void **state)
+{
+	struct rig *rig = g_new0(struct rig, 1);
+
+	settings_init(&rig->settings);
+	rig->settings.waiting_room.capacity = 65536;
+	rig->store = memory_store_create();
+	rig->phones = g_ptr_array_new_with_free_func(g_free);
+	*state = rig;
+	return 0;
+}
+
+static void stop(struct rig *rig)
+{
+	for (int i = 0; i < RIG_WORKERS; i++)
+		g_clear_pointer(&rig->answerers[i], answerer_destroy);
+	core_destroy(rig->core);
+	shm_destroy(rig->shm);
+}
+
+int rig_teardown(void **state)
+{
+	struct rig *rig = *state;
+
+	stop(rig);
+	settings_clear(&rig->settings);
+	g_tree_unref(rig->store);
+	g_ptr_array_unref(rig->phones);
+	g_clear_error(&rig->error);
+	g_free(rig);
+	return 0;
+}
+
+static json_t *parse_text(char *text)
+{
+	json_t *value = json_loads(g_strdelimit(text, "'", '"'), 0, NULL);
+
+	assert_non_null(value);
+	g_free(text);
+	return value;
+}
+
+json_t *parse(const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	char *text = g_strdup_vprintf(format, arguments);
+	va_end(arguments);
+	return parse_text(text);
+}
+
+static void set_policies(struct rig *rig, const char *policies)
+{
+	json_t *list = parse("%s", policies);
+
+	for (size_t i = 0; i < json_array_size(list); i++)
+		if (json_is_string(json_array_get(list, i)))
+			json_array_set_new(list, i,
+			                   json_pack("{sO}", "name", json_array_get(list, i)));
+	json_decref(rig->settings.policies);
+	rig->settings.policies = list;
+}
+
+static void assert_no_error(const struct rig *rig)
+{
+	if (rig->error != NULL)
+		fail_msg("%s", rig->error->message);
+}
+
+static void boot(struct rig *rig)
+{
+	const uint8_t seed[CORE_SEED_SIZE] = {rig->seed++};
+
+	g_clear_error(&rig->error);
+	rig->shm = shm_create(&(struct shm_options){
+		.workers = RIG_WORKERS, .hash_seed = seed[0], .single_threaded = true});
+	assert_non_null(rig->shm);
+	rig->core = core_create(rig->shm, &rig->settings, seed, &rig->error);
+	assert_no_error(rig);
+	if (memory_store_load(rig->store, rig->core, &rig->error))
+		core_start(rig->core, &rig->error);
+	assert_no_error(rig);
+	rig->now = core_now(rig->core);
+	for (int i = 0; i < RIG_WORKERS; i++)
+		rig->answerers[i] = answerer_create(rig->shm, i, i + 1);
+	settle(rig);
+}
+
+struct rig *start(void **state, enum mode mode, const char *policies)
+{
+	struct rig *rig = *state;
+
+	rig->settings.mode = mode;
+	set_policies(rig, policies);
+	boot(rig);
+	return rig;
+}
+
+bool try_reload(struct rig *rig, const char *policies)
+{
+	set_policies(rig, policies);
+	g_clear_error(&rig->error);
+
+	bool taken = core_configure(rig->core, &rig->settings, &rig->error);
+
+	settle(rig);
+	return taken;
+}
+
+void restart(struct rig *rig)
+{
+	stop(rig);
+	boot(rig);
+}
+
+static void drain(struct rig *rig, const struct channel *channel)
+{
+	struct sighting sighting;
+	struct event event;
+	struct answer answer;
+
+	while (ring_take(channel->sightings, &sighting, 1) == 1)
+		core_sight(rig->core, &sighting);
+	while (ring_take(channel->events, &event, 1) == 1)
+		if (core_handle(rig->core, &event, &answer))
+			assert_int_equal(ring_put(channel->answers, &answer, 1), 1);
+}
+
+void settle(struct rig *rig)
+{
+	size_t count;
+
+	core_set_time(rig->core, rig->now);
+	for (int i = 0; i < RIG_WORKERS; i++)
+		drain(rig, &rig->shm->channels[i]);
+	core_step(rig->core);
+
+	const struct change *changes = core_changes(rig->core, &count);
+
+	memory_store_commit(rig->store, changes, count);
+	core_committed(rig->core);
+	assert_true(core_publish(rig->core));
+	deliver_answers(rig);
+}
+
+void pass(struct rig *rig, int64_t ms)
+{
+	int64_t until = rig->now + ms;
+
+	do {
+		int64_t due = core_next_due(rig->core);
+
+		rig->now = CLAMP(due, rig->now, until);
+		settle(rig);
+	} while (rig->now < until || core_next_due(rig->core) <= until);
+}
+
+void tick(struct rig *rig)
+{
+	pass(rig, rig->core->next_tick - rig->now);
+}
+
+static struct job *submit_keys(struct rig *rig, const char *format, va_list arguments)
+	G_GNUC_PRINTF(2, 0);
+
+static struct job *submit_keys(struct rig *rig, const char *format, va_list arguments)
+{
+	g_autofree char *keys = g_strdup_vprintf(format, arguments);
+	json_t *object = parse("{'name': 'job%u', %s}", rig->core->server.next_job, keys);
+	bool created;
+
+	g_clear_error(&rig->error);
+
+	struct job_spec *spec = job_spec_from_json(object, NULL, &rig->error);
+
+	json_decref(object);
+	assert_no_error(rig);
+	return core_submit(rig->core, spec, &created, &rig->error);
+}
+
+struct job *try_submit(struct rig *rig, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	struct job *job = submit_keys(rig, format, arguments);
+	va_end(arguments);
+	return job;
+}
+
+struct job *open_job(struct rig *rig, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	struct job *job = submit_keys(rig, format, arguments);
+	va_end(arguments);
+	assert_no_error(rig);
+	if (job->open == NULL)
+		open_round(rig, job);
+	settle(rig);
+	return job;
+}
+
+struct round *open_round(struct rig *rig, struct job *job)
+{
+	bool created;
+
+	g_clear_error(&rig->error);
+
+	struct round *round = core_open_round(rig->core, job, job->record.rounds_opened + 1, 0,
+	                                      &created, &rig->error);
+
+	assert_no_error(rig);
+	settle(rig);
+	return round;
+}
+
+void assert_error(const struct rig *rig, const char *words)
+{
+	if (rig->error == NULL || strstr(rig->error->message, words) == NULL)
+		fail_msg("expected \"%s\" in: %s", words,
+		         rig->error != NULL ? rig->error->message : "no error");
+}

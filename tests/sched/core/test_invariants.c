@@ -1,0 +1,343 @@
+/*
+ * Random stacks, jobs, arrivals, losses, departures, reloads and restarts, with the rules checked
+ * after every step. MUSTER_SEEDS=FIRST-LAST runs other seeds, and replays one that failed.
+ */
+#include <stdio.h>
+
+#include "sched/core/devices.h"
+#include "sched/core/jobs.h"
+#include "sched/core/seats.h"
+#include "shm/device_hash.h"
+#include "tests/sched/core/rig.h"
+
+#define PHONES 24
+#define JOBS_MAX 8
+#define STEPS 500
+
+struct world {
+	struct rig *rig;
+	GRand *random;
+	unsigned seed;
+	bool gangs;
+	bool away[PHONES];
+	struct phone past[PHONES]; /* as each once was, for requests that come late */
+};
+
+#define require(world, rule)                                           \
+	do {                                                           \
+		if (!(rule))                                           \
+			fail_msg("seed %u: %s", (world)->seed, #rule); \
+	} while (0)
+
+static int draw(struct world *world, int count)
+{
+	return g_rand_int_range(world->random, 0, count);
+}
+
+static char *draw_stack(struct world *world)
+{
+	static const char *const choices[] = {
+		"'priority'", "'fifo'", "'random'",   "{'name': 'srsf', 'scope': 'round'}",
+		"'drf'",      "'irs'",  "'external'",
+	};
+	GString *stack = g_string_new(world->gangs ? "['gang'," : "[");
+	int first = draw(world, G_N_ELEMENTS(choices));
+
+	for (size_t i = 0; i < G_N_ELEMENTS(choices); i++)
+		if (draw(world, 4) == 0)
+			g_string_append_printf(stack, "%s,",
+			                       choices[(first + i) % G_N_ELEMENTS(choices)]);
+	if (stack->len > 1)
+		g_string_truncate(stack, stack->len - 1);
+	return g_string_free(g_string_append_c(stack, ']'), FALSE);
+}
+
+static void submit_any(struct world *world)
+{
+	static const char *const conditions[] = {"*", "@ram:[2 +inf]", "@cpu_f:[1 +inf]",
+	                                         "@ram:[0 1] | @cpu_f:[0 0]"};
+	static const char *const extras[] = {
+		"'reuse': true",          "'concurrency': 4",      "'cooldown': 2",
+		"'heartbeat_timeout': 3", "'over_selection': 1.5", "'weight': 2",
+	};
+	int gang_size = world->gangs ? 1 + draw(world, 4) : 1;
+	int demand = 1 + draw(world, 8);
+	int rounds = 1 + draw(world, 2);
+	int priority = draw(world, 3);
+	int tenant = draw(world, 2);
+	const char *condition = conditions[draw(world, G_N_ELEMENTS(conditions))];
+
+	open_job(world->rig,
+	         "'auto': true, 'exec_timeout': 8, 'gang_size': %d, 'demand': %d, 'total_round': "
+	         "%d, "
+	         "'priority': %d, 'tenant': 't%d', 'public_constraint': '%s', %s",
+	         gang_size, demand, rounds, priority, tenant, condition,
+	         extras[draw(world, G_N_ELEMENTS(extras))]);
+}
+
+static const struct device *record_of(const struct rig *rig, const struct phone *phone)
+{
+	struct device_id id = {{0}};
+
+	memcpy(id.bytes, &phone->number, sizeof(phone->number));
+	return device_find(rig->core, &id, device_hash(rig->shm->hash_seed, &id));
+}
+
+/* Counts again from the leases themselves. */
+static void check_round(struct world *world, const struct round *round, uint32_t *leases_of)
+{
+	const struct job_spec *spec = round_spec(round);
+	uint32_t holders[32] = {0};
+	uint32_t ran[32] = {0};
+	uint32_t in_use = round->bindings.length;
+	uint32_t taken = round->bindings.length;
+	uint32_t held = 0;
+
+	for (const GList *link = round->bindings.head; link != NULL; link = link->next)
+		leases_of[((struct lease *)link->data)->record.device.bytes[0]]++;
+	for (const GList *link = round->leases.head; link != NULL; link = link->next) {
+		const struct lease *lease = link->data;
+
+		ran[lease->record.seat] += lease->record.started != 0;
+		if (!lease_holds_seat(lease))
+			continue;
+		taken++;
+		require(world, ++holders[lease->record.seat] == 1);
+		held += lease->record.state == LEASE_HELD;
+		in_use += lease_is_live(lease);
+		leases_of[lease->record.device.bytes[0]] += lease_is_live(lease);
+	}
+	require(world, taken <= round->seats);
+	require(world, in_use == round_in_use(round));
+	require(world, spec->concurrency == 0 || in_use <= spec->concurrency);
+	require(world, held < spec->gang_size);
+	/* If one rank of a gang has run, all have. */
+	for (uint32_t seat = 0; seat < round->seats; seat++)
+		require(world, (ran[seat] > 0) == (ran[seat - seat % spec->gang_size] > 0));
+}
+
+static void check_seats(struct world *world)
+{
+	uint32_t leases_of[PHONES] = {0};
+
+	EACH_JOB(job, world->rig->core, active)
+		check_round(world, job->open, leases_of);
+	for (size_t i = 0; i < PHONES; i++)
+		require(world, leases_of[i] <= 1);
+}
+
+static bool may_grow(const struct job *job)
+{
+	const struct round *round = job->open;
+	const struct job_spec *spec = job->record.spec;
+	uint32_t whole = round_in_use(round) - round_partial(round);
+
+	return round_free(round) > 0 && !timer_is_set(&job->rest) &&
+	       (spec->concurrency == 0 || whole + spec->gang_size <= spec->concurrency);
+}
+
+/* Whether a job could take a phone that has been asking for work. */
+static bool is_wasted(const struct world *world, const struct phone *phone)
+{
+	struct core *core = world->rig->core;
+	const struct device *known = record_of(world->rig, phone);
+	struct device_profile profile = {0};
+
+	memcpy(profile.values, phone->values, sizeof(phone->values));
+	if (world->away[phone->number] || device_holding(known) != NULL)
+		return false;
+	EACH_JOB(job, core, active)
+		if (may_grow(job) && !device_is_barred(known, job->open, core->now) &&
+		    condition_holds(job->record.spec->public_constraint, &core->settings.attributes,
+		                    &profile))
+			return true;
+	return false;
+}
+
+static void all_visit(struct world *world)
+{
+	pass(world->rig, 1);
+	for (size_t i = 0; i < PHONES; i++)
+		if (!world->away[i])
+			visit(world->rig, phone_at(world->rig, i));
+}
+
+/* Offline, a tick leaves none. Online, a budget that lost offers have spent takes a while to mend.
+ */
+static void check_nothing_is_wasted(struct world *world)
+{
+	struct rig *rig = world->rig;
+	int patience = rig->settings.mode == MODE_OFFLINE ? 1 : 40;
+	bool wasted[PHONES];
+	size_t count = PHONES;
+
+	memset(wasted, true, sizeof(wasted));
+	while (patience-- > 0 && count > 0) {
+		rig->now = MAX(rig->now, rig->core->next_tick - 2);
+		all_visit(world);
+		rig->now = rig->core->next_tick;
+		settle(rig);
+		count = 0;
+		for (size_t i = 0; i < PHONES; i++)
+			count += wasted[i] = wasted[i] && phone_at(rig, i)->state == UNSEATED &&
+			                     is_wasted(world, phone_at(rig, i));
+	}
+	require(world, count == 0);
+}
+
+/* A request that was delayed or repeated, whose reply nobody hears. */
+static void replay(struct world *world, struct phone *past)
+{
+	static const enum wire_type types[] = {WIRE_PING, WIRE_REPORT, WIRE_LEAVE};
+
+	past->worker = draw(world, RIG_WORKERS);
+	if (past->offer.job != 0 && draw(world, 2) == 0)
+		send_accept(world->rig, past);
+	else
+		send_about_lease(world->rig, past, types[draw(world, 3)], false);
+}
+
+static void act(struct world *world, struct phone *phone)
+{
+	struct rig *rig = world->rig;
+	int choice = draw(world, 20);
+
+	phone->worker = draw(world, RIG_WORKERS);
+	if (choice == 0) {
+		world->away[phone->number] ^= true;
+	} else if (choice <= 2) {
+		replay(world, &world->past[phone->number]);
+	} else if (world->away[phone->number]) {
+		return;
+	} else if (choice == 3) {
+		leave(rig, phone);
+	} else if (choice <= 5) {
+		check_in(rig, phone);
+		world->past[phone->number] = *phone;
+	} else if (choice <= 12 && phone->state == WORKING) {
+		send_about_lease(rig, phone, WIRE_REPORT, choice == 6);
+	} else {
+		visit(rig, phone);
+	}
+}
+
+static void reload(struct world *world)
+{
+	g_autofree char *stack = draw_stack(world);
+
+	world->rig->settings.mode = draw(world, 2);
+	require(world, try_reload(world->rig, stack));
+}
+
+static void upheaval_loses_no_lease(struct world *world)
+{
+	struct rig *rig = world->rig;
+
+	settle(rig);
+
+	size_t leases = rig->core->leases;
+	size_t held = 0;
+
+	/* A new stack may have a partial gang give way. */
+	EACH_JOB(job, rig->core, active)
+		held += job->open->held;
+	if (draw(world, 2) == 0)
+		restart(rig);
+	else
+		reload(world);
+	require(world, rig->core->leases <= leases && rig->core->leases >= leases - held);
+}
+
+static void step(struct world *world)
+{
+	struct rig *rig = world->rig;
+	int choice = draw(world, 100);
+
+	if (choice < 3 && rig->core->unfinished.length < JOBS_MAX)
+		submit_any(world);
+	else if (choice == 3)
+		upheaval_loses_no_lease(world);
+	else if (choice == 4)
+		check_nothing_is_wasted(world);
+	else if (choice < 20)
+		pass(rig, draw(world, 400));
+	else
+		act(world, phone_at(rig, draw(world, PHONES)));
+}
+
+/* With enough well-behaved phones, every job finishes: so no two gangs block each other. */
+static void finish_all(struct world *world)
+{
+	struct rig *rig = world->rig;
+	int64_t limit = rig->now + 600 * SECOND;
+
+	memset(world->away, false, sizeof(world->away));
+	for (size_t i = 0; i < PHONES; i++)
+		phone_at(rig, i)->stay_ms = STAY_UNLIMITED;
+	while (rig->core->unfinished.length > 0 && rig->now < limit) {
+		gather(rig);
+		check_seats(world);
+		for (size_t i = 0; i < PHONES; i++)
+			if (phone_at(rig, i)->state == WORKING)
+				report(rig, phone_at(rig, i));
+		/* A round that every phone has failed can never fill. Its owner gives up. */
+		EACH_JOB(job, rig->core, active) {
+			if (rig->core->totals.lost + rig->core->tombstones > 0 &&
+			    job->open->record.opened < limit - 600 * SECOND &&
+			    rig->now > limit - 570 * SECOND) {
+				core_end_round(rig->core, job->open);
+				break;
+			}
+		}
+	}
+	require(world, rig->core->unfinished.length == 0);
+	require(world, rig->core->leases + rig->core->bindings == 0);
+}
+
+static void run_seed(unsigned seed)
+{
+	struct world world = {.random = g_rand_new_with_seed(seed), .seed = seed};
+	void *state;
+
+	rig_setup(&state);
+	world.rig = state;
+	world.rig->seed = seed;
+	world.rig->settings.hold_timeout = 2 * SECOND;
+	world.rig->settings.offer_ttl = 2 * SECOND;
+	world.rig->settings.waiting_room.capacity = 1024;
+	world.rig->settings.waiting_room.ttl = 4 * SECOND;
+	world.gangs = draw(&world, 4) > 0;
+
+	g_autofree char *stack = draw_stack(&world);
+
+	start(&state, draw(&world, 2), stack);
+	for (size_t i = 0; i < PHONES; i++) {
+		add_phones(world.rig, 1, (double)(i % 2), (double)(i / 2 % 4));
+		world.past[i] = *phone_at(world.rig, i);
+	}
+	for (int i = 0; i < STEPS; i++) {
+		step(&world);
+		check_seats(&world);
+	}
+	finish_all(&world);
+	rig_teardown(&state);
+	g_rand_free(world.random);
+}
+
+static void the_rules_hold_whatever_happens(void **state)
+{
+	g_auto(GStrv) range = g_strsplit(
+		g_getenv("MUSTER_SEEDS") != NULL ? g_getenv("MUSTER_SEEDS") : "1-200", "-", 2);
+	uint64_t last = g_ascii_strtoull(range[g_strv_length(range) - 1], NULL, 10);
+
+	(void)state;
+	for (uint64_t seed = g_ascii_strtoull(range[0], NULL, 10); seed <= last; seed++)
+		run_seed(seed);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {cmocka_unit_test(the_rules_hold_whatever_happens)};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
