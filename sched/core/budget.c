@@ -37,6 +37,7 @@ void budget_note_accept(struct budget *budget, struct listing *listing, uint32_t
 	else
 		budget->fresh = fmax(budget->fresh - 1, 0);
 	budget->taken++;
+	budget->all_taken++;
 
 	/* Quick to lengthen and slow to shorten: too short a period draws too many ACCEPTs. */
 	budget->period += (period - budget->period) / (period > budget->period ? 2 : 8);
@@ -60,6 +61,7 @@ static void end_period(struct budget *budget, int64_t now)
 
 		budget->share = fmax(seen, fmax(budget->share / SHARE_STEP, SHARE_MIN));
 	}
+	budget->all_lost += budget->stale;
 	budget->stale = budget->fresh;
 	budget->fresh = 0;
 	budget->taken = 0;

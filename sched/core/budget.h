@@ -15,6 +15,8 @@ struct budget {
 	double share;  /* p */
 	double period; /* in milliseconds; it follows how long devices take to accept */
 	int64_t period_start;
+	double all_taken; /* since the server started */
+	double all_lost;
 };
 
 void budget_init(struct budget *budget);

@@ -28,7 +28,6 @@ struct core *core_create(struct shm *shm, const struct settings *settings,
                          const uint8_t seed[CORE_SEED_SIZE], GError **error)
 {
 	struct core *core = g_new(struct core, 1);
-	
 
 	*core = (struct core){
 		.shm = shm,

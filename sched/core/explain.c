@@ -182,10 +182,9 @@ static void explain_supply(struct explanation *why)
 
 	if (forecast->willing < FEW_WILLING)
 		give(why, "private_constraint",
-		     "Few devices meet its private constraint %s: %s %.2g%% of its offers are "
-		     "taken.",
-		     view->private_constraint, view->allocated > 0 ? "about" : "at most",
-		     100 * forecast->willing);
+		     "Few devices meet its private constraint %s: %.0f of %.0f offers were taken.",
+		     view->private_constraint, forecast->willing * forecast->offers,
+		     forecast->offers);
 	if (forecast->supply.sampled > 0 && forecast->free < view->free)
 		give(why, "short_of_devices",
 		     "It has %u free seat%s. Of the devices that fit, about %.0f are free, "

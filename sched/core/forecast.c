@@ -9,36 +9,65 @@
 #define OVERLAP_TESTS 1000000
 #define OVERLAP_SAMPLES_MIN 32
 
-/* The share of the other job's devices that the job could use too. */
-static double overlap(struct core *core, const struct job *job, const struct job *other)
+struct overlap {
+	double shared; /* the part of the other job's devices that the job could use too */
+	double ceded;  /* and for which the other ranks ahead */
+};
+
+/* Under groups, the order of two jobs depends on the device. */
+static bool gets_it_first(const struct core *core, const struct job *other, const struct job *job,
+                          const struct device_profile *profile)
+{
+	if (profile == NULL || other->entries == NULL || job->entries == NULL ||
+	    !planner_fits_settings(core))
+		return job_ranks_before(other, job);
+	return entry_ranks_before(planner_entry_for(&core->planner, other, profile),
+	                          planner_entry_for(&core->planner, job, profile));
+}
+
+static struct overlap measure_overlap(struct core *core, const struct job *job,
+                                      const struct job *other)
 {
 	size_t count;
 	const struct supply_sample *const *samples = supply_samples(core->supply, &count);
-	size_t theirs = 0;
-	size_t both = 0;
+	struct overlap seen = {0};
+	double theirs = 0;
 
 	if (!device_set_overlaps(job->standing->devices, other->standing->devices))
-		return 0;
+		return seen;
 	count = MIN(count, MAX(OVERLAP_TESTS / core->active.length, OVERLAP_SAMPLES_MIN));
 	for (size_t i = 0; i < count; i++) {
-		if (device_set_holds(other->standing->devices, &samples[i]->profile)) {
-			theirs++;
-			both += device_set_holds(job->standing->devices, &samples[i]->profile);
+		const struct device_profile *profile = &samples[i]->profile;
+
+		if (!device_set_holds(other->standing->devices, profile))
+			continue;
+		theirs++;
+		if (device_set_holds(job->standing->devices, profile)) {
+			seen.shared++;
+			seen.ceded += gets_it_first(core, other, job, profile);
 		}
 	}
 	/* With nothing seen of its devices, assume the worst. */
-	return theirs > 0 ? (double)both / (double)theirs : 1;
+	if (theirs == 0)
+		return (struct overlap){1, gets_it_first(core, other, job, NULL)};
+	return (struct overlap){seen.shared / theirs, seen.ceded / theirs};
 }
 
-static double willing_share(const struct core *core, const struct job *job)
+static double offers_taken(const struct job *job)
 {
-	double taken = (double)job->bindings_taken;
+	return (double)job->bindings_taken + job->budget.all_taken;
+}
 
-	if (job->constraint_hash == 0)
+static double offers_passed(const struct job *job)
+{
+	return (double)job->bindings_declined + job->budget.all_lost;
+}
+
+static double willing_share(const struct job *job)
+{
+	if (job->constraint_hash == 0 || offers_passed(job) == 0)
 		return 1;
-	if (core->room == NULL)
-		return job->budget.share;
-	return (taken + 1) / (taken + (double)job->bindings_declined + 1);
+	return offers_taken(job) / (offers_taken(job) + offers_passed(job));
 }
 
 static void count_free(struct forecast *forecast, struct core *core, const struct job *job)
@@ -72,26 +101,18 @@ static double release_rate(const struct job *job)
 static double weigh_rivals(struct forecast *forecast, struct core *core, struct job *job)
 {
 	g_autoptr(GPtrArray) ranked = jobs_by_rank(core);
-	bool is_ahead = true;
 	double released = 0;
 
 	for (guint i = 0; i < ranked->len; i++) {
 		struct job *other = ranked->pdata[i];
-
-		is_ahead &= other != job;
-
-		uint32_t room = is_ahead ? job_room(core, other) : 0;
-
-		if (room == 0 && other->open->running == 0)
-			continue;
-
-		double shared = overlap(core, job, other);
+		struct overlap overlap = measure_overlap(core, job, other);
+		double wanted = overlap.ceded * job_room(core, other);
 
 		if (other != job || job->record.spec->reuse)
-			released += shared * release_rate(other);
-		if (room > 0 && shared > 0) {
+			released += overlap.shared * release_rate(other);
+		if (wanted > 0) {
 			g_ptr_array_add(forecast->ahead, other);
-			forecast->seats_ahead += shared * room * willing_share(core, other);
+			forecast->seats_ahead += wanted * willing_share(other);
 		}
 	}
 	return released;
@@ -113,17 +134,18 @@ void forecast_make(struct forecast *forecast, struct core *core, struct job *job
 {
 	*forecast = (struct forecast){
 		.supply = supply_estimate(core->supply, job->standing->devices),
-		.willing = willing_share(core, job),
+		.willing = willing_share(job),
+		.offers = offers_taken(job) + offers_passed(job),
 		.ahead = g_ptr_array_new(),
 	};
 	count_free(forecast, core, job);
 
 	double rate = forecast->supply.rate + weigh_rivals(forecast, core, job);
-	double short_by =
-		round_free(job->open) / forecast->willing + forecast->seats_ahead - forecast->free;
+	double asked = forecast->willing > 0 ? round_free(job->open) / forecast->willing : INFINITY;
+	double short_by = asked + forecast->seats_ahead - forecast->free;
 	double check_in = in_seconds(core->settings.pacing.wanted);
 
-	if (short_by > 0 && (rate <= 0 || forecast->supply.sampled == 0))
+	if (short_by > 0 && (rate <= 0 || isinf(short_by) || forecast->supply.sampled == 0))
 		forecast->wait = NAN;
 	else
 		forecast->wait =

@@ -9,6 +9,7 @@ struct forecast {
 	double free;    /* of those, the live ones that hold nothing and may serve in the round */
 	double barred;  /* and those that would be free, but have served or rest */
 	double willing; /* the share that meets its private constraint */
+	double offers;  /* that this was judged from */
 	GPtrArray
 		*ahead; /* the jobs ranked ahead that have room for the same devices, best first */
 	double seats_ahead; /* how many of those devices they will take */

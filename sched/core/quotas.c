@@ -99,19 +99,22 @@ static bool is_owed_to_another(struct core *core, const struct job *job, const s
 		const struct entry *entry = planner_entry(&core->planner, term);
 		struct job *rival = entry->job;
 
-		if (rival->open != NULL && job_ranks_before(rival, job) && is_owed(core, rival, known))
+		if (rival->open != NULL && job_ranks_before(rival, job) &&
+		    is_owed(core, rival, known))
 			return true;
 		term = entry->end;
 	}
 	return false;
 }
 
-bool quota_take(struct core *core, struct job *job, const struct device *known, const struct device_profile *profile)
+bool quota_take(struct core *core, struct job *job, const struct device *known,
+                const struct device_profile *profile)
 {
 	if (!quotas_apply(core))
 		return true;
 	if (job->quota == 0)
-		return !planner_fits_settings(core) || !is_owed_to_another(core, job, known, profile);
+		return !planner_fits_settings(core) ||
+		       !is_owed_to_another(core, job, known, profile);
 	job->quota--;
 	return true;
 }

@@ -13,4 +13,5 @@ void quotas_set(struct core *core);
 uint32_t quota_allowance(struct core *core, struct job *job);
 
 /* Whether the job may seat this device, which then counts against its quota. */
-bool quota_take(struct core *core, struct job *job, const struct device *known, const struct device_profile *profile);
+bool quota_take(struct core *core, struct job *job, const struct device *known,
+                const struct device_profile *profile);

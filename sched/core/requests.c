@@ -55,7 +55,8 @@ static struct answer accept_binding(struct core *core, struct lease *binding,
 	return seat(core, round, event);
 }
 
-static struct answer accept_offer(struct core *core, struct round *round, const struct device *device, const struct event *event)
+static struct answer accept_offer(struct core *core, struct round *round,
+                                  const struct device *device, const struct event *event)
 {
 	const struct device_profile *profile = &event->accept.profile;
 	struct muster_device view = device_view(profile, &event->address);
@@ -150,7 +151,6 @@ static struct answer handle_leave(struct core *core, const struct device *device
 		lease_end(core, holding, GONE_LEFT);
 		round_review(core, holding->round);
 	} else if (holding->record.state == LEASE_BINDING && event->leave.lease.serial == 0) {
-		binder_note_absence(core, device);
 		unbind(core, holding);
 	}
 	return ok(0);

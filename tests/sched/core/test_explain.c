@@ -58,6 +58,20 @@ static void it_names_the_jobs_ahead_and_foresees_the_wait(void **state)
 	assert_reason(rig, job, "filled", "100 run");
 }
 
+static void under_groups_who_is_ahead_follows_the_groups(void **state)
+{
+	struct rig *rig = start(state, MODE_OFFLINE, "['external']");
+	struct job *older = open_job(rig, "'demand': 5");
+	json_t *plan = parse("{'groups': [{'jobs': ['job2']}]}");
+
+	open_job(rig, "'demand': 5");
+	assert_true(core_instruct(rig->core, plan, NULL));
+	json_decref(plan);
+	add_phones(rig, 1, 1, 1);
+	gather(rig);
+	assert_reason(rig, older, "jobs_ahead", "job2");
+}
+
 static void it_tells_of_an_incomplete_gang(void **state)
 {
 	struct rig *rig = start(state, MODE_OFFLINE, "['gang']");
@@ -91,7 +105,12 @@ static void it_tells_of_a_private_constraint(struct rig *rig)
 		add_phones(rig, 1, 1, 1)->picky = i > 1;
 	for (int i = 0; i < 80; i++)
 		gather(rig);
-	assert_reason(rig, job, "private_constraint", "@photos:[9 +inf]");
+	assert_reason(rig, job, "private_constraint", "@photos:[9 +inf]: 2 of ");
+
+	job = open_job(rig, "'demand': 1, 'private_constraint': {'videos': 9}");
+	for (int i = 0; i < 50; i++)
+		gather(rig);
+	assert_true(isnan(assert_reason(rig, job, "private_constraint", ": 0 of ")));
 }
 
 static void it_tells_of_a_private_constraint_online(void **state)
@@ -109,6 +128,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		rig_test(it_names_the_clause_that_excludes_most),
 		rig_test(it_names_the_jobs_ahead_and_foresees_the_wait),
+		rig_test(under_groups_who_is_ahead_follows_the_groups),
 		rig_test(it_tells_of_an_incomplete_gang),
 		rig_test(it_tells_of_shares_and_limits),
 		rig_test(it_tells_of_a_private_constraint_online),

@@ -172,6 +172,7 @@ static void check_nothing_is_wasted(struct world *world)
 	size_t count = PHONES;
 
 	memset(wasted, true, sizeof(wasted));
+	settle(rig);
 	while (patience-- > 0 && count > 0) {
 		rig->now = MAX(rig->now, rig->core->next_tick - 2);
 		all_visit(world);

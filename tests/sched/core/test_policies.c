@@ -182,7 +182,7 @@ static void run_round(struct rig *rig, struct job *job, size_t *quickest, size_t
 	struct round *round = open_round(rig, job);
 	int64_t began;
 
-	for (int i = 0; i < 5; i++)
+	for (int i = 0; i < 600 && !round_is_filled(round); i++)
 		gather(rig);
 	began = rig->now;
 	*quickest = SPEEDS;
