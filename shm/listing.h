@@ -15,7 +15,10 @@
 
 struct listing {
 	uint32_t job;
-	_Atomic uint32_t round;   /* the open round's number, or 0 */
+	_Atomic uint32_t round; /* the open round's number, or 0 */
+	/* In the latest plan, a term of the entry that has the job's own condition and no group's.
+	 */
+	_Atomic uint32_t general_term;
 	uint16_t constraint_size; /* 0: the job has no private constraint */
 	uint16_t endpoint_size;
 	uint16_t payload_size;

@@ -9,14 +9,6 @@
 #include "dataplane/wire/ticket.h"
 #include "shm/waiting_room.h"
 
-#define ENTRY_HINTS 1024
-
-/* Where a job's last term was, to save searching for it. The plan may have been freed since. */
-struct entry_hint {
-	const struct plan *plan;
-	uint32_t term;
-};
-
 /* One request on its way to being a reply. */
 struct exchange {
 	alignas(CACHE_LINE) struct datagram *datagram; /* of the request's size until answered */
@@ -58,7 +50,6 @@ struct answerer {
 	struct ticket_batch tickets;
 	struct budget_chunks chunks;
 	struct sampler sampler;
-	struct entry_hint entry_hints[ENTRY_HINTS]; /* by job */
 };
 
 static inline void tally(struct answerer *answerer, enum counter counter)

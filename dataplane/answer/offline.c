@@ -57,29 +57,19 @@ bool admit_to_room(struct answerer *answerer, struct exchange *exchange)
 	return false;
 }
 
-/* A term of the job's last entry, which has its own condition and no group's. Or NULL. */
-static const struct plan_term *general_term(struct answerer *answerer,
-                                            const struct listing *listing)
+/* NULL if this plan is not the one that the listing speaks of. */
+static const struct plan_term *general_term(const struct plan *plan, const struct listing *listing)
 {
-	const struct plan *plan = answerer->plan;
-	struct entry_hint *hint = &answerer->entry_hints[listing->job % ENTRY_HINTS];
+	uint32_t term = atomic_load_explicit(&listing->general_term, memory_order_relaxed);
 
-	if (hint->plan == plan && hint->term < plan->term_count &&
-	    plan->terms[hint->term].listing == listing)
-		return &plan->terms[hint->term];
-	for (uint32_t term = plan->term_count; term-- > 0;) {
-		if (plan->terms[term].listing == listing) {
-			*hint = (struct entry_hint){plan, term};
-			return &plan->terms[term];
-		}
-	}
-	return NULL;
+	return term < plan->term_count && plan->terms[term].listing == listing ? &plan->terms[term]
+	                                                                       : NULL;
 }
 
 static bool still_fits(struct answerer *answerer, const struct device_profile *profile,
                        const struct listing *listing)
 {
-	const struct plan_term *general = general_term(answerer, listing);
+	const struct plan_term *general = general_term(answerer->plan, listing);
 
 	/* The plan may lag behind the device table. ACCEPT is checked again in any case. */
 	if (general == NULL)

@@ -31,11 +31,11 @@ void binder_free(struct binder *binder)
 	memo_free(&binder->unwilling);
 }
 
-void binder_note_absence(struct core *core, const struct device *device)
+void binder_note_absence(struct core *core, const struct device *device, int64_t time)
 {
 	if (core->room == NULL)
 		return;
-	memo_note(&core->binder.absent, device->hash, core->now);
+	memo_note(&core->binder.absent, device->hash, time);
 	idle_remove(&core->binder.idle, device->hash);
 }
 

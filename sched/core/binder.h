@@ -25,8 +25,8 @@ void binder_free(struct binder *binder);
 void binder_tick(struct core *core);
 void binder_resume(struct core *core);
 
-/* The device is not to be bound until it is heard from again. */
-void binder_note_absence(struct core *core, const struct device *device);
+/* The device is not to be bound on the strength of a check-in up to `time`. */
+void binder_note_absence(struct core *core, const struct device *device, int64_t time);
 
 /* The device of this lease or binding is free, and stays until then. */
 void binder_note_idle(struct core *core, const struct lease *lease, int64_t until);

@@ -217,7 +217,8 @@ static void become_tombstone(struct core *core, struct lease *lease, enum lease_
 	lease->record.ended = core->now;
 	timer_cancel(&core->timers, &lease->timer);
 	core->tombstones++;
-	binder_note_absence(core, lease->device);
+	/* A holder is not put in the room, so any later check-in there came after its lease. */
+	binder_note_absence(core, lease->device, lease->record.accepted);
 }
 
 /* The mean is of logarithms, so that one straggler does not make everyone else look fast. A known
@@ -331,7 +332,7 @@ static void check_binding(struct core *core, struct timer *timer)
 		timer_set(&core->timers, timer, MIN(lapses, core->now + ttl), check_binding);
 		return;
 	}
-	binder_note_absence(core, binding->device);
+	binder_note_absence(core, binding->device, core->now);
 	binding_drop(core, binding);
 	round_review(core, round);
 }

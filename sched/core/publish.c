@@ -89,6 +89,8 @@ static void publish_job(struct core *core, struct job *job)
 	for (const struct entry *entry = job->entries; entry != NULL; entry = entry->next) {
 		set_entry(plan->open, entry, round != 0 && !job->open->record.sealed);
 		set_entry(plan->funded, entry, funded);
+		if (entry->next == NULL && listing->general_term != entry->start)
+			listing->general_term = entry->start;
 	}
 }
 

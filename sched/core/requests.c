@@ -46,7 +46,7 @@ static struct answer accept_binding(struct core *core, struct lease *binding,
 	struct round *round = binding->round;
 
 	if (!device_set_holds(round->job->standing->devices, &event->accept.profile)) {
-		binder_note_absence(core, binding->device);
+		binder_note_absence(core, binding->device, core->now);
 		unbind(core, binding);
 		return gone(GONE_INELIGIBLE);
 	}

@@ -59,8 +59,10 @@ void publish(struct stage *stage)
 	struct plan *plan =
 		plan_create(stage->shm->region, &stage->rules, stage->boxes, stage->term_count);
 
-	for (uint32_t term = 0; term < stage->term_count; term++)
+	for (uint32_t term = 0; term < stage->term_count; term++) {
 		plan->terms[term] = (struct plan_term){stage->terms[term], term, term + 1};
+		stage->terms[term]->general_term = term;
+	}
 	plan_set_terms(plan->open, 0, stage->term_count, true);
 	plan_set_terms(plan->funded, 0, stage->term_count, true);
 	plan->wanted_delay_ms = WANTED_MS;

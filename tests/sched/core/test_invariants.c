@@ -98,12 +98,14 @@ static void check_round(struct world *world, const struct round *round, uint32_t
 	for (const GList *link = round->leases.head; link != NULL; link = link->next) {
 		const struct lease *lease = link->data;
 
-		ran[lease->record.seat] += lease->record.started != 0;
+		/* An earlier attempt counts too, though its tombstone may be gone. */
+		ran[lease->record.seat] += lease->record.started != 0 || lease->record.attempt > 1;
 		if (!lease_holds_seat(lease))
 			continue;
 		taken++;
 		require(world, ++holders[lease->record.seat] == 1);
 		held += lease->record.state == LEASE_HELD;
+		require(world, (lease->record.state != LEASE_HELD) == lease_gang(lease)->started);
 		in_use += lease_is_live(lease);
 		leases_of[lease->record.device.bytes[0]] += lease_is_live(lease);
 	}

@@ -177,10 +177,13 @@ static void ageing_bounds_the_wait(void **state)
 #define SPEEDS 90
 
 /* Phone i takes 1 + i / 3 seconds. Returns the slowest and the quickest that served. */
-static void run_round(struct rig *rig, struct job *job, size_t *quickest, size_t *slowest)
+static void run_round(struct rig *rig, struct job *job, uint32_t demand, size_t *quickest,
+                      size_t *slowest)
 {
 	struct round *round = open_round(rig, job);
 	int64_t began;
+
+	assert_true(core_resize_round(rig->core, round, demand, NULL));
 
 	for (int i = 0; i < 600 && !round_is_filled(round); i++)
 		gather(rig);
@@ -206,10 +209,12 @@ static void tiers_confine_a_round_when_that_is_faster(void **state)
 	int confined = 0;
 
 	add_phones(rig, SPEEDS, 1, 1);
-	run_round(rig, try_submit(rig, "'demand': %d", SPEEDS), &quickest, &slowest);
-	assert_true(phone_at(rig, 0)->speed > 2 * phone_at(rig, SPEEDS - 1)->speed);
+	/* The quickest report first, so it takes a few rounds to learn what is typical. */
+	for (int round = 0; round < 4; round++)
+		run_round(rig, job, SPEEDS, &quickest, &slowest);
+	assert_in_range(phone_at(rig, 0)->speed / phone_at(rig, SPEEDS - 1)->speed, 20, 35);
 	for (int round = 0; round < 12; round++) {
-		run_round(rig, job, &quickest, &slowest);
+		run_round(rig, job, 20, &quickest, &slowest);
 		if (job->standing->opinions[0].narrowed == NULL)
 			continue;
 		confined++;
