@@ -1,32 +1,45 @@
 /* Which check-ins one worker passes on for the supply sample. */
 #pragma once
 
+#include <stdalign.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
-#define SAMPLER_SLOTS 8192
+/* Room for the whole sample, of some 20,000 devices. In less, they would push each other out, and
+ * the control thread would get every check-in of theirs. */
+#define SAMPLER_BUCKETS 4096
+#define SAMPLER_WAYS 8
+
 #define SAMPLER_PERIOD_MS 1000
 
 struct sampler {
 	uint64_t threshold;
-	struct sampled {
-		uint32_t tag;
-		uint32_t time; /* the low bits of the service clock */
-	} recent[SAMPLER_SLOTS];
+	int64_t period_start;
+	/* Tags of the devices that were taken in this period, from the front of each bucket. */
+	alignas(64) uint32_t taken[SAMPLER_BUCKETS][SAMPLER_WAYS];
 };
 
-/* True for a device in the sample, once a period, or sooner if another took its slot. */
+/* True for a device in the sample, once a period, or more often if its bucket is full. */
 static inline bool sampler_takes(struct sampler *sampler, uint64_t hash, int64_t now)
 {
-	struct sampled *recent;
-	uint32_t tag;
-
 	if (hash > sampler->threshold)
 		return false;
-	recent = &sampler->recent[hash % SAMPLER_SLOTS];
-	tag = hash / SAMPLER_SLOTS;
-	if (recent->tag == tag && (uint32_t)now - recent->time < SAMPLER_PERIOD_MS)
-		return false;
-	*recent = (struct sampled){tag, now};
-	return true;
+	if ((uint64_t)(now - sampler->period_start) >= SAMPLER_PERIOD_MS) {
+		memset(sampler->taken, 0, sizeof(sampler->taken));
+		sampler->period_start = now;
+	}
+
+	uint32_t *bucket = sampler->taken[hash % SAMPLER_BUCKETS];
+	uint32_t tag = (uint32_t)(hash / SAMPLER_BUCKETS) | 1;
+	uint32_t matches = 0;
+	uint32_t used = 0;
+
+	for (size_t way = 0; way < SAMPLER_WAYS; way++) {
+		matches += bucket[way] == tag;
+		used += bucket[way] & 1;
+	}
+	if (matches == 0 && used < SAMPLER_WAYS)
+		bucket[used] = tag;
+	return matches == 0;
 }

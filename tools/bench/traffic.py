@@ -18,6 +18,7 @@ REFLECTOR = BUILD / "tools/bench/reflector"
 TRAFFIC_PROGRAMS = [MUSTERD, MUSTER_GEN, REFLECTOR]
 
 SEATS_PER_JOB = 100
+WARM_UP_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,8 @@ class Traffic:
 
     def run_musterd(self, driver: str, **config: object) -> Sample:
         with self.musterd(driver, **config) as target:
+            # The supply sample takes a moment to settle on a fleet that is new to it.
+            self.flood(target.flags, WARM_UP_SECONDS)
             return self.measure(target)
 
 

@@ -255,6 +255,23 @@ static void a_sampled_device_is_sighted_once_a_second(void **state)
 	assert_true(sighting.profile.values[DEVICE_SPEED] == VALUE_MISSING);
 }
 
+static void a_whole_sample_that_asks_again_is_hardly_sighted_again(void **state)
+{
+	const unsigned sample_size = 20480;
+	struct stage *stage = *state;
+	struct ring *sightings = stage->shm->channels[0].sightings;
+	struct sighting sighting;
+	size_t sighted[2] = {0};
+
+	stage->shm->sample_threshold = UINT64_MAX;
+	for (unsigned i = 0; i < 2 * sample_size; i++) {
+		check_in(stage, 1 + i % sample_size);
+		sighted[i / sample_size] += ring_take(sightings, &sighting, 1);
+	}
+	assert_in_range(sighted[0], sample_size - 1, sample_size);
+	assert_in_range(sighted[1], 0, sample_size / 20);
+}
+
 /* More tickets than one batch of signatures holds, among requests that get none. */
 static void every_ticket_of_a_mixed_burst_is_good(void **state)
 {
@@ -341,6 +358,7 @@ int main(void)
 		stage_test(a_device_that_has_served_is_offered_the_next_job),
 		stage_test(a_resting_device_is_not_wanted_until_its_cooldown_ends),
 		stage_test(a_sampled_device_is_sighted_once_a_second),
+		stage_test(a_whole_sample_that_asks_again_is_hardly_sighted_again),
 		stage_test(every_ticket_of_a_mixed_burst_is_good),
 		stage_test(each_device_of_a_burst_gets_its_own_best_job_that_is_left),
 	};
