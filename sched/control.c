@@ -8,6 +8,8 @@
 /* Workers make no system call to wake this thread, so it polls, less often as nothing comes. */
 #define NAP_LEAST_US 50
 #define NAP_MOST_US 2000
+#define QUIET_MS 1000
+#define QUIET_NAP_MOST_US 10000
 
 /* A longer gap between turns is a stall. Then workers get a moment to read what piled up. */
 #define STALL_MS 500
@@ -31,6 +33,7 @@ struct control {
 	int64_t nap; /* microseconds */
 
 	/* On the service clock. */
+	int64_t busy_at;
 	int64_t committed_at;
 	int64_t retry_at;
 	int64_t trouble_logged_at; /* 0: the present trouble is not in the log */
@@ -141,16 +144,24 @@ static bool decide(struct control *control)
 	return busy;
 }
 
+static int64_t next_nap(const struct control *control, bool busy)
+{
+	int64_t now = core_now(control->core);
+	int64_t most = now - control->busy_at > QUIET_MS ? QUIET_NAP_MOST_US : NAP_MOST_US;
+	int64_t length = busy ? NAP_LEAST_US : CLAMP(2 * control->nap, NAP_LEAST_US, most);
+	int64_t due_in = CLAMP(core_next_due(control->core) - now, 0, QUIET_MS);
+
+	return MIN(length, due_in * G_TIME_SPAN_MILLISECOND);
+}
+
 static void take_turn(struct control *control)
 {
 	bool busy = decide(control);
 
 	settle(control);
-	if (core_next_due(control->core) <= core_now(control->core))
-		control->nap = 0;
-	else
-		control->nap =
-			busy ? NAP_LEAST_US : CLAMP(2 * control->nap, NAP_LEAST_US, NAP_MOST_US);
+	if (busy)
+		control->busy_at = core_now(control->core);
+	control->nap = next_nap(control, busy);
 }
 
 /* The core keeps its changes and takes nothing new. Events wait in the rings, and when those are

@@ -8,6 +8,9 @@
 #define WAITERS_REVIEW (50 * G_TIME_SPAN_MILLISECOND)
 #define CLIENTS_REVIEW G_TIME_SPAN_SECOND
 
+/* Microseconds between reviews for each waiter, so that thousands do not slow every commit. */
+#define REVIEW_PAUSE_PER_WAITER 5
+
 /* Trouble that passes within this time costs a client only the delay. */
 #define PATIENCE G_TIME_SPAN_SECOND
 
@@ -20,6 +23,7 @@ struct api {
 	GQueue acted;
 	GQueue waiting; /* on a round */
 
+	bool changed; /* since the waiters were reviewed */
 	int64_t waiters_reviewed;
 	int64_t clients_reviewed;
 };
@@ -127,10 +131,14 @@ static bool client_left(const struct api *api G_GNUC_UNUSED, struct command *com
 	return http_client_left(command);
 }
 
-static void review_waiters(struct api *api, bool changed, int64_t now)
+static void review_waiters(struct api *api, int64_t now)
 {
-	if (changed || now - api->waiters_reviewed >= WAITERS_REVIEW) {
+	int64_t pause =
+		api->changed ? REVIEW_PAUSE_PER_WAITER * api->waiting.length : WAITERS_REVIEW;
+
+	if (now - api->waiters_reviewed >= pause) {
 		sift(api, &api->waiting, now, wait_is_over);
+		api->changed = false;
 		api->waiters_reviewed = now;
 	}
 	if (now - api->clients_reviewed >= CLIENTS_REVIEW) {
@@ -154,7 +162,8 @@ void api_respond(struct api *api, bool changed)
 {
 	int64_t now = g_get_monotonic_time();
 
-	review_waiters(api, changed, now);
+	api->changed |= changed;
+	review_waiters(api, now);
 	for (struct command *command; (command = g_queue_pop_head(&api->acted)) != NULL;) {
 		if (command->wait == WAIT_FOR_NOTHING || wait_is_over(api, command, now))
 			respond(api, command);
