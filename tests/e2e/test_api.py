@@ -4,7 +4,7 @@ import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import wait_until
+from harness import ROOT, wait_until
 
 ROUND = "/v1/jobs/a/rounds/1"
 
@@ -220,3 +220,15 @@ def test_stats_and_metrics_count_what_happened(musterd):
     assert metrics["muster_healthy"] == 1
     assert not any("secret-name" in name for name in metrics)
     assert server.api.get("/healthz") == {"status": "ok"}
+
+
+def test_the_manual_names_every_key_and_metric(server):
+    manual = "".join((ROOT / "docs" / page).read_text() for page in ("api.md", "jobs.md"))
+    server.api.open("a", demand=1)
+    paths = ["/v1/jobs/a", "/v1/jobs/a/explain", "/v1/jobs/a/key", ROUND, f"{ROUND}/seats/0",
+             "/v1/plan", "/v1/supply", "/v1/stats", "/healthz"]
+
+    names = {key for path in paths for key in server.api.get(path)}
+    names |= {sample.removeprefix("muster_").partition("{")[0] for sample in read_metrics(server)}
+
+    assert {name for name in names if not re.search(f'[`"]{name}[`"{{]', manual)} == set()

@@ -1,6 +1,7 @@
 """Nothing acknowledged is lost, and nothing is acknowledged that was not stored."""
 
 import json
+import os
 import resource
 import signal
 import sqlite3
@@ -103,6 +104,33 @@ def test_a_holder_keeps_its_seat_through_a_stall(server):
 
     assert server.api.stats()["stalls"] >= 1
     assert device.ping(lease)["reply"] == "assign"
+
+
+@contextmanager
+def stalled_control_thread(server):
+    """It reloads a file that has become a pipe, and waits there for the text."""
+    text = server.config_path.read_text()
+    server.config_path.unlink()
+    os.mkfifo(server.config_path)
+    server.process.signal(signal.SIGHUP)
+    with server.config_path.open("w") as pipe:
+        yield
+        pipe.write(text)
+
+
+def test_workers_answer_while_the_control_thread_stalls(server):
+    server.api.open("a", demand=1, exec_timeout="3s")
+    device = server.device(1)
+    lease = device.take_seat()["lease"]
+
+    with stalled_control_thread(server):
+        assert server.device(2).checkin()["reply"] == "wait"
+        assert device.ping(lease)["reply"] == "assign"
+        server.ctl(*device.arguments("report", "--lease", lease, "--timeout", "100ms"), status=1)
+        time.sleep(3)
+
+    assert server.api.get("/v1/jobs/a/rounds/1?wait=closed&timeout=5")["state"] == "done"
+    assert device.report(lease)["reply"] == "ok"
 
 
 @contextmanager

@@ -4,11 +4,12 @@ import re
 import signal
 import sqlite3
 import stat
+import subprocess
 from contextlib import closing
 
 import pytest
 
-from harness import Api, Server, run, wait_until
+from harness import Api, Process, Server, run, run_json, wait_until
 
 
 def test_help_version_and_wrong_usage():
@@ -43,6 +44,25 @@ def test_bad_settings_are_refused_before_any_state_is_made(tmp_path, flags, text
     assert [path.name for path in tmp_path.iterdir()] == ["bad.yaml"]
 
 
+def test_with_no_file_it_serves_on_the_defaults(tmp_path):
+    """In a network namespace of its own, where the default ports are free."""
+    isolate = ["unshare", "--map-root-user", "--net"]
+    if subprocess.run([*isolate, "true"]).returncode != 0:
+        pytest.skip("cannot make a network namespace")
+    daemon = Process("musterd", cwd=tmp_path,
+                     prefix=[*isolate, "sh", "-c", 'ip link set lo up && exec "$0"'])
+    inside = ["nsenter", f"--target={daemon.pid}", "--user", "--net", "--preserve-credentials"]
+    try:
+        wait_until(lambda: "ready: " in daemon.stderr)
+        assert run_json("musterctl", "device", "checkin", "--id", 1, prefix=inside)["retry_after"]
+        assert run_json("musterctl", "stats", prefix=inside)["checkins"] >= 1
+        assert "-c FILE" in run("musterctl", "reload", status=1, prefix=inside).stderr
+    finally:
+        daemon.signal(signal.SIGTERM)
+        daemon.wait()
+    assert (tmp_path / "muster-state" / "muster.db").exists()
+
+
 def test_the_log_tells_which_port_was_chosen(musterd):
     server = musterd(api="127.0.0.1:0")
 
@@ -59,12 +79,13 @@ def test_a_second_server_on_the_same_state_names_the_first(server):
     assert server.api.submit("a", demand=1)["name"] == "a"
 
 
-def test_a_port_in_use_is_named(server, tmp_path):
-    second = Server(tmp_path / "second", {"api": server.api.address})
+@pytest.mark.parametrize("key", ["api", "listen"])
+def test_a_port_in_use_is_named(server, tmp_path, key):
+    second = Server(tmp_path / "second", {key: server.config[key]})
 
     refusal = run("musterd", "-c", second.config_path, status=1).stderr
 
-    assert server.api.address in refusal and "in use" in refusal
+    assert server.config[key] in refusal and "in use" in refusal
 
 
 @pytest.mark.parametrize("exists", [False, True])
@@ -127,7 +148,7 @@ def test_sighup_reloads(server):
 
 @pytest.mark.parametrize("change, status, cause", [
     ({"tick": "soon"}, 400, "tick"),
-    ({"policies": ["fastest"]}, 400, "fastest"),
+    ({"policies": ["fastest"]}, 400, r"yaml:\d+: policies.*fastest"),
     ({"dataplane": {"workers": 2}}, 409, "restart"),
     ({"api": "127.0.0.1:1"}, 409, "restart"),
     ({"attributes": ["cpu_f"]}, 409, "ram"),
@@ -138,7 +159,7 @@ def test_a_bad_reload_leaves_the_old_settings_serving(server, change, status, ca
 
     response = server.api.request("POST", "/v1/reload")
 
-    assert response.status == status and cause in response.json["error"], response.text
+    assert response.status == status and re.search(cause, response.json["error"]), response.text
     assert "musterd.yaml" in response.json["error"]
     assert server.api.stats()["mode"] == "online"
     assert server.device(1, ram=8).take_seat()["reply"] == "assign"

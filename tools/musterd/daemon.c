@@ -25,20 +25,30 @@ struct daemon {
 	struct dataplane *dataplane;
 };
 
+/* The core knows no file. All that it can find invalid is the policies: the rest was checked. */
+static bool place_refusal(const struct daemon *daemon, const struct config *config,
+                          const GError *refusal, GError **error)
+{
+	const char *place = refusal->code == PROBLEM_INVALID || daemon->config_path == NULL
+	                            ? config->policies_place
+	                            : daemon->config_path;
+
+	return refuse(error, refusal->code, "%s: %s", place, refusal->message);
+}
+
 static bool apply_config(const struct daemon *daemon, const struct config *wanted,
                          struct core *core, GError **error)
 {
 	const char *fixed = config_restart_key(&daemon->config, wanted);
+	g_autoptr(GError) refusal = NULL;
 
 	if (fixed != NULL)
 		return refuse(
 			error, PROBLEM_CONFLICT,
 			"%s: %s: only a restart can change it; restart musterd, or change it back",
 			daemon->config_path, fixed);
-	if (core_configure(core, &wanted->settings, error))
-		return true;
-	g_prefix_error(error, "%s: ", daemon->config_path);
-	return false;
+	return core_configure(core, &wanted->settings, &refusal) ||
+	       place_refusal(daemon, wanted, refusal, error);
 }
 
 static bool reread_config(const struct daemon *daemon, struct core *core, GError **error)
@@ -113,6 +123,7 @@ static bool check_machine(const struct daemon *daemon, GError **error)
 static bool build(struct daemon *daemon, GError **error)
 {
 	struct shm_options options = {.workers = daemon->config.dataplane.workers};
+	g_autoptr(GError) refusal = NULL;
 
 	if (!check_machine(daemon, error))
 		return false;
@@ -124,10 +135,8 @@ static bool build(struct daemon *daemon, GError **error)
 		return refuse(error, PROBLEM_FAILED, "cannot reserve memory: %s",
 		              g_strerror(errno));
 	daemon->control = control_create(daemon->shm, &daemon->config.settings,
-	                                 (struct reloader){reload, daemon}, error);
-	if (daemon->control == NULL)
-		g_prefix_error(error, "%s: ", daemon->config.policies_place);
-	return daemon->control != NULL;
+	                                 (struct reloader){reload, daemon}, &refusal);
+	return daemon->control != NULL || place_refusal(daemon, &daemon->config, refusal, error);
 }
 
 static bool restore(struct daemon *daemon, GError **error)
