@@ -332,7 +332,7 @@ static void check_binding(struct core *core, struct timer *timer)
 		timer_set(&core->timers, timer, MIN(lapses, core->now + ttl), check_binding);
 		return;
 	}
-	binder_note_absence(core, binding->device, core->now);
+	binder_note_absence(core, binding->device, core->now - 1);
 	binding_drop(core, binding);
 	round_review(core, round);
 }

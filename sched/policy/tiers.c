@@ -137,7 +137,7 @@ static void lift_bad_bets(void *state, struct muster_host *host)
 	     job = host->next_job(host, job)) {
 		const struct confinement *confinement = host->job_data(host, job);
 
-		if (confinement->until > 0 && host->now(host) > confinement->until)
+		if (confinement->until > 0 && job->free > 0 && host->now(host) > confinement->until)
 			lift(host, job);
 	}
 }

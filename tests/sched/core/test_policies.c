@@ -202,7 +202,7 @@ static void run_round(struct rig *rig, struct job *job, uint32_t demand, size_t 
 
 static void tiers_confine_a_round_when_that_is_faster(void **state)
 {
-	struct rig *rig = start(state, MODE_OFFLINE, "['tiers']");
+	struct rig *rig = start(state, MODE_OFFLINE, "[]");
 	struct job *job = try_submit(rig, "'demand': 20");
 	size_t quickest;
 	size_t slowest = 0;
@@ -213,6 +213,7 @@ static void tiers_confine_a_round_when_that_is_faster(void **state)
 	for (int round = 0; round < 4; round++)
 		run_round(rig, job, SPEEDS, &quickest, &slowest);
 	assert_in_range(phone_at(rig, 0)->speed / phone_at(rig, SPEEDS - 1)->speed, 20, 35);
+	assert_true(try_reload(rig, "['tiers']"));
 	for (int round = 0; round < 12; round++) {
 		run_round(rig, job, 20, &quickest, &slowest);
 		if (job->standing->opinions[0].narrowed == NULL)
