@@ -27,6 +27,9 @@ struct exchange {
 };
 
 struct answerer {
+	struct exchange exchanges[BURST_MAX];
+	struct ticket_batch tickets;
+
 	struct shm *shm;
 	unsigned worker;
 	struct channel channel;
@@ -45,9 +48,7 @@ struct answerer {
 
 	uint32_t attribute_count; /* past it, the values of every exchange are missing */
 	struct pacing pacing;
-	struct exchange exchanges[BURST_MAX];
 	struct match_query queries[BURST_MAX];
-	struct ticket_batch tickets;
 	struct budget_chunks chunks;
 	struct sampler sampler;
 };

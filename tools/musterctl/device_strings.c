@@ -14,14 +14,14 @@ enum ticket_field {
 
 char *hex_format(const void *bytes, size_t size)
 {
-	return sodium_bin2hex(g_malloc(2 * size + 1), 2 * size + 1, bytes, size);
+	return sodium_bin2hex(g_strnfill(2 * size, '0'), 2 * size + 1, bytes, size);
 }
 
 /* With a NUL after the bytes. NULL unless all of `text` is pairs of digits. */
 static char *hex_parse(const char *text, size_t *size)
 {
 	size_t length = strlen(text);
-	g_autofree char *bytes = g_malloc0(length / 2 + 1);
+	g_autofree char *bytes = g_strnfill(length / 2, '\0');
 
 	if (sodium_hex2bin((uint8_t *)bytes, length / 2, text, length, NULL, size, NULL) != 0)
 		return NULL;

@@ -15,7 +15,7 @@ static void assert_spread(struct stage *stage, enum wait_reason reason, uint32_t
 		bins[(stage->reply.wait.delay_ms - mean / 2) * BINS / mean]++;
 	}
 	for (size_t bin = 0; bin < BINS; bin++)
-		assert_in_range(bins[bin], DRAWS / BINS * 0.85, DRAWS / BINS * 1.15);
+		assert_in_range(bins[bin], 0.85 * DRAWS / BINS, 1.15 * DRAWS / BINS);
 }
 
 static void a_fleet_with_no_work_spreads_over_the_long_delay(void **state)
