@@ -7,7 +7,10 @@ import signal
 import sqlite3
 import time
 from collections import defaultdict
-from contextlib import closing, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPException
+from itertools import count
 
 import pytest
 
@@ -91,6 +94,14 @@ def test_the_clock_is_stored_at_a_stop_and_stands_still_until_the_start(server):
     server.stop()
 
     assert 0 <= stored_clock(server) - stopped <= 1000 * (time.monotonic() - restarted) + 1
+
+
+def test_the_clock_is_stored_while_nothing_happens(server):
+    """Or else a server that crashes now and then would never reach a long deadline."""
+    server.api.open("a", demand=1)
+    committed = stored_clock(server)
+
+    wait_until(lambda: stored_clock(server) > committed, "the clock to be stored")
 
 
 def test_a_holder_keeps_its_seat_through_a_stall(server):
@@ -220,3 +231,30 @@ def test_no_healthy_holder_pays_for_a_failing_store(server):
     wait_until(lambda: is_healthy(server))
     assert server.api.round("brief")["state"] == "done"
     assert beating.ping(kept)["reply"] == "assign"
+
+
+@pytest.mark.parametrize("end", ["stop", "kill"])
+def test_every_job_acknowledged_up_to_the_last_moment_is_kept(server, end):
+    acknowledged = []
+
+    def submit_until_refused(owner):
+        with suppress(OSError, HTTPException):
+            for name in (f"{owner}-{number}" for number in count()):
+                status = server.api.request("POST", "/v1/jobs", {"name": name, "demand": 1}).status
+                if status == 503:
+                    return
+                assert status == 201
+                acknowledged.append(name)
+
+    with ThreadPoolExecutor(8) as pool:
+        owners = [pool.submit(submit_until_refused, owner) for owner in range(8)]
+        try:
+            wait_until(lambda: len(acknowledged) >= 100, "jobs")
+        finally:
+            getattr(server, end)()
+    for owner in owners:
+        owner.result()
+    server.start()
+
+    kept = server.api.get("/v1/jobs?limit=10000")["jobs"]
+    assert set(acknowledged) <= {job["name"] for job in kept}
