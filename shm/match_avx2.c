@@ -121,6 +121,12 @@ static inline AVX2 bool within_bounds(const struct match_index *index, size_t te
 	return true;
 }
 
+AVX2 bool match_avx2_within_bounds(const struct match_index *index, uint32_t term,
+                                   const struct device_profile *profile)
+{
+	return within_bounds(index, term, profile);
+}
+
 /* A block's bits from `first` on. A shift by 64 or more leaves nothing. */
 static inline AVX2 __m256i bits_from(uint32_t first)
 {

@@ -113,5 +113,9 @@ bool match_term_holds(const struct match_index *index, uint32_t term,
 		if ((row[term / 64] >> term % 64 & 1) == 0)
 			return false;
 	}
+#ifdef MATCH_HAS_AVX2
+	if (index->avx2)
+		return match_avx2_within_bounds(index, term, profile);
+#endif
 	return within_bounds(index, term, profile);
 }

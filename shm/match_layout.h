@@ -100,6 +100,8 @@ void match_avx2_burst(const struct match_index *index, struct match_query *queri
                       const _Atomic uint64_t *set);
 uint32_t match_avx2_next(const struct match_index *index, const struct match_query *query,
                          const _Atomic uint64_t *set, uint32_t from);
+bool match_avx2_within_bounds(const struct match_index *index, uint32_t term,
+                              const struct device_profile *profile);
 void match_avx2_collect(const struct match_index *index, const struct match_query *query,
                         const _Atomic uint64_t *set, uint64_t *found);
 #endif

@@ -16,12 +16,16 @@ on_every_link = pytest.mark.parametrize(
     "driver, workers", [("socket", 1), ("socket", 3), ("memif", 1), ("memif", 3)])
 
 
-def finish_job(link, log, demand, *flags):
+def holding(entry):
+    return entry["round"], entry["seat"], entry["attempt"], entry["device"]
+
+
+def finish_job(link, log, demand):
     """Returns the fleet's totals once it has heard every report acknowledged."""
     api = link.server.api
     api.submit("job", demand=demand, total_round=ROUNDS, auto=True,
                public_constraint={"ram": 4}, private_constraint={"dataset_size": 100})
-    fleet = link.gen("fleet", "--count", 2000, "--work", "5ms", "--log", log, *flags)
+    fleet = link.gen("fleet", "--count", 2000, "--work", "5ms", "--log", log)
     wait_until(lambda: len(logged(log, "reported")) >= ROUNDS * demand, "every report")
     assert api.job("job")["state"] == "finished"
     fleet.signal(signal.SIGTERM)
@@ -57,12 +61,30 @@ def test_a_fleet_fills_every_round(musterd, tmp_path, driver, workers):
     ("socket", 3, "online"), ("memif", 3, "online"), ("socket", 1, "offline")])
 def test_loss_and_duplication_count_nothing_twice(musterd, tmp_path, driver, workers, mode):
     link = Link(musterd, driver, workers, mode=mode, offer_ttl="2s", **BRISK)
-    totals = finish_job(link, tmp_path / "log", 30, "--loss", 0.2, "--duplicate", 0.2)
-    assert totals["assigned"] == totals["reported"] == ROUNDS * 30
-    assert_each_seat_counted_once(link.server.api, tmp_path / "log", 30)
-    stats = link.server.api.stats()
-    assert stats["reports"] > totals["reported"], "no REPORT came twice"
-    assert stats["seats"]["assigned"] == totals["assigned"]
+    api, log = link.server.api, tmp_path / "log"
+    # Spare seats, so that no round waits for the one device that loses ten datagrams in a row.
+    api.submit("job", demand=200, over_selection=1.2, total_round=ROUNDS, auto=True)
+    fleet = link.gen("fleet", "--count", 2000, "--work", "5ms", "--log", log,
+                     "--loss", 0.2, "--duplicate", 0.2)
+    wait_until(lambda: api.job("job")["state"] == "finished", "the job")
+    fleet.signal(signal.SIGTERM)
+    fleet.wait()
+
+    counted = [seat | {"round": number} for number in range(1, ROUNDS + 1)
+               for seat in api.seats("job", number) if seat["state"] == "reported"]
+    assert Counter(seat["round"] for seat in counted) == {1: 200, 2: 200}
+    acknowledged = Counter(map(holding, logged(log, "reported")))
+    assert set(acknowledged.values()) == {1}
+    assert acknowledged.keys() <= set(map(holding, counted))
+    # No lease had time to lapse, so each seat had one holder, and each holder one seat.
+    holdings = set(map(holding, logged(log, "assign") + counted))
+    assert len({(number, seat) for number, seat, _, _ in holdings}) == len(holdings)
+    assert len({(number, device) for number, _, _, device in holdings}) == len(holdings)
+    stats = api.stats()
+    assert stats["seats"]["reported"] == len(counted)
+    assert len(holdings) <= stats["seats"]["assigned"] <= ROUNDS * 240
+    assert stats["replies"]["ok"] > len(counted), "no REPORT came twice"
+    assert stats["replies"]["assign"] > stats["seats"]["assigned"], "no ACCEPT came twice"
 
 
 @on_every_link

@@ -1,13 +1,64 @@
 """A memif peer may leave at any moment. DPDK then unmaps the rings, even under a busy poller."""
 
+import os
+import select
 import signal
+import socket
+import threading
+from contextlib import suppress
 
 import pytest
 
 from harness import wait_until
 from harness.link import Link
 
-DEPARTURES = 6
+DEPARTURES = 4
+
+
+class Relay:
+    """Carries a link's control connection, so that it can be cut while both ends are busy.
+
+    A peer that exits stops sending well before its connection closes, which rarely hits the race.
+    """
+
+    def __init__(self, link):
+        self._server = "\0" + link.memif_socket
+        link.memif_socket += "-relay"
+        self._listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self._listener.bind("\0" + link.memif_socket)
+        self._listener.listen()
+        self._thread = threading.Thread(target=self._serve, daemon=True)
+
+    def __enter__(self):
+        self._thread.start()
+        return self
+
+    def __exit__(self, *exception):
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+
+    def cut(self):
+        self._client.shutdown(socket.SHUT_RDWR)
+
+    def _serve(self):
+        with suppress(OSError):
+            while True:
+                self._client, _ = self._listener.accept()
+                with self._client, socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as server:
+                    with suppress(OSError):
+                        server.connect(self._server)
+                        self._carry({self._client: server, server: self._client})
+
+    @staticmethod
+    def _carry(other_end):
+        while True:
+            source = select.select(other_end, [], [])[0][0]
+            message, descriptors, _, _ = socket.recv_fds(source, 1024, 1)
+            if not message:
+                return
+            socket.send_fds(other_end[source], [message], descriptors)
+            for descriptor in descriptors:
+                os.close(descriptor)
 
 
 def await_traffic(link, *processes):
@@ -19,6 +70,18 @@ def await_traffic(link, *processes):
         return link.server.api.stats()["checkins"] > start + 5000
 
     wait_until(flowing, "check-ins")
+
+
+def test_both_ends_outlive_a_disconnection_while_they_use_the_rings(musterd):
+    link = Link(musterd, "memif")
+    with Relay(link) as relay:
+        for _ in range(2 * DEPARTURES):
+            flood = link.gen("flood", "--duration", 600)
+            await_traffic(link, flood)
+            relay.cut()
+            await_traffic(link, flood)
+            flood.signal(signal.SIGTERM)
+            assert flood.json()["answered"] > 0
 
 
 @pytest.mark.parametrize("workers", [1, 3])

@@ -14,8 +14,8 @@ class Link:
 
     def __init__(self, musterd: Callable[..., Server], driver: str, workers: int = 1,
                  **config: Any) -> None:
-        self._socket = f"muster-test-{uuid.uuid4().hex}"
-        self._flags = ["--eal", self._eal("client")] if driver == "memif" else []
+        self._driver = driver
+        self.memif_socket = f"muster-test-{uuid.uuid4().hex}"
         # The kernel deals sockets to workers by a hash, so it takes many to reach them all.
         self.queues = workers if driver == "memif" or workers == 1 else 16
         dataplane: dict[str, Any] = {"workers": workers}
@@ -24,10 +24,11 @@ class Link:
         self.server = musterd(dataplane=dataplane, **config)
 
     def _eal(self, role: str) -> str:
-        return f"--no-huge --vdev=net_memif0,role={role},socket={self._socket}"
+        return f"--no-huge --vdev=net_memif0,role={role},socket={self.memif_socket}"
 
     def gen(self, mode: str, *arguments: object) -> Process:
-        return self.server.gen(mode, "--queues", self.queues, *self._flags, *arguments)
+        flags = ["--eal", self._eal("client")] if self._driver == "memif" else []
+        return self.server.gen(mode, "--queues", self.queues, *flags, *arguments)
 
 
 def logged(log: Path, event: str) -> list[Any]:

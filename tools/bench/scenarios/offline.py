@@ -45,12 +45,14 @@ def bytes_per_device(traffic: Traffic) -> float:
 def run(bench: Bench) -> list[Figure]:
     traffic = Traffic(bench, count=WAITING)
     memory = bytes_per_device(traffic)
-    waiting = []
+    waiting: list[float] = []
+    resident: list[float] = []
 
     def run_offline() -> Sample:
         with full_server(traffic, "offline") as target:
             sample = traffic.measure(target)
             waiting.append(target.server.stats()["waiting"])
+            resident.append(resident_bytes(target) / 1e6)
             return sample
 
     traffic.open_jobs()
@@ -58,5 +60,6 @@ def run(bench: Bench) -> list[Figure]:
     return [
         *against_testpmd(memif, testpmd, at_least=0.35),
         Figure("waiting, by musterd's count", waiting, "devices"),
-        Figure("memory for each", [memory], "bytes", at_most=100),
+        Figure("memory for each waiting device", [memory], "bytes", at_most=100),
+        Figure("all of musterd, with jobs and bindings", resident, "MB"),
     ]
