@@ -106,7 +106,8 @@ void core_grant_grace(struct core *core)
 static void tick(struct core *core)
 {
 	core->ticks++;
-	core->next_tick = core->now + core->settings.tick;
+	core->last_tick = core->now;
+	core->next_tick = core->now + MAX(core->settings.tick, core->settings.quiet_tick);
 	core->unpublished_tick = true;
 	if (core->now - core->policy_error_time > POLICY_ERROR_SHOWN_MS)
 		g_clear_pointer(&core->policy_error, g_free);
@@ -138,11 +139,18 @@ void core_step(struct core *core)
 	standing_log_failure(core);
 }
 
-int64_t core_next_due(const struct core *core)
+int64_t core_next_deadline(const struct core *core)
 {
 	if (core->binder.has_yielded || planner_is_hurried(core))
 		return core->now;
-	return MIN(timers_next_due(&core->timers), core->next_tick);
+	return timers_next_due(&core->timers);
+}
+
+int64_t core_next_due(const struct core *core)
+{
+	int64_t deadline = core_next_deadline(core);
+
+	return MIN(deadline, core->next_tick);
 }
 
 const struct change *core_changes(struct core *core, size_t *count)

@@ -49,6 +49,9 @@ void core_step(struct core *core);
 /* When core_step() next has something to do, if no event or command comes first. */
 int64_t core_next_due(const struct core *core);
 
+/* The same, leaving out the periodic tick. */
+int64_t core_next_deadline(const struct core *core);
+
 /* All that changed since core_committed(). Good until the next call that changes the core. */
 const struct change *core_changes(struct core *core, size_t *count);
 void core_committed(struct core *core);

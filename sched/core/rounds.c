@@ -103,6 +103,7 @@ struct round *round_open(struct core *core, struct job *job, uint32_t demand)
 	job_store(core, job);
 	set_limit(core, round);
 	core->totals.rounds[ROUND_OPEN]++;
+	core_end_quiet(core);
 	job->quota = 0;
 	budget_forget_offers(&job->budget, job->listing);
 	if (job->entries == NULL)
@@ -143,6 +144,7 @@ static void note_progress(struct core *core, struct round *round)
 	}
 	if (record->filled == 0 && started >= round->seats) {
 		record->filled = core->now;
+		core_end_quiet(core);
 		round_store(core, round);
 	}
 }
@@ -195,6 +197,7 @@ void round_close(struct core *core, struct round *round, enum round_state state,
 	job->open = NULL;
 	g_queue_unlink(&core->active, &job->active_link);
 	core->totals.rounds[state]++;
+	core_end_quiet(core);
 	end_leases(core, round);
 	round_schedule_pruning(core, round);
 	job_move_on(core, job, round);

@@ -35,6 +35,7 @@ struct core {
 	int64_t now;
 	int64_t grace_since;
 	uint64_t ticks;
+	int64_t last_tick;
 	int64_t next_tick;
 	struct timers timers;
 
@@ -85,4 +86,10 @@ static inline double in_seconds(int64_t milliseconds)
 static inline void server_store(struct core *core)
 {
 	journal_write(&core->journal, &core->server_mark, RECORD_SERVER, &core->server);
+}
+
+/* A round has opened, filled or closed. */
+static inline void core_end_quiet(struct core *core)
+{
+	core->next_tick = MIN(core->next_tick, core->last_tick + core->settings.tick);
 }

@@ -12,6 +12,9 @@
  * its cost near a twentieth of the thread's time however many conditions policies ask about. */
 #define TESTS_PER_MS 5000
 
+/* A large fleet changes slowly. */
+#define FULL_SURVEY_TICKS 64
+
 /* Beyond one for each job. A policy may make up new conditions without end. */
 #define SPARE_SELECTIONS 1024
 
@@ -47,11 +50,13 @@ void survey_age(struct core *core)
 	struct survey *survey = &core->survey;
 	size_t selections = g_hash_table_size(survey->selections);
 	int64_t life = (int64_t)(survey->sample.count * (selections + 1) / TESTS_PER_MS);
+	bool is_ripe = survey->sample.count < SURVEY_MAX ||
+	               core->ticks - survey->tick_taken >= FULL_SURVEY_TICKS;
 
 	survey->is_counted = false;
 	if (selections > core->unfinished.length + SPARE_SELECTIONS ||
 	    (survey->supply_version != supply_version(core->supply) &&
-	     core->now - survey->taken >= life))
+	     core->now - survey->taken >= life && is_ripe))
 		survey->is_current = false;
 }
 
@@ -84,6 +89,7 @@ static void take_sample(struct core *core)
 	survey->weight = supply_weight(core->supply) * scale;
 	survey->supply_version = supply_version(core->supply);
 	survey->taken = core->now;
+	survey->tick_taken = core->ticks;
 	survey->is_current = true;
 	g_hash_table_remove_all(survey->selections);
 }

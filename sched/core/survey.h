@@ -18,6 +18,7 @@ struct survey {
 	GHashTable *selections; /* by the condition's text */
 	uint64_t supply_version;
 	int64_t taken;
+	uint64_t tick_taken;
 	bool is_current;
 
 	struct muster_fleet fleet;

@@ -16,6 +16,7 @@ static void free_entry(void *data)
 	struct job_entry *entry = data;
 
 	job_spec_free(entry->spec);
+	json_decref(entry->extras);
 	g_free(entry->path);
 	g_free(entry);
 }
@@ -115,6 +116,20 @@ static void advise_ignoring(const struct spec_report *report, GError **error)
 	refuse(error, bare->code, "%s; --ignore-unknown skips others", bare->message);
 }
 
+/* Those of the extra keys that the job gives, under their proper spelling. */
+static json_t *extras_of(const struct job_batch *batch, json_t *object)
+{
+	json_t *extras = json_object();
+
+	for (const char *const *key = batch->extra_keys; key != NULL && *key != NULL; key++) {
+		json_t *value = json_object_get(object, spelling_of(object, *key));
+
+		if (value != NULL && !json_is_null(value))
+			json_object_set(extras, *key, value);
+	}
+	return extras;
+}
+
 static struct job_spec *read_spec(struct job_batch *batch, const struct yaml_file *file,
                                   const struct draft *draft, const char *name, GError **error)
 {
@@ -123,6 +138,8 @@ static struct job_spec *read_spec(struct job_batch *batch, const struct yaml_fil
 	g_autoptr(GPtrArray) ignored = g_ptr_array_new_with_free_func(g_free);
 	struct spec_report report = {.ignored = batch->ignore_unknown ? ignored : NULL};
 
+	for (const char *const *key = batch->extra_keys; key != NULL && *key != NULL; key++)
+		json_object_del(object, spelling_of(draft->object, *key));
 	if (name != NULL)
 		json_object_set_new(object, spelling_of(draft->object, "name"), json_string(name));
 
@@ -157,8 +174,8 @@ static bool add_entry(struct job_batch *batch, struct job_spec *spec, const stru
 	const char *constraint = spelling_of(draft->object, "public_constraint");
 	struct job_entry *entry = g_new(struct job_entry, 1);
 
-	*entry = (struct job_entry){spec, g_strdup(file->path), draft->line,
-	                            yaml_key_line(file, draft->object, constraint)};
+	*entry = (struct job_entry){spec, extras_of(batch, draft->object), g_strdup(file->path),
+	                            draft->line, yaml_key_line(file, draft->object, constraint)};
 	g_ptr_array_add(batch->entries, entry);
 	g_hash_table_insert(batch->by_name, spec->name, entry);
 	return true;

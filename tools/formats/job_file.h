@@ -5,6 +5,7 @@
 
 struct job_entry {
 	struct job_spec *spec;
+	json_t *extras; /* what it gave for the batch's extra keys */
 	char *path;
 	size_t line;
 	size_t constraint_line; /* of public_constraint, which only a server's attributes can judge
@@ -17,6 +18,8 @@ struct job_batch {
 	GHashTable *by_name; /* the same entries */
 	GPtrArray *warnings; /* a line for each unknown key that was ignored */
 	bool ignore_unknown;
+	/* Keys that the caller reads itself, ending with NULL. Or NULL. */
+	const char *const *extra_keys;
 };
 
 struct job_batch *job_batch_new(bool ignore_unknown);

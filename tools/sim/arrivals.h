@@ -1,0 +1,44 @@
+/*
+ * Which devices come when: a Poisson process that swings fourfold between night and day, or a
+ * recorded trace. Times are milliseconds from the start. Some come before it, so that the server
+ * knows its supply, as a live one would.
+ */
+#pragma once
+
+#include "tools/fleet/fleet.h"
+#include "tools/sim/options.h"
+
+/* It never changes once it is made, so runs share it. */
+struct population {
+	struct fleet *fleet;
+	GArray *trace; /* NULL for the model */
+	int64_t start; /* no arrival is earlier */
+	bool stays;    /* whether any device does */
+};
+
+bool population_load(struct population *population, const struct options *options, GError **error);
+void population_clear(struct population *population);
+
+struct arrival {
+	uint64_t number;
+	int64_t time;
+	int64_t stay;
+	size_t row;
+};
+
+/* One pass through the arrivals. */
+struct arrivals {
+	const struct population *population;
+	const struct options *options;
+	uint64_t made;
+	uint64_t draws;
+	double time;
+	size_t line; /* of the trace */
+	uint64_t copies_made;
+};
+
+void arrivals_start(struct arrivals *arrivals, const struct population *population,
+                    const struct options *options);
+
+/* False once a trace has run out. */
+bool arrivals_next(struct arrivals *arrivals, struct arrival *arrival);

@@ -1,0 +1,32 @@
+/* Random numbers by what they are for, not by when they are drawn, so every stack meets the same.
+ */
+#pragma once
+
+#include <math.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+enum purpose {
+	FOR_ARRIVAL_GAP,
+	FOR_ARRIVAL_HOUR,
+	FOR_DEVICE_ROW,
+	FOR_DROPOUT,
+	FOR_JOB_GAP,
+	FOR_JOB_SHAPE,
+	FOR_JOB_SECRECY,
+};
+
+/* From 0 up to 1. */
+static inline double chance(uint64_t seed, enum purpose purpose, uint64_t number)
+{
+	const uint64_t key[] = {purpose, number};
+
+	return (double)(XXH3_64bits_withSeed(key, sizeof(key), seed) >> 11) * 0x1p-53;
+}
+
+/* A gap of a Poisson process. */
+static inline double chance_gap(uint64_t seed, enum purpose purpose, uint64_t number, double mean)
+{
+	return -mean * log(1 - chance(seed, purpose, number));
+}

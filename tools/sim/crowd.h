@@ -1,0 +1,23 @@
+/* The devices that are about in one run. Each checks in, works and reports until its stay is up. */
+#pragma once
+
+#include "sched/core/pqueue.h"
+#include "tools/sim/scenario.h"
+#include "tools/sim/server.h"
+
+struct crowd {
+	const struct scenario *scenario;
+	struct server *server;
+	struct pqueue due;
+	uint64_t assigned;
+};
+
+void crowd_init(struct crowd *crowd, const struct scenario *scenario, struct server *server);
+void crowd_clear(struct crowd *crowd);
+
+/* These two act at the core's time. */
+void crowd_admit(struct crowd *crowd, const struct arrival *arrival);
+void crowd_wake_next(struct crowd *crowd);
+
+/* On the core's clock; NEVER if nobody is about. */
+int64_t crowd_next_due(const struct crowd *crowd);

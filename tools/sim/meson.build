@@ -1,0 +1,13 @@
+executable('muster-sim',
+  'arrivals.c',
+  'crowd.c',
+  'main.c',
+  'options.c',
+  'result.c',
+  'run.c',
+  'scenario.c',
+  'server.c',
+  'shapes.c',
+  'stack_text.c',
+  'workload.c',
+  dependencies: [answer_dep, config_dep, core_dep, fleet_dep, libmuster_dep], install: true)

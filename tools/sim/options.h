@@ -1,0 +1,37 @@
+/* muster-sim's command line. */
+#pragma once
+
+#include "tools/musterd/config.h"
+
+struct options {
+	struct config config; /* its settings hold for every run, but for the policies */
+	GPtrArray *stacks;    /* struct stack_choice */
+	uint64_t seed;
+	unsigned threads;
+	bool json;
+	bool every_tick;
+
+	/* The jobs: a file, or drawn from shapes. */
+	char *jobs;
+	char *shapes;
+	char *workload;
+	uint32_t count;
+	double scale;
+	double untold; /* the share of drawn jobs that give no total_round */
+
+	/* The fleet: a trace, or a model. */
+	char *trace;
+	char *devices;
+	double rate;
+	int64_t stay;
+	double dropout;
+};
+
+struct stack_choice {
+	char *text;
+	json_t *policies;
+};
+
+/* Prints the help or the version and exits if one is asked for. */
+bool options_parse(struct options *options, char **argv, GError **error);
+void options_clear(struct options *options);

@@ -1,0 +1,252 @@
+#include "tools/sim/run.h"
+
+#include "tools/sim/crowd.h"
+
+#define MOMENTS_MAX 512
+#define FIRST_MOMENT_GAP_MS 100
+
+/* Where no device stays, ticks only keep the order fresh. While no round opens, fills or closes,
+ * one for every so many arrivals does that. */
+#define ARRIVALS_PER_QUIET_TICK 40
+#define QUIET_TICK_MAX_MS 10000
+
+/* A run is given up after this many steps, beyond those for the jobs' seats, with no round done. */
+#define PATIENCE 20000000
+#define PATIENCE_PER_SEAT 1000
+
+struct run {
+	const struct scenario *scenario;
+	struct result *result;
+	struct server server;
+	struct crowd crowd;
+	struct arrivals arrivals;
+	struct arrival arrival; /* the next; at NEVER when there is none */
+	int64_t zero;           /* the start, on the core's clock */
+
+	struct job **jobs; /* those that have come and not finished */
+	size_t submitted;
+	size_t finished;
+	GPtrArray
+		*ripe; /* jobs that have done all their rounds, and that their owner is to finish */
+
+	int64_t moment_gap;
+	uint64_t patience;
+	uint64_t idle_steps;
+};
+
+static void note_job(void *owner, const struct job_record *record)
+{
+	struct run *run = owner;
+	size_t index = record->id - 1;
+	const struct planned_job *planned = scenario_job(run->scenario, index);
+	struct job_result *result = &run->result->jobs[index];
+	uint32_t rounds_done = MIN(record->rounds_done, planned->rounds);
+
+	if (rounds_done == result->rounds_done)
+		return;
+	run->result->reports_counted +=
+		(uint64_t)(rounds_done - result->rounds_done) * planned->spec->demand;
+	run->idle_steps = 0;
+	*result = (struct job_result){
+		.finished = rounds_done == planned->rounds,
+		.completion_time = core_now(run->server.core) - record->registered,
+		.waited = record->waited,
+		.rounds_done = rounds_done,
+		.seats_taken = record->allocated_total,
+	};
+	if (result->finished) {
+		run->finished++;
+		g_ptr_array_add(run->ripe, g_steal_pointer(&run->jobs[index]));
+	}
+}
+
+static void finish_ripe_jobs(struct run *run)
+{
+	while (run->ripe->len > 0) {
+		core_finish_job(run->server.core, g_ptr_array_steal_index(run->ripe, 0));
+		server_settle(&run->server);
+	}
+}
+
+static bool submit_next(struct run *run, GError **error)
+{
+	const struct job_spec *planned = scenario_job(run->scenario, run->submitted)->spec;
+	json_auto_t *object = job_spec_to_json(planned);
+	struct job_spec *spec = job_spec_from_json(object, NULL, error);
+	bool created;
+
+	run->jobs[run->submitted] =
+		spec != NULL ? core_submit(run->server.core, spec, &created, error) : NULL;
+	if (run->jobs[run->submitted] == NULL) {
+		g_prefix_error(error, "job %s: ", planned->name);
+		return false;
+	}
+	run->submitted++;
+	run->patience += PATIENCE_PER_SEAT * job_spec_seats(planned, planned->demand);
+	run->idle_steps = 0;
+	return true;
+}
+
+static struct moment take_moment(const struct run *run, int64_t time)
+{
+	struct moment moment = {time, run->result->arrivals, run->crowd.assigned, 0,
+	                        run->submitted - run->finished};
+
+	for (size_t i = 0; i < run->submitted; i++)
+		moment.free_seats += run->jobs[i] != NULL ? run->jobs[i]->view.free : 0;
+	return moment;
+}
+
+/* The length of a run is not known, so a full timeline drops every other moment. */
+static void keep_timeline(struct run *run, int64_t until)
+{
+	GArray *timeline = run->result->timeline;
+
+	while (timeline->len * run->moment_gap < until - run->zero) {
+		struct moment moment = take_moment(run, timeline->len * run->moment_gap);
+		struct moment *moments = (void *)g_array_append_val(timeline, moment)->data;
+
+		if (timeline->len < MOMENTS_MAX)
+			continue;
+		for (size_t i = 0; i < MOMENTS_MAX / 2; i++)
+			moments[i] = moments[2 * i];
+		g_array_set_size(timeline, MOMENTS_MAX / 2);
+		run->moment_gap *= 2;
+	}
+}
+
+static void draw_arrival(struct run *run)
+{
+	if (arrivals_next(&run->arrivals, &run->arrival))
+		run->arrival.time += run->zero;
+	else
+		run->arrival.time = NEVER;
+}
+
+static int64_t next_job_due(const struct run *run)
+{
+	if (run->submitted == run->scenario->jobs->len)
+		return NEVER;
+	return run->zero + scenario_job(run->scenario, run->submitted)->arrival;
+}
+
+static void move_to(struct run *run, int64_t time)
+{
+	keep_timeline(run, time);
+	core_set_time(run->server.core, time);
+}
+
+/* Brings the server up to the time of the next thing that happens to it. Of the ticks between two
+ * such things only the first can find anything new, and the last lets policies see the time. */
+static void catch_up(struct run *run, int64_t until)
+{
+	struct core *core = run->server.core;
+
+	for (int64_t due = core_next_due(core); due <= until;
+	     due = MIN(core_next_deadline(core), MAX(core_next_due(core), until))) {
+		move_to(run, due);
+		server_settle(&run->server);
+	}
+	move_to(run, until);
+}
+
+static bool step(struct run *run, GError **error)
+{
+	int64_t job_due = next_job_due(run);
+	int64_t device_due = crowd_next_due(&run->crowd);
+	int64_t due = MIN(job_due, MIN(device_due, run->arrival.time));
+
+	if (due == NEVER || run->idle_steps++ > run->patience) {
+		run->result->cut_short =
+			due == NEVER ? "the trace ran out" : "its rounds stopped filling";
+		return true;
+	}
+	catch_up(run, due);
+	if (due == job_due) {
+		while (next_job_due(run) == due)
+			if (!submit_next(run, error))
+				return false;
+		server_settle(&run->server);
+	} else if (due == device_due) {
+		crowd_wake_next(&run->crowd);
+	} else {
+		run->result->arrivals += due >= run->zero;
+		crowd_admit(&run->crowd, &run->arrival);
+		draw_arrival(run);
+	}
+	/* Waiting for the next job to come is no lack of progress. */
+	if (run->submitted == run->finished)
+		run->idle_steps = 0;
+	finish_ripe_jobs(run);
+	return true;
+}
+
+static bool run_start(struct run *run, const struct scenario *scenario, struct result *result,
+                      GError **error)
+{
+	const struct options *options = scenario->options;
+	struct settings settings = options->config.settings;
+
+	*run = (struct run){
+		.scenario = scenario,
+		.result = result,
+		.server = {.job_changed = note_job, .owner = run},
+		.zero = 1 - scenario->population.start,
+		.jobs = g_new0(struct job *, scenario->jobs->len),
+		.ripe = g_ptr_array_new(),
+		.moment_gap = FIRST_MOMENT_GAP_MS,
+		.patience = PATIENCE,
+	};
+	settings.policies = result->stack->policies;
+	settings.keep.seats = 0;
+	if (!options->every_tick && !scenario->population.stays && options->trace == NULL)
+		settings.quiet_tick = llround(
+			fmin(ARRIVALS_PER_QUIET_TICK * 1000 / options->rate, QUIET_TICK_MAX_MS));
+	crowd_init(&run->crowd, scenario, &run->server);
+	arrivals_start(&run->arrivals, &scenario->population, options);
+	draw_arrival(run);
+	return server_start(&run->server, &settings, options->seed, error);
+}
+
+static void run_stop(struct run *run)
+{
+	crowd_clear(&run->crowd);
+	server_stop(&run->server);
+	g_ptr_array_unref(run->ripe);
+	g_free(run->jobs);
+}
+
+bool run_check(const struct scenario *scenario, const struct stack_choice *stack, GError **error)
+{
+	struct result result = {.stack = stack};
+	struct run run;
+	bool good = run_start(&run, scenario, &result, error);
+
+	while (good && run.submitted < scenario->jobs->len) {
+		good = submit_next(&run, error);
+		if (good)
+			core_finish_job(run.server.core, run.jobs[run.submitted - 1]);
+	}
+	run_stop(&run);
+	return good;
+}
+
+void run_stack(const struct scenario *scenario, struct result *result)
+{
+	struct run run;
+
+	result->jobs = g_new0(struct job_result, scenario->jobs->len);
+	result->timeline = g_array_new(FALSE, FALSE, sizeof(struct moment));
+
+	bool good = run_start(&run, scenario, result, &result->error);
+
+	while (good && run.finished < scenario->jobs->len && result->cut_short == NULL)
+		good = step(&run, &result->error);
+	if (good) {
+		struct moment last = take_moment(&run, core_now(run.server.core) - run.zero);
+
+		g_array_append_val(result->timeline, last);
+	}
+	run_stop(&run);
+	result->is_over = true;
+}

@@ -1,0 +1,32 @@
+/* All that the runs of one comparison share. Read-only once it is loaded. */
+#pragma once
+
+#include "shm/plan.h"
+#include "tools/libmuster/muster.h"
+#include "tools/sim/arrivals.h"
+#include "tools/sim/workload.h"
+
+/* One row of the fleet. */
+struct model {
+	struct device_profile public;
+	struct muster_profile *whole; /* for private constraints; NULL if no job has one */
+};
+
+struct scenario {
+	const struct options *options;
+	struct population population;
+	struct model *models;
+	GArray *jobs;           /* struct planned_job */
+	double *shares;         /* of the fleet's rows that meet each job's public constraint */
+	uint32_t runtime_count; /* every device has all that jobs ask for */
+	uint32_t runtimes[PLAN_RUNTIMES_MAX];
+};
+
+/* To be cleared even if it fails. */
+bool scenario_load(struct scenario *scenario, const struct options *options, GError **error);
+void scenario_clear(struct scenario *scenario);
+
+static inline const struct planned_job *scenario_job(const struct scenario *scenario, size_t index)
+{
+	return &g_array_index(scenario->jobs, struct planned_job, index);
+}

@@ -1,0 +1,29 @@
+/* musterd without sockets, threads or a disk: the same core, and the same answering code. */
+#pragma once
+
+#include "dataplane/answer/answer.h"
+#include "dataplane/wire/reply.h"
+#include "dataplane/wire/request.h"
+#include "sched/core/core.h"
+
+struct server {
+	struct shm *shm;
+	struct core *core;
+	struct answerer *answerer;
+	/* Called with each job whose record has changed. It may not call the core. */
+	void (*job_changed)(void *owner, const struct job_record *record);
+	void *owner;
+	uint8_t datagram[WIRE_PAYLOAD_MAX];
+};
+
+/* To be stopped even if it fails. */
+bool server_start(struct server *server, const struct settings *settings, uint64_t seed,
+                  GError **error);
+void server_stop(struct server *server);
+
+/* One turn of the control loop, at the core's time. */
+void server_settle(struct server *server);
+
+/* No time passes. The reply is good until the next request. */
+void server_ask(struct server *server, const struct wire_request *request,
+                struct wire_reply *reply);
