@@ -148,28 +148,21 @@ static inline AVX2 uint32_t lowest_bit(__m256i bits)
 	return byte / 4 * 32 + _tzcnt_u32(_mm256_cvtsi256_si32(moved));
 }
 
-/* `bits` are the candidates of the block at `word`. */
-static AVX2_INLINE uint32_t search_on(const struct match_index *index,
-                                      const struct match_query *query, const _Atomic uint64_t *set,
-                                      size_t word, __m256i bits)
+/* Moves on from the block at `*word`, whose candidates are `*bits`, to the first that has any. */
+static AVX2_INLINE bool find_candidates(const struct match_index *index,
+                                        const struct match_query *query,
+                                        const _Atomic uint64_t *set, size_t *word, __m256i *bits)
 {
-	for (;;) {
-		while (_mm256_testz_si256(bits, bits)) {
-			word += BLOCK_WORDS;
-			if (word == index->words)
-				return MATCH_NONE;
-			/* Where no round is open, the rows need not be fetched. */
-			bits = load_block((const uint64_t *)set, word);
-			if (!_mm256_testz_si256(bits, bits))
-				bits = candidates(index, query, set, word);
-		}
-
-		uint32_t bit = lowest_bit(bits);
-
-		if (within_bounds(index, word * 64 + bit, query->profile))
-			return word * 64 + bit;
-		bits &= bits_from(bit + 1);
+	while (_mm256_testz_si256(*bits, *bits)) {
+		*word += BLOCK_WORDS;
+		if (*word == index->words)
+			return false;
+		/* Where no round is open, the rows need not be fetched. */
+		*bits = load_block((const uint64_t *)set, *word);
+		if (!_mm256_testz_si256(*bits, *bits))
+			*bits = candidates(index, query, set, *word);
 	}
+	return true;
 }
 
 AVX2 uint32_t match_avx2_next(const struct match_index *index, const struct match_query *query,
@@ -179,17 +172,39 @@ AVX2 uint32_t match_avx2_next(const struct match_index *index, const struct matc
 
 	if (word >= index->words)
 		return MATCH_NONE;
-	return search_on(index, query, set, word,
-	                 candidates(index, query, set, word) & bits_from(from % BLOCK_TERMS));
+
+	__m256i bits = candidates(index, query, set, word) & bits_from(from % BLOCK_TERMS);
+
+	while (find_candidates(index, query, set, &word, &bits)) {
+		uint32_t bit = lowest_bit(bits);
+
+		if (within_bounds(index, word * 64 + bit, query->profile))
+			return word * 64 + bit;
+		bits &= bits_from(bit + 1);
+	}
+	return MATCH_NONE;
 }
 
+/* The exact checks come in a pass of their own, by when their bounds are in the cache. */
 AVX2 void match_avx2_burst(const struct match_index *restrict index,
                            struct match_query *restrict queries, size_t count,
                            const _Atomic uint64_t *set)
 {
 	prepare(index, queries, queries + count);
+	for (struct match_query *query = queries; query < queries + count; query++) {
+		__m256i bits = candidates(index, query, set, 0);
+		size_t word = 0;
+
+		query->first = MATCH_NONE;
+		if (find_candidates(index, query, set, &word, &bits)) {
+			query->first = word * 64 + lowest_bit(bits);
+			__builtin_prefetch(&index->windows[query->first * index->window_count]);
+		}
+	}
 	for (struct match_query *query = queries; query < queries + count; query++)
-		query->first = search_on(index, query, set, 0, candidates(index, query, set, 0));
+		if (query->first != MATCH_NONE &&
+		    !within_bounds(index, query->first, query->profile))
+			query->first = match_avx2_next(index, query, set, query->first + 1);
 }
 
 AVX2 void match_avx2_collect(const struct match_index *index, const struct match_query *query,

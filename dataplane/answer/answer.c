@@ -137,8 +137,16 @@ static void match(struct answerer *answerer, size_t count)
 
 	answerer->searched =
 		plan->rules.room == NULL && answerer->any_funded ? plan->funded : plan->open;
-	if (answerer->any_open || answerer->any_funded)
-		match_burst(plan->index, answerer->queries, count, answerer->searched);
+	if (!answerer->any_open && !answerer->any_funded)
+		return;
+	match_burst(plan->index, answerer->queries, count, answerer->searched);
+	for (size_t i = 0; i < count; i++) {
+		uint32_t term = answerer->queries[i].first;
+
+		/* Term 0 stands in for none, which is cheaper than a branch that can't be foreseen.
+		 */
+		__builtin_prefetch(plan->terms[term == MATCH_NONE ? 0 : term].listing);
+	}
 }
 
 static void look_up(struct answerer *answerer, size_t count)

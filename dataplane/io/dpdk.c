@@ -82,7 +82,8 @@ static bool take_request(struct dpdk_queue *queue, struct rte_mbuf *buffer, size
 	}
 	queue->buffers[index] = buffer;
 	queue->frames[index] = frame;
-	*request = (struct datagram){net_payload(&frame), net_payload_size(&frame), reading.source};
+	*request = (struct datagram){net_payload(&frame), net_payload_size(&frame),
+	                             net_source(&frame)};
 	return true;
 }
 

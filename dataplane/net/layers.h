@@ -19,13 +19,6 @@ static inline size_t transport_size(const struct net_frame *frame)
 	return frame->size - frame->transport_offset;
 }
 
-static inline struct device_address source_of(const struct net_frame *frame)
-{
-	if (net_is_ipv6(frame))
-		return ip_from_ipv6(((struct ipv6_header *)ip_of(frame))->source);
-	return ip_from_ipv4(((struct ipv4_header *)ip_of(frame))->source);
-}
-
 static inline struct device_address destination_of(const struct net_frame *frame)
 {
 	if (net_is_ipv6(frame))

@@ -38,8 +38,7 @@ enum net_verdict {
 
 struct net_reading {
 	enum net_verdict verdict;
-	enum drop_reason reason;      /* NET_DROP */
-	struct device_address source; /* NET_DATAGRAM */
+	enum drop_reason reason; /* NET_DROP */
 };
 
 /* Who has checked, or is to write, the IP and UDP checksums. */
@@ -66,6 +65,15 @@ struct net_reading net_read(const struct net_host *host, struct net_frame *frame
 static inline bool net_is_ipv6(const struct net_frame *frame)
 {
 	return frame->transport_offset - frame->ip_offset == sizeof(struct ipv6_header);
+}
+
+static inline struct device_address net_source(const struct net_frame *frame)
+{
+	const void *ip = frame->bytes + frame->ip_offset;
+
+	if (net_is_ipv6(frame))
+		return ip_from_ipv6(((const struct ipv6_header *)ip)->source);
+	return ip_from_ipv4(((const struct ipv4_header *)ip)->source);
 }
 
 static inline uint8_t *net_payload(const struct net_frame *frame)

@@ -15,21 +15,47 @@ bool host_has_address(const struct net_host *host, const struct device_address *
 	return false;
 }
 
-static bool wildcard_covers(const struct device_address *wildcard,
-                            const struct device_address *address)
+static inline bool sent_to(const struct net_frame *frame, const struct device_address *address)
 {
-	return ip_is_unspecified(wildcard) && ip_is_unicast(address) &&
-	       (ip_is_ipv4(address) || !ip_is_ipv4(wildcard));
+	const struct ipv4_header *ipv4 = ip_of(frame);
+	const struct ipv6_header *ipv6 = ip_of(frame);
+
+	if (net_is_ipv6(frame))
+		return memcmp(ipv6->destination, address, sizeof(*address)) == 0;
+	return ip_is_ipv4(address) && memcmp(ipv4->destination, address->bytes + IP_MAPPED_OFFSET,
+	                                     sizeof(ipv4->destination)) == 0;
 }
 
-static inline bool host_listens(const struct net_host *host, struct device_address address,
+static inline bool from_one_host(const struct net_frame *frame)
+{
+	if (net_is_ipv6(frame))
+		return ip_is_unicast((const void *)((struct ipv6_header *)ip_of(frame))->source);
+	return ipv4_is_unicast(((struct ipv4_header *)ip_of(frame))->source);
+}
+
+static inline bool to_one_host(const struct net_frame *frame)
+{
+	if (net_is_ipv6(frame))
+		return ip_is_unicast(
+			(const void *)((struct ipv6_header *)ip_of(frame))->destination);
+	return ipv4_is_unicast(((struct ipv4_header *)ip_of(frame))->destination);
+}
+
+static inline bool wildcard_covers(const struct device_address *wildcard,
+                                   const struct net_frame *frame)
+{
+	return ip_is_unspecified(wildcard) && to_one_host(frame) &&
+	       (!net_is_ipv6(frame) || !ip_is_ipv4(wildcard));
+}
+
+static inline bool host_listens(const struct net_host *host, const struct net_frame *frame,
                                 uint16_t port)
 {
 	for (unsigned i = 0; i < host->endpoint_count; i++) {
 		const struct endpoint *own = &host->endpoints[i];
 
 		if (own->port == port &&
-		    (ip_equal(&own->address, &address) || wildcard_covers(&own->address, &address)))
+		    (sent_to(frame, &own->address) || wildcard_covers(&own->address, frame)))
 			return true;
 	}
 	return false;
@@ -53,19 +79,16 @@ static inline struct net_reading read_udp(const struct net_host *host, struct ne
 
 	if (transport_size(frame) < sizeof(*udp))
 		return dropped(DROP_TRUNCATED);
-	if (!host_listens(host, destination_of(frame), udp->destination))
+	if (!host_listens(host, frame, udp->destination))
 		return dropped(DROP_NOT_OURS);
 	if (ntohs(udp->size) < sizeof(*udp) || ntohs(udp->size) > transport_size(frame))
 		return dropped(DROP_TRUNCATED);
 	frame->size = frame->transport_offset + ntohs(udp->size);
 	if (!udp_checksum_holds(frame, checksums))
 		return dropped(DROP_CHECKSUM);
-
-	struct device_address source = source_of(frame);
-
-	if (udp->source == 0 || !ip_is_unicast(&source))
+	if (udp->source == 0 || !from_one_host(frame))
 		return dropped(DROP_BAD_SOURCE);
-	return (struct net_reading){.verdict = NET_DATAGRAM, .source = source};
+	return (struct net_reading){.verdict = NET_DATAGRAM};
 }
 
 /* Options mean nothing to us, and with them gone every frame has the layout of its reply. */
@@ -138,7 +161,7 @@ static struct net_reading read_ipv6(const struct net_host *host, struct net_fram
 	frame->size = frame->transport_offset + ntohs(ip->payload_size);
 
 	/* A mapped address is not valid on the wire, and would pass for the IPv4 host's. */
-	struct device_address source = source_of(frame);
+	struct device_address source = net_source(frame);
 	struct device_address destination = destination_of(frame);
 	uint8_t protocol = ip->protocol;
 

@@ -149,7 +149,7 @@ struct net_path ip_path_back(const struct net_host *host, const struct net_frame
 
 	path.ipv6 = net_is_ipv6(frame);
 	path.local.address = destination_of(frame);
-	path.remote.address = source_of(frame);
+	path.remote.address = net_source(frame);
 	return path;
 }
 

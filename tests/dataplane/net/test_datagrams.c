@@ -57,9 +57,12 @@ static void the_source_is_told_in_one_form_for_both_families(void **state)
 		struct sample sample = udp_sample(route_in(number), "hello", 5);
 		struct net_frame frame = frame_of(&sample);
 		struct device_address expected = address_of(route_in(number).from);
-		struct net_reading reading = net_read(&host, &frame, NET_BY_SOFTWARE);
 
-		assert_memory_equal(&reading.source, &expected, sizeof(expected));
+		assert_int_equal(net_read(&host, &frame, NET_BY_SOFTWARE).verdict, NET_DATAGRAM);
+
+		struct device_address source = net_source(&frame);
+
+		assert_memory_equal(&source, &expected, sizeof(expected));
 	}
 }
 
