@@ -79,9 +79,12 @@ def client(hosts):
 
 
 @pytest.fixture
-def server(hosts, musterd):
+def server(hosts, musterd, tmp_path):
+    # DPDK's driver does not free libxdp's 80-byte handle when it closes the port.
+    (tmp_path / "leaks").write_text("leak:xsk_umem__create\n")
+    prefix = [*hosts[1].prefix, "env", f"LSAN_OPTIONS=suppressions={tmp_path / 'leaks'}"]
     eal = "--no-huge --vdev=net_af_xdp0,iface=server"
-    return musterd(prefix=hosts[1].prefix, listen=list(ADDRESSES.values()), auth="none",
+    return musterd(prefix=prefix, listen=list(ADDRESSES.values()), auth="none",
                    dataplane={"driver": "dpdk", "eal": eal})
 
 

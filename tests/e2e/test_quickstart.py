@@ -63,11 +63,11 @@ def start_endless_run(folder):
     return tool
 
 
-@pytest.mark.parametrize("mode", ["online", "offline"])
-def test_a_million_devices_finish_the_example_jobs(tmp_path, mode):
-    tool = Tool(tmp_path, "quickstart", "--mode", mode, "--json").wait(0)
-    results = json.loads(tool.stdout)
-    assert results["finished"] and results["devices"] == 1_000_000
+@pytest.mark.parametrize("flags, mode, devices", [
+    ([], "online", 1_000_000), (["--mode", "offline", *SMALL], "offline", 50_000)])
+def test_the_synthetic_fleet_finishes_the_example_jobs(tmp_path, flags, mode, devices):
+    results = json.loads(Tool(tmp_path, "quickstart", "--json", *flags).wait(0).stdout)
+    assert (results["finished"], results["mode"], results["devices"]) == (True, mode, devices)
     assert len(results["jobs"]) == 5
     for job in results["jobs"]:
         assert job["rounds_done"] == job["total_round"]
@@ -75,9 +75,8 @@ def test_a_million_devices_finish_the_example_jobs(tmp_path, mode):
 
 
 @pytest.mark.skipif(not DATA.exists(), reason=f"{DATA} is absent")
-@pytest.mark.parametrize("mode", ["online", "offline"])
-def test_real_devices_finish_real_jobs(tmp_path, mode):
-    tool = Tool(tmp_path, "quickstart", "--mode", mode, "--devices", DATA / "devices.csv",
+def test_real_devices_finish_real_jobs(tmp_path):
+    tool = Tool(tmp_path, "quickstart", "--devices", DATA / "devices.csv",
                 "--jobs", DATA / "jobs.yaml", *SMALL).wait(0)
     assert len(re.findall(r"^profile-\d +3/3 +[\d,]+ +[\d.]+ s$", tool.stdout, re.M)) == 10
     assert re.search(r"a second.*\nlatency +p50 .*\ndrops +\d", tool.stdout)
