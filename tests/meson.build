@@ -14,6 +14,7 @@ subdir('tools/fleet')
 subdir('tools/formats')
 subdir('tools/gen')
 subdir('tools/libmuster')
+subdir('tools/musterctl')
 subdir('tools/musterd')
 
 foreach name, needs : unit_tests

@@ -17,7 +17,7 @@ bool round_keeps_waiting(const struct api_context *context, const struct command
 
 /* server.c */
 route_action instruct_policies, reload_settings;
-route_view show_plan, show_supply, show_reloaded, show_health;
+route_view show_plan, show_supply, show_trace, show_reloaded, show_health;
 
 /* stats.c and metrics.c */
 route_view show_stats, show_metrics;

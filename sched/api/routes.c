@@ -24,6 +24,7 @@ static const struct route routes[] = {
 	{"GET", "/v1/plan", .view = show_plan},
 	{"PUT", "/v1/plan", instruct_policies, .view = show_plan, .takes_document = true},
 	{"GET", "/v1/supply", .view = show_supply, .parameters = {"condition"}},
+	{"GET", "/v1/trace", .view = show_trace, .parameters = {"from"}},
 	{"GET", "/v1/stats", .view = show_stats},
 	{"POST", "/v1/reload", reload_settings, .view = show_reloaded},
 	{"GET", "/healthz", .view = show_health, .despite_trouble = true},

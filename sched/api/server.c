@@ -27,6 +27,12 @@ json_t *show_supply(const struct api_context *context, const struct command *com
 	                   error);
 }
 
+json_t *show_trace(const struct api_context *context, const struct command *command,
+                   GError **error G_GNUC_UNUSED)
+{
+	return view_trace(context->core, command->from);
+}
+
 json_t *show_reloaded(const struct api_context *context G_GNUC_UNUSED,
                       const struct command *command G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
 {

@@ -34,6 +34,7 @@ core_lib = static_library('core',
   'timers.c',
   'view.c',
   'view_server.c',
+  'view_trace.c',
   'view_values.c',
   include_directories: top, dependencies: [policy_dep, shm_dep, sodium])
 

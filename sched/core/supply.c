@@ -303,6 +303,8 @@ void supply_add(struct supply *supply, const struct sighting *sighting)
 
 	if (member == NULL)
 		member = enrol(supply, sighting->hash);
+	if (arrives)
+		member->sample.arrived = supply->last_seen;
 	if (arrives && member->position != UNLISTED)
 		count_arrival(supply, member);
 	supply->changes += !same_profile(&member->sample.profile, &sighting->profile);

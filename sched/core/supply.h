@@ -12,6 +12,7 @@
 struct supply_sample {
 	struct device_id id;
 	uint64_t hash;
+	int64_t arrived; /* the latest time that it did */
 	int64_t seen;
 	double arrival_rate; /* its part of the fleet's arrivals a second */
 	struct device_address address;

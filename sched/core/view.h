@@ -46,6 +46,10 @@ json_t *view_stats(struct core *core);
 /* {"condition", "share", "rate", "devices", "sample"} */
 json_t *view_supply(struct core *core, const char *condition, GError **error);
 
+/* {"now", "settings", "silence", "copies", "next",
+ *  "devices": [{"key", "arrived", "seen", "working", "speed", "values"}]}: one page. */
+json_t *view_trace(struct core *core, uint32_t from);
+
 /* {"job", "name", "waiting": BOOL, "reasons": [{"cause", "text"}], "ahead": [NAME],
  *  "supply": {"share", "rate", "devices"}, "expected_wait": SECONDS or null} */
 json_t *view_explanation(struct core *core, struct job *job);

@@ -27,6 +27,8 @@ const struct command commands[] = {
 	{"round", "seal", "JOB", ROUND, round_seal,
          "Give out no more seats, and let leases run on"},
 	{"round", "end", "JOB", ROUND, round_end, "End a round now"},
+	{"trace", "record", "FOLDER", TAKES(OPTION_DURATION), trace_record,
+         "Save a sample of the arrivals, and the jobs, for muster-sim"},
 	{NULL, "plan", "", 0, server_plan, "Show the open rounds, best first, and the job groups"},
 	{NULL, "supply", "CONDITION", 0, server_supply,
          "Estimate how many devices meet a condition"},

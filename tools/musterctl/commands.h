@@ -50,5 +50,8 @@ bool server_stats(const struct invocation *call, GError **error);
 bool server_supply(const struct invocation *call, GError **error);
 bool server_reload(const struct invocation *call, GError **error);
 
+/* trace.c */
+bool trace_record(const struct invocation *call, GError **error);
+
 /* Takes over an answer, which is NULL after an error, and prints it as JSON or through `print`. */
 bool show_answer(const struct invocation *call, json_t *answer, void (*print)(json_t *answer));

@@ -1,3 +1,7 @@
+trace_dep = declare_dependency(
+  link_with: static_library('trace', 'trace_jobs.c', 'trace_visits.c', dependencies: spec_dep),
+  dependencies: spec_dep)
+
 musterctl = executable('musterctl',
   'client.c',
   'commands.c',
@@ -15,5 +19,7 @@ musterctl = executable('musterctl',
   'server.c',
   'submit.c',
   'table.c',
-  dependencies: [formats_dep, libmuster_dep, dependency('libcurl')],
+  'trace.c',
+  'trace_folder.c',
+  dependencies: [formats_dep, libmuster_dep, trace_dep, dependency('libcurl')],
   install: true)

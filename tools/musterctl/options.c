@@ -14,6 +14,7 @@ const struct option_spec option_specs[OPTION_COUNT] = {
 	[OPTION_ATTEMPT] = {"--attempt", "N", "the attempt that you judged; by default the latest"},
 	[OPTION_IGNORE_UNKNOWN] = {"--ignore-unknown", NULL, "warn of unknown keys, and go on"},
 	[OPTION_CHECK] = {"--check", NULL, "only read the files; needs no server"},
+	[OPTION_DURATION] = {"--duration", "TIME", "stop after this long, and not only at Ctrl-C"},
 	[OPTION_API] = {"--api", "HOST:PORT",
                         "musterd's API; by default $MUSTER_API, or 127.0.0.1:7421"},
 	[OPTION_TOKEN] = {"--token", "TOKEN", NULL},

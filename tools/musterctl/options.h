@@ -14,6 +14,7 @@ enum option {
 	OPTION_ATTEMPT,
 	OPTION_IGNORE_UNKNOWN,
 	OPTION_CHECK,
+	OPTION_DURATION,
 	/* Every command takes the rest. */
 	OPTION_API,
 	OPTION_TOKEN,

@@ -1,0 +1,1 @@
+unit_tests += {'tools/musterctl/trace': [trace_dep]}
