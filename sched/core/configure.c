@@ -92,7 +92,7 @@ static void reorder_leases(struct core *core, struct round *round, const int *so
 void configure_attributes(struct core *core)
 {
 	const struct attribute_list *attributes = &core->settings.attributes;
-	int sources[DEVICE_ATTRIBUTES_MAX];
+	int sources[DEVICE_ATTRIBUTES_MAX] = {0};
 
 	if (attributes->id == core->server.attributes.id)
 		return;

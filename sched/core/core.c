@@ -52,7 +52,7 @@ struct core *core_create(struct shm *shm, const struct settings *settings,
 	planner_init(&core->planner);
 	binder_init(&core->binder);
 	if (!configure_first(core, error))
-		g_clear_pointer(&core, core_destroy);
+		core_destroy(g_steal_pointer(&core));
 	return core;
 }
 
@@ -110,7 +110,7 @@ static void tick(struct core *core)
 	core->next_tick = core->now + MAX(core->settings.tick, core->settings.quiet_tick);
 	core->unpublished_tick = true;
 	if (core->now - core->policy_error_time > POLICY_ERROR_SHOWN_MS)
-		g_clear_pointer(&core->policy_error, g_free);
+		g_free(g_steal_pointer(&core->policy_error));
 
 	supply_advance(core->supply, core->now);
 	survey_age(core);

@@ -152,7 +152,7 @@ static struct candidate *next_candidate(struct cycles *cycles, struct job *job, 
 static uint32_t place(struct cycles *cycles, struct job *job, struct candidate *candidate)
 {
 	const struct waiting_device *device = &candidate->device;
-	struct muster_device view = device_view(&device->profile, &device->address);
+	struct muster_fleet_device view = device_view(&device->profile, &device->address);
 	uint32_t count = MIN(candidate->count, job->contender.wants);
 
 	while (count > 1 && !stack_admits(cycles->core->stack, &job->view, &view, count))

@@ -2,6 +2,7 @@
 
 #include "sched/core/groups.h"
 #include "sched/core/jobs.h"
+#include "sched/core/seats.h"
 #include "sched/core/standing.h"
 #include "sched/core/state.h"
 #include "sched/core/view.h"
@@ -67,6 +68,28 @@ static void *job_data(struct muster_host *host, const struct muster_job *view)
 	struct job *job = standing_job(host, view);
 
 	return job != NULL ? job->standing->opinions[policy_of(host)->place].data : NULL;
+}
+
+static size_t task_ages(struct muster_host *host, const struct muster_job *view, double *ages,
+                        size_t room)
+{
+	const struct job *job = standing_job(host, view);
+	const struct round *round = job != NULL ? job->open : NULL;
+	size_t count = 0;
+
+	if (round == NULL || round->running == 0 || room == 0)
+		return 0;
+
+	uint32_t stride = (round->running + room - 1) / room;
+	uint32_t end = round->gangs->len * job->view.gang_size;
+
+	for (uint32_t number = 0; number < end && count < room; number += stride) {
+		const struct lease *lease = round_seat(round, number)->lease;
+
+		if (lease != NULL && lease->record.state == LEASE_RUNNING)
+			ages[count++] = in_seconds(core_of(host)->now - lease->record.started);
+	}
+	return count;
 }
 
 static const struct muster_fleet *fleet(struct muster_host *host)
@@ -155,7 +178,9 @@ static bool require_runtime(struct muster_host *host, const struct muster_job *v
 	struct job *job = job_to_limit(host, view);
 	GError *error = NULL;
 
-	if (job == NULL || !job_name_check(runtime != NULL ? runtime : "", &error)) {
+	if (runtime == NULL)
+		runtime = "";
+	if (job == NULL || !job_name_check(runtime, &error)) {
 		report(host, error);
 		return false;
 	}
@@ -200,6 +225,7 @@ struct muster_host host_services(struct core *core)
 		.next_job = next_job,
 		.find_job = find_job,
 		.job_data = job_data,
+		.task_ages = task_ages,
 		.fleet = fleet,
 		.sample = sample,
 		.select = select_members,

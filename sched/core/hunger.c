@@ -46,7 +46,7 @@ void hunger_free(struct hunger *hunger)
 bool job_can_use(struct core *core, struct job *job, const struct waiting_device *device,
                  uint64_t hash, const struct device *known)
 {
-	struct muster_device view = device_view(&device->profile, &device->address);
+	struct muster_fleet_device view = device_view(&device->profile, &device->address);
 
 	/* The plan may be older than the job's latest narrowing. */
 	return device_set_holds(job->standing->devices, &device->profile) &&

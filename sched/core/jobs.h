@@ -32,7 +32,6 @@ static inline struct job *job_at(const GList *link)
 }
 
 /* `list` is kept, unfinished or active. The body may not take the job off it. */
-/* NOLINTNEXTLINE(bugprone-macro-parentheses) */
-#define EACH_JOB(each, core, list)                                         \
-	for (struct job *each = job_at((core)->list.head); (each) != NULL; \
+#define EACH_JOB(each, core, list)                                            \
+	for (struct job * (each) = job_at((core)->list.head); (each) != NULL; \
 	     (each) = job_at((each)->list##_link.next))

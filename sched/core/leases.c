@@ -211,9 +211,14 @@ struct lease *lease_grant(struct core *core, struct round *round, const struct d
 	return lease;
 }
 
-static void become_tombstone(struct core *core, struct lease *lease, enum lease_state state)
+static void become_tombstone(struct core *core, struct lease *lease,
+                             enum muster_task_outcome outcome)
 {
-	lease->record.state = state;
+	struct muster_ended_task task = {outcome, in_seconds(core->now - lease->record.started)};
+
+	if (lease->record.state == LEASE_RUNNING)
+		stack_tell_task(core->stack, &lease->round->job->view, &task);
+	lease->record.state = outcome == MUSTER_TASK_REPORTED ? LEASE_REPORTED : LEASE_ENDED;
 	lease->record.ended = core->now;
 	timer_cancel(&core->timers, &lease->timer);
 	core->tombstones++;
@@ -239,7 +244,7 @@ void lease_report(struct core *core, struct lease *lease, uint32_t took_ms)
 	uint32_t ran_ms = (uint32_t)MIN(core->now - record->started, UINT32_MAX);
 
 	seat_count_out(core, lease);
-	become_tombstone(core, lease, LEASE_REPORTED);
+	become_tombstone(core, lease, MUSTER_TASK_REPORTED);
 	record->took_ms = took_ms > 0 ? took_ms : ran_ms;
 	record->speed = learn_speed(lease->round->job, record);
 	seat_count_in(core, lease);
@@ -255,23 +260,19 @@ void lease_confirm(struct core *core, struct lease *lease)
 	store(core, lease);
 }
 
-static bool was_lost(const struct lease_record *record)
-{
-	return record->started != 0 && record->reason != GONE_UNKNOWN &&
-	       record->reason != GONE_GANG_RELEASED && record->reason != GONE_ROUND_CLOSED;
-}
-
 void lease_end(struct core *core, struct lease *lease, enum gone_reason reason)
 {
 	struct round *round = lease->round;
+	bool is_blameless = reason == GONE_GANG_RELEASED || reason == GONE_ROUND_CLOSED;
 
 	seat_count_out(core, lease);
 	if (lease_is_live(lease))
-		become_tombstone(core, lease, LEASE_ENDED);
+		become_tombstone(core, lease,
+		                 is_blameless ? MUSTER_TASK_CUT_SHORT : MUSTER_TASK_LOST);
 	lease->record.reason = reason;
 	store(core, lease);
 	watch_gang(core, lease_gang(lease));
-	if (was_lost(&lease->record)) {
+	if (lease->record.started != 0 && !is_blameless) {
 		core->totals.lost++;
 		round->worst_attempt = MAX(round->worst_attempt, lease->record.attempt);
 	}

@@ -102,7 +102,10 @@ static void draft_groups(const struct core *core, const struct policy *owner, GA
 
 		for (uint32_t i = 0; i < group->jobs->len && terms < GROUP_TERMS_MAX; i++) {
 			struct job *job = job_by_id(core, g_array_index(group->jobs, uint32_t, i));
-			struct draft draft = {.entry = {job, owner->place, number, i}};
+			struct draft draft = {.entry = {.job = job,
+			                                .owner = owner->place,
+			                                .group = number,
+			                                .position = i}};
 
 			if (job == NULL || job->open == NULL)
 				continue;
@@ -137,8 +140,9 @@ static GArray *draft_entries(const struct core *core)
 	if (owner != NULL)
 		draft_groups(core, owner, drafts);
 	EACH_JOB(job, core, active) {
-		struct draft draft = {
-			.entry = {job, owner != NULL ? owner->place : STACK_MAX, NO_GROUP}};
+		struct draft draft = {.entry = {.job = job,
+		                                .owner = owner != NULL ? owner->place : STACK_MAX,
+		                                .group = NO_GROUP}};
 
 		g_array_append_val(drafts, draft);
 	}

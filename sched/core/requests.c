@@ -59,7 +59,7 @@ static struct answer accept_offer(struct core *core, struct round *round,
                                   const struct device *device, const struct event *event)
 {
 	const struct device_profile *profile = &event->accept.profile;
-	struct muster_device view = device_view(profile, &event->address);
+	struct muster_fleet_device view = device_view(profile, &event->address);
 	struct job *job = round->job;
 
 	budget_note_accept(&job->budget, job->listing, event->accept.offer_age_ms);

@@ -37,6 +37,7 @@ static void view_open_round(struct muster_job *view, const struct round *round)
 {
 	view->round = round->record.number;
 	view->round_opened = in_seconds(round->record.opened);
+	view->round_demand = round->record.demand;
 	view->seats = round->seats;
 	view->allocated = round_allocated(round);
 	view->binding = round_binding(round);
@@ -56,7 +57,7 @@ static void view_no_round(struct muster_job *view, uint32_t seats)
 	view->seats = seats;
 	view->round = view->allocated = view->binding = view->held = view->running = 0;
 	view->reported = view->free = view->partial = view->incomplete = view->total = 0;
-	view->in_use = 0;
+	view->in_use = view->round_demand = 0;
 }
 
 static void estimate(struct muster_job *view)

@@ -19,7 +19,7 @@
 #define SPARE_SELECTIONS 1024
 
 struct surveyed {
-	struct muster_device device;
+	struct muster_fleet_device device;
 	struct device_profile profile;
 	struct device_address address;
 	bool is_live;
@@ -74,7 +74,7 @@ static void take_sample(struct core *core)
 	double scale = count > 0 ? (double)total / (double)count : 1;
 
 	survey->copies = g_renew(struct surveyed, survey->copies, count);
-	survey->devices = g_renew(const struct muster_device *, survey->devices, count);
+	survey->devices = g_renew(const struct muster_fleet_device *, survey->devices, count);
 	for (size_t i = 0; i < count; i++) {
 		struct surveyed *copy = &survey->copies[i];
 

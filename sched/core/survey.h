@@ -13,7 +13,7 @@ struct selection {
 struct survey {
 	struct muster_sample sample;
 	struct surveyed *copies;
-	const struct muster_device **devices;
+	const struct muster_fleet_device **devices;
 	double weight;          /* how many of the fleet's devices each stands for */
 	GHashTable *selections; /* by the condition's text */
 	uint64_t supply_version;
@@ -41,10 +41,11 @@ const struct muster_fleet *survey_fleet(struct core *core);
  * the array, whose supply_samples are good until the supply next changes. */
 GPtrArray *survey_free_devices(struct core *core, double *weight);
 
-static inline struct muster_device device_view(const struct device_profile *profile,
-                                               const struct device_address *address)
+static inline struct muster_fleet_device device_view(const struct device_profile *profile,
+                                                     const struct device_address *address)
 {
 	double speed = profile->values[DEVICE_SPEED];
 
-	return (struct muster_device){profile->values, address->bytes, speed > 0 ? speed : NAN, 0};
+	return (struct muster_fleet_device){profile->values, address->bytes,
+	                                    speed > 0 ? speed : NAN, 0};
 }

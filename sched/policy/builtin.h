@@ -12,4 +12,5 @@ extern const struct muster_policy priority_policy;
 extern const struct muster_policy random_policy;
 extern const struct muster_policy shim_policy;
 extern const struct muster_policy srsf_policy;
+extern const struct muster_policy thrift_policy;
 extern const struct muster_policy tiers_policy;

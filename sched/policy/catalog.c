@@ -8,8 +8,9 @@
 #include "sched/policy/builtin.h"
 
 static const struct muster_policy *const builtins[] = {
-	&drf_policy,      &external_policy, &fifo_policy, &gang_policy, &irs_policy,
-	&priority_policy, &random_policy,   &shim_policy, &srsf_policy, &tiers_policy,
+	&drf_policy,  &external_policy, &fifo_policy,   &gang_policy,
+	&irs_policy,  &priority_policy, &random_policy, &shim_policy,
+	&srsf_policy, &thrift_policy,   &tiers_policy,
 };
 
 bool definition_find(struct definition *definition, const char *name, GError **error)

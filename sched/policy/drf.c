@@ -213,7 +213,7 @@ static double score(void *state, struct muster_host *host, const struct muster_j
 
 /* The first resource that the seats would overdraw, or -1. */
 static int overdrawn(const struct drf *drf, struct muster_host *host, const struct muster_job *job,
-                     const struct muster_device *device, uint32_t count)
+                     const struct muster_fleet_device *device, uint32_t count)
 {
 	/* Devices charged as they are cannot add up to more than the fleet that they are part of.
 	 * To check would only let an estimate's error leave some idle. */
@@ -235,7 +235,7 @@ static int overdrawn(const struct drf *drf, struct muster_host *host, const stru
 }
 
 static bool admits(void *state, struct muster_host *host, const struct muster_job *job,
-                   const struct muster_device *device, uint32_t count)
+                   const struct muster_fleet_device *device, uint32_t count)
 {
 	return overdrawn(state, host, job, device, count) < 0;
 }
@@ -249,17 +249,18 @@ static void explain(void *state, struct muster_host *host, const struct muster_j
 	double share = 100 * dominant_share(host, &account->charged);
 	double tenant_share = 100 * dominant_share(host, &account->tenant->ranked);
 
-	if (resource >= 0)
+	if (resource >= 0) {
 		snprintf(text, size,
 		         "Its share is %.0f%%, and the fleet's %s is used up: seats are charged %g "
 		         "of %g.",
 		         share, host->attributes[resource], drf->charged.amounts[resource],
 		         host->fleet(host)->totals[resource]);
-	else if (tenant_share > 0)
+	} else if (tenant_share > 0) {
 		snprintf(text, size,
 		         "Its share of the fleet is %.0f%%, and that of its tenant %s is %.0f%%; "
 		         "smaller shares go first.",
 		         share, job->tenant, tenant_share);
+	}
 }
 
 const struct muster_policy drf_policy = {

@@ -60,6 +60,7 @@ struct muster_job {
 	 */
 	uint32_t round;
 	double round_opened;
+	uint32_t round_demand;
 	uint32_t seats;
 	uint32_t allocated; /* held, running or reported */
 	uint32_t binding;   /* set aside for devices that have not accepted yet */
@@ -74,7 +75,7 @@ struct muster_job {
 	const double *usage; /* by attribute, summed over the devices of those seats */
 };
 
-struct muster_device {
+struct muster_fleet_device {
 	const double *attributes; /* in the host's order; -INFINITY for one that was not sent */
 	const uint8_t *address;   /* 16 bytes: IPv6, or IPv4 mapped into it */
 	double speed;             /* in past rounds: 1 is typical, 2 takes half the time */
@@ -92,7 +93,7 @@ struct muster_supply {
 struct muster_sample {
 	uint64_t version; /* the same for as long as the sample is */
 	size_t count;
-	const struct muster_device *const *devices;
+	const struct muster_fleet_device *const *devices;
 };
 
 /* The holders of leases, and the devices seen within waiting_room.ttl. */
@@ -107,6 +108,18 @@ struct muster_group {
 	const char *condition;
 	const uint32_t *jobs; /* ids, best first; those that have finished are dropped */
 	size_t job_count;
+};
+
+enum muster_task_outcome {
+	MUSTER_TASK_REPORTED,
+	MUSTER_TASK_LOST,      /* its device failed, left, fell silent or overran */
+	MUSTER_TASK_CUT_SHORT, /* its round closed, or its gang was released */
+};
+
+/* A seat that has stopped running. */
+struct muster_ended_task {
+	enum muster_task_outcome outcome;
+	double seconds; /* that it ran, by the server's clock */
 };
 
 /* What the server does for a policy. A call that returns false or NULL has reported why. */
@@ -139,6 +152,10 @@ struct muster_host {
 	/* The policy's own job_data_size bytes for this job, zeroed at first; NULL once it has
 	 * finished. */
 	void *(*job_data)(struct muster_host *host, const struct muster_job *job);
+
+	/* How long its running seats have run: all, or `room` of them evenly. Returns how many. */
+	size_t (*task_ages)(struct muster_host *host, const struct muster_job *job, double *ages,
+	                    size_t room);
 
 	const struct muster_fleet *(*fleet)(struct muster_host *host);
 	const struct muster_sample *(*sample)(struct muster_host *host);
@@ -192,6 +209,9 @@ struct muster_policy {
 	void (*round_opened)(void *state, struct muster_host *host, const struct muster_job *job);
 	/* Its round or its seats changed. */
 	void (*job_changed)(void *state, struct muster_host *host, const struct muster_job *job);
+	/* Before the job_changed() that follows from it. */
+	void (*task_ended)(void *state, struct muster_host *host, const struct muster_job *job,
+	                   const struct muster_ended_task *task);
 	void (*tick)(void *state, struct muster_host *host);
 	/* The JSON body of PUT /v1/plan. */
 	void (*instruct)(void *state, struct muster_host *host, const char *document);
@@ -207,7 +227,7 @@ struct muster_policy {
 	 * this hook in the stack, online mode shares the fleet out by cycles over a sample of it.
 	 */
 	bool (*admits)(void *state, struct muster_host *host, const struct muster_job *job,
-	               const struct muster_device *device, uint32_t count);
+	               const struct muster_fleet_device *device, uint32_t count);
 
 	/* Whether dispatch may end, and whether allocate may. No turn ends before it has placed a
 	 * seat that it could, so no stack can keep devices from every job. */

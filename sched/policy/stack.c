@@ -4,9 +4,9 @@
 
 #include "sched/policy/options.h"
 
-#define EACH_POLICY(policy, stack)                      \
-	for (struct policy *policy = (stack)->policies; \
-	     policy < (stack)->policies + (stack)->count; policy++)
+#define EACH_POLICY(each, stack)                         \
+	for (struct policy * (each) = (stack)->policies; \
+	     (each) < (stack)->policies + (stack)->count; (each)++)
 
 G_GNUC_PRINTF(2, 3) static void fail(struct muster_host *host, const char *format, ...)
 {
@@ -100,7 +100,7 @@ struct stack *stack_open(json_t *list, const struct muster_host *services, void 
 			good = append(stack, item, services, error);
 	}
 	if (!good || !append(stack, shim, services, error))
-		g_clear_pointer(&stack, stack_destroy);
+		stack_destroy(g_steal_pointer(&stack));
 	json_decref(shim);
 	return stack;
 }
@@ -152,6 +152,15 @@ void stack_tell(struct stack *stack, enum job_news news, const struct muster_job
 		if (listeners[news] != NULL)
 			listeners[news](policy->state, &policy->host, job);
 	}
+}
+
+void stack_tell_task(struct stack *stack, const struct muster_job *job,
+                     const struct muster_ended_task *task)
+{
+	EACH_POLICY(policy, stack)
+		if (policy->definition.hooks.task_ended != NULL)
+			policy->definition.hooks.task_ended(policy->state, &policy->host, job,
+			                                    task);
 }
 
 void stack_tick(struct stack *stack)
@@ -221,7 +230,7 @@ uint32_t stack_cap(struct stack *stack, const struct muster_job *job)
 }
 
 bool stack_admits(struct stack *stack, const struct muster_job *job,
-                  const struct muster_device *device, uint32_t count)
+                  const struct muster_fleet_device *device, uint32_t count)
 {
 	if (!stack->shares)
 		return true;

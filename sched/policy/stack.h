@@ -54,6 +54,8 @@ enum job_news {
 };
 
 void stack_tell(struct stack *stack, enum job_news news, const struct muster_job *job);
+void stack_tell_task(struct stack *stack, const struct muster_job *job,
+                     const struct muster_ended_task *task);
 void stack_tick(struct stack *stack);
 bool stack_instruct(struct stack *stack, const char *document, GError **error);
 
@@ -63,7 +65,7 @@ void stack_score_tenant(struct stack *stack, const char *tenant, double *scores)
 
 uint32_t stack_cap(struct stack *stack, const struct muster_job *job);
 bool stack_admits(struct stack *stack, const struct muster_job *job,
-                  const struct muster_device *device, uint32_t count);
+                  const struct muster_fleet_device *device, uint32_t count);
 
 enum phase {
 	PHASE_DISPATCH, /* ended by `fulfilled` */

@@ -3,6 +3,7 @@
 
 #include "sched/policy/policy.h"
 
+/* NOLINTBEGIN(misc-unused-parameters): every hook is handed the same arguments. */
 struct puppet {
 	enum muster_verdict verdict;
 	double cap;
@@ -51,6 +52,8 @@ static enum muster_verdict judge(void *state, struct muster_host *host,
 {
 	return ((struct puppet *)state)->verdict;
 }
+
+/* NOLINTEND(misc-unused-parameters) */
 
 const struct muster_policy muster_policy = {
 	.version = PUPPET_VERSION,

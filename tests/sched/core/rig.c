@@ -19,7 +19,7 @@ int rig_setup(void **state)
 static void stop(struct rig *rig)
 {
 	for (int i = 0; i < RIG_WORKERS; i++)
-		g_clear_pointer(&rig->answerers[i], answerer_destroy);
+		answerer_destroy(g_steal_pointer(&rig->answerers[i]));
 	core_destroy(rig->core);
 	shm_destroy(rig->shm);
 }

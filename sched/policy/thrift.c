@@ -1,0 +1,244 @@
+/*
+ * Spends devices where they shorten the jobs' completion times most. The job that needs least of
+ * the scarcest supply goes first, and a round takes seats beyond its demand only while each saves
+ * it more time than the other jobs lose. docs/scheduling.md has the reasoning.
+ */
+#include <math.h>
+#include <stdio.h>
+
+#include "sched/policy/builtin.h"
+#include "sched/policy/thrift_guard.h"
+#include "sched/policy/thrift_market.h"
+#include "sched/policy/thrift_recruit.h"
+
+/* How much it counts that few devices fit a job: one that can use half as many may be this power
+ * of two larger and still go first, since the other has the rest of the fleet to itself. */
+#define SCARCITY_POWER 3
+
+/* Ticks between reviews of the supply, and so about how many `hunger` is a mean over. */
+#define REVIEW_TICKS 32
+
+struct thrift {
+	bool trims;
+	struct guard guard; /* no shadows: off */
+	unsigned ticks_to_review;
+	unsigned jobs;
+	/* Over the jobs whose length is known. */
+	double log_rounds;
+	double known_lengths;
+};
+
+struct account {
+	struct bidder bidder;
+	struct task_times times;
+	bool is_late;
+	uint32_t target; /* the seats that the open round is to have; 0 until that is worked out */
+	double target_time;
+};
+
+static void create(void *state, struct muster_host *host)
+{
+	struct thrift *thrift = state;
+	double max_slowdown = host->option_number(host, "max_slowdown", INFINITY);
+	const char *recruit = host->option_text(host, "recruit", "needed");
+
+	thrift->trims = g_ascii_strcasecmp(recruit, "needed") == 0;
+	if (!thrift->trims && g_ascii_strcasecmp(recruit, "all") != 0)
+		host->fail(host, "recruit is needed or all, not %s", recruit);
+	if (max_slowdown < 1)
+		host->fail(host, "max_slowdown must be at least 1");
+	if (isfinite(max_slowdown))
+		guard_init(&thrift->guard, max_slowdown);
+}
+
+static void destroy(void *state)
+{
+	guard_free(&((struct thrift *)state)->guard);
+}
+
+static void learn_length(struct thrift *thrift, uint32_t rounds)
+{
+	thrift->known_lengths++;
+	thrift->log_rounds += (log(rounds) - thrift->log_rounds) / thrift->known_lengths;
+}
+
+/* The more jobs there are, the less one changes and the more a review costs. */
+static void review_soon(struct thrift *thrift)
+{
+	thrift->ticks_to_review = MIN(thrift->ticks_to_review, thrift->jobs / 64);
+}
+
+static void welcome(void *state, struct muster_host *host, const struct muster_job *job)
+{
+	struct account *account = host->job_data(host, job);
+
+	account->bidder =
+		(struct bidder){.condition = job->public_constraint, .share = 1, .crowd = 1};
+	if (job->total_round > 0)
+		learn_length(state, job->total_round);
+	review_soon(state);
+}
+
+static void see_off(void *state, struct muster_host *host, const struct muster_job *job)
+{
+	if (job->total_round == 0 && job->rounds_done > 0)
+		learn_length(state, job->rounds_done);
+	review_soon(state);
+}
+
+static void forget_target(void *state, struct muster_host *host, const struct muster_job *job)
+{
+	((struct account *)host->job_data(host, job))->target = 0;
+}
+
+static void time_task(void *state, struct muster_host *host, const struct muster_job *job,
+                      const struct muster_ended_task *task)
+{
+	struct account *account = host->job_data(host, job);
+
+	task_times_add(&account->times, task->seconds, task->outcome == MUSTER_TASK_REPORTED);
+}
+
+/* A job that does not say is taken to be as long as the others, and to have at least half as much
+ * ahead of it as behind. */
+static double rounds_left(const struct thrift *thrift, const struct muster_job *job)
+{
+	double done = job->rounds_done;
+	double left = job->total_round > 0
+	                      ? job->total_round - done
+	                      : fmax(fmax(exp(thrift->log_rounds) - done, done / 2), 1);
+
+	if (job->round == 0)
+		return left;
+	return left -
+	       fmin((double)(job->allocated + job->binding - job->partial) / job->round_demand,
+	            0.99);
+}
+
+static double score(void *state, struct muster_host *host, const struct muster_job *job)
+{
+	const struct account *account = host->job_data(host, job);
+	const struct bidder *bidder = &account->bidder;
+	double demand = job->round > 0 ? job->round_demand : job->demand;
+
+	if (account->is_late)
+		return 1.0 / job->id;
+	return -rounds_left(state, job) * demand * pow(bidder->share, SCARCITY_POWER) /
+	       bidder->crowd;
+}
+
+static bool is_hungry(const struct muster_job *job)
+{
+	return job->round > 0 && job->free > 0 && job->allocated + job->binding < job->round_demand;
+}
+
+/* Gangs report together, and an owner who confirms may wait for more than the reports. */
+static bool can_trim(const struct thrift *thrift, struct account *account,
+                     const struct muster_job *job)
+{
+	return thrift->trims && job->round > 0 && job->seats > job->round_demand &&
+	       job->gang_size == 1 && account->bidder.price > 0 && !account->is_late &&
+	       task_times_learn(&account->times);
+}
+
+/* The target is set as the demand is reached, again as it is itself, and then now and again. */
+static uint32_t cap(void *state, struct muster_host *host, const struct muster_job *job)
+{
+	struct account *account = host->job_data(host, job);
+	uint32_t taken = job->allocated + job->binding;
+
+	if (!can_trim(state, account, job))
+		return UINT32_MAX;
+	if (taken < job->round_demand)
+		return job->round_demand - job->reported;
+	if (account->target == 0 ||
+	    host->now(host) - account->target_time > account->bidder.task_time / 4) {
+		account->target = taken + seats_worth_taking(&account->times, host, job,
+		                                             account->bidder.price);
+		account->target_time = host->now(host);
+	}
+	return account->target - MIN(job->reported, account->target);
+}
+
+static struct ward ward_of(const struct thrift *thrift, struct account *account,
+                           const struct muster_job *job)
+{
+	double left = rounds_left(thrift, job);
+	double needed = job->round > 0 ? (double)job->round_demand / job->seats
+	                               : (double)job->demand / job->seats;
+
+	return (struct ward){
+		.id = job->id,
+		.condition = job->public_constraint,
+		.registered = job->registered,
+		.seats = job->seats,
+		.response = task_times_learn(&account->times)
+	                            ? task_times_quantile(&account->times, needed)
+	                            : 0,
+		.rounds = job->rounds_done + ceil(left),
+		.rounds_left = left,
+	};
+}
+
+static void review(struct thrift *thrift, struct muster_host *host)
+{
+	g_autoptr(GPtrArray) accounts = g_ptr_array_new();
+	g_autoptr(GArray) wards = g_array_new(FALSE, FALSE, sizeof(struct ward));
+
+	for (const struct muster_job *job = host->next_job(host, NULL); job != NULL;
+	     job = host->next_job(host, job)) {
+		struct account *account = host->job_data(host, job);
+		struct ward ward = ward_of(thrift, account, job);
+
+		account->bidder.hunger += (is_hungry(job) - account->bidder.hunger) / 4;
+		account->bidder.task_time = ward.response;
+		g_ptr_array_add(accounts, account);
+		g_array_append_val(wards, ward);
+	}
+	/* A bidder is its account's first member. */
+	market_assess(host, (struct bidder **)accounts->pdata, accounts->len);
+	if (thrift->guard.shadows != NULL)
+		guard_review(&thrift->guard, host, (void *)wards->data, wards->len);
+	for (guint i = 0; i < wards->len; i++)
+		((struct account *)accounts->pdata[i])->is_late =
+			g_array_index(wards, struct ward, i).is_late;
+	thrift->jobs = accounts->len;
+}
+
+static void review_when_due(void *state, struct muster_host *host)
+{
+	struct thrift *thrift = state;
+
+	if (thrift->ticks_to_review-- > 0)
+		return;
+	review(thrift, host);
+	thrift->ticks_to_review = REVIEW_TICKS;
+}
+
+static void explain(void *state, struct muster_host *host, const struct muster_job *job, char *text,
+                    size_t size)
+{
+	const struct account *account = host->job_data(host, job);
+
+	if (job->free > 0 && cap(state, host, job) <= job->in_use)
+		snprintf(text, size,
+		         "Enough reports are on their way: one more device would cost the other "
+		         "jobs %.2g s, and save this round less.",
+		         account->bidder.price);
+}
+
+const struct muster_policy thrift_policy = {
+	MUSTER_POLICY("thrift"),
+	.state_size = sizeof(struct thrift),
+	.job_data_size = sizeof(struct account),
+	.create = create,
+	.destroy = destroy,
+	.job_registered = welcome,
+	.job_finished = see_off,
+	.round_opened = forget_target,
+	.task_ended = time_task,
+	.tick = review_when_due,
+	.score = score,
+	.cap = cap,
+	.explain = explain,
+};

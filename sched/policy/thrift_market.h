@@ -1,0 +1,25 @@
+/* For `thrift`: how sought after each job's devices are, worked out on the sample of the fleet. */
+#pragma once
+
+#include <glib.h>
+
+#include "sched/policy/policy.h"
+
+/* One unfinished job. */
+struct bidder {
+	const char *condition;
+	double hunger;    /* the part of its recent time that it was short of devices */
+	double task_time; /* 0 if unknown */
+
+	/* Out. */
+	double share; /* of the fleet, that it can use */
+	double crowd; /* how many jobs, itself among them, live on much the same devices */
+	double price; /* by how many seconds in all one of its devices delays the other jobs */
+};
+
+void market_assess(struct muster_host *host, struct bidder **bidders, size_t count);
+
+static inline bool sample_has(const uint64_t *members, size_t device)
+{
+	return members[device / 64] >> device % 64 & 1;
+}

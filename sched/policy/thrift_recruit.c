@@ -1,0 +1,158 @@
+#include "sched/policy/thrift_recruit.h"
+
+#include <glib.h>
+#include <math.h>
+
+#define FIRST_BUCKET_SECONDS 0.01
+#define BUCKETS_PER_DOUBLING 3
+
+#define TASKS_TO_LEARN 12
+#define TASKS_REMEMBERED 4096
+
+#define AGES_MAX 64
+
+/* In times the 95th percentile: no further than a top-up would take, for that remains open. */
+#define HORIZON 1.5
+#define HORIZON_STEPS 16
+
+void task_times_add(struct task_times *times, double seconds, bool reported)
+{
+	double bucket = ceil(BUCKETS_PER_DOUBLING * log2(fmax(seconds / FIRST_BUCKET_SECONDS, 1)));
+
+	(reported ? times->reported : times->unreported)[(int)fmin(bucket, TASK_BUCKETS - 1)]++;
+	if (++times->count < TASKS_REMEMBERED)
+		return;
+	for (int i = 0; i < TASK_BUCKETS; i++) {
+		times->reported[i] /= 2;
+		times->unreported[i] /= 2;
+	}
+	times->count /= 2;
+	times->learned = 0;
+}
+
+/* Kaplan and Meier's estimate, since a round that is done cuts off just the slowest tasks. */
+bool task_times_learn(struct task_times *times)
+{
+	double at_risk = times->count;
+	double survival = 1;
+
+	if (times->count < TASKS_TO_LEARN)
+		return false;
+	if (times->count < times->learned * 1.02)
+		return times->survival[TASK_BUCKETS - 1] < 1;
+	for (int i = 0; i < TASK_BUCKETS; i++) {
+		double reported = times->reported[i];
+
+		if (reported > 0)
+			survival *=
+				1 - reported / fmax(at_risk - times->unreported[i] / 2, reported);
+		at_risk -= reported + times->unreported[i];
+		times->survival[i] = (float)survival;
+	}
+	times->learned = times->count;
+	return survival < 1;
+}
+
+static double bucket_end(double bucket)
+{
+	return FIRST_BUCKET_SECONDS * exp2(bucket / BUCKETS_PER_DOUBLING);
+}
+
+double task_times_quantile(const struct task_times *times, double part)
+{
+	double wanted = fmax(1 - part, times->survival[TASK_BUCKETS - 1]);
+	int bucket = 0;
+
+	while (bucket < TASK_BUCKETS - 1 && times->survival[bucket] > wanted)
+		bucket++;
+	return bucket_end(bucket);
+}
+
+static double survival_at(const struct task_times *times, double seconds)
+{
+	float place = BUCKETS_PER_DOUBLING * log2f((float)fmax(seconds / FIRST_BUCKET_SECONDS, 1));
+	int bucket = (int)place;
+
+	if (bucket >= TASK_BUCKETS - 1)
+		return times->survival[TASK_BUCKETS - 1];
+	return times->survival[bucket] +
+	       (place - (float)bucket) * (times->survival[bucket + 1] - times->survival[bucket]);
+}
+
+/* The reports to expect by each of some even steps into the future. */
+struct outlook {
+	double step;
+	double needed;
+	double mean[HORIZON_STEPS]; /* from the tasks that run */
+	double variance[HORIZON_STEPS];
+	double fresh[HORIZON_STEPS]; /* the chance that one begun now has reported */
+};
+
+static void look_ahead(struct outlook *outlook, const struct task_times *times,
+                       struct muster_host *host, const struct muster_job *job)
+{
+	double ages[AGES_MAX];
+	size_t count = host->task_ages(host, job, ages, AGES_MAX);
+	double weight = (double)job->running / (double)MAX(count, 1);
+	double reliable = 1 - times->survival[TASK_BUCKETS - 1];
+
+	outlook->step = HORIZON * task_times_quantile(times, 0.95 * reliable) / HORIZON_STEPS;
+	for (int i = 0; i < HORIZON_STEPS; i++)
+		outlook->fresh[i] = 1 - survival_at(times, (i + 0.5) * outlook->step);
+	for (size_t task = 0; task < count; task++) {
+		double so_far = survival_at(times, ages[task]);
+
+		for (int i = 0; so_far > 0 && i < HORIZON_STEPS; i++) {
+			double chance =
+				1 -
+				survival_at(times, ages[task] + (i + 0.5) * outlook->step) / so_far;
+
+			outlook->mean[i] += weight * chance;
+			outlook->variance[i] += weight * chance * (1 - chance);
+		}
+	}
+}
+
+/* With `more` tasks begun now, by the normal approximation to the count of reports. */
+static double expected_time(const struct outlook *outlook, double more)
+{
+	double time = 0;
+
+	for (int i = 0; i < HORIZON_STEPS; i++) {
+		double chance = outlook->fresh[i];
+		double surplus = outlook->mean[i] + more * chance - outlook->needed + 0.5;
+		double variance = outlook->variance[i] + more * chance * (1 - chance);
+
+		time += outlook->step * erfc(surplus / sqrt(2 * fmax(variance, 0.01))) / 2;
+	}
+	return time;
+}
+
+uint32_t seats_worth_taking(const struct task_times *times, struct muster_host *host,
+                            const struct muster_job *job, double price)
+{
+	struct outlook outlook = {.needed = (double)job->round_demand - job->reported};
+	double most = (double)job->free + job->binding;
+	double least = fmax(outlook.needed - job->running, 0);
+	double best = least;
+	double best_cost = INFINITY;
+
+	look_ahead(&outlook, times, host, job);
+	/* Tasks that are as good as lost must be made up for whatever the price, or the round
+	 * stalls. */
+	least = fmax(least, round((outlook.needed - outlook.mean[HORIZON_STEPS - 1]) /
+	                          outlook.fresh[HORIZON_STEPS - 1]));
+	least = fmin(least, most);
+	/* The cost has one valley, so the steps may lengthen. */
+	for (uint32_t extra = 0; least + extra <= most; extra += 1 + extra / 4) {
+		double cost = expected_time(&outlook, least + extra) + price * extra;
+
+		if (cost < best_cost) {
+			best = least + extra;
+			best_cost = cost;
+		} else if (price * extra > best_cost) {
+			break;
+		}
+	}
+	return (uint32_t)(best - fmin(job->binding, best));
+}
