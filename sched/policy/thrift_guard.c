@@ -11,6 +11,10 @@
 /* The model is rough, so jobs are held to this part of the slack that the bound gives them. */
 #define MARGIN 0.75
 
+/* A job that ranks low gets the devices that others leave, which tend to be the slow ones. Under
+ * `fifo` its tasks may take only this part of the time. */
+#define BEST_RESPONSE 0.5
+
 /* A job as it would stand under `fifo`. It stays until it has finished both there and in fact. */
 struct shadow {
 	struct ward job;      /* as last seen; the condition is a copy */
@@ -30,6 +34,7 @@ struct kinds {
 struct flow {
 	const struct ward *job;
 	const uint64_t *members;
+	double response;
 	double rounds_left;
 	double pace; /* rounds a second */
 	double finished;
@@ -121,7 +126,7 @@ static void sort_devices(struct kinds *kinds, struct muster_host *host, const st
  * reports come in. The longer the filling, the more of them have come by its end. */
 static void set_pace(struct flow *flow, const struct kinds *kinds, double *left)
 {
-	double response = flow->job->response;
+	double response = flow->response;
 	double rate = 0;
 
 	for (size_t kind = 0; kind < kinds->count; kind++)
@@ -195,6 +200,7 @@ static void find_late(const struct guard *guard, const struct flow *would_be,
 	double slowdown = 1 + (guard->max_slowdown - 1) * MARGIN;
 
 	for (size_t i = 0; i < count; i++) {
+		from_now[i].response = from_now[i].job->response;
 		from_now[i].rounds_left = from_now[i].job->rounds_left;
 		from_now[i].finished = shadow_at(guard, i)->present != NULL ? 0 : now;
 	}
@@ -222,10 +228,13 @@ void guard_review(struct guard *guard, struct muster_host *host, struct ward *wa
 		for (guint i = 0; i < guard->shadows->len; i++) {
 			const struct shadow *shadow = shadow_at(guard, i);
 
-			flows[i] = (struct flow){&shadow->job,
-			                         host->select(host, shadow->job.condition),
-			                         fmax(shadow->job.rounds - shadow->rounds_done, 0),
-			                         0, shadow->finished};
+			flows[i] = (struct flow){
+				.job = &shadow->job,
+				.members = host->select(host, shadow->job.condition),
+				.response = shadow->job.response * BEST_RESPONSE,
+				.rounds_left = fmax(shadow->job.rounds - shadow->rounds_done, 0),
+				.finished = shadow->finished,
+			};
 		}
 		sort_devices(kinds, host, flows, guard->shadows->len);
 		advance_shadows(guard, flows, kinds, now);

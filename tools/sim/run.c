@@ -199,6 +199,9 @@ static bool run_start(struct run *run, const struct scenario *scenario, struct r
 	};
 	settings.policies = result->stack->policies;
 	settings.keep.seats = 0;
+	/* Nobody will wait in it, and a large one costs a cache miss for each check-in. */
+	if (!scenario->population.stays)
+		settings.waiting_room.capacity = 1;
 	if (!options->every_tick && !scenario->population.stays && options->trace == NULL)
 		settings.quiet_tick = llround(
 			fmin(ARRIVALS_PER_QUIET_TICK * 1000 / options->rate, QUIET_TICK_MAX_MS));

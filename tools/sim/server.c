@@ -81,8 +81,7 @@ void server_ask(struct server *server, const struct wire_request *request, struc
 	static const struct path_source paths = {save_no_path, NULL};
 	struct datagram datagram = {.payload = server->datagram, .source = {{0xfd}}};
 
-	/* Padded in full, so that no reply is cut short. */
-	datagram.size = wire_request_write(request, WIRE_PAYLOAD_MAX, server->datagram);
+	datagram.size = wire_request_write(request, server->pad_to, server->datagram);
 	answer_requests(server->answerer, &datagram, 1, &paths, core_now(server->core));
 	if (request->header.type == WIRE_CHECKIN)
 		drain_sightings(server);
@@ -92,4 +91,8 @@ void server_ask(struct server *server, const struct wire_request *request, struc
 	if (wire_reply_read(server->datagram, decided > 0 ? decided : datagram.size, reply) !=
 	    WIRE_VALID)
 		g_error("the server did not answer a request of type %d", request->header.type);
+	if (reply->header.type == WIRE_RETRY && reply->retry.pad_to > server->pad_to) {
+		server->pad_to = reply->retry.pad_to;
+		server_ask(server, request, reply);
+	}
 }

@@ -13,6 +13,7 @@ struct server {
 	/* Called with each job whose record has changed. It may not call the core. */
 	void (*job_changed)(void *owner, const struct job_record *record);
 	void *owner;
+	size_t pad_to; /* the most that the server has asked for */
 	uint8_t datagram[WIRE_PAYLOAD_MAX];
 };
 
