@@ -16,6 +16,7 @@ subdir('tools/gen')
 subdir('tools/libmuster')
 subdir('tools/musterctl')
 subdir('tools/musterd')
+subdir('system')
 subdir('fuzz')
 
 foreach name, needs : unit_tests

@@ -1,0 +1,141 @@
+/* Nothing is said that is not stored: each reply, the core and the device table against the ledger.
+ */
+#include "sched/core/jobs.h"
+#include "sched/core/state.h"
+#include "shm/device_hash.h"
+#include "tests/system/ledger.h"
+
+static struct stored_lease *promised(struct world *world, const struct packet *packet,
+                                     struct lease_token token)
+{
+	struct stored_lease *lease = ledger_lease(world->ledger, token.serial);
+
+	require(lease != NULL && lease->record.token.secret == token.secret);
+	require(lease->record.device.bytes[0] == packet->phone);
+	/* While a commit is in doubt, workers answer from the one before. */
+	require(world->disk.behind || stored_is_live(lease));
+	return lease;
+}
+
+static void audit_assign(const struct stored_lease *lease, const struct wire_assign *assign)
+{
+	const struct lease_record *record = &lease->record;
+
+	require(record->started != 0);
+	require(assign->job == record->job && assign->round == record->round);
+	require(assign->seat == record->seat && assign->attempt == record->attempt);
+	require(assign->gang_size == lease->round->job->spec->gang_size);
+	require(assign->gang * assign->gang_size + assign->rank == assign->seat);
+}
+
+void audit_reply(struct world *world, const struct packet *packet, uint8_t request_type,
+                 uint64_t named_lease)
+{
+	struct stored_lease *named = ledger_lease(world->ledger, named_lease);
+	struct wire_reply reply;
+
+	require(wire_reply_read(packet->bytes, packet->size, &reply) == WIRE_VALID);
+	require(reply.header.device.bytes[0] == packet->phone);
+	require(named_lease == 0 || named != NULL);
+
+	uint8_t type = reply.header.type;
+
+	tell(world, "phone %u: request %#x about lease %" PRIu64 " gets %#x %s", packet->phone,
+	     request_type, named_lease, type,
+	     type == WIRE_GONE ? wire_gone_name(reply.gone.reason) : "");
+	if (type == WIRE_ASSIGN)
+		audit_assign(promised(world, packet, reply.assign.lease), &reply.assign);
+	if (type == WIRE_HOLD)
+		promised(world, packet, reply.hold.lease);
+	world->sights[SAW_HOLD] += type == WIRE_HOLD;
+	if (named == NULL)
+		return;
+	if (type == WIRE_GONE || type == WIRE_OK)
+		require(!stored_is_live(named));
+	if (type == WIRE_OK && request_type == WIRE_REPORT) {
+		require(named->record.state == LEASE_REPORTED ||
+		        named->record.reason == GONE_FAILED);
+		world->sights[SAW_REPORT]++;
+	}
+	if (request_type == WIRE_PING && stored_is_live(named) && !world->disk.behind)
+		named->heard = server_now(world);
+}
+
+#define SAME(field) (kept->field == stored->field)
+
+static void audit_lease(const struct world *world, const struct lease *lease)
+{
+	const struct lease_record *kept = &lease->record;
+	const struct stored_lease *entry = ledger_lease(world->ledger, kept->token.serial);
+
+	require(entry != NULL);
+
+	const struct lease_record *stored = &entry->record;
+	const struct shm *shm = world->server.shm;
+
+	require(SAME(state) && SAME(reason) && SAME(confirmed) && SAME(started) && SAME(ended));
+	require(SAME(turn) && SAME(took_ms) && SAME(speed) && SAME(value_count));
+	if (!lease_is_live(lease))
+		return;
+
+	const struct device_lease *shown = device_live_lease(device_table_find(
+		shm->devices, &kept->device, device_hash(shm->hash_seed, &kept->device)));
+
+	require(shown != NULL && shown->token.serial == kept->token.serial);
+	require(shown->state == kept->state);
+	/* Nor does any lease outlive its time. */
+	require(kept->state != LEASE_RUNNING ||
+	        kept->started + round_spec(lease->round)->exec_timeout > world->server.core->now);
+}
+
+static void audit_round(const struct world *world, const struct round *round)
+{
+	const struct round_record *kept = &round->record;
+	const struct stored_round *entry = ledger_round(world->ledger, kept->job, kept->number);
+
+	require(entry != NULL);
+
+	const struct round_record *stored = &entry->record;
+
+	require(SAME(state) && SAME(failure) && SAME(demand) && SAME(sealed));
+	require(SAME(quorum_met) && SAME(filled) && SAME(closed));
+	for (const GList *link = round->leases.head; link != NULL; link = link->next)
+		audit_lease(world, link->data);
+	if (kept->state != ROUND_OPEN)
+		return;
+
+	struct seat_counts counts = count_seats(entry);
+
+	require(round->held == counts.held && round->running == counts.running);
+	require(round->reported == counts.reported && round->counted == counts.counted);
+}
+
+static void audit_job(const struct world *world, const struct job *job)
+{
+	const struct job_record *kept = &job->record;
+	const struct stored_job *entry = ledger_job(world->ledger, kept->id);
+
+	require(entry != NULL);
+
+	const struct job_record *stored = &entry->record;
+
+	require(SAME(finished) && SAME(rounds_opened) && SAME(rounds_done));
+	require(SAME(allocated_total) && SAME(waited));
+	require(kept->finished != 0 || job->rounds.length == entry->rounds->len);
+	for (const GList *link = job->rounds.head; link != NULL; link = link->next)
+		audit_round(world, link->data);
+}
+
+void audit_server(struct world *world)
+{
+	const struct ledger *ledger = world->ledger;
+	struct core *core = world->server.core;
+
+	require(!world->disk.behind);
+	require(core->server.next_job == ledger->server.next_job);
+	EACH_JOB(job, core, kept)
+		audit_job(world, job);
+	for (uint32_t id = 1; id <= ledger->jobs->len; id++)
+		require(ledger_job(ledger, id)->record.finished != 0 ||
+		        job_by_id(core, id) != NULL);
+}

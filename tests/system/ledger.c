@@ -1,0 +1,218 @@
+/* Keeps the records, and checks how each may change. */
+#include "tests/system/ledger.h"
+
+static void round_free(void *round)
+{
+	g_ptr_array_unref(((struct stored_round *)round)->leases);
+	g_free(round);
+}
+
+static void job_free(void *data)
+{
+	struct stored_job *job = data;
+
+	g_ptr_array_unref(job->rounds);
+	job_spec_free(job->spec);
+	g_free(job);
+}
+
+struct ledger *ledger_create(void)
+{
+	struct ledger *ledger = g_new0(struct ledger, 1);
+
+	ledger->jobs = g_ptr_array_new_with_free_func(job_free);
+	ledger->leases = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	for (int i = 0; i < PHONES; i++)
+		ledger->leases_of[i] = g_ptr_array_new();
+	return ledger;
+}
+
+void ledger_destroy(struct ledger *ledger)
+{
+	for (int i = 0; i < PHONES; i++)
+		g_ptr_array_unref(ledger->leases_of[i]);
+	g_hash_table_unref(ledger->leases);
+	g_ptr_array_unref(ledger->jobs);
+	g_free(ledger);
+}
+
+struct stored_job *ledger_job(const struct ledger *ledger, uint32_t id)
+{
+	return id - 1 < ledger->jobs->len ? ledger->jobs->pdata[id - 1] : NULL;
+}
+
+struct stored_round *ledger_round(const struct ledger *ledger, uint32_t job, uint32_t number)
+{
+	const struct stored_job *owner = ledger_job(ledger, job);
+
+	if (owner == NULL || number - 1 >= owner->rounds->len)
+		return NULL;
+	return owner->rounds->pdata[number - 1];
+}
+
+struct stored_lease *ledger_lease(const struct ledger *ledger, uint64_t serial)
+{
+	return g_hash_table_lookup(ledger->leases, GSIZE_TO_POINTER(serial));
+}
+
+void ledger_hear_all(struct ledger *ledger, int64_t now)
+{
+	GHashTableIter each;
+	void *lease;
+
+	g_hash_table_iter_init(&each, ledger->leases);
+	while (g_hash_table_iter_next(&each, NULL, &lease))
+		if (stored_is_live(lease))
+			((struct stored_lease *)lease)->heard = now;
+}
+
+static void enter_server(struct ledger *ledger, const struct server_record *record)
+{
+	require(record->clock >= ledger->server.clock);
+	require(record->next_job >= ledger->server.next_job);
+	require(record->next_lease >= ledger->server.next_lease);
+	ledger->server = *record;
+}
+
+static void enter_job(struct ledger *ledger, const struct job_record *record)
+{
+	struct stored_job *job = ledger_job(ledger, record->id);
+
+	if (job == NULL) {
+		json_auto_t *spec = job_spec_to_json(record->spec);
+
+		require(record->id == ledger->jobs->len + 1);
+		job = g_new(struct stored_job, 1);
+		*job = (struct stored_job){*record, job_spec_from_json(spec, NULL, NULL),
+		                           g_ptr_array_new_with_free_func(round_free)};
+		g_ptr_array_add(ledger->jobs, job);
+	}
+	require(strcmp(record->spec->name, job->spec->name) == 0);
+	require(memcmp(record->key, job->record.key, sizeof(record->key)) == 0);
+	require(job->record.finished == 0 || record->finished == job->record.finished);
+	job->record = *record;
+}
+
+static void enter_round(struct world *world, const struct round_record *record)
+{
+	struct stored_round *round = ledger_round(world->ledger, record->job, record->number);
+
+	tell(world, "stored: round %u.%u, state %d, failure %d, demand %u", record->job,
+	     record->number, record->state, record->failure, record->demand);
+	if (round == NULL) {
+		struct stored_job *job = ledger_job(world->ledger, record->job);
+
+		require(job != NULL && record->number == job->rounds->len + 1);
+		round = g_new(struct stored_round, 1);
+		*round = (struct stored_round){*record, job, g_ptr_array_new(), 0};
+		g_ptr_array_add(job->rounds, round);
+	}
+	require(round->record.state == ROUND_OPEN || record->state == round->record.state);
+	require(record->sealed || !round->record.sealed);
+	round->record = *record;
+	round->most_seats =
+		MAX(round->most_seats, job_spec_seats(round->job->spec, record->demand));
+	world->sights[SAW_DONE_ROUND] += record->state == ROUND_DONE;
+}
+
+static struct stored_lease *add_lease(struct ledger *ledger, const struct lease_record *record)
+{
+	struct stored_round *round = ledger_round(ledger, record->job, record->round);
+	struct stored_lease *lease = g_new(struct stored_lease, 1);
+
+	*lease = (struct stored_lease){.record = *record, .round = round};
+	g_hash_table_insert(ledger->leases, GSIZE_TO_POINTER(record->token.serial), lease);
+	require(round != NULL);
+	g_ptr_array_add(round->leases, lease);
+	g_ptr_array_add(ledger->leases_of[record->device.bytes[0]], lease);
+	return lease;
+}
+
+static void check_succession(const struct lease_record *was, const struct lease_record *is)
+{
+	require(is->token.secret == was->token.secret &&
+	        device_id_equal(&is->device, &was->device));
+	require(is->job == was->job && is->round == was->round);
+	require(is->seat == was->seat && is->attempt == was->attempt);
+	require(is->state >= was->state && is->state != LEASE_BINDING);
+	require(was->state != LEASE_REPORTED || is->state == LEASE_REPORTED);
+	require(was->started == 0 || is->started == was->started);
+	require(was->ended == 0 || is->ended == was->ended);
+	require(was->reason == GONE_UNKNOWN || is->reason == was->reason);
+}
+
+static void enter_lease(struct world *world, const struct lease_record *record)
+{
+	struct stored_lease *lease = ledger_lease(world->ledger, record->token.serial);
+
+	tell(world,
+	     "stored: lease %" PRIu64 " of phone %u, seat %u.%u.%u, attempt %u, state %d, %s",
+	     record->token.serial, record->device.bytes[0], record->job, record->round,
+	     record->seat, record->attempt, record->state,
+	     record->reason != GONE_UNKNOWN ? wire_gone_name(record->reason) : "seated");
+	if (lease == NULL)
+		lease = add_lease(world->ledger, record);
+	check_succession(&lease->record, record);
+	lease->record = *record;
+	lease->record.values =
+		memcpy(lease->values, record->values, record->value_count * sizeof(double));
+	world->sights[SAW_REFILLED_SEAT] += record->attempt > 1;
+	world->sights[SAW_EXPIRY] += record->reason == GONE_EXPIRED;
+	world->sights[SAW_SILENCE] += record->reason == GONE_SILENT;
+}
+
+/* Only what is over may be pruned. A record may also come and go within one commit. */
+static void check_erasure(const struct ledger *ledger, const struct change *change)
+{
+	const struct stored_job *job = ledger_job(ledger, change->key.job);
+	const struct stored_round *round =
+		ledger_round(ledger, change->key.job, change->key.number);
+	struct stored_lease *lease = ledger_lease(ledger, change->key.serial);
+
+	if (change->kind == RECORD_JOB)
+		require(job != NULL && job->record.finished != 0);
+	if (change->kind == RECORD_ROUND)
+		require(round != NULL && round->record.state != ROUND_OPEN);
+	if (change->kind == RECORD_LEASE && lease != NULL)
+		require(!stored_is_live(lease));
+}
+
+static void enter(struct world *world, const struct change *change)
+{
+	if (change->erase)
+		check_erasure(world->ledger, change);
+	else if (change->kind == RECORD_SERVER)
+		enter_server(world->ledger, change->server);
+	else if (change->kind == RECORD_JOB)
+		enter_job(world->ledger, change->job);
+	else if (change->kind == RECORD_ROUND)
+		enter_round(world, change->round);
+	else if (change->kind == RECORD_LEASE)
+		enter_lease(world, change->lease);
+}
+
+static void check(const struct ledger *ledger, const struct change *change)
+{
+	if (change->kind == RECORD_JOB) {
+		check_job(ledger_job(ledger, change->job->id));
+	} else if (change->kind == RECORD_ROUND) {
+		check_round(ledger_round(ledger, change->round->job, change->round->number));
+	} else if (change->kind == RECORD_LEASE) {
+		const struct stored_lease *lease =
+			ledger_lease(ledger, change->lease->token.serial);
+
+		check_lease(ledger, lease);
+		check_round(lease->round);
+	}
+}
+
+void ledger_enter(struct world *world, const struct change *changes, size_t count)
+{
+	for (enum record_kind kind = RECORD_SERVER; kind <= RECORD_LEASE; kind++)
+		for (size_t i = 0; i < count; i++)
+			if (changes[i].kind == kind)
+				enter(world, &changes[i]);
+	for (size_t i = 0; i < count; i++)
+		if (!changes[i].erase)
+			check(world->ledger, &changes[i]);
+}

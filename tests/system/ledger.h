@@ -1,0 +1,65 @@
+/*
+ * All that the store has ever held, pruned or not. Each commit is checked against the product's
+ * guarantees as it is entered, without a look at the core.
+ */
+#pragma once
+
+#include "tests/system/world.h"
+
+struct stored_job {
+	struct job_record record;
+	struct job_spec *spec;
+	GPtrArray *rounds; /* from number 1 */
+};
+
+struct stored_round {
+	struct round_record record;
+	struct stored_job *job;
+	GPtrArray *leases;
+	uint32_t most_seats; /* that it has had */
+};
+
+struct stored_lease {
+	struct lease_record record;
+	struct stored_round *round;
+	double values[DEVICE_ATTRIBUTES_MAX];
+	int64_t heard; /* when a worker last told its holder that it lives */
+};
+
+struct ledger {
+	struct server_record server;
+	GPtrArray *jobs;    /* from id 1 */
+	GHashTable *leases; /* by serial */
+	GPtrArray *leases_of[PHONES];
+};
+
+/* The leases that hold a round's seats. */
+struct seat_counts {
+	uint32_t held;
+	uint32_t running;
+	uint32_t reported;
+	uint32_t counted; /* in gangs whose members have all finished */
+};
+
+struct ledger *ledger_create(void);
+void ledger_destroy(struct ledger *ledger);
+void ledger_enter(struct world *world, const struct change *changes, size_t count);
+
+/* After a restart, every holder has a whole heartbeat timeout again. */
+void ledger_hear_all(struct ledger *ledger, int64_t now);
+
+/* Each gives NULL for what was never stored. */
+struct stored_job *ledger_job(const struct ledger *ledger, uint32_t id);
+struct stored_round *ledger_round(const struct ledger *ledger, uint32_t job, uint32_t number);
+struct stored_lease *ledger_lease(const struct ledger *ledger, uint64_t serial);
+
+static inline bool stored_is_live(const struct stored_lease *lease)
+{
+	return lease->record.state == LEASE_HELD || lease->record.state == LEASE_RUNNING;
+}
+
+/* rules.c: what must hold of a record once the whole of its commit is in. */
+struct seat_counts count_seats(const struct stored_round *round);
+void check_job(const struct stored_job *job);
+void check_round(const struct stored_round *round);
+void check_lease(const struct ledger *ledger, const struct stored_lease *lease);

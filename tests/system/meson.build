@@ -1,0 +1,14 @@
+# See seams.h.
+seams = []
+foreach name : ['api_act', 'api_collect', 'api_excuse', 'api_respond', 'api_wake_descriptor',
+                'core_start', 'g_usleep', 'ppoll', 'randombytes_buf', 'shm_now', 'shm_set_clock']
+  seams += '-Wl,--wrap=' + name
+endforeach
+
+world_dep = declare_dependency(
+  sources: files('audit.c', 'disk.c', 'ledger.c', 'network.c', 'owner.c', 'phones.c', 'rules.c',
+                 'seams.c', 'server.c', 'world.c'),
+  link_args: seams,
+  dependencies: [libmuster_dep, rig_dep, sched_dep, xxhash])
+
+unit_tests += {'system/faults': [world_dep]}

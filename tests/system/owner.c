@@ -1,0 +1,111 @@
+/* The jobs' owners. In the storm they give any command; afterwards only those that a job needs. */
+#include "sched/core/rounds.h"
+#include "sched/core/state.h"
+#include "tests/system/world.h"
+
+#define UNFINISHED_MAX 5
+#define DEMAND_MAX 6
+
+static void submit(struct world *world)
+{
+	static const char *const conditions[] = {"*", "@ram:[2 +inf]", "@cpu_f:[11 +inf]",
+	                                         "@ram:[3 3] | -@cpu_f:[11 11]"};
+	static const char *const extras[] = {
+		"'reuse': true",
+		"'concurrency': 4",
+		"'cooldown': 2",
+		"'heartbeat_timeout': 1.5",
+		"'over_selection': 1.5",
+		"'sched_timeout': 5",
+		"'quorum': 0.5, 'deadline': 3",
+		"'max_attempts': 3",
+		"'confirm': 'owner'",
+		"'private_constraint': {'dataset_size': 100}",
+		"'tenant': 'other'",
+		"'priority': 1",
+		"'auto': true",
+	};
+	g_autoptr(GString) text = g_string_new(NULL);
+	unsigned number = ++world->jobs_submitted;
+	bool created;
+
+	g_string_printf(text, "{'name': 'j%u', 'payload': 'p%u', 'exec_timeout': 3", number,
+	                number);
+	g_string_append_printf(text, ", 'demand': %d", 1 + draw(world, DEMAND_MAX));
+	g_string_append_printf(text, ", 'total_round': %d", 1 + draw(world, 3));
+	g_string_append_printf(text, ", 'gang_size': %d", world->gangs ? 1 + draw(world, 3) : 1);
+	g_string_append_printf(text, ", 'public_constraint': '%s'", DRAW_FROM(world, conditions));
+	for (size_t i = 0; i < G_N_ELEMENTS(extras); i++)
+		if (draw(world, 3) == 0)
+			g_string_append_printf(text, ", %s", extras[i]);
+	g_string_append_c(text, '}');
+	tell(world, "submit as job %u: %s", world->server.core->server.next_job, text->str);
+
+	json_auto_t *object = json_loads(g_strdelimit(text->str, "'", '"'), 0, NULL);
+	struct job_spec *spec = job_spec_from_json(object, NULL, NULL);
+
+	require(spec != NULL && core_submit(world->server.core, spec, &created, NULL) != NULL);
+}
+
+/* Some of these are refused, which must change nothing. */
+static void meddle(struct world *world, struct round *round)
+{
+	struct core *core = world->server.core;
+	int choice = draw(world, 12);
+	uint32_t demand = 1 + draw(world, DEMAND_MAX);
+	uint32_t seat = draw(world, round->seats);
+	uint32_t attempt = draw(world, 3);
+
+	tell(world, "command %d for round %u.%u: demand %u, or seat %u and attempt %u", choice,
+	     round->record.job, round->record.number, demand, seat, attempt);
+	if (choice == 0)
+		core_finish_job(core, round->job);
+	else if (choice == 1)
+		core_end_round(core, round);
+	else if (choice == 2)
+		core_seal_round(core, round, NULL);
+	else if (choice < 6)
+		core_resize_round(core, round, demand, NULL);
+	else
+		core_confirm_seat(core, round, seat, attempt, choice < 9, NULL);
+}
+
+static void confirm_a_report(struct core *core, struct round *round)
+{
+	for (const GList *link = round->leases.head; link != NULL; link = link->next) {
+		const struct lease *lease = link->data;
+
+		if (lease_holds_seat(lease) && !lease_is_live(lease) && !lease->record.confirmed) {
+			require(core_confirm_seat(core, round, lease->record.seat,
+			                          lease->record.attempt, false, NULL));
+			return;
+		}
+	}
+}
+
+static void look_after(struct world *world, struct job *job)
+{
+	struct core *core = world->server.core;
+	struct round *round = job->open;
+	bool created;
+
+	if (round == NULL)
+		require(core_open_round(core, job, job->record.rounds_opened + 1, 0, &created,
+		                        NULL) != NULL);
+	else if (mishap(world, 15))
+		meddle(world, round);
+	else if (round->record.sealed && round->running == 0)
+		core_end_round(core, round);
+	else if (job->record.spec->owner_confirms)
+		confirm_a_report(core, round);
+}
+
+void owner_act(struct world *world)
+{
+	GQueue *unfinished = &world->server.core->unfinished;
+
+	if (unfinished->length < UNFINISHED_MAX && mishap(world, 40))
+		submit(world);
+	while (unfinished->length > 0 && draw(world, 3) == 0)
+		look_after(world, g_queue_peek_nth(unfinished, draw(world, unfinished->length)));
+}

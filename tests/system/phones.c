@@ -1,0 +1,151 @@
+/* Apps on libmuster, which work, fail, leave, move, vanish and restart. */
+#include "tests/system/ledger.h"
+
+double phone_value(unsigned number, const char *attribute)
+{
+	bool is_reserve = number >= REGULARS;
+
+	if (g_str_equal(attribute, "cpu_f"))
+		return is_reserve ? 11 : 10 + number % 2;
+	if (g_str_equal(attribute, "ram"))
+		return is_reserve ? 3 : number / 2 % 4;
+	if (g_str_equal(attribute, "dataset_size"))
+		return is_reserve ? 200 : 100 * (number % 3);
+	return VALUE_MISSING;
+}
+
+static void start_app(struct world *world, struct phone *phone)
+{
+	const uint8_t id[MUSTER_ID_SIZE] = {phone->number};
+
+	phone->session = muster_session_new();
+	phone->device =
+		muster_device_new(phone->session, phone->profile, id, g_rand_int(world->random));
+}
+
+static void stop_app(struct phone *phone)
+{
+	muster_device_free(phone->device);
+	muster_session_free(phone->session);
+}
+
+void phones_init(struct world *world)
+{
+	for (unsigned i = 0; i < PHONES; i++) {
+		struct phone *phone = &world->phones[i];
+
+		phone->number = i;
+		phone->profile = muster_profile_new();
+		muster_profile_set_public(phone->profile, "cpu_f", phone_value(i, "cpu_f"));
+		muster_profile_set_public(phone->profile, "ram", phone_value(i, "ram"));
+		muster_profile_set_private(phone->profile, "dataset_size",
+		                           phone_value(i, "dataset_size"));
+		start_app(world, phone);
+	}
+}
+
+void phones_free(struct world *world)
+{
+	for (unsigned i = 0; i < PHONES; i++) {
+		stop_app(&world->phones[i]);
+		muster_profile_free(world->phones[i].profile);
+	}
+}
+
+static void restart_app(struct world *world, struct phone *phone)
+{
+	const struct muster_task *task = muster_device_task(phone->device);
+	bool resumes = task != NULL && draw(world, 2) == 0;
+	uint8_t lease[MUSTER_LEASE_SIZE];
+
+	tell(world, "phone %u restarts", phone->number);
+	if (resumes)
+		memcpy(lease, task->lease, sizeof(lease));
+	stop_app(phone);
+	start_app(world, phone);
+	if (resumes)
+		require(muster_device_resume(phone->device, world->now, lease) == 0);
+	world->sights[SAW_RESUMED_TASK] += resumes;
+}
+
+static void suffer(struct world *world, struct phone *phone)
+{
+	switch (draw(world, 5)) {
+	case 0:
+		restart_app(world, phone);
+		break;
+	case 1:
+		phone->host++;
+		break;
+	case 2:
+		phone->away_until = world->now + draw(world, 5 * SECOND);
+		break;
+	case 3:
+		muster_device_stay_until(phone->device, draw(world, 2) == 0 ? 0 : MUSTER_NEVER);
+		break;
+	default:
+		muster_device_leave(phone->device, world->now);
+	}
+}
+
+/* What the app is told must be what the store has. */
+static void on_event(struct world *world, struct phone *phone, enum muster_event event)
+{
+	require(event != MUSTER_EVENT_REFUSED);
+	if (event != MUSTER_EVENT_ASSIGNED && event != MUSTER_EVENT_REPORTED &&
+	    event != MUSTER_EVENT_LOST)
+		return;
+
+	const struct muster_task *task = muster_device_task(phone->device);
+	struct lease_token token;
+
+	if (task == NULL)
+		return;
+	memcpy(&token, task->lease, sizeof(token));
+
+	const struct stored_lease *lease = ledger_lease(world->ledger, token.serial);
+
+	require(lease != NULL && lease->record.device.bytes[0] == phone->number);
+	require(lease->record.started != 0);
+	if (event == MUSTER_EVENT_ASSIGNED) {
+		require(strcmp(task->payload, lease->round->job->spec->payload) == 0);
+		phone->works_until = world->now + draw(world, mishap(world, 6) ? 6 * SECOND : 600);
+	} else {
+		require(!stored_is_live(lease));
+	}
+}
+
+static void act(struct world *world, struct phone *phone)
+{
+	struct packet packet;
+
+	if (mishap(world, 150))
+		suffer(world, phone);
+	if (muster_device_state(phone->device) == MUSTER_IDLE)
+		muster_device_join(phone->device, world->now);
+	if (muster_device_state(phone->device) == MUSTER_RUNNING &&
+	    world->now >= phone->works_until)
+		muster_device_report(phone->device, world->now,
+		                     mishap(world, 8) ? MUSTER_FAILED : MUSTER_DONE);
+	packet.size = muster_device_send(phone->device, world->now, packet.bytes);
+	packet.is_reply = false;
+	packet.phone = phone->number;
+	packet.host = phone->host;
+	if (packet.size > 0)
+		network_send(world, &packet);
+}
+
+void phones_step(struct world *world)
+{
+	for (struct packet *packet; (packet = network_take_reply(world)) != NULL; g_free(packet)) {
+		struct phone *phone = &world->phones[packet->phone];
+
+		if (packet->host == phone->host && world->now >= phone->away_until)
+			on_event(world, phone,
+			         muster_device_receive(phone->device, world->now, packet->bytes,
+			                               packet->size));
+	}
+	for (int i = 0; i < (world->stormy ? REGULARS : PHONES); i++)
+		if (world->now >= world->phones[i].away_until)
+			act(world, &world->phones[i]);
+}

@@ -1,0 +1,184 @@
+/* The guarantees, stated over stored records alone. */
+#include "sched/spec/attributes.h"
+#include "tests/system/ledger.h"
+
+#define SEATS_MAX 16
+
+static bool holds_seat(const struct stored_lease *lease)
+{
+	return lease->record.state != LEASE_ENDED && lease->record.reason == GONE_UNKNOWN;
+}
+
+/* A device whose gang was released gets another chance. */
+static bool has_served(const struct stored_lease *lease)
+{
+	return lease->record.started != 0 && lease->record.reason != GONE_GANG_RELEASED;
+}
+
+struct seat_counts count_seats(const struct stored_round *round)
+{
+	const struct job_spec *spec = round->job->spec;
+	struct seat_counts counts = {0};
+	uint32_t finished[SEATS_MAX] = {0};
+
+	for (guint i = 0; i < round->leases->len; i++) {
+		const struct stored_lease *lease = round->leases->pdata[i];
+		const struct lease_record *record = &lease->record;
+
+		if (!holds_seat(lease))
+			continue;
+		require(record->seat < SEATS_MAX);
+		counts.held += record->state == LEASE_HELD;
+		counts.running += record->state == LEASE_RUNNING;
+		counts.reported += record->state == LEASE_REPORTED;
+		if (record->state == LEASE_REPORTED &&
+		    (record->confirmed || !spec->owner_confirms) &&
+		    ++finished[record->seat / spec->gang_size] == spec->gang_size)
+			counts.counted += spec->gang_size;
+	}
+	return counts;
+}
+
+void check_job(const struct stored_job *job)
+{
+	uint32_t done = 0;
+
+	require(job->record.rounds_opened == job->rounds->len);
+	for (guint i = 0; i < job->rounds->len; i++) {
+		enum round_state state =
+			((struct stored_round *)job->rounds->pdata[i])->record.state;
+
+		require(state != ROUND_OPEN ||
+		        (i + 1 == job->rounds->len && !job->record.finished));
+		done += state == ROUND_DONE || state == ROUND_ENDED;
+	}
+	require(job->record.rounds_done == done && done <= job->spec->total_round);
+	require(done < job->spec->total_round || job->record.finished != 0);
+}
+
+static void check_closing(const struct stored_round *round, struct seat_counts counts)
+{
+	const struct round_record *record = &round->record;
+	const struct job_spec *spec = round->job->spec;
+	bool past_deadline = spec->deadline > 0 && record->quorum_met != 0 &&
+	                     record->closed >= record->quorum_met + spec->deadline;
+	bool has_quorum = counts.counted >= job_spec_quorum(spec, record->demand);
+
+	require(counts.held + counts.running == 0);
+	require(record->reported == counts.reported);
+	if (record->state == ROUND_DONE)
+		require(counts.counted >= record->demand || (past_deadline && has_quorum));
+	if (record->failure == FAILURE_DEADLINE)
+		require(past_deadline && !has_quorum);
+	if (record->failure == FAILURE_SCHED_TIMEOUT)
+		require(spec->sched_timeout > 0 &&
+		        record->closed >= record->opened + spec->sched_timeout);
+}
+
+void check_round(const struct stored_round *round)
+{
+	const struct job_spec *spec = round->job->spec;
+	struct seat_counts counts = count_seats(round);
+
+	check_job(round->job);
+	if (round->record.state != ROUND_OPEN) {
+		check_closing(round, counts);
+		return;
+	}
+	require(counts.counted < round->record.demand);
+	require(counts.held + counts.running + counts.reported <= round->most_seats);
+	require(counts.held < spec->gang_size);
+	require(spec->concurrency == 0 || counts.held + counts.running <= spec->concurrency);
+}
+
+/* No seat has two holders, no attempt two devices, and a gang starts whole. */
+static void check_seat(const struct stored_lease *lease)
+{
+	const struct lease_record *record = &lease->record;
+	const GPtrArray *leases = lease->round->leases;
+	uint32_t gang_size = lease->round->job->spec->gang_size;
+	uint32_t ranks_started = 0;
+
+	for (guint i = 0; i < leases->len; i++) {
+		const struct stored_lease *other = leases->pdata[i];
+
+		if (other->record.seat / gang_size == record->seat / gang_size &&
+		    other->record.started != 0)
+			ranks_started |= 1U << other->record.seat % gang_size;
+		if (other == lease || other->record.seat != record->seat)
+			continue;
+		require(!holds_seat(lease) || !holds_seat(other));
+		require(record->started == 0 || other->record.started == 0 ||
+		        record->attempt != other->record.attempt);
+	}
+	require(record->started == 0 || ranks_started == (1U << gang_size) - 1);
+}
+
+/* One lease at a time, one turn in a round, and rest in between. */
+static void check_device(const struct ledger *ledger, const struct stored_lease *lease)
+{
+	const GPtrArray *leases = ledger->leases_of[lease->record.device.bytes[0]];
+	const struct job_spec *spec = lease->round->job->spec;
+
+	for (guint i = 0; i < leases->len; i++) {
+		const struct stored_lease *earlier = leases->pdata[i];
+
+		if (earlier->record.token.serial >= lease->record.token.serial)
+			continue;
+		require(!stored_is_live(earlier));
+		if (earlier->round->job != lease->round->job || !has_served(earlier))
+			continue;
+		require(spec->reuse || earlier->round != lease->round);
+		require(lease->record.accepted >= earlier->record.ended + spec->cooldown);
+	}
+}
+
+static bool meets(unsigned phone, const struct condition *condition)
+{
+	static const char *const names[] = {"cpu_f", "ram", "dataset_size"};
+	struct attribute_list list;
+	struct device_profile profile = {0};
+
+	attribute_list_init(&list);
+	for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
+		attribute_list_add(&list, names[i], NULL);
+		profile.values[i] = phone_value(phone, names[i]);
+	}
+	return condition_holds(condition, &list, &profile);
+}
+
+/* However the attribute list has changed, no value is misread. */
+static void check_fit(const struct ledger *ledger, const struct stored_lease *lease)
+{
+	const struct attribute_list *list = &ledger->server.attributes;
+	const struct job_spec *spec = lease->round->job->spec;
+	unsigned phone = lease->record.device.bytes[0];
+
+	require(meets(phone, spec->public_constraint) && meets(phone, spec->private_constraint));
+	require(lease->record.value_count == list->count);
+	for (uint32_t i = 0; i < list->count; i++)
+		require(lease->values[i] == phone_value(phone, list->names[i]));
+}
+
+static void check_not_early(const struct stored_lease *lease)
+{
+	const struct lease_record *record = &lease->record;
+	const struct job_spec *spec = lease->round->job->spec;
+
+	if (record->reason == GONE_EXPIRED)
+		require(record->started != 0 &&
+		        record->ended >= record->started + spec->exec_timeout);
+	if (record->reason == GONE_SILENT)
+		require(spec->heartbeat_timeout > 0 &&
+		        record->ended >=
+		                MAX(lease->heard, record->accepted) + spec->heartbeat_timeout);
+}
+
+void check_lease(const struct ledger *ledger, const struct stored_lease *lease)
+{
+	require(lease->record.token.serial < ledger->server.next_lease);
+	check_seat(lease);
+	check_device(ledger, lease);
+	check_fit(ledger, lease);
+	check_not_early(lease);
+}

@@ -1,0 +1,239 @@
+/* The server: it starts, stalls, reloads, stops and crashes, and its workers answer packets. */
+#include "dataplane/wire/request.h"
+#include "sched/spec/attributes.h"
+#include "tests/system/ledger.h"
+#include "tests/system/seams.h"
+
+/* What a worker keeps of a request as its return path. */
+struct sender {
+	uint64_t named_lease;
+	uint8_t type;
+	uint8_t phone;
+	uint8_t host;
+};
+
+int64_t server_now(const struct world *world)
+{
+	return world->now + world->server.clock_offset;
+}
+
+static json_t *draw_stack(struct world *world)
+{
+	static const char *const names[] = {"priority", "fifo",  "random", "srsf",    "drf",
+	                                    "irs",      "tiers", "thrift", "external"};
+	json_t *stack = json_array();
+	int first = draw(world, G_N_ELEMENTS(names));
+
+	for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
+		const char *name = names[(first + i) % G_N_ELEMENTS(names)];
+
+		if (draw(world, 5) == 0 && json_array_size(stack) < 4)
+			json_array_append_new(stack, json_pack("{ss}", "name", name));
+	}
+	if (world->gangs)
+		json_array_append_new(stack, json_pack("{ss}", "name", "gang"));
+	return stack;
+}
+
+static void draw_settings(struct world *world)
+{
+	static const char *const lists[][4] = {
+		{"cpu_f", "ram"}, {"ram", "cpu_f"}, {"android_os", "ram", "cpu_f"}};
+	struct settings *settings = &world->server.settings;
+
+	attribute_list_init(&settings->attributes);
+	for (const char *const *name = DRAW_FROM(world, lists); *name != NULL; name++)
+		require(attribute_list_add(&settings->attributes, *name, NULL));
+	settings->mode = draw(world, 2) == 0 ? MODE_ONLINE : MODE_OFFLINE;
+	settings->offer_budget = draw(world, 4) > 0;
+	json_decref(settings->policies);
+	settings->policies = draw_stack(world);
+
+	g_autofree char *stack = json_dumps(settings->policies, JSON_COMPACT);
+
+	tell(world, "settings: %s, %s, %s", settings->mode == MODE_ONLINE ? "online" : "offline",
+	     settings->offer_budget ? "budgets" : "no budgets", stack);
+}
+
+void server_init(struct world *world)
+{
+	struct settings *settings = &world->server.settings;
+
+	seams_attach(world);
+	settings_init(settings);
+	settings->offer_ttl = 1500;
+	settings->hold_timeout = 1500;
+	settings->waiting_room.capacity = 1024;
+	settings->waiting_room.ttl = 3 * SECOND;
+	settings->pacing.wanted = 300;
+	settings->pacing.idle = SECOND;
+	settings->keep.seats = 70 * SECOND;
+	settings->keep.jobs = 90 * SECOND;
+	draw_settings(world);
+}
+
+static bool reload(void *owner, struct core *core, GError **error G_GNUC_UNUSED)
+{
+	struct world *world = owner;
+
+	world->sights[SAW_RELOAD]++;
+	draw_settings(world);
+	require(core_configure(core, &world->server.settings, NULL));
+	return true;
+}
+
+void server_stop(struct world *world)
+{
+	struct server *server = &world->server;
+
+	for (int i = 0; i < WORKERS; i++)
+		answerer_destroy(g_steal_pointer(&server->answerers[i]));
+	g_clear_pointer(&server->control, control_destroy);
+	g_clear_pointer(&server->shm, shm_destroy);
+	server->core = NULL;
+	world->disk.behind = false;
+}
+
+static void start(struct world *world)
+{
+	struct server *server = &world->server;
+	g_autoptr(GError) error = NULL;
+
+	server->shm = shm_create(&(struct shm_options){.workers = WORKERS,
+	                                               .hash_seed = g_rand_int(world->random),
+	                                               .single_threaded = true});
+	require(server->shm != NULL);
+	server->control = control_create(server->shm, &server->settings,
+	                                 (struct reloader){reload, world}, &error);
+	if (server->control == NULL ||
+	    !control_start(server->control, &world->disk.store, &error)) {
+		tell(world, "the server cannot start: %s", error->message);
+		require(world->disk.behind);
+		server_stop(world);
+		server->down_until = world->disk.failing_until;
+		return;
+	}
+	tell(world, "the server starts, with its clock at %" PRId64, server_now(world));
+	ledger_hear_all(world->ledger, server_now(world));
+	for (int i = 0; i < WORKERS; i++)
+		server->answerers[i] = answerer_create(server->shm, i, g_rand_int(world->random));
+}
+
+static void reply(struct world *world, struct packet *packet, const struct sender *sender)
+{
+	packet->is_reply = true;
+	packet->phone = sender->phone;
+	packet->host = sender->host;
+	audit_reply(world, packet, sender->type, sender->named_lease);
+	network_send(world, packet);
+}
+
+static struct sender sender_of(const struct packet *packet)
+{
+	struct wire_request request;
+
+	require(wire_request_read(packet->bytes, packet->size, &request) == WIRE_VALID);
+
+	bool names_lease =
+		request.header.type != WIRE_CHECKIN && request.header.type != WIRE_ACCEPT;
+
+	return (struct sender){names_lease ? request.lease.serial : 0, request.header.type,
+	                       packet->phone, packet->host};
+}
+
+static void save_path(void *senders, size_t index, struct return_path *path)
+{
+	memcpy(path, (struct sender *)senders + index, sizeof(struct sender));
+}
+
+static void answer_burst(struct world *world, unsigned worker)
+{
+	struct packet *packets[BURST_MAX];
+	struct datagram burst[BURST_MAX];
+	struct sender senders[BURST_MAX];
+	size_t count = 0;
+
+	for (; count < BURST_MAX; count++) {
+		struct packet *packet = packets[count] = network_take_request(world, worker);
+
+		if (packet == NULL)
+			break;
+		senders[count] = sender_of(packet);
+		burst[count] = (struct datagram){.payload = packet->bytes,
+		                                 .size = packet->size,
+		                                 .source = {{0xfd, packet->phone, packet->host}}};
+	}
+	answer_requests(world->server.answerers[worker], burst, count,
+	                &(struct path_source){save_path, senders}, server_now(world));
+	for (size_t i = 0; i < count; i++) {
+		packets[i]->size = burst[i].size;
+		if (burst[i].size > 0)
+			reply(world, packets[i], &senders[i]);
+		g_free(packets[i]);
+	}
+}
+
+static void send_decided(struct world *world, unsigned worker)
+{
+	struct packet packet;
+	struct return_path path;
+	struct sender sender;
+
+	while ((packet.size = answer_next_decided(world->server.answerers[worker], packet.bytes,
+	                                          &path, server_now(world))) > 0) {
+		memcpy(&sender, &path, sizeof(sender));
+		reply(world, &packet, &sender);
+	}
+}
+
+static void run_worker(struct world *world, unsigned worker)
+{
+	int64_t *stalled_until = &world->server.worker_stalled_until[worker];
+
+	if (mishap(world, 600))
+		*stalled_until = world->now + draw(world, 2 * SECOND);
+	if (world->now < *stalled_until)
+		return;
+	answer_burst(world, worker);
+	send_decided(world, worker);
+}
+
+static void go_down(struct world *world)
+{
+	bool cleanly = draw(world, 4) == 0;
+
+	tell(world, "the server %s", cleanly ? "stops" : "crashes");
+	if (cleanly)
+		control_finish(world->server.control, NULL);
+	world->sights[SAW_CRASH] += !cleanly;
+	server_stop(world);
+	world->server.down_until = world->now + draw(world, SECOND);
+}
+
+static void run_control(struct world *world)
+{
+	struct server *server = &world->server;
+
+	if (mishap(world, 600)) {
+		server->stalled_until = world->now + draw(world, 3 * SECOND);
+		tell(world, "the control thread stalls");
+	}
+	if (mishap(world, 600))
+		control_request_reload(server->control);
+	if (world->now >= server->stalled_until)
+		control_run(server->control, -1);
+}
+
+void server_step(struct world *world)
+{
+	if (world->server.shm == NULL && world->now >= world->server.down_until)
+		start(world);
+	if (world->server.shm == NULL)
+		return;
+	for (int i = 0; i < WORKERS; i++)
+		run_worker(world, i);
+	run_control(world);
+	/* A crash has most to lose while a commit is in doubt. */
+	if (mishap(world, world->disk.behind ? 40 : 600))
+		go_down(world);
+}

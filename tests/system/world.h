@@ -1,0 +1,161 @@
+/*
+ * A whole deployment in one thread and in virtual time: the real control loop and core, the real
+ * answering code and the real libmuster, over a network and a disk that misbehave. All that happens
+ * follows from one seed.
+ */
+#pragma once
+
+#include <inttypes.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "dataplane/answer/answer.h"
+#include "dataplane/wire/reply.h"
+#include "sched/control.h"
+#include "tools/libmuster/muster.h"
+
+#define SECOND INT64_C(1000)
+#define WORKERS 2
+
+/* The reserves join after the storm, so that a round that the others have all failed can fill. */
+#define REGULARS 16
+#define PHONES 32
+
+struct phone {
+	unsigned number;
+	struct muster_session *session;
+	struct muster_profile *profile;
+	struct muster_device *device;
+	uint8_t host; /* its address */
+	int64_t away_until;
+	int64_t works_until;
+};
+
+struct packet {
+	int64_t arrives;
+	bool is_reply;
+	uint8_t phone;
+	uint8_t host;
+	uint8_t worker;
+	uint16_t size;
+	uint8_t bytes[WIRE_PAYLOAD_MAX];
+};
+
+struct server {
+	struct settings settings;
+	struct shm *shm; /* NULL while it is down */
+	struct control *control;
+	struct core *core;
+	struct answerer *answerers[WORKERS];
+	int64_t clock_offset;
+	int64_t down_until;
+	int64_t stalled_until;
+	int64_t worker_stalled_until[WORKERS];
+};
+
+struct disk {
+	struct store store;
+	GTree *rows;
+	int64_t failing_until;
+	bool behind; /* the last commit failed */
+};
+
+/* What a run went through. A run of many seeds must have seen each. */
+enum sight {
+	SAW_LOSS,
+	SAW_REPEAT,
+	SAW_LATE_PACKET,
+	SAW_FAILED_COMMIT,
+	SAW_UNKNOWN_COMMIT,
+	SAW_CRASH,
+	SAW_RELOAD,
+	SAW_HOLD,
+	SAW_REPORT,
+	SAW_RESUMED_TASK,
+	SAW_REFILLED_SEAT,
+	SAW_EXPIRY,
+	SAW_SILENCE,
+	SAW_DONE_ROUND,
+	SIGHTS,
+};
+
+struct world {
+	GRand *random;
+	bool tells_story;
+	bool stormy;
+	bool gangs;
+	int64_t now;
+
+	/* Per thousand packets. */
+	int loss;
+	int repeats;
+	int delays;
+
+	struct server server;
+	struct disk disk;
+	struct ledger *ledger;
+	struct phone phones[PHONES];
+	GPtrArray *packets; /* in flight */
+	unsigned jobs_submitted;
+
+	uint64_t digest; /* of every packet and its time */
+	unsigned sights[SIGHTS];
+};
+
+#define require(rule) ((rule) ? (void)0 : broken(#rule, __FILE__, __LINE__))
+_Noreturn void broken(const char *rule, const char *file, int line);
+
+G_GNUC_PRINTF(2, 3) void tell(const struct world *world, const char *format, ...);
+
+/* From 0 to count - 1. */
+static inline int draw(struct world *world, int count)
+{
+	return g_rand_int_range(world->random, 0, count);
+}
+
+/* True once in so many times, and never after the storm. */
+static inline bool mishap(struct world *world, int times)
+{
+	return world->stormy && draw(world, times) == 0;
+}
+
+#define DRAW_FROM(world, choices) ((choices)[draw(world, G_N_ELEMENTS(choices))])
+
+/* world.c */
+struct world *world_create(unsigned seed, bool tells_story);
+void world_destroy(struct world *world);
+void world_step(struct world *world, int64_t ms);
+void world_calm(struct world *world);
+
+/* server.c */
+void server_init(struct world *world);
+void server_step(struct world *world);
+void server_stop(struct world *world);
+int64_t server_now(const struct world *world);
+
+/* disk.c */
+void disk_init(struct world *world);
+
+/* network.c. Taking gives the caller a packet that has arrived, to free; or NULL. */
+void network_send(struct world *world, const struct packet *packet);
+struct packet *network_take_reply(struct world *world);
+struct packet *network_take_request(struct world *world, unsigned worker);
+
+/* phones.c */
+void phones_init(struct world *world);
+void phones_step(struct world *world);
+void phones_free(struct world *world);
+/* VALUE_MISSING for an attribute that it lacks. */
+double phone_value(unsigned number, const char *attribute);
+
+/* owner.c. Runs where the API's commands would. */
+void owner_act(struct world *world);
+
+/* audit.c */
+void audit_reply(struct world *world, const struct packet *packet, uint8_t request_type,
+                 uint64_t named_lease);
+void audit_server(struct world *world);
