@@ -34,6 +34,10 @@ static const char *const counter_names[COUNTER_KINDS] = {
 	[COUNT_POLLS] = "polls",
 	[COUNT_EMPTY_POLLS] = "empty_polls",
 	[COUNT_IDLE_NS] = "idle_ns",
+	[COUNT_BAD_KEYS] = "bad_keys",
+	[COUNT_STALE_REQUESTS] = "stale_requests",
+	[COUNT_REPLAYS] = "replays",
+	[COUNT_REVOKED_REQUESTS] = "revoked_requests",
 };
 
 static const char *const drop_reason_names[DROP_REASONS] = {

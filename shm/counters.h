@@ -32,7 +32,11 @@ enum counter {
 	COUNT_ECHO_REPLIES,
 	COUNT_POLLS,
 	COUNT_EMPTY_POLLS,
-	COUNT_IDLE_NS, /* time spent polling in vain, or asleep */
+	COUNT_IDLE_NS,        /* time spent polling in vain, or asleep */
+	COUNT_BAD_KEYS,       /* no key, an unknown one, or a wrong MAC */
+	COUNT_STALE_REQUESTS, /* authentic, but without a recent clock */
+	COUNT_REPLAYS,        /* authentic, but seen before */
+	COUNT_REVOKED_REQUESTS,
 	COUNTER_KINDS,
 };
 

@@ -36,6 +36,7 @@ struct device_entry {
 	/* When a worker last heard the holder, or first offered it its binding. 0: not yet. */
 	_Atomic int64_t heard;
 	uint32_t lease_count;
+	bool revoked;                 /* then its only lease is a blank tombstone */
 	struct device_lease leases[]; /* newest first; only the first can be live */
 };
 

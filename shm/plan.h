@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "shm/fleet_keys.h"
 #include "shm/listing.h"
 #include "shm/match_index.h"
 
@@ -24,6 +25,11 @@ struct plan_rules {
 	 * before it is still accepted. */
 	uint32_t ticket_key_number;
 	uint8_t ticket_keys[2][TICKET_KEY_SIZE];
+
+	struct fleet_keys fleet_keys;
+	/* Added to the clock that replies carry. With fleet keys it is drawn at each start, so that
+	 * no request outlives the replay filter that saw it. */
+	uint32_t clock_epoch;
 
 	uint32_t offer_ttl_ms;
 	bool offer_budget; /* false: an entry that is funded offers without drawing on a budget */

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "shm/pages.h"
 #include "shm/waiting_room.h"
 
 /* Enough for 100,000 jobs, and for 10 million devices with a lease and a few tombstones each. */
@@ -23,6 +24,12 @@ static bool create_region(struct shm *shm, const struct shm_options *options)
 		return false;
 	shm->devices = device_table_create(shm->region);
 	return shm->devices != NULL;
+}
+
+static bool create_replay_filter(struct shm *shm)
+{
+	shm->replays = pages_reserve(sizeof(*shm->replays));
+	return shm->replays != NULL && pages_commit(shm->replays, sizeof(*shm->replays), true);
 }
 
 static bool create_channels(struct shm *shm)
@@ -59,7 +66,7 @@ struct shm *shm_create(const struct shm_options *options)
 	shm->sample_threshold = UINT64_MAX;
 	shm->worker_count = options->workers;
 	shm_set_clock(shm, 1);
-	if (!create_region(shm, options) || !create_channels(shm)) {
+	if (!create_region(shm, options) || !create_replay_filter(shm) || !create_channels(shm)) {
 		int cause = errno;
 
 		shm_destroy(shm);
@@ -81,6 +88,8 @@ void shm_destroy(struct shm *shm)
 	plan_free(shm->region, plan);
 	device_table_destroy(shm->devices);
 	region_destroy(shm->region);
+	if (shm->replays != NULL)
+		pages_release(shm->replays, sizeof(*shm->replays));
 	for (unsigned i = 0; i < shm->worker_count; i++) {
 		ring_destroy(shm->channels[i].events);
 		ring_destroy(shm->channels[i].sightings);

@@ -20,6 +20,7 @@
 #include "shm/device_table.h"
 #include "shm/events.h"
 #include "shm/plan.h"
+#include "shm/replay_filter.h"
 #include "shm/ring.h"
 
 #define WORKERS_MAX 64
@@ -41,7 +42,8 @@ struct channel {
 struct shm {
 	struct region *region;
 	struct device_table *devices;
-	_Atomic(struct plan *) plan; /* NULL until the first is published; workers start after */
+	struct replay_filter *replays; /* its pages come as they are used */
+	_Atomic(struct plan *) plan;   /* NULL until the first is published; workers start after */
 	uint64_t hash_seed;
 	/* A device is in the supply sample if its hash is at most this. */
 	_Atomic uint64_t sample_threshold;

@@ -16,6 +16,10 @@ struct answerer *answerer_create(struct shm *shm, unsigned worker, uint64_t seed
 	if (answerer == NULL)
 		return NULL;
 	memset(answerer, 0, sizeof(*answerer));
+	if (!gate_init(&answerer->gate)) {
+		free(answerer);
+		return NULL;
+	}
 	answerer->shm = shm;
 	answerer->worker = worker;
 	answerer->attribute_count = UINT32_MAX;
@@ -40,15 +44,17 @@ static bool any_term(const _Atomic uint64_t *set, uint32_t term_count)
 static void set_time(struct answerer *answerer, int64_t now)
 {
 	answerer->now = now;
-	answerer->clock = now / 1000;
+	answerer->clock = now / 1000 + answerer->clock_epoch;
 }
 
 static void start_burst(struct answerer *answerer, size_t count, int64_t now)
 {
 	struct plan *plan = plan_current(answerer->shm);
 
+	answerer->clock_epoch = plan->rules.clock_epoch;
 	set_time(answerer, now);
 	answerer->plan = plan;
+	answerer->gate.on = plan->rules.fleet_keys.count > 0;
 	answerer->any_open = any_term(plan->open, plan->term_count);
 	answerer->any_funded = any_term(plan->funded, plan->term_count);
 	answerer->sampler.threshold =
@@ -70,7 +76,9 @@ static bool read_other(struct answerer *answerer, struct exchange *exchange)
 		wire_request_read(datagram->payload, datagram->size, &exchange->request);
 
 	exchange->query = NULL;
-	if (verdict != WIRE_VALID)
+	if (verdict == WIRE_UNKNOWN_KEY)
+		gate_turn_away(answerer, exchange);
+	else if (verdict != WIRE_VALID)
 		respond_invalid(answerer, exchange, verdict);
 	return verdict == WIRE_VALID;
 }
@@ -161,11 +169,19 @@ static void look_up(struct answerer *answerer, size_t count)
 				: NULL;
 }
 
+static void refuse_revoked(struct answerer *answerer, struct exchange *exchange)
+{
+	tally(answerer, COUNT_REVOKED_REQUESTS);
+	respond_refused(answerer, exchange, REFUSED_REVOKED);
+}
+
 static void answer(struct answerer *answerer, struct exchange *exchange)
 {
 	const struct wire_header *header = &exchange->request.header;
 
-	if (exchange->query != NULL)
+	if (exchange->entry != NULL && exchange->entry->revoked)
+		refuse_revoked(answerer, exchange);
+	else if (exchange->query != NULL)
 		answer_checkin(answerer, exchange);
 	else if (header->type == WIRE_ACCEPT)
 		answer_accept(answerer, exchange);
@@ -188,6 +204,8 @@ void answer_requests(struct answerer *answerer, struct datagram *burst, size_t c
 	answerer->paths = paths;
 	start_burst(answerer, count, now);
 
+	if (answerer->gate.on)
+		gate_open_burst(answerer, count);
 	parsed = parse(answerer, burst, count);
 	probe_table(answerer, parsed.exchanges);
 	if (answerer->plan->rules.room != NULL)
@@ -197,6 +215,8 @@ void answer_requests(struct answerer *answerer, struct datagram *burst, size_t c
 	for (size_t i = 0; i < parsed.exchanges; i++)
 		answer(answerer, &answerer->exchanges[i]);
 	sign_tickets(answerer);
+	if (answerer->gate.on)
+		gate_seal_burst(answerer, count);
 }
 
 size_t answer_next_decided(struct answerer *answerer, uint8_t *payload, struct return_path *path,

@@ -3,6 +3,7 @@
 
 #include "dataplane/answer/answer.h"
 #include "dataplane/answer/budget.h"
+#include "dataplane/answer/gate.h"
 #include "dataplane/answer/pacing.h"
 #include "dataplane/answer/sampler.h"
 #include "dataplane/wire/request.h"
@@ -39,6 +40,7 @@ struct answerer {
 	struct plan *plan;
 	int64_t now;
 	uint32_t clock; /* `now`, as headers carry it */
+	uint32_t clock_epoch;
 	bool any_open;
 	bool any_funded;
 	const _Atomic uint64_t *searched; /* the set that queries have their `first` of */
@@ -49,6 +51,7 @@ struct answerer {
 	uint32_t attribute_count; /* past it, the values of every exchange are missing */
 	struct pacing pacing;
 	struct match_query queries[BURST_MAX];
+	struct gate gate;
 	struct budget_chunks chunks;
 	struct sampler sampler;
 };
@@ -85,6 +88,10 @@ void answer_leave(struct answerer *answerer, struct exchange *exchange);
 
 /* relay.c. The reply comes from answer_next_decided(), or is WAIT if there is no room to ask. */
 void relay_request(struct answerer *answerer, struct exchange *exchange, struct event *event);
+
+/* Whether the control thread has room for it. A device with no lease to end finds the ring full a
+ * little sooner, so that a rush for seats cannot keep holders from reporting. */
+bool relay_has_room(const struct answerer *answerer, const struct event *event);
 
 /* Writes the reply that `answer` calls for into a datagram with no request in it. */
 void relay_answer(struct answerer *answerer, const struct answer *answer, struct datagram *datagram,

@@ -90,7 +90,7 @@ static void decline(struct answerer *answerer, struct exchange *exchange, bool u
 	};
 	uint32_t soon_ms = answerer->pacing.wanted_ms / 2;
 
-	if (ring_put(answerer->channel.events, &event, 1) == 1)
+	if (relay_has_room(answerer, &event) && ring_put(answerer->channel.events, &event, 1) == 1)
 		respond_wait(answerer, exchange, WAIT_WANTED, soon_ms);
 	else
 		respond_busy(answerer, exchange);

@@ -24,13 +24,19 @@ static_assert(COUNT_REPLY_RETRY - COUNT_REPLY_OFFER == WIRE_RETRY - WIRE_OFFER,
               "reply_counter() needs the counters in the order of the types");
 static_assert(JOB_KEY_SIZE == PROOF_KEY_SIZE, "a job's key signs its proofs");
 
-void respond_pad(struct answerer *answerer, struct exchange *exchange, size_t size)
+void respond_retry(struct answerer *answerer, struct exchange *exchange, uint16_t pad_to)
 {
-	size_t rounded = (size + PAD_STEP - 1) / PAD_STEP * PAD_STEP;
-	struct wire_retry retry = {.pad_to =
-	                                   rounded < WIRE_PAYLOAD_MAX ? rounded : WIRE_PAYLOAD_MAX};
+	struct wire_retry retry = {.pad_to = pad_to};
 
 	respond(answerer, exchange, WIRE_RETRY, put(reply_body(exchange), &retry, sizeof(retry)));
+}
+
+void respond_pad(struct answerer *answerer, struct exchange *exchange, size_t size)
+{
+	size_t sealed = size + (answerer->gate.on ? WIRE_MAC_SIZE : 0);
+	size_t rounded = (sealed + PAD_STEP - 1) / PAD_STEP * PAD_STEP;
+
+	respond_retry(answerer, exchange, rounded < WIRE_PAYLOAD_MAX ? rounded : WIRE_PAYLOAD_MAX);
 }
 
 static void respond_with(struct answerer *answerer, struct exchange *exchange, enum wire_type type,
@@ -40,7 +46,14 @@ static void respond_with(struct answerer *answerer, struct exchange *exchange, e
 
 	reply->header = *wire_header_of(payload);
 	reply->header.type = type;
-	respond(answerer, exchange, type, payload + wire_reply_write(reply, payload));
+
+	size_t size = wire_reply_write(reply, payload);
+	size_t nonce_size = type == WIRE_ASSIGN && answerer->gate.on ? WIRE_NONCE_SIZE : 0;
+
+	if (reply_fits(exchange, size + nonce_size))
+		respond(answerer, exchange, type, payload + size);
+	else
+		respond_pad(answerer, exchange, size + nonce_size);
 }
 
 void respond_busy(struct answerer *answerer, struct exchange *exchange)
@@ -57,6 +70,13 @@ void respond_ok(struct answerer *answerer, struct exchange *exchange, float spee
 void respond_gone(struct answerer *answerer, struct exchange *exchange, enum gone_reason reason)
 {
 	respond_with(answerer, exchange, WIRE_GONE, &(struct wire_reply){.gone = {reason}});
+}
+
+void respond_refused(struct answerer *answerer, struct exchange *exchange, enum refusal reason)
+{
+	struct wire_reply reply = {.refused = {reason, WIRE_VERSION, WIRE_VERSION}};
+
+	respond_with(answerer, exchange, WIRE_REFUSED, &reply);
 }
 
 void respond_attribute_list(struct answerer *answerer, struct exchange *exchange)
@@ -153,11 +173,10 @@ void respond_invalid(struct answerer *answerer, struct exchange *exchange,
 		[WIRE_UNKNOWN_TYPE] = REFUSED_TYPE,
 		[WIRE_UNKNOWN_FEATURE] = REFUSED_FEATURE,
 	};
-	struct wire_reply reply = {.refused = {refusals[verdict], WIRE_VERSION, WIRE_VERSION}};
 	enum drop_reason drop = verdict == WIRE_MISDIRECTED ? DROP_REPLY : DROP_MALFORMED;
 
 	if (verdict >= WIRE_OTHER_VERSION) {
-		respond_with(answerer, exchange, WIRE_REFUSED, &reply);
+		respond_refused(answerer, exchange, refusals[verdict]);
 		return;
 	}
 	counter_add(&answerer->channel.counters->drops[drop], 1);

@@ -15,7 +15,9 @@ static inline bool reply_fits(const struct exchange *exchange, size_t size)
 	return size <= exchange->datagram->size || exchange->address_proven;
 }
 
+/* RETRY, for a reply of `size` bytes before it is sealed. */
 void respond_pad(struct answerer *answerer, struct exchange *exchange, size_t size);
+void respond_retry(struct answerer *answerer, struct exchange *exchange, uint16_t pad_to);
 
 static inline enum counter reply_counter(enum wire_type type)
 {
@@ -49,6 +51,7 @@ void respond_busy(struct answerer *answerer, struct exchange *exchange);
 
 void respond_ok(struct answerer *answerer, struct exchange *exchange, float speed);
 void respond_gone(struct answerer *answerer, struct exchange *exchange, enum gone_reason reason);
+void respond_refused(struct answerer *answerer, struct exchange *exchange, enum refusal reason);
 void respond_attribute_list(struct answerer *answerer, struct exchange *exchange);
 
 /* ASSIGN, HOLD or GONE, as the lease stands. It must not be a binding. */

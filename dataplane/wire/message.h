@@ -28,8 +28,13 @@
 /* Follows the body when the header names a key. */
 #define WIRE_MAC_SIZE 16
 
-/* What encrypting a body may add besides. */
+/* Follows the MAC when the body is encrypted. */
 #define WIRE_NONCE_SIZE 24
+
+#define WIRE_FLAG_ENCRYPTED 0x0100
+
+/* For how many seconds an authenticated request may echo a reply's clock. */
+#define WIRE_CLOCK_LIFE 60
 
 #define WIRE_TICKET_MAX 32
 
@@ -62,7 +67,7 @@ struct WIRE_LAYOUT wire_header {
 	uint8_t key; /* 0: not authenticated */
 	uint16_t body_size;
 	uint16_t flags;
-	uint32_t clock;  /* the service clock in seconds; in a request, an estimate of it, or 0 */
+	uint32_t clock;  /* the server's, in seconds; in a request, the last one heard, or 0 */
 	uint32_t serial; /* chosen by the device, and echoed */
 	struct device_id device;
 };

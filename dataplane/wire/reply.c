@@ -178,6 +178,7 @@ const char *wire_refusal_name(unsigned reason)
 		[REFUSED_KEY] = "key",
 		[REFUSED_TYPE] = "type",
 		[REFUSED_FEATURE] = "feature",
+		[REFUSED_REVOKED] = "revoked",
 	};
 
 	return reason < sizeof(names) / sizeof(names[0]) ? names[reason] : "unknown";

@@ -17,6 +17,7 @@ enum refusal {
 	REFUSED_KEY = 2,
 	REFUSED_TYPE = 3,
 	REFUSED_FEATURE = 4,
+	REFUSED_REVOKED = 5,
 };
 
 struct WIRE_LAYOUT wire_offer {

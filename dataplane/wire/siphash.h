@@ -1,4 +1,4 @@
-/* SipHash-2-4 of many short messages under one key, since libsodium hashes only one at a time. */
+/* SipHash-2-4 of many short messages at once, since libsodium hashes only one at a time. */
 #pragma once
 
 #include <stdalign.h>
@@ -25,3 +25,16 @@ uint64_t siphash_one(const uint64_t words[SIPHASH_WORDS], const uint8_t key[SIPH
 void siphash_many(struct siphash_batch *batch, size_t count, const uint8_t key[SIPHASH_KEY_SIZE]);
 void siphash_many_portable(struct siphash_batch *batch, size_t count,
                            const uint8_t key[SIPHASH_KEY_SIZE]);
+
+#define SIPHASH_JOBS_MAX 32
+
+/* One SipHash-2-4 with a 128-bit result, under a key of its own. */
+struct siphash_job {
+	const uint8_t *key;
+	const uint8_t *message;
+	size_t size; /* at least 8 */
+	uint8_t *hash;
+};
+
+/* No job's hash may overlap a key or a message. Uses AVX2 where the processor has it. */
+void siphash128_many(const struct siphash_job *jobs, size_t count);

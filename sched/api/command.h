@@ -28,6 +28,7 @@ struct command {
 	char *job;
 	uint32_t round;
 	uint32_t seat;
+	struct device_id device;
 
 	/* From the query. */
 	uint32_t from;

@@ -15,6 +15,10 @@ route_action open_round, change_round, end_round, confirm_seat;
 route_view list_rounds, show_round, list_seats, show_seat, show_confirmed_seat;
 bool round_keeps_waiting(const struct api_context *context, const struct command *command);
 
+/* revocations.c */
+route_action revoke_device, reinstate_device;
+route_view list_revocations, show_revocation;
+
 /* server.c */
 route_action instruct_policies, reload_settings;
 route_view show_plan, show_supply, show_trace, show_reloaded, show_health;

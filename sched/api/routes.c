@@ -2,6 +2,7 @@
 
 #include "sched/api/handlers.h"
 #include "sched/api/request.h"
+#include "sched/spec/device_id.h"
 
 #define ROUND_PATH "/v1/jobs/JOB/rounds/ROUND"
 
@@ -21,6 +22,10 @@ static const struct route routes[] = {
 	{"GET", ROUND_PATH "/seats/SEAT", .view = show_seat},
 	{"PUT", ROUND_PATH "/seats/SEAT", confirm_seat, .view = show_confirmed_seat,
          .keys = {"failed", "attempt"}},
+	{"GET", "/v1/revocations", .view = list_revocations, .parameters = {"from", "limit"}},
+	{"GET", "/v1/revocations/DEVICE", .view = show_revocation},
+	{"PUT", "/v1/revocations/DEVICE", revoke_device, .view = show_revocation},
+	{"DELETE", "/v1/revocations/DEVICE", reinstate_device, .view = show_revocation},
 	{"GET", "/v1/plan", .view = show_plan},
 	{"PUT", "/v1/plan", instruct_policies, .view = show_plan, .takes_document = true},
 	{"GET", "/v1/supply", .view = show_supply, .parameters = {"condition"}},
@@ -42,6 +47,13 @@ static bool path_fits(char **pattern, char **segments)
 	return *pattern == NULL && *segments == NULL;
 }
 
+static bool read_device(struct command *command, const char *text)
+{
+	g_autoptr(GError) error = NULL;
+
+	return device_id_parse(text, &command->device, &error) || command_fail(command, error);
+}
+
 static bool read_variable(struct command *command, const char *name, const char *segment)
 {
 	g_autofree char *text = request_decode(command, segment);
@@ -52,6 +64,8 @@ static bool read_variable(struct command *command, const char *name, const char 
 		return request_number(command, "the round", text, 1, UINT32_MAX, &command->round);
 	if (g_str_equal(name, "SEAT"))
 		return request_number(command, "the seat", text, 0, UINT32_MAX, &command->seat);
+	if (g_str_equal(name, "DEVICE"))
+		return read_device(command, text);
 	command->job = g_steal_pointer(&text);
 	return true;
 }

@@ -11,7 +11,7 @@ typedef json_t *route_view(const struct api_context *context, const struct comma
 
 struct route {
 	const char *method;
-	const char *path;  /* JOB, ROUND and SEAT each stand for a segment */
+	const char *path;  /* JOB, ROUND, SEAT and DEVICE each stand for a segment */
 	route_action *act; /* NULL for a read */
 	route_view *view;
 	const char *parameters[3]; /* of the query, up to a NULL */

@@ -38,6 +38,7 @@ struct core *core_create(struct shm *shm, const struct settings *settings,
 		.job_names = g_hash_table_new(g_str_hash, g_str_equal),
 		.tenants = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free),
 		.devices = devices_create(),
+		.revocations = g_sequence_new(g_free),
 		.supply = supply_create(settings->waiting_room.ttl),
 		.unpublished_jobs = g_ptr_array_new(),
 		.unpublished_devices = g_ptr_array_new(),
@@ -76,6 +77,7 @@ void core_destroy(struct core *core)
 	timers_free(&core->timers);
 	g_ptr_array_unref(core->unpublished_devices);
 	g_ptr_array_unref(core->unpublished_jobs);
+	g_sequence_free(core->revocations);
 	g_hash_table_unref(core->devices);
 	g_hash_table_unref(core->tenants);
 	g_hash_table_unref(core->job_names);

@@ -22,7 +22,7 @@ struct core *core_create(struct shm *shm, const struct settings *settings,
                          const uint8_t seed[CORE_SEED_SIZE], GError **error);
 void core_destroy(struct core *core);
 
-/* Before core_start(): each stored record, the server's first, then jobs, rounds and leases, each
+/* Before core_start(): each stored record, the server's first, then each other kind in turn,
  * in the order of its key. The core copies the record, and takes over a job's `spec`. */
 bool core_restore(struct core *core, const struct change *record, GError **error);
 

@@ -33,9 +33,8 @@ void device_touch(struct core *core, struct device *device)
 	}
 }
 
-void device_attach(struct core *core, struct lease *lease)
+struct device *device_find_or_add(struct core *core, const struct device_id *id)
 {
-	const struct device_id *id = &lease->record.device;
 	uint64_t hash = device_hash(core->shm->hash_seed, id);
 	struct device *device = device_find(core, id, hash);
 
@@ -44,6 +43,13 @@ void device_attach(struct core *core, struct lease *lease)
 		*device = (struct device){.id = *id, .hash = hash};
 		g_hash_table_add(core->devices, device);
 	}
+	return device;
+}
+
+void device_attach(struct core *core, struct lease *lease)
+{
+	struct device *device = device_find_or_add(core, &lease->record.device);
+
 	lease->device = device;
 	lease->older = device->leases;
 	device->leases = lease;
@@ -112,6 +118,8 @@ int64_t lease_rests_until(const struct lease *lease)
 
 bool device_is_barred(const struct device *device, const struct round *round, int64_t now)
 {
+	if (device != NULL && device->revoked)
+		return true;
 	for (const struct lease *lease = newest(device); lease != NULL; lease = lease->older) {
 		if (lease->round->job != round->job)
 			continue;

@@ -5,8 +5,9 @@
 
 GHashTable *devices_create(void);
 
-/* NULL if the device has no lease or tombstone. */
+/* NULL if the device has no lease or tombstone, and is not revoked. */
 struct device *device_find(const struct core *core, const struct device_id *id, uint64_t hash);
+struct device *device_find_or_add(struct core *core, const struct device_id *id);
 
 /* Makes the lease its device's newest, or takes it from the device for good. */
 void device_attach(struct core *core, struct lease *lease);

@@ -50,6 +50,8 @@ void journal_erase(struct journal *journal, struct journal_mark *mark, enum reco
 	} else if (kind == RECORD_ROUND) {
 		erased.key.job = written.round->job;
 		erased.key.number = written.round->number;
+	} else if (kind == RECORD_REVOCATION) {
+		erased.key.device = written.revocation->device;
 	} else {
 		erased.key.serial = written.lease->token.serial;
 	}

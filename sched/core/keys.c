@@ -43,3 +43,12 @@ void keys_start(struct core *core)
 	}
 	rotate(core, &core->key_rotation);
 }
+
+uint32_t keys_clock_epoch(const struct core *core)
+{
+	uint32_t bits[crypto_kdf_BYTES_MIN / sizeof(uint32_t)];
+
+	crypto_kdf_derive_from_key((uint8_t *)bits, sizeof(bits), 0, "musterep", core->seed);
+	/* Well away from 0, which a device sends until it has heard the clock. */
+	return bits[0] / 2 + (1U << 20);
+}

@@ -137,11 +137,12 @@ struct lease {
 	uint64_t runtimes;
 };
 
-/* A device that has a binding, a lease or a tombstone. */
+/* A device that has a binding, a lease or a tombstone, or is revoked. */
 struct device {
 	struct device_id id;
 	uint64_t hash;
 	struct lease *leases; /* newest first; only the first can be live */
+	bool revoked;
 	bool unpublished;
 };
 

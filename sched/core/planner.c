@@ -2,6 +2,7 @@
 
 #include "sched/core/groups.h"
 #include "sched/core/jobs.h"
+#include "sched/core/keys.h"
 #include "sched/core/standing.h"
 #include "sched/core/state.h"
 
@@ -157,6 +158,8 @@ static struct plan_rules present_rules(const struct core *core)
 		.attributes = settings->attributes,
 		.runtime_count = core->runtimes.count,
 		.ticket_key_number = core->server.ticket_key_number,
+		.fleet_keys = settings->fleet_keys,
+		.clock_epoch = settings->fleet_keys.count > 0 ? keys_clock_epoch(core) : 0,
 		.offer_ttl_ms = (uint32_t)settings->offer_ttl,
 		.offer_budget = settings->offer_budget,
 		.room = core->room,

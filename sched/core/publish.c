@@ -26,28 +26,51 @@ static struct device_lease published_lease(const struct lease *lease)
 	};
 }
 
-static bool publish_device(struct core *core, struct device *device)
+static struct device_entry *entry_of_leases(struct device_table *table, const struct device *device)
 {
-	struct device_table *table = core->shm->devices;
 	uint32_t count = 0;
 
-	if (device->leases == NULL) {
-		device_table_remove(table, &device->id, device->hash);
-		g_hash_table_remove(core->devices, device);
-		return true;
-	}
 	for (const struct lease *lease = device->leases; lease != NULL; lease = lease->older)
 		count++;
 
 	struct device_entry *entry = device_entry_create(table, count);
 
 	if (entry == NULL)
-		return false;
-	entry->id = device->id;
+		return NULL;
 	entry->address = device->leases->record.address;
 	count = 0;
 	for (const struct lease *lease = device->leases; lease != NULL; lease = lease->older)
 		entry->leases[count++] = published_lease(lease);
+	return entry;
+}
+
+static struct device_entry *revoked_entry(struct device_table *table)
+{
+	struct device_entry *entry = device_entry_create(table, 1);
+
+	if (entry != NULL) {
+		entry->revoked = true;
+		entry->leases[0].state = LEASE_ENDED;
+	}
+	return entry;
+}
+
+static bool publish_device(struct core *core, struct device *device)
+{
+	struct device_table *table = core->shm->devices;
+
+	if (device->leases == NULL && !device->revoked) {
+		device_table_remove(table, &device->id, device->hash);
+		g_hash_table_remove(core->devices, device);
+		return true;
+	}
+
+	struct device_entry *entry =
+		device->revoked ? revoked_entry(table) : entry_of_leases(table, device);
+
+	if (entry == NULL)
+		return false;
+	entry->id = device->id;
 	device_table_put(table, entry, device->hash);
 	device->unpublished = false;
 	return true;

@@ -88,11 +88,17 @@ struct lease_record {
 	double *values; /* the device's public attributes */
 };
 
+/* A device that is shut out. It is its own key. */
+struct revocation_record {
+	struct device_id device;
+};
+
 enum record_kind {
 	RECORD_SERVER,
 	RECORD_JOB,
 	RECORD_ROUND,
 	RECORD_LEASE,
+	RECORD_REVOCATION,
 };
 
 /* A record to write over any with its key, or the key of one to erase. */
@@ -104,10 +110,12 @@ struct change {
 		const struct job_record *job;
 		const struct round_record *round;
 		const struct lease_record *lease;
+		const struct revocation_record *revocation;
 		struct {
-			uint32_t job;    /* of a job or a round */
-			uint32_t number; /* of a round */
-			uint64_t serial; /* of a lease */
+			uint32_t job;            /* of a job or a round */
+			uint32_t number;         /* of a round */
+			uint64_t serial;         /* of a lease */
+			struct device_id device; /* of a revocation */
 		} key;
 	};
 };

@@ -3,6 +3,7 @@
 #include "sched/core/jobs.h"
 #include "sched/core/keys.h"
 #include "sched/core/leases.h"
+#include "sched/core/revocations.h"
 #include "sched/core/rounds.h"
 #include "sched/core/state.h"
 #include "sched/core/view.h"
@@ -48,6 +49,9 @@ bool core_restore(struct core *core, const struct change *record, GError **error
 		return restore_round(core, record->round, error);
 	case RECORD_LEASE:
 		return restore_lease(core, record->lease, error);
+	case RECORD_REVOCATION:
+		revocation_restore(core, record->revocation);
+		return true;
 	}
 	return refuse(error, PROBLEM_FAILED, "a stored record is of no known kind");
 }

@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "shm/device.h"
+#include "shm/fleet_keys.h"
 
 enum mode {
 	MODE_ONLINE,
@@ -13,6 +14,7 @@ enum mode {
 /* Times are milliseconds. */
 struct settings {
 	struct attribute_list attributes;
+	struct fleet_keys fleet_keys;
 	enum mode mode;
 	/* An array of objects: {"name": NAME, option: value, ...} or {"load": PATH, ...}. */
 	json_t *policies;

@@ -56,6 +56,7 @@ struct core {
 	GQueue active;     /* those with an open round */
 	GHashTable *tenants;
 	GHashTable *devices;
+	GSequence *revocations; /* in order of id */
 	GQueue readable_rounds; /* see round->link; oldest first */
 
 	uint32_t terms; /* that the unfinished jobs' own conditions would take in a plan */

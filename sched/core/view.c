@@ -9,6 +9,7 @@
 #include "sched/core/standing.h"
 #include "sched/core/state.h"
 #include "sched/core/view_values.h"
+#include "sched/spec/device_id.h"
 
 static const char *const round_states[] = {
 	[ROUND_OPEN] = "open",
@@ -123,11 +124,9 @@ json_t *view_rounds(const struct core *core, const struct job *job)
 
 static json_t *view_device(const struct device_id *id)
 {
-	char hex[2 * sizeof(id->bytes) + 1];
+	char text[DEVICE_ID_TEXT_SIZE];
 
-	sodium_bin2hex(hex, sizeof(hex), id->bytes, sizeof(id->bytes));
-	return json_sprintf("%.8s-%.4s-%.4s-%.4s-%.12s", hex, hex + 8, hex + 12, hex + 16,
-	                    hex + 20);
+	return json_string(device_id_format(id, text));
 }
 
 static const struct lease *holder_of(const struct round *round, uint32_t number)

@@ -94,6 +94,10 @@ static const struct column lease_columns[] = {
 	{"attributes", COLUMN_VALUES, FIELD(lease, values)},
 };
 
+static const struct column revocation_columns[] = {
+	{"device", COLUMN_BYTES, FIELD(revocation, device)},
+};
+
 #define COLUMNS(array) array, G_N_ELEMENTS(array)
 
 static const struct table tables[RECORD_KINDS] = {
@@ -101,6 +105,7 @@ static const struct table tables[RECORD_KINDS] = {
 	[RECORD_JOB] = {"jobs", "id", "?", COLUMNS(job_columns)},
 	[RECORD_ROUND] = {"rounds", "job, number", "?, ?", COLUMNS(round_columns)},
 	[RECORD_LEASE] = {"leases", "serial", "?", COLUMNS(lease_columns)},
+	[RECORD_REVOCATION] = {"revocations", "device", "?", COLUMNS(revocation_columns)},
 };
 
 static char *list_columns(const struct table *table, const char *prefix)
@@ -233,6 +238,9 @@ static bool bind_key(sqlite3_stmt *statement, const struct change *change)
 		       sqlite3_bind_int64(statement, 2, change->key.number) == SQLITE_OK;
 	case RECORD_LEASE:
 		return sqlite3_bind_int64(statement, 1, (int64_t)change->key.serial) == SQLITE_OK;
+	case RECORD_REVOCATION:
+		return sqlite3_bind_blob(statement, 1, &change->key.device,
+		                         sizeof(change->key.device), SQLITE_STATIC) == SQLITE_OK;
 	}
 	return false;
 }

@@ -5,7 +5,7 @@
 
 #include "sched/core/records.h"
 
-#define RECORD_KINDS (RECORD_LEASE + 1)
+#define RECORD_KINDS (RECORD_REVOCATION + 1)
 
 /* Room for one record that was read. */
 struct row {
@@ -14,6 +14,7 @@ struct row {
 		struct job_record job;
 		struct round_record round;
 		struct lease_record lease;
+		struct revocation_record revocation;
 	};
 	double values[DEVICE_VALUES];
 };

@@ -40,6 +40,8 @@ static const char *const migrations[] = {
 	"  accepted INTEGER NOT NULL, started INTEGER NOT NULL, ended INTEGER NOT NULL,\n"
 	"  took_ms INTEGER NOT NULL, speed REAL NOT NULL, attributes BLOB NOT NULL\n"
 	") STRICT;",
+
+	"CREATE TABLE revocations (device BLOB PRIMARY KEY) STRICT, WITHOUT ROWID;",
 };
 
 #define NEWEST_FORMAT ((int)G_N_ELEMENTS(migrations))

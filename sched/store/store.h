@@ -29,7 +29,7 @@ struct store {
 	const struct store_operations *operations;
 };
 
-/* Visits the server's record, then jobs, rounds and leases, each in the order of its key. Stops at
+/* Visits the server's record, then each other kind in turn, in the order of its key. Stops at
  * the visitor's first error. A new store has no record at all. */
 static inline bool store_load(struct store *store, store_visitor *visit, void *context,
                               GError **error)

@@ -4,12 +4,12 @@ formats_lib = static_library('formats',
   'csv_number.c',
   'csv_rows.c',
   'csv_table.c',
-  'device_id.c',
   'job_file.c',
+  'key_file.c',
   'secret_file.c',
   'text_file.c',
   'yaml_file.c',
   'yaml_text.c',
-  dependencies: [spec_dep, dependency('yaml-0.1'), cc.find_library('csv')])
+  dependencies: [spec_dep, wire_dep, dependency('yaml-0.1'), cc.find_library('csv')])
 
-formats_dep = declare_dependency(link_with: formats_lib, dependencies: spec_dep)
+formats_dep = declare_dependency(link_with: formats_lib, dependencies: [spec_dep, wire_dep])

@@ -1,6 +1,7 @@
 #include "tools/gen/checkins.h"
 
 #include "dataplane/net/checksum.h"
+#include "dataplane/wire/auth.h"
 #include "dataplane/wire/request.h"
 
 /* Datagrams are copied in whole pieces of this size, which divides WIRE_PAYLOAD_MAX. */
@@ -11,6 +12,7 @@ void checkins_init(struct checkins *checkins, const struct fleet *fleet,
 {
 	*checkins = (struct checkins){
 		.fleet = fleet,
+		.fleet_key = options->fleet_key.number != 0 ? &options->fleet_key : NULL,
 		.seed = options->seed,
 		.device_count = options->count,
 		.row_count = MIN(fleet->row_count, options->count),
@@ -48,7 +50,10 @@ void checkins_build(struct checkins *checkins, const struct attribute_list *list
 	uint8_t datagram[WIRE_PAYLOAD_MAX];
 
 	checkins_clear(checkins);
-	checkins->size = write_row(checkins->fleet, 0, list, pad_to, datagram);
+	checkins->signed_size = write_row(checkins->fleet, 0, list, 0, datagram);
+	pad_to = MAX(pad_to,
+	             checkins->signed_size + (checkins->fleet_key != NULL ? WIRE_MAC_SIZE : 0));
+	checkins->size = MIN(pad_to, WIRE_PAYLOAD_MAX);
 	checkins->stride = (checkins->size + PIECE - 1) / PIECE * PIECE;
 	checkins->datagrams = g_malloc0_n(checkins->row_count, checkins->stride);
 	checkins->sums = g_new(uint16_t, checkins->row_count);
@@ -80,6 +85,32 @@ static void write_next(struct checkins *checkins, struct packet *packet, uint32_
 		checkins->next_device = checkins->next_row = 0;
 }
 
+static void sign(const struct checkins *checkins, struct packet *packets, size_t count)
+{
+	G_STATIC_ASSERT(LINK_BURST <= SIPHASH_JOBS_MAX);
+	uint8_t keys[LINK_BURST][SIPHASH_KEY_SIZE];
+	struct mac_batch batch;
+
+	batch.count = 0;
+	for (size_t i = 0; i < count; i++) {
+		struct wire_header *header = (struct wire_header *)packets[i].payload;
+
+		header->key = checkins->fleet_key->number;
+		header->clock = checkins->clock;
+		mac_batch_derive(&batch, checkins->fleet_key, &header->device, keys[i]);
+	}
+	mac_batch_run(&batch);
+	for (size_t i = 0; i < count; i++)
+		mac_batch_add(&batch, packets[i].payload, keys[i],
+		              packets[i].payload + checkins->signed_size);
+	mac_batch_run(&batch);
+	/* The key is the high byte of a word, and the MAC starts a word. */
+	for (size_t i = 0; i < count; i++)
+		packets[i].sum +=
+			((uint64_t)checkins->fleet_key->number << 8) + checkins->clock +
+			checksum_sum(packets[i].payload + checkins->signed_size, WIRE_MAC_SIZE);
+}
+
 void checkins_write(struct checkins *checkins, struct packet *packets, size_t count,
                     uint32_t serial)
 {
@@ -89,6 +120,8 @@ void checkins_write(struct checkins *checkins, struct packet *packets, size_t co
 	for (size_t i = 0; i < count; i++)
 		write_next(&local, &packets[i], serial + i);
 	*checkins = local;
+	if (checkins->fleet_key != NULL)
+		sign(checkins, packets, count);
 }
 
 void checkins_seek(struct checkins *checkins, uint64_t device)

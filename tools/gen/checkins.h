@@ -6,13 +6,16 @@
 
 struct checkins {
 	const struct fleet *fleet;
+	const struct fleet_key *fleet_key; /* or NULL */
+	uint32_t clock;                    /* the server's, for signed check-ins to echo */
 	uint64_t seed;
 	uint64_t device_count;
 	uint64_t next_device;
 	size_t next_row;
 	size_t row_count;
-	size_t size;   /* of each datagram */
-	size_t stride; /* from one row's datagram to the next */
+	size_t signed_size; /* of its header and body */
+	size_t size;        /* of each datagram */
+	size_t stride;      /* from one row's datagram to the next */
 	uint8_t *datagrams;
 	uint16_t *sums;
 };

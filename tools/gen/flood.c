@@ -1,5 +1,5 @@
 /* muster-gen flood: check-ins alone, as many as the server can answer or at a set rate. */
-#include "dataplane/wire/reply.h"
+#include "dataplane/wire/auth.h"
 #include "tools/gen/checkins.h"
 #include "tools/gen/latency.h"
 #include "tools/gen/modes.h"
@@ -83,9 +83,14 @@ static size_t send_checkins(struct flood *flood, size_t count, int64_t now)
 /* The server wants another list, or longer requests. */
 static void follow_retry(struct flood *flood, const struct packet *packet)
 {
+	struct device_key key = {0};
+	uint8_t plain[WIRE_PAYLOAD_MAX];
 	struct wire_reply reply;
 
-	if (wire_reply_read(packet->payload, packet->size, &reply) != WIRE_VALID)
+	if (flood->checkins.fleet_key != NULL)
+		device_key_derive(&key, flood->checkins.fleet_key,
+		                  &wire_header_of(packet->payload)->device);
+	if (wire_reply_open(packet->payload, packet->size, &key, plain, &reply) != WIRE_VALID)
 		return;
 	if (reply.retry.attribute_list != 0 && reply.retry.attribute_list != flood->list.id) {
 		wire_retry_list(&reply, &flood->list);
@@ -121,6 +126,7 @@ static bool take_reply(struct flood *flood, const struct packet *packet, int64_t
 	latency_record(&flood->latency, now - request->sent_at);
 	request->sent_at = 0;
 	flood->replies[header->type]++;
+	flood->checkins.clock = header->clock;
 	if (G_UNLIKELY(header->type == WIRE_RETRY))
 		follow_retry(flood, packet);
 	return true;
@@ -244,6 +250,8 @@ json_t *flood_run(const struct options *options, const struct fleet *fleet, stru
 
 	flood->options = options;
 	flood->link = link;
+	/* Or a second run with the same devices would send replays of the first. */
+	flood->serial = g_random_int();
 	flood->window.size = WINDOW_SIZE;
 	flood->pending = pending;
 	flood->pending_mask = slots - 1;
@@ -261,7 +269,9 @@ json_t *flood_run(const struct options *options, const struct fleet *fleet, stru
 	else if (!greeting.interrupted)
 		refuse_silence(options, error);
 	if (flood->replies[WIRE_REFUSED] > 0)
-		refuse(error, PROBLEM_FAILED, "the server refused these check-ins");
+		refuse(error, PROBLEM_FAILED,
+		       "the server refused these check-ins; if it authenticates devices, give its "
+		       "--fleet-key, and otherwise none");
 
 	json_t *summary = results(flood, seconds);
 

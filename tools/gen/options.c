@@ -7,6 +7,7 @@
 #include "sched/spec/number.h"
 #include "tools/formats/address.h"
 #include "tools/formats/duration.h"
+#include "tools/formats/key_file.h"
 
 #define DEFAULT_SERVER "127.0.0.1:7420"
 
@@ -105,7 +106,7 @@ static bool parse_flag(struct options *options, const char *flag, const char *te
 	if (g_str_equal(flag, "--server-mac"))
 		return parse_mac(text, options, error);
 	if (g_str_equal(flag, "--fleet-key"))
-		return refuse(error, PROBLEM_INVALID, "this version does not authenticate devices");
+		return key_file_read(text, &options->fleet_key, error);
 	return parse_whole_flag(options, flag, text, error);
 }
 
@@ -146,7 +147,7 @@ static GOptionGroup *describe_flags(struct options *options, struct switches *sw
 		PARSED("count", "N", "Distinct devices (100000)"),
 		PARSED("duration", "TIME", "How long to run (flood: 10s; fleet: until stopped)"),
 		PARSED("seed", "N", "Sets the devices' ids and every random choice (0)"),
-		PARSED("fleet-key", "FILE", "Not supported in this version"),
+		PARSED("fleet-key", "FILE", "Give each device its key under this one (no keys)"),
 		PARSED("cpu", "N", "Run on this CPU"),
 		PARSED("queues", "N", "Sockets or DPDK queues, to reach several workers (1)"),
 		TEXT("eal", "ARGS", &options->eal, "Send through the DPDK port that these name"),

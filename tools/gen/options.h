@@ -5,6 +5,7 @@
 #include <stdbool.h>
 
 #include "dataplane/net/net.h"
+#include "shm/fleet_keys.h"
 
 #define QUEUES_MAX NET_ENDPOINTS_MAX
 #define ANY_CPU (-1)
@@ -25,6 +26,7 @@ struct options {
 	uint64_t seed;
 	int cpu;
 	unsigned queues;
+	struct fleet_key fleet_key; /* number 0: none */
 
 	char *eal; /* NULL: sockets */
 	struct device_address source;

@@ -3,7 +3,8 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "tools/formats/device_id.h"
+#include "dataplane/wire/auth.h"
+#include "sched/spec/device_id.h"
 #include "tools/gen/wheel.h"
 
 /* Devices are switched on at this rate, so a million take a second. */
@@ -101,6 +102,16 @@ void population_free(struct population *population)
 	g_free(population);
 }
 
+static void enrol(struct muster_device *device, const struct device_id *id,
+                  const struct fleet_key *fleet_key)
+{
+	struct device_key key;
+	char text[DEVICE_KEY_TEXT_SIZE];
+
+	device_key_derive(&key, fleet_key, id);
+	muster_device_set_key(device, device_key_format(&key, text));
+}
+
 static void switch_on(struct population *population, uint32_t index, int64_t now)
 {
 	struct device_id id = fleet_device_id(population->options->seed, index);
@@ -109,6 +120,8 @@ static void switch_on(struct population *population, uint32_t index, int64_t now
 	struct muster_device *device = allocated(muster_device_new(
 		population->session, population->profiles->pdata[row], id.bytes, seed));
 
+	if (population->options->fleet_key.number != 0)
+		enrol(device, &id, &population->options->fleet_key);
 	population->members[index].device = device;
 	muster_device_join(device, now);
 }

@@ -3,6 +3,7 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <sodium.h>
 #include <stdlib.h>
 
 #define BACK_OFF_FIRST_MS INT64_C(300)
@@ -84,9 +85,26 @@ struct muster_device *muster_device_new(struct muster_session *session,
 
 void muster_device_free(struct muster_device *device)
 {
-	if (device != NULL)
-		free(device->task);
+	if (device == NULL)
+		return;
+	sodium_memzero(&device->key, sizeof(device->key));
+	free(device->task);
 	free(device);
+}
+
+int muster_device_set_key(struct muster_device *device, const char *key)
+{
+	struct device_key parsed;
+
+	if (sodium_init() < 0)
+		return -EIO;
+
+	bool good = device_key_parse(&parsed, key);
+
+	if (good)
+		device->key = parsed;
+	sodium_memzero(&parsed, sizeof(parsed));
+	return good ? 0 : -EINVAL;
 }
 
 void muster_device_stay_until(struct muster_device *device, int64_t until)
@@ -191,7 +209,7 @@ static uint32_t stay_ms(const struct muster_device *device, int64_t now)
 /* Pads a check-in that is sure to draw a long reply, which saves a RETRY. */
 static size_t padding(const struct muster_device *device)
 {
-	size_t size = CHECKIN_SIZE_MIN;
+	size_t size = CHECKIN_SIZE_MIN + (device->key.number != 0 ? WIRE_MAC_SIZE : 0);
 
 	if (device->type != WIRE_CHECKIN)
 		return device->pad_to;
@@ -206,7 +224,7 @@ static size_t write_request(const struct muster_device *device, int64_t now, uin
 {
 	double values[DEVICE_ATTRIBUTES_MAX];
 	struct wire_request request = {.header = {.type = device->type,
-	                                          .clock = session_clock(device->session, now),
+	                                          .clock = device->session->clock,
 	                                          .serial = device->serial,
 	                                          .device = device->id}};
 
@@ -241,7 +259,10 @@ size_t muster_device_send(struct muster_device *device, int64_t now,
 		device->sends++;
 	if (device->type == WIRE_ACCEPT)
 		device->offer.sent = true;
-	return write_request(device, now, datagram);
+
+	size_t size = write_request(device, now, datagram);
+
+	return device->key.number != 0 ? wire_sign(datagram, size, &device->key) : size;
 }
 
 enum muster_state muster_device_state(const struct muster_device *device)

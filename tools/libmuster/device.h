@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "dataplane/wire/reply.h"
+#include "dataplane/wire/auth.h"
 #include "tools/libmuster/profile.h"
 #include "tools/libmuster/session.h"
 
@@ -14,6 +14,7 @@ struct muster_device {
 	struct muster_task *task;
 	const char *reason;
 	struct device_id id;
+	struct device_key key;
 	uint64_t random;
 	int64_t stay_until;
 	int64_t started; /* when the task was assigned */

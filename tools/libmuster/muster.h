@@ -117,6 +117,10 @@ struct muster_device *muster_device_new(struct muster_session *session,
                                         const uint8_t id[MUSTER_ID_SIZE], uint64_t seed);
 void muster_device_free(struct muster_device *device);
 
+/* For a server that authenticates: the key of this device's id, as `musterctl key device` prints
+ * it. It may be replaced at any time. -EINVAL: it is no such text, and the key stays as it was. */
+int muster_device_set_key(struct muster_device *device, const char *key);
+
 /* The time up to which the device expects to be reachable. By default, MUSTER_NEVER. */
 void muster_device_stay_until(struct muster_device *device, int64_t until);
 

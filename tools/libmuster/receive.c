@@ -6,6 +6,9 @@
 /* One RETRY for the size, one for the list and one for the size of the offer are normal. */
 #define PROMPT_RETRIES 3
 
+/* Anyone who sees a request can forge a REFUSED, but not stop the real answers to its repeats. */
+#define SENDS_TO_BELIEVE_REFUSAL 3
+
 #define MISSED_PAUSE_MS 100
 #define PINGS_PER_HEARTBEAT 4
 
@@ -211,22 +214,30 @@ static enum muster_event on_reply(struct muster_device *device, int64_t now,
 	}
 }
 
+static enum muster_event on_refused(struct muster_device *device, const struct wire_reply *reply)
+{
+	if (reply->header.key != device->key.number && device->key.number != 0 &&
+	    device->sends < SENDS_TO_BELIEVE_REFUSAL)
+		return MUSTER_EVENT_IGNORED;
+	device->reason = wire_refusal_name(reply->refused.reason);
+	return finish(device, MUSTER_EVENT_REFUSED);
+}
+
 enum muster_event muster_device_receive(struct muster_device *device, int64_t now,
                                         const uint8_t *datagram, size_t size)
 {
+	uint8_t plain[WIRE_PAYLOAD_MAX];
 	struct wire_reply reply;
 
 	if (device->state == MUSTER_IDLE || device->sends == 0 ||
-	    wire_reply_read(datagram, size, &reply) != WIRE_VALID ||
+	    wire_reply_open(datagram, size, &device->key, plain, &reply) != WIRE_VALID ||
 	    reply.header.serial != device->serial ||
 	    !device_id_equal(&reply.header.device, &device->id) ||
 	    !answers(reply.header.type, device->type))
 		return MUSTER_EVENT_IGNORED;
-	if (reply.header.type == WIRE_REFUSED) {
-		device->reason = wire_refusal_name(reply.refused.reason);
-		return finish(device, MUSTER_EVENT_REFUSED);
-	}
-	session_hear_clock(device->session, reply.header.clock, now);
+	if (reply.header.type == WIRE_REFUSED)
+		return on_refused(device, &reply);
+	device->session->clock = reply.header.clock;
 	return on_reply(device, now, &reply);
 }
 

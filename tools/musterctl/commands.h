@@ -44,6 +44,13 @@ bool round_seats(const struct invocation *call, GError **error);
 bool round_confirm(const struct invocation *call, GError **error);
 bool round_list(const struct invocation *call, GError **error);
 
+/* keys.c */
+bool key_new(const struct invocation *call, GError **error);
+bool key_device(const struct invocation *call, GError **error);
+bool key_revoke(const struct invocation *call, GError **error);
+bool key_reinstate(const struct invocation *call, GError **error);
+bool key_revoked(const struct invocation *call, GError **error);
+
 /* server.c */
 bool server_plan(const struct invocation *call, GError **error);
 bool server_stats(const struct invocation *call, GError **error);

@@ -2,14 +2,16 @@
 
 #include <stdio.h>
 
+#include "sched/spec/device_id.h"
 #include "sched/spec/number.h"
-#include "tools/formats/device_id.h"
 #include "tools/formats/duration.h"
+#include "tools/formats/secret_file.h"
 #include "tools/musterctl/device_strings.h"
 
 #define DEFAULT_SERVER "127.0.0.1:7420"
 #define DEFAULT_TIMEOUT_MS 5000
 #define DEFAULT_JOIN_TIMEOUT_MS 60000
+#define KEY_FILE_MAX 4096
 
 static const struct {
 	const char *name;
@@ -86,7 +88,8 @@ static void add_common_flags(GOptionContext *context, struct device_flags *to)
 	             "Default: $MUSTER_SERVER, or " DEFAULT_SERVER),
 		flag("id", ONE, &to->id, "ID",
 	             "A UUID or a number (checkin and join can make one up)"),
-		flag("key", ONE, &to->key, "KEY", "Not supported by this version"),
+		flag("key", ONE, &to->key, "KEY",
+	             "The id's key, or a file that holds it. Default: $MUSTER_KEY"),
 		flag("timeout", ONE, &to->timeout, "TIME", "Default: 5s, and 60s for join"),
 		flag("json", G_OPTION_ARG_NONE, &to->json, NULL, "Print the reply as JSON"),
 		{0},
@@ -155,6 +158,35 @@ static bool read_id(struct device_options *options, GError **error)
 	       blame("--id", error);
 }
 
+/* The text is never quoted, since a mistyped key is still nearly a secret. */
+static bool read_key(struct device_options *options, GError **error)
+{
+	const char *given =
+		options->flags.key != NULL ? options->flags.key : g_getenv("MUSTER_KEY");
+	const char *source = options->flags.key != NULL ? "--key" : "MUSTER_KEY";
+
+	if (given == NULL || (options->flags.key == NULL && *given == '\0'))
+		return true;
+	if (options->flags.id == NULL)
+		return refuse(error, PROBLEM_INVALID, "%s needs --id: a key is for one device",
+		              source);
+
+	char *text = g_file_test(given, G_FILE_TEST_EXISTS)
+	                     ? secret_file_read(given, KEY_FILE_MAX, error)
+	                     : g_strdup(given);
+
+	if (text == NULL)
+		return blame(source, error);
+
+	bool good = device_key_parse(&options->key, text);
+
+	secret_free(text);
+	return good || refuse(error, PROBLEM_INVALID,
+	                      "%s: not a device's key, or a file with one; `musterctl key device` "
+	                      "prints it",
+	                      source);
+}
+
 static bool read_cursor(struct device_options *options, GError **error)
 {
 	const char *text = options->flags.cursor;
@@ -170,9 +202,6 @@ static bool read_credentials(struct device_options *options, GError **error)
 {
 	const struct device_flags *flags = &options->flags;
 
-	if (flags->key != NULL)
-		return refuse(error, PROBLEM_INVALID,
-		              "--key: this version of muster does not authenticate devices");
 	if (options->verb == VERB_ACCEPT && flags->ticket == NULL)
 		return refuse(error, PROBLEM_INVALID, "--ticket is needed; checkin prints it");
 	if ((options->verb == VERB_PING || options->verb == VERB_REPORT) && flags->lease == NULL)
@@ -252,8 +281,8 @@ bool device_options_parse(struct device_options *options, int argc, char **argv,
 	else if (from_environment != NULL && *from_environment != '\0')
 		options->server = from_environment;
 	return read_credentials(options, error) && read_id(options, error) &&
-	       read_times(options, error) && read_cursor(options, error) &&
-	       read_profile(options, error);
+	       read_key(options, error) && read_times(options, error) &&
+	       read_cursor(options, error) && read_profile(options, error);
 }
 
 void device_options_clear(struct device_options *options)

@@ -1,8 +1,8 @@
 /* The command line of `musterctl device`. */
 #pragma once
 
+#include "dataplane/wire/auth.h"
 #include "sched/spec/problem.h"
-#include "shm/device.h"
 #include "tools/libmuster/muster.h"
 
 enum device_verb {
@@ -37,6 +37,7 @@ struct device_options {
 	struct device_flags flags;
 	const char *server;
 	struct device_id id;
+	struct device_key key;
 	int64_t timeout_ms;
 	uint32_t stay_ms;
 	uint32_t took_ms;

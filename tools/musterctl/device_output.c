@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "tools/formats/device_id.h"
+#include "sched/spec/device_id.h"
 #include "tools/formats/duration.h"
 #include "tools/libmuster/task.h"
 #include "tools/musterctl/device_strings.h"

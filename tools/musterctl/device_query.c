@@ -17,8 +17,10 @@ struct query {
 	struct link link;
 	int64_t deadline;
 	uint32_t serial;
+	uint32_t clock;
 	struct attribute_list attributes;
 	uint8_t received[WIRE_PAYLOAD_MAX];
+	uint8_t opened[WIRE_PAYLOAD_MAX];
 	struct wire_reply reply;
 };
 
@@ -50,6 +52,7 @@ static size_t write_request(const struct query *query, uint8_t *datagram)
 	};
 	const struct device_options *options = query->options;
 	struct wire_request request = {.header = {.type = types[options->verb],
+	                                          .clock = query->clock,
 	                                          .serial = query->serial,
 	                                          .device = options->id}};
 	double values[DEVICE_ATTRIBUTES_MAX];
@@ -79,7 +82,8 @@ static bool receive_until(struct query *query, int64_t until)
 
 		link_wait(&query->link, until - now);
 		size = link_receive(&query->link, query->received, sizeof(query->received));
-		if (wire_reply_read(query->received, size, &query->reply) == WIRE_VALID &&
+		if (wire_reply_open(query->received, size, &query->options->key, query->opened,
+		                    &query->reply) == WIRE_VALID &&
 		    query->reply.header.serial == query->serial)
 			return true;
 	}
@@ -93,6 +97,8 @@ static bool exchange(struct query *query, GError **error)
 
 	query->serial = g_random_int();
 	size = write_request(query, datagram);
+	if (query->options->key.number != 0)
+		size = wire_sign(datagram, size, &query->options->key);
 	for (int64_t pause = RESEND_FIRST_MS; muster_now() < query->deadline;
 	     pause = MIN(2 * pause, RESEND_MAX_MS)) {
 		int64_t resend = muster_now() + pause;
@@ -124,6 +130,7 @@ static bool follow_retries(struct query *query, GError **error)
 			return false;
 		if (query->reply.header.type != WIRE_RETRY)
 			return true;
+		query->clock = query->reply.header.clock;
 		if (!learn_attributes(query, error))
 			return false;
 	}
@@ -157,7 +164,11 @@ static json_t *refused(const struct device_options *options, const char *reason,
 	json_t *description = describe_kind("refused", options);
 
 	json_object_set_new(description, "reason", json_string(reason));
-	refuse(error, PROBLEM_FAILED, "%s refused the device's %s", options->server, reason);
+	if (g_str_equal(reason, wire_refusal_name(REFUSED_REVOKED)))
+		refuse(error, PROBLEM_FAILED, "%s has revoked the device", options->server);
+	else
+		refuse(error, PROBLEM_FAILED, "%s refused the device's %s", options->server,
+		       reason);
 	return description;
 }
 
@@ -207,10 +218,14 @@ json_t *device_join(const struct device_options *options, GError **error)
 	struct muster_client *client;
 	int status =
 		muster_client_open(&client, options->server, options->profile, options->id.bytes);
+	char key[DEVICE_KEY_TEXT_SIZE];
 	json_t *description;
 
 	if (!check_opened(status, options->server, error))
 		return NULL;
+	if (options->key.number != 0)
+		muster_device_set_key(muster_client_device(client),
+		                      device_key_format(&options->key, key));
 	if (options->stay_ms != STAY_UNLIMITED)
 		muster_device_stay_until(muster_client_device(client),
 		                         muster_now() + options->stay_ms);

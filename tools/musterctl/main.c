@@ -13,7 +13,7 @@
 
 static bool is_unbuilt(const char *word)
 {
-	return strcmp(word, "key") == 0 || strcmp(word, "top") == 0;
+	return strcmp(word, "top") == 0;
 }
 
 static bool owns_options(const char *word)

@@ -15,6 +15,9 @@ enum option {
 	OPTION_IGNORE_UNKNOWN,
 	OPTION_CHECK,
 	OPTION_DURATION,
+	OPTION_NUMBER,
+	OPTION_FLEET_KEY,
+	OPTION_ID,
 	/* Every command takes the rest. */
 	OPTION_API,
 	OPTION_TOKEN,

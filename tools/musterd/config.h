@@ -4,7 +4,7 @@
 #include "dataplane/dataplane.h"
 #include "sched/core/settings.h"
 
-#define CONFIG_FLEET_KEYS_MAX 4
+#define CONFIG_FLEET_KEYS_MAX FLEET_KEYS_MAX
 
 /* Paths are absolute, and NULL where the file gives none. The files they name are not read here. */
 struct config {

@@ -11,6 +11,7 @@
 #include "sched/store/sqlite_store.h"
 #include "sched/store/state_folder.h"
 #include "tools/formats/address.h"
+#include "tools/formats/key_file.h"
 #include "tools/musterd/config.h"
 
 /* In the order that they start. */
@@ -34,6 +35,12 @@ static bool place_refusal(const struct daemon *daemon, const struct config *conf
 	                            : daemon->config_path;
 
 	return refuse(error, refusal->code, "%s: %s", place, refusal->message);
+}
+
+static bool read_fleet_keys(struct config *config, GError **error)
+{
+	return key_files_read(config->auth.fleet_keys, config->auth.fleet_key_count,
+	                      &config->settings.fleet_keys, error);
 }
 
 static bool apply_config(const struct daemon *daemon, const struct config *wanted,
@@ -61,7 +68,8 @@ static bool reread_config(const struct daemon *daemon, struct core *core, GError
 	if (!config_load(&wanted, daemon->config_path, error))
 		return false;
 
-	bool applied = apply_config(daemon, &wanted, core, error);
+	bool applied =
+		read_fleet_keys(&wanted, error) && apply_config(daemon, &wanted, core, error);
 
 	config_clear(&wanted);
 	return applied;
@@ -125,7 +133,7 @@ static bool build(struct daemon *daemon, GError **error)
 	struct shm_options options = {.workers = daemon->config.dataplane.workers};
 	g_autoptr(GError) refusal = NULL;
 
-	if (!check_machine(daemon, error))
+	if (!check_machine(daemon, error) || !read_fleet_keys(&daemon->config, error))
 		return false;
 	if (sodium_init() < 0)
 		return refuse(error, PROBLEM_FAILED, "cannot start libsodium");

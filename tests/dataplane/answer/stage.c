@@ -134,6 +134,13 @@ void go_offline(struct stage *stage, size_t capacity)
 	publish(stage);
 }
 
+void add_fleet_key(struct stage *stage, uint8_t number)
+{
+	fleet_key_expand(&stage->fleet_key, number, (uint8_t[FLEET_SECRET_SIZE]){number});
+	stage->rules.fleet_keys.keys[stage->rules.fleet_keys.count++] = stage->fleet_key;
+	publish(stage);
+}
+
 struct device_id id_of(uint32_t device)
 {
 	return (struct device_id){{[12] = device >> 24, device >> 16, device >> 8, device}};
@@ -234,13 +241,41 @@ struct wire_request accept_request(const struct stage *stage, uint32_t device,
 	return request;
 }
 
+static struct device_key key_of_datagram(const struct stage *stage)
+{
+	struct device_key key = {0};
+
+	if (stage->fleet_key.number != 0)
+		device_key_derive(&key, &stage->fleet_key,
+		                  &wire_header_of(stage->datagram)->device);
+	return key;
+}
+
+size_t write_request(struct stage *stage, struct wire_request *request)
+{
+	if (stage->fleet_key.number == 0)
+		return wire_request_write(request, stage->pad_to, stage->datagram);
+	request->header.serial += stage->serials_used++;
+	if (request->header.clock == 0)
+		request->header.clock = stage->now / 1000 + stage->rules.clock_epoch;
+
+	size_t size = wire_request_write(request, stage->pad_to, stage->datagram);
+	struct device_key key = key_of_datagram(stage);
+
+	return wire_sign(stage->datagram, size, &key);
+}
+
 static int read_reply(struct stage *stage, size_t size)
 {
 	stage->reply_size = size;
 	if (size == 0)
 		return 0;
-	assert_int_equal(wire_reply_read(stage->datagram, size, &stage->reply), WIRE_VALID);
-	assert_int_equal(stage->reply.header.clock, stage->now / 1000);
+
+	struct device_key key = key_of_datagram(stage);
+
+	assert_int_equal(wire_reply_open(stage->datagram, size, &key, stage->opened, &stage->reply),
+	                 WIRE_VALID);
+	assert_int_equal(stage->reply.header.clock, stage->now / 1000 + stage->rules.clock_epoch);
 	return stage->reply.header.type;
 }
 
@@ -255,8 +290,7 @@ int send_datagram(struct stage *stage, size_t size)
 
 int send_request(struct stage *stage, struct wire_request request)
 {
-	int type =
-		send_datagram(stage, wire_request_write(&request, stage->pad_to, stage->datagram));
+	int type = send_datagram(stage, write_request(stage, &request));
 
 	if (type != 0) {
 		assert_int_equal(stage->reply.header.serial, request.header.serial);

@@ -9,7 +9,7 @@
 #include <cmocka.h>
 
 #include "dataplane/answer/answer.h"
-#include "dataplane/wire/reply.h"
+#include "dataplane/wire/auth.h"
 #include "dataplane/wire/request.h"
 #include "shm/waiting_room.h"
 
@@ -48,9 +48,12 @@ struct stage {
 	struct device_address source;
 	size_t pad_to;
 	double values[2];
+	struct fleet_key fleet_key; /* that its sender's key derives from; number 0: none */
+	uint32_t serials_used;      /* with a key, so that no request is a replay by accident */
 
 	/* What came of the last. */
 	uint8_t datagram[WIRE_PAYLOAD_MAX];
+	uint8_t opened[WIRE_PAYLOAD_MAX];
 	size_t request_size;
 	size_t reply_size;
 	struct wire_reply reply;
@@ -68,6 +71,9 @@ void add_jobs(struct stage *stage, size_t count, struct job_setup setup);
 void add_entry(struct stage *stage, uint32_t job, double min_ram);
 void publish(struct stage *stage);
 void go_offline(struct stage *stage, size_t capacity);
+
+/* The server takes it besides any that it has, and requests are signed under it. */
+void add_fleet_key(struct stage *stage, uint8_t number);
 
 struct device_id id_of(uint32_t device);
 struct device_address address_of(uint8_t host);
@@ -96,6 +102,9 @@ struct kept_offer {
 struct kept_offer keep_offer(const struct wire_reply *reply, size_t index);
 struct wire_request accept_request(const struct stage *stage, uint32_t device,
                                    const struct kept_offer *offer);
+
+/* Into stage->datagram, as send_request() would send it. Returns its size. */
+size_t write_request(struct stage *stage, struct wire_request *request);
 
 /* Each returns the type of the reply, or 0 for none. */
 int send_datagram(struct stage *stage, size_t size);

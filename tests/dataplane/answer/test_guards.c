@@ -66,6 +66,29 @@ static void no_reply_to_an_unproven_address_outgrows_its_request(void **state)
 	}
 }
 
+static void nor_does_one_that_is_signed_or_encrypted(void **state)
+{
+	add_fleet_key(*state, 1);
+	no_reply_to_an_unproven_address_outgrows_its_request(state);
+}
+
+static void nor_one_to_a_request_that_is_turned_away(void **state)
+{
+	struct stage *stage = *state;
+
+	add_fleet_key(stage, 1);
+	for (enum wire_type type = WIRE_CHECKIN; type <= WIRE_LEAVE; type++) {
+		struct wire_request request = {.header = {.type = type, .clock = 1}};
+
+		stage->fleet_key = stage->rules.fleet_keys.keys[0];
+		assert_never_amplified(stage, request);
+		stage->fleet_key.mac_root[0] ^= 1;
+		assert_never_amplified(stage, request);
+	}
+	assert_int_equal(shm_count(stage->shm, COUNT_STALE_REQUESTS), 5 * (WIRE_PAYLOAD_MAX + 1));
+	assert_int_equal(shm_count(stage->shm, COUNT_BAD_KEYS), 5 * (WIRE_PAYLOAD_MAX + 1));
+}
+
 static void a_lease_proves_only_the_address_that_accepted_it(void **state)
 {
 	struct stage *stage = *state;
@@ -157,6 +180,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		stage_test(no_reply_to_an_unproven_address_outgrows_its_request),
+		stage_test(nor_does_one_that_is_signed_or_encrypted),
+		stage_test(nor_one_to_a_request_that_is_turned_away),
 		stage_test(a_lease_proves_only_the_address_that_accepted_it),
 		stage_test(a_reply_is_never_answered),
 		stage_test(what_this_version_lacks_is_refused_by_name),

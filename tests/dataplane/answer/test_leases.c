@@ -291,7 +291,7 @@ static void a_full_ring_answers_wait_and_check_ins_go_on(void **state)
 	uint32_t job = add_job(stage, (struct job_setup){0});
 	struct kept_offer offer = get_offer(stage, 1);
 
-	for (size_t i = 0; i < CHANNEL_EVENTS; i++)
+	for (size_t i = 0; i < CHANNEL_EVENTS - CHANNEL_EVENTS / 4; i++)
 		assert_int_equal(send_request(stage, accept_request(stage, 1, &offer)), 0);
 	assert_int_equal(send_request(stage, accept_request(stage, 1, &offer)), WIRE_WAIT);
 	assert_int_equal(stage->reply.wait.reason, WAIT_BUSY);
@@ -307,7 +307,7 @@ static void no_more_answers_are_owed_than_their_ring_holds(void **state)
 
 	add_job(stage, (struct job_setup){0});
 	offer = get_offer(stage, 1);
-	for (size_t i = 0; i < CHANNEL_ANSWERS; i++) {
+	for (size_t i = 0; i < CHANNEL_ANSWERS - CHANNEL_ANSWERS / 4; i++) {
 		send_request(stage, accept_request(stage, 1, &offer));
 		event = only_event(stage);
 	}

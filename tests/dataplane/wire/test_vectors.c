@@ -3,6 +3,7 @@
 
 #include <sodium.h>
 
+#include "dataplane/wire/auth.h"
 #include "sched/spec/attributes.h"
 #include "sched/spec/condition.h"
 
@@ -84,6 +85,29 @@ static void a_constraint_compiles_to_its_vector(void **state)
 	condition_free(condition);
 }
 
+static void keys_and_seals_are_as_their_vectors(void **state)
+{
+	struct sample made[] = {
+		{.size = sizeof(struct device_key)}, vector("CHECKIN"), vector("ASSIGN")};
+	struct sample expected[] = {vector("Device key"), vector("Signed CHECKIN"),
+	                            vector("Encrypted ASSIGN")};
+	uint8_t secret[FLEET_SECRET_SIZE];
+	struct fleet_key fleet_key;
+	struct device_key key;
+
+	(void)state;
+	for (size_t i = 0; i < sizeof(secret); i++)
+		secret[i] = 0x40 + i;
+	fleet_key_expand(&fleet_key, 7, secret);
+	device_key_derive(&key, &fleet_key, &wire_header_of(made[1].bytes)->device);
+	memcpy(made[0].bytes, &key, sizeof(key));
+	made[1].size = wire_sign(made[1].bytes, made[1].size, &key);
+	made[2].size = wire_encrypt(made[2].bytes, &key,
+	                            expected[2].bytes + expected[2].size - WIRE_NONCE_SIZE);
+	for (size_t i = 0; i < G_N_ELEMENTS(made); i++)
+		assert_same_bytes(&made[i], &expected[i]);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -91,6 +115,7 @@ int main(void)
 		cmocka_unit_test(the_extended_vector_reads_as_the_plain_one),
 		cmocka_unit_test(names_hash_as_in_the_vectors),
 		cmocka_unit_test(a_constraint_compiles_to_its_vector),
+		cmocka_unit_test(keys_and_seals_are_as_their_vectors),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

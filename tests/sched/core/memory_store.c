@@ -3,6 +3,7 @@
 struct row {
 	enum record_kind kind;
 	uint64_t key;
+	struct device_id device; /* the key of a revocation */
 	json_t *spec;
 	double values[DEVICE_ATTRIBUTES_MAX];
 	union {
@@ -10,6 +11,7 @@ struct row {
 		struct job_record job;
 		struct round_record round;
 		struct lease_record lease;
+		struct revocation_record revocation;
 	};
 };
 
@@ -21,6 +23,8 @@ static int in_load_order(const void *a, const void *b, void *unused)
 	(void)unused;
 	if (first->kind != second->kind)
 		return first->kind < second->kind ? -1 : 1;
+	if (first->kind == RECORD_REVOCATION)
+		return memcmp(&first->device, &second->device, sizeof(first->device));
 	return (first->key > second->key) - (first->key < second->key);
 }
 
@@ -40,7 +44,10 @@ static struct row *copy_of(const struct change *change)
 	struct row *row = g_new0(struct row, 1);
 
 	row->kind = change->kind;
-	if (change->erase) {
+	if (change->kind == RECORD_REVOCATION) {
+		row->device = change->erase ? change->key.device : change->revocation->device;
+		row->revocation.device = row->device;
+	} else if (change->erase) {
 		row->key =
 			change->key.serial + ((uint64_t)change->key.job << 32) + change->key.number;
 	} else if (change->kind == RECORD_SERVER) {

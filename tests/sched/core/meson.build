@@ -11,6 +11,6 @@ rig_dep = declare_dependency(
   dependencies: [answer_dep, core_dep])
 
 unit_tests += {'sched/core/supply': [core_dep]}
-foreach name : ['binder', 'drf', 'explain', 'gangs', 'invariants', 'policies', 'rounds', 'seats', 'stack', 'thrift']
+foreach name : ['binder', 'drf', 'explain', 'gangs', 'invariants', 'policies', 'revocations', 'rounds', 'seats', 'stack', 'thrift']
   unit_tests += {'sched/core' / name: [rig_dep]}
 endforeach

@@ -104,6 +104,32 @@ static void format_1_still_opens(void **state)
 	store_close(store);
 }
 
+static bool keep_revoked(void *device, const struct change *record, GError **error G_GNUC_UNUSED)
+{
+	if (record->kind == RECORD_JOB)
+		job_spec_free(record->job->spec);
+	if (record->kind == RECORD_REVOCATION)
+		*(struct device_id *)device = record->revocation->device;
+	return true;
+}
+
+static void format_2_still_opens(void **state)
+{
+	g_autofree char *sql = read_file(STORE_FIXTURES "/format-2.sql", NULL);
+	struct change erasure = {RECORD_REVOCATION, .erase = true};
+
+	write_format_1(*state);
+	run_sql(*state, sql);
+
+	struct store *store = open_file(*state, NULL);
+
+	assert_true(store_load(store, keep_revoked, &erasure.key.device, NULL));
+	assert_int_equal(erasure.key.device.bytes[15], 0xff);
+	assert_int_equal(store_commit(store, &erasure, 1, NULL), COMMIT_STORED);
+	assert_holds_samples(store);
+	store_close(store);
+}
+
 static void newer_format_is_refused(void **state)
 {
 	store_close(open_file(*state, NULL));
@@ -192,6 +218,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		STORE_CONTRACT(IN_A_FOLDER),
 		IN_A_FOLDER(format_1_still_opens),
+		IN_A_FOLDER(format_2_still_opens),
 		IN_A_FOLDER(newer_format_is_refused),
 		IN_A_FOLDER(foreign_database_is_refused),
 		IN_A_FOLDER(other_file_is_refused),

@@ -1,7 +1,7 @@
 /* Socket addresses and device ids. */
+#include "sched/spec/device_id.h"
 #include "tests/sched/spec/refusal.h"
 #include "tools/formats/address.h"
-#include "tools/formats/device_id.h"
 
 static void test_addresses(G_GNUC_UNUSED void **state)
 {

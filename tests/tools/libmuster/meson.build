@@ -3,6 +3,7 @@ script_dep = declare_dependency(sources: files('script.c'), dependencies: libmus
 unit_tests += {
   'tools/libmuster/constraints': [libmuster_dep, spec_dep],
   'tools/libmuster/holding': [script_dep],
+  'tools/libmuster/keys': [script_dep],
   'tools/libmuster/network': [libmuster_dep, stage_dep],
   'tools/libmuster/seeking': [script_dep],
 }

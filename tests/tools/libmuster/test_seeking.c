@@ -193,7 +193,7 @@ static void only_the_reply_to_the_request_in_hand_counts(void **state)
 	assert_int_equal(reply_offer(script, "y", 0, 0), MUSTER_EVENT_IGNORED);
 }
 
-static void it_tells_the_servers_time_and_its_own_stay(void **state)
+static void it_echoes_the_servers_clock_and_tells_its_own_stay(void **state)
 {
 	struct script *script = *state;
 
@@ -204,7 +204,7 @@ static void it_tells_the_servers_time_and_its_own_stay(void **state)
 	for (uint32_t i = 0; i < 2; i++) {
 		reply_wait(script, 5000, WAIT_NO_WORK);
 		expect_request(script, WIRE_CHECKIN);
-		assert_int_equal(script->request.header.clock, 105);
+		assert_int_equal(script->request.header.clock, 100);
 		assert_int_equal(script->request.checkin.stay_ms, i == 0 ? 3000 : 0);
 	}
 }
@@ -256,7 +256,7 @@ int main(void)
 		script_test(it_follows_the_cursor_to_the_end_and_then_rests),
 		script_test(a_missed_seat_sends_it_back_to_seeking),
 		script_test(only_the_reply_to_the_request_in_hand_counts),
-		script_test(it_tells_the_servers_time_and_its_own_stay),
+		script_test(it_echoes_the_servers_clock_and_tells_its_own_stay),
 		script_test(a_refusal_stops_it),
 		script_test(calls_out_of_turn_and_bad_values_are_refused),
 	};

@@ -1,4 +1,4 @@
-#include "tools/formats/device_id.h"
+#include "sched/spec/device_id.h"
 
 #include "sched/spec/wording.h"
 

@@ -1,0 +1,96 @@
+/*
+ * Device keys, and the MAC or encryption around a datagram. The rest of this folder reads and
+ * writes plain datagrams: sealing follows writing, and opening precedes reading.
+ */
+#pragma once
+
+#include "dataplane/wire/reply.h"
+#include "dataplane/wire/siphash.h"
+#include "shm/fleet_keys.h"
+
+#define FLEET_SECRET_SIZE 32
+
+/* As a device is given it. */
+struct device_key {
+	uint8_t number; /* of the fleet key; 0: the device has no key */
+	uint8_t mac[SIPHASH_KEY_SIZE];
+	uint8_t cipher[32];
+};
+
+void fleet_key_expand(struct fleet_key *key, uint8_t number,
+                      const uint8_t secret[FLEET_SECRET_SIZE]);
+void device_key_derive(struct device_key *key, const struct fleet_key *fleet,
+                       const struct device_id *id);
+
+#define DEVICE_KEY_TEXT_SIZE (2 * sizeof(struct device_key) + 1)
+
+/* Returns `text`. */
+const char *device_key_format(const struct device_key *key, char text[DEVICE_KEY_TEXT_SIZE]);
+
+/* False unless the text is a whole key in hexadecimal. */
+bool device_key_parse(struct device_key *key, const char *text);
+
+/* What the MAC covers, and so where it lies: the header and the body. */
+static inline size_t wire_signed_size(const uint8_t *datagram)
+{
+	return WIRE_HEADER_SIZE + wire_header_of(datagram)->body_size;
+}
+
+/* Seals a plain datagram of `size` bytes, and returns its size. The MAC takes the place of padding
+ * if there is any. */
+size_t wire_sign(uint8_t *datagram, size_t size, const struct device_key *key);
+
+/* The same for ASSIGN. No nonce may be used twice. */
+size_t wire_encrypt(uint8_t *datagram, const struct device_key *key,
+                    const uint8_t nonce[WIRE_NONCE_SIZE]);
+
+/*
+ * wire_reply_read() for a device that may have a key. The reply points into `plain` or `datagram`.
+ * If it has one, a valid reply is authentic, but for a REFUSED whose `header.key` is 0.
+ */
+enum wire_verdict wire_reply_open(const uint8_t *datagram, size_t size,
+                                  const struct device_key *key, uint8_t plain[WIRE_PAYLOAD_MAX],
+                                  struct wire_reply *reply);
+
+/* The datagrams of many devices, whose MACs are computed together. Zeroed, it is empty. */
+struct mac_batch {
+	struct siphash_job jobs[SIPHASH_JOBS_MAX];
+	size_t count;
+};
+
+/* Has mac_batch_run() write the device's MAC key to `key`. */
+static inline void mac_batch_derive(struct mac_batch *batch, const struct fleet_key *fleet,
+                                    const struct device_id *id, uint8_t key[SIPHASH_KEY_SIZE])
+{
+	batch->jobs[batch->count++] =
+		(struct siphash_job){fleet->mac_root, id->bytes, sizeof(id->bytes), key};
+}
+
+/* Has it write the datagram's MAC to `mac`. */
+static inline void mac_batch_add(struct mac_batch *batch, const uint8_t *datagram,
+                                 const uint8_t key[SIPHASH_KEY_SIZE], uint8_t mac[WIRE_MAC_SIZE])
+{
+	batch->jobs[batch->count++] =
+		(struct siphash_job){key, datagram, wire_signed_size(datagram), mac};
+}
+
+static inline void mac_batch_run(struct mac_batch *batch)
+{
+	siphash128_many(batch->jobs, batch->count);
+	batch->count = 0;
+}
+
+/* Takes the same time wherever they differ. */
+static inline bool mac_equal(const uint8_t a[WIRE_MAC_SIZE], const uint8_t b[WIRE_MAC_SIZE])
+{
+	uint64_t first[2];
+	uint64_t second[2];
+
+	memcpy(first, a, sizeof(first));
+	memcpy(second, b, sizeof(second));
+
+	/* Volatile, or the compiler might test the halves one after the other. */
+	volatile uint64_t difference = (first[0] ^ second[0]) | (first[1] ^ second[1]);
+
+	return difference == 0;
+}
