@@ -97,19 +97,6 @@ static void dismiss_contenders(struct cycles *cycles)
 	pqueue_free(&cycles->tenants);
 }
 
-/* The first place from `from` on whose candidate is not spent. */
-static uint32_t next_unspent(GArray *batch, uint32_t from)
-{
-	struct candidate *candidates = (void *)batch->data;
-	uint32_t place = from;
-
-	while (place < batch->len && candidates[place].count == 0)
-		place = MAX(candidates[place].skip, place + 1);
-	if (place > from)
-		candidates[from].skip = place;
-	return place;
-}
-
 static void spend(struct cycles *cycles, struct candidate *candidate, uint32_t count)
 {
 	candidate->count -= count;
@@ -140,13 +127,14 @@ static bool can_take(struct cycles *cycles, struct job *job, struct candidate *c
 
 static struct candidate *next_candidate(struct cycles *cycles, struct job *job, enum phase phase)
 {
-	GArray *batch = cycles->batch[phase];
+	const struct entry *entry = job->contender.entry;
 	uint32_t *cursor = &job->contender.cursors[phase];
+	struct candidate *candidate;
 
-	for (; (*cursor = next_unspent(batch, *cursor)) < batch->len; ++*cursor)
-		if (can_take(cycles, job, &g_array_index(batch, struct candidate, *cursor)))
-			return &g_array_index(batch, struct candidate, *cursor);
-	return NULL;
+	while ((candidate = batch_next(&cycles->batch[phase], entry->start, entry->end, cursor)) &&
+	       !can_take(cycles, job, candidate))
+		++*cursor;
+	return candidate;
 }
 
 static uint32_t place(struct cycles *cycles, struct job *job, struct candidate *candidate)
@@ -187,6 +175,8 @@ void cycles_run(struct cycles *cycles)
 {
 	struct job *job;
 
+	for (enum phase phase = PHASE_DISPATCH; phase < PHASES; phase++)
+		batch_seal(&cycles->batch[phase]);
 	enter_contenders(cycles);
 	while (cycles->unspent > 0 && (job = leader(cycles)) != NULL) {
 		if (hunger_update(&cycles->hunger, job) == 0)
@@ -198,7 +188,7 @@ void cycles_run(struct cycles *cycles)
 	}
 	dismiss_contenders(cycles);
 	for (enum phase phase = PHASE_DISPATCH; phase < PHASES; phase++)
-		g_array_set_size(cycles->batch[phase], 0);
+		batch_empty(&cycles->batch[phase]);
 	cycles->unspent = 0;
 }
 
@@ -222,8 +212,13 @@ void cycles_gather(struct cycles *cycles, enum phase phase, const struct waiting
 
 	struct candidate candidate = {.device = *device, .hash = takers.hash, .count = count};
 
-	match_collect(core->planner.plan->index, &takers.query, cycles->hunger.terms, cycles->met);
-	g_array_append_val(cycles->batch[phase], candidate);
+	match_collect(core->planner.plan->index, &takers.query, cycles->hunger.terms,
+	              cycles->met_by_one);
+	batch_add(&cycles->batch[phase], &candidate, cycles->met_by_one);
+	for (size_t word = 0; word < cycles->batch[phase].set_words; word++) {
+		cycles->met[word] |= cycles->met_by_one[word];
+		cycles->met_by_one[word] = 0;
+	}
 	cycles->unspent++;
 }
 
@@ -234,17 +229,19 @@ void cycles_begin(struct cycles *cycles, struct core *core,
 		.core = core,
 		.place = placer,
 		.met = term_set_create(core),
+		.met_by_one = term_set_create(core),
 		.tenants.before = tenant_before,
 	};
 	for (enum phase phase = PHASE_DISPATCH; phase < PHASES; phase++)
-		cycles->batch[phase] = g_array_new(FALSE, FALSE, sizeof(struct candidate));
+		batch_init(&cycles->batch[phase], match_set_words(core->planner.plan->term_count));
 	hunger_measure(&cycles->hunger, core);
 }
 
 void cycles_end(struct cycles *cycles)
 {
 	for (enum phase phase = PHASE_DISPATCH; phase < PHASES; phase++)
-		g_array_unref(cycles->batch[phase]);
+		batch_free(&cycles->batch[phase]);
 	hunger_free(&cycles->hunger);
 	free(cycles->met);
+	free(cycles->met_by_one);
 }

@@ -5,14 +5,8 @@
  */
 #pragma once
 
+#include "sched/core/batch.h"
 #include "sched/core/hunger.h"
-
-struct candidate {
-	struct waiting_device device;
-	uint64_t hash;
-	uint32_t count; /* how many such devices are left; more than one for a sample's */
-	uint32_t skip;  /* once none is: the candidates before this place are spent too */
-};
 
 struct cycles {
 	struct core *core;
@@ -20,9 +14,10 @@ struct cycles {
 	void (*place)(struct cycles *cycles, struct job *job, const struct candidate *candidate,
 	              uint32_t count);
 	struct hunger hunger;
-	GArray *batch[PHASES]; /* struct candidate: idle devices, and waiting ones */
+	struct batch batch[PHASES]; /* idle devices, and waiting ones */
 	uint32_t unspent;
 	uint64_t *met; /* the hungry terms that some candidate may meet */
+	uint64_t *met_by_one;
 	struct pqueue tenants;
 	uint64_t placements;
 };

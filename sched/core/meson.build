@@ -1,4 +1,5 @@
 core_lib = static_library('core',
+  'batch.c',
   'binder.c',
   'budget.c',
   'configure.c',

@@ -70,9 +70,8 @@ int main(int argc, char **argv)
 	settings.waiting_room.ttl = (int64_t)ROUNDS * TICKS_MAX * settings.tick;
 
 	struct driver driver = driver_start(&settings, "priority,gang");
-	struct job *job =
-		driver_submit(&driver, json_pack("{ss si ss}", "name", "large", "demand", SEATS,
-	                                         "public_constraint", CONDITION));
+	struct job *job = driver_submit(&driver, json_pack("{ss si ss}", "name", "large", "demand",
+	                                                   SEATS, "public_constraint", CONDITION));
 
 	fill_room(&driver, waiting);
 	printf("{\"waiting\": %lu, \"ms\": [", driver_count(&driver, "waiting"));

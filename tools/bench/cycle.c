@@ -33,11 +33,11 @@ static void open_jobs(struct driver *driver, uint32_t count, bool gangs)
 		g_autofree char *condition = draw_condition(random);
 		int demand = g_rand_int_range(random, 20, 200);
 
-		driver_submit(driver, json_pack("{so so ss si si sb}", "name",
-		                                json_sprintf("job-%u", i), "tenant",
-		                                json_sprintf("tenant-%u", i % TENANTS),
-		                                "public_constraint", condition, "demand", demand,
-		                                "gang_size", gangs ? GANG_SIZE : 1, "auto", true));
+		driver_submit(driver,
+		              json_pack("{so so ss si si sb}", "name", json_sprintf("job-%u", i),
+		                        "tenant", json_sprintf("tenant-%u", i % TENANTS),
+		                        "public_constraint", condition, "demand", demand,
+		                        "gang_size", gangs ? GANG_SIZE : 1, "auto", true));
 	}
 }
 

@@ -1,0 +1,35 @@
+/* The devices that a run of cycles shares out, indexed by the plan's terms that each may meet. */
+#pragma once
+
+#include <glib.h>
+
+#include "shm/waiting_room.h"
+
+struct candidate {
+	struct waiting_device device;
+	uint64_t hash;
+	uint32_t count; /* how many such devices are left; more than one for a sample's */
+};
+
+/* Candidates lie in blocks of 64, so that a word has a bit for each of a block's. */
+struct batch {
+	GArray *candidates;
+	size_t set_words;
+	GArray *unspent; /* a word for each block */
+	GArray *meeting; /* once it is sealed, a word for each block and term */
+};
+
+/* `set_words` is the length of a set of terms. */
+void batch_init(struct batch *batch, size_t set_words);
+void batch_free(struct batch *batch);
+void batch_empty(struct batch *batch);
+
+/* `terms` has every term that the candidate meets, and perhaps others. */
+void batch_add(struct batch *batch, const struct candidate *candidate, const uint64_t *terms);
+
+/* After the last batch_add(), and before the first batch_next(). */
+void batch_seal(struct batch *batch);
+
+/* Moves `place` on to the first unspent candidate that may meet a term from `start` up to `end`,
+ * and returns it, or NULL. */
+struct candidate *batch_next(struct batch *batch, uint32_t start, uint32_t end, uint32_t *place);
