@@ -12,7 +12,7 @@ WRONG = [
     ("tick: 1\nmdoe: offline", r':2: unknown key "mdoe"; did you mean "mode"\?'),
     ("tick: 1\n\toffer_ttl: 2", ":2: .*indent with spaces"),
     ("offer_ttl: 1,5s", ':1: offer_ttl: "1,5s" is not a time'),
-    ("listen: 0.0.0.0:7420", ':1: listen: .*"auth: none"'),
+    ("listen: 0.0.0.0:7420", ':1: listen: .*add "auth: none"'),
     ("cluster: {name: prod}", ":1: cluster: .*not built"),
     ("tick: 1\npolicies: [fair]", ':2: policies: .*"fair".*drf.*priority'),
     ("policies: [{name: priority, aging: 1m}]", ':1: policies: .*"aging".*ageing'),

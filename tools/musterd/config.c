@@ -9,7 +9,6 @@
 #include "tools/formats/duration.h"
 #include "tools/formats/text_file.h"
 #include "tools/musterd/config_policies.h"
-#include "tools/musterd/config_reading.h"
 
 #define DEFAULT_LISTEN "127.0.0.1:7420"
 #define DEFAULT_API "127.0.0.1:7421"
@@ -17,6 +16,29 @@
 
 #define DAY (INT64_C(24) * 3600 * 1000)
 #define SECTION_KEYS_MAX 32
+
+/* One file being read. A line is 0 for a key that it lacks. */
+struct reading {
+	struct config *config;
+	const struct yaml_file *file;
+	size_t line; /* of the key or item in hand, and so of an error */
+	size_t listen_line;
+	size_t api_line;
+	size_t workers_line;
+	size_t cpus_line;
+	size_t eal_line;
+	bool open_to_all; /* auth: none */
+	GError **error;
+};
+
+struct key {
+	const char *name;
+	bool (*read)(struct reading *reading, const struct key *key, json_t *value);
+	size_t offset; /* in struct config, for readers that serve several keys */
+	int64_t least;
+	int64_t most;
+	const struct key *section;
+};
 
 static bool read_time(struct reading *reading, const struct key *key, json_t *value)
 {
@@ -51,7 +73,9 @@ static bool read_flag(struct reading *reading, const struct key *key, json_t *va
 	return value_flag(value, G_STRUCT_MEMBER_P(reading->config, key->offset), reading->error);
 }
 
-bool read_list(struct reading *reading, json_t *list, bool (*read_item)(struct reading *, json_t *))
+/* A lone value is a list of one. */
+static bool read_list(struct reading *reading, json_t *list,
+                      bool (*read_item)(struct reading *, json_t *))
 {
 	size_t index;
 	json_t *item;
@@ -212,6 +236,15 @@ static bool read_eal(struct reading *reading, G_GNUC_UNUSED const struct key *ke
 	return true;
 }
 
+static bool read_auth(struct reading *reading, G_GNUC_UNUSED const struct key *key, json_t *value)
+{
+	reading->open_to_all =
+		json_is_string(value) && key_matches(json_string_value(value), "none");
+	return reading->open_to_all ||
+	       refuse(reading->error, PROBLEM_INVALID,
+	              "authentication is not built into this version; the only value is \"none\"");
+}
+
 static bool read_unbuilt(struct reading *reading, G_GNUC_UNUSED const struct key *key,
                          G_GNUC_UNUSED json_t *value)
 {
@@ -255,7 +288,7 @@ static const struct key *find_key(const struct key *section, const char *typed, 
 	return NULL;
 }
 
-bool read_section(struct reading *reading, const struct key *key, json_t *object)
+static bool read_section(struct reading *reading, const struct key *key, json_t *object)
 {
 	uint32_t seen = 0;
 	const char *typed;
@@ -276,6 +309,8 @@ bool read_section(struct reading *reading, const struct key *key, json_t *object
 	}
 	return true;
 }
+
+#define AT(member) offsetof(struct config, member)
 
 static const struct key waiting_room_keys[] = {
 	{"capacity", read_capacity, .least = 1, .most = 1000000000},
@@ -319,15 +354,26 @@ static const struct key top_keys[] = {
 	{"pacing", read_section, .section = pacing_keys},
 	{"keep", read_section, .section = keep_keys},
 	{"dataplane", read_section, .section = dataplane_keys},
-	{"auth", read_auth, .section = auth_keys},
-	{"api_tls", read_tls, .section = tls_keys},
-	{"user", .read = read_user},
+	{"auth", .read = read_auth},
 	{"listen_http", .read = read_unbuilt},
 	{"cluster", .read = read_unbuilt},
 	{0},
 };
 
 G_STATIC_ASSERT(G_N_ELEMENTS(top_keys) <= SECTION_KEYS_MAX);
+
+static bool check_exposure(struct reading *reading, const char *key, size_t line,
+                           const struct sockaddr_storage *address)
+{
+	char text[ADDRESS_TEXT_SIZE];
+
+	reading->line = line;
+	return reading->open_to_all || address_is_loopback(address) ||
+	       refuse(reading->error, PROBLEM_INVALID,
+	              "%s: %s is not a loopback address, and nothing would check who connects; if "
+	              "you trust its network, add \"auth: none\"",
+	              key, address_format(address, text));
+}
 
 static bool check_dataplane(struct reading *reading)
 {
@@ -348,6 +394,9 @@ static bool check_dataplane(struct reading *reading)
 		              "dataplane: eal: only DPDK takes these; set \"driver: dpdk\", or "
 		              "remove the key");
 	}
+	for (unsigned i = 0; i < dataplane->listen_count; i++)
+		if (!check_exposure(reading, "listen", reading->listen_line, &dataplane->listen[i]))
+			return false;
 	return true;
 }
 
@@ -365,7 +414,8 @@ static bool read_documents(struct reading *reading)
 	}
 	reading->line = yaml_item_line(reading->file, documents, 0);
 	return read_section(reading, &top, json_array_get(documents, 0)) &&
-	       check_dataplane(reading) && check_exposure(reading);
+	       check_dataplane(reading) &&
+	       check_exposure(reading, "api", reading->api_line, &reading->config->api);
 }
 
 static void set_defaults(struct config *config, const struct yaml_file *file)
@@ -404,12 +454,6 @@ void config_clear(struct config *config)
 	g_clear_pointer(&config->dataplane.eal, g_free);
 	g_clear_pointer(&config->state, g_free);
 	g_clear_pointer(&config->policies_place, g_free);
-	for (unsigned i = 0; i < config->auth.fleet_key_count; i++)
-		g_clear_pointer(&config->auth.fleet_keys[i], g_free);
-	g_clear_pointer(&config->auth.api_tokens, g_free);
-	g_clear_pointer(&config->api_tls.certificate, g_free);
-	g_clear_pointer(&config->api_tls.key, g_free);
-	g_clear_pointer(&config->user, g_free);
 }
 
 static bool same_listen(const struct dataplane_config *a, const struct dataplane_config *b)
@@ -429,10 +473,6 @@ const char *config_restart_key(const struct config *running, const struct config
 		return "listen";
 	if (!address_equal(&running->api, &wanted->api))
 		return "api";
-	if ((running->api_tls.key == NULL) != (wanted->api_tls.key == NULL))
-		return "api_tls";
-	if (g_strcmp0(running->user, wanted->user) != 0)
-		return "user";
 	if (strcmp(running->state, wanted->state) != 0)
 		return "state";
 	if (a->driver != b->driver)

@@ -4,24 +4,11 @@
 #include "dataplane/dataplane.h"
 #include "sched/core/settings.h"
 
-#define CONFIG_FLEET_KEYS_MAX 4
-
-/* Paths are absolute, and NULL where the file gives none. The files they name are not read here. */
 struct config {
 	struct settings settings;
 	struct dataplane_config dataplane;
 	struct sockaddr_storage api;
-	char *state; /* the folder */
-	struct {
-		char *fleet_keys[CONFIG_FLEET_KEYS_MAX]; /* in the file's order */
-		unsigned fleet_key_count;
-		char *api_tokens;
-	} auth;
-	struct {
-		char *certificate;
-		char *key;
-	} api_tls;
-	char *user; /* to become once the ports are open, or NULL */
+	char *state; /* the folder, as an absolute path */
 	/* "FILE:LINE: policies", to put before what the core says of their names and options. */
 	char *policies_place;
 };

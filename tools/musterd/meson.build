@@ -1,5 +1,5 @@
 config_dep = declare_dependency(
-  link_with: static_library('config', 'config.c', 'config_access.c', 'config_policies.c',
+  link_with: static_library('config', 'config.c', 'config_policies.c',
     dependencies: [core_dep, dataplane_dep, formats_dep]),
   dependencies: [core_dep, dataplane_dep, formats_dep])
 

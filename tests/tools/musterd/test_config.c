@@ -142,7 +142,7 @@ static void test_errors_name_the_file_line_and_key(G_GNUC_UNUSED void **state)
 		{"listen:\n- 127.0.0.1:1\n- localhost:1",
 	         "f:3: listen: \"localhost:1\" is listed twice"},
 		{"tick: 1\nlisten: 0.0.0.0:1", "f:2: listen: 0.0.0.0:1 is not a loopback address"},
-		{"api: '[::]:1'", "\"auth: none\""},
+		{"api: '[::]:1'", "add \"auth: none\""},
 		{"state: ''", "state: expected a folder"},
 		{"attributes:\n- ram\n- RAM", "f:3: attributes: \"RAM\" is listed twice"},
 		{"policies:\n- drf\n- {irs: {scope: round}}",
@@ -153,13 +153,7 @@ static void test_errors_name_the_file_line_and_key(G_GNUC_UNUSED void **state)
 	         "f:3: dataplane: cpus: it lists 2, but workers is 3"},
 		{"dataplane: {eal: --no-pci}", "only DPDK takes these"},
 		{"dataplane: {driver: dpdk, eal: \"-a 'x\"}", "check its quotes"},
-		{"auth: yes", "auth: give \"none\", or"},
-		{"auth: {fleet_key: []}", "auth: fleet_key: give at least one file"},
-		{"auth: {fleet_key: [a, none]}", "cannot stand in a list"},
-		{"auth: {fleet_key: [a, b, c, d, e]}", "4 keys at most"},
-		{"auth: {api_tokens: t}\nlisten: 0.0.0.0:1", "add \"auth: {fleet_key: FILE}"},
-		{"auth: {fleet_key: none}\napi: 0.0.0.0:1", "f:2: api: 0.0.0.0:1 is not a"},
-		{"api_tls: {key: k}", "api_tls: give both"},
+		{"auth: {fleet_key: key}", "auth: authentication is not built"},
 		{"listen_http: 127.0.0.1:443", "listen_http: this feature is not built"},
 		{"cluster: {name: prod}", "cluster: this feature is not built"},
 	};
@@ -198,25 +192,6 @@ static void test_which_keys_need_a_restart(G_GNUC_UNUSED void **state)
 	config_clear(&running);
 }
 
-static void test_each_address_has_a_guard_of_its_own(G_GNUC_UNUSED void **state)
-{
-	struct config config = accept_file(save("f", "listen: 0.0.0.0:1\napi: 0.0.0.0:2\n"
-	                                             "auth: {fleet_key: [a, b], api_tokens: None}"),
-	                                   "keys");
-
-	assert_int_equal(config.auth.fleet_key_count, 2);
-	assert_in_scratch_folder(config.auth.fleet_keys[1], "b");
-	assert_null(config.auth.api_tokens);
-	config_clear(&config);
-
-	config = accept_file(save("f", "listen: 0.0.0.0:1\napi: 0.0.0.0:2\n"
-	                               "auth: {fleet_key: none, api_tokens: t}"),
-	                     "tokens");
-	assert_int_equal(config.auth.fleet_key_count, 0);
-	assert_in_scratch_folder(config.auth.api_tokens, "t");
-	config_clear(&config);
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -224,7 +199,6 @@ int main(void)
 		cmocka_unit_test(test_every_key_however_it_was_saved),
 		cmocka_unit_test(test_an_empty_stack_and_a_lone_policy),
 		cmocka_unit_test(test_errors_name_the_file_line_and_key),
-		cmocka_unit_test(test_each_address_has_a_guard_of_its_own),
 		cmocka_unit_test(test_which_keys_need_a_restart),
 	};
 
