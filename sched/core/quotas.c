@@ -75,17 +75,21 @@ uint32_t quota_allowance(struct core *core, struct job *job)
 	return quotas_apply(core) ? MIN(room, MAX(job->quota, 1)) : room;
 }
 
-/* Whether it should have had the device: it has a quota, or room that no budget has caught up with.
- * One with a private constraint was most likely offered to the device, and passed over. */
-static bool is_owed(struct core *core, struct job *rival, const struct device *known)
+/* Whether it should have had the device, whatever the plan and budgets of the last tick said. One
+ * with a private constraint was most likely offered to the device, and passed over. */
+static bool is_owed(struct core *core, struct job *rival, const struct device *known,
+                    const struct muster_fleet_device *device)
 {
-	return rival->constraint_hash == 0 && (rival->quota > 0 || rival->listing->budget == 0) &&
-	       job_room(core, rival) > 0 && !device_is_barred(known, rival->open, core->now);
+	return rival->constraint_hash == 0 && job_room(core, rival) > 0 &&
+	       !device_is_barred(known, rival->open, core->now) &&
+	       stack_admits(core->stack, &rival->view, device, 1);
 }
 
 static bool is_owed_to_another(struct core *core, const struct job *job, const struct device *known,
-                               const struct device_profile *profile)
+                               const struct event *accept)
 {
+	const struct device_profile *profile = &accept->accept.profile;
+	struct muster_fleet_device device = device_view(profile, &accept->address);
 	const struct plan *plan = core->planner.plan;
 	struct match_query query;
 	uint32_t term = 0;
@@ -100,7 +104,7 @@ static bool is_owed_to_another(struct core *core, const struct job *job, const s
 		struct job *rival = entry->job;
 
 		if (rival->open != NULL && job_ranks_before(rival, job) &&
-		    is_owed(core, rival, known))
+		    is_owed(core, rival, known, &device))
 			return true;
 		term = entry->end;
 	}
@@ -108,13 +112,13 @@ static bool is_owed_to_another(struct core *core, const struct job *job, const s
 }
 
 bool quota_take(struct core *core, struct job *job, const struct device *known,
-                const struct device_profile *profile)
+                const struct event *accept)
 {
 	if (!quotas_apply(core))
 		return true;
 	if (job->quota == 0)
 		return !planner_fits_settings(core) ||
-		       !is_owed_to_another(core, job, known, profile);
+		       !is_owed_to_another(core, job, known, accept);
 	job->quota--;
 	return true;
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "sched/core/model.h"
+#include "shm/events.h"
 
 bool quotas_apply(const struct core *core);
 void quotas_set(struct core *core);
@@ -14,4 +15,4 @@ uint32_t quota_allowance(struct core *core, struct job *job);
 
 /* Whether the job may seat this device, which then counts against its quota. */
 bool quota_take(struct core *core, struct job *job, const struct device *known,
-                const struct device_profile *profile);
+                const struct event *accept);

@@ -66,7 +66,7 @@ static struct answer accept_offer(struct core *core, struct round *round,
 	if (!device_set_holds(job->standing->devices, profile))
 		return gone(GONE_INELIGIBLE);
 	if (job_room(core, job) == 0 || !stack_admits(core->stack, &job->view, &view, 1) ||
-	    !quota_take(core, job, device, profile))
+	    !quota_take(core, job, device, event))
 		return gone(GONE_FULL);
 	return seat(core, round, event);
 }

@@ -32,14 +32,18 @@ static void fill(struct rig *rig)
 }
 
 /* Every phone finishes its task and comes back, a tenth of them at a time. */
+static void churn_step(struct rig *rig, size_t step)
+{
+	for (size_t i = step % 10; i < rig->phones->len; i += 10)
+		if (phone_at(rig, i)->state == WORKING)
+			report(rig, phone_at(rig, i));
+	gather(rig);
+}
+
 static void churn(struct rig *rig, int64_t ms)
 {
-	for (int64_t until = rig->now + ms, step = 0; rig->now < until; step++) {
-		for (size_t i = step % 10; i < rig->phones->len; i += 10)
-			if (phone_at(rig, i)->state == WORKING)
-				report(rig, phone_at(rig, i));
-		gather(rig);
-	}
+	for (int64_t until = rig->now + ms, step = 0; rig->now < until; step++)
+		churn_step(rig, step);
 	fill(rig);
 }
 
@@ -117,8 +121,11 @@ static void shares_follow_the_live_fleet(void **state)
 		leave(rig, phone_at(rig, i));
 	g_ptr_array_set_size(rig->phones, 180);
 	churn(rig, 6 * SECOND);
-	assert_share(a, 60);
-	assert_share(b, 40);
+	for (size_t step = 0; step < 30; step++) {
+		churn_step(rig, step);
+		assert_share(a, 60);
+		assert_share(b, 40);
+	}
 }
 
 static void a_partial_gang_is_not_passed_back_and_forth(void **state)
