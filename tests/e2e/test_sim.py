@@ -81,7 +81,8 @@ def test_devices_that_stay_serve_gangs_round_after_round(tmp_path: Path, mode: s
     jobs = write(tmp_path / "gang.yaml", "{demand: 4, gang_size: 4, rounds: 3, work: 10s, "
                  "heartbeat_timeout: 2s, runtime: wasm, private_constraint: {ram: 8}}")
     arrivals = trace(tmp_path, [(0, 100, 8)] * 4 + [(0, 100, 4)] * 4)
-    config = write(tmp_path / "musterd.json", {"mode": mode, "pacing": {"idle": 0.2, "wanted": 0.2}})
+    config = write(tmp_path / "musterd.json",
+                   {"mode": mode, "pacing": {"idle": 0.2, "wanted": 0.2}})
     [result] = run_json("muster-sim", "--jobs", jobs, "--trace", arrivals, "--config", config)
     assert 30 <= result["mean_jct"] < 36
     assert result["jobs"][0]["seats_taken"] == 12
@@ -89,7 +90,8 @@ def test_devices_that_stay_serve_gangs_round_after_round(tmp_path: Path, mode: s
 
 def test_a_dropout_costs_its_seat_the_timeout(tmp_path: Path) -> None:
     jobs = write(tmp_path / "job.yaml", "{demand: 1, total_round: 400, work: 0, exec_timeout: 100}")
-    [result] = run_json("muster-sim", "--jobs", jobs, "--rate", 1, "--dropout", 0.5, "--scale", 0.01)
+    [result] = run_json("muster-sim", "--jobs", jobs, "--rate", 1, "--dropout", 0.5,
+                        "--scale", 0.01)
     assert result["mean_jct"] == pytest.approx(400 * 102, rel=0.2)
 
 

@@ -122,7 +122,7 @@ def thrift_against_rivals(experiment: Experiment, workloads: Sequence[str], drop
 def main() -> int:
     parser = argparse.ArgumentParser(prog="tools/bench/experiment", description=__doc__)
     add = parser.add_argument
-    add("keep", metavar="FOLDER", type=Path, help="for each run's JSON; a run found there is reused")
+    add("keep", metavar="FOLDER", type=Path, help="for each run's JSON, which is then reused")
     add("--shapes", metavar="FILE", default=str(SHAPES), help="default: tools/bench/shapes.csv")
     add("--workloads", metavar="A,B", default="mixed,small,large", help="default: %(default)s")
     add("--devices", metavar="FILE", help="default: a synthetic fleet")
