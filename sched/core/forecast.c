@@ -28,14 +28,14 @@ static bool gets_it_first(const struct core *core, const struct job *other, cons
 static struct overlap measure_overlap(struct core *core, const struct job *job,
                                       const struct job *other)
 {
-	size_t count;
-	const struct supply_sample *const *samples = supply_samples(core->supply, &count);
+	size_t total;
+	const struct supply_sample *const *samples = supply_samples(core->supply, &total);
+	size_t count = MIN(total, MAX(OVERLAP_TESTS / core->active.length, OVERLAP_SAMPLES_MIN));
 	struct overlap seen = {0};
 	double theirs = 0;
 
 	if (!device_set_overlaps(job->standing->devices, other->standing->devices))
 		return seen;
-	count = MIN(count, MAX(OVERLAP_TESTS / core->active.length, OVERLAP_SAMPLES_MIN));
 	for (size_t i = 0; i < count; i++) {
 		const struct device_profile *profile = &samples[i]->profile;
 
@@ -47,10 +47,13 @@ static struct overlap measure_overlap(struct core *core, const struct job *job,
 			seen.ceded += gets_it_first(core, other, job, profile);
 		}
 	}
-	/* With nothing seen of its devices, assume the worst. */
-	if (theirs == 0)
-		return (struct overlap){1, gets_it_first(core, other, job, NULL)};
-	return (struct overlap){seen.shared / theirs, seen.ceded / theirs};
+	if (theirs > 0)
+		return (struct overlap){seen.shared / theirs, seen.ceded / theirs};
+
+	/* A job that no device fits takes none. Short of knowing that, assume the worst. */
+	bool fits_none = total > 0 && count == total;
+
+	return (struct overlap){1, !fits_none && gets_it_first(core, other, job, NULL)};
 }
 
 static double offers_taken(const struct job *job)
