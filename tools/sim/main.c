@@ -124,7 +124,7 @@ static bool compare(const struct scenario *scenario, GError **error)
 		}
 	}
 
-	g_autofree struct result *results = g_new0(struct result, stacks->len);
+	struct result *results = g_new0(struct result, stacks->len);
 
 	run_all(scenario, results, stacks->len);
 
@@ -135,6 +135,7 @@ static bool compare(const struct scenario *scenario, GError **error)
 		g_array_unref(results[i].timeline);
 		g_clear_error(&results[i].error);
 	}
+	g_free(results);
 	return good;
 }
 

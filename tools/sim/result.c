@@ -28,11 +28,13 @@ static int shorter_first(const void *a, const void *b)
 static struct summary summarise(const struct scenario *scenario, const struct result *result)
 {
 	size_t count = scenario->jobs->len;
-	g_autofree double *times = g_new(double, count);
 	struct summary summary = {0};
 
 	if (result->cut_short != NULL || count == 0)
 		return (struct summary){NAN, NAN, NAN};
+
+	double *times = g_new(double, count);
+
 	for (size_t i = 0; i < count; i++) {
 		double since_first = (double)(scenario_job(scenario, i)->arrival -
 		                              scenario_job(scenario, 0)->arrival) /
@@ -45,6 +47,7 @@ static struct summary summarise(const struct scenario *scenario, const struct re
 	qsort(times, count, sizeof(*times), shorter_first);
 	summary.mean /= (double)count;
 	summary.p95 = times[(count * 95 + 99) / 100 - 1];
+	g_free(times);
 	return summary;
 }
 

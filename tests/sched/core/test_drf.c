@@ -31,7 +31,7 @@ static void fill(struct rig *rig)
 		gather(rig);
 }
 
-/* Every phone finishes its task and comes back, a tenth of them at a time. */
+/* A tenth of the phones finish their tasks and come back. */
 static void churn_step(struct rig *rig, size_t step)
 {
 	for (size_t i = step % 10; i < rig->phones->len; i += 10)

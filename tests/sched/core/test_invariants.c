@@ -114,8 +114,9 @@ static void check_round(struct world *world, const struct round *round, uint32_t
 	require(world, spec->concurrency == 0 || in_use <= spec->concurrency);
 	require(world, held < spec->gang_size);
 	/* If one rank of a gang has run, all have. */
-	for (uint32_t seat = 0; seat < round->seats; seat++)
-		require(world, (ran[seat] > 0) == (ran[seat - seat % spec->gang_size] > 0));
+	for (uint32_t first = 0; first < round->seats; first += spec->gang_size)
+		for (uint32_t rank = 1; rank < spec->gang_size; rank++)
+			require(world, (ran[first + rank] > 0) == (ran[first] > 0));
 }
 
 static void check_seats(struct world *world)
