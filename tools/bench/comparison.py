@@ -22,6 +22,7 @@ RIVALS = ("irs", "srsf")
 ALL = ("random", "fifo", "srsf:scope=round", "srsf", PUBLISHED, "irs", f"{PUBLISHED},tiers",
        "thrift", GUARDED)
 WITH_DROPOUTS = ("fifo", PUBLISHED, *RIVALS, "thrift", GUARDED)
+GUARD_BOUNDS = (1.5, 2, 3, 5, None)
 
 Result = dict[str, Any]
 
@@ -49,6 +50,11 @@ class Experiment:
 
     def means(self, workload: str, dropout: float, stack: str) -> list[float]:
         return [result["mean_jct"] for result in self.runs(workload, dropout, stack)]
+
+    def worst_slowdown(self, workload: str, dropout: float, stack: str) -> float:
+        pairs = zip(*(self.runs(workload, dropout, each) for each in (stack, "fifo")))
+        return float(max(job["jct"] / base["jct"] for result, fifo in pairs
+                         for job, base in zip(result["jobs"], fifo["jobs"])))
 
 
 def lower_bound(result: Result, rate: float) -> float:
@@ -100,10 +106,7 @@ def thrift_column(experiment: Experiment, workload: str, dropout: float) -> list
     best_rival = [min(pair) for pair in zip(*(means[stack] for stack in RIVALS))]
 
     def worst_slowdown(stack: str) -> str:
-        pairs = zip(*(experiment.runs(workload, dropout, each) for each in (stack, "fifo")))
-        worst = max(job["jct"] / base["jct"] for result, fifo in pairs
-                    for job, base in zip(result["jobs"], fifo["jobs"]))
-        return f"{worst:.2f}"
+        return f"{experiment.worst_slowdown(workload, dropout, stack):.2f}"
 
     return [speed_up(means[PUBLISHED], means["thrift"]), speed_up(best_rival, means["thrift"]),
             worst_slowdown("thrift"), speed_up(means[PUBLISHED], means[GUARDED]),
@@ -119,6 +122,19 @@ def thrift_against_rivals(experiment: Experiment, workloads: Sequence[str], drop
                 list(zip(titles, *columns)))
 
 
+def chart_guard(experiment: Experiment, workloads: Sequence[str], path: Path) -> None:
+    from bench.guard_chart import Setting, draw  # Only this needs matplotlib.
+
+    def measure(bound: float | None) -> Setting:
+        stack = "thrift" if bound is None else f"thrift:max_slowdown={bound}"
+        speed_ups = [slow / fast for name in workloads for slow, fast in zip(
+            experiment.means(name, 0, PUBLISHED), experiment.means(name, 0, stack))]
+        return Setting(bound, speed_ups,
+                       max(experiment.worst_slowdown(name, 0, stack) for name in workloads))
+
+    draw([measure(bound) for bound in GUARD_BOUNDS], PUBLISHED, path)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="tools/bench/experiment", description=__doc__)
     add = parser.add_argument
@@ -126,6 +142,7 @@ def main() -> int:
     add("--shapes", metavar="FILE", default=str(SHAPES), help="default: tools/bench/shapes.csv")
     add("--workloads", metavar="A,B", default="mixed,small,large", help="default: %(default)s")
     add("--devices", metavar="FILE", help="default: a synthetic fleet")
+    add("--chart", metavar="FILE", type=Path, help="also draw what thrift's guard costs")
     add("--mode", default="offline", choices=("online", "offline"))
     add("--rate", metavar="N", type=float, default=4.0, help="default: %(default)s")
     add("--scale", metavar="X", type=float, default=0.05, help="default: %(default)s")
@@ -142,4 +159,6 @@ def main() -> int:
     against_random(experiment, workloads)
     for dropout in (0, 0.1):
         thrift_against_rivals(experiment, workloads, dropout)
+    if options.chart:
+        chart_guard(experiment, workloads, options.chart)
     return 0
