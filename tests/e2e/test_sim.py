@@ -148,3 +148,11 @@ def test_thrift_beats_the_published_policies(scale: float, dropout: float) -> No
     assert min(irs["mean_jct"], srsf["mean_jct"]) / thrift["mean_jct"] >= 1.07
     assert guarded["mean_jct"] < published["mean_jct"]
     assert max(a / b for a, b in zip(jcts(guarded), jcts(fifo))) <= 3
+
+
+def test_any_space_parts_the_workloads_of_a_shape(tmp_path: Path) -> None:
+    shapes = write(tmp_path / "shapes.csv",
+                   "demand,rounds,deadline_s,work_s,workloads\n10,1,60,1,even\u00a0small\n")
+    [result] = run_json("muster-sim", "--shapes", shapes, "--workload", "small", "--count", 1,
+                        "--rate", 4)
+    assert result["jobs"][0]["demand"] == 8

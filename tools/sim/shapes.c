@@ -65,9 +65,10 @@ static bool find_rows(struct shapes *shapes, const char *workload, GError **erro
 	g_autoptr(GPtrArray) known = g_ptr_array_new_with_free_func(g_free);
 
 	for (size_t row = 0; row < shapes->table->row_count; row++) {
-		g_auto(GStrv) names = g_strsplit_set(
-			csv_table_text(shapes->table, row, shapes->columns[WORKLOADS]), " \t,;",
-			-1);
+		/* Any space parts them, a spreadsheet's no-break one too. */
+		g_auto(GStrv) names = g_regex_split_simple(
+			"[\\s\\p{Z},;]+",
+			csv_table_text(shapes->table, row, shapes->columns[WORKLOADS]), 0, 0);
 
 		for (char **name = names; *name != NULL; name++) {
 			if (g_ascii_strcasecmp(*name, workload) == 0)
