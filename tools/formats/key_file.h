@@ -1,6 +1,8 @@
 /* A fleet key's file: its number and its secret. No error quotes what a file holds. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "sched/spec/problem.h"
 #include "shm/fleet_keys.h"
 

@@ -58,7 +58,7 @@ static void only_an_authentic_reply_moves_it_or_its_clock(void **state)
 static void an_unsigned_refusal_is_believed_only_the_third_time(void **state)
 {
 	struct script *script = start_with_key(state);
-	struct wire_reply refusal = {.refused = {REFUSED_KEY}};
+	struct wire_reply refusal = {.refused.reason = REFUSED_KEY};
 
 	for (int i = 0; i < 2; i++) {
 		assert_int_equal(reply_with(script, WIRE_REFUSED, refusal), MUSTER_EVENT_IGNORED);
