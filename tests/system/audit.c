@@ -32,9 +32,12 @@ void audit_reply(struct world *world, const struct packet *packet, uint8_t reque
                  uint64_t named_lease)
 {
 	struct stored_lease *named = ledger_lease(world->ledger, named_lease);
+	const struct device_key *key = &world->phones[packet->phone].key;
+	uint8_t plain[WIRE_PAYLOAD_MAX];
 	struct wire_reply reply;
 
-	require(wire_reply_read(packet->bytes, packet->size, &reply) == WIRE_VALID);
+	require(wire_reply_open(packet->bytes, packet->size, key, plain, &reply) == WIRE_VALID);
+	require(reply.header.key == key->number);
 	require(reply.header.device.bytes[0] == packet->phone);
 	require(named_lease == 0 || named != NULL);
 
@@ -47,6 +50,10 @@ void audit_reply(struct world *world, const struct packet *packet, uint8_t reque
 		audit_assign(promised(world, packet, reply.assign.lease), &reply.assign);
 	if (type == WIRE_HOLD)
 		promised(world, packet, reply.hold.lease);
+	if (type == WIRE_REFUSED)
+		require(world->disk.behind || world->ledger->revoked[packet->phone]);
+	world->sights[SAW_REFUSAL] += type == WIRE_REFUSED;
+	world->sights[SAW_SEALED_REPLY] += key->number != 0;
 	world->sights[SAW_HOLD] += type == WIRE_HOLD;
 	if (named == NULL)
 		return;
@@ -57,7 +64,8 @@ void audit_reply(struct world *world, const struct packet *packet, uint8_t reque
 		        named->record.reason == GONE_FAILED);
 		world->sights[SAW_REPORT]++;
 	}
-	if (request_type == WIRE_PING && stored_is_live(named) && !world->disk.behind)
+	if (request_type == WIRE_PING && (type == WIRE_ASSIGN || type == WIRE_HOLD) &&
+	    !world->disk.behind)
 		named->heard = server_now(world);
 }
 
@@ -82,7 +90,7 @@ static void audit_lease(const struct world *world, const struct lease *lease)
 		shm->devices, &kept->device, device_hash(shm->hash_seed, &kept->device)));
 
 	require(shown != NULL && shown->token.serial == kept->token.serial);
-	require(shown->state == kept->state);
+	require(shown->state == kept->state && !world->ledger->revoked[kept->device.bytes[0]]);
 	/* Nor does any lease outlive its time. */
 	require(kept->state != LEASE_RUNNING ||
 	        kept->started + round_spec(lease->round)->exec_timeout > world->server.core->now);

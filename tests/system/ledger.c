@@ -177,9 +177,18 @@ static void check_erasure(const struct ledger *ledger, const struct change *chan
 		require(!stored_is_live(lease));
 }
 
+static void enter_revocation(struct ledger *ledger, const struct change *change)
+{
+	struct device_id device = change->erase ? change->key.device : change->revocation->device;
+
+	ledger->revoked[device.bytes[0]] = !change->erase;
+}
+
 static void enter(struct world *world, const struct change *change)
 {
-	if (change->erase)
+	if (change->kind == RECORD_REVOCATION)
+		enter_revocation(world->ledger, change);
+	else if (change->erase)
 		check_erasure(world->ledger, change);
 	else if (change->kind == RECORD_SERVER)
 		enter_server(world->ledger, change->server);
@@ -208,7 +217,7 @@ static void check(const struct ledger *ledger, const struct change *change)
 
 void ledger_enter(struct world *world, const struct change *changes, size_t count)
 {
-	for (enum record_kind kind = RECORD_SERVER; kind <= RECORD_LEASE; kind++)
+	for (enum record_kind kind = RECORD_SERVER; kind <= RECORD_REVOCATION; kind++)
 		for (size_t i = 0; i < count; i++)
 			if (changes[i].kind == kind)
 				enter(world, &changes[i]);

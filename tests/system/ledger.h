@@ -31,6 +31,7 @@ struct ledger {
 	GPtrArray *jobs;    /* from id 1 */
 	GHashTable *leases; /* by serial */
 	GPtrArray *leases_of[PHONES];
+	bool revoked[PHONES];
 };
 
 /* The leases that hold a round's seats. */

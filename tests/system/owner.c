@@ -1,4 +1,5 @@
 /* The jobs' owners. In the storm they give any command; afterwards only those that a job needs. */
+#include "sched/core/revocations.h"
 #include "sched/core/rounds.h"
 #include "sched/core/state.h"
 #include "tests/system/world.h"
@@ -100,10 +101,23 @@ static void look_after(struct world *world, struct job *job)
 		confirm_a_report(core, round);
 }
 
+static void revoke_or_reinstate(struct world *world)
+{
+	struct device_id device = {{draw(world, REGULARS)}};
+
+	if (mishap(world, 100)) {
+		tell(world, "phone %u is revoked", device.bytes[0]);
+		require(core_revoke(world->server.core, &device, NULL));
+	} else if (draw(world, 4) == 0) {
+		core_reinstate(world->server.core, &device);
+	}
+}
+
 void owner_act(struct world *world)
 {
 	GQueue *unfinished = &world->server.core->unfinished;
 
+	revoke_or_reinstate(world);
 	if (unfinished->length < UNFINISHED_MAX && mishap(world, 40))
 		submit(world);
 	while (unfinished->length > 0 && draw(world, 3) == 0)

@@ -17,10 +17,16 @@ double phone_value(unsigned number, const char *attribute)
 static void start_app(struct world *world, struct phone *phone)
 {
 	const uint8_t id[MUSTER_ID_SIZE] = {phone->number};
+	char key[DEVICE_KEY_TEXT_SIZE];
 
 	phone->session = muster_session_new();
 	phone->device =
 		muster_device_new(phone->session, phone->profile, id, g_rand_int(world->random));
+	if (world->fleet_keys.count == 0)
+		return;
+	device_key_derive(&phone->key, &world->fleet_keys.keys[phone->number % 2],
+	                  &(struct device_id){{phone->number}});
+	require(muster_device_set_key(phone->device, device_key_format(&phone->key, key)) == 0);
 }
 
 static void stop_app(struct phone *phone)
@@ -91,7 +97,8 @@ static void suffer(struct world *world, struct phone *phone)
 /* What the app is told must be what the store has. */
 static void on_event(struct world *world, struct phone *phone, enum muster_event event)
 {
-	require(event != MUSTER_EVENT_REFUSED);
+	if (event == MUSTER_EVENT_REFUSED)
+		phone->away_until = world->now + SECOND;
 	if (event != MUSTER_EVENT_ASSIGNED && event != MUSTER_EVENT_REPORTED &&
 	    event != MUSTER_EVENT_LOST)
 		return;

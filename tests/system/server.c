@@ -61,6 +61,7 @@ void server_init(struct world *world)
 
 	seams_attach(world);
 	settings_init(settings);
+	settings->fleet_keys = world->fleet_keys;
 	settings->offer_ttl = 1500;
 	settings->hold_timeout = 1500;
 	settings->waiting_room.capacity = 1024;
@@ -130,9 +131,11 @@ static void reply(struct world *world, struct packet *packet, const struct sende
 
 static struct sender sender_of(const struct packet *packet)
 {
+	struct packet plain = *packet;
 	struct wire_request request;
 
-	require(wire_request_read(packet->bytes, packet->size, &request) == WIRE_VALID);
+	((struct wire_header *)plain.bytes)->key = 0;
+	require(wire_request_read(plain.bytes, packet->size, &request) == WIRE_VALID);
 
 	bool names_lease =
 		request.header.type != WIRE_CHECKIN && request.header.type != WIRE_ACCEPT;

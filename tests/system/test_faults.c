@@ -5,7 +5,9 @@
  * MUSTER_SEEDS=FIRST-LAST runs other seeds. A single seed also prints all that happens.
  */
 #include <stdio.h>
+#include <sys/prctl.h>
 
+#include "sched/core/revocations.h"
 #include "sched/core/state.h"
 #include "tests/system/world.h"
 
@@ -43,6 +45,8 @@ static void every_job_finishes(struct world *world)
 
 static void everything_is_pruned(struct world *world)
 {
+	for (uint8_t phone = 0; phone < REGULARS; phone++)
+		core_reinstate(world->server.core, &(struct device_id){{phone}});
 	for (int step = 0; step < 8; step++)
 		world_step(world, 30 * SECOND);
 	require(g_tree_nnodes(world->disk.rows) == 1);
@@ -116,6 +120,8 @@ int main(void)
 		        chosen);
 		return 2;
 	}
+	/* Each start would clear a huge page for a few bytes. */
+	prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
 	tells_story = first == last;
 	g_log_set_always_fatal(G_LOG_LEVEL_CRITICAL);
 	g_log_set_default_handler(log_to_story, NULL);

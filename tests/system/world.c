@@ -24,6 +24,14 @@ void tell(const struct world *world, const char *format, ...)
 	fflush(stdout);
 }
 
+/* Two, as during a rotation. */
+static void make_fleet_keys(struct fleet_keys *keys)
+{
+	for (; keys->count < 2; keys->count++)
+		fleet_key_expand(&keys->keys[keys->count], keys->count + 1,
+		                 (const uint8_t[FLEET_SECRET_SIZE]){keys->count});
+}
+
 struct world *world_create(unsigned seed, bool tells_story)
 {
 	static const int rates[] = {0, 20, 100, 300};
@@ -33,6 +41,8 @@ struct world *world_create(unsigned seed, bool tells_story)
 	world->tells_story = tells_story;
 	world->stormy = true;
 	world->gangs = draw(world, 3) > 0;
+	if (draw(world, 2) == 0)
+		make_fleet_keys(&world->fleet_keys);
 	world->loss = DRAW_FROM(world, rates);
 	world->repeats = DRAW_FROM(world, rates);
 	world->delays = DRAW_FROM(world, rates);

@@ -14,7 +14,7 @@
 #include <cmocka.h>
 
 #include "dataplane/answer/answer.h"
-#include "dataplane/wire/reply.h"
+#include "dataplane/wire/auth.h"
 #include "sched/control.h"
 #include "tools/libmuster/muster.h"
 
@@ -30,6 +30,7 @@ struct phone {
 	struct muster_session *session;
 	struct muster_profile *profile;
 	struct muster_device *device;
+	struct device_key key;
 	uint8_t host; /* its address */
 	int64_t away_until;
 	int64_t works_until;
@@ -80,6 +81,8 @@ enum sight {
 	SAW_EXPIRY,
 	SAW_SILENCE,
 	SAW_DONE_ROUND,
+	SAW_SEALED_REPLY,
+	SAW_REFUSAL,
 	SIGHTS,
 };
 
@@ -88,6 +91,7 @@ struct world {
 	bool tells_story;
 	bool stormy;
 	bool gangs;
+	struct fleet_keys fleet_keys; /* none in half of the seeds */
 	int64_t now;
 
 	/* Per thousand packets. */
