@@ -74,10 +74,12 @@ static bool take_names(struct wire_bytes *rest, size_t count, struct wire_bytes 
 	struct wire_bytes after = *rest;
 	struct wire_bytes name;
 
+	if (count > DEVICE_ATTRIBUTES_MAX)
+		return false;
 	for (size_t i = 0; i < count; i++)
 		if (!take_name(&after, &name))
 			return false;
-	return count <= DEVICE_ATTRIBUTES_MAX && take_span(rest, names, rest->size - after.size);
+	return take_span(rest, names, rest->size - after.size);
 }
 
 static bool take_rest(struct wire_bytes *rest, struct wire_reply *reply)

@@ -40,5 +40,5 @@ class Build:
         seeds = self.folder / "seeds" / target
         shutil.rmtree(seeds, ignore_errors=True)
         seeds.mkdir(parents=True)
-        quietly(self.program(target), FUZZ_SEEDS=str(seeds))
+        quietly(self.program(target), FUZZ_SEEDS=str(seeds), LLVM_PROFILE_FILE=os.devnull)
         return seeds
