@@ -1,17 +1,17 @@
 # tests/fuzz/run builds these with clang. Other builds only list them, for clang-tidy.
-fuzz_parts = static_library('fuzz-parts', 'samples.c', 'scene.c',
-  include_directories: top, dependencies: [glib, jansson, urcu], build_by_default: false)
+samples_dep = declare_dependency(sources: 'samples.c', dependencies: wire_dep)
+scene_dep = declare_dependency(sources: 'scene.c', link_args: '-Wl,--wrap=ring_create',
+  dependencies: core_dep)
 
 fuzzers = {
-  'answer': [answer_dep, core_dep],
+  'answer': [answer_dep, samples_dep, scene_dep],
   'condition': [libmuster_dep, spec_dep],
   'frame': [frames_dep],
-  'sdk': [libmuster_dep],
-  'wire': [wire_dep],
+  'sdk': [libmuster_dep, samples_dep],
+  'wire': [samples_dep],
 }
 
 foreach name, needs : fuzzers
   executable(name, 'fuzz.c', 'fuzz_' + name + '.c', link_args: '-fsanitize=fuzzer',
-    link_with: fuzz_parts, include_directories: top, dependencies: [cmocka, glib, needs],
-    build_by_default: false)
+    include_directories: top, dependencies: [cmocka, glib, needs], build_by_default: false)
 endforeach

@@ -4,6 +4,13 @@
 
 #include "tests/fuzz/fuzz.h"
 
+/* Under ASan, rings of their real size would take most of the time. See meson.build. */
+__typeof__(ring_create) __real_ring_create, __wrap_ring_create;
+struct ring *__wrap_ring_create(size_t capacity, size_t item_size)
+{
+	return __real_ring_create(MIN(capacity, 63), item_size);
+}
+
 void scene_settle(struct scene *scene)
 {
 	size_t count;
