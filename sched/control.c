@@ -248,13 +248,14 @@ bool control_start(struct control *control, struct store *store, GError **error)
 	return true;
 }
 
-bool control_listen(struct control *control, struct sockaddr_storage *address, GError **error)
+struct api *control_listen(struct control *control, const struct api_options *options,
+                           GError **error)
 {
 	struct api_context context = {control->core, control->shm, &control->status,
 	                              control->reloader};
 
-	control->api = api_start(address, &context, error);
-	return control->api != NULL;
+	control->api = api_start(options, &context, error);
+	return control->api;
 }
 
 bool control_finish(struct control *control, GError **error)

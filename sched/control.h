@@ -18,8 +18,9 @@ struct control *control_create(struct shm *shm, const struct settings *settings,
  * may start. `store` must stay open until control_destroy(). */
 bool control_start(struct control *control, struct store *store, GError **error);
 
-/* Starts the API. If the address's port is 0, it becomes the one that was chosen. */
-bool control_listen(struct control *control, struct sockaddr_storage *address, GError **error);
+/* Starts the API, which lasts until control_destroy(). */
+struct api *control_listen(struct control *control, const struct api_options *options,
+                           GError **error);
 
 /* Takes turns until `interrupt`, a descriptor, is readable. */
 void control_run(struct control *control, int interrupt);

@@ -1,10 +1,9 @@
 #include "sched/api/api.h"
 
+#include "sched/api/backup.h"
 #include "sched/api/handlers.h"
 #include "sched/api/http.h"
 
-/* So that those who wait leave connections for those who do not. */
-#define WAITERS_MAX (HTTP_CONNECTIONS_MAX / 2)
 #define WAITERS_REVIEW (50 * G_TIME_SPAN_MILLISECOND)
 #define CLIENTS_REVIEW G_TIME_SPAN_SECOND
 
@@ -17,6 +16,9 @@
 struct api {
 	struct api_context context;
 	struct http *http;
+	struct copier copier;
+	struct backup backup;
+	unsigned waiters_max; /* so that those who wait leave connections for those who do not */
 
 	/* A command moves down these. */
 	GQueue collected;
@@ -28,10 +30,10 @@ struct api {
 	int64_t clients_reviewed;
 };
 
-struct api *api_start(struct sockaddr_storage *address, const struct api_context *context,
+struct api *api_start(const struct api_options *options, const struct api_context *context,
                       GError **error)
 {
-	struct http *http = http_start(address, error);
+	struct http *http = http_start(options, error);
 
 	if (http == NULL)
 		return NULL;
@@ -40,7 +42,14 @@ struct api *api_start(struct sockaddr_storage *address, const struct api_context
 
 	api->context = *context;
 	api->http = http;
+	api->copier = options->copier;
+	api->waiters_max = options->connections / 2;
 	return api;
+}
+
+void api_set_credentials(struct api *api, struct tokens *tokens, struct tls_identity *tls)
+{
+	http_set_credentials(api->http, tokens, tls);
 }
 
 static void refuse_all(GQueue *commands)
@@ -58,6 +67,7 @@ void api_stop(struct api *api)
 	refuse_all(&api->collected);
 	refuse_all(&api->acted);
 	refuse_all(&api->waiting);
+	backup_finish(&api->backup);
 	http_stop(api->http);
 	g_free(api);
 }
@@ -84,10 +94,14 @@ void api_act(struct api *api)
 	}
 }
 
-static void respond(const struct api *api, struct command *command)
+static void respond(struct api *api, struct command *command)
 {
 	g_autoptr(GError) error = NULL;
 
+	if (command->route->copies_store) {
+		backup_start(&api->backup, api->copier, command);
+		return;
+	}
 	if (!command_failed(command))
 		command->response = command->route->view(&api->context, command, &error);
 	if (error != NULL)
@@ -149,12 +163,12 @@ static void review_waiters(struct api *api, int64_t now)
 
 static void park(struct api *api, struct command *command)
 {
-	if (api->waiting.length < WAITERS_MAX) {
+	if (api->waiting.length < api->waiters_max) {
 		g_queue_push_tail(&api->waiting, command);
 		return;
 	}
 	command_refuse(command, MHD_HTTP_SERVICE_UNAVAILABLE,
-	               "%d requests are waiting already, which is the limit", WAITERS_MAX);
+	               "%u requests are waiting already, which is the limit", api->waiters_max);
 	http_answer(command);
 }
 

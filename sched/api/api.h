@@ -10,8 +10,8 @@
  */
 #pragma once
 
-#include <sys/socket.h>
-
+#include "sched/api/tls.h"
+#include "sched/api/tokens.h"
 #include "sched/core/core.h"
 
 /* What the control loop tells of itself. Counts are from the server's start. */
@@ -38,11 +38,27 @@ struct api_context {
 	struct reloader reloader;
 };
 
+/* Returns a descriptor of a copy of the store, or -1. It runs on a thread of its own. */
+struct copier {
+	int (*copy)(void *owner, GError **error);
+	void *owner;
+};
+
+struct api_options {
+	int socket;               /* from http_port_bind(); the API closes it, even on failure */
+	unsigned connections;     /* the most at a time */
+	struct tokens *tokens;    /* the API takes them over. NULL: everyone is an admin */
+	struct tls_identity *tls; /* NULL: plain HTTP */
+	struct copier copier;
+};
+
 struct api;
 
-/* If the address's port is 0, it becomes the one that was chosen. */
-struct api *api_start(struct sockaddr_storage *address, const struct api_context *context,
+struct api *api_start(const struct api_options *options, const struct api_context *context,
                       GError **error);
+
+/* As in the options, for all that comes from now on. TLS cannot be turned on or off. */
+void api_set_credentials(struct api *api, struct tokens *tokens, struct tls_identity *tls);
 
 /* Refuses what is still unanswered, and joins the thread. */
 void api_stop(struct api *api);

@@ -1,5 +1,7 @@
 #include "sched/api/command.h"
 
+#include <unistd.h>
+
 #define PAGE_DEFAULT 1000
 #define TIMEOUT_DEFAULT_MS 60000
 
@@ -9,6 +11,7 @@ struct command *command_create(struct MHD_Connection *connection)
 
 	command->connection = connection;
 	command->upload = g_string_new(NULL);
+	command->file = -1;
 	command->limit = PAGE_DEFAULT;
 	command->timeout = TIMEOUT_DEFAULT_MS;
 	return command;
@@ -22,7 +25,14 @@ void command_free(struct command *command)
 	json_decref(command->body);
 	json_decref(command->response);
 	g_free(command->allow);
+	if (command->file >= 0)
+		close(command->file);
 	g_free(command);
+}
+
+const char *command_header(const struct command *command, const char *name)
+{
+	return MHD_lookup_connection_value(command->connection, MHD_HEADER_KIND, name);
 }
 
 bool command_refuse(struct command *command, unsigned status, const char *format, ...)

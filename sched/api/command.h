@@ -20,6 +20,7 @@ enum wait_for {
 struct command {
 	struct MHD_Connection *connection;
 	const struct route *route;
+	struct grant grant;
 	GString *upload;
 	bool queued;
 	int64_t received; /* by g_get_monotonic_time() */
@@ -41,11 +42,15 @@ struct command {
 
 	unsigned status;  /* 0 until it is known */
 	json_t *response; /* a string is sent as plain text */
+	int file;         /* to send in its place, or -1 */
 	char *allow;      /* with status 405 */
 };
 
 struct command *command_create(struct MHD_Connection *connection);
 void command_free(struct command *command);
+
+/* NULL if the request has none. */
+const char *command_header(const struct command *command, const char *name);
 
 /* Each sets the status and the response. Returns false, so that a check is one statement. */
 G_GNUC_PRINTF(3, 4)

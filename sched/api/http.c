@@ -1,23 +1,28 @@
 #include "sched/api/http.h"
 
 #include <errno.h>
-#include <netinet/in.h>
+#include <netdb.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "sched/api/access.h"
+#include "sched/api/http_port.h"
 #include "sched/api/request.h"
 #include "sched/api/response.h"
 #include "sched/api/routes.h"
 
-#define IDLE_SECONDS 60
 #define FAREWELL_MS 1000
 
 struct http {
-	struct MHD_Daemon *daemon;
+	struct http_port *port;
 	bool loopback;
+	bool tls;
 	int wake;
 	_Atomic unsigned unsent; /* commands that were queued, and whose response is not out yet */
+
+	GMutex tokens_lock;
+	struct tokens *tokens;
 
 	GMutex lock; /* for the rest, and for `wake` to be readable just while the queue has any */
 	GQueue queue;
@@ -35,6 +40,7 @@ static bool enqueue(struct http *http, struct command *command)
 		command->queued = true;
 		command->received = g_get_monotonic_time();
 		http->unsent++;
+		connection_shelter(command->connection);
 		MHD_suspend_connection(command->connection);
 		if (g_queue_is_empty(&http->queue))
 			eventfd_write(http->wake, 1);
@@ -70,28 +76,70 @@ bool http_client_left(const struct command *command)
 	return poll(&client, 1, 0) > 0;
 }
 
-static enum MHD_Result read_head(const struct http *http, struct command *command,
-                                 const char *method, const char *path)
+/* With TLS, a page's name would not fit the certificate. */
+static bool identify(struct http *http, struct command *command)
 {
-	const char *length = MHD_lookup_connection_value(command->connection, MHD_HEADER_KIND,
-	                                                 MHD_HTTP_HEADER_CONTENT_LENGTH);
+	bool from_here = access_is_loopback(connection_peer(command->connection));
 
-	if (request_check_sender(command, http->loopback) && route_command(command, method, path) &&
+	g_mutex_lock(&http->tokens_lock);
+
+	bool check_host = !http->tls && (http->loopback || (from_here && http->tokens == NULL));
+	bool known =
+		access_check_sender(command, check_host) && access_identify(command, http->tokens);
+
+	g_mutex_unlock(&http->tokens_lock);
+	return known;
+}
+
+/* It says nothing of the request, any part of which may hold a secret. */
+static void log_stranger(const struct command *command)
+{
+	char host[NI_MAXHOST] = "?";
+
+	getnameinfo(connection_peer(command->connection), sizeof(struct sockaddr_in6), host,
+	            sizeof(host), NULL, 0, NI_NUMERICHOST);
+	g_warning("refused an API request without a valid token, from %s", host);
+}
+
+/* A stranger learns of no route but the open ones. */
+static bool admit(struct http *http, struct command *command, const char *method, const char *path)
+{
+	if (identify(http, command))
+		return route_command(command, method, path) && access_check_role(command);
+	if (command->status != MHD_HTTP_UNAUTHORIZED)
+		return false;
+	if (!route_is_open(path)) {
+		log_stranger(command);
+		return false;
+	}
+	command->status = 0;
+	command->grant.role = ROLE_READ;
+	g_clear_pointer(&command->response, json_decref);
+	return route_command(command, method, path);
+}
+
+static enum MHD_Result read_head(struct http *http, struct command *command, const char *method,
+                                 const char *path)
+{
+	const char *length = command_header(command, MHD_HTTP_HEADER_CONTENT_LENGTH);
+
+	if (admit(http, command, method, path) && request_check_type(command) &&
 	    request_read_query(command) &&
 	    request_check_size(command, length != NULL ? g_ascii_strtoull(length, NULL, 10) : 0))
 		return MHD_YES;
 
 	/* A client that is sending its body already would miss a refusal before the end. */
-	bool holds_back = MHD_lookup_connection_value(command->connection, MHD_HEADER_KIND,
-	                                              MHD_HTTP_HEADER_EXPECT) != NULL;
+	bool holds_back = command_header(command, MHD_HTTP_HEADER_EXPECT) != NULL;
 
 	return holds_back ? response_send(command) : MHD_YES;
 }
 
 static void read_upload(struct command *command, const char *bytes, size_t size)
 {
-	if (!command_failed(command) && request_check_size(command, command->upload->len + size))
-		g_string_append_len(command->upload, bytes, size);
+	if (command_failed(command) || !request_check_size(command, command->upload->len + size))
+		return;
+	g_string_append_len(command->upload, bytes, size);
+	connection_await(command->connection, command->upload->allocated_len);
 }
 
 /* Called for the head, for each piece of the body, at the end, and again once it is answered. */
@@ -117,7 +165,7 @@ static enum MHD_Result serve(void *context, struct MHD_Connection *connection, c
 	return response_send(command);
 }
 
-static void forget(void *context, struct MHD_Connection *connection G_GNUC_UNUSED, void **state,
+static void forget(void *context, struct MHD_Connection *connection, void **state,
                    enum MHD_RequestTerminationCode why G_GNUC_UNUSED)
 {
 	struct http *http = context;
@@ -128,84 +176,59 @@ static void forget(void *context, struct MHD_Connection *connection G_GNUC_UNUSE
 	if (command->queued)
 		http->unsent--;
 	command_free(command);
+	connection_await(connection, 0);
 }
 
-/* The library would let %2F split a segment and %00 cut it short, so request_decode() does it. */
-static size_t leave_encoded(void *context G_GNUC_UNUSED,
-                            struct MHD_Connection *connection G_GNUC_UNUSED, char *text)
+static bool listens_on_loopback(int socket)
 {
-	return strlen(text);
-}
+	struct sockaddr_storage address = {0};
+	socklen_t size = sizeof(address);
 
-static bool is_loopback(const struct sockaddr_storage *address)
-{
-	const struct sockaddr_in *v4 = (const struct sockaddr_in *)address;
-	const struct sockaddr_in6 *v6 = (const struct sockaddr_in6 *)address;
-
-	if (address->ss_family == AF_INET)
-		return ntohl(v4->sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-	return IN6_IS_ADDR_LOOPBACK(&v6->sin6_addr);
-}
-
-static int listen_on(struct sockaddr_storage *address, GError **error)
-{
-	int listener = socket(address->ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	socklen_t size = sizeof(*address);
-
-	if (listener >= 0 &&
-	    setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
-	    bind(listener, (struct sockaddr *)address, size) == 0 &&
-	    listen(listener, SOMAXCONN) == 0 &&
-	    getsockname(listener, (struct sockaddr *)address, &size) == 0)
-		return listener;
-	refuse(error, PROBLEM_FAILED, "cannot listen: %s", g_strerror(errno));
-	if (listener >= 0)
-		close(listener);
-	return -1;
-}
-
-static struct MHD_Daemon *start_daemon(struct http *http, int listener)
-{
-	struct MHD_OptionItem options[] = {
-		{MHD_OPTION_LISTEN_SOCKET, listener, NULL},
-		{MHD_OPTION_CONNECTION_LIMIT, HTTP_CONNECTIONS_MAX, NULL},
-		{MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, NULL},
-		{MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)forget, http},
-		{MHD_OPTION_UNESCAPE_CALLBACK, (intptr_t)leave_encoded, NULL},
-		{MHD_OPTION_END, 0, NULL},
-	};
-
-	return MHD_start_daemon(MHD_USE_EPOLL_INTERNAL_THREAD | MHD_ALLOW_SUSPEND_RESUME, 0, NULL,
-	                        NULL, serve, http, MHD_OPTION_ARRAY, options, MHD_OPTION_END);
+	return getsockname(socket, (struct sockaddr *)&address, &size) == 0 &&
+	       access_is_loopback((struct sockaddr *)&address);
 }
 
 static void http_free(struct http *http)
 {
 	if (http->wake >= 0)
 		close(http->wake);
+	tokens_free(http->tokens);
+	g_mutex_clear(&http->tokens_lock);
 	g_mutex_clear(&http->lock);
 	g_free(http);
 }
 
-struct http *http_start(struct sockaddr_storage *address, GError **error)
+struct http *http_start(const struct api_options *options, GError **error)
 {
-	int listener = listen_on(address, error);
-
-	if (listener < 0)
-		return NULL;
-
 	struct http *http = g_new0(struct http, 1);
+	struct http_port_options port = {
+		options->socket, options->connections, options->tls, serve, forget, http};
 
 	g_mutex_init(&http->lock);
-	http->loopback = is_loopback(address);
+	g_mutex_init(&http->tokens_lock);
+	http->tokens = options->tokens;
+	http->tls = options->tls != NULL;
+	http->loopback = listens_on_loopback(options->socket);
 	http->wake = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-	http->daemon = http->wake >= 0 ? start_daemon(http, listener) : NULL;
-	if (http->daemon != NULL)
+	if (http->wake >= 0) {
+		http->port = http_port_start(&port, error);
+	} else {
+		refuse(error, PROBLEM_FAILED, "cannot make a descriptor: %s", g_strerror(errno));
+		close(options->socket);
+	}
+	if (http->port != NULL)
 		return http;
-	refuse(error, PROBLEM_FAILED, "cannot start the HTTP thread: %s", g_strerror(errno));
-	close(listener);
 	http_free(http);
 	return NULL;
+}
+
+void http_set_credentials(struct http *http, struct tokens *tokens, struct tls_identity *tls)
+{
+	http_port_set_tls(http->port, tls);
+	g_mutex_lock(&http->tokens_lock);
+	tokens_free(http->tokens);
+	http->tokens = tokens;
+	g_mutex_unlock(&http->tokens_lock);
 }
 
 void http_close_queue(struct http *http)
@@ -219,7 +242,7 @@ void http_stop(struct http *http)
 {
 	for (int waited = 0; http->unsent > 0 && waited < FAREWELL_MS; waited++)
 		g_usleep(G_TIME_SPAN_MILLISECOND);
-	MHD_stop_daemon(http->daemon);
+	http_port_stop(http->port);
 	http_free(http);
 }
 

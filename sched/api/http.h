@@ -6,11 +6,10 @@
 
 #include "sched/api/command.h"
 
-#define HTTP_CONNECTIONS_MAX 16384
-
 struct http;
 
-struct http *http_start(struct sockaddr_storage *address, GError **error);
+struct http *http_start(const struct api_options *options, GError **error);
+void http_set_credentials(struct http *http, struct tokens *tokens, struct tls_identity *tls);
 
 /* From now on the HTTP thread refuses commands itself. Take and answer the rest before stopping. */
 void http_close_queue(struct http *http);
@@ -21,7 +20,7 @@ int http_wake_descriptor(const struct http *http);
 /* Moves the queued commands to the end of `commands`. */
 void http_take(struct http *http, GQueue *commands);
 
-/* Gives the command back, with its status and response set. */
+/* Gives the command back, with its status and response set. Any thread may call it. */
 void http_answer(struct command *command);
 
 /* Whether nobody is left to read the answer. */

@@ -1,13 +1,36 @@
 #include "sched/api/handlers.h"
 
+/* NULL if it may see them all. */
+static const char *tenant_of(const struct command *command)
+{
+	return command->grant.role == ROLE_TENANT ? command->grant.tenant : NULL;
+}
+
+/* Another tenant's job is as none. */
 struct job *command_job(const struct api_context *context, const struct command *command,
                         GError **error)
 {
 	struct job *job = core_find_job(context->core, command->job);
 
+	if (job != NULL && !job_belongs_to(job, tenant_of(command)))
+		job = NULL;
 	if (job == NULL)
 		refuse(error, PROBLEM_NOT_FOUND, "there is no job \"%s\"", command->job);
 	return job;
+}
+
+static bool claim_for_tenant(struct job_spec *spec, const char *tenant, GError **error)
+{
+	if (tenant == NULL || g_str_equal(spec->tenant, tenant))
+		return true;
+	if (g_str_equal(spec->tenant, JOB_DEFAULT_TENANT)) {
+		g_strlcpy(spec->tenant, tenant, sizeof(spec->tenant));
+		return true;
+	}
+	g_set_error(error, COMMAND_STATUS, MHD_HTTP_FORBIDDEN,
+	            "tenant: this token is for \"%s\", not \"%s\"; leave the key out", tenant,
+	            spec->tenant);
+	return false;
 }
 
 bool submit_job(const struct api_context *context, struct command *command, GError **error)
@@ -17,6 +40,10 @@ bool submit_job(const struct api_context *context, struct command *command, GErr
 
 	if (spec == NULL)
 		return false;
+	if (!claim_for_tenant(spec, tenant_of(command), error)) {
+		job_spec_free(spec);
+		return false;
+	}
 	command->job = g_strdup(spec->name);
 	if (core_submit(context->core, spec, &created, error) == NULL)
 		return false;
@@ -36,7 +63,7 @@ bool finish_job(const struct api_context *context, struct command *command, GErr
 json_t *list_jobs(const struct api_context *context, const struct command *command,
                   GError **error G_GNUC_UNUSED)
 {
-	return view_jobs(context->core, command->from, command->limit);
+	return view_jobs(context->core, tenant_of(command), command->from, command->limit);
 }
 
 json_t *show_job(const struct api_context *context, const struct command *command, GError **error)

@@ -1,10 +1,18 @@
-api_needs = [core_dep, dependency('libmicrohttpd', version: '>= 0.9.74')]
+tokens_dep = declare_dependency(
+  link_with: static_library('tokens', 'tokens.c', dependencies: [sodium, spec_dep]),
+  dependencies: [sodium, spec_dep])
+
+api_needs = [core_dep, tokens_dep, dependency('gnutls'),
+  dependency('libmicrohttpd', version: '>= 0.9.74')]
 
 api_lib = static_library('api',
+  'access.c',
   'api.c',
+  'backup.c',
   'command.c',
   'http.c',
   'jobs.c',
+  'http_port.c',
   'metrics.c',
   'request.c',
   'response.c',
@@ -13,6 +21,7 @@ api_lib = static_library('api',
   'routes.c',
   'server.c',
   'stats.c',
+  'tls.c',
   dependencies: api_needs)
 
 api_dep = declare_dependency(link_with: api_lib, dependencies: api_needs)

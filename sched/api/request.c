@@ -1,7 +1,5 @@
 #include "sched/api/request.h"
 
-#include <arpa/inet.h>
-
 #include "sched/api/routes.h"
 #include "sched/spec/duration.h"
 #include "sched/spec/wording.h"
@@ -12,43 +10,6 @@
 /* A plan may score every job. Any other body is a few words. */
 #define DOCUMENT_MAX (8 << 20)
 #define BODY_MAX 4096
-
-static const char *header(const struct command *command, const char *name)
-{
-	return MHD_lookup_connection_value(command->connection, MHD_HEADER_KIND, name);
-}
-
-/* Any port will do, since a tunnel may stand between. */
-static bool names_loopback(const char *host_and_port)
-{
-	bool bracketed = host_and_port[0] == '[';
-	const char *start = host_and_port + bracketed;
-	g_autofree char *host = g_strndup(start, strcspn(start, bracketed ? "]" : ":"));
-	struct in_addr v4;
-	struct in6_addr v6;
-
-	if (inet_pton(AF_INET, host, &v4) == 1)
-		return ntohl(v4.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-	if (inet_pton(AF_INET6, host, &v6) == 1)
-		return IN6_IS_ADDR_LOOPBACK(&v6);
-	return g_ascii_strcasecmp(host, "localhost") == 0;
-}
-
-/* A page can send a request anywhere, but then the browser adds Origin. Or it can point its own
- * name at this machine, but then Host is that name. */
-bool request_check_sender(struct command *command, bool loopback)
-{
-	const char *host = header(command, MHD_HTTP_HEADER_HOST);
-
-	if (header(command, MHD_HTTP_HEADER_ORIGIN) != NULL)
-		return command_refuse(command, MHD_HTTP_FORBIDDEN,
-		                      "web pages may not use this API; send no Origin header");
-	if (loopback && host != NULL && !names_loopback(host))
-		return command_refuse(
-			command, MHD_HTTP_FORBIDDEN,
-			"the Host header is \"%s\"; use localhost or a loopback address", host);
-	return true;
-}
 
 char *request_decode(struct command *command, const char *encoded)
 {
@@ -165,6 +126,24 @@ bool request_check_size(struct command *command, uint64_t size)
 	                                      "the body must be at most %u bytes", most);
 }
 
+/* A form on a web page cannot say that it sends JSON, nor say nothing. */
+bool request_check_type(struct command *command)
+{
+	const char *header = command_header(command, MHD_HTTP_HEADER_CONTENT_TYPE);
+
+	if (header == NULL)
+		return true;
+
+	g_autofree char *type = g_strstrip(g_ascii_strdown(header, (gssize)strcspn(header, ";")));
+
+	return g_str_equal(type, "application/json") ||
+	       g_str_equal(type, "application/merge-patch+json") ||
+	       command_refuse(command, MHD_HTTP_UNSUPPORTED_MEDIA_TYPE,
+	                      "the Content-Type must be application/json, not \"%s\"; with curl, "
+	                      "use --json in place of -d",
+	                      type);
+}
+
 static bool check_keys(struct command *command)
 {
 	const char *key;
@@ -176,7 +155,6 @@ static bool check_keys(struct command *command)
 	return true;
 }
 
-/* Whatever the Content-Type, so that a plain `curl -d` works. */
 bool request_read_body(struct command *command)
 {
 	const GString *upload = command->upload;

@@ -6,10 +6,9 @@
 
 #include "sched/api/command.h"
 
-/* Refuses what a page in a browser sent. `loopback`: that is where the API listens. */
-bool request_check_sender(struct command *command, bool loopback);
+bool request_check_type(struct command *command);
 
-/* The rest need the command's route. */
+/* These need the command's route. */
 bool request_read_query(struct command *command);
 bool request_check_size(struct command *command, uint64_t size);
 bool request_read_body(struct command *command);

@@ -3,4 +3,4 @@
 
 #include "sched/api/command.h"
 
-enum MHD_Result response_send(const struct command *command);
+enum MHD_Result response_send(struct command *command);

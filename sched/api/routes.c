@@ -6,35 +6,49 @@
 
 #define ROUND_PATH "/v1/jobs/JOB/rounds/ROUND"
 
+#define OWNER .roles = 1U << ROLE_TENANT
+#define READER .roles = 1U << ROLE_READ
+#define ANY_ROLE .roles = (1U << ROLE_TENANT | 1U << ROLE_READ)
+
 static const struct route routes[] = {
-	{"GET", "/v1/jobs", .view = list_jobs, .parameters = {"from", "limit"}},
-	{"POST", "/v1/jobs", submit_job, .view = show_job, .takes_document = true},
-	{"GET", "/v1/jobs/JOB", .view = show_job},
-	{"DELETE", "/v1/jobs/JOB", finish_job, .view = show_job},
-	{"GET", "/v1/jobs/JOB/explain", .view = explain_job},
-	{"GET", "/v1/jobs/JOB/key", .view = show_job_key},
-	{"GET", "/v1/jobs/JOB/rounds", .view = list_rounds},
-	{"GET", ROUND_PATH, .view = show_round, .parameters = {"wait", "timeout"}},
-	{"PUT", ROUND_PATH, open_round, .view = show_round, .keys = {"demand"}},
-	{"PATCH", ROUND_PATH, change_round, .view = show_round, .keys = {"demand", "sealed"}},
-	{"DELETE", ROUND_PATH, end_round, .view = show_round},
-	{"GET", ROUND_PATH "/seats", .view = list_seats, .parameters = {"from", "limit"}},
-	{"GET", ROUND_PATH "/seats/SEAT", .view = show_seat},
-	{"PUT", ROUND_PATH "/seats/SEAT", confirm_seat, .view = show_confirmed_seat,
+	{"GET", "/v1/jobs", .view = list_jobs, ANY_ROLE, .parameters = {"from", "limit"}},
+	{"POST", "/v1/jobs", submit_job, .view = show_job, OWNER, .takes_document = true},
+	{"GET", "/v1/jobs/JOB", .view = show_job, ANY_ROLE},
+	{"DELETE", "/v1/jobs/JOB", finish_job, .view = show_job, OWNER},
+	{"GET", "/v1/jobs/JOB/explain", .view = explain_job, ANY_ROLE},
+	{"GET", "/v1/jobs/JOB/key", .view = show_job_key, OWNER},
+	{"GET", "/v1/jobs/JOB/rounds", .view = list_rounds, ANY_ROLE},
+	{"GET", ROUND_PATH, .view = show_round, ANY_ROLE, .parameters = {"wait", "timeout"}},
+	{"PUT", ROUND_PATH, open_round, .view = show_round, OWNER, .keys = {"demand"}},
+	{"PATCH", ROUND_PATH, change_round, .view = show_round, OWNER,
+         .keys = {"demand", "sealed"}},
+	{"DELETE", ROUND_PATH, end_round, .view = show_round, OWNER},
+	{"GET", ROUND_PATH "/seats", .view = list_seats, ANY_ROLE, .parameters = {"from", "limit"}},
+	{"GET", ROUND_PATH "/seats/SEAT", .view = show_seat, ANY_ROLE},
+	{"PUT", ROUND_PATH "/seats/SEAT", confirm_seat, .view = show_confirmed_seat, OWNER,
          .keys = {"failed", "attempt"}},
 	{"GET", "/v1/revocations", .view = list_revocations, .parameters = {"from", "limit"}},
 	{"GET", "/v1/revocations/DEVICE", .view = show_revocation},
 	{"PUT", "/v1/revocations/DEVICE", revoke_device, .view = show_revocation},
 	{"DELETE", "/v1/revocations/DEVICE", reinstate_device, .view = show_revocation},
-	{"GET", "/v1/plan", .view = show_plan},
+	{"GET", "/v1/plan", .view = show_plan, READER},
 	{"PUT", "/v1/plan", instruct_policies, .view = show_plan, .takes_document = true},
-	{"GET", "/v1/supply", .view = show_supply, .parameters = {"condition"}},
-	{"GET", "/v1/trace", .view = show_trace, .parameters = {"from"}},
-	{"GET", "/v1/stats", .view = show_stats},
+	{"GET", "/v1/supply", .view = show_supply, ANY_ROLE, .parameters = {"condition"}},
+	{"GET", "/v1/trace", .view = show_trace, READER, .parameters = {"from"}},
+	{"GET", "/v1/stats", .view = show_stats, ANY_ROLE},
 	{"POST", "/v1/reload", reload_settings, .view = show_reloaded},
-	{"GET", "/healthz", .view = show_health, .despite_trouble = true},
-	{"GET", "/metrics", .view = show_metrics, .despite_trouble = true},
+	{"GET", "/v1/backup", .copies_store = true, .despite_trouble = true},
+	{"GET", "/healthz", .view = show_health, ANY_ROLE, .open = true, .despite_trouble = true},
+	{"GET", "/metrics", .view = show_metrics, ANY_ROLE, .despite_trouble = true},
 };
+
+bool route_is_open(const char *path)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(routes); i++)
+		if (routes[i].open && g_str_equal(routes[i].path, path))
+			return true;
+	return false;
+}
 
 static bool path_fits(char **pattern, char **segments)
 {

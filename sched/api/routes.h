@@ -16,9 +16,14 @@ struct route {
 	route_view *view;
 	const char *parameters[3]; /* of the query, up to a NULL */
 	const char *keys[3];       /* of the body, up to a NULL */
+	unsigned roles;            /* who may use it besides an admin: a bit for each */
+	bool open;                 /* it needs no token */
+	bool copies_store;         /* in place of a view */
 	bool takes_document;       /* it needs a body, and checks the keys itself */
 	bool despite_trouble;      /* it answers also while the core must not be read */
 };
+
+bool route_is_open(const char *path);
 
 /* Finds the command's route, and reads the path's variables into it. Else refuses the command. */
 bool route_command(struct command *command, const char *method, const char *path);

@@ -11,6 +11,9 @@
 #include "sched/core/standing.h"
 #include "sched/core/state.h"
 
+/* Twice what a lease takes in the device table, which leaves room for entries that are retired. */
+#define LEASE_TABLE_BYTES 256
+
 /* When a million leases expire together, requests still get their turn in between. */
 #define TIMERS_PER_STEP 16384
 
@@ -39,6 +42,7 @@ struct core *core_create(struct shm *shm, const struct settings *settings,
 		.tenants = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free),
 		.devices = devices_create(),
 		.revocations = g_sequence_new(g_free),
+		.leases_max = region_cap(shm->region, ARENA_DEVICES) / LEASE_TABLE_BYTES,
 		.supply = supply_create(settings->waiting_room.ttl),
 		.unpublished_jobs = g_ptr_array_new(),
 		.unpublished_devices = g_ptr_array_new(),

@@ -163,6 +163,10 @@ static void explain_limits(struct explanation *why)
 		     view->in_use, plural(view->in_use), view->concurrency);
 	if (view->free > 0 && view->in_use - view->partial + view->gang_size > cap)
 		give(why, "capped", "A policy caps it at %u seat%s.", cap, plural(cap));
+	if (view->free > 0 && core_lease_room(why->core) < view->gang_size)
+		give(why, "server_full",
+		     "The server keeps %zu leases and tombstones, which is its limit.",
+		     why->core->leases_max);
 	for (unsigned i = 0; i < stack->count; i++) {
 		struct policy *policy = &stack->policies[i];
 		char text[512] = "";

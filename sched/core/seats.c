@@ -164,6 +164,14 @@ uint32_t round_partial(const struct round *round)
 	       round_spec(round)->gang_size;
 }
 
+/* A full device table could publish nothing, not even what would empty it. */
+size_t core_lease_room(const struct core *core)
+{
+	size_t kept = core->leases + core->bindings + core->tombstones;
+
+	return kept < core->leases_max ? core->leases_max - kept : 0;
+}
+
 uint32_t job_room(struct core *core, struct job *job)
 {
 	const struct round *round = job->open;
@@ -181,6 +189,7 @@ uint32_t job_room(struct core *core, struct job *job)
 	uint32_t room = MIN(round_free(round), excess(cap, round_in_use(round)));
 	uint32_t gaps = excess(round->gaps, round_binding(round));
 
+	room = MIN(room, core_lease_room(core));
 	/* Even a job that rests replaces the members of a gang that runs. */
 	if (room <= gaps || timer_is_set(&job->rest))
 		return MIN(room, gaps);

@@ -31,5 +31,8 @@ uint32_t round_free(const struct round *round);
 /* How many of the bindings and held seats make up less than a gang. */
 uint32_t round_partial(const struct round *round);
 
+/* How many more leases the whole server can take. */
+size_t core_lease_room(const struct core *core);
+
 /* How many more seats the job may take now, by its round, its concurrency and every policy. */
 uint32_t job_room(struct core *core, struct job *job);

@@ -63,6 +63,7 @@ struct core {
 	size_t leases;
 	size_t bindings;
 	size_t tombstones;
+	size_t leases_max; /* of those three together */
 	size_t readable_seats;
 	struct totals totals;
 

@@ -71,7 +71,12 @@ json_t *view_job(struct core *core, struct job *job)
 	return object;
 }
 
-json_t *view_jobs(struct core *core, uint32_t from, uint32_t limit)
+bool job_belongs_to(const struct job *job, const char *tenant)
+{
+	return tenant == NULL || g_str_equal(job->record.spec->tenant, tenant);
+}
+
+json_t *view_jobs(struct core *core, const char *tenant, uint32_t from, uint32_t limit)
 {
 	struct job *job = job_by_id(core, from);
 	json_t *list = json_array();
@@ -79,7 +84,7 @@ json_t *view_jobs(struct core *core, uint32_t from, uint32_t limit)
 	if (job == NULL)
 		job = job_at(core->kept.head);
 	for (; job != NULL && json_array_size(list) < limit; job = job_at(job->kept_link.next))
-		if (job->record.id >= from)
+		if (job->record.id >= from && job_belongs_to(job, tenant))
 			json_array_append_new(list, view_job(core, job));
 	return json_pack("{so so}", "jobs", list, "next",
 	                 job != NULL ? json_integer(job->record.id) : json_null());

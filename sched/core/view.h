@@ -10,6 +10,9 @@
 struct job *core_find_job(const struct core *core, const char *name);
 struct round *job_find_round(const struct job *job, uint32_t number);
 
+/* Here and below, the tenant NULL stands for all. */
+bool job_belongs_to(const struct job *job, const char *tenant);
+
 /* Whether every seat is taken, or the round is closed. */
 bool round_is_filled(const struct round *round);
 bool round_is_closed(const struct round *round);
@@ -18,7 +21,7 @@ bool round_is_closed(const struct round *round);
 json_t *view_job(struct core *core, struct job *job);
 
 /* {"jobs": [...], "next": ID or null}: up to `limit` jobs, from the id `from` on. */
-json_t *view_jobs(struct core *core, uint32_t from, uint32_t limit);
+json_t *view_jobs(struct core *core, const char *tenant, uint32_t from, uint32_t limit);
 
 json_t *view_round(const struct core *core, const struct round *round);
 

@@ -43,7 +43,7 @@ static struct job_spec *spec_with_defaults(void)
 		.endpoint = g_strdup(""),
 		.payload = g_strdup(""),
 		.exec_timeout = DEFAULT_EXEC_TIMEOUT,
-		.tenant = "default",
+		.tenant = JOB_DEFAULT_TENANT,
 		.weight = 1,
 		.gang_size = 1,
 	};

@@ -6,6 +6,7 @@
 #include "sched/spec/condition.h"
 
 #define JOB_NAME_MAX 63
+#define JOB_DEFAULT_TENANT "default"
 
 /* The most seats of one round, and so the most demand. */
 #define ROUND_SEATS_MAX 10000000

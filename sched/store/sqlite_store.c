@@ -213,5 +213,6 @@ struct store *sqlite_store_open(const char *path, GError **error)
 		close_store(&self->store);
 		return NULL;
 	}
+	sqlite_backup_clean(path);
 	return &self->store;
 }

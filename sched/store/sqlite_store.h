@@ -6,3 +6,10 @@
 /* Makes the file if there is none, and upgrades an older format. A newer format, or a file that is
  * not muster's, is refused and left as it is. */
 struct store *sqlite_store_open(const char *path, GError **error);
+
+/* Returns a descriptor of a nameless file that holds the store as of one commit, or -1. Any thread
+ * may call it while the store is open, but only one at a time. */
+int sqlite_backup(const char *path, GError **error);
+
+/* Removes what a crash during a backup left behind. */
+void sqlite_backup_clean(const char *path);

@@ -38,6 +38,24 @@ static bool make_private(const char *path, GError **error)
 	return true;
 }
 
+/* Never through a link, which that user might have made. */
+bool state_folder_give(const char *path, uid_t user, gid_t group, GError **error)
+{
+	g_autofree char *parent = g_path_get_dirname(path);
+	struct stat status;
+
+	if (g_mkdir_with_parents(parent, 0755) != 0 ||
+	    (mkdir(path, 0700) != 0 && errno != EEXIST) || stat(path, &status) != 0)
+		return system_failed("make the state folder", path, error);
+	if (status.st_uid == user)
+		return true;
+	if (!is_empty(path))
+		return refuse(error, PROBLEM_FAILED,
+		              "the state folder is another user's; run: chown -R %u:%u %s", user,
+		              group, path);
+	return lchown(path, user, group) == 0 || system_failed("hand over", path, error);
+}
+
 static bool name_holder(int lock, const char *path, GError **error)
 {
 	char holder[128] = "";

@@ -2,10 +2,14 @@
 #pragma once
 
 #include <stdbool.h>
+#include <sys/types.h>
 
 #include "sched/spec/problem.h"
 
 struct state_folder;
+
+/* For root: makes it if need be, and gives it to that user unless it holds anything. */
+bool state_folder_give(const char *path, uid_t user, gid_t group, GError **error);
 
 /* Makes it if need be. If another process holds it, the error names that process. */
 struct state_folder *state_folder_open(const char *path, GError **error);

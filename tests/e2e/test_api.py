@@ -154,14 +154,6 @@ def test_one_connection_serves_many_requests(server):
         assert not response.will_close
 
 
-def test_a_form_content_type_is_no_obstacle(server):
-    as_curl_sends = {"Content-Type": "application/x-www-form-urlencoded"}
-
-    response = server.api.request("POST", "/v1/jobs", b'{"name":"a","demand":1}', as_curl_sends)
-
-    assert response.status == 201
-
-
 def test_supply_shows_a_check_in_at_once(server):
     server.device(1, ram=2).checkin()
     server.device(2, ram=8).checkin()

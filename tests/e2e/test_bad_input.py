@@ -108,9 +108,20 @@ def test_a_wrong_method_is_told_the_right_ones(server):
 
 @pytest.mark.parametrize("headers", [
     {"Origin": "http://example.org"}, {"Origin": "null"}, {"Host": "example.org:7421"},
-    {"Host": "127.0.0.1.example.org"}, {"Host": "localhost.example.org"}])
+    {"Host": "127.0.0.1.example.org"}, {"Host": "localhost.example.org"},
+    {"Sec-Fetch-Site": "cross-site"}])
 def test_web_pages_are_refused(server, headers):
     assert server.api.request("DELETE", "/v1/jobs/a", headers=headers).status == 403
+
+
+@pytest.mark.parametrize("kind, status", [
+    ("text/plain", 415), ("application/x-www-form-urlencoded", 415), ("", 415),
+    ("multipart/form-data; boundary=application/json", 415),
+    ("application/json", 200), ("Application/JSON ; charset=utf-8", 200)])
+def test_a_body_must_not_claim_to_be_other_than_json(server, kind, status):
+    job = {"name": "a", "demand": 3}
+
+    assert server.api.request("POST", "/v1/jobs", job, {"Content-Type": kind}).status == status
 
 
 @pytest.mark.parametrize("host", ["localhost:9", "LOCALHOST", "[::1]:7421", "127.0.0.2"])

@@ -15,6 +15,8 @@ WRONG = [
     ("listen: 0.0.0.0:7420", ':1: listen: .*"auth: none"'),
     ("cluster: {name: prod}", ":1: cluster: .*not built"),
     ("tick: 1\npolicies: [fair]", ':2: policies: .*"fair".*drf.*priority'),
+    ("policies:\n- gang\n- fair", ':3: policies: .*"fair"'),
+    ("user: no-such-user", ': user: "no-such-user" is no user'),
     ("policies: [{name: priority, aging: 1m}]", ':1: policies: .*"aging".*ageing'),
     ("policies: [{load: absent.so}]", ":1: policies: .*absent.so"),
 ]

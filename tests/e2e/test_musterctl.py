@@ -63,10 +63,11 @@ def test_help_at_every_level() -> None:
     ("supply @ram:[4 8]", "put the whole condition in quotes"),
     ("supply @ram:4", "CONDITION: column 6: "),
     ("stats --api 7421", '--api: "7421" is not HOST:PORT'),
-    ("stats --token secret", "not built"),
     ("key new fleet.key --number 256", "1 to 255"),
     ("key device --id 1", "--fleet-key"),
     ("key revoke seven", "not a device id"),
+    ("stats --token \"secret\"", "--token: a token has only"),
+    ("stats --api 127.0.0.1:1 --cacert x.pem", "https://127.0.0.1:1"),
     ("top", "not built"),
 ])
 def test_wrong_usage_is_named_before_anything_is_sent(words: str, message: str) -> None:

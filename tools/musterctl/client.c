@@ -1,13 +1,19 @@
 #include "tools/musterctl/client.h"
 
 #include <curl/curl.h>
+#include <errno.h>
+#include <unistd.h>
 
+#include "sched/api/tokens.h"
 #include "tools/formats/address.h"
 
 #define CONNECT_TIMEOUT_SECONDS 10L
 
 /* Longer than any call asks the server to wait. */
 #define CALL_TIMEOUT_SECONDS 60L
+
+/* The server sends nothing of a backup until it has made all of it. */
+#define DOWNLOAD_SILENCE_SECONDS 3600L
 
 enum http_status {
 	HTTP_OK = 200,
@@ -23,15 +29,24 @@ enum http_status {
 struct client {
 	CURL *curl;
 	struct curl_slist *headers;
+	bool tls;
 	char *address;
+	FILE *download;       /* takes a success in place of `response` */
+	int download_failure; /* an errno */
 	GString *response;
 	long status;
 };
 
-static size_t keep_response(char *bytes, G_GNUC_UNUSED size_t one, size_t count, void *response)
+static size_t keep_response(char *bytes, G_GNUC_UNUSED size_t one, size_t count, void *context)
 {
-	g_string_append_len(response, bytes, (gssize)count);
-	return count;
+	struct client *client = context;
+
+	curl_easy_getinfo(client->curl, CURLINFO_RESPONSE_CODE, &client->status);
+	if (client->download == NULL || client->status != HTTP_OK)
+		g_string_append_len(client->response, bytes, (gssize)count);
+	else if (fwrite(bytes, 1, count, client->download) != count)
+		client->download_failure = errno;
+	return client->download_failure == 0 ? count : 0;
 }
 
 static void set_options(struct client *client, bool loopback)
@@ -42,7 +57,7 @@ static void set_options(struct client *client, bool loopback)
 	curl_easy_setopt(curl, CURLOPT_HTTPHEADER, client->headers);
 	curl_easy_setopt(curl, CURLOPT_USERAGENT, "musterctl/" MUSTER_VERSION);
 	curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, keep_response);
-	curl_easy_setopt(curl, CURLOPT_WRITEDATA, client->response);
+	curl_easy_setopt(curl, CURLOPT_WRITEDATA, client);
 	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_SECONDS);
 	curl_easy_setopt(curl, CURLOPT_TIMEOUT, CALL_TIMEOUT_SECONDS);
 	/* A proxy's loopback is not ours. */
@@ -50,14 +65,25 @@ static void set_options(struct client *client, bool loopback)
 		curl_easy_setopt(curl, CURLOPT_PROXY, "");
 }
 
-struct client *client_create(const char *address, GError **error)
+/* HOST:PORT, as a new string. */
+static char *bare_address(const char *address, bool tls)
 {
-	g_autofree char *bare = g_strdup(
-		g_str_has_prefix(address, "http://") ? address + strlen("http://") : address);
-	struct sockaddr_storage resolved;
+	bool is_url = tls || g_str_has_prefix(address, "http://");
+	g_autofree char *bare = g_strdup(is_url ? strstr(address, "//") + 2 : address);
 
 	if (g_str_has_suffix(bare, "/"))
 		bare[strlen(bare) - 1] = '\0';
+	if (tls && (strchr(bare, ':') == NULL || g_str_has_suffix(bare, "]")))
+		return g_strconcat(bare, ":443", NULL);
+	return g_steal_pointer(&bare);
+}
+
+struct client *client_create(const char *address, GError **error)
+{
+	bool tls = g_str_has_prefix(address, "https://");
+	g_autofree char *bare = bare_address(address, tls);
+	struct sockaddr_storage resolved;
+
 	if (!address_parse(bare, &resolved, error))
 		return NULL;
 
@@ -71,10 +97,35 @@ struct client *client_create(const char *address, GError **error)
 	struct client *client = g_new0(struct client, 1);
 
 	client->curl = curl;
+	client->tls = tls;
 	client->response = g_string_new(NULL);
 	client->address = g_steal_pointer(&bare);
 	set_options(client, address_is_loopback(&resolved));
 	return client;
+}
+
+bool client_use_token(struct client *client, const char *token, GError **error)
+{
+	g_autofree char *bare = g_strstrip(g_strdup(token));
+	g_autofree char *header = g_strconcat("Authorization: Bearer ", bare, NULL);
+
+	if (!token_check_characters(bare, error))
+		return false;
+	client->headers = curl_slist_append(client->headers, header);
+	return true;
+}
+
+bool client_trust(struct client *client, const char *path, GError **error)
+{
+	if (!client->tls)
+		return refuse(error, PROBLEM_INVALID,
+		              "nothing would be checked without TLS; give the API as https://%s",
+		              client->address);
+	if (access(path, R_OK) != 0)
+		return refuse(error, PROBLEM_INVALID, "%s: %s", path, g_strerror(errno));
+	curl_easy_setopt(client->curl, CURLOPT_CAINFO, path);
+	curl_easy_setopt(client->curl, CURLOPT_CAPATH, NULL);
+	return true;
 }
 
 void client_destroy(struct client *client)
@@ -88,10 +139,24 @@ void client_destroy(struct client *client)
 	g_free(client);
 }
 
+static const char *advice_on(const struct client *client, CURLcode result)
+{
+	if (result == CURLE_PEER_FAILED_VERIFICATION)
+		return "; use a name that its certificate has, and if this machine does not trust "
+		       "the issuer, give --cacert FILE or MUSTER_CACERT";
+	if (result == CURLE_SSL_CONNECT_ERROR ||
+	    (client->tls && result == CURLE_OPERATION_TIMEDOUT))
+		return "; if it has no api_tls, leave out https://";
+	if (!client->tls && (result == CURLE_GOT_NOTHING || result == CURLE_RECV_ERROR))
+		return "; if it has api_tls, put https:// before its address";
+	return "";
+}
+
 static bool exchange(struct client *client, const char *method, const char *path, json_t *body,
                      GError **error)
 {
-	g_autofree char *url = g_strconcat("http://", client->address, path, NULL);
+	g_autofree char *url =
+		g_strconcat(client->tls ? "https://" : "http://", client->address, path, NULL);
 	g_autofree char *text = body == NULL ? NULL : json_dumps(body, JSON_COMPACT);
 
 	g_string_truncate(client->response, 0);
@@ -105,14 +170,18 @@ static bool exchange(struct client *client, const char *method, const char *path
 	CURLcode result = curl_easy_perform(client->curl);
 
 	curl_easy_getinfo(client->curl, CURLINFO_RESPONSE_CODE, &client->status);
+	if (client->download_failure != 0)
+		return refuse(error, PROBLEM_FAILED, "cannot write it: %s",
+		              g_strerror(client->download_failure));
 	if (result == CURLE_COULDNT_CONNECT) {
 		return refuse(error, PROBLEM_FAILED,
 		              "cannot connect to %s; start musterd, or give its address with --api "
 		              "or MUSTER_API",
 		              client->address);
 	}
-	return result == CURLE_OK || refuse(error, PROBLEM_FAILED, "no answer from %s: %s",
-	                                    client->address, curl_easy_strerror(result));
+	return result == CURLE_OK ||
+	       refuse(error, PROBLEM_FAILED, "no answer from %s: %s%s", client->address,
+	              curl_easy_strerror(result), advice_on(client, result));
 }
 
 static enum problem problem_of(long status)
@@ -161,6 +230,22 @@ json_t *client_call(struct client *client, const char *method, json_t *body, GEr
 	path = g_strdup_vprintf(path_format, arguments);
 	va_end(arguments);
 	return exchange(client, method, path, body, error) ? read_response(client, error) : NULL;
+}
+
+bool client_download(struct client *client, const char *path, FILE *file, GError **error)
+{
+	curl_easy_setopt(client->curl, CURLOPT_TIMEOUT, 0L);
+	curl_easy_setopt(client->curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
+	curl_easy_setopt(client->curl, CURLOPT_LOW_SPEED_TIME, DOWNLOAD_SILENCE_SECONDS);
+	client->download = file;
+
+	bool answered = exchange(client, "GET", path, NULL, error);
+
+	client->download = NULL;
+	curl_easy_setopt(client->curl, CURLOPT_TIMEOUT, CALL_TIMEOUT_SECONDS);
+	if (answered && client->status != HTTP_OK)
+		json_decref(read_response(client, error));
+	return answered && client->status == HTTP_OK;
 }
 
 bool client_created(const struct client *client)

@@ -33,6 +33,8 @@ const struct command commands[] = {
 	{"key", "revoke", "ID", 0, key_revoke, "Shut a device out, and take its seat away"},
 	{"key", "reinstate", "ID", 0, key_reinstate, "Let a revoked device in again"},
 	{"key", "revoked", "", 0, key_revoked, "List the revoked devices"},
+	{"token", "new", "FILE ROLE", 0, token_new,
+         "Add a token to musterd's file: admin, read or tenant:NAME"},
 	{"trace", "record", "FOLDER", TAKES(OPTION_DURATION), trace_record,
          "Save a sample of the arrivals, and the jobs, for muster-sim"},
 	{NULL, "plan", "", 0, server_plan, "Show the open rounds, best first, and the job groups"},
@@ -40,6 +42,7 @@ const struct command commands[] = {
          "Estimate how many devices meet a condition"},
 	{NULL, "stats", "", 0, server_stats, "Show the server's counters"},
 	{NULL, "reload", "", 0, server_reload, "Make musterd read its configuration again"},
+	{NULL, "backup", "FILE", 0, server_backup, "Save a copy of the running server's state"},
 	{0},
 };
 

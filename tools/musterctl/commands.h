@@ -57,6 +57,12 @@ bool server_stats(const struct invocation *call, GError **error);
 bool server_supply(const struct invocation *call, GError **error);
 bool server_reload(const struct invocation *call, GError **error);
 
+/* backup.c */
+bool server_backup(const struct invocation *call, GError **error);
+
+/* token.c */
+bool token_new(const struct invocation *call, GError **error);
+
 /* trace.c */
 bool trace_record(const struct invocation *call, GError **error);
 

@@ -113,6 +113,25 @@ static const char *setting(const struct command_line *line, enum option option,
 	return inherited != NULL && *inherited != '\0' ? inherited : NULL;
 }
 
+/* Names the option or the variable that the error is about. */
+static bool blame_setting(const struct command_line *line, enum option option, const char *variable,
+                          GError **error)
+{
+	g_prefix_error(error, "%s: ",
+	               line->options[option] != NULL ? option_specs[option].name : variable);
+	return false;
+}
+
+static bool apply_setting(struct client *client, const struct command_line *line,
+                          enum option option, const char *variable,
+                          bool (*apply)(struct client *, const char *, GError **), GError **error)
+{
+	const char *value = setting(line, option, variable);
+
+	return value == NULL || apply(client, value, error) ||
+	       blame_setting(line, option, variable, error);
+}
+
 static bool run_command(const struct command *command, const struct command_line *line,
                         char **arguments, GError **error)
 {
@@ -123,13 +142,14 @@ static bool run_command(const struct command *command, const struct command_line
 	if (!check_usage(command, line, arguments, error))
 		return false;
 	call.client = client_create(address != NULL ? address : DEFAULT_API, error);
-	if (call.client == NULL) {
-		g_prefix_error(error,
-		               "%s: ", line->options[OPTION_API] != NULL ? "--api" : "MUSTER_API");
-		return false;
-	}
+	if (call.client == NULL)
+		return blame_setting(line, OPTION_API, "MUSTER_API", error);
 
-	bool succeeded = command->run(&call, error);
+	bool succeeded = apply_setting(call.client, line, OPTION_TOKEN, "MUSTER_TOKEN",
+	                               client_use_token, error) &&
+	                 apply_setting(call.client, line, OPTION_CACERT, "MUSTER_CACERT",
+	                               client_trust, error) &&
+	                 command->run(&call, error);
 
 	client_destroy(call.client);
 	return succeeded;
@@ -152,11 +172,6 @@ static bool check_built(const struct command_line *line, GError **error)
 {
 	if (line->words->len > 0 && is_unbuilt(word_at(line, 0)))
 		return refuse_text(error, word_at(line, 0), "is not built into this version");
-	if (line->options[OPTION_HELP] == NULL &&
-	    setting(line, OPTION_TOKEN, "MUSTER_TOKEN") != NULL)
-		return refuse(error, PROBLEM_INVALID,
-		              "tokens are not built into this version; leave out --token and "
-		              "MUSTER_TOKEN");
 	return true;
 }
 

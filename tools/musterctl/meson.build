@@ -3,6 +3,7 @@ trace_dep = declare_dependency(
   dependencies: spec_dep)
 
 musterctl = executable('musterctl',
+  'backup.c',
   'client.c',
   'commands.c',
   'device.c',
@@ -20,7 +21,8 @@ musterctl = executable('musterctl',
   'server.c',
   'submit.c',
   'table.c',
+  'token.c',
   'trace.c',
   'trace_folder.c',
-  dependencies: [formats_dep, libmuster_dep, trace_dep, dependency('libcurl')],
+  dependencies: [formats_dep, libmuster_dep, tokens_dep, trace_dep, dependency('libcurl')],
   install: true)

@@ -21,6 +21,7 @@ enum option {
 	/* Every command takes the rest. */
 	OPTION_API,
 	OPTION_TOKEN,
+	OPTION_CACERT,
 	OPTION_JSON,
 	OPTION_HELP,
 	OPTION_VERSION,

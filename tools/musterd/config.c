@@ -148,6 +148,16 @@ static bool read_mode(struct reading *reading, G_GNUC_UNUSED const struct key *k
 	return choice >= 0;
 }
 
+static bool read_log_format(struct reading *reading, G_GNUC_UNUSED const struct key *key,
+                            json_t *value)
+{
+	static const char *const formats[] = {[LOG_TEXT] = "text", [LOG_JSON] = "json", NULL};
+	int choice = value_choice(value, formats, reading->error);
+
+	reading->config->log_format = choice;
+	return choice >= 0;
+}
+
 static bool read_policies(struct reading *reading, G_GNUC_UNUSED const struct key *key,
                           json_t *value)
 {
@@ -322,6 +332,7 @@ static const struct key top_keys[] = {
 	{"auth", read_auth, .section = auth_keys},
 	{"api_tls", read_tls, .section = tls_keys},
 	{"user", .read = read_user},
+	{"log_format", .read = read_log_format},
 	{"listen_http", .read = read_unbuilt},
 	{"cluster", .read = read_unbuilt},
 	{0},
@@ -405,7 +416,7 @@ void config_clear(struct config *config)
 	g_clear_pointer(&config->state, g_free);
 	g_clear_pointer(&config->policies_place, g_free);
 	for (unsigned i = 0; i < config->auth.fleet_key_count; i++)
-		g_clear_pointer(&config->auth.fleet_keys[i], g_free);
+		g_free(g_steal_pointer(&config->auth.fleet_keys[i]));
 	g_clear_pointer(&config->auth.api_tokens, g_free);
 	g_clear_pointer(&config->api_tls.certificate, g_free);
 	g_clear_pointer(&config->api_tls.key, g_free);

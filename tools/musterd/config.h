@@ -3,8 +3,14 @@
 
 #include "dataplane/dataplane.h"
 #include "sched/core/settings.h"
+#include "tools/musterd/log.h"
 
 #define CONFIG_FLEET_KEYS_MAX FLEET_KEYS_MAX
+
+struct tls_files {
+	char *certificate;
+	char *key;
+};
 
 /* Paths are absolute, and NULL where the file gives none. The files they name are not read here. */
 struct config {
@@ -17,10 +23,8 @@ struct config {
 		unsigned fleet_key_count;
 		char *api_tokens;
 	} auth;
-	struct {
-		char *certificate;
-		char *key;
-	} api_tls;
+	struct tls_files api_tls;
+	enum log_format log_format;
 	char *user; /* to become once the ports are open, or NULL */
 	/* "FILE:LINE: policies", to put before what the core says of their names and options. */
 	char *policies_place;

@@ -5,18 +5,39 @@
 #include "tools/musterd/config_policies.h"
 #include "tools/musterd/config_reading.h"
 
+#define SECRET_LENGTH_MIN 24
+
 static bool says_none(const json_t *value)
 {
 	return json_is_string(value) && key_matches(json_string_value(value), "none");
 }
 
+/* A message about the missing file would put it in the log. */
+static bool is_pasted_secret(const char *word, const char *path)
+{
+	size_t length = strlen(word);
+	bool is_random = length >= SECRET_LENGTH_MIN && strpbrk(word, G_CSET_DIGITS) != NULL &&
+	                 word[0] != '/' && strchr(word, '.') == NULL;
+
+	return (is_random || strstr(word, "-----BEGIN") != NULL) &&
+	       !g_file_test(path, G_FILE_TEST_EXISTS);
+}
+
 static char *path_of(const struct reading *reading, const json_t *value)
 {
-	g_autofree char *path = value_word(value, "a file", reading->error);
+	g_autofree char *word = value_word(value, "a file", reading->error);
+	g_autofree char *path = word != NULL ? config_resolve_path(reading->file, word) : NULL;
 
-	if (path != NULL && *path == '\0')
+	if (word == NULL)
+		return NULL;
+	if (*word == '\0')
 		refuse_type(reading->error, value, "a file");
-	return path == NULL || *path == '\0' ? NULL : config_resolve_path(reading->file, path);
+	else if (is_pasted_secret(word, path))
+		refuse(reading->error, PROBLEM_INVALID,
+		       "there is no such file; give the name of a file, not the secret in it");
+	else
+		return g_steal_pointer(&path);
+	return NULL;
 }
 
 static bool read_path(struct reading *reading, const struct key *key, json_t *value)

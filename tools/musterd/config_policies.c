@@ -1,5 +1,6 @@
 #include "tools/musterd/config_policies.h"
 
+#include "sched/policy/catalog.h"
 #include "sched/spec/value.h"
 #include "sched/spec/wording.h"
 
@@ -60,6 +61,15 @@ static bool read_options(const struct yaml_file *file, json_t *item, json_t *pol
 	return true;
 }
 
+/* The core would refuse it too, but knows no line. */
+static bool check_name(const json_t *policy, GError **error)
+{
+	const char *name = json_string_value(json_object_get(policy, "name"));
+	struct definition unused;
+
+	return name == NULL || definition_find(&unused, name, error);
+}
+
 static bool read_policy(const struct yaml_file *file, json_t *item, json_t *policy, GError **error)
 {
 	const char *key;
@@ -86,7 +96,8 @@ json_t *config_read_policies(const struct yaml_file *file, json_t *list, size_t 
 	for (size_t i = 0; i < json_array_size(items); i++) {
 		json_auto_t *policy = json_object();
 
-		if (!read_policy(file, json_array_get(items, i), policy, error)) {
+		if (!read_policy(file, json_array_get(items, i), policy, error) ||
+		    !check_name(policy, error)) {
 			*line = items == list ? yaml_item_line(file, list, i) : *line;
 			return NULL;
 		}

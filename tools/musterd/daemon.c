@@ -3,27 +3,37 @@
 #include <errno.h>
 #include <signal.h>
 #include <sodium.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "sched/api/http_port.h"
 #include "sched/control.h"
 #include "sched/store/sqlite_store.h"
 #include "sched/store/state_folder.h"
 #include "tools/formats/address.h"
 #include "tools/formats/key_file.h"
-#include "tools/musterd/config.h"
+#include "tools/musterd/account.h"
+#include "tools/musterd/credentials.h"
+
+/* Descriptors that no client can take: for the store, the ports, and the files of a reload. */
+#define DESCRIPTORS_KEPT 512
 
 /* In the order that they start. */
 struct daemon {
 	const char *config_path;
 	struct config config; /* as it was at the start */
 	int signals;
+	struct account account;
+	struct credentials credentials; /* until the API has them */
 	struct shm *shm;
 	struct control *control;
 	struct state_folder *folder;
 	struct store *store;
+	int api_socket; /* until the API has it */
 	struct dataplane *dataplane;
+	struct api *api;
 };
 
 /* The core knows no file. All that it can find invalid is the policies: the rest was checked. */
@@ -43,19 +53,39 @@ static bool read_fleet_keys(struct config *config, GError **error)
 	                      &config->settings.fleet_keys, error);
 }
 
+static bool load_credentials(const struct daemon *daemon, const struct config *config,
+                             struct credentials *credentials, GError **error)
+{
+	if (credentials_load(credentials, config, error))
+		return true;
+	g_prefix_error(error, "%s: ", daemon->config_path);
+	return false;
+}
+
 static bool apply_config(const struct daemon *daemon, const struct config *wanted,
                          struct core *core, GError **error)
 {
 	const char *fixed = config_restart_key(&daemon->config, wanted);
 	g_autoptr(GError) refusal = NULL;
+	struct credentials credentials;
 
 	if (fixed != NULL)
 		return refuse(
 			error, PROBLEM_CONFLICT,
 			"%s: %s: only a restart can change it; restart musterd, or change it back",
 			daemon->config_path, fixed);
-	return core_configure(core, &wanted->settings, &refusal) ||
-	       place_refusal(daemon, wanted, refusal, error);
+
+	bool applied = load_credentials(daemon, wanted, &credentials, error) &&
+	               (core_configure(core, &wanted->settings, &refusal) ||
+	                place_refusal(daemon, wanted, refusal, error));
+
+	if (applied) {
+		api_set_credentials(daemon->api, g_steal_pointer(&credentials.tokens),
+		                    credentials.api_tls);
+		log_set_format(wanted->log_format);
+	}
+	credentials_clear(&credentials);
+	return applied;
 }
 
 static bool reread_config(const struct daemon *daemon, struct core *core, GError **error)
@@ -107,15 +137,16 @@ static bool catch_signals(struct daemon *daemon, GError **error)
 	       refuse(error, PROBLEM_FAILED, "cannot catch signals: %s", g_strerror(errno));
 }
 
-/* Every client that waits on a round holds a descriptor, and the usual soft limit is 1,024. */
-static void allow_many_clients(void)
+/* Every client holds a descriptor, and the usual soft limit is 1,024. Returns how many fit. */
+static unsigned allow_many_clients(void)
 {
-	struct rlimit files;
+	struct rlimit files = {0};
 
-	if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-		files.rlim_cur = files.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &files);
-	}
+	getrlimit(RLIMIT_NOFILE, &files);
+	files.rlim_cur = files.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &files);
+	return MIN(files.rlim_max - MIN(files.rlim_max / 2, DESCRIPTORS_KEPT),
+	           HTTP_CONNECTIONS_MAX);
 }
 
 static bool check_machine(const struct daemon *daemon, GError **error)
@@ -127,16 +158,26 @@ static bool check_machine(const struct daemon *daemon, GError **error)
 	       refuse(error, PROBLEM_INVALID, "%s: %s", daemon->config_path, misfit->message);
 }
 
+static bool find_account(struct daemon *daemon, GError **error)
+{
+	if (account_find(&daemon->account, daemon->config.user, error))
+		return true;
+	g_prefix_error(error, "%s: user: ", daemon->config_path);
+	return false;
+}
+
 /* All of the start that needs neither state nor ports. */
 static bool build(struct daemon *daemon, GError **error)
 {
 	struct shm_options options = {.workers = daemon->config.dataplane.workers};
 	g_autoptr(GError) refusal = NULL;
 
-	if (!check_machine(daemon, error) || !read_fleet_keys(&daemon->config, error))
-		return false;
 	if (sodium_init() < 0)
 		return refuse(error, PROBLEM_FAILED, "cannot start libsodium");
+	if (!check_machine(daemon, error) || !find_account(daemon, error) ||
+	    !read_fleet_keys(&daemon->config, error) ||
+	    !load_credentials(daemon, &daemon->config, &daemon->credentials, error))
+		return false;
 	randombytes_buf(&options.hash_seed, sizeof(options.hash_seed));
 	daemon->shm = shm_create(&options);
 	if (daemon->shm == NULL)
@@ -147,7 +188,7 @@ static bool build(struct daemon *daemon, GError **error)
 	return daemon->control != NULL || place_refusal(daemon, &daemon->config, refusal, error);
 }
 
-static bool restore(struct daemon *daemon, GError **error)
+static bool open_state(struct daemon *daemon, GError **error)
 {
 	daemon->folder = state_folder_open(daemon->config.state, error);
 	if (daemon->folder == NULL ||
@@ -155,6 +196,36 @@ static bool restore(struct daemon *daemon, GError **error)
 		return false;
 	daemon->store = sqlite_store_open(state_folder_database(daemon->folder), error);
 	return daemon->store != NULL && control_start(daemon->control, daemon->store, error);
+}
+
+static bool restore(struct daemon *daemon, GError **error)
+{
+	return account_step_in(&daemon->account, daemon->config.state, error) &&
+	       open_state(daemon, error) && account_step_back(&daemon->account, error);
+}
+
+static void check_readable(const struct daemon *daemon, const char *path)
+{
+	if (path != NULL && access(path, R_OK) != 0)
+		g_warning("a reload will fail, since %s cannot read %s", daemon->account.name,
+		          path);
+}
+
+static void warn_of_access(const struct daemon *daemon)
+{
+	const struct config *config = &daemon->config;
+
+	if (config->auth.api_tokens != NULL && config->api_tls.key == NULL &&
+	    !address_is_loopback(&config->api))
+		g_warning("the API's tokens cross the network in the clear; add api_tls");
+	if (daemon->account.name == NULL)
+		return;
+	check_readable(daemon, daemon->config_path);
+	check_readable(daemon, config->auth.api_tokens);
+	check_readable(daemon, config->api_tls.certificate);
+	check_readable(daemon, config->api_tls.key);
+	for (unsigned i = 0; i < config->auth.fleet_key_count; i++)
+		check_readable(daemon, config->auth.fleet_keys[i]);
 }
 
 static void announce(const struct daemon *daemon, const struct sockaddr_storage *api)
@@ -165,27 +236,55 @@ static void announce(const struct daemon *daemon, const struct sockaddr_storage 
 
 	for (unsigned i = 0; i < dataplane->listen_count; i++)
 		g_string_append_printf(devices, "%s ", address_format(&dataplane->listen[i], text));
-	g_message(
-		"ready: devices at %s(UDP, %s driver, %u worker%s), API at http://%s, state in %s",
-		devices->str, dataplane->driver == DRIVER_DPDK ? "dpdk" : "socket",
-		dataplane->workers, dataplane->workers == 1 ? "" : "s", address_format(api, text),
-		daemon->config.state);
+	g_message("ready: devices at %s(UDP, %s driver, %u worker%s), API at %s://%s, state in %s",
+	          devices->str, dataplane->driver == DRIVER_DPDK ? "dpdk" : "socket",
+	          dataplane->workers, dataplane->workers == 1 ? "" : "s",
+	          daemon->config.api_tls.key != NULL ? "https" : "http", address_format(api, text),
+	          daemon->config.state);
 }
 
+static int copy_store(void *owner, GError **error)
+{
+	const struct daemon *daemon = owner;
+
+	return sqlite_backup(state_folder_database(daemon->folder), error);
+}
+
+static bool start_api(struct daemon *daemon, unsigned connections, GError **error)
+{
+	struct api_options options = {
+		.socket = daemon->api_socket,
+		.connections = connections,
+		.tokens = g_steal_pointer(&daemon->credentials.tokens),
+		.tls = daemon->credentials.api_tls,
+		.copier = {copy_store, daemon},
+	};
+
+	daemon->api_socket = -1;
+	daemon->api = control_listen(daemon->control, &options, error);
+	return daemon->api != NULL;
+}
+
+/* No HTTP is read before the privileges are gone. */
 static bool open_ports(struct daemon *daemon, GError **error)
 {
 	struct sockaddr_storage api = daemon->config.api;
+	unsigned connections = allow_many_clients();
 	char text[ADDRESS_TEXT_SIZE];
 
-	allow_many_clients();
-	if (!control_listen(daemon->control, &api, error)) {
+	daemon->api_socket = http_port_bind(&api, error);
+	if (daemon->api_socket < 0) {
 		g_prefix_error(error, "api %s: ", address_format(&api, text));
 		return false;
 	}
 	daemon->dataplane = dataplane_start(&daemon->config.dataplane, daemon->shm, error);
-	if (daemon->dataplane != NULL)
-		announce(daemon, &api);
-	return daemon->dataplane != NULL;
+	if (daemon->dataplane == NULL || !account_become(&daemon->account, error) ||
+	    !start_api(daemon, connections, error))
+		return false;
+	credentials_clear(&daemon->credentials);
+	warn_of_access(daemon);
+	announce(daemon, &api);
+	return true;
 }
 
 static int next_signal(const struct daemon *daemon)
@@ -208,6 +307,8 @@ static bool serve(const struct daemon *daemon, GError **error)
 
 static void take_apart(struct daemon *daemon)
 {
+	if (daemon->api_socket >= 0)
+		close(daemon->api_socket);
 	g_clear_pointer(&daemon->dataplane, dataplane_stop);
 	g_clear_pointer(&daemon->control, control_destroy);
 	g_clear_pointer(&daemon->shm, shm_destroy);
@@ -215,12 +316,13 @@ static void take_apart(struct daemon *daemon)
 	g_clear_pointer(&daemon->folder, state_folder_close);
 	if (daemon->signals >= 0)
 		close(daemon->signals);
+	credentials_clear(&daemon->credentials);
 	config_clear(&daemon->config);
 }
 
 bool daemon_check(const char *config_path, GError **error)
 {
-	struct daemon daemon = {.config_path = config_path, .signals = -1};
+	struct daemon daemon = {.config_path = config_path, .signals = -1, .api_socket = -1};
 
 	if (!config_load(&daemon.config, config_path, error))
 		return false;
@@ -233,10 +335,13 @@ bool daemon_check(const char *config_path, GError **error)
 
 bool daemon_serve(const char *config_path, GError **error)
 {
-	struct daemon daemon = {.config_path = config_path, .signals = -1};
+	struct daemon daemon = {.config_path = config_path, .signals = -1, .api_socket = -1};
 
 	if (!config_load(&daemon.config, config_path, error))
 		return false;
+	log_set_format(daemon.config.log_format);
+	/* Each thread has its own, and inherits it. */
+	prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
 
 	bool served = catch_signals(&daemon, error) && build(&daemon, error) &&
 	              restore(&daemon, error) && open_ports(&daemon, error) &&

@@ -3,5 +3,5 @@ config_dep = declare_dependency(
     dependencies: [core_dep, dataplane_dep, formats_dep]),
   dependencies: [core_dep, dataplane_dep, formats_dep])
 
-musterd = executable('musterd', 'daemon.c', 'log.c', 'main.c',
+musterd = executable('musterd', 'account.c', 'credentials.c', 'daemon.c', 'log.c', 'main.c',
   dependencies: [config_dep, sched_dep], install: true)

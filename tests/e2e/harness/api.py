@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import ssl
 from dataclasses import dataclass
 from typing import Any, Optional
 
@@ -22,10 +23,15 @@ class Response:
 class Api:
     """request() returns whatever came. The others insist on success, and return the JSON."""
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, token: Optional[str] = None,
+                 tls: Optional[ssl.SSLContext] = None) -> None:
         self.address = address
+        self.headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self.tls = tls
 
     def connect(self) -> http.client.HTTPConnection:
+        if self.tls is not None:
+            return http.client.HTTPSConnection(self.address, timeout=2 * PATIENCE, context=self.tls)
         return http.client.HTTPConnection(self.address, timeout=2 * PATIENCE)
 
     def request(self, method: str, path: str, body: Any = None,
@@ -35,9 +41,10 @@ class Api:
             body = json.dumps(body).encode()
         connection = self.connect()
         try:
-            connection.request(method, path, body, headers or {})
+            connection.request(method, path, body, self.headers | (headers or {}))
             response = connection.getresponse()
-            return Response(response.status, response.headers, response.read().decode())
+            return Response(response.status, response.headers,
+                            response.read().decode(errors="replace"))
         finally:
             connection.close()
 

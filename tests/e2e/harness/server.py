@@ -1,6 +1,7 @@
 """A real musterd, with a folder and ports of its own."""
 
 import json
+import mmap
 import signal
 import socket
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any, Sequence
 from .api import Api
 from .device import Device
 from .programs import Process, run, run_json
-from .waiting import wait_until
+from .waiting import PATIENCE, wait_until
 
 READY = "ready: "
 
@@ -49,12 +50,12 @@ class Server:
         self.config.update(changes)
         self.config_path.write_text(json.dumps(self.config, indent=2) + "\n")
 
-    def start(self) -> None:
+    def start(self, timeout: float = PATIENCE) -> None:
         self.process = Process("musterd", "-c", self.config_path, prefix=self.prefix,
                                cwd=self.folder)
         self._should_run = True
         wait_until(lambda: READY in self.log or self.process.returncode is not None,
-                   "musterd to start")
+                   "musterd to start", timeout)
         if READY not in self.log:
             self._should_run = False
             raise AssertionError(f"musterd did not start:\n{self.process.wait(None).stderr}")
@@ -89,6 +90,10 @@ class Server:
     def log(self) -> str:
         """Since the latest start."""
         return self.process.stderr
+
+    def resident_bytes(self) -> int:
+        pages = Path(f"/proc/{self.process.pid}/statm").read_text().split()[1]
+        return int(pages) * mmap.PAGESIZE
 
     def reload(self, **changes: Any) -> None:
         self.configure(**changes)

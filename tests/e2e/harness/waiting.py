@@ -1,9 +1,13 @@
 """Tests wait for conditions, never for a fixed time, so that they pass on a loaded machine."""
 
+import os
 import time
 from typing import Callable, Optional, TypeVar
 
 PATIENCE = 60.0
+
+# Whether to run the tests that take minutes, and at full length.
+LONG = os.environ.get("MUSTER_LONG") == "1"
 
 T = TypeVar("T")
 

@@ -36,6 +36,26 @@ static void it_names_the_clause_that_excludes_most(void **state)
 	assert_reason(rig, wasm, "no_device_fits", "runtime wasm");
 }
 
+static void a_full_server_gives_no_seat_until_tombstones_pass(void **state)
+{
+	struct rig *rig = start(state, MODE_ONLINE, "[]");
+	struct job *first = open_job(rig, "'demand': 3");
+	struct job *second = open_job(rig, "'demand': 3");
+
+	assert_true(rig->core->leases_max >= 10000000);
+	rig->core->leases_max = 4;
+	add_phones(rig, 9, 1, 1);
+	gather(rig);
+	gather(rig);
+	assert_int_equal(working_for(rig, first) + working_for(rig, second), 4);
+	assert_reason(rig, second, "server_full", "4 leases");
+
+	core_finish_job(rig->core, first);
+	pass(rig, 61 * SECOND);
+	gather(rig);
+	assert_int_equal(working_for(rig, second), 3);
+}
+
 static void it_names_the_jobs_ahead_and_foresees_the_wait(void **state)
 {
 	struct rig *rig = start(state, MODE_ONLINE, "[]");
@@ -127,6 +147,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		rig_test(it_names_the_clause_that_excludes_most),
+		rig_test(a_full_server_gives_no_seat_until_tombstones_pass),
 		rig_test(it_names_the_jobs_ahead_and_foresees_the_wait),
 		rig_test(under_groups_who_is_ahead_follows_the_groups),
 		rig_test(it_tells_of_an_incomplete_gang),

@@ -1,0 +1,56 @@
+#include "tools/musterd/account.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <pwd.h>
+#include <unistd.h>
+
+#include "sched/spec/wording.h"
+#include "sched/store/state_folder.h"
+
+bool account_find(struct account *account, const char *name, GError **error)
+{
+	const struct passwd *entry = name != NULL ? getpwnam(name) : NULL;
+
+	*account = (struct account){0};
+	if (name != NULL && entry == NULL)
+		return refuse_text(error, name, "is no user of this machine");
+	if (entry != NULL && entry->pw_uid != geteuid())
+		*account = (struct account){name, entry->pw_uid, entry->pw_gid};
+	return true;
+}
+
+static bool cannot_change(const struct account *account, GError **error)
+{
+	return refuse(error, PROBLEM_FAILED,
+	              "user: cannot become %s: %s; start musterd as root, or remove the key",
+	              account->name, g_strerror(errno));
+}
+
+bool account_step_in(const struct account *account, const char *state, GError **error)
+{
+	if (account->name == NULL)
+		return true;
+	if (initgroups(account->name, account->group) != 0)
+		return cannot_change(account, error);
+	return state_folder_give(state, account->user, account->group, error) &&
+	       ((setegid(account->group) == 0 && seteuid(account->user) == 0) ||
+	        cannot_change(account, error));
+}
+
+bool account_step_back(const struct account *account, GError **error)
+{
+	return account->name == NULL || (seteuid(getuid()) == 0 && setegid(getgid()) == 0) ||
+	       cannot_change(account, error);
+}
+
+bool account_become(const struct account *account, GError **error)
+{
+	if (account->name == NULL)
+		return true;
+	if (setresgid(account->group, account->group, account->group) != 0 ||
+	    setresuid(account->user, account->user, account->user) != 0)
+		return cannot_change(account, error);
+	return setuid(0) != 0 ||
+	       refuse(error, PROBLEM_FAILED, "user: %s could become root again", account->name);
+}
