@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include "dataplane/io/needs.h"
 #include "dataplane/worker.h"
 
 struct dataplane {
@@ -25,6 +26,37 @@ bool dataplane_check(const struct dataplane_config *config, GError **error)
 		}
 	}
 	return true;
+}
+
+bool dataplane_check_port(const struct dataplane_config *config, GError **error)
+{
+	g_autofree char *lacks = needs_unmet(config);
+
+	if (lacks != NULL)
+		g_set_error(error, IO_ERROR, ENODEV, "the data plane lacks:%s", lacks);
+	return lacks == NULL;
+}
+
+static const struct io_driver *choose_driver(const struct dataplane_config *config)
+{
+	if (config->driver == DRIVER_DPDK)
+		return &dpdk_driver;
+	return config->interface != NULL ? &xdp_driver : &socket_driver;
+}
+
+/* The check can't know every card, so it explains a failure but prevents no attempt. */
+static void *open_driver(const struct dataplane_config *config, struct shm *shm, GError **error)
+{
+	g_autoptr(GError) failure = NULL;
+	void *io = choose_driver(config)->open(config, shm, &failure);
+
+	if (io != NULL)
+		return io;
+	if (dataplane_check_port(config, error))
+		g_propagate_error(error, g_steal_pointer(&failure));
+	else
+		g_prefix_error(error, "%s\n", failure->message);
+	return NULL;
 }
 
 static bool start_workers(struct dataplane *dataplane, const struct dataplane_config *config,
@@ -50,16 +82,14 @@ static bool start_workers(struct dataplane *dataplane, const struct dataplane_co
 struct dataplane *dataplane_start(const struct dataplane_config *config, struct shm *shm,
                                   GError **error)
 {
-	const struct io_driver *driver =
-		config->driver == DRIVER_DPDK ? &dpdk_driver : &socket_driver;
-	void *io = dataplane_check(config, error) ? driver->open(config, shm, error) : NULL;
+	void *io = dataplane_check(config, error) ? open_driver(config, shm, error) : NULL;
 
 	if (io == NULL)
 		return NULL;
 
 	struct dataplane *dataplane = g_new0(struct dataplane, 1);
 
-	dataplane->driver = driver;
+	dataplane->driver = choose_driver(config);
 	dataplane->io = io;
 	if (!start_workers(dataplane, config, shm, error)) {
 		dataplane_stop(dataplane);

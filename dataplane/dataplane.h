@@ -18,7 +18,8 @@ struct dataplane_config {
 	unsigned workers;
 	unsigned cpu_count; /* 0, or one for each worker */
 	unsigned cpus[WORKERS_MAX];
-	char *eal; /* further EAL arguments as a shell would split them, or NULL */
+	char *eal;       /* further EAL arguments as a shell would split them, or NULL */
+	char *interface; /* on which the socket driver bypasses the kernel, or NULL */
 	unsigned listen_count;
 	struct sockaddr_storage listen[LISTEN_MAX];
 };
@@ -27,6 +28,9 @@ struct dataplane;
 
 /* Whether this machine can run it, as far as that shows without opening anything. */
 bool dataplane_check(const struct dataplane_config *config, GError **error);
+
+/* Fails with all that the machine or the user lacks for the port: hugepages, a driver, rights. */
+bool dataplane_check_port(const struct dataplane_config *config, GError **error);
 
 /* Opens the sockets or ports and starts the workers. A plan must be published already. */
 struct dataplane *dataplane_start(const struct dataplane_config *config, struct shm *shm,

@@ -31,6 +31,7 @@ static const char *const counter_names[COUNTER_KINDS] = {
 	[COUNT_EVICTIONS] = "evictions",
 	[COUNT_NEIGHBOUR_REPLIES] = "neighbour_replies",
 	[COUNT_ECHO_REPLIES] = "echo_replies",
+	[COUNT_XDP_RECEIVED] = "xdp_received",
 	[COUNT_POLLS] = "polls",
 	[COUNT_EMPTY_POLLS] = "empty_polls",
 	[COUNT_IDLE_NS] = "idle_ns",

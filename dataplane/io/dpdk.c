@@ -7,7 +7,6 @@
 #include "dataplane/wire/message.h"
 
 static_assert(sizeof(struct net_path) <= sizeof(struct return_path), "a path must fit");
-static_assert(LISTEN_MAX <= NET_ENDPOINTS_MAX, "every listen address must fit");
 
 struct dpdk_queue {
 	alignas(64) struct port *port;
@@ -189,15 +188,6 @@ static void dpdk_detach(void *context)
 	rte_thread_unregister();
 }
 
-static struct net_host describe_host(const struct dataplane_config *config, const struct port *port)
-{
-	struct net_host host = {.mac = port->mac, .endpoint_count = config->listen_count};
-
-	for (unsigned i = 0; i < config->listen_count; i++)
-		host.endpoints[i] = endpoint_from_socket(&config->listen[i]);
-	return host;
-}
-
 static void *dpdk_open(const struct dataplane_config *config, struct shm *shm, GError **error)
 {
 	const struct eal_options options = {
@@ -220,7 +210,7 @@ static void *dpdk_open(const struct dataplane_config *config, struct shm *shm, G
 			.port = port,
 			.counters = shm->channels[i].counters,
 			.index = i,
-			.host = describe_host(config, port),
+			.host = io_host(config, port->mac),
 		};
 	}
 	return io;

@@ -7,8 +7,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-/* EAL's own needs, and each queue's share of the packet buffers. */
-#define BASE_MEGABYTES 128
+/* Each queue's share of the packet buffers. */
 #define QUEUE_MEGABYTES 16
 
 /* Whether any argument starts with any of the prefixes. Both lists end with NULL. */
@@ -23,15 +22,15 @@ static bool mentions(char *const *arguments, const char *const *prefixes)
 
 #define MENTIONS(arguments, ...) mentions(arguments, (const char *const[]){__VA_ARGS__, NULL})
 
-static bool hugepages_are_free(void)
+uint64_t eal_hugepages(const char *which)
 {
 	g_autofree char *text = NULL;
-	const char *label = "HugePages_Free:";
+	g_autofree char *label = g_strdup_printf("HugePages_%s:", which);
 	const char *line = g_file_get_contents("/proc/meminfo", &text, NULL, NULL)
 	                           ? strstr(text, label)
 	                           : NULL;
 
-	return line != NULL && g_ascii_strtoull(line + strlen(label), NULL, 10) > 0;
+	return line != NULL ? g_ascii_strtoull(line + strlen(label), NULL, 10) : 0;
 }
 
 /*
@@ -54,8 +53,9 @@ static char *core_list(const struct eal_options *options, const cpu_set_t *allow
 static void add_memory_defaults(GStrvBuilder *builder, char *const *given, unsigned queues)
 {
 	bool huge = !MENTIONS(given, "--no-huge") &&
-	            (MENTIONS(given, "--huge", "--socket-mem") || hugepages_are_free());
-	g_autofree char *size = g_strdup_printf("-m%u", BASE_MEGABYTES + QUEUE_MEGABYTES * queues);
+	            (MENTIONS(given, "--huge", "--socket-mem") || eal_hugepages("Free") > 0);
+	g_autofree char *size =
+		g_strdup_printf("-m%u", EAL_BASE_MEGABYTES + QUEUE_MEGABYTES * queues);
 
 	if (!huge && !MENTIONS(given, "--no-huge")) {
 		g_debug("no hugepages are free, so DPDK runs on ordinary memory");
@@ -91,7 +91,7 @@ static GStrv complete_arguments(char *const *given, const struct eal_options *op
 	return g_strv_builder_end(builder);
 }
 
-static bool split_arguments(const char *text, GStrv *arguments, GError **error)
+bool eal_split_arguments(const char *text, GStrv *arguments, GError **error)
 {
 	if (text == NULL || text[strspn(text, " \t\n")] == '\0') {
 		*arguments = g_new0(char *, 1);
@@ -116,7 +116,7 @@ bool eal_start(const struct eal_options *options, GError **error)
 	g_auto(GStrv) given = NULL;
 	cpu_set_t allowed;
 
-	if (!split_arguments(options->arguments, &given, error))
+	if (!eal_split_arguments(options->arguments, &given, error))
 		return false;
 	rte_openlog_stream(fopencookie(NULL, "w", (cookie_io_functions_t){.write = write_log}));
 	pthread_getaffinity_np(pthread_self(), sizeof(allowed), &allowed);

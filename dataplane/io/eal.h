@@ -3,6 +3,10 @@
 
 #include <glib.h>
 #include <stdbool.h>
+#include <stdint.h>
+
+/* What EAL needs for itself. */
+#define EAL_BASE_MEGABYTES 128
 
 struct eal_options {
 	const char *arguments; /* the user's, as a shell would split them, or NULL */
@@ -13,5 +17,11 @@ struct eal_options {
 
 /* Supplies what the user's arguments leave open, and leaves the caller's CPU affinity as it was. */
 bool eal_start(const struct eal_options *options, GError **error);
+
+/* `text` may be NULL. */
+bool eal_split_arguments(const char *text, GStrv *arguments, GError **error);
+
+/* How many the machine has that are "Free", or in "Total". */
+uint64_t eal_hugepages(const char *which);
 
 #define PORT_ERROR (g_quark_from_static_string("muster-port"))

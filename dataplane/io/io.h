@@ -6,6 +6,7 @@
 
 #include "dataplane/answer/answer.h"
 #include "dataplane/dataplane.h"
+#include "dataplane/net/net.h"
 
 /* Each driver defines its own state, so the table passes it as `void *`. */
 struct io_driver {
@@ -38,6 +39,19 @@ struct io_driver {
 };
 
 extern const struct io_driver socket_driver;
+extern const struct io_driver xdp_driver;
 extern const struct io_driver dpdk_driver;
+
+G_STATIC_ASSERT(LISTEN_MAX <= NET_ENDPOINTS_MAX);
+
+/* Who we are, for a driver that handles whole frames. */
+static inline struct net_host io_host(const struct dataplane_config *config, struct mac mac)
+{
+	struct net_host host = {.mac = mac, .endpoint_count = config->listen_count};
+
+	for (unsigned i = 0; i < config->listen_count; i++)
+		host.endpoints[i] = endpoint_from_socket(&config->listen[i]);
+	return host;
+}
 
 #define IO_ERROR (g_quark_from_static_string("muster-io"))

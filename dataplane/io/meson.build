@@ -4,5 +4,7 @@ port_dep = declare_dependency(
     dependencies: [dpdk, glib, net_dep, threads]),
   dependencies: [dpdk, glib, net_dep, threads])
 
-drivers = static_library('drivers', 'dpdk.c', 'listener.c', 'socket.c',
-  dependencies: [port_dep, shm_dep])
+drivers = static_library('drivers',
+  'dpdk.c', 'interface.c', 'listener.c', 'needs.c', 'socket.c', 'xdp.c', 'xdp_filter.c',
+  'xdp_program.c', 'xdp_socket.c',
+  dependencies: [dependency('libbpf'), dependency('libxdp'), port_dep, shm_dep])

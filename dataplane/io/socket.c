@@ -1,10 +1,10 @@
 /* The socket driver: recvmmsg and sendmmsg, on a socket for each worker and listen address. */
+#include "dataplane/io/socket.h"
+
 #include <assert.h>
-#include <poll.h>
 #include <unistd.h>
 
 #include "dataplane/clock.h"
-#include "dataplane/io/io.h"
 #include "dataplane/io/listener.h"
 #include "dataplane/net/endpoint.h"
 #include "dataplane/wire/message.h"
@@ -23,7 +23,7 @@ struct socket_path {
 	int fd;
 };
 
-static_assert(sizeof(struct socket_path) <= sizeof(struct return_path), "a path must fit");
+static_assert(sizeof(struct socket_path) <= PATH_SPARE_BYTE, "a path must fit");
 
 struct control_buffer {
 	alignas(struct cmsghdr) uint8_t bytes[CMSG_SPACE(sizeof(struct in6_pktinfo))];
@@ -228,6 +228,14 @@ static void socket_wait(void *context, int64_t timeout_ns)
 	struct timespec timeout = timespec_from_ns(timeout_ns);
 
 	ppoll(queue->sockets, queue->socket_count, &timeout, NULL);
+}
+
+unsigned socket_descriptors(const void *context, struct pollfd descriptors[LISTEN_MAX])
+{
+	const struct socket_queue *queue = context;
+
+	memcpy(descriptors, queue->sockets, queue->socket_count * sizeof(*descriptors));
+	return queue->socket_count;
 }
 
 static void *socket_attach(void *context, unsigned worker)

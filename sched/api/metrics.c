@@ -29,6 +29,8 @@ static const struct metric server_metrics[] = {
 	{"evictions_total", "evictions", .help = "Devices pushed out of a full waiting room."},
 	{"neighbour_replies_total", "neighbour_replies", .help = "ARP and discovery replies."},
 	{"echo_replies_total", "echo_replies", .help = "ICMP echo replies."},
+	{"xdp_received_total", "xdp_received",
+         .help = "Frames received through AF_XDP on a shared card."},
 	{"waiting_devices", "waiting", .help = "Devices in the waiting room."},
 	{"live_devices", "live_devices", .help = "Estimated size of the live fleet."},
 	{"leases", "leases", .help = "Seats that are held or running."},

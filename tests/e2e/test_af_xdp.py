@@ -3,74 +3,20 @@
 The server's end has no address, so whatever answers is musterd, and the client's kernel judges it.
 """
 
-import ctypes
 import json
-import os
-import socket
-import subprocess
-import uuid
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from scapy.layers.inet import ICMP, IP, UDP
 from scapy.layers.l2 import Dot1Q, Ether
 
 from harness import Device, wait_until
-
-CLONE_NEWNET = 0x40000000
-EVERY_PROTOCOL = 3
-SERVER_MAC, CLIENT_MAC = "02:00:00:00:00:01", "02:00:00:00:00:02"
-SERVER_IPV4, CLIENT_IPV4 = "192.0.2.1", "192.0.2.2"
-SERVER_IPV6, CLIENT_IPV6 = "2001:db8::1", "2001:db8::2"
-PORT = 7420
-ADDRESSES = {SERVER_IPV4: f"{SERVER_IPV4}:{PORT}", SERVER_IPV6: f"[{SERVER_IPV6}]:{PORT}"}
-
-
-class Namespace:
-    def __init__(self):
-        self.name = f"muster-test-{uuid.uuid4().hex[:12]}"
-        self.prefix = ["ip", "netns", "exec", self.name]
-
-    def run(self, command):
-        return subprocess.run([*self.prefix, *command.split()], check=True, text=True,
-                              stdout=subprocess.PIPE).stdout
-
-    def raw_socket(self):
-        """A socket stays in the namespace of the thread that made it."""
-        def make():
-            with open(f"/run/netns/{self.name}") as file:
-                assert ctypes.CDLL(None).setns(file.fileno(), CLONE_NEWNET) == 0
-            raw = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
-            raw.bind(("client", EVERY_PROTOCOL))
-            raw.settimeout(30)
-            return raw
-
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(make).result()
+from harness.network import (ADDRESSES, CLIENT_IPV4, CLIENT_MAC, PORT, SERVER_IPV4, SERVER_MAC,
+                             linked_hosts, received_tag)
 
 
 @pytest.fixture
 def hosts(request):
-    if os.geteuid() != 0:
-        pytest.skip("network namespaces and AF_XDP need root")
-    near, far = Namespace(), Namespace()
-    for namespace in near, far:
-        made = subprocess.run(["ip", "netns", "add", namespace.name], capture_output=True)
-        if made.returncode != 0:
-            pytest.skip(f"cannot make a network namespace: {made.stderr.decode()}")
-        request.addfinalizer(lambda name=namespace.name: subprocess.run(
-            ["ip", "netns", "delete", name], check=True))
-    near.run(f"ip link add client address {CLIENT_MAC} type veth "
-             f"peer name server address {SERVER_MAC} netns {far.name}")
-    far.run("ip link set lo up")
-    far.run("ip link set server addrgenmode none")
-    far.run("ip link set server up")
-    near.run(f"ip address add {CLIENT_IPV4}/24 dev client")
-    near.run(f"ip address add {CLIENT_IPV6}/64 dev client nodad")
-    # Otherwise the kernel leaves checksums for a card to finish, and veth is none.
-    near.run("ethtool -K client tx off rx off")
-    near.run("ip link set client up")
-    return near, far
+    return linked_hosts(request)
 
 
 @pytest.fixture
@@ -152,14 +98,7 @@ def test_each_bad_frame_is_counted_under_its_reason(server, client):
 
 def test_a_tagged_ping_is_answered_on_its_vlan(server, client):
     with client.raw_socket() as raw:
-        # The kernel takes a tag off, and hands it over in a struct tpacket_auxdata.
-        sol_packet, packet_auxdata, tag_at = 263, 8, 16
-        raw.setsockopt(sol_packet, packet_auxdata, 1)
         raw.send(bytes(Ether(src=CLIENT_MAC, dst=SERVER_MAC) / Dot1Q(vlan=42)
                        / IP(src=CLIENT_IPV4, dst=SERVER_IPV4) / ICMP(id=7)))
-        reply = Ether(src=CLIENT_MAC, dst=SERVER_MAC)
-        while reply.src != SERVER_MAC:
-            data, notes, _, _ = raw.recvmsg(2048, 256)
-            reply = Ether(data)
-    assert (reply[ICMP].type, reply[ICMP].id) == (0, 7)
-    assert int.from_bytes(notes[0][2][tag_at:tag_at + 2], "little") == 42
+        data, vlan = received_tag(raw, lambda data: Ether(data).src == SERVER_MAC)
+    assert (Ether(data)[ICMP].type, Ether(data)[ICMP].id, vlan) == (0, 7, 42)

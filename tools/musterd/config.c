@@ -222,6 +222,15 @@ static bool read_eal(struct reading *reading, G_GNUC_UNUSED const struct key *ke
 	return true;
 }
 
+static bool read_interface(struct reading *reading, G_GNUC_UNUSED const struct key *key,
+                           json_t *value)
+{
+	reading->interface_line = reading->line;
+	reading->config->dataplane.interface =
+		value_word(value, "an interface's name, such as eth0", reading->error);
+	return reading->config->dataplane.interface != NULL;
+}
+
 static bool read_unbuilt(struct reading *reading, G_GNUC_UNUSED const struct key *key,
                          G_GNUC_UNUSED json_t *value)
 {
@@ -311,6 +320,7 @@ static const struct key dataplane_keys[] = {
 	{"workers", read_workers, AT(dataplane.workers), .least = 1, .most = WORKERS_MAX},
 	{"cpus", .read = read_cpus},
 	{"eal", .read = read_eal},
+	{"interface", .read = read_interface},
 	{0},
 };
 
@@ -362,6 +372,26 @@ static bool check_dataplane(struct reading *reading)
 	return true;
 }
 
+static bool check_interface(struct reading *reading)
+{
+	const struct dataplane_config *dataplane = &reading->config->dataplane;
+
+	if (dataplane->interface == NULL)
+		return true;
+	reading->line = reading->interface_line;
+	if (dataplane->driver == DRIVER_DPDK)
+		return refuse(
+			reading->error, PROBLEM_INVALID,
+			"dataplane: interface: DPDK takes a whole port, and cannot share one; "
+			"remove \"driver: dpdk\", or this key");
+	for (unsigned i = 0; i < dataplane->listen_count; i++)
+		if (!address_is_loopback(&dataplane->listen[i]))
+			return true;
+	return refuse(reading->error, PROBLEM_INVALID,
+	              "dataplane: interface: `listen` has only loopback addresses; add one of this "
+	              "interface, or 0.0.0.0:PORT");
+}
+
 static bool read_documents(struct reading *reading)
 {
 	static const struct key top = {.section = top_keys};
@@ -376,7 +406,7 @@ static bool read_documents(struct reading *reading)
 	}
 	reading->line = yaml_item_line(reading->file, documents, 0);
 	return read_section(reading, &top, json_array_get(documents, 0)) &&
-	       check_dataplane(reading) && check_exposure(reading);
+	       check_dataplane(reading) && check_interface(reading) && check_exposure(reading);
 }
 
 static void set_defaults(struct config *config, const struct yaml_file *file)
@@ -413,6 +443,7 @@ void config_clear(struct config *config)
 {
 	settings_clear(&config->settings);
 	g_clear_pointer(&config->dataplane.eal, g_free);
+	g_clear_pointer(&config->dataplane.interface, g_free);
 	g_clear_pointer(&config->state, g_free);
 	g_clear_pointer(&config->policies_place, g_free);
 	for (unsigned i = 0; i < config->auth.fleet_key_count; i++)
@@ -448,6 +479,8 @@ const char *config_restart_key(const struct config *running, const struct config
 		return "state";
 	if (a->driver != b->driver)
 		return "dataplane.driver";
+	if (g_strcmp0(a->interface, b->interface) != 0)
+		return "dataplane.interface";
 	if (a->workers != b->workers)
 		return "dataplane.workers";
 	if (a->cpu_count != b->cpu_count ||

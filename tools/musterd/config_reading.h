@@ -14,6 +14,7 @@ struct reading {
 	size_t workers_line;
 	size_t cpus_line;
 	size_t eal_line;
+	size_t interface_line;
 	bool open_to_devices; /* no fleet key, and it says so */
 	bool open_to_owners;  /* the same of tokens */
 	GError **error;

@@ -327,7 +327,7 @@ bool daemon_check(const char *config_path, GError **error)
 	if (!config_load(&daemon.config, config_path, error))
 		return false;
 
-	bool good = build(&daemon, error);
+	bool good = build(&daemon, error) && dataplane_check_port(&daemon.config.dataplane, error);
 
 	take_apart(&daemon);
 	return good;

@@ -1,0 +1,135 @@
+"""What `musterd --check` says that a port lacks, on a machine that the test makes up.
+
+Its cards, VFIO devices and hugepages are plain files, mounted over the real ones in a mount
+namespace. There is no network there either.
+"""
+
+import json
+import subprocess
+
+import pytest
+
+from harness import run
+
+CARD = "0000:3b:00.0"
+NO_CAPABILITIES = ["prlimit", "--memlock=65536", "setpriv", "--bounding-set=-all"]
+MOUNTS = """set -e
+mount --bind bus /sys/bus
+mount --bind meminfo /proc/meminfo
+mount --bind dev /dev
+exec "$@"
+"""
+
+
+class Machine:
+    def __init__(self, folder):
+        self.folder = folder
+        (folder / "bus/pci/devices").mkdir(parents=True)
+        (folder / "dev/vfio").mkdir(parents=True)
+        self.reserve_hugepages(0)
+
+    def reserve_hugepages(self, count):
+        """None is free, as when musterd runs already."""
+        (self.folder / "meminfo").write_text(f"HugePages_Total: {count}\nHugePages_Free: 0\n")
+
+    def add_card(self, driver, *vfio_devices):
+        card = self.folder / "bus/pci/devices" / CARD
+        card.mkdir()
+        (card / "class").write_text("0x020000\n")
+        (card / "iommu_group").symlink_to("../../../kernel/iommu_groups/17")
+        if driver:
+            (card / "driver").symlink_to(f"../../../bus/pci/drivers/{driver}")
+        for name in vfio_devices:
+            (self.folder / "dev/vfio" / name).touch()
+
+    def musterd(self, dataplane, *flags, wrapper=()):
+        config = {"listen": "0.0.0.0:7420", "api": "0.0.0.0:0", "auth": "none"}
+        (self.folder / "musterd.yaml").write_text(json.dumps(config | {"dataplane": dataplane}))
+        prefix = ["unshare", "--mount", "--net", "sh", "-c", MOUNTS, "sh", *wrapper]
+        return run("musterd", "-c", "musterd.yaml", *flags, prefix=prefix, cwd=self.folder,
+                   status=None)
+
+    def lacks(self, eal=None, wrapper=(), **dataplane):
+        result = self.musterd(dataplane or {"driver": "dpdk", "eal": eal}, "--check",
+                              wrapper=wrapper)
+        lines = result.stderr.splitlines()
+        assert result.returncode == (1 if lines else 0), result.stderr
+        assert lines[:1] in ([], ["musterd: the data plane lacks:"])
+        return [line.strip() for line in lines[1:]]
+
+
+@pytest.fixture
+def machine(tmp_path):
+    if subprocess.run(["unshare", "--mount", "--net", "true"], capture_output=True).returncode:
+        pytest.skip("mount namespaces need root")
+    return Machine(tmp_path)
+
+
+def assert_lacks(lines, *phrases):
+    assert len(lines) == len(phrases), lines
+    for line, phrase in zip(lines, phrases):
+        assert phrase in line
+
+
+@pytest.mark.parametrize("eal", [f"-a {CARD}", "-a3B:00.0,rxq=2", f"--allow={CARD}",
+                                 f"--allow {CARD}"])
+def test_a_missing_card(machine, eal):
+    assert_lacks(machine.lacks(eal), f"card: there is none at {CARD}")
+
+
+@pytest.mark.parametrize("driver", ["ixgbe", None])
+def test_a_card_that_is_not_bound(machine, driver):
+    machine.add_card(driver)
+    assert_lacks(machine.lacks(f"-a {CARD}"), f"is bound to {driver or 'no driver'}; run")
+    assert_lacks(machine.lacks(), "no card is bound to vfio-pci")
+
+
+@pytest.mark.parametrize("eal", [f"-a {CARD}", None])
+def test_a_bound_card_and_a_user_who_may_not_use_it(machine, eal):
+    machine.add_card("vfio-pci", "vfio", "17")
+    (machine.folder / "dev/vfio/17").chmod(0)
+    assert machine.lacks(eal) == []
+    assert_lacks(machine.lacks(eal, NO_CAPABILITIES), "may not open /dev/vfio/17",
+                 "the limit is 64 KiB")
+
+
+def test_vfio_without_its_devices(machine):
+    machine.add_card("vfio-pci")
+    assert_lacks(machine.lacks(f"-a {CARD}"), "no /dev/vfio/vfio", "no /dev/vfio/17")
+
+
+@pytest.mark.parametrize("card", [("vfio-pci", "vfio", "noiommu-17"), ("uio_pci_generic",)])
+def test_a_card_without_an_iommu_needs_hugepages(machine, card):
+    machine.add_card(*card)
+    assert_lacks(machine.lacks(f"-a {CARD}"), "reserve some with")
+    machine.reserve_hugepages(512)
+    assert not [line for line in machine.lacks(f"-a {CARD}") if "hugepages" in line]
+    assert "remove --no-huge" in machine.lacks(f"-a {CARD} --no-huge")[-1]
+
+
+def test_a_card_that_keeps_its_kernel_driver(machine):
+    machine.add_card("mlx5_core")
+    assert machine.lacks(f"-a {CARD}") == []
+
+
+def test_virtual_ports(machine):
+    memif = "--vdev=net_memif0,role=server"
+    assert machine.lacks(memif, NO_CAPABILITIES) == []
+    assert_lacks(machine.lacks(f"{memif} --huge-dir /dev/none"), "none are reserved",
+                 "cannot write to /dev/none")
+    assert_lacks(machine.lacks("--vdev net_tap0", NO_CAPABILITIES), "CAP_NET_ADMIN")
+    assert_lacks(machine.lacks("--vdev=net_af_packet0,iface=gone", NO_CAPABILITIES),
+                 'no interface "gone"', "CAP_NET_RAW")
+
+
+def test_a_shared_card(machine):
+    assert_lacks(machine.lacks(interface="lo"), "lo is not an Ethernet interface")
+    assert_lacks(machine.lacks(interface="x" * 16), "there is no interface")
+    assert_lacks(machine.lacks(interface="gone", wrapper=NO_CAPABILITIES), 'no interface "gone"',
+                 "CAP_NET_RAW", "CAP_NET_ADMIN", "CAP_BPF", "CAP_IPC_LOCK")
+
+
+def test_a_failed_start_says_the_same(machine):
+    result = machine.musterd({"driver": "dpdk", "eal": "--vdev=net_af_xdp0,iface=gone"})
+    assert result.returncode == 1
+    assert 'lacks:\n  interface: there is no interface "gone"' in result.stderr
