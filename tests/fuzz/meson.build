@@ -5,6 +5,7 @@ scene_dep = declare_dependency(sources: 'scene.c', link_args: '-Wl,--wrap=ring_c
 
 fuzzers = {
   'answer': [answer_dep, samples_dep, scene_dep],
+  'api': [api_dep, declare_dependency(sources: 'connection.c'), scene_dep],
   'condition': [libmuster_dep, spec_dep],
   'frame': [frames_dep],
   'sdk': [libmuster_dep, samples_dep],
