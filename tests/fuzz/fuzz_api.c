@@ -102,7 +102,8 @@ void fuzz_try(const uint8_t *data, size_t size)
 	if (size == 0 || memmem(data, size, "backup", strlen("backup")) != NULL)
 		return;
 
-	g_autofree char *text = memcpy(g_malloc0(size), data + 1, size - 1);
+	g_autoptr(GString) input = g_string_new_len((const char *)data + 1, (gssize)size - 1);
+	const char *text = input->str;
 	struct MHD_Connection connections[REQUESTS_MAX];
 	size_t count = 0;
 	struct scene scene;
@@ -114,7 +115,8 @@ void fuzz_try(const uint8_t *data, size_t size)
 
 	struct api *api = start_api(&scene, data[0] & WITH_TOKENS);
 
-	for (char *at = text; at < text + size && count < REQUESTS_MAX; at += strlen(at) + 1) {
+	for (const char *at = text; at < text + size && count < REQUESTS_MAX;
+	     at += strlen(at) + 1) {
 		struct MHD_Connection *connection = &connections[count++];
 		bool changed = serve(&scene, api, connection, at);
 
