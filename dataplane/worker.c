@@ -31,23 +31,6 @@ static bool worker_running(const struct worker *worker)
 	return atomic_load_explicit(&worker->running, memory_order_relaxed);
 }
 
-static bool answer_burst(struct worker *worker, int64_t now)
-{
-	const struct io_driver *driver = worker->options.driver;
-	const struct path_source paths = {.save = driver->save_path, .context = worker->queue};
-	struct datagram burst[BURST_MAX];
-	bool heard;
-	size_t count = driver->receive(worker->queue, burst, &heard);
-
-	if (count > 0) {
-		answer_requests(worker->answerer, burst, count, &paths, now);
-		driver->send(worker->queue, burst, count);
-	}
-	counter_add(&worker->counters->counts[COUNT_POLLS], 1);
-	counter_add(&worker->counters->counts[COUNT_EMPTY_POLLS], !heard);
-	return heard;
-}
-
 static bool send_control_answers(struct worker *worker, int64_t now)
 {
 	struct datagram replies[BURST_MAX];
@@ -65,6 +48,28 @@ static bool send_control_answers(struct worker *worker, int64_t now)
 	if (count > 0)
 		worker->options.driver->send_along(worker->queue, replies, paths, count);
 	return count > 0;
+}
+
+/* A transmit queue that is nearly full drops what comes last, so the order is: what the control
+ * thread has decided, replies to holders, the rest. Returns whether there was anything to do. */
+static bool take_turn(struct worker *worker, int64_t now)
+{
+	const struct io_driver *driver = worker->options.driver;
+	const struct path_source paths = {.save = driver->save_path, .context = worker->queue};
+	struct datagram burst[BURST_MAX];
+	bool heard;
+	size_t count = driver->receive(worker->queue, burst, &heard);
+	uint32_t holders = answer_requests(worker->answerer, burst, count, &paths, now);
+	uint32_t others = ((UINT64_C(1) << count) - 1) & ~holders;
+	bool decided = send_control_answers(worker, now);
+
+	if (holders != 0)
+		driver->send(worker->queue, burst, holders);
+	if (others != 0)
+		driver->send(worker->queue, burst, others);
+	counter_add(&worker->counters->counts[COUNT_POLLS], 1);
+	counter_add(&worker->counters->counts[COUNT_EMPTY_POLLS], !heard);
+	return heard || decided;
 }
 
 /* Sleeps for a quarter of the time that it has been idle: briefly in a lull, long in the night. */
@@ -98,10 +103,8 @@ static void back_off(struct worker *worker)
 static void serve(struct worker *worker)
 {
 	while (worker_running(worker)) {
-		int64_t now = shm_now(worker->options.shm);
-		bool busy = answer_burst(worker, now);
+		bool busy = take_turn(worker, shm_now(worker->options.shm));
 
-		busy |= send_control_answers(worker, now);
 		rcu_quiescent_state();
 		if (busy)
 			worker->idle_since = 0;

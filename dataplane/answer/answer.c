@@ -193,14 +193,15 @@ static void answer(struct answerer *answerer, struct exchange *exchange)
 		answer_leave(answerer, exchange);
 }
 
-void answer_requests(struct answerer *answerer, struct datagram *burst, size_t count,
-                     const struct path_source *paths, int64_t now)
+uint32_t answer_requests(struct answerer *answerer, struct datagram *burst, size_t count,
+                         const struct path_source *paths, int64_t now)
 {
 	struct parsed parsed;
 
 	if (count == 0)
-		return;
+		return 0;
 	answerer->burst = burst;
+	answerer->holders = 0;
 	answerer->paths = paths;
 	start_burst(answerer, count, now);
 
@@ -217,6 +218,7 @@ void answer_requests(struct answerer *answerer, struct datagram *burst, size_t c
 	sign_tickets(answerer);
 	if (answerer->gate.on)
 		gate_seal_burst(answerer, count);
+	return answerer->holders;
 }
 
 size_t answer_next_decided(struct answerer *answerer, uint8_t *payload, struct return_path *path,

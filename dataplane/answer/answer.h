@@ -6,6 +6,7 @@
 
 #include "shm/shm.h"
 
+/* No more than a uint32_t has bits. */
 #define BURST_MAX 32
 
 /* How to get a reply back to its sender. It means something to the driver alone. */
@@ -32,9 +33,10 @@ struct answerer;
 struct answerer *answerer_create(struct shm *shm, unsigned worker, uint64_t seed);
 void answerer_destroy(struct answerer *answerer);
 
-/* Answers up to BURST_MAX requests in place, and counts them and those that it drops. */
-void answer_requests(struct answerer *answerer, struct datagram *burst, size_t count,
-                     const struct path_source *paths, int64_t now);
+/* Answers up to BURST_MAX requests in place, and counts them and those that it drops. Returns the
+ * places in the burst, as bits, of those that came from holders of leases. */
+uint32_t answer_requests(struct answerer *answerer, struct datagram *burst, size_t count,
+                         const struct path_source *paths, int64_t now);
 
 /* Writes out the control thread's next answer. Returns its size, or 0 when there is none. */
 size_t answer_next_decided(struct answerer *answerer, uint8_t *payload, struct return_path *path,

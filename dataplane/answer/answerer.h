@@ -47,6 +47,7 @@ struct answerer {
 	struct ticket_terms ticket_terms; /* with turn 0 */
 	struct datagram *burst;
 	const struct path_source *paths;
+	uint32_t holders; /* places in the burst */
 
 	uint32_t attribute_count; /* past it, the values of every exchange are missing */
 	struct pacing pacing;
@@ -64,6 +65,11 @@ static inline void tally(struct answerer *answerer, enum counter counter)
 static inline const struct device_id *sender(const struct exchange *exchange)
 {
 	return &wire_header_of(exchange->datagram->payload)->device;
+}
+
+static inline void note_holder(struct answerer *answerer, const struct exchange *exchange)
+{
+	answerer->holders |= 1U << (exchange->datagram - answerer->burst);
 }
 
 static inline bool from_holders_address(const struct exchange *exchange)

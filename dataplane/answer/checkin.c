@@ -177,6 +177,7 @@ static OUT_OF_LINE void answer_holder(struct answerer *answerer, struct exchange
 {
 	if (!from_holders_address(exchange))
 		tally(answerer, COUNT_ID_CONFLICTS);
+	note_holder(answerer, exchange);
 	offer_lease(answerer, exchange, held_lease(exchange->entry), (struct wire_bytes){0}, 0);
 }
 

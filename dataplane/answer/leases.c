@@ -7,6 +7,7 @@
 static void hear_holder(struct answerer *answerer, struct exchange *exchange)
 {
 	atomic_store_explicit(&exchange->entry->heard, answerer->now, memory_order_relaxed);
+	note_holder(answerer, exchange);
 	exchange->address_proven |= from_holders_address(exchange);
 }
 

@@ -8,12 +8,17 @@ struct pacing {
 	int64_t last_burst;
 	uint32_t full_bursts; /* lately, back to back: a sign that requests are queueing */
 	uint32_t stretch;     /* 1 unless overloaded */
+	uint32_t put_off;     /* requests that found the ring full, halved as time passes */
+	int64_t halved;
 	/* Mean delays, stretched. */
 	uint32_t wanted_ms;
 	uint32_t idle_ms;
 };
 
 void pacing_start_burst(struct pacing *pacing, const struct plan *plan, bool full, int64_t now);
+
+/* The mean delay for a request that found the ring full. It grows with the number of such. */
+uint32_t pacing_put_off(struct pacing *pacing, int64_t now);
 
 /* Uniform from half the mean to one and a half times it. */
 static inline uint32_t pacing_jitter(struct pacing *pacing, uint32_t mean_ms)

@@ -59,7 +59,8 @@ static void respond_with(struct answerer *answerer, struct exchange *exchange, e
 void respond_busy(struct answerer *answerer, struct exchange *exchange)
 {
 	tally(answerer, COUNT_RING_FULL);
-	respond_wait(answerer, exchange, WAIT_BUSY, answerer->pacing.wanted_ms);
+	respond_wait(answerer, exchange, WAIT_BUSY,
+	             pacing_put_off(&answerer->pacing, answerer->now));
 }
 
 void respond_ok(struct answerer *answerer, struct exchange *exchange, float speed)

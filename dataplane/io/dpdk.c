@@ -107,14 +107,16 @@ static size_t dpdk_receive(void *context, struct datagram burst[BURST_MAX], bool
 	return count;
 }
 
-static void dpdk_send(void *context, const struct datagram *burst, size_t count)
+static void dpdk_send(void *context, const struct datagram *burst, uint32_t places)
 {
 	struct dpdk_queue *queue = context;
 	enum net_checksums checksums = queue->port->send_checksums;
 	struct rte_mbuf *replies[BURST_MAX];
 	size_t ready = 0;
 
-	for (size_t i = 0; i < count; i++) {
+	for (; places != 0; places &= places - 1) {
+		size_t i = __builtin_ctz(places);
+
 		if (unlikely(burst[i].size == 0)) {
 			rte_pktmbuf_free(queue->buffers[i]);
 			continue;

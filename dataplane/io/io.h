@@ -22,8 +22,8 @@ struct io_driver {
 	 * anything came at all, requests or not. */
 	size_t (*receive)(void *queue, struct datagram burst[BURST_MAX], bool *heard);
 
-	/* Replies to the burst last received, in its order, and gives up its buffers. */
-	void (*send)(void *queue, const struct datagram *burst, size_t count);
+	/* Replies to these places of the burst last received, and gives up their buffers. */
+	void (*send)(void *queue, const struct datagram *burst, uint32_t places);
 
 	/* Notes where a request of the burst last received came from, for send_along(). */
 	void (*save_path)(void *queue, size_t index, struct return_path *path);

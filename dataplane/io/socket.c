@@ -189,12 +189,14 @@ static void send_staged(struct socket_queue *queue, size_t count)
 	}
 }
 
-static void socket_send(void *context, const struct datagram *burst, size_t count)
+static void socket_send(void *context, const struct datagram *burst, uint32_t places)
 {
 	struct socket_queue *queue = context;
 	size_t staged = 0;
 
-	for (size_t i = 0; i < count; i++) {
+	for (; places != 0; places &= places - 1) {
+		size_t i = __builtin_ctz(places);
+
 		if (burst[i].size > 0) {
 			queue->out.paths[staged] = queue->in.paths[queue->slots[i]];
 			stage_reply(&queue->out, staged++, &burst[i]);

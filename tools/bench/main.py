@@ -83,7 +83,8 @@ def main() -> int:
     known = find_scenarios()
     options = parse_options(known)
     chosen = {name: known[name] for name in options.scenarios or known}
-    build(sorted({path for module in chosen.values() for path in module.PROGRAMS}), "--tests")
+    programs = {path for module in chosen.values() for path in module.PROGRAMS}
+    build(sorted(programs), "--tests", "--bench")
 
     results: dict[str, list[Figure]] = {}
     for name, module in chosen.items():

@@ -1,21 +1,24 @@
 """One generator on one core, against one worker or bare reflector on another."""
 
 import os
+import re
 import socket
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Iterator, Sequence
 
 from bench.measure import Bench, Figure, ratios
-from bench.workload import DEVICES, make_workload
-from launch.build import BUILD, MUSTER_GEN, MUSTERD
+from bench.workload import DEVICES, JOBS, make_workload
+from launch.build import BUILD, MUSTER_GEN, MUSTERCTL, MUSTERD
 from launch.child import PATIENCE, Child, run_json
 from launch.command import Failure
 from launch.server import Memif, Server, serving
 
 REFLECTOR = BUILD / "tools/bench/reflector"
-TRAFFIC_PROGRAMS = [MUSTERD, MUSTER_GEN, REFLECTOR]
+TRAFFIC_PROGRAMS = [MUSTERD, MUSTERCTL, MUSTER_GEN, REFLECTOR]
 
 SEATS_PER_JOB = 100
 WARM_UP_SECONDS = 0.5
@@ -48,47 +51,56 @@ def free_udp_address() -> str:
 class Traffic:
     """Every run starts its own processes, so that none idles beside another's measurement."""
 
-    def __init__(self, bench: Bench, count: int = DEVICES) -> None:
+    def __init__(self, bench: Bench, count: int = DEVICES, jobs: int = JOBS) -> None:
         cpus = sorted(os.sched_getaffinity(0))
         if len(cpus) < 2:
             raise Failure("this scenario needs two cores, one for each end")
-        self._generator_cpu, self._worker_cpu = cpus[-2:]
+        self.generator_cpu, self.worker_cpu = cpus[-2:]
         self._bench = bench
         self._count = count
-        self.workload = make_workload(bench.folder)
+        self.workload = make_workload(bench.folder, jobs=jobs)
 
     def flood(self, flags: list[str], seconds: float) -> Any:
         return run_json(
             MUSTER_GEN, "flood", "--devices", self.workload.devices_file, "--count", self._count,
-            "--cpu", self._generator_cpu, "--duration", seconds, *flags, timeout=seconds + PATIENCE)
+            "--cpu", self.generator_cpu, "--duration", seconds, *flags, timeout=seconds + PATIENCE)
 
-    def testpmd(self) -> Sample:
+    def testpmd(self, *flags: str) -> Sample:
         link = Memif()
         # Its exit status is not looked at: it has no guard against its memif peer's leaving.
-        with Child("dpdk-testpmd", f"--lcores=0@{self._worker_cpu},1@{self._worker_cpu}",
+        with Child("dpdk-testpmd", f"--lcores=0@{self.worker_cpu},1@{self.worker_cpu}",
                    "--no-huge", "-m", 512, "--no-pci", "--no-shconf", "--no-telemetry",
                    link.vdev("server"), "--", "--forward-mode=5tswap", "--total-num-mbufs=16384",
                    "--no-mlockall", "--stats-period=600") as reflector:
             reflector.await_line("Port statistics")
-            return Sample(self.flood(["--echo", *link.generator_flags()], self._bench.seconds))
+            return Sample(self.flood(["--echo", *link.generator_flags(), *flags],
+                                     self._bench.seconds))
 
     def socket_reflector(self) -> Sample:
-        with Child(REFLECTOR, cpu=self._worker_cpu) as reflector:
+        with Child(REFLECTOR, cpu=self.worker_cpu) as reflector:
             address = reflector.await_line("reflecting at ").split()[-1]
             return Sample(self.flood(["--echo", "--server", address], self._bench.seconds))
 
+    @cached_property
+    def _fleet_key(self) -> str:
+        return str(run_json(MUSTERCTL, "key", "new", self._bench.folder / "fleet.key")["file"])
+
     @contextmanager
-    def musterd(self, driver: str, **config: object) -> Iterator[Target]:
+    def musterd(self, driver: str, authenticated: bool = False, prefix: Sequence[object] = (),
+                **config: object) -> Iterator[Target]:
         """All share one state folder, and so the jobs that open_jobs() gave to any."""
         if driver == "dpdk":
             link = Memif()
-            config |= link.server_config(cpus=[self._worker_cpu])
+            config |= link.server_config(cpus=[self.worker_cpu])
             flags = link.generator_flags()
         else:
             address = free_udp_address()
-            config |= {"listen": address, "dataplane": {"cpus": [self._worker_cpu]}}
+            config |= {"listen": address, "dataplane": {"cpus": [self.worker_cpu]}}
             flags = ["--server", address]
-        with serving(self._bench.folder / "musterd", config) as server:
+        if authenticated:
+            config["auth"] = {"fleet_key": self._fleet_key}
+            flags += ["--fleet-key", self._fleet_key]
+        with serving(self._bench.folder / "musterd", config, prefix) as server:
             yield Target(server, flags)
 
     def open_jobs(self) -> None:
@@ -98,21 +110,35 @@ class Traffic:
                     "name": f"rank-{rank}", "priority": -rank, "demand": SEATS_PER_JOB,
                     "public_constraint": condition, "auto": True})
 
-    def measure(self, target: Target) -> Sample:
+    def measure(self, target: Target, *flags: str) -> Sample:
         def busy_seconds() -> float:
             """Give or take a constant."""
             idle_ns = target.server.stats()["idle_ns"]
             return time.monotonic() - float(idle_ns) / 1e9
 
         before = busy_seconds()
-        flood = self.flood(target.flags, self._bench.seconds)
+        flood = self.flood([*target.flags, *flags], self._bench.seconds)
         return Sample(flood, min((busy_seconds() - before) / flood["seconds"], 1))
 
-    def run_musterd(self, driver: str, **config: object) -> Sample:
+    @contextmanager
+    def warm_musterd(self, driver: str, **config: Any) -> Iterator[Target]:
         with self.musterd(driver, **config) as target:
             # The supply sample takes a moment to settle on a fleet that is new to it.
             self.flood(target.flags, WARM_UP_SECONDS)
-            return self.measure(target)
+            yield target
+
+    def run_musterd(self, driver: str, *flags: str, **config: Any) -> Sample:
+        with self.warm_musterd(driver, **config) as target:
+            return self.measure(target, *flags)
+
+    def run_online(self, *flags: str, **config: Any) -> Sample:
+        """Every check-in that matches draws an offer."""
+        return self.run_musterd("dpdk", *flags, offer_budget=False, **config)
+
+
+def resident_bytes(target: Target) -> int:
+    status = Path(f"/proc/{target.server.process.pid}/status").read_text()
+    return 1024 * sum(map(int, re.findall(r"(?:VmRSS|HugetlbPages):\s*(\d+)", status)))
 
 
 def rates(samples: list[Sample]) -> list[float]:
@@ -135,3 +161,8 @@ def against_testpmd(muster: list[Sample], testpmd: list[Sample], **target: float
         Figure("generator busy, with musterd", [100 * each.flood["busy"] for each in muster], "%"),
         Figure("generator busy, with testpmd", [100 * each.flood["busy"] for each in testpmd], "%"),
     ]
+
+
+def online_figures(muster: list[Sample], testpmd: list[Sample], at_least: float) -> list[Figure]:
+    return [*against_testpmd(muster, testpmd, at_least=at_least),
+            Figure("check-ins that drew an offer", offer_shares(muster), "%", at_least=50)]

@@ -42,6 +42,7 @@ struct flood {
 	uint64_t offered; /* to the link, which may have had no room */
 	uint64_t sent;
 	uint64_t answered;
+	uint64_t delays_ms;              /* the sum of those that WAITs gave */
 	int64_t idle_ns;                 /* with nothing to send and nothing to read */
 	uint64_t replies[UINT8_MAX + 1]; /* by type */
 	struct latency latency;
@@ -127,6 +128,9 @@ static bool take_reply(struct flood *flood, const struct packet *packet, int64_t
 	request->sent_at = 0;
 	flood->replies[header->type]++;
 	flood->checkins.clock = header->clock;
+	if (header->type == WIRE_WAIT &&
+	    packet->size >= WIRE_HEADER_SIZE + sizeof(struct wire_wait))
+		flood->delays_ms += ((const struct wire_wait *)(header + 1))->delay_ms;
 	if (G_UNLIKELY(header->type == WIRE_RETRY))
 		follow_retry(flood, packet);
 	return true;
@@ -168,7 +172,7 @@ static bool greet(struct flood *flood, struct run *run)
 	memset(flood->pending, 0, (flood->pending_mask + 1UL) * sizeof(*flood->pending));
 	memset(flood->replies, 0, sizeof(flood->replies));
 	flood->latency = (struct latency){0};
-	flood->offered = flood->sent = flood->answered = flood->window.out = 0;
+	flood->offered = flood->sent = flood->answered = flood->delays_ms = flood->window.out = 0;
 	checkins_seek(&flood->checkins, 0);
 	return answered;
 }
@@ -229,6 +233,7 @@ static json_t *results(const struct flood *flood, double seconds)
 	results_set_count(replies, "wait", flood->replies[WIRE_WAIT]);
 	results_set_count(replies, "retry", flood->replies[WIRE_RETRY]);
 
+	results_set_count(summary, "offered", flood->offered);
 	results_set_count(summary, "sent", flood->sent);
 	results_set_count(summary, "answered", flood->answered);
 	results_set_count(summary, "rate", (double)flood->answered * per_second);
@@ -236,6 +241,9 @@ static json_t *results(const struct flood *flood, double seconds)
 	results_set_real(summary, "busy",
 	                 (seconds - (double)flood->idle_ns / NS_PER_SECOND) * per_second);
 	results_set_count(summary, "size", flood->checkins.size);
+	results_set_real(summary, "retry_after",
+	                 (double)flood->delays_ms / 1000 /
+	                         (double)MAX(flood->replies[WIRE_WAIT], 1));
 	json_object_set_new(summary, "replies", replies);
 	json_object_set_new(summary, "latency_us", latency_to_json(&flood->latency));
 	return summary;

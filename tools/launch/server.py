@@ -6,7 +6,7 @@ import re
 import uuid
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any, Iterator, Sequence
 
 from launch.build import MUSTERD
 from launch.child import PATIENCE, Child
@@ -65,13 +65,14 @@ class Server:
 
 
 @contextmanager
-def serving(folder: Path, config: dict[str, object]) -> Iterator[Server]:
+def serving(folder: Path, config: dict[str, object],
+            prefix: Sequence[object] = ()) -> Iterator[Server]:
     """Runs musterd on the state in `folder`, and insists that it stops cleanly."""
     folder.mkdir(exist_ok=True)
     path = folder / "musterd.yaml"
     path.write_text(json.dumps({"api": "127.0.0.1:0", "state": str(folder / "state"), **config},
                                indent=1))
-    with Child(MUSTERD, "-c", path) as process:
+    with Child(*prefix, MUSTERD, "-c", path) as process:
         api = re.findall(r"API at http://([^,]+)", process.await_line("ready: "))[0]
         yield Server(process, api)
         process.stop()

@@ -6,4 +6,5 @@ unit_tests += {
   'tools/libmuster/keys': [script_dep],
   'tools/libmuster/network': [libmuster_dep, stage_dep],
   'tools/libmuster/seeking': [script_dep],
+  'tools/libmuster/stampede': [libmuster_dep, stage_dep, glib],
 }

@@ -1,23 +1,17 @@
 """Ten million devices in the waiting room, and 1,000 open jobs"""
 
-import re
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Iterator
 
 from bench.measure import Bench, Figure
-from bench.traffic import TRAFFIC_PROGRAMS, Sample, Target, Traffic, against_testpmd
+from bench.traffic import (TRAFFIC_PROGRAMS, Sample, Target, Traffic, against_testpmd,
+                           resident_bytes)
 from launch.command import Failure
 
 PROGRAMS = TRAFFIC_PROGRAMS
 
 WAITING = 10_000_000
 FILL_SECONDS = 4.0
-
-
-def resident_bytes(target: Target) -> int:
-    status = Path(f"/proc/{target.server.process.pid}/status").read_text()
-    return 1024 * sum(map(int, re.findall(r"(?:VmRSS|HugetlbPages):\s*(\d+)", status)))
 
 
 @contextmanager
@@ -58,7 +52,7 @@ def run(bench: Bench) -> list[Figure]:
     traffic.open_jobs()
     testpmd, memif = bench.interleave(traffic.testpmd, run_offline)
     return [
-        *against_testpmd(memif, testpmd, at_least=0.35),
+        *against_testpmd(memif, testpmd, at_least=0.45),
         Figure("waiting, by musterd's count", waiting, "devices"),
         Figure("memory for each waiting device", [memory], "bytes", at_most=100),
         Figure("all of musterd, with jobs and bindings", resident, "MB"),

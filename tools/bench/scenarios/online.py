@@ -1,9 +1,7 @@
 """1,000 open jobs of distinct conditions, with most check-ins drawing an offer"""
 
-from functools import partial
-
-from bench.measure import Bench, Figure, ratios
-from bench.traffic import TRAFFIC_PROGRAMS, Traffic, against_testpmd, offer_shares, rates
+from bench.measure import Bench, Figure
+from bench.traffic import TRAFFIC_PROGRAMS, Traffic, online_figures
 
 PROGRAMS = TRAFFIC_PROGRAMS
 
@@ -11,17 +9,5 @@ PROGRAMS = TRAFFIC_PROGRAMS
 def run(bench: Bench) -> list[Figure]:
     traffic = Traffic(bench)
     traffic.open_jobs()
-    testpmd, memif, sockets, bare_sockets = bench.interleave(
-        traffic.testpmd,
-        partial(traffic.run_musterd, "dpdk", offer_budget=False),
-        partial(traffic.run_musterd, "socket", offer_budget=False),
-        traffic.socket_reflector)
-    return [
-        *against_testpmd(memif, testpmd, at_least=0.4),
-        Figure("check-ins that drew an offer", offer_shares(memif), "%", at_least=50),
-        Figure("musterd on sockets", rates(sockets), "check-ins/s"),
-        Figure("memif / sockets", ratios(rates(memif), rates(sockets)), at_least=8),
-        Figure("recvmmsg reflector", rates(bare_sockets), "datagrams/s"),
-        Figure("testpmd / recvmmsg reflector", ratios(rates(testpmd), rates(bare_sockets)),
-               at_least=15),
-    ]
+    testpmd, memif = bench.interleave(traffic.testpmd, traffic.run_online)
+    return online_figures(memif, testpmd, at_least=0.65)

@@ -1,0 +1,67 @@
+"""ACCEPT to durable ASSIGN, against SQLite alone committing the same rows in groups"""
+
+import shutil
+import sqlite3
+import time
+from contextlib import closing
+
+from bench.measure import Bench, Figure, ratios
+from bench.traffic import TRAFFIC_PROGRAMS, Traffic
+from launch.build import MUSTER_GEN
+from launch.child import run_json
+
+PROGRAMS = TRAFFIC_PROGRAMS
+
+DEVICES = 1_000_000
+
+# The rows are made inside SQLite, so that Python's cost is not counted against it.
+COMMIT_GROUP = """
+WITH RECURSIVE numbers(n) AS (SELECT :first UNION ALL SELECT n + 1 FROM numbers WHERE n < :last)
+REPLACE INTO leases SELECT n, secret, device, address, job, round, n, attempt, turn, state, reason,
+    confirmed, accepted, started, ended, took_ms, speed, attributes FROM temp.sample, numbers
+"""
+
+
+class Seating:
+    def __init__(self, bench: Bench) -> None:
+        self._bench = bench
+        self._traffic = Traffic(bench)
+        self._state = bench.folder / "musterd" / "state"
+        self.groups: list[float] = []
+
+    def run_musterd(self) -> float:
+        shutil.rmtree(self._state, ignore_errors=True)
+        with self._traffic.musterd("dpdk") as target:
+            target.server.request("POST", "/v1/jobs", {
+                "name": "large", "demand": DEVICES, "exec_timeout": "1h", "auto": True})
+            fleet = run_json(MUSTER_GEN, "fleet", *target.flags, "--count", DEVICES, "--work", "1h",
+                             "--cpu", self._traffic.generator_cpu,
+                             "--duration", self._bench.seconds)
+            self.groups.append(fleet["assigned"] / target.server.stats()["commits"])
+            return float(fleet["assigned"] / fleet["seconds"])
+
+    def run_sqlite(self) -> float:
+        """On musterd's own file and settings, in groups of the size that it reached."""
+        size = max(round(self.groups[-1]), 1)
+        with closing(sqlite3.connect(self._state / "muster.db", isolation_level=None)) as database:
+            database.executescript("""
+                PRAGMA synchronous = FULL; PRAGMA cache_size = -32768;
+                CREATE TEMP TABLE sample AS SELECT * FROM leases LIMIT 1;""")
+            (first,) = database.execute("SELECT max(serial) + 1 FROM leases").fetchone()
+            rows, started = 0, time.monotonic()
+            while time.monotonic() - started < self._bench.seconds:
+                database.execute(COMMIT_GROUP,
+                                 {"first": first + rows, "last": first + rows + size - 1})
+                rows += size
+            return rows / (time.monotonic() - started)
+
+
+def run(bench: Bench) -> list[Figure]:
+    seating = Seating(bench)
+    musterd, alone = bench.interleave(seating.run_musterd, seating.run_sqlite)
+    return [
+        Figure("musterd", musterd, "seats/s"),
+        Figure("SQLite alone", alone, "rows/s"),
+        Figure("musterd / SQLite", ratios(musterd, alone), at_least=0.5),
+        Figure("in each commit", seating.groups, "rows"),
+    ]
