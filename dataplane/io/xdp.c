@@ -100,24 +100,27 @@ static void transmit(const struct xdp_queue *queue, struct xdp_socket *socket,
 	counter_add(&queue->counters->drops[DROP_SEND_FAILED], count - sent);
 }
 
-static void xdp_send(void *context, const struct datagram *burst, size_t count)
+static void xdp_send(void *context, const struct datagram *burst, uint32_t places)
 {
 	struct xdp_queue *queue = context;
+	struct net_frame replies[BURST_MAX];
 	size_t ready = 0;
 
 	if (queue->source == NULL) {
-		socket_driver.send(queue->kernel, burst, count);
+		socket_driver.send(queue->kernel, burst, places);
 		return;
 	}
-	for (size_t i = 0; i < count; i++) {
+	for (; places != 0; places &= places - 1) {
+		size_t i = __builtin_ctz(places);
+
 		if (burst[i].size == 0) {
 			xdp_socket_free(queue->source, &queue->frames[i]);
 			continue;
 		}
 		net_turn_around(&queue->host, &queue->frames[i], burst[i].size, NET_BY_SOFTWARE);
-		queue->frames[ready++] = queue->frames[i];
+		replies[ready++] = queue->frames[i];
 	}
-	transmit(queue, queue->source, queue->frames, ready);
+	transmit(queue, queue->source, replies, ready);
 }
 
 static void xdp_save_path(void *context, size_t index, struct return_path *path)

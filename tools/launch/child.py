@@ -68,9 +68,9 @@ class Child:
         if self._process.poll() is not None:
             raise self._failure()
 
-    def await_line(self, marker: str) -> str:
+    def await_line(self, marker: str, timeout: float = PATIENCE) -> str:
         """Waits for a whole line with `marker` in it, on either stream."""
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + timeout
         while time.monotonic() < deadline:
             self.check_running()
             for stream in self._stdout, self._stderr:

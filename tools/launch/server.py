@@ -12,6 +12,9 @@ from launch.build import MUSTERD
 from launch.child import PATIENCE, Child
 from launch.command import Failure
 
+# Enough for many stored jobs under a profiler.
+START_PATIENCE = 300.0
+
 
 class Memif:
     """The arguments for both ends of a link. Its address exists on no network of the machine."""
@@ -73,6 +76,7 @@ def serving(folder: Path, config: dict[str, object],
     path.write_text(json.dumps({"api": "127.0.0.1:0", "state": str(folder / "state"), **config},
                                indent=1))
     with Child(*prefix, MUSTERD, "-c", path) as process:
-        api = re.findall(r"API at http://([^,]+)", process.await_line("ready: "))[0]
+        ready = process.await_line("ready: ", START_PATIENCE)
+        api = re.findall(r"API at http://([^,]+)", ready)[0]
         yield Server(process, api)
         process.stop()
