@@ -65,7 +65,8 @@ static bool commit(struct control *control, GError **error)
 	core_committed(control->core);
 	control->committed_at = core_now(control->core);
 	control->status.commits++;
-	control->status.commit_microseconds += g_get_monotonic_time() - began;
+	histogram_add(&control->status.commit_times, COMMIT_TIME_PARTS,
+	              (double)(g_get_monotonic_time() - began) / G_TIME_SPAN_SECOND);
 	return true;
 }
 

@@ -13,13 +13,14 @@
 #include "sched/api/tls.h"
 #include "sched/api/tokens.h"
 #include "sched/core/core.h"
+#include "sched/core/histogram.h"
 
 /* What the control loop tells of itself. Counts are from the server's start. */
 struct control_status {
 	int64_t started; /* by g_get_monotonic_time() */
 	uint64_t commits;
 	uint64_t commit_failures;
-	int64_t commit_microseconds;
+	struct histogram commit_times;
 	uint64_t stalls;
 	char *trouble; /* why it decides nothing at present, or NULL */
 };

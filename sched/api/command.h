@@ -7,6 +7,7 @@
 #include <microhttpd.h>
 
 #include "sched/api/api.h"
+#include "sched/core/view.h"
 
 /* A domain for errors that are no `enum problem`. Their code is the HTTP status. */
 #define COMMAND_STATUS (g_quark_from_static_string("muster-http-status"))
@@ -15,6 +16,7 @@ enum wait_for {
 	WAIT_FOR_NOTHING,
 	WAIT_FOR_FILLED,
 	WAIT_FOR_CLOSED,
+	WAIT_FOR_CHANGES,
 };
 
 struct command {
@@ -37,6 +39,8 @@ struct command {
 	enum wait_for wait;
 	int64_t timeout; /* milliseconds */
 	char *condition;
+	const char *state;
+	struct cursor after;
 
 	json_t *body; /* an object; empty if there was none */
 

@@ -12,7 +12,7 @@ struct job *command_job(const struct api_context *context, const struct command 
 
 /* rounds.c */
 route_action open_round, change_round, end_round, confirm_seat;
-route_view list_rounds, show_round, list_seats, show_seat, show_confirmed_seat;
+route_view list_rounds, show_round, list_changes, list_seats, show_seat, show_confirmed_seat;
 bool round_keeps_waiting(const struct api_context *context, const struct command *command);
 
 /* revocations.c */
@@ -21,7 +21,7 @@ route_view list_revocations, show_revocation;
 
 /* server.c */
 route_action instruct_policies, reload_settings;
-route_view show_plan, show_supply, show_trace, show_reloaded, show_health;
+route_view show_plan, show_supply, show_trace, show_reloaded, show_description, show_health;
 
 /* stats.c and metrics.c */
 route_view show_stats, show_metrics;

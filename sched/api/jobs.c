@@ -63,7 +63,9 @@ bool finish_job(const struct api_context *context, struct command *command, GErr
 json_t *list_jobs(const struct api_context *context, const struct command *command,
                   GError **error G_GNUC_UNUSED)
 {
-	return view_jobs(context->core, tenant_of(command), command->from, command->limit);
+	struct job_filter filter = {tenant_of(command), command->state};
+
+	return view_jobs(context->core, filter, command->from, command->limit);
 }
 
 json_t *show_job(const struct api_context *context, const struct command *command, GError **error)

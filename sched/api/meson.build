@@ -5,6 +5,9 @@ tokens_dep = declare_dependency(
 api_needs = [core_dep, tokens_dep, dependency('gnutls'),
   dependency('libmicrohttpd', version: '>= 0.9.74')]
 
+openapi = custom_target(input: 'openapi.yaml', output: 'openapi.c',
+  command: [find_program('embed.py'), '@INPUT@', meson.project_version(), '@OUTPUT@'])
+
 api_lib = static_library('api',
   'access.c',
   'api.c',
@@ -22,6 +25,7 @@ api_lib = static_library('api',
   'server.c',
   'stats.c',
   'tls.c',
+  openapi,
   dependencies: api_needs)
 
 api_dep = declare_dependency(link_with: api_lib, dependencies: api_needs)

@@ -1,4 +1,8 @@
 /* The stats in Prometheus's text format. No label holds a name that a user chose. */
+#include <inttypes.h>
+#include <time.h>
+#include <unistd.h>
+
 #include "sched/api/handlers.h"
 #include "sched/spec/number.h"
 
@@ -36,6 +40,8 @@ static const struct metric server_metrics[] = {
 	{"leases", "leases", .help = "Seats that are held or running."},
 	{"bindings", "bindings", .help = "Seats set aside for a device that has not accepted."},
 	{"tombstones", "tombstones", .help = "Ended leases that are still kept."},
+	{"lease_limit", "lease_limit", .help = "The most leases, bindings and tombstones."},
+	{"longest_wait_seconds", "longest_wait", .help = "Age of the oldest round yet to fill."},
 	{"jobs", "jobs", "Registered jobs.", .label = "state"},
 	{"round_events_total", "rounds", "Rounds opened and closed.", .label = "event"},
 	{"seat_events_total", "seats", "Seats assigned, reported and lost.", .label = "event"},
@@ -43,7 +49,6 @@ static const struct metric server_metrics[] = {
 	{"policy_errors_total", "policy_errors", .help = "Results of policies that were refused."},
 	{"commits_total", "commits", .help = "Commits to the store."},
 	{"commit_failures_total", "commit_failures", .help = "Commits that failed."},
-	{"commit_seconds_total", "commit_time", .help = "Time spent in commits."},
 	{"stalls_total", "stalls", .help = "Stalls of the control thread."},
 	{"uptime_seconds", "uptime", .help = "Time since musterd started."},
 	{"healthy", "healthy", .help = "1 while decisions are stored and answered."},
@@ -103,6 +108,57 @@ static void write_worker_metric(GString *text, const struct metric *metric, cons
 	}
 }
 
+static void write_histogram(GString *text, const char *name, const char *help,
+                            const struct histogram *histogram, unsigned parts)
+{
+	char digits[NUMBER_TEXT_SIZE];
+	uint64_t count = 0;
+
+	g_string_append_printf(text, "# HELP %s %s\n# TYPE %s histogram\n", name, help, name);
+	for (unsigned i = 0; i <= HISTOGRAM_BOUNDS; i++) {
+		const char *bound = i < HISTOGRAM_BOUNDS
+		                            ? number_format(histogram_bound(parts, i), digits)
+		                            : "+Inf";
+
+		count += histogram->counts[i];
+		g_string_append_printf(text, "%s_bucket{le=\"%s\"} %" PRIu64 "\n", name, bound,
+		                       count);
+	}
+	g_string_append_printf(text, "%s_sum %s\n%s_count %" PRIu64 "\n", name,
+	                       number_format(histogram->sum, digits), name, count);
+}
+
+static void write_histograms(GString *text, const struct api_context *context)
+{
+	write_histogram(text, "muster_commit_duration_seconds", "Time that a commit took.",
+	                &context->status->commit_times, COMMIT_TIME_PARTS);
+	if (context->status->trouble == NULL)
+		write_histogram(text, "muster_round_fill_seconds",
+		                "Time from a round's opening until every seat was taken.",
+		                core_fill_times(context->core), FILL_TIME_PARTS);
+}
+
+/* Under the names that every Prometheus client gives them. */
+static void write_process(GString *text)
+{
+	struct timespec spent = {0};
+	g_autofree char *pages = NULL;
+
+	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &spent);
+	g_string_append_printf(text,
+	                       "# HELP process_cpu_seconds_total User and system CPU time.\n"
+	                       "# TYPE process_cpu_seconds_total counter\n"
+	                       "process_cpu_seconds_total %ld.%09ld\n",
+	                       spent.tv_sec, spent.tv_nsec);
+	if (g_file_get_contents("/proc/self/statm", &pages, NULL, NULL))
+		g_string_append_printf(text,
+		                       "# HELP process_resident_memory_bytes Resident memory.\n"
+		                       "# TYPE process_resident_memory_bytes gauge\n"
+		                       "process_resident_memory_bytes %" PRIu64 "\n",
+		                       g_ascii_strtoull(pages + strcspn(pages, " "), NULL, 10) *
+		                               getpagesize());
+}
+
 json_t *show_metrics(const struct api_context *context, const struct command *command,
                      GError **error)
 {
@@ -119,5 +175,7 @@ json_t *show_metrics(const struct api_context *context, const struct command *co
 		                    json_object_get(stats, server_metrics[i].key));
 	for (size_t i = 0; i < G_N_ELEMENTS(worker_metrics); i++)
 		write_worker_metric(text, &worker_metrics[i], json_object_get(stats, "workers"));
+	write_histograms(text, context);
+	write_process(text);
 	return json_string(text->str);
 }

@@ -66,6 +66,28 @@ static bool read_timeout(struct command *command, const char *text)
 	       command_refuse(command, MHD_HTTP_BAD_REQUEST, "timeout must be at most 24h");
 }
 
+static bool read_state(struct command *command, const char *text)
+{
+	static const char *const states[] = {"idle", "active", "finished", NULL};
+
+	for (const char *const *state = states; *state != NULL; state++)
+		if (g_str_equal(*state, text))
+			command->state = *state;
+	return check_known(command, "state", text, states);
+}
+
+static bool read_cursor(struct command *command, const char *text)
+{
+	g_auto(GStrv) parts = g_strsplit(text, "-", 2);
+	struct cursor *after = &command->after;
+
+	return (g_strv_length(parts) == 2 &&
+	        g_ascii_string_to_unsigned(parts[0], 16, 0, UINT64_MAX, &after->epoch, NULL) &&
+	        g_ascii_string_to_unsigned(parts[1], 16, 0, UINT64_MAX, &after->position, NULL)) ||
+	       command_refuse(command, MHD_HTTP_BAD_REQUEST,
+	                      "after must be the cursor of an earlier response, not \"%s\"", text);
+}
+
 static bool read_parameter(struct command *command, const char *name, const char *text)
 {
 	if (g_str_equal(name, "from"))
@@ -76,6 +98,10 @@ static bool read_parameter(struct command *command, const char *name, const char
 		return read_wait(command, text);
 	if (g_str_equal(name, "timeout"))
 		return read_timeout(command, text);
+	if (g_str_equal(name, "state"))
+		return read_state(command, text);
+	if (g_str_equal(name, "after"))
+		return read_cursor(command, text);
 	command->condition = g_strdup(text);
 	return true;
 }
@@ -108,6 +134,7 @@ bool request_read_query(struct command *command)
 	g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
 	struct query_reader reader = {command, seen};
 
+	command->wait = command->route->wait;
 	MHD_get_connection_values(command->connection, MHD_GET_ARGUMENT_KIND, visit_parameter,
 	                          &reader);
 	if (command_failed(command))

@@ -106,6 +106,9 @@ bool round_keeps_waiting(const struct api_context *context, const struct command
 
 	if (round == NULL)
 		return false;
+	if (command->wait == WAIT_FOR_CHANGES &&
+	    round_has_changes(context->core, round, command->after))
+		return false;
 	return command->wait == WAIT_FOR_FILLED ? !round_is_filled(round) : !round_is_closed(round);
 }
 
@@ -122,6 +125,15 @@ json_t *show_round(const struct api_context *context, const struct command *comm
 	struct round *round = command_round(context, command, error);
 
 	return round != NULL ? view_round(context->core, round) : NULL;
+}
+
+json_t *list_changes(const struct api_context *context, const struct command *command,
+                     GError **error)
+{
+	struct round *round = command_round(context, command, error);
+
+	return round != NULL ? view_changes(context->core, round, command->after, command->limit)
+	                     : NULL;
 }
 
 json_t *list_seats(const struct api_context *context, const struct command *command, GError **error)

@@ -11,7 +11,7 @@
 #define ANY_ROLE .roles = (1U << ROLE_TENANT | 1U << ROLE_READ)
 
 static const struct route routes[] = {
-	{"GET", "/v1/jobs", .view = list_jobs, ANY_ROLE, .parameters = {"from", "limit"}},
+	{"GET", "/v1/jobs", .view = list_jobs, ANY_ROLE, .parameters = {"from", "limit", "state"}},
 	{"POST", "/v1/jobs", submit_job, .view = show_job, OWNER, .takes_document = true},
 	{"GET", "/v1/jobs/JOB", .view = show_job, ANY_ROLE},
 	{"DELETE", "/v1/jobs/JOB", finish_job, .view = show_job, OWNER},
@@ -23,6 +23,8 @@ static const struct route routes[] = {
 	{"PATCH", ROUND_PATH, change_round, .view = show_round, OWNER,
          .keys = {"demand", "sealed"}},
 	{"DELETE", ROUND_PATH, end_round, .view = show_round, OWNER},
+	{"GET", ROUND_PATH "/changes", .view = list_changes, ANY_ROLE, .wait = WAIT_FOR_CHANGES,
+         .parameters = {"after", "limit", "timeout"}},
 	{"GET", ROUND_PATH "/seats", .view = list_seats, ANY_ROLE, .parameters = {"from", "limit"}},
 	{"GET", ROUND_PATH "/seats/SEAT", .view = show_seat, ANY_ROLE},
 	{"PUT", ROUND_PATH "/seats/SEAT", confirm_seat, .view = show_confirmed_seat, OWNER,
@@ -38,6 +40,7 @@ static const struct route routes[] = {
 	{"GET", "/v1/stats", .view = show_stats, ANY_ROLE},
 	{"POST", "/v1/reload", reload_settings, .view = show_reloaded},
 	{"GET", "/v1/backup", .copies_store = true, .despite_trouble = true},
+	{"GET", "/v1/openapi.json", .view = show_description, ANY_ROLE, .despite_trouble = true},
 	{"GET", "/healthz", .view = show_health, ANY_ROLE, .open = true, .despite_trouble = true},
 	{"GET", "/metrics", .view = show_metrics, ANY_ROLE, .despite_trouble = true},
 };

@@ -14,9 +14,10 @@ struct route {
 	const char *path;  /* JOB, ROUND, SEAT and DEVICE each stand for a segment */
 	route_action *act; /* NULL for a read */
 	route_view *view;
-	const char *parameters[3]; /* of the query, up to a NULL */
+	const char *parameters[4]; /* of the query, up to a NULL */
 	const char *keys[3];       /* of the body, up to a NULL */
 	unsigned roles;            /* who may use it besides an admin: a bit for each */
+	enum wait_for wait;        /* what it always waits for */
 	bool open;                 /* it needs no token */
 	bool copies_store;         /* in place of a view */
 	bool takes_document;       /* it needs a body, and checks the keys itself */

@@ -1,5 +1,8 @@
 #include "sched/api/handlers.h"
 
+/* Made from openapi.yaml. */
+extern const char openapi_text[];
+
 bool instruct_policies(const struct api_context *context, struct command *command, GError **error)
 {
 	/* A policy may keep it, and the command's own is freed on the HTTP thread. */
@@ -37,6 +40,12 @@ json_t *show_reloaded(const struct api_context *context G_GNUC_UNUSED,
                       const struct command *command G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
 {
 	return json_pack("{sb}", "reloaded", true);
+}
+
+json_t *show_description(const struct api_context *context G_GNUC_UNUSED,
+                         const struct command *command G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
+{
+	return json_loads(openapi_text, 0, NULL);
 }
 
 json_t *show_health(const struct api_context *context, const struct command *command G_GNUC_UNUSED,

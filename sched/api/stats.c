@@ -52,7 +52,7 @@ static void add_control(json_t *stats, const struct control_status *status)
 {
 	set_count(stats, "commits", status->commits);
 	set_count(stats, "commit_failures", status->commit_failures);
-	set_seconds(stats, "commit_time", status->commit_microseconds);
+	set_seconds(stats, "commit_time", (int64_t)(status->commit_times.sum * G_TIME_SPAN_SECOND));
 	set_count(stats, "stalls", status->stalls);
 	set_seconds(stats, "uptime", g_get_monotonic_time() - status->started);
 	json_object_set_new(stats, "version", json_string(MUSTER_VERSION));

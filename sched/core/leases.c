@@ -21,6 +21,7 @@ static void store(struct core *core, struct lease *lease)
 {
 	journal_write(&core->journal, &lease->mark, RECORD_LEASE, &lease->record);
 	device_touch(core, lease->device);
+	feed_note(lease->round, lease->record.seat);
 }
 
 static struct lease *lease_create(struct core *core, struct round *round,
@@ -309,6 +310,7 @@ void lease_restore(struct core *core, struct round *round, const struct lease_re
 	seat_count_in(core, lease);
 	round_seat(round, record->seat)->attempts =
 		record->attempt - (record->started == 0 ? 1 : 0);
+	feed_note(round, record->seat);
 	watch_gang(core, lease_gang(lease));
 	if (record->state == LEASE_REPORTED)
 		learn_speed(round->job, record);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sched/core/budget.h"
+#include "sched/core/feed.h"
 #include "sched/core/journal.h"
 #include "sched/core/timers.h"
 #include "sched/policy/stack.h"
@@ -111,6 +112,7 @@ struct round {
 	/* A binding gets its seat when its device accepts. So whoever comes first makes up the next
 	 * gang, and a round never has more than one that is forming. */
 	GQueue bindings;
+	struct feed feed;
 	uint32_t held;
 	uint32_t running;
 	uint32_t reported;

@@ -28,6 +28,7 @@ static void drop_seats(struct core *core, struct round *round)
 	}
 	while (!g_queue_is_empty(&round->leases))
 		lease_discard(core, g_queue_peek_head(&round->leases));
+	feed_clear(&round->feed);
 	g_queue_init(&round->vacant);
 	g_ptr_array_unref(round->gangs);
 	round->gangs = g_ptr_array_new_with_free_func(g_free);

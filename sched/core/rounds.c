@@ -63,6 +63,7 @@ void round_free_memory(struct round *round)
 {
 	free_leases(&round->leases);
 	free_leases(&round->bindings);
+	feed_clear(&round->feed);
 	g_ptr_array_unref(round->gangs);
 	g_free(round);
 }
@@ -144,6 +145,8 @@ static void note_progress(struct core *core, struct round *round)
 	}
 	if (record->filled == 0 && started >= round->seats) {
 		record->filled = core->now;
+		histogram_add(&core->totals.fill_times, FILL_TIME_PARTS,
+		              in_seconds(round_waited(round, core->now)));
 		core_end_quiet(core);
 		round_store(core, round);
 	}

@@ -3,6 +3,7 @@
 
 #include "sched/core/binder.h"
 #include "sched/core/core.h"
+#include "sched/core/histogram.h"
 #include "sched/core/planner.h"
 #include "sched/core/supply.h"
 #include "sched/core/survey.h"
@@ -16,6 +17,7 @@ struct totals {
 	uint64_t cycles;
 	uint64_t plans;
 	uint64_t policy_errors;
+	struct histogram fill_times;
 };
 
 /* The runtimes that jobs ask for. Each has the bit of its place in a device's profile. */

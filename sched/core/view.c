@@ -1,6 +1,7 @@
 /* Jobs, rounds and seats as JSON. */
 #include "sched/core/view.h"
 
+#include <inttypes.h>
 #include <sodium.h>
 
 #include "sched/core/jobs.h"
@@ -76,7 +77,7 @@ bool job_belongs_to(const struct job *job, const char *tenant)
 	return tenant == NULL || g_str_equal(job->record.spec->tenant, tenant);
 }
 
-json_t *view_jobs(struct core *core, const char *tenant, uint32_t from, uint32_t limit)
+json_t *view_jobs(struct core *core, struct job_filter filter, uint32_t from, uint32_t limit)
 {
 	struct job *job = job_by_id(core, from);
 	json_t *list = json_array();
@@ -84,7 +85,8 @@ json_t *view_jobs(struct core *core, const char *tenant, uint32_t from, uint32_t
 	if (job == NULL)
 		job = job_at(core->kept.head);
 	for (; job != NULL && json_array_size(list) < limit; job = job_at(job->kept_link.next))
-		if (job->record.id >= from && job_belongs_to(job, tenant))
+		if (job->record.id >= from && job_belongs_to(job, filter.tenant) &&
+		    (filter.state == NULL || g_str_equal(filter.state, job_state(job))))
 			json_array_append_new(list, view_job(core, job));
 	return json_pack("{so so}", "jobs", list, "next",
 	                 job != NULL ? json_integer(job->record.id) : json_null());
@@ -205,6 +207,50 @@ json_t *view_seats(const struct round *round, uint32_t from, uint32_t limit)
 	}
 	return json_pack("{so so}", "seats", list, "next",
 	                 number < end ? json_integer(number) : json_null());
+}
+
+static uint64_t feed_epoch(const struct core *core)
+{
+	static const uint8_t purpose[] = "feed";
+	uint64_t hash[crypto_generichash_BYTES_MIN / sizeof(uint64_t)];
+
+	crypto_generichash((uint8_t *)hash, sizeof(hash), purpose, sizeof(purpose), core->seed,
+	                   CORE_SEED_SIZE);
+	return hash[0];
+}
+
+static uint64_t feed_position(const struct core *core, const struct feed *feed, struct cursor after)
+{
+	bool is_ours = after.epoch == feed_epoch(core) && after.position <= feed_end(feed);
+
+	return is_ours ? MAX(after.position, feed->start) : feed->start;
+}
+
+bool round_has_changes(const struct core *core, const struct round *round, struct cursor after)
+{
+	return feed_position(core, &round->feed, after) < feed_end(&round->feed);
+}
+
+json_t *view_changes(const struct core *core, const struct round *round, struct cursor after,
+                     uint32_t limit)
+{
+	const struct feed *feed = &round->feed;
+	uint64_t position = feed_position(core, feed, after);
+	g_autoptr(GHashTable) listed = g_hash_table_new(NULL, NULL);
+	json_t *list = json_array();
+
+	for (; position < feed_end(feed); position++) {
+		uint32_t seat = g_array_index(feed->seats, uint32_t, position - feed->start);
+
+		if (!g_hash_table_add(listed, GUINT_TO_POINTER(seat)))
+			continue;
+		if (json_array_size(list) == limit)
+			break;
+		json_array_append_new(list, view_seat(round, seat));
+	}
+	return json_pack("{so so sb so}", "seats", list, "cursor",
+	                 json_sprintf("%" PRIx64 "-%" PRIx64, feed_epoch(core), position), "more",
+	                 position < feed_end(feed), "round", view_round(core, round));
 }
 
 json_t *view_job_key(const struct job *job)

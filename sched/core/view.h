@@ -5,12 +5,25 @@
 #pragma once
 
 #include "sched/core/core.h"
+#include "sched/core/histogram.h"
+
+/* A member that is NULL lets every job through. */
+struct job_filter {
+	const char *tenant;
+	const char *state;
+};
+
+/* A place in a round's feed. It means nothing to another core, as after a restart. */
+struct cursor {
+	uint64_t epoch;
+	uint64_t position;
+};
 
 /* NULL if there is none. */
 struct job *core_find_job(const struct core *core, const char *name);
 struct round *job_find_round(const struct job *job, uint32_t number);
 
-/* Here and below, the tenant NULL stands for all. */
+/* The tenant NULL stands for all. */
 bool job_belongs_to(const struct job *job, const char *tenant);
 
 /* Whether every seat is taken, or the round is closed. */
@@ -21,7 +34,7 @@ bool round_is_closed(const struct round *round);
 json_t *view_job(struct core *core, struct job *job);
 
 /* {"jobs": [...], "next": ID or null}: up to `limit` jobs, from the id `from` on. */
-json_t *view_jobs(struct core *core, const char *tenant, uint32_t from, uint32_t limit);
+json_t *view_jobs(struct core *core, struct job_filter filter, uint32_t from, uint32_t limit);
 
 json_t *view_round(const struct core *core, const struct round *round);
 
@@ -32,6 +45,12 @@ json_t *view_rounds(const struct core *core, const struct job *job);
 json_t *view_seats(const struct round *round, uint32_t from, uint32_t limit);
 json_t *view_seat(const struct round *round, uint32_t seat);
 
+/* {"seats": [...], "cursor", "more", "round"}: up to `limit` seats that changed after the cursor.
+ */
+json_t *view_changes(const struct core *core, const struct round *round, struct cursor after,
+                     uint32_t limit);
+bool round_has_changes(const struct core *core, const struct round *round, struct cursor after);
+
 /* {"key": HEX} */
 json_t *view_job_key(const struct job *job);
 
@@ -41,10 +60,13 @@ json_t *view_job_key(const struct job *job);
 json_t *view_plan(struct core *core);
 
 /* {"mode", "attributes", "waiting", "live_devices", "leases", "bindings", "tombstones",
+ *  "lease_limit", "longest_wait",
  *  "jobs": {"idle", "active", "finished"}, "rounds": {"opened", "done", "failed", "ended"},
  *  "seats": {"assigned", "reported", "lost"}, "plans", "policy_errors"}.
  * "rounds", "seats" and the last two count up from the server's start. */
 json_t *view_stats(struct core *core);
+
+const struct histogram *core_fill_times(const struct core *core);
 
 /* {"condition", "share", "rate", "devices", "sample"} */
 json_t *view_supply(struct core *core, const char *condition, GError **error);

@@ -102,6 +102,22 @@ static json_t *view_job_counts(const struct core *core)
 	return object;
 }
 
+/* Of the open rounds that have yet to fill. */
+static json_t *view_longest_wait(const struct core *core)
+{
+	int64_t oldest = core->now;
+
+	EACH_JOB(job, core, active)
+		if (job->open->record.filled == 0 && !job->open->record.sealed)
+			oldest = MIN(oldest, job->open->record.opened);
+	return view_seconds(in_seconds(core->now - oldest));
+}
+
+const struct histogram *core_fill_times(const struct core *core)
+{
+	return &core->totals.fill_times;
+}
+
 json_t *view_stats(struct core *core)
 {
 	const struct totals *totals = &core->totals;
@@ -116,6 +132,8 @@ json_t *view_stats(struct core *core)
 	view_put_count(object, "leases", core->leases);
 	view_put_count(object, "bindings", core->bindings);
 	view_put_count(object, "tombstones", core->tombstones);
+	view_put_count(object, "lease_limit", core->leases_max);
+	json_object_set_new(object, "longest_wait", view_longest_wait(core));
 	json_object_set_new(object, "jobs", view_job_counts(core));
 	view_put_count(rounds, "opened", totals->rounds[ROUND_OPEN]);
 	view_put_count(rounds, "done", totals->rounds[ROUND_DONE]);

@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from harness import Api, Certificate, Server, run, wait_until
+from harness.link import Link
 
 ROLES = ["admin", "read", "tenant:ours", "tenant:theirs"]
 JOB = "/v1/jobs/a"
@@ -52,9 +53,10 @@ def test_each_role_may_do_its_own_and_no_more(guarded, tokens):
     shared, watches, rules = [401] + [200] * 4, [401, 403, 403, 200, 200], [401] + [403] * 3 + [200]
     rows = [
         *[("GET", path, None, reads) for path in (
-            JOB, f"{JOB}/explain", f"{JOB}/rounds", ROUND, f"{ROUND}/seats", f"{ROUND}/seats/0")],
+            JOB, f"{JOB}/explain", f"{JOB}/rounds", ROUND, f"{ROUND}/seats", f"{ROUND}/seats/0",
+            f"{ROUND}/changes")],
         *[("GET", path, None, shared) for path in (
-            "/v1/jobs", "/v1/stats", "/v1/supply", "/metrics")],
+            "/v1/jobs", "/v1/stats", "/v1/supply", "/v1/openapi.json", "/metrics")],
         ("GET", "/v1/plan", None, watches), ("GET", "/v1/trace", None, watches),
         ("PUT", "/v1/plan", {}, rules), ("POST", "/v1/reload", None, rules),
         ("GET", "/v1/backup", None, rules), ("PUT", f"/v1/revocations/{DEVICE}", None, rules),
@@ -286,3 +288,17 @@ def test_state_that_root_wrote_is_not_given_away_unasked(open_folder):
     server.configure(user="nobody")
 
     assert "chown -R" in run("musterd", "-c", server.config_path, status=1).stderr
+
+
+def test_dpdk_serves_and_stops_as_another_user(open_folder):
+    def start(**config):
+        return Server(open_folder, config)
+
+    link = Link(start, "memif", user="nobody")
+    try:
+        link.server.start()
+        link.server.api.open("a", demand=20)
+        link.gen("fleet", "--count", 100, "--work", "10ms", "--duration", "1m")
+        assert link.server.api.get(f"{ROUND}?wait=closed")["state"] == "done"
+    finally:
+        link.server.close()

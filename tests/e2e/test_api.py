@@ -48,6 +48,16 @@ def test_jobs_come_in_pages(server):
     assert whole["next"] is None and second["next"] is None
 
 
+def test_jobs_can_be_listed_by_state(server):
+    server.api.submit("idle", demand=1)
+    server.api.open("active", demand=1)
+    server.api.submit("finished", demand=1)
+    server.api.delete("/v1/jobs/finished")
+
+    for state in ("idle", "active", "finished"):
+        assert [job["name"] for job in server.api.get(f"/v1/jobs?state={state}")["jobs"]] == [state]
+
+
 def test_a_round_is_opened_resized_sealed_and_ended(server):
     api = server.api
     api.submit("a", demand=100, over_selection=1.1)
@@ -188,6 +198,8 @@ def read_metrics(server):
     response = server.api.request("GET", "/metrics")
     assert response.headers["Content-Type"].startswith("text/plain; version=0.0.4")
     typed = re.findall(r"^# TYPE (\w+) (?:counter|gauge)$", response.text, re.MULTILINE)
+    typed += [name + part for part in ("_bucket", "_sum", "_count")
+              for name in re.findall(r"^# TYPE (\w+) histogram$", response.text, re.MULTILINE)]
     samples = dict(line.split(" ") for line in response.text.splitlines() if line[0] != "#")
     assert sorted(typed) == sorted({sample.partition("{")[0] for sample in samples})
     return {name: float(value) for name, value in samples.items()}
@@ -221,6 +233,6 @@ def test_the_manual_names_every_key_and_metric(server):
              "/v1/plan", "/v1/supply", "/v1/stats", "/healthz"]
 
     names = {key for path in paths for key in server.api.get(path)}
-    names |= {sample.removeprefix("muster_").partition("{")[0] for sample in read_metrics(server)}
+    names |= set(re.findall(r"# TYPE (?:muster_)?(\w+)", server.api.request("GET", "/metrics").text))
 
     assert {name for name in names if not re.search(f'[`"]{name}[`"{{]', manual)} == set()

@@ -68,7 +68,7 @@ def test_help_at_every_level() -> None:
     ("key revoke seven", "not a device id"),
     ("stats --token \"secret\"", "--token: a token has only"),
     ("stats --api 127.0.0.1:1 --cacert x.pem", "https://127.0.0.1:1"),
-    ("top", "not built"),
+    ("top --interval 0", "100ms to 1h"),
 ])
 def test_wrong_usage_is_named_before_anything_is_sent(words: str, message: str) -> None:
     nobody = {"MUSTER_API": f"127.0.0.1:{free_port()}"}

@@ -162,6 +162,8 @@ void fuzz_write_seeds(void)
 		{"POST /v1/reload", ""},
 		{"GET /v1/jobs/a/rounds/1?wait=closed&timeout=1.5s", ""},
 		{"GET /v1/jobs/a/rounds/1/seats?limit=2", ""},
+		{"GET /v1/jobs/a/rounds/1/changes?after=5f-2&limit=1&timeout=0", ""},
+		{"GET /v1/jobs?state=active", ""},
 		{"DELETE /v1/jobs/a/rounds/1", ""},
 		{"PUT /v1/jobs/a/rounds/2\nContent-Length:13\nExpect:100", "{\"demand\": 2}"},
 		{"PATCH /v1/jobs/a/rounds/1", "{\"demand\": 1, \"sealed\": true}"},

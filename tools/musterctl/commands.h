@@ -40,6 +40,7 @@ bool round_seal(const struct invocation *call, GError **error);
 bool round_end(const struct invocation *call, GError **error);
 bool round_show(const struct invocation *call, GError **error);
 bool round_wait(const struct invocation *call, GError **error);
+bool round_follow(const struct invocation *call, GError **error);
 bool round_seats(const struct invocation *call, GError **error);
 bool round_confirm(const struct invocation *call, GError **error);
 bool round_list(const struct invocation *call, GError **error);
@@ -59,6 +60,9 @@ bool server_reload(const struct invocation *call, GError **error);
 
 /* backup.c */
 bool server_backup(const struct invocation *call, GError **error);
+
+/* top.c */
+bool server_top(const struct invocation *call, GError **error);
 
 /* token.c */
 bool token_new(const struct invocation *call, GError **error);

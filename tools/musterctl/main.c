@@ -11,14 +11,9 @@
 #define DEFAULT_API "127.0.0.1:7421"
 #define EXIT_USAGE 2
 
-static bool is_unbuilt(const char *word)
-{
-	return strcmp(word, "top") == 0;
-}
-
 static bool owns_options(const char *word)
 {
-	return strcmp(word, "device") == 0 || is_unbuilt(word);
+	return strcmp(word, "device") == 0;
 }
 
 static const char *word_at(const struct command_line *line, guint index)
@@ -168,13 +163,6 @@ static int run_device(const struct command_line *line, GError **error)
 	return device_main((int)line->words->len - 1, (char **)line->words->pdata);
 }
 
-static bool check_built(const struct command_line *line, GError **error)
-{
-	if (line->words->len > 0 && is_unbuilt(word_at(line, 0)))
-		return refuse_text(error, word_at(line, 0), "is not built into this version");
-	return true;
-}
-
 /* An error, if it sets one, decides the status instead. */
 static int dispatch(const struct command_line *line, GError **error)
 {
@@ -193,9 +181,7 @@ static int dispatch(const struct command_line *line, GError **error)
 		return wants_help ? EXIT_SUCCESS : EXIT_USAGE;
 	}
 
-	const struct command *command =
-		check_built(line, error) ? find_command(group, word_at(line, own_words - 1), error)
-					 : NULL;
+	const struct command *command = find_command(group, word_at(line, own_words - 1), error);
 
 	if (command == NULL)
 		return EXIT_USAGE;

@@ -18,6 +18,8 @@ enum option {
 	OPTION_NUMBER,
 	OPTION_FLEET_KEY,
 	OPTION_ID,
+	OPTION_INTERVAL,
+	OPTION_ONCE,
 	/* Every command takes the rest. */
 	OPTION_API,
 	OPTION_TOKEN,

@@ -1,17 +1,22 @@
 /* The `round` commands. */
 #include <inttypes.h>
+#include <unistd.h>
 
 #include "sched/spec/job_spec.h"
 #include "sched/spec/value.h"
 #include "tools/formats/duration.h"
 #include "tools/musterctl/commands.h"
 #include "tools/musterctl/output.h"
+#include "tools/musterctl/progress.h"
 #include "tools/musterctl/table.h"
 
 #define ROUND_PATH "/v1/jobs/%s/rounds/%" PRId64
 
 /* A long wait is made of short ones, so that a server that has gone is noticed. */
 #define WAIT_STEP_MS 30000
+#define PROGRESS_STEP_MS 250
+
+#define CLEAR_LINE "\r\033[K"
 
 enum until {
 	UNTIL_FILLED,
@@ -190,21 +195,43 @@ static int64_t now_ms(void)
 	return g_get_monotonic_time() / G_TIME_SPAN_MILLISECOND;
 }
 
+static void show_progress(json_t *round, int64_t number)
+{
+	g_autofree char *progress = progress_describe(round);
+
+	fprintf(stderr, "Round %" PRId64 " %s", number, progress);
+}
+
 /* The round as it stands once it has got there, or at the deadline. */
 static json_t *await_round(const struct invocation *call, int64_t number, enum until until,
                            int64_t deadline, GError **error)
 {
+	bool watched = isatty(STDERR_FILENO);
+	int64_t step = watched ? PROGRESS_STEP_MS : WAIT_STEP_MS;
+
 	for (;;) {
 		int64_t left = deadline - now_ms();
 		json_t *round =
 			client_call(call->client, "GET", NULL, error,
 		                    ROUND_PATH "?wait=%s&timeout=%" PRId64 "ms", call->arguments[0],
-		                    number, until_words[until], CLAMP(left, 0, WAIT_STEP_MS));
+		                    number, until_words[until], CLAMP(left, 0, step));
 
+		if (watched)
+			fputs(CLEAR_LINE, stderr);
 		if (round == NULL || has_reached(round, until) || now_ms() >= deadline)
 			return round;
+		if (watched)
+			show_progress(round, number);
 		json_decref(round);
 	}
+}
+
+static bool check_not_failed(const struct invocation *call, json_t *round, int64_t number,
+                             GError **error)
+{
+	return !has_state(round, "failed") ||
+	       refuse(error, PROBLEM_FAILED, "round %" PRId64 " of \"%s\" failed", number,
+	              call->arguments[0]);
 }
 
 bool round_wait(const struct invocation *call, GError **error)
@@ -221,12 +248,58 @@ bool round_wait(const struct invocation *call, GError **error)
 
 	if (!show_answer(call, json_incref(round), print_summary))
 		return false;
-	if (has_state(round, "failed"))
-		return refuse(error, PROBLEM_FAILED, "round %" PRId64 " of \"%s\" failed", number,
-		              call->arguments[0]);
+	if (!check_not_failed(call, round, number, error))
+		return false;
 	return has_reached(round, until) ||
 	       refuse(error, PROBLEM_FAILED, "timed out: round %" PRId64 " of \"%s\" is not %s yet",
 	              number, call->arguments[0], until_words[until]);
+}
+
+static void print_changes(json_t *changes, bool json)
+{
+	size_t index;
+	json_t *seat;
+
+	json_array_foreach(json_object_get(changes, "seats"), index, seat) {
+		if (json) {
+			json_dumpf(seat, stdout, output_json_flags(seat));
+			putchar('\n');
+			continue;
+		}
+		output_value("seat ", seat, "seat", "  ");
+		output_value("attempt ", seat, "attempt", "  ");
+		output_value("", seat, "state",
+		             json_is_true(json_object_get(seat, "confirmed")) ? ", confirmed  "
+		                                                              : "  ");
+		output_value("", seat, "device", "\n");
+	}
+}
+
+bool round_follow(const struct invocation *call, GError **error)
+{
+	g_autoptr(GString) after = g_string_new(NULL);
+	int64_t number = 0;
+
+	if (!choose_round(call, false, &number, error))
+		return false;
+	while (fflush(stdout) == 0) {
+		json_auto_t *changes = client_call(
+			call->client, "GET", NULL, error, ROUND_PATH "/changes?timeout=%dms%s",
+			call->arguments[0], number, WAIT_STEP_MS, after->str);
+		json_t *round = json_object_get(changes, "round");
+		g_autofree char *cursor = output_text(changes, "cursor");
+
+		if (changes == NULL)
+			return false;
+		print_changes(changes, call->json);
+		if (!has_state(round, "open") && !json_is_true(json_object_get(changes, "more"))) {
+			if (!call->json)
+				print_summary(round);
+			return check_not_failed(call, round, number, error);
+		}
+		g_string_printf(after, "&after=%s", cursor);
+	}
+	return false;
 }
 
 bool round_seats(const struct invocation *call, GError **error)

@@ -73,6 +73,22 @@ static bool read_address(const json_t *value, struct sockaddr_storage *address, 
 	return text != NULL && address_parse(text, address, error);
 }
 
+static bool read_device_address(const json_t *value, struct sockaddr_storage *address,
+                                GError **error)
+{
+	return read_address(value, address, error) &&
+	       (address_port(address) != 0 ||
+	        refuse(error, PROBLEM_INVALID,
+	               "devices need a port that they know; give one from 1 to 65535"));
+}
+
+static bool read_listen_http(struct reading *reading, G_GNUC_UNUSED const struct key *key,
+                             json_t *value)
+{
+	reading->listen_http_line = reading->line;
+	return read_device_address(value, &reading->config->listen_http, reading->error);
+}
+
 static bool add_listen(struct reading *reading, json_t *value)
 {
 	struct dataplane_config *dataplane = &reading->config->dataplane;
@@ -81,11 +97,8 @@ static bool add_listen(struct reading *reading, json_t *value)
 	if (dataplane->listen_count == LISTEN_MAX)
 		return refuse(reading->error, PROBLEM_INVALID, "there can be %d addresses at most",
 		              LISTEN_MAX);
-	if (!read_address(value, &address, reading->error))
+	if (!read_device_address(value, &address, reading->error))
 		return false;
-	if (address_port(&address) == 0)
-		return refuse(reading->error, PROBLEM_INVALID,
-		              "devices need a port that they know; give one from 1 to 65535");
 	for (unsigned i = 0; i < dataplane->listen_count; i++)
 		if (address_equal(&dataplane->listen[i], &address))
 			return refuse_text(reading->error, json_string_value(value),
@@ -340,57 +353,16 @@ static const struct key top_keys[] = {
 	{"keep", read_section, .section = keep_keys},
 	{"dataplane", read_section, .section = dataplane_keys},
 	{"auth", read_auth, .section = auth_keys},
-	{"api_tls", read_tls, .section = tls_keys},
+	{"api_tls", read_tls, AT(api_tls), .section = api_tls_keys},
 	{"user", .read = read_user},
 	{"log_format", .read = read_log_format},
-	{"listen_http", .read = read_unbuilt},
+	{"listen_http", .read = read_listen_http},
+	{"listen_http_tls", read_tls, AT(listen_http_tls), .section = listen_http_tls_keys},
 	{"cluster", .read = read_unbuilt},
 	{0},
 };
 
 G_STATIC_ASSERT(G_N_ELEMENTS(top_keys) <= SECTION_KEYS_MAX);
-
-static bool check_dataplane(struct reading *reading)
-{
-	struct dataplane_config *dataplane = &reading->config->dataplane;
-
-	if (dataplane->cpu_count > 0 && reading->workers_line == 0)
-		dataplane->workers = dataplane->cpu_count;
-	if (dataplane->cpu_count > 0 && dataplane->cpu_count != dataplane->workers) {
-		reading->line = reading->cpus_line;
-		return refuse(reading->error, PROBLEM_INVALID,
-		              "dataplane: cpus: it lists %u, but workers is %u; give one CPU for "
-		              "each worker",
-		              dataplane->cpu_count, dataplane->workers);
-	}
-	if (dataplane->eal != NULL && dataplane->driver != DRIVER_DPDK) {
-		reading->line = reading->eal_line;
-		return refuse(reading->error, PROBLEM_INVALID,
-		              "dataplane: eal: only DPDK takes these; set \"driver: dpdk\", or "
-		              "remove the key");
-	}
-	return true;
-}
-
-static bool check_interface(struct reading *reading)
-{
-	const struct dataplane_config *dataplane = &reading->config->dataplane;
-
-	if (dataplane->interface == NULL)
-		return true;
-	reading->line = reading->interface_line;
-	if (dataplane->driver == DRIVER_DPDK)
-		return refuse(
-			reading->error, PROBLEM_INVALID,
-			"dataplane: interface: DPDK takes a whole port, and cannot share one; "
-			"remove \"driver: dpdk\", or this key");
-	for (unsigned i = 0; i < dataplane->listen_count; i++)
-		if (!address_is_loopback(&dataplane->listen[i]))
-			return true;
-	return refuse(reading->error, PROBLEM_INVALID,
-	              "dataplane: interface: `listen` has only loopback addresses; add one of this "
-	              "interface, or 0.0.0.0:PORT");
-}
 
 static bool read_documents(struct reading *reading)
 {
@@ -406,7 +378,7 @@ static bool read_documents(struct reading *reading)
 	}
 	reading->line = yaml_item_line(reading->file, documents, 0);
 	return read_section(reading, &top, json_array_get(documents, 0)) &&
-	       check_dataplane(reading) && check_interface(reading) && check_exposure(reading);
+	       check_combination(reading) && check_exposure(reading);
 }
 
 static void set_defaults(struct config *config, const struct yaml_file *file)
@@ -451,40 +423,7 @@ void config_clear(struct config *config)
 	g_clear_pointer(&config->auth.api_tokens, g_free);
 	g_clear_pointer(&config->api_tls.certificate, g_free);
 	g_clear_pointer(&config->api_tls.key, g_free);
+	g_clear_pointer(&config->listen_http_tls.certificate, g_free);
+	g_clear_pointer(&config->listen_http_tls.key, g_free);
 	g_clear_pointer(&config->user, g_free);
-}
-
-static bool same_listen(const struct dataplane_config *a, const struct dataplane_config *b)
-{
-	for (unsigned i = 0; i < a->listen_count; i++)
-		if (!address_equal(&a->listen[i], &b->listen[i]))
-			return false;
-	return a->listen_count == b->listen_count;
-}
-
-const char *config_restart_key(const struct config *running, const struct config *wanted)
-{
-	const struct dataplane_config *a = &running->dataplane;
-	const struct dataplane_config *b = &wanted->dataplane;
-
-	if (!same_listen(a, b))
-		return "listen";
-	if (!address_equal(&running->api, &wanted->api))
-		return "api";
-	if ((running->api_tls.key == NULL) != (wanted->api_tls.key == NULL))
-		return "api_tls";
-	if (g_strcmp0(running->user, wanted->user) != 0)
-		return "user";
-	if (strcmp(running->state, wanted->state) != 0)
-		return "state";
-	if (a->driver != b->driver)
-		return "dataplane.driver";
-	if (g_strcmp0(a->interface, b->interface) != 0)
-		return "dataplane.interface";
-	if (a->workers != b->workers)
-		return "dataplane.workers";
-	if (a->cpu_count != b->cpu_count ||
-	    memcmp(a->cpus, b->cpus, a->cpu_count * sizeof(a->cpus[0])) != 0)
-		return "dataplane.cpus";
-	return g_strcmp0(a->eal, b->eal) != 0 ? "dataplane.eal" : NULL;
 }

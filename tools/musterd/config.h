@@ -17,6 +17,7 @@ struct config {
 	struct settings settings;
 	struct dataplane_config dataplane;
 	struct sockaddr_storage api;
+	struct sockaddr_storage listen_http;
 	char *state; /* the folder */
 	struct {
 		char *fleet_keys[CONFIG_FLEET_KEYS_MAX]; /* in the file's order */
@@ -24,6 +25,7 @@ struct config {
 		char *api_tokens;
 	} auth;
 	struct tls_files api_tls;
+	struct tls_files listen_http_tls;
 	enum log_format log_format;
 	char *user; /* to become once the ports are open, or NULL */
 	/* "FILE:LINE: policies", to put before what the core says of their names and options. */
@@ -34,6 +36,11 @@ struct config {
  * and key, and leaves nothing to clear. */
 bool config_load(struct config *config, const char *path, GError **error);
 void config_clear(struct config *config);
+
+static inline bool config_has_listen_http(const struct config *config)
+{
+	return config->listen_http.ss_family != AF_UNSPEC;
+}
 
 /* The first key that differs and that only a restart can change, or NULL. */
 const char *config_restart_key(const struct config *running, const struct config *wanted);

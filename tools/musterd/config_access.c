@@ -88,7 +88,13 @@ const struct key auth_keys[] = {
 	{0},
 };
 
-const struct key tls_keys[] = {
+const struct key listen_http_tls_keys[] = {
+	{"certificate", read_path, .offset = AT(listen_http_tls.certificate)},
+	{"key", read_path, .offset = AT(listen_http_tls.key)},
+	{0},
+};
+
+const struct key api_tls_keys[] = {
 	{"certificate", read_path, .offset = AT(api_tls.certificate)},
 	{"key", read_path, .offset = AT(api_tls.key)},
 	{0},
@@ -106,10 +112,10 @@ bool read_auth(struct reading *reading, const struct key *key, json_t *value)
 
 bool read_tls(struct reading *reading, const struct key *key, json_t *value)
 {
-	const struct config *config = reading->config;
+	const struct tls_files *files = G_STRUCT_MEMBER_P(reading->config, key->offset);
 
 	return read_section(reading, key, value) &&
-	       ((config->api_tls.certificate != NULL && config->api_tls.key != NULL) ||
+	       ((files->certificate != NULL && files->key != NULL) ||
 	        refuse(reading->error, PROBLEM_INVALID, "give both certificate and key"));
 }
 
@@ -141,6 +147,10 @@ bool check_exposure(struct reading *reading)
 		if (!listen_settled && !address_is_loopback(&dataplane->listen[i]))
 			return refuse_exposure(reading, "listen", reading->listen_line,
 			                       &dataplane->listen[i], "fleet_key");
+	if (!listen_settled && config_has_listen_http(config) &&
+	    !address_is_loopback(&config->listen_http))
+		return refuse_exposure(reading, "listen_http", reading->listen_http_line,
+		                       &config->listen_http, "fleet_key");
 	return reading->open_to_owners || config->auth.api_tokens != NULL ||
 	       address_is_loopback(&config->api) ||
 	       refuse_exposure(reading, "api", reading->api_line, &config->api, "api_tokens");

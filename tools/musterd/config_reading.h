@@ -11,6 +11,7 @@ struct reading {
 	size_t line; /* of the key or item in hand, and so of an error */
 	size_t listen_line;
 	size_t api_line;
+	size_t listen_http_line;
 	size_t workers_line;
 	size_t cpus_line;
 	size_t eal_line;
@@ -38,9 +39,13 @@ bool read_section(struct reading *reading, const struct key *key, json_t *object
 bool read_list(struct reading *reading, json_t *list,
                bool (*read_item)(struct reading *, json_t *));
 
+/* config_checks.c */
+bool check_combination(struct reading *reading);
+
 /* config_access.c */
 extern const struct key auth_keys[];
-extern const struct key tls_keys[];
+extern const struct key api_tls_keys[];
+extern const struct key listen_http_tls_keys[];
 bool read_auth(struct reading *reading, const struct key *key, json_t *value);
 bool read_tls(struct reading *reading, const struct key *key, json_t *value);
 bool read_user(struct reading *reading, const struct key *key, json_t *value);

@@ -49,11 +49,14 @@ bool credentials_load(struct credentials *credentials, const struct config *conf
 {
 	*credentials = (struct credentials){0};
 	return load_tokens(config->auth.api_tokens, &credentials->tokens, error) &&
-	       load_identity("api_tls", &config->api_tls, &credentials->api_tls, error);
+	       load_identity("api_tls", &config->api_tls, &credentials->api_tls, error) &&
+	       load_identity("listen_http_tls", &config->listen_http_tls,
+	                     &credentials->listen_http_tls, error);
 }
 
 void credentials_clear(struct credentials *credentials)
 {
 	g_clear_pointer(&credentials->tokens, tokens_free);
 	g_clear_pointer(&credentials->api_tls, tls_identity_release);
+	g_clear_pointer(&credentials->listen_http_tls, tls_identity_release);
 }

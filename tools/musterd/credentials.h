@@ -9,6 +9,7 @@
 struct credentials {
 	struct tokens *tokens;
 	struct tls_identity *api_tls;
+	struct tls_identity *listen_http_tls;
 };
 
 /* An error names the key and its file, and quotes nothing of it. Clear them in either case. */

@@ -1,39 +1,29 @@
 #include "tools/musterd/daemon.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <sodium.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "sched/api/http_port.h"
-#include "sched/control.h"
 #include "sched/store/sqlite_store.h"
 #include "sched/store/state_folder.h"
 #include "tools/formats/address.h"
 #include "tools/formats/key_file.h"
-#include "tools/musterd/account.h"
-#include "tools/musterd/credentials.h"
-
-/* Descriptors that no client can take: for the store, the ports, and the files of a reload. */
-#define DESCRIPTORS_KEPT 512
+#include "tools/musterd/ports.h"
+#include "tools/musterd/supervisor.h"
 
 /* In the order that they start. */
 struct daemon {
 	const char *config_path;
 	struct config config; /* as it was at the start */
-	int signals;
+	struct supervisor *supervisor;
 	struct account account;
-	struct credentials credentials; /* until the API has them */
+	struct credentials credentials; /* until the ports have them */
 	struct shm *shm;
 	struct control *control;
 	struct state_folder *folder;
 	struct store *store;
-	int api_socket; /* until the API has it */
-	struct dataplane *dataplane;
-	struct api *api;
+	struct ports ports;
 };
 
 /* The core knows no file. All that it can find invalid is the policies: the rest was checked. */
@@ -80,8 +70,7 @@ static bool apply_config(const struct daemon *daemon, const struct config *wante
 	                place_refusal(daemon, wanted, refusal, error));
 
 	if (applied) {
-		api_set_credentials(daemon->api, g_steal_pointer(&credentials.tokens),
-		                    credentials.api_tls);
+		ports_set_credentials(&daemon->ports, &credentials);
 		log_set_format(wanted->log_format);
 	}
 	credentials_clear(&credentials);
@@ -110,43 +99,16 @@ static bool reload(void *owner, struct core *core, GError **error)
 	const struct daemon *daemon = owner;
 	GError *failure = NULL;
 
+	supervisor_tell_reloading();
 	if (reread_config(daemon, core, &failure)) {
+		supervisor_tell_ready("Reloaded");
 		g_message("reloaded %s", daemon->config_path);
 		return true;
 	}
 	g_warning("not reloaded, so the old settings stay: %s", failure->message);
+	supervisor_tell_ready("Serving on the old settings, since a reload failed");
 	g_propagate_error(error, failure);
 	return false;
-}
-
-/* Before any other thread starts, so that all inherit the mask. */
-static bool catch_signals(struct daemon *daemon, GError **error)
-{
-	sigset_t caught;
-
-	/* A closed pipe and a file that may not grow are errors to handle, not reasons to die. */
-	signal(SIGPIPE, SIG_IGN);
-	signal(SIGXFSZ, SIG_IGN);
-	sigemptyset(&caught);
-	sigaddset(&caught, SIGHUP);
-	sigaddset(&caught, SIGINT);
-	sigaddset(&caught, SIGTERM);
-	pthread_sigmask(SIG_BLOCK, &caught, NULL);
-	daemon->signals = signalfd(-1, &caught, SFD_CLOEXEC);
-	return daemon->signals >= 0 ||
-	       refuse(error, PROBLEM_FAILED, "cannot catch signals: %s", g_strerror(errno));
-}
-
-/* Every client holds a descriptor, and the usual soft limit is 1,024. Returns how many fit. */
-static unsigned allow_many_clients(void)
-{
-	struct rlimit files = {0};
-
-	getrlimit(RLIMIT_NOFILE, &files);
-	files.rlim_cur = files.rlim_max;
-	setrlimit(RLIMIT_NOFILE, &files);
-	return MIN(files.rlim_max - MIN(files.rlim_max / 2, DESCRIPTORS_KEPT),
-	           HTTP_CONNECTIONS_MAX);
 }
 
 static bool check_machine(const struct daemon *daemon, GError **error)
@@ -169,7 +131,7 @@ static bool find_account(struct daemon *daemon, GError **error)
 /* All of the start that needs neither state nor ports. */
 static bool build(struct daemon *daemon, GError **error)
 {
-	struct shm_options options = {.workers = daemon->config.dataplane.workers};
+	struct shm_options options = {.workers = ports_worker_count(&daemon->config)};
 	g_autoptr(GError) refusal = NULL;
 
 	if (sodium_init() < 0)
@@ -224,23 +186,10 @@ static void warn_of_access(const struct daemon *daemon)
 	check_readable(daemon, config->auth.api_tokens);
 	check_readable(daemon, config->api_tls.certificate);
 	check_readable(daemon, config->api_tls.key);
+	check_readable(daemon, config->listen_http_tls.certificate);
+	check_readable(daemon, config->listen_http_tls.key);
 	for (unsigned i = 0; i < config->auth.fleet_key_count; i++)
 		check_readable(daemon, config->auth.fleet_keys[i]);
-}
-
-static void announce(const struct daemon *daemon, const struct sockaddr_storage *api)
-{
-	const struct dataplane_config *dataplane = &daemon->config.dataplane;
-	g_autoptr(GString) devices = g_string_new(NULL);
-	char text[ADDRESS_TEXT_SIZE];
-
-	for (unsigned i = 0; i < dataplane->listen_count; i++)
-		g_string_append_printf(devices, "%s ", address_format(&dataplane->listen[i], text));
-	g_message("ready: devices at %s(UDP, %s driver, %u worker%s), API at %s://%s, state in %s",
-	          devices->str, dataplane->driver == DRIVER_DPDK ? "dpdk" : "socket",
-	          dataplane->workers, dataplane->workers == 1 ? "" : "s",
-	          daemon->config.api_tls.key != NULL ? "https" : "http", address_format(api, text),
-	          daemon->config.state);
 }
 
 static int copy_store(void *owner, GError **error)
@@ -250,79 +199,56 @@ static int copy_store(void *owner, GError **error)
 	return sqlite_backup(state_folder_database(daemon->folder), error);
 }
 
-static bool start_api(struct daemon *daemon, unsigned connections, GError **error)
+static bool open_ports(struct daemon *daemon, GError **error)
 {
-	struct api_options options = {
-		.socket = daemon->api_socket,
-		.connections = connections,
-		.tokens = g_steal_pointer(&daemon->credentials.tokens),
-		.tls = daemon->credentials.api_tls,
+	struct port_options options = {
+		.config = &daemon->config,
+		.credentials = &daemon->credentials,
+		.account = &daemon->account,
+		.shm = daemon->shm,
+		.control = daemon->control,
 		.copier = {copy_store, daemon},
 	};
 
-	daemon->api_socket = -1;
-	daemon->api = control_listen(daemon->control, &options, error);
-	return daemon->api != NULL;
-}
-
-/* No HTTP is read before the privileges are gone. */
-static bool open_ports(struct daemon *daemon, GError **error)
-{
-	struct sockaddr_storage api = daemon->config.api;
-	unsigned connections = allow_many_clients();
-	char text[ADDRESS_TEXT_SIZE];
-
-	daemon->api_socket = http_port_bind(&api, error);
-	if (daemon->api_socket < 0) {
-		g_prefix_error(error, "api %s: ", address_format(&api, text));
+	if (!ports_open(&daemon->ports, &options, error))
 		return false;
-	}
-	daemon->dataplane = dataplane_start(&daemon->config.dataplane, daemon->shm, error);
-	if (daemon->dataplane == NULL || !account_become(&daemon->account, error) ||
-	    !start_api(daemon, connections, error))
-		return false;
+
+	g_autofree char *places = ports_describe(&daemon->ports, &daemon->config);
+
 	credentials_clear(&daemon->credentials);
 	warn_of_access(daemon);
-	announce(daemon, &api);
+	g_message("ready: %s, state in %s", places, daemon->config.state);
+	supervisor_tell_ready("Serving");
 	return true;
-}
-
-static int next_signal(const struct daemon *daemon)
-{
-	struct signalfd_siginfo caught;
-
-	control_run(daemon->control, daemon->signals);
-	if (read(daemon->signals, &caught, sizeof(caught)) != sizeof(caught))
-		return SIGTERM;
-	return (int)caught.ssi_signo;
 }
 
 static bool serve(const struct daemon *daemon, GError **error)
 {
-	while (next_signal(daemon) == SIGHUP)
-		control_request_reload(daemon->control);
+	for (enum order order = ORDER_CARRY_ON; order != ORDER_STOP;) {
+		if (order == ORDER_RELOAD)
+			control_request_reload(daemon->control);
+		control_run(daemon->control, supervisor_descriptor(daemon->supervisor));
+		order = supervisor_attend(daemon->supervisor, daemon->shm);
+	}
 	g_message("stopping");
 	return control_finish(daemon->control, error);
 }
 
 static void take_apart(struct daemon *daemon)
 {
-	if (daemon->api_socket >= 0)
-		close(daemon->api_socket);
-	g_clear_pointer(&daemon->dataplane, dataplane_stop);
+	ports_close(&daemon->ports);
 	g_clear_pointer(&daemon->control, control_destroy);
 	g_clear_pointer(&daemon->shm, shm_destroy);
 	g_clear_pointer(&daemon->store, store_close);
 	g_clear_pointer(&daemon->folder, state_folder_close);
-	if (daemon->signals >= 0)
-		close(daemon->signals);
+	g_clear_pointer(&daemon->supervisor, supervisor_destroy);
 	credentials_clear(&daemon->credentials);
 	config_clear(&daemon->config);
 }
 
 bool daemon_check(const char *config_path, GError **error)
 {
-	struct daemon daemon = {.config_path = config_path, .signals = -1, .api_socket = -1};
+	struct daemon daemon = {.config_path = config_path};
 
 	if (!config_load(&daemon.config, config_path, error))
 		return false;
@@ -335,15 +261,16 @@ bool daemon_check(const char *config_path, GError **error)
 
 bool daemon_serve(const char *config_path, GError **error)
 {
-	struct daemon daemon = {.config_path = config_path, .signals = -1, .api_socket = -1};
+	struct daemon daemon = {.config_path = config_path};
 
 	if (!config_load(&daemon.config, config_path, error))
 		return false;
 	log_set_format(daemon.config.log_format);
 	/* Each thread has its own, and inherits it. */
 	prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+	daemon.supervisor = supervisor_create(error);
 
-	bool served = catch_signals(&daemon, error) && build(&daemon, error) &&
+	bool served = daemon.supervisor != NULL && build(&daemon, error) &&
 	              restore(&daemon, error) && open_ports(&daemon, error) &&
 	              serve(&daemon, error);
 

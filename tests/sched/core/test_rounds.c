@@ -236,9 +236,33 @@ static void a_new_attribute_list_keeps_what_holders_were_charged(void **state)
 	assert_int_equal(check_in(rig, add_phones(rig, 1, 8, 3)), job->record.id);
 }
 
+static void a_feed_stays_small_and_a_late_reader_misses_no_seat(void **state)
+{
+	struct rig *rig = start(state, MODE_ONLINE, "[]");
+	struct job *job = open_job(rig, "'demand': 2, 'reuse': true");
+	struct phone *steady = add_phones(rig, 1, 1, 1);
+	struct phone *flaky = add_phones(rig, 1, 1, 1);
+
+	visit(rig, steady);
+	for (int attempt = 0; attempt < 1000; attempt++) {
+		visit(rig, flaky);
+		assert_int_equal(report_failure(rig, flaky), WIRE_OK);
+		tick(rig);
+	}
+
+	json_auto_t *changes = view_changes(rig->core, job->open, (struct cursor){0}, 10);
+	json_t *seats = json_object_get(changes, "seats");
+
+	assert_in_range(job->open->feed.seats->len, 2, 1100);
+	assert_int_equal(json_array_size(seats), 2);
+	assert_int_equal(json_integer_value(json_object_get(json_array_get(seats, 1), "attempt")),
+	                 1000);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		rig_test(a_feed_stays_small_and_a_late_reader_misses_no_seat),
 		rig_test(estimates_with_total_round),
 		rig_test(estimates_without_total_round),
 		rig_test(a_new_job_has_estimates_and_is_served),

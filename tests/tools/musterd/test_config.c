@@ -163,7 +163,10 @@ static void test_errors_name_the_file_line_and_key(G_GNUC_UNUSED void **state)
 		{"auth: {api_tokens: t}\nlisten: 0.0.0.0:1", "add \"auth: {fleet_key: FILE}"},
 		{"auth: {fleet_key: none}\napi: 0.0.0.0:1", "f:2: api: 0.0.0.0:1 is not a"},
 		{"api_tls: {key: k}", "api_tls: give both"},
-		{"listen_http: 127.0.0.1:443", "listen_http: this feature is not built"},
+		{"listen_http: 0.0.0.0:443", "f:1: listen_http: 0.0.0.0:443 is not a loopback"},
+		{"listen_http: 127.0.0.1:0", "a port that they know"},
+		{"listen_http_tls: {certificate: a, key: b}", "needs listen_http"},
+		{"listen_http: 127.0.0.1:443\ndataplane: {workers: 64}", "one of the 64"},
 		{"cluster: {name: prod}", "cluster: this feature is not built"},
 	};
 	struct config config;

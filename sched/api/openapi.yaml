@@ -1,0 +1,381 @@
+openapi: 3.1.0
+info:
+  title: muster
+  version: filled in by the build
+  description: >-
+    Jobs, rounds and seats of a muster server. Success means stored, and every request is safe to
+    repeat. Times are seconds, and null means unknown. Responses may gain keys.
+  license: {name: MIT, identifier: MIT}
+security: [{token: []}, {}]
+
+paths:
+  /v1/jobs:
+    get:
+      operationId: listJobs
+      summary: List the jobs, in the order of their ids
+      parameters:
+        - &from {name: from, in: query, description: An earlier page's next, schema: &count {type: integer, minimum: 0}}
+        - &limit {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 1000}}
+        - {name: state, in: query, schema: &job_state {type: string, enum: [idle, active, finished]}}
+      responses:
+        "200": {description: A page, content: {application/json: {schema: {$ref: "#/components/schemas/JobPage"}}}}
+        default: &error {$ref: "#/components/responses/Error"}
+    post:
+      operationId: submitJob
+      summary: Register a job. 200 means that the same job was there already
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/JobSpec"}}}}
+      responses: {"201": &job {$ref: "#/components/responses/Job"}, "200": *job, default: *error}
+  /v1/jobs/{job}:
+    parameters: [&job_name {name: job, in: path, required: true, schema: &name {type: string, pattern: "^[A-Za-z0-9._-]{1,63}$"}}]
+    get: {operationId: getJob, summary: Show a job, responses: {"200": *job, default: *error}}
+    delete: {operationId: finishJob, summary: Finish a job and end its open round, responses: {"200": *job, default: *error}}
+  /v1/jobs/{job}/explain:
+    parameters: [*job_name]
+    get:
+      operationId: explainJob
+      summary: Say why a job waits
+      responses:
+        "200": {description: The reasons, content: {application/json: {schema: {$ref: "#/components/schemas/Explanation"}}}}
+        default: *error
+  /v1/jobs/{job}/key:
+    parameters: [*job_name]
+    get:
+      operationId: getJobKey
+      summary: Give the key that checks devices' proofs
+      responses:
+        "200": {description: The key, content: {application/json: {schema: {$ref: "#/components/schemas/JobKey"}}}}
+        default: *error
+  /v1/jobs/{job}/rounds:
+    parameters: [*job_name]
+    get:
+      operationId: listRounds
+      summary: List the rounds that are kept, oldest first
+      responses:
+        "200": {description: The rounds, content: {application/json: {schema: {$ref: "#/components/schemas/RoundList"}}}}
+        default: *error
+  /v1/jobs/{job}/rounds/{round}:
+    parameters: [*job_name, &round_number {name: round, in: path, required: true, schema: &positive {type: integer, minimum: 1}}]
+    get:
+      operationId: getRound
+      summary: Show a round, or wait for it. A timeout is still 200
+      parameters:
+        - {name: wait, in: query, schema: {type: string, enum: [filled, closed]}}
+        - &timeout {name: timeout, in: query, description: "Such as 90, 200ms or 10m; at most 24h", schema: {type: string, default: 60s}}
+      responses: {"200": &round {$ref: "#/components/responses/Round"}, default: *error}
+    put:
+      operationId: openRound
+      summary: Open the job's next round. 200 means that it was opened before
+      requestBody: {content: {application/json: {schema: {type: object, additionalProperties: false, properties: {demand: *positive}}}}}
+      responses: {"201": *round, "200": *round, default: *error}
+    patch:
+      operationId: changeRound
+      summary: Resize or seal an open round
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {type: object, additionalProperties: false, minProperties: 1, properties: {demand: *positive, sealed: {const: true}}}
+      responses: {"200": *round, default: *error}
+    delete: {operationId: endRound, summary: End a round and its leases, responses: {"200": *round, default: *error}}
+  /v1/jobs/{job}/rounds/{round}/changes:
+    parameters: [*job_name, *round_number]
+    get:
+      operationId: followRound
+      summary: Wait until seats have changed or the round has closed, and list those seats
+      parameters: [{name: after, in: query, description: An earlier response's cursor, schema: &text {type: string}}, *limit, *timeout]
+      responses:
+        "200": {description: The seats as they are now, content: {application/json: {schema: {$ref: "#/components/schemas/Changes"}}}}
+        default: *error
+  /v1/jobs/{job}/rounds/{round}/seats:
+    parameters: [*job_name, *round_number]
+    get:
+      operationId: listSeats
+      summary: List a round's seats
+      parameters: [*from, *limit]
+      responses:
+        "200": {description: A page, content: {application/json: {schema: {$ref: "#/components/schemas/SeatPage"}}}}
+        default: *error
+  /v1/jobs/{job}/rounds/{round}/seats/{seat}:
+    parameters: [*job_name, *round_number, {name: seat, in: path, required: true, schema: *count}]
+    get: {operationId: getSeat, summary: Show a seat, responses: {"200": &seat {$ref: "#/components/responses/Seat"}, default: *error}}
+    put:
+      operationId: confirmSeat
+      summary: Confirm a seat, or fail it so that it is filled again
+      requestBody:
+        content:
+          application/json:
+            schema: {type: object, additionalProperties: false, properties: {failed: &flag {type: boolean}, attempt: *positive}}
+      responses: {"200": *seat, default: *error}
+  /v1/revocations:
+    get:
+      operationId: listRevocations
+      summary: List the revoked devices
+      parameters: [*from, *limit]
+      responses:
+        "200": {description: A page, content: {application/json: {schema: {$ref: "#/components/schemas/RevocationPage"}}}}
+        default: *error
+  /v1/revocations/{device}:
+    parameters: [{name: device, in: path, required: true, schema: &device {type: string, format: uuid}}]
+    get:
+      operationId: getRevocation
+      summary: Say whether a device is revoked
+      responses: {"200": &revocation {$ref: "#/components/responses/Revocation"}, default: *error}
+    put: {operationId: revokeDevice, summary: Shut a device out, responses: {"200": *revocation, default: *error}}
+    delete: {operationId: reinstateDevice, summary: Let a device in again, responses: {"200": *revocation, default: *error}}
+  /v1/plan:
+    get: {operationId: getPlan, summary: Show the open rounds and job groups, responses: {"200": &plan {$ref: "#/components/responses/Plan"}, default: *error}}
+    put:
+      operationId: putPlan
+      summary: Set the external policy's scores and groups
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Instructions"}}}}
+      responses: {"200": *plan, default: *error}
+  /v1/supply:
+    get:
+      operationId: getSupply
+      summary: Estimate the supply of devices that meet a condition
+      parameters: [{name: condition, in: query, schema: {type: string, default: "*"}}]
+      responses:
+        "200": {description: The estimate, content: {application/json: {schema: {$ref: "#/components/schemas/Supply"}}}}
+        default: *error
+  /v1/trace:
+    get:
+      operationId: getTrace
+      summary: List the sampled devices that are here now
+      parameters: [*from]
+      responses:
+        "200": {description: A page, content: {application/json: {schema: {$ref: "#/components/schemas/TracePage"}}}}
+        default: *error
+  /v1/stats:
+    get:
+      operationId: getStats
+      summary: Give the counters
+      responses:
+        "200": {description: Counts since the start, content: {application/json: {schema: {$ref: "#/components/schemas/Stats"}}}}
+        default: *error
+  /v1/reload:
+    post:
+      operationId: reload
+      summary: Read the configuration again
+      responses:
+        "200": {description: It is live, content: {application/json: {schema: {type: object, properties: {reloaded: {const: true}}}}}}
+        default: *error
+  /v1/backup:
+    get:
+      operationId: getBackup
+      summary: Give a copy of the store
+      responses: {"200": {description: An SQLite file, content: {application/vnd.sqlite3: {}}}, default: *error}
+  /v1/openapi.json:
+    get:
+      operationId: getDescription
+      summary: Give this description
+      responses: {"200": {description: OpenAPI 3.1, content: {application/json: {schema: {type: object}}}}, default: *error}
+  /metrics:
+    get:
+      operationId: getMetrics
+      summary: Give the counters to Prometheus
+      responses: {"200": {description: Prometheus's text format, content: {text/plain: {}}}, default: *error}
+  /healthz:
+    get:
+      operationId: getHealth
+      summary: Tell whether decisions are stored and answered. 503 if not
+      security: []
+      responses:
+        "200": {description: They are, content: {application/json: {schema: {type: object, properties: {status: {const: ok}}}}}}
+        default: *error
+
+# In a response, every property is always there, so embed.py makes `required: all` into their list.
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer, description: Needed where the server has auth.api_tokens}
+  responses:
+    Error: {description: A 4xx status has changed nothing, content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}}
+    Job: {description: The job, content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}}
+    Round: {description: The round, content: {application/json: {schema: &round_schema {$ref: "#/components/schemas/Round"}}}}
+    Seat: {description: The seat, content: {application/json: {schema: &seat_schema {$ref: "#/components/schemas/Seat"}}}}
+    Plan: {description: The plan, content: {application/json: {schema: {$ref: "#/components/schemas/Plan"}}}}
+    Revocation: {description: The device, content: {application/json: {schema: {$ref: "#/components/schemas/Revocation"}}}}
+  schemas:
+    Error: {type: object, required: all, properties: {error: {type: string, description: "The cause, and the fix"}}}
+    JobSpec:
+      type: object
+      required: [name, demand]
+      additionalProperties: false
+      properties: &spec
+        name: *name
+        demand: {type: integer, minimum: 1, maximum: 10000000, description: Results wanted per round}
+        total_round: &optional_count {type: [integer, "null"], minimum: 1}
+        over_selection: {type: number, minimum: 1, default: 1}
+        quorum: {type: number, exclusiveMinimum: 0, maximum: 1, default: 1}
+        public_constraint: &condition {type: [string, object], description: "A condition, or minimums by attribute"}
+        private_constraint: *condition
+        endpoint: {type: string, maxLength: 255}
+        payload: {type: string, maxLength: 512}
+        sched_timeout: &time {type: [number, string, "null"], description: "Seconds, or such as 200ms or 10m"}
+        exec_timeout: *time
+        deadline: *time
+        heartbeat_timeout: *time
+        auto: {type: boolean, default: false, description: Open each round as the last one closes}
+        priority: {type: integer, default: 0}
+        tenant: *name
+        weight: {type: number, exclusiveMinimum: 0, default: 1}
+        resources: {type: [object, "null"], additionalProperties: &number {type: number}}
+        gang_size: {type: integer, minimum: 1, maximum: 65535, default: 1}
+        concurrency: *optional_count
+        runtime: &optional_text {type: [string, "null"]}
+        reuse: {type: boolean, default: false}
+        max_attempts: *optional_count
+        confirm: {type: string, enum: [device, owner], default: device}
+        cooldown: *time
+    Job:
+      type: object
+      required: all
+      properties:
+        <<: *spec
+        public_constraint: *text
+        private_constraint: *text
+        sched_timeout: &optional_number {type: [number, "null"]}
+        exec_timeout: *number
+        deadline: *optional_number
+        heartbeat_timeout: *optional_number
+        cooldown: *optional_number
+        id: *positive
+        state: *job_state
+        score: *optional_number
+        scores: &scores {type: object, additionalProperties: *optional_number, description: By policy}
+        rounds_done: *count
+        allocated_total: *count
+        registered: *number
+        age: *number
+        waited: *number
+        completion_time: *optional_number
+        task_time: *optional_number
+        estimate:
+          type: object
+          required: all
+          properties:
+            total_rounds: *optional_number
+            total_demand: *optional_number
+            remaining_demand: *optional_number
+            remaining_time: *optional_number
+        round: {oneOf: [*round_schema, {type: "null"}]}
+    JobPage:
+      type: object
+      required: all
+      properties: {jobs: {type: array, items: {$ref: "#/components/schemas/Job"}}, next: &next {type: [integer, "null"]}}
+    JobKey: {type: object, required: all, properties: {key: {type: string, pattern: "^[0-9a-f]+$"}}}
+    Explanation:
+      type: object
+      required: all
+      properties:
+        job: *positive
+        name: *name
+        waiting: *flag
+        reasons: {type: array, items: {type: object, required: all, properties: {cause: *text, text: *text}}}
+        ahead: &names {type: array, items: *text}
+        supply: {type: object, required: all, properties: &supply {share: *number, rate: *number, devices: *number}}
+        expected_wait: *optional_number
+    Round:
+      type: object
+      required: all
+      properties:
+        job: *positive
+        number: *positive
+        state: {type: string, enum: [open, done, failed, ended]}
+        failure: {enum: [sched_timeout, deadline, max_attempts, null]}
+        sealed: *flag
+        filled: *flag
+        demand: *count
+        seats: *count
+        allocated: *count
+        free: *count
+        binding: *count
+        held: *count
+        running: *count
+        reported: *count
+        confirmed: *count
+        opened: *number
+        age: *number
+        waited: *number
+    RoundList: {type: object, required: all, properties: {rounds: {type: array, items: *round_schema}}}
+    Seat:
+      type: object
+      required: all
+      properties:
+        seat: *count
+        attempt: *count
+        device: {type: [string, "null"], format: uuid}
+        state: {type: string, enum: [free, binding, held, running, reported]}
+        gang: *count
+        rank: *count
+        confirmed: *flag
+        took: *optional_number
+    SeatPage: {type: object, required: all, properties: {seats: &seats {type: array, items: *seat_schema}, next: *next}}
+    Changes: {type: object, required: all, properties: {seats: *seats, cursor: *text, more: *flag, round: *round_schema}}
+    Revocation: {type: object, required: all, properties: {device: *device, revoked: *flag}}
+    RevocationPage:
+      type: object
+      required: all
+      properties: {revocations: {type: array, items: {$ref: "#/components/schemas/Revocation"}}, next: *next}
+    Plan:
+      type: object
+      required: all
+      properties:
+        mode: &mode {type: string, enum: [online, offline]}
+        attributes: *names
+        policies: *names
+        version: *count
+        error: *optional_text
+        jobs:
+          type: array
+          items:
+            type: object
+            required: all
+            properties:
+              {job: *positive, name: *name, round: *positive, score: *optional_number, scores: *scores,
+               condition: *text, free: *count, budget: *count}
+        groups:
+          type: array
+          items: {type: object, required: all, properties: {condition: *text, jobs: {type: array, items: *positive}, names: *names}}
+    Instructions:
+      type: object
+      additionalProperties: false
+      properties:
+        scores: {type: object, additionalProperties: *number, description: By the job's name}
+        groups: {type: array, items: {type: object, properties: {condition: *text, jobs: *names}}}
+    Supply: {type: object, required: all, properties: {<<: *supply, condition: *text, sample: *count}}
+    TracePage:
+      type: object
+      required: all
+      properties:
+        now: *number
+        settings: {type: object}
+        silence: *number
+        copies: *number
+        next: *next
+        devices:
+          type: array
+          items:
+            type: object
+            required: all
+            properties:
+              {key: *count, arrived: *number, seen: *number, working: *flag, speed: *optional_number,
+               values: {type: array, items: *optional_number}}
+    Stats:
+      type: object
+      required: all
+      additionalProperties: {type: number, description: Further counters}
+      properties:
+        mode: *mode
+        attributes: *names
+        version: *text
+        uptime: *number
+        checkins: *count
+        waiting: *count
+        live_devices: *count
+        leases: *count
+        jobs: &counts {type: object, additionalProperties: *count}
+        rounds: *counts
+        seats: *counts
+        replies: *counts
+        dropped: *counts
+        workers: {type: array, items: *counts}

@@ -1,0 +1,86 @@
+"""The served OpenAPI description agrees with the routes, and with what they really answer."""
+
+import json
+import re
+from urllib.parse import parse_qs, urlsplit
+
+import jsonschema
+
+from harness import ROOT
+
+ROUND = "/v1/jobs/a/rounds/1"
+REVOCATION = "/v1/revocations/00000000-0000-0000-0000-000000000009"
+
+CALLS = [
+    ("POST", "/v1/jobs", {"name": "b", "demand": 1}),
+    ("POST", "/v1/jobs", {
+        "name": "full", "demand": 2, "total_round": 3, "over_selection": 1.5, "quorum": 0.5,
+        "public_constraint": {"ram": 99}, "private_constraint": "@x:[1 2]", "deadline": "1h",
+        "resources": {"ram": 2}, "runtime": "wasm", "confirm": "owner", "cooldown": 60}),
+    ("POST", "/v1/jobs", {"name": "b", "demand": 1}),
+    ("POST", "/v1/jobs", {"name": "b", "demand": 2}),
+    ("PUT", "/v1/jobs/full/rounds/1", {"demand": 3}),
+    ("PUT", "/v1/plan", {"scores": {"a": 1}, "groups": [{"condition": "*", "jobs": ["a"]}]}),
+    ("PATCH", ROUND, {"demand": 4, "sealed": True}),
+    ("PUT", f"{ROUND}/seats/0", {"attempt": 1, "failed": False}),
+    ("PUT", REVOCATION, None),
+    *[("GET", path, None) for path in (
+        "/v1/jobs?limit=2", "/v1/jobs?state=idle&from=1", "/v1/jobs/a", "/v1/jobs/none",
+        "/v1/jobs/full/explain", "/v1/jobs/b/explain", "/v1/jobs/a/key", "/v1/jobs/a/rounds",
+        f"{ROUND}?wait=closed&timeout=0", f"{ROUND}/changes?limit=1", f"{ROUND}/seats",
+        f"{ROUND}/seats/1", "/v1/revocations", REVOCATION, "/v1/plan", "/v1/supply?condition=*",
+        "/v1/trace", "/v1/stats", "/v1/backup", "/v1/openapi.json", "/metrics", "/healthz")],
+    ("POST", "/v1/reload", None),
+    *[("DELETE", path, None) for path in (REVOCATION, ROUND, "/v1/jobs/a")],
+]
+
+
+def strict(schema):
+    """Clients must allow for new keys, but the description must have every present one."""
+    return {"additionalProperties": False} | schema if "properties" in schema else schema
+
+
+def operations(description):
+    return {(method.upper(), path) for path, item in description["paths"].items()
+            for method in item if method != "parameters"}
+
+
+def test_every_route_is_described(server):
+    source = (ROOT / "sched/api/routes.c").read_text()
+    source = re.sub(r'ROUND_PATH(?: "([^"]*)")?', r'"/v1/jobs/JOB/rounds/ROUND\1"', source)
+
+    assert operations(server.api.get("/v1/openapi.json")) == {
+        (method, re.sub("[A-Z]+", lambda word: f"{{{word[0].lower()}}}", path))
+        for method, path in re.findall(r'\{"([A-Z]+)", "([^"]+)"', source)}
+
+
+def test_real_requests_and_responses_fit_the_description(musterd):
+    server = musterd(policies=["external", "priority"])
+    server.api.open("a", demand=3)
+    server.device(1, ram=4).take_seat()
+    description = json.loads(server.api.request("GET", "/v1/openapi.json").text, object_hook=strict)
+    succeeded = set()
+
+    def check(value, media):
+        jsonschema.validate(value, media["schema"] | {"components": description["components"]},
+                            jsonschema.Draft202012Validator)
+
+    for method, url, body in CALLS:
+        [path] = [path for path in description["paths"]
+                  if re.fullmatch(re.sub(r"\{\w+}", "[^/]+", path), urlsplit(url).path)]
+        operation = description["paths"][path][method.lower()]
+        parameters = {each["name"] for each in operation.get("parameters", [])}
+        assert set(parse_qs(urlsplit(url).query)) <= parameters
+        if body is not None:
+            check(body, operation["requestBody"]["content"]["application/json"])
+
+        response = server.api.request(method, url, body)
+
+        told = operation["responses"][str(response.status) if response.status < 400 else "default"]
+        if "$ref" in told:
+            told = description["components"]["responses"][told["$ref"].split("/")[-1]]
+        if media := told["content"][response.headers.get_content_type()]:
+            check(response.json, media)
+        if response.status < 400:
+            succeeded.add((method, path))
+    assert succeeded == operations(description)

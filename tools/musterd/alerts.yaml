@@ -1,0 +1,94 @@
+# Prometheus alert rules for musterd. They expect it to be scraped as the job "muster".
+groups:
+  - name: muster
+    rules:
+      - alert: MusterDown
+        expr: up{job="muster"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer"
+          description: musterd is down, its control thread has stalled, or the token is wrong.
+
+      - alert: MusterCannotStore
+        expr: muster_healthy == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} gives no seats and takes no reports"
+          description: /healthz has the cause, which is often a full disk.
+
+      - alert: MusterWorkerStalled
+        expr: rate(muster_worker_polls_total[2m]) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Worker {{ $labels.worker }} of {{ $labels.instance }} has stopped"
+          description: Its share of the devices gets no answer. Restart musterd.
+
+      - alert: MusterNoCheckins
+        expr: >-
+          rate(muster_checkins_total[5m]) == 0
+          and muster_longest_wait_seconds > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Rounds wait, and no device reaches {{ $labels.instance }}"
+          description: Check the link, the firewall and the name that devices look up.
+
+      - alert: MusterOverloaded
+        expr: rate(muster_ring_full_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} puts off ACCEPTs and REPORTs"
+          description: The control thread is behind. See whether commits are slow.
+
+      - alert: MusterSlowCommits
+        expr: histogram_quantile(0.99, rate(muster_commit_duration_seconds_bucket[5m])) > 0.5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Commits on {{ $labels.instance }} take {{ $value | humanizeDuration }}"
+          description: Every seat and report waits for one. Check the disk of the state folder.
+
+      - alert: MusterRoundStarved
+        expr: muster_longest_wait_seconds > 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "A round on {{ $labels.instance }} has been short of devices for over an hour"
+          description: musterctl top shows which, and musterctl job explain says why.
+
+      - alert: MusterRoundsFailing
+        expr: >-
+          rate(muster_round_events_total{event="failed"}[30m])
+          > ignoring (event) 0.25 * rate(muster_round_events_total{event="opened"}[30m])
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over a quarter of the rounds on {{ $labels.instance }} fail"
+          description: A round's failure names the limit that it ran into.
+
+      - alert: MusterNearLeaseLimit
+        expr: (muster_leases + muster_bindings + muster_tombstones) / muster_lease_limit > 0.9
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is near its limit of leases"
+          description: At the limit it gives no seats. Long cooldowns keep tombstones for longer.
+
+      - alert: MusterWaitingRoomFull
+        expr: rate(muster_evictions_total[5m]) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} evicts waiting devices"
+          description: Raise waiting_room.capacity, and reload.
+
+      - alert: MusterPolicyFailing
+        expr: rate(muster_policy_errors_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "A policy on {{ $labels.instance }} fails"
+          description: musterctl plan shows its error.

@@ -1,0 +1,187 @@
+#include "tools/musterd/device_queue.h"
+
+#include "dataplane/clock.h"
+
+/* While the control thread cannot answer, a device must get its turn back, to ask again. */
+#define ANSWER_PATIENCE (5 * G_TIME_SPAN_SECOND)
+
+struct device_queue {
+	GMutex lock; /* for these three */
+	GCond arrived;
+	GQueue incoming;
+	bool closed;
+
+	/* The worker's. */
+	struct worker_counters *counters;
+	struct exchange *burst[BURST_MAX];
+	uint64_t burst_numbers[BURST_MAX]; /* 0 unless the control thread owes the answer */
+	GQueue owed;                       /* oldest first */
+	GHashTable *owed_lookup;           /* by number, since an answer may outlive its exchange */
+	uint64_t numbers;
+};
+
+struct device_queue *device_queue_create(struct worker_counters *counters)
+{
+	struct device_queue *queue = g_new0(struct device_queue, 1);
+
+	g_mutex_init(&queue->lock);
+	g_cond_init(&queue->arrived);
+	queue->counters = counters;
+	queue->owed_lookup = g_hash_table_new(g_int64_hash, g_int64_equal);
+	return queue;
+}
+
+void device_queue_destroy(struct device_queue *queue)
+{
+	g_hash_table_unref(queue->owed_lookup);
+	g_cond_clear(&queue->arrived);
+	g_mutex_clear(&queue->lock);
+	g_free(queue);
+}
+
+static void finish(struct exchange *exchange, size_t size)
+{
+	exchange->size = size;
+	exchange->done(exchange);
+}
+
+static void reply(struct device_queue *queue, struct exchange *exchange,
+                  const struct datagram *datagram)
+{
+	memmove(exchange->payload, datagram->payload, datagram->size);
+	counter_add(&queue->counters->counts[COUNT_SENT], datagram->size > 0);
+	finish(exchange, datagram->size);
+}
+
+static struct exchange *stop_owing(struct device_queue *queue, struct exchange *exchange)
+{
+	g_queue_unlink(&queue->owed, &exchange->link);
+	g_hash_table_remove(queue->owed_lookup, &exchange->number);
+	return exchange;
+}
+
+static void give_up_until(struct device_queue *queue, int64_t time)
+{
+	for (struct exchange *oldest;
+	     (oldest = g_queue_peek_head(&queue->owed)) != NULL && oldest->deadline <= time;)
+		finish(stop_owing(queue, oldest), 0);
+}
+
+void device_queue_put(struct device_queue *queue, struct exchange *exchange)
+{
+	exchange->link.data = exchange;
+	g_mutex_lock(&queue->lock);
+	if (queue->closed)
+		finish(exchange, 0);
+	else
+		g_queue_push_tail_link(&queue->incoming, &exchange->link);
+	g_cond_signal(&queue->arrived);
+	g_mutex_unlock(&queue->lock);
+}
+
+void device_queue_close(struct device_queue *queue)
+{
+	g_mutex_lock(&queue->lock);
+	queue->closed = true;
+	g_mutex_unlock(&queue->lock);
+	while (!g_queue_is_empty(&queue->incoming))
+		finish(g_queue_pop_head_link(&queue->incoming)->data, 0);
+	give_up_until(queue, INT64_MAX);
+}
+
+static void *attach(void *io, unsigned worker G_GNUC_UNUSED)
+{
+	return io;
+}
+
+static size_t receive(void *io, struct datagram burst[BURST_MAX], bool *heard)
+{
+	struct device_queue *queue = io;
+	size_t count = 0;
+
+	give_up_until(queue, g_get_monotonic_time());
+	g_mutex_lock(&queue->lock);
+	for (; count < BURST_MAX && !g_queue_is_empty(&queue->incoming); count++) {
+		struct exchange *exchange = g_queue_pop_head_link(&queue->incoming)->data;
+
+		queue->burst[count] = exchange;
+		queue->burst_numbers[count] = 0;
+		burst[count] = (struct datagram){.payload = exchange->payload,
+		                                 .size = exchange->size,
+		                                 .source = exchange->source};
+	}
+	g_mutex_unlock(&queue->lock);
+	counter_add(&queue->counters->counts[COUNT_RECEIVED], count);
+	*heard = count > 0;
+	return count;
+}
+
+static void save_path(void *io, size_t index, struct return_path *path)
+{
+	struct device_queue *queue = io;
+	struct exchange *exchange = queue->burst[index];
+
+	exchange->number = queue->burst_numbers[index] = ++queue->numbers;
+	exchange->deadline = g_get_monotonic_time() + ANSWER_PATIENCE;
+	g_queue_push_tail_link(&queue->owed, &exchange->link);
+	g_hash_table_insert(queue->owed_lookup, &exchange->number, exchange);
+	memcpy(path->bytes, &exchange->number, sizeof(exchange->number));
+}
+
+static void settle_debt(struct device_queue *queue, uint64_t number,
+                        const struct datagram *datagram)
+{
+	struct exchange *exchange = g_hash_table_lookup(queue->owed_lookup, &number);
+
+	if (exchange != NULL)
+		reply(queue, stop_owing(queue, exchange), datagram);
+	else
+		counter_add(&queue->counters->drops[DROP_SEND_FAILED], 1);
+}
+
+/* An exchange that went to the control thread may be answered, and gone, before this. */
+static void send_burst(void *io, const struct datagram *burst, uint32_t places)
+{
+	struct device_queue *queue = io;
+
+	for (; places != 0; places &= places - 1) {
+		size_t i = __builtin_ctz(places);
+
+		if (queue->burst_numbers[i] == 0)
+			reply(queue, queue->burst[i], &burst[i]);
+		else if (burst[i].size > 0)
+			settle_debt(queue, queue->burst_numbers[i], &burst[i]);
+	}
+}
+
+static void send_along(void *io, const struct datagram *replies, const struct return_path *paths,
+                       size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		uint64_t number;
+
+		memcpy(&number, paths[i].bytes, sizeof(number));
+		settle_debt(io, number, &replies[i]);
+	}
+}
+
+static void await_request(void *io, int64_t timeout_ns)
+{
+	struct device_queue *queue = io;
+
+	g_mutex_lock(&queue->lock);
+	if (g_queue_is_empty(&queue->incoming))
+		g_cond_wait_until(&queue->arrived, &queue->lock,
+		                  g_get_monotonic_time() + timeout_ns / NS_PER_US);
+	g_mutex_unlock(&queue->lock);
+}
+
+const struct io_driver device_queue_driver = {
+	.attach = attach,
+	.receive = receive,
+	.send = send_burst,
+	.save_path = save_path,
+	.send_along = send_along,
+	.wait = await_request,
+	.longest_wait_ns = 100 * NS_PER_MS,
+};
