@@ -1,4 +1,4 @@
-executable('muster-sim',
+muster_sim = executable('muster-sim',
   'arrivals.c',
   'crowd.c',
   'main.c',

@@ -1,0 +1,46 @@
+musterd(8) "muster"
+
+# NAME
+
+musterd - check-in server and scheduler for fleets of devices
+
+# SYNOPSIS
+
+*musterd* [*-c* _FILE_] [*--check*]
+
+# DESCRIPTION
+
+Devices ask *musterd* over UDP whether there is work for them, and jobs ask it
+over HTTP for devices. It decides which job gets which device, and stores each
+decision before it answers. It stays in the foreground and logs to standard
+error.
+
+With no file it needs no privileges: it serves devices at 127.0.0.1:7420 and the
+API at 127.0.0.1:7421, and keeps its state in the folder _muster-state_.
+
+; --help
+
+# SIGNALS
+
+*SIGHUP*
+	Read the file again. If it is wrong, the old settings keep serving.
+
+*SIGTERM*, *SIGINT*
+	Stop cleanly.
+
+# FILES
+
+_/etc/muster/musterd.yaml_
+	The settings of *musterd.service*, with a comment on each key.
+
+_/var/lib/muster_
+	That service's jobs, rounds and leases.
+
+# EXIT STATUS
+
+0 on success, 1 on failure, and 2 for wrong usage or input.
+
+# SEE ALSO
+
+*musterctl*(1), *muster-gen*(1), *muster-sim*(1), and _configuration.md_ and
+_dataplane.md_ in _/usr/share/doc/muster-tools/docs_
