@@ -54,7 +54,7 @@ static void *open_driver(const struct dataplane_config *config, struct shm *shm,
 		return io;
 	if (dataplane_check_port(config, error))
 		g_propagate_error(error, g_steal_pointer(&failure));
-	else
+	else if (error != NULL && strstr((*error)->message, failure->message) == NULL)
 		g_prefix_error(error, "%s\n", failure->message);
 	return NULL;
 }

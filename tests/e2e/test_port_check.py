@@ -133,3 +133,4 @@ def test_a_failed_start_says_the_same(machine):
     result = machine.musterd({"driver": "dpdk", "eal": "--vdev=net_af_xdp0,iface=gone"})
     assert result.returncode == 1
     assert 'lacks:\n  interface: there is no interface "gone"' in result.stderr
+    assert machine.musterd({"interface": "gone"}).stderr.count("there is no interface") == 1
