@@ -150,13 +150,14 @@ static void write_process(GString *text)
 	                       "# TYPE process_cpu_seconds_total counter\n"
 	                       "process_cpu_seconds_total %ld.%09ld\n",
 	                       spent.tv_sec, spent.tv_nsec);
-	if (g_file_get_contents("/proc/self/statm", &pages, NULL, NULL))
-		g_string_append_printf(text,
-		                       "# HELP process_resident_memory_bytes Resident memory.\n"
-		                       "# TYPE process_resident_memory_bytes gauge\n"
-		                       "process_resident_memory_bytes %" PRIu64 "\n",
-		                       g_ascii_strtoull(pages + strcspn(pages, " "), NULL, 10) *
-		                               getpagesize());
+	if (!g_file_get_contents("/proc/self/statm", &pages, NULL, NULL))
+		return;
+	g_string_append_printf(text,
+	                       "# HELP process_resident_memory_bytes Resident memory.\n"
+	                       "# TYPE process_resident_memory_bytes gauge\n"
+	                       "process_resident_memory_bytes %" PRIu64 "\n",
+	                       g_ascii_strtoull(pages + strcspn(pages, " "), NULL, 10) *
+	                               getpagesize());
 }
 
 json_t *show_metrics(const struct api_context *context, const struct command *command,

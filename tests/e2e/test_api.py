@@ -233,6 +233,7 @@ def test_the_manual_names_every_key_and_metric(server):
              "/v1/plan", "/v1/supply", "/v1/stats", "/healthz"]
 
     names = {key for path in paths for key in server.api.get(path)}
-    names |= set(re.findall(r"# TYPE (?:muster_)?(\w+)", server.api.request("GET", "/metrics").text))
+    metrics = server.api.request("GET", "/metrics").text
+    names |= set(re.findall(r"# TYPE (?:muster_)?(\w+)", metrics))
 
     assert {name for name in names if not re.search(f'[`"]{name}[`"{{]', manual)} == set()

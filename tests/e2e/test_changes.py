@@ -19,8 +19,9 @@ def test_each_change_wakes_the_owner_and_comes_once(server):
     def after(action):
         nonlocal changes
         with ThreadPoolExecutor() as pool:
-            waiter = pool.submit(server.api.get, f"{CHANGES}?after={changes['cursor']}")
-            assert server.api.get(f"{CHANGES}?after={changes['cursor']}&timeout=50ms")["seats"] == []
+            path = f"{CHANGES}?after={changes['cursor']}"
+            waiter = pool.submit(server.api.get, path)
+            assert server.api.get(f"{path}&timeout=50ms")["seats"] == []
             assert not waiter.done()
             result = action()
             changes = waiter.result()
@@ -42,7 +43,8 @@ def test_pages_and_a_restart_skip_nothing(server):
     leases = [server.device(number).take_seat()["lease"] for number in (1, 2, 3)]
     first = server.api.get(f"{CHANGES}?limit=2")
     second = server.api.get(f"{CHANGES}?limit=2&after={first['cursor']}")
-    assert [(len(page["seats"]), page["more"]) for page in (first, second)] == [(2, True), (1, False)]
+    assert (len(first["seats"]), first["more"]) == (2, True)
+    assert (len(second["seats"]), second["more"]) == (1, False)
     server.device(1).report(leases[0])
 
     server.crash_and_restart()
