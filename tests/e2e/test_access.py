@@ -13,8 +13,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import Api, Certificate, Server, run, wait_until
+from harness import Api, Certificate, Device, Server, run, wait_until
 from harness.link import Link
+from harness.network import ADDRESSES, SERVER_IPV4, linked_hosts
 
 ROLES = ["admin", "read", "tenant:ours", "tenant:theirs"]
 JOB = "/v1/jobs/a"
@@ -302,3 +303,19 @@ def test_dpdk_serves_and_stops_as_another_user(open_folder):
         assert link.server.api.get(f"{ROUND}?wait=closed")["state"] == "done"
     finally:
         link.server.close()
+
+
+def test_a_shared_card_is_let_go_by_another_user(open_folder, request):
+    near, far = linked_hosts(request)
+    far.run(f"ip address add {SERVER_IPV4}/24 dev server")
+    server = Server(open_folder, {"listen": ADDRESSES[SERVER_IPV4], "auth": "none",
+                                  "user": "nobody", "dataplane": {"interface": "server"}},
+                    far.prefix)
+    try:
+        server.start()
+        assert Device(server.address, 1, {}, near.prefix).checkin()["reply"] == "wait"
+        assert server.ctl_json("stats")["xdp_received"] > 0
+    finally:
+        server.close()
+
+    assert "xdp" not in far.run("ip link show server")
