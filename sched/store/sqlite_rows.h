@@ -3,21 +3,7 @@
 
 #include <sqlite3.h>
 
-#include "sched/core/records.h"
-
-#define RECORD_KINDS (RECORD_REVOCATION + 1)
-
-/* Room for one record that was read. */
-struct row {
-	union {
-		struct server_record server;
-		struct job_record job;
-		struct round_record round;
-		struct lease_record lease;
-		struct revocation_record revocation;
-	};
-	double values[DEVICE_VALUES];
-};
+#include "sched/store/columns.h"
 
 /* Statements for a kind of record, as new strings. */
 char *row_select_sql(enum record_kind kind);

@@ -2,4 +2,7 @@ store_contract = declare_dependency(
   sources: files('store_contract.c'),
   compile_args: '-DSTORE_FIXTURES="@0@"'.format(meson.current_source_dir()))
 
-unit_tests += {'sched/store/sqlite': [store_dep, store_contract]}
+unit_tests += {
+  'sched/store/etcd': [etcd_dep, store_contract],
+  'sched/store/sqlite': [store_dep, store_contract],
+}

@@ -1,0 +1,165 @@
+#include "sched/store/columns.h"
+
+#include <stddef.h>
+
+#include "sched/spec/attributes.h"
+
+#define FIELD(kind, member)                               \
+	.offset = offsetof(struct kind##_record, member), \
+	.size = sizeof(((struct kind##_record *)NULL)->member)
+
+static const struct column server_columns[] = {
+	{"clock", COLUMN_INTEGER, FIELD(server, clock)},
+	{"next_job", COLUMN_INTEGER, FIELD(server, next_job)},
+	{"next_lease", COLUMN_INTEGER, FIELD(server, next_lease)},
+	{"lease_key", COLUMN_BYTES, FIELD(server, lease_key)},
+	{"ticket_key_number", COLUMN_INTEGER, FIELD(server, ticket_key_number)},
+	{"ticket_key_since", COLUMN_INTEGER, FIELD(server, ticket_key_since)},
+	{"ticket_keys", COLUMN_BYTES, FIELD(server, ticket_keys)},
+	{"attributes", COLUMN_NAMES, FIELD(server, attributes)},
+};
+
+/* The spec is last, so that a damaged row is refused before anything is allocated for it. */
+static const struct column job_columns[] = {
+	{"id", COLUMN_INTEGER, FIELD(job, id)},
+	{"proof_key", COLUMN_BYTES, FIELD(job, key)},
+	{"registered", COLUMN_INTEGER, FIELD(job, registered)},
+	{"finished", COLUMN_INTEGER, FIELD(job, finished)},
+	{"rounds_opened", COLUMN_INTEGER, FIELD(job, rounds_opened)},
+	{"rounds_done", COLUMN_INTEGER, FIELD(job, rounds_done)},
+	{"allocated_total", COLUMN_INTEGER, FIELD(job, allocated_total)},
+	{"waited", COLUMN_INTEGER, FIELD(job, waited)},
+	{"spec", COLUMN_SPEC, FIELD(job, spec)},
+};
+
+static const struct column round_columns[] = {
+	{"job", COLUMN_INTEGER, FIELD(round, job)},
+	{"number", COLUMN_INTEGER, FIELD(round, number)},
+	{"state", COLUMN_INTEGER, FIELD(round, state), .most = ROUND_ENDED},
+	{"failure", COLUMN_INTEGER, FIELD(round, failure), .most = FAILURE_MAX_ATTEMPTS},
+	{"demand", COLUMN_INTEGER, FIELD(round, demand), .most = ROUND_SEATS_MAX},
+	{"sealed", COLUMN_INTEGER, FIELD(round, sealed), .most = true},
+	{"opened", COLUMN_INTEGER, FIELD(round, opened)},
+	{"quorum_met", COLUMN_INTEGER, FIELD(round, quorum_met)},
+	{"filled", COLUMN_INTEGER, FIELD(round, filled)},
+	{"closed", COLUMN_INTEGER, FIELD(round, closed)},
+	{"allocated", COLUMN_INTEGER, FIELD(round, allocated)},
+	{"reported", COLUMN_INTEGER, FIELD(round, reported)},
+	{"confirmed", COLUMN_INTEGER, FIELD(round, confirmed)},
+};
+
+static const struct column lease_columns[] = {
+	{"serial", COLUMN_INTEGER, FIELD(lease, token.serial)},
+	{"secret", COLUMN_INTEGER, FIELD(lease, token.secret)},
+	{"device", COLUMN_BYTES, FIELD(lease, device)},
+	{"address", COLUMN_BYTES, FIELD(lease, address)},
+	{"job", COLUMN_INTEGER, FIELD(lease, job)},
+	{"round", COLUMN_INTEGER, FIELD(lease, round)},
+	{"seat", COLUMN_INTEGER, FIELD(lease, seat), .most = ROUND_SEATS_MAX},
+	{"attempt", COLUMN_INTEGER, FIELD(lease, attempt)},
+	{"turn", COLUMN_INTEGER, FIELD(lease, turn)},
+	{"state", COLUMN_INTEGER, FIELD(lease, state), .most = LEASE_ENDED},
+	{"reason", COLUMN_INTEGER, FIELD(lease, reason), .most = UINT8_MAX},
+	{"confirmed", COLUMN_INTEGER, FIELD(lease, confirmed), .most = true},
+	{"accepted", COLUMN_INTEGER, FIELD(lease, accepted)},
+	{"started", COLUMN_INTEGER, FIELD(lease, started)},
+	{"ended", COLUMN_INTEGER, FIELD(lease, ended)},
+	{"took_ms", COLUMN_INTEGER, FIELD(lease, took_ms)},
+	{"speed", COLUMN_REAL, FIELD(lease, speed)},
+	{"attributes", COLUMN_VALUES, FIELD(lease, values)},
+};
+
+static const struct column revocation_columns[] = {
+	{"device", COLUMN_BYTES, FIELD(revocation, device)},
+};
+
+#define COLUMNS(array) array, G_N_ELEMENTS(array)
+
+const struct table record_tables[RECORD_KINDS] = {
+	[RECORD_SERVER] = {"server", "only_row", "1", COLUMNS(server_columns)},
+	[RECORD_JOB] = {"jobs", "id", "?", COLUMNS(job_columns)},
+	[RECORD_ROUND] = {"rounds", "job, number", "?, ?", COLUMNS(round_columns)},
+	[RECORD_LEASE] = {"leases", "serial", "?", COLUMNS(lease_columns)},
+	[RECORD_REVOCATION] = {"revocations", "device", "?", COLUMNS(revocation_columns)},
+};
+
+/* Where an integer of `size` bytes lies within one of 64 bits. */
+static void *low_bytes(uint64_t *wide, size_t size)
+{
+	return (uint8_t *)wide + (G_BYTE_ORDER == G_BIG_ENDIAN ? sizeof(*wide) - size : 0);
+}
+
+uint64_t column_integer(const struct column *column, const void *record)
+{
+	uint64_t value = 0;
+
+	memcpy(low_bytes(&value, column->size), (const uint8_t *)record + column->offset,
+	       column->size);
+	return value;
+}
+
+bool column_set_integer(const struct column *column, struct row *row, uint64_t value,
+                        GError **error)
+{
+	uint64_t most = column->most != 0 ? column->most : UINT64_MAX >> (64 - 8 * column->size);
+
+	if (value > most)
+		return refuse(error, PROBLEM_FAILED, "%" G_GINT64_FORMAT " is out of range",
+		              (int64_t)value);
+	memcpy((uint8_t *)row + column->offset, low_bytes(&value, column->size), column->size);
+	return true;
+}
+
+static char *write_names(const struct attribute_list *list)
+{
+	const char *names[DEVICE_ATTRIBUTES_MAX + 1] = {NULL};
+
+	for (uint32_t i = 0; i < list->count; i++)
+		names[i] = list->names[i];
+	return g_strjoinv(",", (char **)names);
+}
+
+static char *write_spec(const struct job_spec *spec)
+{
+	json_auto_t *document = job_spec_to_json(spec);
+
+	return json_dumps(document, JSON_COMPACT);
+}
+
+char *column_text(const struct column *column, const void *record)
+{
+	const void *field = (const uint8_t *)record + column->offset;
+
+	return column->type == COLUMN_NAMES ? write_names(field)
+	                                    : write_spec(*(struct job_spec *const *)field);
+}
+
+static bool read_names(const char *text, struct attribute_list *list, GError **error)
+{
+	g_auto(GStrv) names = g_strsplit(text, ",", -1);
+
+	attribute_list_init(list);
+	for (char **name = names; *name != NULL; name++)
+		if (!attribute_list_add(list, *name, error))
+			return false;
+	return true;
+}
+
+static bool read_spec(const char *text, struct job_spec **spec, GError **error)
+{
+	json_error_t syntax;
+	json_auto_t *document = json_loads(text, 0, &syntax);
+
+	if (document == NULL)
+		return refuse(error, PROBLEM_FAILED, "%s", syntax.text);
+	*spec = job_spec_from_json(document, NULL, error);
+	return *spec != NULL;
+}
+
+bool column_set_text(const struct column *column, struct row *row, const char *text, GError **error)
+{
+	void *field = (uint8_t *)row + column->offset;
+
+	return column->type == COLUMN_NAMES ? read_names(text, field, error)
+	                                    : read_spec(text, field, error);
+}

@@ -1,0 +1,54 @@
+/* The fields of each kind of record, for every store. A change here is a new format for each. */
+#pragma once
+
+#include "sched/core/records.h"
+
+#define RECORD_KINDS (RECORD_REVOCATION + 1)
+
+/* Room for one record that was read. */
+struct row {
+	union {
+		struct server_record server;
+		struct job_record job;
+		struct round_record round;
+		struct lease_record lease;
+		struct revocation_record revocation;
+	};
+	double values[DEVICE_VALUES];
+};
+
+enum column_type {
+	COLUMN_INTEGER, /* unsigned if narrower than 64 bits; else its bits are kept as they are */
+	COLUMN_REAL,
+	COLUMN_BYTES,
+	COLUMN_NAMES,  /* an attribute list, with commas between the names */
+	COLUMN_SPEC,   /* JSON */
+	COLUMN_VALUES, /* a lease's attributes, as little-endian binary64 */
+};
+
+struct column {
+	const char *name;
+	enum column_type type;
+	size_t offset;
+	size_t size;
+	uint64_t most; /* of an enum or a bool; 0: whatever fits */
+};
+
+struct table {
+	const char *name;
+	const char *key;
+	const char *key_parameters;
+	const struct column *columns;
+	int column_count;
+};
+
+extern const struct table record_tables[RECORD_KINDS];
+
+uint64_t column_integer(const struct column *column, const void *record);
+bool column_set_integer(const struct column *column, struct row *row, uint64_t value,
+                        GError **error);
+
+/* For COLUMN_NAMES and COLUMN_SPEC. The text is a new string. */
+char *column_text(const struct column *column, const void *record);
+bool column_set_text(const struct column *column, struct row *row, const char *text,
+                     GError **error);

@@ -1,0 +1,66 @@
+/* A client of etcd's JSON gateway. Each belongs to one thread, and its calls block. */
+#pragma once
+
+#include <glib.h>
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* All but the endpoints may be NULL. */
+struct etcd_access {
+	char **endpoints; /* URLs, up to a NULL */
+	char *ca;
+	char *certificate;
+	char *key;
+	char *user;
+	char *password;
+};
+
+/* A domain whose code is gRPC's, for what etcd itself refused. Other errors are of PROBLEM. */
+#define ETCD_REFUSAL (g_quark_from_static_string("muster-etcd-refusal"))
+
+enum {
+	ETCD_INVALID = 3,
+	ETCD_DENIED = 7,
+	ETCD_NO_SPACE = 8,
+	ETCD_UNAUTHENTICATED = 16,
+};
+
+struct etcd;
+
+/* `access` must outlive it. Connects at the first call. */
+struct etcd *etcd_open(const struct etcd_access *access);
+void etcd_close(struct etcd *etcd);
+
+/* Posts the request, which it takes over, to a path such as "kv/range". It passes over endpoints
+ * that refuse the connection, but never sends a request twice, so one that fails may have taken
+ * effect. The next call then starts at another endpoint. */
+json_t *etcd_call(struct etcd *etcd, const char *path, json_t *request, int64_t timeout_ms,
+                  GError **error);
+
+/* The same, for a request that is safe to repeat: it tries each endpoint. */
+json_t *etcd_ask(struct etcd *etcd, const char *path, json_t *request, int64_t timeout_ms,
+                 GError **error);
+
+/* This machine's address in the latest connection, or "". */
+const char *etcd_local_address(const struct etcd *etcd);
+
+/* The gateway has bytes in base64, and 64-bit integers in strings. A member that is absent is 0. */
+json_t *etcd_bytes(const void *bytes, size_t size);
+json_t *etcd_text(const char *text);
+json_t *etcd_integer(int64_t value);
+GBytes *etcd_read_bytes(const json_t *object, const char *name);
+int64_t etcd_read_integer(const json_t *object, const char *name);
+
+/* The parts of a transaction. A key that does not exist has the revision 0. */
+json_t *etcd_if_created_at(const char *key, int64_t revision);
+json_t *etcd_if_changed_at(const char *key, int64_t revision);
+json_t *etcd_get(const char *key);
+json_t *etcd_put(const char *key, json_t *value, int64_t lease);
+json_t *etcd_delete(const char *from, const char *until);
+
+/* Of a transaction's response: whether its conditions held, its revision, and the key and value
+ * that its operation number `place` got, or NULL. */
+bool etcd_succeeded(const json_t *response);
+int64_t etcd_revision(const json_t *response);
+const json_t *etcd_got(const json_t *response, size_t place);
