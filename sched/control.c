@@ -1,9 +1,8 @@
 #include "sched/control.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <sodium.h>
-
-#include "sched/intake.h"
 
 /* Workers make no system call to wake this thread, so it polls, less often as nothing comes. */
 #define NAP_LEAST_US 50
@@ -25,7 +24,8 @@ struct control {
 	struct shm *shm;
 	struct store *store;
 	struct core *core;
-	struct intake *intake;
+	struct intake *rings;
+	struct intake *intake; /* the rings, or a cluster's hub */
 	struct api *api;
 	struct reloader reloader;
 	struct control_status status;
@@ -42,8 +42,8 @@ struct control {
 /*
  * An unknown outcome is retried like a known failure. That is sound because nobody else writes the
  * store, the core stands still meanwhile, and each change replaces or erases a whole record: the
- * retry leaves the same state whether or not the first try took effect. A store with other writers
- * would need the core rebuilt instead.
+ * retry leaves the same state whether or not the first try took effect. In a cluster, a leader that
+ * has been replaced can only fail, until its term is ended.
  */
 static bool commit(struct control *control, GError **error)
 {
@@ -107,7 +107,7 @@ static void settle(struct control *control)
 		return;
 	}
 	note_recovery(control);
-	intake_answer(control->intake);
+	control->intake->operations->answer(control->intake);
 	api_respond(control->api, control->status.commits != commits_before);
 }
 
@@ -134,7 +134,7 @@ static bool decide(struct control *control)
 	advance_time(control);
 	api_collect(control->api);
 
-	bool busy = intake_drain(control->intake, control->core);
+	bool busy = control->intake->operations->drain(control->intake, control->core);
 
 	/* The reloader logs its own outcome, and nobody else waits for it. */
 	if (control->reload_requested)
@@ -224,9 +224,25 @@ struct control *control_create(struct shm *shm, const struct settings *settings,
 	control->shm = shm;
 	control->core = core;
 	control->reloader = reloader;
-	control->intake = intake_create(shm);
+	control->intake = control->rings = ring_intake_create(shm);
 	control->status.started = g_get_monotonic_time();
 	return control;
+}
+
+bool control_check(const struct settings *settings, GError **error)
+{
+	struct shm *shm = shm_create(&(struct shm_options){.workers = 1, .single_threaded = true});
+
+	if (shm == NULL)
+		return refuse(error, PROBLEM_FAILED, "cannot reserve memory: %s",
+		              g_strerror(errno));
+
+	struct control *control = control_create(shm, settings, (struct reloader){0}, error);
+	bool is_good = control != NULL;
+
+	g_clear_pointer(&control, control_destroy);
+	shm_destroy(shm);
+	return is_good;
 }
 
 static bool restore_record(void *core, const struct change *record, GError **error)
@@ -249,14 +265,33 @@ bool control_start(struct control *control, struct store *store, GError **error)
 	return true;
 }
 
+static struct api_context context_of(struct control *control, const struct shm *workers)
+{
+	return (struct api_context){.core = control->core, .shm = workers, .status = &control->status,
+	                            .reloader = control->reloader};
+}
+
 struct api *control_listen(struct control *control, const struct api_options *options,
                            GError **error)
 {
-	struct api_context context = {control->core, control->shm, &control->status,
-	                              control->reloader};
+	struct api_context context = context_of(control, control->shm);
 
 	control->api = api_start(options, &context, error);
 	return control->api;
+}
+
+struct core *control_core(const struct control *control)
+{
+	return control->core;
+}
+
+void control_serve_nodes(struct control *control, struct intake *intake,
+                         const struct courier *courier, const struct shm *workers)
+{
+	struct api_context context = context_of(control, workers);
+
+	control->intake = intake;
+	control->api = api_start_remote(courier, &context);
 }
 
 bool control_finish(struct control *control, GError **error)
@@ -270,7 +305,7 @@ void control_destroy(struct control *control)
 {
 	g_clear_pointer(&control->api, api_stop);
 	core_destroy(control->core);
-	intake_destroy(control->intake);
+	ring_intake_destroy(control->rings);
 	g_free(control->status.trouble);
 	g_free(control);
 }

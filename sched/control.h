@@ -5,7 +5,8 @@
  */
 #pragma once
 
-#include "sched/api/api.h"
+#include "sched/api/remote.h"
+#include "sched/intake.h"
 #include "sched/store/store.h"
 
 struct control;
@@ -14,6 +15,9 @@ struct control;
 struct control *control_create(struct shm *shm, const struct settings *settings,
                                struct reloader reloader, GError **error);
 
+/* Whether a control loop could be made with them. */
+bool control_check(const struct settings *settings, GError **error);
+
 /* Restores the core, starts the service clock and publishes the first plan, after which workers
  * may start. `store` must stay open until control_destroy(). */
 bool control_start(struct control *control, struct store *store, GError **error);
@@ -21,6 +25,12 @@ bool control_start(struct control *control, struct store *store, GError **error)
 /* Starts the API, which lasts until control_destroy(). */
 struct api *control_listen(struct control *control, const struct api_options *options,
                            GError **error);
+
+/* In place of that, at a cluster's leader: events and commands come from its nodes. The API shows
+ * the counters of `workers`. */
+void control_serve_nodes(struct control *control, struct intake *intake,
+                         const struct courier *courier, const struct shm *workers);
+struct core *control_core(const struct control *control);
 
 /* Takes turns until `interrupt`, a descriptor, is readable. */
 void control_run(struct control *control, int interrupt);

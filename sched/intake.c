@@ -2,27 +2,11 @@
 
 #define BATCH 64
 
-struct intake {
+struct ring_intake {
+	struct intake intake;
 	const struct shm *shm;
 	GArray *answers[WORKERS_MAX];
 };
-
-struct intake *intake_create(const struct shm *shm)
-{
-	struct intake *intake = g_new0(struct intake, 1);
-
-	intake->shm = shm;
-	for (unsigned i = 0; i < shm->worker_count; i++)
-		intake->answers[i] = g_array_new(FALSE, FALSE, sizeof(struct answer));
-	return intake;
-}
-
-void intake_destroy(struct intake *intake)
-{
-	for (unsigned i = 0; i < intake->shm->worker_count; i++)
-		g_array_unref(intake->answers[i]);
-	g_free(intake);
-}
 
 static size_t drain_sightings(struct ring *ring, struct core *core)
 {
@@ -43,15 +27,15 @@ static void take_events(struct ring *ring, size_t count, struct core *core, GArr
 
 	count = ring_take(ring, batch, count);
 	for (size_t i = 0; i < count; i++) {
-		struct answer answer;
+		struct answer decided;
 
-		if (core_handle(core, &batch[i], &answer))
-			g_array_append_val(answers, answer);
+		if (core_handle(core, &batch[i], &decided))
+			g_array_append_val(answers, decided);
 	}
 }
 
 /* A batch from each worker in turn, so that the last seats do not all go to the first worker. */
-static size_t drain_events(struct intake *intake, struct core *core)
+static size_t drain_events(struct ring_intake *intake, struct core *core)
 {
 	const struct shm *shm = intake->shm;
 	size_t held[WORKERS_MAX];
@@ -69,8 +53,9 @@ static size_t drain_events(struct intake *intake, struct core *core)
 	return most;
 }
 
-bool intake_drain(struct intake *intake, struct core *core)
+static bool drain(struct intake *self, struct core *core)
 {
+	struct ring_intake *intake = (struct ring_intake *)self;
 	size_t sightings = 0;
 
 	for (unsigned i = 0; i < intake->shm->worker_count; i++)
@@ -80,8 +65,11 @@ bool intake_drain(struct intake *intake, struct core *core)
 	return drain_events(intake, core) > 0 || sightings >= 4 * BATCH;
 }
 
-void intake_answer(struct intake *intake)
+/* A worker sends no event unless its ring has room for the answer. */
+static void answer(struct intake *self)
 {
+	struct ring_intake *intake = (struct ring_intake *)self;
+
 	for (unsigned i = 0; i < intake->shm->worker_count; i++) {
 		GArray *answers = intake->answers[i];
 
@@ -89,4 +77,25 @@ void intake_answer(struct intake *intake)
 			ring_put(intake->shm->channels[i].answers, answers->data, answers->len);
 		g_array_set_size(answers, 0);
 	}
+}
+
+struct intake *ring_intake_create(const struct shm *shm)
+{
+	static const struct intake_operations operations = {drain, answer};
+	struct ring_intake *intake = g_new0(struct ring_intake, 1);
+
+	intake->intake.operations = &operations;
+	intake->shm = shm;
+	for (unsigned i = 0; i < shm->worker_count; i++)
+		intake->answers[i] = g_array_new(FALSE, FALSE, sizeof(struct answer));
+	return &intake->intake;
+}
+
+void ring_intake_destroy(struct intake *self)
+{
+	struct ring_intake *intake = (struct ring_intake *)self;
+
+	for (unsigned i = 0; i < intake->shm->worker_count; i++)
+		g_array_unref(intake->answers[i]);
+	g_free(intake);
 }

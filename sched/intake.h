@@ -1,6 +1,6 @@
 /*
- * The control thread's end of the workers' rings: it hands their events to the core, and keeps the
- * answers until they may go out.
+ * Where the control thread's events come from: its workers' rings, or a cluster's nodes. An intake
+ * hands them to the core, and keeps the answers until they may go out.
  */
 #pragma once
 
@@ -8,12 +8,18 @@
 
 struct intake;
 
-struct intake *intake_create(const struct shm *shm);
-void intake_destroy(struct intake *intake);
+struct intake_operations {
+	/* Takes all that had come on entry, and no more, so that a flood cannot keep it here.
+	 * Returns whether more is likely to come soon. */
+	bool (*drain)(struct intake *intake, struct core *core);
+	/* After each publication. It never waits. */
+	void (*answer)(struct intake *intake);
+};
 
-/* Takes all that the rings held on entry, and no more, so that a flood cannot keep it here. Returns
- * whether more is likely to come soon. */
-bool intake_drain(struct intake *intake, struct core *core);
+/* The first member of each kind's own state. */
+struct intake {
+	const struct intake_operations *operations;
+};
 
-/* Never waits: a worker sends no event unless its ring has room for the answer. */
-void intake_answer(struct intake *intake);
+struct intake *ring_intake_create(const struct shm *shm);
+void ring_intake_destroy(struct intake *intake);

@@ -11,7 +11,7 @@
  * Growing visits every entry, which takes seconds for millions of them. So the table is in parts
  * that grow one at a time, each with its own filter and hash table.
  */
-#define PARTS 64
+#define PARTS DEVICE_TABLE_PARTS
 #define PART_SHIFT 40
 #define INITIAL_CAPACITY 128
 
@@ -24,6 +24,8 @@ struct device_table {
 	size_t capacities[PARTS]; /* what the filter and the buckets are sized for */
 	size_t count;
 	struct region *region;
+	device_visitor *watcher;
+	void *watcher_context;
 };
 
 static size_t part_of(uint64_t hash)
@@ -179,6 +181,11 @@ struct device_entry *device_entry_create(struct device_table *table, uint32_t le
 	return entry;
 }
 
+void device_entry_free(struct device_table *table, struct device_entry *entry)
+{
+	region_free(table->region, ARENA_DEVICES, node_of(entry));
+}
+
 static bool same_first_lease(const struct device_entry *a, const struct device_entry *b)
 {
 	return a->lease_count > 0 && b->lease_count > 0 &&
@@ -211,6 +218,8 @@ void device_table_put(struct device_table *table, struct device_entry *entry, ui
 	struct device_entry *old = device_table_find(table, &entry->id, hash);
 	size_t part = part_of(hash);
 
+	if (table->watcher != NULL)
+		table->watcher(table->watcher_context, &entry->id, entry);
 	if (old != NULL) {
 		replace(table, old, entry, hash);
 		return;
@@ -230,6 +239,8 @@ void device_table_remove(struct device_table *table, const struct device_id *id,
 
 	if (entry == NULL)
 		return;
+	if (table->watcher != NULL)
+		table->watcher(table->watcher_context, id, NULL);
 	cds_lfht_del(table->entries[part], node_of(entry));
 	filter_count(current_filter(table, part), hash, -1);
 	region_retire(table->region, ARENA_DEVICES, node_of(entry));
@@ -240,4 +251,20 @@ void device_table_remove(struct device_table *table, const struct device_id *id,
 size_t device_table_count(const struct device_table *table)
 {
 	return table->count;
+}
+
+void device_table_watch(struct device_table *table, device_visitor *visit, void *context)
+{
+	table->watcher = visit;
+	table->watcher_context = context;
+}
+
+void device_table_visit(const struct device_table *table, size_t part, device_visitor *visit,
+                        void *context)
+{
+	struct cds_lfht_iter iter;
+	struct cds_lfht_node *node;
+
+	cds_lfht_for_each(table->entries[part], &iter, node)
+		visit(context, &entry_of(node)->id, entry_of(node));
 }

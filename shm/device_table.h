@@ -12,6 +12,8 @@
 #include "shm/listing.h"
 #include "shm/region.h"
 
+#define DEVICE_TABLE_PARTS 64
+
 struct device_lease {
 	struct lease_token token;
 	uint32_t job;
@@ -65,15 +67,44 @@ static inline bool device_probe_may_hit(struct device_probe probe, uint64_t hash
 /* An entry to fill in and put, zeroed but for `lease_count`. NULL at the arena's cap. */
 struct device_entry *device_entry_create(struct device_table *table, uint32_t lease_count);
 
+/* For an entry that was never put. */
+void device_entry_free(struct device_table *table, struct device_entry *entry);
+
 /* Cannot fail. Retires the entry that it replaces, keeping `heard` if the first lease is the same
  * one in the same state. */
 void device_table_put(struct device_table *table, struct device_entry *entry, uint64_t hash);
 void device_table_remove(struct device_table *table, const struct device_id *id, uint64_t hash);
 size_t device_table_count(const struct device_table *table);
 
+/* For the control thread. `entry` is NULL for one that was removed. It may not change the table. */
+typedef void device_visitor(void *context, const struct device_id *id,
+                            const struct device_entry *entry);
+
+/* Tells of every later put and removal, until NULL replaces the visitor. */
+void device_table_watch(struct device_table *table, device_visitor *visit, void *context);
+
+/* Goes through one of the DEVICE_TABLE_PARTS. A device is always in the same one. */
+void device_table_visit(const struct device_table *table, size_t part, device_visitor *visit,
+                        void *context);
+
 static inline const struct device_lease *device_live_lease(const struct device_entry *entry)
 {
 	if (entry == NULL || entry->leases[0].state >= LEASE_REPORTED)
 		return NULL;
 	return &entry->leases[0];
+}
+
+/* For a device with no live lease: whether it has served in the round, or rests from the job. */
+static inline bool kept_from_round(const struct device_entry *entry, uint32_t job, uint32_t round,
+                                   int64_t now)
+{
+	for (size_t i = 0; entry != NULL && i < entry->lease_count; i++) {
+		const struct device_lease *tombstone = &entry->leases[i];
+
+		if (tombstone->job == job &&
+		    ((tombstone->bars_round && tombstone->round == round) ||
+		     tombstone->until > now))
+			return true;
+	}
+	return false;
 }

@@ -64,6 +64,7 @@ struct shm *shm_create(const struct shm_options *options)
 		return NULL;
 	shm->hash_seed = options->hash_seed;
 	shm->sample_threshold = UINT64_MAX;
+	shm->unseen_serial = UINT64_MAX;
 	shm->worker_count = options->workers;
 	shm_set_clock(shm, 1);
 	if (!create_region(shm, options) || !create_replay_filter(shm) || !create_channels(shm)) {

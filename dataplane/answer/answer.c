@@ -49,6 +49,9 @@ static void set_time(struct answerer *answerer, int64_t now)
 
 static void start_burst(struct answerer *answerer, size_t count, int64_t now)
 {
+	answerer->unseen_serial =
+		atomic_load_explicit(&answerer->shm->unseen_serial, memory_order_acquire);
+
 	struct plan *plan = plan_current(answerer->shm);
 
 	answerer->clock_epoch = plan->rules.clock_epoch;

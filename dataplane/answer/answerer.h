@@ -39,7 +39,8 @@ struct answerer {
 	/* These hold for one burst. */
 	struct plan *plan;
 	int64_t now;
-	uint32_t clock; /* `now`, as headers carry it */
+	uint64_t unseen_serial; /* as it was before the burst's look-ups */
+	uint32_t clock;         /* `now`, as headers carry it */
 	uint32_t clock_epoch;
 	bool any_open;
 	bool any_funded;

@@ -20,21 +20,6 @@ static inline uint16_t next_turn(const struct device_entry *entry, uint32_t job,
 	return newest != NULL ? newest->turn + 1 : 0;
 }
 
-/* For a device with no live lease: whether it has served in the round, or rests from the job. */
-static inline bool kept_from_round(const struct device_entry *entry, uint32_t job, uint32_t round,
-                                   int64_t now)
-{
-	for (size_t i = 0; entry != NULL && i < entry->lease_count; i++) {
-		const struct device_lease *tombstone = &entry->leases[i];
-
-		if (tombstone->job == job &&
-		    ((tombstone->bars_round && tombstone->round == round) ||
-		     tombstone->until > now))
-			return true;
-	}
-	return false;
-}
-
 /* A binding is not found, since nobody has been told its token. */
 static inline const struct device_lease *lease_by_serial(const struct device_entry *entry,
                                                          uint64_t serial)

@@ -11,8 +11,25 @@ static void hear_holder(struct answerer *answerer, struct exchange *exchange)
 	exchange->address_proven |= from_holders_address(exchange);
 }
 
+/* A node of a cluster that is behind cannot tell what is gone from what it has yet to hear of. */
+static bool put_off_if_unseen(struct answerer *answerer, struct exchange *exchange, uint64_t serial)
+{
+	if (serial < answerer->unseen_serial || answerer->unseen_serial == UINT64_MAX)
+		return false;
+	respond_wait(answerer, exchange, WAIT_BUSY, answerer->pacing.wanted_ms);
+	return true;
+}
+
+static void refuse_lease(struct answerer *answerer, struct exchange *exchange)
+{
+	if (!put_off_if_unseen(answerer, exchange, exchange->request.lease.serial))
+		respond_gone(answerer, exchange, GONE_UNKNOWN);
+}
+
 static void refuse_ticket(struct answerer *answerer, struct exchange *exchange)
 {
+	if (put_off_if_unseen(answerer, exchange, 0))
+		return;
 	tally(answerer, COUNT_BAD_TICKETS);
 	respond_gone(answerer, exchange, GONE_TICKET);
 }
@@ -117,7 +134,7 @@ void answer_ping(struct answerer *answerer, struct exchange *exchange)
 
 	tally(answerer, COUNT_PINGS);
 	if (lease == NULL)
-		respond_gone(answerer, exchange, GONE_UNKNOWN);
+		refuse_lease(answerer, exchange);
 	else
 		respond_lease(answerer, exchange, lease);
 }
@@ -134,7 +151,7 @@ void answer_report(struct answerer *answerer, struct exchange *exchange)
 
 	tally(answerer, COUNT_REPORTS);
 	if (lease == NULL)
-		respond_gone(answerer, exchange, GONE_UNKNOWN);
+		refuse_lease(answerer, exchange);
 	else if (lease == held_lease(exchange->entry))
 		relay_request(answerer, exchange, &event);
 	else if (report->failed ? ended_for(lease, GONE_FAILED) : lease->state == LEASE_REPORTED)
@@ -150,6 +167,8 @@ void answer_leave(struct answerer *answerer, struct exchange *exchange)
 	struct event event = {.kind = EVENT_LEAVE};
 
 	tally(answerer, COUNT_LEAVES);
+	if (lease == NULL && put_off_if_unseen(answerer, exchange, exchange->request.lease.serial))
+		return;
 	/* A late copy must not undo what the device has done since it came back. */
 	if (ended_for(lease, GONE_LEFT)) {
 		respond_ok(answerer, exchange, 0);

@@ -1,6 +1,6 @@
 #include "sched/api/api.h"
 
-#include "sched/api/backup.h"
+#include "sched/api/forward.h"
 #include "sched/api/handlers.h"
 #include "sched/api/http.h"
 
@@ -13,73 +13,76 @@
 /* Trouble that passes within this time costs a client only the delay. */
 #define PATIENCE G_TIME_SPAN_SECOND
 
-struct api {
-	struct api_context context;
-	struct http *http;
-	struct copier copier;
-	struct backup backup;
-	unsigned waiters_max; /* so that those who wait leave connections for those who do not */
+struct api *api_create(struct desk *desk, const struct api_context *context, unsigned waiters_max)
+{
+	struct api *api = g_new0(struct api, 1);
 
-	/* A command moves down these. */
-	GQueue collected;
-	GQueue acted;
-	GQueue waiting; /* on a round */
-
-	bool changed; /* since the waiters were reviewed */
-	int64_t waiters_reviewed;
-	int64_t clients_reviewed;
-};
+	api->context = *context;
+	api->desk = desk;
+	api->waiters_max = waiters_max;
+	api->forwarded = g_hash_table_new(NULL, NULL);
+	return api;
+}
 
 struct api *api_start(const struct api_options *options, const struct api_context *context,
                       GError **error)
 {
-	struct http *http = http_start(options, error);
+	struct desk *http = http_start(options, error);
 
 	if (http == NULL)
 		return NULL;
 
-	struct api *api = g_new0(struct api, 1);
+	struct api *api = api_create(http, context, options->connections / 2);
 
-	api->context = *context;
-	api->http = http;
 	api->copier = options->copier;
-	api->waiters_max = options->connections / 2;
 	return api;
 }
 
 void api_set_credentials(struct api *api, struct tokens *tokens, struct tls_identity *tls)
 {
-	http_set_credentials(api->http, tokens, tls);
+	http_set_credentials(api->desk, tokens, tls);
 }
 
-static void refuse_all(GQueue *commands)
+void api_put_off(struct api *api, struct command *command, const char *format, ...)
 {
-	for (struct command *command; (command = g_queue_pop_head(commands)) != NULL;) {
-		command_refuse(command, MHD_HTTP_SERVICE_UNAVAILABLE, "musterd is stopping");
-		http_answer(command);
-	}
+	va_list arguments;
+
+	va_start(arguments, format);
+	g_autofree char *why = g_strdup_vprintf(format, arguments);
+	va_end(arguments);
+
+	command_refuse(command, MHD_HTTP_SERVICE_UNAVAILABLE, "%s", why);
+	api->desk->answer(api->desk, command);
+}
+
+static void refuse_all(struct api *api, GQueue *commands)
+{
+	for (struct command *command; (command = g_queue_pop_head(commands)) != NULL;)
+		api_put_off(api, command, "musterd is stopping");
 }
 
 void api_stop(struct api *api)
 {
-	http_close_queue(api->http);
+	api->desk->close(api->desk);
 	api_collect(api);
-	refuse_all(&api->collected);
-	refuse_all(&api->acted);
-	refuse_all(&api->waiting);
+	api_recall(api);
+	refuse_all(api, &api->collected);
+	refuse_all(api, &api->acted);
+	refuse_all(api, &api->waiting);
 	backup_finish(&api->backup);
-	http_stop(api->http);
+	api->desk->stop(api->desk);
+	g_hash_table_unref(api->forwarded);
 	g_free(api);
 }
 
 int api_wake_descriptor(const struct api *api)
 {
-	return http_wake_descriptor(api->http);
+	return api->desk->descriptor;
 }
 
 void api_collect(struct api *api)
 {
-	http_take(api->http, &api->collected);
+	api->desk->take(api->desk, &api->collected);
 }
 
 void api_act(struct api *api)
@@ -94,7 +97,7 @@ void api_act(struct api *api)
 	}
 }
 
-static void respond(struct api *api, struct command *command)
+void api_answer(struct api *api, struct command *command)
 {
 	g_autoptr(GError) error = NULL;
 
@@ -111,7 +114,7 @@ static void respond(struct api *api, struct command *command)
 		               "cannot build the response");
 	else if (command->status == 0)
 		command->status = MHD_HTTP_OK;
-	http_answer(command);
+	api->desk->answer(api->desk, command);
 }
 
 static bool has_timed_out(const struct command *command, int64_t now)
@@ -129,7 +132,7 @@ static void sift(struct api *api, GQueue *commands, int64_t now,
 		next = link->next;
 		if (settle(api, command, now)) {
 			g_queue_delete_link(commands, link);
-			respond(api, command);
+			api_answer(api, command);
 		}
 	}
 }
@@ -139,10 +142,9 @@ static bool wait_is_over(const struct api *api, struct command *command, int64_t
 	return has_timed_out(command, now) || !round_keeps_waiting(&api->context, command);
 }
 
-static bool client_left(const struct api *api G_GNUC_UNUSED, struct command *command,
-                        int64_t now G_GNUC_UNUSED)
+static bool client_left(const struct api *api, struct command *command, int64_t now G_GNUC_UNUSED)
 {
-	return http_client_left(command);
+	return api->desk->client_left(command);
 }
 
 static void review_waiters(struct api *api, int64_t now)
@@ -167,9 +169,8 @@ static void park(struct api *api, struct command *command)
 		g_queue_push_tail(&api->waiting, command);
 		return;
 	}
-	command_refuse(command, MHD_HTTP_SERVICE_UNAVAILABLE,
-	               "%u requests are waiting already, which is the limit", api->waiters_max);
-	http_answer(command);
+	api_put_off(api, command, "%u requests are waiting already, which is the limit",
+	            api->waiters_max);
 }
 
 void api_respond(struct api *api, bool changed)
@@ -180,7 +181,7 @@ void api_respond(struct api *api, bool changed)
 	review_waiters(api, now);
 	for (struct command *command; (command = g_queue_pop_head(&api->acted)) != NULL;) {
 		if (command->wait == WAIT_FOR_NOTHING || wait_is_over(api, command, now))
-			respond(api, command);
+			api_answer(api, command);
 		else
 			park(api, command);
 	}

@@ -31,12 +31,21 @@ struct reloader {
 	void *owner;
 };
 
+/* What a node of a cluster knows of itself. All NULL anywhere else. */
+struct cluster_view {
+	json_t *(*describe)(void *owner);
+	/* After a reload: whether the leader's settings are this node's. */
+	bool (*check_agreement)(void *owner, GError **error);
+	void *owner;
+};
+
 /* What commands act on. */
 struct api_context {
-	struct core *core;
+	struct core *core; /* NULL at a node, which forwards what needs one */
 	const struct shm *shm;
 	const struct control_status *status;
 	struct reloader reloader;
+	struct cluster_view cluster;
 };
 
 /* Returns a descriptor of a copy of the store, or -1. It runs on a thread of its own. */

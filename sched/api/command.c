@@ -11,6 +11,7 @@ struct command *command_create(struct MHD_Connection *connection)
 
 	command->connection = connection;
 	command->upload = g_string_new(NULL);
+	command->query = json_object();
 	command->file = -1;
 	command->limit = PAGE_DEFAULT;
 	command->timeout = TIMEOUT_DEFAULT_MS;
@@ -20,7 +21,9 @@ struct command *command_create(struct MHD_Connection *connection)
 void command_free(struct command *command)
 {
 	g_string_free(command->upload, TRUE);
+	g_free(command->path);
 	g_free(command->job);
+	json_decref(command->query);
 	g_free(command->condition);
 	json_decref(command->body);
 	json_decref(command->response);

@@ -21,6 +21,7 @@ enum wait_for {
 
 struct command {
 	struct MHD_Connection *connection;
+	struct slip *slip; /* in its place, for one that a cluster's node has forwarded */
 	const struct route *route;
 	struct grant grant;
 	GString *upload;
@@ -28,12 +29,14 @@ struct command {
 	int64_t received; /* by g_get_monotonic_time() */
 
 	/* From the path. */
+	char *path;
 	char *job;
 	uint32_t round;
 	uint32_t seat;
 	struct device_id device;
 
 	/* From the query. */
+	json_t *query; /* each parameter's text */
 	uint32_t from;
 	uint32_t limit;
 	enum wait_for wait;

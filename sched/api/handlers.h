@@ -21,7 +21,15 @@ route_view list_revocations, show_revocation;
 
 /* server.c */
 route_action instruct_policies, reload_settings;
-route_view show_plan, show_supply, show_trace, show_reloaded, show_description, show_health;
+route_view show_plan, show_supply, show_trace, show_cluster, show_reloaded, show_description,
+	show_health;
 
 /* stats.c and metrics.c */
 route_view show_stats, show_metrics;
+void stats_add_workers(json_t *stats, const struct shm *shm);
+
+/* For the routes that answer despite trouble. In trouble, the core may hold what is not stored. */
+static inline bool api_may_read_core(const struct api_context *context)
+{
+	return context->core != NULL && context->status->trouble == NULL;
+}

@@ -15,16 +15,16 @@
 #define FAREWELL_MS 1000
 
 struct http {
+	struct desk desk;
 	struct http_port *port;
 	bool loopback;
 	bool tls;
-	int wake;
 	_Atomic unsigned unsent; /* commands that were queued, and whose response is not out yet */
 
 	GMutex tokens_lock;
 	struct tokens *tokens;
 
-	GMutex lock; /* for the rest, and for `wake` to be readable just while the queue has any */
+	GMutex lock; /* for the rest, and keeps the descriptor in step with the queue */
 	GQueue queue;
 	bool closed;
 };
@@ -43,20 +43,21 @@ static bool enqueue(struct http *http, struct command *command)
 		connection_shelter(command->connection);
 		MHD_suspend_connection(command->connection);
 		if (g_queue_is_empty(&http->queue))
-			eventfd_write(http->wake, 1);
+			eventfd_write(http->desk.descriptor, 1);
 		g_queue_push_tail(&http->queue, command);
 	}
 	g_mutex_unlock(&http->lock);
 	return open || command_refuse(command, MHD_HTTP_SERVICE_UNAVAILABLE, "musterd is stopping");
 }
 
-void http_take(struct http *http, GQueue *commands)
+static void take(struct desk *desk, GQueue *commands)
 {
+	struct http *http = (struct http *)desk;
 	eventfd_t count;
 
 	g_mutex_lock(&http->lock);
 	if (!g_queue_is_empty(&http->queue))
-		eventfd_read(http->wake, &count);
+		eventfd_read(http->desk.descriptor, &count);
 	while (!g_queue_is_empty(&http->queue))
 		g_queue_push_tail_link(commands, g_queue_pop_head_link(&http->queue));
 	g_mutex_unlock(&http->lock);
@@ -67,7 +68,12 @@ void http_answer(struct command *command)
 	MHD_resume_connection(command->connection);
 }
 
-bool http_client_left(const struct command *command)
+static void answer(struct desk *desk G_GNUC_UNUSED, struct command *command)
+{
+	http_answer(command);
+}
+
+static bool client_left(const struct command *command)
 {
 	const union MHD_ConnectionInfo *info =
 		MHD_get_connection_info(command->connection, MHD_CONNECTION_INFO_CONNECTION_FD);
@@ -190,15 +196,35 @@ static bool listens_on_loopback(int socket)
 
 static void http_free(struct http *http)
 {
-	if (http->wake >= 0)
-		close(http->wake);
+	if (http->desk.descriptor >= 0)
+		close(http->desk.descriptor);
 	tokens_free(http->tokens);
 	g_mutex_clear(&http->tokens_lock);
 	g_mutex_clear(&http->lock);
 	g_free(http);
 }
 
-struct http *http_start(const struct api_options *options, GError **error)
+/* From now on the HTTP thread refuses commands itself. */
+static void close_queue(struct desk *desk)
+{
+	struct http *http = (struct http *)desk;
+
+	g_mutex_lock(&http->lock);
+	http->closed = true;
+	g_mutex_unlock(&http->lock);
+}
+
+static void stop(struct desk *desk)
+{
+	struct http *http = (struct http *)desk;
+
+	for (int waited = 0; http->unsent > 0 && waited < FAREWELL_MS; waited++)
+		g_usleep(G_TIME_SPAN_MILLISECOND);
+	http_port_stop(http->port);
+	http_free(http);
+}
+
+struct desk *http_start(const struct api_options *options, GError **error)
 {
 	struct http *http = g_new0(struct http, 1);
 	struct http_port_options port = {
@@ -209,44 +235,27 @@ struct http *http_start(const struct api_options *options, GError **error)
 	http->tokens = options->tokens;
 	http->tls = options->tls != NULL;
 	http->loopback = listens_on_loopback(options->socket);
-	http->wake = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-	if (http->wake >= 0) {
+	http->desk = (struct desk){take,        answer, client_left,
+	                           close_queue, stop,   eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)};
+	if (http->desk.descriptor >= 0) {
 		http->port = http_port_start(&port, error);
 	} else {
 		refuse(error, PROBLEM_FAILED, "cannot make a descriptor: %s", g_strerror(errno));
 		close(options->socket);
 	}
 	if (http->port != NULL)
-		return http;
+		return (struct desk *)http;
 	http_free(http);
 	return NULL;
 }
 
-void http_set_credentials(struct http *http, struct tokens *tokens, struct tls_identity *tls)
+void http_set_credentials(struct desk *desk, struct tokens *tokens, struct tls_identity *tls)
 {
+	struct http *http = (struct http *)desk;
+
 	http_port_set_tls(http->port, tls);
 	g_mutex_lock(&http->tokens_lock);
 	tokens_free(http->tokens);
 	http->tokens = tokens;
 	g_mutex_unlock(&http->tokens_lock);
-}
-
-void http_close_queue(struct http *http)
-{
-	g_mutex_lock(&http->lock);
-	http->closed = true;
-	g_mutex_unlock(&http->lock);
-}
-
-void http_stop(struct http *http)
-{
-	for (int waited = 0; http->unsent > 0 && waited < FAREWELL_MS; waited++)
-		g_usleep(G_TIME_SPAN_MILLISECOND);
-	http_port_stop(http->port);
-	http_free(http);
-}
-
-int http_wake_descriptor(const struct http *http)
-{
-	return http->wake;
 }

@@ -4,24 +4,10 @@
  */
 #pragma once
 
-#include "sched/api/command.h"
+#include "sched/api/desk.h"
 
-struct http;
+struct desk *http_start(const struct api_options *options, GError **error);
+void http_set_credentials(struct desk *desk, struct tokens *tokens, struct tls_identity *tls);
 
-struct http *http_start(const struct api_options *options, GError **error);
-void http_set_credentials(struct http *http, struct tokens *tokens, struct tls_identity *tls);
-
-/* From now on the HTTP thread refuses commands itself. Take and answer the rest before stopping. */
-void http_close_queue(struct http *http);
-void http_stop(struct http *http);
-
-int http_wake_descriptor(const struct http *http);
-
-/* Moves the queued commands to the end of `commands`. */
-void http_take(struct http *http, GQueue *commands);
-
-/* Gives the command back, with its status and response set. Any thread may call it. */
+/* The desk's answer(), for any thread. */
 void http_answer(struct command *command);
-
-/* Whether nobody is left to read the answer. */
-bool http_client_left(const struct command *command);

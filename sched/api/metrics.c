@@ -132,7 +132,7 @@ static void write_histograms(GString *text, const struct api_context *context)
 {
 	write_histogram(text, "muster_commit_duration_seconds", "Time that a commit took.",
 	                &context->status->commit_times, COMMIT_TIME_PARTS);
-	if (context->status->trouble == NULL)
+	if (api_may_read_core(context))
 		write_histogram(text, "muster_round_fill_seconds",
 		                "Time from a round's opening until every seat was taken.",
 		                core_fill_times(context->core), FILL_TIME_PARTS);

@@ -152,6 +152,39 @@ paths:
       responses:
         "200": {description: Counts since the start, content: {application/json: {schema: {$ref: "#/components/schemas/Stats"}}}}
         default: *error
+  /v1/cluster:
+    get:
+      operationId: getCluster
+      summary: Show the cluster as this node sees it
+      responses:
+        "200":
+          description: The leader and the nodes
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [name, node, leader, term, plan_age, trouble, nodes]
+                properties:
+                  name: {type: string}
+                  node: {type: string}
+                  leader: {type: [string, "null"]}
+                  term: {type: [integer, "null"]}
+                  plan_age: {type: [number, "null"]}
+                  trouble: {type: [string, "null"]}
+                  nodes:
+                    type: array
+                    items:
+                      type: object
+                      required: [name, state, plan_age, same_settings, checkins, waiting, link_bytes]
+                      properties:
+                        name: {type: string}
+                        state: {enum: [serving, catching_up, silent, down]}
+                        plan_age: {type: number}
+                        same_settings: {type: boolean}
+                        checkins: {type: integer}
+                        waiting: {type: integer}
+                        link_bytes: {type: integer}
+        default: *error
   /v1/reload:
     post:
       operationId: reload

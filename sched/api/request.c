@@ -106,42 +106,46 @@ static bool read_parameter(struct command *command, const char *name, const char
 	return true;
 }
 
-struct query_reader {
-	struct command *command;
-	GHashTable *seen;
-};
+static bool add_parameter(struct command *command, const char *name, const char *text)
+{
+	if (!check_known(command, "parameter", name, command->route->parameters))
+		return false;
+	if (json_object_get(command->query, name) != NULL)
+		return command_refuse(command, MHD_HTTP_BAD_REQUEST, "%s is given twice", name);
+	json_object_set_new(command->query, name, json_string(text));
+	return read_parameter(command, name, text);
+}
 
-static enum MHD_Result visit_parameter(void *context, enum MHD_ValueKind kind G_GNUC_UNUSED,
+static enum MHD_Result visit_parameter(void *command, enum MHD_ValueKind kind G_GNUC_UNUSED,
                                        const char *name, const char *encoded)
 {
-	struct query_reader *reader = context;
-	struct command *command = reader->command;
-
-	if (!check_known(command, "parameter", name, command->route->parameters))
-		return MHD_NO;
-	if (!g_hash_table_add(reader->seen, (char *)name)) {
-		command_refuse(command, MHD_HTTP_BAD_REQUEST, "%s is given twice", name);
-		return MHD_NO;
-	}
-
 	g_autofree char *text = request_decode(command, encoded != NULL ? encoded : "");
 
-	return text != NULL && read_parameter(command, name, text) ? MHD_YES : MHD_NO;
+	return text != NULL && add_parameter(command, name, text) ? MHD_YES : MHD_NO;
 }
 
 bool request_read_query(struct command *command)
 {
-	g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
-	struct query_reader reader = {command, seen};
-
 	command->wait = command->route->wait;
 	MHD_get_connection_values(command->connection, MHD_GET_ARGUMENT_KIND, visit_parameter,
-	                          &reader);
+	                          command);
 	if (command_failed(command))
 		return false;
-	if (g_hash_table_contains(seen, "timeout") && command->wait == WAIT_FOR_NOTHING)
+	if (json_object_get(command->query, "timeout") != NULL && command->wait == WAIT_FOR_NOTHING)
 		return command_refuse(command, MHD_HTTP_BAD_REQUEST,
 		                      "timeout needs wait=filled or wait=closed");
+	return true;
+}
+
+bool request_read_forwarded_query(struct command *command, json_t *query)
+{
+	const char *name;
+	json_t *text;
+
+	command->wait = command->route->wait;
+	json_object_foreach(query, name, text)
+		if (!add_parameter(command, name, json_string_value(text) ?: ""))
+			return false;
 	return true;
 }
 

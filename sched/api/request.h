@@ -10,6 +10,7 @@ bool request_check_type(struct command *command);
 
 /* These need the command's route. */
 bool request_read_query(struct command *command);
+bool request_read_forwarded_query(struct command *command, json_t *query);
 bool request_check_size(struct command *command, uint64_t size);
 bool request_read_body(struct command *command);
 

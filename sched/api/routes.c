@@ -38,6 +38,7 @@ static const struct route routes[] = {
 	{"GET", "/v1/supply", .view = show_supply, ANY_ROLE, .parameters = {"condition"}},
 	{"GET", "/v1/trace", .view = show_trace, READER, .parameters = {"from"}},
 	{"GET", "/v1/stats", .view = show_stats, ANY_ROLE},
+	{"GET", "/v1/cluster", .view = show_cluster, ANY_ROLE, .despite_trouble = true},
 	{"POST", "/v1/reload", reload_settings, .view = show_reloaded},
 	{"GET", "/v1/backup", .copies_store = true, .despite_trouble = true},
 	{"GET", "/v1/openapi.json", .view = show_description, ANY_ROLE, .despite_trouble = true},
@@ -107,6 +108,7 @@ bool route_command(struct command *command, const char *method, const char *path
 			continue;
 		if (g_str_equal(route->method, g_str_equal(method, "HEAD") ? "GET" : method)) {
 			command->route = route;
+			command->path = g_strdup(path);
 			return read_variables(command, pattern, segments);
 		}
 		g_string_append_printf(others, "%s%s%s", others->len > 0 ? ", " : "", route->method,

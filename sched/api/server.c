@@ -36,6 +36,15 @@ json_t *show_trace(const struct api_context *context, const struct command *comm
 	return view_trace(context->core, command->from);
 }
 
+json_t *show_cluster(const struct api_context *context, const struct command *command G_GNUC_UNUSED,
+                     GError **error)
+{
+	if (context->cluster.describe != NULL)
+		return context->cluster.describe(context->cluster.owner);
+	refuse(error, PROBLEM_NOT_FOUND, "this musterd is not a node of a cluster");
+	return NULL;
+}
+
 json_t *show_reloaded(const struct api_context *context G_GNUC_UNUSED,
                       const struct command *command G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
 {

@@ -25,7 +25,7 @@ static json_t *describe_worker(const struct worker_counters *counters)
 	return worker;
 }
 
-static void add_workers(json_t *stats, const struct shm *shm)
+void stats_add_workers(json_t *stats, const struct shm *shm)
 {
 	json_t *replies = json_object();
 	json_t *dropped = json_object();
@@ -58,14 +58,12 @@ static void add_control(json_t *stats, const struct control_status *status)
 	json_object_set_new(stats, "version", json_string(MUSTER_VERSION));
 }
 
-/* In trouble, which only /metrics gets past, the core may hold what is not stored. */
 json_t *show_stats(const struct api_context *context, const struct command *command G_GNUC_UNUSED,
                    GError **error G_GNUC_UNUSED)
 {
-	json_t *stats =
-		context->status->trouble == NULL ? view_stats(context->core) : json_object();
+	json_t *stats = api_may_read_core(context) ? view_stats(context->core) : json_object();
 
-	add_workers(stats, context->shm);
+	stats_add_workers(stats, context->shm);
 	add_control(stats, context->status);
 	return stats;
 }

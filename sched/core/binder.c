@@ -18,7 +18,7 @@
 
 void binder_init(struct binder *binder)
 {
-	*binder = (struct binder){0};
+	*binder = (struct binder){.nominees = g_array_new(FALSE, FALSE, sizeof(struct nominee))};
 	idle_init(&binder->idle);
 	memo_init(&binder->absent);
 	memo_init(&binder->unwilling);
@@ -26,6 +26,7 @@ void binder_init(struct binder *binder)
 
 void binder_free(struct binder *binder)
 {
+	g_array_unref(binder->nominees);
 	idle_free(&binder->idle);
 	memo_free(&binder->absent);
 	memo_free(&binder->unwilling);
@@ -99,6 +100,24 @@ static void gather_idle(struct cycles *cycles, const struct idle_device *idle)
 		cycles_gather(cycles, PHASE_DISPATCH, device, 1);
 }
 
+static void gather_if_present(struct cycles *cycles, const struct waiting_device *device)
+{
+	const struct core *core = cycles->core;
+	uint64_t hash = device_hash(core->shm->hash_seed, &device->id);
+
+	if (device->seen > memo_time(&core->binder.absent, hash) && device->expires > core->now)
+		cycles_gather(cycles, PHASE_ALLOCATE, device, 1);
+}
+
+static void gather_nominee(struct cycles *cycles)
+{
+	GArray *nominees = cycles->core->binder.nominees;
+
+	gather_if_present(cycles,
+	                  &g_array_index(nominees, struct nominee, nominees->len - 1).device);
+	g_array_set_size(nominees, nominees->len - 1);
+}
+
 static void gather_waiting(struct cycles *cycles)
 {
 	struct core *core = cycles->core;
@@ -109,12 +128,8 @@ static void gather_waiting(struct cycles *cycles)
 	size_t count = room_walk_next(core->room, &binder->walk, core->now, probes, found);
 
 	binder->probes_left -= probes;
-	for (size_t i = 0; i < count; i++) {
-		uint64_t hash = device_hash(core->shm->hash_seed, &found[i].id);
-
-		if (found[i].seen > memo_time(&binder->absent, hash))
-			cycles_gather(cycles, PHASE_ALLOCATE, &found[i], 1);
-	}
+	for (size_t i = 0; i < count; i++)
+		gather_if_present(cycles, &found[i]);
 }
 
 /* Idle devices first, for as long as there are any. Returns whether more may follow. */
@@ -127,6 +142,8 @@ static bool gather_batch(struct cycles *cycles, guint *idle_drawn)
 		if (*idle_drawn < binder->idle.devices->len)
 			gather_idle(cycles,
 			            idle_draw(&binder->idle, (*idle_drawn)++, core->random));
+		else if (binder->nominees->len > 0)
+			gather_nominee(cycles);
 		else if (binder->probes_left > 0 && !room_walk_done(&binder->walk))
 			gather_waiting(cycles);
 		else
@@ -154,7 +171,20 @@ void binder_resume(struct core *core)
 	/* Only a search goes on where it stopped. Otherwise the next round gets a fresh draw. */
 	if (cycles.hunger.seats == 0)
 		binder->walk.position = binder->walk.length;
+	/* They were picked for the jobs that wanted devices, so they are no fair draw for others.
+	 */
+	if (!binder->has_yielded)
+		g_array_set_size(binder->nominees, 0);
 	cycles_end(&cycles);
+}
+
+/* Merged by position, the nodes' walks are one random walk of all their rooms. */
+static int later_first(const void *a, const void *b)
+{
+	double first = ((const struct nominee *)a)->position;
+	double second = ((const struct nominee *)b)->position;
+
+	return (first < second) - (first > second);
 }
 
 void binder_tick(struct core *core)
@@ -169,6 +199,7 @@ void binder_tick(struct core *core)
 
 		room_walk_start(core->room, &binder->walk, seed | g_rand_int(core->random));
 	}
+	g_array_sort(binder->nominees, later_first);
 	binder->probes_left = PROBES_PER_TICK;
 	binder_resume(core);
 }

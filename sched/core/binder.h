@@ -9,10 +9,17 @@
 /* However large the waiting room, a tick looks at no more places than this. */
 #define PROBES_PER_TICK 65536
 
+/* A device in the waiting room of a cluster's node, and how far into that node's walk it came. */
+struct nominee {
+	struct waiting_device device;
+	double position; /* from 0 to 1 */
+};
+
 struct binder {
 	struct idle_pool idle;
 	struct memo absent;    /* by device: what the room knew of it by then is out of date */
 	struct memo unwilling; /* by device and private constraint */
+	GArray *nominees;      /* since the last tick; during one, the first is last */
 	struct room_walk walk;
 	size_t probes_left; /* in this tick */
 	bool has_yielded;   /* to a commit, with the tick's work not done */

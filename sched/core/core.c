@@ -172,6 +172,7 @@ const struct change *core_changes(struct core *core, size_t *count)
 
 void core_committed(struct core *core)
 {
+	core->stored_next_lease = core->server.next_lease;
 	journal_clear(&core->journal);
 }
 

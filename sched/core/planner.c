@@ -22,6 +22,7 @@ void planner_init(struct planner *planner)
 	*planner = (struct planner){
 		.stale = true,
 		.entries = g_array_new(FALSE, FALSE, sizeof(struct entry)),
+		.boxes = g_array_new(FALSE, FALSE, sizeof(struct box)),
 	};
 }
 
@@ -32,6 +33,7 @@ void planner_free(struct core *core)
 	if (!planner->published)
 		plan_free(core->shm->region, planner->plan);
 	g_array_unref(planner->entries);
+	g_array_unref(planner->boxes);
 	g_free(planner->term_entries);
 }
 
@@ -172,7 +174,7 @@ static struct plan_rules present_rules(const struct core *core)
 }
 
 /* Gives each draft its terms. */
-static struct plan *build_plan(const struct core *core, GArray *drafts)
+static struct plan *build_plan(struct core *core, GArray *drafts)
 {
 	GArray *boxes = g_array_sized_new(FALSE, FALSE, sizeof(struct box), drafts->len);
 	struct plan_rules rules = present_rules(core);
@@ -190,7 +192,9 @@ static struct plan *build_plan(const struct core *core, GArray *drafts)
 	struct plan *plan =
 		plan_create(core->shm->region, &rules, (const void *)boxes->data, boxes->len);
 
-	g_array_unref(boxes);
+	g_array_unref(plan != NULL ? core->planner.boxes : boxes);
+	if (plan != NULL)
+		core->planner.boxes = boxes;
 	return plan;
 }
 

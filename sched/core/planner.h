@@ -11,6 +11,7 @@ struct planner {
 	bool hurried;
 	bool failing;
 	GArray *entries;        /* struct entry, best first */
+	GArray *boxes;          /* struct box, by term */
 	uint32_t *term_entries; /* each term's place among them */
 };
 

@@ -67,6 +67,7 @@ bool core_start(struct core *core, GError **error)
 	}
 	if (!configure_jobs(core, error))
 		return false;
+	core->stored_next_lease = core->server.next_lease;
 	keys_start(core);
 	core_grant_grace(core);
 	return true;

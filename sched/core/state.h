@@ -49,6 +49,7 @@ struct core {
 	struct server_record server;
 	struct journal_mark server_mark;
 	struct journal journal;
+	uint64_t stored_next_lease;
 	struct timer key_rotation;
 
 	GHashTable *jobs; /* by id */
@@ -71,6 +72,8 @@ struct core {
 
 	struct runtimes runtimes;
 	struct waiting_room *room; /* NULL online. Once a served plan has it, it is shm's to free */
+
+	size_t waiting_elsewhere; /* in the rooms of a cluster's nodes */
 
 	struct supply *supply;
 	struct survey survey;

@@ -126,7 +126,9 @@ json_t *view_stats(struct core *core)
 	json_t *seats = json_object();
 
 	view_put_count(object, "waiting",
-	               core->room != NULL ? waiting_room_count(core->room, core->now) : 0);
+	               core->room != NULL
+	                       ? waiting_room_count(core->room, core->now) + core->waiting_elsewhere
+	                       : 0);
 	view_put_count(object, "live_devices",
 	               (uint64_t)llround(supply_estimate(core->supply, NULL).live));
 	view_put_count(object, "leases", core->leases);

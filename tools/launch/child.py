@@ -90,6 +90,9 @@ class Child:
             raise self._failure()
         return written_to(self._stdout)
 
+    def kill(self) -> None:
+        self._process.kill()
+
     def stop(self) -> str:
         self._process.terminate()
         return self.wait()

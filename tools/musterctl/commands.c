@@ -45,6 +45,7 @@ const struct command commands[] = {
 	{NULL, "stats", "", 0, server_stats, "Show the server's counters"},
 	{NULL, "top", "", TAKES(OPTION_INTERVAL) | TAKES(OPTION_ONCE), server_top,
          "Watch rates, workers, drops and open rounds"},
+	{NULL, "cluster", "", 0, server_cluster, "Show the leader, the nodes and each plan's age"},
 	{NULL, "reload", "", 0, server_reload, "Make musterd read its configuration again"},
 	{NULL, "backup", "FILE", 0, server_backup, "Save a copy of the running server's state"},
 	{0},

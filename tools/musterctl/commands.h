@@ -54,6 +54,7 @@ bool key_revoked(const struct invocation *call, GError **error);
 
 /* server.c */
 bool server_plan(const struct invocation *call, GError **error);
+bool server_cluster(const struct invocation *call, GError **error);
 bool server_stats(const struct invocation *call, GError **error);
 bool server_supply(const struct invocation *call, GError **error);
 bool server_reload(const struct invocation *call, GError **error);

@@ -28,6 +28,16 @@ static const struct table_column worker_columns[] = {
 	{0},
 };
 
+static const struct table_column node_columns[] = {
+	{"NODE", "name", ALIGN_LEFT},
+	{"STATE", "state", ALIGN_LEFT},
+	{"PLAN AGE", "plan_age", ALIGN_RIGHT},
+	{"CHECK-INS", "checkins", ALIGN_RIGHT},
+	{"WAITING", "waiting", ALIGN_RIGHT},
+	{"SAME SETTINGS", "same_settings", ALIGN_LEFT},
+	{0},
+};
+
 /* An empty list prints nothing. */
 static void print_list(json_t *container, const char *key, const struct table_column *columns)
 {
@@ -93,6 +103,21 @@ bool server_stats(const struct invocation *call, GError **error)
 {
 	return show_answer(call, client_call(call->client, "GET", NULL, error, "/v1/stats"),
 	                   print_stats);
+}
+
+static void print_cluster(json_t *cluster)
+{
+	json_auto_t *heading = json_copy(cluster);
+
+	json_object_del(heading, "nodes");
+	output_record(heading);
+	print_list(cluster, "nodes", node_columns);
+}
+
+bool server_cluster(const struct invocation *call, GError **error)
+{
+	return show_answer(call, client_call(call->client, "GET", NULL, error, "/v1/cluster"),
+	                   print_cluster);
 }
 
 static void print_supply(json_t *supply)

@@ -18,7 +18,7 @@
 #define DAY (INT64_C(24) * 3600 * 1000)
 #define SECTION_KEYS_MAX 32
 
-static bool read_time(struct reading *reading, const struct key *key, json_t *value)
+bool read_time(struct reading *reading, const struct key *key, json_t *value)
 {
 	int64_t *time = G_STRUCT_MEMBER_P(reading->config, key->offset);
 
@@ -46,7 +46,7 @@ static bool read_capacity(struct reading *reading, const struct key *key, json_t
 	return true;
 }
 
-static bool read_flag(struct reading *reading, const struct key *key, json_t *value)
+bool read_flag(struct reading *reading, const struct key *key, json_t *value)
 {
 	return value_flag(value, G_STRUCT_MEMBER_P(reading->config, key->offset), reading->error);
 }
@@ -66,7 +66,7 @@ bool read_list(struct reading *reading, json_t *list, bool (*read_item)(struct r
 	return true;
 }
 
-static bool read_address(const json_t *value, struct sockaddr_storage *address, GError **error)
+bool read_address(const json_t *value, struct sockaddr_storage *address, GError **error)
 {
 	g_autofree char *text = value_word(value, "HOST:PORT", error);
 
@@ -244,13 +244,6 @@ static bool read_interface(struct reading *reading, G_GNUC_UNUSED const struct k
 	return reading->config->dataplane.interface != NULL;
 }
 
-static bool read_unbuilt(struct reading *reading, G_GNUC_UNUSED const struct key *key,
-                         G_GNUC_UNUSED json_t *value)
-{
-	return refuse(reading->error, PROBLEM_INVALID,
-	              "this feature is not built into this version; remove the key");
-}
-
 /* Of the sections within `section`, the one that has this key, or NULL. */
 static const char *section_with(const struct key *section, const char *typed)
 {
@@ -358,7 +351,7 @@ static const struct key top_keys[] = {
 	{"log_format", .read = read_log_format},
 	{"listen_http", .read = read_listen_http},
 	{"listen_http_tls", read_tls, AT(listen_http_tls), .section = listen_http_tls_keys},
-	{"cluster", .read = read_unbuilt},
+	{"cluster", read_cluster, .section = cluster_keys},
 	{0},
 };
 
@@ -426,4 +419,5 @@ void config_clear(struct config *config)
 	g_clear_pointer(&config->listen_http_tls.certificate, g_free);
 	g_clear_pointer(&config->listen_http_tls.key, g_free);
 	g_clear_pointer(&config->user, g_free);
+	config_clear_cluster(config);
 }

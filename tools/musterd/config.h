@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dataplane/dataplane.h"
+#include "sched/cluster/options.h"
 #include "sched/core/settings.h"
 #include "tools/musterd/log.h"
 
@@ -26,6 +27,8 @@ struct config {
 	} auth;
 	struct tls_files api_tls;
 	struct tls_files listen_http_tls;
+	struct cluster_options cluster; /* without etcd's password */
+	char *etcd_password;            /* the file with that */
 	enum log_format log_format;
 	char *user; /* to become once the ports are open, or NULL */
 	/* "FILE:LINE: policies", to put before what the core says of their names and options. */
@@ -44,3 +47,8 @@ static inline bool config_has_listen_http(const struct config *config)
 
 /* The first key that differs and that only a restart can change, or NULL. */
 const char *config_restart_key(const struct config *running, const struct config *wanted);
+
+static inline bool config_has_cluster(const struct config *config)
+{
+	return config->cluster.etcd.endpoints != NULL;
+}

@@ -40,7 +40,7 @@ static char *path_of(const struct reading *reading, const json_t *value)
 	return NULL;
 }
 
-static bool read_path(struct reading *reading, const struct key *key, json_t *value)
+bool read_path(struct reading *reading, const struct key *key, json_t *value)
 {
 	char **path = G_STRUCT_MEMBER_P(reading->config, key->offset);
 

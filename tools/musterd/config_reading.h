@@ -35,6 +35,10 @@ struct key {
 /* config.c */
 bool read_section(struct reading *reading, const struct key *key, json_t *object);
 
+bool read_time(struct reading *reading, const struct key *key, json_t *value);
+bool read_flag(struct reading *reading, const struct key *key, json_t *value);
+bool read_address(const json_t *value, struct sockaddr_storage *address, GError **error);
+
 /* A lone value is a list of one. */
 bool read_list(struct reading *reading, json_t *list,
                bool (*read_item)(struct reading *, json_t *));
@@ -46,9 +50,16 @@ bool check_combination(struct reading *reading);
 extern const struct key auth_keys[];
 extern const struct key api_tls_keys[];
 extern const struct key listen_http_tls_keys[];
+bool read_path(struct reading *reading, const struct key *key, json_t *value);
 bool read_auth(struct reading *reading, const struct key *key, json_t *value);
 bool read_tls(struct reading *reading, const struct key *key, json_t *value);
 bool read_user(struct reading *reading, const struct key *key, json_t *value);
 
 /* Refuses an address off loopback that nothing guards, unless the file says to leave it so. */
 bool check_exposure(struct reading *reading);
+
+/* config_cluster.c */
+extern const struct key cluster_keys[];
+bool read_cluster(struct reading *reading, const struct key *key, json_t *value);
+void config_clear_cluster(struct config *config);
+bool config_same_cluster(const struct config *first, const struct config *second);

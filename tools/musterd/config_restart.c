@@ -1,6 +1,6 @@
 /* Which changes a reload cannot make. */
 #include "tools/formats/address.h"
-#include "tools/musterd/config.h"
+#include "tools/musterd/config_reading.h"
 
 static bool same_listen(const struct dataplane_config *a, const struct dataplane_config *b)
 {
@@ -31,6 +31,8 @@ const char *config_restart_key(const struct config *running, const struct config
 		return "user";
 	if (strcmp(running->state, wanted->state) != 0)
 		return "state";
+	if (!config_same_cluster(running, wanted))
+		return "cluster";
 	if (a->driver != b->driver)
 		return "dataplane.driver";
 	if (g_strcmp0(a->interface, b->interface) != 0)

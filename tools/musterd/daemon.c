@@ -5,10 +5,13 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "sched/cluster/move.h"
+#include "sched/control.h"
 #include "sched/store/sqlite_store.h"
 #include "sched/store/state_folder.h"
 #include "tools/formats/address.h"
 #include "tools/formats/key_file.h"
+#include "tools/musterd/membership.h"
 #include "tools/musterd/ports.h"
 #include "tools/musterd/supervisor.h"
 
@@ -23,6 +26,7 @@ struct daemon {
 	struct control *control;
 	struct state_folder *folder;
 	struct store *store;
+	struct node *node; /* in a cluster, in place of the control loop and its store */
 	struct ports ports;
 };
 
@@ -52,6 +56,13 @@ static bool load_credentials(const struct daemon *daemon, const struct config *c
 	return false;
 }
 
+/* A node that does not lead has no core, so it tries the settings on an empty one. */
+static bool configure(struct core *core, const struct settings *settings, GError **error)
+{
+	return core != NULL ? core_configure(core, settings, error)
+	                    : control_check(settings, error);
+}
+
 static bool apply_config(const struct daemon *daemon, const struct config *wanted,
                          struct core *core, GError **error)
 {
@@ -66,12 +77,14 @@ static bool apply_config(const struct daemon *daemon, const struct config *wante
 			daemon->config_path, fixed);
 
 	bool applied = load_credentials(daemon, wanted, &credentials, error) &&
-	               (core_configure(core, &wanted->settings, &refusal) ||
+	               (configure(core, &wanted->settings, &refusal) ||
 	                place_refusal(daemon, wanted, refusal, error));
 
 	if (applied) {
 		ports_set_credentials(&daemon->ports, &credentials);
 		log_set_format(wanted->log_format);
+		if (daemon->node != NULL)
+			node_configure(daemon->node, &wanted->settings);
 	}
 	credentials_clear(&credentials);
 	return applied;
@@ -128,26 +141,50 @@ static bool find_account(struct daemon *daemon, GError **error)
 	return false;
 }
 
+static bool reserve_memory(struct daemon *daemon, uint64_t hash_seed, GError **error)
+{
+	daemon->shm = shm_create(&(struct shm_options){
+		.workers = ports_worker_count(&daemon->config), .hash_seed = hash_seed});
+	return daemon->shm != NULL ||
+	       refuse(error, PROBLEM_FAILED, "cannot reserve memory: %s", g_strerror(errno));
+}
+
 /* All of the start that needs neither state nor ports. */
 static bool build(struct daemon *daemon, GError **error)
 {
-	struct shm_options options = {.workers = ports_worker_count(&daemon->config)};
+	uint64_t hash_seed;
 	g_autoptr(GError) refusal = NULL;
 
 	if (sodium_init() < 0)
 		return refuse(error, PROBLEM_FAILED, "cannot start libsodium");
 	if (!check_machine(daemon, error) || !find_account(daemon, error) ||
 	    !read_fleet_keys(&daemon->config, error) ||
+	    !membership_read_files(&daemon->config, error) ||
 	    !load_credentials(daemon, &daemon->config, &daemon->credentials, error))
 		return false;
-	randombytes_buf(&options.hash_seed, sizeof(options.hash_seed));
-	daemon->shm = shm_create(&options);
-	if (daemon->shm == NULL)
-		return refuse(error, PROBLEM_FAILED, "cannot reserve memory: %s",
-		              g_strerror(errno));
+	randombytes_buf(&hash_seed, sizeof(hash_seed));
+	if (!reserve_memory(daemon, hash_seed, error))
+		return false;
 	daemon->control = control_create(daemon->shm, &daemon->config.settings,
 	                                 (struct reloader){reload, daemon}, &refusal);
 	return daemon->control != NULL || place_refusal(daemon, &daemon->config, refusal, error);
+}
+
+/* What build() made has checked the settings. A node needs memory under the cluster's seed. */
+static bool join_cluster(struct daemon *daemon, GError **error)
+{
+	const struct config *config = &daemon->config;
+	struct membership membership;
+
+	if (!membership_await(&membership, config, daemon->supervisor, daemon->shm, error))
+		return false;
+	g_clear_pointer(&daemon->control, control_destroy);
+	g_clear_pointer(&daemon->shm, shm_destroy);
+	if (reserve_memory(daemon, membership.hash_seed, error))
+		daemon->node =
+			node_create(&config->cluster, &membership, daemon->shm, &config->settings,
+		                    (struct reloader){reload, daemon}, error);
+	return daemon->node != NULL;
 }
 
 static bool open_state(struct daemon *daemon, GError **error)
@@ -156,6 +193,8 @@ static bool open_state(struct daemon *daemon, GError **error)
 	if (daemon->folder == NULL ||
 	    !state_folder_link_counters(daemon->folder, daemon->shm->counters_fd, error))
 		return false;
+	if (daemon->node != NULL)
+		return move_check_done(state_folder_database(daemon->folder), error);
 	daemon->store = sqlite_store_open(state_folder_database(daemon->folder), error);
 	return daemon->store != NULL && control_start(daemon->control, daemon->store, error);
 }
@@ -207,6 +246,7 @@ static bool open_ports(struct daemon *daemon, GError **error)
 		.account = &daemon->account,
 		.shm = daemon->shm,
 		.control = daemon->control,
+		.node = daemon->node,
 		.copier = {copy_store, daemon},
 	};
 
@@ -217,13 +257,32 @@ static bool open_ports(struct daemon *daemon, GError **error)
 
 	credentials_clear(&daemon->credentials);
 	warn_of_access(daemon);
-	g_message("ready: %s, state in %s", places, daemon->config.state);
+	if (daemon->node != NULL)
+		g_message("ready: %s, node %s of the cluster %s", places,
+		          daemon->config.cluster.node, daemon->config.cluster.name);
+	else
+		g_message("ready: %s, state in %s", places, daemon->config.state);
 	supervisor_tell_ready("Serving");
 	return true;
 }
 
+static void serve_as_node(const struct daemon *daemon)
+{
+	for (enum order order = ORDER_CARRY_ON; order != ORDER_STOP;) {
+		if (order == ORDER_RELOAD)
+			node_request_reload(daemon->node);
+		node_run(daemon->node, supervisor_descriptor(daemon->supervisor));
+		order = supervisor_attend(daemon->supervisor, daemon->shm);
+	}
+	g_message("stopping");
+}
+
 static bool serve(const struct daemon *daemon, GError **error)
 {
+	if (daemon->node != NULL) {
+		serve_as_node(daemon);
+		return true;
+	}
 	for (enum order order = ORDER_CARRY_ON; order != ORDER_STOP;) {
 		if (order == ORDER_RELOAD)
 			control_request_reload(daemon->control);
@@ -236,7 +295,10 @@ static bool serve(const struct daemon *daemon, GError **error)
 
 static void take_apart(struct daemon *daemon)
 {
+	if (daemon->node != NULL)
+		node_finish(daemon->node);
 	ports_close(&daemon->ports);
+	g_clear_pointer(&daemon->node, node_destroy);
 	g_clear_pointer(&daemon->control, control_destroy);
 	g_clear_pointer(&daemon->shm, shm_destroy);
 	g_clear_pointer(&daemon->store, store_close);
@@ -271,9 +333,11 @@ bool daemon_serve(const char *config_path, GError **error)
 	daemon.supervisor = supervisor_create(error);
 
 	bool served = daemon.supervisor != NULL && build(&daemon, error) &&
+	              (!config_has_cluster(&daemon.config) || join_cluster(&daemon, error)) &&
 	              restore(&daemon, error) && open_ports(&daemon, error) &&
 	              serve(&daemon, error);
 
 	take_apart(&daemon);
-	return served;
+	/* It may have been told to stop while it waited for etcd. */
+	return served || *error == NULL;
 }

@@ -2,11 +2,13 @@
 
 #include "tools/musterd/daemon.h"
 #include "tools/musterd/log.h"
+#include "tools/musterd/membership.h"
 
 #define EXIT_USAGE 2
 
 struct arguments {
 	char *config;
+	char *move_to;
 	gboolean check;
 	gboolean version;
 };
@@ -18,6 +20,9 @@ static bool parse_arguments(struct arguments *arguments, int count, char **words
 	         "Read the settings from FILE; without one, the defaults hold", "FILE"},
 		{"check", 0, 0, G_OPTION_ARG_NONE, &arguments->check,
 	         "Check the settings and exit, leaving ports and state alone", NULL},
+		{"move-to", 0, 0, G_OPTION_ARG_STRING, &arguments->move_to,
+	         "Move the state to a stopped cluster's etcd, or back to sqlite, and exit",
+	         "STORE"},
 		{"version", 0, 0, G_OPTION_ARG_NONE, &arguments->version,
 	         "Print the version and exit", NULL},
 		{0},
@@ -47,6 +52,10 @@ static bool run(const struct arguments *arguments, GError **error)
 		puts("musterd " MUSTER_VERSION);
 		return true;
 	}
+	if (arguments->move_to != NULL && arguments->check)
+		return refuse(error, PROBLEM_INVALID, "give --check or --move-to, not both");
+	if (arguments->move_to != NULL)
+		return membership_move(arguments->config, arguments->move_to, error);
 	if (!arguments->check)
 		return daemon_serve(arguments->config, error);
 	if (!daemon_check(arguments->config, error))
@@ -67,6 +76,7 @@ int main(int count, char **words)
 		parse_arguments(&arguments, count, words, &error) && run(&arguments, &error);
 
 	g_free(arguments.config);
+	g_free(arguments.move_to);
 	if (succeeded)
 		return EXIT_SUCCESS;
 	fprintf(stderr, "musterd: %s\n", error->message);

@@ -74,7 +74,8 @@ static bool start_http(struct ports *ports, const struct port_options *options,
 		.copier = options->copier,
 	};
 
-	ports->api = control_listen(options->control, &api, error);
+	ports->api = options->node != NULL ? node_listen(options->node, &api, error)
+	                                   : control_listen(options->control, &api, error);
 	if (ports->api == NULL || sockets->devices < 0)
 		return ports->api != NULL;
 

@@ -1,6 +1,7 @@
 /* All that listens: the data plane, the API, and the devices' HTTP port. For the main thread. */
 #pragma once
 
+#include "sched/cluster/node.h"
 #include "sched/control.h"
 #include "tools/musterd/account.h"
 #include "tools/musterd/credentials.h"
@@ -10,7 +11,8 @@ struct port_options {
 	struct credentials *credentials;
 	const struct account *account;
 	struct shm *shm;
-	struct control *control;
+	struct control *control; /* or, in a cluster: */
+	struct node *node;
 	struct copier copier;
 };
 

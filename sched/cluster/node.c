@@ -1,0 +1,243 @@
+#include "sched/cluster/node.h"
+
+#include <netdb.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include "sched/cluster/term.h"
+#include "sched/cluster/uplink.h"
+
+/* Workers make no system call to wake this thread, so it polls, less often as nothing comes. */
+#define NAP_LEAST_US 100
+#define NAP_MOST_US 2000
+
+struct node {
+	const struct cluster_options *options;
+	struct membership membership;
+	struct reloader reloader;
+	struct shm *shm;
+	struct uplink uplink;
+	struct control_status status;
+
+	int listener;
+	char host[NI_MAXHOST]; /* at which the others reach it */
+	uint16_t port;
+	struct election *election;
+	struct leadership leader;
+	struct term *term;
+
+	GMutex settings_lock;
+	struct settings settings;
+	_Atomic uint64_t settings_digest;
+};
+
+void node_configure(struct node *node, const struct settings *settings)
+{
+	g_mutex_lock(&node->settings_lock);
+	settings_clear(&node->settings);
+	node->settings = *settings;
+	node->settings.policies = json_deep_copy(settings->policies);
+	node->settings_digest = settings_digest(settings);
+	g_mutex_unlock(&node->settings_lock);
+}
+
+static void begin_term(struct node *node)
+{
+	struct mandate mandate = {node->options,  &node->membership, node->leader.term,
+	                          node->listener, node->shm,         node->reloader};
+
+	g_mutex_lock(&node->settings_lock);
+	node->term = term_begin(&mandate, &node->settings);
+	g_mutex_unlock(&node->settings_lock);
+}
+
+/* A term that is over may be in a call to etcd, so it is never waited for here. */
+static void follow_election(struct node *node)
+{
+	g_autoptr(GError) error = NULL;
+
+	if (node->term != NULL && term_has_ended(node->term) &&
+	    !term_join(g_steal_pointer(&node->term), &error)) {
+		g_warning("cannot lead: %s", error->message);
+		election_resign(node->election);
+	}
+	node->leader = election_outcome(node->election);
+	if (node->term == NULL && node->leader.is_ours)
+		begin_term(node);
+	if (node->term != NULL &&
+	    (!node->leader.is_ours || node->leader.term != term_number(node->term)))
+		term_end(node->term, false);
+}
+
+static char *explain_trouble(const struct node *node)
+{
+	const struct leadership *leader = &node->leader;
+	const struct uplink *uplink = &node->uplink;
+
+	if (leader->term == 0)
+		return g_strdup_printf("the cluster has no leader%s%s",
+		                       leader->trouble[0] != '\0' ? ": " : "", leader->trouble);
+	if (uplink->fault != NULL)
+		return g_strdup_printf("there is no link to the leader, %s at %s port %u: %s",
+		                       leader->node, leader->host, leader->port, uplink->fault);
+	if (uplink->is_greeted && mirror_has_caught_up(&uplink->mirror))
+		return g_strdup_printf("the leader, %s, has stopped deciding", leader->node);
+	return g_strdup_printf("this node is catching up with the leader, %s", leader->node);
+}
+
+static void note_trouble(struct node *node)
+{
+	char *trouble = node->uplink.mirror.serves ? NULL : explain_trouble(node);
+	const char *former = node->status.trouble;
+
+	if (trouble == NULL && former != NULL)
+		g_message("serving, with %s as the leader", node->leader.node);
+	else if (g_strcmp0(trouble, former) != 0)
+		g_warning("%s; devices are told to wait", trouble);
+	g_free(node->status.trouble);
+	node->status.trouble = trouble;
+}
+
+/* Returns whether it was interrupted. */
+static bool nap(const struct node *node, int64_t microseconds, int interrupt)
+{
+	const struct link *link = node->uplink.link;
+	struct timespec length = {.tv_nsec = microseconds * 1000};
+	struct pollfd watched[] = {
+		{.fd = interrupt, .events = POLLIN},
+		{.fd = api_wake_descriptor(node->uplink.api), .events = POLLIN},
+		{.fd = link != NULL ? link_descriptor(link) : -1, .events = POLLIN},
+	};
+
+	ppoll(watched, G_N_ELEMENTS(watched), &length, NULL);
+	return watched[0].revents != 0;
+}
+
+void node_run(struct node *node, int interrupt)
+{
+	int64_t length = NAP_LEAST_US;
+
+	do {
+		follow_election(node);
+		uplink_receive(&node->uplink, &node->leader);
+		note_trouble(node);
+		length = uplink_send(&node->uplink, node->leader.is_ours, node->settings_digest)
+		                 ? NAP_LEAST_US
+		                 : MIN(2 * length, NAP_MOST_US);
+	} while (!nap(node, length, interrupt));
+}
+
+void node_request_reload(struct node *node)
+{
+	if (node->term != NULL)
+		term_request_reload(node->term);
+	else
+		node->reloader.reload(node->reloader.owner, NULL, NULL);
+}
+
+static json_t *describe(void *owner)
+{
+	const struct node *node = owner;
+	const struct uplink *uplink = &node->uplink;
+	int64_t age = (g_get_monotonic_time() - uplink->last_pulse) / G_TIME_SPAN_MILLISECOND;
+
+	return json_pack("{ss ss ss? so so ss? so}", "name", node->options->name, "node",
+	                 node->options->node, "leader",
+	                 node->leader.term != 0 ? node->leader.node : NULL, "term",
+	                 node->leader.term != 0 ? json_integer(node->leader.term) : json_null(),
+	                 "plan_age", uplink->last_pulse != 0 ? json_real((double)age / 1000) : json_null(),
+	                 "trouble", node->status.trouble, "nodes",
+	                 uplink->roster != NULL ? json_deep_copy(uplink->roster) : json_array());
+}
+
+static bool check_agreement(void *owner, GError **error)
+{
+	const struct node *node = owner;
+
+	return node->settings_digest == node->uplink.mirror.head.settings_digest ||
+	       refuse(error, PROBLEM_CONFLICT,
+	              "this node has reloaded, but the file of the leader, %s, has other settings, "
+	              "and those hold; make the files agree, and reload again",
+	              node->leader.node);
+}
+
+struct api *node_listen(struct node *node, const struct api_options *options, GError **error)
+{
+	struct api_context context = {
+		.shm = node->shm,
+		.status = &node->status,
+		.reloader = node->reloader,
+		.cluster = {describe, check_agreement, node},
+	};
+
+	node->uplink.api = api_start(options, &context, error);
+	if (node->uplink.api != NULL)
+		node->election = election_start(node->options, node->host, node->port);
+	return node->uplink.api;
+}
+
+/* A link on every address is announced under the one that faces etcd. */
+static bool open_listener(struct node *node, GError **error)
+{
+	const struct sockaddr_storage *link = &node->options->link;
+	char service[NI_MAXSERV] = "0";
+
+	g_strlcpy(node->host, node->membership.address, sizeof(node->host));
+	if (link->ss_family != AF_UNSPEC)
+		getnameinfo((const struct sockaddr *)link, sizeof(*link), node->host,
+		            sizeof(node->host), service, sizeof(service),
+		            NI_NUMERICHOST | NI_NUMERICSERV);
+	node->port = g_ascii_strtoull(service, NULL, 10);
+	node->listener = link_listen(node->host, &node->port, error);
+	if (node->listener < 0)
+		g_prefix_error(error, "cluster: link: %s port %s: ", node->host, service);
+	if (g_str_equal(node->host, "0.0.0.0") || g_str_equal(node->host, "::"))
+		g_strlcpy(node->host, node->membership.address, sizeof(node->host));
+	return node->listener >= 0;
+}
+
+struct node *node_create(const struct cluster_options *options, const struct membership *membership,
+                         struct shm *shm, const struct settings *settings, struct reloader reloader,
+                         GError **error)
+{
+	struct node *node = g_new(struct node, 1);
+
+	*node = (struct node){
+		.options = options,
+		.membership = *membership,
+		.reloader = reloader,
+		.shm = shm,
+		.status = {.started = g_get_monotonic_time(),
+	                   .trouble = g_strdup("the cluster has no leader")},
+		.listener = -1,
+	};
+	g_mutex_init(&node->settings_lock);
+	node_configure(node, settings);
+	if (uplink_init(&node->uplink, options, &node->membership, shm, settings, error) &&
+	    open_listener(node, error))
+		return node;
+	node_destroy(node);
+	return NULL;
+}
+
+void node_finish(struct node *node)
+{
+	if (node->term != NULL) {
+		term_end(node->term, node->leader.is_ours && node->uplink.mirror.serves);
+		term_join(g_steal_pointer(&node->term), NULL);
+	}
+	g_clear_pointer(&node->election, election_stop);
+}
+
+void node_destroy(struct node *node)
+{
+	node_finish(node);
+	g_clear_pointer(&node->uplink.api, api_stop);
+	uplink_free(&node->uplink);
+	if (node->listener >= 0)
+		close(node->listener);
+	settings_clear(&node->settings);
+	g_mutex_clear(&node->settings_lock);
+	g_free(node->status.trouble);
+	g_free(node);
+}

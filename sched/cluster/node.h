@@ -1,0 +1,34 @@
+/*
+ * A musterd in a cluster. Its main thread takes the control thread's place beside the workers: it
+ * keeps their copy of the plan, and passes on to the leader all that is to be decided.
+ */
+#pragma once
+
+#include "sched/api/api.h"
+#include "sched/cluster/options.h"
+
+struct node;
+
+/* Publishes a first plan, after which workers may start. `options` and `shm`, which has the
+ * membership's seed, must outlive it. The reloader gets no core unless this node leads, and then
+ * runs on the control thread. */
+struct node *node_create(const struct cluster_options *options, const struct membership *membership,
+                         struct shm *shm, const struct settings *settings, struct reloader reloader,
+                         GError **error);
+
+/* Starts the API, and stands for election. */
+struct api *node_listen(struct node *node, const struct api_options *options, GError **error);
+
+/* Runs until `interrupt`, a descriptor, is readable. */
+void node_run(struct node *node, int interrupt);
+
+void node_request_reload(struct node *node);
+
+/* For the reloader, on either thread: the settings that it would lead with from now on. */
+void node_configure(struct node *node, const struct settings *settings);
+
+/* Hands the lead on, if it has it. */
+void node_finish(struct node *node);
+
+/* The workers have stopped. */
+void node_destroy(struct node *node);

@@ -1,0 +1,349 @@
+"""Three nodes on one etcd, on loopback. test_cluster_faults.py breaks them."""
+
+import base64
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+
+import pytest
+
+from harness import PATIENCE, ROOT, Api, Certificate, Server, free_port, run, wait_until
+from harness.cluster import Member, await_leader, standing
+from harness.programs import BUILD
+from harness.scheduling import MODES, QUICK
+
+names = count()
+
+
+@pytest.fixture(scope="module")
+def etcd(tmp_path_factory):
+    member = Member(tmp_path_factory.mktemp("etcd"))
+    yield member.await_ready()
+    member.kill()
+
+
+@pytest.fixture
+def keys(etcd):
+    """Of a cluster that no other test has."""
+    return {"etcd": [etcd.endpoint], "name": f"test-{next(names)}"}
+
+
+@pytest.fixture
+def cluster(musterd, keys):
+    """Returns the nodes, with the leader first."""
+    def start(**config):
+        nodes = [musterd(**QUICK | config, cluster=keys | {"node": name}) for name in "abc"]
+        leader = await_leader(nodes)
+        return [leader, *(node for node in nodes if node is not leader)]
+
+    return start
+
+
+def settled(ask):
+    """A node that is behind says to wait."""
+    return wait_until(lambda: (reply := ask())["reply"] != "wait" and reply, "an answer")
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_ticket_and_a_lease_are_good_at_every_node(cluster, mode):
+    a, b, c = cluster(mode=mode)
+    job = b.api.open("job", demand=1, endpoint="trainer:1", public_constraint={"ram": 4})
+    offer = c.device(1, ram=8).offer()
+    seat = settled(lambda: b.device(1).accept(offer["ticket"]))
+    assert (seat["reply"], seat["job"], seat["endpoint"]) == ("assign", job["id"], "trainer:1")
+    for node in a, b, c:
+        assert settled(lambda: node.device(1).accept(offer["ticket"]))["lease"] == seat["lease"]
+        assert settled(lambda: node.device(1).ping(seat["lease"]))["proof"] == seat["proof"]
+    for node in c, a, b:
+        assert settled(lambda: node.device(1).report(seat["lease"]))["reply"] == "ok"
+        assert node.api.round("job")["state"] == "done"
+    assert c.api.stats()["seats"]["reported"] == 1
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_gang_forms_across_nodes(cluster, mode):
+    nodes = cluster(mode=mode)
+    nodes[1].api.open("gang", demand=3, gang_size=3)
+    with ThreadPoolExecutor(3) as pool:
+        seats = list(pool.map(lambda number: nodes[number].device(number + 1, ram=1).join(),
+                              range(3)))
+    assert sorted(seat["rank"] for seat in seats) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_job_whose_devices_all_reach_one_node_fills(cluster, mode, tmp_path):
+    nodes = cluster(mode=mode)
+    for seed, (node, ram, devices) in enumerate(zip(nodes, (2, 2, 16), (500, 500, 120)), 1):
+        path = tmp_path / f"{seed}.csv"
+        path.write_text(f"ram\n{ram}\n")
+        node.gen("fleet", "--devices", path, "--count", devices, "--seed", seed, "--duration", "2m")
+    nodes[0].api.submit("rare", demand=100, total_round=3, auto=True, public_constraint={"ram": 8})
+    nodes[0].api.submit("common", demand=300, total_round=3, auto=True)
+    for name in "rare", "common":
+        wait_until(lambda: nodes[1].api.job(name)["state"] == "finished", name)
+    assert nodes[2].ctl_json("supply", "@ram:[8 +inf]")["share"] == pytest.approx(120 / 1120, abs=0.02)
+    assert (nodes[1].api.stats()["waiting"] > 500) == (mode == "offline")
+
+
+def test_offline_each_node_supplies_its_share_of_a_cohort(cluster):
+    nodes = cluster(mode="offline")
+    sizes = 1800, 900, 300
+    logs = [node.folder / "seats.jsonl" for node in nodes]
+    for seed, (node, size, log) in enumerate(zip(nodes, sizes, logs), 1):
+        node.gen("fleet", "--count", size, "--seed", seed, "--work", "1h", "--log", log,
+                 "--duration", "2m")
+    wait_until(lambda: nodes[0].api.stats()["waiting"] == 3000, "the fleet")
+    nodes[0].api.open("cohort", demand=600)
+
+    def cohort():
+        taken = [len(log.read_text().splitlines()) for log in logs]
+        return sum(taken) == 600 and taken
+
+    # Equal parts would be 200 each. A fair draw is within 60 of its mean: five deviations.
+    assert wait_until(cohort, "the cohort") == pytest.approx([size / 5 for size in sizes], abs=60)
+
+
+def test_pings_at_a_follower_keep_a_seat_and_silence_loses_it(cluster):
+    leader, follower, _ = cluster()
+    leader.api.open("job", demand=2, heartbeat_timeout="3s")
+    faithful, silent = follower.device(1, ram=1), follower.device(2, ram=1)
+    kept, lost = faithful.join()["lease"], silent.join()["lease"]
+
+    def only_one_runs():
+        assert faithful.ping(kept)["reply"] == "assign"
+        return leader.api.round("job")["running"] == 1
+
+    wait_until(only_one_runs, "the silent device to lose its seat")
+    assert settled(lambda: faithful.report(kept))["reply"] == "ok"
+    wait_until(lambda: silent.ping(lost)["reply"] == "gone", "the follower to hear of it")
+
+
+def test_a_node_that_is_behind_says_wait_and_never_gone(cluster):
+    leader, behind, _ = cluster()
+    leader.api.open("job", demand=1)
+    leader.process.signal(signal.SIGSTOP)
+    wait_until(lambda: behind.api.request("GET", "/healthz").status == 503, "the follower to notice")
+    assert behind.device(2, ram=1).checkin()["reply"] == "wait"
+    leader.process.signal(signal.SIGCONT)
+    leader = await_leader([leader, behind, _])
+    behind = behind if behind is not leader else _
+
+    behind.stop()
+    lease = leader.device(1, ram=1).join()["lease"]
+    leader.process.signal(signal.SIGSTOP)
+    behind.start()
+    device = behind.device(1)
+    replies = [device.ping(lease), device.report(lease), device.leave("--lease", lease)]
+    leader.process.signal(signal.SIGCONT)
+    assert [reply["reply"] for reply in replies] == ["wait"] * 3
+    assert settled(lambda: device.report(lease))["reply"] == "ok"
+
+
+def test_nodes_restart_one_at_a_time_with_no_outage(cluster):
+    nodes = cluster()
+    nodes[0].api.open("job", demand=100)
+    leases = {}
+    with ThreadPoolExecutor(1) as pool:
+        for number, node in enumerate(nodes * 2, 1):
+            other = nodes[number % 3]
+            node.stop()
+            leases[number] = other.device(number, ram=1).join()["lease"]
+            assert other.api.round("job")["running"] == number
+            node.start()
+            await_leader(nodes)
+        waiter = pool.submit(nodes[0].api.get, "/v1/jobs/job/rounds/1?wait=closed")
+        for number, lease in leases.items():
+            assert nodes[number % 3].device(number).ping(lease)["reply"] == "assign"
+        nodes[1].api.delete("/v1/jobs/job/rounds/1")
+        assert waiter.result()["state"] == "ended"
+
+
+def test_a_wait_for_a_round_outlasts_the_leader(cluster):
+    leader, b, c = cluster()
+    b.api.open("job", demand=1)
+    waiter = b.api.connect()
+    waiter.request("GET", "/v1/jobs/job/rounds/1?wait=filled&timeout=2m")
+    leader.stop()
+    c.device(1, ram=1).join()
+    assert json.load(waiter.getresponse())["running"] == 1
+
+
+def test_the_cluster_is_shown_by_every_node(cluster, server):
+    leader, b, c = nodes = cluster()
+    for node in nodes:
+        wait_until(lambda: [line["state"] for line in standing(node)["nodes"]] == ["serving"] * 3)
+        assert standing(node)["leader"] == leader.config["cluster"]["node"]
+    c.stop()
+    wait_until(lambda: re.search(rf"^{c.config['cluster']['node']} +down ", b.ctl("cluster").stdout,
+                                 re.MULTILINE), "the node to be shown as down")
+    assert "\nmuster_leases " in leader.api.request("GET", "/metrics").text
+    metrics = b.api.request("GET", "/metrics").text
+    assert "\nmuster_checkins_total " in metrics and "\nmuster_leases " not in metrics
+    assert "etcdctl snapshot" in b.ctl("backup", b.folder / "copy", status=1).stderr
+    assert "not a node of a cluster" in server.ctl("cluster", status=1).stderr
+
+
+def test_a_reload_says_when_the_leader_has_other_settings(cluster):
+    leader, b, c = cluster()
+    b.configure(mode="offline")
+    assert "make the files agree" in b.ctl("reload", status=1).stderr
+    leader.configure(mode="offline")
+    b.ctl("reload")
+    assert c.ctl_json("plan")["mode"] == "offline"
+    wait_until(lambda: {line["name"] for line in standing(b)["nodes"] if not line["same_settings"]}
+               == {c.config["cluster"]["node"]}, "the odd one out")
+    c.configure(cluster=c.config["cluster"] | {"name": "other"})
+    assert "cluster: only a restart" in c.ctl("reload", status=1).stderr
+
+
+def test_keys_tokens_and_revocations_hold_at_every_node(cluster, tmp_path):
+    key, tokens = tmp_path / "fleet.key", tmp_path / "tokens"
+    run("musterctl", "key", "new", key)
+    admin, owner = "a" * 32, "b" * 32
+    tokens.write_text(f"admin {admin}\ntenant:red {owner}\n")
+    tokens.chmod(0o600)
+    a, b, c = cluster(auth={"fleet_key": str(key)})
+    b.api.open("blue", demand=2, tenant="blue")
+
+    def keyed(number):
+        return "--key", run("musterctl", "key", "device", "--fleet-key", key, "--id",
+                            number).stdout.strip()
+
+    lease = b.device(1, ram=1).join(*keyed(1))["lease"]
+    assert settled(lambda: c.device(1).ping(lease, *keyed(1)))["reply"] == "assign"
+    assert c.device(2, ram=1).checkin()["reply"] == "refused"
+    b.ctl("key", "revoke", 2)
+    wait_until(lambda: c.device(2, ram=1).checkin(*keyed(2))["reply"] == "refused", "the revocation")
+
+    b.reload(auth={"fleet_key": str(key), "api_tokens": str(tokens)})
+    assert b.api.request("GET", "/v1/jobs").status == 401
+    assert Api(b.api.address, admin).job("blue")["tenant"] == "blue"
+    assert Api(b.api.address, owner).request("DELETE", "/v1/jobs/blue").status in (403, 404)
+    assert Api(b.api.address, owner).submit("mine", demand=1, tenant="red")["tenant"] == "red"
+
+
+def ask_etcd(etcd, path, body):
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with opener.open(f"{etcd.endpoint}/v3/{path}", json.dumps(body).encode(), PATIENCE) as response:
+        return json.load(response)
+
+
+def test_the_link_lets_no_stranger_in(cluster, etcd, keys):
+    leader, b, _ = cluster()
+    key = base64.b64encode(f"/muster/{keys['name']}/leader".encode()).decode()
+    address = json.loads(base64.b64decode(ask_etcd(etcd, "kv/range", {"key": key})["kvs"][0]["value"]))
+    idle = [socket.create_connection((address["host"], address["port"])) for _ in range(100)]
+    stranger = subprocess.run(
+        ["openssl", "s_client", "-connect", f"{address['host']}:{address['port']}", "-tls1_3",
+         "-psk_identity", "muster", "-psk", "ab" * 32], input="", text=True, capture_output=True,
+        timeout=PATIENCE)
+    assert stranger.returncode != 0
+    b.stop()
+    b.start()
+    leader.api.open("job", demand=1)
+    assert b.device(1, ram=1).join()["reply"] == "assign"
+    for connection in idle:
+        connection.close()
+
+
+def test_the_state_moves_to_etcd_and_back(musterd, keys):
+    server = musterd(**QUICK)
+    alone = dict(server.config)
+    server.api.open("job", demand=3)
+    server.ctl("key", "revoke", 9)
+    leases = [server.device(number, ram=1).join()["lease"] for number in (1, 2)]
+    before = server.api.seats("job"), server.api.get("/v1/jobs/job/key")
+
+    def musterd_says(*flags, status=0):
+        process = run("musterd", "-c", server.config_path, *flags, status=status)
+        return process.stdout + process.stderr
+
+    server.configure(cluster=keys)
+    assert "in use" in musterd_says("--move-to", "etcd", status=1)
+    server.stop()
+    assert "--move-to etcd" in musterd_says(status=1)
+    assert "6 records" in musterd_says("--move-to", "etcd")
+    server.start()
+    other = musterd(**QUICK, cluster=keys | {"node": "other"})
+    assert (other.api.seats("job"), other.api.get("/v1/jobs/job/key")) == before
+    assert settled(lambda: other.device(1).report(leases[0]))["reply"] == "ok"
+    server.stop()
+    await_leader([other])
+    assert "stop all its nodes" in musterd_says("--move-to", "sqlite", status=1)
+    other.stop()
+    musterd_says("--move-to", "sqlite")
+    assert "has jobs of its own" in musterd_says("--move-to", "sqlite", status=1)
+
+    server.config = alone
+    server.configure()
+    assert "cluster" in musterd_says("--move-to", "etcd", status=2)
+    server.start()
+    assert [seat["state"] for seat in server.api.seats("job")] == ["reported", "running", "free"]
+    assert server.device(2).report(leases[1])["reply"] == "ok"
+    assert server.device(9, ram=1).checkin()["reply"] == "refused"
+
+
+def test_etcd_may_ask_for_tls_and_a_password(musterd, tmp_path, request):
+    certificate = Certificate(tmp_path / "etcd")
+    plain = f"http://127.0.0.1:{free_port()}"
+    secure = f"https://127.0.0.1:{free_port()}"
+    member = Member(tmp_path, endpoint=f"{plain},{secure}", flags=[
+        "--cert-file", certificate.path, "--key-file", certificate.key, "--bcrypt-cost", 4,
+        "--auth-token-ttl", 1])
+    request.addfinalizer(member.kill)
+    member.await_ready().endpoint = plain
+    for path, body in (("user/add", {"name": "root", "password": "open sesame"}),
+                       ("role/add", {"name": "root"}),
+                       ("user/grant", {"user": "root", "role": "root"}), ("enable", {})):
+        ask_etcd(member, f"auth/{path}", body)
+    password = tmp_path / "password"
+    password.touch(0o600)
+    keys = {"etcd": secure, "etcd_tls": {"ca": str(certificate.path)}, "etcd_user": "root",
+            "etcd_password": str(password)}
+
+    def refusal(**changes):
+        server = Server(tmp_path / "refused", {"cluster": keys | changes})
+        process = server.spawn("musterd", "-c", server.config_path)
+        request.addfinalizer(server.close)
+        return wait_until(lambda: process.stderr, "its complaint")
+
+    password.write_text("a wrong one\n")
+    assert re.fullmatch(r"musterd: .*invalid user ID or password\n", refusal())
+    password.write_text("open sesame\r\n")
+    assert "certificate" in refusal(etcd_tls={"ca": str(Certificate(tmp_path / "other").path)})
+    node = musterd(cluster=keys)
+    node.api.open("job", demand=1)
+    # A restart of etcd forgets every token.
+    member.kill()
+    member.start()
+    assert node.device(1, ram=1).join("--timeout", PATIENCE)["reply"] == "assign"
+
+
+def test_a_node_waits_for_etcd_and_can_be_stopped_meanwhile(tmp_path):
+    server = Server(tmp_path, {"cluster": {"etcd": f"http://127.0.0.1:{free_port()}"}})
+    run("musterd", "-c", server.config_path, "--check")
+    process = server.spawn("musterd", "-c", server.config_path)
+    wait_until(lambda: "waiting for etcd" in process.stderr, "its warning")
+    process.signal(signal.SIGTERM)
+    process.wait()
+
+
+def test_one_command_starts_a_cluster(tmp_path):
+    env = os.environ | {"MUSTER_BUILD": str(BUILD), "TMPDIR": str(tmp_path)}
+    with subprocess.Popen([ROOT / "tools/local-cluster"], env=env, text=True,
+                          stdout=subprocess.PIPE) as tool:
+        try:
+            lines = [tool.stdout.readline().split() for _ in range(4)]
+            api = Api(lines[3][2])
+            wait_until(lambda: [node["name"] for node in api.get("/v1/cluster")["nodes"]]
+                       == ["a", "b", "c"], "three nodes")
+        finally:
+            tool.send_signal(signal.SIGINT)
+    assert not any(os.path.exists(f"/proc/{line[3]}") for line in lines[1:])
+    assert list(tmp_path.iterdir()) == []

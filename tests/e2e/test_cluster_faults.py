@@ -1,0 +1,215 @@
+"""Three hosts, each a network namespace with a musterd and an etcd, behind a balancer that sends
+every datagram to the next host. They are killed, paused and cut off while a fleet works."""
+
+import json
+import signal
+import time
+from collections import Counter
+
+import pytest
+
+from harness import LONG, wait_until
+from harness.cluster import Member, await_leader, standing
+from harness.network import Namespace
+from harness.scheduling import MODES
+
+BALANCER = "192.0.2.100"
+ELECTION_TTL = 5 if LONG else 3
+JOBS = {"plain": {"demand": 20}, "gangs": {"demand": 12, "gang_size": 4},
+        "watched": {"demand": 10, "heartbeat_timeout": "30s"}}
+
+
+class Host:
+    def __init__(self, request, number, outside):
+        self.number = number
+        self.address = f"192.0.2.{number}"
+        self.namespace = Namespace(request)
+        outside.run(f"ip link add name port{number} type veth peer name uplink "
+                    f"netns {self.namespace.name}")
+        outside.run(f"ip link set port{number} master switch up")
+        self.namespace.run(f"ip address add {self.address}/24 dev uplink")
+        self.namespace.run("ip link set uplink up")
+
+    def cut_off(self):
+        """From the other hosts. Devices still reach it."""
+        self.namespace.run("nft add table ip cut")
+        for hook, end in ("input", "saddr"), ("output", "daddr"):
+            self.namespace.run(f"nft add chain ip cut {hook} {{ type filter hook {hook} priority 0; }}")
+            self.namespace.run(f"nft add rule ip cut {hook} meta l4proto tcp "
+                               f"ip {end} 192.0.2.1-192.0.2.3 ip {end} != {self.address} drop")
+
+    def reconnect(self):
+        self.namespace.run("nft delete table ip cut")
+
+
+class Site:
+    def __init__(self, request, musterd, folder, mode):
+        self.outside = outside = Namespace(request)
+        outside.run("ip link add name switch type bridge")
+        outside.run("ip address add 192.0.2.200/24 dev switch")
+        outside.run("ip link set switch up")
+        self.hosts = hosts = [Host(request, number, outside) for number in (1, 2, 3)]
+        everyone = ",".join(f"etcd{host.number}=http://{host.address}:2380" for host in hosts)
+        for host in hosts:
+            host.etcd = Member(folder, f"etcd{host.number}", f"http://{host.address}:2379",
+                               f"http://{host.address}:2380", everyone, host.namespace.prefix)
+            request.addfinalizer(host.etcd.kill)
+        endpoints = [host.etcd.await_ready().endpoint for host in hosts]
+        for host in hosts:
+            host.node = musterd(
+                host.namespace.prefix, listen=f"{host.address}:7420", api="127.0.0.1:7421",
+                auth="none", mode=mode, pacing={"wanted": "200ms", "idle": "500ms"}, offer_ttl="3s",
+                hold_timeout="5s", cluster={"etcd": endpoints, "node": f"node{host.number}",
+                                            "election_ttl": ELECTION_TTL})
+        self.balance(hosts)
+        self.log = folder / "fleet.jsonl"
+
+    def balance(self, hosts):
+        targets = ", ".join(f"{place} : {host.address}" for place, host in enumerate(hosts))
+        self.outside.run(
+            "nft add table ip balancer; flush table ip balancer; "
+            "add chain ip balancer out { type route hook output priority raw; }; "
+            "add chain ip balancer back { type filter hook prerouting priority raw; }; "
+            f"add rule ip balancer out udp dport 7420 ip daddr {BALANCER} "
+            f"ip daddr set numgen inc mod {len(hosts)} map {{ {targets} }}; "
+            f"add rule ip balancer back udp sport 7420 ip saddr set {BALANCER}")
+
+    def leader(self, hosts):
+        node = await_leader([host.node for host in hosts])
+        return next(host for host in hosts if host.node is node)
+
+    def events(self):
+        text = self.log.read_text() if self.log.exists() else ""
+        return [json.loads(line) for line in text.split("\n")[:-1]]
+
+    def await_seats(self, hosts, what):
+        """Of a job that is submitted only now, so no earlier leader can have given them. Every
+        host that runs answers check-ins meanwhile."""
+        started = time.monotonic()
+        path = self.log.with_name(f"{what}.json")
+        path.write_text(json.dumps({"demand": 2, "total_round": 1, "auto": True, "priority": 1}))
+
+        def submitted():
+            for host in hosts:
+                assert checks_in(host) in ("offer", "wait")
+            return not standing(hosts[0].node)["trouble"] and hosts[0].node.ctl(
+                "job", "submit", path, status=None).returncode == 0
+
+        wait_until(submitted, f"the API after {what}")
+        job = hosts[0].node.ctl_json("job", "show", what)["id"]
+        wait_until(lambda: any(event["job"] == job for event in self.events()), f"seats after {what}")
+        print(f"{what}: new seats after {time.monotonic() - started:.1f} s")
+
+
+def checks_in(host):
+    return host.node.ctl_json("device", "checkin", "--id", 1 << 40, "--attr", "ram=1", "--stay", 0,
+                              "--timeout", 30)["reply"]
+
+
+def without(hosts, host):
+    return [other for other in hosts if other is not host]
+
+
+def kill_the_leader(site):
+    leader = site.leader(site.hosts)
+    leader.node.kill()
+    site.balance(without(site.hosts, leader))
+    site.await_seats(without(site.hosts, leader), "killed-leader")
+    leader.node.start()
+    site.balance(site.hosts)
+
+
+def pause_the_leader(site):
+    leader = site.leader(site.hosts)
+    leader.node.process.signal(signal.SIGSTOP)
+    try:
+        site.await_seats(without(site.hosts, leader), "paused-leader")
+    finally:
+        leader.node.process.signal(signal.SIGCONT)
+
+
+def cut_off_the_leader(site):
+    leader = site.leader(site.hosts)
+    leader.cut_off()
+    site.await_seats(without(site.hosts, leader), "cut-off-leader")
+    wait_until(lambda: standing(leader.node)["trouble"], "the old leader to notice")
+    assert checks_in(leader) == "wait"
+    leader.reconnect()
+
+
+def kill_a_follower(site):
+    follower = without(site.hosts, site.leader(site.hosts))[0]
+    follower.node.kill()
+    site.await_seats(without(site.hosts, follower), "killed-follower")
+    follower.node.start()
+
+
+def lose_the_quorum(site):
+    site.leader(site.hosts)
+    for host in site.hosts[:2]:
+        host.etcd.kill()
+    wait_until(lambda: any("has no leader" in (standing(host.node)["trouble"] or "")
+                           for host in site.hosts), "the leader to step down")
+    path = site.log.with_name("unheard.json")
+    path.write_text('{"demand": 1}')
+    assert "try again later" in site.hosts[2].node.ctl("job", "submit", path, status=1).stderr
+    assert [checks_in(host) for host in site.hosts] == ["wait"] * 3
+    for host in site.hosts[:2]:
+        host.etcd.start()
+    site.await_seats(site.hosts, "regained-quorum")
+
+
+def seat_of(event):
+    return event["job"], event["round"], event["seat"]
+
+
+def stored_seats(node):
+    seats = {}
+    for job in node.ctl_json("job", "list")["jobs"]:
+        assert job["state"] == "finished"
+        for number in range(1, job["rounds_done"] + 1):
+            for seat in node.ctl_json("round", "seats", job["name"], "--round", number)["seats"]:
+                seats[job["id"], number, seat["seat"]] = seat
+    return seats
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_no_fault_loses_a_lease(request, musterd, tmp_path, mode):
+    site = Site(request, musterd, tmp_path, mode)
+    node = site.leader(site.hosts).node
+    jobs = tmp_path / "jobs.json"
+    jobs.write_text(json.dumps([{"name": name, "auto": True, **spec} for name, spec in JOBS.items()]))
+    devices = tmp_path / "devices.csv"
+    devices.write_text("ram\n8\n")
+    node.ctl("job", "submit", jobs)
+    node.spawn("muster-gen", "fleet", "--server", f"{BALANCER}:7420", "--devices", devices,
+               "--count", 200, "--work", "1s", "--log", site.log, "--duration", "10m",
+               prefix=site.outside.prefix)
+    site.await_seats(site.hosts, "start")
+
+    for fault in (kill_the_leader, pause_the_leader, cut_off_the_leader, kill_a_follower,
+                  lose_the_quorum):
+        fault(site)
+
+    node = site.leader(site.hosts).node
+    for name in JOBS:
+        number = node.ctl_json("round", "show", name)["number"]
+        assert node.ctl_json("round", "wait", name, "--round", number)["state"] == "done"
+        assert number > 3
+    last = {}
+    for name in JOBS:
+        job = node.ctl_json("job", "finish", name)
+        last[job["id"]] = job["rounds_done"]
+    wait_until(lambda: node.ctl_json("stats")["leases"] == 0, "the other jobs")
+    events = site.events()
+    stored = stored_seats(node)
+
+    # No device drops out, so a second attempt at a seat would be a lost lease.
+    assert {seat["attempt"] for seat in stored.values() if seat["device"]} == {1}
+    holders = {(seat_of(event), event["device"]) for event in events}
+    assert max(Counter(seat for seat, _ in holders).values()) == 1
+    for event in events:
+        seat = stored[seat_of(event)]
+        was_ended_early = event["event"] == "assign" and event["round"] == last.get(event["job"])
+        assert was_ended_early or (seat["device"], seat["state"]) == (event["device"], "reported")
+    print(len(events), "events")
