@@ -267,7 +267,9 @@ bool control_start(struct control *control, struct store *store, GError **error)
 
 static struct api_context context_of(struct control *control, const struct shm *workers)
 {
-	return (struct api_context){.core = control->core, .shm = workers, .status = &control->status,
+	return (struct api_context){.core = control->core,
+	                            .shm = workers,
+	                            .status = &control->status,
 	                            .reloader = control->reloader};
 }
 

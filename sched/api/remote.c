@@ -100,7 +100,8 @@ static void withdraw_if_from(void *slip, void *value G_GNUC_UNUSED, void *sender
 
 void remote_withdraw(struct remote *remote, uint64_t sender, uint64_t number)
 {
-	struct slip *slip = g_hash_table_lookup(remote->open, &(struct slip){.sender = sender, .number = number});
+	struct slip *slip = g_hash_table_lookup(remote->open,
+	                                        &(struct slip){.sender = sender, .number = number});
 
 	if (slip != NULL)
 		slip->is_withdrawn = true;

@@ -155,7 +155,8 @@ static void link_entries(struct mirror *mirror)
 		struct mirrored_job *job = find_job(mirror, plan->terms[term].listing->job);
 
 		if (job->plan < mirror->plans - 1)
-			*job = (struct mirrored_job){.listing = job->listing, .is_listed = job->is_listed};
+			*job = (struct mirrored_job){.listing = job->listing,
+			                             .is_listed = job->is_listed};
 		if (job->plan != mirror->plans) {
 			job->plan = mirror->plans;
 			job->first_term = MATCH_NONE;

@@ -141,13 +141,13 @@ static json_t *describe(void *owner)
 	const struct uplink *uplink = &node->uplink;
 	int64_t age = (g_get_monotonic_time() - uplink->last_pulse) / G_TIME_SPAN_MILLISECOND;
 
-	return json_pack("{ss ss ss? so so ss? so}", "name", node->options->name, "node",
-	                 node->options->node, "leader",
-	                 node->leader.term != 0 ? node->leader.node : NULL, "term",
-	                 node->leader.term != 0 ? json_integer(node->leader.term) : json_null(),
-	                 "plan_age", uplink->last_pulse != 0 ? json_real((double)age / 1000) : json_null(),
-	                 "trouble", node->status.trouble, "nodes",
-	                 uplink->roster != NULL ? json_deep_copy(uplink->roster) : json_array());
+	return json_pack(
+		"{ss ss ss? so so ss? so}", "name", node->options->name, "node",
+		node->options->node, "leader", node->leader.term != 0 ? node->leader.node : NULL,
+		"term", node->leader.term != 0 ? json_integer(node->leader.term) : json_null(),
+		"plan_age", uplink->last_pulse != 0 ? json_real((double)age / 1000) : json_null(),
+		"trouble", node->status.trouble, "nodes",
+		uplink->roster != NULL ? json_deep_copy(uplink->roster) : json_array());
 }
 
 static bool check_agreement(void *owner, GError **error)

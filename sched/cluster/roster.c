@@ -68,14 +68,14 @@ char *roster_text(struct roster *roster, int64_t now, uint64_t settings_digest)
 
 		if (age > REMEMBERED_MS)
 			forgotten = g_tree_node_key(each);
-		json_array_append_new(nodes,
-		                      json_pack("{ss ss so sb sI sI sI}", "name",
-		                                g_tree_node_key(each), "state", state_of(line, age),
-		                                "plan_age", json_real((double)age / 1000), "same_settings",
-		                                status->settings_digest == settings_digest,
-		                                "checkins", (json_int_t)status->checkins, "waiting",
-		                                (json_int_t)status->waiting, "link_bytes",
-		                                (json_int_t)line->traffic));
+		json_array_append_new(
+			nodes,
+			json_pack("{ss ss so sb sI sI sI}", "name", g_tree_node_key(each), "state",
+		                  state_of(line, age), "plan_age", json_real((double)age / 1000),
+		                  "same_settings", status->settings_digest == settings_digest,
+		                  "checkins", (json_int_t)status->checkins, "waiting",
+		                  (json_int_t)status->waiting, "link_bytes",
+		                  (json_int_t)line->traffic));
 	}
 	if (forgotten != NULL)
 		g_tree_remove(roster->lines, forgotten);

@@ -3,9 +3,9 @@
 
 #include "sched/api/forward.h"
 #include "sched/cluster/election.h"
+#include "sched/cluster/ferry.h"
 #include "sched/cluster/link.h"
 #include "sched/cluster/nominator.h"
-#include "sched/cluster/ferry.h"
 
 /* Times are by g_get_monotonic_time(). */
 struct uplink {

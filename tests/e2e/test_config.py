@@ -13,7 +13,7 @@ WRONG = [
     ("tick: 1\n\toffer_ttl: 2", ":2: .*indent with spaces"),
     ("offer_ttl: 1,5s", ':1: offer_ttl: "1,5s" is not a time'),
     ("listen: 0.0.0.0:7420", ':1: listen: .*"auth: none"'),
-    ("cluster: {name: prod}", ":1: cluster: .*not built"),
+    ("cluster: {name: prod}", ":1: cluster: give etcd"),
     ("tick: 1\npolicies: [fair]", ':2: policies: .*"fair".*drf.*priority'),
     ("policies:\n- gang\n- fair", ':3: policies: .*"fair"'),
     ("user: no-such-user", ': user: "no-such-user" is no user'),

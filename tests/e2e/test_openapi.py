@@ -6,7 +6,8 @@ from urllib.parse import parse_qs, urlsplit
 
 import jsonschema
 
-from harness import ROOT
+from harness import ROOT, wait_until
+from harness.cluster import Member
 
 ROUND = "/v1/jobs/a/rounds/1"
 REVOCATION = "/v1/revocations/00000000-0000-0000-0000-000000000009"
@@ -31,6 +32,7 @@ CALLS = [
         f"{ROUND}/seats/1", "/v1/revocations", REVOCATION, "/v1/plan", "/v1/supply?condition=*",
         "/v1/trace", "/v1/stats", "/v1/backup", "/v1/openapi.json", "/metrics", "/healthz")],
     ("POST", "/v1/reload", None),
+    ("GET", "/v1/cluster", None),
     *[("DELETE", path, None) for path in (REVOCATION, ROUND, "/v1/jobs/a")],
 ]
 
@@ -54,7 +56,11 @@ def test_every_route_is_described(server):
         for method, path in re.findall(r'\{"([A-Z]+)", "([^"]+)"', source)}
 
 
-def test_real_requests_and_responses_fit_the_description(musterd):
+def test_real_requests_and_responses_fit_the_description(musterd, tmp_path, request):
+    etcd = Member(tmp_path)
+    request.addfinalizer(etcd.kill)
+    node = musterd(cluster={"etcd": etcd.await_ready().endpoint})
+    wait_until(lambda: node.api.get("/v1/cluster")["nodes"], "the node to lead")
     server = musterd(policies=["external", "priority"])
     server.api.open("a", demand=3)
     server.device(1, ram=4).take_seat()
@@ -74,7 +80,7 @@ def test_real_requests_and_responses_fit_the_description(musterd):
         if body is not None:
             check(body, operation["requestBody"]["content"]["application/json"])
 
-        response = server.api.request(method, url, body)
+        response = (node if path == "/v1/cluster" else server).api.request(method, url, body)
 
         told = operation["responses"][str(response.status) if response.status < 400 else "default"]
         if "$ref" in told:

@@ -18,6 +18,9 @@ state: /var/lib/muster
 # The same datagrams by POST /v1/device, for devices whose network blocks UDP.
 #   listen_http: 127.0.0.1:7422
 
+# Makes this a node of a cluster; see cluster.md.
+#   cluster: {etcd: [http://127.0.0.1:2379], name: prod, node: a}
+
 # How datagrams reach the workers: `socket` or `dpdk`. `cpus: [2, 3]` pins the workers, and
 # `interface: eth0` bypasses the kernel on a card that it shares. DPDK and `interface` need
 # privileges that the service lacks; installing.md says how to grant them.

@@ -49,7 +49,7 @@ static int start_etcd(void **state G_GNUC_UNUSED)
 	g_autofree char *command = g_strdup_printf(
 		"etcd --data-dir %s --listen-client-urls %s --advertise-client-urls %s "
 		"--listen-peer-urls %s --initial-advertise-peer-urls %s --initial-cluster "
-	        "default=%s",
+		"default=%s",
 		folder, endpoints[1], endpoints[1], peer, peer, peer);
 
 	assert_true(g_shell_parse_argv(command, NULL, &words, NULL));

@@ -167,7 +167,15 @@ static void test_errors_name_the_file_line_and_key(G_GNUC_UNUSED void **state)
 		{"listen_http: 127.0.0.1:0", "a port that they know"},
 		{"listen_http_tls: {certificate: a, key: b}", "needs listen_http"},
 		{"listen_http: 127.0.0.1:443\ndataplane: {workers: 64}", "one of the 64"},
-		{"cluster: {name: prod}", "cluster: this feature is not built"},
+		{"cluster: {name: prod}", "f:1: cluster: give etcd"},
+		{"cluster: {etcd: 'a:2379'}", "\"a:2379\" is no URL such as"},
+		{"cluster: {etcd: 'http://a:1,http://b:1'}", "is no URL such as"},
+		{"cluster: {etcd: 'http://me:secret@a'}", "etcd: a URL may have no user"},
+		{"cluster: {etcd: 'http://a', name: a/b}", "name: a name is up to 63"},
+		{"cluster: {etcd: 'http://a', election_ttl: 1s}", "election_ttl: "},
+		{"cluster: {etcd: 'http://a', etcd_user: me}", "both etcd_user and"},
+		{"cluster: {etcd: 'http://a', etcd_tls: {ca: c}}", "make that https"},
+		{"cluster: {etcd: 'https://a', etcd_tls: {key: k}}", "both certificate and key"},
 	};
 	struct config config;
 	GError *error = NULL;
@@ -187,6 +195,7 @@ static void test_which_keys_need_a_restart(G_GNUC_UNUSED void **state)
 		{"listen: [127.0.0.1:7420, 127.0.0.1:1]", "listen"},
 		{"api: 127.0.0.1:1", "api"},
 		{"state: other", "state"},
+		{"cluster: {etcd: 'http://a'}", "cluster"},
 		{"dataplane: {driver: dpdk}", "dataplane.driver"},
 		{"dataplane: {workers: 2}", "dataplane.workers"},
 		{"dataplane: {cpus: 0}", "dataplane.cpus"},

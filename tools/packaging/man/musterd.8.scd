@@ -6,7 +6,7 @@ musterd - check-in server and scheduler for fleets of devices
 
 # SYNOPSIS
 
-*musterd* [*-c* _FILE_] [*--check*]
+*musterd* [*-c* _FILE_] [*--check* | *--move-to* _STORE_]
 
 # DESCRIPTION
 
