@@ -22,4 +22,4 @@ struct intake {
 };
 
 struct intake *ring_intake_create(const struct shm *shm);
-void ring_intake_destroy(struct intake *intake);
+void ring_intake_destroy(struct intake *self);

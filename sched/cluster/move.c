@@ -29,6 +29,7 @@ static bool add_record(void *context, const struct change *record, GError **erro
 		sizeof(struct round_record), sizeof(struct lease_record),
 		sizeof(struct revocation_record)};
 	struct cargo *cargo = context;
+	guint place = cargo->changes->len;
 	size_t size = sizes[record->kind];
 	size_t values =
 		record->kind == RECORD_LEASE ? record->lease->value_count * sizeof(double) : 0;
@@ -37,7 +38,9 @@ static bool add_record(void *context, const struct change *record, GError **erro
 	if (record->kind == RECORD_LEASE)
 		((struct lease_record *)copy)->values =
 			memcpy((uint8_t *)copy + size, record->lease->values, values);
-	g_array_append_val(cargo->changes, ((struct change){record->kind, .server = copy}));
+	g_array_set_size(cargo->changes, place + 1);
+	g_array_index(cargo->changes, struct change, place) =
+		(struct change){record->kind, .server = copy};
 	cargo->has_state |= record->kind != RECORD_SERVER;
 	return true;
 }

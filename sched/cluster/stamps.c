@@ -79,7 +79,7 @@ void stamps_watch(struct stamps *stamps, const struct device_entry *entry, uint6
 	struct watch *watch = g_new(struct watch, 1);
 
 	*watch = (struct watch){
-		.stamp = {entry->id, live->token.serial},
+		.stamp = {.device = entry->id, .serial = live->token.serial},
 		.hash = hash,
 		.period_ms = MAX(timeout / LOOKS_PER_TIMEOUT, PERIOD_MIN_MS),
 	};

@@ -37,8 +37,10 @@ def keys(etcd):
 @pytest.fixture
 def cluster(musterd, keys):
     """Returns the nodes, with the leader first."""
-    def start(**config):
-        nodes = [musterd(**QUICK | config, cluster=keys | {"node": name}) for name in "abc"]
+    def start(election_ttl="20s", **config):
+        nodes = [musterd(**QUICK | config,
+                         cluster=keys | {"node": name, "election_ttl": election_ttl})
+                 for name in "abc"]
         leader = await_leader(nodes)
         return [leader, *(node for node in nodes if node is not leader)]
 
@@ -87,7 +89,8 @@ def test_a_job_whose_devices_all_reach_one_node_fills(cluster, mode, tmp_path):
     nodes[0].api.submit("common", demand=300, total_round=3, auto=True)
     for name in "rare", "common":
         wait_until(lambda: nodes[1].api.job(name)["state"] == "finished", name)
-    assert nodes[2].ctl_json("supply", "@ram:[8 +inf]")["share"] == pytest.approx(120 / 1120, abs=0.02)
+    supply = nodes[2].ctl_json("supply", "@ram:[8 +inf]")
+    assert supply["share"] == pytest.approx(120 / 1120, abs=0.02)
     assert (nodes[1].api.stats()["waiting"] > 500) == (mode == "offline")
 
 
@@ -125,14 +128,13 @@ def test_pings_at_a_follower_keep_a_seat_and_silence_loses_it(cluster):
 
 
 def test_a_node_that_is_behind_says_wait_and_never_gone(cluster):
-    leader, behind, _ = cluster()
+    """The TTL is long, so that nobody takes over from the paused leader."""
+    leader, behind, _ = cluster(election_ttl="5m")
     leader.api.open("job", demand=1)
     leader.process.signal(signal.SIGSTOP)
-    wait_until(lambda: behind.api.request("GET", "/healthz").status == 503, "the follower to notice")
+    wait_until(lambda: behind.api.request("GET", "/healthz").status == 503, "it to notice")
     assert behind.device(2, ram=1).checkin()["reply"] == "wait"
     leader.process.signal(signal.SIGCONT)
-    leader = await_leader([leader, behind, _])
-    behind = behind if behind is not leader else _
 
     behind.stop()
     lease = leader.device(1, ram=1).join()["lease"]
@@ -219,7 +221,7 @@ def test_keys_tokens_and_revocations_hold_at_every_node(cluster, tmp_path):
     assert settled(lambda: c.device(1).ping(lease, *keyed(1)))["reply"] == "assign"
     assert c.device(2, ram=1).checkin()["reply"] == "refused"
     b.ctl("key", "revoke", 2)
-    wait_until(lambda: c.device(2, ram=1).checkin(*keyed(2))["reply"] == "refused", "the revocation")
+    wait_until(lambda: c.device(2, ram=1).checkin(*keyed(2))["reply"] == "refused", "its refusal")
 
     b.reload(auth={"fleet_key": str(key), "api_tokens": str(tokens)})
     assert b.api.request("GET", "/v1/jobs").status == 401
@@ -237,7 +239,8 @@ def ask_etcd(etcd, path, body):
 def test_the_link_lets_no_stranger_in(cluster, etcd, keys):
     leader, b, _ = cluster()
     key = base64.b64encode(f"/muster/{keys['name']}/leader".encode()).decode()
-    address = json.loads(base64.b64decode(ask_etcd(etcd, "kv/range", {"key": key})["kvs"][0]["value"]))
+    [found] = ask_etcd(etcd, "kv/range", {"key": key})["kvs"]
+    address = json.loads(base64.b64decode(found["value"]))
     idle = [socket.create_connection((address["host"], address["port"])) for _ in range(100)]
     stranger = subprocess.run(
         ["openssl", "s_client", "-connect", f"{address['host']}:{address['port']}", "-tls1_3",

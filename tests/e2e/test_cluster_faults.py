@@ -34,7 +34,8 @@ class Host:
         """From the other hosts. Devices still reach it."""
         self.namespace.run("nft add table ip cut")
         for hook, end in ("input", "saddr"), ("output", "daddr"):
-            self.namespace.run(f"nft add chain ip cut {hook} {{ type filter hook {hook} priority 0; }}")
+            self.namespace.run(f"nft add chain ip cut {hook} "
+                               f"{{ type filter hook {hook} priority 0; }}")
             self.namespace.run(f"nft add rule ip cut {hook} meta l4proto tcp "
                                f"ip {end} 192.0.2.1-192.0.2.3 ip {end} != {self.address} drop")
 
@@ -97,7 +98,7 @@ class Site:
 
         wait_until(submitted, f"the API after {what}")
         job = hosts[0].node.ctl_json("job", "show", what)["id"]
-        wait_until(lambda: any(event["job"] == job for event in self.events()), f"seats after {what}")
+        wait_until(lambda: any(event["job"] == job for event in self.events()), "new seats")
         print(f"{what}: new seats after {time.monotonic() - started:.1f} s")
 
 
@@ -178,7 +179,8 @@ def test_no_fault_loses_a_lease(request, musterd, tmp_path, mode):
     site = Site(request, musterd, tmp_path, mode)
     node = site.leader(site.hosts).node
     jobs = tmp_path / "jobs.json"
-    jobs.write_text(json.dumps([{"name": name, "auto": True, **spec} for name, spec in JOBS.items()]))
+    jobs.write_text(json.dumps([{"name": name, "auto": True, **spec}
+                                for name, spec in JOBS.items()]))
     devices = tmp_path / "devices.csv"
     devices.write_text("ram\n8\n")
     node.ctl("job", "submit", jobs)

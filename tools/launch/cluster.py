@@ -24,7 +24,8 @@ def free_ports(count: int, kind: socket.SocketKind) -> list[int]:
         probes = [held.enter_context(socket.socket(socket.AF_INET, kind)) for _ in range(count)]
         for probe in probes:
             probe.bind(("127.0.0.1", 0))
-        return [probe.getsockname()[1] for probe in probes]
+        ports = [probe.getsockname()[1] for probe in probes]
+    return ports
 
 
 @contextmanager

@@ -30,7 +30,8 @@ def generate(mode: str, addresses: Sequence[str], *flags: object) -> list[dict[s
         generators = [running.enter_context(Child(
             MUSTER_GEN, mode, "--server", address, "--seed", seed, "--json", *flags))
             for seed, address in enumerate(addresses, 1)]
-        return [json.loads(generator.wait(600)) for generator in generators]
+        results = [json.loads(generator.wait(600)) for generator in generators]
+    return results
 
 
 def seat(bench: Bench, server: Server, addresses: Sequence[str]) -> float:
@@ -61,7 +62,8 @@ def control_seconds(nodes: Sequence[Node]) -> float:
 
 
 def link_bytes(nodes: Sequence[Node]) -> int:
-    return sum(line["link_bytes"] for line in nodes[0].server.request("GET", "/v1/cluster")["nodes"])
+    lines = nodes[0].server.request("GET", "/v1/cluster")["nodes"]
+    return sum(line["link_bytes"] for line in lines)
 
 
 def seat_on_three(bench: Bench) -> list[float]:
