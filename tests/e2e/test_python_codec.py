@@ -1,0 +1,160 @@
+"""The Python codec against the vectors that the C one passes: docs/protocol.md's, and auth.json."""
+
+import json
+import math
+import random
+import re
+import struct
+from uuid import UUID
+
+import pytest
+
+from harness import ROOT
+from harness.package import muster
+from muster import _constraint, _wire
+from muster._keys import Key, parse_id
+
+PAGE = {name: bytes.fromhex(re.sub("#.*", "", text)) for name, text in re.findall(
+    r"### (.*) vector\n\n```\n([^`]*)```", (ROOT / "docs/protocol.md").read_text())}
+AUTH = json.loads((ROOT / "tests/vectors/auth.json").read_text())
+SEALED = {each["name"]: bytes.fromhex(each["sealed"]) for each in AUTH["messages"]}
+DEVICE = UUID(AUTH["devices"][0]["id"])
+KEY = Key.parse(AUTH["devices"][0]["key"])
+JOB_KEY = bytes(range(32)).hex()
+
+LEASE = bytes(range(0xa0, 0xb0))
+PROOF = PAGE["ASSIGN"][-65:]
+PROFILE = _wire.profile(0x761380f4, 1.5, [8.1, math.nan], ["WASM"])
+FIRST = _wire.Entry(7, 3, b"first ticket...", b"\x11\x0cdataset_size" + struct.pack("<d", 100))
+
+# Each with its serial.
+REQUESTS = {
+    "First CHECKIN": (1, _wire.checkin(0, _wire.FOREVER, _wire.profile(0, 0, [], []))),
+    "CHECKIN": (2, _wire.checkin(5, 60000, PROFILE)),
+    "ACCEPT": (3, _wire.accept(FIRST, PROFILE)),
+    "PING": (4, LEASE),
+    "REPORT": (5, _wire.report(LEASE, True, 42000, 18000)),
+    "LEAVE": (6, _wire.NO_LEASE),
+}
+REPLIES = {
+    "RETRY": (1, _wire.Retry(0, 0x761380f4, ["cpu_f", "ram"])),
+    "WAIT": (2, _wire.Wait(2500, 1)),
+    "Extended WAIT": (2, _wire.Wait(2500, 1)),
+    "OFFER": (2, _wire.Offer(0, 500, [FIRST, _wire.Entry(9, 1, b"second ticket..", b"")])),
+    "GONE": (3, _wire.Gone("full")),
+    "HOLD": (3, _wire.Hold(LEASE, 7, 3, 250)),
+    "ASSIGN": (4, _wire.Assign(LEASE, 7, 3, 9, 5, 2, 1, 4, 600000, 30000, b"example.org:8443",
+                               b"model-v7", PROOF)),
+    "OK": (5, _wire.Ok(1.25)),
+    "REFUSED": (1, _wire.Refusal("key")),
+}
+
+
+def is_ignored(datagram, key=None):
+    try:
+        header, _ = _wire.read_reply(datagram, key)
+    except _wire.Malformed:
+        return True
+    return key is not None and header.key == 0
+
+
+def test_every_vector_is_used():
+    assert set(SEALED) <= {*REQUESTS, *REPLIES}
+    assert set(PAGE) - {*REQUESTS, *REPLIES} == {
+        "Constraint", "Device key", "Signed CHECKIN", "Encrypted ASSIGN"}
+    assert PAGE["Signed CHECKIN"] == SEALED["CHECKIN"]
+    assert PAGE["Encrypted ASSIGN"] == SEALED["ASSIGN"]
+
+
+@pytest.mark.parametrize("name", REQUESTS)
+def test_requests_are_written_as_the_vectors(name):
+    serial, body = REQUESTS[name]
+    kind = _wire.Type[name.split()[-1]]
+    header = {"clock": 0 if serial == 1 else 3600, "serial": serial, "device": DEVICE.bytes}
+    assert _wire.write_request(kind, body, **header) == PAGE[name]
+    assert _wire.write_request(kind, body, **header, key=KEY) == SEALED[name]
+    assert _wire.write_request(kind, body, **header, key=KEY, pad_to=9999) == \
+        SEALED[name].ljust(1232, b"\0")
+
+
+@pytest.mark.parametrize("name", REPLIES)
+def test_replies_are_read_as_the_vectors(name):
+    for datagram, key in [(PAGE[name], None)] + [(SEALED.get(name), KEY)] * (name in SEALED):
+        header, reply = _wire.read_reply(datagram, key)
+        assert (header.serial, reply) == REPLIES[name]
+        assert type(reply) is type(REPLIES[name][1])
+        assert (header.clock, header.device) == (3600, DEVICE.bytes)
+        assert not is_ignored(datagram, key)
+        assert all(is_ignored(datagram[:size], key) for size in range(len(datagram)))
+
+
+@pytest.mark.parametrize("name", sorted(set(REPLIES) & set(SEALED)))
+def test_only_an_authentic_reply_is_believed(name):
+    sealed = SEALED[name]
+    for bit in range(8 * len(sealed)):
+        altered = int.from_bytes(sealed, "big") ^ 1 << bit
+        assert is_ignored(altered.to_bytes(len(sealed), "big"), KEY)
+    assert is_ignored(PAGE[name], KEY)
+    assert is_ignored(sealed, Key.parse(AUTH["devices"][1]["key"]))
+    assert is_ignored(sealed) or name == "REFUSED"
+
+
+def test_an_assign_that_is_only_signed_is_ignored():
+    signed = PAGE["ASSIGN"][:3] + bytes([KEY.number]) + PAGE["ASSIGN"][4:]
+    assert is_ignored(signed + KEY.mac(signed), KEY)
+
+
+def changed(name, at, value):
+    datagram = bytearray(PAGE[name])
+    datagram[at] = value
+    return bytes(datagram)
+
+
+def test_it_leaves_room_to_grow():
+    assert is_ignored(changed("WAIT", 1, 2)) and is_ignored(changed("WAIT", 2, 0x90))
+    assert is_ignored(changed("WAIT", 7, 0x01)) and is_ignored(changed("WAIT", 7, 0x80))
+    assert is_ignored(changed("Extended WAIT", 38, 0xff))
+    assert _wire.read_reply(changed("GONE", 32, 200))[1].reason == "unknown"
+    assert _wire.read_reply(changed("REFUSED", 1, 9))[1].reason == "key"
+
+
+def test_damaged_replies_are_read_or_ignored():
+    draw = random.Random(1)
+    for _ in range(20000):
+        name = draw.choice(list(REPLIES))
+        is_ignored(changed(name, draw.randrange(len(PAGE[name])), draw.randrange(256)))
+        _constraint.is_met(changed("Constraint", draw.randrange(44), draw.randrange(20)), {"a": 1})
+
+
+@pytest.mark.parametrize("attributes, met", [
+    ({"a": 1}, True), ({"a": 2.1}, False), ({"b": 8.1}, True), ({"b": 8.2}, False), ({}, False),
+    ({"a": 2, "c": 3}, False), ({"a": 2, "c": 2.9}, True)])
+def test_the_constraint_vector(attributes, met):
+    assert _constraint.is_met(PAGE["Constraint"], attributes) == met
+
+
+@pytest.mark.parametrize("program, met", [
+    (b"", True), (b"\x10\1z", True), (b"\1" * 64 + b"\3" * 63, True),
+    (b"\1" * 65 + b"\3" * 64, False), (b"\1\1", False), (b"\1\4", False), (b"\1\x05", False),
+    (b"\x11\1z\0", False), (b"\1" + b"\2" * 1024, False)])
+def test_a_faulty_constraint_is_not_met(program, met):
+    assert _constraint.is_met(program, {}) == met
+
+
+def test_keys_derive_as_the_vectors():
+    text = "\ufeff# the fleet\r\n\r\n{number} {secret}\r\n".format(**AUTH["fleet_key"])
+    for device in AUTH["devices"]:
+        assert muster.device_key(text, device["id"]) == device["key"]
+    assert muster.device_key(text, DEVICE) == PAGE["Device key"].hex()
+    assert parse_id(7) == parse_id("7") == UUID(AUTH["devices"][1]["id"])
+    for wrong in ("fleet.key", text + text, text.replace("7 ", "0 "), text.replace("7 ", "256 ")):
+        with pytest.raises(ValueError, match="a fleet key is one line"):
+            muster.device_key(wrong, 7)
+
+
+def test_a_proof_is_checked():
+    assert muster.verify(PROOF.hex(), JOB_KEY) == muster.Claim(DEVICE, 7, 3, 9, 5)
+    altered = [(PROOF[:at] + bytes([PROOF[at] ^ 1]) + PROOF[at + 1:]).hex() for at in range(65)]
+    for wrong in [*altered, "", "zz", None, 7, PROOF.hex() + "00"]:
+        with pytest.raises(muster.InvalidProof):
+            muster.verify(wrong, JOB_KEY)

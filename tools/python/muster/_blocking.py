@@ -1,0 +1,218 @@
+"""The blocking classes. Each call is that of the same name in muster.aio."""
+
+from types import TracebackType
+from typing import Any, Iterator, Mapping
+
+from . import _client, _round, _task
+from ._api import Json
+from ._client import Groups, JobState
+from ._device import BaseDevice
+from ._http import File
+from ._keys import Claim
+from ._loop import iterate, run
+from ._round import RoundState, Seat, Until
+from ._task import PATIENCE
+
+
+class Task(_task.Assignment):
+    """A thread keeps its lease alive until it is reported, left, detached or lost.
+
+    As a context manager it reports done at the end, or failed on an exception.
+    """
+
+    def __init__(self, task: _task.Task) -> None:
+        super().__init__(task._assign)
+        self._task = task
+
+    @property
+    def lost(self) -> str | None:
+        """Why the server took the seat away, if it has."""
+        return self._task.lost
+
+    @property
+    def reported(self) -> bool:
+        """Whether the server has stored the report."""
+        return self._task.reported
+
+    @property
+    def time_left(self) -> float:
+        """Seconds until the lease runs out."""
+        return self._task.time_left
+
+    def check(self) -> None:
+        """Raises TaskLost if the seat was taken away. Call it between steps of long work."""
+        self._task.check()
+
+    def report(self, failed: bool = False, timeout: float | None = PATIENCE) -> bool:
+        """Ends the task. Returns whether the report was stored; if not, `lost` says why."""
+        return run(self._task.report(failed, timeout))
+
+    def leave(self, timeout: float | None = PATIENCE) -> None:
+        """Gives the seat back."""
+        run(self._task.leave(timeout))
+
+    def detach(self) -> None:
+        """Stops keeping the lease alive and tells the server nothing, so that it can be resumed."""
+        run(self._task.detach())
+
+    def __enter__(self) -> "Task":
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None,
+                 trace: TracebackType | None) -> None:
+        run(self._task.__aexit__(kind, error, trace))
+
+
+class Device(BaseDevice):
+    __doc__ = BaseDevice.__doc__
+
+    def join(self, timeout: float | None = None, *, stay: float | None = None) -> Task:
+        """Seeks a task. Raises TimeoutError or Refused.
+
+        `stay` is for how long the device expects to be reachable: by default, the timeout.
+        """
+        return Task(run(self._join(timeout, stay)))
+
+    def resume(self, saved: str, timeout: float | None = PATIENCE) -> Task:
+        """Takes up a task from Task.save(). Raises TaskLost, TimeoutError or Refused."""
+        return Task(run(self._resume(saved, timeout)))
+
+
+class Round:
+    def __init__(self, round: _round.Round) -> None:
+        self.number = round.number
+        self._round = round
+
+    def __repr__(self) -> str:
+        return repr(self._round)
+
+    @property
+    def info(self) -> Json:
+        """The API's JSON of the round, as of the latest call."""
+        return self._round.info
+
+    @property
+    def state(self) -> RoundState:
+        return self._round.state
+
+    def refresh(self) -> None:
+        run(self._round.refresh())
+
+    def wait(self, until: Until = "closed", timeout: float | None = None) -> RoundState:
+        """Returns its state once it is closed, or filled. Raises TimeoutError."""
+        return run(self._round.wait(until, timeout))
+
+    def seats(self) -> list[Seat]:
+        return run(self._round.seats())
+
+    def watch(self, timeout: float | None = None) -> Iterator[Seat]:
+        """Yields each seat as it changes, from the round's start until it closes."""
+        return iterate(self._round.watch(timeout))
+
+    def reports(self, timeout: float | None = None) -> Iterator[Seat]:
+        """Yields each attempt once, as it is reported, until the round closes."""
+        return iterate(self._round.reports(timeout))
+
+    def confirm(self, seat: Seat | Claim) -> None:
+        """Has that attempt count, under `confirm: owner`. ApiError 409: it has lost its seat."""
+        run(self._round.confirm(seat))
+
+    def fail(self, seat: Seat | Claim) -> None:
+        """Takes the seat from that attempt, to be filled again."""
+        run(self._round.fail(seat))
+
+    def resize(self, demand: int) -> None:
+        run(self._round.resize(demand))
+
+    def seal(self) -> None:
+        """Gives no more seats. Leases run on, and the round stays open."""
+        run(self._round.seal())
+
+    def end(self) -> None:
+        """Closes it, and ends its leases."""
+        run(self._round.end())
+
+
+class Job:
+    def __init__(self, job: _client.Job) -> None:
+        self.id = job.id
+        self.name = job.name
+        self._job = job
+
+    def __repr__(self) -> str:
+        return repr(self._job)
+
+    @property
+    def info(self) -> Json:
+        """The API's JSON of the job, as of the latest refresh() or finish()."""
+        return self._job.info
+
+    def refresh(self) -> None:
+        run(self._job.refresh())
+
+    def rounds(self) -> Iterator[Round]:
+        """Opens each round once the last has closed, starting with one that is open."""
+        return map(Round, iterate(self._job.rounds()))
+
+    def open_round(self, demand: int | None = None) -> Round:
+        """Opens the next round, with the job's demand unless another is given."""
+        return Round(run(self._job.open_round(demand)))
+
+    def round(self, number: int) -> Round:
+        return Round(run(self._job.round(number)))
+
+    def key(self) -> str:
+        """For muster.verify(), on a server that does not reach the API."""
+        return run(self._job.key())
+
+    def verify(self, proof: str) -> Claim:
+        """The device and seat that a proof stands for, of any round. Raises InvalidProof."""
+        return run(self._job.verify(proof))
+
+    def explain(self) -> Json:
+        """Why it waits."""
+        return run(self._job.explain())
+
+    def finish(self) -> None:
+        """Also ends its open round."""
+        run(self._job.finish())
+
+
+class Client:
+    __doc__ = _client.Client.__doc__
+
+    def __init__(self, api: str | None = None, *, token: str | None = None,
+                 cacert: File | None = None, patience: float = _client.PATIENCE) -> None:
+        self._client = _client.Client(api, token=token, cacert=cacert, patience=patience)
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        run(self._client.close())
+
+    def submit(self, **spec: Any) -> Job:
+        """Takes the keys of a job file. Submitting the same job again gives that job."""
+        return Job(run(self._client.submit(**spec)))
+
+    def job(self, name: str) -> Job:
+        return Job(run(self._client.job(name)))
+
+    def jobs(self, state: JobState | None = None) -> list[Job]:
+        return [Job(job) for job in run(self._client.jobs(state))]
+
+    def supply(self, condition: str = "*") -> Json:
+        return run(self._client.supply(condition))
+
+    def stats(self) -> Json:
+        return run(self._client.stats())
+
+    def plan(self) -> Json:
+        return run(self._client.plan())
+
+    def set_plan(self, scores: Mapping[str, float] | None = None, groups: Groups = ()) -> Json:
+        """Tells the `external` policy the jobs' scores by name, and the groups."""
+        return run(self._client.set_plan(scores, groups))

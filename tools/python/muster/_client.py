@@ -1,0 +1,146 @@
+"""The job owner's side, for asyncio."""
+
+from typing import Any, AsyncGenerator, Literal, Mapping, Sequence
+from urllib.parse import quote
+
+from ._api import Api, Json
+from ._errors import ApiError
+from ._http import File
+from ._keys import Claim, verify
+from ._round import Round
+
+JobState = Literal["idle", "active", "finished"]
+
+# Each is a condition on devices, and the names of the jobs for them, best first.
+Groups = Sequence[tuple[str, Sequence[str]]]
+
+PATIENCE = 60.0
+
+
+def _job_path(name: str) -> str:
+    # Dots too, or a name of them alone would be read as a folder.
+    return "/v1/jobs/" + quote(name, safe="").replace(".", "%2E")
+
+
+class Job:
+    """`info` is the API's JSON of the job, as of the latest refresh() or finish()."""
+
+    def __init__(self, api: Api, info: Json) -> None:
+        self.info = info
+        self.id: int = info["id"]
+        self.name: str = info["name"]
+        self._api = api
+        self._path = _job_path(self.name)
+        self._key: str | None = None
+
+    def __repr__(self) -> str:
+        return f"<Job {self.name}: {self.info['state']}>"
+
+    async def refresh(self) -> None:
+        self.info = await self._api.call("GET", self._path)
+
+    async def rounds(self) -> AsyncGenerator[Round, None]:
+        """Opens each round once the last has closed, until the job finishes.
+
+        It starts with the round that is open, if any, so an owner that restarts carries on.
+        """
+        await self.refresh()
+        latest = self.info["round"]
+        number = 1 if latest is None else latest["number"] + (latest["state"] != "open")
+        while True:
+            try:
+                round = await self._open(number, None)
+            except ApiError as error:
+                if error.status != 409:
+                    raise
+                await self.refresh()
+                if self.info["state"] != "finished":
+                    raise
+                return
+            yield round
+            if round.state == "open":
+                await round.wait()
+            number += 1
+
+    async def open_round(self, demand: int | None = None) -> Round:
+        """Opens the next round, with the job's demand unless another is given."""
+        await self.refresh()
+        return await self._open(self.info["round"]["number"] + 1 if self.info["round"] else 1,
+                                demand)
+
+    async def round(self, number: int) -> Round:
+        return Round(self._api, self._path,
+                     await self._api.call("GET", f"{self._path}/rounds/{number:d}"))
+
+    async def key(self) -> str:
+        """For muster.verify(), on a server that does not reach the API."""
+        if self._key is None:
+            self._key = str((await self._api.call("GET", f"{self._path}/key"))["key"])
+        return self._key
+
+    async def verify(self, proof: str) -> Claim:
+        """The device and seat that a proof stands for. Raises InvalidProof.
+
+        A proof does not expire, so check its round. Only the first call asks the server.
+        """
+        return verify(proof, await self.key())
+
+    async def explain(self) -> Json:
+        """Why it waits."""
+        return await self._api.call("GET", f"{self._path}/explain")
+
+    async def finish(self) -> None:
+        """Also ends its open round."""
+        self.info = await self._api.call("DELETE", self._path)
+
+    async def _open(self, number: int, demand: int | None) -> Round:
+        return Round(self._api, self._path, await self._api.call(
+            "PUT", f"{self._path}/rounds/{number}", {"demand": demand}))
+
+
+class Client:
+    """`api` is HOST:PORT or a URL. It, `token` and `cacert` default to $MUSTER_API, $MUSTER_TOKEN
+    and $MUSTER_CACERT. Once the server has answered, calls wait out an outage of `patience`
+    seconds. They raise ApiError.
+    """
+
+    def __init__(self, api: str | None = None, *, token: str | None = None,
+                 cacert: File | None = None, patience: float = PATIENCE) -> None:
+        self._api = Api(api, token, cacert, patience)
+
+    async def __aenter__(self) -> "Client":
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._api.close()
+
+    async def submit(self, **spec: Any) -> Job:
+        """Takes the keys of a job file. Submitting the same job again gives that job."""
+        return Job(self._api, await self._api.call("POST", "/v1/jobs", spec))
+
+    async def job(self, name: str) -> Job:
+        return Job(self._api, await self._api.call("GET", _job_path(name)))
+
+    async def jobs(self, state: JobState | None = None) -> list[Job]:
+        return [Job(self._api, info)
+                async for info in self._api.pages("/v1/jobs", "jobs", state=state)]
+
+    async def supply(self, condition: str = "*") -> Json:
+        return await self._api.call("GET", "/v1/supply", condition=condition)
+
+    async def stats(self) -> Json:
+        return await self._api.call("GET", "/v1/stats")
+
+    async def plan(self) -> Json:
+        return await self._api.call("GET", "/v1/plan")
+
+    async def set_plan(self, scores: Mapping[str, float] | None = None,
+                       groups: Groups = ()) -> Json:
+        """Tells the `external` policy the jobs' scores by name, and the groups."""
+        return await self._api.call("PUT", "/v1/plan", {
+            "scores": dict(scores or {}),
+            "groups": [{"condition": condition, "jobs": list(jobs)} for condition, jobs in groups],
+        })
