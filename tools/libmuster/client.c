@@ -88,6 +88,8 @@ static enum muster_event receive(struct muster_client *client, int64_t now)
 			break;
 		event = muster_device_receive(client->device, now, datagram, size);
 	}
+	if (event != MUSTER_EVENT_IGNORED)
+		link_note_answer(&client->link);
 	return event;
 }
 

@@ -69,33 +69,75 @@ static int connect_to(const struct addrinfo *address)
 	return failure;
 }
 
-/* Tries each address once, starting after the current one. If all fail it keeps what it has. */
-static int move_on(struct link *link)
+/* Connects to the first address from `address` on that will have it. */
+static int use_address(struct link *link, const struct addrinfo *address)
 {
-	const struct addrinfo *next = link->current;
 	int fd = -ENXIO;
 
-	link->unanswered = 0;
-	for (const struct addrinfo *each = link->addresses; each && fd < 0; each = each->ai_next) {
-		next = next != NULL && next->ai_next != NULL ? next->ai_next : link->addresses;
-		fd = connect_to(next);
-	}
+	while (address != NULL && (fd = connect_to(address)) < 0)
+		address = address->ai_next;
 	if (fd < 0)
 		return fd;
 	if (link->socket >= 0)
 		close(link->socket);
 	link->socket = fd;
-	link->current = next;
+	link->current = address;
 	return 0;
 }
 
-int link_open(struct link *link, const char *server)
+static const char *server_at(const struct link *link, size_t place)
 {
-	int status;
+	const char *server = link->servers;
 
-	*link = (struct link){.socket = -1};
-	status = resolve(server, &link->addresses);
-	return status == 0 ? move_on(link) : status;
+	for (; place > 0; place--)
+		server += strlen(server) + 1;
+	return server + strspn(server, " ");
+}
+
+/* Its name is resolved each time, since a server that has gone silent may have moved. */
+static int use_next_server(struct link *link)
+{
+	struct addrinfo *addresses;
+	int status = resolve(server_at(link, link->next), &addresses);
+
+	link->next = (link->next + 1) % link->count;
+	if (status != 0)
+		return status;
+	status = use_address(link, addresses);
+
+	struct addrinfo *unused = status == 0 ? link->addresses : addresses;
+
+	if (status == 0)
+		link->addresses = addresses;
+	if (unused != NULL)
+		freeaddrinfo(unused);
+	return status;
+}
+
+/* Tries the server's other addresses, and then each server once. If all fail it keeps what it has.
+ */
+static int move_on(struct link *link)
+{
+	int status = use_address(link, link->current != NULL ? link->current->ai_next : NULL);
+
+	link->unanswered = 0;
+	for (size_t tries = 0; status != 0 && tries < link->count; tries++)
+		status = use_next_server(link);
+	return status;
+}
+
+int link_open(struct link *link, const char *servers)
+{
+	char host[NI_MAXHOST];
+	const char *port;
+
+	*link = (struct link){.servers = strdup(servers), .socket = -1};
+	if (link->servers == NULL)
+		return -ENOMEM;
+	for (char *rest = link->servers; strsep(&rest, ",") != NULL;)
+		if (!split_server(server_at(link, link->count++), host, &port))
+			return -EINVAL;
+	return move_on(link);
 }
 
 void link_close(struct link *link)
@@ -104,6 +146,7 @@ void link_close(struct link *link)
 		close(link->socket);
 	if (link->addresses != NULL)
 		freeaddrinfo(link->addresses);
+	free(link->servers);
 }
 
 void link_send(struct link *link, const uint8_t *datagram, size_t size)
@@ -120,11 +163,14 @@ size_t link_receive(struct link *link, uint8_t *datagram, size_t room)
 {
 	ssize_t size = recv(link->socket, datagram, room, 0);
 
-	if (size > 0)
-		link->unanswered = 0;
-	else if (size < 0 && errno != EAGAIN)
+	if (size < 0 && errno != EAGAIN)
 		link->unanswered = SENDS_PER_ADDRESS;
 	return size > 0 ? size : 0;
+}
+
+void link_note_answer(struct link *link)
+{
+	link->unanswered = 0;
 }
 
 int link_wait(const struct link *link, int64_t timeout)

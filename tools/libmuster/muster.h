@@ -174,9 +174,10 @@ const uint8_t *muster_datagram_device(const uint8_t *datagram, size_t size);
 
 struct muster_client;
 
-/* `server` is "HOST:PORT", "[IPV6]:PORT" or "HOST". After silence the client moves on to the host's
- * next address. The profile must outlive it. -EINVAL: bad syntax; -ENXIO: no such host; -EAGAIN:
- * the name service did not answer. */
+/* `server` is "HOST:PORT", "[IPV6]:PORT" or "HOST", or several with commas between them. After
+ * silence the client moves on to the next address, and resolves names anew, which may outlast a
+ * call's timeout. The profile must outlive it. -EINVAL: bad syntax; -ENXIO: none of the hosts
+ * exists; -EAGAIN: the name service did not answer. */
 int muster_client_open(struct muster_client **client, const char *server,
                        const struct muster_profile *profile, const uint8_t id[MUSTER_ID_SIZE]);
 void muster_client_close(struct muster_client *client);

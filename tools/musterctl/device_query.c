@@ -104,8 +104,10 @@ static bool exchange(struct query *query, GError **error)
 		int64_t resend = muster_now() + pause;
 
 		link_send(&query->link, datagram, size);
-		if (receive_until(query, MIN(resend, query->deadline)))
+		if (receive_until(query, MIN(resend, query->deadline))) {
+			link_note_answer(&query->link);
 			return true;
+		}
 	}
 	return time_out(query->options, "no reply", error);
 }
