@@ -82,7 +82,7 @@ def test_replies_are_read_as_the_vectors(name):
     for datagram, key in [(PAGE[name], None)] + [(SEALED.get(name), KEY)] * (name in SEALED):
         header, reply = _wire.read_reply(datagram, key)
         assert (header.serial, reply) == REPLIES[name]
-        assert type(reply) is type(REPLIES[name][1])
+        assert isinstance(reply, type(REPLIES[name][1]))
         assert (header.clock, header.device) == (3600, DEVICE.bytes)
         assert not is_ignored(datagram, key)
         assert all(is_ignored(datagram[:size], key) for size in range(len(datagram)))

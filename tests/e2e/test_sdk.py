@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import Server, run, wait_until
+from harness import ROOT, Server, run, wait_until
 from harness.programs import BUILD
+from harness.relay import Relay
 
 SOURCE = Path(__file__).parent / "sdk" / "device.c"
 
@@ -26,9 +27,7 @@ def installed(tmp_path_factory: pytest.TempPathFactory) -> Path:
     return root
 
 
-@pytest.fixture(scope="module")
-def application(installed: Path) -> Path:
-    """Built as strict C99, so that the header asks for nothing newer."""
+def build(installed: Path, source: Path, *compiler: str) -> Path:
     options = json.loads((BUILD / "meson-info" / "intro-buildoptions.json").read_text())
     sanitizers = next(option["value"] for option in options if option["name"] == "b_sanitize")
     packages = next(installed.rglob("muster.pc")).parent
@@ -36,9 +35,28 @@ def application(installed: Path) -> Path:
                    PKG_CONFIG_SYSROOT_DIR=str(installed)).split()
     if sanitizers != "none":
         flags.append(f"-fsanitize={sanitizers}")
-    output("cc", "-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic", SOURCE, *flags,
-           f"-Wl,-rpath,{packages.parent}", "-o", installed / "device")
-    return installed / "device"
+    output(*compiler, "-Wall", "-Wextra", "-Werror", "-pedantic", source, *flags,
+           f"-Wl,-rpath,{packages.parent}", "-o", installed / source.stem)
+    return installed / source.stem
+
+
+@pytest.fixture(scope="module")
+def application(installed: Path) -> Path:
+    """Built as strict C99, so that the header asks for nothing newer."""
+    return build(installed, SOURCE, "cc", "-std=c99")
+
+
+def test_the_manuals_app_builds_as_cpp_and_fails_over(server: Server, installed: Path) -> None:
+    source = installed / "app.cpp"
+    source.write_text(re.findall(r"```c\n(.*?)```", (ROOT / "docs/devices.md").read_text(),
+                                 re.DOTALL)[0])
+    app = build(installed, source, "c++", "-std=c++11")
+    assert re.search(r"NEEDED +libmuster\.so\.0\n", output("objdump", "-p", app))
+    server.api.open("keyboard", demand=1, payload="model-v7")
+    with Relay(server.address, replies=lambda reply: [b"noise"]) as broken:
+        servers = f"{broken.address},{server.address.replace('127.0.0.1', 'localhost')}"
+        assert output(app, servers) == "working on model-v7\n"
+    assert len(broken.seen) == 3 and server.api.round("keyboard")["state"] == "done"
 
 
 def test_an_application_outlasts_its_heartbeat_and_reports(

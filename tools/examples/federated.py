@@ -26,8 +26,8 @@ DROPOUT = 0.1
 SHAPE = (65, 10)  # a softmax regression on 64 pixels and a bias
 
 JOBS: dict[str, dict[str, Any]] = {
-    "any-phone": {"demand": 15, "public_constraint": "@cpu_f:[2 +inf]"},
-    "big-phones": {"demand": 10, "public_constraint": {"ram": 4},
+    "any-phone": {"demand": 20, "public_constraint": "@cpu_f:[2 +inf]"},
+    "big-phones": {"demand": 20, "public_constraint": {"ram": 4},
                    "private_constraint": {"dataset_size": 12}},
 }
 
@@ -36,11 +36,11 @@ Data = tuple[Array, Array]  # images and labels
 
 
 def train(model: Array, images: Array, labels: Array) -> Array:
-    for _ in range(10):
+    for _ in range(20):
         scores = images @ model
         odds = np.exp(scores - scores.max(axis=1, keepdims=True))
         error = odds / odds.sum(axis=1, keepdims=True) - np.eye(10)[labels]
-        model = model - images.T @ error / len(labels)
+        model = model - 2 * images.T @ error / len(labels)
     return model
 
 
@@ -135,7 +135,7 @@ class Fleet:
                 if self.random.random() < DROPOUT:
                     self.dropouts += 1
                     await task.detach()
-                    await asyncio.sleep(4)
+                    await asyncio.sleep(3)
                 elif not await contribute(task.endpoint, task.proof, data):
                     await task.report(failed=True)
 
@@ -167,19 +167,19 @@ async def run_job(client: muster.aio.Client, name: str, rounds: int, test: Data)
 async def run(fleet: Fleet, api: str, rounds: int) -> None:
     shares, test = load_data()
     devices = [asyncio.create_task(fleet.run_device(*each)) for each in enumerate(shares)]
+    running = asyncio.gather(*devices)
     async with muster.aio.Client(api) as client:
         jobs = asyncio.gather(*(run_job(client, name, rounds, test) for name in JOBS))
         # A device ends only by an error, which is then shown.
-        await next(asyncio.as_completed([jobs, *devices]))
-    for device in devices:
-        device.cancel()
-    await asyncio.wait(devices)
+        await next(asyncio.as_completed([jobs, running]))
+    running.cancel()
+    await asyncio.gather(running, *devices, return_exceptions=True)
     print(f"{len(devices)} devices; dropouts: {fleet.dropouts}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=20, help="of each job (default 20)")
+    parser.add_argument("--rounds", type=int, default=12, help="of each job (default 12)")
     rounds = parser.parse_args().rounds
     fleet_key = f"1 {secrets.token_hex(32)}"
     with local_server(fleet_key) as server:

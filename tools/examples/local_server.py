@@ -36,7 +36,7 @@ def await_api(process: "subprocess.Popen[bytes]", log: Path) -> str:
 
 @contextmanager
 def local_server(fleet_key: str | None = None, **settings: object) -> Iterator[Addresses]:
-    program = shutil.which("musterd") or shutil.which(BUILT)
+    program = shutil.which("musterd") or shutil.which(str(BUILT))
     if program is None:
         sys.exit("musterd is neither on the PATH nor built; tools/quickstart builds it")
     with tempfile.TemporaryDirectory() as name:
@@ -48,8 +48,9 @@ def local_server(fleet_key: str | None = None, **settings: object) -> Iterator[A
         # A small fleet may ask often, which keeps the examples short.
         settings |= {"listen": listen, "api": "127.0.0.1:0", "pacing": {"wanted": 0.2, "idle": 0.5}}
         (folder / "musterd.yaml").write_text(json.dumps(settings))
+        command = [program, "-c", "musterd.yaml"]
         with (folder / "log").open("w") as log, \
-                subprocess.Popen([program, "-c", "musterd.yaml"], cwd=folder, stderr=log) as process:
+                subprocess.Popen(command, cwd=folder, stderr=log) as process:
             try:
                 yield Addresses(listen, await_api(process, folder / "log"))
             finally:
