@@ -67,7 +67,6 @@ static void write_plan(GByteArray *frame, const struct plan *plan, const struct 
 	struct plan_head head = {
 		.rules = plan->rules,
 		.room_capacity = plan->rules.room != NULL ? settings->waiting_room.capacity : 0,
-		.tick_ms = (uint32_t)settings->tick,
 		.settings_digest = settings_digest(settings),
 	};
 

@@ -18,6 +18,7 @@ static void drop_peer(struct hub *hub, struct peer *peer, struct remote *remote)
 {
 	if (peer->name != NULL) {
 		hub->slots[peer->slot] = NULL;
+		call_note_answer(&hub->call, peer->slot, hub->call.number);
 		rations_dismiss(hub->rations, peer->slot);
 		roster_note(hub->roster, peer, false);
 	}
@@ -94,13 +95,13 @@ static void hear_sighting(struct hub *hub, const struct peer *peer, struct codec
 	rations_note_sighting(hub->rations, peer->slot, &sighting.profile);
 }
 
-static void hear_nominee(const struct hub *hub, struct codec *codec)
+static void hear_nominee(struct hub *hub, const struct peer *peer, struct codec *codec)
 {
 	struct nominee nominee = {0};
 	uint32_t attribute_list = 0;
 
 	code_nominee(codec, &nominee, &attribute_list);
-	core_nominate(hub->core, &nominee, attribute_list);
+	call_add(&hub->call, peer->slot, &nominee, attribute_list);
 }
 
 static void hear_status(const struct hub *hub, struct peer *peer, struct codec *codec)
@@ -148,7 +149,10 @@ static void hear(struct hub *hub, struct peer *peer, enum message_kind kind, str
 		hear_sighting(hub, peer, codec);
 		break;
 	case MESSAGE_NOMINEE:
-		hear_nominee(hub, codec);
+		hear_nominee(hub, peer, codec);
+		break;
+	case MESSAGE_CALL:
+		call_note_answer(&hub->call, peer->slot, code_number(codec, 0, UINT64_MAX));
 		break;
 	case MESSAGE_STATUS:
 		hear_status(hub, peer, codec);
@@ -272,6 +276,7 @@ struct hub *hub_create(const struct cluster_options *options, const struct membe
 		.rations = rations_create(shm),
 		.roster = roster_create(),
 	};
+	call_init(&hub->call);
 	bulletin_init(&hub->bulletin, shm);
 	epoll_ctl(poller, EPOLL_CTL_ADD, listener, &(struct epoll_event){.events = EPOLLIN});
 	return hub;
@@ -281,6 +286,7 @@ void hub_destroy(struct hub *hub)
 {
 	while (!g_queue_is_empty(&hub->peers))
 		drop_peer(hub, g_queue_peek_head(&hub->peers), NULL);
+	call_free(&hub->call);
 	bulletin_free(&hub->bulletin);
 	rations_destroy(hub->rations);
 	roster_destroy(hub->roster);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sched/cluster/bulletin.h"
+#include "sched/cluster/call.h"
 #include "sched/cluster/hub.h"
 #include "sched/cluster/peer.h"
 #include "sched/cluster/rations.h"
@@ -21,6 +22,7 @@ struct hub {
 
 	struct bulletin bulletin;
 	struct rations *rations;
+	struct call call;
 	struct roster *roster;
 	int64_t next_roster;
 };

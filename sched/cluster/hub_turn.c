@@ -28,7 +28,7 @@ static void handle_events(struct peer *peer, struct core *core, guint from)
 /* A batch from each node in turn, so that the last seats do not all go to the first node. */
 static bool drain(struct intake *intake, struct core *core)
 {
-	const struct hub *hub = (struct hub *)intake;
+	struct hub *hub = (struct hub *)intake;
 	bool has_backlog = false;
 	guint most = 0;
 
@@ -43,6 +43,7 @@ static bool drain(struct intake *intake, struct core *core)
 		g_array_set_size(peer->events, 0);
 		has_backlog |= link_backlog(peer->link) > 0;
 	}
+	call_conclude(&hub->call, core);
 	return most > 0 || has_backlog;
 }
 
@@ -109,6 +110,7 @@ static void answer(struct intake *intake)
 	}
 	g_byte_array_set_size(hub->bulletin.news, 0);
 	rations_deal(hub->rations, hub->core, frames);
+	call_make(&hub->call, hub->core, frames);
 	for (unsigned slot = 0; slot < CLUSTER_NODES_MAX; slot++)
 		if (hub->slots[slot] != NULL)
 			send_frame(hub, hub->slots[slot]);

@@ -1,5 +1,6 @@
 cluster_sources = files(
   'bulletin.c',
+  'call.c',
   'election.c',
   'ferry.c',
   'hub.c',

@@ -67,7 +67,6 @@ void code_plan_head(struct codec *codec, struct plan_head *head)
 	CODE(codec, rules->offer_budget);
 	CODE(codec, rules->waiting_ttl_ms);
 	CODE(codec, head->room_capacity);
-	CODE(codec, head->tick_ms);
 	CODE(codec, head->settings_digest);
 	CODE(codec, head->entry_count);
 }

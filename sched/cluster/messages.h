@@ -14,6 +14,7 @@
 
 enum message_kind {
 	MESSAGE_HELLO, /* first, from each end */
+	MESSAGE_CALL,  /* a number: for nominees, and from a node after the last of them */
 
 	/* From the leader. */
 	MESSAGE_LISTING, /* before anything names its job */
@@ -50,7 +51,6 @@ struct hello {
 struct plan_head {
 	struct plan_rules rules;
 	uint64_t room_capacity; /* 0: online */
-	uint32_t tick_ms;
 	uint64_t settings_digest;
 	uint32_t entry_count;
 };
@@ -62,7 +62,7 @@ struct ration {
 	bool open;
 	uint32_t offers;   /* that it may make, after the first `drawn` */
 	uint64_t drawn;    /* the node's latest total that the leader has heard */
-	uint32_t nominees; /* offline: that it may send each tick */
+	uint32_t nominees; /* offline: that it may send at each call */
 };
 
 struct draw {

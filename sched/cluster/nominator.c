@@ -5,9 +5,9 @@
 #include "shm/device_hash.h"
 
 #define PROBES_AT_ONCE 64
-#define NOMINEES_PER_TICK 16384
+#define NOMINEES_PER_CALL 16384
 
-/* One tick's search. */
+/* One call's search. */
 struct search {
 	const struct mirror *mirror;
 	int64_t now;
@@ -75,7 +75,7 @@ static void walk_on(struct nominator *nominator, struct search *search, GByteArr
 
 	for (size_t probes = 0; probes < PROBES_PER_TICK && !room_walk_done(walk) &&
 	                        g_hash_table_size(search->owed) > 0 &&
-	                        search->nominees < NOMINEES_PER_TICK;) {
+	                        search->nominees < NOMINEES_PER_CALL;) {
 		size_t step = MIN(walk->length - walk->position, PROBES_AT_ONCE);
 		size_t count = room_walk_next(nominator->room, walk, search->now, step, found);
 
@@ -94,10 +94,9 @@ static void walk_on(struct nominator *nominator, struct search *search, GByteArr
 void nominator_run(struct nominator *nominator, const struct mirror *mirror, GByteArray *frame)
 {
 	const struct plan *plan = mirror->plan;
-	int64_t time = g_get_monotonic_time();
 	size_t words = match_set_words(plan->term_count);
 
-	if (plan->rules.room == NULL || plan->term_count == 0 || time < nominator->next_tick)
+	if (plan->rules.room == NULL || plan->term_count == 0)
 		return;
 
 	struct search search = {
@@ -107,7 +106,6 @@ void nominator_run(struct nominator *nominator, const struct mirror *mirror, GBy
 		.owed = g_hash_table_new(NULL, NULL),
 	};
 
-	nominator->next_tick = time + mirror->head.tick_ms * G_TIME_SPAN_MILLISECOND;
 	for (guint i = 0; i < mirror->planned->len; i++) {
 		const struct mirrored_job *job = mirror->planned->pdata[i];
 

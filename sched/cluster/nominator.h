@@ -7,8 +7,7 @@
 struct nominator {
 	struct room_walk walk;
 	const struct waiting_room *room; /* that the walk is of */
-	int64_t next_tick;               /* by g_get_monotonic_time() */
 };
 
-/* Does its work once a tick, however often it is called. */
+/* For each of the leader's calls. The next goes on where this one stops. */
 void nominator_run(struct nominator *nominator, const struct mirror *mirror, GByteArray *frame);

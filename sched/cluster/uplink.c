@@ -45,6 +45,7 @@ static void hang_up(struct uplink *uplink, const GError *fault)
 	g_free(uplink->fault);
 	uplink->fault = fault != NULL ? g_strdup(fault->message) : NULL;
 	uplink->is_greeted = false;
+	uplink->call = 0;
 	uplink->next_attempt = fault != NULL ? g_get_monotonic_time() + RETRY : 0;
 	ferry_abandon(uplink->ferry);
 	api_recall(uplink->api);
@@ -100,6 +101,9 @@ static bool hear(struct uplink *uplink, enum message_kind kind, struct codec *co
 		code_errand(codec, &errand);
 		api_hand_back(uplink->api, errand.number, (const char *)errand.document.bytes,
 		              errand.document.size);
+		return true;
+	case MESSAGE_CALL:
+		CODE(codec, uplink->call);
 		return true;
 	case MESSAGE_ROSTER:
 		hear_roster(uplink, codec);
@@ -176,6 +180,17 @@ static void send_status(struct uplink *uplink, uint64_t settings_digest)
 		    });
 }
 
+static void answer_call(struct uplink *uplink)
+{
+	if (uplink->mirror.serves)
+		nominator_run(&uplink->nominator, &uplink->mirror, uplink->frame);
+
+	struct codec codec = start_message(uplink->frame, MESSAGE_CALL);
+
+	CODE(&codec, uplink->call);
+	uplink->call = 0;
+}
+
 static void send_reports(struct uplink *uplink, uint64_t settings_digest)
 {
 	struct mirror *mirror = &uplink->mirror;
@@ -186,14 +201,13 @@ static void send_reports(struct uplink *uplink, uint64_t settings_digest)
 		uplink->next_status = now + STATUS_PERIOD;
 	}
 	stamps_report(mirror->stamps, uplink->frame);
-	if (!mirror->serves)
-		return;
 	if (now >= uplink->next_draws) {
 		mirror_report_draws(mirror, 0, uplink->frame);
 		uplink->next_draws =
 			now + DRAWS_PERIOD_MIN + mirror->planned->len * DRAWS_PERIOD_PER_JOB;
 	}
-	nominator_run(&uplink->nominator, mirror, uplink->frame);
+	if (uplink->call != 0)
+		answer_call(uplink);
 }
 
 bool uplink_send(struct uplink *uplink, bool leads, uint64_t settings_digest)

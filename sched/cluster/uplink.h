@@ -21,6 +21,7 @@ struct uplink {
 	int64_t term;    /* of the leader that it is to */
 	bool is_greeted; /* that leader has answered */
 	char *fault;     /* why the last one ended, until another is greeted */
+	uint64_t call;   /* for nominees, and not yet answered; or 0 */
 	json_t *roster;  /* the latest, or NULL */
 	int64_t last_pulse;
 	int64_t next_attempt;
