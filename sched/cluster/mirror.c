@@ -356,6 +356,7 @@ bool mirror_apply(struct mirror *mirror, enum message_kind kind, struct codec *c
 	}
 }
 
+/* Devices choose their ids, so the seed is one that they cannot know: a randomised address. */
 static guint hash_id(const void *id)
 {
 	return device_hash((uintptr_t)hash_id, id);

@@ -2,8 +2,11 @@
 
 import json
 import mmap
+import os
 import signal
 import socket
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import Any, Sequence
 
@@ -14,11 +17,18 @@ from .waiting import PATIENCE, wait_until
 
 READY = "ready: "
 
+# Below those that the kernel hands out, so that no client takes one before its server binds it.
+# Test processes that run side by side start far apart.
+PORTS = range(10000, 32000)
+PORT_NUMBERS = count(os.getpid() * 4999)
+
 
 def free_port(kind: socket.SocketKind = socket.SOCK_STREAM) -> int:
-    with socket.socket(socket.AF_INET, kind) as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
+    for number in PORT_NUMBERS:
+        with socket.socket(socket.AF_INET, kind) as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", PORTS[number % len(PORTS)]))
+            break
+    return PORTS[number % len(PORTS)]
 
 
 class Server:
