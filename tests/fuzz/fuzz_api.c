@@ -70,7 +70,10 @@ static struct api *start_api(struct scene *scene, bool with_tokens)
 {
 	static const char tokens[] = "admin " ADMIN "\nread " READER "\ntenant:t " TENANT "\n";
 	static const struct control_status status;
-	struct api_context context = {scene->core, scene->shm, &status, {reload, NULL}};
+	struct api_context context = {.core = scene->core,
+	                              .shm = scene->shm,
+	                              .status = &status,
+	                              .reloader = {reload, NULL}};
 	struct api_options options = {.socket = -1, .connections = 4, .copier = {copy, NULL}};
 	size_t line;
 
