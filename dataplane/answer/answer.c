@@ -124,6 +124,7 @@ static void probe_table(struct answerer *answerer, size_t count)
 	for (struct exchange *exchange = exchanges; exchange < exchanges + count; exchange++) {
 		exchange->hash = device_hash(seed, sender(exchange));
 		exchange->probe = device_table_probe(devices, exchange->hash);
+		sampler_prefetch(&answerer->sampler, exchange->hash);
 	}
 }
 

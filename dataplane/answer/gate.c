@@ -5,6 +5,10 @@
 
 static_assert(BURST_MAX <= SIPHASH_JOBS_MAX, "a burst's MACs are one batch");
 
+/* Requests are hashed so many at a time, while their lines of the replay filter are fetched. The
+ * processor would stall on a whole burst of such fetches. */
+#define PART 8
+
 bool gate_init(struct gate *gate)
 {
 	if (sodium_init() < 0)
@@ -42,11 +46,11 @@ static const struct fleet_key *claimed_key(const struct fleet_keys *keys,
 	return fleet_key_find(keys, header->key);
 }
 
-static void derive_keys(struct answerer *answerer, size_t count)
+static void derive_keys(struct answerer *answerer, size_t start, size_t end)
 {
 	struct gate *gate = &answerer->gate;
 
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = start; i < end; i++) {
 		const struct datagram *datagram = &answerer->burst[i];
 		struct pass *pass = &gate->passes[i];
 
@@ -80,18 +84,26 @@ static void admit_authentic(struct answerer *answerer, struct datagram *datagram
 		header->key = 0;
 }
 
+static void compute_macs(struct answerer *answerer, size_t start, size_t end,
+                         uint8_t macs[][WIRE_MAC_SIZE])
+{
+	struct gate *gate = &answerer->gate;
+
+	derive_keys(answerer, start, end);
+	for (size_t i = start; i < end; i++)
+		if (gate->passes[i].fleet_key != NULL)
+			mac_batch_add(&gate->batch, answerer->burst[i].payload,
+			              gate->passes[i].mac_key, macs[i]);
+	mac_batch_run(&gate->batch);
+}
+
 void gate_open_burst(struct answerer *answerer, size_t count)
 {
 	struct gate *gate = &answerer->gate;
 	uint8_t macs[BURST_MAX][WIRE_MAC_SIZE];
 
-	derive_keys(answerer, count);
-	for (size_t i = 0; i < count; i++)
-		if (gate->passes[i].fleet_key != NULL)
-			mac_batch_add(&gate->batch, answerer->burst[i].payload,
-			              gate->passes[i].mac_key, macs[i]);
-	mac_batch_run(&gate->batch);
-
+	for (size_t start = 0; start < count; start += PART)
+		compute_macs(answerer, start, start + PART < count ? start + PART : count, macs);
 	for (size_t i = 0; i < count; i++) {
 		struct datagram *datagram = &answerer->burst[i];
 

@@ -20,6 +20,12 @@ struct sampler {
 	alignas(64) uint32_t taken[SAMPLER_BUCKETS][SAMPLER_WAYS];
 };
 
+/* Bucket 0 stands in for a device outside the sample, which is cheaper than a branch. */
+static inline void sampler_prefetch(const struct sampler *sampler, uint64_t hash)
+{
+	__builtin_prefetch(sampler->taken[hash % SAMPLER_BUCKETS * (hash <= sampler->threshold)]);
+}
+
 /* True for a device in the sample, once a period, or more often if its bucket is full. */
 static inline bool sampler_takes(struct sampler *sampler, uint64_t hash, int64_t now)
 {

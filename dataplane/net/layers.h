@@ -4,6 +4,13 @@
 #include "dataplane/net/checksum.h"
 #include "dataplane/net/net.h"
 
+/* IPv4 with no VLAN tag. */
+static inline struct net_frame plain_frame(uint8_t *bytes, uint16_t size)
+{
+	return (struct net_frame){bytes, size, sizeof(struct ethernet_header),
+	                          sizeof(struct ethernet_header) + sizeof(struct ipv4_header)};
+}
+
 static inline void *ip_of(const struct net_frame *frame)
 {
 	return frame->bytes + frame->ip_offset;

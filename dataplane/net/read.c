@@ -188,8 +188,8 @@ static struct net_reading read_ipv6(const struct net_host *host, struct net_fram
 }
 
 /* Flattened, so that each family gets code of its own, without the other's branches. */
-__attribute__((flatten)) struct net_reading
-net_read(const struct net_host *host, struct net_frame *frame, enum net_checksums checksums)
+static __attribute__((flatten, noinline)) struct net_reading
+read_any(const struct net_host *host, struct net_frame *frame, enum net_checksums checksums)
 {
 	const struct ethernet_header *ethernet = (const void *)frame->bytes;
 
@@ -213,4 +213,37 @@ net_read(const struct net_host *host, struct net_frame *frame, enum net_checksum
 	if (type == htons(ETHERTYPE_IPV6))
 		return read_ipv6(host, frame, checksums);
 	return type == htons(ETHERTYPE_ARP) ? read_arp(host, frame) : dropped(DROP_NOT_OURS);
+}
+
+/* True for most of the frames in which read_any() would find a datagram over IPv4 with no tag or
+ * options, and for no other. With its offsets constant and no reason to give, it takes half the
+ * work. */
+static inline bool read_plain(const struct net_host *host, struct net_frame *frame,
+                              enum net_checksums checksums)
+{
+	struct net_frame plain = plain_frame(frame->bytes, frame->size);
+	const struct ethernet_header *ethernet = (const void *)plain.bytes;
+	const struct ipv4_header *ip = ip_of(&plain);
+	const struct udp_header *udp = transport_of(&plain);
+
+	if (plain.size < plain.transport_offset + sizeof(*udp) || plain.size > FRAME_MAX ||
+	    (ethernet->source.bytes[0] & 1) || ethernet->type != htons(ETHERTYPE_IP) ||
+	    ip->version_and_words != IPV4_PLAIN || ip->protocol != IPPROTO_UDP ||
+	    (ip->fragment & htons(IPV4_FRAGMENT_BITS)) ||
+	    ntohs(ip->size) != plain.size - plain.ip_offset ||
+	    ntohs(udp->size) != transport_size(&plain) || udp->source == 0 ||
+	    !from_one_host(&plain) || !host_listens(host, &plain, udp->destination) ||
+	    (checksums == NET_BY_SOFTWARE && !ipv4_checksum_holds(ip, sizeof(*ip))) ||
+	    !udp_checksum_holds(&plain, checksums))
+		return false;
+	*frame = plain;
+	return true;
+}
+
+__attribute__((flatten, hot)) struct net_reading
+net_read(const struct net_host *host, struct net_frame *frame, enum net_checksums checksums)
+{
+	if (__builtin_expect(read_plain(host, frame, checksums), true))
+		return (struct net_reading){.verdict = NET_DATAGRAM};
+	return read_any(host, frame, checksums);
 }

@@ -4,9 +4,10 @@ import os
 import re
 import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Iterator, Sequence
 
@@ -21,6 +22,7 @@ REFLECTOR = BUILD / "tools/bench/reflector"
 TRAFFIC_PROGRAMS = [MUSTERD, MUSTERCTL, MUSTER_GEN, REFLECTOR]
 
 SEATS_PER_JOB = 100
+SUBMITTERS = 32
 WARM_UP_SECONDS = 0.5
 
 
@@ -104,11 +106,12 @@ class Traffic:
             yield Target(server, flags)
 
     def open_jobs(self) -> None:
-        with self.musterd("socket") as target:
-            for rank, condition in enumerate(self.workload.conditions):
-                target.server.request("POST", "/v1/jobs", {
-                    "name": f"rank-{rank}", "priority": -rank, "demand": SEATS_PER_JOB,
-                    "public_constraint": condition, "auto": True})
+        jobs = [{"name": f"rank-{rank}", "priority": -rank, "demand": SEATS_PER_JOB,
+                 "public_constraint": condition, "auto": True}
+                for rank, condition in enumerate(self.workload.conditions)]
+        # Many at once, so that they share commits and plans.
+        with self.musterd("socket") as target, ThreadPoolExecutor(SUBMITTERS) as pool:
+            list(pool.map(partial(target.server.request, "POST", "/v1/jobs"), jobs))
 
     def measure(self, target: Target, *flags: str) -> Sample:
         def busy_seconds() -> float:

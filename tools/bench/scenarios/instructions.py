@@ -1,0 +1,61 @@
+"""Instructions that a worker runs for each check-in, counted by callgrind"""
+
+import re
+from typing import Any
+
+from bench.measure import Bench, Figure
+from bench.traffic import TRAFFIC_PROGRAMS, Traffic
+from launch.child import Child
+from launch.command import Failure
+
+PROGRAMS = TRAFFIC_PROGRAMS
+
+# With gcc 12 and DPDK 22.11, on AVX2. Set them anew when a change is meant to move them.
+RECORDED = {"idle": 1187, "online": 1588, "auth": 2352, "offline": 1665, "online-10k": 1990}
+TOLERANCE = 1.1
+
+# From the memif ring and back to it.
+COUNTED = ("dpdk_receive", "answer_requests", "dpdk_send")
+
+# A device in the supply sample is passed on once a second, so that cost depends on the pace.
+LEFT_OUT = "report_sighting*"
+
+# Each run goes through them all, so that the second finds every device in the waiting room.
+DEVICES = 20_000
+
+
+def count(bench: Bench, traffic: Traffic, name: str, **config: Any) -> Figure:
+    profile = bench.folder / name
+    callgrind = ["valgrind", "--tool=callgrind", "--fair-sched=yes", "--instr-atstart=no",
+                 "--dump-before=show_stats", f"--callgrind-out-file={profile}",
+                 *(f"--toggle-collect={function}" for function in (*COUNTED, LEFT_OUT))]
+    marks = []
+    with traffic.musterd("dpdk", prefix=callgrind, offer_budget=False, tick="1h",
+                         waiting_room={"ttl": "1h"}, **config) as target:
+        with Child("callgrind_control", "--instr=on", target.server.process.pid) as switch:
+            switch.wait()
+        for _ in "warm-up", "measured":
+            seconds = 1.0
+            while (flood := traffic.flood(target.flags, seconds))["answered"] < DEVICES:
+                seconds *= 1.5 * DEVICES / max(flood["answered"], DEVICES / 10)
+            marks.append(target.server.stats()["checkins"])
+    totals = re.findall(r"^totals: (\d+)", profile.with_suffix(".2").read_text(), re.MULTILINE)
+    if not totals or totals[0] == "0":
+        raise Failure(f"callgrind saw none of {', '.join(COUNTED)}")
+    return Figure(name, [int(totals[0]) / (marks[1] - marks[0])], "instructions",
+                  at_most=round(TOLERANCE * RECORDED[name]))
+
+
+def run(bench: Bench) -> list[Figure]:
+    traffic = Traffic(bench, DEVICES)
+    figures = [count(bench, traffic, "idle")]
+    traffic.open_jobs()
+    figures += [count(bench, traffic, "online"),
+                count(bench, traffic, "auth", authenticated=True),
+                count(bench, traffic, "offline", mode="offline")]
+
+    apart = Bench(bench.folder / "10k", bench.pairs, bench.seconds)
+    apart.folder.mkdir()
+    traffic = Traffic(apart, DEVICES, jobs=10_000)
+    traffic.open_jobs()
+    return [*figures, count(bench, traffic, "online-10k")]
