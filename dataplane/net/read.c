@@ -216,7 +216,7 @@ read_any(const struct net_host *host, struct net_frame *frame, enum net_checksum
 }
 
 /* True for most of the frames in which read_any() would find a datagram over IPv4 with no tag or
- * options, and for no other. With its offsets constant and no reason to give, it takes half the
+ * options, and for no other. With its offsets constant and no reason to give, it takes far less
  * work. */
 static inline bool read_plain(const struct net_host *host, struct net_frame *frame,
                               enum net_checksums checksums)

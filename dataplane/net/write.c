@@ -103,15 +103,11 @@ void net_write_datagram(const struct net_path *path, struct net_frame *frame,
 	write_udp(frame, path->local.port, path->remote.port, checksums);
 }
 
-__attribute__((flatten)) void net_turn_around(const struct net_host *host, struct net_frame *frame,
-                                              size_t payload_size, enum net_checksums checksums)
+/* `reply` is a copy, which the stores can't alias. */
+static inline void turn_around(const struct net_host *host, const struct net_frame reply,
+                               enum net_checksums checksums)
 {
-	size_t size = sizeof(struct udp_header) + payload_size;
-
-	frame->size = frame->transport_offset + size;
-
-	/* A copy, which the stores below can't alias. */
-	const struct net_frame reply = *frame;
+	size_t size = transport_size(&reply);
 	struct ethernet_header *ethernet = (void *)reply.bytes;
 	const struct udp_header *udp = transport_of(&reply);
 
@@ -128,6 +124,20 @@ __attribute__((flatten)) void net_turn_around(const struct net_host *host, struc
 	}
 	ethernet->destination = ethernet->source;
 	ethernet->source = host->mac;
+}
+
+__attribute__((flatten)) void net_turn_around(const struct net_host *host, struct net_frame *frame,
+                                              size_t payload_size, enum net_checksums checksums)
+{
+	frame->size = frame->transport_offset + sizeof(struct udp_header) + payload_size;
+
+	struct net_frame plain = plain_frame(frame->bytes, frame->size);
+
+	/* The usual frame gets code of its own, in which the offsets are constants. */
+	if (frame->transport_offset == plain.transport_offset)
+		turn_around(host, plain, checksums);
+	else
+		turn_around(host, *frame, checksums);
 }
 
 struct net_path link_path_back(const struct net_host *host, const struct net_frame *frame)
