@@ -11,7 +11,7 @@ from launch.command import Failure
 PROGRAMS = TRAFFIC_PROGRAMS
 
 # With gcc 12 and DPDK 22.11, on AVX2. Set them anew when a change is meant to move them.
-RECORDED = {"idle": 1187, "online": 1588, "auth": 2352, "offline": 1665, "online-10k": 1990}
+RECORDED = {"idle": 1172, "online": 1576, "auth": 2343, "offline": 1644, "online-10k": 1978}
 TOLERANCE = 1.1
 
 # From the memif ring and back to it.
