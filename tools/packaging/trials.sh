@@ -52,13 +52,21 @@ trial_the_simulator() {
 	muster-sim --jobs jobs.yaml --rate 4 --policies fifo | grep fifo
 }
 
-trial_the_libraries() {
+trial_the_library() {
 	printf '#include <muster.h>\n#include <muster/policy.h>\nint main(void) {}\n' >main.c
 	# shellcheck disable=SC2046 # a word for each flag
 	gcc -Wl,--no-as-needed main.c $(pkg-config --cflags --libs muster)
 	./a.out
 	ldd a.out | grep libmuster.so.0
-	python3 -c 'import muster; print(muster.__version__)'
+}
+
+trial_the_python_package() {
+	as nobody musterd 2>log &
+	await grep -q ready: log
+	as nobody python3 -c 'import muster
+muster.Client("127.0.0.1:7421").submit(name="first", demand=1, auto=True, payload="model")
+with muster.Device("127.0.0.1:7420", id=7, public={"ram": 8}).join(timeout=60) as task:
+    print(task.payload)' | grep model
 }
 
 # Last, since it removes them.
