@@ -7,6 +7,10 @@
 #include "sched/api/tokens.h"
 #include "tools/formats/address.h"
 
+/* Time enough for a musterd that was started just before. */
+#define CONNECT_TRIES 10
+#define CONNECT_PAUSE_US 100000
+
 #define CONNECT_TIMEOUT_SECONDS 10L
 
 /* Longer than any call asks the server to wait. */
@@ -167,8 +171,12 @@ static bool exchange(struct client *client, const char *method, const char *path
 	else
 		curl_easy_setopt(client->curl, CURLOPT_POSTFIELDS, text);
 
-	CURLcode result = curl_easy_perform(client->curl);
+	CURLcode result;
 
+	for (int tries = 1; (result = curl_easy_perform(client->curl)) == CURLE_COULDNT_CONNECT &&
+	                    tries < CONNECT_TRIES;
+	     tries++)
+		g_usleep(CONNECT_PAUSE_US);
 	curl_easy_getinfo(client->curl, CURLINFO_RESPONSE_CODE, &client->status);
 	if (client->download_failure != 0)
 		return refuse(error, PROBLEM_FAILED, "cannot write it: %s",
