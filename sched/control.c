@@ -115,8 +115,14 @@ static void settle(struct control *control)
 static void advance_time(struct control *control)
 {
 	int64_t now = shm_now(control->shm);
-	bool stalled = now - core_now(control->core) > STALL_MS;
+	int64_t gap = now - core_now(control->core);
+	bool stalled = gap > STALL_MS;
 
+	/* Rings keep the reports of a stall, but a cluster's nodes turn them away. */
+	if (control->intake != control->rings && stalled) {
+		now -= gap;
+		shm_set_clock(control->shm, now);
+	}
 	core_set_time(control->core, now);
 	if (stalled) {
 		control->status.stalls++;

@@ -47,8 +47,9 @@ struct shm {
 	uint64_t hash_seed;
 	/* A device is in the supply sample if its hash is at most this. */
 	_Atomic uint64_t sample_threshold;
-	/* In a cluster, leases from this serial on may exist though the table lacks them, and at 0
-	 * the plan's keys are not the cluster's either. Stored after the entries that it covers. */
+	/* In a cluster, leases from this serial on may exist though the table lacks them. It is
+	 * stored after the entries that it covers. 0: the node is cut off, and sure of no live
+	 * lease or ticket. */
 	_Atomic uint64_t unseen_serial;
 	/* The service clock less CLOCK_MONOTONIC. */
 	_Atomic int64_t clock_offset;

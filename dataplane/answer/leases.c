@@ -11,10 +11,15 @@ static void hear_holder(struct answerer *answerer, struct exchange *exchange)
 	exchange->address_proven |= from_holders_address(exchange);
 }
 
+static bool in_cluster(const struct answerer *answerer)
+{
+	return answerer->unseen_serial != UINT64_MAX;
+}
+
 /* A node of a cluster that is behind cannot tell what is gone from what it has yet to hear of. */
 static bool put_off_if_unseen(struct answerer *answerer, struct exchange *exchange, uint64_t serial)
 {
-	if (serial < answerer->unseen_serial || answerer->unseen_serial == UINT64_MAX)
+	if (serial < answerer->unseen_serial || !in_cluster(answerer))
 		return false;
 	respond_wait(answerer, exchange, WAIT_BUSY, answerer->pacing.wanted_ms);
 	return true;
@@ -100,6 +105,12 @@ void answer_accept(struct answerer *answerer, struct exchange *exchange)
 	/* An expired ticket takes no seat and proves no address, but still finds its own lease. */
 	fresh = ticket_time_left(terms, answerer->now) > 0;
 	exchange->address_proven = fresh;
+	/* A node may not have heard yet that the lease has ended, so the leader answers. */
+	if (fresh && in_cluster(answerer) && held_lease(exchange->entry) != NULL) {
+		if (read_profile(answerer, exchange, exchange->request.profile))
+			ask_for_seat(answerer, exchange, terms);
+		return;
+	}
 	if (answer_repeat(answerer, exchange, terms.turn))
 		return;
 	if (!fresh)
@@ -135,7 +146,7 @@ void answer_ping(struct answerer *answerer, struct exchange *exchange)
 	tally(answerer, COUNT_PINGS);
 	if (lease == NULL)
 		refuse_lease(answerer, exchange);
-	else
+	else if (lease != held_lease(exchange->entry) || !put_off_if_unseen(answerer, exchange, 0))
 		respond_lease(answerer, exchange, lease);
 }
 

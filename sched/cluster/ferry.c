@@ -1,5 +1,7 @@
 #include "sched/cluster/ferry.h"
 
+#include "sched/core/memo.h"
+
 #define BATCH 64
 
 /* A sampled device is passed on this often in a TTL, however often it asks. That keeps it live at
@@ -14,8 +16,7 @@ struct asker {
 struct ferry {
 	struct mirror *mirror;
 	GQueue askers;
-	GHashTable *sighted; /* in this period, by hash */
-	int64_t period_end;  /* by g_get_monotonic_time() */
+	struct memo sighted; /* by device: the period in which it was last passed on */
 };
 
 struct ferry *ferry_create(struct mirror *mirror)
@@ -23,14 +24,14 @@ struct ferry *ferry_create(struct mirror *mirror)
 	struct ferry *ferry = g_new0(struct ferry, 1);
 
 	ferry->mirror = mirror;
-	ferry->sighted = g_hash_table_new(NULL, NULL);
+	memo_init(&ferry->sighted);
 	return ferry;
 }
 
 void ferry_destroy(struct ferry *ferry)
 {
 	g_queue_clear_full(&ferry->askers, g_free);
-	g_hash_table_unref(ferry->sighted);
+	memo_free(&ferry->sighted);
 	g_free(ferry);
 }
 
@@ -77,6 +78,23 @@ static size_t drain_events(struct ferry *ferry, unsigned worker, GByteArray *fra
 	return total;
 }
 
+static int64_t sighting_period(const struct ferry *ferry)
+{
+	return ferry->mirror->head.rules.waiting_ttl_ms / SIGHTINGS_PER_TTL + 1;
+}
+
+/* Each device's periods have a phase of their own, so that sightings flow evenly. */
+static bool is_due(struct ferry *ferry, const struct sighting *sighting)
+{
+	int64_t period = sighting_period(ferry);
+	int64_t number = (sighting->time + (int64_t)(sighting->hash % period)) / period + 1;
+
+	if (memo_time(&ferry->sighted, sighting->hash) == number)
+		return false;
+	memo_note(&ferry->sighted, sighting->hash, number);
+	return true;
+}
+
 static void drain_sightings(struct ferry *ferry, unsigned worker, GByteArray *frame)
 {
 	struct ring *ring = ferry->mirror->shm->channels[worker].sightings;
@@ -85,7 +103,7 @@ static void drain_sightings(struct ferry *ferry, unsigned worker, GByteArray *fr
 	for (size_t left = ring_count(ring), count; left > 0; left -= count) {
 		count = ring_take(ring, batch, MIN(left, BATCH));
 		for (size_t i = 0; ferry->mirror->serves && i < count; i++) {
-			if (!g_hash_table_add(ferry->sighted, GSIZE_TO_POINTER(batch[i].hash)))
+			if (!is_due(ferry, &batch[i]))
 				continue;
 
 			struct codec codec = start_message(frame, MESSAGE_SIGHTING);
@@ -98,14 +116,10 @@ static void drain_sightings(struct ferry *ferry, unsigned worker, GByteArray *fr
 bool ferry_drain(struct ferry *ferry, GByteArray *frame)
 {
 	const struct mirror *mirror = ferry->mirror;
-	int64_t now = g_get_monotonic_time();
 	size_t events = 0;
 
-	if (now >= ferry->period_end) {
-		g_hash_table_remove_all(ferry->sighted);
-		ferry->period_end = now + mirror->head.rules.waiting_ttl_ms *
-		                                  G_TIME_SPAN_MILLISECOND / SIGHTINGS_PER_TTL;
-	}
+	memo_age(&ferry->sighted, g_get_monotonic_time() / G_TIME_SPAN_MILLISECOND,
+	         sighting_period(ferry));
 	for (unsigned worker = 0; worker < mirror->shm->worker_count; worker++) {
 		drain_sightings(ferry, worker, frame);
 		events += drain_events(ferry, worker, frame);
@@ -127,5 +141,6 @@ void ferry_abandon(struct ferry *ferry)
 	while (ferry_answer(ferry, &(struct answer){.outcome = OUTCOME_BUSY}))
 		continue;
 	/* The next leader knows no device. */
-	ferry->period_end = 0;
+	memo_free(&ferry->sighted);
+	memo_init(&ferry->sighted);
 }

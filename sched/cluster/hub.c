@@ -109,6 +109,7 @@ static void hear_status(const struct hub *hub, struct peer *peer, struct codec *
 	size_t waiting = 0;
 
 	code_status(codec, &peer->status);
+	peer->has_served |= peer->status.is_current;
 	roster_note(hub->roster, peer, true);
 	for (const GList *link = hub->peers.head; link != NULL; link = link->next)
 		waiting += ((const struct peer *)link->data)->status.waiting;
@@ -200,13 +201,13 @@ static void send_message(struct peer *peer, GByteArray *message)
 /* Also while nothing can be decided, so that the links stay open. */
 static void send_roster(struct hub *hub)
 {
-	int64_t now = shm_now(hub->shm);
+	int64_t now = g_get_monotonic_time() / G_TIME_SPAN_MILLISECOND;
 
 	if (now < hub->next_roster)
 		return;
 
-	g_autofree char *text =
-		roster_text(hub->roster, now, settings_digest(core_settings(hub->core)));
+	g_autofree char *text = roster_text(hub->roster, shm_now(hub->shm),
+	                                    settings_digest(core_settings(hub->core)));
 	g_autoptr(GByteArray) message = g_byte_array_new();
 	struct codec codec = start_message(message, MESSAGE_ROSTER);
 
@@ -221,6 +222,7 @@ static void fetch(void *owner, struct remote *remote)
 {
 	struct hub *hub = owner;
 
+	++*hub->options->etcd.progress;
 	accept_peers(hub);
 	for (GList *link = hub->peers.head, *next; link != NULL; link = next) {
 		struct peer *peer = link->data;
@@ -228,7 +230,7 @@ static void fetch(void *owner, struct remote *remote)
 		bool stays = attend(hub, peer, remote, &error);
 
 		next = link->next;
-		if (peer->name != NULL && (!stays || link_silence_ms(peer->link) > QUIET_MS))
+		if (peer->has_served && (!stays || link_silence_ms(peer->link) > QUIET_MS))
 			core_grant_grace(hub->core);
 		if (stays)
 			continue;

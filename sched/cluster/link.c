@@ -180,6 +180,12 @@ void link_close(struct link *link)
 	g_free(link);
 }
 
+void link_set_timeout(struct link *link, int64_t milliseconds)
+{
+	setsockopt(link->socket, IPPROTO_TCP, TCP_USER_TIMEOUT, &(unsigned){milliseconds},
+	           sizeof(unsigned));
+}
+
 int link_descriptor(const struct link *link)
 {
 	return link->socket;

@@ -18,6 +18,9 @@ struct link *link_connect(const char *host, uint16_t port, const uint8_t key[CLU
                           GError **error);
 void link_close(struct link *link);
 
+/* It fails once the other machine has left bytes unacknowledged for this long. */
+void link_set_timeout(struct link *link, int64_t milliseconds);
+
 int link_descriptor(const struct link *link);
 
 /* Queues the bytes as one frame, unless there are none. */

@@ -321,7 +321,7 @@ static void apply_pulse(struct mirror *mirror, struct codec *codec)
 	set_word(&shm->sample_threshold, pulse->sample_threshold);
 	if (publish_plan(mirror, pulse->wanted_delay_ms, pulse->idle_delay_ms) &&
 	    mirror->stale == NULL) {
-		set_word(&shm->unseen_serial, pulse->unused_serial);
+		mirror->unseen_serial = pulse->unused_serial;
 		if (mirror->has_unlisted)
 			g_hash_table_foreach_remove(mirror->jobs, retire_if_unlisted, mirror);
 		mirror->has_unlisted = false;
@@ -380,8 +380,9 @@ static void unlist(void *id G_GNUC_UNUSED, void *job, void *context G_GNUC_UNUSE
 
 void mirror_restart(struct mirror *mirror, int64_t clock)
 {
-	/* The clock stood still while nobody led, so the room's times may lie in the future. */
-	mirror->room_is_stale |= clock < shm_now(mirror->shm) - CLOCK_SLACK_MS;
+	/* A new leader starts from the stored clock, so the room's times may lie in the future. */
+	mirror->room_is_stale |= clock < mirror->pulse.clock - CLOCK_SLACK_MS;
+	mirror->pulse.clock = clock;
 	shm_set_clock(mirror->shm, clock);
 	stamps_clear(mirror->stamps);
 
@@ -401,6 +402,11 @@ void mirror_restart(struct mirror *mirror, int64_t clock)
 
 void mirror_set_serving(struct mirror *mirror, bool serves)
 {
+	set_word(&mirror->shm->unseen_serial, serves ? mirror->unseen_serial : 0);
+	/* As the leader's does, or the waiting room would fill with times that lie in its future.
+	 */
+	if (!serves && shm_now(mirror->shm) > mirror->pulse.clock + LEADER_PATIENCE_MS)
+		shm_set_clock(mirror->shm, mirror->pulse.clock + LEADER_PATIENCE_MS);
 	if (mirror->serves == serves)
 		return;
 	mirror->serves = serves;

@@ -7,6 +7,9 @@
 
 #include "sched/cluster/messages.h"
 
+/* A node that has no pulse for this long stops serving. */
+#define LEADER_PATIENCE_MS 1000
+
 struct mirrored_job {
 	struct listing *listing;
 	bool is_listed;       /* else it goes as soon as nothing here can name it */
@@ -30,6 +33,7 @@ struct mirror {
 	uint64_t plans;
 	uint32_t *next_entry; /* by term; MATCH_NONE after a job's last */
 	struct pulse pulse;
+	uint64_t unseen_serial; /* for shm, while it serves */
 	bool room_is_stale;
 
 	GHashTable *stale; /* while it catches up: the ids of the devices not heard of yet */
@@ -55,7 +59,7 @@ static inline bool mirror_has_caught_up(const struct mirror *mirror)
 	return mirror->stale == NULL && mirror->pulse.clock != 0;
 }
 
-/* While it does not serve, workers make no offer. */
+/* While it does not serve, workers make no offer and the clock stands still. For each turn. */
 void mirror_set_serving(struct mirror *mirror, bool serves);
 
 /* Tells of the offers that workers have made since the last time: for one job, or with 0 for all.

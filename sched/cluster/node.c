@@ -29,6 +29,7 @@ struct node {
 	GMutex settings_lock;
 	struct settings settings;
 	_Atomic uint64_t settings_digest;
+	_Atomic bool owes_reload; /* a term may end before it gets to one */
 };
 
 void node_configure(struct node *node, const struct settings *settings)
@@ -38,6 +39,7 @@ void node_configure(struct node *node, const struct settings *settings)
 	node->settings = *settings;
 	node->settings.policies = json_deep_copy(settings->policies);
 	node->settings_digest = settings_digest(settings);
+	node->owes_reload = false;
 	g_mutex_unlock(&node->settings_lock);
 }
 
@@ -60,6 +62,13 @@ static void follow_election(struct node *node)
 	    !term_join(g_steal_pointer(&node->term), &error)) {
 		g_warning("cannot lead: %s", error->message);
 		election_resign(node->election);
+	}
+	if (node->term == NULL && atomic_exchange(&node->owes_reload, false))
+		node->reloader.reload(node->reloader.owner, NULL, NULL);
+	/* No thread can be stopped, and while this process lives it would keep the lead. */
+	if (node->term != NULL && term_has_hung(node->term)) {
+		g_warning("the control thread has hung; exiting, so that another node leads");
+		_exit(EXIT_FAILURE);
 	}
 	node->leader = election_outcome(node->election);
 	if (node->term == NULL && node->leader.is_ours)
@@ -129,10 +138,9 @@ void node_run(struct node *node, int interrupt)
 
 void node_request_reload(struct node *node)
 {
+	node->owes_reload = true;
 	if (node->term != NULL)
 		term_request_reload(node->term);
-	else
-		node->reloader.reload(node->reloader.owner, NULL, NULL);
 }
 
 static json_t *describe(void *owner)

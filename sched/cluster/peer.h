@@ -10,6 +10,7 @@ struct peer {
 	char *name;      /* NULL until its HELLO */
 	unsigned slot;
 	struct node_status status;
+	bool has_served;
 
 	GArray *events;      /* struct event, not yet put to the core */
 	GByteArray *answers; /* to those that were, not yet committed */

@@ -8,8 +8,12 @@
 #include "sched/control.h"
 #include "sched/store/etcd_store.h"
 
+#define HUNG_TTLS 10
+#define LOOK_MS_MAX 100
+
 struct term {
 	struct mandate mandate;
+	struct cluster_options options; /* the mandate's, with `progress` */
 	struct settings settings;
 	GThread *thread;
 	int interrupt;
@@ -17,7 +21,14 @@ struct term {
 	_Atomic bool should_save;
 	_Atomic bool should_reload;
 	_Atomic bool has_ended;
+	_Atomic bool leads;
+	_Atomic uint64_t progress;
 	GError *error;
+
+	/* The node's own. */
+	uint64_t progress_seen;
+	int64_t looked;
+	int64_t stuck_for;
 
 	/* The thread's own, in the order that they start. */
 	struct shm *shm;
@@ -63,12 +74,14 @@ static void lead(struct term *term)
 
 	control_serve_nodes(term->control, hub_intake(term->hub), &courier, term->mandate.workers);
 	g_message("leading, in term %" G_GINT64_FORMAT, term->mandate.number);
+	term->leads = true;
 	while (!term->should_end) {
 		if (atomic_exchange(&term->should_reload, false))
 			control_request_reload(term->control);
 		control_run(term->control, term->interrupt);
 		eventfd_read(term->interrupt, &count);
 	}
+	term->leads = false;
 	/* It stores only the clock and what was never acknowledged, so its failure loses nothing.
 	 */
 	if (term->should_save)
@@ -94,6 +107,9 @@ struct term *term_begin(const struct mandate *mandate, const struct settings *se
 	struct term *term = g_new0(struct term, 1);
 
 	term->mandate = *mandate;
+	term->options = *mandate->options;
+	term->options.etcd.progress = &term->progress;
+	term->mandate.options = &term->options;
 	term->settings = *settings;
 	term->settings.policies = json_deep_copy(settings->policies);
 	term->interrupt = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
@@ -117,6 +133,21 @@ void term_end(struct term *term, bool still_leads)
 	term->should_save = still_leads;
 	term->should_end = true;
 	eventfd_write(term->interrupt, 1);
+}
+
+/* Time in which the caller stood still too does not count: the whole process may have been paused.
+ */
+bool term_has_hung(struct term *term)
+{
+	int64_t now = g_get_monotonic_time() / G_TIME_SPAN_MILLISECOND;
+	uint64_t progress = term->progress;
+
+	term->stuck_for += MIN(now - term->looked, LOOK_MS_MAX);
+	if (progress != term->progress_seen || !term->leads)
+		term->stuck_for = 0;
+	term->progress_seen = progress;
+	term->looked = now;
+	return term->stuck_for > HUNG_TTLS * term->options.election_ttl;
 }
 
 bool term_has_ended(const struct term *term)

@@ -29,6 +29,9 @@ void term_request_reload(struct term *term);
 /* Asks it to end. `still_leads`: it may make a last commit. */
 void term_end(struct term *term, bool still_leads);
 
+/* Whether its thread has neither taken a turn nor called etcd for ten TTLs. Ask often. */
+bool term_has_hung(struct term *term);
+
 /* It also ends by itself if it cannot start. */
 bool term_has_ended(const struct term *term);
 

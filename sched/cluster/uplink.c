@@ -4,8 +4,8 @@
 
 #define MS G_TIME_SPAN_MILLISECOND
 
-/* With no pulse for this long, devices are told to wait. */
-#define PATIENCE (1000 * MS)
+/* A leader is silent during a large commit. If it is out of reach, the link itself fails. */
+#define SILENT_TTLS 10
 
 #define RETRY (200 * MS)
 #define STATUS_PERIOD (200 * MS)
@@ -59,6 +59,8 @@ static bool dial(struct uplink *uplink, const struct leadership *leader, GError 
 	code_hello(&codec, &(struct hello){LINK_VERSION, {(const uint8_t *)name, strlen(name)}, 0});
 	uplink->link =
 		link_connect(leader->host, leader->port, uplink->membership->link_key, error);
+	if (uplink->link != NULL)
+		link_set_timeout(uplink->link, uplink->options->election_ttl);
 	return uplink->link != NULL;
 }
 
@@ -128,7 +130,8 @@ static bool hear_frames(struct uplink *uplink, GError **error)
 		if (frame.failed)
 			return refuse(error, PROBLEM_FAILED, "it has sent what makes no sense");
 	}
-	return link_silence_ms(uplink->link) < uplink->options->election_ttl ||
+	return link_silence_ms(uplink->link) <
+	               uplink->options->election_ttl * (uplink->is_greeted ? SILENT_TTLS : 1) ||
 	       refuse(error, PROBLEM_FAILED, "it does not answer");
 }
 
@@ -146,9 +149,10 @@ void uplink_receive(struct uplink *uplink, const struct leadership *leader)
 		hear_frames(uplink, &fault);
 	if (fault != NULL)
 		hang_up(uplink, fault);
-	mirror_set_serving(&uplink->mirror,
-	                   uplink->is_greeted && mirror_has_caught_up(&uplink->mirror) &&
-	                           g_get_monotonic_time() - uplink->last_pulse < PATIENCE);
+	mirror_set_serving(&uplink->mirror, uplink->is_greeted &&
+	                                            mirror_has_caught_up(&uplink->mirror) &&
+	                                            g_get_monotonic_time() - uplink->last_pulse <
+	                                                    LEADER_PATIENCE_MS * MS);
 }
 
 static void send_command(void *frame, uint64_t number, const char *request)

@@ -77,6 +77,8 @@ static CURLcode post(struct etcd *etcd, const char *path, const char *body, int6
 	CURLcode outcome = curl_easy_perform(etcd->curl);
 
 	curl_slist_free_all(headers);
+	if (etcd->access->progress != NULL)
+		++*etcd->access->progress;
 	return outcome;
 }
 

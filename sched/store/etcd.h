@@ -14,6 +14,7 @@ struct etcd_access {
 	char *key;
 	char *user;
 	char *password;
+	_Atomic uint64_t *progress; /* counts up at each call, for whoever watches the thread */
 };
 
 /* A domain whose code is gRPC's, for what etcd itself refused. Other errors are of PROBLEM. */

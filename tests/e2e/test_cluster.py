@@ -4,9 +4,11 @@ import base64
 import json
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
+import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
@@ -145,6 +147,51 @@ def test_a_node_that_is_behind_says_wait_and_never_gone(cluster):
     leader.process.signal(signal.SIGCONT)
     assert [reply["reply"] for reply in replies] == ["wait"] * 3
     assert settled(lambda: device.report(lease))["reply"] == "ok"
+
+
+def test_a_cut_off_node_hands_out_no_lease_again(cluster):
+    leader, stale, _ = cluster(election_ttl="5m")
+    leader.api.open("job", demand=2)
+    device = stale.device(1, ram=1)
+    lease = device.join()["lease"]
+    ticket = device.offer()["ticket"]
+    stale.process.signal(signal.SIGSTOP)
+    assert leader.device(1).report(lease)["reply"] == "ok"
+    # It has the news in its socket now, and a worker may answer before that is read.
+    with ThreadPoolExecutor(1) as pool:
+        repeat = pool.submit(settled, lambda: device.accept(ticket))
+        time.sleep(0.5)
+        stale.process.signal(signal.SIGCONT)
+        assert repeat.result()["reply"] == "gone"
+
+
+def test_a_report_that_a_stalled_leader_puts_off_is_still_in_time(cluster):
+    leader, follower, _ = cluster(election_ttl="5m")
+    leader.api.open("job", demand=1, exec_timeout="5s")
+    device = follower.device(1, ram=1)
+    lease = device.join()["lease"]
+    leader.process.signal(signal.SIGSTOP)
+    time.sleep(6)
+    replies = device.ping(lease), device.report(lease)
+    leader.process.signal(signal.SIGCONT)
+    assert [reply["reply"] for reply in replies] == ["wait", "wait"]
+    assert settled(lambda: device.report(lease))["reply"] == "ok"
+
+
+def test_a_leader_whose_policy_hangs_makes_way(cluster, tmp_path):
+    source = tmp_path / "hang.c"
+    source.write_text("""
+        #include <unistd.h>
+        #include <policy.h>
+        static void hang(void *state, struct muster_host *host, const char *document) { pause(); }
+        const struct muster_policy muster_policy = {MUSTER_POLICY("hang"), .instruct = hang};""")
+    subprocess.run(["cc", "-shared", "-fPIC", f"-I{ROOT}/sched/policy", source, "-o",
+                    source.with_suffix(".so")], check=True)
+    nodes = cluster(election_ttl="2s", policies=[{"load": str(source.with_suffix(".so"))}])
+    assert nodes[1].api.request("PUT", "/v1/plan", {}).status == 503
+    [hung] = wait_until(lambda: [node for node in nodes if "has hung" in node.log], "its exit")
+    hung.await_exit(1)
+    await_leader([node for node in nodes if node is not hung]).api.open("job", demand=1)
 
 
 def test_nodes_restart_one_at_a_time_with_no_outage(cluster):
@@ -326,6 +373,28 @@ def test_etcd_may_ask_for_tls_and_a_password(musterd, tmp_path, request):
     member.kill()
     member.start()
     assert node.device(1, ram=1).join("--timeout", PATIENCE)["reply"] == "assign"
+
+
+def test_etcd_may_ask_for_a_client_certificate(musterd, tmp_path, request):
+    certificate = Certificate(tmp_path / "etcd")
+    member = Member(tmp_path, endpoint=f"https://127.0.0.1:{free_port()}", flags=[
+        "--cert-file", certificate.path, "--key-file", certificate.key, "--client-cert-auth",
+        "--trusted-ca-file", certificate.path])
+    request.addfinalizer(member.kill)
+    keys = {"etcd": member.await_ready().endpoint, "etcd_tls": {"ca": str(certificate.path)}}
+    nameless = Server(tmp_path / "nameless", {"cluster": keys})
+    request.addfinalizer(nameless.close)
+    process = nameless.spawn("musterd", "-c", nameless.config_path)
+    wait_until(lambda: "waiting for etcd" in process.stderr, "its warning")
+    keys["etcd_tls"] |= certificate.config
+    musterd(cluster=keys).api.open("job", demand=1)
+
+    tmp_path.chmod(0o700)
+    dropped = Server(tmp_path / "dropped", {"cluster": keys, "user": "nobody",
+                                            "state": f"/tmp/{tmp_path.name}-{os.getpid()}"})
+    request.addfinalizer(lambda: shutil.rmtree(dropped.state, ignore_errors=True))
+    if os.geteuid() == 0:
+        assert "etcd_tls: " in run("musterd", "-c", dropped.config_path, status=2).stderr
 
 
 def test_a_node_waits_for_etcd_and_can_be_stopped_meanwhile(tmp_path):

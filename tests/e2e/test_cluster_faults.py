@@ -8,12 +8,12 @@ from collections import Counter
 
 import pytest
 
-from harness import LONG, wait_until
+from harness import LONG, run, wait_until
 from harness.cluster import Member, await_leader, standing
 from harness.network import Namespace
-from harness.scheduling import MODES
 
 BALANCER = "192.0.2.100"
+STRANGER = 1 << 40
 ELECTION_TTL = 5 if LONG else 3
 JOBS = {"plain": {"demand": 20}, "gangs": {"demand": 12, "gang_size": 4},
         "watched": {"demand": 10, "heartbeat_timeout": "30s"}}
@@ -44,7 +44,7 @@ class Host:
 
 
 class Site:
-    def __init__(self, request, musterd, folder, mode):
+    def __init__(self, request, musterd, folder, mode, key):
         self.outside = outside = Namespace(request)
         outside.run("ip link add name switch type bridge")
         outside.run("ip address add 192.0.2.200/24 dev switch")
@@ -59,9 +59,12 @@ class Site:
         for host in hosts:
             host.node = musterd(
                 host.namespace.prefix, listen=f"{host.address}:7420", api="127.0.0.1:7421",
-                auth="none", mode=mode, pacing={"wanted": "200ms", "idle": "500ms"}, offer_ttl="3s",
-                hold_timeout="5s", cluster={"etcd": endpoints, "node": f"node{host.number}",
-                                            "election_ttl": ELECTION_TTL})
+                auth={"fleet_key": str(key or "none")}, mode=mode,
+                pacing={"wanted": "200ms", "idle": "500ms"}, offer_ttl="3s",
+                cluster={"etcd": endpoints, "node": f"node{host.number}",
+                         "election_ttl": ELECTION_TTL})
+            host.key = ["--key", run("musterctl", "key", "device", "--fleet-key", key, "--id",
+                                     STRANGER).stdout.strip()] if key else []
         self.balance(hosts)
         self.log = folder / "fleet.jsonl"
 
@@ -83,6 +86,16 @@ class Site:
         text = self.log.read_text() if self.log.exists() else ""
         return [json.loads(line) for line in text.split("\n")[:-1]]
 
+    def start_jobs(self, prefix):
+        """Returns once they have running tasks, and rounds to go."""
+        node = self.leader(self.hosts).node
+        path = self.log.with_name("jobs.json")
+        path.write_text(json.dumps([{"name": f"{prefix}-{name}", "total_round": 3, "auto": True,
+                                     **spec} for name, spec in JOBS.items()]))
+        wait_until(lambda: node.ctl("job", "submit", path, status=None).returncode == 0, "the jobs")
+        ids = {node.ctl_json("job", "show", f"{prefix}-{name}")["id"] for name in JOBS}
+        wait_until(lambda: ids <= {event["job"] for event in self.events()}, "their first seats")
+
     def await_seats(self, hosts, what):
         """Of a job that is submitted only now, so no earlier leader can have given them. Every
         host that runs answers check-ins meanwhile."""
@@ -103,8 +116,8 @@ class Site:
 
 
 def checks_in(host):
-    return host.node.ctl_json("device", "checkin", "--id", 1 << 40, "--attr", "ram=1", "--stay", 0,
-                              "--timeout", 30)["reply"]
+    return host.node.ctl_json("device", "checkin", "--id", STRANGER, "--attr", "ram=1", "--stay", 0,
+                              "--timeout", 30, *host.key)["reply"]
 
 
 def without(hosts, host):
@@ -167,51 +180,40 @@ def seat_of(event):
 def stored_seats(node):
     seats = {}
     for job in node.ctl_json("job", "list")["jobs"]:
-        assert job["state"] == "finished"
         for number in range(1, job["rounds_done"] + 1):
             for seat in node.ctl_json("round", "seats", job["name"], "--round", number)["seats"]:
                 seats[job["id"], number, seat["seat"]] = seat
     return seats
 
 
-@pytest.mark.parametrize("mode", MODES)
-def test_no_fault_loses_a_lease(request, musterd, tmp_path, mode):
-    site = Site(request, musterd, tmp_path, mode)
-    node = site.leader(site.hosts).node
-    jobs = tmp_path / "jobs.json"
-    jobs.write_text(json.dumps([{"name": name, "auto": True, **spec}
-                                for name, spec in JOBS.items()]))
+@pytest.mark.parametrize("mode, authenticates", [("online", False), ("offline", True)])
+def test_no_fault_loses_a_lease(request, musterd, tmp_path, mode, authenticates):
+    key = tmp_path / "fleet.key"
+    run("musterctl", "key", "new", key)
+    site = Site(request, musterd, tmp_path, mode, key if authenticates else None)
     devices = tmp_path / "devices.csv"
     devices.write_text("ram\n8\n")
-    node.ctl("job", "submit", jobs)
-    node.spawn("muster-gen", "fleet", "--server", f"{BALANCER}:7420", "--devices", devices,
-               "--count", 200, "--work", "1s", "--log", site.log, "--duration", "10m",
-               prefix=site.outside.prefix)
-    site.await_seats(site.hosts, "start")
+    site.hosts[0].node.spawn(
+        "muster-gen", "fleet", "--server", f"{BALANCER}:7420", "--devices", devices, "--count", 400,
+        "--work", "2s", "--log", site.log, "--duration", "10m",
+        *(["--fleet-key", key] if authenticates else []), prefix=site.outside.prefix)
 
     for fault in (kill_the_leader, pause_the_leader, cut_off_the_leader, kill_a_follower,
                   lose_the_quorum):
+        site.start_jobs(fault.__name__)
         fault(site)
 
     node = site.leader(site.hosts).node
-    for name in JOBS:
-        number = node.ctl_json("round", "show", name)["number"]
-        assert node.ctl_json("round", "wait", name, "--round", number)["state"] == "done"
-        assert number > 3
-    last = {}
-    for name in JOBS:
-        job = node.ctl_json("job", "finish", name)
-        last[job["id"]] = job["rounds_done"]
-    wait_until(lambda: node.ctl_json("stats")["leases"] == 0, "the other jobs")
-    events = site.events()
-    stored = stored_seats(node)
-
+    wait_until(lambda: all(job["state"] == "finished"
+                           for job in node.ctl_json("job", "list")["jobs"]), "every job")
     # No device drops out, so a second attempt at a seat would be a lost lease.
-    assert {seat["attempt"] for seat in stored.values() if seat["device"]} == {1}
-    holders = {(seat_of(event), event["device"]) for event in events}
-    assert max(Counter(seat for seat, _ in holders).values()) == 1
-    for event in events:
-        seat = stored[seat_of(event)]
-        was_ended_early = event["event"] == "assign" and event["round"] == last.get(event["job"])
-        assert was_ended_early or (seat["device"], seat["state"]) == (event["device"], "reported")
-    print(len(events), "events")
+    expected = Counter()
+    for seat, holder in stored_seats(node).items():
+        assert (holder["state"], holder["attempt"]) == ("reported", 1)
+        expected.update((event, seat, holder["device"]) for event in ("assign", "reported"))
+
+    def logged():
+        return Counter((event["event"], seat_of(event), event["device"]) for event in site.events())
+
+    wait_until(lambda: logged() >= expected, "the last reports' answers")
+    assert logged() == expected

@@ -40,6 +40,7 @@ class Child:
         except OSError as error:
             raise Failure(f"cannot run {words[0]}: {error.strerror}") from error
         self.pid = self._process.pid
+        self._was_killed = False
         if cpu is not None:
             os.sched_setaffinity(self.pid, {cpu})
 
@@ -92,10 +93,11 @@ class Child:
 
     def kill(self) -> None:
         self._process.kill()
+        self._was_killed = True
 
     def stop(self) -> str:
         self._process.terminate()
-        return self.wait()
+        return "" if self._was_killed else self.wait()
 
 
 def run_json(*command: object, timeout: float = PATIENCE) -> Any:

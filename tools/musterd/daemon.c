@@ -250,7 +250,8 @@ static bool open_ports(struct daemon *daemon, GError **error)
 		.copier = {copy_store, daemon},
 	};
 
-	if (!ports_open(&daemon->ports, &options, error))
+	if (!ports_open(&daemon->ports, &options, error) ||
+	    !membership_check_files(&daemon->config, error))
 		return false;
 
 	g_autofree char *places = ports_describe(&daemon->ports, &daemon->config);

@@ -14,15 +14,24 @@
 #define RETRY_MS 500
 #define TRIES_PER_WARNING 20
 
-bool membership_read_files(struct config *config, GError **error)
+bool membership_check_files(const struct config *config, GError **error)
 {
-	struct etcd_access *etcd = &config->cluster.etcd;
+	const struct etcd_access *etcd = &config->cluster.etcd;
 	const char *const files[] = {etcd->ca, etcd->certificate, etcd->key};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(files); i++)
 		if (files[i] != NULL && access(files[i], R_OK) != 0)
 			return refuse(error, PROBLEM_INVALID, "cluster: etcd_tls: %s: %s", files[i],
 			              g_strerror(errno));
+	return true;
+}
+
+bool membership_read_files(struct config *config, GError **error)
+{
+	struct etcd_access *etcd = &config->cluster.etcd;
+
+	if (!membership_check_files(config, error))
+		return false;
 	if (config->etcd_password == NULL)
 		return true;
 	etcd->password = secret_file_read(config->etcd_password, PASSWORD_SIZE_MAX, error);

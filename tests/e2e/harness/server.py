@@ -78,6 +78,10 @@ class Server:
         self.process.wait(status)
         assert early is None, f"musterd exited by itself:\n{self.log}"
 
+    def await_exit(self, status: int) -> None:
+        self._should_run = False
+        self.process.wait(status)
+
     def kill(self) -> None:
         """As kill -9."""
         self._should_run = False

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Sequence
 
 from bench.measure import Bench, Figure, ratios
-from launch.build import MUSTER_GEN, MUSTERD
-from launch.child import Child
+from launch.build import MUSTER_GEN, MUSTERCTL, MUSTERD
+from launch.child import Child, run_json
 from launch.cluster import Node, cluster_running, free_ports
 from launch.server import Server, serving
 
-PROGRAMS = [MUSTERD, MUSTER_GEN]
+PROGRAMS = [MUSTERD, MUSTERCTL, MUSTER_GEN]
 
 NODES = 3
 DEVICES = 600_000
@@ -77,6 +77,19 @@ def seat_on_three(bench: Bench) -> list[float]:
         return [rate, spent / seats * 1e6, link_bytes(nodes) / NODES / seats]
 
 
+def fail_over(bench: Bench) -> float:
+    """Seconds from kill -9 of the leader until a device has a seat."""
+    with cluster_running(fresh(bench.folder / "three"), NODES, {}) as nodes:
+        name = nodes[0].server.request("GET", "/v1/cluster")["leader"]
+        leader, other, _ = sorted(nodes, key=lambda node: node.name != name)
+        other.server.request("POST", "/v1/jobs", {"name": "one", "demand": 1, "auto": True})
+        leader.server.process.kill()
+        started = time.monotonic()
+        run_json(MUSTERCTL, "device", "join", "--server", other.devices, "--id", 1,
+                 "--attr", "ram=1")
+        return time.monotonic() - started
+
+
 def traffic(nodes: Sequence[Node], rate: int) -> float:
     before, started = link_bytes(nodes), time.monotonic()
     generate("flood", [node.devices for node in nodes], "--count", 1000, "--rate", rate // NODES,
@@ -99,6 +112,8 @@ def run(bench: Bench) -> list[Figure]:
         Figure("three / one", ratios(rates, single)),
         Figure("  the leader's time for a seat", microseconds, "us"),
         Figure("  a link's bytes for a seat", sizes, "B"),
+        Figure("a seat after the leader's death", bench.interleave(partial(fail_over, bench))[0],
+               "s", at_most=10),
         Figure(f"links at {LOW_RATE:,} check-ins/s", low, "B/s"),
         Figure(f"links at {10 * LOW_RATE:,} check-ins/s", high, "B/s"),
         Figure("ten times the rate / the rate", ratios(high, low), at_most=1.2),
