@@ -64,9 +64,13 @@ class Child:
         how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
         return Failure(f"{self.name} {how}\n{said}".rstrip(), EXIT_FAILURE)
 
-    def check_running(self) -> None:
-        if self._process.poll() is not None:
-            raise self._failure()
+    def check_running(self, seconds: float = 0) -> None:
+        """Fails if it has ended, or does within that time."""
+        try:
+            self._process.wait(seconds)
+        except subprocess.TimeoutExpired:
+            return
+        raise self._failure()
 
     def await_line(self, marker: str) -> str:
         """Waits for a whole line with `marker` in it, on either stream."""

@@ -44,7 +44,8 @@ class Server:
             response = connection.getresponse()
             answer = json.load(response)
         except (OSError, http.client.HTTPException) as error:
-            self.process.check_running()
+            # A process that dies closes its sockets before it has ended.
+            self.process.check_running(seconds=3)
             raise Failure(f"{method} {path}: musterd did not answer: {error}") from error
         finally:
             connection.close()
