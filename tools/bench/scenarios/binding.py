@@ -15,7 +15,7 @@ PROGRAMS = [PROGRAM]
 
 def bind(waiting: int) -> Any:
     with Child(PROGRAM, waiting) as child:
-        return json.loads(child.wait())
+        return json.loads(child.wait(timeout=600))
 
 
 def run(bench: Bench) -> list[Figure]:

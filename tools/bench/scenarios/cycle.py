@@ -18,7 +18,7 @@ STACKS = ["srsf", "srsf,gang", "drf", "drf,gang"]
 
 def time_ticks(mode: str, stack: str, jobs: int) -> Any:
     with Child(PROGRAM, mode, stack, jobs) as child:
-        return json.loads(child.wait())
+        return json.loads(child.wait(timeout=600))
 
 
 def compare(bench: Bench, mode: str, stack: str) -> list[Figure]:
