@@ -206,8 +206,7 @@ void cycles_gather(struct cycles *cycles, enum phase phase, const struct waiting
 	struct takers takers;
 
 	takers_start(&takers, &cycles->hunger, device);
-	if (takers_next(&takers, &cycles->hunger) == NULL ||
-	    device_holding(device_find(core, &device->id, takers.hash)) != NULL)
+	if (device_holding(takers.known) != NULL || takers_next(&takers, &cycles->hunger) == NULL)
 		return;
 
 	struct candidate candidate = {.device = *device, .hash = takers.hash, .count = count};

@@ -62,6 +62,7 @@ void takers_start(struct takers *takers, const struct hunger *hunger,
 
 	takers->device = device;
 	takers->hash = device_hash(core->shm->hash_seed, &device->id);
+	takers->known = device_find(core, &device->id, takers->hash);
 	takers->from = 0;
 	match_prepare(core->planner.plan->index, &device->profile, &takers->query);
 }
@@ -79,10 +80,9 @@ const struct entry *takers_next(struct takers *takers, const struct hunger *hung
 			break;
 
 		const struct entry *entry = planner_entry(&core->planner, term);
-		const struct device *known = device_find(core, &takers->device->id, takers->hash);
 
 		takers->from = entry->end;
-		if (job_can_use(core, entry->job, takers->device, takers->hash, known))
+		if (job_can_use(core, entry->job, takers->device, takers->hash, takers->known))
 			return entry;
 	}
 	return NULL;

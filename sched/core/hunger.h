@@ -28,6 +28,7 @@ bool job_can_use(struct core *core, struct job *job, const struct waiting_device
 struct takers {
 	const struct waiting_device *device;
 	uint64_t hash;
+	const struct device *known; /* NULL if it has no lease or tombstone */
 	uint32_t from;
 	struct match_query query;
 };
