@@ -155,6 +155,7 @@ def test_a_member_that_vanishes_is_replaced_at_its_rank(server: Server) -> None:
     rank = silent.take_seat()["rank"]
     add_devices(server, 1)
     wait_until(lambda: server.api.seats("gang")[rank]["attempt"] == 2, "a replacement")
+    await_round(server, "gang", running=4)
     seats = server.api.seats("gang")
     assert [seat["state"] for seat in seats] == ["running"] * 4
     assert silent.id not in [seat["device"] for seat in seats]

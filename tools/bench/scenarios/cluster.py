@@ -80,7 +80,7 @@ def seat_on_three(bench: Bench) -> list[float]:
 def fail_over(bench: Bench) -> float:
     """Seconds from kill -9 of the leader until a device has a seat."""
     with cluster_running(fresh(bench.folder / "three"), NODES, {}) as nodes:
-        name = nodes[0].server.request("GET", "/v1/cluster")["leader"]
+        name: str = nodes[0].server.request("GET", "/v1/cluster")["leader"]
         leader, other, _ = sorted(nodes, key=lambda node: node.name != name)
         other.server.request("POST", "/v1/jobs", {"name": "one", "demand": 1, "auto": True})
         leader.server.process.kill()
