@@ -56,3 +56,13 @@ void match_collect(const struct match_index *index, const struct match_query *qu
 /* Whether one term holds the device. */
 bool match_term_holds(const struct match_index *index, uint32_t term,
                       const struct device_profile *profile);
+
+/* Whether any term from `start` up to `end` does. */
+static inline bool match_run_holds(const struct match_index *index, uint32_t start, uint32_t end,
+                                   const struct device_profile *profile)
+{
+	for (uint32_t term = start; term < end; term++)
+		if (match_term_holds(index, term, profile))
+			return true;
+	return false;
+}

@@ -72,12 +72,8 @@ static bool still_fits(struct answerer *answerer, const struct device_profile *p
 	const struct plan_term *general = general_term(answerer->plan, listing);
 
 	/* The plan may lag behind the device table. ACCEPT is checked again in any case. */
-	if (general == NULL)
-		return true;
-	for (uint32_t term = general->entry_start; term < general->entry_end; term++)
-		if (match_term_holds(answerer->plan->index, term, profile))
-			return true;
-	return false;
+	return general == NULL || match_run_holds(answerer->plan->index, general->entry_start,
+	                                          general->entry_end, profile);
 }
 
 static void decline(struct answerer *answerer, struct exchange *exchange, bool unwilling)

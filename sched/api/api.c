@@ -5,7 +5,6 @@
 #include "sched/api/http.h"
 
 #define WAITERS_REVIEW (50 * G_TIME_SPAN_MILLISECOND)
-#define CLIENTS_REVIEW G_TIME_SPAN_SECOND
 
 /* Microseconds between reviews for each waiter, so that thousands do not slow every commit. */
 #define REVIEW_PAUSE_PER_WAITER 5

@@ -4,6 +4,9 @@
 #include "sched/api/backup.h"
 #include "sched/api/command.h"
 
+/* How often the clients of unanswered commands are looked for. */
+#define CLIENTS_REVIEW G_TIME_SPAN_SECOND
+
 /* The first member of each kind's own state. */
 struct desk {
 	/* Moves the commands that have come to the end of `commands`. */

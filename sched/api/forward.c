@@ -5,8 +5,6 @@
 #include "sched/api/desk.h"
 #include "sched/api/handlers.h"
 
-#define CLIENTS_REVIEW G_TIME_SPAN_SECOND
-
 /* The scheduler's metrics are at the leader alone, so that a sum over the nodes is right. */
 static bool is_local(const struct api *api, const struct command *command, bool leads)
 {

@@ -131,15 +131,6 @@ void rations_follow_plan(struct rations *rations)
 	rations->next_deal = rations->next_count = 0;
 }
 
-static bool fits(const struct plan *plan, const struct plan_term *entry,
-                 const struct device_profile *profile)
-{
-	for (uint32_t term = entry->entry_start; term < entry->entry_end; term++)
-		if (match_term_holds(plan->index, term, profile))
-			return true;
-	return false;
-}
-
 static double supply_of(const struct supplier *supplier, const struct plan *plan,
                         const struct plan_term *entry)
 {
@@ -147,7 +138,8 @@ static double supply_of(const struct supplier *supplier, const struct plan *plan
 	size_t fitting = 0;
 
 	for (size_t i = 0; i < kept; i++)
-		fitting += fits(plan, entry, &supplier->profiles[i]);
+		fitting += match_run_holds(plan->index, entry->entry_start, entry->entry_end,
+		                           &supplier->profiles[i]);
 	return kept > 0 ? supplier->sightings * (double)fitting / (double)kept : 0;
 }
 

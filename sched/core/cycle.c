@@ -107,12 +107,9 @@ static bool can_take(struct cycles *cycles, struct job *job, struct candidate *c
 {
 	struct core *core = cycles->core;
 	const struct entry *entry = job->contender.entry;
-	uint32_t term = entry->start;
 
-	while (term < entry->end &&
-	       !match_term_holds(core->planner.plan->index, term, &candidate->device.profile))
-		term++;
-	if (term == entry->end)
+	if (!match_run_holds(core->planner.plan->index, entry->start, entry->end,
+	                     &candidate->device.profile))
 		return false;
 
 	const struct device *known = device_find(core, &candidate->device.id, candidate->hash);

@@ -74,9 +74,8 @@ const struct entry *planner_entry_for(const struct planner *planner, const struc
 	const struct entry *entry = job->entries;
 
 	for (; entry->next != NULL; entry = entry->next)
-		for (uint32_t term = entry->start; term < entry->end; term++)
-			if (match_term_holds(planner->plan->index, term, profile))
-				return entry;
+		if (match_run_holds(planner->plan->index, entry->start, entry->end, profile))
+			return entry;
 	return entry;
 }
 

@@ -3,15 +3,15 @@
 The server's end has no address, so whatever answers is musterd, and the client's kernel judges it.
 """
 
-import json
 
 import pytest
 from scapy.layers.inet import ICMP, IP, UDP
 from scapy.layers.l2 import Dot1Q, Ether
 
-from harness import Device, wait_until
+from harness import wait_until
 from harness.network import (ADDRESSES, CLIENT_IPV4, CLIENT_MAC, PORT, SERVER_IPV4, SERVER_MAC,
                              linked_hosts, received_tag)
+from harness.round_trip import open_job, serve_once
 
 
 @pytest.fixture
@@ -32,19 +32,6 @@ def server(hosts, musterd, tmp_path):
     eal = "--no-huge --vdev=net_af_xdp0,iface=server"
     return musterd(prefix=prefix, listen=list(ADDRESSES.values()), auth="none",
                    dataplane={"driver": "dpdk", "eal": eal})
-
-
-def open_job(server, demand):
-    job = {"name": "job", "demand": demand, "total_round": 1, "auto": True, "payload": "x" * 511}
-    (server.folder / "job.json").write_text(json.dumps(job))
-    server.ctl("job", "submit", "job.json")
-
-
-def serve_once(client, host, number):
-    device = Device(ADDRESSES[host], number, {"ram": 4}, client.prefix)
-    task = device.take_seat()
-    assert task["payload"] == "x" * 511
-    assert device.report(task["lease"])["reply"] == "ok"
 
 
 @pytest.mark.parametrize("host", ADDRESSES)

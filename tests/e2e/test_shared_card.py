@@ -1,6 +1,5 @@
 """`dataplane.interface`: musterd beside the kernel on one end of a veth pair, with two queues."""
 
-import json
 import socket
 import struct
 
@@ -9,10 +8,11 @@ from scapy.layers.inet import IP, UDP, IPOption_NOP, fragment
 from scapy.layers.inet6 import IPv6
 from scapy.layers.l2 import Dot1Q, Ether
 
-from harness import Device, run, run_json, wait_until
+from harness import run, run_json, wait_until
 from harness.datagrams import CHECKIN, HEADER, RETRY
 from harness.network import (ADDRESSES, CLIENT_IPV4, CLIENT_IPV6, CLIENT_MAC, PORT, SERVER_IPV4,
                              SERVER_IPV6, SERVER_MAC, linked_hosts, received_tag)
+from harness.round_trip import open_job, serve_once
 
 ETHERNET = Ether(src=CLIENT_MAC, dst=SERVER_MAC)
 IPV4 = {"src": CLIENT_IPV4, "dst": SERVER_IPV4}
@@ -37,19 +37,6 @@ def start(hosts, musterd):
                        dataplane={"interface": "server"} | dataplane)
 
     return started
-
-
-def open_job(server, demand):
-    job = {"name": "job", "demand": demand, "total_round": 1, "auto": True, "payload": "x" * 511}
-    (server.folder / "job.json").write_text(json.dumps(job))
-    server.ctl("job", "submit", "job.json")
-
-
-def serve_once(origin, host, number):
-    device = Device(ADDRESSES[host], number, {"ram": 4}, origin.prefix)
-    task = device.take_seat()
-    assert task["payload"] == "x" * 511
-    assert device.report(task["lease"])["reply"] == "ok"
 
 
 def paths(server):
