@@ -62,6 +62,7 @@ static void start_burst(struct answerer *answerer, size_t count, int64_t now)
 	answerer->any_funded = any_term(plan->funded, plan->term_count);
 	answerer->sampler.threshold =
 		atomic_load_explicit(&answerer->shm->sample_threshold, memory_order_relaxed);
+	sampler_sweep(&answerer->sampler, now);
 	pacing_start_burst(&answerer->pacing, plan, count == BURST_MAX, now);
 	answerer->ticket_terms = (struct ticket_terms){.expiry = now + plan->rules.offer_ttl_ms,
 	                                               .key_number = plan->rules.ticket_key_number};

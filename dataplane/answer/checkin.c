@@ -184,7 +184,7 @@ static OUT_OF_LINE void answer_holder(struct answerer *answerer, struct exchange
 void answer_checkin(struct answerer *answerer, struct exchange *exchange)
 {
 	tally(answerer, COUNT_CHECKINS);
-	if (sampler_takes(&answerer->sampler, exchange->hash, answerer->now))
+	if (sampler_takes(&answerer->sampler, exchange->hash))
 		report_sighting(answerer, exchange);
 
 	if (is_bound(exchange->entry))

@@ -15,10 +15,23 @@
 
 struct sampler {
 	uint64_t threshold;
-	int64_t period_start;
-	/* Tags of the devices that were taken in this period, from the front of each bucket. */
+	int64_t swept; /* how many buckets have been emptied since the clock read 0 */
+	/* Tags of the devices that were taken since each bucket was emptied, from its front. */
 	alignas(64) uint32_t taken[SAMPLER_BUCKETS][SAMPLER_WAYS];
 };
+
+/* Empties each bucket once a period. They take turns, so that the control thread gets a trickle of
+ * sightings and not the whole sample at once. */
+static inline void sampler_sweep(struct sampler *sampler, int64_t now)
+{
+	int64_t due = now * SAMPLER_BUCKETS / SAMPLER_PERIOD_MS;
+
+	if (due < sampler->swept || due - sampler->swept > SAMPLER_BUCKETS)
+		sampler->swept = due - SAMPLER_BUCKETS;
+	for (; sampler->swept < due; sampler->swept++)
+		memset(sampler->taken[(uint64_t)sampler->swept % SAMPLER_BUCKETS], 0,
+		       sizeof(sampler->taken[0]));
+}
 
 /* Bucket 0 stands in for a device outside the sample, which is cheaper than a branch. */
 static inline void sampler_prefetch(const struct sampler *sampler, uint64_t hash)
@@ -27,14 +40,10 @@ static inline void sampler_prefetch(const struct sampler *sampler, uint64_t hash
 }
 
 /* True for a device in the sample, once a period, or more often if its bucket is full. */
-static inline bool sampler_takes(struct sampler *sampler, uint64_t hash, int64_t now)
+static inline bool sampler_takes(struct sampler *sampler, uint64_t hash)
 {
 	if (hash > sampler->threshold)
 		return false;
-	if ((uint64_t)(now - sampler->period_start) >= SAMPLER_PERIOD_MS) {
-		memset(sampler->taken, 0, sizeof(sampler->taken));
-		sampler->period_start = now;
-	}
 
 	uint32_t *bucket = sampler->taken[hash % SAMPLER_BUCKETS];
 	uint32_t tag = (uint32_t)(hash / SAMPLER_BUCKETS) | 1;

@@ -13,6 +13,7 @@ struct dpdk_queue {
 	struct worker_counters *counters;
 	unsigned index;
 	bool usable;
+	int64_t slept_ns; /* since a frame last came */
 	struct net_host host;
 	/* The requests of the burst last received. */
 	struct rte_mbuf *buffers[BURST_MAX];
@@ -104,6 +105,8 @@ static size_t dpdk_receive(void *context, struct datagram burst[BURST_MAX], bool
 		count += take_request(queue, buffers[i], count, &burst[count]);
 	counter_add(&queue->counters->counts[COUNT_RECEIVED], received);
 	*heard = received > 0;
+	if (received > 0)
+		queue->slept_ns = 0;
 	return count;
 }
 
@@ -158,18 +161,12 @@ static void dpdk_send_along(void *context, const struct datagram *replies,
 	transmit(queue, buffers, count);
 }
 
-static void enter(struct dpdk_queue *queue)
-{
-	queue->usable = queue->index < port_enter(queue->port);
-}
-
 static void dpdk_wait(void *context, int64_t timeout_ns)
 {
 	struct dpdk_queue *queue = context;
 
-	port_leave(queue->port);
-	sleep_ns(timeout_ns);
-	enter(queue);
+	queue->usable = queue->index < port_sleep(queue->port, timeout_ns, queue->slept_ns);
+	queue->slept_ns += timeout_ns;
 }
 
 static void *dpdk_attach(void *context, unsigned worker)
@@ -178,7 +175,7 @@ static void *dpdk_attach(void *context, unsigned worker)
 
 	/* This gives the thread a cache of buffers. Without one it would be slower, but correct. */
 	rte_thread_register();
-	enter(&io->queues[worker]);
+	io->queues[worker].usable = worker < port_enter(io->queues[worker].port);
 	return &io->queues[worker];
 }
 

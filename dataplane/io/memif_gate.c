@@ -129,6 +129,11 @@ unsigned memif_gate_enter(struct memif_gate *gate)
 	return gate->connected_queues;
 }
 
+unsigned memif_gate_queues(const struct memif_gate *gate)
+{
+	return gate->connected_queues;
+}
+
 void memif_gate_leave(struct memif_gate *gate)
 {
 	pthread_rwlock_unlock(&gate->lock);

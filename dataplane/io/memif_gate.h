@@ -25,3 +25,6 @@ void memif_gate_close(struct memif_gate *gate);
  * leaves. No other queue may be touched. */
 unsigned memif_gate_enter(struct memif_gate *gate);
 void memif_gate_leave(struct memif_gate *gate);
+
+/* What entering returned, for a thread that has not left since. */
+unsigned memif_gate_queues(const struct memif_gate *gate);

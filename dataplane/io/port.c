@@ -3,6 +3,7 @@
 #include <rte_devargs.h>
 #include <signal.h>
 
+#include "dataplane/clock.h"
 #include "dataplane/io/memif_gate.h"
 
 #define RECEIVE_DESCRIPTORS 2048
@@ -12,6 +13,10 @@
 /* Full rings and a full cache for each queue, and spare for drivers that keep more, as AF_XDP's. */
 #define BUFFERS_PER_QUEUE 4096
 #define BUFFERS_SPARE 8191
+
+/* A memif peer that pauses for less is still there, and its next frames should not find a poller
+ * waiting to get back in. */
+#define LULL_NS (10 * NS_PER_MS)
 
 #define RECEIVE_OFFLOADS (RTE_ETH_RX_OFFLOAD_IPV4_CKSUM | RTE_ETH_RX_OFFLOAD_UDP_CKSUM)
 #define SEND_OFFLOADS (RTE_ETH_TX_OFFLOAD_IPV4_CKSUM | RTE_ETH_TX_OFFLOAD_UDP_CKSUM)
@@ -180,4 +185,17 @@ void port_leave(struct port *port)
 {
 	if (port->gate != NULL)
 		memif_gate_leave(port->gate);
+}
+
+unsigned port_sleep(struct port *port, int64_t span_ns, int64_t quiet_ns)
+{
+	unsigned usable = port->gate != NULL ? memif_gate_queues(port->gate) : port->queues;
+
+	if (usable > 0 && quiet_ns < LULL_NS) {
+		sleep_ns(span_ns);
+		return usable;
+	}
+	port_leave(port);
+	sleep_ns(span_ns);
+	return port_enter(port);
 }

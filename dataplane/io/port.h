@@ -23,11 +23,15 @@ struct port *port_open(const struct eal_options *options, GError **error);
 void port_close(struct port *port);
 
 /*
- * A thread enters before it polls, and leaves before it sleeps or ends. Entering may block for a
- * moment. It returns how many of the queues, from 0, the thread may use until it leaves.
+ * A thread enters before it polls, and leaves before it ends. Entering may block for a moment. It
+ * returns how many of the queues, from 0, the thread may use until it leaves or sleeps.
  */
 unsigned port_enter(struct port *port);
 void port_leave(struct port *port);
+
+/* For a thread that has entered, and has received nothing for `quiet_ns`. Returns as entering
+ * does. */
+unsigned port_sleep(struct port *port, int64_t span_ns, int64_t quiet_ns);
 
 /* Sends what fits, never waiting, and frees the rest. Returns how many it sent. */
 static inline size_t port_send(const struct port *port, unsigned queue, struct rte_mbuf **buffers,

@@ -183,11 +183,12 @@ static void dpdk_idle(struct link *link, int64_t timeout_ns)
 		ask_for_mac(self);
 		self->ask_at = now + ASK_EVERY_NS;
 	}
-	if (now - self->idle_since >= SPIN_NS) {
-		port_leave(self->port);
-		sleep_ns(MIN(timeout_ns, (now - self->idle_since) / 4));
-		self->usable_queues = port_enter(self->port);
-	}
+
+	int64_t quiet_ns = now - self->idle_since;
+
+	if (quiet_ns >= SPIN_NS)
+		self->usable_queues =
+			port_sleep(self->port, MIN(timeout_ns, quiet_ns / 4), quiet_ns);
 }
 
 static void dpdk_close(struct link *link)
