@@ -37,6 +37,18 @@ bool dataplane_check_port(const struct dataplane_config *config, GError **error)
 	return lacks == NULL;
 }
 
+void dataplane_leave_cpus(const struct dataplane_config *config)
+{
+	cpu_set_t others;
+
+	if (sched_getaffinity(0, sizeof(others), &others) != 0)
+		return;
+	for (unsigned i = 0; i < config->cpu_count; i++)
+		CPU_CLR(config->cpus[i], &others);
+	if (config->cpu_count > 0 && CPU_COUNT(&others) > 0)
+		sched_setaffinity(0, sizeof(others), &others);
+}
+
 static const struct io_driver *choose_driver(const struct dataplane_config *config)
 {
 	if (config->driver == DRIVER_DPDK)

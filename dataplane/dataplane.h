@@ -32,6 +32,10 @@ bool dataplane_check(const struct dataplane_config *config, GError **error);
 /* Fails with all that the machine or the user lacks for the port: hugepages, a driver, rights. */
 bool dataplane_check_port(const struct dataplane_config *config, GError **error);
 
+/* Keeps the calling thread, and those that it starts from now on, off the CPUs of pinned workers,
+ * if it may run on any other. */
+void dataplane_leave_cpus(const struct dataplane_config *config);
+
 /* Opens the sockets or ports and starts the workers. A plan must be published already. */
 struct dataplane *dataplane_start(const struct dataplane_config *config, struct shm *shm,
                                   GError **error);

@@ -14,6 +14,11 @@
 /* Well under a commit, so that sleeping adds little to the time that an answer takes. */
 #define ANSWER_WAIT_NS (200 * NS_PER_US)
 
+/* A core can take milliseconds to wake, in which a busy queue overflows. So each turn with work
+ * earns a little more polling, and a worker under load rides out a pause in its traffic. */
+#define PATIENCE_EARNED_NS (5 * NS_PER_US)
+#define PATIENCE_MAX_NS (10 * NS_PER_MS)
+
 struct worker {
 	alignas(64) struct worker_options options;
 	pthread_t thread;
@@ -23,6 +28,7 @@ struct worker {
 	struct worker_counters *counters;
 	int64_t idle_since;   /* 0 while there is work */
 	int64_t idle_counted; /* idle time up to here is in the counters */
+	int64_t patience_ns;  /* polling that it has earned, beyond the driver's */
 	uint8_t decided[BURST_MAX][WIRE_PAYLOAD_MAX];
 };
 
@@ -88,16 +94,25 @@ static void sleep_offline(struct worker *worker, int64_t idle_ns)
 
 static void back_off(struct worker *worker)
 {
+	int64_t spin_ns = worker->options.driver->spin_ns;
 	int64_t now = clock_ns();
 
 	if (worker->idle_since == 0)
 		worker->idle_since = worker->idle_counted = now;
-	if (now - worker->idle_since >= worker->options.driver->spin_ns) {
+	if (now - worker->idle_since >= spin_ns && spin_ns > 0 && worker->patience_ns > 0) {
+		worker->patience_ns -= now - worker->idle_counted;
+	} else if (now - worker->idle_since >= spin_ns) {
 		sleep_offline(worker, now - worker->idle_since);
 		now = clock_ns();
 	}
 	counter_add(&worker->counters->counts[COUNT_IDLE_NS], now - worker->idle_counted);
 	worker->idle_counted = now;
+}
+
+static void note_work(struct worker *worker)
+{
+	worker->idle_since = 0;
+	worker->patience_ns = CLAMP(worker->patience_ns, 0, PATIENCE_MAX_NS) + PATIENCE_EARNED_NS;
 }
 
 static void serve(struct worker *worker)
@@ -107,7 +122,7 @@ static void serve(struct worker *worker)
 
 		rcu_quiescent_state();
 		if (busy)
-			worker->idle_since = 0;
+			note_work(worker);
 		else
 			back_off(worker);
 	}

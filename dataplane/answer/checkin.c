@@ -103,21 +103,15 @@ static inline uint32_t at_most(uint32_t value, uint32_t limit)
 	return value < limit ? value : limit;
 }
 
-/* The online path. */
-static OUT_OF_LINE void match_at_once(struct answerer *answerer, struct exchange *exchange)
+static OUT_OF_LINE bool offer_any_job(struct answerer *answerer, struct exchange *exchange)
 {
 	uint32_t cursor = exchange->checkin.cursor;
 	struct search search = {.from = cursor < CURSOR_BINDING ? cursor : 0};
 
-	if (answerer->any_funded && offer_jobs(answerer, exchange, &search))
-		return;
-	if (wanted(answerer, exchange))
-		respond_wait(answerer, exchange, WAIT_WANTED, answerer->pacing.wanted_ms);
-	else
-		respond_wait(answerer, exchange, WAIT_NO_WORK, answerer->pacing.idle_ms);
+	return offer_jobs(answerer, exchange, &search);
 }
 
-/* What match_at_once() comes to for a device with no history, when its best job is on offer and has
+/* What offer_any_job() comes to for a device with no history, when its best job is on offer and has
  * no private constraint. False, with nothing written, in any other case. */
 static inline bool offer_best_job(struct answerer *answerer, struct exchange *exchange)
 {
@@ -141,6 +135,18 @@ static inline bool offer_best_job(struct answerer *answerer, struct exchange *ex
 	offer_add(answerer, exchange, &offer, listing->job, search.round, 0, unconstrained);
 	offer_send(answerer, exchange, &offer, 0);
 	return true;
+}
+
+/* The online path. */
+static inline void match_at_once(struct answerer *answerer, struct exchange *exchange)
+{
+	if (answerer->any_funded &&
+	    (offer_best_job(answerer, exchange) || offer_any_job(answerer, exchange)))
+		return;
+	if (wanted(answerer, exchange))
+		respond_wait(answerer, exchange, WAIT_WANTED, answerer->pacing.wanted_ms);
+	else
+		respond_wait(answerer, exchange, WAIT_NO_WORK, answerer->pacing.idle_ms);
 }
 
 /* Asks a device in the waiting room back before it lapses, even with the longest jitter. Under
@@ -193,6 +199,6 @@ void answer_checkin(struct answerer *answerer, struct exchange *exchange)
 		answer_holder(answerer, exchange);
 	else if (answerer->plan->rules.room != NULL && admit_to_room(answerer, exchange))
 		ask_back(answerer, exchange);
-	else if (!offer_best_job(answerer, exchange))
+	else
 		match_at_once(answerer, exchange);
 }

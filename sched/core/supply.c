@@ -157,14 +157,15 @@ static void set_live(struct supply *supply, struct member *member, bool is_live)
 	member->is_live = is_live;
 }
 
-/* Scales the arrivals of one period: by 0 to drop them. */
-static void scale_arrivals(struct supply *supply, int period, double factor)
+/* Scales the arrivals of the periods from `first` up to `end`: by 0 to drop them. */
+static void scale_arrivals(struct supply *supply, int first, int end, double factor)
 {
 	supply->arrivals = 0;
 	for (guint i = 0; i < supply->listed->len; i++) {
 		struct member *member = listed_member(supply, i);
 
-		member->arrivals_in[period] *= factor;
+		for (int each = first; each < end; each++)
+			member->arrivals_in[each] *= factor;
 		member->arrivals = 0;
 		for (int each = 0; each < PERIODS; each++)
 			member->arrivals += member->arrivals_in[each];
@@ -195,8 +196,7 @@ static void lower_threshold(struct supply *supply)
 		return;
 	/* Those that are left now stand for those that went, too. */
 	supply->listed_threshold = supply->threshold;
-	for (int period = 0; period < PERIODS; period++)
-		scale_arrivals(supply, period, supply_weight(supply) / weight);
+	scale_arrivals(supply, 0, PERIODS, supply_weight(supply) / weight);
 }
 
 static void raise_threshold(struct supply *supply)
@@ -239,7 +239,7 @@ static void set_time(struct supply *supply, int64_t now)
 	int64_t period = supply->now / PERIOD_MS;
 
 	for (int64_t next = MAX(supply->period, period - PERIODS) + 1; next <= period; next++)
-		scale_arrivals(supply, (int)(next % PERIODS), 0);
+		scale_arrivals(supply, (int)(next % PERIODS), (int)(next % PERIODS) + 1, 0);
 	supply->period = period;
 }
 

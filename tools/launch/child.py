@@ -3,6 +3,7 @@
 import ctypes
 import json
 import os
+import select
 import signal
 import subprocess
 import tempfile
@@ -65,6 +66,13 @@ class Child:
         how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
         return Failure(f"{self.name} {how}\n{said}".rstrip(), EXIT_FAILURE)
 
+    def _ends_within(self, seconds: float) -> bool:
+        """Popen.wait() would wake twenty times a second, in the midst of a measurement."""
+        if self._process.poll() is not None:
+            return True
+        with open(os.pidfd_open(self.pid), "rb") as ending:
+            return bool(select.select([ending], [], [], seconds)[0])
+
     def check_running(self, seconds: float = 0) -> None:
         """Fails if it has ended, or does within that time."""
         try:
@@ -87,11 +95,9 @@ class Child:
 
     def wait(self, timeout: float = PATIENCE) -> str:
         """Waits for it to succeed, and returns what it printed."""
-        try:
-            status = self._process.wait(timeout)
-        except subprocess.TimeoutExpired as error:
-            raise Failure(f"{self.name} did not end within {timeout:g} s") from error
-        if status != 0:
+        if not self._ends_within(timeout):
+            raise Failure(f"{self.name} did not end within {timeout:g} s")
+        if self._process.wait() != 0:
             raise self._failure()
         return written_to(self._stdout)
 

@@ -331,6 +331,7 @@ bool daemon_serve(const char *config_path, GError **error)
 	log_set_format(daemon.config.log_format);
 	/* Each thread has its own, and inherits it. */
 	prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+	dataplane_leave_cpus(&daemon.config.dataplane);
 	daemon.supervisor = supervisor_create(error);
 
 	bool served = daemon.supervisor != NULL && build(&daemon, error) &&
