@@ -15,8 +15,7 @@ static size_t drain_sightings(struct ring *ring, struct core *core)
 
 	for (size_t left = total, count; left > 0; left -= count) {
 		count = ring_take(ring, batch, MIN(left, BATCH));
-		for (size_t i = 0; i < count; i++)
-			core_sight(core, &batch[i]);
+		core_sight_many(core, batch, count);
 	}
 	return total;
 }

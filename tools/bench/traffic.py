@@ -22,6 +22,7 @@ REFLECTOR = BUILD / "tools/bench/reflector"
 TRAFFIC_PROGRAMS = [MUSTERD, MUSTERCTL, MUSTER_GEN, REFLECTOR]
 
 SEATS_PER_JOB = 100
+ROUNDS_PER_JOB = 1000
 SUBMITTERS = 32
 WARM_UP_SECONDS = 0.5
 
@@ -107,7 +108,7 @@ class Traffic:
 
     def open_jobs(self) -> None:
         jobs = [{"name": f"rank-{rank}", "priority": -rank, "demand": SEATS_PER_JOB,
-                 "public_constraint": condition, "auto": True}
+                 "total_round": ROUNDS_PER_JOB, "public_constraint": condition, "auto": True}
                 for rank, condition in enumerate(self.workload.conditions)]
         # Many at once, so that they share commits and plans.
         with self.musterd("socket") as target, ThreadPoolExecutor(SUBMITTERS) as pool:

@@ -4,9 +4,10 @@ import shutil
 import sqlite3
 import time
 from contextlib import closing
+from pathlib import Path
 
 from bench.measure import Bench, Figure, ratios
-from bench.traffic import TRAFFIC_PROGRAMS, Traffic
+from bench.traffic import TRAFFIC_PROGRAMS, Target, Traffic
 from launch.build import MUSTER_GEN
 from launch.child import run_json
 
@@ -22,23 +23,35 @@ REPLACE INTO leases SELECT n, secret, device, address, job, round, n, attempt, t
 """
 
 
+def control_seconds(target: Target) -> float:
+    """The processor time of the control thread, which is the main one."""
+    return int(Path(f"/proc/{target.server.process.pid}/schedstat").read_text().split()[0]) / 1e9
+
+
 class Seating:
     def __init__(self, bench: Bench) -> None:
         self._bench = bench
         self._traffic = Traffic(bench)
         self._state = bench.folder / "musterd" / "state"
         self.groups: list[float] = []
+        # Each in microseconds a seat.
+        self.committing: list[float] = []
+        self.control_cpu: list[float] = []
 
     def run_musterd(self) -> float:
         shutil.rmtree(self._state, ignore_errors=True)
-        with self._traffic.musterd("dpdk") as target:
+        with self._traffic.warm_musterd("dpdk") as target:
             target.server.request("POST", "/v1/jobs", {
                 "name": "large", "demand": DEVICES, "exec_timeout": "1h", "auto": True})
+            before, cpu_before = target.server.stats(), control_seconds(target)
             fleet = run_json(MUSTER_GEN, "fleet", *target.flags, "--count", DEVICES, "--work", "1h",
                              "--cpu", self._traffic.generator_cpu,
                              "--duration", self._bench.seconds)
-            self.groups.append(fleet["assigned"] / target.server.stats()["commits"])
-            return float(fleet["assigned"] / fleet["seconds"])
+            after, seats = target.server.stats(), fleet["assigned"]
+            self.groups.append(seats / (after["commits"] - before["commits"]))
+            self.committing.append(1e6 * (after["commit_time"] - before["commit_time"]) / seats)
+            self.control_cpu.append(1e6 * (control_seconds(target) - cpu_before) / seats)
+            return float(seats / fleet["seconds"])
 
     def run_sqlite(self) -> float:
         """On musterd's own file and settings, in groups of the size that it reached."""
@@ -64,4 +77,8 @@ def run(bench: Bench) -> list[Figure]:
         Figure("SQLite alone", alone, "rows/s"),
         Figure("musterd / SQLite", ratios(musterd, alone), at_least=0.5),
         Figure("in each commit", seating.groups, "rows"),
+        Figure("a row, SQLite alone", [1e6 / rate for rate in alone], "µs"),
+        Figure("a seat, in all", [1e6 / rate for rate in musterd], "µs"),
+        Figure("a seat, in commits", seating.committing, "µs"),
+        Figure("a seat, control thread's processor time", seating.control_cpu, "µs"),
     ]
