@@ -243,10 +243,16 @@ static void a_sampled_device_is_sighted_once_a_second(void **state)
 	check_in(stage, 1);
 	assert_int_equal(ring_count(sightings), 0);
 	stage->shm->sample_threshold = hash;
-	for (int i = 0; i < 30; i++, stage->now += 100)
-		check_in(stage, 1);
-	assert_int_equal(ring_count(sightings), 3);
-	ring_take(sightings, &sighting, 1);
+	check_in(stage, 1);
+	assert_int_equal(ring_take(sightings, &sighting, 1), 1);
+	for (int second = 0; second < 3; second++) {
+		for (int i = 0; i < 10; i++) {
+			stage->now += 100;
+			check_in(stage, 1);
+		}
+		assert_int_equal(ring_count(sightings), 1);
+		ring_take(sightings, &sighting, 1);
+	}
 	assert_true(device_id_equal(&sighting.id, &id));
 	assert_int_equal(sighting.hash, hash);
 	assert_int_equal(sighting.attribute_list, STAGE_LIST);
@@ -270,6 +276,25 @@ static void a_whole_sample_that_asks_again_is_hardly_sighted_again(void **state)
 	}
 	assert_in_range(sighted[0], sample_size - 1, sample_size);
 	assert_in_range(sighted[1], 0, sample_size / 20);
+}
+
+static void a_sample_that_keeps_asking_is_sighted_evenly_over_the_second(void **state)
+{
+	const unsigned sample_size = 4000;
+	struct stage *stage = *state;
+	struct ring *sightings = stage->shm->channels[0].sightings;
+	struct sighting sighting;
+	size_t sighted[11] = {0};
+
+	stage->shm->sample_threshold = UINT64_MAX;
+	for (size_t tenth = 0; tenth <= 10; tenth++, stage->now += 100) {
+		for (unsigned device = 1; device <= sample_size; device++) {
+			check_in(stage, device);
+			sighted[tenth] += ring_take(sightings, &sighting, 1);
+		}
+	}
+	for (size_t tenth = 1; tenth <= 10; tenth++)
+		assert_in_range(sighted[tenth], sample_size / 12, sample_size / 8);
 }
 
 /* More tickets than one batch of signatures holds, among requests that get none. */
@@ -359,6 +384,7 @@ int main(void)
 		stage_test(a_resting_device_is_not_wanted_until_its_cooldown_ends),
 		stage_test(a_sampled_device_is_sighted_once_a_second),
 		stage_test(a_whole_sample_that_asks_again_is_hardly_sighted_again),
+		stage_test(a_sample_that_keeps_asking_is_sighted_evenly_over_the_second),
 		stage_test(every_ticket_of_a_mixed_burst_is_good),
 		stage_test(each_device_of_a_burst_gets_its_own_best_job_that_is_left),
 	};
