@@ -345,7 +345,8 @@ void supply_prefetch(const struct supply *supply, const struct sighting *sightin
 		for (size_t i = start; i < MIN(start + PREFETCHED, count); i++) {
 			const char *member = (const char *)find(supply, sightings[i].hash);
 
-			for (size_t at = 0; member != NULL && at < sizeof(struct member); at += CACHE_LINE)
+			for (size_t at = 0; member != NULL && at < sizeof(struct member);
+			     at += CACHE_LINE)
 				__builtin_prefetch(member + at);
 			if (member != NULL)
 				members[found++] = (const struct member *)member;

@@ -1,11 +1,13 @@
 """A memif peer may leave at any moment. DPDK then unmaps the rings, even under a busy poller."""
 
 import os
+import re
 import select
 import signal
 import socket
 import threading
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -93,6 +95,20 @@ def test_musterd_outlives_generators_that_leave_in_full_flood(musterd, workers):
         flood.signal(signal.SIGKILL if departure % 2 == 0 else signal.SIGTERM)
         flood.wait(status=None)
     assert link.gen("flood", "--duration", "0.1s").json()["answered"] > 0
+
+
+def test_a_worker_goes_back_to_sleep_after_a_flood(musterd):
+    link = Link(musterd, "memif")
+    assert link.gen("flood", "--duration", "0.5s").json()["answered"] > 0
+    (worker,) = (task for task in Path(f"/proc/{link.server.process.pid}/task").iterdir()
+                 if (task / "comm").read_text() == "worker-0\n")
+
+    def sleeps():
+        return int(re.search(r"\nvoluntary_ctxt_switches:\s*(\d+)",
+                             (worker / "status").read_text())[1])
+
+    before = sleeps()
+    wait_until(lambda: sleeps() > before + 100, "the worker to sleep")
 
 
 def test_a_generator_outlives_servers_that_leave_in_full_flood(musterd):

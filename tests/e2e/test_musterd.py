@@ -1,11 +1,13 @@
 """The daemon as its operator meets it: flags, the state folder, signals and reloads."""
 
+import os
 import re
 import signal
 import sqlite3
 import stat
 import subprocess
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -69,6 +71,24 @@ def test_the_log_tells_which_port_was_chosen(musterd):
     address = re.search(r"API at http://(\S+),", server.log)[1]
 
     assert Api(address).get("/healthz") == {"status": "ok"}
+
+
+@pytest.mark.parametrize("spare", [1, 0])
+def test_other_threads_keep_off_the_workers_cpus_if_there_is_another(musterd, spare):
+    allowed = sorted(os.sched_getaffinity(0))
+    if not spare < len(allowed) <= 64:
+        pytest.skip("needs a CPU to spare, and no more CPUs than there may be workers")
+    server = musterd(dataplane={"cpus": allowed[spare:]})
+
+    def places():
+        tasks = Path(f"/proc/{server.process.pid}/task").iterdir()
+        return [((task / "comm").read_text().strip(), os.sched_getaffinity(int(task.name)))
+                for task in tasks]
+
+    pinned = {f"worker-{index}": {cpu} for index, cpu in enumerate(allowed[spare:])}
+    wait_until(lambda: pinned.keys() <= dict(places()).keys(), "the workers' names")
+    for name, cpus in places():
+        assert cpus == pinned.get(name, set(allowed[:spare] or allowed)), name
 
 
 def test_a_second_server_on_the_same_state_names_the_first(server):

@@ -73,7 +73,7 @@ void driver_drain(struct driver *driver)
 			errx(EXIT_FAILURE, "the ring of answers is full");
 }
 
-static double thread_ms(void)
+double thread_ms(void)
 {
 	struct timespec time;
 

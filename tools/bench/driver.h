@@ -20,6 +20,9 @@ struct job *driver_submit(struct driver *driver, json_t *keys);
 /* Hands the core what the one worker has queued. */
 void driver_drain(struct driver *driver);
 
+/* The CPU time that this thread has used. */
+double thread_ms(void);
+
 /* Steps and publishes until nothing is due. Returns the milliseconds of CPU time that took. */
 double driver_settle(struct driver *driver);
 

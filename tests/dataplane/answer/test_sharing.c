@@ -52,7 +52,8 @@ static void watch_start(struct watch *watch)
 				(struct mapping){.start = (uint8_t *)start, .size = end - start};
 	}
 	fclose(maps);
-	for (struct mapping *each = watch->mappings; each < watch->mappings + watch->count; each++) {
+	for (struct mapping *each = watch->mappings; each < watch->mappings + watch->count;
+	     each++) {
 		each->copy = map_zeros(each->size);
 		each->resident = map_zeros(each->size);
 		each->writers = map_zeros(each->size);

@@ -1,5 +1,6 @@
 """How the cost of a plan and of a restart grow with the jobs and leases"""
 
+import json
 import random
 import shutil
 import sqlite3
@@ -10,11 +11,12 @@ from pathlib import Path
 from bench.measure import Bench, Figure
 from bench.traffic import TRAFFIC_PROGRAMS, Traffic, resident_bytes
 from bench.workload import RANGES, SEED, STEPS, box_around, condition_of
-from launch.build import MUSTERCTL
-from launch.child import run_json
+from launch.build import BUILD, MUSTERCTL
+from launch.child import Child, run_json
 from launch.command import Failure
 
-PROGRAMS = TRAFFIC_PROGRAMS
+PLAN = BUILD / "tools/bench/plan"
+PROGRAMS = [*TRAFFIC_PROGRAMS, PLAN]
 
 JOB_COUNTS = (1_000, 10_000, 100_000)
 LEASE_COUNTS = (100_000, 1_000_000)
@@ -47,6 +49,13 @@ def new_store(bench: Bench, traffic: Traffic) -> Path:
     return state / "muster.db"
 
 
+def plan_alone(count: int) -> list[Figure]:
+    with Child(PLAN, count) as child:
+        result = json.loads(child.wait())
+    return [Figure(f"building a plan, {count:,} jobs", result["ms"], "ms"),
+            Figure(f"a plan, {count:,} jobs", [result["bytes"] / 1e6], "MB")]
+
+
 def with_jobs(bench: Bench, traffic: Traffic, count: int) -> list[Figure]:
     rng = random.Random(SEED)
     centres = ([rng.randrange(STEPS) for _ in RANGES] for _ in range(1, count))
@@ -65,7 +74,8 @@ def with_jobs(bench: Bench, traffic: Traffic, count: int) -> list[Figure]:
             started = time.monotonic()
             target.server.request("POST", "/v1/reload")
             times.append(1000 * (time.monotonic() - started))
-    return [Figure(f"a reload and its plan, {count:,} jobs", times, "ms"),
+    return [*plan_alone(count),
+            Figure(f"a reload and its plan, {count:,} jobs", times, "ms"),
             Figure(f"all of musterd, {count:,} jobs", [resident / 1e6], "MB")]
 
 

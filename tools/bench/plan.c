@@ -1,0 +1,52 @@
+/* Builds a plan of so many random conditions, each bounding four attributes on both sides. Prints
+ * the processor time of each build, and the plan's size. */
+#include <err.h>
+#include <stdio.h>
+
+#include "shm/shm.h"
+#include "tools/bench/driver.h"
+
+#define BOUNDED 4
+#define BUILDS 9
+
+static struct box random_box(GRand *random)
+{
+	struct box box = {0};
+
+	for (size_t i = 0; i < DEVICE_VALUES; i++) {
+		box.low[i] = i < BOUNDED ? g_rand_double(random) : -INFINITY;
+		box.high[i] = i < BOUNDED ? box.low[i] + g_rand_double(random) : INFINITY;
+	}
+	return box;
+}
+
+int main(int argc, char **argv)
+{
+	if (argc != 2)
+		errx(2, "usage: plan JOBS");
+
+	uint32_t jobs = parse_count(argv[1]);
+	g_autoptr(GRand) random = g_rand_new_with_seed(1);
+	g_autofree struct box *boxes = g_new(struct box, jobs);
+	struct shm *shm = shm_create(&(struct shm_options){.workers = 1, .single_threaded = true});
+	size_t bytes = 0;
+
+	if (shm == NULL)
+		err(EXIT_FAILURE, "cannot reserve memory");
+	for (uint32_t i = 0; i < jobs; i++)
+		boxes[i] = random_box(random);
+	printf("{\"ms\": [");
+	for (int build = 0; build < BUILDS; build++) {
+		double started = thread_ms();
+		struct plan *plan = plan_create(shm->region, &(struct plan_rules){0}, boxes, jobs);
+
+		if (plan == NULL)
+			errx(EXIT_FAILURE, "a plan of %u jobs does not fit", jobs);
+		printf("%s%g", build > 0 ? ", " : "", thread_ms() - started);
+		bytes = region_used(shm->region, ARENA_PLANS);
+		plan_free(shm->region, plan);
+	}
+	printf("], \"bytes\": %zu}\n", bytes);
+	shm_destroy(shm);
+	return EXIT_SUCCESS;
+}
