@@ -15,7 +15,8 @@ static size_t drain_sightings(struct ring *ring, struct core *core)
 
 	for (size_t left = total, count; left > 0; left -= count) {
 		count = ring_take(ring, batch, MIN(left, BATCH));
-		core_sight_many(core, batch, count);
+		for (size_t i = 0; i < count; i++)
+			core_sight(core, &batch[i]);
 	}
 	return total;
 }

@@ -42,7 +42,6 @@ void core_grant_grace(struct core *core);
 /* Returns whether the event has an answer. */
 bool core_handle(struct core *core, const struct event *event, struct answer *answer);
 void core_sight(struct core *core, const struct sighting *sighting);
-void core_sight_many(struct core *core, const struct sighting *sightings, size_t count);
 
 /* Runs what is due. Cheap when nothing is. */
 void core_step(struct core *core);

@@ -198,10 +198,3 @@ void core_sight(struct core *core, const struct sighting *sighting)
 	if (sighting->attribute_list == core->settings.attributes.id)
 		supply_add(core->supply, sighting);
 }
-
-void core_sight_many(struct core *core, const struct sighting *sightings, size_t count)
-{
-	supply_prefetch(core->supply, sightings, count);
-	for (size_t i = 0; i < count; i++)
-		core_sight(core, &sightings[i]);
-}

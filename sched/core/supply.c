@@ -1,7 +1,5 @@
 #include "sched/core/supply.h"
 
-#include "shm/pages.h"
-
 /* A large fleet keeps between these many samples: a share is then good to 0.4 points, one sigma. */
 #define SAMPLES_MIN 16384
 #define SAMPLES_AIM 18432
@@ -14,9 +12,6 @@
 
 /* Estimates have moved when one part in this many has. */
 #define NOTICEABLE 64
-
-/* About as many as a processor fetches at once. */
-#define PREFETCHED 16
 
 #define UNLISTED G_MAXUINT
 
@@ -45,7 +40,7 @@ struct supply {
 	uint64_t listed_threshold;
 	int64_t raised;
 
-	GHashTable *members; /* by key_of() */
+	GHashTable *members; /* by hash */
 	GQueue live;         /* seen within `ttl`; both queues are oldest first */
 	GQueue away;
 	GPtrArray *listed; /* in a random order */
@@ -65,7 +60,7 @@ struct supply *supply_create(int64_t ttl)
 	supply->ttl = ttl;
 	supply->first_seen = -1;
 	supply->threshold = supply->listed_threshold = UINT64_MAX;
-	supply->members = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	supply->members = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
 	supply->listed = g_ptr_array_new();
 	return supply;
 }
@@ -105,18 +100,6 @@ static double window_seconds(const struct supply *supply)
 static bool differs_noticeably(double value, double from)
 {
 	return fabs(value - from) * NOTICEABLE > from;
-}
-
-/* The hash itself, so that a look-up reads no member. */
-static void *key_of(uint64_t hash)
-{
-	G_STATIC_ASSERT(sizeof(void *) == sizeof(hash));
-	return GSIZE_TO_POINTER(hash);
-}
-
-static struct member *find(const struct supply *supply, uint64_t hash)
-{
-	return g_hash_table_lookup(supply->members, key_of(hash));
 }
 
 static struct member *listed_member(const struct supply *supply, guint position)
@@ -160,7 +143,7 @@ static void forget(struct supply *supply, struct member *member)
 		supply->changes++;
 	}
 	g_queue_unlink(queue_of(supply, member), &member->link);
-	g_hash_table_remove(supply->members, key_of(member->sample.hash));
+	g_hash_table_remove(supply->members, &member->sample.hash);
 }
 
 /* Leaves the member in no queue. */
@@ -280,7 +263,7 @@ static struct member *enrol(struct supply *supply, uint64_t hash)
 	member->link.data = member;
 	member->position = UNLISTED;
 	g_queue_push_tail_link(&supply->away, &member->link);
-	g_hash_table_insert(supply->members, key_of(hash), member);
+	g_hash_table_insert(supply->members, &member->sample.hash, member);
 	if (hash <= supply->listed_threshold)
 		list_member(supply, member);
 	return member;
@@ -315,7 +298,7 @@ void supply_add(struct supply *supply, const struct sighting *sighting)
 		supply->first_seen = supply->last_seen;
 	set_time(supply, supply->last_seen);
 
-	struct member *member = find(supply, sighting->hash);
+	struct member *member = g_hash_table_lookup(supply->members, &sighting->hash);
 	bool arrives = member == NULL || supply->last_seen - member->sample.seen > supply->ttl;
 
 	if (member == NULL)
@@ -334,29 +317,6 @@ void supply_add(struct supply *supply, const struct sighting *sighting)
 	if (g_hash_table_size(supply->members) > SAMPLES_MAX)
 		lower_threshold(supply);
 	update_version(supply);
-}
-
-void supply_prefetch(const struct supply *supply, const struct sighting *sightings, size_t count)
-{
-	for (size_t start = 0; start < count; start += PREFETCHED) {
-		const struct member *members[PREFETCHED];
-		size_t found = 0;
-
-		for (size_t i = start; i < MIN(start + PREFETCHED, count); i++) {
-			const char *member = (const char *)find(supply, sightings[i].hash);
-
-			for (size_t at = 0; member != NULL && at < sizeof(struct member);
-			     at += CACHE_LINE)
-				__builtin_prefetch(member + at);
-			if (member != NULL)
-				members[found++] = (const struct member *)member;
-		}
-		/* Moving a member to the end of its queue writes to both of its neighbours. */
-		for (size_t i = 0; i < found; i++) {
-			__builtin_prefetch(members[i]->link.prev);
-			__builtin_prefetch(members[i]->link.next);
-		}
-	}
 }
 
 static int64_t absence(const struct supply *supply, const struct member *member)

@@ -34,9 +34,6 @@ void supply_set_ttl(struct supply *supply, int64_t ttl);
 
 void supply_add(struct supply *supply, const struct sighting *sighting);
 
-/* Changes nothing, but adding these next then waits for memory far less. */
-void supply_prefetch(const struct supply *supply, const struct sighting *sightings, size_t count);
-
 /* Forgets what has aged out, and brings rates up to date. Call it every tick: it is cheap. */
 void supply_advance(struct supply *supply, int64_t now);
 
