@@ -3,8 +3,8 @@
  *
  * DPDK's driver unmaps the rings from EAL's interrupt thread as soon as the peer leaves, even under
  * a thread that is reading them. So that thread is kept waiting in an alarm callback, and let out
- * for a moment only when no poller is inside the gate. A poller steps out just to sleep, so a busy
- * one pays nothing; and a peer that has left sends nothing, so every poller soon sleeps.
+ * for a moment only when no poller is inside the gate. A poller steps out just to sleep after a
+ * lull, so a busy one pays nothing; and a peer that has left sends nothing, so all soon step out.
  */
 #pragma once
 

@@ -51,6 +51,20 @@ def machine() -> dict[str, object]:
             "cores": len(os.sched_getaffinity(0)), "kernel": os.uname().release}
 
 
+def cpu_ticks() -> tuple[int, int]:
+    """Since the machine started: in all, and those in which a hypervisor ran something else."""
+    ticks = [int(word) for word in Path("/proc/stat").read_text().split()[1:9]]
+    return sum(ticks), ticks[-1]
+
+
+def run_scenario(module: ModuleType, options: argparse.Namespace) -> list[Figure]:
+    before = cpu_ticks()
+    with tempfile.TemporaryDirectory(prefix="muster-bench-") as folder:
+        figures = module.run(Bench(Path(folder), options.pairs, options.seconds))
+    total, stolen = (now - then for now, then in zip(cpu_ticks(), before))
+    return [*figures, Figure("time stolen by the host", [100 * stolen / max(total, 1)], "%")]
+
+
 def number(value: float) -> str:
     """At least three significant digits, and no exponent."""
     digits = 2 - math.floor(math.log10(abs(value))) if value else 0
@@ -89,8 +103,7 @@ def main() -> int:
     results: dict[str, list[Figure]] = {}
     for name, module in chosen.items():
         print(f"{name}: {module.__doc__}", file=sys.stderr, flush=True)
-        with tempfile.TemporaryDirectory(prefix="muster-bench-") as folder:
-            results[name] = module.run(Bench(Path(folder), options.pairs, options.seconds))
+        results[name] = run_scenario(module, options)
         if not options.json:
             print_table(name, results[name])
     if options.json:

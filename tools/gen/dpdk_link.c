@@ -10,6 +10,10 @@
 #define SPIN_NS (100 * NS_PER_US)
 #define ASK_EVERY_NS (100 * NS_PER_MS)
 
+/* For a flood with a core of its own. On a busy host, a virtual core that sleeps can take
+ * milliseconds to wake, and that would be measured as the server's. */
+#define PINNED_FLOOD_SPIN_NS (10 * NS_PER_MS)
+
 /* Until the server names its own. A bare reflector never does, and takes frames for any. */
 #define UNKNOWN_MAC ((struct mac){{0x02, 0, 0, 0, 0, 0x01}})
 
@@ -37,6 +41,7 @@ struct dpdk_link {
 	bool verifies; /* the checksums of replies */
 	bool asks;     /* for the server's MAC, whenever the server is silent */
 	int64_t ask_at;
+	int64_t spin_ns;
 	int64_t idle_since; /* 0 while replies come */
 	struct stencil stencils[QUEUES_MAX];
 	struct rte_mbuf *out[LINK_BURST];
@@ -186,7 +191,7 @@ static void dpdk_idle(struct link *link, int64_t timeout_ns)
 
 	int64_t quiet_ns = now - self->idle_since;
 
-	if (quiet_ns >= SPIN_NS)
+	if (quiet_ns >= self->spin_ns)
 		self->usable_queues =
 			port_sleep(self->port, MIN(timeout_ns, quiet_ns / 4), quiet_ns);
 }
@@ -237,6 +242,9 @@ struct link *dpdk_link_open(const struct options *options, GError **error)
 	self->port = port;
 	/* A flood measures the server, and so spends as little as it can on a reply. */
 	self->verifies = options->mode != MODE_FLOOD;
+	self->spin_ns = options->mode == MODE_FLOOD && options->cpu != ANY_CPU
+	                        ? PINNED_FLOOD_SPIN_NS
+	                        : SPIN_NS;
 	self->asks = !options->server_mac_given;
 	take_addresses(self, options);
 	self->usable_queues = port_enter(port);

@@ -11,7 +11,7 @@ from launch.command import Failure
 PROGRAMS = TRAFFIC_PROGRAMS
 
 # With gcc 12 and DPDK 22.11, on AVX2. Set them anew when a change is meant to move them.
-RECORDED = {"idle": 1172, "online": 1576, "auth": 2343, "offline": 1644, "online-10k": 1978}
+RECORDED = {"idle": 1135, "online": 1563, "auth": 2329, "offline": 1635, "online-10k": 1969}
 TOLERANCE = 1.1
 
 # From the memif ring and back to it.
