@@ -99,11 +99,13 @@ static void back_off(struct worker *worker)
 
 	if (worker->idle_since == 0)
 		worker->idle_since = worker->idle_counted = now;
-	if (now - worker->idle_since >= spin_ns && spin_ns > 0 && worker->patience_ns > 0) {
-		worker->patience_ns -= now - worker->idle_counted;
-	} else if (now - worker->idle_since >= spin_ns) {
-		sleep_offline(worker, now - worker->idle_since);
-		now = clock_ns();
+	if (now - worker->idle_since >= spin_ns) {
+		if (spin_ns > 0 && worker->patience_ns > 0) {
+			worker->patience_ns -= now - worker->idle_counted;
+		} else {
+			sleep_offline(worker, now - worker->idle_since);
+			now = clock_ns();
+		}
 	}
 	counter_add(&worker->counters->counts[COUNT_IDLE_NS], now - worker->idle_counted);
 	worker->idle_counted = now;

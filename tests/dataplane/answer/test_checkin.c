@@ -261,40 +261,38 @@ static void a_sampled_device_is_sighted_once_a_second(void **state)
 	assert_true(sighting.profile.values[DEVICE_SPEED] == VALUE_MISSING);
 }
 
+/* So many devices, all of them in the sample, check in once. Returns how many were sighted. */
+static size_t sighted_of(struct stage *stage, unsigned sample_size)
+{
+	struct sighting sighting;
+	size_t sighted = 0;
+
+	stage->shm->sample_threshold = UINT64_MAX;
+	for (unsigned device = 1; device <= sample_size; device++) {
+		check_in(stage, device);
+		sighted += ring_take(stage->shm->channels[0].sightings, &sighting, 1);
+	}
+	return sighted;
+}
+
 static void a_whole_sample_that_asks_again_is_hardly_sighted_again(void **state)
 {
 	const unsigned sample_size = 20480;
-	struct stage *stage = *state;
-	struct ring *sightings = stage->shm->channels[0].sightings;
-	struct sighting sighting;
-	size_t sighted[2] = {0};
 
-	stage->shm->sample_threshold = UINT64_MAX;
-	for (unsigned i = 0; i < 2 * sample_size; i++) {
-		check_in(stage, 1 + i % sample_size);
-		sighted[i / sample_size] += ring_take(sightings, &sighting, 1);
-	}
-	assert_in_range(sighted[0], sample_size - 1, sample_size);
-	assert_in_range(sighted[1], 0, sample_size / 20);
+	assert_in_range(sighted_of(*state, sample_size), sample_size - 1, sample_size);
+	assert_in_range(sighted_of(*state, sample_size), 0, sample_size / 20);
 }
 
 static void a_sample_that_keeps_asking_is_sighted_evenly_over_the_second(void **state)
 {
 	const unsigned sample_size = 4000;
 	struct stage *stage = *state;
-	struct ring *sightings = stage->shm->channels[0].sightings;
-	struct sighting sighting;
-	size_t sighted[11] = {0};
 
-	stage->shm->sample_threshold = UINT64_MAX;
-	for (size_t tenth = 0; tenth <= 10; tenth++, stage->now += 100) {
-		for (unsigned device = 1; device <= sample_size; device++) {
-			check_in(stage, device);
-			sighted[tenth] += ring_take(sightings, &sighting, 1);
-		}
+	sighted_of(stage, sample_size);
+	for (int tenth = 1; tenth <= 10; tenth++) {
+		stage->now += 100;
+		assert_in_range(sighted_of(stage, sample_size), sample_size / 12, sample_size / 8);
 	}
-	for (size_t tenth = 1; tenth <= 10; tenth++)
-		assert_in_range(sighted[tenth], sample_size / 12, sample_size / 8);
 }
 
 /* More tickets than one batch of signatures holds, among requests that get none. */
