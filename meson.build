@@ -11,6 +11,7 @@ sanitized = get_option('b_sanitize') != 'none'
 
 add_project_arguments(
   '-D_GNU_SOURCE', '-DMUSTER_VERSION="@0@"'.format(meson.project_version()),
+  '-DMUSTER_DEBUG_ASSERTS=' + sanitized.to_string('1', '0'),
   '-Wshadow', '-Wmissing-prototypes', '-Wstrict-prototypes', '-Wvla', '-Wformat=2',
   language: 'c')
 

@@ -10,8 +10,8 @@ from pathlib import Path
 COMMAND = ["clang-tidy", "--quiet", "--header-filter=(shm|dataplane|sched|tools|tests)/"]
 
 # For what meson does not build: the sanitizers' heap, and programs that use installed headers.
-OTHER_FLAGS = ["-std=c17", "-D_GNU_SOURCE", "-I../..", "-I../../tools/libmuster",
-               "-I../../sched/policy"]
+OTHER_FLAGS = ["-std=c17", "-D_GNU_SOURCE", "-DMUSTER_DEBUG_ASSERTS=1", "-I../..",
+               "-I../../tools/libmuster", "-I../../sched/policy"]
 
 # The analyzer's time goes to chasing pointers through a large heap, which huge pages speed up.
 TUNABLES = "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864"
