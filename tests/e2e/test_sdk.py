@@ -1,6 +1,5 @@
 """libmuster as installed: an application is built with pkg-config alone, and run."""
 
-import json
 import os
 import re
 import subprocess
@@ -10,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import ROOT, Server, run, wait_until
-from harness.programs import BUILD
+from harness.programs import BUILD, sanitizer_flags
 from harness.relay import Relay
 
 SOURCE = Path(__file__).parent / "sdk" / "device.c"
@@ -28,15 +27,11 @@ def installed(tmp_path_factory: pytest.TempPathFactory) -> Path:
 
 
 def build(installed: Path, source: Path, *compiler: str) -> Path:
-    options = json.loads((BUILD / "meson-info" / "intro-buildoptions.json").read_text())
-    sanitizers = next(option["value"] for option in options if option["name"] == "b_sanitize")
     packages = next(installed.rglob("muster.pc")).parent
     flags = output("pkg-config", "--cflags", "--libs", "muster", PKG_CONFIG_LIBDIR=str(packages),
                    PKG_CONFIG_SYSROOT_DIR=str(installed)).split()
-    if sanitizers != "none":
-        flags.append(f"-fsanitize={sanitizers}")
     output(*compiler, "-Wall", "-Wextra", "-Werror", "-pedantic", source, *flags,
-           f"-Wl,-rpath,{packages.parent}", "-o", installed / source.stem)
+           *sanitizer_flags(), f"-Wl,-rpath,{packages.parent}", "-o", installed / source.stem)
     return installed / source.stem
 
 

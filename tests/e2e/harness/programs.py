@@ -24,6 +24,13 @@ def program(name: str) -> str:
     return str(path)
 
 
+def sanitizer_flags() -> list[str]:
+    """For compiling what is linked with this build."""
+    options = json.loads((BUILD / "meson-info" / "intro-buildoptions.json").read_text())
+    sanitizers = next(option["value"] for option in options if option["name"] == "b_sanitize")
+    return [] if sanitizers == "none" else [f"-fsanitize={sanitizers}"]
+
+
 class Process:
     """One of our programs, in the background. `stdout` and `stderr` grow as it writes."""
 

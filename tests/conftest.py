@@ -1,4 +1,4 @@
-"""Fixtures for the end-to-end tests. MUSTER_BUILD names the build folder."""
+"""Fixtures for tests/e2e and tests/release. MUSTER_BUILD names the build folder."""
 
 from contextlib import ExitStack
 from itertools import count
