@@ -1,4 +1,5 @@
 subdir('spec')
+subdir('config')
 subdir('policy')
 subdir('core')
 subdir('store')

@@ -1,6 +1,7 @@
 subdir('formats')
 subdir('fleet')
 subdir('libmuster')
+subdir('config')
 subdir('musterd')
 subdir('musterctl')
 subdir('gen')

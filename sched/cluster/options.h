@@ -8,15 +8,6 @@
 #define CLUSTER_NODES_MAX 16
 #define CLUSTER_SECRET_SIZE 32
 
-struct cluster_options {
-	struct etcd_access etcd; /* no endpoints: there is no cluster */
-	char *name;
-	char *node;
-	struct sockaddr_storage link; /* zeroed: the address that faces etcd, and any free port */
-	int64_t election_ttl;         /* milliseconds */
-	bool compacts;
-};
-
 /* What all the nodes share, and where this one stands. */
 struct membership {
 	uint8_t link_key[CLUSTER_SECRET_SIZE];

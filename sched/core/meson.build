@@ -31,7 +31,6 @@ core_lib = static_library('core',
   'round_commands.c',
   'rounds.c',
   'seats.c',
-  'settings.c',
   'standing.c',
   'supply.c',
   'survey.c',
@@ -42,4 +41,4 @@ core_lib = static_library('core',
   'view_values.c',
   include_directories: top, dependencies: [policy_dep, shm_dep, sodium])
 
-core_dep = declare_dependency(link_with: core_lib, dependencies: [policy_dep, shm_dep, sodium])
+core_dep = declare_dependency(link_with: core_lib, dependencies: [policy_dep, settings_dep, shm_dep, sodium])

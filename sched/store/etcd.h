@@ -6,16 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* All but the endpoints may be NULL. */
-struct etcd_access {
-	char **endpoints; /* URLs, up to a NULL */
-	char *ca;
-	char *certificate;
-	char *key;
-	char *user;
-	char *password;
-	_Atomic uint64_t *progress; /* counts up at each call, for whoever watches the thread */
-};
+#include "sched/config/cluster_options.h"
 
 /* A domain whose code is gRPC's, for what etcd itself refused. Other errors are of PROBLEM. */
 #define ETCD_REFUSAL (g_quark_from_static_string("muster-etcd-refusal"))

@@ -3,7 +3,7 @@
 
 #include "sched/api/tls.h"
 #include "sched/api/tokens.h"
-#include "tools/musterd/config.h"
+#include "tools/config/config_file.h"
 
 /* Each is NULL unless the configuration asks for it. */
 struct credentials {

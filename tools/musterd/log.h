@@ -1,10 +1,7 @@
 /* The daemon's log. Any thread may log. */
 #pragma once
 
-enum log_format {
-	LOG_TEXT,
-	LOG_JSON,
-};
+#include "sched/config/config.h"
 
 /* Sends g_message() and its kin to standard error, a line each, with the time and the level. Of
  * messages that begin alike, only so many are written. Call it before other threads start. */

@@ -1,7 +1,8 @@
 /* What musterd does about a cluster before it is a node of one. For the main thread. */
 #pragma once
 
-#include "tools/musterd/config.h"
+#include "sched/cluster/options.h"
+#include "tools/config/config_file.h"
 #include "tools/musterd/supervisor.h"
 
 /* Reads etcd's password into the options, and looks for the other files. */

@@ -1,9 +1,3 @@
-config_dep = declare_dependency(
-  link_with: static_library('config', 'config.c', 'config_access.c', 'config_policies.c',
-    'config_checks.c', 'config_cluster.c', 'config_restart.c',
-    dependencies: [core_dep, dataplane_dep, formats_dep]),
-  dependencies: [core_dep, dataplane_dep, formats_dep])
-
 musterd = executable('musterd',
   'account.c',
   'credentials.c',
@@ -15,6 +9,6 @@ musterd = executable('musterd',
   'membership.c',
   'ports.c',
   'supervisor.c',
-  dependencies: [cluster_dep, config_dep, dependency('libsystemd')], install: true)
+  dependencies: [cluster_dep, config_dep, dataplane_dep, dependency('libsystemd')], install: true)
 
 install_data('alerts.yaml', install_dir: get_option('datadir') / 'muster')

@@ -1,6 +1,7 @@
 /* All that listens: the data plane, the API, and the devices' HTTP port. For the main thread. */
 #pragma once
 
+#include "dataplane/dataplane.h"
 #include "sched/cluster/node.h"
 #include "sched/control.h"
 #include "tools/musterd/account.h"

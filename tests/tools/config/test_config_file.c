@@ -1,7 +1,7 @@
 #include "tests/sched/spec/json_text.h"
 #include "tests/tools/formats/saved_file.h"
+#include "tools/config/config_file.h"
 #include "tools/formats/address.h"
-#include "tools/musterd/config.h"
 
 static struct config accept_file(const char *path, const char *title)
 {
@@ -130,6 +130,7 @@ static void test_errors_name_the_file_line_and_key(G_GNUC_UNUSED void **state)
 		{"tick: 1\nTick: 2", "f:2: \"Tick\" is given twice"},
 		{"\npolicy: [drf]", "f:2: unknown key \"policy\"; did you mean \"policies\"?"},
 		{"dataplane:\n  worker: 2", "f:2: dataplane: unknown key \"worker\"; did you mean"},
+		{"keep.jobs: 1", "f:1: unknown key \"keep.jobs\""},
 		{"workers: 2", "f:1: \"workers\" belongs under \"dataplane\""},
 		{"mode: batch", "f:1: mode: expected online or offline, but found \"batch\""},
 		{"tick: 0", "tick: \"0\" is too short: the least is 1ms"},
@@ -187,6 +188,15 @@ static void test_errors_name_the_file_line_and_key(G_GNUC_UNUSED void **state)
 	}
 }
 
+static void assert_restart_key(const struct config *running, const char *text, const char *expected)
+{
+	struct config wanted = accept_file(save("f", text), text);
+	const char *key = config_restart_key(running, &wanted);
+
+	assert_string_equal(key == NULL ? "none" : key, expected);
+	config_clear(&wanted);
+}
+
 static void test_which_keys_need_a_restart(G_GNUC_UNUSED void **state)
 {
 	static const char *const rows[][2] = {
@@ -199,17 +209,33 @@ static void test_which_keys_need_a_restart(G_GNUC_UNUSED void **state)
 		{"dataplane: {driver: dpdk}", "dataplane.driver"},
 		{"dataplane: {workers: 2}", "dataplane.workers"},
 		{"dataplane: {cpus: 0}", "dataplane.cpus"},
+		{"user: nobody", "user"},
+		{"listen_http: 127.0.0.1:1", "listen_http"},
+		{"api_tls: {certificate: c, key: k}", "api_tls"},
+		{"{auth: {fleet_key: k, api_tokens: t}, log_format: json}", "none"},
 	};
 	struct config running = accept_file(NULL, "defaults");
 
 	FOR_EACH(row, rows)
-	{
-		struct config wanted = accept_file(save("f", (*row)[0]), (*row)[0]);
-		const char *key = config_restart_key(&running, &wanted);
+	assert_restart_key(&running, (*row)[0], (*row)[1]);
+	config_clear(&running);
+}
 
-		assert_string_equal(key == NULL ? "none" : key, (*row)[1]);
-		config_clear(&wanted);
-	}
+static void test_a_reload_may_change_tls_files_but_nothing_of_a_cluster(G_GNUC_UNUSED void **state)
+{
+	static const char *const rows[][2] = {
+		{"{api_tls: {certificate: d, key: l}, cluster: {etcd: ['http://a/']}}", "none"},
+		{"cluster: {etcd: 'http://a'}", "api_tls"},
+		{"{api_tls: {certificate: c, key: k}, cluster: {etcd: 'http://b'}}", "cluster"},
+		{"{api_tls: {certificate: c, key: k}, cluster: {etcd: 'http://a', compact: no}}",
+	         "cluster"},
+		{"api_tls: {certificate: c, key: k}", "cluster"},
+	};
+	struct config running = accept_file(
+		save("f", "{api_tls: {certificate: c, key: k}, cluster: {etcd: 'http://a'}}"), "");
+
+	FOR_EACH(row, rows)
+	assert_restart_key(&running, (*row)[0], (*row)[1]);
 	config_clear(&running);
 }
 
@@ -241,6 +267,7 @@ int main(void)
 		cmocka_unit_test(test_errors_name_the_file_line_and_key),
 		cmocka_unit_test(test_each_address_has_a_guard_of_its_own),
 		cmocka_unit_test(test_which_keys_need_a_restart),
+		cmocka_unit_test(test_a_reload_may_change_tls_files_but_nothing_of_a_cluster),
 	};
 
 	return cmocka_run_group_tests(tests, enter_scratch_folder, remove_scratch_folder);

@@ -1,0 +1,205 @@
+/* What follows from the table of settings without a file: defaults, JSON, comparing and freeing. */
+#include "sched/config/table.h"
+#include "sched/spec/attributes.h"
+#include "sched/spec/duration.h"
+#include "sched/spec/value.h"
+#include "shm/base/invariant.h"
+
+static bool is_number(const struct setting *setting)
+{
+	return setting->type <= SETTING_CHOICE;
+}
+
+static bool is_text(const struct setting *setting)
+{
+	return setting->type >= SETTING_WORD && setting->type <= SETTING_FILE;
+}
+
+static int64_t load_number(const struct setting *setting, const void *member)
+{
+	assert(is_number(setting));
+	if (setting->type == SETTING_FLAG)
+		return *(const bool *)member;
+	return setting->size == sizeof(uint32_t) ? *(const uint32_t *)member
+	                                         : *(const int64_t *)member;
+}
+
+bool setting_read_number(const struct setting *setting, const json_t *value, void *member,
+                         GError **error)
+{
+	int64_t number = 0;
+	bool good;
+
+	assert(is_number(setting));
+	if (setting->type == SETTING_FLAG)
+		return value_flag(value, member, error);
+	if (setting->type == SETTING_TIME) {
+		good = value_duration(value, setting->least, &number, error) &&
+		       duration_check_most(number, setting->most, error);
+	} else if (setting->type == SETTING_COUNT) {
+		good = value_integer(value, setting->least, setting->most, &number, error);
+	} else {
+		number = value_choice(value, setting->choices, error);
+		good = number >= 0;
+	}
+	assert(setting->size == sizeof(uint32_t) || setting->size == sizeof(int64_t));
+	if (setting->size == sizeof(uint32_t))
+		*(uint32_t *)member = number;
+	else
+		*(int64_t *)member = number;
+	return good;
+}
+
+void settings_init(struct settings *settings)
+{
+	*settings = (struct settings){.policies = json_array()};
+	for (const struct setting *setting = setting_table; setting->name != NULL; setting++) {
+		if (!setting_is_core(setting) || setting->fallback == NULL)
+			continue;
+
+		g_auto(GStrv) words = g_strsplit(setting->fallback, ", ", -1);
+
+		for (char **word = words; *word != NULL; word++) {
+			json_auto_t *value = json_string(*word);
+			void *member = setting_member(setting, settings);
+			bool good = true;
+
+			if (setting->type == SETTING_POLICIES)
+				json_array_append_new(settings->policies,
+				                      json_pack("{sO}", "name", value));
+			else if (setting->type == SETTING_ATTRIBUTES)
+				good = attribute_list_add(member, *word, NULL);
+			else
+				good = setting_read_number(setting, value, member, NULL);
+			assert(good);
+		}
+	}
+}
+
+void settings_clear(struct settings *settings)
+{
+	g_clear_pointer(&settings->policies, json_decref);
+}
+
+void setting_clear(const struct setting *setting, struct config *config)
+{
+	void *member = setting_member(setting, config);
+
+	if (is_text(setting) || setting->type == SETTING_KEY_FILES) {
+		for (size_t i = 0; i < setting->size / sizeof(char *); i++)
+			g_free(((char **)member)[i]);
+	} else if (setting->type == SETTING_URLS) {
+		g_strfreev(*(GStrv *)member);
+	} else if (setting->type == SETTING_POLICIES) {
+		json_decref(*(json_t **)member);
+	}
+	memset(member, 0, setting->size);
+	if (setting->count_offset != 0)
+		G_STRUCT_MEMBER(unsigned, config, setting->count_offset) = 0;
+}
+
+static json_t *member_to_json(const struct setting *setting, const void *member)
+{
+	const struct attribute_list *attributes = member;
+	json_t *names;
+
+	switch (setting->type) {
+	case SETTING_FLAG:
+		return json_boolean(load_number(setting, member));
+	case SETTING_TIME:
+		return duration_to_json(load_number(setting, member));
+	case SETTING_CHOICE:
+		return json_string(setting->choices[load_number(setting, member)]);
+	case SETTING_POLICIES:
+		return json_deep_copy(*(json_t *const *)member);
+	case SETTING_ATTRIBUTES:
+		names = json_array();
+		for (uint32_t i = 0; i < attributes->count; i++)
+			json_array_append_new(names, json_string(attributes->names[i]));
+		return names;
+	default:
+		return json_integer(load_number(setting, member));
+	}
+}
+
+json_t *settings_to_json(const struct settings *settings)
+{
+	json_t *top = json_object();
+
+	for (const struct setting *setting = setting_table; setting->name != NULL; setting++) {
+		if (!setting_is_core(setting) || setting->is_untraced)
+			continue;
+
+		g_auto(GStrv) keys = g_strsplit(setting->name, ".", -1);
+		char **key = keys;
+		json_t *section = top;
+
+		for (; key[1] != NULL; key++) {
+			if (json_object_get(section, *key) == NULL)
+				json_object_set_new(section, *key, json_object());
+			section = json_object_get(section, *key);
+		}
+		json_object_set_new(section, *key,
+		                    member_to_json(setting, setting_member(setting, settings)));
+	}
+	return top;
+}
+
+GArray *settings_to_numbers(const struct settings *settings)
+{
+	GArray *numbers = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+
+	for (const struct setting *setting = setting_table; setting->name != NULL; setting++) {
+		if (!setting_is_core(setting) || setting->type == SETTING_POLICIES)
+			continue;
+
+		uint64_t number = setting->type == SETTING_ATTRIBUTES
+		                          ? settings->attributes.id
+		                          : load_number(setting, setting_member(setting, settings));
+
+		g_array_append_val(numbers, number);
+	}
+	return numbers;
+}
+
+/* Members without pointers compare as bytes, since their unused parts are kept zeroed. */
+static bool needs_restart(const struct setting *setting, enum reload_rule rule,
+                          const struct config *running, const struct config *wanted)
+{
+	const void *before = setting_member(setting, running);
+	const void *after = setting_member(setting, wanted);
+
+	if (rule == RELOADS || setting->type == SETTING_SECTION)
+		return false;
+	assert(!setting_is_core(setting) && setting->type != SETTING_KEY_FILES);
+	assert(rule == NEEDS_RESTART || is_text(setting));
+	if (is_text(setting) || setting->type == SETTING_URLS) {
+		const void *a = *(void *const *)before;
+		const void *b = *(void *const *)after;
+
+		if (rule == RESTART_TO_SWITCH || a == NULL || b == NULL)
+			return (a == NULL) != (b == NULL);
+		return is_text(setting) ? strcmp(a, b) != 0 : !g_strv_equal(a, b);
+	}
+	if (setting->count_offset != 0 &&
+	    G_STRUCT_MEMBER(unsigned, running, setting->count_offset) !=
+	            G_STRUCT_MEMBER(unsigned, wanted, setting->count_offset))
+		return true;
+	return memcmp(before, after, setting->size) != 0;
+}
+
+const char *config_restart_key(const struct config *running, const struct config *wanted)
+{
+	const struct setting *top = setting_table;
+
+	for (const struct setting *setting = setting_table; setting->name != NULL; setting++) {
+		if (strchr(setting->name, '.') == NULL)
+			top = setting;
+
+		const struct setting *ruling = top->reload != RELOADS ? top : setting;
+
+		if (needs_restart(setting, ruling->reload, running, wanted))
+			return ruling->name;
+	}
+	return NULL;
+}

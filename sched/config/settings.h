@@ -1,0 +1,57 @@
+/*
+ * The part of the configuration that the core follows. All of it can change on a reload, and the
+ * nodes of a cluster must agree on it. A new setting is a member here and a row in table.c.
+ */
+#pragma once
+
+#include <glib.h>
+#include <jansson.h>
+
+#include "shm/device.h"
+#include "shm/fleet_keys.h"
+
+enum mode {
+	MODE_ONLINE,
+	MODE_OFFLINE,
+};
+
+/* Times are milliseconds. */
+struct settings {
+	struct attribute_list attributes;
+	struct fleet_keys fleet_keys; /* read from the files that `auth.fleet_key` names */
+	enum mode mode;
+	/* An array of objects: {"name": NAME, option: value, ...} or {"load": PATH, ...}. */
+	json_t *policies;
+	int64_t tick;
+	/* Only the simulator sets it: a longer tick, while no round opens, fills or closes. */
+	int64_t quiet_tick;
+	int64_t offer_ttl;
+	bool offer_budget;
+	int64_t hold_timeout;
+	struct {
+		size_t capacity;
+		int64_t ttl;
+	} waiting_room;
+	struct {
+		int64_t wanted; /* WAIT's mean delay for a device that an open round could use */
+		int64_t idle;   /* and for any other */
+		uint32_t rate;  /* both grow to keep the fleet under this many check-ins a second */
+	} pacing;
+	struct {
+		int64_t seats; /* how long a closed round's seats can be read */
+		int64_t jobs;  /* how long a finished job can */
+	} keep;
+};
+
+/* Sets the defaults. The settings own a reference to `policies`, which settings_clear() drops. */
+void settings_init(struct settings *settings);
+void settings_clear(struct settings *settings);
+
+/* The settings that decide a schedule, in the keys of the configuration. Times are seconds. */
+json_t *settings_to_json(const struct settings *settings);
+
+/* A uint64_t for each setting but `policies`, in the table's order. Nodes compare a hash of them.
+ */
+GArray *settings_to_numbers(const struct settings *settings);
+
+const char *mode_name(enum mode mode);

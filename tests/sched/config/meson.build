@@ -1,0 +1,1 @@
+unit_tests += {'sched/config/settings': [settings_dep]}

@@ -1,0 +1,74 @@
+/* What is derived from the table of settings, where other programs rely on its exact form. */
+#include "sched/config/table.h"
+#include "tests/sched/spec/refusal.h"
+
+static void test_the_json_of_a_trace(G_GNUC_UNUSED void **state)
+{
+	struct settings settings;
+
+	settings_init(&settings);
+	settings.mode = MODE_OFFLINE;
+	settings.pacing.rate = UINT32_MAX;
+
+	json_auto_t *json = settings_to_json(&settings);
+	g_autofree char *text = json_dumps(json, JSON_COMPACT | JSON_REAL_PRECISION(15));
+
+	assert_string_equal(
+		g_strdelimit(text, "\"", '\''),
+		"{'attributes':['cpu_f','ram','fp16_mem','android_os'],'mode':'offline',"
+		"'policies':[{'name':'priority'},{'name':'gang'}],'tick':0.1,'offer_ttl':10,"
+		"'offer_budget':true,'hold_timeout':30,"
+		"'waiting_room':{'capacity':1000000,'ttl':25},"
+		"'pacing':{'wanted':0.5,'idle':5,'rate':4294967295}}");
+	settings_clear(&settings);
+}
+
+/* Nodes of link 1 hash just these, in this order. With one more, an upgraded node would seem to
+ * them to have other settings. */
+static void test_the_numbers_that_nodes_compare(G_GNUC_UNUSED void **state)
+{
+	const struct settings settings = {
+		.attributes.id = 2,
+		.mode = MODE_OFFLINE,
+		.tick = 3,
+		.offer_ttl = 4,
+		.offer_budget = false,
+		.hold_timeout = 5,
+		.waiting_room = {.capacity = 6, .ttl = 7},
+		.pacing = {.wanted = 8, .idle = 9, .rate = 10},
+		.keep = {.seats = 11, .jobs = INT64_C(1) << 35},
+	};
+	const uint64_t expected[] = {2, 1, 3, 4, 0, 5, 6, 7, 8, 9, 10, 11, INT64_C(1) << 35};
+	g_autoptr(GArray) numbers = settings_to_numbers(&settings);
+
+	assert_int_equal(numbers->len, G_N_ELEMENTS(expected));
+	assert_memory_equal(numbers->data, expected, sizeof(expected));
+}
+
+/* The check of a reload takes a key's section from the rows above it. */
+static void test_a_key_follows_its_section(G_GNUC_UNUSED void **state)
+{
+	for (const struct setting *setting = setting_table; setting->name != NULL; setting++) {
+		const char *dot = strrchr(setting->name, '.');
+
+		assert_ptr_equal(setting_named(setting->name), setting);
+		if (dot == NULL)
+			continue;
+
+		g_autofree char *section = g_strndup(setting->name, dot - setting->name);
+
+		assert_int_equal(setting_named(section)->type, SETTING_SECTION);
+		assert_true(g_str_has_prefix(setting[-1].name, section));
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_the_json_of_a_trace),
+		cmocka_unit_test(test_the_numbers_that_nodes_compare),
+		cmocka_unit_test(test_a_key_follows_its_section),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,1 +1,0 @@
-unit_tests += {'tools/musterd/config': [config_dep]}

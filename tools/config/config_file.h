@@ -1,0 +1,10 @@
+/* Reads musterd's configuration file. These functions share no state, so any thread may call them.
+ */
+#pragma once
+
+#include "sched/config/config.h"
+
+/* The defaults, and over them the file at `path` unless that is NULL. An error names the file, line
+ * and key, and leaves nothing to clear. The files that the configuration names are not read. */
+bool config_load(struct config *config, const char *path, GError **error);
+void config_clear(struct config *config);
