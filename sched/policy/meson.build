@@ -1,7 +1,7 @@
 policy_lib = static_library('policy',
   'catalog.c', 'options.c', 'stack.c',
-  'drf.c', 'external.c', 'fifo.c', 'gang.c', 'irs.c', 'irs_claims.c', 'priority.c', 'random.c',
-  'shim.c', 'srsf.c', 'thrift.c', 'thrift_guard.c', 'thrift_market.c', 'thrift_recruit.c', 'tiers.c',
+  'builtin/drf.c', 'builtin/external.c', 'builtin/fifo.c', 'builtin/gang.c', 'builtin/irs.c', 'irs_claims.c', 'builtin/priority.c', 'builtin/random.c',
+  'builtin/shim.c', 'builtin/srsf.c', 'builtin/thrift/thrift.c', 'builtin/thrift/guard.c', 'builtin/thrift/market.c', 'builtin/thrift/recruit.c', 'builtin/tiers.c',
   # Every hook is handed the same arguments, and most need only some.
   c_args: '-Wno-unused-parameter',
   include_directories: top,

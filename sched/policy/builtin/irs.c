@@ -4,7 +4,7 @@
  */
 #include "sched/policy/builtin.h"
 #include "sched/policy/irs_claims.h"
-#include "sched/policy/remaining.h"
+#include "sched/policy/builtin/remaining.h"
 
 /* Keeps a job that is new, or that nothing fits, from outweighing all others without end. */
 #define SERVICE_BOUND 1e6

@@ -1,8 +1,8 @@
-#include "sched/policy/thrift_guard.h"
+#include "sched/policy/builtin/thrift/guard.h"
 
 #include <math.h>
 
-#include "sched/policy/thrift_market.h"
+#include "sched/policy/builtin/thrift/market.h"
 
 /* The model's cost grows as the square of its jobs. Later ones join it as these leave. */
 #define SHADOWS_MAX 256

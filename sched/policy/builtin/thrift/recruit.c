@@ -1,4 +1,4 @@
-#include "sched/policy/thrift_recruit.h"
+#include "sched/policy/builtin/thrift/recruit.h"
 
 #include <glib.h>
 #include <math.h>

@@ -1,6 +1,6 @@
 /* Least remaining demand first. */
 #include "sched/policy/builtin.h"
-#include "sched/policy/remaining.h"
+#include "sched/policy/builtin/remaining.h"
 
 struct srsf {
 	enum scope scope;

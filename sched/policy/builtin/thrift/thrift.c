@@ -7,9 +7,9 @@
 #include <stdio.h>
 
 #include "sched/policy/builtin.h"
-#include "sched/policy/thrift_guard.h"
-#include "sched/policy/thrift_market.h"
-#include "sched/policy/thrift_recruit.h"
+#include "sched/policy/builtin/thrift/guard.h"
+#include "sched/policy/builtin/thrift/market.h"
+#include "sched/policy/builtin/thrift/recruit.h"
 
 /* How much it counts that few devices fit a job: one that can use half as many may be this power
  * of two larger and still go first, since the other has the rest of the fleet to itself. */

@@ -1,4 +1,4 @@
-#include "sched/policy/thrift_market.h"
+#include "sched/policy/builtin/thrift/market.h"
 
 #include <math.h>
 
