@@ -1,13 +1,16 @@
+/* Checks attributes' names, and keeps a list of them with the id by which devices know it. */
 #include "sched/spec/attributes.h"
 
 #include "sched/spec/wording.h"
+#include "shm/base/invariant.h"
 
 #define RESERVED_PREFIX "muster."
 
 #define FNV_OFFSET 2166136261U
 #define FNV_PRIME 16777619U
 
-/* 32-bit FNV-1a over each name and the zero byte that ends it. */
+/* 32-bit FNV-1a over each name and the zero byte that ends it. Devices and stores keep ids, so the
+ * hash must never change. */
 static uint32_t list_id(const struct attribute_list *list)
 {
 	uint32_t hash = FNV_OFFSET;
@@ -52,6 +55,7 @@ bool attribute_list_add(struct attribute_list *list, const char *name, GError **
 {
 	g_autofree char *lower = g_ascii_strdown(name, -1);
 
+	assert(list->count <= DEVICE_ATTRIBUTES_MAX);
 	if (!attribute_name_check(name, error))
 		return false;
 	if (g_str_has_prefix(lower, RESERVED_PREFIX))

@@ -86,11 +86,12 @@ static char *spell_operands(const struct condition *condition)
 	return g_string_free(text, FALSE);
 }
 
-/* The one operand of a node that adds nothing to it. */
+/* Frees a node that has one operand, and returns that operand. */
 static struct condition *unwrap(struct condition *condition)
 {
 	struct condition *operand = g_ptr_array_index(condition->operands, 0);
 
+	assert(condition->operands->len == 1);
 	free_node(condition);
 	return operand;
 }
@@ -146,6 +147,7 @@ struct condition *condition_join(enum condition_kind kind, GPtrArray *operands)
 {
 	struct condition *join = condition_new(kind);
 
+	assert((kind == CONDITION_AND || kind == CONDITION_OR) && operands->len > 0);
 	join->operands = flatten(kind, operands);
 	g_ptr_array_sort(join->operands, compare_operands);
 	drop_repeats(join->operands);
@@ -170,6 +172,7 @@ size_t condition_clause_count(const struct condition *condition)
 
 const struct condition *condition_clause(const struct condition *condition, size_t index)
 {
+	assert(index < condition_clause_count(condition));
 	return condition->kind == CONDITION_AND ? condition_operand(condition, index) : condition;
 }
 

@@ -28,6 +28,7 @@ static void emit_range(GByteArray *code, const struct condition *range)
 	bool has_low = range->low > (has_high ? -G_MAXDOUBLE : -INFINITY);
 	size_t length = strlen(range->attribute);
 
+	assert(length <= ATTRIBUTE_NAME_MAX);
 	emit_byte(code, CONSTRAINT_RANGE | (has_low ? CONSTRAINT_HAS_LOW : 0) |
 	                        (has_high ? CONSTRAINT_HAS_HIGH : 0));
 	emit_byte(code, length);

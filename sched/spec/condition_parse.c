@@ -1,4 +1,6 @@
 /*
+ * Parses a condition by recursive descent, in this grammar:
+ *
  * condition = all { "|" all }
  * all       = operand { [","] operand }
  * operand   = { "-" } ( "*" | range | "(" condition ")" )
@@ -214,6 +216,7 @@ struct condition *condition_parse(const char *text, GError **error)
 		g_prefix_error(error, "column %td: ", parser.cursor - text + 1);
 		return NULL;
 	}
+	assert(parser.depth == 0);
 	/* The canonical text is what gets stored, so it must parse again too. */
 	if (check_length(condition->text, error))
 		return condition;

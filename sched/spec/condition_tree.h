@@ -2,8 +2,9 @@
 #pragma once
 
 #include "sched/spec/condition.h"
+#include "shm/base/invariant.h"
 
-/* In the order that operands are sorted in. */
+/* The tightest binding first. Operands are sorted in this order, and stored texts depend on it. */
 enum condition_kind {
 	CONDITION_ALL,
 	CONDITION_RANGE,
@@ -43,5 +44,6 @@ int condition_value_index(const struct attribute_list *attributes, const char *n
 static inline const struct condition *condition_operand(const struct condition *condition,
                                                         size_t index)
 {
+	assert(index < condition->operands->len);
 	return g_ptr_array_index(condition->operands, index);
 }

@@ -1,3 +1,4 @@
+/* Reads and writes a device's id as text. */
 #include "sched/spec/device_id.h"
 
 #include "sched/spec/wording.h"

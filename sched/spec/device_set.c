@@ -44,12 +44,14 @@ static bool box_intersect(const struct box *a, const struct box *b, struct box *
 	return true;
 }
 
-/* Keeps no box that lies within another. Past the limit it frees the set and leaves NULL. */
+/* Adds a box, and keeps none that lies within another. Past the limit it frees the set, and leaves
+ * NULL. */
 static bool set_add(struct device_set **set, const struct box *box, GError **error)
 {
 	struct box *boxes = (*set)->boxes;
 	uint32_t kept = 0;
 
+	assert((*set)->count <= CONDITION_BOXES_MAX);
 	for (uint32_t i = 0; i < (*set)->count; i++)
 		if (box_contains(&boxes[i], box))
 			return true;
@@ -128,6 +130,7 @@ static void append_interval(struct device_set **set, int index, double low, doub
 {
 	uint32_t count = (*set)->count;
 
+	assert(index < DEVICE_VALUES);
 	*set = g_realloc(*set, set_size(count + 1));
 	(*set)->boxes[count] = box_all(0);
 	(*set)->boxes[count].low[index] = low;

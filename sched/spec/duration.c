@@ -1,3 +1,4 @@
+/* Reads and writes times with units. */
 #include "sched/spec/duration.h"
 
 #include <math.h>

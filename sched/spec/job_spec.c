@@ -1,19 +1,40 @@
+/*
+ * The keys of a job: first their types, then the table that declares each, then the reading,
+ * writing, comparing and freeing of a job, which all follow that table.
+ */
 #include "sched/spec/job_spec.h"
 
 #include <inttypes.h>
 
-#include "sched/spec/job_fields.h"
+#include "sched/spec/attributes.h"
+#include "sched/spec/duration.h"
+#include "sched/spec/number.h"
 #include "sched/spec/value.h"
 #include "sched/spec/wording.h"
+#include "shm/base/invariant.h"
+#include "shm/listing.h"
 
-#define DEFAULT_EXEC_TIMEOUT (INT64_C(600) * 1000)
+/* 30 days. It travels to devices as 32 bits of milliseconds. */
+#define HEARTBEAT_TIMEOUT_MAX (INT64_C(30) * 24 * 3600 * 1000)
 
-/* One job being read. `typed` has the spelling of each key that was met. */
-struct reading {
-	struct job_spec *spec;
-	struct spec_report *report;
-	const char *typed[JOB_FIELD_COUNT];
+struct job_field {
+	const char *key;
+	const struct job_field_type *type;
+	size_t offset;        /* in struct job_spec */
+	const char *fallback; /* the default, as a file spells it; NULL leaves the member zeroed */
+	int64_t least;
+	int64_t most; /* for text, in bytes */
 };
+
+struct job_field_type {
+	/* It is called at most once for a job, and finds the member zeroed. */
+	bool (*read)(const struct job_field *field, json_t *value, struct job_spec *spec,
+	             GError **error);
+	json_t *(*write)(const struct job_field *field, const struct job_spec *spec);
+	GDestroyNotify free; /* for a member that is a pointer, which may be NULL */
+};
+
+#define MEMBER(type) G_STRUCT_MEMBER(type, spec, field->offset)
 
 bool job_name_check(const char *name, GError **error)
 {
@@ -31,37 +52,299 @@ bool job_name_check(const char *name, GError **error)
 	return true;
 }
 
-static struct job_spec *spec_with_defaults(void)
+static bool read_name(const struct job_field *field, json_t *value, struct job_spec *spec,
+                      GError **error)
 {
-	struct job_spec *spec = g_new(struct job_spec, 1);
+	g_autofree char *name = value_word(value, "a name", error);
 
-	*spec = (struct job_spec){
-		.over_selection = 1,
-		.quorum = 1,
-		.public_constraint = condition_parse("*", NULL),
-		.private_constraint = condition_parse("*", NULL),
-		.endpoint = g_strdup(""),
-		.payload = g_strdup(""),
-		.exec_timeout = DEFAULT_EXEC_TIMEOUT,
-		.tenant = JOB_DEFAULT_TENANT,
-		.weight = 1,
-		.gang_size = 1,
-	};
-	return spec;
+	if (name == NULL || !job_name_check(name, error))
+		return false;
+	g_strlcpy(&MEMBER(char), name, JOB_NAME_MAX + 1);
+	return true;
 }
 
-void job_spec_free(struct job_spec *spec)
+static json_t *write_name(const struct job_field *field, const struct job_spec *spec)
 {
-	if (spec == NULL)
-		return;
-	condition_free(spec->public_constraint);
-	condition_free(spec->private_constraint);
-	g_free(spec->endpoint);
-	g_free(spec->payload);
-	g_free(spec->resources);
-	g_free(spec->runtime);
-	g_free(spec);
+	return json_string(&MEMBER(char));
 }
+
+static bool read_count(const struct job_field *field, json_t *value, struct job_spec *spec,
+                       GError **error)
+{
+	int64_t count = 0;
+
+	if (!value_integer(value, field->least, field->most, &count, error))
+		return false;
+	MEMBER(uint32_t) = count;
+	return true;
+}
+
+static json_t *write_count(const struct job_field *field, const struct job_spec *spec)
+{
+	return MEMBER(uint32_t) == 0 ? json_null() : json_integer(MEMBER(uint32_t));
+}
+
+static bool read_integer(const struct job_field *field, json_t *value, struct job_spec *spec,
+                         GError **error)
+{
+	int64_t integer = 0;
+
+	if (!value_integer(value, field->least, field->most, &integer, error))
+		return false;
+	MEMBER(int32_t) = (int32_t)integer;
+	return true;
+}
+
+static json_t *write_integer(const struct job_field *field, const struct job_spec *spec)
+{
+	return json_integer(MEMBER(int32_t));
+}
+
+static bool read_factor(const struct job_field *field, json_t *value, struct job_spec *spec,
+                        GError **error)
+{
+	char text[NUMBER_TEXT_SIZE];
+	double factor = 0;
+
+	if (!value_number(value, &factor, error))
+		return false;
+	if (factor <= 0 || factor < (double)field->least || factor > (double)field->most) {
+		return refuse(error, PROBLEM_INVALID, "must be %s %d and at most %d, not %s",
+		              field->least == 0 ? "above" : "at least", (int)field->least,
+		              (int)field->most, number_format(factor, text));
+	}
+	MEMBER(double) = factor;
+	return true;
+}
+
+static json_t *write_factor(const struct job_field *field, const struct job_spec *spec)
+{
+	return number_to_json(MEMBER(double));
+}
+
+static bool read_time(const struct job_field *field, json_t *value, struct job_spec *spec,
+                      GError **error)
+{
+	return value_duration(value, field->least, &MEMBER(int64_t), error) &&
+	       duration_check_most(MEMBER(int64_t), field->most, error);
+}
+
+static json_t *write_time(const struct job_field *field, const struct job_spec *spec)
+{
+	return MEMBER(int64_t) == 0 ? json_null() : duration_to_json(MEMBER(int64_t));
+}
+
+static bool read_flag(const struct job_field *field, json_t *value, struct job_spec *spec,
+                      GError **error)
+{
+	return value_flag(value, &MEMBER(bool), error);
+}
+
+static json_t *write_flag(const struct job_field *field, const struct job_spec *spec)
+{
+	return json_boolean(MEMBER(bool));
+}
+
+static bool read_text(const struct job_field *field, json_t *value, struct job_spec *spec,
+                      GError **error)
+{
+	const char *text = MEMBER(char *) = value_text(value, "text", error);
+
+	return text != NULL && (strlen(text) <= (size_t)field->most ||
+	                        refuse(error, PROBLEM_INVALID, "has %zu bytes, and may have %d",
+	                               strlen(text), (int)field->most));
+}
+
+static json_t *write_text(const struct job_field *field, const struct job_spec *spec)
+{
+	return MEMBER(char *) == NULL ? json_null() : json_string(MEMBER(char *));
+}
+
+static bool read_runtime(const struct job_field *field, json_t *value, struct job_spec *spec,
+                         GError **error)
+{
+	g_autofree char *name = value_word(value, "a runtime's name", error);
+
+	if (name == NULL || !job_name_check(name, error))
+		return false;
+	MEMBER(char *) = g_ascii_strdown(name, -1);
+	return true;
+}
+
+static const char *const confirmers[] = {"device", "owner", NULL};
+
+static bool read_confirmer(const struct job_field *field, json_t *value, struct job_spec *spec,
+                           GError **error)
+{
+	int choice = value_choice(value, confirmers, error);
+
+	MEMBER(bool) = choice == 1;
+	return choice >= 0;
+}
+
+static json_t *write_confirmer(const struct job_field *field, const struct job_spec *spec)
+{
+	return json_string(confirmers[MEMBER(bool)]);
+}
+
+/* Returns a minimum as a range in a condition's syntax. Its number is kept as typed, so that no
+ * digit is lost unseen. */
+static char *spell_minimum(const char *name, const json_t *value, GError **error)
+{
+	g_autofree char *minimum = NULL;
+	double number = 0;
+
+	if (!attribute_name_check(name, error))
+		return NULL;
+	minimum = value_word(value, "its minimum", error);
+	if (minimum == NULL || !number_parse_exact(minimum, &number, error)) {
+		g_prefix_error(error, "%s: ", name);
+		return NULL;
+	}
+	return g_strdup_printf("@%s:[%s +inf]", name, minimum);
+}
+
+static char *spell_minimums(json_t *minimums, GError **error)
+{
+	g_autoptr(GString) text = g_string_new(json_object_size(minimums) == 0 ? "*" : "");
+	const char *name;
+	json_t *value;
+
+	json_object_foreach(minimums, name, value) {
+		g_autofree char *range = spell_minimum(name, value, error);
+
+		if (range == NULL)
+			return NULL;
+		g_string_append(text, range);
+	}
+	return g_strdup(text->str);
+}
+
+static bool read_condition(const struct job_field *field, json_t *value, struct job_spec *spec,
+                           GError **error)
+{
+	g_autofree char *text =
+		json_is_object(value)
+			? spell_minimums(value, error)
+			: value_text(value, "a condition, or minimums such as {ram: 4}", error);
+
+	MEMBER(struct condition *) = text == NULL ? NULL : condition_parse(text, error);
+	return MEMBER(struct condition *) != NULL;
+}
+
+static json_t *write_condition(const struct job_field *field, const struct job_spec *spec)
+{
+	return json_string(condition_text(MEMBER(struct condition *)));
+}
+
+static void free_condition(void *condition)
+{
+	condition_free(condition);
+}
+
+static bool add_resource(struct job_spec *spec, const char *name, const json_t *value,
+                         GError **error)
+{
+	struct job_resource *resource = &spec->resources[spec->resource_count];
+	g_autofree char *lower = g_ascii_strdown(name, -1);
+
+	if (!attribute_name_check(name, error))
+		return false;
+	for (uint32_t i = 0; i < spec->resource_count; i++)
+		if (strcmp(spec->resources[i].name, lower) == 0)
+			return refuse_text(error, name, "is given twice (names ignore case)");
+	if (!value_number(value, &resource->amount, error)) {
+		g_prefix_error(error, "%s: ", name);
+		return false;
+	}
+	if (resource->amount < 0)
+		return refuse(error, PROBLEM_INVALID, "%s: an amount cannot be negative", name);
+	g_strlcpy(resource->name, lower, sizeof(resource->name));
+	spec->resource_count++;
+	return true;
+}
+
+static bool read_resources(const struct job_field *field, json_t *value, struct job_spec *spec,
+                           GError **error)
+{
+	const char *name;
+	json_t *amount;
+
+	if (!json_is_object(value))
+		return refuse_type(error, value, "amounts such as {ram: 2}");
+	if (json_object_size(value) > (size_t)field->most)
+		return refuse(error, PROBLEM_INVALID, "there can be %d at most", (int)field->most);
+	spec->resources = g_new0(struct job_resource, json_object_size(value));
+	json_object_foreach(value, name, amount)
+		if (!add_resource(spec, name, amount, error))
+			return false;
+	return true;
+}
+
+static json_t *write_resources(G_GNUC_UNUSED const struct job_field *field,
+                               const struct job_spec *spec)
+{
+	json_t *amounts = spec->resource_count == 0 ? json_null() : json_object();
+
+	for (uint32_t i = 0; i < spec->resource_count; i++)
+		json_object_set_new(amounts, spec->resources[i].name,
+		                    number_to_json(spec->resources[i].amount));
+	return amounts;
+}
+
+static const struct job_field_type as_name = {read_name, write_name, NULL};
+static const struct job_field_type as_count = {read_count, write_count, NULL};
+static const struct job_field_type as_integer = {read_integer, write_integer, NULL};
+static const struct job_field_type as_factor = {read_factor, write_factor, NULL};
+static const struct job_field_type as_time = {read_time, write_time, NULL};
+static const struct job_field_type as_flag = {read_flag, write_flag, NULL};
+static const struct job_field_type as_text = {read_text, write_text, g_free};
+static const struct job_field_type as_runtime = {read_runtime, write_text, g_free};
+static const struct job_field_type as_confirmer = {read_confirmer, write_confirmer, NULL};
+static const struct job_field_type as_condition = {read_condition, write_condition, free_condition};
+static const struct job_field_type as_resources = {read_resources, write_resources, g_free};
+
+#define AT(member) offsetof(struct job_spec, member)
+
+/* Every key of a job, in the order that JSON has them. A new key is a row here, and a member of
+ * struct job_spec. */
+static const struct job_field job_fields[] = {
+	{"name", &as_name, AT(name), NULL, 0, 0},
+	{"demand", &as_count, AT(demand), NULL, 1, ROUND_SEATS_MAX},
+	{"total_round", &as_count, AT(total_round), NULL, 1, INT32_MAX},
+	{"over_selection", &as_factor, AT(over_selection), "1", 1, ROUND_SEATS_MAX},
+	{"quorum", &as_factor, AT(quorum), "1", 0, 1},
+	{"public_constraint", &as_condition, AT(public_constraint), "*", 0, 0},
+	{"private_constraint", &as_condition, AT(private_constraint), "*", 0, 0},
+	{"endpoint", &as_text, AT(endpoint), "", 0, JOB_ENDPOINT_MAX},
+	{"payload", &as_text, AT(payload), "", 0, JOB_PAYLOAD_MAX},
+	{"sched_timeout", &as_time, AT(sched_timeout), NULL, 1, DURATION_MAX},
+	{"exec_timeout", &as_time, AT(exec_timeout), "10m", 1, DURATION_MAX},
+	{"deadline", &as_time, AT(deadline), NULL, 1, DURATION_MAX},
+	{"heartbeat_timeout", &as_time, AT(heartbeat_timeout), NULL, 1, HEARTBEAT_TIMEOUT_MAX},
+	{"auto", &as_flag, AT(auto_open), NULL, 0, 0},
+	{"priority", &as_integer, AT(priority), NULL, INT32_MIN, INT32_MAX},
+	{"tenant", &as_name, AT(tenant), JOB_DEFAULT_TENANT, 0, 0},
+	{"weight", &as_factor, AT(weight), "1", 0, 1000000},
+	{"resources", &as_resources, AT(resources), NULL, 0, DEVICE_ATTRIBUTES_MAX},
+	{"gang_size", &as_count, AT(gang_size), "1", 1, GANG_SIZE_MAX},
+	{"concurrency", &as_count, AT(concurrency), NULL, 1, INT32_MAX},
+	{"runtime", &as_runtime, AT(runtime), NULL, 0, 0},
+	{"reuse", &as_flag, AT(reuse), NULL, 0, 0},
+	{"max_attempts", &as_count, AT(max_attempts), NULL, 1, INT32_MAX},
+	{"confirm", &as_confirmer, AT(owner_confirms), NULL, 0, 0},
+	{"cooldown", &as_time, AT(cooldown), NULL, 0, DURATION_MAX},
+};
+
+#define JOB_FIELD_COUNT ((int)G_N_ELEMENTS(job_fields))
+
+/* One job being read. */
+struct reading {
+	struct job_spec *spec;
+	struct spec_report *report;
+	const char *typed[JOB_FIELD_COUNT]; /* the spelling of each key that was met */
+	bool is_given[JOB_FIELD_COUNT];     /* it was met, and with a value other than null */
+};
 
 static int find_field(const char *key)
 {
@@ -113,21 +396,25 @@ static bool read_key(struct reading *reading, const char *key, json_t *value, GE
 		return refuse(error, PROBLEM_INVALID, "%s: given twice (keys ignore case)",
 		              field->key);
 	reading->typed[index] = key;
+	reading->is_given[index] = !json_is_null(value);
 	if (json_is_null(value) || field->type->read(field, value, reading->spec, error))
 		return true;
 	g_prefix_error(error, "%s: ", field->key);
 	return false;
 }
 
-/* Places an error that is set already. */
+/* Puts the key before an error that is set already, and reports it as the one at fault. */
 static bool blame(struct reading *reading, const char *key, GError **error)
 {
-	reading->report->key = reading->typed[find_field(key)];
+	int index = find_field(key);
+
+	assert(index >= 0);
+	reading->report->key = reading->typed[index];
 	g_prefix_error(error, "%s: ", key);
 	return false;
 }
 
-/* What no key shows by itself. */
+/* Refuses keys that are missing, or that do not fit together. */
 static bool check_whole(struct reading *reading, GError **error)
 {
 	const struct job_spec *spec = reading->spec;
@@ -159,6 +446,17 @@ static bool check_whole(struct reading *reading, GError **error)
 	return true;
 }
 
+static void read_defaults(const struct reading *reading)
+{
+	for (int i = 0; i < JOB_FIELD_COUNT; i++) {
+		const struct job_field *field = &job_fields[i];
+		json_auto_t *value = reading->is_given[i] ? NULL : json_string(field->fallback);
+		bool good = value == NULL || field->type->read(field, value, reading->spec, NULL);
+
+		assert(good);
+	}
+}
+
 static bool read_job(struct reading *reading, json_t *object, GError **error)
 {
 	const char *key;
@@ -171,13 +469,15 @@ static bool read_job(struct reading *reading, json_t *object, GError **error)
 		if (!read_key(reading, key, value, error))
 			return false;
 	reading->report->key = NULL;
+	read_defaults(reading);
 	return check_whole(reading, error);
 }
 
 struct job_spec *job_spec_from_json(json_t *object, struct spec_report *report, GError **error)
 {
 	struct spec_report unread = {0};
-	struct reading reading = {spec_with_defaults(), report != NULL ? report : &unread, {NULL}};
+	struct reading reading = {.spec = g_new0(struct job_spec, 1),
+	                          .report = report != NULL ? report : &unread};
 
 	if (read_job(&reading, object, error))
 		return reading.spec;
@@ -185,13 +485,22 @@ struct job_spec *job_spec_from_json(json_t *object, struct spec_report *report, 
 	return NULL;
 }
 
+void job_spec_free(struct job_spec *spec)
+{
+	for (int i = 0; spec != NULL && i < JOB_FIELD_COUNT; i++)
+		if (job_fields[i].type->free != NULL)
+			job_fields[i].type->free(
+				G_STRUCT_MEMBER(void *, spec, job_fields[i].offset));
+	g_free(spec);
+}
+
 json_t *job_spec_to_json(const struct job_spec *spec)
 {
 	json_t *object = json_object();
 
-	for (const struct job_field *field = job_fields; field < job_fields + JOB_FIELD_COUNT;
-	     field++)
-		json_object_set_new(object, field->key, field->type->write(field, spec));
+	for (int i = 0; i < JOB_FIELD_COUNT; i++)
+		json_object_set_new(object, job_fields[i].key,
+		                    job_fields[i].type->write(&job_fields[i], spec));
 	return object;
 }
 
@@ -223,6 +532,8 @@ uint64_t job_spec_tasks(const struct job_spec *spec, uint32_t demand)
 
 uint64_t job_spec_seats(const struct job_spec *spec, uint32_t demand)
 {
+	assert(spec->gang_size > 0);
+
 	uint64_t gangs = (job_spec_tasks(spec, demand) + spec->gang_size - 1) / spec->gang_size;
 
 	return gangs * spec->gang_size;

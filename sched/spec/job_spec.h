@@ -18,7 +18,8 @@ struct job_resource {
 	double amount;
 };
 
-/* Times are milliseconds. An optional count or time that was not given is 0. */
+/* Times are milliseconds. An optional count or time that was not given is 0. A new key is a member
+ * here and a row in the table of job_spec.c. */
 struct job_spec {
 	char name[JOB_NAME_MAX + 1];
 	uint32_t demand;
@@ -57,7 +58,7 @@ struct spec_report {
 	GPtrArray *ignored;
 };
 
-/* Checks all that needs no server. `report` may be NULL. */
+/* Checks all that can be checked without a server's settings. `report` may be NULL. */
 struct job_spec *job_spec_from_json(json_t *object, struct spec_report *report, GError **error);
 void job_spec_free(struct job_spec *spec);
 

@@ -1,3 +1,4 @@
+/* Reads and writes decimal numbers, without losing a digit unseen. */
 #include "sched/spec/number.h"
 
 #include <float.h>
@@ -5,6 +6,7 @@
 #include <string.h>
 
 #include "sched/spec/wording.h"
+#include "shm/base/invariant.h"
 
 #define DIGITS "0123456789"
 
@@ -83,11 +85,12 @@ bool number_parse_exact(const char *text, double *value, GError **error)
 	                   kept);
 }
 
-/* With the fewest digits, from `digits` up, that read back as `value`. Returns how many. */
+/* Writes the fewest digits, from `digits` up, that read back as `value`. Returns how many. */
 static int format_shortest(double value, int digits, char text[NUMBER_TEXT_SIZE])
 {
 	static const char *const formats[] = {"%.15g", "%.16g", "%.17g"};
 
+	assert(digits >= DBL_DIG && digits <= DBL_DECIMAL_DIG);
 	for (;; digits++) {
 		g_ascii_formatd(text, NUMBER_TEXT_SIZE, formats[digits - DBL_DIG], value);
 		if (digits == DBL_DECIMAL_DIG || g_ascii_strtod(text, NULL) == value)

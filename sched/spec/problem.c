@@ -1,3 +1,4 @@
+/* The error domain of the control plane and the tools. */
 #include "sched/spec/problem.h"
 
 GQuark problem_quark(void)

@@ -1,3 +1,4 @@
+/* Reads one JSON value as the type that its key has. */
 #include "sched/spec/value.h"
 
 #include <inttypes.h>
@@ -69,7 +70,7 @@ bool value_number(const json_t *value, double *number, GError **error)
 	return word != NULL && number_parse(word, number, error);
 }
 
-/* As 1.000 does, which is one in some countries and a thousand in others. */
+/* True for a word like 1.000, which is one in some countries and a thousand in others. */
 static bool looks_grouped(const char *word)
 {
 	size_t whole = strspn(word, G_CSET_DIGITS);
@@ -126,6 +127,7 @@ bool value_flag(const json_t *value, bool *flag, GError **error)
 
 	if (choice < 0)
 		return refuse_type(error, value, "true or false");
+	/* The words alternate, with the false ones at even places. */
 	*flag = choice % 2 == 1;
 	return true;
 }

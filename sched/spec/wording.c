@@ -1,3 +1,4 @@
+/* Escapes and quotes what people typed, and finds the word that they may have meant. */
 #include "sched/spec/wording.h"
 
 #include <stdbool.h>
@@ -5,6 +6,7 @@
 #include <string.h>
 
 #include "sched/spec/problem.h"
+#include "shm/base/invariant.h"
 
 #define QUOTED_MAX 70
 #define WORD_MAX 64
@@ -66,6 +68,7 @@ static size_t edit_distance(const char *a, const char *b)
 	size_t columns = strlen(b);
 	unsigned char cost[WORD_MAX + 1][WORD_MAX + 1] = {0};
 
+	assert(rows <= WORD_MAX && columns <= WORD_MAX);
 	for (size_t i = 0; i <= rows; i++) {
 		for (size_t j = 0; j <= columns; j++) {
 			if (i == 0 || j == 0) {
@@ -83,7 +86,7 @@ static size_t edit_distance(const char *a, const char *b)
 	return cost[rows][columns];
 }
 
-/* Few edits, since wrong advice does harm: batch_size is four from gang_size. */
+/* It allows only a few edits, since wrong advice does harm: batch_size is four from gang_size. */
 static bool resembles(const char *typed, const char *word, size_t distance)
 {
 	size_t length = strlen(typed);
