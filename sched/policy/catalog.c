@@ -1,3 +1,4 @@
+/* Lists the built-in policies, and loads others from shared objects. */
 #include "sched/policy/catalog.h"
 
 #include <dlfcn.h>
@@ -5,7 +6,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "sched/policy/builtin.h"
+#include "shm/base/invariant.h"
+
+/* A new built-in policy is a file in builtin/, and its name in both lists here. */
+extern const struct muster_policy drf_policy, external_policy, fifo_policy, gang_policy, irs_policy,
+	priority_policy, random_policy, shim_policy, srsf_policy, thrift_policy, tiers_policy;
 
 static const struct muster_policy *const builtins[] = {
 	&drf_policy,  &external_policy, &fifo_policy,   &gang_policy,
@@ -13,36 +18,31 @@ static const struct muster_policy *const builtins[] = {
 	&srsf_policy, &thrift_policy,   &tiers_policy,
 };
 
-bool definition_find(struct definition *definition, const char *name, GError **error)
+bool catalog_find(struct policy_definition *definition, const char *name, GError **error)
 {
+	g_autoptr(GString) known = g_string_new(NULL);
+
 	for (size_t i = 0; i < G_N_ELEMENTS(builtins); i++) {
 		if (g_ascii_strcasecmp(builtins[i]->name, name) == 0) {
-			*definition = (struct definition){.hooks = *builtins[i]};
+			*definition = (struct policy_definition){.hooks = *builtins[i]};
 			return true;
 		}
-	}
-
-	GString *known = g_string_new(NULL);
-
-	for (size_t i = 0; i < G_N_ELEMENTS(builtins); i++)
 		g_string_append_printf(known, "%s, ", builtins[i]->name);
-	refuse(error, PROBLEM_INVALID, "unknown policy \"%s\": use %sor {load: FILE}", name,
-	       known->str);
-	g_string_free(known, TRUE);
-	return false;
+	}
+	return refuse(error, PROBLEM_INVALID, "unknown policy \"%s\": use %sor {load: FILE}", name,
+	              known->str);
 }
 
-/* The loader knows a library by its path, and maps the file itself. From a copy, a rebuilt policy
- * loads beside the one that it replaces, and rebuilding cannot pull code from under the server. */
+/* dlopen() knows a library by its path, and maps the file itself. Loading a copy lets a rebuilt
+ * policy run beside the one that it replaces, and keeps a rebuild from changing running code. */
 static int copy_image(const char *path, GError **error)
 {
-	char *bytes;
+	g_autofree char *bytes = NULL;
 	gsize size;
-	GError *cause = NULL;
+	g_autoptr(GError) cause = NULL;
 
 	if (!g_file_get_contents(path, &bytes, &size, &cause)) {
 		refuse(error, PROBLEM_INVALID, "cannot load a policy: %s", cause->message);
-		g_error_free(cause);
 		return -1;
 	}
 
@@ -54,7 +54,6 @@ static int copy_image(const char *path, GError **error)
 			close(image);
 		image = -1;
 	}
-	g_free(bytes);
 	return image;
 }
 
@@ -74,7 +73,7 @@ static void *open_image(int image, const char *path, GError **error)
 	return library;
 }
 
-static bool read_hooks(struct definition *definition, const char *path, GError **error)
+static bool read_hooks(struct policy_definition *definition, const char *path, GError **error)
 {
 	const struct muster_policy *found = dlsym(definition->library, "muster_policy");
 
@@ -100,31 +99,32 @@ static bool read_hooks(struct definition *definition, const char *path, GError *
 	return true;
 }
 
-bool definition_load(struct definition *definition, const char *path, GError **error)
+bool catalog_load(struct policy_definition *definition, const char *path, GError **error)
 {
 	int image = copy_image(path, error);
 
 	if (image < 0)
 		return false;
-	*definition =
-		(struct definition){.image = image, .library = open_image(image, path, error)};
+	*definition = (struct policy_definition){.image = image,
+	                                         .library = open_image(image, path, error)};
 	if (definition->library == NULL) {
 		close(image);
 		return false;
 	}
 	if (!read_hooks(definition, path, error)) {
-		definition_close(definition);
+		catalog_unload(definition);
 		return false;
 	}
 	return true;
 }
 
-void definition_close(struct definition *definition)
+void catalog_unload(struct policy_definition *definition)
 {
 	char name[64];
 
 	if (definition->library == NULL)
 		return;
+	assert(definition->image >= 0);
 	dlclose(definition->library);
 
 	/* Some libraries never unload. Their path must then stay taken, or the next policy to get

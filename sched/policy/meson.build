@@ -1,12 +1,14 @@
-policy_lib = static_library('policy',
-  'catalog.c', 'options.c', 'stack.c',
-  'builtin/drf.c', 'builtin/external.c', 'builtin/fifo.c', 'builtin/gang.c', 'builtin/irs.c', 'irs_claims.c', 'builtin/priority.c', 'builtin/random.c',
-  'builtin/shim.c', 'builtin/srsf.c', 'builtin/thrift/thrift.c', 'builtin/thrift/guard.c', 'builtin/thrift/market.c', 'builtin/thrift/recruit.c', 'builtin/tiers.c',
+policy_needs = [spec_dep, glib, jansson, libm]
+
+policy_lib = static_library('policy', 'catalog.c', 'stack.c',
+  'builtin/drf.c', 'builtin/external.c', 'builtin/fifo.c', 'builtin/gang.c', 'builtin/irs.c',
+  'builtin/priority.c', 'builtin/random.c', 'builtin/shim.c', 'builtin/srsf.c', 'builtin/tiers.c',
+  'builtin/thrift/guard.c', 'builtin/thrift/market.c', 'builtin/thrift/recruit.c',
+  'builtin/thrift/thrift.c',
   # Every hook is handed the same arguments, and most need only some.
   c_args: '-Wno-unused-parameter',
-  include_directories: top,
-  dependencies: [spec_dep, glib, jansson, libm, dependency('dl')])
+  dependencies: [policy_needs, dependency('dl')])
 
-policy_dep = declare_dependency(link_with: policy_lib, dependencies: [spec_dep, glib, jansson, libm])
+policy_dep = declare_dependency(link_with: policy_lib, dependencies: policy_needs)
 
 install_headers('policy.h', subdir: 'muster')

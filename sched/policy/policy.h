@@ -41,7 +41,7 @@ struct muster_job {
 	uint32_t concurrency;
 	const double *resources; /* the charge for a seat, by attribute; NULL if not given */
 
-	/* So far. */
+	/* Its history. */
 	double registered;
 	double age;    /* the time since it registered */
 	double waited; /* the part of that in which a round was short of devices */
@@ -56,8 +56,7 @@ struct muster_job {
 	double remaining_demand;
 	double remaining_time;
 
-	/* The open round. With none, `round` and the counts are 0, and `seats` is the next one's.
-	 */
+	/* The open round. With none, `round` and the counts are 0; `seats` is the next one's. */
 	uint32_t round;
 	double round_opened;
 	uint32_t round_demand;
@@ -103,7 +102,7 @@ struct muster_fleet {
 };
 
 /* A device goes to the first job that can use it, in the first group whose condition it meets;
- * failing that, to the later groups that it meets, and then to any job. This one never grows. */
+ * failing that, to the later groups that it meets, and then to any job. This struct never grows. */
 struct muster_group {
 	const char *condition;
 	const uint32_t *jobs; /* ids, best first; those that have finished are dropped */
@@ -153,9 +152,9 @@ struct muster_host {
 	 * finished. */
 	void *(*job_data)(struct muster_host *host, const struct muster_job *job);
 
-	/* How long its running seats have run: all, or `room` of them evenly. Returns how many. */
+	/* How long its running seats have run: all, or `most` of them evenly. Returns how many. */
 	size_t (*task_ages)(struct muster_host *host, const struct muster_job *job, double *ages,
-	                    size_t room);
+	                    size_t most);
 
 	const struct muster_fleet *(*fleet)(struct muster_host *host);
 	const struct muster_sample *(*sample)(struct muster_host *host);

@@ -1,8 +1,10 @@
+/* Builds a stack of policies, hands each its options, and combines what their hooks say. */
 #include "sched/policy/stack.h"
 
 #include <math.h>
 
-#include "sched/policy/options.h"
+#include "sched/spec/duration.h"
+#include "shm/base/invariant.h"
 
 #define EACH_POLICY(each, stack)                         \
 	for (struct policy * (each) = (stack)->policies; \
@@ -16,14 +18,13 @@ G_GNUC_PRINTF(2, 3) static void fail(struct muster_host *host, const char *forma
 	if (policy->stack->failure != NULL)
 		return;
 	va_start(arguments, format);
-	char *cause = g_strdup_vprintf(format, arguments);
+	g_autofree char *cause = g_strdup_vprintf(format, arguments);
 	va_end(arguments);
 
-	char *text = g_strdup_printf("policy %s: %s", policy->definition.hooks.name, cause);
+	g_autofree char *text =
+		g_strdup_printf("policy %s: %s", policy->definition.hooks.name, cause);
 
 	policy->stack->failure = g_utf8_make_valid(text, -1);
-	g_free(text);
-	g_free(cause);
 }
 
 bool stack_take_failure(struct stack *stack, GError **error)
@@ -33,6 +34,83 @@ bool stack_take_failure(struct stack *stack, GError **error)
 	refuse(error, PROBLEM_INVALID, "%s", stack->failure);
 	g_clear_pointer(&stack->failure, g_free);
 	return false;
+}
+
+/* Returns an option as JSON, or with `bare` a string as it is; NULL if it was not given. The text
+ * lasts as long as the policy. */
+static const char *take_option(struct muster_host *host, const char *name, bool bare)
+{
+	struct policy *policy = policy_of(host);
+	json_t *value = json_object_get(policy->options, name);
+
+	json_object_set_new(policy->asked_options, name, json_true());
+	if (value == NULL || json_is_null(value))
+		return NULL;
+	if (bare && json_is_string(value))
+		return json_string_value(value);
+
+	/* 15 digits give back the decimal that was typed. */
+	char *text = json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+
+	g_ptr_array_add(policy->option_texts, text);
+	return text;
+}
+
+static const char *option_json(struct muster_host *host, const char *name)
+{
+	return take_option(host, name, false);
+}
+
+static const char *option_text(struct muster_host *host, const char *name, const char *fallback)
+{
+	const char *text = take_option(host, name, true);
+
+	return text != NULL ? text : fallback;
+}
+
+static double option_number(struct muster_host *host, const char *name, double fallback)
+{
+	const char *text = take_option(host, name, true);
+	char *end;
+
+	if (text == NULL)
+		return fallback;
+
+	double number = g_ascii_strtod(text, &end);
+
+	if (end != text && *end == '\0' && isfinite(number))
+		return number;
+	fail(host, "%s must be a number, not %s", name, text);
+	return fallback;
+}
+
+static double option_seconds(struct muster_host *host, const char *name, double fallback)
+{
+	const char *text = take_option(host, name, true);
+	g_autoptr(GError) error = NULL;
+	int64_t milliseconds;
+
+	if (text == NULL)
+		return fallback;
+	if (duration_parse(text, &milliseconds, &error))
+		return (double)milliseconds / 1000;
+	fail(host, "%s: %s", name, error->message);
+	return fallback;
+}
+
+/* An option that create() never asked for is most likely misspelt. */
+static void refuse_unread_options(struct policy *policy)
+{
+	g_autoptr(GString) known = g_string_new(NULL);
+	const char *name;
+	json_t *value;
+
+	json_object_foreach(policy->asked_options, name, value)
+		g_string_append_printf(known, "%s%s", known->len > 0 ? ", " : "", name);
+	json_object_foreach(policy->options, name, value)
+		if (json_object_get(policy->asked_options, name) == NULL)
+			fail(&policy->host, "unknown option \"%s\": it takes %s", name,
+			     known->len > 0 ? known->str : "none");
 }
 
 static bool is_listed(const struct stack *stack, const char *name)
@@ -51,22 +129,30 @@ static bool append(struct stack *stack, json_t *item, const struct muster_host *
 	struct policy *policy = &stack->policies[stack->count];
 	const struct muster_policy *hooks = &policy->definition.hooks;
 
+	assert(stack->count < STACK_MAX);
 	if (path == NULL && name == NULL)
 		return refuse(error, PROBLEM_INVALID,
 		              "a policy needs a `name` or a file to `load`");
-	if (path != NULL ? !definition_load(&policy->definition, path, error)
-	                 : !definition_find(&policy->definition, name, error))
+	if (path != NULL ? !catalog_load(&policy->definition, path, error)
+	                 : !catalog_find(&policy->definition, name, error))
 		return false;
 	if (is_listed(stack, hooks->name)) {
 		refuse(error, PROBLEM_INVALID, "the policy %s is listed twice", hooks->name);
-		definition_close(&policy->definition);
+		catalog_unload(&policy->definition);
 		return false;
 	}
 	policy->host = *services;
 	policy->host.fail = fail;
+	policy->host.option_number = option_number;
+	policy->host.option_seconds = option_seconds;
+	policy->host.option_text = option_text;
+	policy->host.option_json = option_json;
 	policy->stack = stack;
 	policy->place = stack->count++;
-	options_open(policy, item);
+	policy->options = json_deep_copy(item);
+	json_object_del(policy->options, json_object_get(item, "load") != NULL ? "load" : "name");
+	policy->asked_options = json_object();
+	policy->option_texts = g_ptr_array_new_with_free_func(free);
 	stack->serves_gangs |= (hooks->flags & MUSTER_SERVES_GANGS) != 0;
 	stack->shares |= hooks->admits != NULL;
 	stack->loaded |= path != NULL;
@@ -84,7 +170,7 @@ struct stack *stack_open(json_t *list, const struct muster_host *services, void 
                          GError **error)
 {
 	struct stack *stack = g_new0(struct stack, 1);
-	json_t *shim = json_pack("{ss}", "name", "shim");
+	json_auto_t *shim = json_pack("{ss}", "name", "shim");
 	bool good = true;
 
 	stack->owner = owner;
@@ -101,7 +187,6 @@ struct stack *stack_open(json_t *list, const struct muster_host *services, void 
 	}
 	if (!good || !append(stack, shim, services, error))
 		stack_destroy(g_steal_pointer(&stack));
-	json_decref(shim);
 	return stack;
 }
 
@@ -110,11 +195,12 @@ bool stack_start(struct stack *stack, GError **error)
 	EACH_POLICY(policy, stack) {
 		const struct muster_policy *hooks = &policy->definition.hooks;
 
-		/* Never NULL, which marks a policy that was not started. */
+		assert(policy->state == NULL);
+		/* At least a byte, since NULL tells stack_destroy() that create() never ran. */
 		policy->state = g_malloc0(MAX(hooks->state_size, 1));
 		if (hooks->create != NULL)
 			hooks->create(policy->state, &policy->host);
-		options_check_all_read(policy);
+		refuse_unread_options(policy);
 		if (!stack_take_failure(stack, error))
 			return false;
 	}
@@ -130,8 +216,10 @@ void stack_destroy(struct stack *stack)
 			policy->definition.hooks.destroy(policy->state);
 		g_free(policy->state);
 		g_clear_pointer(&policy->groups, g_ptr_array_unref);
-		options_close(policy);
-		definition_close(&policy->definition);
+		json_decref(policy->options);
+		json_decref(policy->asked_options);
+		g_ptr_array_unref(policy->option_texts);
+		catalog_unload(&policy->definition);
 	}
 	g_free(stack->failure);
 	g_free(stack);
@@ -247,9 +335,11 @@ bool stack_admits(struct stack *stack, const struct muster_job *job,
 bool stack_ends_phase(struct stack *stack, enum phase phase, const struct muster_job *job,
                       const struct muster_turn *turn)
 {
-	/* Agreement alone ends no turn that has placed nothing, so every stack allocates. */
+	/* A turn that has placed nothing never ends, so no stack can keep devices from every job.
+	 */
 	bool ends = turn->placed > 0;
 
+	assert(phase == PHASE_DISPATCH || phase == PHASE_ALLOCATE);
 	EACH_POLICY(policy, stack) {
 		const struct muster_policy *hooks = &policy->definition.hooks;
 		enum muster_verdict (*judge)(void *, struct muster_host *,

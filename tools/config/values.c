@@ -170,7 +170,7 @@ static bool read_policy(const struct yaml_file *file, json_t *item, json_t *poli
 static bool add_policy(const struct reading *reading, json_t *policies, json_t *item)
 {
 	json_t *policy = json_object();
-	struct definition unused;
+	struct policy_definition unused;
 
 	json_array_append_new(policies, policy);
 	if (!read_policy(reading->file, item, policy, reading->error))
@@ -178,7 +178,7 @@ static bool add_policy(const struct reading *reading, json_t *policies, json_t *
 
 	const char *name = json_string_value(json_object_get(policy, "name"));
 
-	return name == NULL || definition_find(&unused, name, reading->error);
+	return name == NULL || catalog_find(&unused, name, reading->error);
 }
 
 static bool add_attribute(struct attribute_list *attributes, const json_t *value, GError **error)

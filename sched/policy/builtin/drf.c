@@ -2,12 +2,13 @@
  * Dominant resource fairness (Ghodsi et al., NSDI 2011): the tenant with the least weighted share
  * of its most used resource goes first, and so does such a job within the tenant.
  */
+#include <assert.h>
 #include <glib.h>
 #include <jansson.h>
 #include <math.h>
 #include <stdio.h>
 
-#include "sched/policy/builtin.h"
+#include "sched/policy/policy.h"
 
 /* The attributes by position, and after them the devices themselves. */
 #define RESOURCES 17
@@ -24,7 +25,7 @@ struct tenant_account {
 	double weight;
 	unsigned jobs;
 	uint64_t seats;
-	struct charge ranked;
+	struct charge ranked; /* the sum over its jobs */
 };
 
 struct job_account {
@@ -37,7 +38,7 @@ struct job_account {
 
 struct drf {
 	bool by_attribute[RESOURCES]; /* the option `resources` */
-	bool by_device;               /* there was none */
+	bool by_device; /* that option was not given, so a seat counts as one device */
 	json_t *weights;
 	GHashTable *tenants;
 	uint64_t seats;
@@ -68,18 +69,18 @@ static json_t *read_option(struct muster_host *host, const char *name)
 static void create(void *state, struct muster_host *host)
 {
 	struct drf *drf = state;
-	json_t *resources = read_option(host, "resources");
+	json_auto_t *resources = read_option(host, "resources");
 	const char *tenant;
 	json_t *value;
 	size_t i;
 
+	assert(host->attribute_count <= DEVICES);
 	drf->tenants = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 	drf->by_device = true;
 	if (resources != NULL && !json_is_array(resources))
 		charge_attribute(drf, host, json_string_value(resources));
 	json_array_foreach(resources, i, value)
 		charge_attribute(drf, host, json_string_value(value));
-	json_decref(resources);
 
 	drf->weights = read_option(host, "weights");
 	if (drf->weights != NULL && !json_is_object(drf->weights))
@@ -102,6 +103,7 @@ static void open_account(void *state, struct muster_host *host, const struct mus
 	struct drf *drf = state;
 	struct job_account *account = host->job_data(host, job);
 
+	assert(account->tenant == NULL);
 	account->tenant = g_hash_table_lookup(drf->tenants, job->tenant);
 	if (account->tenant == NULL) {
 		json_t *weight = json_object_get(drf->weights, job->tenant);
@@ -113,12 +115,13 @@ static void open_account(void *state, struct muster_host *host, const struct mus
 	account->tenant->jobs++;
 }
 
-/* A finished job has no seats, so there is nothing to give back. */
+/* A finished job has no seats to give back. A refused one may have no account at all. */
 static void close_account(void *state, struct muster_host *host, const struct muster_job *job)
 {
 	struct drf *drf = state;
 	struct job_account *account = host->job_data(host, job);
 
+	assert(account->tenant == NULL || account->tenant->jobs > 0);
 	if (account->tenant != NULL && --account->tenant->jobs == 0)
 		g_hash_table_remove(drf->tenants, job->tenant);
 }
@@ -164,6 +167,7 @@ static void recharge(void *state, struct muster_host *host, const struct muster_
 	struct charge ranked =
 		charge_for(drf, host, job, whole, job->usage, (double)whole / MAX(job->in_use, 1));
 
+	assert(account->seats <= account->tenant->seats && account->tenant->seats <= drf->seats);
 	/* Scaling the usage only estimates the whole gangs' part, so the rank holds still while
 	 * nothing but the partial gang changes. */
 	if (job->partial > 0 && whole == account->whole)

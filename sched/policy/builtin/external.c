@@ -5,16 +5,17 @@
 #include <glib.h>
 #include <jansson.h>
 
-#include "sched/policy/builtin.h"
+#include "sched/policy/policy.h"
 
 struct external {
 	double ttl;
-	double heard;
-	uint64_t edition; /* counts up whenever the scores are replaced */
+	double heard;        /* when the last plan came; 0 once it has lapsed */
+	uint64_t generation; /* counts up whenever the scores are replaced */
 };
 
+/* A score counts only while its generation is the policy's, so none needs erasing. */
 struct given_score {
-	uint64_t edition;
+	uint64_t generation;
 	double score;
 };
 
@@ -23,7 +24,7 @@ static void create(void *state, struct muster_host *host)
 	struct external *external = state;
 
 	external->ttl = host->option_seconds(host, "ttl", 30);
-	external->edition = 1;
+	external->generation = 1;
 	if (external->ttl <= 0)
 		host->fail(host, "ttl must be above 0");
 }
@@ -112,19 +113,20 @@ static void keep_scores(struct external *external, struct muster_host *host, jso
 	const char *name;
 	json_t *score;
 
-	external->edition++;
+	external->generation++;
 	external->heard = host->now(host);
 	json_object_foreach(scores, name, score) {
 		struct given_score *given = host->job_data(host, host->find_job(host, name));
 
 		if (given != NULL)
-			*given = (struct given_score){external->edition, json_number_value(score)};
+			*given = (struct given_score){external->generation,
+			                              json_number_value(score)};
 	}
 }
 
 static void instruct(void *state, struct muster_host *host, const char *document)
 {
-	json_t *plan = json_loads(document, JSON_DECODE_ANY, NULL);
+	json_auto_t *plan = json_loads(document, JSON_DECODE_ANY, NULL);
 	json_t *scores = NULL;
 	json_t *groups = NULL;
 	json_error_t error;
@@ -134,7 +136,6 @@ static void instruct(void *state, struct muster_host *host, const char *document
 		refuse_shape(host, error.text);
 	else if (check_scores(host, scores) && publish_groups(host, groups))
 		keep_scores(state, host, scores);
-	json_decref(plan);
 }
 
 static void forget_if_quiet(void *state, struct muster_host *host)
@@ -142,7 +143,7 @@ static void forget_if_quiet(void *state, struct muster_host *host)
 	struct external *external = state;
 
 	if (external->heard > 0 && host->now(host) - external->heard >= external->ttl) {
-		external->edition++;
+		external->generation++;
 		external->heard = 0;
 		host->publish_groups(host, NULL, 0);
 	}
@@ -153,7 +154,7 @@ static double score(void *state, struct muster_host *host, const struct muster_j
 	const struct external *external = state;
 	const struct given_score *given = host->job_data(host, job);
 
-	return given->edition == external->edition ? given->score : 0;
+	return given->generation == external->generation ? given->score : 0;
 }
 
 const struct muster_policy external_policy = {

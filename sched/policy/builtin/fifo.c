@@ -1,5 +1,5 @@
 /* The job that registered first goes first. */
-#include "sched/policy/builtin.h"
+#include "sched/policy/policy.h"
 
 static double score(void *state, struct muster_host *host, const struct muster_job *job)
 {

@@ -1,13 +1,12 @@
 /* Whole gangs only: a job's turn goes on until it has all the gangs that its tasks need. */
-#include "sched/policy/builtin.h"
+#include "sched/policy/policy.h"
 
 static enum muster_verdict has_enough(void *state, struct muster_host *host,
                                       const struct muster_job *job, const struct muster_turn *turn)
 {
 	uint32_t needed = (turn->incomplete + job->gang_size - 1) / job->gang_size * job->gang_size;
 
-	/* `total` counts seats still binding, so dispatch and allocate never serve one need twice.
-	 */
+	/* `total` counts binding seats too, so dispatch and allocate never serve a need twice. */
 	return job->total >= needed ? MUSTER_AGREE : MUSTER_VETO;
 }
 

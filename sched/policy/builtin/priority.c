@@ -1,8 +1,7 @@
-/* Higher `priority` first. With `ageing`, a round gains a level for each such time that it is open.
- */
+/* Higher `priority` first. With `ageing`, an open round gains a level in each such time. */
 #include <math.h>
 
-#include "sched/policy/builtin.h"
+#include "sched/policy/policy.h"
 
 struct priority {
 	double ageing; /* 0: off */

@@ -1,5 +1,5 @@
 /* A fresh seeded score for each round: the baseline that other policies are measured against. */
-#include "sched/policy/builtin.h"
+#include "sched/policy/policy.h"
 
 static void draw(void *state, struct muster_host *host, const struct muster_job *job)
 {

@@ -1,5 +1,5 @@
 /* A job that names a runtime gets only devices that have it. It is in every stack. */
-#include "sched/policy/builtin.h"
+#include "sched/policy/policy.h"
 
 static void require_runtime(void *state, struct muster_host *host, const struct muster_job *job)
 {

@@ -1,5 +1,4 @@
 /* Least remaining demand first. */
-#include "sched/policy/builtin.h"
 #include "sched/policy/builtin/remaining.h"
 
 struct srsf {

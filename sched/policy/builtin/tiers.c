@@ -4,18 +4,19 @@
  * to it if V + g * c < 1 + c: g is the tier's 95th-percentile response time over that of all, and c
  * the job's response time over its wait for devices.
  */
+#include <assert.h>
 #include <glib.h>
 #include <math.h>
 
-#include "sched/policy/builtin.h"
+#include "sched/policy/policy.h"
 
 #define TIERS_MAX 100
 
 /* Fewer samples than this to a tier say nothing of its 95th percentile. */
 #define SAMPLES_PER_TIER 5
 
-/* The choice rests on the last round's wait. A round that has waited this many times what was
- * expected from that was a bad bet, and takes any device again. */
+/* A tier is chosen by the last round's wait. Once a round has waited this many times longer than
+ * that predicts, it takes any device again. */
 #define PATIENCE 2
 
 struct tiers {
@@ -23,7 +24,7 @@ struct tiers {
 };
 
 struct confinement {
-	double until; /* 0: not confined */
+	double until; /* when it is lifted, if the round still has free seats; 0: not confined */
 };
 
 static void create(void *state, struct muster_host *host)
@@ -66,6 +67,7 @@ static size_t gather_speeds(struct muster_host *host, const struct muster_job *j
 /* Response time goes as 1 / speed, so its 95th percentile is at the speeds' 5th. */
 static double tail_time(const double *speeds, size_t count)
 {
+	assert(count > 0);
 	return 1 / speeds[count / 20];
 }
 
@@ -80,10 +82,9 @@ static void narrow_to(struct muster_host *host, const struct muster_job *job, do
 	if (isfinite(high))
 		g_ascii_formatd(to, sizeof(to), "%.6g", high * (1 + 1e-5));
 
-	char *condition = g_strdup_printf("@muster.speed:[%s %s]", from, to);
+	g_autofree char *condition = g_strdup_printf("@muster.speed:[%s %s]", from, to);
 
 	host->narrow(host, job, condition);
-	g_free(condition);
 }
 
 static void confine_if_faster(const struct tiers *tiers, struct muster_host *host,
@@ -123,15 +124,14 @@ static void choose_tier(void *state, struct muster_host *host, const struct must
 	if (isnan(job->last_response))
 		return;
 
-	GArray *speeds = g_array_new(FALSE, FALSE, sizeof(double));
+	g_autoptr(GArray) speeds = g_array_new(FALSE, FALSE, sizeof(double));
 	size_t devices = gather_speeds(host, job, speeds);
 
 	if (speeds->len >= tiers->count * SAMPLES_PER_TIER)
 		confine_if_faster(tiers, host, job, speeds, devices);
-	g_array_unref(speeds);
 }
 
-static void lift_bad_bets(void *state, struct muster_host *host)
+static void lift_overdue(void *state, struct muster_host *host)
 {
 	for (const struct muster_job *job = host->next_job(host, NULL); job != NULL;
 	     job = host->next_job(host, job)) {
@@ -148,5 +148,5 @@ const struct muster_policy tiers_policy = {
 	.job_data_size = sizeof(struct confinement),
 	.create = create,
 	.round_opened = choose_tier,
-	.tick = lift_bad_bets,
+	.tick = lift_overdue,
 };

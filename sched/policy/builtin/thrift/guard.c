@@ -1,5 +1,7 @@
+/* The model of `fifo` by which thrift finds the jobs that are late. */
 #include "sched/policy/builtin/thrift/guard.h"
 
+#include <assert.h>
 #include <math.h>
 
 #include "sched/policy/builtin/thrift/market.h"
@@ -17,8 +19,8 @@
 
 /* A job as it would stand under `fifo`. It stays until it has finished both there and in fact. */
 struct shadow {
-	struct ward job;      /* as last seen; the condition is a copy */
-	struct ward *present; /* during a review; NULL if it has finished */
+	struct job_progress job;      /* as last seen; the condition is a copy */
+	struct job_progress *present; /* during a review; NULL if it has finished */
 	double rounds_done;
 	double finished; /* 0: not yet */
 };
@@ -27,13 +29,13 @@ struct shadow {
 struct kinds {
 	size_t count;
 	double rates[DEVICES_MAX];
-	size_t examples[DEVICES_MAX];
+	size_t examples[DEVICES_MAX]; /* a device of the sample that is of this kind */
 };
 
 /* One job in a model of `fifo` in which devices flow evenly. */
 struct flow {
-	const struct ward *job;
-	const uint64_t *members;
+	const struct job_progress *job;
+	const uint64_t *members; /* the devices of the sample that it can use */
 	double response;
 	double rounds_left;
 	double pace; /* rounds a second */
@@ -61,8 +63,8 @@ static struct shadow *shadow_at(const struct guard *guard, size_t index)
 	return &g_array_index(guard->shadows, struct shadow, index);
 }
 
-/* Both lists are in order of id. */
-static void meet_wards(struct guard *guard, struct ward *wards, size_t count)
+/* Pairs each shadow with its job, and adds shadows for new jobs. Both lists are in order of id. */
+static void update_shadows(struct guard *guard, struct job_progress *jobs, size_t count)
 {
 	size_t next = 0;
 
@@ -71,7 +73,7 @@ static void meet_wards(struct guard *guard, struct ward *wards, size_t count)
 		const char *condition = shadow->job.condition;
 
 		shadow->present =
-			next < count && wards[next].id == shadow->job.id ? &wards[next++] : NULL;
+			next < count && jobs[next].id == shadow->job.id ? &jobs[next++] : NULL;
 		if (shadow->present != NULL)
 			shadow->job = *shadow->present;
 		shadow->job.condition = condition;
@@ -79,16 +81,17 @@ static void meet_wards(struct guard *guard, struct ward *wards, size_t count)
 			g_array_remove_index(guard->shadows, i--);
 	}
 	for (; next < count && guard->shadows->len < SHADOWS_MAX; next++) {
-		struct shadow shadow = {wards[next], &wards[next],
-		                        wards[next].rounds - wards[next].rounds_left, 0};
+		struct shadow shadow = {jobs[next], &jobs[next],
+		                        jobs[next].rounds - jobs[next].rounds_left, 0};
 
 		shadow.job.condition = g_strdup(shadow.job.condition);
 		g_array_append_val(guard->shadows, shadow);
 	}
 }
 
-static void sort_devices(struct kinds *kinds, struct muster_host *host, const struct flow *flows,
-                         size_t count)
+/* Each job splits every kind so far in two: the devices that it can use, and the rest. */
+static void group_devices(struct kinds *kinds, struct muster_host *host, const struct flow *flows,
+                          size_t count)
 {
 	const struct muster_sample *sample = host->sample(host);
 	size_t devices = MIN(sample->count, DEVICES_MAX);
@@ -96,6 +99,7 @@ static void sort_devices(struct kinds *kinds, struct muster_host *host, const st
 	uint16_t kind_of[DEVICES_MAX] = {0};
 	double response = 0;
 
+	assert(devices > 0 && count <= SHADOWS_MAX);
 	kinds->count = 1;
 	for (size_t job = 0; job < count; job++) {
 		uint16_t parts[DEVICES_MAX][2];
@@ -206,24 +210,27 @@ static void find_late(const struct guard *guard, const struct flow *would_be,
 	}
 	run_fifo(from_now, count, kinds, now, INFINITY);
 	for (size_t i = 0; i < count; i++) {
-		struct ward *ward = shadow_at(guard, i)->present;
+		struct job_progress *progress = shadow_at(guard, i)->present;
 
-		if (ward != NULL && would_be[i].finished != 0)
-			ward->is_late = from_now[i].finished - ward->registered >=
-			                slowdown * (would_be[i].finished - ward->registered);
+		if (progress != NULL && would_be[i].finished != 0)
+			progress->is_late =
+				from_now[i].finished - progress->registered >=
+				slowdown * (would_be[i].finished - progress->registered);
 	}
 }
 
-void guard_review(struct guard *guard, struct muster_host *host, struct ward *wards, size_t count)
+void guard_review(struct guard *guard, struct muster_host *host, struct job_progress *jobs,
+                  size_t count)
 {
 	double now = host->now(host);
 
+	assert(guard->max_slowdown >= 1);
 	if (guard->shadows->len == 0)
 		guard->time = now;
-	meet_wards(guard, wards, count);
+	update_shadows(guard, jobs, count);
 	if (guard->shadows->len > 0 && host->sample(host)->count > 0) {
-		struct flow *flows = g_new(struct flow, guard->shadows->len);
-		struct kinds *kinds = g_new(struct kinds, 1);
+		g_autofree struct flow *flows = g_new(struct flow, guard->shadows->len);
+		g_autofree struct kinds *kinds = g_new(struct kinds, 1);
 
 		for (guint i = 0; i < guard->shadows->len; i++) {
 			const struct shadow *shadow = shadow_at(guard, i);
@@ -236,12 +243,10 @@ void guard_review(struct guard *guard, struct muster_host *host, struct ward *wa
 				.finished = shadow->finished,
 			};
 		}
-		sort_devices(kinds, host, flows, guard->shadows->len);
+		group_devices(kinds, host, flows, guard->shadows->len);
 		advance_shadows(guard, flows, kinds, now);
 		run_fifo(flows, guard->shadows->len, kinds, now, INFINITY);
 		find_late(guard, flows, kinds, now);
-		g_free(kinds);
-		g_free(flows);
 	}
 	guard->time = now;
 }

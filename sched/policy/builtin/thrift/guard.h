@@ -9,8 +9,8 @@
 
 #include "sched/policy/policy.h"
 
-/* One unfinished job. */
-struct ward {
+/* What the guard needs to know of one unfinished job. */
+struct job_progress {
 	uint32_t id;
 	const char *condition;
 	double registered;
@@ -18,17 +18,18 @@ struct ward {
 	double response; /* by when enough of a round's tasks have reported; 0 if unknown */
 	double rounds;   /* in all */
 	double rounds_left;
-	bool is_late; /* out */
+	bool is_late; /* guard_review() sets it */
 };
 
 struct guard {
 	double max_slowdown;
-	GArray *shadows;
-	double time; /* that the model has reached */
+	GArray *shadows; /* each job as it would stand under `fifo` */
+	double time;     /* that the model has reached */
 };
 
 void guard_init(struct guard *guard, double max_slowdown);
 void guard_free(struct guard *guard);
 
-/* `wards` are in order of registration. */
-void guard_review(struct guard *guard, struct muster_host *host, struct ward *wards, size_t count);
+/* `jobs` are in order of registration. */
+void guard_review(struct guard *guard, struct muster_host *host, struct job_progress *jobs,
+                  size_t count);

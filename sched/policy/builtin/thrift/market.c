@@ -1,17 +1,17 @@
+/* Prices the devices of each condition by the delay that their loss causes other jobs. */
 #include "sched/policy/builtin/thrift/market.h"
 
+#include <assert.h>
 #include <math.h>
 
 /* Comparing conditions in pairs costs their square. Past this many, only equal ones are alike. */
 #define COMPARED_MAX 256
 
-/* Conditions that share 90% of their devices count as two thirds alike, and at 50% hardly at all.
- */
+/* Conditions that share 90% of their devices count as two thirds alike; at 50%, hardly at all. */
 #define LIKENESS_POWER 4
 
 /* The jobs that have one condition. */
-struct class
-{
+struct job_class {
 	const uint64_t *members;
 	double size; /* in the sample */
 	struct muster_supply supply;
@@ -22,15 +22,15 @@ struct class
 };
 
 /* A fleet that stays gives each device again when its task is done. */
-static double delay_per_device(const struct class *class, const struct bidder *bidder)
+static double delay_per_device(const struct job_class *class, const struct bidder *bidder)
 {
 	double turnover = bidder->task_time > 0 ? class->supply.devices / bidder->task_time : 0;
 	double rate = fmax(class->supply.rate, turnover);
 
-	return rate > 0 ? bidder->hunger / rate : 0;
+	return rate > 0 ? bidder->shortage / rate : 0;
 }
 
-static double count_both(const struct class *a, const struct class *b, size_t words)
+static double count_both(const struct job_class *a, const struct job_class *b, size_t words)
 {
 	size_t count = 0;
 
@@ -39,7 +39,7 @@ static double count_both(const struct class *a, const struct class *b, size_t wo
 	return (double)count;
 }
 
-static void compare(struct class *class, const struct class *other, size_t words)
+static void compare(struct job_class *class, const struct job_class *other, size_t words)
 {
 	double both = count_both(class, other, words);
 
@@ -50,25 +50,25 @@ static void compare(struct class *class, const struct class *other, size_t words
 	class->price += other->demand * both / class->size;
 }
 
-/* The others that it is not compared with are taken to overlap it by chance. */
+/* With too many classes to compare in pairs, each is taken to overlap the others by chance. */
 static void compare_all(GPtrArray *classes, size_t words)
 {
-	size_t compared = MIN(classes->len, COMPARED_MAX);
 	double chance_demand = 0;
 
 	for (size_t i = 0; i < classes->len; i++) {
-		const struct class *class = classes->pdata[i];
+		const struct job_class *class = classes->pdata[i];
 
 		chance_demand += class->demand * class->supply.share;
 	}
 	for (size_t i = 0; i < classes->len; i++) {
-		struct class *class = classes->pdata[i];
+		struct job_class *class = classes->pdata[i];
 
 		class->crowd = class->jobs;
 		class->price = class->demand;
-		if (classes->len > compared)
+		if (classes->len > COMPARED_MAX)
 			class->price += chance_demand - class->demand * class->supply.share;
-		for (size_t other = 0; classes->len == compared && other < compared; other++)
+		for (size_t other = 0; classes->len <= COMPARED_MAX && other < classes->len;
+		     other++)
 			if (other != i)
 				compare(class, classes->pdata[other], words);
 	}
@@ -82,13 +82,13 @@ void market_assess(struct muster_host *host, struct bidder **bidders, size_t cou
 
 	for (size_t i = 0; i < count; i++) {
 		const char *condition = bidders[i]->condition;
-		struct class *class = g_hash_table_lookup(by_condition, condition);
+		struct job_class *class = g_hash_table_lookup(by_condition, condition);
 
 		/* The server has checked a job's own condition, so neither call can fail. */
 		if (class == NULL) {
-			class = g_new(struct class, 1);
-			*class = (struct class){.members = host->select(host, condition),
-			                        .supply = *host->supply(host, condition)};
+			class = g_new(struct job_class, 1);
+			*class = (struct job_class){.members = host->select(host, condition),
+			                            .supply = *host->supply(host, condition)};
 			class->size = round(class->supply.share * (double)sampled);
 			g_hash_table_insert(by_condition, (char *)condition, class);
 			g_ptr_array_add(classes, class);
@@ -98,10 +98,11 @@ void market_assess(struct muster_host *host, struct bidder **bidders, size_t cou
 	}
 	compare_all(classes, (sampled + 63) / 64);
 	for (size_t i = 0; i < count; i++) {
-		const struct class *class =
+		const struct job_class *class =
 			g_hash_table_lookup(by_condition, bidders[i]->condition);
 
-		/* Never 0, so that size still counts among jobs whose devices were not seen. */
+		assert(class != NULL && class->jobs >= 1);
+		/* The share is never 0, so that size still counts for jobs with no device seen. */
 		bidders[i]->share = (class->size + 1) / ((double)sampled + 1);
 		bidders[i]->crowd = class->crowd;
 		bidders[i]->price = fmax(class->price - delay_per_device(class, bidders[i]), 0);

@@ -5,13 +5,13 @@
 
 #include "sched/policy/policy.h"
 
-/* One unfinished job. */
+/* One unfinished job, as it competes with the others for devices. */
 struct bidder {
 	const char *condition;
-	double hunger;    /* the part of its recent time that it was short of devices */
+	double shortage;  /* the part of its recent time that it was short of devices */
 	double task_time; /* 0 if unknown */
 
-	/* Out. */
+	/* market_assess() sets these. */
 	double share; /* of the fleet, that it can use */
 	double crowd; /* how many jobs, itself among them, live on much the same devices */
 	double price; /* by how many seconds in all one of its devices delays the other jobs */

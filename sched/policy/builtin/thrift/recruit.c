@@ -1,5 +1,7 @@
+/* Estimates how long tasks take, and weighs a round's time against the price of more seats. */
 #include "sched/policy/builtin/thrift/recruit.h"
 
+#include <assert.h>
 #include <glib.h>
 #include <math.h>
 
@@ -7,11 +9,14 @@
 #define BUCKETS_PER_DOUBLING 3
 
 #define TASKS_TO_LEARN 12
+/* At this count all the buckets are halved, so that old tasks fade. */
 #define TASKS_REMEMBERED 4096
 
+/* The running tasks whose ages stand for all of a round's. */
 #define AGES_MAX 64
 
-/* In times the 95th percentile: no further than a top-up would take, for that remains open. */
+/* How far a forecast looks, as a multiple of the tasks' 95th percentile. Beyond that, the round
+ * could still recruit more devices in time. */
 #define HORIZON 1.5
 #define HORIZON_STEPS 16
 
@@ -63,6 +68,7 @@ double task_times_quantile(const struct task_times *times, double part)
 	double wanted = fmax(1 - part, times->survival[TASK_BUCKETS - 1]);
 	int bucket = 0;
 
+	assert(times->count >= TASKS_TO_LEARN);
 	while (bucket < TASK_BUCKETS - 1 && times->survival[bucket] > wanted)
 		bucket++;
 	return bucket_end(bucket);
@@ -80,7 +86,7 @@ static double survival_at(const struct task_times *times, double seconds)
 }
 
 /* The reports to expect by each of some even steps into the future. */
-struct outlook {
+struct forecast {
 	double step;
 	double needed;
 	double mean[HORIZON_STEPS]; /* from the tasks that run */
@@ -88,42 +94,43 @@ struct outlook {
 	double fresh[HORIZON_STEPS]; /* the chance that one begun now has reported */
 };
 
-static void look_ahead(struct outlook *outlook, const struct task_times *times,
-                       struct muster_host *host, const struct muster_job *job)
+static void forecast_reports(struct forecast *forecast, const struct task_times *times,
+                             struct muster_host *host, const struct muster_job *job)
 {
 	double ages[AGES_MAX];
 	size_t count = host->task_ages(host, job, ages, AGES_MAX);
 	double weight = (double)job->running / (double)MAX(count, 1);
 	double reliable = 1 - times->survival[TASK_BUCKETS - 1];
 
-	outlook->step = HORIZON * task_times_quantile(times, 0.95 * reliable) / HORIZON_STEPS;
+	assert(count <= AGES_MAX);
+	forecast->step = HORIZON * task_times_quantile(times, 0.95 * reliable) / HORIZON_STEPS;
 	for (int i = 0; i < HORIZON_STEPS; i++)
-		outlook->fresh[i] = 1 - survival_at(times, (i + 0.5) * outlook->step);
+		forecast->fresh[i] = 1 - survival_at(times, (i + 0.5) * forecast->step);
 	for (size_t task = 0; task < count; task++) {
 		double so_far = survival_at(times, ages[task]);
 
 		for (int i = 0; so_far > 0 && i < HORIZON_STEPS; i++) {
 			double chance =
-				1 -
-				survival_at(times, ages[task] + (i + 0.5) * outlook->step) / so_far;
+				1 - survival_at(times, ages[task] + (i + 0.5) * forecast->step) /
+					    so_far;
 
-			outlook->mean[i] += weight * chance;
-			outlook->variance[i] += weight * chance * (1 - chance);
+			forecast->mean[i] += weight * chance;
+			forecast->variance[i] += weight * chance * (1 - chance);
 		}
 	}
 }
 
 /* With `more` tasks begun now, by the normal approximation to the count of reports. */
-static double expected_time(const struct outlook *outlook, double more)
+static double expected_time(const struct forecast *forecast, double more)
 {
 	double time = 0;
 
 	for (int i = 0; i < HORIZON_STEPS; i++) {
-		double chance = outlook->fresh[i];
-		double surplus = outlook->mean[i] + more * chance - outlook->needed + 0.5;
-		double variance = outlook->variance[i] + more * chance * (1 - chance);
+		double chance = forecast->fresh[i];
+		double surplus = forecast->mean[i] + more * chance - forecast->needed + 0.5;
+		double variance = forecast->variance[i] + more * chance * (1 - chance);
 
-		time += outlook->step * erfc(surplus / sqrt(2 * fmax(variance, 0.01))) / 2;
+		time += forecast->step * erfc(surplus / sqrt(2 * fmax(variance, 0.01))) / 2;
 	}
 	return time;
 }
@@ -131,21 +138,21 @@ static double expected_time(const struct outlook *outlook, double more)
 uint32_t seats_worth_taking(const struct task_times *times, struct muster_host *host,
                             const struct muster_job *job, double price)
 {
-	struct outlook outlook = {.needed = (double)job->round_demand - job->reported};
+	struct forecast forecast = {.needed = (double)job->round_demand - job->reported};
 	double most = (double)job->free + job->binding;
-	double least = fmax(outlook.needed - job->running, 0);
+	double least = fmax(forecast.needed - job->running, 0);
 	double best = least;
 	double best_cost = INFINITY;
 
-	look_ahead(&outlook, times, host, job);
+	forecast_reports(&forecast, times, host, job);
 	/* Tasks that are as good as lost must be made up for whatever the price, or the round
 	 * stalls. */
-	least = fmax(least, round((outlook.needed - outlook.mean[HORIZON_STEPS - 1]) /
-	                          outlook.fresh[HORIZON_STEPS - 1]));
+	least = fmax(least, round((forecast.needed - forecast.mean[HORIZON_STEPS - 1]) /
+	                          forecast.fresh[HORIZON_STEPS - 1]));
 	least = fmin(least, most);
 	/* The cost has one valley, so the steps may lengthen. */
 	for (uint32_t extra = 0; least + extra <= most; extra += 1 + extra / 4) {
-		double cost = expected_time(&outlook, least + extra) + price * extra;
+		double cost = expected_time(&forecast, least + extra) + price * extra;
 
 		if (cost < best_cost) {
 			best = least + extra;

@@ -3,10 +3,10 @@
  * the scarcest supply goes first, and a round takes seats beyond its demand only while each saves
  * it more time than the other jobs lose. docs/scheduling.md has the reasoning.
  */
+#include <assert.h>
 #include <math.h>
 #include <stdio.h>
 
-#include "sched/policy/builtin.h"
 #include "sched/policy/builtin/thrift/guard.h"
 #include "sched/policy/builtin/thrift/market.h"
 #include "sched/policy/builtin/thrift/recruit.h"
@@ -15,15 +15,15 @@
  * of two larger and still go first, since the other has the rest of the fleet to itself. */
 #define SCARCITY_POWER 3
 
-/* Ticks between reviews of the supply, and so about how many `hunger` is a mean over. */
+/* Ticks between reviews of the supply, and so about how many `shortage` is a mean over. */
 #define REVIEW_TICKS 32
 
 struct thrift {
-	bool trims;
-	struct guard guard; /* no shadows: off */
+	bool trims;         /* `recruit: needed`: a round gets only the spare seats that pay */
+	struct guard guard; /* off while its `shadows` is NULL */
 	unsigned ticks_to_review;
 	unsigned jobs;
-	/* Over the jobs whose length is known. */
+	/* The mean logarithm of the rounds of the jobs whose length is known, and their count. */
 	double log_rounds;
 	double known_lengths;
 };
@@ -31,9 +31,9 @@ struct thrift {
 struct account {
 	struct bidder bidder;
 	struct task_times times;
-	bool is_late;
+	bool is_late;    /* the guard has put it ahead of the others */
 	uint32_t target; /* the seats that the open round is to have; 0 until that is worked out */
-	double target_time;
+	double target_time; /* when `target` was worked out */
 };
 
 static void create(void *state, struct muster_host *host)
@@ -58,17 +58,18 @@ static void destroy(void *state)
 
 static void learn_length(struct thrift *thrift, uint32_t rounds)
 {
+	assert(rounds > 0);
 	thrift->known_lengths++;
 	thrift->log_rounds += (log(rounds) - thrift->log_rounds) / thrift->known_lengths;
 }
 
-/* The more jobs there are, the less one changes and the more a review costs. */
+/* The more jobs there are, the less one of them matters and the more a review costs. */
 static void review_soon(struct thrift *thrift)
 {
 	thrift->ticks_to_review = MIN(thrift->ticks_to_review, thrift->jobs / 64);
 }
 
-static void welcome(void *state, struct muster_host *host, const struct muster_job *job)
+static void job_registered(void *state, struct muster_host *host, const struct muster_job *job)
 {
 	struct account *account = host->job_data(host, job);
 
@@ -79,7 +80,7 @@ static void welcome(void *state, struct muster_host *host, const struct muster_j
 	review_soon(state);
 }
 
-static void see_off(void *state, struct muster_host *host, const struct muster_job *job)
+static void job_finished(void *state, struct muster_host *host, const struct muster_job *job)
 {
 	if (job->total_round == 0 && job->rounds_done > 0)
 		learn_length(state, job->rounds_done);
@@ -127,7 +128,7 @@ static double score(void *state, struct muster_host *host, const struct muster_j
 	       bidder->crowd;
 }
 
-static bool is_hungry(const struct muster_job *job)
+static bool is_short_of_devices(const struct muster_job *job)
 {
 	return job->round > 0 && job->free > 0 && job->allocated + job->binding < job->round_demand;
 }
@@ -141,7 +142,8 @@ static bool can_trim(const struct thrift *thrift, struct account *account,
 	       task_times_learn(&account->times);
 }
 
-/* The target is set as the demand is reached, again as it is itself, and then now and again. */
+/* Up to its demand a round takes all that it can. From there on its cap is a target, which is
+ * worked out anew after a quarter of a task's time. */
 static uint32_t cap(void *state, struct muster_host *host, const struct muster_job *job)
 {
 	struct account *account = host->job_data(host, job);
@@ -160,14 +162,14 @@ static uint32_t cap(void *state, struct muster_host *host, const struct muster_j
 	return account->target - MIN(job->reported, account->target);
 }
 
-static struct ward ward_of(const struct thrift *thrift, struct account *account,
-                           const struct muster_job *job)
+static struct job_progress progress_of(const struct thrift *thrift, struct account *account,
+                                       const struct muster_job *job)
 {
 	double left = rounds_left(thrift, job);
 	double needed = job->round > 0 ? (double)job->round_demand / job->seats
 	                               : (double)job->demand / job->seats;
 
-	return (struct ward){
+	return (struct job_progress){
 		.id = job->id,
 		.condition = job->public_constraint,
 		.registered = job->registered,
@@ -183,25 +185,26 @@ static struct ward ward_of(const struct thrift *thrift, struct account *account,
 static void review(struct thrift *thrift, struct muster_host *host)
 {
 	g_autoptr(GPtrArray) accounts = g_ptr_array_new();
-	g_autoptr(GArray) wards = g_array_new(FALSE, FALSE, sizeof(struct ward));
+	g_autoptr(GArray) jobs = g_array_new(FALSE, FALSE, sizeof(struct job_progress));
 
 	for (const struct muster_job *job = host->next_job(host, NULL); job != NULL;
 	     job = host->next_job(host, job)) {
 		struct account *account = host->job_data(host, job);
-		struct ward ward = ward_of(thrift, account, job);
+		struct job_progress progress = progress_of(thrift, account, job);
 
-		account->bidder.hunger += (is_hungry(job) - account->bidder.hunger) / 4;
-		account->bidder.task_time = ward.response;
+		account->bidder.shortage +=
+			(is_short_of_devices(job) - account->bidder.shortage) / 4;
+		account->bidder.task_time = progress.response;
 		g_ptr_array_add(accounts, account);
-		g_array_append_val(wards, ward);
+		g_array_append_val(jobs, progress);
 	}
-	/* A bidder is its account's first member. */
+	static_assert(offsetof(struct account, bidder) == 0, "an account serves as its bidder");
 	market_assess(host, (struct bidder **)accounts->pdata, accounts->len);
 	if (thrift->guard.shadows != NULL)
-		guard_review(&thrift->guard, host, (void *)wards->data, wards->len);
-	for (guint i = 0; i < wards->len; i++)
+		guard_review(&thrift->guard, host, (void *)jobs->data, jobs->len);
+	for (guint i = 0; i < jobs->len; i++)
 		((struct account *)accounts->pdata[i])->is_late =
-			g_array_index(wards, struct ward, i).is_late;
+			g_array_index(jobs, struct job_progress, i).is_late;
 	thrift->jobs = accounts->len;
 }
 
@@ -233,8 +236,8 @@ const struct muster_policy thrift_policy = {
 	.job_data_size = sizeof(struct account),
 	.create = create,
 	.destroy = destroy,
-	.job_registered = welcome,
-	.job_finished = see_off,
+	.job_registered = job_registered,
+	.job_finished = job_finished,
 	.round_opened = forget_target,
 	.task_ended = time_task,
 	.tick = review_when_due,
