@@ -4,9 +4,64 @@
 
 #include "sched/spec/attributes.h"
 #include "sched/spec/wording.h"
-#include "tools/fleet/synthetic.h"
+#include "shm/base/invariant.h"
 #include "tools/formats/csv_table.h"
 #include "tools/formats/text_file.h"
+
+#define SYNTHETIC_ROWS 1000
+#define SYNTHETIC_SEED 1
+
+enum synthetic_column {
+	CPU,
+	RAM,
+	FP16_MEMORY,
+	ANDROID,
+	SAMPLE_MS,
+	DATASET_SIZE,
+	COLUMNS
+};
+
+/* From 0 to 1, near `grade`: a phone that is good in one way tends to be so in the others. */
+static double near(GRand *random, double grade)
+{
+	double drawn = grade + g_rand_double_range(random, -0.2, 0.2);
+
+	return CLAMP(drawn, 0, 1);
+}
+
+/* The order of the draws is fixed: simulations repeat only while this fleet stays the same. */
+static void draw_row(GRand *random, double *row)
+{
+	static const double ram_sizes[] = {2, 3, 4, 4, 6, 6, 8, 8, 12, 16};
+	double grade = g_rand_double(random);
+
+	row[CPU] = round(10 + 200 * pow(near(random, grade), 1.7)) / 10;
+	row[RAM] = ram_sizes[lround(near(random, grade) * (G_N_ELEMENTS(ram_sizes) - 1))];
+	row[FP16_MEMORY] = 100 * round(2 + 20 * near(random, grade));
+	row[ANDROID] = round(6 + 8 * near(random, grade));
+	row[SAMPLE_MS] = round(g_rand_double_range(random, 400, 600) / row[CPU]);
+	row[DATASET_SIZE] = g_rand_int_range(random, 20, 450);
+}
+
+/* Made-up phones, from old and slow to new and fast. */
+static struct fleet *synthetic_fleet(void)
+{
+	static const char *const names[COLUMNS + 1] = {
+		"cpu_f", "ram", "fp16_mem", "android_os", FLEET_SAMPLE_MS, "dataset_size", NULL,
+	};
+	g_autoptr(GRand) random = g_rand_new_with_seed(SYNTHETIC_SEED);
+	struct fleet *fleet = g_new(struct fleet, 1);
+
+	*fleet = (struct fleet){
+		.row_count = SYNTHETIC_ROWS,
+		.column_count = COLUMNS,
+		.columns = g_strdupv((char **)names),
+		.values = g_new(double, (size_t)SYNTHETIC_ROWS *COLUMNS),
+	};
+	for (size_t row = 0; row < SYNTHETIC_ROWS; row++)
+		draw_row(random, fleet->values + row * COLUMNS);
+	return fleet;
+}
 
 static bool check_sample_times(const struct csv_table *table, const struct csv_column *column,
                                GError **error)
@@ -23,7 +78,6 @@ static bool check_sample_times(const struct csv_table *table, const struct csv_c
 
 static bool check_columns(const struct csv_table *table, GError **error)
 {
-	size_t header_line = csv_row_at(&table->rows, table->header)->line;
 	bool any_numbers = false;
 
 	for (size_t i = 0; i < table->column_count; i++) {
@@ -33,7 +87,7 @@ static bool check_columns(const struct csv_table *table, GError **error)
 		    !check_sample_times(table, column, error))
 			return false;
 		if (column->numbers != NULL && !attribute_name_check(column->name, error))
-			return text_file_blame(table->path, header_line, error);
+			return text_file_blame(table->path, table->header_line, error);
 		any_numbers |= column->numbers != NULL;
 	}
 	if (any_numbers)
@@ -41,20 +95,7 @@ static bool check_columns(const struct csv_table *table, GError **error)
 	refuse(error, PROBLEM_INVALID,
 	       "no column holds numbers, so these devices have no attributes; part the cells with "
 	       "commas, semicolons or tabs");
-	return text_file_blame(table->path, header_line, error);
-}
-
-static char *join_labels(const struct csv_table *table, size_t row)
-{
-	GString *label = g_string_new(NULL);
-
-	for (size_t i = 0; i < table->column_count; i++) {
-		const char *cell = csv_table_text(table, row, &table->columns[i]);
-
-		if (table->columns[i].numbers == NULL && *cell != '\0')
-			g_string_append_printf(label, "%s%s", label->len > 0 ? ", " : "", cell);
-	}
-	return g_string_free(label, FALSE);
+	return text_file_blame(table->path, table->header_line, error);
 }
 
 static struct fleet *fleet_from_table(const struct csv_table *table)
@@ -63,7 +104,6 @@ static struct fleet *fleet_from_table(const struct csv_table *table)
 
 	fleet->row_count = table->row_count;
 	fleet->columns = g_new0(char *, table->column_count + 1);
-	fleet->labels = g_new0(char *, table->row_count + 1);
 	for (size_t i = 0; i < table->column_count; i++)
 		if (table->columns[i].numbers != NULL)
 			fleet->columns[fleet->column_count++] = g_strdup(table->columns[i].name);
@@ -71,7 +111,6 @@ static struct fleet *fleet_from_table(const struct csv_table *table)
 	double *value = fleet->values = g_new(double, fleet->row_count * fleet->column_count);
 
 	for (size_t row = 0; row < table->row_count; row++) {
-		fleet->labels[row] = join_labels(table, row);
 		for (size_t i = 0; i < table->column_count; i++) {
 			const double *numbers = table->columns[i].numbers;
 
@@ -145,7 +184,6 @@ void fleet_free(struct fleet *fleet)
 	if (fleet == NULL)
 		return;
 	g_strfreev(fleet->columns);
-	g_strfreev(fleet->labels);
 	g_free(fleet->values);
 	g_free(fleet->work_scales);
 	g_free(fleet);
@@ -162,6 +200,7 @@ int fleet_find_column(const struct fleet *fleet, const char *name)
 void fleet_profile(const struct fleet *fleet, size_t row, const struct attribute_list *attributes,
                    struct device_profile *profile)
 {
+	assert(row < fleet->row_count);
 	profile->runtimes = 0;
 	for (uint32_t i = 0; i < DEVICE_VALUES; i++) {
 		int column =

@@ -17,7 +17,6 @@ struct fleet {
 	size_t column_count; /* the numeric columns, public and private alike */
 	char **columns;      /* their names: each an attribute's, in lower case */
 	double *values;      /* row by row; finite, or VALUE_MISSING for an empty cell */
-	char **labels;       /* for each row, its text cells joined by ", " */
 	double *work_scales; /* for each row, its sample_ms over the median one; 1 without */
 };
 

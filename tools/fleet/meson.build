@@ -1,3 +1,3 @@
-fleet_lib = static_library('fleet', 'fleet.c', 'synthetic.c', dependencies: formats_dep)
+fleet_lib = static_library('fleet', 'fleet.c', dependencies: formats_dep)
 
 fleet_dep = declare_dependency(link_with: fleet_lib, dependencies: formats_dep)

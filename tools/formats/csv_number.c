@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "sched/spec/number.h"
+#include "sched/spec/wording.h"
 
 #define MINUS_SIGN "\u2212"
 #define GROUP_DIGITS 3
@@ -47,7 +48,8 @@ static const char *copy_whole_part(const char *cell, enum decimal_mark mark, GSt
 	return cell;
 }
 
-bool csv_number_read(const char *cell, enum decimal_mark mark, double *value)
+/* False if the cell is no finite number where `mark` is the decimal mark. */
+static bool read_with_mark(const char *cell, enum decimal_mark mark, double *value)
 {
 	g_autoptr(GString) plain = g_string_new(NULL);
 
@@ -72,8 +74,8 @@ unsigned csv_number_marks(const char *cell)
 {
 	double value = 0;
 
-	return (csv_number_read(cell, MARK_POINT, &value) ? MARK_POINT : 0) |
-	       (csv_number_read(cell, MARK_COMMA, &value) ? MARK_COMMA : 0);
+	return (read_with_mark(cell, MARK_POINT, &value) ? MARK_POINT : 0) |
+	       (read_with_mark(cell, MARK_COMMA, &value) ? MARK_COMMA : 0);
 }
 
 bool csv_cell_is_missing(const char *cell)
@@ -91,4 +93,41 @@ bool csv_cell_has_unit(const char *cell)
 	size_t digits = strspn(cell, G_CSET_DIGITS "., ");
 
 	return g_ascii_isdigit(*cell) && is_among(cell + digits, units);
+}
+
+bool csv_number_read(const char *cell, unsigned marks, char separator, double *value,
+                     GError **error)
+{
+	double with_comma = 0;
+	bool fits_point = read_with_mark(cell, MARK_POINT, value);
+	bool fits_comma = read_with_mark(cell, MARK_COMMA, &with_comma);
+
+	if (!fits_point && !fits_comma) {
+		return refuse_text(error, cell,
+		                   csv_cell_has_unit(cell)
+		                           ? "has a unit; leave only the number"
+		                           : "is not a number, as others in its column are; "
+		                             "correct it or leave it empty");
+	}
+	if (fits_comma && (!fits_point || marks == MARK_COMMA))
+		*value = with_comma;
+	if (!fits_point || !fits_comma || *value == with_comma || marks == MARK_POINT)
+		return true;
+	/* Where commas mark decimals, files have semicolons; elsewhere 1.234 is what it seems. */
+	if (marks == 0 && separator != ';' && strchr(cell, ',') == NULL)
+		return true;
+	return refuse_text(error, cell,
+	                   "could be %g or %g; save the file without thousands separators, with "
+	                   "commas between cells and decimal points",
+	                   *value, with_comma);
+}
+
+bool csv_number_check_mark(const char *cell, unsigned *seen, GError **error)
+{
+	unsigned marks = csv_number_marks(cell);
+
+	*seen |= marks == MARK_EITHER ? 0 : marks;
+	return *seen != MARK_EITHER ||
+	       refuse_text(error, cell, "has a decimal %s, unlike a number above it; use one kind",
+	                   marks == MARK_COMMA ? "comma" : "point");
 }

@@ -1,22 +1,198 @@
+/* Splits the text into rows, finds and checks the header, and then reads the columns of numbers. */
 #include "tools/formats/csv_table.h"
 
+#include <csv.h>
+#include <math.h>
+#include <stdint.h>
 #include <string.h>
 
 #include "sched/spec/wording.h"
-#include "tools/formats/csv_columns.h"
+#include "shm/base/invariant.h"
 #include "tools/formats/csv_number.h"
 #include "tools/formats/text_file.h"
+
+/* A comma comes last, since it also stands in the numbers and text of the other kinds. */
+#define SEPARATORS "\t;|,"
+
+/* How many rows to judge the separator by. */
+#define SAMPLE_ROWS 200
+
+/* Text with fewer than one number in this many cells is labels, such as the model "3310". */
+#define LABELS_PER_NUMBER 10
+
+struct csv_row {
+	size_t line;
+	size_t first;  /* its first cell's place among all the cells */
+	size_t count;  /* its cells */
+	size_t extent; /* the same without the empty ones at its end; at least 1 */
+};
+
+struct csv_rows {
+	char separator;
+	GArray *rows;     /* struct csv_row, without the empty ones */
+	GPtrArray *cells; /* without the spaces around them */
+	GStringChunk *storage;
+	size_t header; /* its place among `rows` */
+};
+
+struct splitter {
+	struct csv_rows *rows;
+	struct csv_row row; /* the one being read; its line is 0 until it starts */
+};
+
+static const struct csv_row *row_at(const struct csv_rows *rows, size_t index)
+{
+	assert(index < rows->rows->len);
+	return &g_array_index(rows->rows, struct csv_row, index);
+}
+
+static const char *cell_at(const struct csv_rows *rows, size_t row, size_t column)
+{
+	assert(column < row_at(rows, row)->count);
+	return g_ptr_array_index(rows->cells, row_at(rows, row)->first + column);
+}
+
+static void clear_rows(struct csv_rows *rows)
+{
+	g_array_unref(rows->rows);
+	g_ptr_array_unref(rows->cells);
+	g_string_chunk_free(rows->storage);
+}
+
+static bool is_blank(const char *character)
+{
+	gunichar code = g_utf8_get_char(character);
+
+	return g_unichar_isspace(code) || g_unichar_type(code) == G_UNICODE_FORMAT;
+}
+
+static void on_cell(void *data, size_t length, void *context)
+{
+	struct splitter *splitter = context;
+	const char *start = length == 0 ? "" : data;
+	const char *end = start + length;
+
+	while (start < end && is_blank(start))
+		start = g_utf8_next_char(start);
+	while (start < end && is_blank(g_utf8_prev_char(end)))
+		end = g_utf8_prev_char(end);
+	g_ptr_array_add(splitter->rows->cells,
+	                g_string_chunk_insert_len(splitter->rows->storage, start, end - start));
+	splitter->row.count++;
+	if (start < end)
+		splitter->row.extent = splitter->row.count;
+}
+
+static void on_row(G_GNUC_UNUSED int terminator, void *context)
+{
+	struct splitter *splitter = context;
+
+	if (splitter->row.extent > 0)
+		g_array_append_val(splitter->rows->rows, splitter->row);
+	splitter->row = (struct csv_row){.first = splitter->rows->cells->len};
+}
+
+/* Feeds a line at a time, so that rows know theirs. Returns the line of a row left open, or 0. */
+static size_t split(struct csv_rows *rows, const char *text, size_t line, char separator,
+                    size_t rows_max)
+{
+	struct splitter splitter = {.rows = rows};
+	struct csv_parser parser;
+
+	*rows = (struct csv_rows){
+		.separator = separator,
+		.rows = g_array_new(FALSE, FALSE, sizeof(struct csv_row)),
+		.cells = g_ptr_array_new(),
+		.storage = g_string_chunk_new(BUFSIZ),
+	};
+	csv_init(&parser, CSV_REPALL_NL);
+	csv_set_delim(&parser, separator);
+	csv_set_realloc_func(&parser, g_realloc);
+	csv_set_free_func(&parser, g_free);
+	for (; *text != '\0' && rows->rows->len < rows_max; line++) {
+		size_t length = strcspn(text, "\n");
+
+		if (splitter.row.line == 0)
+			splitter.row.line = line;
+		csv_parse(&parser, text, length, on_cell, on_row, &splitter);
+		csv_parse(&parser, "\n", 1, on_cell, on_row, &splitter);
+		text += length + (text[length] == '\n');
+	}
+	csv_free(&parser);
+	return splitter.row.line;
+}
+
+/* The commonest value of a row's member, the larger on a tie, and how many rows have it. */
+static size_t commonest(const struct csv_rows *rows, size_t member, size_t *votes)
+{
+	g_autoptr(GHashTable) tally = g_hash_table_new(NULL, NULL);
+	size_t winner = 0;
+
+	*votes = 0;
+	for (guint i = 0; i < rows->rows->len; i++) {
+		size_t value = G_STRUCT_MEMBER(size_t, row_at(rows, i), member);
+		size_t count =
+			GPOINTER_TO_SIZE(g_hash_table_lookup(tally, GSIZE_TO_POINTER(value))) + 1;
+
+		g_hash_table_insert(tally, GSIZE_TO_POINTER(value), GSIZE_TO_POINTER(count));
+		if (count > *votes || (count == *votes && value > winner)) {
+			*votes = count;
+			winner = value;
+		}
+	}
+	return winner;
+}
+
+/* The separator that cuts the most rows into the same number of cells. */
+static char find_separator(const char *text)
+{
+	char best = ',';
+	size_t best_votes = 0;
+
+	for (const char *separator = SEPARATORS; *separator != '\0'; separator++) {
+		struct csv_rows sample;
+		size_t votes = 0;
+
+		split(&sample, text, 1, *separator, SAMPLE_ROWS);
+		if (commonest(&sample, offsetof(struct csv_row, count), &votes) > 1 &&
+		    votes > best_votes) {
+			best = *separator;
+			best_votes = votes;
+		}
+		clear_rows(&sample);
+	}
+	return best;
+}
+
+/* Spreadsheets take, and some programs write, a first line such as "sep=;". */
+static bool names_separator(const char *text)
+{
+	return g_ascii_strncasecmp(text, "sep=", 4) == 0 && text[4] != '\0' && text[5] == '\n';
+}
+
+/* `rows` needs clear_rows() after an error too. */
+static bool split_rows(struct csv_rows *rows, const char *path, const char *text, GError **error)
+{
+	size_t open_line = names_separator(text)
+	                           ? split(rows, text + 6, 2, text[4], SIZE_MAX)
+	                           : split(rows, text, 1, find_separator(text), SIZE_MAX);
+
+	if (open_line == 0)
+		return true;
+	refuse(error, PROBLEM_INVALID, "a quote opens in this row and never closes");
+	return text_file_blame(path, open_line, error);
+}
 
 const char *csv_table_text(const struct csv_table *table, size_t row,
                            const struct csv_column *column)
 {
-	return csv_cell(&table->rows, table->header + 1 + row, column->position);
+	return cell_at(table->rows, table->rows->header + 1 + row, column->position);
 }
 
 /* `index` counts the header and titles too. */
 static bool blame_row(const struct csv_table *table, size_t index, GError **error)
 {
-	return text_file_blame(table->path, csv_row_at(&table->rows, index)->line, error);
+	return text_file_blame(table->path, row_at(table->rows, index)->line, error);
 }
 
 bool csv_table_blame(const struct csv_table *table, size_t row, const struct csv_column *column,
@@ -25,13 +201,13 @@ bool csv_table_blame(const struct csv_table *table, size_t row, const struct csv
 	g_autofree char *name = wording_escape(column->name);
 
 	g_prefix_error(error, "%s: ", name);
-	return blame_row(table, table->header + 1 + row, error);
+	return blame_row(table, table->rows->header + 1 + row, error);
 }
 
 static bool has_number(const struct csv_rows *rows, size_t index)
 {
-	for (size_t i = 0; i < csv_row_at(rows, index)->extent; i++)
-		if (csv_number_marks(csv_cell(rows, index, i)) != 0)
+	for (size_t i = 0; i < row_at(rows, index)->extent; i++)
+		if (csv_number_marks(cell_at(rows, index, i)) != 0)
 			return true;
 	return false;
 }
@@ -39,24 +215,26 @@ static bool has_number(const struct csv_rows *rows, size_t index)
 /* A header too may start with "#", and then numbers follow it. */
 static bool is_comment(const struct csv_rows *rows, size_t index)
 {
-	return *csv_cell(rows, index, 0) == '#' && index + 1 < rows->rows->len &&
+	return *cell_at(rows, index, 0) == '#' && index + 1 < rows->rows->len &&
 	       !has_number(rows, index + 1);
 }
 
 /* The header is the first row as wide as most are. Narrower ones above it are a title. */
 static bool find_header(struct csv_table *table, GError **error)
 {
-	const struct csv_rows *rows = &table->rows;
-	size_t usual = csv_rows_usual_extent(rows);
+	const struct csv_rows *rows = table->rows;
+	size_t votes = 0;
+	size_t usual = commonest(rows, offsetof(struct csv_row, extent), &votes);
 	size_t index = 0;
 
 	while (index + 1 < rows->rows->len &&
-	       (csv_row_at(rows, index)->extent < usual || is_comment(rows, index)))
+	       (row_at(rows, index)->extent < usual || is_comment(rows, index)))
 		index++;
 	/* A header narrower than its rows is no title: their length is the fault to name. */
-	if (has_number(rows, index) && index > 0 && csv_row_at(rows, index - 1)->extent > 1)
+	if (has_number(rows, index) && index > 0 && row_at(rows, index - 1)->extent > 1)
 		index--;
-	table->header = index;
+	table->rows->header = index;
+	table->header_line = row_at(rows, index)->line;
 	table->row_count = rows->rows->len - index - 1;
 	if (has_number(rows, index)) {
 		refuse(error, PROBLEM_INVALID,
@@ -74,12 +252,12 @@ static bool find_header(struct csv_table *table, GError **error)
 /* A column with no name, such as the row numbers that some programs add, is left out. */
 static bool name_columns(struct csv_table *table, GError **error)
 {
-	size_t width = csv_row_at(&table->rows, table->header)->extent;
+	size_t width = row_at(table->rows, table->rows->header)->extent;
 	g_autoptr(GHashTable) names = g_hash_table_new(g_str_hash, g_str_equal);
 
 	table->columns = g_new0(struct csv_column, width);
 	for (size_t i = 0; i < width; i++) {
-		const char *cell = csv_cell(&table->rows, table->header, i);
+		const char *cell = cell_at(table->rows, table->rows->header, i);
 
 		if (*cell == '\0')
 			continue;
@@ -90,7 +268,7 @@ static bool name_columns(struct csv_table *table, GError **error)
 		if (!g_hash_table_add(names, name)) {
 			refuse_text(error, cell,
 			            "names two columns (names ignore case); rename one");
-			return blame_row(table, table->header, error);
+			return blame_row(table, table->rows->header, error);
 		}
 	}
 	return true;
@@ -98,10 +276,10 @@ static bool name_columns(struct csv_table *table, GError **error)
 
 static bool check_widths(const struct csv_table *table, GError **error)
 {
-	size_t width = csv_row_at(&table->rows, table->header)->extent;
+	size_t width = row_at(table->rows, table->rows->header)->extent;
 
-	for (size_t i = table->header + 1; i < table->rows.rows->len; i++) {
-		const struct csv_row *row = csv_row_at(&table->rows, i);
+	for (size_t i = table->rows->header + 1; i < table->rows->rows->len; i++) {
+		const struct csv_row *row = row_at(table->rows, i);
 
 		if (row->count >= width && row->extent <= width)
 			continue;
@@ -127,11 +305,11 @@ static bool names_summary(const char *cell)
 /* A spreadsheet's closing row of totals would pass for one more record. */
 static bool check_last_row(const struct csv_table *table, GError **error)
 {
-	size_t last = table->rows.rows->len - 1;
+	size_t last = table->rows->rows->len - 1;
 
-	for (size_t i = 0; i < csv_row_at(&table->rows, last)->extent; i++) {
-		if (names_summary(csv_cell(&table->rows, last, i))) {
-			refuse_text(error, csv_cell(&table->rows, last, i),
+	for (size_t i = 0; i < row_at(table->rows, last)->extent; i++) {
+		if (names_summary(cell_at(table->rows, last, i))) {
+			refuse_text(error, cell_at(table->rows, last, i),
 			            "looks like a summary of the rows above; remove the row, or "
 			            "rename it");
 			return blame_row(table, last, error);
@@ -140,18 +318,95 @@ static bool check_last_row(const struct csv_table *table, GError **error)
 	return true;
 }
 
+/* What a column's cells look like. */
+struct cell_kinds {
+	size_t numbers; /* with a unit or without */
+	size_t texts;
+	unsigned marks; /* the decimal marks that some cell cannot do without */
+};
+
+static struct cell_kinds classify_cells(const struct csv_table *table,
+                                        const struct csv_column *column)
+{
+	struct cell_kinds kinds = {0};
+
+	for (size_t row = 0; row < table->row_count; row++) {
+		const char *cell = csv_table_text(table, row, column);
+		unsigned marks = csv_number_marks(cell);
+
+		if (marks != 0 || csv_cell_has_unit(cell))
+			kinds.numbers++;
+		else if (!csv_cell_is_missing(cell))
+			kinds.texts++;
+		if (marks != MARK_EITHER)
+			kinds.marks |= marks;
+	}
+	return kinds;
+}
+
+static bool holds_text(const struct csv_column *column, const struct cell_kinds *kinds)
+{
+	static const char *const label_names[] = {"device", "id", "label", "model", "name", NULL};
+
+	return kinds->texts > 0 &&
+	       (kinds->numbers * LABELS_PER_NUMBER < kinds->texts + kinds->numbers ||
+	        g_strv_contains(label_names, column->name));
+}
+
+static bool read_numbers(const struct csv_table *table, struct csv_column *column, unsigned marks,
+                         GError **error)
+{
+	unsigned seen = 0;
+
+	for (size_t row = 0; row < table->row_count; row++) {
+		const char *cell = csv_table_text(table, row, column);
+
+		if (csv_cell_is_missing(cell))
+			column->numbers[row] = NAN;
+		else if (!csv_number_check_mark(cell, &seen, error) ||
+		         !csv_number_read(cell, marks, table->rows->separator,
+		                          &column->numbers[row], error))
+			return csv_table_blame(table, row, column, error);
+	}
+	return true;
+}
+
+static bool read_columns(struct csv_table *table, GError **error)
+{
+	unsigned *marks = g_new0(unsigned, table->column_count);
+	unsigned file_marks = 0;
+	bool read = true;
+
+	for (size_t i = 0; i < table->column_count; i++) {
+		struct cell_kinds kinds = classify_cells(table, &table->columns[i]);
+
+		if (holds_text(&table->columns[i], &kinds))
+			continue;
+		table->columns[i].numbers = g_new(double, table->row_count);
+		marks[i] = kinds.marks;
+		file_marks |= kinds.marks;
+	}
+	/* A column's own cells speak first: versions keep their point in any country. */
+	for (size_t i = 0; read && i < table->column_count; i++)
+		if (table->columns[i].numbers != NULL)
+			read = read_numbers(table, &table->columns[i],
+			                    marks[i] != 0 ? marks[i] : file_marks, error);
+	g_free(marks);
+	return read;
+}
+
 static bool read_table(struct csv_table *table, const char *text, GError **error)
 {
-	if (!csv_rows_split(&table->rows, table->path, text, error))
+	if (!split_rows(table->rows, table->path, text, error))
 		return false;
-	if (table->rows.rows->len == 0) {
+	if (table->rows->rows->len == 0) {
 		return refuse(error, PROBLEM_INVALID,
 		              "%s: the file is empty; it needs a header and a row",
 		              text_file_name(table->path));
 	}
 	return find_header(table, error) && name_columns(table, error) &&
 	       check_last_row(table, error) && check_widths(table, error) &&
-	       csv_columns_read(table, error);
+	       read_columns(table, error);
 }
 
 struct csv_table *csv_table_read(const char *path, GError **error)
@@ -164,6 +419,7 @@ struct csv_table *csv_table_read(const char *path, GError **error)
 	struct csv_table *table = g_new0(struct csv_table, 1);
 
 	table->path = g_strdup(path);
+	table->rows = g_new(struct csv_rows, 1);
 	if (read_table(table, text, error))
 		return table;
 	csv_table_free(table);
@@ -179,7 +435,8 @@ void csv_table_free(struct csv_table *table)
 		g_free(table->columns[i].numbers);
 	}
 	g_free(table->columns);
-	csv_rows_clear(&table->rows);
+	clear_rows(table->rows);
+	g_free(table->rows);
 	g_free(table->path);
 	g_free(table);
 }

@@ -4,7 +4,9 @@
  */
 #pragma once
 
-#include "tools/formats/csv_rows.h"
+#include <stdbool.h>
+
+#include "sched/spec/problem.h"
 
 #define CSV_SIZE_MAX ((size_t)256 << 20)
 
@@ -19,8 +21,8 @@ struct csv_table {
 	size_t row_count; /* below the header; at least 1 */
 	size_t column_count;
 	struct csv_column *columns; /* those that have a name */
-	struct csv_rows rows;
-	size_t header; /* its place among `rows` */
+	size_t header_line;
+	struct csv_rows *rows; /* private */
 };
 
 struct csv_table *csv_table_read(const char *path, GError **error);

@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "dataplane/wire/auth.h"
-#include "tools/formats/secret_file.h"
 #include "tools/formats/text_file.h"
 
 #define KEY_FILE_MAX 65536

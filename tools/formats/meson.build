@@ -1,15 +1,11 @@
 formats_lib = static_library('formats',
   'address.c',
-  'csv_columns.c',
   'csv_number.c',
-  'csv_rows.c',
   'csv_table.c',
   'job_file.c',
   'key_file.c',
-  'secret_file.c',
   'text_file.c',
   'yaml_file.c',
-  'yaml_text.c',
   dependencies: [spec_dep, wire_dep, dependency('yaml-0.1'), cc.find_library('csv')])
 
 formats_dep = declare_dependency(link_with: formats_lib, dependencies: [spec_dep, wire_dep])

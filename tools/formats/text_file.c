@@ -4,30 +4,9 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #define UTF8_MARK "\xef\xbb\xbf"
-
-struct signature {
-	const char *bytes;
-	size_t length;
-	const char *meaning;
-};
-
-static const struct signature byte_order_marks[] = {
-	{"\xff\xfe\0\0", 4, "UTF-32LE"},
-	{"\0\0\xfe\xff", 4, "UTF-32BE"},
-	{"\xff\xfe", 2, "UTF-16LE"},
-	{"\xfe\xff", 2, "UTF-16BE"},
-	{NULL, 0, NULL},
-};
-
-static const struct signature binary_formats[] = {
-	{"PK\3\4", 4, "a zip archive or a spreadsheet"},
-	{"\xd0\xcf\x11\xe0", 4, "an Office document"},
-	{"\x1f\x8b", 2, "compressed with gzip"},
-	{"{\\rtf", 5, "rich text"},
-	{NULL, 0, NULL},
-};
 
 const char *text_file_name(const char *path)
 {
@@ -50,53 +29,43 @@ size_t text_line_at(const char *text, size_t offset)
 }
 
 /* Pipes have no size to ask for, so the limit is checked while reading. */
-static bool read_stream(FILE *stream, size_t size_max, GString *bytes, GError **error)
+static bool read_bytes(const char *path, size_t size_max, GString *bytes, GError **error)
 {
+	FILE *stream = strcmp(path, "-") == 0 ? stdin : fopen(path, "rbe");
 	char chunk[BUFSIZ];
 	size_t count;
 
-	while ((count = fread(chunk, 1, sizeof(chunk), stream)) > 0) {
-		if (bytes->len + count > size_max)
-			return refuse(error, PROBLEM_INVALID, "larger than the limit of %zu MiB",
-			              size_max >> 20);
-		g_string_append_len(bytes, chunk, (gssize)count);
-	}
-	return !ferror(stream) || refuse(error, PROBLEM_INVALID, "%s", g_strerror(errno));
-}
-
-static bool read_bytes(const char *path, size_t size_max, GString *bytes, GError **error)
-{
-	if (strcmp(path, "-") == 0)
-		return read_stream(stdin, size_max, bytes, error);
-
-	FILE *stream = fopen(path, "rbe");
-
 	if (stream == NULL)
 		return refuse(error, PROBLEM_INVALID, "%s", g_strerror(errno));
+	while (bytes->len <= size_max && (count = fread(chunk, 1, sizeof(chunk), stream)) > 0)
+		g_string_append_len(bytes, chunk, (gssize)count);
 
-	bool complete = read_stream(stream, size_max, bytes, error);
+	bool read = !ferror(stream) || refuse(error, PROBLEM_INVALID, "%s", g_strerror(errno));
 
-	fclose(stream);
-	return complete;
+	if (stream != stdin)
+		fclose(stream);
+	return read &&
+	       (bytes->len <= size_max ||
+	        refuse(error, PROBLEM_INVALID, "larger than the limit of %zu MiB", size_max >> 20));
 }
 
-static const char *recognise(const GString *bytes, const struct signature *signatures)
+/*
+ * What the first bytes declare: a byte order mark, or the zero half of a first letter in UTF-16.
+ * NULL if they declare nothing. Statistical detectors (ICU, uchardet) are no substitute: both take
+ * UTF-8 with one accent for an 8-bit encoding, and would send devices a mangled payload.
+ */
+static const char *declared_encoding(const GString *bytes)
 {
-	for (; signatures->bytes != NULL; signatures++)
-		if (bytes->len >= signatures->length &&
-		    memcmp(bytes->str, signatures->bytes, signatures->length) == 0)
-			return signatures->meaning;
-	return NULL;
-}
+	const char *start = bytes->str;
 
-/* Without a mark, UTF-16 shows in the zero half of its first letter. */
-static const char *wide_encoding(const GString *bytes)
-{
-	const char *marked = recognise(bytes, byte_order_marks);
-
-	if (marked != NULL || bytes->len < 2 || (bytes->str[0] == '\0') == (bytes->str[1] == '\0'))
-		return marked;
-	return bytes->str[0] == '\0' ? "UTF-16BE" : "UTF-16LE";
+	if (bytes->len >= 4 &&
+	    (memcmp(start, "\xff\xfe\0\0", 4) == 0 || memcmp(start, "\0\0\xfe\xff", 4) == 0))
+		return "UTF-32";
+	if (g_str_has_prefix(start, "\xff\xfe") || g_str_has_prefix(start, "\xfe\xff"))
+		return "UTF-16";
+	if (bytes->len < 2 || (start[0] == '\0') == (start[1] == '\0'))
+		return NULL;
+	return start[0] == '\0' ? "UTF-16BE" : "UTF-16LE";
 }
 
 static bool convert(GString *bytes, const char *encoding, GError **error)
@@ -115,22 +84,19 @@ static bool convert(GString *bytes, const char *encoding, GError **error)
 
 static bool decode(GString *bytes, enum legacy_text legacy, GError **error)
 {
-	const char *format = recognise(bytes, binary_formats);
-	const char *encoding = wide_encoding(bytes);
+	const char *encoding = declared_encoding(bytes);
 
-	if (format != NULL)
-		return refuse(error, PROBLEM_INVALID, "this file is %s; save it as plain text",
-		              format);
 	if (encoding != NULL && !convert(bytes, encoding, error))
 		return false;
-	if (strlen(bytes->str) != bytes->len)
+	/* Rich text has no zero bytes, and the rows in it would pass for those of a CSV file. */
+	if (strlen(bytes->str) != bytes->len || g_str_has_prefix(bytes->str, "{\\rtf"))
 		return refuse(error, PROBLEM_INVALID,
-		              "this file has zero bytes in it, so it is not text");
+		              "this is a spreadsheet, an archive, rich text or other data; save it "
+		              "as plain text, in UTF-8");
 	while (g_str_has_prefix(bytes->str, UTF8_MARK))
 		g_string_erase(bytes, 0, strlen(UTF8_MARK));
-	if (legacy == LEGACY_WINDOWS_1252 && !g_utf8_validate(bytes->str, -1, NULL))
-		return convert(bytes, "WINDOWS-1252", error);
-	return true;
+	return legacy == LEGACY_REFUSED || g_utf8_validate(bytes->str, -1, NULL) ||
+	       convert(bytes, "WINDOWS-1252", error);
 }
 
 static void unify_line_ends(char *text)
@@ -164,4 +130,24 @@ char *text_file_read(const char *path, size_t size_max, enum legacy_text legacy,
 		return NULL;
 	}
 	return g_string_free(g_steal_pointer(&bytes), FALSE);
+}
+
+char *secret_file_read(const char *path, size_t size_max, GError **error)
+{
+	struct stat status;
+
+	if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && (status.st_mode & 0077) != 0) {
+		refuse(error, PROBLEM_INVALID,
+		       "%s: it holds a secret, and is open to other users; run: chmod 600 %s", path,
+		       path);
+		return NULL;
+	}
+	return text_file_read(path, size_max, LEGACY_REFUSED, error);
+}
+
+void secret_free(char *text)
+{
+	if (text != NULL)
+		explicit_bzero(text, strlen(text));
+	g_free(text);
 }

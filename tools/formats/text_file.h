@@ -3,7 +3,7 @@
 
 #include "sched/spec/problem.h"
 
-/* What to make of bytes that are neither UTF-8 nor UTF-16. */
+/* What to make of bytes that are not UTF-8, UTF-16 or UTF-32. */
 enum legacy_text {
 	LEGACY_REFUSED,
 	LEGACY_WINDOWS_1252, /* for formats in which a wrong letter changes no result */
@@ -11,6 +11,12 @@ enum legacy_text {
 
 /* The path "-" is standard input. An error names the file. The caller frees the text. */
 char *text_file_read(const char *path, size_t size_max, enum legacy_text legacy, GError **error);
+
+/* The same for keys and tokens. It refuses a file that anyone but its owner can read or write. */
+char *secret_file_read(const char *path, size_t size_max, GError **error);
+
+/* Wipes the text first. NULL is ignored. */
+void secret_free(char *text);
 
 /* What to call the file in a message. */
 const char *text_file_name(const char *path);

@@ -6,10 +6,12 @@
 #include "sched/spec/number.h"
 #include "sched/spec/wording.h"
 #include "tools/formats/text_file.h"
-#include "tools/formats/yaml_text.h"
 
 #define MERGE_KEY "<<"
 #define STANDARD_TAGS "tag:yaml.org,2002:"
+
+/* The length of \ud83d\ude00, which is how JSON escapes a character past U+FFFF. */
+#define SURROGATE_PAIR_LENGTH 12
 
 struct anchor {
 	json_t *value;
@@ -84,14 +86,33 @@ static bool refuse_at(struct reader *reader, size_t line, const char *text, cons
 	return text_file_blame(reader->file->path, line, reader->error);
 }
 
+/* Passes on libyaml's message and place. */
+static bool refuse_syntax(struct reader *reader)
+{
+	const yaml_parser_t *parser = &reader->parser;
+	g_autoptr(GString) message = g_string_new("not valid YAML or JSON: ");
+
+	if (parser->error == YAML_MEMORY_ERROR)
+		return refuse(reader->error, PROBLEM_FAILED, "no memory to read %s",
+		              reader->file->path);
+	if (parser->error == YAML_READER_ERROR) {
+		g_string_append_printf(message, "%s (U+%04X)", parser->problem,
+		                       parser->problem_value);
+		return refuse_at(reader, text_line_at(reader->text, parser->problem_offset), NULL,
+		                 message->str);
+	}
+	g_string_append_printf(message, "column %zu: %s", parser->problem_mark.column + 1,
+	                       parser->problem);
+	if (parser->context != NULL)
+		g_string_append_printf(message, " (%s from line %zu)", parser->context,
+		                       parser->context_mark.line + 1);
+	return refuse_at(reader, parser->problem_mark.line + 1, NULL, message->str);
+}
+
 static bool advance(struct reader *reader)
 {
 	yaml_event_delete(&reader->event);
-	if (yaml_parser_parse(&reader->parser, &reader->event))
-		return true;
-	return text_file_blame(reader->file->path,
-	                       yaml_text_explain(&reader->parser, reader->text, reader->error),
-	                       reader->error);
+	return yaml_parser_parse(&reader->parser, &reader->event) || refuse_syntax(reader);
 }
 
 static bool count_values(struct reader *reader, size_t count)
@@ -336,6 +357,42 @@ static bool parse_text(struct yaml_file *file, const char *text, GError **error)
 	return parsed;
 }
 
+/* The UTF-16 unit of a \uXXXX at `text`, or 0. */
+static gunichar escaped_unit(const char *text)
+{
+	g_autofree char *digits = g_str_has_prefix(text, "\\u") ? g_strndup(text + 2, 4) : NULL;
+
+	return digits == NULL ? 0 : g_ascii_strtoull(digits, NULL, 16);
+}
+
+/* YAML 1.1 lacks JSON's tabs and surrogate pairs. This respells them in place, and moves no line.
+ */
+static void respell_json(char *text)
+{
+	json_auto_t *value = json_loads(text, JSON_DECODE_INT_AS_REAL, NULL);
+	char *out = text;
+
+	if (value == NULL)
+		return;
+	g_strdelimit(text, "\t", ' ');
+	while (*text != '\0') {
+		gunichar high = escaped_unit(text);
+
+		if ((high & 0xfc00) == 0xd800) {
+			gunichar low = escaped_unit(text + SURROGATE_PAIR_LENGTH / 2);
+
+			out += g_unichar_to_utf8(0x10000 + ((high & 0x3ff) << 10) + (low & 0x3ff),
+			                         out);
+			text += SURROGATE_PAIR_LENGTH;
+			continue;
+		}
+		if (*text == '\\')
+			*out++ = *text++;
+		*out++ = *text++;
+	}
+	*out = '\0';
+}
+
 static void release_value(void *value)
 {
 	json_decref(value);
@@ -356,7 +413,7 @@ struct yaml_file *yaml_file_read(const char *path, GError **error)
 		.lines = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
 		.quoted = g_hash_table_new_full(NULL, NULL, release_value, NULL),
 	};
-	yaml_text_adapt_json(text);
+	respell_json(text);
 	if (parse_text(file, text, error))
 		return file;
 	yaml_file_free(file);

@@ -2,6 +2,7 @@
 #include "sched/spec/attributes.h"
 #include "tests/tools/formats/saved_file.h"
 #include "tools/fleet/fleet.h"
+#include "tools/formats/csv_table.h"
 
 #define CLEAN "device,cpu_f,fp16_mem\nCaf\u00e9 7,20.2,2100\nB,1.5,800\n"
 #define CLEAN_ROWS "Caf\u00e9 7: cpu_f=20.2 fp16_mem=2100; B: cpu_f=1.5 fp16_mem=800"
@@ -15,13 +16,30 @@ static struct fleet *accept_file(const char *path, const char *title)
 	return fleet;
 }
 
+static void append_texts(GString *found, const struct csv_table *table, size_t row)
+{
+	const char *separator = "";
+
+	for (size_t i = 0; i < table->column_count; i++) {
+		if (table->columns[i].numbers != NULL)
+			continue;
+		g_string_append_printf(found, "%s%s", separator,
+		                       csv_table_text(table, row, &table->columns[i]));
+		separator = ", ";
+	}
+}
+
+/* Each row as its cells of text, and then the attributes of its device. */
 static void assert_rows(const char *path, const char *title, const char *expected)
 {
 	struct fleet *fleet = accept_file(path, title);
+	struct csv_table *table = csv_table_read(path, NULL);
 	g_autoptr(GString) found = g_string_new(NULL);
 
 	for (size_t row = 0; row < fleet->row_count; row++) {
-		g_string_append_printf(found, "%s%s:", row > 0 ? "; " : "", fleet->labels[row]);
+		g_string_append(found, row > 0 ? "; " : "");
+		append_texts(found, table, row);
+		g_string_append_c(found, ':');
 		for (size_t i = 0; i < fleet->column_count; i++)
 			if (fleet_row_values(fleet, row)[i] != VALUE_MISSING)
 				g_string_append_printf(found, " %s=%.15g", fleet->columns[i],
@@ -29,6 +47,7 @@ static void assert_rows(const char *path, const char *title, const char *expecte
 	}
 	if (strcmp(found->str, expected) != 0)
 		fail_msg("%s\nread as %s\nand not as %s", title, found->str, expected);
+	csv_table_free(table);
 	fleet_free(fleet);
 }
 
@@ -83,6 +102,8 @@ static void test_what_cannot_be_read_surely_is_refused(G_GNUC_UNUSED void **stat
 {
 	static const struct refusal rows[] = {
 		{"\n,,\n", "f: the file is empty"},
+		{"{\\rtf1\\ansi\nname,a,b\\\nx,1,2\\\ny,3,4}",
+	         "f: this is a spreadsheet, an archive, rich text"},
 		{"a,b\n", "f:1: there are no rows below the header"},
 		{"1,2\n3,4\n", "f:1: expected a header"},
 		{"a,A\n1,2\n", "f:1: \"A\" names two columns"},

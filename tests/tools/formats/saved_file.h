@@ -22,7 +22,10 @@ static const struct saving savings[] = {
 	{"UTF-16LE", "UTF-16LE", "\ufeff", "\r\n"},
 	{"UTF-16BE", "UTF-16BE", "\ufeff", "\n"},
 	{"UTF-16LE with no mark", "UTF-16LE", "", "\r\n"},
+	{"UTF-16BE with no mark", "UTF-16BE", "", "\n"},
 	{"UTF-32LE", "UTF-32LE", "\ufeff", "\n"},
+	{"UTF-32BE", "UTF-32BE", "\ufeff", "\n"},
+	{"two byte order marks", "UTF-16LE", "\ufeff\ufeff", "\n"},
 };
 
 /* A group's setup and teardown: its tests run in an empty folder. */

@@ -72,6 +72,53 @@ static void test_however_it_was_saved(G_GNUC_UNUSED void **state)
 	}
 }
 
+/* Detectors that go by the frequency of letters take such prose for Latin-1. */
+static void test_one_accent_in_english_stays_utf8(G_GNUC_UNUSED void **state)
+{
+	assert_documents("a: Send the result to the office in the caf\u00e9 at the end\n",
+	                 "[{'a': 'Send the result to the office in the caf\u00e9 at the end'}]");
+}
+
+static void test_bad_syntax_gets_libyamls_message_and_place(G_GNUC_UNUSED void **state)
+{
+	static const struct {
+		const char *text;
+		int line;
+		const char *message;
+	} rows[] = {
+		{"a:\n\tb: 1\n", 2,
+	         "column 1: found character that cannot start any token (while scanning for the "
+	         "next token from line 2)"},
+		{"a: 1\nb: @ram:[4 8]\n", 2,
+	         "column 4: found character that cannot start any token (while scanning for the "
+	         "next token from line 2)"},
+		{"a: 1\nb: *\n", 2,
+	         "column 5: did not find expected alphabetic or numeric character (while scanning "
+	         "an alias from line 2)"},
+		{"a:1\nb: 2\n", 2, "column 2: mapping values are not allowed in this context"},
+		{"a: 1\nb = 2\nc: 3\n", 3,
+	         "column 1: could not find expected ':' (while scanning a simple key from line 2)"},
+		{"a: \"x\nb: 1\n", 3,
+	         "column 1: found unexpected end of stream (while scanning a quoted scalar from "
+	         "line 1)"},
+		{"a: [1, 2\nb: 1\n", 2,
+	         "column 2: did not find expected ',' or ']' (while parsing a flow sequence from "
+	         "line 1)"},
+		{"a: 1\nb: \x01\n", 2, "control characters are not allowed (U+0001)"},
+	};
+
+	FOR_EACH(row, rows)
+	{
+		g_autoptr(GError) error = NULL;
+		g_autofree char *expected = g_strdup_printf("f:%d: not valid YAML or JSON: %s",
+		                                            row->line, row->message);
+
+		assert_null(yaml_file_read(save("f", row->text), &error));
+		assert_string_equal(error->message, expected);
+		assert_int_equal(error->code, PROBLEM_INVALID);
+	}
+}
+
 static void test_errors_give_the_line_and_the_fix(G_GNUC_UNUSED void **state)
 {
 	static const struct {
@@ -79,17 +126,6 @@ static void test_errors_give_the_line_and_the_fix(G_GNUC_UNUSED void **state)
 		const char *place;
 		const char *fix;
 	} rows[] = {
-		{"a:\n\tb: 1\n", "f:2: ", "indent with spaces, not tabs"},
-		{"a: 1\nb: @ram:[4 8]\n", "f:2: ", "put quotes around a condition"},
-		{"a: 1\nb: *\n", "f:2: ", "put quotes around a condition"},
-		{"a:\u00a01\nb: 2\n", "f:1: ", "no-break space"},
-		{"a:1\nb: 2\n", "f:1: ", "a space after the colon"},
-		{"a: 1\nb = 2\nc: 3\n", "f:2: ", "write KEY: VALUE"},
-		{"```yaml\na: 1\n```\n", "f:1: ", "remove the ``` lines"},
-		{"{\n// why\n\"a\": 1}\n", "f:2: ", "start a comment with #"},
-		{"My jobs\na: 1\n", "f:2: ", "a title starts with #"},
-		{"a: \"x\nb: 1\n", "from line 1", "close the quotes"},
-		{"a: [1, 2\nb: 1\n", "f:2: ", "check the commas and brackets"},
 		{"a: 1\nb: 2\na: 3\n", "f:3: ", "given twice, first on line 1"},
 		{"a: *b\n", "f:1: ", "is no finished anchor"},
 		{"a: &a [*a]\n", "f:1: ", "is no finished anchor"},
@@ -97,10 +133,8 @@ static void test_errors_give_the_line_and_the_fix(G_GNUC_UNUSED void **state)
 		{"<<: 1\n", "f:1: ", "takes keys with values"},
 		{"[a]: 1\n", "f:1: ", "expected a key"},
 		{"a: \"\\0\"\n", "f:1: ", "zero byte"},
-		{"a: 1\nb: \x01\n", "f:2: ", "remove U+0001"},
 		{"a: 1\nb: caf\xe9\n", "f:2: ", "save the file as UTF-8"},
-		{"PK\3\4", "f: ", "a zip archive or a spreadsheet"},
-		{"\xff\xfex", "f: ", "neither UTF-8 nor whole UTF-16LE"},
+		{"\xff\xfex", "f: ", "neither UTF-8 nor whole UTF-16;"},
 	};
 
 	FOR_EACH(row, rows)
@@ -117,7 +151,9 @@ static void test_files_that_are_no_text(G_GNUC_UNUSED void **state)
 	assert_unread("absent", &(struct refusal){"no file", "absent: No such file"});
 	assert_unread(".", &(struct refusal){"a folder", ".: Is a directory"});
 	assert_unread(save_bytes("f", "a: 1\n\0b: 2", 10),
-	              &(struct refusal){"a zero", "zero bytes"});
+	              &(struct refusal){"a zero", "f: this is a spreadsheet, an archive"});
+	assert_unread(save_bytes("f", "PK\3\4\24\0", 6),
+	              &(struct refusal){"a zip archive", "save it as plain text"});
 	assert_null(text_file_read("/dev/zero", 1 << 20, LEGACY_REFUSED, &error));
 	assert_refused(&error, &(struct refusal){"no end", "larger than the limit of 1 MiB"});
 }
@@ -157,6 +193,8 @@ int main(void)
 		cmocka_unit_test(test_documents_aliases_and_merges),
 		cmocka_unit_test(test_json_that_yaml_lacks),
 		cmocka_unit_test(test_however_it_was_saved),
+		cmocka_unit_test(test_one_accent_in_english_stays_utf8),
+		cmocka_unit_test(test_bad_syntax_gets_libyamls_message_and_place),
 		cmocka_unit_test(test_errors_give_the_line_and_the_fix),
 		cmocka_unit_test(test_files_that_are_no_text),
 		cmocka_unit_test(test_limits_count_what_aliases_stand_for),
