@@ -3,30 +3,39 @@
 
 #include "tools/musterctl/client.h"
 #include "tools/musterctl/options.h"
+#include "tools/musterctl/output.h"
 
 struct invocation {
-	struct client *client;
-	const char *const *options; /* by enum option */
-	char **arguments;           /* the words after the command's own; NULL ends them */
+	const char *name;           /* the command's last word */
+	struct client *client;      /* NULL for a device's command */
+	const char *const *options; /* as in struct command_line */
+	GArray *const *repeats;
+	char **arguments; /* the words after the command's own; NULL ends them */
 	bool json;
 };
 
-struct command {
-	const char *group; /* NULL for a command of one word */
-	const char *name;
-	const char *arguments; /* for the help, and to count them: "JOB SEAT", or "FILE..." */
-	unsigned options;      /* TAKES() bits, besides the common ones */
-	bool (*run)(const struct invocation *call, GError **error);
-	const char *summary;
-};
+/* These two take over an answer, which is NULL after an error. With --json they print it as that.
+ */
+bool show_answer(const struct invocation *call, json_t *answer, void (*print)(json_t *answer));
+bool show_sentence(const struct invocation *call, json_t *answer, const char *sentence);
 
-/* The last has no name. */
-extern const struct command commands[];
+/* Fetches every page at `path`, and prints the lists under `key` as one table. */
+bool show_pages(const struct invocation *call, const char *path, const char *key,
+                const struct table_column *columns, GError **error);
 
-/* submit.c */
-bool job_submit(const struct invocation *call, GError **error);
+/* Leaves `milliseconds` as it is if the option was not given. */
+bool option_time(const struct invocation *call, enum option_id option, int64_t *milliseconds,
+                 GError **error);
+
+/* The option if it was given, else the environment's variable unless that is empty, else NULL. */
+const char *option_or_variable(const struct invocation *call, enum option_id option,
+                               const char *variable);
+
+/* Puts "SOURCE: " before an error that is set already, and returns false. */
+bool blame_source(const char *source, GError **error);
 
 /* jobs.c */
+bool job_submit(const struct invocation *call, GError **error);
 bool job_list(const struct invocation *call, GError **error);
 bool job_show(const struct invocation *call, GError **error);
 bool job_finish(const struct invocation *call, GError **error);
@@ -51,6 +60,7 @@ bool key_device(const struct invocation *call, GError **error);
 bool key_revoke(const struct invocation *call, GError **error);
 bool key_reinstate(const struct invocation *call, GError **error);
 bool key_revoked(const struct invocation *call, GError **error);
+bool token_new(const struct invocation *call, GError **error);
 
 /* server.c */
 bool server_plan(const struct invocation *call, GError **error);
@@ -58,18 +68,14 @@ bool server_cluster(const struct invocation *call, GError **error);
 bool server_stats(const struct invocation *call, GError **error);
 bool server_supply(const struct invocation *call, GError **error);
 bool server_reload(const struct invocation *call, GError **error);
-
-/* backup.c */
 bool server_backup(const struct invocation *call, GError **error);
 
 /* top.c */
 bool server_top(const struct invocation *call, GError **error);
 
-/* token.c */
-bool token_new(const struct invocation *call, GError **error);
-
 /* trace.c */
 bool trace_record(const struct invocation *call, GError **error);
 
-/* Takes over an answer, which is NULL after an error, and prints it as JSON or through `print`. */
-bool show_answer(const struct invocation *call, json_t *answer, void (*print)(json_t *answer));
+/* device.c */
+bool device_send(const struct invocation *call, GError **error);
+bool device_join(const struct invocation *call, GError **error);

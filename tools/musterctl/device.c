@@ -1,40 +1,240 @@
-#include "tools/musterctl/device.h"
-
+/* The `device` commands, which speak the device protocol as dig does DNS. */
 #include <errno.h>
-#include <stdio.h>
-#include <stdlib.h>
 
+#include "sched/spec/duration.h"
+#include "tools/libmuster/link.h"
+#include "tools/libmuster/profile.h"
 #include "tools/musterctl/device_output.h"
-#include "tools/musterctl/device_query.h"
 
-#define EXIT_USAGE 2
+#define RESEND_FIRST_MS 250
+#define RESEND_MAX_MS 2000
+#define RETRIES_MAX 8
+#define LEAVE_TIMEOUT_MS 1000
 
-static void run(const struct device_options *options, GError **error)
+struct query {
+	const struct device_options *options;
+	struct link link;
+	int64_t deadline;
+	uint32_t serial;
+	uint32_t clock;
+	struct attribute_list attributes;
+	uint8_t received[WIRE_PAYLOAD_MAX];
+	uint8_t opened[WIRE_PAYLOAD_MAX];
+	struct wire_reply reply;
+};
+
+static bool check_opened(int status, const char *server, GError **error)
 {
-	json_t *reply = options->verb == VERB_JOIN ? device_join(options, error)
-	                                           : device_query(options, error);
-
-	if (reply != NULL)
-		print_description(reply, options->flags.json);
-	json_decref(reply);
-	if (fflush(stdout) != 0 && *error == NULL)
-		refuse(error, PROBLEM_FAILED, "cannot print the reply: %s", g_strerror(errno));
+	if (status == -EINVAL)
+		return refuse(error, PROBLEM_INVALID,
+		              "'%s' is not a server; write HOST:PORT or [IPV6]:PORT", server);
+	if (status == -ENXIO || status == -EAGAIN)
+		return refuse(error, PROBLEM_FAILED, "cannot find the address of %s", server);
+	return status == 0 ||
+	       refuse(error, PROBLEM_FAILED, "cannot reach %s: %s", server, g_strerror(-status));
 }
 
-int device_main(int argc, char **argv)
+static bool time_out(const struct device_options *options, const char *what, GError **error)
 {
-	g_autoptr(GError) error = NULL;
-	struct device_options options;
+	g_autofree char *timeout = duration_format(options->timeout_ms);
 
-	if (argc > 1 && (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0)) {
-		device_print_usage();
-		return EXIT_SUCCESS;
+	return refuse(error, PROBLEM_FAILED, "%s from %s within %s", what, options->server,
+	              timeout);
+}
+
+/* Always padded in full, so that an offer is as long as it can be and a reply is never too long. */
+static size_t write_request(const struct query *query, uint8_t *datagram)
+{
+	struct wire_request request = query->options->request;
+	double values[DEVICE_ATTRIBUTES_MAX];
+
+	request.header.clock = query->clock;
+	request.header.serial = query->serial;
+	if (request.header.type == WIRE_CHECKIN || request.header.type == WIRE_ACCEPT)
+		request.profile =
+			profile_for_list(query->options->profile, &query->attributes, values);
+	return wire_request_write(&request, WIRE_PAYLOAD_MAX, datagram);
+}
+
+static bool receive_until(struct query *query, int64_t until)
+{
+	for (int64_t now = muster_now(); now < until; now = muster_now()) {
+		size_t size;
+
+		link_wait(&query->link, until - now);
+		size = link_receive(&query->link, query->received, sizeof(query->received));
+		if (wire_reply_open(query->received, size, &query->options->key, query->opened,
+		                    &query->reply) == WIRE_VALID &&
+		    query->reply.header.serial == query->serial)
+			return true;
 	}
-	if (device_options_parse(&options, argc - 1, argv + 1, &error))
-		run(&options, &error);
+	return false;
+}
+
+static bool exchange(struct query *query, GError **error)
+{
+	uint8_t datagram[WIRE_PAYLOAD_MAX];
+	size_t size;
+
+	query->serial = g_random_int();
+	size = write_request(query, datagram);
+	if (query->options->key.number != 0)
+		size = wire_sign(datagram, size, &query->options->key);
+	for (int64_t pause = RESEND_FIRST_MS; muster_now() < query->deadline;
+	     pause = MIN(2 * pause, RESEND_MAX_MS)) {
+		int64_t resend = muster_now() + pause;
+
+		link_send(&query->link, datagram, size);
+		if (receive_until(query, MIN(resend, query->deadline))) {
+			link_note_answer(&query->link);
+			return true;
+		}
+	}
+	return time_out(query->options, "no reply", error);
+}
+
+static bool learn_attributes(struct query *query, GError **error)
+{
+	const char *names[DEVICE_ATTRIBUTES_MAX + 1] = {NULL};
+
+	if (query->reply.retry.attribute_list == 0)
+		return true;
+	wire_retry_list(&query->reply, &query->attributes);
+	for (size_t i = 0; i < query->attributes.count; i++)
+		names[i] = query->attributes.names[i];
+	return query->options->request.header.type != WIRE_CHECKIN ||
+	       device_options_check_listed(query->options, names, error);
+}
+
+static bool follow_retries(struct query *query, GError **error)
+{
+	for (int i = 0; i < RETRIES_MAX; i++) {
+		if (!exchange(query, error))
+			return false;
+		if (query->reply.header.type != WIRE_RETRY)
+			return true;
+		query->clock = query->reply.header.clock;
+		if (!learn_attributes(query, error))
+			return false;
+	}
+	return refuse(error, PROBLEM_FAILED, "%s answers nothing but RETRY",
+	              query->options->server);
+}
+
+/* One request, repeated until it is answered. RETRY is followed. */
+static json_t *ask(const struct device_options *options, GError **error)
+{
+	struct query query = {.options = options, .deadline = muster_now() + options->timeout_ms};
+	bool answered =
+		check_opened(link_open(&query.link, options->server), options->server, error) &&
+		follow_retries(&query, error);
+
+	link_close(&query.link);
+	return answered ? describe_reply(&query.reply, options) : NULL;
+}
+
+static bool check_listed(const struct device_options *options, const struct muster_client *client,
+                         GError **error)
+{
+	const char *names[DEVICE_ATTRIBUTES_MAX + 1] = {NULL};
+
+	for (size_t i = 0; i < DEVICE_ATTRIBUTES_MAX; i++)
+		names[i] = muster_session_attribute(muster_client_session(client), i);
+	return device_options_check_listed(options, names, error);
+}
+
+static json_t *refused(const struct device_options *options, const char *reason, GError **error)
+{
+	if (g_str_equal(reason, wire_refusal_name(REFUSED_REVOKED)))
+		refuse(error, PROBLEM_FAILED, "%s has revoked the device", options->server);
+	else
+		refuse(error, PROBLEM_FAILED, "%s refused the device's %s", options->server,
+		       reason);
+	return describe_kind("refused", options, json_pack("{ss}", "reason", reason));
+}
+
+/* Leaves, so that no gang or binding waits for a device that is gone. */
+static json_t *give_up(const struct device_options *options, struct muster_client *client,
+                       GError **error)
+{
+	bool held = muster_device_state(muster_client_device(client)) == MUSTER_HELD;
+
+	muster_client_leave(client, LEAVE_TIMEOUT_MS);
+	time_out(options, held ? "no whole gang" : "no task", error);
+	return describe_kind(held ? "hold" : "wait", options, NULL);
+}
+
+static json_t *seek(const struct device_options *options, struct muster_client *client,
+                    GError **error)
+{
+	struct muster_device *device = muster_client_device(client);
+	int64_t deadline = muster_now() + options->timeout_ms;
+	bool answered = false;
+
+	muster_device_join(device, muster_now());
+	for (;;) {
+		int64_t now = muster_now();
+		int event =
+			now < deadline ? muster_client_step(client, deadline - now) : -ETIMEDOUT;
+
+		if (event == MUSTER_EVENT_ASSIGNED)
+			return describe_task(muster_device_task(device), muster_now(), options);
+		if (event == MUSTER_EVENT_REFUSED)
+			return refused(options, muster_device_reason(device), error);
+		if (event < 0 && answered)
+			return give_up(options, client, error);
+		if (event < 0) {
+			time_out(options, "no reply", error);
+			return NULL;
+		}
+		/* The first reply brings the attribute list. */
+		if (!answered && !check_listed(options, client, error))
+			return NULL;
+		answered = true;
+	}
+}
+
+/* The whole loop. Anything short of ASSIGN is an error, though there may be a reply as well. */
+static json_t *join(const struct device_options *options, GError **error)
+{
+	struct muster_client *client;
+	int status = muster_client_open(&client, options->server, options->profile,
+	                                options->request.header.device.bytes);
+	char key[DEVICE_KEY_TEXT_SIZE];
+	json_t *description;
+
+	if (!check_opened(status, options->server, error))
+		return NULL;
+	if (options->key.number != 0)
+		muster_device_set_key(muster_client_device(client),
+		                      device_key_format(&options->key, key));
+	if (options->request.checkin.stay_ms != STAY_UNLIMITED)
+		muster_device_stay_until(muster_client_device(client),
+		                         muster_now() + options->request.checkin.stay_ms);
+	description = seek(options, client, error);
+	muster_client_close(client);
+	return description;
+}
+
+static bool play(const struct invocation *call,
+                 json_t *(*speak)(const struct device_options *, GError **), GError **error)
+{
+	struct device_options options;
+	json_auto_t *reply =
+		device_options_read(&options, call, error) ? speak(&options, error) : NULL;
+
+	if (reply != NULL)
+		print_description(reply, call->json);
 	device_options_clear(&options);
-	if (error == NULL)
-		return EXIT_SUCCESS;
-	fprintf(stderr, "musterctl: %s\n", error->message);
-	return g_error_matches(error, PROBLEM, PROBLEM_INVALID) ? EXIT_USAGE : EXIT_FAILURE;
+	return *error == NULL;
+}
+
+bool device_send(const struct invocation *call, GError **error)
+{
+	return play(call, ask, error);
+}
+
+bool device_join(const struct invocation *call, GError **error)
+{
+	return play(call, join, error);
 }

@@ -1,173 +1,146 @@
 #include "tools/musterctl/device_options.h"
 
-#include <stdio.h>
+#include <sodium.h>
 
 #include "sched/spec/device_id.h"
 #include "sched/spec/number.h"
-#include "tools/formats/duration.h"
-#include "tools/formats/secret_file.h"
-#include "tools/musterctl/device_strings.h"
+#include "shm/base/invariant.h"
+#include "tools/formats/text_file.h"
 
 #define DEFAULT_SERVER "127.0.0.1:7420"
 #define DEFAULT_TIMEOUT_MS 5000
 #define DEFAULT_JOIN_TIMEOUT_MS 60000
 #define KEY_FILE_MAX 4096
 
-static const struct {
-	const char *name;
-	const char *summary;
-	const char *flags; /* those that not every verb takes, between spaces */
-} verbs[] = {
-	[VERB_CHECKIN] = {"checkin", "Ask whether there is work", " attr runtime stay cursor "},
-	[VERB_ACCEPT] = {"accept", "Take the seat that a ticket offers", " ticket "},
-	[VERB_PING] = {"ping", "Keep a lease alive, and see how it stands", " lease "},
-	[VERB_REPORT] = {"report", "Say that a task is done, or failed",
-                         " lease failed took stay "},
-	[VERB_LEAVE] = {"leave", "Give up a lease, or stop waiting", " lease "},
-	[VERB_JOIN] = {"join", "Check in and accept until assigned", " attr private runtime stay "},
+/* The fields of a ticket string, between dots. The last three are in hexadecimal. */
+enum ticket_field {
+	FIELD_JOB,
+	FIELD_ROUND,
+	FIELD_ATTRIBUTES,
+	FIELD_RUNTIMES,
+	FIELD_TICKET,
+	TICKET_FIELDS,
 };
 
-void device_print_usage(void)
+char *hex_format(const void *bytes, size_t size)
 {
-	printf("Usage: musterctl device COMMAND [OPTION...]\n\n"
-	       "Speaks the device protocol over UDP.\n\nCommands:\n");
-	for (size_t i = 0; i < G_N_ELEMENTS(verbs); i++)
-		printf("  %-9s %s\n", verbs[i].name, verbs[i].summary);
-	printf("\n`musterctl device COMMAND --help` lists a command's options.\n");
+	return sodium_bin2hex(g_strnfill(2 * size, '0'), 2 * size + 1, bytes, size);
 }
 
-static bool find_verb(const char *name, enum device_verb *verb, GError **error)
+/* False unless all of `text` is pairs of digits, which fit. */
+static bool hex_parse(const char *text, void *bytes, size_t capacity, size_t *size)
 {
-	for (size_t i = 0; i < G_N_ELEMENTS(verbs); i++) {
-		*verb = i;
-		if (g_strcmp0(name, verbs[i].name) == 0)
-			return true;
-	}
-	return refuse(error, PROBLEM_INVALID,
-	              "expected checkin, accept, ping, report, leave or join after 'device'");
+	return sodium_hex2bin(bytes, capacity, text, strlen(text), NULL, size, NULL) == 0;
 }
 
-/* GLib passes a file name on byte for byte, where it would convert a string from the locale. */
-static GOptionEntry flag(const char *name, GOptionArg kind, void *value, const char *placeholder,
-                         const char *help)
+static char *pack_words(char **words)
 {
-	return (GOptionEntry){name, 0, 0, kind, value, help, placeholder};
+	g_autofree char *joined = g_strjoinv("\n", words);
+
+	return hex_format(joined, strlen(joined));
 }
 
-#define ONE G_OPTION_ARG_FILENAME
-#define MANY G_OPTION_ARG_FILENAME_ARRAY
-
-static void add_own_flags(GOptionContext *context, enum device_verb verb, struct device_flags *to)
+static bool unpack_words(const char *text, char ***words)
 {
-	const GOptionEntry all[] = {
-		flag("attr", MANY, &to->attributes, "NAME=VALUE", "A public attribute; repeatable"),
-		flag("private", MANY, &to->private_attributes, "NAME=VALUE",
-	             "An attribute that is never sent; repeatable"),
-		flag("runtime", MANY, &to->runtimes, "NAME", "A runtime that it has; repeatable"),
-		flag("cursor", ONE, &to->cursor, "N", "See the jobs after an earlier offer's"),
-		flag("ticket", ONE, &to->ticket, "TICKET", "From an offer"),
-		flag("lease", ONE, &to->lease, "LEASE", "From accept or join"),
-		flag("failed", G_OPTION_ARG_NONE, &to->failed, NULL, "The task failed"),
-		flag("took", ONE, &to->took, "TIME", "How long the task took"),
-		flag("stay", ONE, &to->stay, "TIME", "How long it can wait (default: any time)"),
-	};
+	g_autofree char *joined = g_strnfill(strlen(text), '\0');
 
-	for (size_t i = 0; i < G_N_ELEMENTS(all); i++) {
-		g_autofree char *word = g_strdup_printf(" %s ", all[i].long_name);
-
-		if (strstr(verbs[verb].flags, word) != NULL)
-			g_option_context_add_main_entries(context, (GOptionEntry[]){all[i], {0}},
-			                                  NULL);
-	}
+	*words = hex_parse(text, joined, strlen(text), NULL) ? g_strsplit(joined, "\n", -1) : NULL;
+	return *words != NULL;
 }
 
-static void add_common_flags(GOptionContext *context, struct device_flags *to)
+static bool unpack_number(const char *text, uint32_t *number)
 {
-	const GOptionEntry common[] = {
-		flag("server", ONE, &to->server, "HOST:PORT",
-	             "Default: $MUSTER_SERVER, or " DEFAULT_SERVER),
-		flag("id", ONE, &to->id, "ID",
-	             "A UUID or a number (checkin and join can make one up)"),
-		flag("key", ONE, &to->key, "KEY",
-	             "The id's key, or a file that holds it. Default: $MUSTER_KEY"),
-		flag("timeout", ONE, &to->timeout, "TIME", "Default: 5s, and 60s for join"),
-		flag("json", G_OPTION_ARG_NONE, &to->json, NULL, "Print the reply as JSON"),
-		{0},
-	};
+	guint64 value;
 
-	g_option_context_add_main_entries(context, common, NULL);
-}
-
-static bool parse_flags(struct device_options *options, int argc, char **argv, GError **error)
-{
-	g_autofree char *program =
-		g_strconcat("musterctl device ", verbs[options->verb].name, NULL);
-	g_autoptr(GOptionContext) context = g_option_context_new(NULL);
-	g_autoptr(GError) problem = NULL;
-
-	g_set_prgname(program);
-	g_option_context_set_summary(context, verbs[options->verb].summary);
-	add_own_flags(context, options->verb, &options->flags);
-	add_common_flags(context, &options->flags);
-	if (!g_option_context_parse(context, &argc, &argv, &problem))
-		return refuse(error, PROBLEM_INVALID, "%s; see `%s --help`", problem->message,
-		              program);
-	if (argc > 1)
-		return refuse(error, PROBLEM_INVALID,
-		              "unexpected '%s'; each value needs an option of its own before it",
-		              argv[1]);
+	if (!g_ascii_string_to_unsigned(text, 10, 0, UINT32_MAX, &value, NULL))
+		return false;
+	*number = value;
 	return true;
 }
 
-static bool blame(const char *name, GError **error)
+char *ticket_pack(const struct wire_entry *offer, const struct device_options *options)
 {
-	g_prefix_error(error, "%s: ", name);
-	return false;
+	g_autofree char *attributes = pack_words(options->attributes);
+	g_autofree char *runtimes = pack_words(options->runtimes);
+	g_autofree char *ticket = hex_format(offer->ticket.data, offer->ticket.size);
+
+	return g_strdup_printf("%u.%u.%s.%s.%s", offer->job, offer->round, attributes, runtimes,
+	                       ticket);
 }
 
-static bool read_time(const char *name, const char *text, int64_t *milliseconds, GError **error)
+static bool ticket_unpack(const char *text, struct device_options *options)
 {
-	return text == NULL || duration_parse(text, milliseconds, error) || blame(name, error);
+	g_auto(GStrv) fields = g_strsplit(text, ".", -1);
+	struct wire_accept *accept = &options->request.accept;
+
+	accept->ticket.data = options->ticket;
+	return g_strv_length(fields) == TICKET_FIELDS &&
+	       hex_parse(fields[FIELD_TICKET], options->ticket, sizeof(options->ticket),
+	                 &accept->ticket.size) &&
+	       unpack_number(fields[FIELD_JOB], &accept->job) &&
+	       unpack_number(fields[FIELD_ROUND], &accept->round) &&
+	       unpack_words(fields[FIELD_ATTRIBUTES], &options->attributes) &&
+	       unpack_words(fields[FIELD_RUNTIMES], &options->runtimes);
 }
 
-static bool read_times(struct device_options *options, GError **error)
+static uint8_t request_type(const char *command)
 {
-	int64_t stay = STAY_UNLIMITED;
-	int64_t took = 0;
+	static const struct {
+		const char *command;
+		uint8_t type;
+	} types[] = {
+		{"checkin", WIRE_CHECKIN}, {"join", WIRE_CHECKIN},  {"accept", WIRE_ACCEPT},
+		{"ping", WIRE_PING},       {"report", WIRE_REPORT}, {"leave", WIRE_LEAVE},
+	};
+	size_t i = 0;
 
-	options->timeout_ms =
-		options->verb == VERB_JOIN ? DEFAULT_JOIN_TIMEOUT_MS : DEFAULT_TIMEOUT_MS;
-	if (!read_time("--timeout", options->flags.timeout, &options->timeout_ms, error) ||
-	    !read_time("--stay", options->flags.stay, &stay, error) ||
-	    !read_time("--took", options->flags.took, &took, error))
-		return false;
-	options->stay_ms = MIN(stay, STAY_UNLIMITED);
-	options->took_ms = MIN(took, UINT32_MAX);
-	return options->timeout_ms > 0 ||
-	       refuse(error, PROBLEM_INVALID, "--timeout must be above 0");
+	for (; strcmp(types[i].command, command) != 0; i++)
+		assert(i + 1 < G_N_ELEMENTS(types));
+	return types[i].type;
 }
 
-static bool read_id(struct device_options *options, GError **error)
+static bool read_credentials(struct device_options *options, const struct invocation *call,
+                             GError **error)
+{
+	struct wire_request *request = &options->request;
+	const char *ticket = call->options[OPTION_TICKET];
+	const char *lease = call->options[OPTION_LEASE];
+	size_t size = 0;
+
+	if (request->header.type == WIRE_ACCEPT && ticket == NULL)
+		return refuse(error, PROBLEM_INVALID, "--ticket is needed; checkin prints it");
+	if ((request->header.type == WIRE_PING || request->header.type == WIRE_REPORT) &&
+	    lease == NULL)
+		return refuse(error, PROBLEM_INVALID,
+		              "--lease is needed; accept and join print it");
+	if (ticket != NULL && !ticket_unpack(ticket, options))
+		return refuse(error, PROBLEM_INVALID,
+		              "--ticket: not a ticket as checkin prints it");
+	if (lease != NULL && (!hex_parse(lease, &request->lease, sizeof(request->lease), &size) ||
+	                      size != sizeof(request->lease)))
+		return refuse(error, PROBLEM_INVALID, "--lease: not a lease as accept prints it");
+	return true;
+}
+
+static bool read_id(struct wire_header *header, const char *text, GError **error)
 {
 	g_autofree char *random = g_uuid_string_random();
-	const char *text = options->flags.id;
 
-	if (text == NULL && options->verb != VERB_CHECKIN && options->verb != VERB_JOIN)
+	if (text == NULL && header->type != WIRE_CHECKIN)
 		return refuse(error, PROBLEM_INVALID, "--id is needed: the one that checked in");
-	return device_id_parse(text != NULL ? text : random, &options->id, error) ||
-	       blame("--id", error);
+	return device_id_parse(text != NULL ? text : random, &header->device, error) ||
+	       blame_source("--id", error);
 }
 
 /* The text is never quoted, since a mistyped key is still nearly a secret. */
-static bool read_key(struct device_options *options, GError **error)
+static bool read_key(struct device_options *options, const struct invocation *call, GError **error)
 {
-	const char *given =
-		options->flags.key != NULL ? options->flags.key : g_getenv("MUSTER_KEY");
-	const char *source = options->flags.key != NULL ? "--key" : "MUSTER_KEY";
+	const char *given = option_or_variable(call, OPTION_KEY, "MUSTER_KEY");
+	const char *source = call->options[OPTION_KEY] != NULL ? "--key" : "MUSTER_KEY";
 
-	if (given == NULL || (options->flags.key == NULL && *given == '\0'))
+	if (given == NULL)
 		return true;
-	if (options->flags.id == NULL)
+	if (call->options[OPTION_ID] == NULL)
 		return refuse(error, PROBLEM_INVALID, "%s needs --id: a key is for one device",
 		              source);
 
@@ -176,7 +149,7 @@ static bool read_key(struct device_options *options, GError **error)
 	                     : g_strdup(given);
 
 	if (text == NULL)
-		return blame(source, error);
+		return blame_source(source, error);
 
 	bool good = device_key_parse(&options->key, text);
 
@@ -187,31 +160,30 @@ static bool read_key(struct device_options *options, GError **error)
 	                      source);
 }
 
-static bool read_cursor(struct device_options *options, GError **error)
+static bool read_numbers(struct device_options *options, const struct invocation *call,
+                         GError **error)
 {
-	const char *text = options->flags.cursor;
-	guint64 cursor = 0;
+	struct wire_request *request = &options->request;
+	const char *typed_cursor = call->options[OPTION_CURSOR];
+	int64_t stay = STAY_UNLIMITED;
+	int64_t took = 0;
+	uint32_t cursor = 0;
 
-	if (text != NULL && !g_ascii_string_to_unsigned(text, 10, 0, UINT32_MAX, &cursor, NULL))
-		return refuse(error, PROBLEM_INVALID, "--cursor: '%s' is not from an offer", text);
-	options->cursor = cursor;
-	return true;
-}
-
-static bool read_credentials(struct device_options *options, GError **error)
-{
-	const struct device_flags *flags = &options->flags;
-
-	if (options->verb == VERB_ACCEPT && flags->ticket == NULL)
-		return refuse(error, PROBLEM_INVALID, "--ticket is needed; checkin prints it");
-	if ((options->verb == VERB_PING || options->verb == VERB_REPORT) && flags->lease == NULL)
-		return refuse(error, PROBLEM_INVALID,
-		              "--lease is needed; accept and join print it");
-	if (flags->ticket != NULL && !ticket_unpack(flags->ticket, options))
-		return refuse(error, PROBLEM_INVALID,
-		              "--ticket: not a ticket as checkin prints it");
-	if (flags->lease != NULL && !lease_parse(flags->lease, options->lease))
-		return refuse(error, PROBLEM_INVALID, "--lease: not a lease as accept prints it");
+	if (!option_time(call, OPTION_TIMEOUT, &options->timeout_ms, error) ||
+	    !option_time(call, OPTION_STAY, &stay, error) ||
+	    !option_time(call, OPTION_TOOK, &took, error))
+		return false;
+	if (options->timeout_ms == 0)
+		return refuse(error, PROBLEM_INVALID, "--timeout must be above 0");
+	if (typed_cursor != NULL && !unpack_number(typed_cursor, &cursor))
+		return refuse(error, PROBLEM_INVALID, "--cursor: '%s' is not from an offer",
+		              typed_cursor);
+	if (request->header.type == WIRE_CHECKIN)
+		request->checkin = (struct wire_checkin){cursor, MIN(stay, STAY_UNLIMITED)};
+	if (request->header.type == WIRE_REPORT)
+		request->report =
+			(struct wire_report){call->options[OPTION_FAILED] != NULL,
+		                             MIN(took, UINT32_MAX), MIN(stay, STAY_UNLIMITED)};
 	return true;
 }
 
@@ -243,7 +215,7 @@ static bool read_attribute(struct muster_profile *profile, const char *pair, boo
 static bool read_attributes(struct muster_profile *profile, char **pairs, bool public,
                             GHashTable *names, GError **error)
 {
-	for (; pairs != NULL && *pairs != NULL; pairs++) {
+	for (; *pairs != NULL; pairs++) {
 		if (!read_attribute(profile, *pairs, public, names, error)) {
 			g_prefix_error(error, "%s %s: ", public ? "--attr" : "--private", *pairs);
 			return false;
@@ -252,51 +224,48 @@ static bool read_attributes(struct muster_profile *profile, char **pairs, bool p
 	return true;
 }
 
-static bool read_profile(struct device_options *options, GError **error)
+static bool read_profile(struct device_options *options, const struct invocation *call,
+                         GError **error)
 {
 	g_autoptr(GHashTable) names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	const struct device_flags *flags = &options->flags;
 
+	if (options->request.header.type != WIRE_ACCEPT) {
+		options->attributes = g_strdupv((char **)call->repeats[OPTION_ATTR]->data);
+		options->runtimes = g_strdupv((char **)call->repeats[OPTION_RUNTIME]->data);
+	}
 	options->profile = muster_profile_new();
 	if (options->profile == NULL)
 		return refuse(error, PROBLEM_FAILED, "out of memory");
-	for (char **runtime = flags->runtimes; runtime != NULL && *runtime != NULL; runtime++)
+	for (char **runtime = options->runtimes; *runtime != NULL; runtime++)
 		if (muster_profile_add_runtime(options->profile, *runtime) != 0)
 			return refuse(error, PROBLEM_INVALID,
 			              "--runtime: give up to 64 names, none empty");
-	return read_attributes(options->profile, flags->attributes, true, names, error) &&
-	       read_attributes(options->profile, flags->private_attributes, false, names, error);
+	return read_attributes(options->profile, options->attributes, true, names, error) &&
+	       read_attributes(options->profile, (char **)call->repeats[OPTION_PRIVATE]->data,
+	                       false, names, error);
 }
 
-bool device_options_parse(struct device_options *options, int argc, char **argv, GError **error)
+bool device_options_read(struct device_options *options, const struct invocation *call,
+                         GError **error)
 {
-	const char *from_environment = g_getenv("MUSTER_SERVER");
+	const char *server = option_or_variable(call, OPTION_SERVER, "MUSTER_SERVER");
 
-	*options = (struct device_options){.server = DEFAULT_SERVER};
-	if (!find_verb(argc > 0 ? argv[0] : NULL, &options->verb, error) ||
-	    !parse_flags(options, argc, argv, error))
-		return false;
-	if (options->flags.server != NULL)
-		options->server = options->flags.server;
-	else if (from_environment != NULL && *from_environment != '\0')
-		options->server = from_environment;
-	return read_credentials(options, error) && read_id(options, error) &&
-	       read_key(options, error) && read_times(options, error) &&
-	       read_cursor(options, error) && read_profile(options, error);
+	*options = (struct device_options){
+		.server = server != NULL ? server : DEFAULT_SERVER,
+		.timeout_ms = strcmp(call->name, "join") == 0 ? DEFAULT_JOIN_TIMEOUT_MS
+	                                                      : DEFAULT_TIMEOUT_MS,
+		.request.header.type = request_type(call->name),
+	};
+	return read_credentials(options, call, error) &&
+	       read_id(&options->request.header, call->options[OPTION_ID], error) &&
+	       read_key(options, call, error) && read_numbers(options, call, error) &&
+	       read_profile(options, call, error);
 }
 
 void device_options_clear(struct device_options *options)
 {
-	struct device_flags *flags = &options->flags;
-	char *texts[] = {flags->server, flags->id,     flags->key,   flags->timeout, flags->stay,
-	                 flags->cursor, flags->ticket, flags->lease, flags->took};
-
-	for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
-		g_free(texts[i]);
-	g_strfreev(flags->attributes);
-	g_strfreev(flags->private_attributes);
-	g_strfreev(flags->runtimes);
-	g_bytes_unref(options->ticket);
+	g_strfreev(options->attributes);
+	g_strfreev(options->runtimes);
 	muster_profile_free(options->profile);
 }
 
@@ -305,17 +274,14 @@ bool device_options_check_listed(const struct device_options *options, const cha
 {
 	g_autofree char *all = g_strjoinv(", ", (char **)listed);
 
-	for (char **pair = options->flags.attributes; pair != NULL && *pair != NULL; pair++) {
+	for (char **pair = options->attributes; *pair != NULL; pair++) {
 		g_autofree char *name = name_of(*pair);
 
-		if (!g_strv_contains(listed, name)) {
-			g_autofree char *printable = g_strescape(all, NULL);
-
+		if (!g_strv_contains(listed, name))
 			return refuse(
 				error, PROBLEM_INVALID,
 				"--attr %s: the server has no public attribute '%s'; it lists %s",
-				*pair, name, *listed != NULL ? printable : "none");
-		}
+				*pair, name, *listed != NULL ? all : "none");
 	}
 	return true;
 }

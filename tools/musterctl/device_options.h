@@ -1,60 +1,36 @@
-/* The command line of `musterctl device`. */
+/* What a `musterctl device` command was told, and the tickets that one prints and the next takes.
+ */
 #pragma once
 
 #include "dataplane/wire/auth.h"
-#include "sched/spec/problem.h"
+#include "dataplane/wire/reply.h"
+#include "dataplane/wire/request.h"
 #include "tools/libmuster/muster.h"
-
-enum device_verb {
-	VERB_CHECKIN,
-	VERB_ACCEPT,
-	VERB_PING,
-	VERB_REPORT,
-	VERB_LEAVE,
-	VERB_JOIN,
-};
-
-/* As typed, or NULL. */
-struct device_flags {
-	char *server;
-	char *id;
-	char *key;
-	char *timeout;
-	char **attributes;
-	char **private_attributes;
-	char **runtimes;
-	char *stay;
-	char *cursor;
-	char *ticket;
-	char *lease;
-	char *took;
-	gboolean failed;
-	gboolean json;
-};
+#include "tools/musterctl/commands.h"
 
 struct device_options {
-	enum device_verb verb;
-	struct device_flags flags;
 	const char *server;
-	struct device_id id;
-	struct device_key key;
+	struct device_key key; /* its number is 0 if there is none */
 	int64_t timeout_ms;
-	uint32_t stay_ms;
-	uint32_t took_ms;
-	uint32_t cursor;
-	uint8_t lease[MUSTER_LEASE_SIZE];
+	/* All but its profile, clock and serial. For `join`, a CHECKIN. */
+	struct wire_request request;
 	struct muster_profile *profile;
-	GBytes *ticket; /* with `job` and `round`, unpacked from --ticket */
-	uint32_t job;
-	uint32_t round;
+	char **attributes; /* the public ones as NAME=VALUE, from --attr or from the ticket */
+	char **runtimes;
+	uint8_t ticket[WIRE_TICKET_MAX]; /* an ACCEPT points into it */
 };
 
-void device_print_usage(void);
-
-/* argv[0] is the verb. Clear the options afterwards, whatever the result. */
-bool device_options_parse(struct device_options *options, int argc, char **argv, GError **error);
+/* Clear the options afterwards, whatever the result. */
+bool device_options_read(struct device_options *options, const struct invocation *call,
+                         GError **error);
 void device_options_clear(struct device_options *options);
 
 /* Fails if the server does not list one of the attributes that were given as public. */
 bool device_options_check_listed(const struct device_options *options, const char *const *listed,
                                  GError **error);
+
+/* ACCEPT repeats the device's profile, so the string holds its attributes and runtimes as well. */
+char *ticket_pack(const struct wire_entry *offer, const struct device_options *options);
+
+/* The caller frees it. */
+char *hex_format(const void *bytes, size_t size);

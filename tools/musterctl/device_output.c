@@ -4,70 +4,59 @@
 #include <stdlib.h>
 
 #include "sched/spec/device_id.h"
-#include "tools/formats/duration.h"
+#include "sched/spec/duration.h"
 #include "tools/libmuster/task.h"
-#include "tools/musterctl/device_strings.h"
 
 /* Enough for any time in milliseconds, and few enough to hide binary fractions. */
 #define DUMP_FLAGS (JSON_ENCODE_ANY | JSON_REAL_PRECISION(12))
 
-static void set_number(json_t *object, const char *key, uint32_t number)
-{
-	json_object_set_new(object, key, json_integer(number));
-}
-
-static void set_time(json_t *object, const char *key, int64_t milliseconds)
-{
-	json_object_set_new(object, key, duration_to_json(milliseconds));
-}
-
-static void set_text(json_t *object, const char *key, const char *text, size_t size)
+/* A payload may hold any bytes, and JSON only UTF-8. */
+static json_t *text_to_json(const char *text, size_t size)
 {
 	g_autofree char *mended = g_utf8_make_valid(text, (gssize)size);
 	json_t *exact = json_stringn(text, size);
 
-	json_object_set_new(object, key, exact != NULL ? exact : json_string(mended));
+	return exact != NULL ? exact : json_string(mended);
 }
 
-static void set_word(json_t *object, const char *key, const char *word)
+json_t *describe_kind(const char *kind, const struct device_options *options, json_t *details)
 {
-	json_object_set_new(object, key, json_string(word));
+	char id[DEVICE_ID_TEXT_SIZE];
+	json_t *object = json_pack("{ss ss}", "reply", kind, "device",
+	                           device_id_format(&options->request.header.device, id));
+
+	json_object_update_new(object, details);
+	return object;
 }
 
-static void set_lease(json_t *object, uint32_t job, uint32_t round, const void *lease)
+static json_t *describe_lease(const char *kind, uint32_t job, uint32_t round, const void *lease,
+                              const struct device_options *options)
 {
 	g_autofree char *text = hex_format(lease, MUSTER_LEASE_SIZE);
 
-	set_number(object, "job", job);
-	set_number(object, "round", round);
-	set_word(object, "lease", text);
-}
-
-json_t *describe_kind(const char *kind, const struct device_options *options)
-{
-	char id[DEVICE_ID_TEXT_SIZE];
-
-	return json_pack("{ssss}", "reply", kind, "device", device_id_format(&options->id, id));
+	return describe_kind(kind, options,
+	                     json_pack("{sI sI ss}", "job", (json_int_t)job, "round",
+	                               (json_int_t)round, "lease", text));
 }
 
 json_t *describe_task(const struct muster_task *task, int64_t now,
                       const struct device_options *options)
 {
-	json_t *object = describe_kind("assign", options);
+	json_t *object = describe_lease("assign", task->job, task->round, task->lease, options);
 
-	set_lease(object, task->job, task->round, task->lease);
-	set_number(object, "seat", task->seat);
-	set_number(object, "attempt", task->attempt);
-	set_number(object, "gang", task->gang);
-	set_number(object, "rank", task->rank);
-	set_number(object, "gang_size", task->gang_size);
-	set_text(object, "endpoint", task->endpoint, strlen(task->endpoint));
-	set_text(object, "payload", task->payload, task->payload_size);
-	set_time(object, "time_left", MAX(task->deadline - now, 0));
+	json_object_set_new(object, "seat", json_integer(task->seat));
+	json_object_set_new(object, "attempt", json_integer(task->attempt));
+	json_object_set_new(object, "gang", json_integer(task->gang));
+	json_object_set_new(object, "rank", json_integer(task->rank));
+	json_object_set_new(object, "gang_size", json_integer(task->gang_size));
+	json_object_set_new(object, "endpoint",
+	                    text_to_json(task->endpoint, strlen(task->endpoint)));
+	json_object_set_new(object, "payload", text_to_json(task->payload, task->payload_size));
+	json_object_set_new(object, "time_left", duration_to_json(MAX(task->deadline - now, 0)));
 	json_object_set_new(object, "heartbeat_timeout",
 	                    task->heartbeat_timeout > 0 ? duration_to_json(task->heartbeat_timeout)
 	                                                : json_null());
-	set_word(object, "proof", task->proof);
+	json_object_set_new(object, "proof", json_string(task->proof));
 	return object;
 }
 
@@ -86,51 +75,47 @@ static json_t *describe_assign(const struct wire_reply *reply, const struct devi
 
 static json_t *describe_offer(const struct wire_reply *reply, const struct device_options *options)
 {
-	json_t *object = describe_kind("offer", options);
 	json_t *offers = json_array();
-	struct wire_bytes entries = reply->entries;
-	struct wire_entry entry;
+	struct wire_bytes rest = reply->entries;
+	struct wire_entry offer;
 
-	while (wire_entry_next(&entries, &entry)) {
-		g_autofree char *ticket = ticket_pack(&entry, &options->flags);
+	while (wire_entry_next(&rest, &offer)) {
+		g_autofree char *ticket = ticket_pack(&offer, options);
 
 		json_array_append_new(offers,
-		                      json_pack("{sIsIsbss}", "job", (json_int_t)entry.job, "round",
-		                                (json_int_t)entry.round, "constrained",
-		                                entry.constraint.size > 0, "ticket", ticket));
+		                      json_pack("{sI sI sb ss}", "job", (json_int_t)offer.job,
+		                                "round", (json_int_t)offer.round, "constrained",
+		                                offer.constraint.size > 0, "ticket", ticket));
 	}
-	json_object_set_new(object, "offers", offers);
-	if (reply->offer.cursor != 0)
-		set_number(object, "cursor", reply->offer.cursor);
-	return object;
+	return describe_kind(
+		"offer", options,
+		json_pack("{so so*}", "offers", offers, "cursor",
+	                  reply->offer.cursor != 0 ? json_integer(reply->offer.cursor) : NULL));
 }
 
 static json_t *describe_wait(const struct wire_wait *wait, const struct device_options *options)
 {
 	static const char *const reasons[] = {
 		[WAIT_NO_WORK] = "no_work", [WAIT_WANTED] = "wanted", [WAIT_BUSY] = "busy"};
-	json_t *object = describe_kind("wait", options);
+	const char *reason =
+		wait->reason < G_N_ELEMENTS(reasons) ? reasons[wait->reason] : "unknown";
 
-	set_time(object, "retry_after", wait->delay_ms);
-	set_word(object, "reason",
-	         wait->reason < G_N_ELEMENTS(reasons) ? reasons[wait->reason] : "unknown");
-	return object;
+	return describe_kind("wait", options,
+	                     json_pack("{so ss*}", "retry_after", duration_to_json(wait->delay_ms),
+	                               "reason", reason));
 }
 
 static json_t *describe_hold(const struct wire_hold *hold, const struct device_options *options)
 {
-	json_t *object = describe_kind("hold", options);
 	struct lease_token lease = hold->lease;
+	json_t *object = describe_lease("hold", hold->job, hold->round, &lease, options);
 
-	set_lease(object, hold->job, hold->round, &lease);
-	set_time(object, "retry_after", hold->delay_ms);
+	json_object_set_new(object, "retry_after", duration_to_json(hold->delay_ms));
 	return object;
 }
 
 json_t *describe_reply(const struct wire_reply *reply, const struct device_options *options)
 {
-	json_t *object;
-
 	switch (reply->header.type) {
 	case WIRE_OFFER:
 		return describe_offer(reply, options);
@@ -141,18 +126,19 @@ json_t *describe_reply(const struct wire_reply *reply, const struct device_optio
 	case WIRE_HOLD:
 		return describe_hold(&reply->hold, options);
 	case WIRE_GONE:
-		object = describe_kind("gone", options);
-		set_word(object, "reason", wire_gone_name(reply->gone.reason));
-		return object;
+		return describe_kind(
+			"gone", options,
+			json_pack("{ss}", "reason", wire_gone_name(reply->gone.reason)));
 	case WIRE_OK:
-		object = describe_kind("ok", options);
-		if (isfinite(reply->ok.speed) && reply->ok.speed > 0)
-			json_object_set_new(object, "speed", json_real(reply->ok.speed));
-		return object;
+		/* json_real() gives NULL for what is not finite. */
+		return describe_kind(
+			"ok", options,
+			json_pack("{so*}", "speed",
+		                  reply->ok.speed > 0 ? json_real(reply->ok.speed) : NULL));
 	default:
-		object = describe_kind("refused", options);
-		set_word(object, "reason", wire_refusal_name(reply->refused.reason));
-		return object;
+		return describe_kind(
+			"refused", options,
+			json_pack("{ss}", "reason", wire_refusal_name(reply->refused.reason)));
 	}
 }
 

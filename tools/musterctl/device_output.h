@@ -1,9 +1,6 @@
 /* Replies as JSON, and that JSON for people. */
 #pragma once
 
-#include <jansson.h>
-
-#include "dataplane/wire/reply.h"
 #include "tools/musterctl/device_options.h"
 
 /* Any reply but RETRY. */
@@ -13,7 +10,7 @@ json_t *describe_reply(const struct wire_reply *reply, const struct device_optio
 json_t *describe_task(const struct muster_task *task, int64_t now,
                       const struct device_options *options);
 
-/* Nothing but the kind of reply, and whom it was for. */
-json_t *describe_kind(const char *kind, const struct device_options *options);
+/* The kind of reply, whom it was for, and then `details`, which it takes over and may be NULL. */
+json_t *describe_kind(const char *kind, const struct device_options *options, json_t *details);
 
 void print_description(json_t *description, bool as_json);

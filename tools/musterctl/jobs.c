@@ -1,7 +1,8 @@
-/* The `job` commands, but for `job submit`. */
+/* The `job` commands. */
+#include "sched/spec/attributes.h"
+#include "tools/formats/job_file.h"
+#include "tools/formats/text_file.h"
 #include "tools/musterctl/commands.h"
-#include "tools/musterctl/output.h"
-#include "tools/musterctl/table.h"
 
 static const struct table_column job_columns[] = {
 	{"ID", "id", ALIGN_RIGHT},
@@ -18,6 +19,149 @@ static const struct table_column job_columns[] = {
 	{0},
 };
 
+static const struct table_column checked_columns[] = {
+	{"JOB", "name", ALIGN_LEFT},
+	{"DEMAND", "demand", ALIGN_RIGHT},
+	{"ROUNDS", "total_round", ALIGN_RIGHT},
+	{"PUBLIC", "public_constraint", ALIGN_LEFT},
+	{"PRIVATE", "private_constraint", ALIGN_LEFT},
+	{0},
+};
+
+static const struct table_column submitted_columns[] = {
+	{"ID", "id", ALIGN_RIGHT},
+	{"JOB", "name", ALIGN_LEFT},
+	{"STATE", "state", ALIGN_LEFT},
+	{"NEW", "created", ALIGN_LEFT},
+	{0},
+};
+
+static bool read_files(struct job_batch *batch, char **paths, GError **error)
+{
+	bool read = true;
+
+	for (; read && *paths != NULL; paths++)
+		read = job_batch_read(batch, *paths, error);
+	for (guint i = 0; i < batch->warnings->len; i++)
+		output_complaint("warning: ", g_ptr_array_index(batch->warnings, i));
+	return read;
+}
+
+static void show_checked(const struct job_batch *batch, bool json)
+{
+	struct table *table = table_create("jobs", checked_columns, json);
+
+	for (guint i = 0; i < batch->entries->len; i++) {
+		const struct job_entry *entry = g_ptr_array_index(batch->entries, i);
+		json_auto_t *spec = job_spec_to_json(entry->spec);
+
+		table_add(table, spec);
+	}
+	table_print(table);
+	table_destroy(table);
+}
+
+static bool fetch_attributes(struct client *client, struct attribute_list *attributes,
+                             GError **error)
+{
+	json_auto_t *stats = client_call(client, "GET", NULL, error, "/v1/stats");
+	size_t index;
+	json_t *name;
+
+	attribute_list_init(attributes);
+	json_array_foreach(json_object_get(stats, "attributes"), index, name)
+		if (json_is_string(name) &&
+		    !attribute_list_add(attributes, json_string_value(name), error))
+			return false;
+	return stats != NULL;
+}
+
+/* The server would refuse these too, but only after taking the jobs before them. */
+static bool check_constraints(struct client *client, const struct job_batch *batch, GError **error)
+{
+	struct attribute_list attributes;
+
+	if (!fetch_attributes(client, &attributes, error))
+		return false;
+	for (guint i = 0; i < batch->entries->len; i++) {
+		const struct job_entry *entry = g_ptr_array_index(batch->entries, i);
+		g_autofree struct device_set *set =
+			condition_expand(entry->spec->public_constraint, &attributes, error);
+
+		if (set == NULL) {
+			g_prefix_error(error, "public_constraint: ");
+			return text_file_blame(entry->path, entry->constraint_line, error);
+		}
+	}
+	return true;
+}
+
+static bool send_job(struct client *client, const struct job_entry *entry, struct table *table,
+                     GError **error)
+{
+	json_auto_t *spec = job_spec_to_json(entry->spec);
+	json_auto_t *job = client_call(client, "POST", spec, error, "/v1/jobs");
+
+	if (job == NULL)
+		return text_file_blame(entry->path, entry->line, error);
+	json_object_set_new(job, "created", json_boolean(client_created(client)));
+	table_add(table, job);
+	return true;
+}
+
+/* Someone new would wait for such a job to start. */
+static void explain_idle_jobs(const struct job_batch *batch)
+{
+	for (guint i = 0; i < batch->entries->len; i++) {
+		const struct job_entry *entry = g_ptr_array_index(batch->entries, i);
+
+		if (!entry->spec->auto_open) {
+			printf("\nWithout \"auto: true\", each round waits for: musterctl round "
+			       "open %s\n",
+			       entry->spec->name);
+			return;
+		}
+	}
+}
+
+static bool send_jobs(const struct invocation *call, const struct job_batch *batch, GError **error)
+{
+	struct table *table = table_create("jobs", submitted_columns, call->json);
+	guint sent = 0;
+
+	while (sent < batch->entries->len &&
+	       send_job(call->client, g_ptr_array_index(batch->entries, sent), table, error))
+		sent++;
+	if (sent > 0)
+		table_print(table);
+	table_destroy(table);
+	if (sent == batch->entries->len && !call->json)
+		explain_idle_jobs(batch);
+	if (sent > 0 && sent < batch->entries->len) {
+		g_autofree char *note = g_strdup_printf(
+			"stopped after %u of %u jobs; submitting those again is harmless", sent,
+			batch->entries->len);
+
+		output_complaint("", note);
+	}
+	return sent == batch->entries->len;
+}
+
+/* Reads and checks every job, and only then sends them, in their order. */
+bool job_submit(const struct invocation *call, GError **error)
+{
+	struct job_batch *batch = job_batch_new(call->options[OPTION_IGNORE_UNKNOWN] != NULL);
+	bool succeeded = read_files(batch, call->arguments, error);
+
+	if (succeeded && call->options[OPTION_CHECK] != NULL)
+		show_checked(batch, call->json);
+	else if (succeeded)
+		succeeded = check_constraints(call->client, batch, error) &&
+		            send_jobs(call, batch, error);
+	job_batch_free(batch);
+	return succeeded;
+}
+
 static json_t *call_job(const struct invocation *call, const char *method, const char *below,
                         GError **error)
 {
@@ -27,7 +171,7 @@ static json_t *call_job(const struct invocation *call, const char *method, const
 
 bool job_list(const struct invocation *call, GError **error)
 {
-	return table_show_pages(call->client, "/v1/jobs", "jobs", job_columns, call->json, error);
+	return show_pages(call, "/v1/jobs", "jobs", job_columns, error);
 }
 
 static void print_job(json_t *job)
@@ -43,15 +187,10 @@ bool job_show(const struct invocation *call, GError **error)
 	return show_answer(call, call_job(call, "GET", "", error), print_job);
 }
 
-static void print_finished(json_t *job)
-{
-	output_value("", job, "name", " is finished. ");
-	output_value("Rounds done: ", job, "rounds_done", ".\n");
-}
-
 bool job_finish(const struct invocation *call, GError **error)
 {
-	return show_answer(call, call_job(call, "DELETE", "", error), print_finished);
+	return show_sentence(call, call_job(call, "DELETE", "", error),
+	                     "{name} is finished. Rounds done: {rounds_done}.\n");
 }
 
 static void print_explanation(json_t *explanation)
@@ -60,18 +199,19 @@ static void print_explanation(json_t *explanation)
 	size_t index;
 	json_t *reason;
 
-	output_value("", explanation, "name",
-	             waiting ? " is waiting for devices.\n" : " is not waiting for devices.\n");
+	output_sentence(explanation, waiting ? "{name} is waiting for devices.\n"
+	                                     : "{name} is not waiting for devices.\n");
 	json_array_foreach(json_object_get(explanation, "reasons"), index, reason)
-		output_value("  - ", reason, "text", "\n");
+		output_sentence(reason, "  - {text}\n");
 	if (!waiting)
 		return;
 	if (json_array_size(json_object_get(explanation, "ahead")) > 0)
-		output_value("Ahead of it:    ", explanation, "ahead", "\n");
-	output_value("Supply:         ", explanation, "supply.share", " of the fleet, ");
-	output_value("", explanation, "supply.rate", " arrivals a second\n");
+		output_sentence(explanation, "Ahead of it:    {ahead}\n");
+	output_sentence(
+		explanation,
+		"Supply:         {supply.share} of the fleet, {supply.rate} arrivals a second\n");
 	if (json_is_number(json_object_get(explanation, "expected_wait")))
-		output_value("Expected wait:  ", explanation, "expected_wait", "\n");
+		output_sentence(explanation, "Expected wait:  {expected_wait}\n");
 	else
 		puts("Expected wait:  unknown");
 }
@@ -81,12 +221,7 @@ bool job_explain(const struct invocation *call, GError **error)
 	return show_answer(call, call_job(call, "GET", "/explain", error), print_explanation);
 }
 
-static void print_key(json_t *answer)
-{
-	output_value("", answer, "key", "\n");
-}
-
 bool job_key(const struct invocation *call, GError **error)
 {
-	return show_answer(call, call_job(call, "GET", "/key", error), print_key);
+	return show_sentence(call, call_job(call, "GET", "/key", error), "{key}\n");
 }

@@ -1,17 +1,21 @@
-/* musterctl key. Making and deriving keys needs no server. */
+/* The `key` and `token` commands. Only those about revocation need a server. */
+#include <errno.h>
+#include <fcntl.h>
+#include <sodium.h>
+#include <sys/file.h>
+#include <unistd.h>
+
 #include "dataplane/wire/auth.h"
+#include "sched/api/tokens.h"
 #include "sched/spec/device_id.h"
 #include "sched/spec/wording.h"
 #include "tools/formats/key_file.h"
+#include "tools/formats/text_file.h"
 #include "tools/musterctl/commands.h"
-#include "tools/musterctl/output.h"
-#include "tools/musterctl/table.h"
 
-static void print_new_key(json_t *answer)
-{
-	output_value("wrote fleet key number ", answer, "number", "");
-	output_value(" to ", answer, "file", "\n");
-}
+/* So that people and scanners can tell what a leaked token is. */
+#define TOKEN_PREFIX "muster_"
+#define TOKEN_BYTES 24
 
 bool key_new(const struct invocation *call, GError **error)
 {
@@ -23,13 +27,8 @@ bool key_new(const struct invocation *call, GError **error)
 	if (given != NULL && !g_ascii_string_to_unsigned(given, 10, 1, UINT8_MAX, &number, NULL))
 		return refuse_text(error, given, "is no --number: give one from 1 to 255");
 	return key_file_create(path, number, error) &&
-	       show_answer(call, json_pack("{ss si}", "file", name, "number", (int)number),
-	                   print_new_key);
-}
-
-static void print_device_key(json_t *answer)
-{
-	output_value("", answer, "key", "\n");
+	       show_sentence(call, json_pack("{ss si}", "file", name, "number", (int)number),
+	                     "wrote fleet key number {number} to {file}\n");
 }
 
 bool key_device(const struct invocation *call, GError **error)
@@ -47,17 +46,17 @@ bool key_device(const struct invocation *call, GError **error)
 	    !key_file_read(call->options[OPTION_FLEET_KEY], &fleet_key, error))
 		return false;
 	device_key_derive(&key, &fleet_key, &id);
-	return show_answer(call,
-	                   json_pack("{ss ss}", "device", device_id_format(&id, id_text), "key",
-	                             device_key_format(&key, key_text)),
-	                   print_device_key);
+	return show_sentence(call,
+	                     json_pack("{ss ss}", "device", device_id_format(&id, id_text), "key",
+	                               device_key_format(&key, key_text)),
+	                     "{key}\n");
 }
 
 static void print_revocation(json_t *answer)
 {
 	bool revoked = json_is_true(json_object_get(answer, "revoked"));
 
-	output_value("", answer, "device", revoked ? " is revoked\n" : " is not revoked\n");
+	output_sentence(answer, revoked ? "{device} is revoked\n" : "{device} is not revoked\n");
 }
 
 static bool change_revocation(const struct invocation *call, const char *method, GError **error)
@@ -86,6 +85,81 @@ bool key_revoked(const struct invocation *call, GError **error)
 {
 	static const struct table_column columns[] = {{"DEVICE", "device", ALIGN_LEFT}, {0}};
 
-	return table_show_pages(call->client, "/v1/revocations", "revocations", columns, call->json,
-	                        error);
+	return show_pages(call, "/v1/revocations", "revocations", columns, error);
+}
+
+static char *make_token(void)
+{
+	uint8_t random[TOKEN_BYTES];
+	char hex[2 * TOKEN_BYTES + 1];
+
+	randombytes_buf(random, sizeof(random));
+	return g_strconcat(TOKEN_PREFIX, sodium_bin2hex(hex, sizeof(hex), random, sizeof(random)),
+	                   NULL);
+}
+
+static bool check_tokens(const char *path, const char *text, GError **error)
+{
+	size_t line = 0;
+	struct tokens *tokens = tokens_parse(text, &line, error);
+	bool good = tokens != NULL || text_file_blame(path, line, error);
+
+	tokens_free(tokens);
+	return good;
+}
+
+/* UTF-16 has zero bytes from its start, and takes no UTF-8 at its end. */
+static bool check_appendable(int file, const char *path, GError **error)
+{
+	char start[4] = "    ";
+
+	return pread(file, start, sizeof(start), 0) < 0 ||
+	       memchr(start, 0, sizeof(start)) == NULL ||
+	       refuse(error, PROBLEM_INVALID, "%s: save it as UTF-8 first", path);
+}
+
+static bool append_token(int file, const char *path, const char *role, const char *token,
+                         GError **error)
+{
+	char *old = secret_file_read(path, TOKEN_FILE_MAX, error);
+
+	if (old == NULL)
+		return false;
+
+	const char *gap = *old == '\0' || g_str_has_suffix(old, "\n") ? "" : "\n";
+	char *whole = g_strconcat(old, gap, role, " ", token, "\n", NULL);
+	bool added = check_tokens(path, whole, error) && check_appendable(file, path, error) &&
+	             ((dprintf(file, "%s", whole + strlen(old)) > 0 && fsync(file) == 0) ||
+	              refuse(error, PROBLEM_FAILED, "%s: %s", path, g_strerror(errno)));
+
+	secret_free(old);
+	secret_free(whole);
+	return added;
+}
+
+bool token_new(const struct invocation *call, GError **error)
+{
+	const char *path = call->arguments[0];
+	const char *role = call->arguments[1];
+	struct grant grant;
+
+	if (!grant_parse(role, &grant, error))
+		return false;
+	if (strcmp(path, "-") == 0)
+		return refuse(error, PROBLEM_INVALID, "FILE must name a file");
+	if (sodium_init() < 0)
+		return refuse(error, PROBLEM_FAILED, "cannot start libsodium");
+
+	int file = open(path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+
+	if (file < 0)
+		return refuse(error, PROBLEM_FAILED, "%s: %s", path, g_strerror(errno));
+	flock(file, LOCK_EX);
+
+	g_autofree char *token = make_token();
+	bool added = append_token(file, path, role, token, error);
+
+	close(file);
+	return added &&
+	       show_sentence(call, json_pack("{ss ss}", "token", token, "role", role), "{token}\n");
 }

@@ -2,29 +2,25 @@ trace_dep = declare_dependency(
   link_with: static_library('trace', 'trace_jobs.c', 'trace_visits.c', dependencies: spec_dep),
   dependencies: spec_dep)
 
+musterctl_options_dep = declare_dependency(
+  link_with: static_library('musterctl_options', 'options.c', dependencies: spec_dep),
+  dependencies: spec_dep)
+
 musterctl = executable('musterctl',
-  'backup.c',
   'client.c',
   'commands.c',
   'device.c',
   'device_options.c',
   'device_output.c',
-  'device_query.c',
-  'device_strings.c',
-  'help.c',
   'jobs.c',
   'keys.c',
   'main.c',
-  'options.c',
   'output.c',
-  'progress.c',
   'rounds.c',
   'server.c',
-  'submit.c',
-  'table.c',
-  'token.c',
   'top.c',
   'trace.c',
-  'trace_folder.c',
-  dependencies: [formats_dep, libmuster_dep, tokens_dep, trace_dep, dependency('libcurl')],
+  dependencies: [
+    formats_dep, libmuster_dep, musterctl_options_dep, tokens_dep, trace_dep, dependency('libcurl'),
+  ],
   install: true)

@@ -1,16 +1,20 @@
 #include "tools/musterctl/options.h"
 
+#include <getopt.h>
 #include <string.h>
 
 #include "sched/spec/wording.h"
+#include "shm/base/invariant.h"
 
 const struct option_spec option_specs[OPTION_COUNT] = {
 	[OPTION_DEMAND] = {"--demand", "N", "results wanted in this round"},
 	[OPTION_ROUND] = {"--round", "N", "this round, from 1, and not the latest"},
 	[OPTION_UNTIL] = {"--until", "STATE", "filled, or closed (the default)"},
-	[OPTION_TIMEOUT] = {"--timeout", "TIME", "give up after this long, such as 90 or 10m"},
+	[OPTION_TIMEOUT] = {"--timeout", "TIME", "give up after this long, such as 90 or 10m",
+                            "give up after this long; by default 5s, and 60s for join"},
 	[OPTION_FAILED] = {"--failed", NULL,
-                           "the result was bad: take the seat back, and fill it again"},
+                           "the result was bad: take the seat back, and fill it again",
+                           "the task failed"},
 	[OPTION_ATTEMPT] = {"--attempt", "N", "the attempt that you judged; by default the latest"},
 	[OPTION_IGNORE_UNKNOWN] = {"--ignore-unknown", NULL, "warn of unknown keys, and go on"},
 	[OPTION_CHECK] = {"--check", NULL, "only read the files; needs no server"},
@@ -18,9 +22,21 @@ const struct option_spec option_specs[OPTION_COUNT] = {
 	[OPTION_NUMBER] = {"--number", "N",
                            "the key's number, from 1 to 255; by default a random one"},
 	[OPTION_FLEET_KEY] = {"--fleet-key", "FILE", "the fleet key to derive it from"},
-	[OPTION_ID] = {"--id", "ID", "the device: a UUID or a decimal number"},
+	[OPTION_ID] = {"--id", "ID", "the device: a UUID or a decimal number",
+                       "a UUID or a number; checkin and join can make one up"},
 	[OPTION_INTERVAL] = {"--interval", "TIME", "between readings; by default 1s"},
 	[OPTION_ONCE] = {"--once", NULL, "print one frame, as it does when not on a terminal"},
+	[OPTION_ATTR] = {"--attr", "NAME=VALUE", "a public attribute; repeatable"},
+	[OPTION_PRIVATE] = {"--private", "NAME=VALUE",
+                            "an attribute that is never sent; repeatable"},
+	[OPTION_RUNTIME] = {"--runtime", "NAME", "a runtime that it has; repeatable"},
+	[OPTION_CURSOR] = {"--cursor", "N", "see the jobs after an earlier offer's"},
+	[OPTION_TICKET] = {"--ticket", "TICKET", "from an offer"},
+	[OPTION_LEASE] = {"--lease", "LEASE", "from accept or join"},
+	[OPTION_TOOK] = {"--took", "TIME", "how long the task took"},
+	[OPTION_STAY] = {"--stay", "TIME", "how long it can wait; by default any time"},
+	[OPTION_SERVER] = {"--server", "HOST:PORT", "by default $MUSTER_SERVER, or 127.0.0.1:7420"},
+	[OPTION_KEY] = {"--key", "KEY", "the id's key, or a file with it; by default $MUSTER_KEY"},
 	[OPTION_API] = {"--api", "HOST:PORT",
                         "musterd's API; by default $MUSTER_API, or 127.0.0.1:7421"},
 	[OPTION_TOKEN] = {"--token", "TOKEN",
@@ -38,59 +54,86 @@ static bool is_option(const char *argument)
 	return argument[0] == '-' && (argument[1] == '-' || g_ascii_isalpha(argument[1]));
 }
 
-static int find_option(const char *name, GError **error)
+static bool asks_for_help(const char *word, bool for_device)
 {
+	return strcmp(word, "-h") == 0 ||
+	       (for_device && (strcmp(word, "-?") == 0 || strcmp(word, "--help-all") == 0));
+}
+
+/* Reads the option at `optind`, and moves that past it. */
+static bool read_option(struct command_line *line, int argc, char **argv, bool for_device,
+                        GError **error)
+{
+	static const char *const truths[] = {"1", "on", "true", "yes", NULL};
+	g_autofree char *name = g_strndup(argv[optind], strcspn(argv[optind], "="));
+	struct option known[OPTION_COUNT + 1] = {0};
 	const char *names[OPTION_COUNT + 1] = {NULL};
 
-	if (strcmp(name, "-h") == 0)
-		return OPTION_HELP;
 	for (int i = 0; i < OPTION_COUNT; i++) {
 		names[i] = option_specs[i].name;
-		if (strcmp(name, names[i]) == 0)
-			return i;
+		known[i] = (struct option){names[i] + strlen("--"),
+		                           option_specs[i].value != NULL ? required_argument
+		                                                         : optional_argument,
+		                           NULL, i};
 	}
-	refuse_unknown(error, "option", name, names);
-	return -1;
-}
+	/* getopt_long() takes abbreviations, which any new option might break in a script. */
+	if (!g_strv_contains(names, name))
+		return refuse_unknown(error, "option", name, names);
 
-/* Leaves `cursor` on the last argument that it used. */
-static bool read_option(struct command_line *line, char ***cursor, GError **error)
-{
-	const char *equals = strchr(**cursor, '=');
-	g_autofree char *name = g_strndup(**cursor, strcspn(**cursor, "="));
-	int option = find_option(name, error);
+	int option = getopt_long(argc, argv, "+:", known, NULL);
 
-	if (option < 0)
-		return false;
-	if (option_specs[option].value == NULL) {
-		line->options[option] = "";
-		return equals == NULL || refuse(error, PROBLEM_INVALID, "%s takes no value", name);
-	}
-	if (equals == NULL && (*cursor)[1] == NULL) {
+	if (option == ':')
 		return refuse(error, PROBLEM_INVALID, "%s needs a value: %s %s", name, name,
-		              option_specs[option].value);
-	}
-	line->options[option] = equals != NULL ? equals + 1 : *++*cursor;
+		              option_specs[optopt].value);
+	assert(option >= 0 && option < OPTION_COUNT);
+	/* A device's commands also take such as --failed=true. */
+	if (option_specs[option].value == NULL && optarg != NULL &&
+	    !(for_device && g_strv_contains(truths, optarg)))
+		return refuse(error, PROBLEM_INVALID, "%s takes no value", name);
+	line->options[option] = optarg != NULL ? optarg : "";
+	g_array_append_val(line->repeats[option], line->options[option]);
 	return true;
 }
 
-bool command_line_parse(struct command_line *line, char **argv,
-                        bool (*owns_options)(const char *word), GError **error)
+bool command_line_parse(struct command_line *line, int argc, char **argv, GError **error)
 {
 	bool only_words = false;
+	bool for_device = false;
 
-	*line = (struct command_line){.words = g_ptr_array_new()};
-	for (char **cursor = argv + 1; *cursor != NULL; cursor++) {
-		if (line->words->len == 0 && strcmp(*cursor, "help") == 0) {
+	*line = (struct command_line){.words = g_array_new(TRUE, FALSE, sizeof(char *))};
+	for (int i = 0; i < OPTION_COUNT; i++)
+		line->repeats[i] = g_array_new(TRUE, FALSE, sizeof(char *));
+	for (optind = 1; optind < argc;) {
+		const char *word = argv[optind];
+		bool first = line->words->len == 0;
+
+		if ((first && strcmp(word, "help") == 0) ||
+		    (!only_words && asks_for_help(word, for_device))) {
 			line->options[OPTION_HELP] = "";
-		} else if (only_words || !is_option(*cursor)) {
-			only_words |= line->words->len == 0 && owns_options(*cursor);
-			g_ptr_array_add(line->words, *cursor);
-		} else if (strcmp(*cursor, "--") == 0) {
+		} else if (only_words || !is_option(word)) {
+			g_array_append_val(line->words, word);
+		} else if (strcmp(word, "--") == 0) {
 			only_words = true;
-		} else if (!read_option(line, &cursor, error)) {
+		} else if (read_option(line, argc, argv, for_device, error)) {
+			continue;
+		} else {
 			return false;
 		}
+		/* The API's options may stand before it, as in an alias, and then mean nothing. */
+		if (first && strcmp(word, DEVICE_GROUP) == 0) {
+			line->options[OPTION_API] = line->options[OPTION_TOKEN] =
+				line->options[OPTION_CACERT] = NULL;
+			for_device = true;
+			only_words = false;
+		}
+		optind++;
 	}
 	return true;
+}
+
+void command_line_clear(struct command_line *line)
+{
+	for (int i = 0; i < OPTION_COUNT; i++)
+		g_array_unref(line->repeats[i]);
+	g_array_unref(line->words);
 }

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "sched/spec/problem.h"
 
-enum option {
+/* In the order of the help. */
+enum option_id {
 	OPTION_DEMAND,
 	OPTION_ROUND,
 	OPTION_UNTIL,
@@ -20,7 +22,17 @@ enum option {
 	OPTION_ID,
 	OPTION_INTERVAL,
 	OPTION_ONCE,
-	/* Every command takes the rest. */
+	OPTION_ATTR,
+	OPTION_PRIVATE,
+	OPTION_RUNTIME,
+	OPTION_CURSOR,
+	OPTION_TICKET,
+	OPTION_LEASE,
+	OPTION_TOOK,
+	OPTION_STAY,
+	OPTION_SERVER,
+	OPTION_KEY,
+	/* Every command but a device's takes the rest. */
 	OPTION_API,
 	OPTION_TOKEN,
 	OPTION_CACERT,
@@ -30,25 +42,28 @@ enum option {
 	OPTION_COUNT,
 };
 
-#define TAKES(option) (1U << (option))
+/* The group of commands that speak UDP, and not to the API. */
+#define DEVICE_GROUP "device"
+
+#define TAKES(option) (UINT64_C(1) << (option))
 #define COMMON_OPTIONS (TAKES(OPTION_COUNT) - TAKES(OPTION_API))
 
 struct option_spec {
 	const char *name;
 	const char *value; /* what to call its value, or NULL if it takes none */
 	const char *help;
+	const char *device_help; /* for the `device` commands, where that differs */
 };
 
 extern const struct option_spec option_specs[OPTION_COUNT];
 
+/* The strings are those of argv. Each GArray holds strings, and ends with NULL. */
 struct command_line {
-	const char *options[OPTION_COUNT]; /* NULL if not given; "" for one that takes no value */
-	GPtrArray *words;
+	const char *options[OPTION_COUNT]; /* the last value; "" for a flag; NULL if not given */
+	GArray *repeats[OPTION_COUNT];     /* every value */
+	GArray *words;
 };
 
-/*
- * From a first word for which `owns_options` is true, all the rest are words. The strings are those
- * of `argv`, and the caller frees `words`, after an error too.
- */
-bool command_line_parse(struct command_line *line, char **argv,
-                        bool (*owns_options)(const char *word), GError **error);
+/* One thread only, since getopt_long() has global state. Clear the line after an error too. */
+bool command_line_parse(struct command_line *line, int argc, char **argv, GError **error);
+void command_line_clear(struct command_line *line);

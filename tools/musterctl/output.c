@@ -2,23 +2,39 @@
 
 #include <math.h>
 
+#include "sched/spec/duration.h"
 #include "sched/spec/number.h"
 #include "sched/spec/wording.h"
-#include "tools/formats/duration.h"
+#include "shm/base/invariant.h"
 
 #define INDENT 2
 #define NOTHING "-"
+#define COLUMN_GAP 2
+#define BAR_WIDTH 20
+
+struct table {
+	const char *key;
+	const struct table_column *columns;
+	size_t column_count;
+	bool json;
+	bool paged; /* its JSON is then that of one page which holds them all */
+	size_t row_count;
+	size_t *widths;
+	/* The JSON items with commas between them, or else each cell with a zero after it. */
+	GString *text;
+};
 
 /* JSON need not escape the controls above ASCII, and a terminal would obey them. */
-size_t output_json_flags(json_t *value)
+static char *json_text(json_t *value, size_t layout)
 {
-	return JSON_ENSURE_ASCII | number_dump_flag(value);
+	return json_dumps(value, layout | JSON_ENSURE_ASCII | number_dump_flag(value));
 }
 
-void output_json(json_t *value)
+void output_json(json_t *value, bool one_line)
 {
-	json_dumpf(value, stdout, JSON_INDENT(INDENT) | output_json_flags(value));
-	putchar('\n');
+	g_autofree char *text = json_text(value, one_line ? 0 : JSON_INDENT(INDENT));
+
+	puts(text);
 }
 
 void output_complaint(const char *kind, const char *message)
@@ -91,26 +107,23 @@ static char *format_value(const char *key, json_t *value)
 	return format_members(value);
 }
 
-json_t *output_find(json_t *object, const char *path)
-{
-	size_t length = strcspn(path, ".");
-	json_t *value = json_object_getn(object, path, length);
-
-	return path[length] == '\0' ? value : output_find(value, path + length + 1);
-}
-
 char *output_text(json_t *object, const char *path)
 {
 	const char *dot = strrchr(path, '.');
 
-	return format_value(dot == NULL ? path : dot + 1, output_find(object, path));
+	return format_value(dot == NULL ? path : dot + 1, member_at(object, path));
 }
 
-void output_value(const char *before, json_t *object, const char *path, const char *after)
+void output_sentence(json_t *object, const char *sentence)
 {
-	g_autofree char *text = output_text(object, path);
+	g_auto(GStrv) parts = g_strsplit_set(sentence, "{}", -1);
 
-	printf("%s%s%s", before, text, after);
+	assert(g_strv_length(parts) % 2 == 1);
+	for (size_t i = 0; parts[i] != NULL; i++) {
+		g_autofree char *value = i % 2 == 1 ? output_text(object, parts[i]) : NULL;
+
+		fputs(value != NULL ? value : parts[i], stdout);
+	}
 }
 
 static bool is_blank(const json_t *value)
@@ -156,4 +169,113 @@ static void print_members(json_t *object, int indent, int width)
 void output_record(json_t *object)
 {
 	print_members(object, 0, key_width(object));
+}
+
+char *output_progress(json_t *round)
+{
+	json_int_t demand = MAX(count_at(round, "demand"), 1);
+	json_int_t reported = count_at(round, "reported");
+	json_int_t running = count_at(round, "running");
+	char bar[BAR_WIDTH + 1] = "";
+
+	for (json_int_t cell = 1; cell <= BAR_WIDTH; cell++) {
+		if (cell * demand <= reported * BAR_WIDTH)
+			bar[cell - 1] = '#';
+		else
+			bar[cell - 1] =
+				cell * demand <= (reported + running) * BAR_WIDTH ? '+' : '.';
+	}
+	return g_strdup_printf("[%s] %lld/%lld reported, %lld running", bar, reported, demand,
+	                       running);
+}
+
+static size_t text_width(const char *text)
+{
+	return g_utf8_strlen(text, -1);
+}
+
+static void add_cell(struct table *table, size_t column, const char *text)
+{
+	table->widths[column] = MAX(table->widths[column], text_width(text));
+	g_string_append_len(table->text, text, (gssize)strlen(text) + 1);
+}
+
+struct table *table_create(const char *key, const struct table_column *columns, bool json)
+{
+	struct table *table = g_new(struct table, 1);
+
+	*table = (struct table){
+		.key = key, .columns = columns, .json = json, .text = g_string_new(NULL)};
+	while (columns[table->column_count].heading != NULL)
+		table->column_count++;
+	table->widths = g_new0(size_t, table->column_count);
+	for (size_t i = 0; !json && i < table->column_count; i++)
+		add_cell(table, i, columns[i].heading);
+	return table;
+}
+
+void table_destroy(struct table *table)
+{
+	g_string_free(table->text, TRUE);
+	g_free(table->widths);
+	g_free(table);
+}
+
+void table_add(struct table *table, json_t *object)
+{
+	if (table->json) {
+		g_autofree char *item = json_text(object, 0);
+
+		g_string_append_printf(table->text, "%s\n  %s", table->row_count > 0 ? "," : "",
+		                       item);
+	}
+	for (size_t i = 0; !table->json && i < table->column_count; i++) {
+		g_autofree char *cell = output_text(object, table->columns[i].path);
+
+		add_cell(table, i, cell);
+	}
+	table->row_count++;
+}
+
+void table_add_list(struct table *table, json_t *container)
+{
+	size_t index;
+	json_t *item;
+
+	table->paged = json_object_get(container, "next") != NULL;
+	json_array_foreach(json_object_get(container, table->key), index, item)
+		table_add(table, item);
+}
+
+/* Returns the next row's first cell. */
+static const char *print_row(const struct table *table, const char *cell)
+{
+	for (size_t i = 0; i < table->column_count; i++, cell += strlen(cell) + 1) {
+		int padding = (int)(table->widths[i] - text_width(cell));
+		bool right = table->columns[i].alignment == ALIGN_RIGHT;
+		bool last = i + 1 == table->column_count;
+
+		printf("%*s%s%*s", right ? padding : 0, "", cell,
+		       last ? 0 : COLUMN_GAP + (right ? 0 : padding), "");
+	}
+	putchar('\n');
+	return cell;
+}
+
+void table_print(const struct table *table)
+{
+	const char *cell = table->text->str;
+
+	if (table->json) {
+		/* jansson wrote each item, but could not hold them all as values. */
+		printf("{\"%s\": [", table->key);
+		fputs(table->text->str, stdout);
+		printf("%s]%s}\n", table->row_count > 0 ? "\n" : "",
+		       table->paged ? ", \"next\": null" : "");
+	} else if (table->row_count == 0) {
+		printf("There are no %s.\n", table->key);
+	} else {
+		for (size_t row = 0; row <= table->row_count; row++)
+			cell = print_row(table, cell);
+	}
 }

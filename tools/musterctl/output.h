@@ -1,14 +1,9 @@
 /* Prints the API's JSON for people or for programs. Text from it never reaches a terminal raw. */
 #pragma once
 
-#include <glib.h>
-#include <jansson.h>
-#include <stdbool.h>
+#include "tools/musterctl/members.h"
 
-void output_json(json_t *value);
-
-/* For json_dumps(), where `value` is printed as part of something longer. */
-size_t output_json_flags(json_t *value);
+void output_json(json_t *value, bool one_line);
 
 /* A line for each key, with the values aligned and inner objects indented. Nulls are left out. */
 void output_record(json_t *object);
@@ -16,11 +11,38 @@ void output_record(json_t *object);
 /* One line on standard error. */
 void output_complaint(const char *kind, const char *message);
 
-/* The value at a path such as "round.state", or NULL. */
-json_t *output_find(json_t *object, const char *path);
-
-/* That value as text for people; "-" if there is none. The caller frees it. */
+/* The value at a path, as text for people; "-" if there is none. The caller frees it. */
 char *output_text(json_t *object, const char *path);
 
-/* Prints `before`, that text and `after`. */
-void output_value(const char *before, json_t *object, const char *path, const char *after);
+/* Prints such as "{name} is {round.state}", with that text for each path in braces. */
+void output_sentence(json_t *object, const char *sentence);
+
+/* Such as "[####++....] 40/100 reported, 20 running". The caller frees it. */
+char *output_progress(json_t *round);
+
+enum alignment {
+	ALIGN_LEFT,
+	ALIGN_RIGHT,
+};
+
+struct table_column {
+	const char *heading;
+	const char *path; /* as for member_at() */
+	enum alignment alignment;
+};
+
+/*
+ * A list of objects, printed as aligned columns or as one JSON value. It keeps only text, so that
+ * ten million seats fit in memory.
+ */
+struct table;
+
+/* `key` is what the API calls the list, such as "jobs". The last column has no heading. */
+struct table *table_create(const char *key, const struct table_column *columns, bool json);
+void table_destroy(struct table *table);
+
+void table_add(struct table *table, json_t *object);
+
+/* Adds the items of the list that `container` has under the table's key. */
+void table_add_list(struct table *table, json_t *container);
+void table_print(const struct table *table);

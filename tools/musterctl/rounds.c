@@ -2,13 +2,11 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "sched/spec/duration.h"
 #include "sched/spec/job_spec.h"
 #include "sched/spec/value.h"
-#include "tools/formats/duration.h"
+#include "tools/libmuster/muster.h"
 #include "tools/musterctl/commands.h"
-#include "tools/musterctl/output.h"
-#include "tools/musterctl/progress.h"
-#include "tools/musterctl/table.h"
 
 #define ROUND_PATH "/v1/jobs/%s/rounds/%" PRId64
 
@@ -54,14 +52,11 @@ static bool read_integer(const char *name, const char *text, int64_t least, int6
 {
 	json_auto_t *value = json_string_nocheck(text);
 
-	if (value_integer(value, least, most, integer, error))
-		return true;
-	g_prefix_error(error, "%s: ", name);
-	return false;
+	return value_integer(value, least, most, integer, error) || blame_source(name, error);
 }
 
 /* Puts an option, if it was given, into a request's body under its own name. */
-static bool pass_count(const struct invocation *call, enum option option, int64_t most,
+static bool pass_count(const struct invocation *call, enum option_id option, int64_t most,
                        json_t *body, GError **error)
 {
 	const char *name = option_specs[option].name;
@@ -73,11 +68,6 @@ static bool pass_count(const struct invocation *call, enum option option, int64_
 		return false;
 	json_object_set_new(body, name + strlen("--"), json_integer(count));
 	return true;
-}
-
-static bool has_state(json_t *round, const char *state)
-{
-	return g_strcmp0(json_string_value(json_object_get(round, "state")), state) == 0;
 }
 
 /* That of --round, or else the latest; with `opening`, the one after a latest that has closed. */
@@ -94,8 +84,7 @@ static bool choose_round(const struct invocation *call, bool opening, int64_t *n
 
 	if (job == NULL)
 		return false;
-	*number = json_integer_value(json_object_get(latest, "number")) +
-	          (opening && !has_state(latest, "open"));
+	*number = count_at(latest, "number") + (opening && !has_state(latest, "open"));
 	return *number > 0 ||
 	       refuse(error, PROBLEM_NOT_FOUND,
 	              "job \"%s\" has no round yet; open one with: musterctl round open %s",
@@ -117,16 +106,15 @@ static void print_summary(json_t *round)
 {
 	bool stopped = has_state(round, "failed") || has_state(round, "ended");
 
-	output_value("Round ", round, "number", stopped ? " has " : " is ");
-	output_value("", round, "state", "");
+	output_sentence(round,
+	                stopped ? "Round {number} has {state}" : "Round {number} is {state}");
 	if (json_is_string(json_object_get(round, "failure")))
-		output_value(" (", round, "failure", ")");
+		output_sentence(round, " ({failure})");
 	if (has_state(round, "open") && json_is_true(json_object_get(round, "sealed")))
 		fputs(" and sealed", stdout);
-	output_value(": demand ", round, "demand", ", ");
-	output_value("seats ", round, "seats", ", ");
-	output_value("running ", round, "running", ", ");
-	output_value("reported ", round, "reported", ".\n");
+	output_sentence(
+		round,
+		": demand {demand}, seats {seats}, running {running}, reported {reported}.\n");
 }
 
 bool round_open(const struct invocation *call, GError **error)
@@ -165,39 +153,15 @@ bool round_show(const struct invocation *call, GError **error)
 	return show_answer(call, call_round(call, "GET", NULL, error), output_record);
 }
 
-static bool read_wait_options(const struct invocation *call, int *until, int64_t *timeout,
-                              GError **error)
-{
-	json_auto_t *word = json_string_nocheck(call->options[OPTION_UNTIL]);
-
-	*until = word == NULL ? UNTIL_CLOSED : value_choice(word, until_words, error);
-	if (*until < 0) {
-		g_prefix_error(error, "--until: ");
-		return false;
-	}
-	*timeout = DURATION_MAX;
-	if (call->options[OPTION_TIMEOUT] != NULL &&
-	    !duration_parse(call->options[OPTION_TIMEOUT], timeout, error)) {
-		g_prefix_error(error, "--timeout: ");
-		return false;
-	}
-	return true;
-}
-
 static bool has_reached(json_t *round, enum until until)
 {
 	return !has_state(round, "open") ||
 	       (until == UNTIL_FILLED && json_is_true(json_object_get(round, "filled")));
 }
 
-static int64_t now_ms(void)
-{
-	return g_get_monotonic_time() / G_TIME_SPAN_MILLISECOND;
-}
-
 static void show_progress(json_t *round, int64_t number)
 {
-	g_autofree char *progress = progress_describe(round);
+	g_autofree char *progress = output_progress(round);
 
 	fprintf(stderr, "Round %" PRId64 " %s", number, progress);
 }
@@ -210,7 +174,7 @@ static json_t *await_round(const struct invocation *call, int64_t number, enum u
 	int64_t step = watched ? PROGRESS_STEP_MS : WAIT_STEP_MS;
 
 	for (;;) {
-		int64_t left = deadline - now_ms();
+		int64_t left = deadline - muster_now();
 		json_t *round =
 			client_call(call->client, "GET", NULL, error,
 		                    ROUND_PATH "?wait=%s&timeout=%" PRId64 "ms", call->arguments[0],
@@ -218,7 +182,7 @@ static json_t *await_round(const struct invocation *call, int64_t number, enum u
 
 		if (watched)
 			fputs(CLEAR_LINE, stderr);
-		if (round == NULL || has_reached(round, until) || now_ms() >= deadline)
+		if (round == NULL || has_reached(round, until) || muster_now() >= deadline)
 			return round;
 		if (watched)
 			show_progress(round, number);
@@ -236,19 +200,21 @@ static bool check_not_failed(const struct invocation *call, json_t *round, int64
 
 bool round_wait(const struct invocation *call, GError **error)
 {
-	int until = UNTIL_CLOSED;
-	int64_t timeout = 0;
+	json_auto_t *word = json_string_nocheck(call->options[OPTION_UNTIL]);
+	int until = word == NULL ? UNTIL_CLOSED : value_choice(word, until_words, error);
+	int64_t timeout = DURATION_MAX;
 	int64_t number = 0;
 
-	if (!read_wait_options(call, &until, &timeout, error) ||
+	if (until < 0)
+		return blame_source("--until", error);
+	if (!option_time(call, OPTION_TIMEOUT, &timeout, error) ||
 	    !choose_round(call, false, &number, error))
 		return false;
 
-	json_auto_t *round = await_round(call, number, until, now_ms() + timeout, error);
+	json_auto_t *round = await_round(call, number, until, muster_now() + timeout, error);
 
-	if (!show_answer(call, json_incref(round), print_summary))
-		return false;
-	if (!check_not_failed(call, round, number, error))
+	if (!show_answer(call, json_incref(round), print_summary) ||
+	    !check_not_failed(call, round, number, error))
 		return false;
 	return has_reached(round, until) ||
 	       refuse(error, PROBLEM_FAILED, "timed out: round %" PRId64 " of \"%s\" is not %s yet",
@@ -261,17 +227,15 @@ static void print_changes(json_t *changes, bool json)
 	json_t *seat;
 
 	json_array_foreach(json_object_get(changes, "seats"), index, seat) {
-		if (json) {
-			json_dumpf(seat, stdout, output_json_flags(seat));
-			putchar('\n');
-			continue;
-		}
-		output_value("seat ", seat, "seat", "  ");
-		output_value("attempt ", seat, "attempt", "  ");
-		output_value("", seat, "state",
-		             json_is_true(json_object_get(seat, "confirmed")) ? ", confirmed  "
-		                                                              : "  ");
-		output_value("", seat, "device", "\n");
+		if (json)
+			output_json(seat, true);
+		else if (json_is_true(json_object_get(seat, "confirmed")))
+			output_sentence(
+				seat,
+				"seat {seat}  attempt {attempt}  {state}, confirmed  {device}\n");
+		else
+			output_sentence(seat,
+			                "seat {seat}  attempt {attempt}  {state}  {device}\n");
 	}
 }
 
@@ -311,7 +275,7 @@ bool round_seats(const struct invocation *call, GError **error)
 
 	g_autofree char *path = g_strdup_printf(ROUND_PATH "/seats", call->arguments[0], number);
 
-	return table_show_pages(call->client, path, "seats", seat_columns, call->json, error);
+	return show_pages(call, path, "seats", seat_columns, error);
 }
 
 bool round_confirm(const struct invocation *call, GError **error)
@@ -335,5 +299,5 @@ bool round_list(const struct invocation *call, GError **error)
 {
 	g_autofree char *path = g_strdup_printf("/v1/jobs/%s/rounds", call->arguments[0]);
 
-	return table_show_pages(call->client, path, "rounds", round_columns, call->json, error);
+	return show_pages(call, path, "rounds", round_columns, error);
 }

@@ -1,8 +1,10 @@
-/* The commands that concern the whole server. */
+/* The commands that concern the whole server, but for `top`. */
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
 #include "sched/spec/condition.h"
 #include "tools/musterctl/commands.h"
-#include "tools/musterctl/output.h"
-#include "tools/musterctl/table.h"
 
 static const struct table_column score_columns[] = {
 	{"JOB", "name", ALIGN_LEFT},
@@ -122,25 +124,22 @@ bool server_cluster(const struct invocation *call, GError **error)
 
 static void print_supply(json_t *supply)
 {
-	if (json_integer_value(json_object_get(supply, "sample")) == 0) {
+	if (count_at(supply, "sample") == 0) {
 		puts("No device has checked in yet, so there is nothing to estimate from.");
 		return;
 	}
-	output_value("Condition:     ", supply, "condition", "\n");
-	output_value("Share:         ", supply, "share", " of the fleet, ");
-	output_value("in a sample of ", supply, "sample", "\n");
-	output_value("Arrivals:      ", supply, "rate", " a second\n");
-	output_value("Live devices:  ", supply, "devices", "\n");
+	output_sentence(supply, "Condition:     {condition}\n"
+	                        "Share:         {share} of the fleet, in a sample of {sample}\n"
+	                        "Arrivals:      {rate} a second\n"
+	                        "Live devices:  {devices}\n");
 }
 
 bool server_supply(const struct invocation *call, GError **error)
 {
 	struct condition *condition = condition_parse(call->arguments[0], error);
 
-	if (condition == NULL) {
-		g_prefix_error(error, "CONDITION: ");
-		return false;
-	}
+	if (condition == NULL)
+		return blame_source("CONDITION", error);
 
 	g_autofree char *query = g_uri_escape_string(condition_text(condition), NULL, FALSE);
 
@@ -151,13 +150,89 @@ bool server_supply(const struct invocation *call, GError **error)
 		print_supply);
 }
 
-static void print_reloaded(G_GNUC_UNUSED json_t *answer)
-{
-	puts("The configuration is reloaded, and live.");
-}
-
 bool server_reload(const struct invocation *call, GError **error)
 {
-	return show_answer(call, client_call(call->client, "POST", NULL, error, "/v1/reload"),
-	                   print_reloaded);
+	return show_sentence(call, client_call(call->client, "POST", NULL, error, "/v1/reload"),
+	                     "The configuration is reloaded, and live.\n");
+}
+
+static bool system_failed(GError **error)
+{
+	return refuse(error, PROBLEM_FAILED, "%s", g_strerror(errno));
+}
+
+static bool check_is_database(int file, GError **error)
+{
+	static const char magic[] = "SQLite format 3";
+	char start[sizeof(magic)] = "";
+
+	return (pread(file, start, sizeof(start), 0) > 0 &&
+	        memcmp(start, magic, sizeof(magic)) == 0) ||
+	       refuse(error, PROBLEM_FAILED, "what came is no backup; check --api and MUSTER_API");
+}
+
+/* Closes the descriptor. */
+static bool download(struct client *client, int descriptor, long *size, GError **error)
+{
+	FILE *file = fdopen(descriptor, "w");
+
+	if (file == NULL) {
+		close(descriptor);
+		return system_failed(error);
+	}
+
+	bool saved = client_download(client, "/v1/backup", file, error) &&
+	             ((fflush(file) == 0 && fsync(descriptor) == 0) || system_failed(error)) &&
+	             check_is_database(descriptor, error);
+
+	*size = ftell(file);
+	fclose(file);
+	return saved;
+}
+
+static bool put_in_place(const char *partial, const char *path, GError **error)
+{
+	g_autofree char *parent = g_path_get_dirname(path);
+
+	if (rename(partial, path) != 0)
+		return system_failed(error);
+
+	int folder = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	if (folder >= 0) {
+		fsync(folder);
+		close(folder);
+	}
+	return true;
+}
+
+static bool save_backup(struct client *client, const char *path, long *size, GError **error)
+{
+	g_autofree char *partial = g_strconcat(path, ".partial-XXXXXX", NULL);
+	int descriptor = g_mkstemp_full(partial, O_RDWR | O_CLOEXEC, 0600);
+
+	if (descriptor < 0)
+		return system_failed(error);
+	if (download(client, descriptor, size, error) && put_in_place(partial, path, error))
+		return true;
+	unlink(partial);
+	return false;
+}
+
+/* The file appears whole and on disk, or not at all. */
+bool server_backup(const struct invocation *call, GError **error)
+{
+	const char *path = call->arguments[0];
+	g_autofree char *shown = g_utf8_make_valid(path, -1);
+	long size = 0;
+
+	/* It might be the live database, or the last good backup. */
+	if (g_file_test(path, G_FILE_TEST_EXISTS))
+		return refuse(error, PROBLEM_INVALID, "%s exists already; name a new file", path);
+	if (!save_backup(call->client, path, &size, error)) {
+		g_prefix_error(error, "%s was not saved: ", path);
+		return false;
+	}
+	return show_sentence(call, json_pack("{ss sI}", "file", shown, "bytes", (json_int_t)size),
+	                     "Saved {bytes} bytes to {file}. It holds keys, so keep it private.\n");
 }

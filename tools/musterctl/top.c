@@ -2,11 +2,9 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "sched/spec/duration.h"
 #include "sched/spec/wording.h"
-#include "tools/formats/duration.h"
 #include "tools/musterctl/commands.h"
-#include "tools/musterctl/output.h"
-#include "tools/musterctl/progress.h"
 
 #define INTERVAL_DEFAULT_MS 1000
 #define INTERVAL_MIN_MS 100
@@ -24,11 +22,6 @@ struct span {
 	json_t *after;
 	double seconds;
 };
-
-static double number_at(json_t *object, const char *path)
-{
-	return json_number_value(output_find(object, path));
-}
 
 static double growth(struct span span, const char *key)
 {
@@ -160,7 +153,7 @@ static void draw_jobs(GString *screen, json_t *jobs)
 		g_autofree char *round =
 			g_strdup_printf("%.0f/%s", number_at(job, "round.number"), total);
 		g_autofree char *age = duration_format(1000 * (int64_t)number_at(job, "round.age"));
-		g_autofree char *progress = progress_describe(json_object_get(job, "round"));
+		g_autofree char *progress = output_progress(json_object_get(job, "round"));
 
 		g_string_append_printf(screen, "%-*s  %7s  %6s  %s\n", (int)width, name, round, age,
 		                       progress);
@@ -187,7 +180,7 @@ static void show_frame(json_t *frame, bool live)
 	g_autoptr(GString) screen = g_string_new(NULL);
 
 	draw_summary(screen, json_object_get(frame, "stats"), json_object_get(frame, "rates"));
-	draw_workers(screen, output_find(frame, "rates.workers"));
+	draw_workers(screen, member_at(frame, "rates.workers"));
 	draw_jobs(screen, json_object_get(frame, "jobs"));
 	if (live)
 		paint(screen->str);
@@ -228,21 +221,13 @@ static void watch(struct client *client, json_t **stats, int64_t interval)
 	}
 }
 
-static bool read_interval(const char *text, int64_t *interval, GError **error)
-{
-	*interval = INTERVAL_DEFAULT_MS;
-	if (text == NULL || (duration_parse(text, interval, NULL) && *interval >= INTERVAL_MIN_MS &&
-	                     *interval <= INTERVAL_MAX_MS))
-		return true;
-	return refuse(error, PROBLEM_INVALID, "--interval: give a time from 100ms to 1h");
-}
-
 bool server_top(const struct invocation *call, GError **error)
 {
-	int64_t interval = 0;
+	int64_t interval = INTERVAL_DEFAULT_MS;
 
-	if (!read_interval(call->options[OPTION_INTERVAL], &interval, error))
-		return false;
+	if (!option_time(call, OPTION_INTERVAL, &interval, NULL) || interval < INTERVAL_MIN_MS ||
+	    interval > INTERVAL_MAX_MS)
+		return refuse(error, PROBLEM_INVALID, "--interval: give a time from 100ms to 1h");
 
 	json_auto_t *stats = client_call(call->client, "GET", NULL, error, "/v1/stats");
 	bool live = isatty(STDOUT_FILENO) && !call->json && call->options[OPTION_ONCE] == NULL;
@@ -256,7 +241,7 @@ bool server_top(const struct invocation *call, GError **error)
 	json_auto_t *frame = fetch_frame(call->client, &stats, error);
 
 	if (frame != NULL && call->json)
-		output_json(frame);
+		output_json(frame, false);
 	else if (frame != NULL)
 		show_frame(frame, false);
 	return frame != NULL;

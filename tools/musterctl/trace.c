@@ -1,12 +1,14 @@
 /* trace record: polls the server until the time is up or a signal comes, and saves what it saw. */
+#include <errno.h>
 #include <math.h>
 #include <signal.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "sched/spec/duration.h"
 #include "sched/spec/number.h"
+#include "tools/libmuster/muster.h"
 #include "tools/musterctl/commands.h"
-#include "tools/musterctl/output.h"
-#include "tools/musterctl/trace_folder.h"
 #include "tools/musterctl/trace_jobs.h"
 
 /* The server shows a visit for one `ttl` after it has ended. */
@@ -35,20 +37,123 @@ struct recording {
 	int64_t jobs_due;
 };
 
-static int64_t now_ms(void)
+enum trace_file {
+	TRACE_DEVICES,
+	TRACE_JOBS,
+	TRACE_SETTINGS,
+	TRACE_FILES,
+};
+
+/* The folder that holds a trace. No file that exists is ever written to. */
+struct trace_folder {
+	const char *path;
+	bool is_new;
+	bool is_saved;
+	char *paths[TRACE_FILES];
+	FILE *files[TRACE_FILES];
+};
+
+static const struct {
+	const char *name;
+	const char *flag; /* muster-sim's */
+} kinds[TRACE_FILES] = {
+	[TRACE_DEVICES] = {"devices.csv", "--trace"},
+	[TRACE_JOBS] = {"jobs.yaml", "--jobs"},
+	[TRACE_SETTINGS] = {"musterd.yaml", "--config"},
+};
+
+/* Makes the files at once, so that a long recording does not end with nowhere to go. */
+static bool folder_open(struct trace_folder *folder, const char *path, GError **error)
 {
-	return g_get_monotonic_time() / G_TIME_SPAN_MILLISECOND;
+	*folder = (struct trace_folder){.path = path};
+	if (!g_utf8_validate(path, -1, NULL))
+		return refuse(error, PROBLEM_INVALID, "the folder's name is not UTF-8");
+	folder->is_new = mkdir(path, 0777) == 0;
+	if (!folder->is_new && errno != EEXIST)
+		return refuse(error, PROBLEM_INVALID, "cannot make the folder \"%s\": %s", path,
+		              g_strerror(errno));
+	for (int i = 0; i < TRACE_FILES; i++) {
+		folder->paths[i] = g_build_filename(path, kinds[i].name, NULL);
+		folder->files[i] = fopen(folder->paths[i], "wxe");
+		if (folder->files[i] == NULL && errno == EEXIST)
+			return refuse(error, PROBLEM_INVALID,
+			              "%s exists already; remove it, or name another folder",
+			              folder->paths[i]);
+		if (folder->files[i] == NULL)
+			return refuse(error, PROBLEM_INVALID, "cannot make %s: %s",
+			              folder->paths[i], g_strerror(errno));
+	}
+	return true;
 }
 
-static double time_of(const json_t *page)
+/* YAML with a line for each key, since people edit these files. The values are JSON. */
+static void write_keys(FILE *file, json_t *object, const char *first_indent, const char *indent)
 {
-	return json_number_value(json_object_get(page, "now"));
+	const char *before = first_indent;
+	const char *key;
+	json_t *value;
+
+	json_object_foreach(object, key, value) {
+		fprintf(file, "%s%s: ", before, key);
+		json_dumpf(value, file, JSON_ENCODE_ANY | number_dump_flag(value));
+		fputc('\n', file);
+		before = indent;
+	}
+}
+
+static bool folder_save(struct trace_folder *folder, const struct visits *visits, json_t *jobs,
+                        json_t *settings, GError **error)
+{
+	size_t index;
+	json_t *job;
+
+	folder->is_saved = true;
+	visits_write(visits, folder->files[TRACE_DEVICES]);
+	json_array_foreach(jobs, index, job)
+		write_keys(folder->files[TRACE_JOBS], job, "- ", "  ");
+	write_keys(folder->files[TRACE_SETTINGS], settings, "", "");
+	for (int i = 0; i < TRACE_FILES; i++)
+		if (fflush(folder->files[i]) != 0 || ferror(folder->files[i]))
+			return refuse(error, PROBLEM_FAILED, "cannot write all of %s: %s",
+			              folder->paths[i], g_strerror(errno));
+	return true;
+}
+
+/* Unless there was a save, takes back what opening made. Call it after an error too. */
+static void folder_close(struct trace_folder *folder)
+{
+	for (int i = 0; i < TRACE_FILES; i++) {
+		if (folder->files[i] != NULL) {
+			fclose(folder->files[i]);
+			if (!folder->is_saved)
+				unlink(folder->paths[i]);
+		}
+		g_free(folder->paths[i]);
+	}
+	if (folder->is_new && !folder->is_saved)
+		rmdir(folder->path);
+}
+
+/* The muster-sim command, for a shell. The caller frees it. */
+static char *folder_command(const struct trace_folder *folder)
+{
+	static const char plain[] = G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "/._-+";
+	GString *command = g_string_new("muster-sim");
+
+	for (int i = 0; i < TRACE_FILES; i++) {
+		const char *path = folder->paths[i];
+		g_autofree char *quoted = g_shell_quote(path);
+
+		g_string_append_printf(command, " %s %s", kinds[i].flag,
+		                       path[strspn(path, plain)] == '\0' ? path : quoted);
+	}
+	return g_string_free(command, FALSE);
 }
 
 /* -1 after the last page. */
 static json_int_t next_page(const json_t *page, json_int_t from)
 {
-	json_int_t next = json_integer_value(json_object_get(page, "next"));
+	json_int_t next = count_at(page, "next");
 
 	return next > from ? next : -1;
 }
@@ -56,7 +161,7 @@ static json_int_t next_page(const json_t *page, json_int_t from)
 static bool begin(struct recording *recording, json_t *page, GError **error)
 {
 	recording->visits = visits_create(page, VISITS_MAX, error);
-	recording->start = recording->end = time_of(page);
+	recording->start = recording->end = number_at(page, "now");
 	recording->jobs = job_log_create(recording->start);
 	recording->settings = json_incref(json_object_get(page, "settings"));
 	return recording->visits != NULL;
@@ -66,14 +171,14 @@ static bool take_page(struct recording *recording, json_t *page, GError **error)
 {
 	if (recording->visits == NULL && !begin(recording, page, error))
 		return false;
-	if (!json_equal(output_find(page, "settings.attributes"),
+	if (!json_equal(member_at(page, "settings.attributes"),
 	                json_object_get(recording->settings, "attributes")))
 		return refuse(error, PROBLEM_CONFLICT, "the server's attributes changed");
-	if (time_of(page) < recording->end)
+	if (number_at(page, "now") < recording->end)
 		return refuse(error, PROBLEM_CONFLICT, "the server was restarted");
-	recording->ttl = json_number_value(output_find(page, "settings.waiting_room.ttl"));
-	recording->has_gaps |= time_of(page) - recording->end > recording->ttl;
-	recording->end = time_of(page);
+	recording->ttl = number_at(page, "settings.waiting_room.ttl");
+	recording->has_gaps |= number_at(page, "now") - recording->end > recording->ttl;
+	recording->end = number_at(page, "now");
 	visits_add(recording->visits, page);
 	return true;
 }
@@ -93,7 +198,7 @@ static bool poll_devices(struct recording *recording, GError **error)
 
 static bool poll_jobs(struct recording *recording, GError **error)
 {
-	int64_t began = now_ms();
+	int64_t began = muster_now();
 
 	for (json_int_t from = job_log_first_unsettled(recording->jobs); from >= 0;) {
 		json_auto_t *page =
@@ -109,7 +214,7 @@ static bool poll_jobs(struct recording *recording, GError **error)
 		from = next_page(page, from);
 	}
 
-	int64_t took = now_ms() - began;
+	int64_t took = muster_now() - began;
 
 	recording->jobs_due = began + MIN(took * JOB_GAP_PER_POLL_TIME, JOB_GAP_MAX_MS);
 	return true;
@@ -134,7 +239,7 @@ static sigset_t hold_stop_signals(void)
 static bool await_poll(const struct recording *recording, const sigset_t *stops, int64_t deadline)
 {
 	int64_t gap = llround(recording->ttl * 1000 / POLLS_PER_TTL);
-	int64_t left = MAX(deadline - now_ms(), 0);
+	int64_t left = MAX(deadline - muster_now(), 0);
 	int64_t pause = MIN(CLAMP(gap, POLL_GAP_MIN_MS, POLL_GAP_MAX_MS), left);
 	struct timespec timeout = {pause / 1000, pause % 1000 * 1000000};
 
@@ -148,32 +253,27 @@ static bool follow(struct recording *recording, const sigset_t *stops, int64_t d
 		last = await_poll(recording, stops, deadline);
 		if (!poll_devices(recording, error))
 			return false;
-		if ((last || now_ms() >= recording->jobs_due) && !poll_jobs(recording, error))
+		if ((last || muster_now() >= recording->jobs_due) && !poll_jobs(recording, error))
 			return false;
 	}
 	return true;
 }
 
-static bool is_one(json_t *summary, const char *key)
-{
-	return json_number_value(json_object_get(summary, key)) == 1;
-}
-
 static void print_summary(json_t *summary)
 {
-	output_value("Saved ", summary, "arrivals",
-	             is_one(summary, "arrivals") ? " arrival" : " arrivals");
-	if (!is_one(summary, "copies"))
-		output_value(", each for ", summary, "copies", " devices,");
-	output_value(" and ", summary, "jobs", is_one(summary, "jobs") ? " job" : " jobs");
-	output_value(" from ", summary, "elapsed", ". To replay them:\n");
-	output_value("  ", summary, "command", "\n");
+	output_sentence(summary, number_at(summary, "arrivals") == 1 ? "Saved 1 arrival"
+	                                                             : "Saved {arrivals} arrivals");
+	if (number_at(summary, "copies") != 1)
+		output_sentence(summary, ", each for {copies} devices,");
+	output_sentence(summary,
+	                number_at(summary, "jobs") == 1 ? " and 1 job" : " and {jobs} jobs");
+	output_sentence(summary, " from {elapsed}. To replay them:\n  {command}\n");
 }
 
 static json_t *summarise(const struct recording *recording, const struct trace_folder *folder,
                          size_t jobs, json_t *warnings)
 {
-	g_autofree char *command = trace_folder_command(folder);
+	g_autofree char *command = folder_command(folder);
 	double copies = round(visits_copies(recording->visits) * 1000) / 1000;
 
 	return json_pack("{sI so sI so sO ss}", "arrivals",
@@ -210,7 +310,7 @@ static bool save(const struct invocation *call, const struct recording *recordin
 	json_auto_t *jobs = job_log_replay(recording->jobs, recording->visits, warnings, error);
 
 	if (jobs == NULL ||
-	    !trace_folder_save(folder, recording->visits, jobs, recording->settings, error))
+	    !folder_save(folder, recording->visits, jobs, recording->settings, error))
 		return false;
 	complete_warnings(recording, json_array_size(jobs), warnings);
 	return show_answer(call, summarise(recording, folder, json_array_size(jobs), warnings),
@@ -221,7 +321,7 @@ static bool record(const struct invocation *call, struct recording *recording,
                    struct trace_folder *folder, const sigset_t *stops, int64_t duration,
                    GError **error)
 {
-	int64_t deadline = now_ms() + duration;
+	int64_t deadline = muster_now() + duration;
 	g_autoptr(GError) mishap = NULL;
 
 	if (!poll_devices(recording, error) || !poll_jobs(recording, error))
@@ -238,13 +338,10 @@ static bool record(const struct invocation *call, struct recording *recording,
 
 bool trace_record(const struct invocation *call, GError **error)
 {
-	const char *typed = call->options[OPTION_DURATION];
 	int64_t duration = DURATION_MAX;
 
-	if (typed != NULL && !duration_parse(typed, &duration, error)) {
-		g_prefix_error(error, "--duration: ");
+	if (!option_time(call, OPTION_DURATION, &duration, error))
 		return false;
-	}
 	if (duration == 0)
 		return refuse(error, PROBLEM_INVALID,
 		              "--duration must be above 0; leave it out to record until Ctrl-C");
@@ -252,10 +349,10 @@ bool trace_record(const struct invocation *call, GError **error)
 	sigset_t stops = hold_stop_signals();
 	struct recording recording = {.client = call->client};
 	struct trace_folder folder;
-	bool recorded = trace_folder_open(&folder, call->arguments[0], error) &&
+	bool recorded = folder_open(&folder, call->arguments[0], error) &&
 	                record(call, &recording, &folder, &stops, duration, error);
 
-	trace_folder_close(&folder);
+	folder_close(&folder);
 	visits_destroy(recording.visits);
 	job_log_destroy(recording.jobs);
 	json_decref(recording.settings);

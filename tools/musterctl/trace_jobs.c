@@ -2,6 +2,7 @@
 
 #include "sched/spec/job_spec.h"
 #include "sched/spec/number.h"
+#include "tools/musterctl/members.h"
 
 /* A warning names this many jobs, and counts the rest. */
 #define NAMES_SHOWN 5
@@ -42,21 +43,6 @@ struct replay {
 	GPtrArray *affected[SHORTFALLS]; /* jobs' names */
 };
 
-static json_int_t count_at(const json_t *object, const char *key)
-{
-	return json_integer_value(json_object_get(object, key));
-}
-
-static double number_at(const json_t *object, const char *key)
-{
-	return json_number_value(json_object_get(object, key));
-}
-
-static bool has_state(const json_t *job, const char *state)
-{
-	return g_strcmp0(json_string_value(json_object_get(job, "state")), state) == 0;
-}
-
 static int lower_id_first(const void *a, const void *b, G_GNUC_UNUSED void *context)
 {
 	return (GPOINTER_TO_SIZE(a) > GPOINTER_TO_SIZE(b)) -
@@ -96,8 +82,7 @@ void job_log_add(struct job_log *log, json_t *job)
 		if (number_at(job, "registered") <= log->start) {
 			logged->rounds_before = count_at(job, "rounds_done");
 			if (has_state(job, "active"))
-				logged->reported_before =
-					count_at(json_object_get(job, "round"), "reported");
+				logged->reported_before = count_at(job, "round.reported");
 		}
 		g_tree_insert(log->jobs, id, logged);
 	}
@@ -138,9 +123,8 @@ static json_int_t cut_to_remainder(struct job_spec *spec, const struct logged_jo
 	}
 	/* All of a job's rounds are replayed at one size, so only a lone one can have its own. */
 	if (rounds == 1)
-		spec->demand = MAX(count_at(json_object_get(logged->latest, "round"), "demand") -
-		                           logged->reported_before,
-		                   1);
+		spec->demand =
+			MAX(count_at(logged->latest, "round.demand") - logged->reported_before, 1);
 	return rounds;
 }
 

@@ -1,6 +1,7 @@
 #include "tools/musterctl/trace_visits.h"
 
 #include "sched/spec/number.h"
+#include "tools/musterctl/members.h"
 
 /* The sample has the devices whose keys are below this over `copies`. */
 #define KEYS 0x1p53
@@ -34,11 +35,6 @@ struct visits {
 	GHashTable *latest; /* each device's, by key */
 };
 
-static double number_at(const json_t *object, const char *key)
-{
-	return json_number_value(json_object_get(object, key));
-}
-
 static bool read_attributes(struct visits *visits, const json_t *names, GError **error)
 {
 	static const char *const own_columns[] = {"time", "stay", "copies", NULL};
@@ -65,9 +61,8 @@ static bool read_attributes(struct visits *visits, const json_t *names, GError *
 struct visits *visits_create(const json_t *page, size_t most, GError **error)
 {
 	struct visits visits = {.most = most, .start = number_at(page, "now"), .copies = 1};
-	const json_t *settings = json_object_get(page, "settings");
 
-	if (!read_attributes(&visits, json_object_get(settings, "attributes"), error))
+	if (!read_attributes(&visits, member_at(page, "settings.attributes"), error))
 		return NULL;
 	visits.all = g_ptr_array_new_with_free_func(g_free);
 	visits.latest = g_hash_table_new(g_int64_hash, g_int64_equal);
@@ -123,7 +118,7 @@ static struct visit *find_visit(struct visits *visits, int64_t key, double arriv
 
 static void add_device(struct visits *visits, const json_t *device)
 {
-	int64_t key = json_integer_value(json_object_get(device, "key"));
+	int64_t key = count_at(device, "key");
 
 	if (!is_sampled(visits, key))
 		return;
@@ -148,12 +143,11 @@ static void add_device(struct visits *visits, const json_t *device)
 
 void visits_add(struct visits *visits, const json_t *page)
 {
-	const json_t *room = json_object_get(json_object_get(page, "settings"), "waiting_room");
 	size_t index;
 	json_t *device;
 
 	visits->now = number_at(page, "now") - visits->start;
-	visits->ttl = number_at(room, "ttl");
+	visits->ttl = number_at(page, "settings.waiting_room.ttl");
 	visits->silence = number_at(page, "silence");
 	if (number_at(page, "copies") > visits->copies)
 		thin_out(visits, number_at(page, "copies"));

@@ -1,1 +1,4 @@
-unit_tests += {'tools/musterctl/trace': [trace_dep]}
+unit_tests += {
+  'tools/musterctl/options': [musterctl_options_dep],
+  'tools/musterctl/trace': [trace_dep],
+}
