@@ -10,7 +10,7 @@ from harness import Server, run
 
 WRONG = [
     ("tick: 1\nmdoe: offline", r':2: unknown key "mdoe"; did you mean "mode"\?'),
-    ("tick: 1\n\toffer_ttl: 2", ":2: .*indent with spaces"),
+    ("tick: 1\n\toffer_ttl: 2", ":2: not valid YAML or JSON: column 1: found a tab character"),
     ("offer_ttl: 1,5s", ':1: offer_ttl: "1,5s" is not a time'),
     ("listen: 0.0.0.0:7420", ':1: listen: .*"auth: none"'),
     ("cluster: {name: prod}", ":1: cluster: give etcd"),
