@@ -7,3 +7,5 @@ dataplane_dep = declare_dependency(
   link_with: static_library('dataplane', 'dataplane.c', 'worker.c',
     link_with: drivers, dependencies: [answer_dep, glib, shm_dep, sodium, threads]),
   dependencies: [glib, shm_dep])
+
+subdir('io/queue')

@@ -11,10 +11,10 @@
 #include "sched/store/state_folder.h"
 #include "tools/formats/address.h"
 #include "tools/formats/key_file.h"
-#include "tools/musterd/log.h"
 #include "tools/musterd/membership.h"
 #include "tools/musterd/ports.h"
-#include "tools/musterd/supervisor.h"
+#include "tools/service/log.h"
+#include "tools/service/supervisor.h"
 
 /* In the order that they start. */
 struct daemon {

@@ -1,8 +1,8 @@
 #include <stdio.h>
 
 #include "tools/musterd/daemon.h"
-#include "tools/musterd/log.h"
 #include "tools/musterd/membership.h"
+#include "tools/service/log.h"
 
 #define EXIT_USAGE 2
 

@@ -8,7 +8,7 @@
 #include "sched/cluster/move.h"
 #include "sched/store/state_folder.h"
 #include "tools/formats/secret_file.h"
-#include "tools/musterd/account.h"
+#include "tools/service/account.h"
 
 #define PASSWORD_SIZE_MAX 4096
 #define RETRY_MS 500

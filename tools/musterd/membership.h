@@ -3,7 +3,7 @@
 
 #include "sched/cluster/options.h"
 #include "tools/config/config_file.h"
-#include "tools/musterd/supervisor.h"
+#include "tools/service/supervisor.h"
 
 /* Reads etcd's password into the options, and looks for the other files. */
 bool membership_read_files(struct config *config, GError **error);

@@ -1,14 +1,4 @@
-musterd = executable('musterd',
-  'account.c',
-  'credentials.c',
-  'daemon.c',
-  'device_http.c',
-  'device_queue.c',
-  'log.c',
-  'main.c',
-  'membership.c',
-  'ports.c',
-  'supervisor.c',
-  dependencies: [cluster_dep, config_dep, dataplane_dep, dependency('libsystemd')], install: true)
+musterd = executable('musterd', 'daemon.c', 'main.c', 'membership.c', 'ports.c',
+  dependencies: [cluster_dep, credentials_dep, device_http_dep, service_dep], install: true)
 
 install_data('alerts.yaml', install_dir: get_option('datadir') / 'muster')

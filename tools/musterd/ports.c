@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "sched/api/http_port.h"
+#include "tools/device_http/device_http.h"
 #include "tools/formats/address.h"
-#include "tools/musterd/device_http.h"
 
 /* Descriptors that no client can take: for the store, the ports, and the files of a reload. */
 #define DESCRIPTORS_KEPT 512

@@ -4,8 +4,8 @@
 #include "dataplane/dataplane.h"
 #include "sched/cluster/node.h"
 #include "sched/control.h"
-#include "tools/musterd/account.h"
-#include "tools/musterd/credentials.h"
+#include "tools/config/credentials.h"
+#include "tools/service/account.h"
 
 struct port_options {
 	const struct config *config;

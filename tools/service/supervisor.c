@@ -1,4 +1,4 @@
-#include "tools/musterd/supervisor.h"
+#include "tools/service/supervisor.h"
 
 #include <errno.h>
 #include <signal.h>

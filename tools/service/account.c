@@ -1,4 +1,4 @@
-#include "tools/musterd/account.h"
+#include "tools/service/account.h"
 
 #include <errno.h>
 #include <grp.h>

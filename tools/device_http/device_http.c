@@ -1,11 +1,11 @@
-#include "tools/musterd/device_http.h"
+#include "tools/device_http/device_http.h"
 
 #include <netinet/in.h>
 #include <unistd.h>
 
+#include "dataplane/io/queue/device_queue.h"
 #include "dataplane/worker.h"
 #include "sched/api/http_port.h"
-#include "tools/musterd/device_queue.h"
 
 #define DEVICE_PATH "/v1/device"
 #define ERROR_JSON(text) "{\"error\": \"" text "\"}\n"

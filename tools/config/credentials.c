@@ -1,4 +1,4 @@
-#include "tools/musterd/credentials.h"
+#include "tools/config/credentials.h"
 
 #include "tools/formats/secret_file.h"
 #include "tools/formats/text_file.h"

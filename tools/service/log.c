@@ -1,4 +1,4 @@
-#include "tools/musterd/log.h"
+#include "tools/service/log.h"
 
 #include <jansson.h>
 #include <stdbool.h>

@@ -1,4 +1,4 @@
-#include "tools/musterd/device_queue.h"
+#include "dataplane/io/queue/device_queue.h"
 
 #include "dataplane/clock.h"
 
