@@ -1,8 +1,15 @@
+/* Reads the keys, tokens, certificates and password in the files that a configuration names. */
 #include "tools/config/credentials.h"
 
+#include <errno.h>
+#include <unistd.h>
+
+#include "tools/formats/address.h"
+#include "tools/formats/key_file.h"
 #include "tools/formats/secret_file.h"
 #include "tools/formats/text_file.h"
 
+#define PASSWORD_SIZE_MAX 4096
 #define PEM_SIZE_MAX ((size_t)1 << 20)
 
 static bool load_tokens(const char *path, struct tokens **tokens, GError **error)
@@ -20,7 +27,7 @@ static bool load_tokens(const char *path, struct tokens **tokens, GError **error
 		g_prefix_error(error, "auth: api_tokens: ");
 		return false;
 	}
-	/* Nobody could use the API, not even to reload. */
+	/* Without a token nobody could use the API, not even to reload. */
 	return tokens_count(*tokens) > 0 ||
 	       refuse(error, PROBLEM_INVALID,
 	              "auth: api_tokens: %s has no token; run: musterctl token new %s admin", path,
@@ -59,4 +66,62 @@ void credentials_clear(struct credentials *credentials)
 	g_clear_pointer(&credentials->tokens, tokens_free);
 	g_clear_pointer(&credentials->api_tls, tls_identity_release);
 	g_clear_pointer(&credentials->listen_http_tls, tls_identity_release);
+}
+
+bool config_read_fleet_keys(struct config *config, GError **error)
+{
+	return key_files_read(config->auth.fleet_keys, config->auth.fleet_key_count,
+	                      &config->settings.fleet_keys, error);
+}
+
+bool config_check_etcd_files(const struct config *config, GError **error)
+{
+	const struct etcd_access *etcd = &config->cluster.etcd;
+	const char *const files[] = {etcd->ca, etcd->certificate, etcd->key};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(files); i++)
+		if (files[i] != NULL && access(files[i], R_OK) != 0)
+			return refuse(error, PROBLEM_INVALID, "cluster: etcd_tls: %s: %s", files[i],
+			              g_strerror(errno));
+	return true;
+}
+
+bool config_read_etcd_files(struct config *config, GError **error)
+{
+	struct etcd_access *etcd = &config->cluster.etcd;
+
+	if (!config_check_etcd_files(config, error))
+		return false;
+	if (config->etcd_password == NULL)
+		return true;
+	etcd->password = secret_file_read(config->etcd_password, PASSWORD_SIZE_MAX, error);
+	if (etcd->password == NULL) {
+		g_prefix_error(error, "cluster: etcd_password: ");
+		return false;
+	}
+	etcd->password[strcspn(etcd->password, "\r\n")] = '\0';
+	return true;
+}
+
+static void check_readable(const char *user, const char *path)
+{
+	if (path != NULL && access(path, R_OK) != 0)
+		g_warning("a reload will fail, since %s cannot read %s", user, path);
+}
+
+void config_warn_of_access(const struct config *config, const char *path, const char *user)
+{
+	if (config->auth.api_tokens != NULL && config->api_tls.key == NULL &&
+	    !address_is_loopback(&config->api))
+		g_warning("the API's tokens cross the network in the clear; add api_tls");
+	if (user == NULL)
+		return;
+	check_readable(user, path);
+	check_readable(user, config->auth.api_tokens);
+	check_readable(user, config->api_tls.certificate);
+	check_readable(user, config->api_tls.key);
+	check_readable(user, config->listen_http_tls.certificate);
+	check_readable(user, config->listen_http_tls.key);
+	for (unsigned i = 0; i < config->auth.fleet_key_count; i++)
+		check_readable(user, config->auth.fleet_keys[i]);
 }

@@ -1,3 +1,4 @@
+/* Turns each POST into an exchange for a worker, and suspends its connection until the reply. */
 #include "tools/device_http/device_http.h"
 
 #include <netinet/in.h>
@@ -32,13 +33,13 @@ static const struct refusal too_large = {
 	ERROR_JSON("a datagram has at most " G_STRINGIFY(WIRE_PAYLOAD_MAX) " bytes")};
 
 struct request {
-	struct exchange exchange; /* first, so that each leads to the other */
+	struct exchange exchange; /* first, so that resume() finds the request from it */
 	struct MHD_Connection *connection;
 	const struct refusal *refusal;
 	bool queued;
 };
 
-/* As the other drivers give it, so that a ticket is good by either way. */
+/* The address in the form that the UDP drivers give, so that a ticket holds over both. */
 static struct device_address source_of(struct MHD_Connection *connection)
 {
 	const struct sockaddr *peer = connection_peer(connection);
@@ -118,7 +119,8 @@ static enum MHD_Result respond(const struct request *request)
 	                     "application/octet-stream", exchange->payload, exchange->size);
 }
 
-/* Called for the head, for each piece of the body, at the end, and again once it is answered. */
+/* The HTTP thread calls this for the head, for each piece of the body, at the body's end, and again
+ * once the worker has replied. */
 static enum MHD_Result serve(void *context, struct MHD_Connection *connection, const char *path,
                              const char *method, const char *version G_GNUC_UNUSED,
                              const char *upload, size_t *upload_size, void **state)

@@ -1,22 +1,21 @@
+/* Starts the parts of the server in order, hands a reloaded configuration to each, and stops them.
+ */
 #include "tools/musterd/daemon.h"
 
 #include <errno.h>
 #include <sodium.h>
 #include <sys/prctl.h>
-#include <unistd.h>
 
 #include "sched/cluster/move.h"
 #include "sched/control.h"
 #include "sched/store/sqlite_store.h"
 #include "sched/store/state_folder.h"
-#include "tools/formats/address.h"
-#include "tools/formats/key_file.h"
 #include "tools/musterd/membership.h"
 #include "tools/musterd/ports.h"
 #include "tools/service/log.h"
 #include "tools/service/supervisor.h"
 
-/* In the order that they start. */
+/* The parts, in the order that they start. */
 struct daemon {
 	const char *config_path;
 	struct config config; /* as it was at the start */
@@ -31,7 +30,8 @@ struct daemon {
 	struct ports ports;
 };
 
-/* The core knows no file. All that it can find invalid is the policies: the rest was checked. */
+/* Names the file in an error of the core's. Only the policies can be invalid: config_load() has
+ * checked the rest. */
 static bool place_refusal(const struct daemon *daemon, const struct config *config,
                           const GError *refusal, GError **error)
 {
@@ -40,12 +40,6 @@ static bool place_refusal(const struct daemon *daemon, const struct config *conf
 	                            : daemon->config_path;
 
 	return refuse(error, refusal->code, "%s: %s", place, refusal->message);
-}
-
-static bool read_fleet_keys(struct config *config, GError **error)
-{
-	return key_files_read(config->auth.fleet_keys, config->auth.fleet_key_count,
-	                      &config->settings.fleet_keys, error);
 }
 
 static bool load_credentials(const struct daemon *daemon, const struct config *config,
@@ -101,8 +95,8 @@ static bool reread_config(const struct daemon *daemon, struct core *core, GError
 	if (!config_load(&wanted, daemon->config_path, error))
 		return false;
 
-	bool applied =
-		read_fleet_keys(&wanted, error) && apply_config(daemon, &wanted, core, error);
+	bool applied = config_read_fleet_keys(&wanted, error) &&
+	               apply_config(daemon, &wanted, core, error);
 
 	config_clear(&wanted);
 	return applied;
@@ -150,7 +144,7 @@ static bool reserve_memory(struct daemon *daemon, uint64_t hash_seed, GError **e
 	       refuse(error, PROBLEM_FAILED, "cannot reserve memory: %s", g_strerror(errno));
 }
 
-/* All of the start that needs neither state nor ports. */
+/* The part of the start that needs neither state nor ports, and so all that --check does. */
 static bool build(struct daemon *daemon, GError **error)
 {
 	uint64_t hash_seed;
@@ -159,8 +153,8 @@ static bool build(struct daemon *daemon, GError **error)
 	if (sodium_init() < 0)
 		return refuse(error, PROBLEM_FAILED, "cannot start libsodium");
 	if (!check_machine(daemon, error) || !find_account(daemon, error) ||
-	    !read_fleet_keys(&daemon->config, error) ||
-	    !membership_read_files(&daemon->config, error) ||
+	    !config_read_fleet_keys(&daemon->config, error) ||
+	    !config_read_etcd_files(&daemon->config, error) ||
 	    !load_credentials(daemon, &daemon->config, &daemon->credentials, error))
 		return false;
 	randombytes_buf(&hash_seed, sizeof(hash_seed));
@@ -171,7 +165,8 @@ static bool build(struct daemon *daemon, GError **error)
 	return daemon->control != NULL || place_refusal(daemon, &daemon->config, refusal, error);
 }
 
-/* What build() made has checked the settings. A node needs memory under the cluster's seed. */
+/* The control loop that build() made served only to check the settings. A node replaces it, and the
+ * shared memory too, since every node must hash devices with the cluster's seed. */
 static bool join_cluster(struct daemon *daemon, GError **error)
 {
 	const struct config *config = &daemon->config;
@@ -206,32 +201,6 @@ static bool restore(struct daemon *daemon, GError **error)
 	       open_state(daemon, error) && account_step_back(&daemon->account, error);
 }
 
-static void check_readable(const struct daemon *daemon, const char *path)
-{
-	if (path != NULL && access(path, R_OK) != 0)
-		g_warning("a reload will fail, since %s cannot read %s", daemon->account.name,
-		          path);
-}
-
-static void warn_of_access(const struct daemon *daemon)
-{
-	const struct config *config = &daemon->config;
-
-	if (config->auth.api_tokens != NULL && config->api_tls.key == NULL &&
-	    !address_is_loopback(&config->api))
-		g_warning("the API's tokens cross the network in the clear; add api_tls");
-	if (daemon->account.name == NULL)
-		return;
-	check_readable(daemon, daemon->config_path);
-	check_readable(daemon, config->auth.api_tokens);
-	check_readable(daemon, config->api_tls.certificate);
-	check_readable(daemon, config->api_tls.key);
-	check_readable(daemon, config->listen_http_tls.certificate);
-	check_readable(daemon, config->listen_http_tls.key);
-	for (unsigned i = 0; i < config->auth.fleet_key_count; i++)
-		check_readable(daemon, config->auth.fleet_keys[i]);
-}
-
 static int copy_store(void *owner, GError **error)
 {
 	const struct daemon *daemon = owner;
@@ -252,13 +221,13 @@ static bool open_ports(struct daemon *daemon, GError **error)
 	};
 
 	if (!ports_open(&daemon->ports, &options, error) ||
-	    !membership_check_files(&daemon->config, error))
+	    !config_check_etcd_files(&daemon->config, error))
 		return false;
 
 	g_autofree char *places = ports_describe(&daemon->ports, &daemon->config);
 
 	credentials_clear(&daemon->credentials);
-	warn_of_access(daemon);
+	config_warn_of_access(&daemon->config, daemon->config_path, daemon->account.name);
 	if (daemon->node != NULL)
 		g_message("ready: %s, node %s of the cluster %s", places,
 		          daemon->config.cluster.node, daemon->config.cluster.name);
@@ -330,7 +299,7 @@ bool daemon_serve(const char *config_path, GError **error)
 	if (!config_load(&daemon.config, config_path, error))
 		return false;
 	log_set_format(daemon.config.log_format);
-	/* Each thread has its own, and inherits it. */
+	/* The flag belongs to a thread and is inherited, so it is set before any other starts. */
 	prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
 	dataplane_leave_cpus(&daemon.config.dataplane);
 	daemon.supervisor = supervisor_create(error);

@@ -1,3 +1,4 @@
+/* musterd's command line. */
 #include <stdio.h>
 
 #include "tools/musterd/daemon.h"

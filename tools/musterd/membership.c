@@ -1,47 +1,15 @@
 #include "tools/musterd/membership.h"
 
-#include <errno.h>
 #include <poll.h>
-#include <unistd.h>
 
 #include "sched/cluster/election.h"
 #include "sched/cluster/move.h"
 #include "sched/store/state_folder.h"
-#include "tools/formats/secret_file.h"
+#include "tools/config/credentials.h"
 #include "tools/service/account.h"
 
-#define PASSWORD_SIZE_MAX 4096
 #define RETRY_MS 500
 #define TRIES_PER_WARNING 20
-
-bool membership_check_files(const struct config *config, GError **error)
-{
-	const struct etcd_access *etcd = &config->cluster.etcd;
-	const char *const files[] = {etcd->ca, etcd->certificate, etcd->key};
-
-	for (size_t i = 0; i < G_N_ELEMENTS(files); i++)
-		if (files[i] != NULL && access(files[i], R_OK) != 0)
-			return refuse(error, PROBLEM_INVALID, "cluster: etcd_tls: %s: %s", files[i],
-			              g_strerror(errno));
-	return true;
-}
-
-bool membership_read_files(struct config *config, GError **error)
-{
-	struct etcd_access *etcd = &config->cluster.etcd;
-
-	if (!membership_check_files(config, error))
-		return false;
-	if (config->etcd_password == NULL)
-		return true;
-	etcd->password = secret_file_read(config->etcd_password, PASSWORD_SIZE_MAX, error);
-	if (etcd->password == NULL) {
-		g_prefix_error(error, "cluster: etcd_password: ");
-		return false;
-	}
-	etcd->password[strcspn(etcd->password, "\r\n")] = '\0';
-	return true;
-}
 
 /* Waiting mends neither a wrong password nor a user without rights. */
 static bool is_final(const GError *error)
@@ -108,7 +76,7 @@ bool membership_move(const char *config_path, const char *target, GError **error
 	bool moved = (config_has_cluster(&config) ||
 	              refuse(error, PROBLEM_INVALID,
 	                     "--move-to needs -c FILE with the keys cluster and state")) &&
-	             membership_read_files(&config, error) &&
+	             config_read_etcd_files(&config, error) &&
 	             account_find(&account, config.user, error) &&
 	             account_step_in(&account, config.state, error) &&
 	             move_state(&config, to_etcd, error);

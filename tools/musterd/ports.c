@@ -1,3 +1,4 @@
+/* Binds the ports while the process is privileged, and starts what serves each. */
 #include "tools/musterd/ports.h"
 
 #include <sys/resource.h>

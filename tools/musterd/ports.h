@@ -17,7 +17,7 @@ struct port_options {
 	struct copier copier;
 };
 
-/* All zeros to begin with. */
+/* It starts zeroed. */
 struct ports {
 	struct dataplane *dataplane;
 	struct device_http *device_http;
@@ -32,7 +32,7 @@ unsigned ports_worker_count(const struct config *config);
 bool ports_open(struct ports *ports, const struct port_options *options, GError **error);
 void ports_close(struct ports *ports);
 
-/* Here and above, the API takes the tokens out of `credentials`. */
+/* As in ports_open(), the API takes the tokens out of `credentials`. */
 void ports_set_credentials(const struct ports *ports, struct credentials *credentials);
 
 /* Where they listen, in words. The caller frees it. */

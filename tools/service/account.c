@@ -1,3 +1,4 @@
+/* Changes the user of the process. */
 #include "tools/service/account.h"
 
 #include <errno.h>
@@ -10,13 +11,13 @@
 
 bool account_find(struct account *account, const char *name, GError **error)
 {
-	const struct passwd *entry = name != NULL ? getpwnam(name) : NULL;
+	const struct passwd *record = name != NULL ? getpwnam(name) : NULL;
 
 	*account = (struct account){0};
-	if (name != NULL && entry == NULL)
+	if (name != NULL && record == NULL)
 		return refuse_text(error, name, "is no user of this machine");
-	if (entry != NULL && entry->pw_uid != geteuid())
-		*account = (struct account){name, entry->pw_uid, entry->pw_gid};
+	if (record != NULL && record->pw_uid != geteuid())
+		*account = (struct account){name, record->pw_uid, record->pw_gid};
 	return true;
 }
 

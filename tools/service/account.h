@@ -15,10 +15,10 @@ struct account {
 /* `name` may be NULL, and must outlive the account. */
 bool account_find(struct account *account, const char *name, GError **error);
 
-/* Gives it the state folder, and acts as it until account_step_back(). So root opens nothing in a
- * folder that another user can write to. */
+/* Gives the user the state folder, and acts as them until account_step_back(). So root opens
+ * nothing in a folder that another user can write to. */
 bool account_step_in(const struct account *account, const char *state, GError **error);
 bool account_step_back(const struct account *account, GError **error);
 
-/* For good. */
+/* Becomes the user for good, and checks that there is no way back to root. */
 bool account_become(const struct account *account, GError **error);

@@ -1,3 +1,4 @@
+/* Writes log lines as text or JSON, and limits the rate of each kind. */
 #include "tools/service/log.h"
 
 #include <jansson.h>
@@ -25,14 +26,14 @@ static struct {
 	GMutex lock;
 	enum log_format format;
 	struct kind kinds[KINDS_MAX];
-} journal;
+} logger;
 
 /* A new kind takes the place of the one that has been quiet longest. */
 static struct kind *kind_of(const char *message)
 {
-	struct kind *quietest = journal.kinds;
+	struct kind *quietest = logger.kinds;
 
-	for (struct kind *kind = journal.kinds; kind < journal.kinds + KINDS_MAX; kind++) {
+	for (struct kind *kind = logger.kinds; kind < logger.kinds + KINDS_MAX; kind++) {
 		if (strncmp(kind->start, message, KIND_LENGTH) == 0)
 			return kind;
 		if (kind->paid_until < quietest->paid_until)
@@ -86,7 +87,7 @@ static void write_line(const char *level, const char *message, uint64_t suppress
 	/* A message may quote what a user sent, which must not forge a line or steer a terminal. */
 	g_autofree char *text = wording_escape(message);
 
-	if (journal.format == LOG_JSON)
+	if (logger.format == LOG_JSON)
 		write_json(time, level, text, suppressed);
 	else if (suppressed > 0)
 		fprintf(stderr, "%s %s: %s (and %" G_GUINT64_FORMAT " more like it)\n", time, level,
@@ -100,7 +101,7 @@ static void handle_message(const char *domain G_GNUC_UNUSED, GLogLevelFlags leve
 {
 	if ((level & G_LOG_LEVEL_DEBUG) != 0)
 		return;
-	g_mutex_lock(&journal.lock);
+	g_mutex_lock(&logger.lock);
 
 	struct kind *kind = kind_of(message);
 
@@ -110,7 +111,7 @@ static void handle_message(const char *domain G_GNUC_UNUSED, GLogLevelFlags leve
 	} else {
 		kind->suppressed++;
 	}
-	g_mutex_unlock(&journal.lock);
+	g_mutex_unlock(&logger.lock);
 }
 
 void log_to_standard_error(void)
@@ -120,7 +121,7 @@ void log_to_standard_error(void)
 
 void log_set_format(enum log_format format)
 {
-	g_mutex_lock(&journal.lock);
-	journal.format = format;
-	g_mutex_unlock(&journal.lock);
+	g_mutex_lock(&logger.lock);
+	logger.format = format;
+	g_mutex_unlock(&logger.lock);
 }

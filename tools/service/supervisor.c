@@ -1,3 +1,4 @@
+/* Catches signals, and feeds systemd's watchdog for as long as every worker runs. */
 #include "tools/service/supervisor.h"
 
 #include <errno.h>
@@ -10,7 +11,7 @@
 
 #include "dataplane/clock.h"
 
-/* So that one beat may be missed. */
+/* The watchdog is fed this often in its timeout, so that one missed beat does no harm. */
 #define BEATS_PER_TIMEOUT 4
 
 struct supervisor {
@@ -35,7 +36,7 @@ static int catch_signals(void)
 	return signalfd(-1, &caught, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
-/* Without a watchdog, it never beats. */
+/* Without a watchdog the timer is never set, and so never fires. */
 static int start_beat(void)
 {
 	int timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
@@ -83,7 +84,7 @@ int supervisor_descriptor(const struct supervisor *supervisor)
 	return supervisor->either;
 }
 
-/* Even an idle worker polls several times a second. */
+/* Even an idle worker polls several times a second, so a count that stands still is a stall. */
 static void feed_watchdog(struct supervisor *supervisor, const struct shm *shm)
 {
 	bool all_run = true;

@@ -17,7 +17,7 @@ enum order {
 
 struct supervisor;
 
-/* Before any other thread starts, so that all inherit the signal mask. */
+/* Call it before any other thread starts, so that all inherit the signal mask. */
 struct supervisor *supervisor_create(GError **error);
 void supervisor_destroy(struct supervisor *supervisor);
 

@@ -1,23 +1,26 @@
+/* The driver of a worker whose datagrams come from another thread, and not from a socket. */
 #include "dataplane/io/queue/device_queue.h"
 
 #include "dataplane/clock.h"
+#include "shm/base/invariant.h"
 
-/* While the control thread cannot answer, a device must get its turn back, to ask again. */
+/* If the control thread has not answered in this time, the device gets no reply, and asks again. */
 #define ANSWER_PATIENCE (5 * G_TIME_SPAN_SECOND)
 
 struct device_queue {
-	GMutex lock; /* for these three */
+	GMutex lock; /* guards the next three, which the HTTP thread shares */
 	GCond arrived;
 	GQueue incoming;
 	bool closed;
 
-	/* The worker's. */
+	/* Only the worker uses these, until it has stopped. */
+	pthread_t worker;
 	struct worker_counters *counters;
 	struct exchange *burst[BURST_MAX];
 	uint64_t burst_numbers[BURST_MAX]; /* 0 unless the control thread owes the answer */
-	GQueue owed;                       /* oldest first */
-	GHashTable *owed_lookup;           /* by number, since an answer may outlive its exchange */
-	uint64_t numbers;
+	GQueue deferred;       /* the exchanges that wait for that answer, oldest first */
+	GHashTable *by_number; /* the same; an answer may come after its exchange is gone */
+	uint64_t last_number;
 };
 
 struct device_queue *device_queue_create(struct worker_counters *counters)
@@ -27,13 +30,14 @@ struct device_queue *device_queue_create(struct worker_counters *counters)
 	g_mutex_init(&queue->lock);
 	g_cond_init(&queue->arrived);
 	queue->counters = counters;
-	queue->owed_lookup = g_hash_table_new(g_int64_hash, g_int64_equal);
+	queue->by_number = g_hash_table_new(g_int64_hash, g_int64_equal);
 	return queue;
 }
 
 void device_queue_destroy(struct device_queue *queue)
 {
-	g_hash_table_unref(queue->owed_lookup);
+	assert(g_queue_is_empty(&queue->incoming) && g_queue_is_empty(&queue->deferred));
+	g_hash_table_unref(queue->by_number);
 	g_cond_clear(&queue->arrived);
 	g_mutex_clear(&queue->lock);
 	g_free(queue);
@@ -48,33 +52,34 @@ static void finish(struct exchange *exchange, size_t size)
 static void reply(struct device_queue *queue, struct exchange *exchange,
                   const struct datagram *datagram)
 {
+	assert(datagram->size <= sizeof(exchange->payload));
 	memmove(exchange->payload, datagram->payload, datagram->size);
 	counter_add(&queue->counters->counts[COUNT_SENT], datagram->size > 0);
 	finish(exchange, datagram->size);
 }
 
-static struct exchange *stop_owing(struct device_queue *queue, struct exchange *exchange)
+static struct exchange *take_deferred(struct device_queue *queue, struct exchange *exchange)
 {
-	g_queue_unlink(&queue->owed, &exchange->link);
-	g_hash_table_remove(queue->owed_lookup, &exchange->number);
+	g_queue_unlink(&queue->deferred, &exchange->node);
+	g_hash_table_remove(queue->by_number, &exchange->number);
 	return exchange;
 }
 
 static void give_up_until(struct device_queue *queue, int64_t time)
 {
 	for (struct exchange *oldest;
-	     (oldest = g_queue_peek_head(&queue->owed)) != NULL && oldest->deadline <= time;)
-		finish(stop_owing(queue, oldest), 0);
+	     (oldest = g_queue_peek_head(&queue->deferred)) != NULL && oldest->deadline <= time;)
+		finish(take_deferred(queue, oldest), 0);
 }
 
 void device_queue_put(struct device_queue *queue, struct exchange *exchange)
 {
-	exchange->link.data = exchange;
+	exchange->node.data = exchange;
 	g_mutex_lock(&queue->lock);
 	if (queue->closed)
 		finish(exchange, 0);
 	else
-		g_queue_push_tail_link(&queue->incoming, &exchange->link);
+		g_queue_push_tail_link(&queue->incoming, &exchange->node);
 	g_cond_signal(&queue->arrived);
 	g_mutex_unlock(&queue->lock);
 }
@@ -91,6 +96,7 @@ void device_queue_close(struct device_queue *queue)
 
 static void *attach(void *io, unsigned worker G_GNUC_UNUSED)
 {
+	((struct device_queue *)io)->worker = pthread_self();
 	return io;
 }
 
@@ -99,6 +105,7 @@ static size_t receive(void *io, struct datagram burst[BURST_MAX], bool *heard)
 	struct device_queue *queue = io;
 	size_t count = 0;
 
+	assert(on_thread(queue->worker));
 	give_up_until(queue, g_get_monotonic_time());
 	g_mutex_lock(&queue->lock);
 	for (; count < BURST_MAX && !g_queue_is_empty(&queue->incoming); count++) {
@@ -121,20 +128,22 @@ static void save_path(void *io, size_t index, struct return_path *path)
 	struct device_queue *queue = io;
 	struct exchange *exchange = queue->burst[index];
 
-	exchange->number = queue->burst_numbers[index] = ++queue->numbers;
+	assert(on_thread(queue->worker));
+	exchange->number = queue->burst_numbers[index] = ++queue->last_number;
 	exchange->deadline = g_get_monotonic_time() + ANSWER_PATIENCE;
-	g_queue_push_tail_link(&queue->owed, &exchange->link);
-	g_hash_table_insert(queue->owed_lookup, &exchange->number, exchange);
+	g_queue_push_tail_link(&queue->deferred, &exchange->node);
+	g_hash_table_insert(queue->by_number, &exchange->number, exchange);
 	memcpy(path->bytes, &exchange->number, sizeof(exchange->number));
 }
 
-static void settle_debt(struct device_queue *queue, uint64_t number,
-                        const struct datagram *datagram)
+static void answer_deferred(struct device_queue *queue, uint64_t number,
+                            const struct datagram *datagram)
 {
-	struct exchange *exchange = g_hash_table_lookup(queue->owed_lookup, &number);
+	struct exchange *exchange = g_hash_table_lookup(queue->by_number, &number);
 
+	assert(on_thread(queue->worker));
 	if (exchange != NULL)
-		reply(queue, stop_owing(queue, exchange), datagram);
+		reply(queue, take_deferred(queue, exchange), datagram);
 	else
 		counter_add(&queue->counters->drops[DROP_SEND_FAILED], 1);
 }
@@ -144,13 +153,14 @@ static void send_burst(void *io, const struct datagram *burst, uint32_t places)
 {
 	struct device_queue *queue = io;
 
+	assert(on_thread(queue->worker));
 	for (; places != 0; places &= places - 1) {
 		size_t i = __builtin_ctz(places);
 
 		if (queue->burst_numbers[i] == 0)
 			reply(queue, queue->burst[i], &burst[i]);
 		else if (burst[i].size > 0)
-			settle_debt(queue, queue->burst_numbers[i], &burst[i]);
+			answer_deferred(queue, queue->burst_numbers[i], &burst[i]);
 	}
 }
 
@@ -161,7 +171,7 @@ static void send_along(void *io, const struct datagram *replies, const struct re
 		uint64_t number;
 
 		memcpy(&number, paths[i].bytes, sizeof(number));
-		settle_debt(io, number, &replies[i]);
+		answer_deferred(io, number, &replies[i]);
 	}
 }
 

@@ -4,17 +4,18 @@
 #include "dataplane/io/io.h"
 #include "dataplane/wire/message.h"
 
-/* It is the worker's from device_queue_put() until its `done` is called. */
+/* One request and its reply. It is the worker's from device_queue_put() until its `done` is called.
+ */
 struct exchange {
 	void (*done)(struct exchange *exchange);
 	struct device_address source;
 	size_t size; /* the request's, and then the reply's: 0 if there is none */
 	uint8_t payload[WIRE_PAYLOAD_MAX];
 
-	/* The queue's own. */
+	/* Only the queue uses these. */
 	uint64_t number;
 	int64_t deadline;
-	GList link;
+	GList node;
 };
 
 struct device_queue;
@@ -28,5 +29,5 @@ void device_queue_destroy(struct device_queue *queue);
 /* Any thread may call it. Once the queue is closed, the exchange is done at once, with no reply. */
 void device_queue_put(struct device_queue *queue, struct exchange *exchange);
 
-/* The worker has stopped. All that is unanswered is done, with no reply. */
+/* Call it once the worker has stopped. Every unanswered exchange is done, with no reply. */
 void device_queue_close(struct device_queue *queue);
