@@ -1,8 +1,8 @@
 #include "sched/api/api.h"
 
-#include "sched/api/forward.h"
-#include "sched/api/handlers.h"
-#include "sched/api/http.h"
+#include "sched/api/forwarder.h"
+#include "sched/api/routes/handlers.h"
+#include "sched/api/http/listener.h"
 
 #define WAITERS_REVIEW (50 * G_TIME_SPAN_MILLISECOND)
 

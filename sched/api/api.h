@@ -10,8 +10,8 @@
  */
 #pragma once
 
-#include "sched/api/tls.h"
-#include "sched/api/tokens.h"
+#include "sched/api/http/tls.h"
+#include "sched/api/http/tokens.h"
 #include "sched/core/core.h"
 #include "sched/core/histogram.h"
 

@@ -1,6 +1,6 @@
 #include "sched/api/backup.h"
 
-#include "sched/api/http.h"
+#include "sched/api/http/listener.h"
 
 static void *copy_store(void *argument)
 {

@@ -2,7 +2,7 @@
  * API. */
 #pragma once
 
-#include "sched/api/command.h"
+#include "sched/api/routes/command.h"
 
 /* All zeros to begin with. */
 struct backup {

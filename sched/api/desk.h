@@ -2,7 +2,7 @@
 #pragma once
 
 #include "sched/api/backup.h"
-#include "sched/api/command.h"
+#include "sched/api/routes/command.h"
 
 /* How often the clients of unanswered commands are looked for. */
 #define CLIENTS_REVIEW G_TIME_SPAN_SECOND

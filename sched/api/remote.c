@@ -3,8 +3,8 @@
 #include <microhttpd.h>
 
 #include "sched/api/desk.h"
-#include "sched/api/request.h"
-#include "sched/api/routes.h"
+#include "sched/api/routes/request.h"
+#include "sched/api/routes/routes.h"
 
 /* Each node has its own limit, on connections. */
 #define WAITERS_MAX 100000

@@ -4,8 +4,8 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "sched/cluster/term.h"
-#include "sched/cluster/uplink.h"
+#include "sched/cluster/leader/term.h"
+#include "sched/cluster/follower/uplink.h"
 
 /* Workers make no system call to wake this thread, so it polls, less often as nothing comes. */
 #define NAP_LEAST_US 100

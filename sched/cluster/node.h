@@ -5,7 +5,7 @@
 #pragma once
 
 #include "sched/api/api.h"
-#include "sched/cluster/options.h"
+#include "sched/cluster/membership/options.h"
 
 struct node;
 

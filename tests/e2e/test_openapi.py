@@ -48,7 +48,7 @@ def operations(description):
 
 
 def test_every_route_is_described(server):
-    source = (ROOT / "sched/api/routes.c").read_text()
+    source = (ROOT / "sched/api/routes/routes.c").read_text()
     source = re.sub(r'ROUND_PATH(?: "([^"]*)")?', r'"/v1/jobs/JOB/rounds/ROUND\1"', source)
 
     assert operations(server.api.get("/v1/openapi.json")) == {

@@ -6,7 +6,7 @@
 
 #include <glib.h>
 
-#include "sched/api/http_port.h"
+#include "sched/api/http/port.h"
 
 struct MHD_Connection {
 	char **lines; /* "METHOD PATH?QUERY", then the headers */

@@ -6,7 +6,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include "sched/store/etcd_store.h"
+#include "sched/store/etcd/etcd_store.h"
 
 #define PATIENCE_MS 60000
 #define FENCE "/leader"

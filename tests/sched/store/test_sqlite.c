@@ -5,7 +5,7 @@
 #include <sqlite3.h>
 #include <sys/resource.h>
 
-#include "sched/store/sqlite_store.h"
+#include "sched/store/sqlite/sqlite_store.h"
 
 static struct store *open_file(const struct store_fixture *fixture, GError **error)
 {

@@ -1,0 +1,143 @@
+#include "sched/api/http/tokens.h"
+
+#include <sodium.h>
+
+#define TENANT_PREFIX "tenant:"
+#define LINE_FORM "write ROLE TOKEN, where ROLE is admin, read or tenant:NAME"
+
+struct token {
+	uint8_t hash[crypto_generichash_BYTES];
+	struct grant grant;
+	size_t line;
+};
+
+struct tokens {
+	GArray *list;
+};
+
+bool grant_parse(const char *text, struct grant *grant, GError **error)
+{
+	*grant = (struct grant){.role = ROLE_READ};
+	if (g_ascii_strcasecmp(text, "read") == 0)
+		return true;
+	if (g_ascii_strcasecmp(text, "admin") == 0) {
+		grant->role = ROLE_ADMIN;
+		return true;
+	}
+	if (g_ascii_strncasecmp(text, TENANT_PREFIX, strlen(TENANT_PREFIX)) != 0)
+		return refuse(error, PROBLEM_INVALID,
+		              "the role must be admin, read or tenant:NAME");
+	text += strlen(TENANT_PREFIX);
+	if (!job_name_check(text, NULL))
+		return refuse(error, PROBLEM_INVALID,
+		              "a tenant's name is up to %d letters, digits and . _ -, straight "
+		              "after \"" TENANT_PREFIX "\"",
+		              JOB_NAME_MAX);
+	grant->role = ROLE_TENANT;
+	g_strlcpy(grant->tenant, text, sizeof(grant->tenant));
+	return true;
+}
+
+bool token_check_characters(const char *token, GError **error)
+{
+	return token[strspn(token, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "-._~+/=")] == '\0' ||
+	       refuse(error, PROBLEM_INVALID,
+	              "a token has only letters, digits and - . _ ~ + / =, and no quotes");
+}
+
+static void hash_token(const char *token, uint8_t hash[crypto_generichash_BYTES])
+{
+	crypto_generichash(hash, crypto_generichash_BYTES, (const uint8_t *)token, strlen(token),
+	                   NULL, 0);
+}
+
+static const struct token *find_token(const struct tokens *tokens, const char *token)
+{
+	uint8_t hash[crypto_generichash_BYTES];
+	size_t found = 0;
+
+	hash_token(token, hash);
+	for (size_t i = 0; i < tokens->list->len; i++) {
+		const struct token *each = &g_array_index(tokens->list, struct token, i);
+
+		/* All ones where they are equal, and else 0. */
+		found |= ~(size_t)crypto_verify_32(hash, each->hash) & (i + 1);
+	}
+	return found == 0 ? NULL : &g_array_index(tokens->list, struct token, found - 1);
+}
+
+static bool add_token(struct tokens *tokens, const char *role, const char *text, size_t line,
+                      GError **error)
+{
+	struct token token = {.line = line};
+	const struct token *twin = find_token(tokens, text);
+
+	if (!grant_parse(role, &token.grant, error) || !token_check_characters(text, error))
+		return false;
+	if (strlen(text) < TOKEN_LENGTH_MIN || strlen(text) > TOKEN_LENGTH_MAX)
+		return refuse(error, PROBLEM_INVALID,
+		              "a token has %d to %d characters; musterctl token new makes one",
+		              TOKEN_LENGTH_MIN, TOKEN_LENGTH_MAX);
+	if (twin != NULL)
+		return refuse(error, PROBLEM_INVALID, "line %zu has the same token", twin->line);
+	if (tokens->list->len == TOKENS_MAX)
+		return refuse(error, PROBLEM_INVALID, "there can be %d tokens at most", TOKENS_MAX);
+	hash_token(text, token.hash);
+	g_array_append_val(tokens->list, token);
+	return true;
+}
+
+static bool read_line(struct tokens *tokens, char *text, size_t line, GError **error)
+{
+	static const char blanks[] = " \t";
+	char *rest = NULL;
+
+	text[strcspn(text, "#")] = '\0';
+
+	const char *role = strtok_r(text, blanks, &rest);
+	const char *token = role != NULL ? strtok_r(NULL, blanks, &rest) : NULL;
+
+	if (role == NULL)
+		return true;
+	if (token == NULL || strtok_r(NULL, blanks, &rest) != NULL)
+		return refuse(error, PROBLEM_INVALID, "this line is not two words; " LINE_FORM);
+	return add_token(tokens, role, token, line, error);
+}
+
+struct tokens *tokens_parse(const char *text, size_t *line, GError **error)
+{
+	struct tokens *tokens = g_new(struct tokens, 1);
+	g_autofree char *copy = g_strdup(text);
+	bool good = true;
+
+	tokens->list = g_array_new(FALSE, FALSE, sizeof(struct token));
+	*line = 0;
+	for (char *rest = copy; good && rest != NULL;)
+		good = read_line(tokens, strsep(&rest, "\n"), ++*line, error);
+	sodium_memzero(copy, strlen(text));
+	if (good)
+		return tokens;
+	tokens_free(tokens);
+	return NULL;
+}
+
+void tokens_free(struct tokens *tokens)
+{
+	if (tokens != NULL)
+		g_array_unref(tokens->list);
+	g_free(tokens);
+}
+
+size_t tokens_count(const struct tokens *tokens)
+{
+	return tokens->list->len;
+}
+
+bool tokens_find(const struct tokens *tokens, const char *token, struct grant *grant)
+{
+	const struct token *found = find_token(tokens, token);
+
+	if (found != NULL)
+		*grant = found->grant;
+	return found != NULL;
+}

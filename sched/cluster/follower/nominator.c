@@ -1,0 +1,124 @@
+#include "sched/cluster/follower/nominator.h"
+
+#include <sodium.h>
+
+#include "shm/device_hash.h"
+
+#define PROBES_AT_ONCE 64
+#define NOMINEES_PER_CALL 16384
+
+/* One call's search. */
+struct search {
+	const struct mirror *mirror;
+	int64_t now;
+	_Atomic uint64_t *calling; /* the terms of the jobs that are still owed nominees */
+	GHashTable *owed;          /* how many, by job */
+	size_t nominees;
+};
+
+/* The best-ranked job that is owed a nominee and could use this one, or 0. */
+static uint32_t find_taker(const struct search *search, const struct waiting_device *device)
+{
+	const struct shm *shm = search->mirror->shm;
+	const struct plan *plan = search->mirror->plan;
+	const struct device_entry *entry = device_table_find(
+		shm->devices, &device->id, device_hash(shm->hash_seed, &device->id));
+	struct match_query query;
+
+	if (device_live_lease(entry) != NULL || (entry != NULL && entry->revoked))
+		return 0;
+	match_prepare(plan->index, &device->profile, &query);
+	for (uint32_t term = 0; term < plan->term_count; term = plan->terms[term].entry_end) {
+		term = match_next(plan->index, &query, search->calling, term);
+		if (term == MATCH_NONE)
+			break;
+
+		const struct listing *listing = plan->terms[term].listing;
+
+		if (!kept_from_round(entry, listing->job, listing->round, search->now))
+			return listing->job;
+	}
+	return 0;
+}
+
+static void set_owed(struct search *search, uint32_t job, uint32_t count)
+{
+	const struct mirror *mirror = search->mirror;
+	void *key = GUINT_TO_POINTER(job);
+
+	if (count > 0 ? g_hash_table_insert(search->owed, key, GUINT_TO_POINTER(count))
+	              : g_hash_table_remove(search->owed, key))
+		mirror_set_terms(mirror, g_hash_table_lookup(mirror->jobs, key), search->calling,
+		                 count > 0);
+}
+
+static void consider(struct search *search, struct nominee *nominee, GByteArray *frame)
+{
+	uint32_t job = find_taker(search, &nominee->device);
+	uint32_t attribute_list = search->mirror->head.rules.attributes.id;
+
+	if (job == 0)
+		return;
+
+	struct codec codec = start_message(frame, MESSAGE_NOMINEE);
+
+	code_nominee(&codec, nominee, &attribute_list);
+	search->nominees++;
+	set_owed(search, job,
+	         GPOINTER_TO_UINT(g_hash_table_lookup(search->owed, GUINT_TO_POINTER(job))) - 1);
+}
+
+static void walk_on(struct nominator *nominator, struct search *search, GByteArray *frame)
+{
+	struct room_walk *walk = &nominator->walk;
+	struct waiting_device found[PROBES_AT_ONCE];
+
+	for (size_t probes = 0; probes < PROBES_PER_TICK && !room_walk_done(walk) &&
+	                        g_hash_table_size(search->owed) > 0 &&
+	                        search->nominees < NOMINEES_PER_CALL;) {
+		size_t step = MIN(walk->length - walk->position, PROBES_AT_ONCE);
+		size_t count = room_walk_next(nominator->room, walk, search->now, step, found);
+
+		for (size_t i = 0; i < count; i++) {
+			double place = (double)probes + (double)step *
+			                                        ((double)i + g_random_double()) /
+			                                        (double)count;
+
+			consider(search, &(struct nominee){found[i], place / (double)walk->length},
+			         frame);
+		}
+		probes += step;
+	}
+}
+
+void nominator_run(struct nominator *nominator, const struct mirror *mirror, GByteArray *frame)
+{
+	const struct plan *plan = mirror->plan;
+	size_t words = match_set_words(plan->term_count);
+
+	if (plan->rules.room == NULL || plan->term_count == 0)
+		return;
+
+	struct search search = {
+		.mirror = mirror,
+		.now = shm_now(mirror->shm),
+		.calling = g_aligned_alloc0(words, sizeof(uint64_t), MATCH_SET_ALIGNMENT),
+		.owed = g_hash_table_new(NULL, NULL),
+	};
+
+	for (guint i = 0; i < mirror->planned->len; i++) {
+		const struct mirrored_job *job = mirror->planned->pdata[i];
+
+		set_owed(&search, job->listing->job, job->ration.nominees);
+	}
+	if (room_walk_done(&nominator->walk) || nominator->room != plan->rules.room) {
+		uint64_t seed;
+
+		randombytes_buf(&seed, sizeof(seed));
+		nominator->room = plan->rules.room;
+		room_walk_start(nominator->room, &nominator->walk, seed);
+	}
+	walk_on(nominator, &search, frame);
+	g_hash_table_unref(search.owed);
+	g_aligned_free((void *)search.calling);
+}

@@ -1,0 +1,43 @@
+/*
+ * A connection between a node and the leader: frames over TLS 1.3, under a key that only those who
+ * can read the cluster's secret have. Nothing here blocks.
+ */
+#pragma once
+
+#include "sched/cluster/membership/options.h"
+#include "sched/store/codec.h"
+
+struct link;
+
+/* Returns the socket, or -1. A port of 0 becomes the one that was chosen. */
+int link_listen(const char *host, uint16_t *port, GError **error);
+
+/* NULL if nobody is waiting. `key` must outlive the link, here and below. */
+struct link *link_accept(int listener, const uint8_t key[CLUSTER_SECRET_SIZE]);
+struct link *link_connect(const char *host, uint16_t port, const uint8_t key[CLUSTER_SECRET_SIZE],
+                          GError **error);
+void link_close(struct link *link);
+
+/* It fails once the other machine has left bytes unacknowledged for this long. */
+void link_set_timeout(struct link *link, int64_t milliseconds);
+
+int link_descriptor(const struct link *link);
+
+/* Queues the bytes as one frame, unless there are none. */
+void link_send(struct link *link, const GByteArray *frame);
+
+/* Each moves what it can. After an error the link is good only for closing. */
+bool link_write(struct link *link, GError **error);
+bool link_read(struct link *link, GError **error);
+
+/* Starts `frame` on the next one that was read whole. It is good until link_read(). */
+bool link_next_frame(struct link *link, struct codec *frame);
+
+/* Bytes that are queued and not yet written. */
+size_t link_backlog(const struct link *link);
+
+/* Since anything was last read, or else since it opened. */
+int64_t link_silence_ms(const struct link *link);
+
+/* Frames' bytes, in both directions. */
+uint64_t link_traffic(const struct link *link);

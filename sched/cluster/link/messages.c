@@ -1,0 +1,254 @@
+#include "sched/cluster/link/messages.h"
+
+#include <sodium.h>
+
+/* A mask of the values that are not `usual`, and then those alone. */
+static void code_values(struct codec *codec, double values[DEVICE_VALUES], double usual)
+{
+	uint32_t given = 0;
+
+	for (int i = 0; i < DEVICE_VALUES; i++)
+		given |= (uint32_t)(values[i] != usual) << i;
+	CODE(codec, given);
+	for (int i = 0; i < DEVICE_VALUES; i++)
+		values[i] = (given >> i & 1) != 0 ? code_real(codec, values[i]) : usual;
+}
+
+static void code_profile(struct codec *codec, struct device_profile *profile)
+{
+	code_values(codec, profile->values, VALUE_MISSING);
+	CODE(codec, profile->runtimes);
+}
+
+static void code_token(struct codec *codec, struct lease_token *token)
+{
+	CODE(codec, token->serial);
+	CODE(codec, token->secret);
+}
+
+static void code_attributes(struct codec *codec, struct attribute_list *list)
+{
+	CODE(codec, list->id);
+	CODE_UP_TO(codec, list->count, DEVICE_ATTRIBUTES_MAX);
+	for (uint32_t i = 0; i < list->count; i++)
+		code_bytes(codec, list->names[i], ATTRIBUTE_NAME_MAX);
+}
+
+static void code_fleet_keys(struct codec *codec, struct fleet_keys *keys)
+{
+	CODE_UP_TO(codec, keys->count, FLEET_KEYS_MAX);
+	for (struct fleet_key *key = keys->keys; key < keys->keys + keys->count; key++) {
+		CODE(codec, key->number);
+		CODE_BYTES(codec, key->mac_root);
+		CODE_BYTES(codec, key->cipher_root);
+	}
+}
+
+void code_hello(struct codec *codec, struct hello *hello)
+{
+	CODE(codec, hello->version);
+	hello->node = code_span(codec, hello->node);
+	CODE(codec, hello->clock);
+}
+
+void code_plan_head(struct codec *codec, struct plan_head *head)
+{
+	struct plan_rules *rules = &head->rules;
+
+	code_attributes(codec, &rules->attributes);
+	CODE_UP_TO(codec, rules->runtime_count, PLAN_RUNTIMES_MAX);
+	for (uint32_t i = 0; i < rules->runtime_count; i++)
+		CODE(codec, rules->runtimes[i]);
+	CODE(codec, rules->ticket_key_number);
+	CODE_BYTES(codec, rules->ticket_keys);
+	code_fleet_keys(codec, &rules->fleet_keys);
+	CODE(codec, rules->clock_epoch);
+	CODE(codec, rules->offer_ttl_ms);
+	CODE(codec, rules->offer_budget);
+	CODE(codec, rules->waiting_ttl_ms);
+	CODE(codec, head->room_capacity);
+	CODE(codec, head->settings_digest);
+	CODE(codec, head->entry_count);
+}
+
+void code_box(struct codec *codec, struct box *box)
+{
+	code_values(codec, box->low, -INFINITY);
+	code_values(codec, box->high, INFINITY);
+	CODE(codec, box->runtimes);
+}
+
+void code_ration(struct codec *codec, struct ration *ration)
+{
+	CODE(codec, ration->job);
+	CODE(codec, ration->round);
+	CODE(codec, ration->open);
+	CODE(codec, ration->offers);
+	CODE(codec, ration->drawn);
+	CODE(codec, ration->nominees);
+}
+
+void code_draw(struct codec *codec, struct draw *draw)
+{
+	CODE(codec, draw->job);
+	CODE(codec, draw->offers);
+	CODE(codec, draw->total);
+}
+
+void code_pulse(struct codec *codec, struct pulse *pulse)
+{
+	CODE(codec, pulse->clock);
+	CODE(codec, pulse->unused_serial);
+	CODE(codec, pulse->sample_threshold);
+	CODE(codec, pulse->wanted_delay_ms);
+	CODE(codec, pulse->idle_delay_ms);
+}
+
+void code_stamp(struct codec *codec, struct stamp *stamp)
+{
+	CODE_BYTES(codec, stamp->device);
+	CODE(codec, stamp->serial);
+	CODE(codec, stamp->heard);
+}
+
+void code_errand(struct codec *codec, struct errand *errand)
+{
+	CODE(codec, errand->number);
+	errand->document = code_span(codec, errand->document);
+}
+
+void code_status(struct codec *codec, struct node_status *status)
+{
+	CODE(codec, status->is_current);
+	CODE(codec, status->settings_digest);
+	CODE(codec, status->checkins);
+	CODE(codec, status->waiting);
+	CODE(codec, status->clock);
+}
+
+void code_nominee(struct codec *codec, struct nominee *nominee, uint32_t *attribute_list)
+{
+	CODE_BYTES(codec, nominee->device.id);
+	CODE_BYTES(codec, nominee->device.address);
+	CODE(codec, nominee->device.seen);
+	CODE(codec, nominee->device.expires);
+	code_profile(codec, &nominee->device.profile);
+	CODE_REAL(codec, nominee->position);
+	CODE(codec, *attribute_list);
+}
+
+size_t code_listing_head(struct codec *codec, struct listing *listing)
+{
+	CODE(codec, listing->job);
+	CODE(codec, listing->constraint_size);
+	CODE_UP_TO(codec, listing->endpoint_size, JOB_ENDPOINT_MAX);
+	CODE_UP_TO(codec, listing->payload_size, JOB_PAYLOAD_MAX);
+	CODE(codec, listing->heartbeat_ms);
+	CODE(codec, listing->gang_size);
+	CODE_BYTES(codec, listing->key);
+	return (size_t)listing->constraint_size + listing->endpoint_size + listing->payload_size;
+}
+
+void code_device_head(struct codec *codec, struct device_entry *entry)
+{
+	CODE_BYTES(codec, entry->id);
+	CODE(codec, entry->lease_count);
+	if (entry->lease_count == 0)
+		return;
+	CODE_BYTES(codec, entry->address);
+	CODE(codec, entry->revoked);
+}
+
+void code_device_lease(struct codec *codec, struct device_lease *lease)
+{
+	code_token(codec, &lease->token);
+	CODE(codec, lease->job);
+	CODE(codec, lease->round);
+	CODE(codec, lease->seat);
+	CODE(codec, lease->attempt);
+	CODE(codec, lease->turn);
+	CODE_UP_TO(codec, lease->state, LEASE_ENDED);
+	CODE(codec, lease->reason);
+	CODE(codec, lease->bars_round);
+	CODE(codec, lease->until);
+	if (lease->state == LEASE_REPORTED)
+		CODE_REAL(codec, lease->speed);
+}
+
+void code_event(struct codec *codec, struct event *event)
+{
+	CODE_UP_TO(codec, event->kind, EVENT_DECLINE);
+	CODE_BYTES(codec, event->device);
+	CODE_BYTES(codec, event->address);
+	switch (event->kind) {
+	case EVENT_ACCEPT:
+		CODE(codec, event->accept.job);
+		CODE(codec, event->accept.round);
+		CODE(codec, event->accept.turn);
+		CODE(codec, event->accept.offer_age_ms);
+		CODE(codec, event->accept.attribute_list);
+		code_profile(codec, &event->accept.profile);
+		break;
+	case EVENT_REPORT:
+		code_token(codec, &event->report.lease);
+		CODE(codec, event->report.failed);
+		CODE(codec, event->report.took_ms);
+		CODE(codec, event->report.stay_ms);
+		break;
+	case EVENT_LEAVE:
+		code_token(codec, &event->leave.lease);
+		break;
+	case EVENT_DECLINE:
+		CODE(codec, event->decline.serial);
+		CODE(codec, event->decline.unwilling);
+		break;
+	}
+}
+
+void code_answer(struct codec *codec, struct answer *answer)
+{
+	CODE_UP_TO(codec, answer->outcome, OUTCOME_BUSY);
+	CODE_UP_TO(codec, answer->reason, UINT8_MAX);
+	CODE(codec, answer->serial);
+	if (answer->outcome == OUTCOME_OK)
+		CODE_REAL(codec, answer->speed);
+}
+
+void code_sighting(struct codec *codec, struct sighting *sighting)
+{
+	CODE_BYTES(codec, sighting->id);
+	CODE(codec, sighting->attribute_list);
+	CODE_BYTES(codec, sighting->address);
+	code_profile(codec, &sighting->profile);
+}
+
+uint64_t settings_digest(const struct settings *settings)
+{
+	struct settings copy = *settings;
+	g_autofree char *policies = json_dumps(copy.policies, JSON_SORT_KEYS);
+	g_autoptr(GByteArray) bytes = g_byte_array_new();
+	struct codec codec = codec_writer(bytes);
+	const uint64_t numbers[] = {
+		copy.attributes.id,
+		copy.mode,
+		copy.tick,
+		copy.offer_ttl,
+		copy.offer_budget,
+		copy.hold_timeout,
+		copy.waiting_room.capacity,
+		copy.waiting_room.ttl,
+		copy.pacing.wanted,
+		copy.pacing.idle,
+		copy.pacing.rate,
+		copy.keep.seats,
+		copy.keep.jobs,
+	};
+	uint64_t digest[crypto_generichash_BYTES_MIN / sizeof(uint64_t)];
+
+	for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
+		code_number(&codec, numbers[i], UINT64_MAX);
+	code_fleet_keys(&codec, &copy.fleet_keys);
+	code_bytes(&codec, policies, strlen(policies));
+	crypto_generichash((uint8_t *)digest, sizeof(digest), bytes->data, bytes->len, NULL, 0);
+	return GUINT64_FROM_LE(digest[0]);
+}

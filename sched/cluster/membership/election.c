@@ -1,0 +1,291 @@
+#include "sched/cluster/membership/election.h"
+
+#include <sodium.h>
+
+#include "sched/spec/problem.h"
+
+#define POLL_MS 200
+
+/* A renewal can meet two silent endpoints, and still be in time. */
+#define CALLS_PER_TTL 5
+
+struct election {
+	const struct cluster_options *options;
+	char *key;
+	char *candidacy; /* the key's value, should this node win */
+	GThread *thread;
+
+	/* The thread's own. */
+	struct etcd *etcd;
+	int64_t lease;
+	int64_t rests_until;
+
+	GMutex lock;
+	GCond stirred;
+	struct leadership outcome;
+	int64_t sure_until; /* by g_get_monotonic_time() */
+	bool resigning;
+	bool stopping;
+};
+
+static int64_t call_timeout(const struct cluster_options *options)
+{
+	return options->election_ttl / CALLS_PER_TTL;
+}
+
+/* Takes over the value. The response's first operation gets whichever value the key then has. */
+static json_t *put_if_absent(const char *key, json_t *value, int64_t lease)
+{
+	return json_pack("{s[o] s[oo] s[o]}", "compare", etcd_if_created_at(key, 0), "success",
+	                 etcd_put(key, value, lease), etcd_get(key), "failure", etcd_get(key));
+}
+
+static const json_t *standing_value(const json_t *response)
+{
+	return etcd_got(response, etcd_succeeded(response) ? 1 : 0);
+}
+
+static json_t *ask_for(struct etcd *etcd, const struct cluster_options *options, const char *key,
+                       GError **error)
+{
+	return etcd_ask(etcd, "kv/txn", json_pack("{s[o]}", "success", etcd_get(key)),
+	                call_timeout(options), error);
+}
+
+/* It reads first, since a full etcd refuses whatever might write. */
+static GBytes *fetch_secret(struct etcd *etcd, const struct cluster_options *options,
+                            GError **error)
+{
+	g_autofree char *key = cluster_key(options, "secret");
+	json_auto_t *found = ask_for(etcd, options, key, error);
+	uint8_t fresh[CLUSTER_SECRET_SIZE];
+
+	if (found == NULL || etcd_got(found, 0) != NULL)
+		return found != NULL ? etcd_read_bytes(etcd_got(found, 0), "value") : NULL;
+	randombytes_buf(fresh, sizeof(fresh));
+
+	json_auto_t *made =
+		etcd_ask(etcd, "kv/txn", put_if_absent(key, etcd_bytes(fresh, sizeof(fresh)), 0),
+	                 call_timeout(options), error);
+
+	return made != NULL ? etcd_read_bytes(standing_value(made), "value") : NULL;
+}
+
+bool membership_fetch(struct membership *membership, const struct cluster_options *options,
+                      GError **error)
+{
+	struct etcd *etcd = etcd_open(&options->etcd);
+	g_autoptr(GBytes) secret = fetch_secret(etcd, options, error);
+	uint64_t seed[crypto_kdf_BYTES_MIN / sizeof(uint64_t)];
+
+	g_strlcpy(membership->address, etcd_local_address(etcd), sizeof(membership->address));
+	etcd_close(etcd);
+	if (secret == NULL)
+		return false;
+	if (g_bytes_get_size(secret) != crypto_kdf_KEYBYTES)
+		return refuse(error, PROBLEM_INVALID, "/muster/%s/secret in etcd is not muster's",
+		              options->name);
+	crypto_kdf_derive_from_key(membership->link_key, sizeof(membership->link_key), 1,
+	                           "mustercl", g_bytes_get_data(secret, NULL));
+	crypto_kdf_derive_from_key((uint8_t *)seed, sizeof(seed), 2, "mustercl",
+	                           g_bytes_get_data(secret, NULL));
+	membership->hash_seed = GUINT64_FROM_LE(seed[0]);
+	return true;
+}
+
+static json_t *ask_of_lease(struct election *election, const char *path, GError **error)
+{
+	return etcd_ask(election->etcd, path,
+	                json_pack("{so}", "ID", etcd_integer(election->lease)),
+	                call_timeout(election->options), error);
+}
+
+/* The lease's time runs from before it was asked for. One that has lapsed comes back with none. */
+static void note_lease(struct election *election, const json_t *lease, int64_t asked)
+{
+	int64_t seconds = etcd_read_integer(lease, "TTL");
+
+	election->lease = seconds > 0 ? etcd_read_integer(lease, "ID") : 0;
+	g_mutex_lock(&election->lock);
+	election->sure_until = asked + seconds * G_TIME_SPAN_SECOND;
+	g_mutex_unlock(&election->lock);
+}
+
+static bool renew_lease(struct election *election, GError **error)
+{
+	int64_t asked = g_get_monotonic_time();
+	json_auto_t *response = ask_of_lease(election, "lease/keepalive", error);
+
+	if (response != NULL)
+		note_lease(election, json_object_get(response, "result"), asked);
+	return response != NULL;
+}
+
+static bool take_lease(struct election *election, GError **error)
+{
+	const struct cluster_options *options = election->options;
+	int64_t asked = g_get_monotonic_time();
+	json_t *request =
+		json_pack("{so}", "TTL", etcd_integer((options->election_ttl + 999) / 1000));
+	json_auto_t *response =
+		etcd_ask(election->etcd, "lease/grant", request, call_timeout(options), error);
+
+	if (response != NULL)
+		note_lease(election, response, asked);
+	return response != NULL;
+}
+
+static void give_up_lease(struct election *election)
+{
+	if (election->lease != 0)
+		json_decref(ask_of_lease(election, "lease/revoke", NULL));
+	note_lease(election, NULL, 0);
+}
+
+static void note_leader(struct election *election, const json_t *found)
+{
+	g_autoptr(GBytes) value = etcd_read_bytes(found, "value");
+	json_auto_t *leader =
+		json_loadb(g_bytes_get_data(value, NULL), g_bytes_get_size(value), 0, NULL);
+	struct leadership outcome = {
+		.term = etcd_read_integer(found, "create_revision"),
+		.is_ours = election->lease != 0 &&
+	                   etcd_read_integer(found, "lease") == election->lease,
+		.port = (uint16_t)json_integer_value(json_object_get(leader, "port")),
+	};
+
+	g_strlcpy(outcome.node, json_string_value(json_object_get(leader, "node")) ?: "",
+	          sizeof(outcome.node));
+	g_strlcpy(outcome.host, json_string_value(json_object_get(leader, "host")) ?: "",
+	          sizeof(outcome.host));
+	if (!outcome.is_ours)
+		election->lease = 0;
+	g_mutex_lock(&election->lock);
+	election->outcome = outcome;
+	g_mutex_unlock(&election->lock);
+}
+
+/* If its outcome is lost, the next look at the key tells. */
+static bool campaign(struct election *election, GError **error)
+{
+	if (!take_lease(election, error))
+		return false;
+
+	json_t *request =
+		put_if_absent(election->key, etcd_text(election->candidacy), election->lease);
+	json_auto_t *response =
+		etcd_ask(election->etcd, "kv/txn", request, call_timeout(election->options), error);
+
+	if (response != NULL)
+		note_leader(election, standing_value(response));
+	return response != NULL;
+}
+
+static bool take_part(struct election *election, GError **error)
+{
+	if (election->lease != 0 && !renew_lease(election, error))
+		return false;
+
+	json_auto_t *response = ask_for(election->etcd, election->options, election->key, error);
+
+	if (response == NULL)
+		return false;
+	note_leader(election, etcd_got(response, 0));
+	return etcd_got(response, 0) != NULL || g_get_monotonic_time() < election->rests_until ||
+	       campaign(election, error);
+}
+
+/* Returns false once it is to stop. */
+static bool pause_after(struct election *election, const GError *error)
+{
+	g_mutex_lock(&election->lock);
+	if (error != NULL)
+		g_strlcpy(election->outcome.trouble, error->message,
+		          sizeof(election->outcome.trouble));
+	if (!election->stopping && !election->resigning)
+		g_cond_wait_until(&election->stirred, &election->lock,
+		                  g_get_monotonic_time() + POLL_MS * G_TIME_SPAN_MILLISECOND);
+
+	bool goes_on = !election->stopping;
+	bool resigns = election->resigning;
+
+	g_mutex_unlock(&election->lock);
+	if (resigns || !goes_on)
+		give_up_lease(election);
+	if (resigns) {
+		election->rests_until = g_get_monotonic_time() +
+		                        election->options->election_ttl * G_TIME_SPAN_MILLISECOND;
+		g_mutex_lock(&election->lock);
+		election->resigning = false;
+		g_mutex_unlock(&election->lock);
+	}
+	return goes_on;
+}
+
+static void *run(void *context)
+{
+	struct election *election = context;
+
+	for (bool goes_on = true; goes_on;) {
+		g_autoptr(GError) error = NULL;
+
+		take_part(election, &error);
+		goes_on = pause_after(election, error);
+	}
+	return NULL;
+}
+
+struct election *election_start(const struct cluster_options *options, const char *host,
+                                uint16_t port)
+{
+	struct election *election = g_new0(struct election, 1);
+	json_auto_t *candidacy =
+		json_pack("{ss ss si}", "node", options->node, "host", host, "port", port);
+
+	election->options = options;
+	election->key = cluster_key(options, "leader");
+	election->candidacy = json_dumps(candidacy, 0);
+	election->etcd = etcd_open(&options->etcd);
+	g_mutex_init(&election->lock);
+	g_cond_init(&election->stirred);
+	election->thread = g_thread_new("election", run, election);
+	return election;
+}
+
+static void stir(struct election *election, bool *wish)
+{
+	g_mutex_lock(&election->lock);
+	*wish = true;
+	g_cond_signal(&election->stirred);
+	g_mutex_unlock(&election->lock);
+}
+
+void election_stop(struct election *election)
+{
+	stir(election, &election->stopping);
+	g_thread_join(election->thread);
+	g_cond_clear(&election->stirred);
+	g_mutex_clear(&election->lock);
+	etcd_close(election->etcd);
+	g_free(election->candidacy);
+	g_free(election->key);
+	g_free(election);
+}
+
+void election_resign(struct election *election)
+{
+	stir(election, &election->resigning);
+}
+
+struct leadership election_outcome(struct election *election)
+{
+	g_mutex_lock(&election->lock);
+
+	struct leadership outcome = election->outcome;
+
+	if (outcome.is_ours &&
+	    (election->resigning || g_get_monotonic_time() >= election->sure_until))
+		outcome.term = outcome.is_ours = false;
+	g_mutex_unlock(&election->lock);
+	return outcome;
+}

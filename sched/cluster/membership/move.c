@@ -1,0 +1,177 @@
+#include "sched/cluster/membership/move.h"
+
+#include <errno.h>
+#include <glib/gstdio.h>
+
+#include "sched/store/columns.h"
+#include "sched/store/etcd/etcd_store.h"
+#include "sched/store/sqlite/sqlite_store.h"
+
+/* A store's records, each with a row of its own. */
+struct cargo {
+	GArray *changes;
+	bool has_state; /* more than the server's own record */
+};
+
+static void free_record(void *element)
+{
+	struct change *change = element;
+
+	if (change->kind == RECORD_JOB)
+		job_spec_free(change->job->spec);
+	g_free((void *)change->server);
+}
+
+static bool add_record(void *context, const struct change *record, GError **error G_GNUC_UNUSED)
+{
+	static const size_t sizes[RECORD_KINDS] = {
+		sizeof(struct server_record), sizeof(struct job_record),
+		sizeof(struct round_record), sizeof(struct lease_record),
+		sizeof(struct revocation_record)};
+	struct cargo *cargo = context;
+	guint place = cargo->changes->len;
+	size_t size = sizes[record->kind];
+	size_t values =
+		record->kind == RECORD_LEASE ? record->lease->value_count * sizeof(double) : 0;
+	void *copy = memcpy(g_malloc(size + values), record->server, size);
+
+	if (record->kind == RECORD_LEASE)
+		((struct lease_record *)copy)->values =
+			memcpy((uint8_t *)copy + size, record->lease->values, values);
+	g_array_set_size(cargo->changes, place + 1);
+	g_array_index(cargo->changes, struct change, place) =
+		(struct change){record->kind, .server = copy};
+	cargo->has_state |= record->kind != RECORD_SERVER;
+	return true;
+}
+
+static bool load_cargo(struct cargo *cargo, struct store *store, GError **error)
+{
+	cargo->changes = g_array_new(FALSE, FALSE, sizeof(struct change));
+	g_array_set_clear_func(cargo->changes, free_record);
+	return store_load(store, add_record, cargo, error);
+}
+
+static void free_cargo(struct cargo *cargo)
+{
+	if (cargo->changes != NULL)
+		g_array_unref(cargo->changes);
+}
+
+/* In one commit, so that the target has all of it or none. */
+static bool copy_records(struct store *source, const char *source_name, struct store *target,
+                         const char *target_name, size_t *count, GError **error)
+{
+	struct cargo cargo = {0};
+	struct cargo present = {0};
+	bool copied = load_cargo(&present, target, error) &&
+	              (!present.has_state ||
+	               refuse(error, PROBLEM_CONFLICT,
+	                      "%s has jobs of its own, which would be lost", target_name)) &&
+	              load_cargo(&cargo, source, error) &&
+	              (cargo.changes->len > 0 ||
+	               refuse(error, PROBLEM_CONFLICT, "%s has nothing to move", source_name)) &&
+	              store_commit(target, (const void *)cargo.changes->data, cargo.changes->len,
+	                           error) == COMMIT_STORED;
+
+	*count = copied ? cargo.changes->len : 0;
+	free_cargo(&present);
+	free_cargo(&cargo);
+	return copied;
+}
+
+static struct store *open_cluster(const struct cluster_options *options, GError **error)
+{
+	g_autofree char *prefix = cluster_key(options, "");
+	g_autofree char *leader = cluster_key(options, "leader");
+	GError *failure = NULL;
+	struct store *store = etcd_store_open(&options->etcd, prefix,
+	                                      (struct etcd_fence){leader, 0}, false, &failure);
+
+	if (g_error_matches(failure, PROBLEM, PROBLEM_CONFLICT)) {
+		refuse(error, PROBLEM_CONFLICT,
+		       "the cluster %s has a leader; stop all its nodes first", options->name);
+		g_error_free(failure);
+	} else if (failure != NULL) {
+		g_propagate_error(error, failure);
+	}
+	return store;
+}
+
+static bool copy_state(const char *database, const struct cluster_options *options, bool to_etcd,
+                       size_t *count, GError **error)
+{
+	g_autofree char *name = g_strdup_printf("the cluster %s", options->name);
+	struct store *cluster = open_cluster(options, error);
+	struct store *file = cluster != NULL ? sqlite_store_open(database, error) : NULL;
+	bool copied = file != NULL &&
+	              (to_etcd ? copy_records(file, database, cluster, name, count, error)
+	                       : copy_records(cluster, name, file, database, count, error));
+
+	g_clear_pointer(&file, store_close);
+	g_clear_pointer(&cluster, store_close);
+	return copied;
+}
+
+bool move_to_etcd(const char *database, const struct cluster_options *options, size_t *count,
+                  GError **error)
+{
+	g_autofree char *moved = g_strconcat(database, ".moved", NULL);
+
+	if (!g_file_test(database, G_FILE_TEST_EXISTS))
+		return refuse(error, PROBLEM_CONFLICT, "there is no %s to move", database);
+	return copy_state(database, options, true, count, error) &&
+	       (g_rename(database, moved) == 0 ||
+	        refuse(error, PROBLEM_FAILED,
+	               "the state is in etcd now, but %s cannot be renamed: %s", database,
+	               g_strerror(errno)));
+}
+
+static bool erase_cluster(const struct cluster_options *options, GError **error)
+{
+	g_autofree char *prefix = cluster_key(options, "");
+	g_autofree char *leader = cluster_key(options, "leader");
+	g_autofree char *end = g_strdup(prefix);
+	struct etcd *etcd = etcd_open(&options->etcd);
+
+	end[strlen(end) - 1]++;
+
+	json_t *request = json_pack("{s[o] s[o]}", "compare", etcd_if_created_at(leader, 0),
+	                            "success", etcd_delete(prefix, end));
+	json_auto_t *response = etcd_ask(etcd, "kv/txn", request, options->election_ttl, error);
+
+	etcd_close(etcd);
+	if (response != NULL && !etcd_succeeded(response))
+		refuse(error, PROBLEM_CONFLICT, "one of its nodes has started");
+	if (!etcd_succeeded(response))
+		g_prefix_error(error, "the state is in SQLite now, but etcd has it as well: ");
+	return etcd_succeeded(response);
+}
+
+bool move_to_sqlite(const char *database, const struct cluster_options *options, size_t *count,
+                    GError **error)
+{
+	return copy_state(database, options, false, count, error) && erase_cluster(options, error);
+}
+
+static bool refuse_state(void *context G_GNUC_UNUSED, const struct change *record, GError **error)
+{
+	if (record->kind == RECORD_JOB)
+		job_spec_free(record->job->spec);
+	return record->kind == RECORD_SERVER ||
+	       refuse(error, PROBLEM_CONFLICT,
+	              "it has the jobs of a single server; bring them along with musterd --move-to "
+	              "etcd, or give this node another state folder");
+}
+
+bool move_check_done(const char *database, GError **error)
+{
+	if (!g_file_test(database, G_FILE_TEST_EXISTS))
+		return true;
+
+	struct store *file = sqlite_store_open(database, error);
+	bool is_empty = file != NULL && store_load(file, refuse_state, NULL, error);
+
+	g_clear_pointer(&file, store_close);
+	return is_empty;
+}

@@ -1,0 +1,188 @@
+/*
+ * A key for each record would meet etcd's limit of 128 operations, and a commit could not be
+ * atomic. So a commit is appended to a log, and carries some old records along to keep that short.
+ */
+#include "sched/store/etcd/etcd_store.h"
+
+#include "sched/store/etcd/log_index.h"
+
+/* About what etcd keeps for a key besides its value. */
+#define ENTRY_OVERHEAD 256
+
+/* The log may be twice its live records, and this much more. */
+#define SLACK_BYTES (1 << 20)
+#define CLEANING_BYTES_MIN (64 << 10)
+
+/* etcd keeps every old value until it is compacted, within a quota of 2 GiB by default. */
+#define HISTORY_BYTES (32 << 20)
+#define COMPACTION_TIMEOUT_MS 500
+
+struct etcd_store {
+	struct store store;
+	struct etcd_log log;
+	bool in_doubt; /* an append has failed since the last claim */
+
+	struct log_index index;
+	int64_t indexed; /* the entries before this one */
+	GQueue sizes;    /* of those that are left of them */
+	size_t log_bytes;
+
+	bool compacts;
+	size_t history_bytes;
+	int64_t compactable; /* a revision that other clients have had time to get past */
+};
+
+static bool index_entry(void *context, int64_t number, GBytes *entry, GError **error)
+{
+	struct etcd_store *self = context;
+	size_t size = g_bytes_get_size(entry) + ENTRY_OVERHEAD;
+
+	if (!log_index_apply(&self->index, number, entry))
+		return refuse(error, PROBLEM_FAILED,
+		              "entry %" G_GINT64_MODIFIER "x under %slog/ in etcd is damaged",
+		              number, self->log.prefix);
+	self->indexed = number + 1;
+	g_queue_push_tail(&self->sizes, GSIZE_TO_POINTER(size));
+	self->log_bytes += size;
+	self->history_bytes += size;
+	while (self->sizes.length > self->indexed - self->log.first)
+		self->log_bytes -= GPOINTER_TO_SIZE(g_queue_pop_head(&self->sizes));
+	return true;
+}
+
+/* Catches up with whatever the log has, which may be an append that seemed to fail. */
+static bool settle(struct etcd_store *self, GError **error)
+{
+	struct etcd_log *log = &self->log;
+
+	if (!self->in_doubt)
+		return true;
+	if (!etcd_log_claim(log, error))
+		return false;
+	/* Entries that were dropped unread may have had erasures. */
+	if (log->first > self->indexed) {
+		log_index_free(&self->index);
+		log_index_init(&self->index);
+		self->indexed = log->first;
+	}
+	self->in_doubt = !etcd_log_read(log, self->indexed, index_entry, self, error);
+	return !self->in_doubt;
+}
+
+static bool load(struct store *store, store_visitor *visit, void *context, GError **error)
+{
+	struct etcd_store *self = (struct etcd_store *)store;
+
+	return settle(self, error) && log_index_visit(&self->index, visit, context, error);
+}
+
+/* Cuts between items. */
+static void add_entries(GPtrArray *entries, const GByteArray *items)
+{
+	struct codec codec = codec_reader(items->data, items->len);
+
+	while (codec_has_more(&codec)) {
+		const uint8_t *start = codec.at;
+
+		while (codec_has_more(&codec) && codec.at - start < LOG_ENTRY_BYTES)
+			code_item(&codec, (struct item){0});
+		g_ptr_array_add(entries, g_bytes_new(start, codec.at - start));
+	}
+}
+
+/* Returns where the log can start once they are appended. */
+static int64_t pack_entries(const struct etcd_store *self, const struct change *changes,
+                            size_t count, GPtrArray *entries)
+{
+	g_autoptr(GByteArray) items = g_byte_array_new();
+	g_autoptr(GByteArray) news = g_byte_array_new();
+	bool is_long = self->log_bytes > 2 * self->index.live_bytes + SLACK_BYTES;
+
+	for (size_t i = 0; i < count; i++)
+		pack_change(news, &changes[i]);
+
+	/* The old records go first, so that a change to one of them stands. */
+	int64_t first = log_index_copy_oldest(&self->index, items,
+	                                      is_long ? MAX(2 * news->len, CLEANING_BYTES_MIN) : 0,
+	                                      self->log.next);
+
+	g_byte_array_append(items, news->data, news->len);
+	add_entries(entries, items);
+	return first;
+}
+
+/* A failure only leaves more for the next time. */
+static void compact(struct etcd_store *self)
+{
+	if (!self->compacts || self->history_bytes < HISTORY_BYTES)
+		return;
+	json_decref(etcd_call(self->log.etcd, "kv/compaction",
+	                      json_pack("{so}", "revision", etcd_integer(self->compactable)),
+	                      COMPACTION_TIMEOUT_MS, NULL));
+	self->compactable = self->log.head_revision;
+	self->history_bytes = 0;
+}
+
+static enum commit_outcome fail(GError *failure, GError **error)
+{
+	bool is_full = g_error_matches(failure, ETCD_REFUSAL, ETCD_NO_SPACE);
+
+	refuse(error, PROBLEM_FAILED, "%s%s", failure->message,
+	       is_full ? "; free space with etcdctl compact and defrag, then etcdctl alarm disarm"
+	               : "");
+	g_error_free(failure);
+	return COMMIT_UNKNOWN;
+}
+
+static enum commit_outcome commit(struct store *store, const struct change *changes, size_t count,
+                                  GError **error)
+{
+	struct etcd_store *self = (struct etcd_store *)store;
+	g_autoptr(GPtrArray) entries =
+		g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
+	GError *failure = NULL;
+
+	if (count == 0)
+		return COMMIT_STORED;
+	if (!settle(self, &failure))
+		return fail(failure, error);
+
+	int64_t first = pack_entries(self, changes, count, entries);
+
+	self->in_doubt = !etcd_log_append(&self->log, entries, first, &failure);
+	if (self->in_doubt)
+		return fail(failure, error);
+	for (guint i = 0; i < entries->len; i++)
+		index_entry(self, self->indexed, entries->pdata[i], NULL);
+	compact(self);
+	return COMMIT_STORED;
+}
+
+static void close_store(struct store *store)
+{
+	struct etcd_store *self = (struct etcd_store *)store;
+
+	etcd_log_free(&self->log);
+	log_index_free(&self->index);
+	g_queue_clear(&self->sizes);
+	g_free(self);
+}
+
+struct store *etcd_store_open(const struct etcd_access *access, const char *prefix,
+                              struct etcd_fence fence, bool compacts, GError **error)
+{
+	static const struct store_operations operations = {load, commit, close_store};
+	struct etcd_store *self = g_new0(struct etcd_store, 1);
+
+	self->store.operations = &operations;
+	self->in_doubt = true;
+	self->compacts = compacts;
+	etcd_log_init(&self->log, access, prefix, fence);
+	log_index_init(&self->index);
+	if (!settle(self, error)) {
+		close_store(&self->store);
+		return NULL;
+	}
+	self->compactable = self->log.writer_revision;
+	return &self->store;
+}

@@ -1,0 +1,116 @@
+#include "sched/store/sqlite/schema.h"
+
+/* "MSTR" */
+#define APPLICATION_ID 0x4d535452
+
+/*
+ * Step n takes a file from format n to n + 1, so a new file goes through them all. Once released,
+ * a step never changes: add another, and a fixture of the new format to the tests.
+ */
+static const char *const migrations[] = {
+	"CREATE TABLE server (\n"
+	"  only_row INTEGER PRIMARY KEY CHECK (only_row = 1),\n"
+	"  clock INTEGER NOT NULL, next_job INTEGER NOT NULL, next_lease INTEGER NOT NULL,\n"
+	"  lease_key BLOB NOT NULL, ticket_key_number INTEGER NOT NULL,\n"
+	"  ticket_key_since INTEGER NOT NULL, ticket_keys BLOB NOT NULL,\n"
+	"  attributes TEXT NOT NULL\n"
+	") STRICT;"
+
+	"CREATE TABLE jobs (\n"
+	"  id INTEGER PRIMARY KEY, spec TEXT NOT NULL, proof_key BLOB NOT NULL,\n"
+	"  registered INTEGER NOT NULL, finished INTEGER NOT NULL,\n"
+	"  rounds_opened INTEGER NOT NULL, rounds_done INTEGER NOT NULL,\n"
+	"  allocated_total INTEGER NOT NULL, waited INTEGER NOT NULL\n"
+	") STRICT;"
+
+	"CREATE TABLE rounds (\n"
+	"  job INTEGER NOT NULL, number INTEGER NOT NULL, state INTEGER NOT NULL,\n"
+	"  failure INTEGER NOT NULL, demand INTEGER NOT NULL, sealed INTEGER NOT NULL,\n"
+	"  opened INTEGER NOT NULL, quorum_met INTEGER NOT NULL, filled INTEGER NOT NULL,\n"
+	"  closed INTEGER NOT NULL, allocated INTEGER NOT NULL, reported INTEGER NOT NULL,\n"
+	"  confirmed INTEGER NOT NULL,\n"
+	"  PRIMARY KEY (job, number)\n"
+	") STRICT, WITHOUT ROWID;"
+
+	"CREATE TABLE leases (\n"
+	"  serial INTEGER PRIMARY KEY, secret INTEGER NOT NULL, device BLOB NOT NULL,\n"
+	"  address BLOB NOT NULL, job INTEGER NOT NULL, round INTEGER NOT NULL,\n"
+	"  seat INTEGER NOT NULL, attempt INTEGER NOT NULL, turn INTEGER NOT NULL,\n"
+	"  state INTEGER NOT NULL, reason INTEGER NOT NULL, confirmed INTEGER NOT NULL,\n"
+	"  accepted INTEGER NOT NULL, started INTEGER NOT NULL, ended INTEGER NOT NULL,\n"
+	"  took_ms INTEGER NOT NULL, speed REAL NOT NULL, attributes BLOB NOT NULL\n"
+	") STRICT;",
+
+	"CREATE TABLE revocations (device BLOB PRIMARY KEY) STRICT, WITHOUT ROWID;",
+};
+
+#define NEWEST_FORMAT ((int)G_N_ELEMENTS(migrations))
+
+bool database_failed(sqlite3 *database, GError **error)
+{
+	int code = sqlite3_errcode(database) & 0xff;
+	int cause = sqlite3_system_errno(database);
+
+	if (cause != 0 && (code == SQLITE_IOERR || code == SQLITE_CANTOPEN))
+		return refuse(error, PROBLEM_FAILED, "%s (%s)", sqlite3_errmsg(database),
+		              g_strerror(cause));
+	return refuse(error, PROBLEM_FAILED, "%s", sqlite3_errmsg(database));
+}
+
+bool database_execute(sqlite3 *database, const char *sql, GError **error)
+{
+	return sqlite3_exec(database, sql, NULL, NULL, NULL) == SQLITE_OK ||
+	       database_failed(database, error);
+}
+
+static bool query_number(sqlite3 *database, const char *sql, int *number, GError **error)
+{
+	sqlite3_stmt *query = NULL;
+	bool found = sqlite3_prepare_v2(database, sql, -1, &query, NULL) == SQLITE_OK &&
+	             sqlite3_step(query) == SQLITE_ROW;
+
+	if (found)
+		*number = sqlite3_column_int(query, 0);
+	else
+		database_failed(database, error);
+	sqlite3_finalize(query);
+	return found;
+}
+
+bool schema_identify(sqlite3 *database, int *format, GError **error)
+{
+	int application;
+	int objects;
+
+	if (!query_number(database, "PRAGMA application_id", &application, error) ||
+	    !query_number(database, "PRAGMA user_version", format, error) ||
+	    !query_number(database, "SELECT count(*) FROM sqlite_schema", &objects, error))
+		return false;
+	if (application == 0 && *format == 0 && objects == 0)
+		return true;
+	if (application != APPLICATION_ID || *format < 1)
+		return refuse(error, PROBLEM_FAILED,
+		              "this is not a muster database; move it, or set `state` to another "
+		              "folder");
+	if (*format > NEWEST_FORMAT)
+		return refuse(error, PROBLEM_FAILED,
+		              "a newer muster wrote this file, in format %d; this one reads up to "
+		              "format %d, so upgrade it",
+		              *format, NEWEST_FORMAT);
+	return true;
+}
+
+bool schema_upgrade(sqlite3 *database, int format, GError **error)
+{
+	if (format == NEWEST_FORMAT)
+		return true;
+
+	g_autoptr(GString) script = g_string_new("BEGIN IMMEDIATE;");
+
+	for (int step = format; step < NEWEST_FORMAT; step++)
+		g_string_append(script, migrations[step]);
+	g_string_append_printf(script,
+	                       "PRAGMA application_id = %d; PRAGMA user_version = %d; COMMIT",
+	                       APPLICATION_ID, NEWEST_FORMAT);
+	return database_execute(database, script->str, error);
+}
