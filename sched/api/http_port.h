@@ -1,0 +1,1 @@
+#include "sched/api/http/port.h" /* SHIM */

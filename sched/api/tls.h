@@ -1,0 +1,1 @@
+#include "sched/api/http/tls.h" /* SHIM */

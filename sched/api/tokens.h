@@ -1,0 +1,1 @@
+#include "sched/api/http/tokens.h" /* SHIM */

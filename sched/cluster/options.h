@@ -1,0 +1,1 @@
+#include "sched/cluster/membership/options.h" /* SHIM */

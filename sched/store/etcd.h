@@ -1,0 +1,1 @@
+#include "sched/store/etcd/client.h" /* SHIM */

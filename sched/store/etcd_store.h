@@ -1,0 +1,1 @@
+#include "sched/store/etcd/etcd_store.h" /* SHIM */

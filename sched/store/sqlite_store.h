@@ -1,0 +1,1 @@
+#include "sched/store/sqlite/sqlite_store.h" /* SHIM */
