@@ -1,8 +1,7 @@
+/* The encodings: varints, little-endian doubles, and spans with a varint for their size. */
 #include "sched/store/codec.h"
 
-#include <string.h>
-
-/* Seven bits to a byte, the lowest first. The top bit says that more follow. */
+/* A number has seven bits to a byte, the lowest first. The top bit says that more follow. */
 #define MORE 0x80
 #define NUMBER_BYTES_MAX 10
 

@@ -7,6 +7,7 @@
 #include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 struct codec {
 	GByteArray *out; /* NULL while reading */
@@ -34,10 +35,10 @@ static inline bool codec_has_more(const struct codec *codec)
 uint64_t code_number(struct codec *codec, uint64_t value, uint64_t most);
 double code_real(struct codec *codec, double value);
 
-/* Of a size that both sides know. */
+/* Bytes whose size both sides know, so it is not written. */
 void code_bytes(struct codec *codec, void *bytes, size_t size);
 
-/* With its size before it. A span that was read points into the input. */
+/* Bytes that are written after their size. A span that was read points into the input. */
 struct span {
 	const uint8_t *bytes;
 	size_t size;
@@ -45,7 +46,11 @@ struct span {
 
 struct span code_span(struct codec *codec, struct span span);
 
-/* For a variable of any integer type, enum or bool. A signed one needs all 64 bits. */
+/* The span of a string, without its NUL. */
+#define TEXT_SPAN(text) ((struct span){(const uint8_t *)(text), strlen(text)})
+
+/* These code a variable in place. CODE takes any integer type, enum or bool, but a signed variable
+ * must have 64 bits. */
 #define CODE_UP_TO(codec, variable, most) ((variable) = code_number(codec, variable, most))
 #define CODE(codec, variable) CODE_UP_TO(codec, variable, UINT64_MAX >> (64 - 8 * sizeof(variable)))
 #define CODE_REAL(codec, variable) ((variable) = code_real(codec, variable))

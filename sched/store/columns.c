@@ -1,8 +1,10 @@
+/* The table of each kind of record, and access to a field through its column. */
 #include "sched/store/columns.h"
 
 #include <stddef.h>
 
 #include "sched/spec/attributes.h"
+#include "shm/base/invariant.h"
 
 #define FIELD(kind, member)                               \
 	.offset = offsetof(struct kind##_record, member), \
@@ -86,6 +88,7 @@ const struct table record_tables[RECORD_KINDS] = {
 /* Where an integer of `size` bytes lies within one of 64 bits. */
 static void *low_bytes(uint64_t *wide, size_t size)
 {
+	assert(size <= sizeof(*wide));
 	return (uint8_t *)wide + (G_BYTE_ORDER == G_BIG_ENDIAN ? sizeof(*wide) - size : 0);
 }
 
@@ -114,6 +117,7 @@ static char *write_names(const struct attribute_list *list)
 {
 	const char *names[DEVICE_ATTRIBUTES_MAX + 1] = {NULL};
 
+	assert(list->count <= DEVICE_ATTRIBUTES_MAX);
 	for (uint32_t i = 0; i < list->count; i++)
 		names[i] = list->names[i];
 	return g_strjoinv(",", (char **)names);
@@ -130,6 +134,7 @@ char *column_text(const struct column *column, const void *record)
 {
 	const void *field = (const uint8_t *)record + column->offset;
 
+	assert(column->type == COLUMN_NAMES || column->type == COLUMN_SPEC);
 	return column->type == COLUMN_NAMES ? write_names(field)
 	                                    : write_spec(*(struct job_spec *const *)field);
 }
@@ -160,6 +165,7 @@ bool column_set_text(const struct column *column, struct row *row, const char *t
 {
 	void *field = (uint8_t *)row + column->offset;
 
+	assert(column->type == COLUMN_NAMES || column->type == COLUMN_SPEC);
 	return column->type == COLUMN_NAMES ? read_names(text, field, error)
 	                                    : read_spec(text, field, error);
 }

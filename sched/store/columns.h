@@ -1,11 +1,14 @@
-/* The fields of each kind of record, for every store. A change here is a new format for each. */
+/*
+ * The fields of each kind of record, described once for every store. Changing a table changes the
+ * stored format of both SQLite and etcd, and so needs a migration in each.
+ */
 #pragma once
 
 #include "sched/core/records.h"
 
 #define RECORD_KINDS (RECORD_REVOCATION + 1)
 
-/* Room for one record that was read. */
+/* Holds one record of any kind while a store reads it. */
 struct row {
 	union {
 		struct server_record server;
@@ -14,7 +17,7 @@ struct row {
 		struct lease_record lease;
 		struct revocation_record revocation;
 	};
-	double values[DEVICE_VALUES];
+	double values[DEVICE_VALUES]; /* what lease.values points to */
 };
 
 enum column_type {
@@ -31,19 +34,20 @@ struct column {
 	enum column_type type;
 	size_t offset;
 	size_t size;
-	uint64_t most; /* of an enum or a bool; 0: whatever fits */
+	uint64_t most; /* the highest value that may be loaded; 0: whatever fits the field */
 };
 
 struct table {
 	const char *name;
-	const char *key;
-	const char *key_parameters;
+	const char *key;            /* the columns of its primary key, in SQL */
+	const char *key_parameters; /* what a DELETE compares them with */
 	const struct column *columns;
 	int column_count;
 };
 
 extern const struct table record_tables[RECORD_KINDS];
 
+/* For COLUMN_INTEGER. Setting refuses a value that is out of range, as a damaged store may have. */
 uint64_t column_integer(const struct column *column, const void *record);
 bool column_set_integer(const struct column *column, struct row *row, uint64_t value,
                         GError **error);

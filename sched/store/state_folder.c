@@ -1,3 +1,4 @@
+/* Makes, hands over and locks the state folder. */
 #include "sched/store/state_folder.h"
 
 #include <errno.h>
@@ -20,9 +21,9 @@ static bool system_failed(const char *what, const char *path, GError **error)
 
 static bool is_empty(const char *path)
 {
-	g_autoptr(GDir) listing = g_dir_open(path, 0, NULL);
+	g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
 
-	return listing != NULL && g_dir_read_name(listing) == NULL;
+	return folder != NULL && g_dir_read_name(folder) == NULL;
 }
 
 /* A folder that holds other things may be shared on purpose, so its mode is left alone. Our files
@@ -38,7 +39,7 @@ static bool make_private(const char *path, GError **error)
 	return true;
 }
 
-/* Never through a link, which that user might have made. */
+/* lchown() follows no symbolic link, which that user might have planted to gain another file. */
 bool state_folder_give(const char *path, uid_t user, gid_t group, GError **error)
 {
 	g_autofree char *parent = g_path_get_dirname(path);

@@ -8,10 +8,10 @@
 
 struct state_folder;
 
-/* For root: makes it if need be, and gives it to that user unless it holds anything. */
+/* Called as root. Makes the folder if need be, and gives it to that user if it is empty. */
 bool state_folder_give(const char *path, uid_t user, gid_t group, GError **error);
 
-/* Makes it if need be. If another process holds it, the error names that process. */
+/* Makes the folder if need be, and locks it. If another process holds it, the error names that. */
 struct state_folder *state_folder_open(const char *path, GError **error);
 void state_folder_close(struct state_folder *folder);
 

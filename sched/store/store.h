@@ -1,6 +1,7 @@
 /*
  * Where the core's records outlive the process. Each kind of store is a table of functions behind
- * this interface. A store belongs to the control thread.
+ * this interface. Only the thread that opened a store may use it: in musterd, the control
+ * thread.
  */
 #pragma once
 

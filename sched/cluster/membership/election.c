@@ -226,12 +226,14 @@ static void *run(void *context)
 {
 	struct election *election = context;
 
+	election->etcd = etcd_open(&election->options->etcd);
 	for (bool goes_on = true; goes_on;) {
 		g_autoptr(GError) error = NULL;
 
 		take_part(election, &error);
 		goes_on = pause_after(election, error);
 	}
+	etcd_close(election->etcd);
 	return NULL;
 }
 
@@ -245,7 +247,6 @@ struct election *election_start(const struct cluster_options *options, const cha
 	election->options = options;
 	election->key = cluster_key(options, "leader");
 	election->candidacy = json_dumps(candidacy, 0);
-	election->etcd = etcd_open(&options->etcd);
 	g_mutex_init(&election->lock);
 	g_cond_init(&election->stirred);
 	election->thread = g_thread_new("election", run, election);
@@ -266,7 +267,6 @@ void election_stop(struct election *election)
 	g_thread_join(election->thread);
 	g_cond_clear(&election->stirred);
 	g_mutex_clear(&election->lock);
-	etcd_close(election->etcd);
 	g_free(election->candidacy);
 	g_free(election->key);
 	g_free(election);

@@ -1,16 +1,19 @@
+/* Requests to etcd through libcurl, with failover between endpoints and a login on demand. */
 #include "sched/store/etcd/client.h"
 
 #include <curl/curl.h>
 
 #include "sched/spec/problem.h"
+#include "shm/base/invariant.h"
 
 #define CONNECT_TIMEOUT_MS 1000
 
 struct etcd {
 	const struct etcd_access *access;
+	pthread_t owner;
 	CURL *curl;
-	guint endpoint;
-	char *token;
+	guint endpoint; /* the index of the one in use */
+	char *token;    /* from the login, or NULL */
 	GString *received;
 	char detail[CURL_ERROR_SIZE];
 };
@@ -28,7 +31,9 @@ struct etcd *etcd_open(const struct etcd_access *access)
 
 	if (curl == NULL)
 		g_error("cannot start libcurl");
+	assert(access->endpoints != NULL && access->endpoints[0] != NULL);
 	etcd->access = access;
+	etcd->owner = pthread_self();
 	etcd->curl = curl;
 	etcd->received = g_string_new(NULL);
 	curl_easy_setopt(curl, CURLOPT_PROXY, "");
@@ -62,7 +67,7 @@ static CURLcode post(struct etcd *etcd, const char *path, const char *body, int6
 	g_autofree char *authorization = g_strconcat("Authorization: ", etcd->token, NULL);
 	struct curl_slist *headers = curl_slist_append(NULL, "Content-Type: application/json");
 
-	/* A member that is cut off then refuses at once. */
+	/* With this header, a member that is cut off from its quorum refuses at once. */
 	headers = curl_slist_append(headers, "Grpc-Metadata-hasleader: true");
 	headers = curl_slist_append(headers, "Expect:");
 	if (etcd->token != NULL)
@@ -102,7 +107,7 @@ static json_t *read_response(const struct etcd *etcd, GError **error)
 	return NULL;
 }
 
-static void pass_over(struct etcd *etcd)
+static void use_next_endpoint(struct etcd *etcd)
 {
 	etcd->endpoint = (etcd->endpoint + 1) % g_strv_length(etcd->access->endpoints);
 }
@@ -117,7 +122,7 @@ static json_t *send_once(struct etcd *etcd, const char *path, const json_t *requ
 
 	while ((outcome = post(etcd, path, body, timeout_ms)) == CURLE_COULDNT_CONNECT &&
 	       others-- > 0)
-		pass_over(etcd);
+		use_next_endpoint(etcd);
 	if (outcome == CURLE_OK)
 		response = read_response(etcd, error);
 	else
@@ -125,7 +130,7 @@ static json_t *send_once(struct etcd *etcd, const char *path, const json_t *requ
 		       etcd->detail[0] != '\0' ? etcd->detail : curl_easy_strerror(outcome));
 	if (response == NULL) {
 		g_prefix_error(error, "etcd at %s: ", etcd->access->endpoints[etcd->endpoint]);
-		pass_over(etcd);
+		use_next_endpoint(etcd);
 	}
 	return response;
 }
@@ -151,7 +156,8 @@ json_t *etcd_call(struct etcd *etcd, const char *path, json_t *request, int64_t 
 	json_auto_t *owned = request;
 	GError *failure = NULL;
 
-	/* A token lapses, and what was refused for that has had no effect. */
+	assert(on_thread(etcd->owner));
+	/* A request that was refused for an expired token had no effect, so it is sent again. */
 	for (bool has_token = etcd->token != NULL;; has_token = false) {
 		json_t *response = log_in(etcd, timeout_ms, &failure)
 		                           ? send_once(etcd, path, owned, timeout_ms, &failure)

@@ -1,4 +1,4 @@
-/* A client of etcd's JSON gateway. Each belongs to one thread, and its calls block. */
+/* A client of etcd's JSON gateway. Its calls block, and only the thread that opened it may call. */
 #pragma once
 
 #include <glib.h>
@@ -8,7 +8,8 @@
 
 #include "sched/config/cluster_options.h"
 
-/* A domain whose code is gRPC's, for what etcd itself refused. Other errors are of PROBLEM. */
+/* An error domain whose code is gRPC's, for what etcd itself refused. Other errors are of PROBLEM.
+ */
 #define ETCD_REFUSAL (g_quark_from_static_string("muster-etcd-refusal"))
 
 enum {
@@ -30,7 +31,8 @@ void etcd_close(struct etcd *etcd);
 json_t *etcd_call(struct etcd *etcd, const char *path, json_t *request, int64_t timeout_ms,
                   GError **error);
 
-/* The same, for a request that is safe to repeat: it tries each endpoint. */
+/* As etcd_call(), for a request that is safe to repeat: it tries each endpoint until one answers.
+ */
 json_t *etcd_ask(struct etcd *etcd, const char *path, json_t *request, int64_t timeout_ms,
                  GError **error);
 
@@ -51,8 +53,8 @@ json_t *etcd_get(const char *key);
 json_t *etcd_put(const char *key, json_t *value, int64_t lease);
 json_t *etcd_delete(const char *from, const char *until);
 
-/* Of a transaction's response: whether its conditions held, its revision, and the key and value
- * that its operation number `place` got, or NULL. */
+/* These read a transaction's response: whether its conditions held, its revision, and the key and
+ * value that its operation number `place` got, or NULL. */
 bool etcd_succeeded(const json_t *response);
 int64_t etcd_revision(const json_t *response);
 const json_t *etcd_got(const json_t *response, size_t place);

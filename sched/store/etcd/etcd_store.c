@@ -1,13 +1,15 @@
 /*
- * A key for each record would meet etcd's limit of 128 operations, and a commit could not be
- * atomic. So a commit is appended to a log, and carries some old records along to keep that short.
+ * The store in etcd. A key for each record would meet etcd's limit of 128 operations in a
+ * transaction, and a commit could not be atomic. So a commit is appended to a log, and carries some
+ * old records along, which lets the log's start be dropped.
  */
 #include "sched/store/etcd/etcd_store.h"
 
 #include "sched/store/etcd/log_index.h"
+#include "shm/base/invariant.h"
 
 /* About what etcd keeps for a key besides its value. */
-#define ENTRY_OVERHEAD 256
+#define CHUNK_OVERHEAD 256
 
 /* The log may be twice its live records, and this much more. */
 #define SLACK_BYTES (1 << 20)
@@ -23,23 +25,24 @@ struct etcd_store {
 	bool in_doubt; /* an append has failed since the last claim */
 
 	struct log_index index;
-	int64_t indexed; /* the entries before this one */
-	GQueue sizes;    /* of those that are left of them */
-	size_t log_bytes;
+	int64_t indexed;  /* the index has the chunks before this one */
+	GQueue sizes;     /* of the indexed chunks that are still in the log, oldest first */
+	size_t log_bytes; /* their sum */
 
 	bool compacts;
-	size_t history_bytes;
-	int64_t compactable; /* a revision that other clients have had time to get past */
+	size_t history_bytes; /* written since the last compaction */
+	int64_t compactable;  /* a revision that other clients have had time to get past */
 };
 
-static bool index_entry(void *context, int64_t number, GBytes *entry, GError **error)
+static bool index_chunk(void *context, int64_t number, GBytes *chunk, GError **error)
 {
 	struct etcd_store *self = context;
-	size_t size = g_bytes_get_size(entry) + ENTRY_OVERHEAD;
+	size_t size = g_bytes_get_size(chunk) + CHUNK_OVERHEAD;
 
-	if (!log_index_apply(&self->index, number, entry))
+	assert(number == self->indexed);
+	if (!log_index_apply(&self->index, number, chunk))
 		return refuse(error, PROBLEM_FAILED,
-		              "entry %" G_GINT64_MODIFIER "x under %slog/ in etcd is damaged",
+		              "chunk %" G_GINT64_MODIFIER "x under %slog/ in etcd is damaged",
 		              number, self->log.prefix);
 	self->indexed = number + 1;
 	g_queue_push_tail(&self->sizes, GSIZE_TO_POINTER(size));
@@ -51,7 +54,7 @@ static bool index_entry(void *context, int64_t number, GBytes *entry, GError **e
 }
 
 /* Catches up with whatever the log has, which may be an append that seemed to fail. */
-static bool settle(struct etcd_store *self, GError **error)
+static bool catch_up(struct etcd_store *self, GError **error)
 {
 	struct etcd_log *log = &self->log;
 
@@ -59,13 +62,13 @@ static bool settle(struct etcd_store *self, GError **error)
 		return true;
 	if (!etcd_log_claim(log, error))
 		return false;
-	/* Entries that were dropped unread may have had erasures. */
+	/* Chunks that were dropped unread may have had erasures. */
 	if (log->first > self->indexed) {
 		log_index_free(&self->index);
 		log_index_init(&self->index);
 		self->indexed = log->first;
 	}
-	self->in_doubt = !etcd_log_read(log, self->indexed, index_entry, self, error);
+	self->in_doubt = !etcd_log_read(log, self->indexed, index_chunk, self, error);
 	return !self->in_doubt;
 }
 
@@ -73,45 +76,45 @@ static bool load(struct store *store, store_visitor *visit, void *context, GErro
 {
 	struct etcd_store *self = (struct etcd_store *)store;
 
-	return settle(self, error) && log_index_visit(&self->index, visit, context, error);
+	return catch_up(self, error) && log_index_visit(&self->index, visit, context, error);
 }
 
-/* Cuts between items. */
-static void add_entries(GPtrArray *entries, const GByteArray *items)
+/* Cuts the items into chunks, never within an item. */
+static void add_chunks(GPtrArray *chunks, const GByteArray *items)
 {
 	struct codec codec = codec_reader(items->data, items->len);
 
 	while (codec_has_more(&codec)) {
 		const uint8_t *start = codec.at;
 
-		while (codec_has_more(&codec) && codec.at - start < LOG_ENTRY_BYTES)
+		while (codec_has_more(&codec) && codec.at - start < LOG_CHUNK_BYTES)
 			code_item(&codec, (struct item){0});
-		g_ptr_array_add(entries, g_bytes_new(start, codec.at - start));
+		g_ptr_array_add(chunks, g_bytes_new(start, codec.at - start));
 	}
 }
 
-/* Returns where the log can start once they are appended. */
-static int64_t pack_entries(const struct etcd_store *self, const struct change *changes,
-                            size_t count, GPtrArray *entries)
+/* Returns the number of the first chunk that the log still needs once these are appended. */
+static int64_t pack_chunks(const struct etcd_store *self, const struct change *changes,
+                           size_t count, GPtrArray *chunks)
 {
 	g_autoptr(GByteArray) items = g_byte_array_new();
-	g_autoptr(GByteArray) news = g_byte_array_new();
+	g_autoptr(GByteArray) changed = g_byte_array_new();
 	bool is_long = self->log_bytes > 2 * self->index.live_bytes + SLACK_BYTES;
 
 	for (size_t i = 0; i < count; i++)
-		pack_change(news, &changes[i]);
+		pack_change(changed, &changes[i]);
 
 	/* The old records go first, so that a change to one of them stands. */
-	int64_t first = log_index_copy_oldest(&self->index, items,
-	                                      is_long ? MAX(2 * news->len, CLEANING_BYTES_MIN) : 0,
-	                                      self->log.next);
+	int64_t first = log_index_copy_oldest(
+		&self->index, items, is_long ? MAX(2 * changed->len, CLEANING_BYTES_MIN) : 0,
+		self->log.next);
 
-	g_byte_array_append(items, news->data, news->len);
-	add_entries(entries, items);
+	g_byte_array_append(items, changed->data, changed->len);
+	add_chunks(chunks, items);
 	return first;
 }
 
-/* A failure only leaves more for the next time. */
+/* Discards etcd's history. A failure only leaves more for the next time. */
 static void compact(struct etcd_store *self)
 {
 	if (!self->compacts || self->history_bytes < HISTORY_BYTES)
@@ -138,22 +141,21 @@ static enum commit_outcome commit(struct store *store, const struct change *chan
                                   GError **error)
 {
 	struct etcd_store *self = (struct etcd_store *)store;
-	g_autoptr(GPtrArray) entries =
-		g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
+	g_autoptr(GPtrArray) chunks = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
 	GError *failure = NULL;
 
 	if (count == 0)
 		return COMMIT_STORED;
-	if (!settle(self, &failure))
+	if (!catch_up(self, &failure))
 		return fail(failure, error);
 
-	int64_t first = pack_entries(self, changes, count, entries);
+	int64_t first = pack_chunks(self, changes, count, chunks);
 
-	self->in_doubt = !etcd_log_append(&self->log, entries, first, &failure);
+	self->in_doubt = !etcd_log_append(&self->log, chunks, first, &failure);
 	if (self->in_doubt)
 		return fail(failure, error);
-	for (guint i = 0; i < entries->len; i++)
-		index_entry(self, self->indexed, entries->pdata[i], NULL);
+	for (guint i = 0; i < chunks->len; i++)
+		index_chunk(self, self->indexed, chunks->pdata[i], NULL);
 	compact(self);
 	return COMMIT_STORED;
 }
@@ -179,7 +181,7 @@ struct store *etcd_store_open(const struct etcd_access *access, const char *pref
 	self->compacts = compacts;
 	etcd_log_init(&self->log, access, prefix, fence);
 	log_index_init(&self->index);
-	if (!settle(self, error)) {
+	if (!catch_up(self, error)) {
 		close_store(&self->store);
 		return NULL;
 	}

@@ -1,12 +1,15 @@
+/* A hash table of packed records, with a queue that tells which are the oldest. */
 #include "sched/store/etcd/log_index.h"
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "shm/base/invariant.h"
+
 struct record {
 	struct item item; /* first, so that an item can be looked up as a record */
-	GList link;
-	int64_t entry;
+	GList node;
+	int64_t chunk;
 	uint8_t bytes[];
 };
 
@@ -46,28 +49,29 @@ static void forget(struct log_index *index, const struct item *item)
 
 	if (record == NULL)
 		return;
+	assert(index->live_bytes >= record->item.key.size + record->item.value.size);
 	index->live_bytes -= record->item.key.size + record->item.value.size;
-	g_queue_unlink(&index->by_age, &record->link);
+	g_queue_unlink(&index->by_age, &record->node);
 	g_hash_table_remove(index->records, record);
 }
 
-static void keep(struct log_index *index, int64_t entry, struct item item)
+static void keep(struct log_index *index, int64_t chunk, struct item item)
 {
 	size_t size = item.key.size + item.value.size;
 	struct record *record = g_malloc(sizeof(*record) + size);
 
-	*record = (struct record){.item = item, .link.data = record, .entry = entry};
+	*record = (struct record){.item = item, .node.data = record, .chunk = chunk};
 	record->item.key.bytes = memcpy(record->bytes, item.key.bytes, item.key.size);
 	record->item.value.bytes =
 		memcpy(record->bytes + item.key.size, item.value.bytes, item.value.size);
 	index->live_bytes += size;
-	g_queue_push_tail_link(&index->by_age, &record->link);
+	g_queue_push_tail_link(&index->by_age, &record->node);
 	g_hash_table_add(index->records, record);
 }
 
-bool log_index_apply(struct log_index *index, int64_t number, GBytes *entry)
+bool log_index_apply(struct log_index *index, int64_t number, GBytes *chunk)
 {
-	struct codec codec = codec_reader(g_bytes_get_data(entry, NULL), g_bytes_get_size(entry));
+	struct codec codec = codec_reader(g_bytes_get_data(chunk, NULL), g_bytes_get_size(chunk));
 
 	while (codec_has_more(&codec)) {
 		struct item item = code_item(&codec, (struct item){0});
@@ -76,6 +80,7 @@ bool log_index_apply(struct log_index *index, int64_t number, GBytes *entry)
 		if (item.value.size > 0)
 			keep(index, number, item);
 	}
+	assert(index->by_age.length == g_hash_table_size(index->records));
 	return !codec.failed;
 }
 
@@ -83,11 +88,11 @@ int64_t log_index_copy_oldest(const struct log_index *index, GByteArray *out, si
                               int64_t next)
 {
 	struct codec codec = codec_writer(out);
-	const GList *link = index->by_age.head;
+	const GList *node = index->by_age.head;
 
-	for (size_t end = out->len + size; link != NULL && out->len < end; link = link->next)
-		code_item(&codec, ((const struct record *)link->data)->item);
-	return link != NULL ? ((const struct record *)link->data)->entry : next;
+	for (size_t end = out->len + size; node != NULL && out->len < end; node = node->next)
+		code_item(&codec, ((const struct record *)node->data)->item);
+	return node != NULL ? ((const struct record *)node->data)->chunk : next;
 }
 
 static int lower_key_first(const void *a, const void *b)

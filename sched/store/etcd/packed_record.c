@@ -1,11 +1,14 @@
+/* A key is the record's kind and then its id, big-endian. A value is its columns in order. */
 #include "sched/store/etcd/packed_record.h"
 
 #include "sched/store/columns.h"
+#include "shm/base/invariant.h"
 
 #define KEY_MAX (1 + sizeof(struct device_id))
 
 static size_t append_big_endian(uint8_t *key, size_t at, uint64_t value, size_t size)
 {
+	assert(at + size <= KEY_MAX);
 	for (size_t i = 0; i < size; i++)
 		key[at + i] = value >> 8 * (size - 1 - i);
 	return at + size;
@@ -55,9 +58,10 @@ static void pack_column(struct codec *codec, const struct column *column, const 
 	case COLUMN_NAMES:
 	case COLUMN_SPEC:
 		text = column_text(column, record);
-		code_span(codec, (struct span){(const uint8_t *)text, strlen(text)});
+		code_span(codec, TEXT_SPAN(text));
 		break;
 	case COLUMN_VALUES:
+		assert(lease->value_count <= DEVICE_VALUES);
 		code_number(codec, lease->value_count, DEVICE_VALUES);
 		for (uint32_t i = 0; i < lease->value_count; i++)
 			code_real(codec, lease->values[i]);

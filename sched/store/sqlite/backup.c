@@ -8,8 +8,8 @@
 #include "sched/store/sqlite/schema.h"
 #include "sched/store/sqlite/sqlite_store.h"
 
-/* Left for the server's own log, which cannot be recycled while the copy is read from it. */
-#define HEADROOM ((uint64_t)64 << 20)
+/* Disk space for the server's write-ahead log, which cannot be recycled during the copy. */
+#define SPARE_BYTES ((uint64_t)64 << 20)
 #define BUSY_MS 10000
 
 static char *scratch_path(const char *path)
@@ -33,10 +33,10 @@ static uint64_t file_size(const char *path)
 	return stat(path, &status) == 0 ? status.st_size : 0;
 }
 
-static bool check_room(const char *path, GError **error)
+static bool check_space(const char *path, GError **error)
 {
 	g_autofree char *log = g_strconcat(path, "-wal", NULL);
-	uint64_t needed = file_size(path) + file_size(log) + HEADROOM;
+	uint64_t needed = file_size(path) + file_size(log) + SPARE_BYTES;
 	struct statvfs disk;
 
 	if (statvfs(path, &disk) != 0 || (uint64_t)disk.f_bavail * disk.f_frsize >= needed)
@@ -67,7 +67,7 @@ int sqlite_backup(const char *path, GError **error)
 {
 	g_autofree char *scratch = scratch_path(path);
 
-	if (!check_room(path, error))
+	if (!check_space(path, error))
 		return -1;
 
 	int file = open(scratch, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);

@@ -1,6 +1,9 @@
+/* The migrations, and the check that a file is muster's and not of a newer format. */
 #include "sched/store/sqlite/schema.h"
 
-/* "MSTR" */
+#include "shm/base/invariant.h"
+
+/* "MSTR" in ASCII. It marks the file as muster's. */
 #define APPLICATION_ID 0x4d535452
 
 /*
@@ -102,6 +105,7 @@ bool schema_identify(sqlite3 *database, int *format, GError **error)
 
 bool schema_upgrade(sqlite3 *database, int format, GError **error)
 {
+	assert(format >= 0 && format <= NEWEST_FORMAT);
 	if (format == NEWEST_FORMAT)
 		return true;
 

@@ -1,26 +1,215 @@
+/*
+ * The store in SQLite: a table for each kind of record, and a transaction for each commit. The
+ * statements are made from the tables in columns.c.
+ */
 #include "sched/store/sqlite/sqlite_store.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "sched/store/sqlite/rows.h"
+#include "sched/store/columns.h"
 #include "sched/store/sqlite/schema.h"
+#include "shm/base/invariant.h"
 
 /* Syncing a log that has stopped growing is cheaper, and a short checkpoint delays few answers. */
 #define CHECKPOINT_PAGES 1000
 
 struct sqlite_store {
 	struct store store;
+	pthread_t owner; /* the connection has no mutex, so no other thread may use it */
 	char *path;
 	sqlite3 *database;
 	sqlite3_stmt *begin;
 	sqlite3_stmt *commit;
 	sqlite3_stmt *write[RECORD_KINDS];
 	sqlite3_stmt *erase[RECORD_KINDS];
-	int log_pages;
+	int log_pages; /* in the write-ahead log, after the latest commit */
 	bool checkpoint_failing;
 };
+
+static char *list_columns(const struct table *table, const char *prefix)
+{
+	GString *list = g_string_new(NULL);
+
+	for (int i = 0; i < table->column_count; i++)
+		g_string_append_printf(list, "%s%s%s", i > 0 ? ", " : "", prefix,
+		                       table->columns[i].name);
+	return g_string_free(list, FALSE);
+}
+
+static char *select_sql(enum record_kind kind)
+{
+	const struct table *table = &record_tables[kind];
+	g_autofree char *names = list_columns(table, "");
+
+	return g_strdup_printf("SELECT %s FROM %s ORDER BY %s", names, table->name, table->key);
+}
+
+static char *write_sql(enum record_kind kind)
+{
+	const struct table *table = &record_tables[kind];
+	g_autofree char *names = list_columns(table, "");
+	g_autofree char *parameters = list_columns(table, ":");
+
+	if (kind == RECORD_SERVER)
+		return g_strdup_printf("REPLACE INTO server (only_row, %s) VALUES (1, %s)", names,
+		                       parameters);
+	return g_strdup_printf("REPLACE INTO %s (%s) VALUES (%s)", table->name, names, parameters);
+}
+
+static char *erase_sql(enum record_kind kind)
+{
+	const struct table *table = &record_tables[kind];
+
+	return g_strdup_printf("DELETE FROM %s WHERE (%s) = (%s)", table->name, table->key,
+	                       table->key_parameters);
+}
+
+/* SQLite reads NaN as NULL, and a row that can never be written would stop all commits. */
+static int bind_real(sqlite3_stmt *statement, int place, double value)
+{
+	return sqlite3_bind_double(statement, place, isnan(value) ? 0 : value);
+}
+
+/* Copies doubles to or from little-endian; both directions are the same operation. */
+static void copy_values(void *to, const void *from, size_t count)
+{
+	for (size_t at = 0; at < count * sizeof(double); at += sizeof(double)) {
+		uint64_t bits;
+
+		memcpy(&bits, (const uint8_t *)from + at, sizeof(bits));
+		bits = GUINT64_TO_LE(bits);
+		memcpy((uint8_t *)to + at, &bits, sizeof(bits));
+	}
+}
+
+static int bind_values(sqlite3_stmt *statement, int place, const struct lease_record *lease)
+{
+	double values[DEVICE_VALUES];
+
+	assert(lease->value_count <= DEVICE_VALUES);
+	copy_values(values, lease->values, lease->value_count);
+	return sqlite3_bind_blob(statement, place, values, lease->value_count * sizeof(double),
+	                         SQLITE_TRANSIENT);
+}
+
+static int bind_column(sqlite3_stmt *statement, int place, const struct column *column,
+                       const void *record)
+{
+	const void *field = (const uint8_t *)record + column->offset;
+
+	switch (column->type) {
+	case COLUMN_INTEGER:
+		return sqlite3_bind_int64(statement, place,
+		                          (int64_t)column_integer(column, record));
+	case COLUMN_REAL:
+		return bind_real(statement, place, *(const double *)field);
+	case COLUMN_BYTES:
+		return sqlite3_bind_blob(statement, place, field, column->size, SQLITE_STATIC);
+	case COLUMN_NAMES:
+	case COLUMN_SPEC:
+		return sqlite3_bind_text(statement, place, column_text(column, record), -1, g_free);
+	case COLUMN_VALUES:
+		return bind_values(statement, place, record);
+	}
+	return SQLITE_MISUSE;
+}
+
+static bool bind_key(sqlite3_stmt *statement, const struct change *change)
+{
+	switch (change->kind) {
+	case RECORD_SERVER:
+		return true;
+	case RECORD_JOB:
+		return sqlite3_bind_int64(statement, 1, change->key.job) == SQLITE_OK;
+	case RECORD_ROUND:
+		return sqlite3_bind_int64(statement, 1, change->key.job) == SQLITE_OK &&
+		       sqlite3_bind_int64(statement, 2, change->key.number) == SQLITE_OK;
+	case RECORD_LEASE:
+		return sqlite3_bind_int64(statement, 1, (int64_t)change->key.serial) == SQLITE_OK;
+	case RECORD_REVOCATION:
+		return sqlite3_bind_blob(statement, 1, &change->key.device,
+		                         sizeof(change->key.device), SQLITE_STATIC) == SQLITE_OK;
+	}
+	return false;
+}
+
+/* The statement points into the record until it has run. */
+static bool bind_change(sqlite3_stmt *statement, const struct change *change)
+{
+	const struct table *table = &record_tables[change->kind];
+	const void *record = change->server; /* the union's pointers are all the same one */
+
+	if (change->erase)
+		return bind_key(statement, change);
+	for (int i = 0; i < table->column_count; i++)
+		if (bind_column(statement, i + 1, &table->columns[i], record) != SQLITE_OK)
+			return false;
+	return true;
+}
+
+static bool read_bytes(sqlite3_stmt *select, int place, void *field, size_t size, GError **error)
+{
+	const void *bytes = sqlite3_column_blob(select, place);
+
+	if ((size_t)sqlite3_column_bytes(select, place) != size)
+		return refuse(error, PROBLEM_FAILED, "it must be %zu bytes long", size);
+	memcpy(field, bytes, size);
+	return true;
+}
+
+static bool read_values(sqlite3_stmt *select, int place, struct row *row, GError **error)
+{
+	const void *bytes = sqlite3_column_blob(select, place);
+	size_t size = sqlite3_column_bytes(select, place);
+
+	if (size > sizeof(row->values) || size % sizeof(double) != 0)
+		return refuse(error, PROBLEM_FAILED, "%zu bytes are not a list of attributes",
+		              size);
+	row->lease.values = row->values;
+	row->lease.value_count = size / sizeof(double);
+	copy_values(row->values, bytes, row->lease.value_count);
+	return true;
+}
+
+static bool read_column(sqlite3_stmt *select, int place, const struct column *column,
+                        struct row *row, GError **error)
+{
+	void *field = (uint8_t *)row + column->offset;
+
+	switch (column->type) {
+	case COLUMN_INTEGER:
+		return column_set_integer(column, row, sqlite3_column_int64(select, place), error);
+	case COLUMN_REAL:
+		*(double *)field = sqlite3_column_double(select, place);
+		return true;
+	case COLUMN_BYTES:
+		return read_bytes(select, place, field, column->size, error);
+	case COLUMN_NAMES:
+	case COLUMN_SPEC:
+		return column_set_text(column, row,
+		                       (const char *)sqlite3_column_text(select, place), error);
+	case COLUMN_VALUES:
+		return read_values(select, place, row, error);
+	}
+	return false;
+}
+
+static bool read_row(sqlite3_stmt *select, const struct table *table, struct row *row,
+                     GError **error)
+{
+	memset(row, 0, sizeof(*row));
+	for (int i = 0; i < table->column_count; i++) {
+		if (!read_column(select, i, &table->columns[i], row, error)) {
+			g_prefix_error(error, "%s.%s is damaged where %s is %lld: ", table->name,
+			               table->columns[i].name, table->columns[0].name,
+			               sqlite3_column_int64(select, 0));
+			return false;
+		}
+	}
+	return true;
+}
 
 static bool prepare(struct sqlite_store *self, const char *sql, sqlite3_stmt **statement,
                     GError **error)
@@ -42,12 +231,11 @@ static bool visit_rows(sqlite3_stmt *select, enum record_kind kind, store_visito
                        void *context, GError **error)
 {
 	struct row row;
-	struct change record;
 	int status;
 
 	while ((status = sqlite3_step(select)) == SQLITE_ROW)
-		if (!row_read(select, kind, &row, &record, error) ||
-		    !visit(context, &record, error))
+		if (!read_row(select, &record_tables[kind], &row, error) ||
+		    !visit(context, &(struct change){.kind = kind, .server = &row.server}, error))
 			return false;
 	return status == SQLITE_DONE || database_failed(sqlite3_db_handle(select), error);
 }
@@ -57,8 +245,9 @@ static bool load(struct store *store, store_visitor *visit, void *context, GErro
 	struct sqlite_store *self = (struct sqlite_store *)store;
 	bool loaded = true;
 
+	assert(on_thread(self->owner));
 	for (enum record_kind kind = RECORD_SERVER; loaded && kind < RECORD_KINDS; kind++) {
-		g_autofree char *sql = row_select_sql(kind);
+		g_autofree char *sql = select_sql(kind);
 		sqlite3_stmt *select = NULL;
 
 		loaded = prepare(self, sql, &select, error) &&
@@ -78,7 +267,7 @@ static int note_log_size(void *context, sqlite3 *database G_GNUC_UNUSED,
 	return SQLITE_OK;
 }
 
-/* A failure loses nothing, since the log keeps what it could not hand over. */
+/* A failed checkpoint loses nothing: the pages stay in the write-ahead log. */
 static void checkpoint(struct sqlite_store *self)
 {
 	bool failed = sqlite3_wal_checkpoint(self->database, NULL) != SQLITE_OK;
@@ -103,7 +292,7 @@ static bool apply(struct sqlite_store *self, const struct change *changes, size_
 	for (const struct change *change = changes; count > 0; change++, count--) {
 		sqlite3_stmt *statement = (change->erase ? self->erase : self->write)[change->kind];
 
-		if (!row_bind(statement, change))
+		if (!bind_change(statement, change))
 			return database_failed(self->database, error);
 		if (!run(self, statement, error))
 			return false;
@@ -114,6 +303,7 @@ static bool apply(struct sqlite_store *self, const struct change *changes, size_
 static enum commit_outcome transact(struct sqlite_store *self, const struct change *changes,
                                     size_t count, GError **error)
 {
+	assert(on_thread(self->owner));
 	if (!run(self, self->begin, error) || !apply(self, changes, count, error))
 		return COMMIT_NOT_STORED;
 	/* A commit whose sync failed may yet be found whole in the log after a crash. */
@@ -151,7 +341,7 @@ static void close_store(struct store *store)
 	g_free(self);
 }
 
-/* It holds keys. SQLite would make it readable by all, and gives its log the same mode. */
+/* The file holds keys. SQLite would make it readable by all, and gives its log the same mode. */
 static bool create_privately(const char *path, GError **error)
 {
 	int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -175,7 +365,7 @@ static bool open_database(struct sqlite_store *self, GError **error)
 		return database_failed(self->database, error);
 	sqlite3_busy_timeout(self->database, 250);
 
-	/* Even closing would write to a file that has a log, and it may not be ours. */
+	/* Closing would checkpoint, and so write to a file that may turn out not to be ours. */
 	sqlite3_db_config(self->database, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
 	if (!schema_identify(self->database, &format, error))
 		return false;
@@ -189,11 +379,11 @@ static bool open_database(struct sqlite_store *self, GError **error)
 static bool prepare_statements(struct sqlite_store *self, GError **error)
 {
 	for (enum record_kind kind = RECORD_SERVER; kind < RECORD_KINDS; kind++) {
-		g_autofree char *write_sql = row_write_sql(kind);
-		g_autofree char *erase_sql = row_erase_sql(kind);
+		g_autofree char *write = write_sql(kind);
+		g_autofree char *erase = erase_sql(kind);
 
-		if (!prepare(self, write_sql, &self->write[kind], error) ||
-		    !prepare(self, erase_sql, &self->erase[kind], error))
+		if (!prepare(self, write, &self->write[kind], error) ||
+		    !prepare(self, erase, &self->erase[kind], error))
 			return false;
 	}
 	return prepare(self, "BEGIN IMMEDIATE", &self->begin, error) &&
@@ -206,6 +396,7 @@ struct store *sqlite_store_open(const char *path, GError **error)
 	struct sqlite_store *self = g_new0(struct sqlite_store, 1);
 
 	self->store.operations = &operations;
+	self->owner = pthread_self();
 	self->path = g_strdup(path);
 	if (!create_privately(path, error) || !open_database(self, error) ||
 	    !prepare_statements(self, error)) {
