@@ -1,48 +1,73 @@
-#include "sched/api/api.h"
-
-#include "sched/api/forwarder.h"
-#include "sched/api/routes/handlers.h"
+/* The API's queues of commands, the commands that wait on a round, and the backup thread. */
+#include "sched/api/api_state.h"
 #include "sched/api/http/listener.h"
+#include "shm/base/invariant.h"
 
+/* Waiters are reviewed this often for their timeouts, when nothing is committed. */
 #define WAITERS_REVIEW (50 * G_TIME_SPAN_MILLISECOND)
 
 /* Microseconds between reviews for each waiter, so that thousands do not slow every commit. */
 #define REVIEW_PAUSE_PER_WAITER 5
 
-/* Trouble that passes within this time costs a client only the delay. */
-#define PATIENCE G_TIME_SPAN_SECOND
+/* The leader needs no tight limit, since each node has its own. */
+#define LEADER_WAITERS_MAX 100000
 
-struct api *api_create(struct desk *desk, const struct api_context *context, unsigned waiters_max)
+/* Trouble that passes within this time costs a client only the delay. */
+#define TROUBLE_PATIENCE G_TIME_SPAN_SECOND
+
+static struct api *create(struct command_source source, const struct api_context *context,
+                          unsigned waiters_max)
 {
 	struct api *api = g_new0(struct api, 1);
 
+	api->owner = pthread_self();
 	api->context = *context;
-	api->desk = desk;
+	api->source = source;
 	api->waiters_max = waiters_max;
-	api->forwarded = g_hash_table_new(NULL, NULL);
 	return api;
 }
 
 struct api *api_start(const struct api_options *options, const struct api_context *context,
                       GError **error)
 {
-	struct desk *http = http_start(options, error);
+	assert(context->kind != API_LEADER &&
+	       (context->core == NULL) == (context->kind == API_NODE));
 
-	if (http == NULL)
+	struct listener *listener = listener_start(options->socket, options->connections,
+	                                           options->tokens, options->tls, error);
+
+	if (listener == NULL)
 		return NULL;
 
-	struct api *api = api_create(http, context, options->connections / 2);
+	struct api *api = create(listener_source(listener), context, options->connections / 2);
 
+	api->listener = listener;
 	api->copier = options->copier;
+	return api;
+}
+
+struct api *api_start_remote(const struct command_source *source, const struct api_context *context)
+{
+	struct api *api = create(*source, context, LEADER_WAITERS_MAX);
+
+	assert(context->core != NULL);
+	api->context.kind = API_LEADER;
 	return api;
 }
 
 void api_set_credentials(struct api *api, struct tokens *tokens, struct tls_identity *tls)
 {
-	http_set_credentials(api->desk, tokens, tls);
+	assert(api->context.kind != API_LEADER);
+	listener_set_credentials(api->listener, tokens, tls);
 }
 
-void api_put_off(struct api *api, struct command *command, const char *format, ...)
+void api_give_back(struct api *api, struct command *command)
+{
+	assert(command->status != 0 && (command->response != NULL || command->file >= 0));
+	api->source.give_back(api->source.owner, command);
+}
+
+void api_turn_away(struct api *api, struct command *command, const char *format, ...)
 {
 	va_list arguments;
 
@@ -51,69 +76,96 @@ void api_put_off(struct api *api, struct command *command, const char *format, .
 	va_end(arguments);
 
 	command_refuse(command, MHD_HTTP_SERVICE_UNAVAILABLE, "%s", why);
-	api->desk->answer(api->desk, command);
+	api_give_back(api, command);
 }
 
 static void refuse_all(struct api *api, GQueue *commands)
 {
 	for (struct command *command; (command = g_queue_pop_head(commands)) != NULL;)
-		api_put_off(api, command, "musterd is stopping");
+		api_turn_away(api, command, "musterd is stopping");
 }
 
 void api_stop(struct api *api)
 {
-	api->desk->close(api->desk);
+	api->source.close(api->source.owner);
 	api_collect(api);
-	api_recall(api);
 	refuse_all(api, &api->collected);
 	refuse_all(api, &api->acted);
 	refuse_all(api, &api->waiting);
-	backup_finish(&api->backup);
-	api->desk->stop(api->desk);
-	g_hash_table_unref(api->forwarded);
+	g_clear_pointer(&api->backup_thread, g_thread_join);
+	if (api->context.kind != API_LEADER)
+		listener_stop(api->listener);
 	g_free(api);
 }
 
 int api_wake_descriptor(const struct api *api)
 {
-	return api->desk->descriptor;
+	return api->source.descriptor;
 }
 
 void api_collect(struct api *api)
 {
-	api->desk->take(api->desk, &api->collected);
+	assert(on_thread(api->owner));
+	api->source.take(api->source.owner, &api->collected);
 }
 
 void api_act(struct api *api)
 {
+	assert(on_thread(api->owner) && api->context.kind != API_NODE);
 	for (struct command *command; (command = g_queue_pop_head(&api->collected)) != NULL;) {
-		route_action *act = command->route->act;
-		g_autoptr(GError) error = NULL;
-
-		if (act != NULL && !act(&api->context, command, &error))
-			command_fail(command, error);
+		route_act(&api->context, command);
 		g_queue_push_tail(&api->acted, command);
 	}
 }
 
-void api_answer(struct api *api, struct command *command)
+/* The backup thread. Of the API it touches only the copier, the source and `backup`. */
+static void *copy_store(void *argument)
+{
+	struct api *api = argument;
+	struct command *command = api->backup;
+	g_autoptr(GError) error = NULL;
+
+	command->file = api->copier.copy(api->copier.owner, &error);
+	command->status = MHD_HTTP_OK;
+	if (command->file < 0) {
+		g_warning("no backup was made: %s", error->message);
+		command_fail(command, error);
+	}
+	/* This comes first, since the client may ask for its next backup at once. */
+	api->backup = NULL;
+	api_give_back(api, command);
+	return NULL;
+}
+
+/* Returns whether the backup thread has the command now. Else the command is refused. */
+static bool start_backup(struct api *api, struct command *command)
 {
 	g_autoptr(GError) error = NULL;
 
-	if (command->route->copies_store) {
-		backup_start(&api->backup, api->copier, command);
+	if (api->context.kind != API_SINGLE_SERVER)
+		return command_refuse(
+			command, MHD_HTTP_CONFLICT,
+			"a cluster's state is in etcd; back it up with etcdctl snapshot save");
+	if (api->backup != NULL)
+		return command_refuse(command, MHD_HTTP_SERVICE_UNAVAILABLE,
+		                      "another backup is being made; try again later");
+	g_clear_pointer(&api->backup_thread, g_thread_join);
+	api->backup = command;
+	api->backup_thread = g_thread_try_new("backup", copy_store, api, &error);
+	if (api->backup_thread != NULL)
+		return true;
+	api->backup = NULL;
+	return command_fail(command, error);
+}
+
+void api_answer(struct api *api, struct command *command)
+{
+	assert(on_thread(api->owner));
+	if (!command->route->copies_store)
+		route_show(&api->context, command);
+	else if (start_backup(api, command))
 		return;
-	}
-	if (!command_failed(command))
-		command->response = command->route->view(&api->context, command, &error);
-	if (error != NULL)
-		command_fail(command, error);
-	else if (command->response == NULL)
-		command_refuse(command, MHD_HTTP_INTERNAL_SERVER_ERROR,
-		               "cannot build the response");
-	else if (command->status == 0)
-		command->status = MHD_HTTP_OK;
-	api->desk->answer(api->desk, command);
+	api_give_back(api, command);
 }
 
 static bool has_timed_out(const struct command *command, int64_t now)
@@ -121,16 +173,16 @@ static bool has_timed_out(const struct command *command, int64_t now)
 	return now - command->received >= command->timeout * G_TIME_SPAN_MILLISECOND;
 }
 
-/* Answers each command for which `settle` says so, and keeps the others in their order. */
-static void sift(struct api *api, GQueue *commands, int64_t now,
-                 bool (*settle)(const struct api *api, struct command *command, int64_t now))
+/* Answers each command for which `is_done` holds, and keeps the others in their order. */
+static void answer_if(struct api *api, GQueue *commands, int64_t now,
+                      bool (*is_done)(const struct api *api, struct command *command, int64_t now))
 {
-	for (GList *link = commands->head, *next; link != NULL; link = next) {
-		struct command *command = link->data;
+	for (GList *node = commands->head, *next; node != NULL; node = next) {
+		struct command *command = node->data;
 
-		next = link->next;
-		if (settle(api, command, now)) {
-			g_queue_delete_link(commands, link);
+		next = node->next;
+		if (is_done(api, command, now)) {
+			g_queue_delete_link(commands, node);
 			api_answer(api, command);
 		}
 	}
@@ -138,12 +190,12 @@ static void sift(struct api *api, GQueue *commands, int64_t now,
 
 static bool wait_is_over(const struct api *api, struct command *command, int64_t now)
 {
-	return has_timed_out(command, now) || !round_keeps_waiting(&api->context, command);
+	return has_timed_out(command, now) || !route_keeps_waiting(&api->context, command);
 }
 
 static bool client_left(const struct api *api, struct command *command, int64_t now G_GNUC_UNUSED)
 {
-	return api->desk->client_left(command);
+	return api->source.client_left(command);
 }
 
 static void review_waiters(struct api *api, int64_t now)
@@ -152,12 +204,12 @@ static void review_waiters(struct api *api, int64_t now)
 		api->changed ? REVIEW_PAUSE_PER_WAITER * api->waiting.length : WAITERS_REVIEW;
 
 	if (now - api->waiters_reviewed >= pause) {
-		sift(api, &api->waiting, now, wait_is_over);
+		answer_if(api, &api->waiting, now, wait_is_over);
 		api->changed = false;
 		api->waiters_reviewed = now;
 	}
 	if (now - api->clients_reviewed >= CLIENTS_REVIEW) {
-		sift(api, &api->waiting, now, client_left);
+		answer_if(api, &api->waiting, now, client_left);
 		api->clients_reviewed = now;
 	}
 }
@@ -168,14 +220,15 @@ static void park(struct api *api, struct command *command)
 		g_queue_push_tail(&api->waiting, command);
 		return;
 	}
-	api_put_off(api, command, "%u requests are waiting already, which is the limit",
-	            api->waiters_max);
+	api_turn_away(api, command, "%u requests are waiting already, which is the limit",
+	              api->waiters_max);
 }
 
 void api_respond(struct api *api, bool changed)
 {
 	int64_t now = g_get_monotonic_time();
 
+	assert(on_thread(api->owner) && api->context.status->trouble == NULL);
 	api->changed |= changed;
 	review_waiters(api, now);
 	for (struct command *command; (command = g_queue_pop_head(&api->acted)) != NULL;) {
@@ -186,11 +239,13 @@ void api_respond(struct api *api, bool changed)
 	}
 }
 
-static bool excuse(const struct api *api, struct command *command, int64_t now, const char *advice)
+/* Whether the command is to be answered although the trouble lasts. It may refuse it for that. */
+static bool ends_in_trouble(const struct api *api, struct command *command, int64_t now,
+                            const char *advice)
 {
-	if (command->route->despite_trouble)
+	if (command->route->needs_no_core)
 		return true;
-	if (now - command->received < PATIENCE ||
+	if (now - command->received < TROUBLE_PATIENCE ||
 	    (command->wait != WAIT_FOR_NOTHING && !has_timed_out(command, now)))
 		return false;
 	command_refuse(command, MHD_HTTP_SERVICE_UNAVAILABLE, "%s; %s",
@@ -198,23 +253,25 @@ static bool excuse(const struct api *api, struct command *command, int64_t now, 
 	return true;
 }
 
-static bool excuse_untried(const struct api *api, struct command *command, int64_t now)
+static bool untried_ends(const struct api *api, struct command *command, int64_t now)
 {
-	return excuse(api, command, now, "try again later");
+	return ends_in_trouble(api, command, now, "try again later");
 }
 
-static bool excuse_acted(const struct api *api, struct command *command, int64_t now)
+static bool acted_ends(const struct api *api, struct command *command, int64_t now)
 {
 	if (command->route->act == NULL)
-		return excuse_untried(api, command, now);
-	return excuse(api, command, now, "the request may yet take effect, and is safe to repeat");
+		return untried_ends(api, command, now);
+	return ends_in_trouble(api, command, now,
+	                       "the request may yet take effect, and is safe to repeat");
 }
 
 void api_excuse(struct api *api)
 {
 	int64_t now = g_get_monotonic_time();
 
-	sift(api, &api->collected, now, excuse_untried);
-	sift(api, &api->acted, now, excuse_acted);
-	sift(api, &api->waiting, now, excuse_untried);
+	assert(on_thread(api->owner) && api->context.status->trouble != NULL);
+	answer_if(api, &api->collected, now, untried_ends);
+	answer_if(api, &api->acted, now, acted_ends);
+	answer_if(api, &api->waiting, now, untried_ends);
 }

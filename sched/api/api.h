@@ -1,54 +1,21 @@
 /*
- * The HTTP API. A thread of its own parses requests and queues them as commands; the functions
- * here are for the control thread, which runs each command in two halves:
+ * The HTTP API. A source queues requests as commands, and the thread that started the API runs each
+ * in two halves:
  *
  *	api_collect()   takes what was queued
  *	api_act()       changes the core, before the commit
  *	api_respond()   reads the core and answers, after the commit is published
  *
- * So no response, not even an error, shows what is not stored yet.
+ * So no response, not even an error, shows what is not stored yet. Only that thread may call the
+ * functions here, except where one says otherwise.
  */
 #pragma once
 
 #include "sched/api/http/tls.h"
 #include "sched/api/http/tokens.h"
-#include "sched/core/core.h"
-#include "sched/core/histogram.h"
+#include "sched/api/routes/context.h"
 
-/* What the control loop tells of itself. Counts are from the server's start. */
-struct control_status {
-	int64_t started; /* by g_get_monotonic_time() */
-	uint64_t commits;
-	uint64_t commit_failures;
-	struct histogram commit_times;
-	uint64_t stalls;
-	char *trouble; /* why it decides nothing at present, or NULL */
-};
-
-/* Reads the settings again and hands them to the core, or fails and changes nothing. */
-struct reloader {
-	bool (*reload)(void *owner, struct core *core, GError **error);
-	void *owner;
-};
-
-/* What a node of a cluster knows of itself. All NULL anywhere else. */
-struct cluster_view {
-	json_t *(*describe)(void *owner);
-	/* After a reload: whether the leader's settings are this node's. */
-	bool (*check_agreement)(void *owner, GError **error);
-	void *owner;
-};
-
-/* What commands act on. */
-struct api_context {
-	struct core *core; /* NULL at a node, which forwards what needs one */
-	const struct shm *shm;
-	const struct control_status *status;
-	struct reloader reloader;
-	struct cluster_view cluster;
-};
-
-/* Returns a descriptor of a copy of the store, or -1. It runs on a thread of its own. */
+/* Returns a descriptor of a copy of the store, or -1. It runs on the backup thread. */
 struct copier {
 	int (*copy)(void *owner, GError **error);
 	void *owner;
@@ -59,21 +26,27 @@ struct api_options {
 	unsigned connections;     /* the most at a time */
 	struct tokens *tokens;    /* the API takes them over. NULL: everyone is an admin */
 	struct tls_identity *tls; /* NULL: plain HTTP */
-	struct copier copier;
+	struct copier copier;     /* with API_SINGLE_SERVER */
 };
 
 struct api;
 
+/* Starts the HTTP thread, for an API_SINGLE_SERVER or an API_NODE. */
 struct api *api_start(const struct api_options *options, const struct api_context *context,
                       GError **error);
 
-/* As in the options, for all that comes from now on. TLS cannot be turned on or off. */
+/* Starts an API_LEADER, whose commands nodes have checked already. */
+struct api *api_start_remote(const struct command_source *source,
+                             const struct api_context *context);
+
+/* Replaces those of the options, for the requests that come from now on. TLS cannot be turned on or
+ * off. Any thread may call this. */
 void api_set_credentials(struct api *api, struct tokens *tokens, struct tls_identity *tls);
 
-/* Refuses what is still unanswered, and joins the thread. */
+/* Refuses what is still unanswered, and joins the HTTP thread and the backup thread. */
 void api_stop(struct api *api);
 
-/* Readable while there is something to collect. */
+/* The descriptor is readable while there is something to collect. */
 int api_wake_descriptor(const struct api *api);
 
 void api_collect(struct api *api);
@@ -82,6 +55,6 @@ void api_act(struct api *api);
 /* `changed`: something was committed, so those who wait on a round should look again. */
 void api_respond(struct api *api, bool changed);
 
-/* Instead of both halves, while the status tells of trouble. Answers what needs no core, and
- * refuses what has waited too long. */
+/* Takes the place of both halves while the status tells of trouble. It answers what needs no core,
+ * and refuses what has waited too long. */
 void api_excuse(struct api *api);

@@ -1,42 +1,62 @@
+/* Decides which commands a node answers and which it forwards, and keeps those under way. */
 #include "sched/api/forwarder.h"
 
-#include <microhttpd.h>
+#include "sched/api/api_state.h"
+#include "shm/base/invariant.h"
 
-#include "sched/api/desk.h"
-#include "sched/api/routes/handlers.h"
+struct forwarder {
+	struct api *api;
+	int64_t patience;
+	request_writer *write;
+	void *context;
+	GHashTable *forwarded; /* the commands that are with the leader, by number */
+	uint64_t last_number;
+};
+
+struct forwarder *forwarder_create(struct api *api, int64_t patience, request_writer *write,
+                                   void *context)
+{
+	struct forwarder *forwarder = g_new(struct forwarder, 1);
+
+	assert(api->context.kind == API_NODE);
+	*forwarder = (struct forwarder){api, patience, write, context,
+	                                .forwarded = g_hash_table_new(NULL, NULL)};
+	return forwarder;
+}
+
+void forwarder_destroy(struct forwarder *forwarder)
+{
+	forwarder_link_lost(forwarder);
+	g_hash_table_unref(forwarder->forwarded);
+	g_free(forwarder);
+}
 
 /* The scheduler's metrics are at the leader alone, so that a sum over the nodes is right. */
-static bool is_local(const struct api *api, const struct command *command, bool leads)
+static bool is_local(const struct api *api, const struct route *route, bool leads)
 {
-	const struct route *route = command->route;
-
-	if (route->view == show_metrics)
+	if (route->show == show_metrics)
 		return !leads || api->context.status->trouble != NULL;
-	return route->despite_trouble;
+	return route->needs_no_core;
 }
 
-static void answer_locally(struct api *api, struct command *command)
+static bool may_wait_for_link(const struct forwarder *forwarder, const struct command *command)
 {
-	if (!command->route->copies_store) {
-		api_answer(api, command);
-		return;
-	}
-	command_refuse(command, MHD_HTTP_CONFLICT,
-	               "a cluster's state is in etcd; back it up with etcdctl snapshot save");
-	api->desk->answer(api->desk, command);
+	int64_t timeout =
+		command->wait != WAIT_FOR_NOTHING ? command->timeout * G_TIME_SPAN_MILLISECOND : 0;
+
+	return g_get_monotonic_time() - command->received < MAX(forwarder->patience, timeout) &&
+	       !forwarder->api->source.client_left(command);
 }
 
-/* A node has a file of its own. The leader's control thread reads the leader's. */
-static bool reloads_locally(struct api *api, struct command *command, bool leads)
+/* Returns whether the command is with the leader now. Else it has failed. */
+static bool forward(struct forwarder *forwarder, struct command *command, bool leads)
 {
-	g_autoptr(GError) error = NULL;
+	/* Each node reloads its own file. The leader's control thread reloads the leader's. */
+	if (command->route->act == reload_settings && !leads)
+		route_act(&forwarder->api->context, command);
+	if (command_failed(command))
+		return false;
 
-	return command->route->act != reload_settings || leads ||
-	       reload_settings(&api->context, command, &error) || command_fail(command, error);
-}
-
-static void send_on(struct api *api, struct command *command, const struct forwarding *forwarding)
-{
 	json_auto_t *request =
 		json_pack("{ss ss sO sO si ss sI}", "method", command->route->method, "path",
 	                  command->path, "query", command->query, "body", command->body, "role",
@@ -44,97 +64,93 @@ static void send_on(struct api *api, struct command *command, const struct forwa
 	                  (json_int_t)(g_get_monotonic_time() - command->received));
 	g_autofree char *text = json_dumps(request, JSON_COMPACT);
 
-	if (text == NULL) {
-		command_refuse(command, MHD_HTTP_BAD_REQUEST, "the request's target is not UTF-8");
-		api->desk->answer(api->desk, command);
-		return;
-	}
-	forwarding->send(forwarding->context, ++api->forwards, text);
-	g_hash_table_insert(api->forwarded, GSIZE_TO_POINTER(api->forwards), command);
-}
-
-/* Returns false if it is to wait for a link. */
-static bool dispatch(struct api *api, struct command *command, const struct forwarding *forwarding)
-{
-	bool waits = command->wait != WAIT_FOR_NOTHING;
-
-	if (is_local(api, command, forwarding->leads))
-		answer_locally(api, command);
-	else if (forwarding->send == NULL &&
-	         g_get_monotonic_time() - command->received <
-	                 MAX(forwarding->patience,
-	                     waits * command->timeout * G_TIME_SPAN_MILLISECOND) &&
-	         !api->desk->client_left(command))
-		return false;
-	else if (forwarding->send == NULL)
-		api_put_off(api, command, "%s; try again later", api->context.status->trouble);
-	else if (waits && g_hash_table_size(api->forwarded) >= api->waiters_max)
-		api_put_off(api, command, "%u requests are waiting already, which is the limit",
-		            api->waiters_max);
-	else if (reloads_locally(api, command, forwarding->leads))
-		send_on(api, command, forwarding);
-	else
-		api->desk->answer(api->desk, command);
+	if (text == NULL)
+		return command_refuse(command, MHD_HTTP_BAD_REQUEST,
+		                      "the request's target is not UTF-8");
+	forwarder->write(forwarder->context, ++forwarder->last_number, text);
+	g_hash_table_insert(forwarder->forwarded, GSIZE_TO_POINTER(forwarder->last_number),
+	                    command);
 	return true;
 }
 
-static void withdraw_abandoned(struct api *api, const struct forwarding *forwarding)
+static void dispatch(struct forwarder *forwarder, struct command *command, bool is_linked,
+                     bool leads)
 {
-	GHashTableIter each;
-	void *number;
-	void *command;
+	struct api *api = forwarder->api;
 
-	g_hash_table_iter_init(&each, api->forwarded);
-	while (g_hash_table_iter_next(&each, &number, &command)) {
-		if (!api->desk->client_left(command))
-			continue;
-		forwarding->send(forwarding->context, GPOINTER_TO_SIZE(number), NULL);
-		g_hash_table_iter_remove(&each);
-		api_put_off(api, command, "the client has left");
-	}
+	if (is_local(api, command->route, leads))
+		api_answer(api, command);
+	else if (!is_linked && may_wait_for_link(forwarder, command))
+		g_queue_push_tail(&api->waiting, command);
+	else if (!is_linked)
+		api_turn_away(api, command, "%s; try again later", api->context.status->trouble);
+	else if (command->wait != WAIT_FOR_NOTHING &&
+	         g_hash_table_size(forwarder->forwarded) >= api->waiters_max)
+		api_turn_away(api, command, "%u requests are waiting already, which is the limit",
+		              api->waiters_max);
+	else if (!forward(forwarder, command, leads))
+		api_give_back(api, command);
 }
 
-void api_forward(struct api *api, const struct forwarding *forwarding)
+static gboolean withdraw_if_client_left(void *number, void *command, void *context)
 {
+	const struct forwarder *forwarder = context;
+
+	if (!forwarder->api->source.client_left(command))
+		return FALSE;
+	forwarder->write(forwarder->context, GPOINTER_TO_SIZE(number), NULL);
+	api_turn_away(forwarder->api, command, "the client has left");
+	return TRUE;
+}
+
+void forwarder_run(struct forwarder *forwarder, bool is_linked, bool leads)
+{
+	struct api *api = forwarder->api;
 	int64_t now = g_get_monotonic_time();
 	bool reviews = now - api->clients_reviewed >= CLIENTS_REVIEW;
 
-	/* Those in `waiting` have found no link, and are not looked at in every turn. */
-	while ((reviews || forwarding->send != NULL) && !g_queue_is_empty(&api->waiting))
+	assert(is_linked || g_hash_table_size(forwarder->forwarded) == 0);
+	/* The commands that wait for a link are not looked at in every turn. */
+	while ((reviews || is_linked) && !g_queue_is_empty(&api->waiting))
 		g_queue_push_tail(&api->collected, g_queue_pop_head(&api->waiting));
 	api_collect(api);
 	for (struct command *command; (command = g_queue_pop_head(&api->collected)) != NULL;)
-		if (!dispatch(api, command, forwarding))
-			g_queue_push_tail(&api->waiting, command);
-	if (reviews && forwarding->send != NULL)
-		withdraw_abandoned(api, forwarding);
-	if (reviews)
+		dispatch(forwarder, command, is_linked, leads);
+	if (reviews) {
+		g_hash_table_foreach_remove(forwarder->forwarded, withdraw_if_client_left,
+		                            forwarder);
 		api->clients_reviewed = now;
+	}
 }
 
-void api_hand_back(struct api *api, uint64_t number, const char *response, size_t size)
+void forwarder_take_response(struct forwarder *forwarder, uint64_t number, const char *response,
+                             size_t size)
 {
-	struct command *command = g_hash_table_lookup(api->forwarded, GSIZE_TO_POINTER(number));
-	const struct cluster_view *cluster = &api->context.cluster;
+	struct command *command =
+		g_hash_table_lookup(forwarder->forwarded, GSIZE_TO_POINTER(number));
+	const struct api_context *context = &forwarder->api->context;
 	json_auto_t *document = json_loadb(response, size, 0, NULL);
 	g_autoptr(GError) error = NULL;
 
+	assert(on_thread(forwarder->api->owner));
+	/* It may have been withdrawn while the response was on its way. */
 	if (command == NULL)
 		return;
-	g_hash_table_remove(api->forwarded, GSIZE_TO_POINTER(number));
+	g_hash_table_remove(forwarder->forwarded, GSIZE_TO_POINTER(number));
 	if (json_unpack(document, "{si sO}", "status", &command->status, "response",
-	                &command->response) != 0)
+	                &command->response) != 0 ||
+	    command->status == 0)
 		command_refuse(command, MHD_HTTP_BAD_GATEWAY,
 		               "the leader's response cannot be read");
-	else if (command->status == MHD_HTTP_OK && command->route->view == show_stats)
-		stats_add_workers(command->response, api->context.shm);
+	else if (command->status == MHD_HTTP_OK && command->route->show == show_stats)
+		stats_add_workers(command->response, context->shm);
 	else if (command->status == MHD_HTTP_OK && command->route->act == reload_settings &&
-	         !cluster->check_agreement(cluster->owner, &error))
+	         !context->node.check_settings_agree(context->node.owner, &error))
 		command_fail(command, error);
-	api->desk->answer(api->desk, command);
+	api_give_back(forwarder->api, command);
 }
 
-static gboolean recall(void *number G_GNUC_UNUSED, void *value, void *context)
+static gboolean take_back(void *number G_GNUC_UNUSED, void *value, void *context)
 {
 	struct command *command = value;
 	struct api *api = context;
@@ -142,14 +158,54 @@ static gboolean recall(void *number G_GNUC_UNUSED, void *value, void *context)
 	if (command->route->act == NULL)
 		g_queue_push_tail(&api->waiting, command);
 	else
-		api_put_off(
+		api_turn_away(
 			api, command,
 			"the link to the leader has closed; the request may yet take effect, and "
 			"is safe to repeat");
 	return TRUE;
 }
 
-void api_recall(struct api *api)
+void forwarder_link_lost(struct forwarder *forwarder)
 {
-	g_hash_table_foreach_remove(api->forwarded, recall, api);
+	assert(on_thread(forwarder->api->owner));
+	g_hash_table_foreach_remove(forwarder->forwarded, take_back, forwarder->api);
+}
+
+/* The node has checked the token and the role, so the leader takes the grant as it comes. */
+struct command *forwarded_command_read(const char *request, size_t size)
+{
+	struct command *command = command_create();
+	json_auto_t *document = json_loadb(request, size, 0, NULL);
+	const char *method;
+	const char *path;
+	const char *tenant;
+	const char *name;
+	json_t *query;
+	json_t *text;
+	int role;
+	json_int_t age;
+
+	if (json_unpack(document, "{ss ss so sO si ss sI}", "method", &method, "path", &path,
+	                "query", &query, "body", &command->body, "role", &role, "tenant", &tenant,
+	                "age", &age) != 0) {
+		command_refuse(command, MHD_HTTP_BAD_GATEWAY,
+		               "the leader cannot read what this node has forwarded");
+		return command;
+	}
+	command->received = g_get_monotonic_time() - age;
+	command->grant.role = role;
+	g_strlcpy(command->grant.tenant, tenant, sizeof(command->grant.tenant));
+	route_command(command, method, path);
+	json_object_foreach(query, name, text)
+		if (!command_failed(command))
+			command_read_parameter(command, name, json_string_value(text) ?: "");
+	return command;
+}
+
+char *forwarded_command_response(const struct command *command)
+{
+	json_auto_t *response =
+		json_pack("{si sO}", "status", command->status, "response", command->response);
+
+	return json_dumps(response, JSON_COMPACT);
 }

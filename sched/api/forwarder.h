@@ -1,25 +1,35 @@
 /*
- * The API at a node of a cluster, whose context has no core. It answers what concerns the node
- * itself, and forwards the rest to the leader. For the thread that would else be the control
- * thread.
+ * Commands in a cluster. A node answers what concerns itself, and forwards the rest to the leader
+ * as JSON, each under a number. That JSON is part of the link's format, so both ends of it are
+ * here.
  */
 #pragma once
 
 #include "sched/api/api.h"
 
-struct forwarding {
-	/* NULL while there is no link. A request of NULL withdraws the earlier one of that number.
-	 */
-	void (*send)(void *context, uint64_t number, const char *request);
-	void *context;
-	bool leads;
-	int64_t patience; /* microseconds for which a command waits for a link */
-};
+/* The node's end. Only the thread that owns the node's API may call these. */
+struct forwarder;
 
-/* In place of api_collect() and both halves. */
-void api_forward(struct api *api, const struct forwarding *forwarding);
+/* Queues a request for the leader. A request of NULL withdraws the earlier one of that number. */
+typedef void request_writer(void *context, uint64_t number, const char *request);
 
-void api_hand_back(struct api *api, uint64_t number, const char *response, size_t size);
+/* `patience` is how many microseconds a command waits for a link to the leader. */
+struct forwarder *forwarder_create(struct api *api, int64_t patience, request_writer *write,
+                                   void *context);
 
-/* The link is gone. Reads wait for the next one, and the rest are refused. */
-void api_recall(struct api *api);
+/* Call this just before api_stop(), which refuses the reads that were still with the leader. */
+void forwarder_destroy(struct forwarder *forwarder);
+
+/* Takes the place of api_collect() and both halves. `leads`: this node is the leader. */
+void forwarder_run(struct forwarder *forwarder, bool is_linked, bool leads);
+
+void forwarder_take_response(struct forwarder *forwarder, uint64_t number, const char *response,
+                             size_t size);
+
+/* The link has closed. Reads wait for the next one, and changes are refused. */
+void forwarder_link_lost(struct forwarder *forwarder);
+
+/* The leader's end. The command that is read has failed already if the request makes no sense. The
+ * response is a new string. */
+struct command *forwarded_command_read(const char *request, size_t size);
+char *forwarded_command_response(const struct command *command);

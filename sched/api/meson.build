@@ -8,26 +8,11 @@ api_needs = [core_dep, tokens_dep, dependency('gnutls'),
 openapi = custom_target(input: 'openapi.yaml', output: 'openapi.c',
   command: [find_program('embed.py'), '@INPUT@', meson.project_version(), '@OUTPUT@'])
 
-api_lib = static_library('api',
-  'http/access.c',
-  'api.c',
-  'backup.c',
-  'routes/command.c',
-  'forwarder.c',
-  'http/listener.c',
-  'routes/jobs.c',
-  'http/port.c',
-  'routes/metrics.c',
-  'remote.c',
-  'routes/request.c',
-  'http/response.c',
-  'routes/revocations.c',
-  'routes/rounds.c',
-  'routes/routes.c',
-  'routes/server.c',
-  'routes/stats.c',
-  'http/tls.c',
-  openapi,
-  dependencies: api_needs)
+api_sources = files(
+  'routes/command.c', 'routes/jobs.c', 'routes/routes.c', 'routes/server.c', 'routes/stats.c',
+  'http/listener.c', 'http/port.c', 'http/response.c', 'http/tls.c',
+  'api.c', 'forwarder.c')
 
-api_dep = declare_dependency(link_with: api_lib, dependencies: api_needs)
+api_dep = declare_dependency(
+  link_with: static_library('api', api_sources, openapi, dependencies: api_needs),
+  dependencies: api_needs)

@@ -1,21 +1,11 @@
 cluster_sources = files(
-  'leader/plan_broadcast.c',
-  'leader/nomination.c',
-  'membership/election.c',
-  'follower/event_forwarder.c',
-  'leader/leader_links.c',
-  'leader/hub_turn.c',
-  'link/link.c',
-  'link/messages.c',
-  'follower/mirror.c',
-  'membership/move.c',
-  'node.c',
-  'follower/nominator.c',
-  'leader/budget_split.c',
-  'leader/node_list.c',
-  'follower/heartbeat_relay.c',
-  'leader/term.c',
-  'follower/uplink.c')
+  'link/link.c', 'link/messages.c',
+  'membership/election.c', 'membership/move.c',
+  'leader/budget_split.c', 'leader/leader_links.c', 'leader/node_list.c',
+  'leader/plan_broadcast.c', 'leader/term.c',
+  'follower/event_forwarder.c', 'follower/heartbeat_relay.c', 'follower/mirror.c',
+  'follower/nominator.c', 'follower/uplink.c',
+  'node.c')
 
 cluster_dep = declare_dependency(
   link_with: static_library('cluster', cluster_sources, dependencies: [etcd_dep, sched_dep]),

@@ -1,22 +1,27 @@
+/* The main thread's loop at a node: it follows the election, begins and ends terms, and runs the
+ * uplink. */
 #include "sched/cluster/node.h"
 
 #include <netdb.h>
 #include <poll.h>
 #include <unistd.h>
 
-#include "sched/cluster/leader/term.h"
 #include "sched/cluster/follower/uplink.h"
+#include "sched/cluster/leader/term.h"
+#include "shm/base/invariant.h"
 
 /* Workers make no system call to wake this thread, so it polls, less often as nothing comes. */
 #define NAP_LEAST_US 100
 #define NAP_MOST_US 2000
 
 struct node {
+	pthread_t owner;
 	const struct cluster_options *options;
 	struct membership membership;
 	struct reloader reloader;
 	struct shm *shm;
 	struct uplink uplink;
+	struct api *api;
 	struct control_status status;
 
 	int listener;
@@ -24,9 +29,10 @@ struct node {
 	uint16_t port;
 	struct election *election;
 	struct leadership leader;
-	struct term *term;
+	struct term *term; /* while this node leads, and until that term's thread has ended */
 
-	GMutex settings_lock;
+	/* A reload sets these, on the control thread while there is a term. */
+	GMutex settings_lock; /* guards `settings` */
 	struct settings settings;
 	_Atomic uint64_t settings_digest;
 	_Atomic bool owes_reload; /* a term may end before it gets to one */
@@ -45,11 +51,12 @@ void node_configure(struct node *node, const struct settings *settings)
 
 static void begin_term(struct node *node)
 {
-	struct mandate mandate = {node->options,  &node->membership, node->leader.term,
-	                          node->listener, node->shm,         node->reloader};
+	struct term_setup setup = {node->options,  &node->membership, node->leader.term,
+	                           node->listener, node->shm,         node->reloader};
 
+	assert(node->term == NULL && node->leader.is_ours);
 	g_mutex_lock(&node->settings_lock);
-	node->term = term_begin(&mandate, &node->settings);
+	node->term = term_begin(&setup, &node->settings);
 	g_mutex_unlock(&node->settings_lock);
 }
 
@@ -65,7 +72,7 @@ static void follow_election(struct node *node)
 	}
 	if (node->term == NULL && atomic_exchange(&node->owes_reload, false))
 		node->reloader.reload(node->reloader.owner, NULL, NULL);
-	/* No thread can be stopped, and while this process lives it would keep the lead. */
+	/* A hung thread cannot be stopped, and while this process lives it would keep the lead. */
 	if (node->term != NULL && term_has_hung(node->term)) {
 		g_warning("the control thread has hung; exiting, so that another node leads");
 		_exit(EXIT_FAILURE);
@@ -114,7 +121,7 @@ static bool nap(const struct node *node, int64_t microseconds, int interrupt)
 	struct timespec length = {.tv_nsec = microseconds * 1000};
 	struct pollfd watched[] = {
 		{.fd = interrupt, .events = POLLIN},
-		{.fd = api_wake_descriptor(node->uplink.api), .events = POLLIN},
+		{.fd = api_wake_descriptor(node->api), .events = POLLIN},
 		{.fd = link != NULL ? link_descriptor(link) : -1, .events = POLLIN},
 	};
 
@@ -126,6 +133,7 @@ void node_run(struct node *node, int interrupt)
 {
 	int64_t length = NAP_LEAST_US;
 
+	assert(on_thread(node->owner) && node->election != NULL);
 	do {
 		follow_election(node);
 		uplink_receive(&node->uplink, &node->leader);
@@ -138,27 +146,29 @@ void node_run(struct node *node, int interrupt)
 
 void node_request_reload(struct node *node)
 {
+	assert(on_thread(node->owner));
 	node->owes_reload = true;
 	if (node->term != NULL)
 		term_request_reload(node->term);
 }
 
-static json_t *describe(void *owner)
+static json_t *describe_cluster(void *owner)
 {
 	const struct node *node = owner;
 	const struct uplink *uplink = &node->uplink;
-	int64_t age = (g_get_monotonic_time() - uplink->last_pulse) / G_TIME_SPAN_MILLISECOND;
+	int64_t age = (g_get_monotonic_time() - uplink->leader_heard) / G_TIME_SPAN_MILLISECOND;
 
+	assert(on_thread(node->owner));
 	return json_pack(
 		"{ss ss ss? so so ss? so}", "name", node->options->name, "node",
 		node->options->node, "leader", node->leader.term != 0 ? node->leader.node : NULL,
 		"term", node->leader.term != 0 ? json_integer(node->leader.term) : json_null(),
-		"plan_age", uplink->last_pulse != 0 ? json_real((double)age / 1000) : json_null(),
+		"plan_age", uplink->leader_heard != 0 ? json_real((double)age / 1000) : json_null(),
 		"trouble", node->status.trouble, "nodes",
-		uplink->roster != NULL ? json_deep_copy(uplink->roster) : json_array());
+		uplink->node_list != NULL ? json_deep_copy(uplink->node_list) : json_array());
 }
 
-static bool check_agreement(void *owner, GError **error)
+static bool check_settings_agree(void *owner, GError **error)
 {
 	const struct node *node = owner;
 
@@ -172,16 +182,19 @@ static bool check_agreement(void *owner, GError **error)
 struct api *node_listen(struct node *node, const struct api_options *options, GError **error)
 {
 	struct api_context context = {
+		.kind = API_NODE,
 		.shm = node->shm,
 		.status = &node->status,
 		.reloader = node->reloader,
-		.cluster = {describe, check_agreement, node},
+		.node = {describe_cluster, check_settings_agree, node},
 	};
 
-	node->uplink.api = api_start(options, &context, error);
-	if (node->uplink.api != NULL)
-		node->election = election_start(node->options, node->host, node->port);
-	return node->uplink.api;
+	node->api = api_start(options, &context, error);
+	if (node->api == NULL)
+		return NULL;
+	uplink_forward_commands(&node->uplink, node->api);
+	node->election = election_start(node->options, node->host, node->port);
+	return node->api;
 }
 
 /* A link on every address is announced under the one that faces etcd. */
@@ -211,6 +224,7 @@ struct node *node_create(const struct cluster_options *options, const struct mem
 	struct node *node = g_new(struct node, 1);
 
 	*node = (struct node){
+		.owner = pthread_self(),
 		.options = options,
 		.membership = *membership,
 		.reloader = reloader,
@@ -230,6 +244,7 @@ struct node *node_create(const struct cluster_options *options, const struct mem
 
 void node_finish(struct node *node)
 {
+	assert(on_thread(node->owner));
 	if (node->term != NULL) {
 		term_end(node->term, node->leader.is_ours && node->uplink.mirror.serves);
 		term_join(g_steal_pointer(&node->term), NULL);
@@ -240,8 +255,8 @@ void node_finish(struct node *node)
 void node_destroy(struct node *node)
 {
 	node_finish(node);
-	g_clear_pointer(&node->uplink.api, api_stop);
 	uplink_free(&node->uplink);
+	g_clear_pointer(&node->api, api_stop);
 	if (node->listener >= 0)
 		close(node->listener);
 	settings_clear(&node->settings);

@@ -1,11 +1,12 @@
 /*
  * A musterd in a cluster. Its main thread takes the control thread's place beside the workers: it
- * keeps their copy of the plan, and passes on to the leader all that is to be decided.
+ * keeps their copy of the plan, and passes on to the leader all that is to be decided. Only that
+ * thread calls these, except where one says otherwise.
  */
 #pragma once
 
 #include "sched/api/api.h"
-#include "sched/cluster/membership/options.h"
+#include "sched/cluster/membership/membership.h"
 
 struct node;
 
@@ -24,11 +25,12 @@ void node_run(struct node *node, int interrupt);
 
 void node_request_reload(struct node *node);
 
-/* For the reloader, on either thread: the settings that it would lead with from now on. */
+/* Sets the settings that this node would lead with from now on. The reloader calls this, on the
+ * main thread or on the control thread. */
 void node_configure(struct node *node, const struct settings *settings);
 
-/* Hands the lead on, if it has it. */
+/* Ends the term and gives up the lead, if this node has it, and leaves the election. */
 void node_finish(struct node *node);
 
-/* The workers have stopped. */
+/* The workers must have stopped. */
 void node_destroy(struct node *node);

@@ -1,1 +1,1 @@
-#include "sched/cluster/membership/options.h" /* SHIM */
+#include "sched/cluster/membership/membership.h" /* SHIM */

@@ -70,7 +70,8 @@ static struct api *start_api(struct scene *scene, bool with_tokens)
 {
 	static const char tokens[] = "admin " ADMIN "\nread " READER "\ntenant:t " TENANT "\n";
 	static const struct control_status status;
-	struct api_context context = {.core = scene->core,
+	struct api_context context = {.kind = API_SINGLE_SERVER,
+	                              .core = scene->core,
 	                              .shm = scene->shm,
 	                              .status = &status,
 	                              .reloader = {reload, NULL}};

@@ -1,64 +1,73 @@
+/* Runs libmicrohttpd, and keeps account of the connections and buffers that clients hold. */
 #include "sched/api/http/port.h"
 
 #include <errno.h>
 #include <unistd.h>
 
+#include "shm/base/invariant.h"
+
 #define IDLE_SECONDS 60
 #define TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"
 
-/* For those that were cut off, and that the library has yet to close. */
+/* Extra connections, for the clients that were cut off and that the library has yet to close. */
 #define SPARE_CONNECTIONS 32
 
-/* Bodies and responses above the first size share the second. */
+/* A body or response above the first size is heavy. All heavy ones together get the second. */
 #define LIGHT_BYTES_MAX (16 << 10)
 #define HEAVY_BYTES_MAX ((size_t)256 << 20)
 
 struct http_port {
 	struct MHD_Daemon *daemon;
 	unsigned connections_max;
-	unsigned connections; /* that were not cut off */
+
+	/* The port's thread owns these. */
+	unsigned connections; /* not counting those that were cut off */
 	size_t heavy_bytes;
-	GQueue awaited; /* the clients whose turn it is, longest first */
+	GQueue awaited; /* the clients that the server waits for, longest first */
 	GQueue heavy;   /* those of them that hold much memory */
 
-	GMutex lock;
+	GMutex lock; /* guards `tls` */
 	struct tls_identity *tls;
 };
 
 struct client {
 	struct http_port *port;
+	pthread_t thread; /* the port's, which the library starts */
 	int socket;
 	struct tls_identity *tls;
 	size_t heavy_bytes;
 	bool cut_off;
-	GList awaited_link; /* each has `data` while it is in its queue */
-	GList heavy_link;
+	GList awaited_node; /* each has `data` while it is in its queue */
+	GList heavy_node;
 };
 
-static void leave_queue(GQueue *queue, GList *link)
+static void leave_queue(GQueue *queue, GList *node)
 {
-	if (g_steal_pointer(&link->data) != NULL)
-		g_queue_unlink(queue, link);
+	if (g_steal_pointer(&node->data) != NULL)
+		g_queue_unlink(queue, node);
 }
 
-static void join_queue(GQueue *queue, GList *link, struct client *client)
+static void join_queue(GQueue *queue, GList *node, struct client *client)
 {
-	link->data = client;
-	g_queue_push_tail_link(queue, link);
+	assert(node->data == NULL);
+	node->data = client;
+	g_queue_push_tail_link(queue, node);
 }
 
 static void stop_awaiting(struct client *client)
 {
 	struct http_port *port = client->port;
 
-	leave_queue(&port->awaited, &client->awaited_link);
-	leave_queue(&port->heavy, &client->heavy_link);
+	assert(on_thread(client->thread) && port->heavy_bytes >= client->heavy_bytes);
+	leave_queue(&port->awaited, &client->awaited_node);
+	leave_queue(&port->heavy, &client->heavy_node);
 	port->heavy_bytes -= client->heavy_bytes;
 	client->heavy_bytes = 0;
 }
 
-static void count_out(struct client *client)
+static void stop_counting(struct client *client)
 {
+	assert(client->cut_off || client->port->connections > 0);
 	stop_awaiting(client);
 	client->port->connections -= !client->cut_off;
 	client->cut_off = true;
@@ -71,7 +80,7 @@ static void cut_off_first(GQueue *queue, const char *shortage)
 
 	g_warning("cut off a slow or idle HTTP client, since %s ran short", shortage);
 	shutdown(client->socket, SHUT_RDWR);
-	count_out(client);
+	stop_counting(client);
 }
 
 static void await_client(struct client *client, size_t bytes)
@@ -81,12 +90,12 @@ static void await_client(struct client *client, size_t bytes)
 	if (client->cut_off)
 		return;
 	stop_awaiting(client);
-	join_queue(&port->awaited, &client->awaited_link, client);
+	join_queue(&port->awaited, &client->awaited_node, client);
 	if (bytes <= LIGHT_BYTES_MAX)
 		return;
 	while (port->heavy.length > 0 && port->heavy_bytes + bytes > HEAVY_BYTES_MAX)
 		cut_off_first(&port->heavy, "buffers");
-	join_queue(&port->heavy, &client->heavy_link, client);
+	join_queue(&port->heavy, &client->heavy_node, client);
 	client->heavy_bytes = bytes;
 	port->heavy_bytes += bytes;
 }
@@ -132,6 +141,7 @@ static struct client *admit(struct http_port *port, struct MHD_Connection *conne
 	struct client *client = g_new0(struct client, 1);
 
 	client->port = port;
+	client->thread = pthread_self();
 	client->socket =
 		MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
 	present_identity(client, connection);
@@ -150,7 +160,7 @@ static void note_connection(void *port, struct MHD_Connection *connection, void 
 	if (what == MHD_CONNECTION_NOTIFY_STARTED) {
 		*state = admit(port, connection);
 	} else if (client != NULL) {
-		count_out(client);
+		stop_counting(client);
 		tls_identity_release(client->tls);
 		g_clear_pointer(state, g_free);
 	}

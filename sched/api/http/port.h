@@ -1,6 +1,6 @@
 /*
- * An HTTP port and its thread, with or without TLS. It sees to it that slow and idle clients never
- * keep another out: when connections or buffers run short, it cuts off whoever has dawdled longest.
+ * An HTTP port and its thread, with or without TLS. Slow and idle clients never keep another out:
+ * when connections or buffers run short, the client that has been awaited longest is cut off.
  */
 #pragma once
 
@@ -15,7 +15,8 @@ struct http_port_options {
 	int socket;               /* from http_port_bind(); the port closes it, even on failure */
 	unsigned connections;     /* the most at a time */
 	struct tls_identity *tls; /* or NULL */
-	/* As for libmicrohttpd. Paths and queries come still percent-encoded. */
+	/* libmicrohttpd calls these on the port's thread. Paths and queries are still
+	 * percent-encoded. */
 	MHD_AccessHandlerCallback serve;
 	MHD_RequestCompletedCallback forget;
 	void *context;
@@ -23,24 +24,24 @@ struct http_port_options {
 
 struct http_port;
 
-/* Apart from starting, since only this may need privileges. If the address's port is 0, it becomes
- * the one that was chosen. Returns a socket, or -1. */
+/* Binding is a step of its own, since only it may need privileges. If the address's port is 0, it
+ * becomes the one that was chosen. Returns a socket, or -1. */
 int http_port_bind(struct sockaddr_storage *address, GError **error);
 
 struct http_port *http_port_start(const struct http_port_options *options, GError **error);
 
-/* No connection may be suspended. */
+/* Joins the port's thread. No connection may be suspended at that time. */
 void http_port_stop(struct http_port *port);
 
-/* For the connections that come from now on. Any thread may call it. */
+/* Sets the identity for the connections that come from now on. Any thread may call this. */
 void http_port_set_tls(struct http_port *port, struct tls_identity *tls);
 
-/* The rest are for the port's own thread. */
+/* Only the port's own thread may call the rest. */
 
-/* It is the client that waits now, so it is not cut off. */
+/* The client now waits for the server, so it must not be cut off. */
 void connection_shelter(struct MHD_Connection *connection);
 
-/* It is the client's turn again, to send or to read, and `bytes` are held for it meanwhile. */
+/* The server waits for the client to send or to read, and holds `bytes` for it meanwhile. */
 void connection_await(struct MHD_Connection *connection, size_t bytes);
 
 const struct sockaddr *connection_peer(struct MHD_Connection *connection);

@@ -1,3 +1,4 @@
+/* Turns a command's response into text or a file, with the headers that go with its status. */
 #include "sched/api/http/response.h"
 
 #include <math.h>

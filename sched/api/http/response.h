@@ -1,4 +1,4 @@
-/* Writes a command's response, on the HTTP thread. Private to the API. */
+/* Sends a command's response. Only the HTTP thread calls this. */
 #pragma once
 
 #include "sched/api/routes/command.h"

@@ -1,3 +1,4 @@
+/* Loads a certificate and its key into GnuTLS, and counts the references to them. */
 #include "sched/api/http/tls.h"
 
 #include <string.h>

@@ -9,9 +9,9 @@ struct tls_identity {
 	gnutls_certificate_credentials_t credentials;
 };
 
-/* Both are PEM. Refuses a key that is not the certificate's. */
+/* `chain` and `key` are PEM text. Refuses a key that is not the certificate's. */
 struct tls_identity *tls_identity_create(const char *chain, const char *key, GError **error);
 
-/* Both pass over NULL. */
+/* These take and drop a reference. Both accept NULL. */
 struct tls_identity *tls_identity_hold(struct tls_identity *identity);
 void tls_identity_release(struct tls_identity *identity);

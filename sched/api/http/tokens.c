@@ -1,3 +1,4 @@
+/* Parses the file of tokens, and looks a token up by its hash. */
 #include "sched/api/http/tokens.h"
 
 #include <sodium.h>
@@ -60,7 +61,7 @@ static const struct token *find_token(const struct tokens *tokens, const char *t
 	for (size_t i = 0; i < tokens->list->len; i++) {
 		const struct token *each = &g_array_index(tokens->list, struct token, i);
 
-		/* All ones where they are equal, and else 0. */
+		/* The mask is all ones where the hashes are equal, and else 0: no branch. */
 		found |= ~(size_t)crypto_verify_32(hash, each->hash) & (i + 1);
 	}
 	return found == 0 ? NULL : &g_array_index(tokens->list, struct token, found - 1);

@@ -1,15 +1,23 @@
+/* Makes and refuses commands, and reads a request's path, query and body into one. */
 #include "sched/api/routes/command.h"
 
 #include <unistd.h>
 
-#define PAGE_DEFAULT 1000
-#define TIMEOUT_DEFAULT_MS 60000
+#include "sched/api/routes/routes.h"
+#include "sched/spec/device_id.h"
+#include "sched/spec/duration.h"
+#include "sched/spec/wording.h"
+#include "shm/base/invariant.h"
 
-struct command *command_create(struct MHD_Connection *connection)
+#define PAGE_DEFAULT 1000
+#define PAGE_MAX 10000
+#define TIMEOUT_DEFAULT_MS 60000
+#define TIMEOUT_MAX_MS (24 * 3600 * 1000)
+
+struct command *command_create(void)
 {
 	struct command *command = g_new0(struct command, 1);
 
-	command->connection = connection;
 	command->upload = g_string_new(NULL);
 	command->query = json_object();
 	command->file = -1;
@@ -33,11 +41,6 @@ void command_free(struct command *command)
 	g_free(command);
 }
 
-const char *command_header(const struct command *command, const char *name)
-{
-	return MHD_lookup_connection_value(command->connection, MHD_HEADER_KIND, name);
-}
-
 bool command_refuse(struct command *command, unsigned status, const char *format, ...)
 {
 	va_list arguments;
@@ -46,9 +49,10 @@ bool command_refuse(struct command *command, unsigned status, const char *format
 	g_autofree char *message = g_strdup_vprintf(format, arguments);
 	va_end(arguments);
 
-	/* It may quote the request, and JSON holds only UTF-8. */
+	/* The message may quote the request, and JSON holds only UTF-8. */
 	g_autofree char *valid = g_utf8_make_valid(message, -1);
 
+	assert(status >= MHD_HTTP_BAD_REQUEST);
 	json_decref(command->response);
 	command->response = json_pack("{ss}", "error", valid);
 	command->status = status;
@@ -76,4 +80,163 @@ static unsigned status_of(const GError *error)
 bool command_fail(struct command *command, const GError *error)
 {
 	return command_refuse(command, status_of(error), "%s", error->message);
+}
+
+char *command_decode(struct command *command, const char *encoded)
+{
+	g_autofree char *text = g_uri_unescape_string(encoded, NULL);
+
+	if (text != NULL && g_utf8_validate(text, -1, NULL))
+		return g_steal_pointer(&text);
+	command_refuse(command, MHD_HTTP_BAD_REQUEST, "\"%s\" is not percent-encoded UTF-8",
+	               encoded);
+	return NULL;
+}
+
+static bool read_number(struct command *command, const char *what, const char *text, uint32_t least,
+                        uint32_t most, uint32_t *number)
+{
+	guint64 value;
+
+	if (!g_ascii_string_to_unsigned(text, 10, least, most, &value, NULL))
+		return command_refuse(command, MHD_HTTP_BAD_REQUEST,
+		                      "%s must be a whole number from %u to %u, not \"%s\"", what,
+		                      least, most, text);
+	*number = value;
+	return true;
+}
+
+bool command_read_variable(struct command *command, const char *name, const char *encoded)
+{
+	g_autofree char *text = command_decode(command, encoded);
+	g_autoptr(GError) error = NULL;
+
+	if (text == NULL)
+		return false;
+	if (g_str_equal(name, "ROUND"))
+		return read_number(command, "the round", text, 1, UINT32_MAX, &command->round);
+	if (g_str_equal(name, "SEAT"))
+		return read_number(command, "the seat", text, 0, UINT32_MAX, &command->seat);
+	if (g_str_equal(name, "DEVICE"))
+		return device_id_parse(text, &command->device, &error) ||
+		       command_fail(command, error);
+	assert(g_str_equal(name, "JOB"));
+	command->job = g_steal_pointer(&text);
+	return true;
+}
+
+static bool check_known(struct command *command, const char *what, const char *name,
+                        const char *const *known)
+{
+	g_autoptr(GError) error = NULL;
+
+	return g_strv_contains(known, name) || refuse_unknown(&error, what, name, known) ||
+	       command_fail(command, error);
+}
+
+static bool read_wait(struct command *command, const char *text)
+{
+	if (g_str_equal(text, "filled"))
+		command->wait = WAIT_FOR_FILLED;
+	else if (g_str_equal(text, "closed"))
+		command->wait = WAIT_FOR_CLOSED;
+	else
+		return command_refuse(command, MHD_HTTP_BAD_REQUEST,
+		                      "wait must be filled or closed, not \"%s\"", text);
+	return true;
+}
+
+static bool read_timeout(struct command *command, const char *text)
+{
+	g_autoptr(GError) error = NULL;
+
+	if (!duration_parse(text, &command->timeout, &error))
+		return command_refuse(command, MHD_HTTP_BAD_REQUEST, "timeout: %s", error->message);
+	return command->timeout <= TIMEOUT_MAX_MS ||
+	       command_refuse(command, MHD_HTTP_BAD_REQUEST, "timeout must be at most 24h");
+}
+
+static bool read_state(struct command *command, const char *text)
+{
+	static const char *const states[] = {"idle", "active", "finished", NULL};
+
+	for (const char *const *state = states; *state != NULL; state++)
+		if (g_str_equal(*state, text))
+			command->state = *state;
+	return check_known(command, "state", text, states);
+}
+
+static bool read_cursor(struct command *command, const char *text)
+{
+	g_auto(GStrv) parts = g_strsplit(text, "-", 2);
+	struct cursor *after = &command->after;
+
+	return (g_strv_length(parts) == 2 &&
+	        g_ascii_string_to_unsigned(parts[0], 16, 0, UINT64_MAX, &after->epoch, NULL) &&
+	        g_ascii_string_to_unsigned(parts[1], 16, 0, UINT64_MAX, &after->position, NULL)) ||
+	       command_refuse(command, MHD_HTTP_BAD_REQUEST,
+	                      "after must be the cursor of an earlier response, not \"%s\"", text);
+}
+
+static bool read_value(struct command *command, const char *name, const char *text)
+{
+	if (g_str_equal(name, "from"))
+		return read_number(command, name, text, 0, UINT32_MAX, &command->from);
+	if (g_str_equal(name, "limit"))
+		return read_number(command, name, text, 1, PAGE_MAX, &command->limit);
+	if (g_str_equal(name, "wait"))
+		return read_wait(command, text);
+	if (g_str_equal(name, "timeout"))
+		return read_timeout(command, text);
+	if (g_str_equal(name, "state"))
+		return read_state(command, text);
+	if (g_str_equal(name, "after"))
+		return read_cursor(command, text);
+	assert(g_str_equal(name, "condition"));
+	command->condition = g_strdup(text);
+	return true;
+}
+
+bool command_read_parameter(struct command *command, const char *name, const char *text)
+{
+	if (!check_known(command, "parameter", name, command->route->parameters))
+		return false;
+	if (json_object_get(command->query, name) != NULL)
+		return command_refuse(command, MHD_HTTP_BAD_REQUEST, "%s is given twice", name);
+	json_object_set_new(command->query, name, json_string(text));
+	return read_value(command, name, text);
+}
+
+static bool check_keys(struct command *command)
+{
+	const char *key;
+	json_t *value;
+
+	json_object_foreach(command->body, key, value)
+		if (!check_known(command, "key", key, command->route->keys))
+			return false;
+	return true;
+}
+
+bool command_read_body(struct command *command)
+{
+	const GString *upload = command->upload;
+	json_error_t syntax;
+
+	if (upload->len == 0) {
+		command->body = json_object();
+		return !command->route->takes_document ||
+		       command_refuse(command, MHD_HTTP_BAD_REQUEST,
+		                      "the body is empty; send a JSON object");
+	}
+	command->body = json_loadb(upload->str, upload->len,
+	                           JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &syntax);
+	if (command->body == NULL)
+		return command_refuse(command, MHD_HTTP_BAD_REQUEST,
+		                      "the body is not JSON: line %d, column %d: %s", syntax.line,
+		                      syntax.column, syntax.text);
+	if (!json_is_object(command->body))
+		return command_refuse(command, MHD_HTTP_BAD_REQUEST,
+		                      "the body must be one JSON object");
+	return command->route->takes_document || check_keys(command);
 }

@@ -1,12 +1,13 @@
 /*
- * One request, from its first byte to its response. It belongs to the HTTP thread, except from
- * when it is queued until http_answer(), when it is the control thread's. Private to the API.
+ * One request to the API, from its first byte to its response. One thread owns a command at a time:
+ * its source reads it, the API takes it and runs it, and gives it back to be sent and freed.
  */
 #pragma once
 
 #include <microhttpd.h>
 
-#include "sched/api/api.h"
+#include "sched/api/routes/context.h"
+#include "sched/api/routes/grant.h"
 #include "sched/core/view.h"
 
 /* A domain for errors that are no `enum problem`. Their code is the HTTP status. */
@@ -20,18 +21,23 @@ enum wait_for {
 };
 
 struct command {
+	/* Set by the HTTP thread, for a command that it has read. */
 	struct MHD_Connection *connection;
-	struct slip *slip; /* in its place, for one that a cluster's node has forwarded */
-	const struct route *route;
-	struct grant grant;
 	GString *upload;
 	bool queued;
+
+	/* Set by the leader's links, for a command that a node has forwarded. */
+	struct peer *sender; /* NULL once nobody waits for the response */
+	uint64_t number;     /* the sender's, for this command */
+
+	const struct route *route;
+	struct grant grant;
 	int64_t received; /* by g_get_monotonic_time() */
 
 	/* From the path. */
 	char *path;
-	char *job;
-	uint32_t round;
+	char *job;      /* NULL if it names none */
+	uint32_t round; /* 0 if it names none */
 	uint32_t seat;
 	struct device_id device;
 
@@ -49,17 +55,14 @@ struct command {
 
 	unsigned status;  /* 0 until it is known */
 	json_t *response; /* a string is sent as plain text */
-	int file;         /* to send in its place, or -1 */
-	char *allow;      /* with status 405 */
+	int file;         /* a descriptor to send in place of `response`, or -1 */
+	char *allow;      /* the Allow header, with status 405 */
 };
 
-struct command *command_create(struct MHD_Connection *connection);
+struct command *command_create(void);
 void command_free(struct command *command);
 
-/* NULL if the request has none. */
-const char *command_header(const struct command *command, const char *name);
-
-/* Each sets the status and the response. Returns false, so that a check is one statement. */
+/* Both set an error status and its response. They return false, so a check is one statement. */
 G_GNUC_PRINTF(3, 4)
 bool command_refuse(struct command *command, unsigned status, const char *format, ...);
 bool command_fail(struct command *command, const GError *error);
@@ -68,3 +71,14 @@ static inline bool command_failed(const struct command *command)
 {
 	return command->status >= MHD_HTTP_BAD_REQUEST;
 }
+
+/* These read a part of the request into the command, or else refuse the command. All but the first
+ * need its route. */
+
+/* Undoes percent-encoding. Returns a new string of UTF-8, or NULL. */
+char *command_decode(struct command *command, const char *encoded);
+/* `name` is the segment of the route's path, such as JOB, and `encoded` the request's. */
+bool command_read_variable(struct command *command, const char *name, const char *encoded);
+bool command_read_parameter(struct command *command, const char *name, const char *text);
+/* Parses `upload`. */
+bool command_read_body(struct command *command);

@@ -1,24 +1,7 @@
-#include "sched/api/routes/handlers.h"
+/* The handlers of the routes under /v1/jobs: jobs, their rounds, and the rounds' seats. */
+#include "sched/api/routes/routes.h"
 
-/* NULL if it may see them all. */
-static const char *tenant_of(const struct command *command)
-{
-	return command->grant.role == ROLE_TENANT ? command->grant.tenant : NULL;
-}
-
-/* Another tenant's job is as none. */
-struct job *command_job(const struct api_context *context, const struct command *command,
-                        GError **error)
-{
-	struct job *job = core_find_job(context->core, command->job);
-
-	if (job != NULL && !job_belongs_to(job, tenant_of(command)))
-		job = NULL;
-	if (job == NULL)
-		refuse(error, PROBLEM_NOT_FOUND, "there is no job \"%s\"", command->job);
-	return job;
-}
-
+/* A tenant's token submits jobs for that tenant alone. */
 static bool claim_for_tenant(struct job_spec *spec, const char *tenant, GError **error)
 {
 	if (tenant == NULL || g_str_equal(spec->tenant, tenant))
@@ -33,60 +16,162 @@ static bool claim_for_tenant(struct job_spec *spec, const char *tenant, GError *
 	return false;
 }
 
-bool submit_job(const struct api_context *context, struct command *command, GError **error)
+void submit_job(const struct route_args *args)
 {
-	struct job_spec *spec = job_spec_from_json(command->body, NULL, error);
+	struct command *command = args->command;
+	struct job_spec *spec = job_spec_from_json(command->body, NULL, args->error);
 	bool created = false;
 
 	if (spec == NULL)
-		return false;
-	if (!claim_for_tenant(spec, tenant_of(command), error)) {
+		return;
+	if (!claim_for_tenant(spec, command_tenant(command), args->error)) {
 		job_spec_free(spec);
-		return false;
+		return;
 	}
 	command->job = g_strdup(spec->name);
-	if (core_submit(context->core, spec, &created, error) == NULL)
-		return false;
-	command->status = created ? MHD_HTTP_CREATED : MHD_HTTP_OK;
-	return true;
+	if (core_submit(args->core, spec, &created, args->error) != NULL && created)
+		command->status = MHD_HTTP_CREATED;
 }
 
-bool finish_job(const struct api_context *context, struct command *command, GError **error)
+void finish_job(const struct route_args *args)
 {
-	struct job *job = command_job(context, command, error);
-
-	if (job != NULL)
-		core_finish_job(context->core, job);
-	return job != NULL;
+	core_finish_job(args->core, args->job);
 }
 
-json_t *list_jobs(const struct api_context *context, const struct command *command,
-                  GError **error G_GNUC_UNUSED)
+json_t *list_jobs(const struct route_args *args)
 {
-	struct job_filter filter = {tenant_of(command), command->state};
+	const struct command *command = args->command;
+	struct job_filter filter = {command_tenant(command), command->state};
 
-	return view_jobs(context->core, filter, command->from, command->limit);
+	return view_jobs(args->core, filter, command->from, command->limit);
 }
 
-json_t *show_job(const struct api_context *context, const struct command *command, GError **error)
+json_t *show_job(const struct route_args *args)
 {
-	struct job *job = command_job(context, command, error);
-
-	return job != NULL ? view_job(context->core, job) : NULL;
+	return view_job(args->core, args->job);
 }
 
-json_t *explain_job(const struct api_context *context, const struct command *command,
-                    GError **error)
+json_t *explain_job(const struct route_args *args)
 {
-	struct job *job = command_job(context, command, error);
-
-	return job != NULL ? view_explanation(context->core, job) : NULL;
+	return view_explanation(args->core, args->job);
 }
 
-json_t *show_job_key(const struct api_context *context, const struct command *command,
-                     GError **error)
+json_t *show_job_key(const struct route_args *args)
 {
-	struct job *job = command_job(context, command, error);
+	return view_job_key(args->job);
+}
 
-	return job != NULL ? view_job_key(job) : NULL;
+/* A key whose value is null counts as left out. */
+static json_t *body_value(const struct route_args *args, const char *key)
+{
+	json_t *value = json_object_get(args->command->body, key);
+
+	return json_is_null(value) ? NULL : value;
+}
+
+/* `count` becomes 0 if the key is left out. */
+static bool read_count(const struct route_args *args, const char *key, uint32_t most,
+                       uint32_t *count)
+{
+	json_t *value = body_value(args, key);
+	double number = json_number_value(value);
+
+	*count = number >= 1 && number <= most ? (uint32_t)number : 0;
+	return value == NULL || (*count != 0 && *count == number) ||
+	       refuse(args->error, PROBLEM_INVALID, "%s must be a whole number from 1 to %u", key,
+	              most);
+}
+
+static bool read_flag(const struct route_args *args, const char *key, bool *flag)
+{
+	json_t *value = body_value(args, key);
+
+	*flag = json_is_true(value);
+	return value == NULL || json_is_boolean(value) ||
+	       refuse(args->error, PROBLEM_INVALID, "%s must be true or false", key);
+}
+
+/* This is the one handler whose round need not exist, so `args` has none. */
+void open_round(const struct route_args *args)
+{
+	uint32_t demand;
+	bool created = false;
+
+	if (read_count(args, "demand", ROUND_SEATS_MAX, &demand) &&
+	    core_open_round(args->core, args->job, args->command->round, demand, &created,
+	                    args->error) != NULL &&
+	    created)
+		args->command->status = MHD_HTTP_CREATED;
+}
+
+void change_round(const struct route_args *args)
+{
+	uint32_t demand;
+	bool seal;
+
+	if (!read_count(args, "demand", ROUND_SEATS_MAX, &demand) ||
+	    !read_flag(args, "sealed", &seal))
+		return;
+	if (!seal && body_value(args, "sealed") != NULL) {
+		refuse(args->error, PROBLEM_INVALID, "sealed can only be true: a seal is for good");
+	} else if (!seal && demand == 0) {
+		refuse(args->error, PROBLEM_INVALID, "nothing to change; give demand or sealed");
+	} else if (demand == 0 || core_resize_round(args->core, args->round, demand, args->error)) {
+		/* A smaller demand may have closed the round. An error would hide that. */
+		if (seal && (demand == 0 || !round_is_closed(args->round)))
+			core_seal_round(args->core, args->round, args->error);
+	}
+}
+
+void end_round(const struct route_args *args)
+{
+	core_end_round(args->core, args->round);
+}
+
+void confirm_seat(const struct route_args *args)
+{
+	uint32_t attempt;
+	bool failed;
+
+	if (read_count(args, "attempt", UINT32_MAX, &attempt) && read_flag(args, "failed", &failed))
+		core_confirm_seat(args->core, args->round, args->command->seat, attempt, failed,
+		                  args->error);
+}
+
+json_t *list_rounds(const struct route_args *args)
+{
+	return view_rounds(args->core, args->job);
+}
+
+json_t *show_round(const struct route_args *args)
+{
+	return view_round(args->core, args->round);
+}
+
+json_t *list_changes(const struct route_args *args)
+{
+	return view_changes(args->core, args->round, args->command->after, args->command->limit);
+}
+
+json_t *list_seats(const struct route_args *args)
+{
+	return view_seats(args->round, args->command->from, args->command->limit);
+}
+
+json_t *show_seat(const struct route_args *args)
+{
+	const struct command *command = args->command;
+	json_auto_t *page = view_seats(args->round, command->seat, 1);
+	json_t *seat = json_array_get(json_object_get(page, "seats"), 0);
+
+	if (seat == NULL)
+		refuse(args->error, PROBLEM_NOT_FOUND, "round %u of job \"%s\" has no seat %u",
+		       command->round, command->job, command->seat);
+	return json_incref(seat);
+}
+
+/* Failing a seat that lay beyond a shrunken round takes it off the list, and is still a success. */
+json_t *show_confirmed_seat(const struct route_args *args)
+{
+	return view_seat(args->round, args->command->seat);
 }

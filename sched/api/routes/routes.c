@@ -1,8 +1,7 @@
+/* The table of routes, and the code that finds a route and runs its handlers. */
 #include "sched/api/routes/routes.h"
 
-#include "sched/api/routes/handlers.h"
-#include "sched/api/routes/request.h"
-#include "sched/spec/device_id.h"
+#include "shm/base/invariant.h"
 
 #define ROUND_PATH "/v1/jobs/JOB/rounds/ROUND"
 
@@ -10,40 +9,41 @@
 #define READER .roles = 1U << ROLE_READ
 #define ANY_ROLE .roles = (1U << ROLE_TENANT | 1U << ROLE_READ)
 
+/* A new route needs a line here, its handlers, and its description in openapi.yaml. */
 static const struct route routes[] = {
-	{"GET", "/v1/jobs", .view = list_jobs, ANY_ROLE, .parameters = {"from", "limit", "state"}},
-	{"POST", "/v1/jobs", submit_job, .view = show_job, OWNER, .takes_document = true},
-	{"GET", "/v1/jobs/JOB", .view = show_job, ANY_ROLE},
-	{"DELETE", "/v1/jobs/JOB", finish_job, .view = show_job, OWNER},
-	{"GET", "/v1/jobs/JOB/explain", .view = explain_job, ANY_ROLE},
-	{"GET", "/v1/jobs/JOB/key", .view = show_job_key, OWNER},
-	{"GET", "/v1/jobs/JOB/rounds", .view = list_rounds, ANY_ROLE},
-	{"GET", ROUND_PATH, .view = show_round, ANY_ROLE, .parameters = {"wait", "timeout"}},
-	{"PUT", ROUND_PATH, open_round, .view = show_round, OWNER, .keys = {"demand"}},
-	{"PATCH", ROUND_PATH, change_round, .view = show_round, OWNER,
+	{"GET", "/v1/jobs", .show = list_jobs, ANY_ROLE, .parameters = {"from", "limit", "state"}},
+	{"POST", "/v1/jobs", submit_job, .show = show_job, OWNER, .takes_document = true},
+	{"GET", "/v1/jobs/JOB", .show = show_job, ANY_ROLE},
+	{"DELETE", "/v1/jobs/JOB", finish_job, .show = show_job, OWNER},
+	{"GET", "/v1/jobs/JOB/explain", .show = explain_job, ANY_ROLE},
+	{"GET", "/v1/jobs/JOB/key", .show = show_job_key, OWNER},
+	{"GET", "/v1/jobs/JOB/rounds", .show = list_rounds, ANY_ROLE},
+	{"GET", ROUND_PATH, .show = show_round, ANY_ROLE, .parameters = {"wait", "timeout"}},
+	{"PUT", ROUND_PATH, open_round, .show = show_round, OWNER, .keys = {"demand"}},
+	{"PATCH", ROUND_PATH, change_round, .show = show_round, OWNER,
          .keys = {"demand", "sealed"}},
-	{"DELETE", ROUND_PATH, end_round, .view = show_round, OWNER},
-	{"GET", ROUND_PATH "/changes", .view = list_changes, ANY_ROLE, .wait = WAIT_FOR_CHANGES,
+	{"DELETE", ROUND_PATH, end_round, .show = show_round, OWNER},
+	{"GET", ROUND_PATH "/changes", .show = list_changes, ANY_ROLE, .wait = WAIT_FOR_CHANGES,
          .parameters = {"after", "limit", "timeout"}},
-	{"GET", ROUND_PATH "/seats", .view = list_seats, ANY_ROLE, .parameters = {"from", "limit"}},
-	{"GET", ROUND_PATH "/seats/SEAT", .view = show_seat, ANY_ROLE},
-	{"PUT", ROUND_PATH "/seats/SEAT", confirm_seat, .view = show_confirmed_seat, OWNER,
+	{"GET", ROUND_PATH "/seats", .show = list_seats, ANY_ROLE, .parameters = {"from", "limit"}},
+	{"GET", ROUND_PATH "/seats/SEAT", .show = show_seat, ANY_ROLE},
+	{"PUT", ROUND_PATH "/seats/SEAT", confirm_seat, .show = show_confirmed_seat, OWNER,
          .keys = {"failed", "attempt"}},
-	{"GET", "/v1/revocations", .view = list_revocations, .parameters = {"from", "limit"}},
-	{"GET", "/v1/revocations/DEVICE", .view = show_revocation},
-	{"PUT", "/v1/revocations/DEVICE", revoke_device, .view = show_revocation},
-	{"DELETE", "/v1/revocations/DEVICE", reinstate_device, .view = show_revocation},
-	{"GET", "/v1/plan", .view = show_plan, READER},
-	{"PUT", "/v1/plan", instruct_policies, .view = show_plan, .takes_document = true},
-	{"GET", "/v1/supply", .view = show_supply, ANY_ROLE, .parameters = {"condition"}},
-	{"GET", "/v1/trace", .view = show_trace, READER, .parameters = {"from"}},
-	{"GET", "/v1/stats", .view = show_stats, ANY_ROLE},
-	{"GET", "/v1/cluster", .view = show_cluster, ANY_ROLE, .despite_trouble = true},
-	{"POST", "/v1/reload", reload_settings, .view = show_reloaded},
-	{"GET", "/v1/backup", .copies_store = true, .despite_trouble = true},
-	{"GET", "/v1/openapi.json", .view = show_description, ANY_ROLE, .despite_trouble = true},
-	{"GET", "/healthz", .view = show_health, ANY_ROLE, .open = true, .despite_trouble = true},
-	{"GET", "/metrics", .view = show_metrics, ANY_ROLE, .despite_trouble = true},
+	{"GET", "/v1/revocations", .show = list_revocations, .parameters = {"from", "limit"}},
+	{"GET", "/v1/revocations/DEVICE", .show = show_revocation},
+	{"PUT", "/v1/revocations/DEVICE", revoke_device, .show = show_revocation},
+	{"DELETE", "/v1/revocations/DEVICE", reinstate_device, .show = show_revocation},
+	{"GET", "/v1/plan", .show = show_plan, READER},
+	{"PUT", "/v1/plan", instruct_policies, .show = show_plan, .takes_document = true},
+	{"GET", "/v1/supply", .show = show_supply, ANY_ROLE, .parameters = {"condition"}},
+	{"GET", "/v1/trace", .show = show_trace, READER, .parameters = {"from"}},
+	{"GET", "/v1/stats", .show = show_stats, ANY_ROLE},
+	{"GET", "/v1/cluster", .show = show_cluster, ANY_ROLE, .needs_no_core = true},
+	{"POST", "/v1/reload", reload_settings, .show = show_reloaded},
+	{"GET", "/v1/backup", .copies_store = true, .needs_no_core = true},
+	{"GET", "/v1/openapi.json", .show = show_description, ANY_ROLE, .needs_no_core = true},
+	{"GET", "/healthz", .show = show_health, ANY_ROLE, .open = true, .needs_no_core = true},
+	{"GET", "/metrics", .show = show_metrics, ANY_ROLE, .needs_no_core = true},
 };
 
 bool route_is_open(const char *path)
@@ -65,33 +65,11 @@ static bool path_fits(char **pattern, char **segments)
 	return *pattern == NULL && *segments == NULL;
 }
 
-static bool read_device(struct command *command, const char *text)
-{
-	g_autoptr(GError) error = NULL;
-
-	return device_id_parse(text, &command->device, &error) || command_fail(command, error);
-}
-
-static bool read_variable(struct command *command, const char *name, const char *segment)
-{
-	g_autofree char *text = request_decode(command, segment);
-
-	if (text == NULL)
-		return false;
-	if (g_str_equal(name, "ROUND"))
-		return request_number(command, "the round", text, 1, UINT32_MAX, &command->round);
-	if (g_str_equal(name, "SEAT"))
-		return request_number(command, "the seat", text, 0, UINT32_MAX, &command->seat);
-	if (g_str_equal(name, "DEVICE"))
-		return read_device(command, text);
-	command->job = g_steal_pointer(&text);
-	return true;
-}
-
 static bool read_variables(struct command *command, char **pattern, char **segments)
 {
 	for (; *pattern != NULL; pattern++, segments++)
-		if (g_ascii_isupper(**pattern) && !read_variable(command, *pattern, *segments))
+		if (g_ascii_isupper(**pattern) &&
+		    !command_read_variable(command, *pattern, *segments))
 			return false;
 	return true;
 }
@@ -101,6 +79,7 @@ bool route_command(struct command *command, const char *method, const char *path
 	g_auto(GStrv) segments = g_strsplit(path, "/", -1);
 	g_autoptr(GString) others = g_string_new(NULL);
 
+	assert(command->route == NULL);
 	for (const struct route *route = routes; route < routes + G_N_ELEMENTS(routes); route++) {
 		g_auto(GStrv) pattern = g_strsplit(route->path, "/", -1);
 
@@ -108,6 +87,7 @@ bool route_command(struct command *command, const char *method, const char *path
 			continue;
 		if (g_str_equal(route->method, g_str_equal(method, "HEAD") ? "GET" : method)) {
 			command->route = route;
+			command->wait = route->wait;
 			command->path = g_strdup(path);
 			return read_variables(command, pattern, segments);
 		}
@@ -119,4 +99,68 @@ bool route_command(struct command *command, const char *method, const char *path
 	command->allow = g_strdup(others->str);
 	return command_refuse(command, MHD_HTTP_METHOD_NOT_ALLOWED, "%s takes %s, not %s", path,
 	                      command->allow, method);
+}
+
+/* Another tenant's job is reported as missing, so that its name gives nothing away. */
+static bool find_job_and_round(struct route_args *args, bool needs_round)
+{
+	const struct command *command = args->command;
+
+	assert(args->context->kind != API_NODE || command->route->needs_no_core ||
+	       command->route->act == reload_settings);
+	if (command->job == NULL)
+		return true;
+	args->job = core_find_job(args->core, command->job);
+	if (args->job == NULL || !job_belongs_to(args->job, command_tenant(command)))
+		return refuse(args->error, PROBLEM_NOT_FOUND, "there is no job \"%s\"",
+		              command->job);
+	if (command->round == 0 || !needs_round)
+		return true;
+	args->round = job_find_round(args->job, command->round);
+	return args->round != NULL ||
+	       refuse(args->error, PROBLEM_NOT_FOUND, "job \"%s\" has no round %u", command->job,
+	              command->round);
+}
+
+void route_act(const struct api_context *context, struct command *command)
+{
+	route_action *act = command->route->act;
+	g_autoptr(GError) error = NULL;
+	struct route_args args = {context, context->core, command, .error = &error};
+
+	assert(command->status == 0);
+	if (act != NULL && find_job_and_round(&args, act != open_round))
+		act(&args);
+	if (error != NULL)
+		command_fail(command, error);
+}
+
+void route_show(const struct api_context *context, struct command *command)
+{
+	g_autoptr(GError) error = NULL;
+	struct route_args args = {context, context->core, command, .error = &error};
+
+	if (!command_failed(command) && find_job_and_round(&args, true))
+		command->response = command->route->show(&args);
+	if (error != NULL)
+		command_fail(command, error);
+	else if (command->response == NULL)
+		command_refuse(command, MHD_HTTP_INTERNAL_SERVER_ERROR,
+		               "cannot build the response");
+	else if (command->status == 0)
+		command->status = MHD_HTTP_OK;
+}
+
+bool route_keeps_waiting(const struct api_context *context, struct command *command)
+{
+	struct route_args args = {context, context->core, .command = command};
+
+	assert(command->wait != WAIT_FOR_NOTHING && command->round != 0);
+	if (!find_job_and_round(&args, true))
+		return false;
+	if (command->wait == WAIT_FOR_CHANGES &&
+	    round_has_changes(args.core, args.round, command->after))
+		return false;
+	return command->wait == WAIT_FOR_FILLED ? !round_is_filled(args.round)
+	                                        : !round_is_closed(args.round);
 }

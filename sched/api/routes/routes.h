@@ -1,30 +1,69 @@
-/* What each method and path takes and does. Private to the API. */
+/*
+ * What each method and path takes and does. A route has two halves: `act` changes the core before
+ * the commit, and `show` makes the response after it. Both run on the thread that owns the API.
+ */
 #pragma once
 
 #include "sched/api/routes/command.h"
 
-/* The halves of a command, as api.h tells of them. Both run on the control thread. */
-typedef bool route_action(const struct api_context *context, struct command *command,
-                          GError **error);
-typedef json_t *route_view(const struct api_context *context, const struct command *command,
-                           GError **error);
+/* What a handler is given. The job and the round that the path names have been found already. */
+struct route_args {
+	const struct api_context *context;
+	struct core *core; /* the context's */
+	struct command *command;
+	struct job *job;
+	struct round *round;
+	GError **error; /* a handler fails by setting it */
+};
+
+typedef void route_action(const struct route_args *args);
+typedef json_t *route_response(const struct route_args *args);
 
 struct route {
 	const char *method;
 	const char *path;  /* JOB, ROUND, SEAT and DEVICE each stand for a segment */
 	route_action *act; /* NULL for a read */
-	route_view *view;
+	route_response *show;
 	const char *parameters[4]; /* of the query, up to a NULL */
 	const char *keys[3];       /* of the body, up to a NULL */
 	unsigned roles;            /* who may use it besides an admin: a bit for each */
-	enum wait_for wait;        /* what it always waits for */
+	enum wait_for wait;        /* what it waits for, unless the query says */
 	bool open;                 /* it needs no token */
-	bool copies_store;         /* in place of a view */
-	bool takes_document;       /* it needs a body, and checks the keys itself */
-	bool despite_trouble;      /* it answers also while the core must not be read */
+	bool copies_store;         /* it has no `show`, and responds with a backup */
+	bool takes_document;       /* it needs a body, and `act` checks the keys itself */
+	bool needs_no_core; /* so a node answers it itself, and trouble does not hold it up */
 };
 
 bool route_is_open(const char *path);
 
 /* Finds the command's route, and reads the path's variables into it. Else refuses the command. */
 bool route_command(struct command *command, const char *method, const char *path);
+
+/* Each runs one half of the command's route. After route_show() the command can be given back. */
+void route_act(const struct api_context *context, struct command *command);
+void route_show(const struct api_context *context, struct command *command);
+
+/* For a command that waits on a round: whether what it waits for has yet to happen. */
+bool route_keeps_waiting(const struct api_context *context, struct command *command);
+
+/* The tenant whose jobs the command may see, or NULL if it may see them all. */
+static inline const char *command_tenant(const struct command *command)
+{
+	return command->grant.role == ROLE_TENANT ? command->grant.tenant : NULL;
+}
+
+/* The handlers in jobs.c. */
+route_action submit_job, finish_job, open_round, change_round, end_round, confirm_seat;
+route_response list_jobs, show_job, explain_job, show_job_key, list_rounds, show_round,
+	list_changes, list_seats, show_seat, show_confirmed_seat;
+
+/* The handlers in server.c. */
+route_action revoke_device, reinstate_device, instruct_policies, reload_settings;
+route_response list_revocations, show_revocation, show_plan, show_supply, show_trace, show_cluster,
+	show_reloaded, show_description, show_health;
+
+/* The handlers in stats.c. */
+route_response show_stats, show_metrics;
+
+/* Sets the workers' counters in the stats. A node puts its own in the leader's response. */
+void stats_add_workers(json_t *stats, const struct shm *shm);

@@ -1,68 +1,84 @@
-#include "sched/api/routes/handlers.h"
+/* The handlers of the routes that concern the whole server: revocations, the plan, its health. */
+#include "sched/api/routes/routes.h"
+#include "sched/core/revocations.h"
 
-/* Made from openapi.yaml. */
+/* The build makes this from openapi.yaml. */
 extern const char openapi_text[];
 
-bool instruct_policies(const struct api_context *context, struct command *command, GError **error)
+void revoke_device(const struct route_args *args)
 {
-	/* A policy may keep it, and the command's own is freed on the HTTP thread. */
-	json_auto_t *document = g_steal_pointer(&command->body);
-
-	return core_instruct(context->core, document, error);
+	core_revoke(args->core, &args->command->device, args->error);
 }
 
-bool reload_settings(const struct api_context *context, struct command *command G_GNUC_UNUSED,
-                     GError **error)
+void reinstate_device(const struct route_args *args)
 {
-	return context->reloader.reload(context->reloader.owner, context->core, error);
+	core_reinstate(args->core, &args->command->device);
 }
 
-json_t *show_plan(const struct api_context *context, const struct command *command G_GNUC_UNUSED,
-                  GError **error G_GNUC_UNUSED)
+json_t *list_revocations(const struct route_args *args)
 {
-	return view_plan(context->core);
+	return view_revocations(args->core, args->command->from, args->command->limit);
 }
 
-json_t *show_supply(const struct api_context *context, const struct command *command,
-                    GError **error)
+json_t *show_revocation(const struct route_args *args)
 {
-	return view_supply(context->core, command->condition != NULL ? command->condition : "*",
-	                   error);
+	return view_revocation(args->core, &args->command->device);
 }
 
-json_t *show_trace(const struct api_context *context, const struct command *command,
-                   GError **error G_GNUC_UNUSED)
+void instruct_policies(const struct route_args *args)
 {
-	return view_trace(context->core, command->from);
+	/* A policy may keep the document, so the HTTP thread must not be left a reference to it. */
+	json_auto_t *document = g_steal_pointer(&args->command->body);
+
+	core_instruct(args->core, document, args->error);
 }
 
-json_t *show_cluster(const struct api_context *context, const struct command *command G_GNUC_UNUSED,
-                     GError **error)
+json_t *show_plan(const struct route_args *args)
 {
-	if (context->cluster.describe != NULL)
-		return context->cluster.describe(context->cluster.owner);
-	refuse(error, PROBLEM_NOT_FOUND, "this musterd is not a node of a cluster");
-	return NULL;
+	return view_plan(args->core);
 }
 
-json_t *show_reloaded(const struct api_context *context G_GNUC_UNUSED,
-                      const struct command *command G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
+json_t *show_supply(const struct route_args *args)
+{
+	return view_supply(args->core, args->command->condition ?: "*", args->error);
+}
+
+json_t *show_trace(const struct route_args *args)
+{
+	return view_trace(args->core, args->command->from);
+}
+
+void reload_settings(const struct route_args *args)
+{
+	args->context->reloader.reload(args->context->reloader.owner, args->core, args->error);
+}
+
+json_t *show_reloaded(const struct route_args *args G_GNUC_UNUSED)
 {
 	return json_pack("{sb}", "reloaded", true);
 }
 
-json_t *show_description(const struct api_context *context G_GNUC_UNUSED,
-                         const struct command *command G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
+json_t *show_cluster(const struct route_args *args)
+{
+	const struct api_context *context = args->context;
+
+	if (context->kind == API_NODE)
+		return context->node.describe_cluster(context->node.owner);
+	refuse(args->error, PROBLEM_NOT_FOUND, "this musterd is not a node of a cluster");
+	return NULL;
+}
+
+json_t *show_description(const struct route_args *args G_GNUC_UNUSED)
 {
 	return json_loads(openapi_text, 0, NULL);
 }
 
-json_t *show_health(const struct api_context *context, const struct command *command G_GNUC_UNUSED,
-                    GError **error)
+json_t *show_health(const struct route_args *args)
 {
-	if (context->status->trouble == NULL)
+	const char *trouble = args->context->status->trouble;
+
+	if (trouble == NULL)
 		return json_pack("{ss}", "status", "ok");
-	g_set_error_literal(error, COMMAND_STATUS, MHD_HTTP_SERVICE_UNAVAILABLE,
-	                    context->status->trouble);
+	g_set_error_literal(args->error, COMMAND_STATUS, MHD_HTTP_SERVICE_UNAVAILABLE, trouble);
 	return NULL;
 }

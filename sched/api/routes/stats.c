@@ -1,4 +1,13 @@
-#include "sched/api/routes/handlers.h"
+/*
+ * /v1/stats, and /metrics, which shows the same figures in Prometheus's text format. No label holds
+ * a name that a user chose, so the number of series is bounded.
+ */
+#include <inttypes.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "sched/api/routes/routes.h"
+#include "sched/spec/number.h"
 
 #define REPLY_PREFIX "reply_"
 
@@ -58,12 +67,192 @@ static void add_control(json_t *stats, const struct control_status *status)
 	json_object_set_new(stats, "version", json_string(MUSTER_VERSION));
 }
 
-json_t *show_stats(const struct api_context *context, const struct command *command G_GNUC_UNUSED,
-                   GError **error G_GNUC_UNUSED)
+/* During trouble the core may hold what is not stored yet, which no response may show. */
+static bool may_read_core(const struct api_context *context)
 {
-	json_t *stats = api_may_read_core(context) ? view_stats(context->core) : json_object();
+	return context->kind != API_NODE && context->status->trouble == NULL;
+}
 
-	stats_add_workers(stats, context->shm);
-	add_control(stats, context->status);
+json_t *show_stats(const struct route_args *args)
+{
+	json_t *stats = may_read_core(args->context) ? view_stats(args->core) : json_object();
+
+	stats_add_workers(stats, args->context->shm);
+	add_control(stats, args->context->status);
 	return stats;
+}
+
+/* A name that ends in _total is a counter, and any other a gauge. */
+struct metric {
+	const char *name;
+	const char *key; /* in the stats */
+	const char *help;
+	const char *label; /* for a key that holds an object: a sample for each member */
+	double divisor;    /* 0: none */
+};
+
+static const struct metric server_metrics[] = {
+	{"checkins_total", "checkins", .help = "Check-ins received."},
+	{"accepts_total", "accepts", .help = "ACCEPTs received."},
+	{"pings_total", "pings", .help = "PINGs received."},
+	{"reports_total", "reports", .help = "REPORTs received."},
+	{"leaves_total", "leaves", .help = "LEAVEs received."},
+	{"replies_total", "replies", "Replies to devices.", .label = "reply"},
+	{"dropped_packets_total", "dropped", "Packets dropped.", .label = "reason"},
+	{"bad_tickets_total", "bad_tickets", .help = "Tickets forged, expired or another's."},
+	{"bad_keys_total", "bad_keys", .help = "Requests with no key, a wrong one, or altered."},
+	{"stale_requests_total", "stale_requests", .help = "Requests without a recent clock."},
+	{"replays_total", "replays", .help = "Authentic requests that were seen before."},
+	{"revoked_requests_total", "revoked_requests", .help = "Requests of revoked devices."},
+	{"id_conflicts_total", "id_conflicts", .help = "Holders' ids heard from another address."},
+	{"ring_full_total", "ring_full", .help = "Requests put off by a full ring."},
+	{"evictions_total", "evictions", .help = "Devices pushed out of a full waiting room."},
+	{"neighbour_replies_total", "neighbour_replies", .help = "ARP and discovery replies."},
+	{"echo_replies_total", "echo_replies", .help = "ICMP echo replies."},
+	{"xdp_received_total", "xdp_received",
+         .help = "Frames received through AF_XDP on a shared card."},
+	{"waiting_devices", "waiting", .help = "Devices in the waiting room."},
+	{"live_devices", "live_devices", .help = "Estimated size of the live fleet."},
+	{"leases", "leases", .help = "Seats that are held or running."},
+	{"bindings", "bindings", .help = "Seats set aside for a device that has not accepted."},
+	{"tombstones", "tombstones", .help = "Ended leases that are still kept."},
+	{"lease_limit", "lease_limit", .help = "The most leases, bindings and tombstones."},
+	{"longest_wait_seconds", "longest_wait", .help = "Age of the oldest round yet to fill."},
+	{"jobs", "jobs", "Registered jobs.", .label = "state"},
+	{"round_events_total", "rounds", "Rounds opened and closed.", .label = "event"},
+	{"seat_events_total", "seats", "Seats assigned, reported and lost.", .label = "event"},
+	{"plans_total", "plans", .help = "Plans published."},
+	{"policy_errors_total", "policy_errors", .help = "Results of policies that were refused."},
+	{"commits_total", "commits", .help = "Commits to the store."},
+	{"commit_failures_total", "commit_failures", .help = "Commits that failed."},
+	{"stalls_total", "stalls", .help = "Stalls of the control thread."},
+	{"uptime_seconds", "uptime", .help = "Time since musterd started."},
+	{"healthy", "healthy", .help = "1 while decisions are stored and answered."},
+};
+
+static const struct metric worker_metrics[] = {
+	{"worker_received_packets_total", "received", .help = "Packets received."},
+	{"worker_sent_packets_total", "sent", .help = "Packets sent."},
+	{"worker_polls_total", "polls", .help = "Polls for packets."},
+	{"worker_empty_polls_total", "empty_polls", .help = "Polls that found no packet."},
+	{"worker_idle_seconds_total", "idle_ns", "Time without packets.", .divisor = 1e9},
+};
+
+static void write_heading(GString *text, const struct metric *metric)
+{
+	g_string_append_printf(text, "# HELP muster_%s %s\n# TYPE muster_%s %s\n", metric->name,
+	                       metric->help, metric->name,
+	                       g_str_has_suffix(metric->name, "_total") ? "counter" : "gauge");
+}
+
+static void write_sample(GString *text, const struct metric *metric, const char *label,
+                         const char *member, const json_t *value)
+{
+	double number = json_number_value(value) / (metric->divisor != 0 ? metric->divisor : 1);
+	char digits[NUMBER_TEXT_SIZE];
+
+	g_string_append_printf(text, "muster_%s", metric->name);
+	if (label != NULL)
+		g_string_append_printf(text, "{%s=\"%s\"}", label, member);
+	g_string_append_printf(text, " %s\n", number_format(number, digits));
+}
+
+static void write_server_metric(GString *text, const struct metric *metric, json_t *value)
+{
+	const char *member;
+	json_t *count;
+
+	if (value == NULL)
+		return;
+	write_heading(text, metric);
+	if (metric->label == NULL)
+		write_sample(text, metric, NULL, NULL, value);
+	json_object_foreach(value, member, count)
+		write_sample(text, metric, metric->label, member, count);
+}
+
+static void write_worker_metric(GString *text, const struct metric *metric, const json_t *workers)
+{
+	size_t index;
+	json_t *worker;
+
+	write_heading(text, metric);
+	json_array_foreach(workers, index, worker) {
+		g_autofree char *number = g_strdup_printf("%zu", index);
+
+		write_sample(text, metric, "worker", number, json_object_get(worker, metric->key));
+	}
+}
+
+static void write_histogram(GString *text, const char *name, const char *help,
+                            const struct histogram *histogram, unsigned parts)
+{
+	char digits[NUMBER_TEXT_SIZE];
+	uint64_t count = 0;
+
+	g_string_append_printf(text, "# HELP %s %s\n# TYPE %s histogram\n", name, help, name);
+	for (unsigned i = 0; i <= HISTOGRAM_BOUNDS; i++) {
+		const char *bound = i < HISTOGRAM_BOUNDS
+		                            ? number_format(histogram_bound(parts, i), digits)
+		                            : "+Inf";
+
+		count += histogram->counts[i];
+		g_string_append_printf(text, "%s_bucket{le=\"%s\"} %" PRIu64 "\n", name, bound,
+		                       count);
+	}
+	g_string_append_printf(text, "%s_sum %s\n%s_count %" PRIu64 "\n", name,
+	                       number_format(histogram->sum, digits), name, count);
+}
+
+static void write_histograms(GString *text, const struct api_context *context)
+{
+	write_histogram(text, "muster_commit_duration_seconds", "Time that a commit took.",
+	                &context->status->commit_times, COMMIT_TIME_PARTS);
+	if (may_read_core(context))
+		write_histogram(text, "muster_round_fill_seconds",
+		                "Time from a round's opening until every seat was taken.",
+		                core_fill_times(context->core), FILL_TIME_PARTS);
+}
+
+/* The process's own metrics have the names that every Prometheus client gives them. */
+static void write_process(GString *text)
+{
+	struct timespec spent = {0};
+	g_autofree char *pages = NULL;
+
+	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &spent);
+	g_string_append_printf(text,
+	                       "# HELP process_cpu_seconds_total User and system CPU time.\n"
+	                       "# TYPE process_cpu_seconds_total counter\n"
+	                       "process_cpu_seconds_total %ld.%09ld\n",
+	                       spent.tv_sec, spent.tv_nsec);
+	if (!g_file_get_contents("/proc/self/statm", &pages, NULL, NULL))
+		return;
+	g_string_append_printf(text,
+	                       "# HELP process_resident_memory_bytes Resident memory.\n"
+	                       "# TYPE process_resident_memory_bytes gauge\n"
+	                       "process_resident_memory_bytes %" PRIu64 "\n",
+	                       g_ascii_strtoull(pages + strcspn(pages, " "), NULL, 10) *
+	                               getpagesize());
+}
+
+json_t *show_metrics(const struct route_args *args)
+{
+	const struct api_context *context = args->context;
+	static const struct metric build = {"build_info", .help = "The version, as a label."};
+	json_auto_t *stats = show_stats(args);
+	json_auto_t *one = json_integer(1);
+	g_autoptr(GString) text = g_string_new(NULL);
+
+	json_object_set_new(stats, "healthy", json_integer(context->status->trouble == NULL));
+	write_heading(text, &build);
+	write_sample(text, &build, "version", MUSTER_VERSION, one);
+	for (size_t i = 0; i < G_N_ELEMENTS(server_metrics); i++)
+		write_server_metric(text, &server_metrics[i],
+		                    json_object_get(stats, server_metrics[i].key));
+	for (size_t i = 0; i < G_N_ELEMENTS(worker_metrics); i++)
+		write_worker_metric(text, &worker_metrics[i], json_object_get(stats, "workers"));
+	write_histograms(text, context);
+	write_process(text);
+	return json_string(text->str);
 }

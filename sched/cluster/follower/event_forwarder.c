@@ -1,146 +1,146 @@
+/* Turns events and sightings into messages, and remembers which worker awaits which answer. */
 #include "sched/cluster/follower/event_forwarder.h"
 
 #include "sched/core/memo.h"
+#include "shm/base/invariant.h"
 
-#define BATCH 64
+#define BURST 64
 
 /* A sampled device is passed on this often in a TTL, however often it asks. That keeps it live at
  * the leader, and keeps the traffic from growing with the check-ins. */
 #define SIGHTINGS_PER_TTL 4
 
-struct asker {
+/* An event that is with the leader: where its answer must go. */
+struct pending_event {
 	unsigned worker;
 	struct origin origin;
 };
 
-struct ferry {
+struct event_forwarder {
 	struct mirror *mirror;
-	GQueue askers;
+	GQueue pending;      /* oldest first, which is the order of the answers */
 	struct memo sighted; /* by device: the period in which it was last passed on */
 };
 
-struct ferry *ferry_create(struct mirror *mirror)
+struct event_forwarder *event_forwarder_create(struct mirror *mirror)
 {
-	struct ferry *ferry = g_new0(struct ferry, 1);
+	struct event_forwarder *forwarder = g_new0(struct event_forwarder, 1);
 
-	ferry->mirror = mirror;
-	memo_init(&ferry->sighted);
-	return ferry;
+	forwarder->mirror = mirror;
+	memo_init(&forwarder->sighted);
+	return forwarder;
 }
 
-void ferry_destroy(struct ferry *ferry)
+void event_forwarder_destroy(struct event_forwarder *forwarder)
 {
-	g_queue_clear_full(&ferry->askers, g_free);
-	memo_free(&ferry->sighted);
-	g_free(ferry);
+	g_queue_clear_full(&forwarder->pending, g_free);
+	memo_free(&forwarder->sighted);
+	g_free(forwarder);
 }
 
-/* Never waits: a worker sends no event unless its ring has room for the answer. */
-static void answer_asker(const struct ferry *ferry, const struct asker *asker,
-                         struct answer *answer)
+/* Never waits: a worker sends no event unless its ring has space for the answer. */
+static void send_answer(const struct event_forwarder *forwarder,
+                        const struct pending_event *pending, struct answer *answer)
 {
-	answer->origin = asker->origin;
-	ring_put(ferry->mirror->shm->channels[asker->worker].answers, answer, 1);
+	assert(pending->worker < forwarder->mirror->shm->worker_count);
+	answer->origin = pending->origin;
+	ring_put(forwarder->mirror->shm->channels[pending->worker].answers, answer, 1);
 }
 
-static void pass_event(struct ferry *ferry, unsigned worker, struct event *event, GByteArray *frame)
+static void pass_event(struct event_forwarder *forwarder, unsigned worker, struct event *event,
+                       GByteArray *frame)
 {
-	struct asker asker = {worker, event->origin};
+	struct pending_event pending = {worker, event->origin};
 	bool has_answer = event->kind != EVENT_DECLINE;
 
-	if (!ferry->mirror->serves) {
+	if (!forwarder->mirror->serves) {
 		if (has_answer)
-			answer_asker(ferry, &asker, &(struct answer){.outcome = OUTCOME_BUSY});
+			send_answer(forwarder, &pending, &(struct answer){.outcome = OUTCOME_BUSY});
 		return;
 	}
 	/* The budget must hear of an offer before it hears that it was taken. */
 	if (event->kind == EVENT_ACCEPT && event->accept.job != 0)
-		mirror_report_draws(ferry->mirror, event->accept.job, frame);
-
-	struct codec codec = start_message(frame, MESSAGE_EVENT);
-
-	code_event(&codec, event);
+		mirror_report_offers(forwarder->mirror, event->accept.job, frame);
+	code_event(NEW_MESSAGE(frame, MESSAGE_EVENT), event);
 	if (has_answer)
-		g_queue_push_tail(&ferry->askers, g_memdup2(&asker, sizeof(asker)));
+		g_queue_push_tail(&forwarder->pending, g_memdup2(&pending, sizeof(pending)));
 }
 
-static size_t drain_events(struct ferry *ferry, unsigned worker, GByteArray *frame)
+static size_t drain_events(struct event_forwarder *forwarder, unsigned worker, GByteArray *frame)
 {
-	struct ring *ring = ferry->mirror->shm->channels[worker].events;
-	struct event batch[BATCH];
+	struct ring *ring = forwarder->mirror->shm->channels[worker].events;
+	struct event burst[BURST];
 	size_t total = ring_count(ring);
 
 	for (size_t left = total, count; left > 0; left -= count) {
-		count = ring_take(ring, batch, MIN(left, BATCH));
+		count = ring_take(ring, burst, MIN(left, BURST));
 		for (size_t i = 0; i < count; i++)
-			pass_event(ferry, worker, &batch[i], frame);
+			pass_event(forwarder, worker, &burst[i], frame);
 	}
 	return total;
 }
 
-static int64_t sighting_period(const struct ferry *ferry)
+static int64_t sighting_period(const struct event_forwarder *forwarder)
 {
-	return ferry->mirror->head.rules.waiting_ttl_ms / SIGHTINGS_PER_TTL + 1;
+	return forwarder->mirror->head.rules.waiting_ttl_ms / SIGHTINGS_PER_TTL + 1;
 }
 
 /* Each device's periods have a phase of their own, so that sightings flow evenly. */
-static bool is_due(struct ferry *ferry, const struct sighting *sighting)
+static bool is_due(struct event_forwarder *forwarder, const struct sighting *sighting)
 {
-	int64_t period = sighting_period(ferry);
+	int64_t period = sighting_period(forwarder);
 	int64_t number = (sighting->time + (int64_t)(sighting->hash % period)) / period + 1;
 
-	if (memo_time(&ferry->sighted, sighting->hash) == number)
+	if (memo_time(&forwarder->sighted, sighting->hash) == number)
 		return false;
-	memo_note(&ferry->sighted, sighting->hash, number);
+	memo_note(&forwarder->sighted, sighting->hash, number);
 	return true;
 }
 
-static void drain_sightings(struct ferry *ferry, unsigned worker, GByteArray *frame)
+static void drain_sightings(struct event_forwarder *forwarder, unsigned worker, GByteArray *frame)
 {
-	struct ring *ring = ferry->mirror->shm->channels[worker].sightings;
-	struct sighting batch[BATCH];
+	struct ring *ring = forwarder->mirror->shm->channels[worker].sightings;
+	struct sighting burst[BURST];
 
 	for (size_t left = ring_count(ring), count; left > 0; left -= count) {
-		count = ring_take(ring, batch, MIN(left, BATCH));
-		for (size_t i = 0; ferry->mirror->serves && i < count; i++) {
-			if (!is_due(ferry, &batch[i]))
+		count = ring_take(ring, burst, MIN(left, BURST));
+		for (size_t i = 0; forwarder->mirror->serves && i < count; i++) {
+			if (!is_due(forwarder, &burst[i]))
 				continue;
-
-			struct codec codec = start_message(frame, MESSAGE_SIGHTING);
-
-			code_sighting(&codec, &batch[i]);
+			code_sighting(NEW_MESSAGE(frame, MESSAGE_SIGHTING), &burst[i]);
 		}
 	}
 }
 
-bool ferry_drain(struct ferry *ferry, GByteArray *frame)
+bool event_forwarder_drain(struct event_forwarder *forwarder, GByteArray *frame)
 {
-	const struct mirror *mirror = ferry->mirror;
+	const struct mirror *mirror = forwarder->mirror;
 	size_t events = 0;
 
-	memo_age(&ferry->sighted, g_get_monotonic_time() / G_TIME_SPAN_MILLISECOND,
-	         sighting_period(ferry));
+	assert(on_thread(mirror->owner));
+	memo_age(&forwarder->sighted, g_get_monotonic_time() / G_TIME_SPAN_MILLISECOND,
+	         sighting_period(forwarder));
 	for (unsigned worker = 0; worker < mirror->shm->worker_count; worker++) {
-		drain_sightings(ferry, worker, frame);
-		events += drain_events(ferry, worker, frame);
+		drain_sightings(forwarder, worker, frame);
+		events += drain_events(forwarder, worker, frame);
 	}
 	return events > 0;
 }
 
-bool ferry_answer(struct ferry *ferry, struct answer *answer)
+bool event_forwarder_answer(struct event_forwarder *forwarder, struct answer *answer)
 {
-	g_autofree struct asker *asker = g_queue_pop_head(&ferry->askers);
+	g_autofree struct pending_event *pending = g_queue_pop_head(&forwarder->pending);
 
-	if (asker != NULL)
-		answer_asker(ferry, asker, answer);
-	return asker != NULL;
+	if (pending != NULL)
+		send_answer(forwarder, pending, answer);
+	return pending != NULL;
 }
 
-void ferry_abandon(struct ferry *ferry)
+void event_forwarder_abandon(struct event_forwarder *forwarder)
 {
-	while (ferry_answer(ferry, &(struct answer){.outcome = OUTCOME_BUSY}))
+	while (event_forwarder_answer(forwarder, &(struct answer){.outcome = OUTCOME_BUSY}))
 		continue;
 	/* The next leader knows no device. */
-	memo_free(&ferry->sighted);
-	memo_init(&ferry->sighted);
+	memo_free(&forwarder->sighted);
+	memo_init(&forwarder->sighted);
 }

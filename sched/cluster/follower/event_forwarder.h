@@ -1,21 +1,23 @@
-/* A node's end of its workers' rings: events and sightings go to the leader, and answers come back.
+/*
+ * A node's end of its workers' rings: events and sightings go to the leader, and answers come back.
+ * The node's main thread owns it.
  */
 #pragma once
 
 #include "sched/cluster/follower/mirror.h"
 
-struct ferry;
+struct event_forwarder;
 
 /* `mirror` must outlive it. */
-struct ferry *ferry_create(struct mirror *mirror);
-void ferry_destroy(struct ferry *ferry);
+struct event_forwarder *event_forwarder_create(struct mirror *mirror);
+void event_forwarder_destroy(struct event_forwarder *forwarder);
 
 /* Empties the rings into the frame or, while the mirror does not serve, tells the devices to wait.
  * Returns whether there was an event. */
-bool ferry_drain(struct ferry *ferry, GByteArray *frame);
+bool event_forwarder_drain(struct event_forwarder *forwarder, GByteArray *frame);
 
-/* For the oldest event that has had none. False if there is no such event. */
-bool ferry_answer(struct ferry *ferry, struct answer *answer);
+/* Gives the answer to the oldest event that has had none. Returns false if there is none. */
+bool event_forwarder_answer(struct event_forwarder *forwarder, struct answer *answer);
 
 /* The link is gone. The devices that await an answer are told to ask again. */
-void ferry_abandon(struct ferry *ferry);
+void event_forwarder_abandon(struct event_forwarder *forwarder);

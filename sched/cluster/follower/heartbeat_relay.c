@@ -1,22 +1,25 @@
+/* A watch for each live lease or binding that has a timeout, in a heap by when it is next due. */
 #include "sched/cluster/follower/heartbeat_relay.h"
 
 #include "sched/core/pqueue.h"
+#include "shm/base/invariant.h"
 
-/* A stamp is late by up to this part of the timeout that it wards off. */
+/* A heartbeat reaches the leader late by up to this part of its timeout. */
 #define LOOKS_PER_TIMEOUT 8
 #define PERIOD_MIN_MS 20
 
+/* This bounds the work of one turn. */
 #define LOOKS_PER_REPORT 16384
 
 struct watch {
 	struct pqueue_node node;
-	struct stamp stamp; /* as last sent */
+	struct heartbeat heartbeat; /* as last sent */
 	uint64_t hash;
 	int64_t due; /* by g_get_monotonic_time() */
 	uint32_t period_ms;
 };
 
-struct stamps {
+struct heartbeat_relay {
 	const struct shm *shm;
 	struct pqueue due;
 	GHashTable *watches; /* by serial */
@@ -32,42 +35,36 @@ static bool is_sooner(const struct pqueue_node *a, const struct pqueue_node *b)
 	return watch_of(a)->due < watch_of(b)->due;
 }
 
-struct stamps *stamps_create(const struct shm *shm)
+struct heartbeat_relay *heartbeat_relay_create(const struct shm *shm)
 {
-	struct stamps *stamps = g_new0(struct stamps, 1);
+	struct heartbeat_relay *relay = g_new0(struct heartbeat_relay, 1);
 
-	stamps->shm = shm;
-	stamps->due.before = is_sooner;
-	stamps->watches = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
-	return stamps;
+	relay->shm = shm;
+	relay->due.before = is_sooner;
+	relay->watches = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
+	return relay;
 }
 
-void stamps_clear(struct stamps *stamps)
+void heartbeat_relay_destroy(struct heartbeat_relay *relay)
 {
-	pqueue_free(&stamps->due);
-	stamps->due = (struct pqueue){.before = is_sooner};
-	g_hash_table_remove_all(stamps->watches);
+	pqueue_free(&relay->due);
+	g_hash_table_unref(relay->watches);
+	g_free(relay);
 }
 
-void stamps_destroy(struct stamps *stamps)
+static void schedule(struct heartbeat_relay *relay, struct watch *watch, int64_t now)
 {
-	stamps_clear(stamps);
-	g_hash_table_unref(stamps->watches);
-	g_free(stamps);
-}
-
-static void schedule(struct stamps *stamps, struct watch *watch, int64_t now)
-{
+	assert(watch->period_ms > 0);
 	watch->due = now + watch->period_ms * G_TIME_SPAN_MILLISECOND;
-	pqueue_put(&stamps->due, &watch->node);
+	pqueue_put(&relay->due, &watch->node);
 }
 
-void stamps_watch(struct stamps *stamps, const struct device_entry *entry, uint64_t hash,
-                  uint32_t offer_ttl_ms)
+void heartbeat_relay_watch(struct heartbeat_relay *relay, const struct device_entry *entry,
+                           uint64_t hash, uint32_t offer_ttl_ms)
 {
 	const struct device_lease *live = device_live_lease(entry);
 
-	if (live == NULL || g_hash_table_contains(stamps->watches, &live->token.serial))
+	if (live == NULL || g_hash_table_contains(relay->watches, &live->token.serial))
 		return;
 
 	uint32_t timeout =
@@ -79,46 +76,44 @@ void stamps_watch(struct stamps *stamps, const struct device_entry *entry, uint6
 	struct watch *watch = g_new(struct watch, 1);
 
 	*watch = (struct watch){
-		.stamp = {.device = entry->id, .serial = live->token.serial},
+		.heartbeat = {.device = entry->id, .serial = live->token.serial},
 		.hash = hash,
 		.period_ms = MAX(timeout / LOOKS_PER_TIMEOUT, PERIOD_MIN_MS),
 	};
-	g_hash_table_insert(stamps->watches, &watch->stamp.serial, watch);
-	schedule(stamps, watch, g_get_monotonic_time());
+	g_hash_table_insert(relay->watches, &watch->heartbeat.serial, watch);
+	schedule(relay, watch, g_get_monotonic_time());
 }
 
 /* Returns whether the lease is still live. */
-static bool look(const struct stamps *stamps, struct watch *watch, GByteArray *frame)
+static bool look(const struct heartbeat_relay *relay, struct watch *watch, GByteArray *frame)
 {
 	const struct device_entry *entry =
-		device_table_find(stamps->shm->devices, &watch->stamp.device, watch->hash);
+		device_table_find(relay->shm->devices, &watch->heartbeat.device, watch->hash);
 	const struct device_lease *live = device_live_lease(entry);
 
-	if (live == NULL || live->token.serial != watch->stamp.serial)
+	if (live == NULL || live->token.serial != watch->heartbeat.serial)
 		return false;
-	if (entry->heard != watch->stamp.heard) {
-		struct codec codec = start_message(frame, MESSAGE_STAMP);
-
-		watch->stamp.heard = entry->heard;
-		code_stamp(&codec, &watch->stamp);
+	if (entry->heard != watch->heartbeat.heard) {
+		watch->heartbeat.heard = entry->heard;
+		code_heartbeat(NEW_MESSAGE(frame, MESSAGE_HEARTBEAT), &watch->heartbeat);
 	}
 	return true;
 }
 
-void stamps_report(struct stamps *stamps, GByteArray *frame)
+void heartbeat_relay_report(struct heartbeat_relay *relay, GByteArray *frame)
 {
 	int64_t now = g_get_monotonic_time();
 
 	for (int looks = 0; looks < LOOKS_PER_REPORT; looks++) {
-		struct watch *watch = watch_of(pqueue_first(&stamps->due));
+		struct watch *watch = watch_of(pqueue_first(&relay->due));
 
 		if (watch == NULL || watch->due > now)
 			return;
-		if (look(stamps, watch, frame)) {
-			schedule(stamps, watch, now);
+		if (look(relay, watch, frame)) {
+			schedule(relay, watch, now);
 		} else {
-			pqueue_remove(&stamps->due, &watch->node);
-			g_hash_table_remove(stamps->watches, &watch->stamp.serial);
+			pqueue_remove(&relay->due, &watch->node);
+			g_hash_table_remove(relay->watches, &watch->heartbeat.serial);
 		}
 	}
 }

@@ -1,20 +1,22 @@
+/* Applies what leader/plan_broadcast.c and leader/budget_split.c send to the shared memory. */
 #include "sched/cluster/follower/mirror.h"
 
 #include <errno.h>
 #include <sodium.h>
 
 #include "sched/cluster/follower/heartbeat_relay.h"
+#include "shm/base/invariant.h"
 #include "shm/device_hash.h"
 
-/* A pulse is late by its journey, so the clock is put back only when it is clearly ahead. */
+/* The leader's clock arrives late, so this node's is put back only when it is clearly ahead. */
 #define CLOCK_SLACK_MS 250
 
-static bool lacks_memory(GError **error)
+static bool refuse_no_memory(GError **error)
 {
-	return refuse(error, PROBLEM_LIMIT, "this node has no room for its copy of the plan");
+	return refuse(error, PROBLEM_LIMIT, "this node has no memory for its copy of the plan");
 }
 
-static bool is_malformed(GError **error)
+static bool refuse_malformed(GError **error)
 {
 	return refuse(error, PROBLEM_FAILED, "the leader has sent what makes no sense");
 }
@@ -33,7 +35,7 @@ static bool apply_listing(struct mirror *mirror, struct codec *codec, GError **e
 	struct mirrored_job *job = find_job(mirror, head.job);
 
 	if (listing == NULL)
-		return lacks_memory(error);
+		return refuse_no_memory(error);
 	*listing = head;
 	code_bytes(codec, listing->text, text_size);
 	/* A job's listing is the same under every leader. */
@@ -57,62 +59,66 @@ static void apply_unlist(struct mirror *mirror, struct codec *codec)
 	mirror->has_unlisted = true;
 }
 
-void mirror_set_terms(const struct mirror *mirror, const struct mirrored_job *job,
+void mirror_set_boxes(const struct mirror *mirror, const struct mirrored_job *job,
                       _Atomic uint64_t *set, bool member)
 {
-	for (uint32_t term = job->first_term; term != MATCH_NONE; term = mirror->next_entry[term])
-		plan_set_terms(set, term, mirror->plan->terms[term].entry_end, member);
+	assert(job->plan == mirror->plans);
+	for (uint32_t box = job->first_box; box != MATCH_NONE; box = mirror->next_choice[box])
+		plan_set_terms(set, box, mirror->plan->terms[box].entry_end, member);
 }
 
-static void note_drawn(struct mirrored_job *job, uint32_t left)
+/* Workers only take from a budget, so what is missing from it since the last look was offered. */
+static void note_budget(struct mirrored_job *job, uint32_t left)
 {
-	job->drawn += job->pool - MIN(left, job->pool);
-	job->pool = left;
+	job->offers_made += job->budget_seen - MIN(left, job->budget_seen);
+	job->budget_seen = left;
 }
 
-/* Offers that the leader has not heard of yet come out of the ration. */
+/* Offers that the leader has not heard of yet come out of the share. */
 static uint32_t offers_left(const struct mirror *mirror, const struct mirrored_job *job)
 {
-	uint64_t unheard = job->drawn - MIN(job->ration.drawn, job->drawn);
+	uint64_t unheard = job->offers_made - MIN(job->share.offers_made, job->offers_made);
 
-	return mirror->serves ? job->ration.offers - MIN(unheard, job->ration.offers) : 0;
+	return mirror->serves ? job->share.offers - MIN(unheard, job->share.offers) : 0;
 }
 
-static void show_job(struct mirror *mirror, struct mirrored_job *job)
+/* Workers take from the budget meanwhile. The exchange sees to it that no offer goes uncounted. */
+static void set_budget(struct mirror *mirror, struct mirrored_job *job)
 {
 	uint32_t left = atomic_load(&job->listing->budget);
 	uint32_t offers;
 
-	job->listing->round = job->ration.round;
+	job->listing->round = job->share.round;
 	do {
-		note_drawn(job, left);
+		note_budget(job, left);
 		offers = offers_left(mirror, job);
 	} while (!atomic_compare_exchange_weak(&job->listing->budget, &left, offers));
-	job->pool = offers;
-	mirror_set_terms(mirror, job, mirror->plan->open, job->ration.open);
-	mirror_set_terms(mirror, job, mirror->plan->funded, offers > 0);
+	job->budget_seen = offers;
+	mirror_set_boxes(mirror, job, mirror->plan->open, job->share.open);
+	mirror_set_boxes(mirror, job, mirror->plan->funded, offers > 0);
 }
 
-static void show_jobs(struct mirror *mirror)
+static void set_budgets(struct mirror *mirror)
 {
 	for (guint i = 0; i < mirror->planned->len; i++)
-		show_job(mirror, mirror->planned->pdata[i]);
+		set_budget(mirror, mirror->planned->pdata[i]);
 }
 
-static void apply_ration(struct mirror *mirror, struct codec *codec)
+static void apply_share(struct mirror *mirror, struct codec *codec)
 {
-	struct ration ration = {0};
+	struct budget_share share = {0};
 
-	code_ration(codec, &ration);
+	code_budget_share(codec, &share);
 
-	struct mirrored_job *job = find_job(mirror, ration.job);
+	struct mirrored_job *job = find_job(mirror, share.job);
 
 	if (job != NULL && job->plan == mirror->plans) {
-		job->ration = ration;
-		show_job(mirror, job);
+		job->share = share;
+		set_budget(mirror, job);
 	}
 }
 
+/* Frees a plan that no worker has seen, and its waiting room unless another plan has that too. */
 static void drop_unpublished_plan(struct mirror *mirror, const struct waiting_room *kept)
 {
 	const struct plan *served = plan_current(mirror->shm);
@@ -125,7 +131,7 @@ static void drop_unpublished_plan(struct mirror *mirror, const struct waiting_ro
 	plan_free(mirror->shm->region, plan);
 }
 
-static bool find_room(const struct mirror *mirror, struct plan_head *head, GError **error)
+static bool find_waiting_room(const struct mirror *mirror, struct plan_head *head, GError **error)
 {
 	const struct shm *shm = mirror->shm;
 
@@ -142,36 +148,38 @@ static bool find_room(const struct mirror *mirror, struct plan_head *head, GErro
 	       refuse(error, PROBLEM_LIMIT, "cannot make a waiting room: %s", g_strerror(errno));
 }
 
-/* From the last term back, so that the first entry met of each job is its general one. */
-static void link_entries(struct mirror *mirror)
+/* Chains each job's choices. It goes from the last box back, so that it meets a job's general
+ * choice first. A job that was not in the plan before starts its counts afresh. */
+static void index_choices(struct mirror *mirror)
 {
 	const struct plan *plan = mirror->plan;
 
-	mirror->next_entry = g_renew(uint32_t, mirror->next_entry, plan->term_count);
+	mirror->next_choice = g_renew(uint32_t, mirror->next_choice, plan->term_count);
 	g_ptr_array_set_size(mirror->planned, 0);
-	for (uint32_t term = plan->term_count; term > 0;) {
-		term = plan->terms[term - 1].entry_start;
+	for (uint32_t box = plan->term_count; box > 0;) {
+		box = plan->terms[box - 1].entry_start;
 
-		struct mirrored_job *job = find_job(mirror, plan->terms[term].listing->job);
+		struct mirrored_job *job = find_job(mirror, plan->terms[box].listing->job);
 
+		assert(job != NULL);
 		if (job->plan < mirror->plans - 1)
 			*job = (struct mirrored_job){.listing = job->listing,
 			                             .is_listed = job->is_listed};
 		if (job->plan != mirror->plans) {
 			job->plan = mirror->plans;
-			job->first_term = MATCH_NONE;
-			job->listing->general_term = term;
+			job->first_box = MATCH_NONE;
+			job->listing->general_term = box;
 			g_ptr_array_add(mirror->planned, job);
 		}
-		mirror->next_entry[term] = job->first_term;
-		job->first_term = term;
+		mirror->next_choice[box] = job->first_box;
+		job->first_box = box;
 	}
 }
 
-static bool adopt_plan(struct mirror *mirror, struct plan_head *head, const GArray *terms,
+static bool adopt_plan(struct mirror *mirror, struct plan_head *head, const GArray *choices,
                        const GArray *boxes, GError **error)
 {
-	if (!find_room(mirror, head, error))
+	if (!find_waiting_room(mirror, head, error))
 		return false;
 
 	struct plan *plan = plan_create(mirror->shm->region, &head->rules,
@@ -180,46 +188,48 @@ static bool adopt_plan(struct mirror *mirror, struct plan_head *head, const GArr
 	if (plan == NULL) {
 		if (head->rules.room != mirror->head.rules.room)
 			waiting_room_destroy(head->rules.room);
-		return lacks_memory(error);
+		return refuse_no_memory(error);
 	}
-	for (guint term = 0; term < terms->len; term++)
-		plan->terms[term] = g_array_index(terms, struct plan_term, term);
+	for (guint box = 0; box < choices->len; box++)
+		plan->terms[box] = g_array_index(choices, struct plan_term, box);
 	drop_unpublished_plan(mirror, head->rules.room);
 	mirror->plan = plan;
 	mirror->head = *head;
 	mirror->plans++;
 	mirror->room_is_stale = false;
-	link_entries(mirror);
-	show_jobs(mirror);
+	index_choices(mirror);
+	set_budgets(mirror);
 	return true;
 }
 
 static bool apply_plan(struct mirror *mirror, struct codec *codec, GError **error)
 {
-	g_autoptr(GArray) terms = g_array_new(FALSE, FALSE, sizeof(struct plan_term));
+	/* Both have an element for each box: its choice, and its bounds. */
+	g_autoptr(GArray) choices = g_array_new(FALSE, FALSE, sizeof(struct plan_term));
 	g_autoptr(GArray) boxes = g_array_new(FALSE, FALSE, sizeof(struct box));
 	struct plan_head head = {0};
 
 	code_plan_head(codec, &head);
-	for (uint32_t entry = 0; entry < head.entry_count; entry++) {
+	for (uint32_t i = 0; i < head.choice_count; i++) {
 		const struct mirrored_job *job =
 			find_job(mirror, code_number(codec, 0, UINT32_MAX));
 		uint32_t count = code_number(codec, 0, UINT16_MAX);
 
 		if (job == NULL || codec->failed)
-			return is_malformed(error);
+			return refuse_malformed(error);
 
-		struct plan_term term = {job->listing, terms->len, terms->len + count};
+		struct plan_term choice = {job->listing, choices->len, choices->len + count};
 
 		while (count-- > 0) {
-			struct box box = {0};
+			struct box bounds = {0};
 
-			code_box(codec, &box);
-			g_array_append_val(boxes, box);
-			g_array_append_val(terms, term);
+			code_box(codec, &bounds);
+			g_array_append_val(boxes, bounds);
+			g_array_append_val(choices, choice);
 		}
 	}
-	return codec->failed ? is_malformed(error) : adopt_plan(mirror, &head, terms, boxes, error);
+	return codec->failed ? refuse_malformed(error)
+	                     : adopt_plan(mirror, &head, choices, boxes, error);
 }
 
 static bool read_leases(const struct mirror *mirror, struct codec *codec,
@@ -255,14 +265,14 @@ static bool apply_device(struct mirror *mirror, struct codec *codec, GError **er
 	struct device_entry *entry = device_entry_create(table, head.lease_count);
 
 	if (entry == NULL)
-		return lacks_memory(error);
+		return refuse_no_memory(error);
 	*entry = head;
 	if (!read_leases(mirror, codec, entry)) {
 		device_entry_free(table, entry);
-		return is_malformed(error);
+		return refuse_malformed(error);
 	}
 	device_table_put(table, entry, hash);
-	stamps_watch(mirror->stamps, entry, hash, mirror->head.rules.offer_ttl_ms);
+	heartbeat_relay_watch(mirror->heartbeats, entry, hash, mirror->head.rules.offer_ttl_ms);
 	return true;
 }
 
@@ -309,19 +319,19 @@ static void set_word(_Atomic uint64_t *word, uint64_t value)
 		*word = value;
 }
 
-/* A plan that a stalled worker holds up is tried again at the next pulse. */
-static void apply_pulse(struct mirror *mirror, struct codec *codec)
+/* A plan that a stalled worker holds up is tried again at the next status. */
+static void apply_leader_status(struct mirror *mirror, struct codec *codec)
 {
 	struct shm *shm = mirror->shm;
-	struct pulse *pulse = &mirror->pulse;
+	struct leader_status *leader = &mirror->leader;
 
-	code_pulse(codec, pulse);
-	if (pulse->clock > shm_now(shm) || pulse->clock < shm_now(shm) - CLOCK_SLACK_MS)
-		shm_set_clock(shm, pulse->clock);
-	set_word(&shm->sample_threshold, pulse->sample_threshold);
-	if (publish_plan(mirror, pulse->wanted_delay_ms, pulse->idle_delay_ms) &&
+	code_leader_status(codec, leader);
+	if (leader->clock > shm_now(shm) || leader->clock < shm_now(shm) - CLOCK_SLACK_MS)
+		shm_set_clock(shm, leader->clock);
+	set_word(&shm->sample_threshold, leader->sample_threshold);
+	if (publish_plan(mirror, leader->wanted_delay_ms, leader->idle_delay_ms) &&
 	    mirror->stale == NULL) {
-		mirror->unseen_serial = pulse->unused_serial;
+		mirror->unseen_serial = leader->unused_serial;
 		if (mirror->has_unlisted)
 			g_hash_table_foreach_remove(mirror->jobs, retire_if_unlisted, mirror);
 		mirror->has_unlisted = false;
@@ -332,6 +342,7 @@ static void apply_pulse(struct mirror *mirror, struct codec *codec)
 bool mirror_apply(struct mirror *mirror, enum message_kind kind, struct codec *codec,
                   GError **error)
 {
+	assert(on_thread(mirror->owner));
 	switch (kind) {
 	case MESSAGE_LISTING:
 		return apply_listing(mirror, codec, error);
@@ -342,17 +353,17 @@ bool mirror_apply(struct mirror *mirror, enum message_kind kind, struct codec *c
 	case MESSAGE_UNLIST:
 		apply_unlist(mirror, codec);
 		return true;
-	case MESSAGE_RATION:
-		apply_ration(mirror, codec);
+	case MESSAGE_BUDGET_SHARE:
+		apply_share(mirror, codec);
 		return true;
 	case MESSAGE_CAUGHT_UP:
 		finish_catching_up(mirror);
 		return true;
-	case MESSAGE_PULSE:
-		apply_pulse(mirror, codec);
+	case MESSAGE_LEADER_STATUS:
+		apply_leader_status(mirror, codec);
 		return true;
 	default:
-		return is_malformed(error);
+		return refuse_malformed(error);
 	}
 }
 
@@ -380,18 +391,20 @@ static void unlist(void *id G_GNUC_UNUSED, void *job, void *context G_GNUC_UNUSE
 
 void mirror_restart(struct mirror *mirror, int64_t clock)
 {
+	assert(on_thread(mirror->owner));
 	/* A new leader starts from the stored clock, so the room's times may lie in the future. */
-	mirror->room_is_stale |= clock < mirror->pulse.clock - CLOCK_SLACK_MS;
-	mirror->pulse.clock = clock;
+	mirror->room_is_stale |= clock < mirror->leader.clock - CLOCK_SLACK_MS;
+	mirror->leader.clock = clock;
 	shm_set_clock(mirror->shm, clock);
-	stamps_clear(mirror->stamps);
+	heartbeat_relay_destroy(mirror->heartbeats);
+	mirror->heartbeats = heartbeat_relay_create(mirror->shm);
 
 	g_hash_table_foreach(mirror->jobs, unlist, NULL);
 	mirror->has_unlisted = true;
 	for (guint i = 0; i < mirror->planned->len; i++) {
 		struct mirrored_job *job = mirror->planned->pdata[i];
 
-		job->drawn = job->reported = 0;
+		job->offers_made = job->offers_reported = 0;
 	}
 
 	g_clear_pointer(&mirror->stale, g_hash_table_unref);
@@ -402,38 +415,39 @@ void mirror_restart(struct mirror *mirror, int64_t clock)
 
 void mirror_set_serving(struct mirror *mirror, bool serves)
 {
+	assert(on_thread(mirror->owner) && (!serves || mirror_has_caught_up(mirror)));
 	set_word(&mirror->shm->unseen_serial, serves ? mirror->unseen_serial : 0);
-	/* As the leader's does, or the waiting room would fill with times that lie in its future.
-	 */
-	if (!serves && shm_now(mirror->shm) > mirror->pulse.clock + LEADER_PATIENCE_MS)
-		shm_set_clock(mirror->shm, mirror->pulse.clock + LEADER_PATIENCE_MS);
+	/* The clock stops as the leader's does. Else the waiting room would fill with times that
+	 * lie in the leader's future. */
+	if (!serves && shm_now(mirror->shm) > mirror->leader.clock + LEADER_PATIENCE_MS)
+		shm_set_clock(mirror->shm, mirror->leader.clock + LEADER_PATIENCE_MS);
 	if (mirror->serves == serves)
 		return;
 	mirror->serves = serves;
-	show_jobs(mirror);
+	set_budgets(mirror);
 }
 
-static void report_draw(struct mirrored_job *job, GByteArray *frame)
+static void report_offers(struct mirrored_job *job, GByteArray *frame)
 {
-	note_drawn(job, atomic_load_explicit(&job->listing->budget, memory_order_relaxed));
-	if (job->drawn == job->reported)
+	note_budget(job, atomic_load_explicit(&job->listing->budget, memory_order_relaxed));
+	assert(job->offers_made >= job->offers_reported);
+	if (job->offers_made == job->offers_reported)
 		return;
-
-	struct codec codec = start_message(frame, MESSAGE_DRAW);
-
-	code_draw(&codec,
-	          &(struct draw){job->listing->job, job->drawn - job->reported, job->drawn});
-	job->reported = job->drawn;
+	code_offer_count(NEW_MESSAGE(frame, MESSAGE_OFFER_COUNT),
+	                 &(struct offer_count){job->listing->job,
+	                                       job->offers_made - job->offers_reported,
+	                                       job->offers_made});
+	job->offers_reported = job->offers_made;
 }
 
-void mirror_report_draws(struct mirror *mirror, uint32_t job, GByteArray *frame)
+void mirror_report_offers(struct mirror *mirror, uint32_t job, GByteArray *frame)
 {
 	struct mirrored_job *one = find_job(mirror, job);
 
 	if (one != NULL && one->plan == mirror->plans)
-		report_draw(one, frame);
+		report_offers(one, frame);
 	for (guint i = 0; job == 0 && i < mirror->planned->len; i++)
-		report_draw(mirror->planned->pdata[i], frame);
+		report_offers(mirror->planned->pdata[i], frame);
 }
 
 bool mirror_init(struct mirror *mirror, struct shm *shm, const struct settings *settings,
@@ -444,8 +458,9 @@ bool mirror_init(struct mirror *mirror, struct shm *shm, const struct settings *
 
 	randombytes_buf(rules.ticket_keys, sizeof(rules.ticket_keys));
 	*mirror = (struct mirror){
+		.owner = pthread_self(),
 		.shm = shm,
-		.stamps = stamps_create(shm),
+		.heartbeats = heartbeat_relay_create(shm),
 		.jobs = g_hash_table_new_full(NULL, NULL, NULL, g_free),
 		.planned = g_ptr_array_new(),
 		.plan = plan_create(shm->region, &rules, NULL, 0),
@@ -454,7 +469,7 @@ bool mirror_init(struct mirror *mirror, struct shm *shm, const struct settings *
 	shm->unseen_serial = 0;
 	return (mirror->plan != NULL &&
 	        publish_plan(mirror, settings->pacing.wanted, settings->pacing.idle)) ||
-	       lacks_memory(error);
+	       refuse_no_memory(error);
 }
 
 static void free_listing(void *id G_GNUC_UNUSED, void *job, void *region)
@@ -469,6 +484,6 @@ void mirror_free(struct mirror *mirror)
 	g_hash_table_unref(mirror->jobs);
 	g_ptr_array_unref(mirror->planned);
 	g_clear_pointer(&mirror->stale, g_hash_table_unref);
-	g_free(mirror->next_entry);
-	stamps_destroy(mirror->stamps);
+	g_free(mirror->next_choice);
+	heartbeat_relay_destroy(mirror->heartbeats);
 }

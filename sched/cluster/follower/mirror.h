@@ -1,40 +1,41 @@
 /*
  * A node's copy of what the leader publishes: listings, the plan and the device table, in the
- * shared memory that its workers read. It stands in for the control thread there, and belongs to
- * one thread.
+ * shared memory that its workers read. The node's main thread owns it, and is the only writer
+ * there, as the control thread is on a single server.
  */
 #pragma once
 
 #include "sched/cluster/link/messages.h"
 
-/* A node that has no pulse for this long stops serving. */
+/* A node that has had no leader_status for this long stops serving. */
 #define LEADER_PATIENCE_MS 1000
 
 struct mirrored_job {
 	struct listing *listing;
-	bool is_listed;       /* else it goes as soon as nothing here can name it */
-	struct ration ration; /* as the leader last sent it */
-	uint64_t plan;        /* the number of the latest that had it */
-	uint32_t first_term;  /* there; `next_entry` leads to its other entries */
-	uint32_t pool;        /* the listing's budget, as last seen */
-	uint64_t drawn;
-	uint64_t reported;
+	bool is_listed;            /* else it is freed as soon as nothing here can name it */
+	struct budget_share share; /* as the leader last sent it */
+	uint64_t plan;             /* the number of the latest plan that had it */
+	uint32_t first_box;        /* in that plan; `next_choice` leads to its other choices */
+	uint32_t budget_seen;      /* the listing's budget, when it was last read or set */
+	uint64_t offers_made;
+	uint64_t offers_reported;
 };
 
 struct mirror {
+	pthread_t owner;
 	struct shm *shm;
-	struct stamps *stamps;
-	GHashTable *jobs;   /* by id */
-	GPtrArray *planned; /* those of the plan */
+	struct heartbeat_relay *heartbeats;
+	GHashTable *jobs;   /* struct mirrored_job, by id */
+	GPtrArray *planned; /* those of them that are in `plan` */
 	bool has_unlisted;
 
-	struct plan *plan; /* the latest, which is published at the pulse that follows it */
+	struct plan *plan; /* the latest, which is published at the leader_status that follows it */
 	struct plan_head head;
-	uint64_t plans;
-	uint32_t *next_entry; /* by term; MATCH_NONE after a job's last */
-	struct pulse pulse;
-	uint64_t unseen_serial; /* for shm, while it serves */
-	bool room_is_stale;
+	uint64_t plans;        /* the number of `plan` */
+	uint32_t *next_choice; /* by a choice's first box; MATCH_NONE after a job's last choice */
+	struct leader_status leader;
+	uint64_t unseen_serial; /* what shm is told, while the mirror serves */
+	bool room_is_stale;     /* the next plan needs a new waiting room */
 
 	GHashTable *stale; /* while it catches up: the ids of the devices not heard of yet */
 	bool serves;
@@ -44,28 +45,29 @@ struct mirror {
 bool mirror_init(struct mirror *mirror, struct shm *shm, const struct settings *settings,
                  GError **error);
 
-/* The workers have stopped. */
+/* The workers must have stopped. */
 void mirror_free(struct mirror *mirror);
 
-/* For a new link, over which the leader sends everything again. The old copy serves meanwhile. */
+/* Prepares for a new link, over which the leader sends everything again. The old copy serves
+ * meanwhile. */
 void mirror_restart(struct mirror *mirror, int64_t clock);
 
-/* Reads one message of a kind from LISTING to PULSE. After an error it needs a restart. */
+/* Reads one message of a kind from LISTING to LEADER_STATUS. An error calls for a restart. */
 bool mirror_apply(struct mirror *mirror, enum message_kind kind, struct codec *codec,
                   GError **error);
 
 static inline bool mirror_has_caught_up(const struct mirror *mirror)
 {
-	return mirror->stale == NULL && mirror->pulse.clock != 0;
+	return mirror->stale == NULL && mirror->leader.clock != 0;
 }
 
-/* While it does not serve, workers make no offer and the clock stands still. For each turn. */
+/* Call this every turn. While the mirror does not serve, workers make no offer and the clock stands
+ * still. */
 void mirror_set_serving(struct mirror *mirror, bool serves);
 
-/* Tells of the offers that workers have made since the last time: for one job, or with 0 for all.
- */
-void mirror_report_draws(struct mirror *mirror, uint32_t job, GByteArray *frame);
+/* Writes how many offers workers have made since the last time: for one job, or with 0 for all. */
+void mirror_report_offers(struct mirror *mirror, uint32_t job, GByteArray *frame);
 
-/* Sets or clears all the job's terms in a set of the latest plan's. */
-void mirror_set_terms(const struct mirror *mirror, const struct mirrored_job *job,
+/* Sets or clears all the job's boxes in a box set of the latest plan. */
+void mirror_set_boxes(const struct mirror *mirror, const struct mirrored_job *job,
                       _Atomic uint64_t *set, bool member);

@@ -1,23 +1,25 @@
+/* Walks the waiting room in random order, and picks devices for the jobs that are owed nominees. */
 #include "sched/cluster/follower/nominator.h"
 
 #include <sodium.h>
 
+#include "shm/base/invariant.h"
 #include "shm/device_hash.h"
 
 #define PROBES_AT_ONCE 64
-#define NOMINEES_PER_CALL 16384
+#define NOMINEES_MAX 16384
 
-/* One call's search. */
+/* The search for one nomination. */
 struct search {
 	const struct mirror *mirror;
 	int64_t now;
-	_Atomic uint64_t *calling; /* the terms of the jobs that are still owed nominees */
+	_Atomic uint64_t *wanting; /* the boxes of the jobs that are still owed nominees */
 	GHashTable *owed;          /* how many, by job */
 	size_t nominees;
 };
 
 /* The best-ranked job that is owed a nominee and could use this one, or 0. */
-static uint32_t find_taker(const struct search *search, const struct waiting_device *device)
+static uint32_t find_job_for(const struct search *search, const struct waiting_device *device)
 {
 	const struct shm *shm = search->mirror->shm;
 	const struct plan *plan = search->mirror->plan;
@@ -28,12 +30,12 @@ static uint32_t find_taker(const struct search *search, const struct waiting_dev
 	if (device_live_lease(entry) != NULL || (entry != NULL && entry->revoked))
 		return 0;
 	match_prepare(plan->index, &device->profile, &query);
-	for (uint32_t term = 0; term < plan->term_count; term = plan->terms[term].entry_end) {
-		term = match_next(plan->index, &query, search->calling, term);
-		if (term == MATCH_NONE)
+	for (uint32_t box = 0; box < plan->term_count; box = plan->terms[box].entry_end) {
+		box = match_next(plan->index, &query, search->wanting, box);
+		if (box == MATCH_NONE)
 			break;
 
-		const struct listing *listing = plan->terms[term].listing;
+		const struct listing *listing = plan->terms[box].listing;
 
 		if (!kept_from_round(entry, listing->job, listing->round, search->now))
 			return listing->job;
@@ -48,26 +50,26 @@ static void set_owed(struct search *search, uint32_t job, uint32_t count)
 
 	if (count > 0 ? g_hash_table_insert(search->owed, key, GUINT_TO_POINTER(count))
 	              : g_hash_table_remove(search->owed, key))
-		mirror_set_terms(mirror, g_hash_table_lookup(mirror->jobs, key), search->calling,
+		mirror_set_boxes(mirror, g_hash_table_lookup(mirror->jobs, key), search->wanting,
 		                 count > 0);
 }
 
 static void consider(struct search *search, struct nominee *nominee, GByteArray *frame)
 {
-	uint32_t job = find_taker(search, &nominee->device);
+	uint32_t job = find_job_for(search, &nominee->device);
 	uint32_t attribute_list = search->mirror->head.rules.attributes.id;
 
 	if (job == 0)
 		return;
-
-	struct codec codec = start_message(frame, MESSAGE_NOMINEE);
-
-	code_nominee(&codec, nominee, &attribute_list);
+	code_nominee(NEW_MESSAGE(frame, MESSAGE_NOMINEE), nominee, &attribute_list);
 	search->nominees++;
+	assert(g_hash_table_contains(search->owed, GUINT_TO_POINTER(job)));
 	set_owed(search, job,
 	         GPOINTER_TO_UINT(g_hash_table_lookup(search->owed, GUINT_TO_POINTER(job))) - 1);
 }
 
+/* A nominee's position is how far into this walk it was found, as a part of the whole room. The
+ * leader merges the nodes' nominees by it, which makes a fair draw from the whole fleet. */
 static void walk_on(struct nominator *nominator, struct search *search, GByteArray *frame)
 {
 	struct room_walk *walk = &nominator->walk;
@@ -75,7 +77,7 @@ static void walk_on(struct nominator *nominator, struct search *search, GByteArr
 
 	for (size_t probes = 0; probes < PROBES_PER_TICK && !room_walk_done(walk) &&
 	                        g_hash_table_size(search->owed) > 0 &&
-	                        search->nominees < NOMINEES_PER_CALL;) {
+	                        search->nominees < NOMINEES_MAX;) {
 		size_t step = MIN(walk->length - walk->position, PROBES_AT_ONCE);
 		size_t count = room_walk_next(nominator->room, walk, search->now, step, found);
 
@@ -102,14 +104,14 @@ void nominator_run(struct nominator *nominator, const struct mirror *mirror, GBy
 	struct search search = {
 		.mirror = mirror,
 		.now = shm_now(mirror->shm),
-		.calling = g_aligned_alloc0(words, sizeof(uint64_t), MATCH_SET_ALIGNMENT),
+		.wanting = g_aligned_alloc0(words, sizeof(uint64_t), MATCH_SET_ALIGNMENT),
 		.owed = g_hash_table_new(NULL, NULL),
 	};
 
 	for (guint i = 0; i < mirror->planned->len; i++) {
 		const struct mirrored_job *job = mirror->planned->pdata[i];
 
-		set_owed(&search, job->listing->job, job->ration.nominees);
+		set_owed(&search, job->listing->job, job->share.nominees);
 	}
 	if (room_walk_done(&nominator->walk) || nominator->room != plan->rules.room) {
 		uint64_t seed;
@@ -120,5 +122,5 @@ void nominator_run(struct nominator *nominator, const struct mirror *mirror, GBy
 	}
 	walk_on(nominator, &search, frame);
 	g_hash_table_unref(search.owed);
-	g_aligned_free((void *)search.calling);
+	g_aligned_free((void *)search.wanting);
 }

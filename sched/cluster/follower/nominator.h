@@ -1,13 +1,13 @@
-/* Offline: finds, in a node's own waiting room, the devices that the leader has called for. */
+/* Offline: finds nominees for the leader in a node's own waiting room, on its main thread. */
 #pragma once
 
 #include "sched/cluster/follower/mirror.h"
 
-/* Zeroed, it is ready. */
+/* A nominator starts as all zeros. */
 struct nominator {
 	struct room_walk walk;
-	const struct waiting_room *room; /* that the walk is of */
+	const struct waiting_room *room; /* the one that is being walked */
 };
 
-/* For each of the leader's calls. The next goes on where this one stops. */
+/* Writes the nominees of one nomination. The next goes on where this one stops. */
 void nominator_run(struct nominator *nominator, const struct mirror *mirror, GByteArray *frame);

@@ -1,6 +1,8 @@
+/* Connects to whoever leads, hands each message to the part that it is for, and sends their own. */
 #include "sched/cluster/follower/uplink.h"
 
 #include "sched/cluster/follower/heartbeat_relay.h"
+#include "shm/base/invariant.h"
 
 #define MS G_TIME_SPAN_MILLISECOND
 
@@ -10,9 +12,9 @@
 #define RETRY (200 * MS)
 #define STATUS_PERIOD (200 * MS)
 
-/* Looking for draws goes over every job, so with many it is done less often. */
-#define DRAWS_PERIOD_MIN (2 * MS)
-#define DRAWS_PERIOD_PER_JOB 2
+/* Counting offers goes over every job, so with many it is done less often. */
+#define OFFER_COUNT_PERIOD_MIN (2 * MS)
+#define OFFER_COUNT_PERIOD_PER_JOB 2
 
 bool uplink_init(struct uplink *uplink, const struct cluster_options *options,
                  const struct membership *membership, struct shm *shm,
@@ -21,7 +23,7 @@ bool uplink_init(struct uplink *uplink, const struct cluster_options *options,
 	*uplink = (struct uplink){
 		.options = options,
 		.membership = membership,
-		.ferry = ferry_create(&uplink->mirror),
+		.events = event_forwarder_create(&uplink->mirror),
 		.frame = g_byte_array_new(),
 	};
 	return mirror_init(&uplink->mirror, shm, settings, error);
@@ -29,34 +31,34 @@ bool uplink_init(struct uplink *uplink, const struct cluster_options *options,
 
 void uplink_free(struct uplink *uplink)
 {
+	g_clear_pointer(&uplink->commands, forwarder_destroy);
 	g_clear_pointer(&uplink->link, link_close);
-	ferry_destroy(uplink->ferry);
+	event_forwarder_destroy(uplink->events);
 	mirror_free(&uplink->mirror);
 	g_byte_array_unref(uplink->frame);
-	json_decref(uplink->roster);
+	json_decref(uplink->node_list);
 	g_free(uplink->fault);
 }
 
-static void hang_up(struct uplink *uplink, const GError *fault)
+static void disconnect(struct uplink *uplink, const GError *fault)
 {
 	g_clear_pointer(&uplink->link, link_close);
-	g_clear_pointer(&uplink->roster, json_decref);
+	g_clear_pointer(&uplink->node_list, json_decref);
 	g_byte_array_set_size(uplink->frame, 0);
 	g_free(uplink->fault);
 	uplink->fault = fault != NULL ? g_strdup(fault->message) : NULL;
 	uplink->is_greeted = false;
-	uplink->call = 0;
+	uplink->nomination = 0;
 	uplink->next_attempt = fault != NULL ? g_get_monotonic_time() + RETRY : 0;
-	ferry_abandon(uplink->ferry);
-	api_recall(uplink->api);
+	event_forwarder_abandon(uplink->events);
+	forwarder_link_lost(uplink->commands);
 }
 
-static bool dial(struct uplink *uplink, const struct leadership *leader, GError **error)
+static bool connect_to(struct uplink *uplink, const struct leadership *leader, GError **error)
 {
-	const char *name = uplink->options->node;
-	struct codec codec = start_message(uplink->frame, MESSAGE_HELLO);
-
-	code_hello(&codec, &(struct hello){LINK_VERSION, {(const uint8_t *)name, strlen(name)}, 0});
+	assert(!uplink->is_greeted && uplink->frame->len == 0);
+	code_hello(NEW_MESSAGE(uplink->frame, MESSAGE_HELLO),
+	           &(struct hello){LINK_VERSION, TEXT_SPAN(uplink->options->node), 0});
 	uplink->link =
 		link_connect(leader->host, leader->port, uplink->membership->link_key, error);
 	if (uplink->link != NULL)
@@ -64,7 +66,7 @@ static bool dial(struct uplink *uplink, const struct leadership *leader, GError 
 	return uplink->link != NULL;
 }
 
-static bool hear_hello(struct uplink *uplink, struct codec *codec, GError **error)
+static bool read_hello(struct uplink *uplink, struct codec *codec, GError **error)
 {
 	struct hello hello = {0};
 
@@ -79,45 +81,47 @@ static bool hear_hello(struct uplink *uplink, struct codec *codec, GError **erro
 	return true;
 }
 
-static void hear_roster(struct uplink *uplink, struct codec *codec)
+static void read_node_list(struct uplink *uplink, struct codec *codec)
 {
 	struct span text = code_span(codec, (struct span){0});
 
-	json_decref(uplink->roster);
-	uplink->roster = json_loadb((const char *)text.bytes, text.size, 0, NULL);
+	json_decref(uplink->node_list);
+	uplink->node_list = json_loadb((const char *)text.bytes, text.size, 0, NULL);
 }
 
-static bool hear(struct uplink *uplink, enum message_kind kind, struct codec *codec, GError **error)
+static bool read_message(struct uplink *uplink, enum message_kind kind, struct codec *codec,
+                         GError **error)
 {
 	struct answer answer = {0};
-	struct errand errand = {0};
+	struct api_message message = {0};
 
 	switch (kind) {
 	case MESSAGE_HELLO:
-		return hear_hello(uplink, codec, error);
+		return read_hello(uplink, codec, error);
 	case MESSAGE_ANSWER:
 		code_answer(codec, &answer);
-		codec->failed |= !ferry_answer(uplink->ferry, &answer);
+		codec->failed |= !event_forwarder_answer(uplink->events, &answer);
 		return true;
 	case MESSAGE_RESPONSE:
-		code_errand(codec, &errand);
-		api_hand_back(uplink->api, errand.number, (const char *)errand.document.bytes,
-		              errand.document.size);
+		code_api_message(codec, &message);
+		forwarder_take_response(uplink->commands, message.number,
+		                        (const char *)message.document.bytes,
+		                        message.document.size);
 		return true;
-	case MESSAGE_CALL:
-		CODE(codec, uplink->call);
+	case MESSAGE_NOMINATION:
+		CODE(codec, uplink->nomination);
 		return true;
-	case MESSAGE_ROSTER:
-		hear_roster(uplink, codec);
+	case MESSAGE_NODE_LIST:
+		read_node_list(uplink, codec);
 		return true;
 	default:
-		if (kind == MESSAGE_PULSE)
-			uplink->last_pulse = g_get_monotonic_time();
+		if (kind == MESSAGE_LEADER_STATUS)
+			uplink->leader_heard = g_get_monotonic_time();
 		return mirror_apply(&uplink->mirror, kind, codec, error);
 	}
 }
 
-static bool hear_frames(struct uplink *uplink, GError **error)
+static bool read_frames(struct uplink *uplink, GError **error)
 {
 	struct codec frame;
 
@@ -125,7 +129,7 @@ static bool hear_frames(struct uplink *uplink, GError **error)
 		return false;
 	while (link_next_frame(uplink->link, &frame)) {
 		while (codec_has_more(&frame))
-			if (!hear(uplink, code_kind(&frame, 0), &frame, error))
+			if (!read_message(uplink, code_kind(&frame, 0), &frame, error))
 				return false;
 		if (frame.failed)
 			return refuse(error, PROBLEM_FAILED, "it has sent what makes no sense");
@@ -140,59 +144,52 @@ void uplink_receive(struct uplink *uplink, const struct leadership *leader)
 	g_autoptr(GError) fault = NULL;
 
 	if (uplink->term != leader->term)
-		hang_up(uplink, NULL);
+		disconnect(uplink, NULL);
 	uplink->term = leader->term;
 	if (uplink->link == NULL && leader->term != 0 &&
 	    g_get_monotonic_time() >= uplink->next_attempt)
-		dial(uplink, leader, &fault);
+		connect_to(uplink, leader, &fault);
 	if (uplink->link != NULL)
-		hear_frames(uplink, &fault);
+		read_frames(uplink, &fault);
 	if (fault != NULL)
-		hang_up(uplink, fault);
+		disconnect(uplink, fault);
 	mirror_set_serving(&uplink->mirror, uplink->is_greeted &&
 	                                            mirror_has_caught_up(&uplink->mirror) &&
-	                                            g_get_monotonic_time() - uplink->last_pulse <
+	                                            g_get_monotonic_time() - uplink->leader_heard <
 	                                                    LEADER_PATIENCE_MS * MS);
 }
 
-static void send_command(void *frame, uint64_t number, const char *request)
+static void write_command(void *frame, uint64_t number, const char *request)
 {
-	struct codec codec =
-		start_message(frame, request != NULL ? MESSAGE_COMMAND : MESSAGE_CANCEL);
-
 	if (request != NULL)
-		code_errand(&codec,
-		            &(struct errand){number, {(const uint8_t *)request, strlen(request)}});
+		code_api_message(NEW_MESSAGE(frame, MESSAGE_COMMAND),
+		                 &(struct api_message){number, TEXT_SPAN(request)});
 	else
-		code_number(&codec, number, UINT64_MAX);
+		code_number(NEW_MESSAGE(frame, MESSAGE_CANCEL), number, UINT64_MAX);
+}
+
+/* A command waits two TTLs for a leader, which is time enough for a takeover. */
+void uplink_forward_commands(struct uplink *uplink, struct api *api)
+{
+	uplink->commands = forwarder_create(api, 2 * uplink->options->election_ttl * MS,
+	                                    write_command, uplink->frame);
 }
 
 static void send_status(struct uplink *uplink, uint64_t settings_digest)
 {
 	const struct mirror *mirror = &uplink->mirror;
 	const struct waiting_room *room = mirror->plan->rules.room;
-	struct codec codec = start_message(uplink->frame, MESSAGE_STATUS);
 
-	code_status(&codec,
-	            &(struct node_status){
-			    .is_current = mirror->serves,
-			    .settings_digest = settings_digest,
-			    .checkins = shm_count(mirror->shm, COUNT_CHECKINS),
-			    .waiting = room != NULL ? waiting_room_count(room, shm_now(mirror->shm))
+	code_node_status(NEW_MESSAGE(uplink->frame, MESSAGE_NODE_STATUS),
+	                 &(struct node_status){
+				 .is_serving = mirror->serves,
+				 .settings_digest = settings_digest,
+				 .checkins = shm_count(mirror->shm, COUNT_CHECKINS),
+				 .waiting = room != NULL
+	                                            ? waiting_room_count(room, shm_now(mirror->shm))
 	                                            : 0,
-			    .clock = mirror->pulse.clock,
-		    });
-}
-
-static void answer_call(struct uplink *uplink)
-{
-	if (uplink->mirror.serves)
-		nominator_run(&uplink->nominator, &uplink->mirror, uplink->frame);
-
-	struct codec codec = start_message(uplink->frame, MESSAGE_CALL);
-
-	CODE(&codec, uplink->call);
-	uplink->call = 0;
+				 .clock = mirror->leader.clock,
+			 });
 }
 
 static void send_reports(struct uplink *uplink, uint64_t settings_digest)
@@ -204,28 +201,27 @@ static void send_reports(struct uplink *uplink, uint64_t settings_digest)
 		send_status(uplink, settings_digest);
 		uplink->next_status = now + STATUS_PERIOD;
 	}
-	stamps_report(mirror->stamps, uplink->frame);
-	if (now >= uplink->next_draws) {
-		mirror_report_draws(mirror, 0, uplink->frame);
-		uplink->next_draws =
-			now + DRAWS_PERIOD_MIN + mirror->planned->len * DRAWS_PERIOD_PER_JOB;
+	heartbeat_relay_report(mirror->heartbeats, uplink->frame);
+	if (now >= uplink->next_offer_count) {
+		mirror_report_offers(mirror, 0, uplink->frame);
+		uplink->next_offer_count = now + OFFER_COUNT_PERIOD_MIN +
+		                           mirror->planned->len * OFFER_COUNT_PERIOD_PER_JOB;
 	}
-	if (uplink->call != 0)
-		answer_call(uplink);
+	if (uplink->nomination == 0)
+		return;
+	if (mirror->serves)
+		nominator_run(&uplink->nominator, mirror, uplink->frame);
+	code_number(NEW_MESSAGE(uplink->frame, MESSAGE_NOMINATION), uplink->nomination, UINT64_MAX);
+	uplink->nomination = 0;
 }
 
 bool uplink_send(struct uplink *uplink, bool leads, uint64_t settings_digest)
 {
 	g_autoptr(GError) fault = NULL;
-	bool busy = ferry_drain(uplink->ferry, uplink->frame);
-	struct forwarding forwarding = {
-		.send = uplink->is_greeted ? send_command : NULL,
-		.context = uplink->frame,
-		.leads = leads,
-		.patience = 2 * uplink->options->election_ttl * MS,
-	};
+	bool busy = event_forwarder_drain(uplink->events, uplink->frame);
 
-	api_forward(uplink->api, &forwarding);
+	assert(uplink->link != NULL || !uplink->is_greeted);
+	forwarder_run(uplink->commands, uplink->is_greeted, leads);
 	if (uplink->link == NULL)
 		return busy;
 	if (uplink->is_greeted)
@@ -233,6 +229,6 @@ bool uplink_send(struct uplink *uplink, bool leads, uint64_t settings_digest)
 	link_send(uplink->link, uplink->frame);
 	g_byte_array_set_size(uplink->frame, 0);
 	if (!link_write(uplink->link, &fault))
-		hang_up(uplink, fault);
+		disconnect(uplink, fault);
 	return busy || (uplink->is_greeted && link_backlog(uplink->link) > 0);
 }

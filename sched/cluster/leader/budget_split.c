@@ -1,253 +1,257 @@
+/* Estimates each node's supply of devices for each job, and sends the shares that follow. */
 #include "sched/cluster/leader/budget_split.h"
 
 #include "sched/core/remote.h"
+#include "shm/base/invariant.h"
 
 #define PROFILES_KEPT 128
 
-/* Shares are worked out again this often, and sightings then count half as much as before. */
+/* Fractions are worked out again this often, and sightings then count half as much as before. */
 #define REVIEW_MS 1000
 
 /* This much is divided equally, for the rare devices that a sample misses. */
 #define EQUAL_PART 0.2
 
-/* Some nominees will not do, and a node with none should not hold up a round. */
+/* Nodes may send more nominees than their share: some will not do, and a node that has none should
+ * not hold up a round. */
 #define NOMINEES_PER_SEAT 2
 #define NOMINEES_MIN 16
 
-/* A deal looks at every job, so with many it is done less often. */
-#define DEAL_MS_MIN 2
+/* Sending looks at every job, so with many it is done less often. */
+#define SEND_MS_MIN 2
 #define JOBS_PER_MS 500
 
-struct supplier {
-	bool is_admitted;
-	double sightings;
+struct node_supply {
+	bool is_present;
+	double sightings; /* a count that fades */
 	size_t seen;
-	struct device_profile profiles[PROFILES_KEPT];
+	struct device_profile profiles[PROFILES_KEPT]; /* a ring of the latest that were seen */
 };
 
-struct account {
-	struct plan_term general; /* its last entry, which has the job's own condition */
-	uint64_t plan;
-	int64_t reviewed; /* 0: its shares are not known */
-	uint32_t wanted;
-	double shares[CLUSTER_NODES_MAX];
-	uint64_t drawn[CLUSTER_NODES_MAX];
-	struct ration sent[CLUSTER_NODES_MAX];
+struct job_split {
+	struct plan_term general; /* its last choice, which has the job's own condition */
+	uint64_t plan;            /* the number of the latest that had it */
+	int64_t reviewed;         /* 0: its fractions are not known */
+	uint32_t wanted;          /* offline: the devices that the binder would take */
+	double fractions[CLUSTER_NODES_MAX];
+	uint64_t offers_made[CLUSTER_NODES_MAX];
+	struct budget_share sent[CLUSTER_NODES_MAX];
 };
 
-struct rations {
+struct budget_split {
 	const struct shm *shm;
-	GHashTable *accounts; /* by job */
+	GHashTable *jobs; /* struct job_split, by id */
 	uint64_t plans;
-	int64_t next_deal;
+	int64_t next_send;
 	int64_t next_count; /* of the devices that jobs want */
 	int64_t faded;
-	struct supplier suppliers[CLUSTER_NODES_MAX];
+	struct node_supply supplies[CLUSTER_NODES_MAX];
 };
 
-struct rations *rations_create(const struct shm *shm)
+struct budget_split *budget_split_create(const struct shm *shm)
 {
-	struct rations *rations = g_new0(struct rations, 1);
+	struct budget_split *split = g_new0(struct budget_split, 1);
 
-	rations->shm = shm;
-	rations->accounts = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-	return rations;
+	split->shm = shm;
+	split->jobs = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	return split;
 }
 
-void rations_destroy(struct rations *rations)
+void budget_split_destroy(struct budget_split *split)
 {
-	g_hash_table_unref(rations->accounts);
-	g_free(rations);
+	g_hash_table_unref(split->jobs);
+	g_free(split);
 }
 
-static void reset_slot(void *job G_GNUC_UNUSED, void *value, void *slot)
+static void reset_node(void *id G_GNUC_UNUSED, void *value, void *node)
 {
-	struct account *account = value;
+	struct job_split *job = value;
 
-	account->reviewed = 0;
-	account->drawn[GPOINTER_TO_UINT(slot)] = 0;
-	account->sent[GPOINTER_TO_UINT(slot)] = (struct ration){0};
+	job->reviewed = 0;
+	job->offers_made[GPOINTER_TO_UINT(node)] = 0;
+	job->sent[GPOINTER_TO_UINT(node)] = (struct budget_share){0};
 }
 
-void rations_dismiss(struct rations *rations, unsigned slot)
+void budget_split_remove_node(struct budget_split *split, unsigned node)
 {
-	rations->suppliers[slot] = (struct supplier){0};
-	g_hash_table_foreach(rations->accounts, reset_slot, GUINT_TO_POINTER(slot));
-	rations->next_deal = 0;
+	assert(node < CLUSTER_NODES_MAX);
+	split->supplies[node] = (struct node_supply){0};
+	g_hash_table_foreach(split->jobs, reset_node, GUINT_TO_POINTER(node));
+	split->next_send = 0;
 }
 
-void rations_admit(struct rations *rations, unsigned slot)
+void budget_split_add_node(struct budget_split *split, unsigned node)
 {
-	rations_dismiss(rations, slot);
-	rations->suppliers[slot].is_admitted = true;
+	assert(!split->supplies[node].is_present);
+	budget_split_remove_node(split, node);
+	split->supplies[node].is_present = true;
 }
 
-void rations_note_sighting(struct rations *rations, unsigned slot,
-                           const struct device_profile *profile)
+void budget_split_note_sighting(struct budget_split *split, unsigned node,
+                                const struct device_profile *profile)
 {
-	struct supplier *supplier = &rations->suppliers[slot];
+	struct node_supply *supply = &split->supplies[node];
 
-	supplier->profiles[supplier->seen++ % PROFILES_KEPT] = *profile;
-	supplier->sightings++;
+	supply->profiles[supply->seen++ % PROFILES_KEPT] = *profile;
+	supply->sightings++;
 }
 
-void rations_note_draw(struct rations *rations, unsigned slot, const struct draw *draw)
+void budget_split_note_offers(struct budget_split *split, unsigned node,
+                              const struct offer_count *count)
 {
-	struct account *account =
-		g_hash_table_lookup(rations->accounts, GUINT_TO_POINTER(draw->job));
+	struct job_split *job = g_hash_table_lookup(split->jobs, GUINT_TO_POINTER(count->job));
 
-	if (account == NULL)
+	if (job == NULL)
 		return;
 
-	struct listing *listing = account->general.listing;
+	struct listing *listing = job->general.listing;
 	uint32_t left = listing->budget;
 
-	listing->budget = left - MIN(draw->offers, left);
-	account->drawn[slot] = draw->total;
+	listing->budget = left - MIN(count->offers, left);
+	job->offers_made[node] = count->total;
 }
 
-static gboolean left_the_plan(void *job G_GNUC_UNUSED, void *account, void *rations)
+static gboolean left_the_plan(void *id G_GNUC_UNUSED, void *job, void *split)
 {
-	return ((struct account *)account)->plan != ((struct rations *)rations)->plans;
+	return ((struct job_split *)job)->plan != ((struct budget_split *)split)->plans;
 }
 
-void rations_follow_plan(struct rations *rations)
+void budget_split_follow_plan(struct budget_split *split)
 {
-	const struct plan *plan = plan_current(rations->shm);
+	const struct plan *plan = plan_current(split->shm);
 
-	rations->plans++;
-	for (uint32_t term = 0; term < plan->term_count; term = plan->terms[term].entry_end) {
-		void *job = GUINT_TO_POINTER(plan->terms[term].listing->job);
-		struct account *account = g_hash_table_lookup(rations->accounts, job);
+	split->plans++;
+	for (uint32_t box = 0; box < plan->term_count; box = plan->terms[box].entry_end) {
+		void *id = GUINT_TO_POINTER(plan->terms[box].listing->job);
+		struct job_split *job = g_hash_table_lookup(split->jobs, id);
 
-		if (account == NULL) {
-			account = g_new0(struct account, 1);
-			g_hash_table_insert(rations->accounts, job, account);
+		if (job == NULL) {
+			job = g_new0(struct job_split, 1);
+			g_hash_table_insert(split->jobs, id, job);
 		}
-		account->general = plan->terms[term];
-		account->plan = rations->plans;
+		job->general = plan->terms[box];
+		job->plan = split->plans;
 	}
-	g_hash_table_foreach_remove(rations->accounts, left_the_plan, rations);
-	rations->next_deal = rations->next_count = 0;
+	g_hash_table_foreach_remove(split->jobs, left_the_plan, split);
+	split->next_send = split->next_count = 0;
 }
 
-static double supply_of(const struct supplier *supplier, const struct plan *plan,
-                        const struct plan_term *entry)
+static double supply_of(const struct node_supply *supply, const struct plan *plan,
+                        const struct plan_term *choice)
 {
-	size_t kept = MIN(supplier->seen, PROFILES_KEPT);
+	size_t kept = MIN(supply->seen, PROFILES_KEPT);
 	size_t fitting = 0;
 
 	for (size_t i = 0; i < kept; i++)
-		fitting += match_run_holds(plan->index, entry->entry_start, entry->entry_end,
-		                           &supplier->profiles[i]);
-	return kept > 0 ? supplier->sightings * (double)fitting / (double)kept : 0;
+		fitting += match_run_holds(plan->index, choice->entry_start, choice->entry_end,
+		                           &supply->profiles[i]);
+	return kept > 0 ? supply->sightings * (double)fitting / (double)kept : 0;
 }
 
-static void review_shares(const struct rations *rations, struct account *account)
+static void review_fractions(const struct budget_split *split, struct job_split *job)
 {
-	const struct plan *plan = plan_current(rations->shm);
+	const struct plan *plan = plan_current(split->shm);
 	double total = 0;
 	double nodes = 0;
 
-	for (unsigned slot = 0; slot < CLUSTER_NODES_MAX; slot++) {
-		account->shares[slot] =
-			supply_of(&rations->suppliers[slot], plan, &account->general);
-		total += account->shares[slot];
-		nodes += rations->suppliers[slot].is_admitted;
+	for (unsigned node = 0; node < CLUSTER_NODES_MAX; node++) {
+		job->fractions[node] = supply_of(&split->supplies[node], plan, &job->general);
+		total += job->fractions[node];
+		nodes += split->supplies[node].is_present;
 	}
-	for (unsigned slot = 0; slot < CLUSTER_NODES_MAX; slot++)
-		account->shares[slot] =
+	for (unsigned node = 0; node < CLUSTER_NODES_MAX; node++)
+		job->fractions[node] =
 			total > 0 ? EQUAL_PART / nodes +
-					    (1 - EQUAL_PART) * account->shares[slot] / total
+					    (1 - EQUAL_PART) * job->fractions[node] / total
 				  : 1 / fmax(nodes, 1);
 }
 
-static bool has_term(const _Atomic uint64_t *set, uint32_t term)
+static bool has_box(const _Atomic uint64_t *set, uint32_t box)
 {
-	return (set[term / 64] >> term % 64 & 1) != 0;
+	return (set[box / 64] >> box % 64 & 1) != 0;
 }
 
-static struct ration ration_of(const struct plan *plan, const struct account *account,
-                               unsigned slot)
+static struct budget_share share_of(const struct plan *plan, const struct job_split *job,
+                                    unsigned node)
 {
-	const struct listing *listing = account->general.listing;
-	double share = account->shares[slot];
-	double wanted = account->wanted;
+	const struct listing *listing = job->general.listing;
+	double fraction = job->fractions[node];
+	double wanted = job->wanted;
 
-	return (struct ration){
+	return (struct budget_share){
 		.job = listing->job,
 		.round = listing->round,
-		.open = has_term(plan->open, account->general.entry_start),
+		.open = has_box(plan->open, job->general.entry_start),
 		.offers = plan->rules.offer_budget
-	                          ? (uint32_t)ceil(listing->budget * share)
-	                          : has_term(plan->funded, account->general.entry_start),
-		.drawn = account->drawn[slot],
-		.nominees = wanted > 0 ? (uint32_t)fmax(NOMINEES_PER_SEAT * wanted * share,
+	                          ? (uint32_t)ceil(listing->budget * fraction)
+	                          : has_box(plan->funded, job->general.entry_start),
+		.offers_made = job->offers_made[node],
+		.nominees = wanted > 0 ? (uint32_t)fmax(NOMINEES_PER_SEAT * wanted * fraction,
 	                                                NOMINEES_MIN)
 	                               : 0,
 	};
 }
 
-static bool same_ration(const struct ration *a, const struct ration *b)
+static bool same_share(const struct budget_share *a, const struct budget_share *b)
 {
 	return a->job == b->job && a->round == b->round && a->open == b->open &&
-	       a->offers == b->offers && a->drawn == b->drawn && a->nominees == b->nominees;
+	       a->offers == b->offers && a->offers_made == b->offers_made &&
+	       a->nominees == b->nominees;
 }
 
-static void deal_job(const struct rations *rations, struct account *account,
-                     GByteArray *const *frames)
+static void send_shares(const struct budget_split *split, struct job_split *job,
+                        GByteArray *const *frames)
 {
-	for (unsigned slot = 0; slot < CLUSTER_NODES_MAX; slot++) {
-		if (!rations->suppliers[slot].is_admitted)
+	for (unsigned node = 0; node < CLUSTER_NODES_MAX; node++) {
+		if (!split->supplies[node].is_present)
 			continue;
 
-		struct ration ration = ration_of(plan_current(rations->shm), account, slot);
+		assert(frames[node] != NULL && job->plan == split->plans);
 
-		if (same_ration(&ration, &account->sent[slot]))
+		struct budget_share share = share_of(plan_current(split->shm), job, node);
+
+		if (same_share(&share, &job->sent[node]))
 			continue;
-
-		struct codec codec = start_message(frames[slot], MESSAGE_RATION);
-
-		code_ration(&codec, &ration);
-		account->sent[slot] = ration;
+		code_budget_share(NEW_MESSAGE(frames[node], MESSAGE_BUDGET_SHARE), &share);
+		job->sent[node] = share;
 	}
 }
 
-static void fade_sightings(struct rations *rations, int64_t now)
+static void fade_sightings(struct budget_split *split, int64_t now)
 {
-	if (now - rations->faded < REVIEW_MS)
+	if (now - split->faded < REVIEW_MS)
 		return;
-	for (unsigned slot = 0; slot < CLUSTER_NODES_MAX; slot++)
-		rations->suppliers[slot].sightings /= 2;
-	rations->faded = now;
+	for (unsigned node = 0; node < CLUSTER_NODES_MAX; node++)
+		split->supplies[node].sightings /= 2;
+	split->faded = now;
 }
 
-void rations_deal(struct rations *rations, struct core *core, GByteArray *const *frames)
+void budget_split_send(struct budget_split *split, struct core *core, GByteArray *const *frames)
 {
 	int64_t now = core_now(core);
-	int64_t jobs = g_hash_table_size(rations->accounts);
-	bool recounts = now >= rations->next_count;
+	int64_t jobs = g_hash_table_size(split->jobs);
+	bool recounts = now >= split->next_count;
 	GHashTableIter each;
-	void *job;
+	void *id;
 	void *value;
 
-	if (now < rations->next_deal)
+	if (now < split->next_send)
 		return;
-	fade_sightings(rations, now);
-	g_hash_table_iter_init(&each, rations->accounts);
-	while (g_hash_table_iter_next(&each, &job, &value)) {
-		struct account *account = value;
+	fade_sightings(split, now);
+	g_hash_table_iter_init(&each, split->jobs);
+	while (g_hash_table_iter_next(&each, &id, &value)) {
+		struct job_split *job = value;
 
-		/* A review costs about as much as a hundred deals. */
-		if (account->reviewed == 0 || now - account->reviewed >= REVIEW_MS + jobs) {
-			review_shares(rations, account);
-			account->reviewed = now;
+		/* A review costs about as much as a hundred sends. */
+		if (job->reviewed == 0 || now - job->reviewed >= REVIEW_MS + jobs) {
+			review_fractions(split, job);
+			job->reviewed = now;
 		}
 		if (recounts)
-			account->wanted = core_devices_wanted(core, GPOINTER_TO_UINT(job));
-		deal_job(rations, account, frames);
+			job->wanted = core_devices_wanted(core, GPOINTER_TO_UINT(id));
+		send_shares(split, job, frames);
 	}
-	rations->next_deal = now + DEAL_MS_MIN + jobs / JOBS_PER_MS;
+	split->next_send = now + SEND_MS_MIN + jobs / JOBS_PER_MS;
 	if (recounts)
-		rations->next_count = now + core_settings(core)->tick / 2;
+		split->next_count = now + core_settings(core)->tick / 2;
 }

@@ -1,30 +1,32 @@
 /*
- * Divides each job's offer budget and, offline, its call for devices among the nodes. A node's part
- * follows its share of the devices that fit the job, as the latest sightings show it.
+ * Divides each job's offer budget and, offline, the nominees that it needs among the nodes. A
+ * node's share follows its part of the devices that fit the job, as the latest sightings show it.
+ * The control thread owns this.
  */
 #pragma once
 
 #include "sched/cluster/link/messages.h"
-#include "sched/cluster/membership/options.h"
+#include "sched/cluster/membership/membership.h"
 
-struct rations;
+struct budget_split;
 
 /* `shm` is the one that the core publishes to. */
-struct rations *rations_create(const struct shm *shm);
-void rations_destroy(struct rations *rations);
+struct budget_split *budget_split_create(const struct shm *shm);
+void budget_split_destroy(struct budget_split *split);
 
-/* A node is known by a slot, below CLUSTER_NODES_MAX. */
-void rations_admit(struct rations *rations, unsigned slot);
-void rations_dismiss(struct rations *rations, unsigned slot);
+/* A node is known by its index, below CLUSTER_NODES_MAX. */
+void budget_split_add_node(struct budget_split *split, unsigned node);
+void budget_split_remove_node(struct budget_split *split, unsigned node);
 
-void rations_note_sighting(struct rations *rations, unsigned slot,
-                           const struct device_profile *profile);
+void budget_split_note_sighting(struct budget_split *split, unsigned node,
+                                const struct device_profile *profile);
 
-/* Draws down the job's budget, as a worker would. */
-void rations_note_draw(struct rations *rations, unsigned slot, const struct draw *draw);
+/* Takes the offers out of the job's budget, as a worker would. */
+void budget_split_note_offers(struct budget_split *split, unsigned node,
+                              const struct offer_count *count);
 
-/* Whenever there is a new one, before anything else here. */
-void rations_follow_plan(struct rations *rations);
+/* Call this whenever there is a new plan, before anything else here. */
+void budget_split_follow_plan(struct budget_split *split);
 
-/* Adds to each admitted slot's frame what has changed for it. Cheap to call every turn. */
-void rations_deal(struct rations *rations, struct core *core, GByteArray *const *frames);
+/* Adds to each node's frame the shares that have changed for it. It is cheap to call every turn. */
+void budget_split_send(struct budget_split *split, struct core *core, GByteArray *const *frames);

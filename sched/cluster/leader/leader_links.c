@@ -1,31 +1,118 @@
+/*
+ * In each turn of the control loop, take_commands() reads the links, drain() puts the events to the
+ * core, and after the commit answer() sends the publication and the answers.
+ */
+#include "sched/cluster/leader/leader_links.h"
+
 #include <errno.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
-#include "sched/cluster/leader/hub_state.h"
+#include "sched/api/forwarder.h"
+#include "sched/api/routes/command.h"
+#include "sched/cluster/leader/budget_split.h"
+#include "sched/cluster/leader/node_list.h"
+#include "sched/cluster/leader/plan_broadcast.h"
 #include "sched/core/remote.h"
+#include "shm/base/invariant.h"
 #include "shm/device_hash.h"
 
-/* Past this many connections, the oldest that has not said HELLO makes room. */
+/* Past this many connections, the oldest that has not said HELLO is closed. */
 #define PEERS_MAX (4 * CLUSTER_NODES_MAX)
 
-#define ROSTER_MS 250
+#define BURST 64
+#define NODE_LIST_MS 250
+
+/* Nodes take a leader that sends no status for ten of these to have stopped deciding. */
+#define STATUS_MS 100
 
 /* A node that is this quiet may be hearing PINGs that it cannot pass on. */
 #define QUIET_MS 1000
 
-static void drop_peer(struct hub *hub, struct peer *peer, struct remote *remote)
+/* A node that catches up gets more of the device table whenever less than this is queued for it. */
+#define CATCH_UP_BYTES (1 << 20)
+
+/* A node that has not sent its nominees in this time is left out. */
+#define NOMINATION_MS 1000
+
+/* Offline, the leader asks all nodes at once for nominees from their waiting rooms, and the binder
+ * gets them only when all have answered. Else the node that answers first would fill a round alone.
+ */
+struct nomination {
+	uint64_t number;
+	int64_t started;
+	uint32_t attribute_list;
+	uint32_t awaited; /* a bit for each node that has yet to answer, by its index */
+	GArray *nominees;
+};
+
+static_assert(CLUSTER_NODES_MAX <= 32, "`awaited` has a bit for each node");
+
+/* The other end of a link. It counts as a node from its HELLO on. */
+struct peer {
+	struct link *link;
+	uint64_t number; /* never used again in this term */
+	char *name;      /* NULL until its HELLO */
+	unsigned index;  /* in `nodes`, once it has a name */
+	struct node_status status;
+	bool has_served;
+
+	GHashTable *commands; /* those that the API has and the node waits for, by number */
+	GArray *events;       /* struct event, not yet put to the core */
+	GByteArray *answers;  /* to the events that were, held back until the commit */
+	GByteArray *frame;    /* the next one for it */
+	bool is_introduced;   /* it has been sent HELLO and the plan */
+	size_t next_part;     /* of the device table, while it catches up */
+	int64_t status_sent;
+};
+
+struct leader_links {
+	struct intake intake; /* first, so that it leads back here */
+	pthread_t owner;
+	const struct cluster_options *options;
+	const struct membership *membership;
+	struct shm *shm;
+	struct core *core;
+	int listener;
+	int poller; /* an epoll of the listener and every link */
+	bool is_closed;
+
+	GQueue peers; /* oldest first */
+	struct peer *nodes[CLUSTER_NODES_MAX];
+	uint64_t peers_accepted;
+
+	struct plan_broadcast broadcast;
+	struct budget_split *split;
+	struct nomination nomination;
+	GTree *node_list;
+	int64_t next_node_list;
+};
+
+static void list_node(const struct leader_links *links, const struct peer *peer, bool is_linked)
+{
+	node_list_note(links->node_list, peer->name,
+	               (struct listed_node){peer->status, peer->number, link_traffic(peer->link),
+	                                    is_linked});
+}
+
+/* The API keeps a command that is withdrawn, and its response goes nowhere. */
+static void withdraw(void *command)
+{
+	((struct command *)command)->sender = NULL;
+}
+
+static void drop_peer(struct leader_links *links, struct peer *peer)
 {
 	if (peer->name != NULL) {
-		hub->slots[peer->slot] = NULL;
-		call_note_answer(&hub->call, peer->slot, hub->call.number);
-		rations_dismiss(hub->rations, peer->slot);
-		roster_note(hub->roster, peer, false);
+		assert(links->nodes[peer->index] == peer);
+		links->nodes[peer->index] = NULL;
+		links->nomination.awaited &= ~(1U << peer->index);
+		budget_split_remove_node(links->split, peer->index);
+		list_node(links, peer, false);
 	}
-	if (remote != NULL)
-		remote_withdraw(remote, peer->number, 0);
-	g_queue_remove(&hub->peers, peer);
+	g_queue_remove(&links->peers, peer);
 	link_close(peer->link);
+	g_hash_table_unref(peer->commands);
 	g_array_unref(peer->events);
 	g_byte_array_unref(peer->answers);
 	g_byte_array_unref(peer->frame);
@@ -33,35 +120,38 @@ static void drop_peer(struct hub *hub, struct peer *peer, struct remote *remote)
 	g_free(peer);
 }
 
-static void accept_peers(struct hub *hub)
+static void accept_peers(struct leader_links *links)
 {
 	struct link *link;
 
-	for (int count = 0; count < CLUSTER_NODES_MAX &&
-	                    (link = link_accept(hub->listener, hub->membership->link_key)) != NULL;
+	for (int count = 0;
+	     count < CLUSTER_NODES_MAX &&
+	     (link = link_accept(links->listener, links->membership->link_key)) != NULL;
 	     count++) {
 		struct peer *peer = g_new(struct peer, 1);
-		const GList *stranger = hub->peers.head;
+		const GList *unnamed = links->peers.head;
 
 		*peer = (struct peer){
 			.link = link,
-			.number = ++hub->peers_made,
+			.number = ++links->peers_accepted,
+			.commands = g_hash_table_new_full(NULL, NULL, NULL, withdraw),
 			.events = g_array_new(FALSE, FALSE, sizeof(struct event)),
 			.answers = g_byte_array_new(),
 			.frame = g_byte_array_new(),
 		};
-		epoll_ctl(hub->poller, EPOLL_CTL_ADD, link_descriptor(link),
+		epoll_ctl(links->poller, EPOLL_CTL_ADD, link_descriptor(link),
 		          &(struct epoll_event){.events = EPOLLIN});
-		g_queue_push_tail(&hub->peers, peer);
-		if (hub->peers.length <= PEERS_MAX)
+		g_queue_push_tail(&links->peers, peer);
+		if (links->peers.length <= PEERS_MAX)
 			continue;
-		while (((struct peer *)stranger->data)->name != NULL)
-			stranger = stranger->next;
-		drop_peer(hub, stranger->data, NULL);
+		while (((struct peer *)unnamed->data)->name != NULL)
+			unnamed = unnamed->next;
+		drop_peer(links, unnamed->data);
 	}
 }
 
-static bool hear_hello(struct hub *hub, struct peer *peer, struct codec *codec, GError **error)
+static bool read_hello(struct leader_links *links, struct peer *peer, struct codec *codec,
+                       GError **error)
 {
 	struct hello hello = {0};
 
@@ -73,192 +163,390 @@ static bool hear_hello(struct hub *hub, struct peer *peer, struct codec *codec, 
 		return refuse(error, PROBLEM_CONFLICT,
 		              "node %s speaks version %u of the link, and this one %u", name,
 		              hello.version, LINK_VERSION);
-	while (peer->slot < CLUSTER_NODES_MAX && hub->slots[peer->slot] != NULL)
-		peer->slot++;
-	if (peer->slot == CLUSTER_NODES_MAX)
+	while (peer->index < CLUSTER_NODES_MAX && links->nodes[peer->index] != NULL)
+		peer->index++;
+	if (peer->index == CLUSTER_NODES_MAX)
 		return refuse(error, PROBLEM_LIMIT, "node %s is one more than the limit of %d",
 		              name, CLUSTER_NODES_MAX);
 	g_message("node %s has joined", name);
 	peer->name = g_steal_pointer(&name);
-	peer->status.clock = core_now(hub->core);
-	hub->slots[peer->slot] = peer;
+	peer->status.clock = core_now(links->core);
+	links->nodes[peer->index] = peer;
 	return true;
 }
 
-static void hear_sighting(struct hub *hub, const struct peer *peer, struct codec *codec)
+static void read_sighting(struct leader_links *links, const struct peer *peer, struct codec *codec)
 {
-	struct sighting sighting = {.time = shm_now(hub->shm)};
+	struct sighting sighting = {.time = shm_now(links->shm)};
 
 	code_sighting(codec, &sighting);
-	sighting.hash = device_hash(hub->shm->hash_seed, &sighting.id);
-	core_sight(hub->core, &sighting);
-	rations_note_sighting(hub->rations, peer->slot, &sighting.profile);
+	sighting.hash = device_hash(links->shm->hash_seed, &sighting.id);
+	core_sight(links->core, &sighting);
+	budget_split_note_sighting(links->split, peer->index, &sighting.profile);
 }
 
-static void hear_nominee(struct hub *hub, const struct peer *peer, struct codec *codec)
+static void read_nominee(struct nomination *nomination, const struct peer *peer,
+                         struct codec *codec)
 {
 	struct nominee nominee = {0};
 	uint32_t attribute_list = 0;
 
 	code_nominee(codec, &nominee, &attribute_list);
-	call_add(&hub->call, peer->slot, &nominee, attribute_list);
+	if ((nomination->awaited >> peer->index & 1) != 0 &&
+	    attribute_list == nomination->attribute_list)
+		g_array_append_val(nomination->nominees, nominee);
 }
 
-static void hear_status(const struct hub *hub, struct peer *peer, struct codec *codec)
+static void read_status(const struct leader_links *links, struct peer *peer, struct codec *codec)
 {
 	size_t waiting = 0;
 
-	code_status(codec, &peer->status);
-	peer->has_served |= peer->status.is_current;
-	roster_note(hub->roster, peer, true);
-	for (const GList *link = hub->peers.head; link != NULL; link = link->next)
-		waiting += ((const struct peer *)link->data)->status.waiting;
-	core_set_waiting_elsewhere(hub->core, waiting);
+	code_node_status(codec, &peer->status);
+	peer->has_served |= peer->status.is_serving;
+	list_node(links, peer, true);
+	for (const GList *node = links->peers.head; node != NULL; node = node->next)
+		waiting += ((const struct peer *)node->data)->status.waiting;
+	core_set_waiting_elsewhere(links->core, waiting);
 }
 
-/* Only events and commands lead to what must be stored, so only they wait for their turn. */
-static void hear(struct hub *hub, struct peer *peer, enum message_kind kind, struct codec *codec,
-                 struct remote *remote)
+/* Does what a worker would have done, had it heard the device here. */
+static void read_heartbeat(const struct shm *shm, struct codec *codec)
+{
+	struct heartbeat heartbeat = {0};
+
+	code_heartbeat(codec, &heartbeat);
+
+	struct device_entry *entry = device_table_find(
+		shm->devices, &heartbeat.device, device_hash(shm->hash_seed, &heartbeat.device));
+	const struct device_lease *live = device_live_lease(entry);
+	int64_t now = shm_now(shm);
+	int64_t heard = MIN(heartbeat.heard, now);
+
+	if (live == NULL || live->token.serial != heartbeat.serial)
+		return;
+	/* A binding keeps the time of its first offer. */
+	if (live->state == LEASE_BINDING ? entry->heard == 0 : entry->heard < heard)
+		entry->heard = heard;
+}
+
+/* A link that fails here does so again when it is next read, and is dropped then. */
+static void send_frame(struct peer *peer, const GByteArray *frame)
+{
+	link_send(peer->link, frame);
+	link_write(peer->link, NULL);
+}
+
+/* Once the API is stopping no response goes out, so that the node turns to the next leader. */
+static void give_back(void *owner, struct command *command)
+{
+	const struct leader_links *links = owner;
+	struct peer *peer = command->sender;
+
+	assert(on_thread(links->owner));
+	if (peer != NULL && !links->is_closed) {
+		g_autofree char *response = forwarded_command_response(command);
+		g_autoptr(GByteArray) frame = g_byte_array_new();
+
+		code_api_message(NEW_MESSAGE(frame, MESSAGE_RESPONSE),
+		                 &(struct api_message){command->number, TEXT_SPAN(response)});
+		send_frame(peer, frame);
+	}
+	if (peer != NULL)
+		g_hash_table_remove(peer->commands, GSIZE_TO_POINTER(command->number));
+	command_free(command);
+}
+
+static void read_command(struct leader_links *links, struct peer *peer, struct codec *codec,
+                         GQueue *commands)
+{
+	struct api_message message = {0};
+
+	code_api_message(codec, &message);
+	if (g_hash_table_contains(peer->commands, GSIZE_TO_POINTER(message.number)))
+		return;
+
+	struct command *command =
+		forwarded_command_read((const char *)message.document.bytes, message.document.size);
+
+	command->sender = peer;
+	command->number = message.number;
+	g_hash_table_insert(peer->commands, GSIZE_TO_POINTER(message.number), command);
+	if (command_failed(command))
+		give_back(links, command);
+	else
+		g_queue_push_tail(commands, command);
+}
+
+/* Only events and commands lead to what must be stored, so only they are queued for later. */
+static void read_message(struct leader_links *links, struct peer *peer, enum message_kind kind,
+                         struct codec *codec, GQueue *commands)
 {
 	struct event event = {0};
-	struct errand errand = {0};
-	struct stamp stamp = {0};
-	struct draw draw = {0};
+	struct offer_count count = {0};
 
+	assert(links->nodes[peer->index] == peer);
 	switch (kind) {
 	case MESSAGE_EVENT:
 		code_event(codec, &event);
 		g_array_append_val(peer->events, event);
 		break;
-	case MESSAGE_STAMP:
-		code_stamp(codec, &stamp);
-		bulletin_stamp(&hub->bulletin, &stamp, shm_now(hub->shm));
+	case MESSAGE_HEARTBEAT:
+		read_heartbeat(links->shm, codec);
 		break;
-	case MESSAGE_DRAW:
-		code_draw(codec, &draw);
-		rations_note_draw(hub->rations, peer->slot, &draw);
+	case MESSAGE_OFFER_COUNT:
+		code_offer_count(codec, &count);
+		budget_split_note_offers(links->split, peer->index, &count);
 		break;
 	case MESSAGE_COMMAND:
-		code_errand(codec, &errand);
-		remote_deliver(remote, peer->number, errand.number,
-		               (const char *)errand.document.bytes, errand.document.size);
+		read_command(links, peer, codec, commands);
 		break;
 	case MESSAGE_CANCEL:
-		remote_withdraw(remote, peer->number, code_number(codec, 0, UINT64_MAX));
+		g_hash_table_remove(peer->commands,
+		                    GSIZE_TO_POINTER(code_number(codec, 0, UINT64_MAX)));
 		break;
 	case MESSAGE_SIGHTING:
-		hear_sighting(hub, peer, codec);
+		read_sighting(links, peer, codec);
 		break;
 	case MESSAGE_NOMINEE:
-		hear_nominee(hub, peer, codec);
+		read_nominee(&links->nomination, peer, codec);
 		break;
-	case MESSAGE_CALL:
-		call_note_answer(&hub->call, peer->slot, code_number(codec, 0, UINT64_MAX));
+	case MESSAGE_NOMINATION:
+		if (code_number(codec, 0, UINT64_MAX) == links->nomination.number)
+			links->nomination.awaited &= ~(1U << peer->index);
 		break;
-	case MESSAGE_STATUS:
-		hear_status(hub, peer, codec);
+	case MESSAGE_NODE_STATUS:
+		read_status(links, peer, codec);
 		break;
 	default:
 		codec->failed = true;
 	}
 }
 
-static bool hear_frame(struct hub *hub, struct peer *peer, struct codec *frame,
-                       struct remote *remote, GError **error)
+static bool read_frame(struct leader_links *links, struct peer *peer, struct codec *frame,
+                       GQueue *commands, GError **error)
 {
 	while (codec_has_more(frame)) {
 		enum message_kind kind = code_kind(frame, 0);
 
 		if (peer->name != NULL)
-			hear(hub, peer, kind, frame, remote);
+			read_message(links, peer, kind, frame, commands);
 		else if (kind != MESSAGE_HELLO)
 			frame->failed = true;
-		else if (!hear_hello(hub, peer, frame, error))
+		else if (!read_hello(links, peer, frame, error))
 			return false;
 	}
 	return !frame->failed || refuse(error, PROBLEM_CONFLICT, "it has sent what makes no sense");
 }
 
-static bool attend(struct hub *hub, struct peer *peer, struct remote *remote, GError **error)
+static bool serve_peer(struct leader_links *links, struct peer *peer, GQueue *commands,
+                       GError **error)
 {
 	struct codec frame;
 
 	if (!link_write(peer->link, error) || !link_read(peer->link, error))
 		return false;
 	while (link_next_frame(peer->link, &frame))
-		if (!hear_frame(hub, peer, &frame, remote, error))
+		if (!read_frame(links, peer, &frame, commands, error))
 			return false;
-	return link_silence_ms(peer->link) < hub->options->election_ttl ||
+	return link_silence_ms(peer->link) < links->options->election_ttl ||
 	       refuse(error, PROBLEM_FAILED, "it has fallen silent");
 }
 
-static void send_message(struct peer *peer, GByteArray *message)
-{
-	link_send(peer->link, message);
-	link_write(peer->link, NULL);
-}
-
-/* Also while nothing can be decided, so that the links stay open. */
-static void send_roster(struct hub *hub)
+/* This goes out also while nothing can be decided, so that the links stay open. */
+static void send_node_list(struct leader_links *links)
 {
 	int64_t now = g_get_monotonic_time() / G_TIME_SPAN_MILLISECOND;
 
-	if (now < hub->next_roster)
+	if (now < links->next_node_list)
 		return;
 
-	g_autofree char *text = roster_text(hub->roster, shm_now(hub->shm),
-	                                    settings_digest(core_settings(hub->core)));
-	g_autoptr(GByteArray) message = g_byte_array_new();
-	struct codec codec = start_message(message, MESSAGE_ROSTER);
+	g_autofree char *text = node_list_text(links->node_list, shm_now(links->shm),
+	                                       settings_digest(core_settings(links->core)));
+	g_autoptr(GByteArray) frame = g_byte_array_new();
 
-	code_span(&codec, (struct span){(const uint8_t *)text, strlen(text)});
-	for (unsigned slot = 0; slot < CLUSTER_NODES_MAX; slot++)
-		if (hub->slots[slot] != NULL && hub->slots[slot]->is_introduced)
-			send_message(hub->slots[slot], message);
-	hub->next_roster = now + ROSTER_MS;
+	code_span(NEW_MESSAGE(frame, MESSAGE_NODE_LIST), TEXT_SPAN(text));
+	for (unsigned i = 0; i < CLUSTER_NODES_MAX; i++)
+		if (links->nodes[i] != NULL && links->nodes[i]->is_introduced)
+			send_frame(links->nodes[i], frame);
+	links->next_node_list = now + NODE_LIST_MS;
 }
 
-static void fetch(void *owner, struct remote *remote)
+static void take_commands(void *owner, GQueue *commands)
 {
-	struct hub *hub = owner;
+	struct leader_links *links = owner;
 
-	++*hub->options->etcd.progress;
-	accept_peers(hub);
-	for (GList *link = hub->peers.head, *next; link != NULL; link = next) {
-		struct peer *peer = link->data;
+	assert(on_thread(links->owner));
+	if (links->is_closed)
+		return;
+	/* Every turn comes here, so this tells term_has_hung() that the thread is alive. */
+	++*links->options->etcd.progress;
+	accept_peers(links);
+	for (GList *node = links->peers.head, *next; node != NULL; node = next) {
+		struct peer *peer = node->data;
 		g_autoptr(GError) error = NULL;
-		bool stays = attend(hub, peer, remote, &error);
+		bool stays = serve_peer(links, peer, commands, &error);
 
-		next = link->next;
+		next = node->next;
 		if (peer->has_served && (!stays || link_silence_ms(peer->link) > QUIET_MS))
-			core_grant_grace(hub->core);
+			core_grant_grace(links->core);
 		if (stays)
 			continue;
 		if (peer->name != NULL)
 			g_warning("node %s has left: %s", peer->name, error->message);
 		else if (error->code != PROBLEM_FAILED)
 			g_warning("refused a node: %s", error->message);
-		drop_peer(hub, peer, remote);
+		drop_peer(links, peer);
 	}
-	send_roster(hub);
+	send_node_list(links);
 }
 
-static void reply(void *owner, uint64_t sender, uint64_t number, const char *response)
+static bool client_left(const struct command *command)
 {
-	const struct hub *hub = owner;
-	g_autoptr(GByteArray) message = g_byte_array_new();
-	struct codec codec = start_message(message, MESSAGE_RESPONSE);
-
-	code_errand(&codec,
-	            &(struct errand){number, {(const uint8_t *)response, strlen(response)}});
-	for (unsigned slot = 0; slot < CLUSTER_NODES_MAX; slot++)
-		if (hub->slots[slot] != NULL && hub->slots[slot]->number == sender)
-			send_message(hub->slots[slot], message);
+	return command->sender == NULL;
 }
 
-struct hub *hub_create(const struct cluster_options *options, const struct membership *membership,
-                       struct shm *shm, int listener, GError **error)
+static void close_commands(void *owner)
 {
+	((struct leader_links *)owner)->is_closed = true;
+}
+
+static void handle_burst(struct peer *peer, struct core *core, guint from)
+{
+	for (guint i = from; i < MIN(peer->events->len, from + BURST); i++) {
+		struct answer answer;
+
+		if (core_handle(core, &g_array_index(peer->events, struct event, i), &answer))
+			code_answer(NEW_MESSAGE(peer->answers, MESSAGE_ANSWER), &answer);
+	}
+}
+
+static void finish_nomination(struct nomination *nomination, struct core *core)
+{
+	if (nomination->awaited != 0 && core_now(core) - nomination->started < NOMINATION_MS)
+		return;
+	for (guint i = 0; i < nomination->nominees->len; i++)
+		core_nominate(core, &g_array_index(nomination->nominees, struct nominee, i),
+		              nomination->attribute_list);
+	g_array_set_size(nomination->nominees, 0);
+	nomination->awaited = 0;
+}
+
+/* Takes a burst from each node in turn, so that the last seats do not all go to the first node. */
+static bool drain(struct intake *intake, struct core *core)
+{
+	struct leader_links *links = (struct leader_links *)intake;
+	bool has_backlog = false;
+	guint most = 0;
+
+	assert(on_thread(links->owner) && core == links->core);
+	for (const GList *node = links->peers.head; node != NULL; node = node->next)
+		most = MAX(most, ((struct peer *)node->data)->events->len);
+	for (guint from = 0; from < most; from += BURST)
+		for (const GList *node = links->peers.head; node != NULL; node = node->next)
+			handle_burst(node->data, core, from);
+	for (const GList *node = links->peers.head; node != NULL; node = node->next) {
+		struct peer *peer = node->data;
+
+		g_array_set_size(peer->events, 0);
+		has_backlog |= link_backlog(peer->link) > 0;
+	}
+	finish_nomination(&links->nomination, core);
+	return most > 0 || has_backlog;
+}
+
+static void introduce(struct leader_links *links, struct peer *peer)
+{
+	struct hello hello = {LINK_VERSION, TEXT_SPAN(links->options->node), shm_now(links->shm)};
+
+	code_hello(NEW_MESSAGE(peer->frame, MESSAGE_HELLO), &hello);
+	plan_broadcast_start(&links->broadcast, peer->frame);
+	budget_split_add_node(links->split, peer->index);
+	peer->is_introduced = true;
+}
+
+static void add_publication(struct leader_links *links, struct peer *peer)
+{
+	const GByteArray *changes = links->broadcast.changes;
+
+	assert(peer->frame->len == 0);
+	if (peer->is_introduced)
+		g_byte_array_append(peer->frame, changes->data, changes->len);
+	else
+		introduce(links, peer);
+	while (peer->next_part < DEVICE_TABLE_PARTS &&
+	       link_backlog(peer->link) + peer->frame->len < CATCH_UP_BYTES + changes->len) {
+		plan_broadcast_part(&links->broadcast, peer->next_part++, peer->frame);
+		if (peer->next_part == DEVICE_TABLE_PARTS)
+			start_message(peer->frame, MESSAGE_CAUGHT_UP);
+	}
+}
+
+/* A nomination starts once a tick at most, and only when the last is finished. */
+static void start_nomination(struct leader_links *links)
+{
+	struct nomination *nomination = &links->nomination;
+	const struct settings *settings = core_settings(links->core);
+	int64_t now = core_now(links->core);
+
+	if (settings->mode != MODE_OFFLINE || nomination->awaited != 0 ||
+	    nomination->nominees->len > 0 || now - nomination->started < settings->tick)
+		return;
+	nomination->number++;
+	nomination->started = now;
+	nomination->attribute_list = settings->attributes.id;
+	for (unsigned i = 0; i < CLUSTER_NODES_MAX; i++) {
+		if (links->nodes[i] == NULL)
+			continue;
+		code_number(NEW_MESSAGE(links->nodes[i]->frame, MESSAGE_NOMINATION),
+		            nomination->number, UINT64_MAX);
+		nomination->awaited |= 1U << i;
+	}
+}
+
+/* The answers come last, so that a worker finds in the device table the lease that one tells of. */
+static void finish_frame(const struct leader_links *links, struct peer *peer)
+{
+	int64_t now = core_now(links->core);
+
+	if (peer->frame->len > 0 || now - peer->status_sent >= STATUS_MS) {
+		plan_broadcast_status(&links->broadcast, links->core, peer->frame);
+		peer->status_sent = now;
+	}
+	g_byte_array_append(peer->frame, peer->answers->data, peer->answers->len);
+	send_frame(peer, peer->frame);
+	g_byte_array_set_size(peer->frame, 0);
+	g_byte_array_set_size(peer->answers, 0);
+}
+
+static void answer(struct intake *intake)
+{
+	struct leader_links *links = (struct leader_links *)intake;
+	GByteArray *frames[CLUSTER_NODES_MAX] = {NULL};
+
+	assert(on_thread(links->owner));
+	if (plan_broadcast_update(&links->broadcast, links->core))
+		budget_split_follow_plan(links->split);
+	links->broadcast.has_nodes = false;
+	for (unsigned i = 0; i < CLUSTER_NODES_MAX; i++) {
+		if (links->nodes[i] == NULL)
+			continue;
+		add_publication(links, links->nodes[i]);
+		frames[i] = links->nodes[i]->frame;
+		links->broadcast.has_nodes = true;
+	}
+	g_byte_array_set_size(links->broadcast.changes, 0);
+	budget_split_send(links->split, links->core, frames);
+	start_nomination(links);
+	for (unsigned i = 0; i < CLUSTER_NODES_MAX; i++)
+		if (links->nodes[i] != NULL)
+			finish_frame(links, links->nodes[i]);
+}
+
+struct leader_links *leader_links_create(const struct cluster_options *options,
+                                         const struct membership *membership, struct shm *shm,
+                                         int listener, GError **error)
+{
+	static const struct intake_operations operations = {.drain = drain, .answer = answer};
 	int poller = epoll_create1(EPOLL_CLOEXEC);
 
 	if (poller < 0) {
@@ -266,43 +554,46 @@ struct hub *hub_create(const struct cluster_options *options, const struct membe
 		return NULL;
 	}
 
-	struct hub *hub = g_new(struct hub, 1);
+	struct leader_links *links = g_new(struct leader_links, 1);
 
-	*hub = (struct hub){
-		.intake.operations = &hub_turn,
+	*links = (struct leader_links){
+		.intake.operations = &operations,
+		.owner = pthread_self(),
 		.options = options,
 		.membership = membership,
 		.shm = shm,
 		.listener = listener,
 		.poller = poller,
-		.rations = rations_create(shm),
-		.roster = roster_create(),
+		.split = budget_split_create(shm),
+		.nomination.nominees = g_array_new(FALSE, FALSE, sizeof(struct nominee)),
+		.node_list = node_list_create(),
 	};
-	call_init(&hub->call);
-	bulletin_init(&hub->bulletin, shm);
+	plan_broadcast_init(&links->broadcast, shm);
 	epoll_ctl(poller, EPOLL_CTL_ADD, listener, &(struct epoll_event){.events = EPOLLIN});
-	return hub;
+	return links;
 }
 
-void hub_destroy(struct hub *hub)
+void leader_links_destroy(struct leader_links *links)
 {
-	while (!g_queue_is_empty(&hub->peers))
-		drop_peer(hub, g_queue_peek_head(&hub->peers), NULL);
-	call_free(&hub->call);
-	bulletin_free(&hub->bulletin);
-	rations_destroy(hub->rations);
-	roster_destroy(hub->roster);
-	close(hub->poller);
-	g_free(hub);
+	assert(links->is_closed || g_queue_is_empty(&links->peers));
+	while (!g_queue_is_empty(&links->peers))
+		drop_peer(links, g_queue_peek_head(&links->peers));
+	g_array_unref(links->nomination.nominees);
+	plan_broadcast_free(&links->broadcast);
+	budget_split_destroy(links->split);
+	g_tree_unref(links->node_list);
+	close(links->poller);
+	g_free(links);
 }
 
-struct intake *hub_intake(struct hub *hub)
+struct intake *leader_links_intake(struct leader_links *links)
 {
-	return &hub->intake;
+	return &links->intake;
 }
 
-struct courier hub_courier(struct hub *hub, struct core *core)
+struct command_source leader_links_commands(struct leader_links *links, struct core *core)
 {
-	hub->core = core;
-	return (struct courier){fetch, reply, hub->poller, hub};
+	links->core = core;
+	return (struct command_source){take_commands,  give_back,     client_left,
+	                               close_commands, links->poller, links};
 }

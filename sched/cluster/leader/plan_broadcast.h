@@ -1,32 +1,31 @@
 /*
- * The leader's core publishes to a shared memory that no worker reads. The bulletin turns that into
- * messages, from which each node builds its own copy.
+ * The leader's core publishes to a shared memory that no worker reads. This turns each publication
+ * into messages, from which every node builds its own copy. The control thread owns it.
  */
 #pragma once
 
 #include "sched/cluster/link/messages.h"
 
-struct bulletin {
+struct plan_broadcast {
 	struct shm *shm;
-	GHashTable *listed; /* the listings that nodes have, by job */
-	GByteArray *news;   /* for every node that has been introduced */
-	GByteArray *plan;   /* the latest plan's message */
+	GHashTable *listed;  /* the listings that nodes have, by job */
+	GByteArray *changes; /* messages for every node that has had plan_broadcast_start() */
+	GByteArray *plan;    /* the latest plan's message */
 	uint64_t plan_number;
-	bool has_audience; /* else changes of devices are not written down */
+	bool has_nodes; /* without any, changes to the device table are not written down */
 };
 
-/* Before the core has published anything. */
-void bulletin_init(struct bulletin *bulletin, struct shm *shm);
-void bulletin_free(struct bulletin *bulletin);
+/* Call this before the core has published anything, so that no change is missed. */
+void plan_broadcast_init(struct plan_broadcast *broadcast, struct shm *shm);
+void plan_broadcast_free(struct plan_broadcast *broadcast);
 
-/* After each publication. Returns whether there is a new plan. */
-bool bulletin_update(struct bulletin *bulletin, const struct core *core);
+/* Call this after each publication. Returns whether there is a new plan. */
+bool plan_broadcast_update(struct plan_broadcast *broadcast, const struct core *core);
 
-/* For a new node: the listings and the plan, and then the device table a part at a time. */
-void bulletin_introduce(const struct bulletin *bulletin, GByteArray *frame);
-void bulletin_part(const struct bulletin *bulletin, size_t part, GByteArray *frame);
+/* A new node gets the listings and the plan, and then the device table a part at a time. */
+void plan_broadcast_start(const struct plan_broadcast *broadcast, GByteArray *frame);
+void plan_broadcast_part(const struct plan_broadcast *broadcast, size_t part, GByteArray *frame);
 
-void bulletin_pulse(const struct bulletin *bulletin, const struct core *core, GByteArray *frame);
-
-/* Does what a worker would have done, had it heard the device here. */
-void bulletin_stamp(const struct bulletin *bulletin, const struct stamp *stamp, int64_t now);
+/* Writes the leader_status, at which a node publishes what it was sent before. */
+void plan_broadcast_status(const struct plan_broadcast *broadcast, const struct core *core,
+                           GByteArray *frame);

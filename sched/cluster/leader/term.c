@@ -1,3 +1,4 @@
+/* The leader's control thread, and the watchdog that the node's main thread keeps on it. */
 #include "sched/cluster/leader/term.h"
 
 #include <errno.h>
@@ -7,73 +8,76 @@
 #include "sched/cluster/leader/leader_links.h"
 #include "sched/control.h"
 #include "sched/store/etcd/etcd_store.h"
+#include "shm/base/invariant.h"
 
 #define HUNG_TTLS 10
-#define LOOK_MS_MAX 100
+#define CHECK_GAP_MS_MAX 100
 
 struct term {
-	struct mandate mandate;
-	struct cluster_options options; /* the mandate's, with `progress` */
+	struct term_setup setup;
+	struct cluster_options options; /* the setup's, with `progress` */
 	struct settings settings;
 	GThread *thread;
-	int interrupt;
+
+	/* The two threads talk through these. */
+	int interrupt; /* an eventfd, written after a `should_` flag is set */
 	_Atomic bool should_end;
 	_Atomic bool should_save;
 	_Atomic bool should_reload;
 	_Atomic bool has_ended;
 	_Atomic bool leads;
 	_Atomic uint64_t progress;
-	GError *error;
+	GError *error; /* why it could not start; read after the join */
 
-	/* The node's own. */
+	/* The node's main thread owns these. */
 	uint64_t progress_seen;
-	int64_t looked;
+	int64_t checked;
 	int64_t stuck_for;
 
-	/* The thread's own, in the order that they start. */
+	/* The control thread owns these, and makes them in this order. */
 	struct shm *shm;
-	struct hub *hub;
+	struct leader_links *links;
 	struct control *control;
 	struct store *store;
 };
 
 static bool build(struct term *term, GError **error)
 {
-	const struct mandate *mandate = &term->mandate;
+	const struct term_setup *setup = &term->setup;
 
-	term->shm = shm_create(&(struct shm_options){.workers = 1,
-	                                             .hash_seed = mandate->membership->hash_seed,
-	                                             .single_threaded = true});
+	term->shm = shm_create(&(struct shm_options){
+		.workers = 1, .hash_seed = setup->membership->hash_seed, .single_threaded = true});
 	if (term->shm == NULL || term->interrupt < 0)
 		return refuse(error, PROBLEM_FAILED, "out of memory or descriptors: %s",
 		              g_strerror(errno));
-	term->hub = hub_create(mandate->options, mandate->membership, term->shm, mandate->listener,
-	                       error);
-	if (term->hub != NULL)
-		term->control =
-			control_create(term->shm, &term->settings, mandate->reloader, error);
+	term->links = leader_links_create(setup->options, setup->membership, term->shm,
+	                                  setup->listener, error);
+	if (term->links != NULL)
+		term->control = control_create(term->shm, &term->settings, setup->reloader, error);
 	return term->control != NULL;
 }
 
 static bool restore(struct term *term, GError **error)
 {
-	const struct cluster_options *options = term->mandate.options;
+	const struct cluster_options *options = term->setup.options;
 	g_autofree char *prefix = cluster_key(options, "");
 	g_autofree char *leader = cluster_key(options, "leader");
 
 	term->store = etcd_store_open(&options->etcd, prefix,
-	                              (struct etcd_fence){leader, term->mandate.number},
+	                              (struct etcd_fence){leader, term->setup.number},
 	                              options->compacts, error);
 	return term->store != NULL && control_start(term->control, term->store, error);
 }
 
 static void lead(struct term *term)
 {
-	struct courier courier = hub_courier(term->hub, control_core(term->control));
+	struct command_source commands =
+		leader_links_commands(term->links, control_core(term->control));
 	eventfd_t count;
 
-	control_serve_nodes(term->control, hub_intake(term->hub), &courier, term->mandate.workers);
-	g_message("leading, in term %" G_GINT64_FORMAT, term->mandate.number);
+	control_serve_nodes(term->control, leader_links_intake(term->links), &commands,
+	                    term->setup.workers);
+	g_message("leading, in term %" G_GINT64_FORMAT, term->setup.number);
 	term->leads = true;
 	while (!term->should_end) {
 		if (atomic_exchange(&term->should_reload, false))
@@ -82,8 +86,7 @@ static void lead(struct term *term)
 		eventfd_read(term->interrupt, &count);
 	}
 	term->leads = false;
-	/* It stores only the clock and what was never acknowledged, so its failure loses nothing.
-	 */
+	/* A failure loses nothing: only the clock and unacknowledged changes are left. */
 	if (term->should_save)
 		control_finish(term->control, NULL);
 }
@@ -95,21 +98,21 @@ static void *run(void *context)
 	if (build(term, &term->error) && restore(term, &term->error))
 		lead(term);
 	g_clear_pointer(&term->control, control_destroy);
-	g_clear_pointer(&term->hub, hub_destroy);
+	g_clear_pointer(&term->links, leader_links_destroy);
 	g_clear_pointer(&term->shm, shm_destroy);
 	g_clear_pointer(&term->store, store_close);
 	term->has_ended = true;
 	return NULL;
 }
 
-struct term *term_begin(const struct mandate *mandate, const struct settings *settings)
+struct term *term_begin(const struct term_setup *setup, const struct settings *settings)
 {
 	struct term *term = g_new0(struct term, 1);
 
-	term->mandate = *mandate;
-	term->options = *mandate->options;
+	term->setup = *setup;
+	term->options = *setup->options;
 	term->options.etcd.progress = &term->progress;
-	term->mandate.options = &term->options;
+	term->setup.options = &term->options;
 	term->settings = *settings;
 	term->settings.policies = json_deep_copy(settings->policies);
 	term->interrupt = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
@@ -119,7 +122,7 @@ struct term *term_begin(const struct mandate *mandate, const struct settings *se
 
 int64_t term_number(const struct term *term)
 {
-	return term->mandate.number;
+	return term->setup.number;
 }
 
 void term_request_reload(struct term *term)
@@ -135,18 +138,17 @@ void term_end(struct term *term, bool still_leads)
 	eventfd_write(term->interrupt, 1);
 }
 
-/* Time in which the caller stood still too does not count: the whole process may have been paused.
- */
+/* A long gap between calls counts as a short one, since the whole process may have been paused. */
 bool term_has_hung(struct term *term)
 {
 	int64_t now = g_get_monotonic_time() / G_TIME_SPAN_MILLISECOND;
 	uint64_t progress = term->progress;
 
-	term->stuck_for += MIN(now - term->looked, LOOK_MS_MAX);
+	term->stuck_for += MIN(now - term->checked, CHECK_GAP_MS_MAX);
 	if (progress != term->progress_seen || !term->leads)
 		term->stuck_for = 0;
 	term->progress_seen = progress;
-	term->looked = now;
+	term->checked = now;
 	return term->stuck_for > HUNG_TTLS * term->options.election_ttl;
 }
 
@@ -157,6 +159,7 @@ bool term_has_ended(const struct term *term)
 
 bool term_join(struct term *term, GError **error)
 {
+	assert(term->should_end || term->has_ended);
 	g_thread_join(term->thread);
 
 	bool started = term->error == NULL;

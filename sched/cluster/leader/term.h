@@ -1,15 +1,15 @@
 /*
  * One spell as leader: a control thread with a core of its own, loaded from etcd. Its node's
  * workers reach it over a link like any other's, so nothing else changes when a term begins or
- * ends.
+ * ends. Only the node's main thread calls these.
  */
 #pragma once
 
 #include "sched/api/api.h"
-#include "sched/cluster/membership/options.h"
+#include "sched/cluster/membership/membership.h"
 
 /* All that is pointed to must outlive the term. */
-struct mandate {
+struct term_setup {
 	const struct cluster_options *options;
 	const struct membership *membership;
 	int64_t number; /* the revision of the leader's key */
@@ -20,20 +20,20 @@ struct mandate {
 
 struct term;
 
-/* It copies the settings. */
-struct term *term_begin(const struct mandate *mandate, const struct settings *settings);
+/* Starts the control thread, with a copy of the settings. */
+struct term *term_begin(const struct term_setup *setup, const struct settings *settings);
 
 int64_t term_number(const struct term *term);
 void term_request_reload(struct term *term);
 
-/* Asks it to end. `still_leads`: it may make a last commit. */
+/* Asks the thread to end, and does not wait. With `still_leads` it makes a last commit. */
 void term_end(struct term *term, bool still_leads);
 
-/* Whether its thread has neither taken a turn nor called etcd for ten TTLs. Ask often. */
+/* Whether its thread has neither taken a turn nor called etcd for ten TTLs. Call it every turn. */
 bool term_has_hung(struct term *term);
 
-/* It also ends by itself if it cannot start. */
+/* A term also ends by itself, if it cannot start. */
 bool term_has_ended(const struct term *term);
 
-/* Waits for its end, and frees it. False if it could not start. */
+/* Waits for the thread, and frees the term. Returns false if it could not start. */
 bool term_join(struct term *term, GError **error);

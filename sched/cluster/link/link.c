@@ -1,3 +1,4 @@
+/* The socket, its TLS session, and the queues of bytes that frames are cut from. */
 #include "sched/cluster/link/link.h"
 
 #include <errno.h>
@@ -8,32 +9,34 @@
 #include <unistd.h>
 
 #include "sched/spec/problem.h"
+#include "shm/base/invariant.h"
 
 #define PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:-KX-ALL:+ECDHE-PSK"
 #define IDENTITY "muster"
 
 #define RECORD_BYTES 16384
 
-/* So that one link's flood leaves time for the rest of a turn. */
+/* One read takes no more, so that a flood on one link leaves time for the rest of a turn. */
 #define READ_BYTES_MAX (4 << 20)
 
 /* A peer that is this far behind is quicker served by a fresh start. */
 #define BACKLOG_MAX ((size_t)1 << 30)
 
-/* Bytes that are taken from the front. */
+/* A queue of bytes. The first `taken` are used up, and queue_compact() drops them in bulk. */
 struct queue {
 	GByteArray *bytes;
 	size_t taken;
 };
 
 struct link {
+	pthread_t owner;
 	int socket;
 	const uint8_t *key;
 	gnutls_session_t session;
 	gnutls_psk_server_credentials_t server;
 	gnutls_psk_client_credentials_t client;
 	bool is_secured;
-	bool is_sending; /* GnuTLS holds a record that the socket had no room for */
+	bool is_sending; /* GnuTLS holds a record that the socket had no space for */
 	bool has_overflowed;
 	struct queue in;
 	struct queue out;
@@ -43,10 +46,11 @@ struct link {
 
 static size_t queue_size(const struct queue *queue)
 {
+	assert(queue->taken <= queue->bytes->len);
 	return queue->bytes->len - queue->taken;
 }
 
-static void queue_tidy(struct queue *queue)
+static void queue_compact(struct queue *queue)
 {
 	if (queue->taken == 0 || queue->taken < queue_size(queue))
 		return;
@@ -59,16 +63,16 @@ static int give_key(gnutls_session_t session, const char *identity G_GNUC_UNUSED
 {
 	const struct link *link = gnutls_session_get_ptr(session);
 
-	*key = (gnutls_datum_t){gnutls_malloc(CLUSTER_SECRET_SIZE), CLUSTER_SECRET_SIZE};
+	*key = (gnutls_datum_t){gnutls_malloc(LINK_KEY_SIZE), LINK_KEY_SIZE};
 	if (key->data == NULL)
 		return -1;
-	memcpy(key->data, link->key, CLUSTER_SECRET_SIZE);
+	memcpy(key->data, link->key, LINK_KEY_SIZE);
 	return 0;
 }
 
 static bool set_credentials(struct link *link, unsigned side)
 {
-	gnutls_datum_t key = {(unsigned char *)link->key, CLUSTER_SECRET_SIZE};
+	gnutls_datum_t key = {(unsigned char *)link->key, LINK_KEY_SIZE};
 
 	if (side == GNUTLS_CLIENT)
 		return gnutls_psk_allocate_client_credentials(&link->client) == 0 &&
@@ -87,6 +91,7 @@ static struct link *link_over(int socket, const uint8_t *key, unsigned side)
 	unsigned flags = side | GNUTLS_NONBLOCK | GNUTLS_NO_SIGNAL | GNUTLS_NO_TICKETS;
 
 	*link = (struct link){
+		.owner = pthread_self(),
 		.socket = socket,
 		.key = key,
 		.in.bytes = g_byte_array_new(),
@@ -144,14 +149,14 @@ int link_listen(const char *host, uint16_t *port, GError **error)
 	return listener;
 }
 
-struct link *link_accept(int listener, const uint8_t key[CLUSTER_SECRET_SIZE])
+struct link *link_accept(int listener, const uint8_t key[LINK_KEY_SIZE])
 {
 	int accepted = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
 	return accepted >= 0 ? link_over(accepted, key, GNUTLS_SERVER) : NULL;
 }
 
-struct link *link_connect(const char *host, uint16_t port, const uint8_t key[CLUSTER_SECRET_SIZE],
+struct link *link_connect(const char *host, uint16_t port, const uint8_t key[LINK_KEY_SIZE],
                           GError **error)
 {
 	struct sockaddr_storage address = {0};
@@ -195,13 +200,14 @@ void link_send(struct link *link, const GByteArray *frame)
 {
 	struct codec codec = codec_writer(link->out.bytes);
 
+	assert(on_thread(link->owner));
 	link->has_overflowed |= link_backlog(link) + frame->len > BACKLOG_MAX;
 	if (frame->len > 0 && !link->has_overflowed)
 		code_span(&codec, (struct span){frame->data, frame->len});
 }
 
 /* For a result of GnuTLS that moved nothing: whether that is only for now. */
-static bool can_go_on(ssize_t outcome, GError **error)
+static bool is_transient(ssize_t outcome, GError **error)
 {
 	if (outcome == GNUTLS_E_AGAIN || outcome == GNUTLS_E_INTERRUPTED)
 		return true;
@@ -216,8 +222,9 @@ static bool shake_hands(struct link *link, GError **error)
 {
 	int outcome = link->is_secured ? 0 : gnutls_handshake(link->session);
 
+	assert(on_thread(link->owner));
 	link->is_secured = outcome == 0;
-	return link->is_secured || can_go_on(outcome, error);
+	return link->is_secured || is_transient(outcome, error);
 }
 
 bool link_write(struct link *link, GError **error)
@@ -228,7 +235,7 @@ bool link_write(struct link *link, GError **error)
 		return refuse(error, PROBLEM_FAILED, "the other end has fallen too far behind");
 	if (!shake_hands(link, error))
 		return false;
-	queue_tidy(out);
+	queue_compact(out);
 	while (link->is_secured && queue_size(out) > 0) {
 		ssize_t sent =
 			link->is_sending
@@ -238,7 +245,7 @@ bool link_write(struct link *link, GError **error)
 
 		link->is_sending = sent <= 0;
 		if (link->is_sending)
-			return can_go_on(sent, error);
+			return is_transient(sent, error);
 		out->taken += sent;
 		link->traffic += sent;
 	}
@@ -251,12 +258,12 @@ bool link_read(struct link *link, GError **error)
 
 	if (!shake_hands(link, error))
 		return false;
-	queue_tidy(&link->in);
+	queue_compact(&link->in);
 	for (size_t total = 0; link->is_secured && total < READ_BYTES_MAX;) {
 		ssize_t size = gnutls_record_recv(link->session, record, sizeof(record));
 
 		if (size <= 0)
-			return can_go_on(size, error);
+			return is_transient(size, error);
 		g_byte_array_append(link->in.bytes, record, size);
 		total += size;
 		link->traffic += size;

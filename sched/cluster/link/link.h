@@ -1,24 +1,26 @@
 /*
  * A connection between a node and the leader: frames over TLS 1.3, under a key that only those who
- * can read the cluster's secret have. Nothing here blocks.
+ * can read the cluster's secret have. Nothing here blocks. A link belongs to the thread that made
+ * it.
  */
 #pragma once
 
-#include "sched/cluster/membership/options.h"
 #include "sched/store/codec.h"
+
+#define LINK_KEY_SIZE 32
 
 struct link;
 
 /* Returns the socket, or -1. A port of 0 becomes the one that was chosen. */
 int link_listen(const char *host, uint16_t *port, GError **error);
 
-/* NULL if nobody is waiting. `key` must outlive the link, here and below. */
-struct link *link_accept(int listener, const uint8_t key[CLUSTER_SECRET_SIZE]);
-struct link *link_connect(const char *host, uint16_t port, const uint8_t key[CLUSTER_SECRET_SIZE],
+/* `key` must outlive the link. link_accept() returns NULL if nobody is waiting. */
+struct link *link_accept(int listener, const uint8_t key[LINK_KEY_SIZE]);
+struct link *link_connect(const char *host, uint16_t port, const uint8_t key[LINK_KEY_SIZE],
                           GError **error);
 void link_close(struct link *link);
 
-/* It fails once the other machine has left bytes unacknowledged for this long. */
+/* Makes the link fail once the other machine has left bytes unacknowledged for this long. */
 void link_set_timeout(struct link *link, int64_t milliseconds);
 
 int link_descriptor(const struct link *link);
@@ -26,18 +28,18 @@ int link_descriptor(const struct link *link);
 /* Queues the bytes as one frame, unless there are none. */
 void link_send(struct link *link, const GByteArray *frame);
 
-/* Each moves what it can. After an error the link is good only for closing. */
+/* Each moves as many bytes as it can. After an error the link is good only for closing. */
 bool link_write(struct link *link, GError **error);
 bool link_read(struct link *link, GError **error);
 
-/* Starts `frame` on the next one that was read whole. It is good until link_read(). */
+/* Makes `frame` a reader of the next frame that has come whole. It is good until link_read(). */
 bool link_next_frame(struct link *link, struct codec *frame);
 
 /* Bytes that are queued and not yet written. */
 size_t link_backlog(const struct link *link);
 
-/* Since anything was last read, or else since it opened. */
+/* The time since anything was last read, or else since the link opened. */
 int64_t link_silence_ms(const struct link *link);
 
-/* Frames' bytes, in both directions. */
+/* The bytes of all frames so far, in both directions. */
 uint64_t link_traffic(const struct link *link);

@@ -1,8 +1,17 @@
+/* The fields of each message, in the order in which they travel. */
 #include "sched/cluster/link/messages.h"
 
 #include <sodium.h>
 
-/* A mask of the values that are not `usual`, and then those alone. */
+struct codec start_message(GByteArray *frame, enum message_kind kind)
+{
+	struct codec codec = codec_writer(frame);
+
+	code_kind(&codec, kind);
+	return codec;
+}
+
+/* Codes a mask of the values that are not `usual`, and then those values alone. */
 static void code_values(struct codec *codec, double values[DEVICE_VALUES], double usual)
 {
 	uint32_t given = 0;
@@ -68,7 +77,7 @@ void code_plan_head(struct codec *codec, struct plan_head *head)
 	CODE(codec, rules->waiting_ttl_ms);
 	CODE(codec, head->room_capacity);
 	CODE(codec, head->settings_digest);
-	CODE(codec, head->entry_count);
+	CODE(codec, head->choice_count);
 }
 
 void code_box(struct codec *codec, struct box *box)
@@ -78,48 +87,48 @@ void code_box(struct codec *codec, struct box *box)
 	CODE(codec, box->runtimes);
 }
 
-void code_ration(struct codec *codec, struct ration *ration)
+void code_budget_share(struct codec *codec, struct budget_share *share)
 {
-	CODE(codec, ration->job);
-	CODE(codec, ration->round);
-	CODE(codec, ration->open);
-	CODE(codec, ration->offers);
-	CODE(codec, ration->drawn);
-	CODE(codec, ration->nominees);
+	CODE(codec, share->job);
+	CODE(codec, share->round);
+	CODE(codec, share->open);
+	CODE(codec, share->offers);
+	CODE(codec, share->offers_made);
+	CODE(codec, share->nominees);
 }
 
-void code_draw(struct codec *codec, struct draw *draw)
+void code_offer_count(struct codec *codec, struct offer_count *count)
 {
-	CODE(codec, draw->job);
-	CODE(codec, draw->offers);
-	CODE(codec, draw->total);
+	CODE(codec, count->job);
+	CODE(codec, count->offers);
+	CODE(codec, count->total);
 }
 
-void code_pulse(struct codec *codec, struct pulse *pulse)
+void code_leader_status(struct codec *codec, struct leader_status *status)
 {
-	CODE(codec, pulse->clock);
-	CODE(codec, pulse->unused_serial);
-	CODE(codec, pulse->sample_threshold);
-	CODE(codec, pulse->wanted_delay_ms);
-	CODE(codec, pulse->idle_delay_ms);
+	CODE(codec, status->clock);
+	CODE(codec, status->unused_serial);
+	CODE(codec, status->sample_threshold);
+	CODE(codec, status->wanted_delay_ms);
+	CODE(codec, status->idle_delay_ms);
 }
 
-void code_stamp(struct codec *codec, struct stamp *stamp)
+void code_heartbeat(struct codec *codec, struct heartbeat *heartbeat)
 {
-	CODE_BYTES(codec, stamp->device);
-	CODE(codec, stamp->serial);
-	CODE(codec, stamp->heard);
+	CODE_BYTES(codec, heartbeat->device);
+	CODE(codec, heartbeat->serial);
+	CODE(codec, heartbeat->heard);
 }
 
-void code_errand(struct codec *codec, struct errand *errand)
+void code_api_message(struct codec *codec, struct api_message *message)
 {
-	CODE(codec, errand->number);
-	errand->document = code_span(codec, errand->document);
+	CODE(codec, message->number);
+	message->document = code_span(codec, message->document);
 }
 
-void code_status(struct codec *codec, struct node_status *status)
+void code_node_status(struct codec *codec, struct node_status *status)
 {
-	CODE(codec, status->is_current);
+	CODE(codec, status->is_serving);
 	CODE(codec, status->settings_digest);
 	CODE(codec, status->checkins);
 	CODE(codec, status->waiting);

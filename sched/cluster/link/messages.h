@@ -1,6 +1,7 @@
 /*
  * What a node and the leader tell each other. A frame is a run of messages, each its kind and then
- * its fields. Every function here both writes and reads, as in codec.h; give a reader zeros.
+ * its fields. Every code_ function both writes and reads, as in codec.h; give a reader zeros. Any
+ * change to a kind's number or to its fields is a new LINK_VERSION.
  */
 #pragma once
 
@@ -9,34 +10,35 @@
 #include "sched/store/codec.h"
 #include "shm/shm.h"
 
-/* Nodes work together only if theirs is the same. HELLO itself never changes. */
+/* Nodes work together only if they have the same version. HELLO itself never changes. */
 #define LINK_VERSION 1
 
 enum message_kind {
-	MESSAGE_HELLO, /* first, from each end */
-	MESSAGE_CALL,  /* a number: for nominees, and from a node after the last of them */
+	MESSAGE_HELLO,      /* first, from each end */
+	MESSAGE_NOMINATION, /* a number: the leader asks for nominees, and a node echoes it after
+	                       its last */
 
 	/* From the leader. */
 	MESSAGE_LISTING, /* before anything names its job */
-	MESSAGE_UNLIST,  /* a job, once nothing names it any more */
-	MESSAGE_PLAN,    /* then each entry: a job, a count, and so many boxes */
-	MESSAGE_RATION,
-	MESSAGE_DEVICE, /* then its leases; with none, it is removed */
-	MESSAGE_CAUGHT_UP,
-	MESSAGE_PULSE,  /* ends a publication */
-	MESSAGE_ANSWER, /* in the order of the events */
-	MESSAGE_RESPONSE,
-	MESSAGE_ROSTER, /* JSON */
+	MESSAGE_UNLIST,  /* a job's id, once nothing names it any more */
+	MESSAGE_PLAN,    /* a plan_head, then each choice: a job, a count, and so many boxes */
+	MESSAGE_BUDGET_SHARE,
+	MESSAGE_DEVICE,        /* an entry, then its leases; with none, the entry is removed */
+	MESSAGE_CAUGHT_UP,     /* the whole device table has been sent */
+	MESSAGE_LEADER_STATUS, /* ends a publication, and shows that the leader still decides */
+	MESSAGE_ANSWER,        /* in the order of the events */
+	MESSAGE_RESPONSE,      /* an api_message */
+	MESSAGE_NODE_LIST,     /* JSON, for /v1/cluster */
 
 	/* From a node. */
 	MESSAGE_EVENT,
 	MESSAGE_SIGHTING,
-	MESSAGE_STAMP,
-	MESSAGE_DRAW,
+	MESSAGE_HEARTBEAT,
+	MESSAGE_OFFER_COUNT,
 	MESSAGE_NOMINEE,
-	MESSAGE_COMMAND,
-	MESSAGE_CANCEL, /* a command's number: its client has left */
-	MESSAGE_STATUS,
+	MESSAGE_COMMAND, /* an api_message */
+	MESSAGE_CANCEL,  /* a command's number: its client has left */
+	MESSAGE_NODE_STATUS,
 
 	MESSAGE_KINDS,
 };
@@ -47,31 +49,33 @@ struct hello {
 	int64_t clock;
 };
 
-/* Of a plan, all but its entries. `rules.room` does not travel. */
+/* All of a plan but its choices. `rules.room` does not travel: each node has its own. */
 struct plan_head {
 	struct plan_rules rules;
 	uint64_t room_capacity; /* 0: online */
 	uint64_t settings_digest;
-	uint32_t entry_count;
+	uint32_t choice_count;
 };
 
-/* A job of the plan, as one node is to serve it. */
-struct ration {
+/* One node's share of a job of the plan. */
+struct budget_share {
 	uint32_t job;
 	uint32_t round;
 	bool open;
-	uint32_t offers;   /* that it may make, after the first `drawn` */
-	uint64_t drawn;    /* the node's latest total that the leader has heard */
-	uint32_t nominees; /* offline: that it may send at each call */
+	uint32_t offers;      /* that the node may make, on top of `offers_made` */
+	uint64_t offers_made; /* the latest offer_count.total that the leader has from it */
+	uint32_t nominees;    /* offline: that it may send in each nomination */
 };
 
-struct draw {
+/* The offers that a node's workers have made for a job. */
+struct offer_count {
 	uint32_t job;
 	uint32_t offers; /* made since the last such message */
 	uint64_t total;  /* and since the job entered the plan */
 };
 
-struct pulse {
+/* What workers read from the shared memory besides the plan and the device table. */
+struct leader_status {
 	int64_t clock;
 	uint64_t unused_serial;
 	uint64_t sample_threshold;
@@ -80,24 +84,24 @@ struct pulse {
 };
 
 /* When a worker last heard of a lease or binding. */
-struct stamp {
+struct heartbeat {
 	struct device_id device;
 	uint64_t serial;
 	int64_t heard;
 };
 
-/* A command of the API, or its response. */
-struct errand {
+/* A command of the API or its response, in the JSON of sched/api/forwarder.c. */
+struct api_message {
 	uint64_t number;
 	struct span document;
 };
 
 struct node_status {
-	bool is_current;
+	bool is_serving;
 	uint64_t settings_digest;
 	uint64_t checkins;
 	uint64_t waiting;
-	int64_t clock; /* of the latest pulse that it has applied */
+	int64_t clock; /* of the latest leader_status that the node has applied */
 };
 
 static inline enum message_kind code_kind(struct codec *codec, enum message_kind kind)
@@ -105,30 +109,27 @@ static inline enum message_kind code_kind(struct codec *codec, enum message_kind
 	return code_number(codec, kind, MESSAGE_KINDS - 1);
 }
 
-/* Begins a message at the end of the frame. */
-static inline struct codec start_message(GByteArray *frame, enum message_kind kind)
-{
-	struct codec codec = codec_writer(frame);
+/* Begins a message at the end of the frame, and returns a writer for its fields. */
+struct codec start_message(GByteArray *frame, enum message_kind kind);
 
-	code_kind(&codec, kind);
-	return codec;
-}
+/* The same, as an argument for a code_ function. The writer lasts to the end of the block. */
+#define NEW_MESSAGE(frame, kind) ((struct codec[]){start_message(frame, kind)})
 
 void code_hello(struct codec *codec, struct hello *hello);
 void code_plan_head(struct codec *codec, struct plan_head *head);
 void code_box(struct codec *codec, struct box *box);
-void code_ration(struct codec *codec, struct ration *ration);
-void code_draw(struct codec *codec, struct draw *draw);
-void code_pulse(struct codec *codec, struct pulse *pulse);
-void code_stamp(struct codec *codec, struct stamp *stamp);
-void code_errand(struct codec *codec, struct errand *errand);
-void code_status(struct codec *codec, struct node_status *status);
+void code_budget_share(struct codec *codec, struct budget_share *share);
+void code_offer_count(struct codec *codec, struct offer_count *count);
+void code_leader_status(struct codec *codec, struct leader_status *status);
+void code_heartbeat(struct codec *codec, struct heartbeat *heartbeat);
+void code_api_message(struct codec *codec, struct api_message *message);
+void code_node_status(struct codec *codec, struct node_status *status);
 void code_nominee(struct codec *codec, struct nominee *nominee, uint32_t *attribute_list);
 
-/* The fields that never change, without the text, whose size this returns. */
+/* Codes a listing's fixed fields, and returns the size of the text that follows them. */
 size_t code_listing_head(struct codec *codec, struct listing *listing);
 
-/* Neither has the `heard` time or the pointer to a listing. */
+/* Neither codes the `heard` time or the pointer to a listing, which are each node's own. */
 void code_device_head(struct codec *codec, struct device_entry *entry);
 void code_device_lease(struct codec *codec, struct device_lease *lease);
 
@@ -137,5 +138,5 @@ void code_event(struct codec *codec, struct event *event);
 void code_answer(struct codec *codec, struct answer *answer);
 void code_sighting(struct codec *codec, struct sighting *sighting);
 
-/* Equal for settings that would make a leader decide alike. */
+/* The digest is equal for settings that would make a leader decide alike. Nodes compare it. */
 uint64_t settings_digest(const struct settings *settings);

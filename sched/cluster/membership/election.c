@@ -1,8 +1,10 @@
+/* The cluster's secret, and the election thread. */
 #include "sched/cluster/membership/election.h"
 
 #include <sodium.h>
 
 #include "sched/spec/problem.h"
+#include "shm/base/invariant.h"
 
 #define POLL_MS 200
 
@@ -15,15 +17,15 @@ struct election {
 	char *candidacy; /* the key's value, should this node win */
 	GThread *thread;
 
-	/* The thread's own. */
+	/* The election thread owns these. */
 	struct etcd *etcd;
-	int64_t lease;
-	int64_t rests_until;
+	int64_t lease;          /* its id in etcd, or 0 */
+	int64_t abstains_until; /* after resigning, it does not campaign before this */
 
-	GMutex lock;
-	GCond stirred;
+	GMutex lock; /* guards the rest */
+	GCond wake;
 	struct leadership outcome;
-	int64_t sure_until; /* by g_get_monotonic_time() */
+	int64_t sure_until; /* the lease holds at least until then, by g_get_monotonic_time() */
 	bool resigning;
 	bool stopping;
 };
@@ -33,32 +35,33 @@ static int64_t call_timeout(const struct cluster_options *options)
 	return options->election_ttl / CALLS_PER_TTL;
 }
 
-/* Takes over the value. The response's first operation gets whichever value the key then has. */
+/* Takes over the value. winning_value() finds in the response whichever value the key then has. */
 static json_t *put_if_absent(const char *key, json_t *value, int64_t lease)
 {
 	return json_pack("{s[o] s[oo] s[o]}", "compare", etcd_if_created_at(key, 0), "success",
 	                 etcd_put(key, value, lease), etcd_get(key), "failure", etcd_get(key));
 }
 
-static const json_t *standing_value(const json_t *response)
+static const json_t *winning_value(const json_t *response)
 {
 	return etcd_got(response, etcd_succeeded(response) ? 1 : 0);
 }
 
-static json_t *ask_for(struct etcd *etcd, const struct cluster_options *options, const char *key,
-                       GError **error)
+static json_t *read_key(struct etcd *etcd, const struct cluster_options *options, const char *key,
+                        GError **error)
 {
 	return etcd_ask(etcd, "kv/txn", json_pack("{s[o]}", "success", etcd_get(key)),
 	                call_timeout(options), error);
 }
 
-/* It reads first, since a full etcd refuses whatever might write. */
+/* Makes the secret if there is none. It reads first, since a full etcd refuses whatever might
+ * write. */
 static GBytes *fetch_secret(struct etcd *etcd, const struct cluster_options *options,
                             GError **error)
 {
 	g_autofree char *key = cluster_key(options, "secret");
-	json_auto_t *found = ask_for(etcd, options, key, error);
-	uint8_t fresh[CLUSTER_SECRET_SIZE];
+	json_auto_t *found = read_key(etcd, options, key, error);
+	uint8_t fresh[crypto_kdf_KEYBYTES];
 
 	if (found == NULL || etcd_got(found, 0) != NULL)
 		return found != NULL ? etcd_read_bytes(etcd_got(found, 0), "value") : NULL;
@@ -68,7 +71,7 @@ static GBytes *fetch_secret(struct etcd *etcd, const struct cluster_options *opt
 		etcd_ask(etcd, "kv/txn", put_if_absent(key, etcd_bytes(fresh, sizeof(fresh)), 0),
 	                 call_timeout(options), error);
 
-	return made != NULL ? etcd_read_bytes(standing_value(made), "value") : NULL;
+	return made != NULL ? etcd_read_bytes(winning_value(made), "value") : NULL;
 }
 
 bool membership_fetch(struct membership *membership, const struct cluster_options *options,
@@ -93,14 +96,14 @@ bool membership_fetch(struct membership *membership, const struct cluster_option
 	return true;
 }
 
-static json_t *ask_of_lease(struct election *election, const char *path, GError **error)
+static json_t *lease_request(struct election *election, const char *path, GError **error)
 {
 	return etcd_ask(election->etcd, path,
 	                json_pack("{so}", "ID", etcd_integer(election->lease)),
 	                call_timeout(election->options), error);
 }
 
-/* The lease's time runs from before it was asked for. One that has lapsed comes back with none. */
+/* The lease's time runs from before it was asked for. etcd gives a lapsed lease a TTL of 0. */
 static void note_lease(struct election *election, const json_t *lease, int64_t asked)
 {
 	int64_t seconds = etcd_read_integer(lease, "TTL");
@@ -114,7 +117,7 @@ static void note_lease(struct election *election, const json_t *lease, int64_t a
 static bool renew_lease(struct election *election, GError **error)
 {
 	int64_t asked = g_get_monotonic_time();
-	json_auto_t *response = ask_of_lease(election, "lease/keepalive", error);
+	json_auto_t *response = lease_request(election, "lease/keepalive", error);
 
 	if (response != NULL)
 		note_lease(election, json_object_get(response, "result"), asked);
@@ -138,7 +141,7 @@ static bool take_lease(struct election *election, GError **error)
 static void give_up_lease(struct election *election)
 {
 	if (election->lease != 0)
-		json_decref(ask_of_lease(election, "lease/revoke", NULL));
+		json_decref(lease_request(election, "lease/revoke", NULL));
 	note_lease(election, NULL, 0);
 }
 
@@ -165,9 +168,10 @@ static void note_leader(struct election *election, const json_t *found)
 	g_mutex_unlock(&election->lock);
 }
 
-/* If its outcome is lost, the next look at the key tells. */
+/* If the response is lost, the next poll tells whether this node has won. */
 static bool campaign(struct election *election, GError **error)
 {
+	assert(election->lease == 0);
 	if (!take_lease(election, error))
 		return false;
 
@@ -177,25 +181,25 @@ static bool campaign(struct election *election, GError **error)
 		etcd_ask(election->etcd, "kv/txn", request, call_timeout(election->options), error);
 
 	if (response != NULL)
-		note_leader(election, standing_value(response));
+		note_leader(election, winning_value(response));
 	return response != NULL;
 }
 
-static bool take_part(struct election *election, GError **error)
+static bool poll_leader(struct election *election, GError **error)
 {
 	if (election->lease != 0 && !renew_lease(election, error))
 		return false;
 
-	json_auto_t *response = ask_for(election->etcd, election->options, election->key, error);
+	json_auto_t *response = read_key(election->etcd, election->options, election->key, error);
 
 	if (response == NULL)
 		return false;
 	note_leader(election, etcd_got(response, 0));
-	return etcd_got(response, 0) != NULL || g_get_monotonic_time() < election->rests_until ||
+	return etcd_got(response, 0) != NULL || g_get_monotonic_time() < election->abstains_until ||
 	       campaign(election, error);
 }
 
-/* Returns false once it is to stop. */
+/* Sleeps until the next poll, and acts on a stop or a resignation. Returns false after a stop. */
 static bool pause_after(struct election *election, const GError *error)
 {
 	g_mutex_lock(&election->lock);
@@ -203,7 +207,7 @@ static bool pause_after(struct election *election, const GError *error)
 		g_strlcpy(election->outcome.trouble, error->message,
 		          sizeof(election->outcome.trouble));
 	if (!election->stopping && !election->resigning)
-		g_cond_wait_until(&election->stirred, &election->lock,
+		g_cond_wait_until(&election->wake, &election->lock,
 		                  g_get_monotonic_time() + POLL_MS * G_TIME_SPAN_MILLISECOND);
 
 	bool goes_on = !election->stopping;
@@ -213,8 +217,9 @@ static bool pause_after(struct election *election, const GError *error)
 	if (resigns || !goes_on)
 		give_up_lease(election);
 	if (resigns) {
-		election->rests_until = g_get_monotonic_time() +
-		                        election->options->election_ttl * G_TIME_SPAN_MILLISECOND;
+		election->abstains_until =
+			g_get_monotonic_time() +
+			election->options->election_ttl * G_TIME_SPAN_MILLISECOND;
 		g_mutex_lock(&election->lock);
 		election->resigning = false;
 		g_mutex_unlock(&election->lock);
@@ -230,7 +235,7 @@ static void *run(void *context)
 	for (bool goes_on = true; goes_on;) {
 		g_autoptr(GError) error = NULL;
 
-		take_part(election, &error);
+		poll_leader(election, &error);
 		goes_on = pause_after(election, error);
 	}
 	etcd_close(election->etcd);
@@ -248,24 +253,24 @@ struct election *election_start(const struct cluster_options *options, const cha
 	election->key = cluster_key(options, "leader");
 	election->candidacy = json_dumps(candidacy, 0);
 	g_mutex_init(&election->lock);
-	g_cond_init(&election->stirred);
+	g_cond_init(&election->wake);
 	election->thread = g_thread_new("election", run, election);
 	return election;
 }
 
-static void stir(struct election *election, bool *wish)
+static void set_and_wake(struct election *election, bool *flag)
 {
 	g_mutex_lock(&election->lock);
-	*wish = true;
-	g_cond_signal(&election->stirred);
+	*flag = true;
+	g_cond_signal(&election->wake);
 	g_mutex_unlock(&election->lock);
 }
 
 void election_stop(struct election *election)
 {
-	stir(election, &election->stopping);
+	set_and_wake(election, &election->stopping);
 	g_thread_join(election->thread);
-	g_cond_clear(&election->stirred);
+	g_cond_clear(&election->wake);
 	g_mutex_clear(&election->lock);
 	g_free(election->candidacy);
 	g_free(election->key);
@@ -274,7 +279,7 @@ void election_stop(struct election *election)
 
 void election_resign(struct election *election)
 {
-	stir(election, &election->resigning);
+	set_and_wake(election, &election->resigning);
 }
 
 struct leadership election_outcome(struct election *election)

@@ -1,11 +1,11 @@
 /*
  * Who leads. The leader is the node whose etcd lease holds the key `leader`, and that key's
- * revision is its term. A thread of its own campaigns, renews and polls: a watch can break without
- * a word.
+ * revision is its term. The election thread campaigns, renews the lease and polls the key. It
+ * uses no watch, which can break without notice.
  */
 #pragma once
 
-#include "sched/cluster/membership/options.h"
+#include "sched/cluster/membership/membership.h"
 
 struct leadership {
 	int64_t term; /* 0: there is no leader, as far as is known */
@@ -26,10 +26,11 @@ struct election;
 struct election *election_start(const struct cluster_options *options, const char *host,
                                 uint16_t port);
 
-/* Gives up the lead, so that another node can take it at once. */
+/* Gives up the lead, so that another node can take it at once, and joins the thread. */
 void election_stop(struct election *election);
 
-/* As last heard. It is ours only while the lease is sure to hold. For any thread. */
+/* Who led at the last poll. It is this node only while its lease is sure to hold. Any thread may
+ * call this. */
 struct leadership election_outcome(struct election *election);
 
 /* Gives up the lead, and leaves it to the others for one TTL. */

@@ -1,3 +1,4 @@
+/* Copies all records from one kind of store to the other, in one commit. */
 #include "sched/cluster/membership/move.h"
 
 #include <errno.h>
@@ -6,12 +7,6 @@
 #include "sched/store/columns.h"
 #include "sched/store/etcd/etcd_store.h"
 #include "sched/store/sqlite/sqlite_store.h"
-
-/* A store's records, each with a row of its own. */
-struct cargo {
-	GArray *changes;
-	bool has_state; /* more than the server's own record */
-};
 
 static void free_record(void *element)
 {
@@ -22,14 +17,14 @@ static void free_record(void *element)
 	g_free((void *)change->server);
 }
 
-static bool add_record(void *context, const struct change *record, GError **error G_GNUC_UNUSED)
+/* The record is good only during the call, so the change that is kept points to a copy. */
+static bool add_record(void *changes, const struct change *record, GError **error G_GNUC_UNUSED)
 {
 	static const size_t sizes[RECORD_KINDS] = {
 		sizeof(struct server_record), sizeof(struct job_record),
 		sizeof(struct round_record), sizeof(struct lease_record),
 		sizeof(struct revocation_record)};
-	struct cargo *cargo = context;
-	guint place = cargo->changes->len;
+
 	size_t size = sizes[record->kind];
 	size_t values =
 		record->kind == RECORD_LEASE ? record->lease->value_count * sizeof(double) : 0;
@@ -38,46 +33,37 @@ static bool add_record(void *context, const struct change *record, GError **erro
 	if (record->kind == RECORD_LEASE)
 		((struct lease_record *)copy)->values =
 			memcpy((uint8_t *)copy + size, record->lease->values, values);
-	g_array_set_size(cargo->changes, place + 1);
-	g_array_index(cargo->changes, struct change, place) =
-		(struct change){record->kind, .server = copy};
-	cargo->has_state |= record->kind != RECORD_SERVER;
+	g_array_append_vals(changes, &(struct change){record->kind, .server = copy}, 1);
+
 	return true;
 }
 
-static bool load_cargo(struct cargo *cargo, struct store *store, GError **error)
+/* A visitor that fails with `message` at any record but the server's own. */
+static bool refuse_state(void *message, const struct change *record, GError **error)
 {
-	cargo->changes = g_array_new(FALSE, FALSE, sizeof(struct change));
-	g_array_set_clear_func(cargo->changes, free_record);
-	return store_load(store, add_record, cargo, error);
+	if (record->kind == RECORD_JOB)
+		job_spec_free(record->job->spec);
+	return record->kind == RECORD_SERVER ||
+	       refuse(error, PROBLEM_CONFLICT, "%s", (char *)message);
 }
 
-static void free_cargo(struct cargo *cargo)
-{
-	if (cargo->changes != NULL)
-		g_array_unref(cargo->changes);
-}
-
-/* In one commit, so that the target has all of it or none. */
+/* It makes one commit, so that the target has all of it or none. */
 static bool copy_records(struct store *source, const char *source_name, struct store *target,
                          const char *target_name, size_t *count, GError **error)
 {
-	struct cargo cargo = {0};
-	struct cargo present = {0};
-	bool copied = load_cargo(&present, target, error) &&
-	              (!present.has_state ||
-	               refuse(error, PROBLEM_CONFLICT,
-	                      "%s has jobs of its own, which would be lost", target_name)) &&
-	              load_cargo(&cargo, source, error) &&
-	              (cargo.changes->len > 0 ||
-	               refuse(error, PROBLEM_CONFLICT, "%s has nothing to move", source_name)) &&
-	              store_commit(target, (const void *)cargo.changes->data, cargo.changes->len,
-	                           error) == COMMIT_STORED;
+	g_autoptr(GArray) changes = g_array_new(FALSE, FALSE, sizeof(struct change));
+	g_autofree char *occupied =
+		g_strdup_printf("%s has jobs of its own, which would be lost", target_name);
 
-	*count = copied ? cargo.changes->len : 0;
-	free_cargo(&present);
-	free_cargo(&cargo);
-	return copied;
+	g_array_set_clear_func(changes, free_record);
+	if (!store_load(target, refuse_state, occupied, error) ||
+	    !store_load(source, add_record, changes, error))
+		return false;
+	*count = changes->len;
+	if (changes->len == 0)
+		return refuse(error, PROBLEM_CONFLICT, "%s has nothing to move", source_name);
+	return store_commit(target, (const void *)changes->data, changes->len, error) ==
+	       COMMIT_STORED;
 }
 
 static struct store *open_cluster(const struct cluster_options *options, GError **error)
@@ -106,7 +92,7 @@ static bool copy_state(const char *database, const struct cluster_options *optio
 	struct store *file = cluster != NULL ? sqlite_store_open(database, error) : NULL;
 	bool copied = file != NULL &&
 	              (to_etcd ? copy_records(file, database, cluster, name, count, error)
-	                       : copy_records(cluster, name, file, database, count, error));
+	                       : copy_records(cluster, name, file, "the file", count, error));
 
 	g_clear_pointer(&file, store_close);
 	g_clear_pointer(&cluster, store_close);
@@ -154,23 +140,17 @@ bool move_to_sqlite(const char *database, const struct cluster_options *options,
 	return copy_state(database, options, false, count, error) && erase_cluster(options, error);
 }
 
-static bool refuse_state(void *context G_GNUC_UNUSED, const struct change *record, GError **error)
-{
-	if (record->kind == RECORD_JOB)
-		job_spec_free(record->job->spec);
-	return record->kind == RECORD_SERVER ||
-	       refuse(error, PROBLEM_CONFLICT,
-	              "it has the jobs of a single server; bring them along with musterd --move-to "
-	              "etcd, or give this node another state folder");
-}
-
 bool move_check_done(const char *database, GError **error)
 {
+	char advice[] =
+		"it has the jobs of a single server; bring them along with musterd --move-to "
+		"etcd, or give this node another state folder";
+
 	if (!g_file_test(database, G_FILE_TEST_EXISTS))
 		return true;
 
 	struct store *file = sqlite_store_open(database, error);
-	bool is_empty = file != NULL && store_load(file, refuse_state, NULL, error);
+	bool is_empty = file != NULL && store_load(file, refuse_state, advice, error);
 
 	g_clear_pointer(&file, store_close);
 	return is_empty;

@@ -1,7 +1,7 @@
 /* Moves the state between a stopped single server and a stopped cluster. */
 #pragma once
 
-#include "sched/cluster/membership/options.h"
+#include "sched/cluster/membership/membership.h"
 
 /* Each refuses a target that has any state, and counts the records that it moved. The SQLite file
  * is then renamed with ".moved" at its end; the keys in etcd are erased. */
@@ -10,6 +10,5 @@ bool move_to_etcd(const char *database, const struct cluster_options *options, s
 bool move_to_sqlite(const char *database, const struct cluster_options *options, size_t *count,
                     GError **error);
 
-/* A node would pass over the jobs of a single server in its folder, so it refuses to start there.
- */
+/* Fails if the file has a single server's jobs, which a node that started there would ignore. */
 bool move_check_done(const char *database, GError **error);

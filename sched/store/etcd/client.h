@@ -8,8 +8,7 @@
 
 #include "sched/config/cluster_options.h"
 
-/* An error domain whose code is gRPC's, for what etcd itself refused. Other errors are of PROBLEM.
- */
+/* The error domain for what etcd itself refused, with gRPC's codes. Other errors are of PROBLEM. */
 #define ETCD_REFUSAL (g_quark_from_static_string("muster-etcd-refusal"))
 
 enum {
@@ -31,8 +30,7 @@ void etcd_close(struct etcd *etcd);
 json_t *etcd_call(struct etcd *etcd, const char *path, json_t *request, int64_t timeout_ms,
                   GError **error);
 
-/* As etcd_call(), for a request that is safe to repeat: it tries each endpoint until one answers.
- */
+/* As etcd_call(), for a request that is safe to repeat: it tries each endpoint in turn. */
 json_t *etcd_ask(struct etcd *etcd, const char *path, json_t *request, int64_t timeout_ms,
                  GError **error);
 

@@ -6,8 +6,7 @@
 
 #define FORMAT 1
 
-/* A write's timeout is short, so that a silent member is soon passed over, and grows with its size.
- */
+/* A write's timeout grows with its size. It is short, so a silent member is soon passed over. */
 #define WRITE_TIMEOUT_MS 2000
 #define WRITE_BYTES_PER_MS 50
 #define READ_TIMEOUT_MS 30000
@@ -83,8 +82,7 @@ bool etcd_log_claim(struct etcd_log *log, GError **error)
 	if (before == NULL || !read_head(log, etcd_got(before, 0), error))
 		return false;
 
-	/* A late copy of this request only makes the next append fail, and so brings another claim.
-	 */
+	/* A late copy of this request only makes the next append fail, and claim again. */
 	json_t *claim = json_pack(
 		"{s[o] s[oo]}", "compare", etcd_if_created_at(log->fence_key, log->fence_revision),
 		"success", etcd_get(log->head_key), etcd_put(log->writer_key, etcd_text(""), 0));

@@ -1,0 +1,60 @@
+/* What the server around the API gives it: the things that commands act on, and their source. */
+#pragma once
+
+#include "sched/core/core.h"
+#include "sched/core/histogram.h"
+
+/* The control loop's own figures, for /v1/stats and /healthz. Counts are from its start. */
+struct control_status {
+	int64_t started; /* by g_get_monotonic_time() */
+	uint64_t commits;
+	uint64_t commit_failures;
+	struct histogram commit_times;
+	uint64_t stalls;
+	char *trouble; /* why nothing can be decided at present, or NULL */
+};
+
+/* Reads the settings again and hands them to the core, or fails and changes nothing. */
+struct reloader {
+	bool (*reload)(void *owner, struct core *core, GError **error);
+	void *owner;
+};
+
+/* What only a node of a cluster can tell. Both run on its main thread. */
+struct node_queries {
+	json_t *(*describe_cluster)(void *owner);
+	/* Fails if the leader's settings differ from this node's. It is asked after a reload. */
+	bool (*check_settings_agree)(void *owner, GError **error);
+	void *owner;
+};
+
+/* The node that leads a cluster runs two APIs: an API_NODE, and an API_LEADER behind it. */
+enum api_kind {
+	API_SINGLE_SERVER, /* has a port and a core */
+	API_NODE,          /* has a port, and forwards whatever needs a core */
+	API_LEADER,        /* has a core, and takes the commands that nodes forward */
+};
+
+struct api_context {
+	enum api_kind kind;
+	struct core *core;     /* unless API_NODE */
+	const struct shm *shm; /* has the workers' counters */
+	const struct control_status *status;
+	struct reloader reloader;
+	struct node_queries node; /* with API_NODE */
+};
+
+struct command;
+
+/* Where commands come from and go back to: the HTTP thread, or the leader's links. */
+struct command_source {
+	/* Moves the commands that have arrived to the end of `commands`. */
+	void (*take)(void *owner, GQueue *commands);
+	/* Takes back a command whose status and response are set, and sees that it is freed. */
+	void (*give_back)(void *owner, struct command *command);
+	bool (*client_left)(const struct command *command);
+	/* After this call no more commands arrive, and those given back are refusals. */
+	void (*close)(void *owner);
+	int descriptor; /* readable while there is something to take */
+	void *owner;
+};

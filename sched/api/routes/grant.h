@@ -1,0 +1,16 @@
+/* What a token allows. Routes check it; http/tokens.c finds it for a request. */
+#pragma once
+
+#include "sched/spec/job_spec.h"
+
+/* The numbers travel between the nodes of a cluster, so they never change. */
+enum role {
+	ROLE_ADMIN,
+	ROLE_READ,
+	ROLE_TENANT,
+};
+
+struct grant {
+	enum role role;
+	char tenant[JOB_NAME_MAX + 1]; /* with ROLE_TENANT */
+};

@@ -1,0 +1,20 @@
+/* The nodes that this leader has known, for `musterctl cluster`. The control thread owns it. */
+#pragma once
+
+#include "sched/cluster/link/messages.h"
+
+struct listed_node {
+	struct node_status status;
+	uint64_t link_number; /* a later link has a higher one */
+	uint64_t traffic;
+	bool is_linked;
+};
+
+/* The list is a tree of struct listed_node, by name. g_tree_unref() frees it. */
+GTree *node_list_create(void);
+
+/* Call this after each status of a node, and once more when it leaves. */
+void node_list_note(GTree *list, const char *name, struct listed_node node);
+
+/* Returns a new string of JSON: an array, in the order of the names. */
+char *node_list_text(GTree *list, int64_t now, uint64_t settings_digest);

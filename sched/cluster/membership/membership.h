@@ -1,0 +1,20 @@
+/* What the nodes of a cluster have in common: their keys in etcd, and a secret kept there. */
+#pragma once
+
+#include "sched/cluster/link/link.h"
+#include "sched/store/etcd/client.h"
+
+#define CLUSTER_NODES_MAX 16
+
+/* What a node learns when it first reaches etcd. The first two derive from the cluster's secret. */
+struct membership {
+	uint8_t link_key[LINK_KEY_SIZE];
+	uint64_t hash_seed; /* so that every node samples the same devices */
+	char address[64];   /* this node's that faces etcd, in numeric form */
+};
+
+/* Returns one of the cluster's keys in etcd, or for "" their prefix, as a new string. */
+static inline char *cluster_key(const struct cluster_options *options, const char *name)
+{
+	return g_strdup_printf("/muster/%s/%s", options->name, name);
+}
