@@ -34,7 +34,9 @@ enum reload_rule {
 struct setting {
 	const char *name;
 	enum setting_type type;
-	size_t offset; /* in struct config */
+	bool takes_none;  /* the word "none" may stand in place of its value */
+	bool is_untraced; /* settings_to_json() leaves it out */
+	size_t offset;    /* in struct config */
 	size_t size;
 	const char
 		*fallback; /* the default as a file spells it, a list without brackets; or NULL */
@@ -44,8 +46,6 @@ struct setting {
 	size_t count_offset;        /* of an array's count, which is an unsigned */
 	const char *const *choices; /* by the enum's values, up to a NULL */
 	const char *wanted; /* for an error: what a word is, or the item that a list lacks */
-	bool takes_none;    /* the word "none" may stand in place of its value */
-	bool is_untraced;   /* settings_to_json() leaves it out */
 };
 
 /* It ends with a row that has no name. */

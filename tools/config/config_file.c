@@ -114,12 +114,12 @@ static bool read_defaults(struct reading *reading)
 bool config_load(struct config *config, const char *path, GError **error)
 {
 	struct yaml_file *file = path == NULL ? NULL : yaml_file_read(path, error);
-	g_autofree struct given *given = g_new0(struct given, setting_count);
-	struct reading reading = {.config = config, .file = file, .given = given, .error = error};
+	struct reading reading = {.config = config, .file = file, .error = error};
 
 	if (path != NULL && file == NULL)
 		return false;
 	*config = (struct config){0};
+	reading.given = g_new0(struct given, setting_count);
 
 	bool loaded = read_defaults(&reading) && (file == NULL || read_documents(&reading) ||
 	                                          text_file_blame(path, reading.line, error));
@@ -130,6 +130,7 @@ bool config_load(struct config *config, const char *path, GError **error)
 			  : g_strdup_printf("%s:%zu: policies", text_file_name(path), line);
 	if (!loaded)
 		config_clear(config);
+	g_free(reading.given);
 	yaml_file_free(file);
 	return loaded;
 }

@@ -61,7 +61,7 @@ static bool check_name(const char *name, GError **error)
 static bool check_arguments(char **arguments, GError **error)
 {
 	if (**arguments == '\0')
-		g_clear_pointer(arguments, g_free);
+		g_free(g_steal_pointer(arguments));
 	return *arguments == NULL || g_shell_parse_argv(*arguments, NULL, NULL, NULL) ||
 	       refuse_text(error, *arguments, "cannot be split into arguments; check its quotes");
 }

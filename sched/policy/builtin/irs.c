@@ -233,7 +233,7 @@ static void take_from_scarcer(struct claims *claims, size_t place)
 static void claim_devices(GPtrArray *classes, const struct muster_sample *sample)
 {
 	size_t words = sample->count / 64 + 1;
-	g_autofree uint64_t *sets = g_new0(uint64_t, (classes->len + 1) * words);
+	uint64_t *sets = g_new0(uint64_t, (classes->len + 1) * words);
 	struct claims claims = {sample, words, g_new(struct claim, classes->len), 0};
 	struct claim unclaimed = {.devices = sets + classes->len * words};
 
@@ -246,6 +246,7 @@ static void claim_devices(GPtrArray *classes, const struct muster_sample *sample
 	for (size_t i = classes->len; i-- > 0;)
 		take_from_scarcer(&claims, i);
 	g_free(claims.list);
+	g_free(sets);
 }
 
 static void add_group(GArray *groups, const char *condition, const struct job_class *class)

@@ -229,8 +229,8 @@ void guard_review(struct guard *guard, struct muster_host *host, struct job_prog
 		guard->time = now;
 	update_shadows(guard, jobs, count);
 	if (guard->shadows->len > 0 && host->sample(host)->count > 0) {
-		g_autofree struct flow *flows = g_new(struct flow, guard->shadows->len);
-		g_autofree struct kinds *kinds = g_new(struct kinds, 1);
+		struct flow *flows = g_new(struct flow, guard->shadows->len);
+		struct kinds *kinds = g_new(struct kinds, 1);
 
 		for (guint i = 0; i < guard->shadows->len; i++) {
 			const struct shadow *shadow = shadow_at(guard, i);
@@ -247,6 +247,8 @@ void guard_review(struct guard *guard, struct muster_host *host, struct job_prog
 		advance_shadows(guard, flows, kinds, now);
 		run_fifo(flows, guard->shadows->len, kinds, now, INFINITY);
 		find_late(guard, flows, kinds, now);
+		g_free(kinds);
+		g_free(flows);
 	}
 	guard->time = now;
 }
