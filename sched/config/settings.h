@@ -50,8 +50,7 @@ void settings_clear(struct settings *settings);
 /* The settings that decide a schedule, in the keys of the configuration. Times are seconds. */
 json_t *settings_to_json(const struct settings *settings);
 
-/* A uint64_t for each setting but `policies`, in the table's order. Nodes compare a hash of them.
- */
+/* A uint64_t for each setting but `policies`, in the table's order, for nodes to hash. */
 GArray *settings_to_numbers(const struct settings *settings);
 
 const char *mode_name(enum mode mode);

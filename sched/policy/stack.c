@@ -335,8 +335,7 @@ bool stack_admits(struct stack *stack, const struct muster_job *job,
 bool stack_ends_phase(struct stack *stack, enum phase phase, const struct muster_job *job,
                       const struct muster_turn *turn)
 {
-	/* A turn that has placed nothing never ends, so no stack can keep devices from every job.
-	 */
+	/* No turn ends before it has placed a seat, so no stack keeps devices from every job. */
 	bool ends = turn->placed > 0;
 
 	assert(phase == PHASE_DISPATCH || phase == PHASE_ALLOCATE);

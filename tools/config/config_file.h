@@ -1,5 +1,4 @@
-/* Reads musterd's configuration file. These functions share no state, so any thread may call them.
- */
+/* Reads musterd's configuration file. Any thread may call these: they share no state. */
 #pragma once
 
 #include "sched/config/config.h"

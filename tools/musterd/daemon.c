@@ -1,5 +1,4 @@
-/* Starts the parts of the server in order, hands a reloaded configuration to each, and stops them.
- */
+/* Starts the server's parts in order, hands each a reloaded configuration, and stops them. */
 #include "tools/musterd/daemon.h"
 
 #include <errno.h>

@@ -4,8 +4,7 @@
 #include "dataplane/io/io.h"
 #include "dataplane/wire/message.h"
 
-/* One request and its reply. It is the worker's from device_queue_put() until its `done` is called.
- */
+/* A request and its reply. The worker owns it from device_queue_put() until `done` is called. */
 struct exchange {
 	void (*done)(struct exchange *exchange);
 	struct device_address source;

@@ -37,8 +37,7 @@ struct job_class {
 	GPtrArray *takers;     /* the classes that get the devices they share with it, in order */
 };
 
-/* The devices of the sample that are kept for one class, as a bitset, and their arrivals a second.
- */
+/* The sample's devices that are kept for one class, as a bitset, and their arrivals a second. */
 struct claim {
 	struct job_class *class;
 	uint64_t *devices;
