@@ -5,11 +5,11 @@
 #include <sodium.h>
 #include <sys/prctl.h>
 
+#include "sched/cluster/membership/join.h"
 #include "sched/cluster/move.h"
 #include "sched/control.h"
 #include "sched/store/sqlite_store.h"
 #include "sched/store/state_folder.h"
-#include "tools/musterd/membership.h"
 #include "tools/musterd/ports.h"
 #include "tools/service/log.h"
 #include "tools/service/supervisor.h"
@@ -169,10 +169,14 @@ static bool build(struct daemon *daemon, GError **error)
 static bool join_cluster(struct daemon *daemon, GError **error)
 {
 	const struct config *config = &daemon->config;
+	int orders = supervisor_descriptor(daemon->supervisor);
 	struct membership membership;
+	unsigned tries = 0;
 
-	if (!membership_await(&membership, config, daemon->supervisor, daemon->shm, error))
-		return false;
+	while (!join_await(&membership, &config->cluster, &tries, orders, error))
+		if (*error != NULL ||
+		    supervisor_attend(daemon->supervisor, daemon->shm) == ORDER_STOP)
+			return false;
 	g_clear_pointer(&daemon->control, control_destroy);
 	g_clear_pointer(&daemon->shm, shm_destroy);
 	if (reserve_memory(daemon, membership.hash_seed, error))

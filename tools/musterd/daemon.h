@@ -5,7 +5,7 @@
 
 #include "sched/spec/problem.h"
 
-/* `config_path` NULL: the defaults. */
+/* With a `config_path` of NULL, the defaults hold. `error` may not be NULL. */
 
 /* Reads the settings and builds the policy stack as a server would, but with no ports or state. */
 bool daemon_check(const char *config_path, GError **error);

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "tools/musterd/daemon.h"
-#include "tools/musterd/membership.h"
+#include "tools/musterd/move_to.h"
 #include "tools/service/log.h"
 
 #define EXIT_USAGE 2
@@ -56,7 +56,7 @@ static bool run(const struct arguments *arguments, GError **error)
 	if (arguments->move_to != NULL && arguments->check)
 		return refuse(error, PROBLEM_INVALID, "give --check or --move-to, not both");
 	if (arguments->move_to != NULL)
-		return membership_move(arguments->config, arguments->move_to, error);
+		return move_to(arguments->config, arguments->move_to, error);
 	if (!arguments->check)
 		return daemon_serve(arguments->config, error);
 	if (!daemon_check(arguments->config, error))

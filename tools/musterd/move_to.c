@@ -1,43 +1,10 @@
-#include "tools/musterd/membership.h"
+/* Opens the state folder as the configured user, and has the cluster move the records. */
+#include "tools/musterd/move_to.h"
 
-#include <poll.h>
-
-#include "sched/cluster/election.h"
-#include "sched/cluster/move.h"
+#include "sched/cluster/membership/move.h"
 #include "sched/store/state_folder.h"
 #include "tools/config/credentials.h"
 #include "tools/service/account.h"
-
-#define RETRY_MS 500
-#define TRIES_PER_WARNING 20
-
-/* Waiting mends neither a wrong password nor a user without rights. */
-static bool is_final(const GError *error)
-{
-	return g_error_matches(error, ETCD_REFUSAL, ETCD_INVALID) ||
-	       g_error_matches(error, ETCD_REFUSAL, ETCD_DENIED) ||
-	       g_error_matches(error, PROBLEM, PROBLEM_INVALID);
-}
-
-bool membership_await(struct membership *membership, const struct config *config,
-                      struct supervisor *supervisor, const struct shm *shm, GError **error)
-{
-	struct pollfd orders = {.fd = supervisor_descriptor(supervisor), .events = POLLIN};
-
-	for (unsigned tries = 0;; tries++) {
-		g_autoptr(GError) failure = NULL;
-
-		if (membership_fetch(membership, &config->cluster, &failure))
-			return true;
-		if (is_final(failure))
-			return refuse(error, PROBLEM_FAILED, "%s", failure->message);
-		if (tries % TRIES_PER_WARNING == 0)
-			g_warning("waiting for etcd: %s", failure->message);
-		if (poll(&orders, 1, RETRY_MS) > 0 &&
-		    supervisor_attend(supervisor, shm) == ORDER_STOP)
-			return false;
-	}
-}
 
 static bool move_state(const struct config *config, bool to_etcd, GError **error)
 {
@@ -61,7 +28,7 @@ static bool move_state(const struct config *config, bool to_etcd, GError **error
 	return moved;
 }
 
-bool membership_move(const char *config_path, const char *target, GError **error)
+bool move_to(const char *config_path, const char *target, GError **error)
 {
 	bool to_etcd = g_ascii_strcasecmp(target, "etcd") == 0;
 	struct account account = {0};
