@@ -8,8 +8,7 @@ struct job_entry {
 	json_t *extras; /* what it gave for the batch's extra keys */
 	char *path;
 	size_t line;
-	size_t constraint_line; /* of public_constraint, which only a server's attributes can judge
-	                         */
+	size_t constraint_line; /* of public_constraint, which only a server can judge */
 };
 
 /* The jobs of any number of files. */

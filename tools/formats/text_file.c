@@ -91,8 +91,8 @@ static bool decode(GString *bytes, enum legacy_text legacy, GError **error)
 	/* Rich text has no zero bytes, and the rows in it would pass for those of a CSV file. */
 	if (strlen(bytes->str) != bytes->len || g_str_has_prefix(bytes->str, "{\\rtf"))
 		return refuse(error, PROBLEM_INVALID,
-		              "this is a spreadsheet, an archive, rich text or other data; save it "
-		              "as plain text, in UTF-8");
+		              "it has zero bytes or rich text in it, as spreadsheets, archives and "
+		              "documents do; save it as plain text");
 	while (g_str_has_prefix(bytes->str, UTF8_MARK))
 		g_string_erase(bytes, 0, strlen(UTF8_MARK));
 	return legacy == LEGACY_REFUSED || g_utf8_validate(bytes->str, -1, NULL) ||

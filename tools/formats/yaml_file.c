@@ -1,3 +1,4 @@
+/* Builds the values from libyaml's events, which let it bound what aliases expand to. */
 #include "tools/formats/yaml_file.h"
 
 #include <stdbool.h>

@@ -86,7 +86,7 @@ static bool read_option(struct command_line *line, int argc, char **argv, bool f
 		return refuse(error, PROBLEM_INVALID, "%s needs a value: %s %s", name, name,
 		              option_specs[optopt].value);
 	assert(option >= 0 && option < OPTION_COUNT);
-	/* A device's commands also take such as --failed=true. */
+	/* After `device`, a flag may be spelt as in --failed=true. */
 	if (option_specs[option].value == NULL && optarg != NULL &&
 	    !(for_device && g_strv_contains(truths, optarg)))
 		return refuse(error, PROBLEM_INVALID, "%s takes no value", name);
@@ -119,7 +119,7 @@ bool command_line_parse(struct command_line *line, int argc, char **argv, GError
 		} else {
 			return false;
 		}
-		/* The API's options may stand before it, as in an alias, and then mean nothing. */
+		/* An alias may put the API's options before `device`, where they mean nothing. */
 		if (first && strcmp(word, DEVICE_GROUP) == 0) {
 			line->options[OPTION_API] = line->options[OPTION_TOKEN] =
 				line->options[OPTION_CACERT] = NULL;

@@ -103,7 +103,7 @@ static void test_what_cannot_be_read_surely_is_refused(G_GNUC_UNUSED void **stat
 	static const struct refusal rows[] = {
 		{"\n,,\n", "f: the file is empty"},
 		{"{\\rtf1\\ansi\nname,a,b\\\nx,1,2\\\ny,3,4}",
-	         "f: this is a spreadsheet, an archive, rich text"},
+	         "f: it has zero bytes or rich text in it"},
 		{"a,b\n", "f:1: there are no rows below the header"},
 		{"1,2\n3,4\n", "f:1: expected a header"},
 		{"a,A\n1,2\n", "f:1: \"A\" names two columns"},

@@ -151,7 +151,7 @@ static void test_files_that_are_no_text(G_GNUC_UNUSED void **state)
 	assert_unread("absent", &(struct refusal){"no file", "absent: No such file"});
 	assert_unread(".", &(struct refusal){"a folder", ".: Is a directory"});
 	assert_unread(save_bytes("f", "a: 1\n\0b: 2", 10),
-	              &(struct refusal){"a zero", "f: this is a spreadsheet, an archive"});
+	              &(struct refusal){"a zero", "f: it has zero bytes"});
 	assert_unread(save_bytes("f", "PK\3\4\24\0", 6),
 	              &(struct refusal){"a zip archive", "save it as plain text"});
 	assert_null(text_file_read("/dev/zero", 1 << 20, LEGACY_REFUSED, &error));
