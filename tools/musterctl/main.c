@@ -108,6 +108,12 @@ static char *synopsis_of(const struct command *command)
 /* The man page and bash's completion read the help, so they depend on its layout. */
 static void list_options(FILE *stream, uint64_t options, bool for_device)
 {
+	static const char *const device_help[OPTION_COUNT] = {
+		[OPTION_TIMEOUT] = "give up after this long; by default 5s, and 60s for join",
+		[OPTION_FAILED] = "the task failed",
+		[OPTION_ID] = "a UUID or a number; checkin and join can make one up",
+	};
+
 	fputs("\nOptions:\n", stream);
 	for (int i = 0; i < OPTION_COUNT; i++) {
 		const struct option_spec *spec = &option_specs[i];
@@ -115,8 +121,7 @@ static void list_options(FILE *stream, uint64_t options, bool for_device)
 
 		if ((options & TAKES(i)) != 0)
 			fprintf(stream, HELP_LINE, usage,
-			        for_device && spec->device_help != NULL ? spec->device_help
-			                                                : spec->help);
+			        for_device && device_help[i] != NULL ? device_help[i] : spec->help);
 	}
 }
 

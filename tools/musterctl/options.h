@@ -52,7 +52,6 @@ struct option_spec {
 	const char *name;
 	const char *value; /* what to call its value, or NULL if it takes none */
 	const char *help;
-	const char *device_help; /* for the `device` commands, where that differs */
 };
 
 extern const struct option_spec option_specs[OPTION_COUNT];
