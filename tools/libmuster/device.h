@@ -6,7 +6,12 @@
 
 #include "dataplane/wire/auth.h"
 #include "tools/libmuster/profile.h"
-#include "tools/libmuster/session.h"
+
+/* What devices have learned of their server. */
+struct muster_session {
+	struct attribute_list attributes; /* its id is 0 until the server has sent it */
+	uint32_t clock;                   /* of the latest reply, or 0 */
+};
 
 struct muster_device {
 	struct muster_session *session;
@@ -46,13 +51,3 @@ struct muster_device {
 		} seat; /* PING, REPORT and LEAVE */
 	};
 };
-
-/* Takes up a new request, so that replies to the last are ignored. */
-void device_ask(struct muster_device *device, enum wire_type type, int64_t due);
-void device_check_in(struct muster_device *device, uint32_t cursor, int64_t due);
-
-/* Uniform from half the mean to one and a half times it. */
-int64_t device_jitter(struct muster_device *device, int64_t mean);
-
-/* How long to wait before try number `tries` + 1. */
-int64_t device_back_off(struct muster_device *device, unsigned tries);
