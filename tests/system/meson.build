@@ -9,6 +9,6 @@ world_dep = declare_dependency(
   sources: files('audit.c', 'disk.c', 'ledger.c', 'network.c', 'owner.c', 'phones.c', 'rules.c',
                  'seams.c', 'server.c', 'world.c'),
   link_args: seams,
-  dependencies: [libmuster_dep, rig_dep, sched_dep, xxhash])
+  dependencies: [emulator_dep, rig_dep, sched_dep, xxhash])
 
 unit_tests += {'system/faults': [world_dep]}

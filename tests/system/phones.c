@@ -1,4 +1,4 @@
-/* Apps on libmuster, which work, fail, leave, move, vanish and restart. */
+/* Emulated devices, which besides working and failing also leave, move, fall silent and restart. */
 #include "tests/system/ledger.h"
 
 double phone_value(unsigned number, const char *attribute)
@@ -16,27 +16,28 @@ double phone_value(unsigned number, const char *attribute)
 
 static void start_app(struct world *world, struct phone *phone)
 {
-	const uint8_t id[MUSTER_ID_SIZE] = {phone->number};
+	const struct device_id id = {{phone->number}};
+	struct muster_device *machine = &phone->device.machine;
 	char key[DEVICE_KEY_TEXT_SIZE];
 
-	phone->session = muster_session_new();
-	phone->device =
-		muster_device_new(phone->session, phone->profile, id, g_rand_int(world->random));
+	phone->session = (struct muster_session){0};
+	device_init(machine, &phone->session, phone->profile, &id, g_rand_int(world->random));
+	emulated_device_start(&phone->device, &world->behaviour, g_rand_int(world->random), 1,
+	                      MUSTER_NEVER);
 	if (world->fleet_keys.count == 0)
 		return;
-	device_key_derive(&phone->key, &world->fleet_keys.keys[phone->number % 2],
-	                  &(struct device_id){{phone->number}});
-	require(muster_device_set_key(phone->device, device_key_format(&phone->key, key)) == 0);
+	device_key_derive(&phone->key, &world->fleet_keys.keys[phone->number % 2], &id);
+	require(muster_device_set_key(machine, device_key_format(&phone->key, key)) == 0);
 }
 
-static void stop_app(struct phone *phone)
+static int64_t draw_work(void *world, G_GNUC_UNUSED const struct muster_task *task)
 {
-	muster_device_free(phone->device);
-	muster_session_free(phone->session);
+	return draw(world, mishap(world, 6) ? 6 * SECOND : 600);
 }
 
 void phones_init(struct world *world)
 {
+	world->behaviour = (struct behaviour){.work_ms = draw_work, .context = world};
 	for (unsigned i = 0; i < PHONES; i++) {
 		struct phone *phone = &world->phones[i];
 
@@ -53,24 +54,24 @@ void phones_init(struct world *world)
 void phones_free(struct world *world)
 {
 	for (unsigned i = 0; i < PHONES; i++) {
-		stop_app(&world->phones[i]);
+		device_clear(&world->phones[i].device.machine);
 		muster_profile_free(world->phones[i].profile);
 	}
 }
 
 static void restart_app(struct world *world, struct phone *phone)
 {
-	const struct muster_task *task = muster_device_task(phone->device);
+	const struct muster_task *task = muster_device_task(&phone->device.machine);
 	bool resumes = task != NULL && draw(world, 2) == 0;
 	uint8_t lease[MUSTER_LEASE_SIZE];
 
 	tell(world, "phone %u restarts", phone->number);
 	if (resumes)
 		memcpy(lease, task->lease, sizeof(lease));
-	stop_app(phone);
+	device_clear(&phone->device.machine);
 	start_app(world, phone);
 	if (resumes)
-		require(muster_device_resume(phone->device, world->now, lease) == 0);
+		require(muster_device_resume(&phone->device.machine, world->now, lease) == 0);
 	world->sights[SAW_RESUMED_TASK] += resumes;
 }
 
@@ -87,10 +88,11 @@ static void suffer(struct world *world, struct phone *phone)
 		phone->away_until = world->now + draw(world, 5 * SECOND);
 		break;
 	case 3:
-		muster_device_stay_until(phone->device, draw(world, 2) == 0 ? 0 : MUSTER_NEVER);
+		muster_device_stay_until(&phone->device.machine,
+		                         draw(world, 2) == 0 ? 0 : MUSTER_NEVER);
 		break;
 	default:
-		muster_device_leave(phone->device, world->now);
+		muster_device_leave(&phone->device.machine, world->now);
 	}
 }
 
@@ -103,7 +105,7 @@ static void on_event(struct world *world, struct phone *phone, enum muster_event
 	    event != MUSTER_EVENT_LOST)
 		return;
 
-	const struct muster_task *task = muster_device_task(phone->device);
+	const struct muster_task *task = muster_device_task(&phone->device.machine);
 	struct lease_token token;
 
 	if (task == NULL)
@@ -114,12 +116,10 @@ static void on_event(struct world *world, struct phone *phone, enum muster_event
 
 	require(lease != NULL && lease->record.device.bytes[0] == phone->number);
 	require(lease->record.started != 0);
-	if (event == MUSTER_EVENT_ASSIGNED) {
+	if (event == MUSTER_EVENT_ASSIGNED)
 		require(strcmp(task->payload, lease->round->job->spec->payload) == 0);
-		phone->works_until = world->now + draw(world, mishap(world, 6) ? 6 * SECOND : 600);
-	} else {
+	else
 		require(!stored_is_live(lease));
-	}
 }
 
 static void act(struct world *world, struct phone *phone)
@@ -128,13 +128,7 @@ static void act(struct world *world, struct phone *phone)
 
 	if (mishap(world, 150))
 		suffer(world, phone);
-	if (muster_device_state(phone->device) == MUSTER_IDLE)
-		muster_device_join(phone->device, world->now);
-	if (muster_device_state(phone->device) == MUSTER_RUNNING &&
-	    world->now >= phone->works_until)
-		muster_device_report(phone->device, world->now,
-		                     mishap(world, 8) ? MUSTER_FAILED : MUSTER_DONE);
-	packet.size = muster_device_send(phone->device, world->now, packet.bytes);
+	packet.size = emulated_device_send(&phone->device, world->now, packet.bytes);
 	packet.is_reply = false;
 	packet.phone = phone->number;
 	packet.host = phone->host;
@@ -144,13 +138,14 @@ static void act(struct world *world, struct phone *phone)
 
 void phones_step(struct world *world)
 {
+	world->behaviour.failure = world->stormy ? 1.0 / 8 : 0;
 	for (struct packet *packet; (packet = network_take_reply(world)) != NULL; g_free(packet)) {
 		struct phone *phone = &world->phones[packet->phone];
 
 		if (packet->host == phone->host && world->now >= phone->away_until)
 			on_event(world, phone,
-			         muster_device_receive(phone->device, world->now, packet->bytes,
-			                               packet->size));
+			         emulated_device_receive(&phone->device, world->now, packet->bytes,
+			                                 packet->size));
 	}
 	for (int i = 0; i < (world->stormy ? REGULARS : PHONES); i++)
 		if (world->now >= world->phones[i].away_until)

@@ -16,7 +16,7 @@
 #include "dataplane/answer/answer.h"
 #include "dataplane/wire/auth.h"
 #include "sched/control.h"
-#include "tools/libmuster/muster.h"
+#include "tools/emulator/emulated_device.h"
 
 #define SECOND INT64_C(1000)
 #define WORKERS 2
@@ -27,13 +27,12 @@
 
 struct phone {
 	unsigned number;
-	struct muster_session *session;
+	struct muster_session session;
 	struct muster_profile *profile;
-	struct muster_device *device;
+	struct emulated_device device;
 	struct device_key key;
 	uint8_t host; /* its address */
 	int64_t away_until;
-	int64_t works_until;
 };
 
 struct packet {
@@ -102,6 +101,7 @@ struct world {
 	struct server server;
 	struct disk disk;
 	struct ledger *ledger;
+	struct behaviour behaviour;
 	struct phone phones[PHONES];
 	GPtrArray *packets; /* in flight */
 	unsigned jobs_submitted;

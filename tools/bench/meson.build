@@ -2,5 +2,5 @@ executable('reflector', 'reflector.c', include_directories: top)
 
 executable('binding', 'binding.c', 'driver.c', dependencies: [core_dep, fleet_dep])
 executable('plan', 'plan.c', 'driver.c', dependencies: [core_dep, fleet_dep])
-executable('cycle', 'crowd.c', 'cycle.c', 'driver.c', '../gen/population.c',
-  dependencies: [answer_dep, core_dep, fleet_dep, formats_dep, gen_parts_dep, libmuster_dep])
+executable('cycle', 'crowd.c', 'cycle.c', 'driver.c',
+  dependencies: [answer_dep, core_dep, gen_parts_dep])

@@ -1,28 +1,26 @@
+/* Wakes each emulated device in its turn, and counts and logs what befalls it. */
 #include "tools/gen/population.h"
 
 #include <errno.h>
 #include <stdio.h>
 
-#include "dataplane/wire/auth.h"
 #include "sched/spec/device_id.h"
+#include "tools/emulator/emulated_device.h"
 #include "tools/gen/wheel.h"
 
 /* Devices are switched on at this rate, so a million take a second. */
 #define ARRIVALS_PER_MS 1000
 
-/* A device that vanished stays away this much longer than its lease, lest it be handed it back. */
-#define ABSENCE_MARGIN_MS 1000
-
 struct member {
-	struct muster_device *device; /* NULL while it is switched off */
-	int64_t done_at;              /* while it runs a task */
+	struct emulated_device device; /* all zero until it is switched on */
 	bool answered;
 };
 
 struct population {
 	const struct options *options;
 	const struct fleet *fleet;
-	struct muster_session *session;
+	struct muster_session session;
+	struct behaviour behaviour;
 	GPtrArray *profiles; /* by row */
 	struct member *members;
 	struct wheel *wheel;
@@ -32,19 +30,14 @@ struct population {
 	struct tally tally;
 };
 
-static void *allocated(void *memory)
-{
-	if (memory == NULL)
-		g_error("out of memory: use a smaller --count");
-	return memory;
-}
-
 /* The library sends only what the server lists, so the rest stays private. */
 static struct muster_profile *profile_of_row(const struct fleet *fleet, size_t row)
 {
-	struct muster_profile *profile = allocated(muster_profile_new());
+	struct muster_profile *profile = muster_profile_new();
 	const double *values = fleet_row_values(fleet, row);
 
+	if (profile == NULL)
+		g_error("out of memory: use a smaller --count");
 	for (size_t i = 0; i < fleet->column_count; i++)
 		if (values[i] != VALUE_MISSING &&
 		    muster_profile_set_public(profile, fleet->columns[i], values[i]) != 0)
@@ -56,6 +49,11 @@ static bool refuse_log(const struct options *options, GError **error)
 {
 	return refuse(error, PROBLEM_FAILED, "cannot write %s: %s", options->log,
 	              g_strerror(errno));
+}
+
+static int64_t work_of_options(void *population, G_GNUC_UNUSED const struct muster_task *task)
+{
+	return ((struct population *)population)->options->work_ms;
 }
 
 struct population *population_new(const struct options *options, const struct fleet *fleet,
@@ -74,7 +72,11 @@ struct population *population_new(const struct options *options, const struct fl
 	*population = (struct population){
 		.options = options,
 		.fleet = fleet,
-		.session = allocated(muster_session_new()),
+		.behaviour = {.seed = options->seed,
+	                      .dropout = options->dropout,
+	                      .comes_back = true,
+	                      .work_ms = work_of_options,
+	                      .context = population},
 		.profiles = g_ptr_array_new_with_free_func((GDestroyNotify)muster_profile_free),
 		.members = g_new0(struct member, options->count),
 		.wheel = wheel_new(options->count),
@@ -91,52 +93,40 @@ struct population *population_new(const struct options *options, const struct fl
 void population_free(struct population *population)
 {
 	for (uint32_t i = 0; i < population->options->count; i++)
-		muster_device_free(population->members[i].device);
+		device_clear(&population->members[i].device.machine);
 	if (population->log != NULL)
 		fclose(population->log);
 	g_rand_free(population->random);
 	wheel_free(population->wheel);
 	g_free(population->members);
 	g_ptr_array_unref(population->profiles);
-	muster_session_free(population->session);
 	g_free(population);
 }
 
-static void enrol(struct muster_device *device, const struct device_id *id,
-                  const struct fleet_key *fleet_key)
+static void switch_on(struct population *population, uint32_t index)
 {
-	struct device_key key;
-	char text[DEVICE_KEY_TEXT_SIZE];
-
-	device_key_derive(&key, fleet_key, id);
-	muster_device_set_key(device, device_key_format(&key, text));
-}
-
-static void switch_on(struct population *population, uint32_t index, int64_t now)
-{
-	struct device_id id = fleet_device_id(population->options->seed, index);
+	const struct options *options = population->options;
+	struct emulated_device *device = &population->members[index].device;
+	struct device_id id = fleet_device_id(options->seed, index);
 	size_t row = fleet_row_of(population->fleet, index);
-	uint64_t seed = (uint64_t)g_rand_int(population->random) << 32 | index;
-	struct muster_device *device = allocated(muster_device_new(
-		population->session, population->profiles->pdata[row], id.bytes, seed));
 
-	if (population->options->fleet_key.number != 0)
-		enrol(device, &id, &population->options->fleet_key);
-	population->members[index].device = device;
-	muster_device_join(device, now);
+	device_init(&device->machine, &population->session, population->profiles->pdata[row], &id,
+	            (uint64_t)g_rand_int(population->random) << 32 | index);
+	if (options->fleet_key.number != 0)
+		device_key_derive(&device->machine.key, &options->fleet_key, &id);
+	emulated_device_start(device, &population->behaviour, index,
+	                      population->fleet->work_scales[row], MUSTER_NEVER);
 }
 
 /* When the generator falls behind, check-ins wait: real holders do not queue behind them. */
 static void schedule(struct population *population, uint32_t index, int64_t now)
 {
-	const struct member *member = &population->members[index];
-	enum muster_state state = muster_device_state(member->device);
-	int64_t due = muster_device_due(member->device);
+	const struct emulated_device *device = &population->members[index].device;
+	enum muster_state state = device->machine.state;
+	int64_t due = emulated_device_due(device, now);
+	bool can_wait = (state == MUSTER_IDLE || state == MUSTER_SEEKING) && due > now;
 
-	if (state == MUSTER_RUNNING)
-		due = MIN(due, member->done_at);
-	wheel_set(population->wheel, index, due,
-	          state == MUSTER_SEEKING && due > now ? LANE_ORDINARY : LANE_URGENT);
+	wheel_set(population->wheel, index, due, can_wait ? LANE_ORDINARY : LANE_URGENT);
 }
 
 size_t population_send(struct population *population, int64_t now, uint32_t *device,
@@ -145,78 +135,45 @@ size_t population_send(struct population *population, int64_t now, uint32_t *dev
 	size_t size = 0;
 
 	while (size == 0 && wheel_take(population->wheel, now, device)) {
-		const struct member *member = &population->members[*device];
+		struct member *member = &population->members[*device];
 
-		if (member->device == NULL)
-			switch_on(population, *device, now);
-		if (muster_device_state(member->device) == MUSTER_RUNNING && now >= member->done_at)
-			muster_device_report(member->device, now, MUSTER_DONE);
-		size = muster_device_send(member->device, now, datagram);
+		if (member->device.behaviour == NULL)
+			switch_on(population, *device);
+		size = emulated_device_send(&member->device, now, datagram);
 		schedule(population, *device, now);
 	}
 	return size;
 }
 
-static void log_event(const struct population *population, uint32_t index, const char *event)
+static void log_event(const struct population *population, const struct muster_device *machine,
+                      const char *event)
 {
-	const struct muster_task *task = muster_device_task(population->members[index].device);
-	struct device_id id = fleet_device_id(population->options->seed, index);
+	const struct muster_task *task = machine->task;
 	char text[DEVICE_ID_TEXT_SIZE];
 
 	if (population->log != NULL)
 		fprintf(population->log,
 		        "{\"event\": \"%s\", \"device\": \"%s\", \"job\": %u, \"round\": %u, "
 		        "\"seat\": %u, \"attempt\": %u}\n",
-		        event, device_id_format(&id, text), task->job, task->round, task->seat,
-		        task->attempt);
+		        event, device_id_format(&machine->id, text), task->job, task->round,
+		        task->seat, task->attempt);
 }
 
-static void vanish(struct population *population, uint32_t index, int64_t now)
+static void count_event(struct population *population, const struct muster_device *machine,
+                        enum muster_event event)
 {
-	struct member *member = &population->members[index];
-	const struct muster_task *task = muster_device_task(member->device);
-	int64_t lapses = task->deadline;
-
-	if (task->heartbeat_timeout != 0)
-		lapses = MIN(lapses, now + task->heartbeat_timeout);
-	wheel_set(population->wheel, index,
-	          lapses == MUSTER_NEVER ? MUSTER_NEVER : lapses + ABSENCE_MARGIN_MS,
-	          LANE_ORDINARY);
-	g_clear_pointer(&member->device, muster_device_free);
-	population->tally.dropouts++;
-}
-
-static void start_task(struct population *population, uint32_t index, int64_t now)
-{
-	double scale = population->fleet->work_scales[fleet_row_of(population->fleet, index)];
-
-	population->tally.assigned++;
-	log_event(population, index, "assign");
-	population->members[index].done_at =
-		now + llround((double)population->options->work_ms * scale);
-	if (g_rand_double(population->random) < population->options->dropout)
-		vanish(population, index, now);
-}
-
-static void act_on(struct population *population, uint32_t index, enum muster_event event,
-                   int64_t now)
-{
-	struct muster_device *device = population->members[index].device;
-
-	if (event == MUSTER_EVENT_REPORTED) {
+	if (event == MUSTER_EVENT_ASSIGNED) {
+		population->tally.assigned++;
+		population->tally.dropouts += machine->state == MUSTER_IDLE;
+		log_event(population, machine, "assign");
+	} else if (event == MUSTER_EVENT_REPORTED) {
 		population->tally.reported++;
-		log_event(population, index, "reported");
-	}
-	if (event == MUSTER_EVENT_MISSED || event == MUSTER_EVENT_LOST)
+		log_event(population, machine, "reported");
+	} else if (event == MUSTER_EVENT_MISSED || event == MUSTER_EVENT_LOST) {
 		population->tally.gone++;
-	if (event == MUSTER_EVENT_REPORTED || event == MUSTER_EVENT_LOST)
-		muster_device_join(device, now);
-	if (event == MUSTER_EVENT_REFUSED)
-		population->refusal = muster_device_reason(device);
-	if (event == MUSTER_EVENT_ASSIGNED)
-		start_task(population, index, now);
-	if (population->members[index].device != NULL)
-		schedule(population, index, now);
+	} else if (event == MUSTER_EVENT_REFUSED) {
+		population->refusal = machine->reason;
+	}
 }
 
 bool population_receive(struct population *population, int64_t now, const uint8_t *datagram,
@@ -225,18 +182,20 @@ bool population_receive(struct population *population, int64_t now, const uint8_
 	const uint8_t *id = muster_datagram_device(datagram, size);
 	uint64_t index = id != NULL ? fleet_device_of((const struct device_id *)id) : UINT64_MAX;
 
-	if (index >= population->options->count || population->members[index].device == NULL)
+	if (index >= population->options->count)
 		return false;
 
-	enum muster_event event =
-		muster_device_receive(population->members[index].device, now, datagram, size);
+	/* A device that is not switched on yet is idle, and ignores it. */
+	struct member *member = &population->members[index];
+	enum muster_event event = emulated_device_receive(&member->device, now, datagram, size);
 
 	if (event == MUSTER_EVENT_IGNORED)
 		return false;
 	*device = index;
-	population->tally.devices += !population->members[index].answered;
-	population->members[index].answered = true;
-	act_on(population, index, event, now);
+	population->tally.devices += !member->answered;
+	member->answered = true;
+	count_event(population, &member->device.machine, event);
+	schedule(population, index, now);
 	return true;
 }
 

@@ -1,6 +1,6 @@
 /*
- * The emulated devices. Each is libmuster's state machine, plus what an app would do: work for a
- * while, report, and join again. It does no I/O but its log. Times are milliseconds from 0.
+ * The generator's emulated devices, and the timers that say whose turn it is. It does no I/O but
+ * its log. Times are milliseconds from 0.
  */
 #pragma once
 

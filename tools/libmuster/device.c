@@ -111,32 +111,50 @@ static void check_in(struct muster_device *device, uint32_t cursor, int64_t due)
 	ask(device, WIRE_CHECKIN, due);
 }
 
+void device_init(struct muster_device *device, struct muster_session *session,
+                 const struct muster_profile *profile, const struct device_id *id, uint64_t seed)
+{
+	*device = (struct muster_device){
+		.session = session,
+		.profile = profile,
+		.reason = "",
+		.id = *id,
+		.random = seed,
+		.stay_until = MUSTER_NEVER,
+	};
+	device->serial = next_random(device);
+}
+
+/* Most devices have no task, and jemalloc takes its slow path for free(NULL). */
+static void forget_task(struct muster_device *device)
+{
+	if (device->task != NULL)
+		free(device->task);
+	device->task = NULL;
+}
+
+void device_clear(struct muster_device *device)
+{
+	if (device->key.number != 0)
+		sodium_memzero(&device->key, sizeof(device->key));
+	forget_task(device);
+}
+
 struct muster_device *muster_device_new(struct muster_session *session,
                                         const struct muster_profile *profile,
                                         const uint8_t id[MUSTER_ID_SIZE], uint64_t seed)
 {
 	struct muster_device *device = malloc(sizeof(*device));
 
-	if (device == NULL)
-		return NULL;
-	*device = (struct muster_device){
-		.session = session,
-		.profile = profile,
-		.reason = "",
-		.random = seed,
-		.stay_until = MUSTER_NEVER,
-	};
-	memcpy(&device->id, id, sizeof(device->id));
-	device->serial = next_random(device);
+	if (device != NULL)
+		device_init(device, session, profile, (const struct device_id *)id, seed);
 	return device;
 }
 
 void muster_device_free(struct muster_device *device)
 {
-	if (device == NULL)
-		return;
-	sodium_memzero(&device->key, sizeof(device->key));
-	free(device->task);
+	if (device != NULL)
+		device_clear(device);
 	free(device);
 }
 
@@ -177,8 +195,7 @@ static int start_afresh(struct muster_device *device, bool resumed)
 {
 	if (device->state != MUSTER_IDLE)
 		return -EBUSY;
-	free(device->task);
-	device->task = NULL;
+	forget_task(device);
 	device->resumed = resumed;
 	return 0;
 }
@@ -268,47 +285,58 @@ static size_t padding(const struct muster_device *device)
 	return size > device->pad_to ? size : device->pad_to;
 }
 
-static size_t write_request(const struct muster_device *device, int64_t now, uint8_t *datagram)
+static bool carries_profile(enum wire_type type)
 {
-	double values[DEVICE_ATTRIBUTES_MAX];
-	struct wire_request request = {.header = {.type = device->type,
-	                                          .clock = device->session->clock,
-	                                          .serial = device->serial,
-	                                          .device = device->id}};
+	return type == WIRE_CHECKIN || type == WIRE_ACCEPT;
+}
 
-	if (device->type == WIRE_CHECKIN || device->type == WIRE_ACCEPT) {
-		request.profile =
-			profile_for_list(device->profile, &device->session->attributes, values);
-		request.profile.speed = device->speed;
+void device_next_request(struct muster_device *device, int64_t now,
+                         const struct wire_profile *public, struct wire_request *request)
+{
+	assert(device->state != MUSTER_IDLE && now >= device->due);
+	device->sent = now;
+	request->header = (struct wire_header){.type = device->type,
+	                                       .clock = device->session->clock,
+	                                       .serial = device->serial,
+	                                       .device = device->id};
+	if (carries_profile(device->type)) {
+		request->profile = *public;
+		request->profile.speed = device->speed;
 	} else {
-		request.lease = device->seat.lease;
+		request->lease = device->seat.lease;
 	}
-	if (device->type == WIRE_CHECKIN)
-		request.checkin = (struct wire_checkin){device->cursor, stay_ms(device, now)};
-	else if (device->type == WIRE_ACCEPT)
-		request.accept =
+	if (device->type == WIRE_CHECKIN) {
+		request->checkin = (struct wire_checkin){device->cursor, stay_ms(device, now)};
+	} else if (device->type == WIRE_ACCEPT) {
+		device->offer.sent = true;
+		request->accept =
 			(struct wire_accept){device->offer.job,
 		                             device->offer.round,
 		                             {device->offer.ticket, device->offer.ticket_size}};
-	else if (device->type == WIRE_REPORT)
-		request.report = (struct wire_report){device->seat.failed, device->seat.took_ms,
-		                                      stay_ms(device, now)};
-	return wire_request_write(&request, padding(device), datagram);
+	} else if (device->type == WIRE_REPORT) {
+		request->report = (struct wire_report){device->seat.failed, device->seat.took_ms,
+		                                       stay_ms(device, now)};
+	}
 }
 
 size_t muster_device_send(struct muster_device *device, int64_t now,
                           uint8_t datagram[MUSTER_DATAGRAM_MAX])
 {
+	double values[DEVICE_ATTRIBUTES_MAX];
+	struct wire_profile public = {0};
+	struct wire_request request;
+
 	if (device->state == MUSTER_IDLE || now < device->due)
 		return 0;
-	device->sent = now;
+	if (carries_profile(device->type))
+	public = profile_for_list(device->profile, &device->session->attributes, values);
+	device_next_request(device, now, &public, &request);
+	/* The datagram may be lost, so the same request falls due again. */
 	device->due = now + back_off(device, device->sends);
 	if (device->sends < UINT8_MAX)
 		device->sends++;
-	if (device->type == WIRE_ACCEPT)
-		device->offer.sent = true;
 
-	size_t size = write_request(device, now, datagram);
+	size_t size = wire_request_write(&request, padding(device), datagram);
 
 	return device->key.number != 0 ? wire_sign(datagram, size, &device->key) : size;
 }
@@ -334,9 +362,13 @@ static enum muster_event finish(struct muster_device *device, enum muster_event 
 	return event;
 }
 
-static int64_t bounded(struct muster_device *device, uint32_t delay_ms)
+static inline int64_t bounded(struct muster_device *device, uint32_t delay_ms)
 {
-	return delay_ms <= DELAY_MAX_MS ? delay_ms : jitter(device, DELAY_MAX_MS);
+	const struct device_tuning *tuning = &device->session->tuning;
+
+	if (delay_ms > DELAY_MAX_MS && !tuning->obeys_long_delays)
+		return jitter(device, DELAY_MAX_MS);
+	return delay_ms > tuning->delay_min_ms ? delay_ms : tuning->delay_min_ms;
 }
 
 static enum muster_event on_offer(struct muster_device *device, int64_t now,
@@ -400,6 +432,8 @@ static int64_t next_ping(struct muster_device *device, int64_t now)
 	int64_t period = task->heartbeat_timeout / PINGS_PER_HEARTBEAT;
 	int64_t due;
 
+	if (task->heartbeat_timeout == 0 && device->session->tuning.pings_only_for_heartbeat)
+		return MUSTER_NEVER;
 	if (task->heartbeat_timeout == 0 || period > PING_PERIOD_MAX_MS)
 		period = PING_PERIOD_MAX_MS;
 	due = device->sent + 1 + jitter(device, period);
@@ -415,6 +449,7 @@ static enum muster_event on_assign(struct muster_device *device, int64_t now,
 	bool first = device->state != MUSTER_RUNNING;
 
 	if (first) {
+		assert(device->task == NULL);
 		device->task = task_new(reply);
 		if (device->task == NULL)
 			return MUSTER_EVENT_IGNORED;
@@ -445,7 +480,12 @@ static enum muster_event on_gone(struct muster_device *device, int64_t now, uint
 	device->reason = wire_gone_name(reason);
 	if (device->task != NULL || device->resumed)
 		return finish(device, MUSTER_EVENT_LOST);
-	check_in(device, 0, now + jitter(device, MISSED_PAUSE_MS));
+
+	const struct device_tuning *tuning = &device->session->tuning;
+	int64_t pause =
+		device->state == MUSTER_HELD ? tuning->missed_hold_ms : tuning->missed_offer_ms;
+
+	check_in(device, 0, now + (pause > 0 ? pause : jitter(device, MISSED_PAUSE_MS)));
 	return MUSTER_EVENT_MISSED;
 }
 
@@ -453,8 +493,12 @@ static enum muster_event on_ok(struct muster_device *device, float speed)
 {
 	if (device->state == MUSTER_LEAVING)
 		return finish(device, MUSTER_EVENT_LEFT);
+
+	bool averages = device->speed > 0 && !device->session->tuning.keeps_latest_speed;
+
 	if (isfinite(speed) && speed > 0)
-		device->speed += (speed - device->speed) * (device->speed > 0 ? SPEED_WEIGHT : 1);
+		device->speed =
+			averages ? device->speed + (speed - device->speed) * SPEED_WEIGHT : speed;
 	return finish(device, MUSTER_EVENT_REPORTED);
 }
 
@@ -487,11 +531,23 @@ static bool answers(enum wire_type reply, enum wire_type request)
 	}
 }
 
-static enum muster_event on_reply(struct muster_device *device, int64_t now,
-                                  const struct wire_reply *reply)
+static enum muster_event on_refused(struct muster_device *device, const struct wire_reply *reply)
+{
+	if (reply->header.key != device->key.number && device->key.number != 0 &&
+	    device->sends < SENDS_TO_BELIEVE_REFUSAL)
+		return MUSTER_EVENT_IGNORED;
+	device->reason = wire_refusal_name(reply->refused.reason);
+	return finish(device, MUSTER_EVENT_REFUSED);
+}
+
+enum muster_event device_take_reply(struct muster_device *device, int64_t now,
+                                    const struct wire_reply *reply)
 {
 	enum wire_type type = reply->header.type;
 
+	if (type == WIRE_REFUSED)
+		return on_refused(device, reply);
+	device->session->clock = reply->header.clock;
 	if (type == WIRE_RETRY)
 		return on_retry(device, now, reply);
 	device->retries = 0;
@@ -514,15 +570,6 @@ static enum muster_event on_reply(struct muster_device *device, int64_t now,
 	}
 }
 
-static enum muster_event on_refused(struct muster_device *device, const struct wire_reply *reply)
-{
-	if (reply->header.key != device->key.number && device->key.number != 0 &&
-	    device->sends < SENDS_TO_BELIEVE_REFUSAL)
-		return MUSTER_EVENT_IGNORED;
-	device->reason = wire_refusal_name(reply->refused.reason);
-	return finish(device, MUSTER_EVENT_REFUSED);
-}
-
 enum muster_event muster_device_receive(struct muster_device *device, int64_t now,
                                         const uint8_t *datagram, size_t size)
 {
@@ -535,10 +582,7 @@ enum muster_event muster_device_receive(struct muster_device *device, int64_t no
 	    !device_id_equal(&reply.header.device, &device->id) ||
 	    !answers(reply.header.type, device->type))
 		return MUSTER_EVENT_IGNORED;
-	if (reply.header.type == WIRE_REFUSED)
-		return on_refused(device, &reply);
-	device->session->clock = reply.header.clock;
-	return on_reply(device, now, &reply);
+	return device_take_reply(device, now, &reply);
 }
 
 const uint8_t *muster_datagram_device(const uint8_t *datagram, size_t size)

@@ -1,16 +1,29 @@
 /*
- * The state machine's insides. A device that is not idle has exactly one request in hand, which it
- * repeats until a reply with that request's serial tells it what to ask next.
+ * The state machine's insides, for muster's own programs. A device that is not idle has exactly one
+ * request in hand, which it repeats until a reply with that request's serial tells it what to ask
+ * next.
  */
 #pragma once
 
 #include "dataplane/wire/auth.h"
 #include "tools/libmuster/profile.h"
 
+/* Where devices depart from libmuster's own rules. It is all zero for an application's session;
+ * muster-sim sets it for a network that neither delays, loses nor forges. */
+struct device_tuning {
+	uint32_t delay_min_ms;    /* the least that a device waits when a reply gives a delay */
+	uint32_t missed_offer_ms; /* the pause after GONE for an ACCEPT; 0: short and random */
+	uint32_t missed_hold_ms;  /* the same after GONE for a seat that was held */
+	bool obeys_long_delays;   /* even those of over an hour */
+	bool pings_only_for_heartbeat;
+	bool keeps_latest_speed; /* in place of a running mean */
+};
+
 /* What devices have learned of their server. */
 struct muster_session {
 	struct attribute_list attributes; /* its id is 0 until the server has sent it */
 	uint32_t clock;                   /* of the latest reply, or 0 */
+	struct device_tuning tuning;
 };
 
 struct muster_device {
@@ -51,3 +64,18 @@ struct muster_device {
 		} seat; /* PING, REPORT and LEAVE */
 	};
 };
+
+/* muster_device_new() and muster_device_free(), in the caller's memory. */
+void device_init(struct muster_device *device, struct muster_session *session,
+                 const struct muster_profile *profile, const struct device_id *id, uint64_t seed);
+void device_clear(struct muster_device *device);
+
+/*
+ * muster_device_send() and muster_device_receive() without the datagrams, for a caller that has
+ * its server at hand. A request must be due, and its reply must follow. `public` is what a
+ * CHECKIN or an ACCEPT says of the device. The request points into that and into the device.
+ */
+void device_next_request(struct muster_device *device, int64_t now,
+                         const struct wire_profile *public, struct wire_request *request);
+enum muster_event device_take_reply(struct muster_device *device, int64_t now,
+                                    const struct wire_reply *reply);

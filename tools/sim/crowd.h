@@ -1,13 +1,17 @@
-/* The devices that are about in one run. Each checks in, works and reports until its stay is up. */
+/* The devices that are about in one run. Each is an emulated device, wired to the server. */
 #pragma once
 
 #include "sched/core/pqueue.h"
+#include "tools/emulator/emulated_device.h"
 #include "tools/sim/scenario.h"
 #include "tools/sim/server.h"
 
 struct crowd {
 	const struct scenario *scenario;
 	struct server *server;
+	struct muster_session session;
+	struct behaviour behaviour;
+	struct wire_profile public; /* of the device that is speaking */
 	struct pqueue due;
 	uint64_t assigned;
 };

@@ -10,4 +10,4 @@ muster_sim = executable('muster-sim',
   'shapes.c',
   'stack_text.c',
   'workload.c',
-  dependencies: [answer_dep, config_dep, core_dep, fleet_dep, libmuster_dep], install: true)
+  dependencies: [answer_dep, config_dep, core_dep, emulator_dep, fleet_dep], install: true)

@@ -1,3 +1,4 @@
+/* Loads the jobs and the fleet of a comparison, and checks that each job can find devices. */
 #include "tools/sim/scenario.h"
 
 /* Enough to tell a job's share of the fleet, however long a trace is. */
@@ -15,15 +16,21 @@ static bool has_private_constraints(const struct scenario *scenario)
 static void make_models(struct scenario *scenario)
 {
 	const struct fleet *fleet = scenario->population.fleet;
+	const struct attribute_list *list = &scenario->options->config.settings.attributes;
 	bool needs_whole = has_private_constraints(scenario);
 
 	scenario->models = g_new0(struct model, fleet->row_count);
+	/* One more, so that it is not NULL when the server lists no attributes. */
+	scenario->sent_values = g_new(double, fleet->row_count * list->count + 1);
 	for (size_t row = 0; row < fleet->row_count; row++) {
 		struct model *model = &scenario->models[row];
 		const double *values = fleet_row_values(fleet, row);
 
-		fleet_profile(fleet, row, &scenario->options->config.settings.attributes,
-		              &model->public);
+		fleet_profile(fleet, row, list, &model->public);
+		for (size_t i = 0; i < list->count; i++)
+			scenario->sent_values[row * list->count + i] =
+				model->public.values[i] != VALUE_MISSING ? model->public.values[i]
+									 : NAN;
 		model->whole = needs_whole ? muster_profile_new() : NULL;
 		for (size_t i = 0; needs_whole && i < fleet->column_count; i++)
 			if (values[i] != VALUE_MISSING)
@@ -99,6 +106,7 @@ void scenario_clear(struct scenario *scenario)
 	     scenario->models != NULL && row < scenario->population.fleet->row_count; row++)
 		muster_profile_free(scenario->models[row].whole);
 	g_free(scenario->models);
+	g_free(scenario->sent_values);
 	g_free(scenario->shares);
 	population_clear(&scenario->population);
 	g_clear_pointer(&scenario->jobs, g_array_unref);

@@ -16,6 +16,7 @@ struct scenario {
 	const struct options *options;
 	struct population population;
 	struct model *models;
+	double *sent_values;    /* row by row, the public attributes as requests carry them */
 	GArray *jobs;           /* struct planned_job */
 	double *shares;         /* of the fleet's rows that meet each job's public constraint */
 	uint32_t runtime_count; /* every device has all that jobs ask for */

@@ -1,8 +1,8 @@
 /* Draws jobs as in the experiment of Venn (arXiv 2312.08298). */
 #include "sched/spec/wording.h"
+#include "tools/emulator/chance.h"
 #include "tools/formats/csv_table.h"
 #include "tools/formats/text_file.h"
-#include "tools/sim/chance.h"
 #include "tools/sim/workload.h"
 
 #define MEAN_GAP_MS (30.0 * 60 * 1000)

@@ -1,4 +1,6 @@
-/* Random numbers by what they are for, not by when they are drawn, so every stack meets the same.
+/*
+ * Random numbers that depend on what they are for, and not on the order of the draws. So every
+ * policy stack of a simulation meets the same devices and jobs.
  */
 #pragma once
 
@@ -7,6 +9,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+/* The values go into the hash: add new ones at the end, or every seed changes its meaning. */
 enum purpose {
 	FOR_ARRIVAL_GAP,
 	FOR_ARRIVAL_HOUR,
@@ -15,6 +18,7 @@ enum purpose {
 	FOR_JOB_GAP,
 	FOR_JOB_SHAPE,
 	FOR_JOB_SECRECY,
+	FOR_FAILURE,
 };
 
 /* From 0 up to 1. */
