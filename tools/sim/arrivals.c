@@ -1,7 +1,8 @@
+/* Reads a trace, and draws the next arrival from that or from the model. */
 #include "tools/sim/arrivals.h"
 
 #include "sched/spec/duration.h"
-#include "tools/sim/chance.h"
+#include "tools/emulator/chance.h"
 
 #define DAY_MS (24.0 * 3600 * 1000)
 
@@ -10,6 +11,9 @@
 
 /* Enough to fill the server's sample of the supply. */
 #define EARLY_ARRIVALS_MAX 20000
+
+/* Far more than the rounding error of a height. */
+#define HEIGHT_MARGIN 1e-6
 
 #define COPIES_MAX 1e9
 
@@ -142,7 +146,8 @@ void population_clear(struct population *population)
 void arrivals_start(struct arrivals *arrivals, const struct population *population,
                     const struct options *options)
 {
-	*arrivals = (struct arrivals){population, options, .time = (double)population->start};
+	*arrivals = (struct arrivals){population, options, .time = (double)population->start,
+	                              .height = 1};
 }
 
 static bool next_of_trace(struct arrivals *arrivals, struct arrival *arrival)
@@ -165,21 +170,35 @@ static bool next_of_trace(struct arrivals *arrivals, struct arrival *arrival)
 	return false;
 }
 
+/* Whether `level` is above the day's curve now. The curve moves slowly, so its last height
+ * settles nearly every call without a sine. */
+static bool above_curve(struct arrivals *arrivals, double level)
+{
+	double time = arrivals->time;
+	double day = DAY_MS * arrivals->options->scale;
+	double moved_at_most = SWING * 2 * G_PI * fabs(time - arrivals->height_time) / day;
+
+	if (fabs(level - arrivals->height) <= moved_at_most + HEIGHT_MARGIN) {
+		arrivals->height = 1 + SWING * sin(2 * G_PI * time / day);
+		arrivals->height_time = time;
+	}
+	return level > arrivals->height;
+}
+
 /* Draws at the peak rate, and keeps each with the chance that the hour gives it. */
 static void next_of_model(struct arrivals *arrivals, struct arrival *arrival)
 {
 	const struct options *options = arrivals->options;
 	double peak_gap = 1000 / (options->rate * (1 + SWING));
-	double height;
+	uint64_t seed = options->seed;
 
-	do {
-		arrivals->time +=
-			chance_gap(options->seed, FOR_ARRIVAL_GAP, ++arrivals->draws, peak_gap);
-		height = 1 + SWING * sin(2 * G_PI * arrivals->time / (DAY_MS * options->scale));
-	} while (chance(options->seed, FOR_ARRIVAL_HOUR, arrivals->draws) * (1 + SWING) > height);
+	do
+		arrivals->time += chance_gap(seed, FOR_ARRIVAL_GAP, ++arrivals->draws, peak_gap);
+	while (above_curve(arrivals,
+	                   chance(seed, FOR_ARRIVAL_HOUR, arrivals->draws) * (1 + SWING)));
 	arrival->time = (int64_t)floor(arrivals->time);
 	arrival->stay = options->stay;
-	arrival->row = (size_t)(chance(options->seed, FOR_DEVICE_ROW, arrival->number) *
+	arrival->row = (size_t)(chance(seed, FOR_DEVICE_ROW, arrival->number) *
 	                        (double)arrivals->population->fleet->row_count);
 }
 

@@ -33,6 +33,8 @@ struct arrivals {
 	uint64_t made;
 	uint64_t draws;
 	double time;
+	double height; /* the rate over its mean, as it was at `height_time` */
+	double height_time;
 	size_t line; /* of the trace */
 	uint64_t copies_made;
 };

@@ -1,3 +1,4 @@
+/* The event loop of one run: jobs come, devices come and act, and the server keeps up. */
 #include "tools/sim/run.h"
 
 #include "tools/sim/crowd.h"
@@ -26,10 +27,10 @@ struct run {
 	struct job **jobs; /* those that have come and not finished */
 	size_t submitted;
 	size_t finished;
-	GPtrArray
-		*ripe; /* jobs that have done all their rounds, and that their owner is to finish */
+	GPtrArray *ripe; /* jobs that have done all their rounds, for their owner to finish */
 
 	int64_t moment_gap;
+	int64_t next_moment; /* from the start */
 	uint64_t patience;
 	uint64_t idle_steps;
 };
@@ -98,21 +99,19 @@ static struct moment take_moment(const struct run *run, int64_t time)
 }
 
 /* The length of a run is not known, so a full timeline drops every other moment. */
-static void keep_timeline(struct run *run, int64_t until)
+static void extend_timeline(struct run *run)
 {
 	GArray *timeline = run->result->timeline;
+	struct moment moment = take_moment(run, run->next_moment);
+	struct moment *moments = (void *)g_array_append_val(timeline, moment)->data;
 
-	while (timeline->len * run->moment_gap < until - run->zero) {
-		struct moment moment = take_moment(run, timeline->len * run->moment_gap);
-		struct moment *moments = (void *)g_array_append_val(timeline, moment)->data;
-
-		if (timeline->len < MOMENTS_MAX)
-			continue;
+	if (timeline->len == MOMENTS_MAX) {
 		for (size_t i = 0; i < MOMENTS_MAX / 2; i++)
 			moments[i] = moments[2 * i];
 		g_array_set_size(timeline, MOMENTS_MAX / 2);
 		run->moment_gap *= 2;
 	}
+	run->next_moment = timeline->len * run->moment_gap;
 }
 
 static void draw_arrival(struct run *run)
@@ -132,7 +131,8 @@ static int64_t next_job_due(const struct run *run)
 
 static void move_to(struct run *run, int64_t time)
 {
-	keep_timeline(run, time);
+	while (run->next_moment < time - run->zero)
+		extend_timeline(run);
 	core_set_time(run->server.core, time);
 }
 
