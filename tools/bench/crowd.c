@@ -1,3 +1,4 @@
+/* Carries datagrams between the generator's devices and one answerer, with no network. */
 #include "tools/bench/crowd.h"
 
 #include "dataplane/answer/answer.h"

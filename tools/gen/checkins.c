@@ -1,3 +1,4 @@
+/* Builds one check-in for each row of the fleet, and patches the id, serial and MAC into copies. */
 #include "tools/gen/checkins.h"
 
 #include "dataplane/net/checksum.h"
@@ -87,8 +88,8 @@ static void write_next(struct checkins *checkins, struct packet *packet, uint32_
 
 static void sign(const struct checkins *checkins, struct packet *packets, size_t count)
 {
-	G_STATIC_ASSERT(LINK_BURST <= SIPHASH_JOBS_MAX);
-	uint8_t keys[LINK_BURST][SIPHASH_KEY_SIZE];
+	G_STATIC_ASSERT(TRANSPORT_BURST <= SIPHASH_JOBS_MAX);
+	uint8_t keys[TRANSPORT_BURST][SIPHASH_KEY_SIZE];
 	struct mac_batch batch;
 
 	batch.count = 0;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tools/fleet/fleet.h"
-#include "tools/gen/link.h"
+#include "tools/gen/transport.h"
 
 struct checkins {
 	const struct fleet *fleet;

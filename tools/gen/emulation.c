@@ -17,14 +17,14 @@ struct outgoing {
 
 struct emulation {
 	const struct options *options;
-	struct link *link;
+	struct transport *transport;
 	struct population *population;
 	GRand *random;
 	struct window window;
 	int64_t started;
 	int64_t *checked_in_at; /* by device; 0 if its last request was of another kind */
-	/* What the link has not taken yet. */
-	struct outgoing outbox[LINK_BURST];
+	/* What the transport has not taken yet. */
+	struct outgoing outbox[TRANSPORT_BURST];
 	size_t outbox_count;
 	uint64_t sent;
 	uint64_t answered;
@@ -52,10 +52,11 @@ static int64_t device_time(const struct emulation *emulation, int64_t now)
 
 static void fill_outbox(struct emulation *emulation, int64_t now)
 {
-	size_t room = MIN(window_room(&emulation->window, now), LINK_BURST);
+	size_t space = MIN(window_space(&emulation->window, now), TRANSPORT_BURST);
 
 	/* Bounded by turns and not by the outbox, which stays empty when everything is lost. */
-	for (size_t turn = 0; turn < LINK_BURST && emulation->outbox_count + 2 <= room; turn++) {
+	for (size_t turn = 0; turn < TRANSPORT_BURST && emulation->outbox_count + 2 <= space;
+	     turn++) {
 		struct outgoing *next = &emulation->outbox[emulation->outbox_count];
 		uint32_t device;
 
@@ -77,12 +78,12 @@ static void fill_outbox(struct emulation *emulation, int64_t now)
 /* Returns how many went. The rest wait, so a link that is down or full loses nothing. */
 static size_t empty_outbox(struct emulation *emulation)
 {
-	struct packet packets[LINK_BURST];
+	struct packet packets[TRANSPORT_BURST];
 	size_t count = emulation->outbox_count;
 
 	if (count == 0)
 		return 0;
-	emulation->link->reserve(emulation->link, packets, count);
+	emulation->transport->reserve(emulation->transport, packets, count);
 	for (size_t i = 0; i < count; i++) {
 		const struct outgoing *datagram = &emulation->outbox[i];
 
@@ -91,7 +92,7 @@ static size_t empty_outbox(struct emulation *emulation)
 		packets[i].sum = checksum_sum(datagram->bytes, datagram->size);
 	}
 
-	size_t sent = emulation->link->send(emulation->link, packets, count);
+	size_t sent = emulation->transport->send(emulation->transport, packets, count);
 
 	emulation->outbox_count -= sent;
 	memmove(emulation->outbox, emulation->outbox + sent,
@@ -117,8 +118,8 @@ static void deliver(struct emulation *emulation, const struct packet *packet, in
 
 static size_t receive_replies(struct emulation *emulation)
 {
-	struct packet packets[LINK_BURST];
-	size_t count = emulation->link->receive(emulation->link, packets);
+	struct packet packets[TRANSPORT_BURST];
+	size_t count = emulation->transport->receive(emulation->transport, packets);
 	int64_t now = clock_ns();
 
 	window_note_replies(&emulation->window, count, now);
@@ -136,7 +137,7 @@ static bool step(struct emulation *emulation, int64_t now, GError **error)
 
 	if (receive_replies(emulation) > 0)
 		return population_check(emulation->population, error);
-	emulation->link->idle(emulation->link, sent > 0 ? 0 : NS_PER_MS);
+	emulation->transport->idle(emulation->transport, sent > 0 ? 0 : NS_PER_MS);
 	return true;
 }
 
@@ -146,7 +147,7 @@ static void drain(struct emulation *emulation)
 	while (emulation->window.out > 0 &&
 	       clock_ns() - emulation->window.heard_at < WINDOW_PATIENCE_NS)
 		if (receive_replies(emulation) == 0)
-			emulation->link->idle(emulation->link, NS_PER_MS);
+			emulation->transport->idle(emulation->transport, NS_PER_MS);
 }
 
 static void play(struct emulation *emulation, struct run *run, GError **error)
@@ -179,8 +180,8 @@ static json_t *results(const struct emulation *emulation, double seconds)
 	return summary;
 }
 
-json_t *emulation_run(const struct options *options, const struct fleet *fleet, struct link *link,
-                      GError **error)
+json_t *emulation_run(const struct options *options, const struct fleet *fleet,
+                      struct transport *transport, GError **error)
 {
 	struct population *population = population_new(options, fleet, error);
 
@@ -190,7 +191,7 @@ json_t *emulation_run(const struct options *options, const struct fleet *fleet, 
 	struct run run = run_start(options->duration_ms);
 	struct emulation emulation = {
 		.options = options,
-		.link = link,
+		.transport = transport,
 		.population = population,
 		.random = g_rand_new_with_seed(options->seed),
 		.window.size = WINDOW_SIZE,

@@ -32,14 +32,14 @@ struct pending {
 
 struct flood {
 	const struct options *options;
-	struct link *link;
+	struct transport *transport;
 	struct checkins checkins;
 	struct attribute_list list;
 	struct window window;
 	struct pending *pending;
 	uint32_t pending_mask;
 	uint32_t serial;
-	uint64_t offered; /* to the link, which may have had no room */
+	uint64_t offered; /* to the transport, which may have been full */
 	uint64_t sent;
 	uint64_t answered;
 	uint64_t delays_ms;              /* the sum of those that WAITs gave */
@@ -58,10 +58,10 @@ static uint32_t device_tail(const struct wire_header *header)
 
 static size_t send_checkins(struct flood *flood, size_t count, int64_t now)
 {
-	struct packet packets[LINK_BURST];
+	struct packet packets[TRANSPORT_BURST];
 	uint64_t first_device = flood->checkins.next_device;
 
-	flood->link->reserve(flood->link, packets, count);
+	flood->transport->reserve(flood->transport, packets, count);
 	checkins_write(&flood->checkins, packets, count, flood->serial);
 	for (size_t i = 0; i < count; i++) {
 		uint32_t serial = flood->serial + i;
@@ -70,7 +70,7 @@ static size_t send_checkins(struct flood *flood, size_t count, int64_t now)
 			now, serial, device_tail(wire_header_of(packets[i].payload))};
 	}
 
-	size_t sent = flood->link->send(flood->link, packets, count);
+	size_t sent = flood->transport->send(flood->transport, packets, count);
 
 	if (sent < count)
 		checkins_seek(&flood->checkins, first_device + sent);
@@ -139,12 +139,12 @@ static bool take_reply(struct flood *flood, const struct packet *packet, int64_t
 /* Returns the time, read once the replies were in hand. */
 static int64_t receive_replies(struct flood *flood, int64_t patience_ns)
 {
-	struct packet packets[LINK_BURST];
-	size_t count = flood->link->receive(flood->link, packets);
+	struct packet packets[TRANSPORT_BURST];
+	size_t count = flood->transport->receive(flood->transport, packets);
 	size_t matched = 0;
 
 	if (count == 0)
-		flood->link->idle(flood->link, patience_ns);
+		flood->transport->idle(flood->transport, patience_ns);
 
 	int64_t now = clock_ns();
 
@@ -180,8 +180,8 @@ static bool greet(struct flood *flood, struct run *run)
 /* Whole bursts only, since a burst costs both sides little more than one packet does. */
 static int64_t step_closed_loop(struct flood *flood, int64_t now)
 {
-	bool sent = window_room(&flood->window, now) >= LINK_BURST &&
-	            send_checkins(flood, LINK_BURST, now) > 0;
+	bool sent = window_space(&flood->window, now) >= TRANSPORT_BURST &&
+	            send_checkins(flood, TRANSPORT_BURST, now) > 0;
 
 	return receive_replies(flood, sent ? 0 : NS_PER_MS);
 }
@@ -192,7 +192,7 @@ static int64_t step_open_loop(struct flood *flood, int64_t started, int64_t now)
 	double due = (double)(now - started) / gap_ns + 1 - (double)flood->offered;
 
 	if (due >= 1)
-		send_checkins(flood, (size_t)MIN(due, LINK_BURST), now);
+		send_checkins(flood, (size_t)MIN(due, TRANSPORT_BURST), now);
 
 	double until_next = (double)flood->offered * gap_ns - (double)(now - started);
 
@@ -249,15 +249,15 @@ static json_t *results(const struct flood *flood, double seconds)
 	return summary;
 }
 
-json_t *flood_run(const struct options *options, const struct fleet *fleet, struct link *link,
-                  GError **error)
+json_t *flood_run(const struct options *options, const struct fleet *fleet,
+                  struct transport *transport, GError **error)
 {
 	g_autofree struct flood *flood = g_new0(struct flood, 1);
 	size_t slots = options->rate > 0 ? PENDING_OPEN_LOOP : PENDING_CLOSED_LOOP;
 	g_autofree struct pending *pending = g_new0(struct pending, slots);
 
 	flood->options = options;
-	flood->link = link;
+	flood->transport = transport;
 	/* Or a second run with the same devices would send replays of the first. */
 	flood->serial = g_random_int();
 	flood->window.size = WINDOW_SIZE;

@@ -1,3 +1,4 @@
+/* Reads percentiles out of the histogram. */
 #include "tools/gen/latency.h"
 
 #include <glib.h>

@@ -34,19 +34,20 @@ static bool pin(int cpu, GError **error)
 
 static void generate(const struct options *options, const struct fleet *fleet, GError **error)
 {
-	struct link *link = options->eal != NULL ? dpdk_link_open(options, error)
-	                                         : socket_link_open(options, error);
+	struct transport *transport = options->eal != NULL ? dpdk_transport_open(options, error)
+	                                                   : socket_transport_open(options, error);
 
-	if (link == NULL)
+	if (transport == NULL)
 		return;
 
-	json_t *results = options->mode == MODE_FLOOD ? flood_run(options, fleet, link, error)
-	                                              : emulation_run(options, fleet, link, error);
+	json_t *results = options->mode == MODE_FLOOD
+	                          ? flood_run(options, fleet, transport, error)
+	                          : emulation_run(options, fleet, transport, error);
 
 	if (results != NULL)
 		results_print(results, options->json);
 	json_decref(results);
-	link->close(link);
+	transport->close(transport);
 }
 
 static int run_mode(enum mode mode, char **argv)

@@ -5,6 +5,6 @@ gen_parts_dep = declare_dependency(
   dependencies: gen_parts_needs)
 
 muster_gen = executable('muster-gen',
-  'checkins.c', 'dpdk_link.c', 'emulation.c', 'flood.c', 'link.c', 'main.c', 'options.c',
-  'results.c', 'run.c', 'socket_link.c',
+  'checkins.c', 'dpdk_transport.c', 'emulation.c', 'flood.c', 'main.c', 'options.c',
+  'results.c', 'run.c', 'socket_transport.c',
   dependencies: [gen_parts_dep, port_dep], install: true)

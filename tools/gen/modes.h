@@ -5,9 +5,9 @@
 #include <jansson.h>
 
 #include "tools/fleet/fleet.h"
-#include "tools/gen/link.h"
+#include "tools/gen/transport.h"
 
-json_t *flood_run(const struct options *options, const struct fleet *fleet, struct link *link,
-                  GError **error);
-json_t *emulation_run(const struct options *options, const struct fleet *fleet, struct link *link,
-                      GError **error);
+json_t *flood_run(const struct options *options, const struct fleet *fleet,
+                  struct transport *transport, GError **error);
+json_t *emulation_run(const struct options *options, const struct fleet *fleet,
+                      struct transport *transport, GError **error);

@@ -1,3 +1,4 @@
+/* Reads and checks the flags of both modes. */
 #include "tools/gen/options.h"
 
 #include <netinet/ether.h>
@@ -237,4 +238,16 @@ void options_clear(struct options *options)
 	g_free(options->devices);
 	g_free(options->eal);
 	g_free(options->log);
+}
+
+void refuse_silence(const struct options *options, GError **error)
+{
+	char text[ADDRESS_TEXT_SIZE];
+
+	refuse(error, PROBLEM_FAILED, "no answer from %s; check that a server listens there%s",
+	       address_format(&options->server, text),
+	       options->eal == NULL
+	               ? ""
+	               : ", that --eal names its link, and on memif that --queues is no "
+	                 "more than its workers");
 }

@@ -49,3 +49,6 @@ struct options {
 /* `argv[0]` is the mode's name. Prints the help and exits if it is asked for. */
 bool options_parse(struct options *options, enum mode mode, char **argv, GError **error);
 void options_clear(struct options *options);
+
+/* Says that the server never answered, and which flags to check. */
+void refuse_silence(const struct options *options, GError **error);

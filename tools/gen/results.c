@@ -1,3 +1,4 @@
+/* Prints a run's results, as JSON or for people. */
 #include "tools/gen/results.h"
 
 #include <glib.h>

@@ -1,3 +1,4 @@
+/* The stop signals are blocked and polled for, so no handler interrupts the packet loop. */
 #include "tools/gen/run.h"
 
 #include <signal.h>

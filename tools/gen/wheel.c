@@ -1,3 +1,4 @@
+/* A hashed timing wheel, with a slot for each millisecond. */
 #include "tools/gen/wheel.h"
 
 #include <glib.h>
@@ -5,7 +6,7 @@
 /* A timer further ahead than this many milliseconds goes round again. */
 #define SLOTS 65536
 
-/* A link in a circular list. A node that is in no list points at itself. */
+/* A member of a circular list. One that is in no list points at itself. */
 struct node {
 	size_t next;
 	size_t previous;

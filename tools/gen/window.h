@@ -14,7 +14,7 @@ struct window {
 	int64_t heard_at;
 };
 
-static inline size_t window_room(struct window *window, int64_t now)
+static inline size_t window_space(struct window *window, int64_t now)
 {
 	if (window->out == 0 || now - window->heard_at > WINDOW_PATIENCE_NS) {
 		window->out = 0;

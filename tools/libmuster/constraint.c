@@ -1,3 +1,4 @@
+/* A stack machine for the code of a private constraint. */
 #include "tools/libmuster/constraint.h"
 
 #include "dataplane/wire/codec.h"

@@ -1,3 +1,4 @@
+/* Resolves the servers' names, and moves on from an address that stays silent. */
 #include "tools/libmuster/link.h"
 
 #include <errno.h>

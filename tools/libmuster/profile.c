@@ -1,3 +1,4 @@
+/* A device's attributes by name, and its runtimes. */
 #include "tools/libmuster/profile.h"
 
 #include <errno.h>

@@ -1,3 +1,4 @@
+/* muster-sim: runs each policy stack through one scenario, on a pool of threads, and compares. */
 #include <errno.h>
 #include <stdio.h>
 #include <unistd.h>

@@ -1,3 +1,4 @@
+/* Reads and checks the flags, and the configuration that they name. */
 #include "tools/sim/options.h"
 
 #include <stdio.h>

@@ -1,3 +1,4 @@
+/* Prints the results of a comparison, as a table or as JSON. */
 #include "tools/sim/result.h"
 
 #include <stdio.h>

@@ -1,3 +1,4 @@
+/* Turns the text of --policies into the configuration's JSON, and back. */
 #include "tools/sim/stack_text.h"
 
 #include <stdbool.h>

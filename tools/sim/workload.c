@@ -1,3 +1,4 @@
+/* Reads the jobs of a job file, with the keys that only a simulation has. */
 #include "tools/sim/workload.h"
 
 #include "sched/spec/value.h"

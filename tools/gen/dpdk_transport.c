@@ -1,8 +1,9 @@
+/* The transport on a DPDK port, where the generator is a host of its own and writes frames. */
 #include "dataplane/clock.h"
 #include "dataplane/io/port.h"
 #include "dataplane/net/checksum.h"
 #include "dataplane/wire/message.h"
-#include "tools/gen/link.h"
+#include "tools/gen/transport.h"
 
 /* Queue q sends from this port plus q. */
 #define FIRST_SOURCE_PORT 40000
@@ -23,14 +24,14 @@
 	(sizeof(struct ethernet_header) + sizeof(struct ipv6_header) + sizeof(struct udp_header))
 
 /* The headers of one queue's datagrams of one size, so that a packet needs only a copy of them. */
-struct stencil {
+struct header_template {
 	uint16_t payload_size; /* 0: not made yet */
 	uint16_t sum;          /* of all that the UDP checksum covers but the payload */
 	uint8_t headers[IPV6_HEADERS];
 };
 
-struct dpdk_link {
-	struct link link;
+struct dpdk_transport {
+	struct transport transport;
 	struct port *port;
 	unsigned usable_queues;
 	unsigned next_out;
@@ -43,53 +44,53 @@ struct dpdk_link {
 	int64_t ask_at;
 	int64_t spin_ns;
 	int64_t idle_since; /* 0 while replies come */
-	struct stencil stencils[QUEUES_MAX];
-	struct rte_mbuf *out[LINK_BURST];
-	struct rte_mbuf *in[LINK_BURST];
+	struct header_template templates[QUEUES_MAX];
+	struct rte_mbuf *out[TRANSPORT_BURST];
+	struct rte_mbuf *in[TRANSPORT_BURST];
 	size_t in_count;
 };
 
-static struct dpdk_link *dpdk_of(struct link *link)
+static struct dpdk_transport *dpdk_of(struct transport *transport)
 {
-	return (struct dpdk_link *)link;
+	return (struct dpdk_transport *)transport;
 }
 
-static void cut_stencil(struct dpdk_link *self, unsigned queue, uint16_t payload_size)
+static void make_header_template(struct dpdk_transport *self, unsigned queue, uint16_t payload_size)
 {
 	static const uint8_t zeros[WIRE_PAYLOAD_MAX];
-	struct stencil *stencil = &self->stencils[queue];
+	struct header_template *template = &self->templates[queue];
 	uint8_t bytes[NET_FRAME_ROOM];
 	struct net_frame frame = {.bytes = bytes};
 	struct net_path path = self->path;
 
 	path.local = self->host.endpoints[queue];
 	net_write_datagram(&path, &frame, zeros, payload_size, NET_BY_SOFTWARE);
-	memcpy(stencil->headers, bytes, self->header_size);
-	stencil->sum = ~((const struct udp_header *)(bytes + frame.transport_offset))->checksum;
-	stencil->payload_size = payload_size;
+	memcpy(template->headers, bytes, self->header_size);
+	template->sum = ~((const struct udp_header *)(bytes + frame.transport_offset))->checksum;
+	template->payload_size = payload_size;
 }
 
-static void put_headers(struct dpdk_link *self, unsigned queue, const struct packet *packet)
+static void put_headers(struct dpdk_transport *self, unsigned queue, const struct packet *packet)
 {
-	const struct stencil *stencil = &self->stencils[queue];
+	const struct header_template *template = &self->templates[queue];
 	struct udp_header *udp = (struct udp_header *)packet->payload - 1;
 
-	if (unlikely(stencil->payload_size != packet->size))
-		cut_stencil(self, queue, packet->size);
+	if (unlikely(template->payload_size != packet->size))
+		make_header_template(self, queue, packet->size);
 	/* Constant sizes make these a few moves rather than a call. */
 	if (self->path.ipv6)
-		memcpy(packet->payload - IPV6_HEADERS, stencil->headers, IPV6_HEADERS);
+		memcpy(packet->payload - IPV6_HEADERS, template->headers, IPV6_HEADERS);
 	else
-		memcpy(packet->payload - IPV4_HEADERS, stencil->headers, IPV4_HEADERS);
+		memcpy(packet->payload - IPV4_HEADERS, template->headers, IPV4_HEADERS);
 
-	uint16_t checksum = ~checksum_fold(packet->sum + stencil->sum);
+	uint16_t checksum = ~checksum_fold(packet->sum + template->sum);
 
 	udp->checksum = checksum == 0 ? 0xffff : checksum;
 }
 
-static void dpdk_reserve(struct link *link, struct packet *packets, size_t count)
+static void dpdk_reserve(struct transport *transport, struct packet *packets, size_t count)
 {
-	struct dpdk_link *self = dpdk_of(link);
+	struct dpdk_transport *self = dpdk_of(transport);
 
 	/* The pool holds more than all the rings, so only a driver that leaks can empty it. */
 	if (rte_pktmbuf_alloc_bulk(self->port->pool, self->out, count) != 0)
@@ -98,9 +99,9 @@ static void dpdk_reserve(struct link *link, struct packet *packets, size_t count
 		packets[i].payload = rte_pktmbuf_mtod(self->out[i], uint8_t *) + self->header_size;
 }
 
-static size_t dpdk_send(struct link *link, const struct packet *packets, size_t count)
+static size_t dpdk_send(struct transport *transport, const struct packet *packets, size_t count)
 {
-	struct dpdk_link *self = dpdk_of(link);
+	struct dpdk_transport *self = dpdk_of(transport);
 
 	if (self->usable_queues == 0) {
 		rte_pktmbuf_free_bulk(self->out, count);
@@ -117,7 +118,7 @@ static size_t dpdk_send(struct link *link, const struct packet *packets, size_t 
 	return port_send(self->port, queue, self->out, count);
 }
 
-static void send_frame(struct dpdk_link *self, const struct net_frame *frame)
+static void send_frame(struct dpdk_transport *self, const struct net_frame *frame)
 {
 	struct rte_mbuf *buffer = rte_pktmbuf_alloc(self->port->pool);
 
@@ -128,18 +129,18 @@ static void send_frame(struct dpdk_link *self, const struct net_frame *frame)
 	port_send(self->port, 0, &buffer, 1);
 }
 
-static void keep_house(struct dpdk_link *self, const struct net_frame *frame,
-                       enum net_verdict verdict)
+static void answer_other_frame(struct dpdk_transport *self, const struct net_frame *frame,
+                               enum net_verdict verdict)
 {
 	if (verdict == NET_NEIGHBOUR_REPLY || verdict == NET_ECHO_REPLY)
 		send_frame(self, frame);
 	if (verdict == NET_NEIGHBOUR_FOUND && self->asks && net_found_neighbour(frame, &self->path))
-		memset(self->stencils, 0, sizeof(self->stencils));
+		memset(self->templates, 0, sizeof(self->templates));
 }
 
-static size_t dpdk_receive(struct link *link, struct packet packets[LINK_BURST])
+static size_t dpdk_receive(struct transport *transport, struct packet packets[TRANSPORT_BURST])
 {
-	struct dpdk_link *self = dpdk_of(link);
+	struct dpdk_transport *self = dpdk_of(transport);
 	enum net_checksums checksums = self->verifies ? NET_BY_SOFTWARE : NET_BY_CARD;
 	size_t count = 0;
 
@@ -148,7 +149,7 @@ static size_t dpdk_receive(struct link *link, struct packet packets[LINK_BURST])
 	for (unsigned i = 0; i < self->usable_queues && self->in_count == 0; i++) {
 		unsigned queue = self->next_in++ % self->usable_queues;
 
-		self->in_count = rte_eth_rx_burst(self->port->id, queue, self->in, LINK_BURST);
+		self->in_count = rte_eth_rx_burst(self->port->id, queue, self->in, TRANSPORT_BURST);
 	}
 	for (size_t i = 0; i < self->in_count; i++) {
 		struct net_frame frame = port_frame(self->in[i]);
@@ -158,14 +159,14 @@ static size_t dpdk_receive(struct link *link, struct packet packets[LINK_BURST])
 			packets[count++] =
 				(struct packet){net_payload(&frame), net_payload_size(&frame), 0};
 		else
-			keep_house(self, &frame, verdict);
+			answer_other_frame(self, &frame, verdict);
 	}
 	if (count > 0)
 		self->idle_since = 0;
 	return count;
 }
 
-static void ask_for_mac(struct dpdk_link *self)
+static void ask_for_mac(struct dpdk_transport *self)
 {
 	uint8_t bytes[NET_FRAME_ROOM];
 	struct net_frame frame = {.bytes = bytes};
@@ -174,9 +175,9 @@ static void ask_for_mac(struct dpdk_link *self)
 	send_frame(self, &frame);
 }
 
-static void dpdk_idle(struct link *link, int64_t timeout_ns)
+static void dpdk_idle(struct transport *transport, int64_t timeout_ns)
 {
-	struct dpdk_link *self = dpdk_of(link);
+	struct dpdk_transport *self = dpdk_of(transport);
 	int64_t now = clock_ns();
 
 	if (self->idle_since == 0) {
@@ -196,9 +197,9 @@ static void dpdk_idle(struct link *link, int64_t timeout_ns)
 			port_sleep(self->port, MIN(timeout_ns, quiet_ns / 4), quiet_ns);
 }
 
-static void dpdk_close(struct link *link)
+static void dpdk_close(struct transport *transport)
 {
-	struct dpdk_link *self = dpdk_of(link);
+	struct dpdk_transport *self = dpdk_of(transport);
 
 	rte_pktmbuf_free_bulk(self->in, self->in_count);
 	port_leave(self->port);
@@ -206,7 +207,7 @@ static void dpdk_close(struct link *link)
 	g_free(self);
 }
 
-static void take_addresses(struct dpdk_link *self, const struct options *options)
+static void take_addresses(struct dpdk_transport *self, const struct options *options)
 {
 	self->host = (struct net_host){.mac = self->port->mac, .endpoint_count = options->queues};
 	for (unsigned i = 0; i < options->queues; i++)
@@ -222,7 +223,7 @@ static void take_addresses(struct dpdk_link *self, const struct options *options
 	self->header_size = self->path.ipv6 ? IPV6_HEADERS : IPV4_HEADERS;
 }
 
-struct link *dpdk_link_open(const struct options *options, GError **error)
+struct transport *dpdk_transport_open(const struct options *options, GError **error)
 {
 	const unsigned cpu = options->cpu;
 	const struct eal_options eal = {
@@ -236,9 +237,10 @@ struct link *dpdk_link_open(const struct options *options, GError **error)
 	if (port == NULL)
 		return NULL;
 
-	struct dpdk_link *self = g_new0(struct dpdk_link, 1);
+	struct dpdk_transport *self = g_new0(struct dpdk_transport, 1);
 
-	self->link = (struct link){dpdk_reserve, dpdk_send, dpdk_receive, dpdk_idle, dpdk_close};
+	self->transport =
+		(struct transport){dpdk_reserve, dpdk_send, dpdk_receive, dpdk_idle, dpdk_close};
 	self->port = port;
 	/* A flood measures the server, and so spends as little as it can on a reply. */
 	self->verifies = options->mode != MODE_FLOOD;
@@ -248,5 +250,5 @@ struct link *dpdk_link_open(const struct options *options, GError **error)
 	self->asks = !options->server_mac_given;
 	take_addresses(self, options);
 	self->usable_queues = port_enter(port);
-	return &self->link;
+	return &self->transport;
 }
