@@ -1,0 +1,1 @@
+unit_tests += {'tools/emulator/emulated_device': [emulator_dep]}
