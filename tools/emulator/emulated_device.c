@@ -13,7 +13,7 @@ void emulated_device_start(struct emulated_device *device, const struct behaviou
 	device->number = number;
 	device->tasks = 0;
 	device->work_scale = work_scale;
-	device->acts_at = 0;
+	device->acts_at = INT64_MIN; /* before any `leaves_at`, so that it asks at least once */
 	device->leaves_at = leaves_at;
 	device->machine.stay_until = leaves_at;
 }
@@ -25,11 +25,11 @@ int64_t emulated_device_due(const struct emulated_device *device, int64_t now)
 
 	if (state == MUSTER_IDLE || (state == MUSTER_RUNNING && device->acts_at < due))
 		due = device->acts_at;
+
 	/* What is due at once belongs to a search that is under way, such as an ACCEPT. */
-	if ((state == MUSTER_IDLE || state == MUSTER_SEEKING) && due > now &&
-	    due >= device->leaves_at)
-		return MUSTER_NEVER;
-	return due;
+	bool has_nothing_in_hand = state == MUSTER_IDLE || (state == MUSTER_SEEKING && due > now);
+
+	return has_nothing_in_hand && due >= device->leaves_at ? MUSTER_NEVER : due;
 }
 
 /* Whether something of this probability happens to the device's latest task. */

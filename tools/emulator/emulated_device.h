@@ -38,7 +38,7 @@ struct emulated_device {
 void emulated_device_start(struct emulated_device *device, const struct behaviour *behaviour,
                            uint64_t number, double work_scale, int64_t leaves_at);
 
-/* When it next has a request, or MUSTER_NEVER if it has gone for good. */
+/* When it next has a request, which may be in the past, or MUSTER_NEVER if it has gone for good. */
 int64_t emulated_device_due(const struct emulated_device *device, int64_t now);
 
 /* As muster_device_send() and muster_device_receive(). A device that is idle after

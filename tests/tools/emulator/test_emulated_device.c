@@ -45,7 +45,8 @@ static int64_t due(const struct fixture *fixture)
 static void exchange(struct fixture *fixture, enum wire_type expected, enum wire_type type,
                      struct wire_reply reply)
 {
-	fixture->now = due(fixture);
+	if (due(fixture) > fixture->now)
+		fixture->now = due(fixture);
 	assert_true(fixture->now != MUSTER_NEVER);
 	emulated_device_next_request(&fixture->device, fixture->now, &(struct wire_profile){0},
 	                             &fixture->request);
