@@ -95,7 +95,6 @@ def test_a_second_server_on_the_same_state_names_the_first(server):
     refusal = run("musterd", "-c", server.config_path, status=1).stderr
 
     assert f"pid {server.process.pid} " in refusal and str(server.state) in refusal
-    assert (server.state / "counters").exists()
     assert server.api.submit("a", demand=1)["name"] == "a"
 
 
@@ -131,15 +130,13 @@ def test_state_from_a_newer_release_is_refused(server):
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT])
-def test_the_counters_can_be_read_until_it_stops(server, how):
-    counters = server.state / "counters"
-    before = counters.read_bytes()
-    server.device(1).checkin()
-    assert counters.read_bytes() != before
+def test_either_signal_has_it_close_its_store(server, how):
+    log = server.state / "muster.db-wal"
+    assert log.exists()
 
     server.stop(how)
 
-    assert not counters.is_symlink()
+    assert not log.exists()
 
 
 def test_a_reload_is_live_when_it_returns(musterd):

@@ -189,8 +189,7 @@ static bool join_cluster(struct daemon *daemon, GError **error)
 static bool open_state(struct daemon *daemon, GError **error)
 {
 	daemon->folder = state_folder_open(daemon->config.state, error);
-	if (daemon->folder == NULL ||
-	    !state_folder_link_counters(daemon->folder, daemon->shm->counters_fd, error))
+	if (daemon->folder == NULL)
 		return false;
 	if (daemon->node != NULL)
 		return move_check_done(state_folder_database(daemon->folder), error);
