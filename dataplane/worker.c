@@ -5,9 +5,9 @@
 #include <sodium.h>
 #include <sys/prctl.h>
 
-#include "dataplane/clock.h"
+#include "shm/base/clock.h"
 #include "dataplane/wire/message.h"
-#include "shm/rcu.h"
+#include "shm/memory/rcu.h"
 
 #define SHORTEST_WAIT_NS (20 * NS_PER_US)
 

@@ -1,5 +1,5 @@
 # DPDK's compiler flags stay with the one file that includes it.
-ring_library = static_library('ring', 'ring.c',
+ring_library = static_library('ring', 'channel/ring.c',
   include_directories: top,
   dependencies: dpdk.partial_dependency(compile_args: true, includes: true))
 
@@ -10,19 +10,19 @@ shm_needs = [
 ]
 
 shm_library = static_library('shm',
-  'counters.c',
-  'device_table.c',
-  sanitized ? 'heap_malloc.c' : 'heap_jemalloc.c',
-  'match_avx2.c',
-  'match_build.c',
-  'match_index.c',
-  'pages.c',
-  'plan.c',
-  'region.c',
-  'room_hand.c',
-  'room_walk.c',
+  'base/counters.c',
+  'table/device_table.c',
+  sanitized ? 'memory/heap_malloc.c' : 'memory/heap_jemalloc.c',
+  'match/search_avx2.c',
+  'match/build.c',
+  'match/search.c',
+  'base/pages.c',
+  'plan/plan.c',
+  'memory/region.c',
+  'room/room_hand.c',
+  'room/read.c',
   'shm.c',
-  'waiting_room.c',
+  'room/write.c',
   include_directories: top, dependencies: shm_needs, link_with: ring_library)
 
 shm_dep = declare_dependency(

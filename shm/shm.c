@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "shm/pages.h"
-#include "shm/waiting_room.h"
+#include "shm/base/pages.h"
+#include "shm/room/waiting_room.h"
 
 /* Enough for 100,000 jobs, and for 10 million devices with a lease and a few tombstones each. */
 static const size_t default_arena_bytes[ARENA_COUNT] = {

@@ -4,7 +4,7 @@
  * Times are milliseconds on the service clock, which never steps and stands still while the
  * server is down. It starts above 0, so 0 can mean "never".
  *
- * What each thread owes RCU (shm/rcu.h):
+ * What each thread owes RCU (shm/memory/rcu.h):
  * - A worker, or any other thread that reads the plan, its waiting room or the device table, calls
  *   rcu_register_thread() first, which leaves it online, and rcu_unregister_thread() last. It reads
  *   only while online, calls rcu_quiescent_state() once a burst, goes offline before it sleeps, and
@@ -16,12 +16,12 @@
  */
 #pragma once
 
-#include "shm/counters.h"
-#include "shm/device_table.h"
-#include "shm/events.h"
-#include "shm/plan.h"
-#include "shm/replay_filter.h"
-#include "shm/ring.h"
+#include "shm/base/counters.h"
+#include "shm/table/device_table.h"
+#include "shm/channel/events.h"
+#include "shm/plan/plan.h"
+#include "shm/table/replay_filter.h"
+#include "shm/channel/ring.h"
 
 #define WORKERS_MAX 64
 #define RETIRED_PLANS_MAX 32

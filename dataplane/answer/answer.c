@@ -5,9 +5,9 @@
 #include <stdlib.h>
 
 #include "dataplane/answer/offer.h"
-#include "dataplane/answer/profile.h"
+#include "dataplane/answer/checkin.h"
 #include "dataplane/wire/checkin.h"
-#include "shm/device_hash.h"
+#include "shm/base/device_hash.h"
 
 struct answerer *answerer_create(struct shm *shm, unsigned worker, uint64_t seed)
 {

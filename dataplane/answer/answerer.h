@@ -8,7 +8,7 @@
 #include "dataplane/answer/sampler.h"
 #include "dataplane/wire/request.h"
 #include "dataplane/wire/ticket.h"
-#include "shm/waiting_room.h"
+#include "shm/room/waiting_room.h"
 
 /* One request on its way to being a reply. */
 struct exchange {

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "shm/plan.h"
+#include "shm/plan/plan.h"
 
 #define BUDGET_CHUNKS 4096
 

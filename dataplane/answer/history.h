@@ -1,7 +1,7 @@
 /* What a device's entry in the device table says of it. Each takes NULL for a device with none. */
 #pragma once
 
-#include "shm/device_table.h"
+#include "shm/table/device_table.h"
 
 /* Its newest lease, binding or tombstone in a round, or NULL. */
 static inline const struct device_lease *newest_in_round(const struct device_entry *entry,

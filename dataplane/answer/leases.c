@@ -1,7 +1,7 @@
 /* ACCEPT, PING, REPORT and LEAVE. The device table answers repeats, and the control thread the
  * rest. */
 #include "dataplane/answer/history.h"
-#include "dataplane/answer/profile.h"
+#include "dataplane/answer/checkin.h"
 
 /* For a request that names the device's live lease. */
 static void hear_holder(struct answerer *answerer, struct exchange *exchange)

@@ -1,6 +1,6 @@
 /* Offline mode: the waiting room, and devices that the binder has set aside for a job. */
 #include "dataplane/answer/offer.h"
-#include "dataplane/answer/profile.h"
+#include "dataplane/answer/checkin.h"
 
 /* A device that stays for fewer of a wanted device's delays might be gone before it is back. */
 #define DELAYS_TO_STAY 2

@@ -1,7 +1,7 @@
 /* When one worker asks devices back: the plan's delays, stretched under load, and jittered. */
 #pragma once
 
-#include "shm/plan.h"
+#include "shm/plan/plan.h"
 
 struct pacing {
 	uint64_t random;

@@ -3,7 +3,7 @@
 #include <assert.h>
 
 #include "dataplane/wire/proof.h"
-#include "shm/constraint_code.h"
+#include "shm/types/constraint_code.h"
 
 /* RETRY rounds up to this, so that a reply that has grown a little by then still fits. */
 #define PAD_STEP 128

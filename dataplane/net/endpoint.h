@@ -5,7 +5,7 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
-#include "shm/device.h"
+#include "shm/types/device.h"
 
 /* Where an IPv4 address lies in its mapped form. */
 #define IP_MAPPED_OFFSET 12

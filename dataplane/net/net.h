@@ -6,7 +6,7 @@
 
 #include "dataplane/net/endpoint.h"
 #include "dataplane/net/headers.h"
-#include "shm/counters.h"
+#include "shm/base/counters.h"
 
 #define NET_ENDPOINTS_MAX 16
 

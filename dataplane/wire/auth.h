@@ -6,7 +6,7 @@
 
 #include "dataplane/wire/reply.h"
 #include "dataplane/wire/siphash.h"
-#include "shm/fleet_keys.h"
+#include "shm/types/fleet_keys.h"
 
 #define FLEET_SECRET_SIZE 32
 

@@ -6,8 +6,8 @@
 
 #include <stddef.h>
 
-#include "shm/device.h"
-#include "shm/lease.h"
+#include "shm/types/device.h"
+#include "shm/types/lease.h"
 
 #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
 #error "Numbers are copied to and from the wire as they are, so the host must be little-endian."

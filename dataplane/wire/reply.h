@@ -31,7 +31,7 @@ struct wire_entry {
 	uint32_t job;
 	uint32_t round;
 	struct wire_bytes ticket;
-	struct wire_bytes constraint; /* see shm/constraint_code.h; empty: none */
+	struct wire_bytes constraint; /* see shm/types/constraint_code.h; empty: none */
 };
 
 struct WIRE_LAYOUT wire_wait {

@@ -8,7 +8,7 @@
 
 #include <cmocka.h>
 
-#include "shm/device_hash.h"
+#include "shm/base/device_hash.h"
 
 #define SEED 0x5eed
 

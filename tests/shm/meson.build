@@ -1,9 +1,9 @@
 unit_tests += {
-  'shm/device_table': [shm_dep],
-  'shm/match_conditions': [shm_dep, spec_dep],
-  'shm/match_index': [shm_dep],
-  'shm/region': [shm_dep],
-  'shm/room_walk': [shm_dep],
+  'shm/match/conditions': [shm_dep, spec_dep],
+  'shm/match/match_index': [shm_dep],
+  'shm/memory/region': [shm_dep],
+  'shm/room/waiting_room': [shm_dep],
+  'shm/room/walk': [shm_dep],
   'shm/shm': [shm_dep],
-  'shm/waiting_room': [shm_dep],
+  'shm/table/device_table': [shm_dep],
 }

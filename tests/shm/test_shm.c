@@ -5,9 +5,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "shm/rcu.h"
+#include "shm/memory/rcu.h"
 #include "shm/shm.h"
-#include "shm/waiting_room.h"
+#include "shm/room/waiting_room.h"
 
 static struct shm *make_shm(size_t plan_bytes)
 {

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "shm/device_hash.h"
+#include "shm/base/device_hash.h"
 
 #define ENDPOINT "trainer.example:8443"
 

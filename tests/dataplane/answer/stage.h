@@ -11,7 +11,7 @@
 #include "dataplane/answer/answer.h"
 #include "dataplane/wire/auth.h"
 #include "dataplane/wire/request.h"
-#include "shm/waiting_room.h"
+#include "shm/room/waiting_room.h"
 
 #define STAGE_WORKERS 4
 #define STAGE_JOBS_MAX 10001

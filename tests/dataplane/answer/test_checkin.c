@@ -1,7 +1,7 @@
 #include "tests/dataplane/answer/stage.h"
 
-#include "shm/constraint_code.h"
-#include "shm/device_hash.h"
+#include "shm/types/constraint_code.h"
+#include "shm/base/device_hash.h"
 
 /* The worker only copies a constraint, so any bytes will do. */
 static const uint8_t code[CONSTRAINT_CODE_MAX] = {CONSTRAINT_TRUE};

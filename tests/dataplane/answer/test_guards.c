@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "shm/constraint_code.h"
+#include "shm/types/constraint_code.h"
 
 enum cast {
 	STRANGER = 1,

@@ -1,6 +1,6 @@
 #include "tests/dataplane/answer/stage.h"
 
-#include "shm/device_hash.h"
+#include "shm/base/device_hash.h"
 
 static struct waiting_device in_room(const struct stage *stage, uint32_t device)
 {

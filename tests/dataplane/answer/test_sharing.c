@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "shm/pages.h"
+#include "shm/base/pages.h"
 #include "tests/dataplane/answer/stage.h"
 
 #define MAPPINGS_MAX 512

@@ -1,0 +1,59 @@
+#include "dataplane/io/xdp/interface.h"
+
+#include <errno.h>
+#include <linux/ethtool.h>
+#include <linux/sockios.h>
+#include <net/if_arp.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "dataplane/io/io.h"
+
+/* A driver that does not say has one. */
+static unsigned count_queues(int fd, struct ifreq request)
+{
+	struct ethtool_channels channels = {.cmd = ETHTOOL_GCHANNELS};
+
+	request.ifr_data = (char *)&channels;
+	ioctl(fd, SIOCETHTOOL, &request);
+	return MAX(channels.combined_count + channels.rx_count, 1);
+}
+
+/* Returns 0 or an errno. */
+static int describe(int fd, struct interface *interface)
+{
+	struct ifreq request = {0};
+
+	memcpy(request.ifr_name, interface->name, IF_NAMESIZE);
+	if (ioctl(fd, SIOCGIFINDEX, &request) != 0)
+		return errno;
+	interface->index = request.ifr_ifindex;
+	if (ioctl(fd, SIOCGIFHWADDR, &request) != 0)
+		return errno;
+	memcpy(interface->mac.bytes, request.ifr_hwaddr.sa_data, sizeof(interface->mac.bytes));
+	interface->queues = count_queues(fd, request);
+	return request.ifr_hwaddr.sa_family == ARPHRD_ETHER ? 0 : EMEDIUMTYPE;
+}
+
+bool interface_find(struct interface *interface, const char *name, GError **error)
+{
+	int failure = ENODEV;
+
+	*interface = (struct interface){0};
+	if (g_strlcpy(interface->name, name, IF_NAMESIZE) < IF_NAMESIZE) {
+		int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+		failure = fd < 0 ? errno : describe(fd, interface);
+		if (fd >= 0)
+			close(fd);
+	}
+	if (failure == ENODEV)
+		g_set_error(error, IO_ERROR, failure,
+		            "there is no interface \"%s\"; `ip link` lists them", name);
+	else if (failure == EMEDIUMTYPE)
+		g_set_error(error, IO_ERROR, failure, "%s is not an Ethernet interface", name);
+	else if (failure != 0)
+		g_set_error(error, IO_ERROR, failure, "cannot look up %s: %s", name,
+		            g_strerror(failure));
+	return failure == 0;
+}

@@ -1,0 +1,26 @@
+/*
+ * An AF_XDP socket on one queue of an interface, with its frames' memory. The main thread opens and
+ * closes it, and one worker calls the rest. None of those waits.
+ */
+#pragma once
+
+#include "dataplane/io/xdp/program.h"
+
+/* What each socket pins in memory. */
+#define XDP_SOCKET_BYTES (8 << 20)
+
+struct xdp_socket;
+
+struct xdp_socket *xdp_socket_open(const struct interface *interface, unsigned queue,
+                                   const struct xdp_program *program, GError **error);
+void xdp_socket_close(struct xdp_socket *socket);
+int xdp_socket_descriptor(const struct xdp_socket *socket);
+
+/* Frames from these two have NET_FRAME_ROOM, and are the caller's until it sends or frees them. */
+size_t xdp_socket_receive(struct xdp_socket *socket, struct net_frame *frames, size_t most);
+bool xdp_socket_allocate(struct xdp_socket *socket, struct net_frame *frame);
+
+void xdp_socket_free(struct xdp_socket *socket, const struct net_frame *frame);
+
+/* Sends what fits, and frees the rest. Returns how many it sent. */
+size_t xdp_socket_send(struct xdp_socket *socket, const struct net_frame *frames, size_t count);

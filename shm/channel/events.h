@@ -1,0 +1,78 @@
+/* What travels on the rings between a worker and the control thread. */
+#pragma once
+
+#include <stdalign.h>
+
+#include "shm/types/device.h"
+#include "shm/types/lease.h"
+
+/* What the worker needs to address and frame its reply. The control thread only copies it. */
+struct origin {
+	alignas(8) uint8_t bytes[112];
+};
+
+enum event_kind {
+	EVENT_ACCEPT,
+	EVENT_REPORT,
+	EVENT_LEAVE,
+	/* Offline: the device saw its binding and passed it over, or no longer fits it. It gets no
+	 * answer. */
+	EVENT_DECLINE,
+};
+
+/* A request that passed the worker's checks: its ticket is good, or its lease was live. */
+struct event {
+	enum event_kind kind;
+	struct device_id device;
+	struct device_address address;
+	union {
+		struct {
+			uint32_t job;
+			uint32_t round;
+			uint16_t turn;
+			uint32_t offer_age_ms;
+			uint32_t attribute_list; /* the id of the list that `profile` follows */
+			struct device_profile profile;
+		} accept;
+		struct {
+			struct lease_token lease;
+			bool failed;
+			uint32_t took_ms;
+			uint32_t stay_ms;
+		} report;
+		struct {
+			struct lease_token lease; /* serial 0: it gives up no lease, only waiting */
+		} leave;
+		struct {
+			uint64_t serial;
+			bool unwilling; /* by its private constraint, not by changed attributes */
+		} decline;
+	};
+	struct origin origin;
+};
+
+enum outcome {
+	OUTCOME_SEATED, /* ASSIGN or HOLD, as the device table says by then */
+	OUTCOME_OK,
+	OUTCOME_GONE,
+	OUTCOME_BUSY, /* nothing was decided: WAIT, and the device asks again */
+};
+
+/* Sent only after what it tells of is committed and published. */
+struct answer {
+	enum outcome outcome;
+	enum gone_reason reason;
+	uint64_t serial; /* OUTCOME_SEATED: the lease */
+	float speed;     /* OUTCOME_OK to a report: the device's speed, or 0 */
+	struct origin origin;
+};
+
+/* A check-in by a device in the supply sample. */
+struct sighting {
+	struct device_id id;
+	uint64_t hash; /* device_hash() of its id */
+	int64_t time;
+	uint32_t attribute_list;
+	struct device_address address;
+	struct device_profile profile;
+};

@@ -1,0 +1,57 @@
+#include "shm/channel/ring.h"
+
+#include <errno.h>
+#include <rte_ring.h>
+#include <stdalign.h>
+#include <stdlib.h>
+
+#define RING_CAPACITY_MAX ((size_t)1 << 28)
+#define RING_ITEM_MAX 65536
+
+struct ring {
+	unsigned item_size;
+	struct rte_ring queue; /* last: its items follow it */
+};
+
+struct ring *ring_create(size_t capacity, size_t item_size)
+{
+	if (capacity == 0 || capacity > RING_CAPACITY_MAX || item_size == 0 ||
+	    item_size > RING_ITEM_MAX || item_size % 4 != 0) {
+		errno = EINVAL;
+		return NULL;
+	}
+
+	size_t size = rte_ring_get_memsize_elem(item_size, rte_align32pow2(capacity + 1));
+	struct ring *ring =
+		aligned_alloc(alignof(struct ring), offsetof(struct ring, queue) + size);
+
+	if (ring == NULL)
+		return NULL;
+	ring->item_size = item_size;
+	/* It fails only for a bad name or flags. */
+	rte_ring_init(&ring->queue, "muster", capacity,
+	              RING_F_SP_ENQ | RING_F_SC_DEQ | RING_F_EXACT_SZ);
+	return ring;
+}
+
+void ring_destroy(struct ring *ring)
+{
+	free(ring);
+}
+
+size_t ring_put(struct ring *ring, const void *items, size_t count)
+{
+	return rte_ring_sp_enqueue_burst_elem(&ring->queue, items, ring->item_size,
+	                                      RTE_MIN(count, RING_CAPACITY_MAX), NULL);
+}
+
+size_t ring_take(struct ring *ring, void *items, size_t count)
+{
+	return rte_ring_sc_dequeue_burst_elem(&ring->queue, items, ring->item_size,
+	                                      RTE_MIN(count, RING_CAPACITY_MAX), NULL);
+}
+
+size_t ring_count(const struct ring *ring)
+{
+	return rte_ring_count(&ring->queue);
+}

@@ -1,0 +1,121 @@
+/* The portable engine, and the choice between it and the AVX2 one. */
+#include "shm/match/layout.h"
+
+void match_prepare(const struct match_index *index, const struct device_profile *profile,
+                   struct match_query *query)
+{
+	query->profile = profile;
+#ifdef MATCH_HAS_AVX2
+	if (index->avx2) {
+		match_avx2_prepare(index, query);
+		return;
+	}
+#endif
+	for (uint32_t i = 0; i < index->axis_count; i++) {
+		const struct axis *axis = &index->axes[i];
+		size_t interval = cuts_at_or_below(axis->cuts, profile->values[axis->value]);
+
+		query->rows[i] = axis->rows + interval * index->words;
+	}
+	finish_query(index, query);
+}
+
+static bool within_bounds(const struct match_index *index, size_t term,
+                          const struct device_profile *profile)
+{
+	const struct window *window = &index->windows[term * index->window_count];
+
+	for (uint32_t i = 0; i < index->window_count; i++, window++) {
+		const double *values = &profile->values[index->window_starts[i]];
+
+		for (int lane = 0; lane < WINDOW_VALUES; lane++)
+			if (values[lane] < window->low[lane] || values[lane] > window->high[lane])
+				return false;
+	}
+	return true;
+}
+
+static uint64_t candidates(const struct match_index *index, const struct match_query *query,
+                           const _Atomic uint64_t *set, size_t word)
+{
+	uint64_t bits = atomic_load_explicit(&set[word], memory_order_relaxed);
+
+	for (uint32_t i = 0; i < index->row_count && bits != 0; i++)
+		bits &= query->rows[i][word];
+	return bits;
+}
+
+/* Out of line, so that choosing the other engine needs no stack frame. */
+static __attribute__((noinline)) uint32_t portable_next(const struct match_index *index,
+                                                        const struct match_query *query,
+                                                        const _Atomic uint64_t *set, uint32_t from)
+{
+	uint64_t wanted = UINT64_MAX << from % 64;
+
+	for (size_t word = from / 64; word < index->words; word++, wanted = UINT64_MAX) {
+		uint64_t bits = candidates(index, query, set, word) & wanted;
+
+		for (; bits != 0; bits &= bits - 1) {
+			size_t term = word * 64 + __builtin_ctzll(bits);
+
+			if (within_bounds(index, term, query->profile))
+				return term;
+		}
+	}
+	return MATCH_NONE;
+}
+
+uint32_t match_next(const struct match_index *index, const struct match_query *query,
+                    const _Atomic uint64_t *set, uint32_t from)
+{
+#ifdef MATCH_HAS_AVX2
+	if (index->avx2)
+		return match_avx2_next(index, query, set, from);
+#endif
+	return portable_next(index, query, set, from);
+}
+
+void match_burst(const struct match_index *index, struct match_query *queries, size_t count,
+                 const _Atomic uint64_t *set)
+{
+#ifdef MATCH_HAS_AVX2
+	if (index->avx2) {
+		match_avx2_burst(index, queries, count, set);
+		return;
+	}
+#endif
+	for (struct match_query *query = queries; query < queries + count; query++) {
+		match_prepare(index, query->profile, query);
+		query->first = portable_next(index, query, set, 0);
+	}
+}
+
+void match_collect(const struct match_index *index, const struct match_query *query,
+                   const _Atomic uint64_t *set, uint64_t *found)
+{
+#ifdef MATCH_HAS_AVX2
+	if (index->avx2) {
+		match_avx2_collect(index, query, set, found);
+		return;
+	}
+#endif
+	for (size_t word = 0; word < index->words; word++)
+		found[word] |= candidates(index, query, set, word);
+}
+
+bool match_term_holds(const struct match_index *index, uint32_t term,
+                      const struct device_profile *profile)
+{
+	for (uint32_t i = 0; i < index->runtime_table_count; i++) {
+		const uint64_t *row =
+			runtime_row(index, &index->runtime_tables[i], profile->runtimes);
+
+		if ((row[term / 64] >> term % 64 & 1) == 0)
+			return false;
+	}
+#ifdef MATCH_HAS_AVX2
+	if (index->avx2)
+		return match_avx2_within_bounds(index, term, profile);
+#endif
+	return within_bounds(index, term, profile);
+}

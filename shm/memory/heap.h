@@ -1,0 +1,21 @@
+/*
+ * The allocator under the region, private to it: heap_jemalloc.c, or heap_malloc.c in a build with
+ * sanitizers, which can only watch malloc. One thread allocates; any may free.
+ */
+#pragma once
+
+#include "shm/memory/region.h"
+
+struct heap;
+
+/* NULL with errno set on failure. */
+struct heap *heap_create(const size_t caps[ARENA_COUNT]);
+void heap_destroy(struct heap *heap);
+
+/* Zeroed, or NULL. */
+void *heap_alloc(struct heap *heap, enum arena arena, size_t size, size_t alignment);
+void heap_free(void *memory);
+
+/* What an allocation of that size will take, and what one did. */
+size_t heap_cost(size_t size, size_t alignment);
+size_t heap_size(void *memory);

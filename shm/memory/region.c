@@ -1,0 +1,194 @@
+#include "shm/memory/region.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "shm/memory/heap.h"
+#include "shm/memory/rcu.h"
+
+#define BATCH_ITEMS 160
+#define ARENA_BYTES_MAX ((size_t)1 << 44)
+
+struct retiree {
+	void *memory;
+	void (*release)(void *memory); /* NULL: the memory is from `arena` */
+	enum arena arena;
+};
+
+/* The batches of one flush are chained, and share a grace period. */
+struct batch {
+	struct rcu_head head;
+	struct region *region;
+	struct batch *older;
+	size_t count;
+	struct retiree items[BATCH_ITEMS];
+};
+
+struct region {
+	struct region_limits limits;
+	struct heap *heap;
+	struct batch *pending;
+	/* liburcu's reclaiming thread lowers these. */
+	_Atomic size_t used[ARENA_COUNT];
+	_Atomic size_t retired[ARENA_COUNT];
+};
+
+/* Left to the first call_rcu(), it would inherit that caller's CPU and take our signals. */
+static void start_reclaiming_thread(void)
+{
+	sigset_t all;
+	sigset_t before;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	get_default_call_rcu_data();
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+struct region *region_create(const struct region_limits *limits)
+{
+	for (int i = 0; i < ARENA_COUNT; i++) {
+		if (limits->bytes[i] > ARENA_BYTES_MAX) {
+			errno = EINVAL;
+			return NULL;
+		}
+	}
+
+	struct region *region = calloc(1, sizeof(*region));
+
+	if (region == NULL)
+		return NULL;
+	region->limits = *limits;
+	region->heap = heap_create(limits->bytes);
+	if (region->heap == NULL) {
+		free(region);
+		return NULL;
+	}
+	if (!limits->single_threaded)
+		start_reclaiming_thread();
+	return region;
+}
+
+void region_destroy(struct region *region)
+{
+	if (region == NULL)
+		return;
+	if (!region->limits.single_threaded) {
+		region_flush(region);
+		rcu_barrier();
+	}
+	heap_destroy(region->heap);
+	free(region);
+}
+
+void *region_alloc(struct region *region, enum arena arena, size_t size, size_t alignment)
+{
+	size_t cap = region->limits.bytes[arena];
+
+	if (size == 0)
+		size = 1;
+	if (size > cap || region->used[arena] + heap_cost(size, alignment) > cap)
+		return NULL;
+
+	void *memory = heap_alloc(region->heap, arena, size, alignment);
+
+	if (memory != NULL)
+		region->used[arena] += heap_size(memory);
+	return memory;
+}
+
+void region_free(struct region *region, enum arena arena, void *memory)
+{
+	if (memory == NULL)
+		return;
+
+	size_t size = heap_size(memory);
+
+	heap_free(memory);
+	region->used[arena] -= size;
+}
+
+static void reclaim(struct region *region, const struct retiree *item)
+{
+	if (item->release != NULL) {
+		item->release(item->memory);
+		return;
+	}
+
+	size_t size = heap_size(item->memory);
+
+	region_free(region, item->arena, item->memory);
+	region->retired[item->arena] -= size;
+}
+
+static void reclaim_batches(struct rcu_head *head)
+{
+	struct batch *batch = caa_container_of(head, struct batch, head);
+
+	while (batch != NULL) {
+		struct batch *older = batch->older;
+
+		for (size_t i = 0; i < batch->count; i++)
+			reclaim(batch->region, &batch->items[i]);
+		free(batch);
+		batch = older;
+	}
+}
+
+static void add_retiree(struct region *region, struct retiree item)
+{
+	if (region->limits.single_threaded) {
+		reclaim(region, &item);
+		return;
+	}
+	if (region->pending == NULL || region->pending->count == BATCH_ITEMS) {
+		struct batch *batch = malloc(sizeof(*batch));
+
+		/* As GLib does for the rest of the control thread: the store has what matters. */
+		if (batch == NULL)
+			abort();
+		batch->region = region;
+		batch->older = region->pending;
+		batch->count = 0;
+		region->pending = batch;
+	}
+	region->pending->items[region->pending->count++] = item;
+}
+
+void region_retire(struct region *region, enum arena arena, void *memory)
+{
+	if (memory == NULL)
+		return;
+	region->retired[arena] += heap_size(memory);
+	add_retiree(region, (struct retiree){.memory = memory, .arena = arena});
+}
+
+void region_defer(struct region *region, void (*release)(void *memory), void *memory)
+{
+	add_retiree(region, (struct retiree){.memory = memory, .release = release});
+}
+
+void region_flush(struct region *region)
+{
+	if (region->pending == NULL)
+		return;
+	call_rcu(&region->pending->head, reclaim_batches);
+	region->pending = NULL;
+}
+
+size_t region_used(const struct region *region, enum arena arena)
+{
+	return region->used[arena];
+}
+
+size_t region_retired(const struct region *region, enum arena arena)
+{
+	return region->retired[arena];
+}
+
+size_t region_cap(const struct region *region, enum arena arena)
+{
+	return region->limits.bytes[arena];
+}

@@ -1,0 +1,51 @@
+#include "shm/plan/plan.h"
+
+#include "shm/base/pages.h"
+
+/* One allocation: the plan, its two sets, its terms. */
+struct plan *plan_create(struct region *region, const struct plan_rules *rules,
+                         const struct box *boxes, uint32_t term_count)
+{
+	size_t head_size = round_up(sizeof(struct plan), MATCH_SET_ALIGNMENT);
+	size_t set_size = match_set_words(term_count) * sizeof(uint64_t);
+	size_t size = head_size + 2 * set_size + term_count * sizeof(struct plan_term);
+	char *memory = region_alloc(region, ARENA_PLANS, size, MATCH_SET_ALIGNMENT);
+	struct plan *plan = (struct plan *)memory;
+
+	if (plan == NULL)
+		return NULL;
+	plan->index = match_index_build(region, boxes, term_count, MATCH_FASTEST);
+	if (plan->index == NULL) {
+		region_free(region, ARENA_PLANS, plan);
+		return NULL;
+	}
+	plan->rules = *rules;
+	plan->term_count = term_count;
+	plan->open = (_Atomic uint64_t *)(memory + head_size);
+	plan->funded = (_Atomic uint64_t *)(memory + head_size + set_size);
+	plan->terms = (struct plan_term *)(memory + head_size + 2 * set_size);
+	return plan;
+}
+
+void plan_free(struct region *region, struct plan *plan)
+{
+	if (plan == NULL)
+		return;
+	region_free(region, ARENA_PLANS, (void *)plan->index);
+	region_free(region, ARENA_PLANS, plan);
+}
+
+void plan_set_terms(_Atomic uint64_t *set, uint32_t start, uint32_t end, bool member)
+{
+	while (start < end) {
+		uint32_t left_in_word = 64 - start % 64;
+		uint32_t count = end - start < left_in_word ? end - start : left_in_word;
+		uint64_t bits = UINT64_MAX >> (64 - count) << start % 64;
+
+		if (member)
+			atomic_fetch_or(&set[start / 64], bits);
+		else
+			atomic_fetch_and(&set[start / 64], ~bits);
+		start += count;
+	}
+}

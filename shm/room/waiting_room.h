@@ -1,0 +1,69 @@
+/*
+ * The devices seen lately, in offline mode. Each worker writes a shard of its own, without locks
+ * or allocation; any thread may read them all, and never sees an entry half written.
+ */
+#pragma once
+
+#include <stddef.h>
+
+#include "shm/types/device.h"
+
+struct waiting_device {
+	struct device_id id;
+	struct device_address address;
+	int64_t seen;    /* its latest check-in */
+	int64_t expires; /* it waits until just before this time */
+	struct device_profile profile;
+};
+
+struct waiting_room;
+
+/* `capacity` is for all shards together. Every `hash` below is device_hash() under `hash_seed`.
+ * Pages come as they are used. NULL with errno set on failure. */
+struct waiting_room *waiting_room_create(size_t capacity, unsigned shards, unsigned attribute_count,
+                                         uint64_t hash_seed);
+void waiting_room_destroy(struct waiting_room *room);
+
+/* Fetches a burst of devices' entries into the cache, and guesses each one's slot. */
+void waiting_room_locate(const struct waiting_room *room, unsigned shard, const uint64_t *hashes,
+                         size_t count, uint32_t *guesses);
+
+/* Adds or refreshes. A device that leaves is put with `expires` equal to `seen`, which also hides
+ * what other shards know of it. Returns whether a device still waiting was evicted. */
+bool waiting_room_put(struct waiting_room *room, unsigned shard, uint64_t hash,
+                      const struct waiting_device *device);
+
+/* The same, and quicker if `guess` is the device's slot. A wrong or stale guess does no harm. */
+bool waiting_room_put_at(struct waiting_room *room, unsigned shard, uint64_t hash, uint32_t guess,
+                         const struct waiting_device *device);
+
+/* A walk of the whole room in an order drawn from a seed, to be resumed at will. */
+struct room_walk {
+	uint64_t seed;
+	uint64_t position;
+	uint64_t length;
+};
+
+void room_walk_start(const struct waiting_room *room, struct room_walk *walk, uint64_t seed);
+
+static inline bool room_walk_done(const struct room_walk *walk)
+{
+	return walk->position >= walk->length;
+}
+
+/* Looks at up to `probes` more places, and returns how many devices it put in `found`. A device
+ * that several shards know is found once, as the newest of them has it, so that every waiting
+ * device is as likely to come first as any other. */
+size_t room_walk_next(const struct waiting_room *room, struct room_walk *walk, int64_t now,
+                      size_t probes, struct waiting_device *found);
+
+/* The newest that any shard knows of the device, even if it has expired or left, until its
+ * slot is needed. False too while a stalled worker has its entry half written. */
+bool waiting_room_find(const struct waiting_room *room, const struct device_id *id, uint64_t hash,
+                       struct waiting_device *found);
+
+/* How many wait: exact for a small room, and from a bounded sample for a large one. */
+size_t waiting_room_count(const struct waiting_room *room, int64_t now);
+
+/* The memory that it takes when full. */
+size_t waiting_room_bytes(const struct waiting_room *room);

@@ -1,0 +1,37 @@
+/* The words for a lease that the control thread, the workers, the store and the protocol share. */
+#pragma once
+
+#include <stdint.h>
+
+/* Stored: never renumber. */
+enum lease_state {
+	LEASE_BINDING = 0, /* offline: set aside for a device that has not accepted yet */
+	LEASE_HELD = 1,    /* accepted; its gang is not whole yet */
+	LEASE_RUNNING = 2,
+	LEASE_REPORTED = 3, /* a tombstone: the work was done */
+	LEASE_ENDED = 4,    /* a tombstone: it was not, for a gone_reason */
+};
+
+/* Stored, and sent in GONE: never renumber. */
+enum gone_reason {
+	GONE_UNKNOWN = 0, /* no such lease, job or round */
+	GONE_TICKET = 1,  /* the ticket is forged, expired, or another's */
+	GONE_FULL = 2,    /* no seat is free */
+	GONE_ROUND_CLOSED = 3,
+	GONE_SERVED = 4,      /* the device has served in this round, or rests after one */
+	GONE_OTHER_LEASE = 5, /* the device holds a seat elsewhere */
+	GONE_INELIGIBLE = 6,  /* its attributes do not meet the condition */
+	GONE_EXPIRED = 7,     /* it overran exec_timeout */
+	GONE_SILENT = 8,      /* it overran heartbeat_timeout */
+	GONE_LEFT = 9,
+	GONE_FAILED = 10,   /* the device reported failure */
+	GONE_REPORTED = 11, /* the work is already reported */
+	GONE_REVOKED = 12,  /* the job's owner failed the seat */
+	GONE_GANG_RELEASED = 13,
+	GONE_DECLINED = 14, /* offline: the device passed over its binding */
+};
+
+struct lease_token {
+	uint64_t serial; /* from 1, in the order that leases were made */
+	uint64_t secret; /* known to the holder alone */
+};
