@@ -1,1 +1,1 @@
-#include "shm/plan/listing.h" /* SHIM */
+#include "shm/plan/plan.h" /* SHIM */

@@ -10,19 +10,13 @@ shm_needs = [
 ]
 
 shm_library = static_library('shm',
-  'base/counters.c',
+  'base/counters.c', 'base/pages.c',
+  'memory/region.c', sanitized ? 'memory/heap_malloc.c' : 'memory/heap_jemalloc.c',
+  'match/build.c', 'match/search.c', 'match/search_avx2.c',
   'table/device_table.c',
-  sanitized ? 'memory/heap_malloc.c' : 'memory/heap_jemalloc.c',
-  'match/search_avx2.c',
-  'match/build.c',
-  'match/search.c',
-  'base/pages.c',
+  'room/allocator.c', 'room/read.c', 'room/write.c',
   'plan/plan.c',
-  'memory/region.c',
-  'room/room_hand.c',
-  'room/read.c',
   'shm.c',
-  'room/write.c',
   include_directories: top, dependencies: shm_needs, link_with: ring_library)
 
 shm_dep = declare_dependency(

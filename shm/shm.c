@@ -1,13 +1,14 @@
+/* Makes the shared state, publishes plans, and keeps the service clock. */
 #include "shm/shm.h"
 
 #include <errno.h>
 #include <stdlib.h>
-#include <time.h>
 
+#include "shm/base/clock.h"
 #include "shm/base/pages.h"
 #include "shm/room/waiting_room.h"
 
-/* Enough for 100,000 jobs, and for 10 million devices with a lease and a few tombstones each. */
+/* These hold 100,000 jobs, and 10 million devices with a lease and a few tombstones each. */
 static const size_t default_arena_bytes[ARENA_COUNT] = {
 	[ARENA_PLANS] = (size_t)2 << 30,
 	[ARENA_DEVICES] = (size_t)4 << 30,
@@ -34,13 +35,16 @@ static bool create_replay_filter(struct shm *shm)
 
 static bool create_channels(struct shm *shm)
 {
-	shm->counters = counters_create(shm->worker_count, &shm->counters_fd);
+	size_t size = shm->worker_count * sizeof(*shm->counters);
+
+	shm->counters = aligned_alloc(alignof(struct worker_counters), size);
 	if (shm->counters == NULL)
 		return false;
+	memset(shm->counters, 0, size);
 	for (unsigned i = 0; i < shm->worker_count; i++) {
 		struct channel *channel = &shm->channels[i];
 
-		channel->counters = &shm->counters->workers[i];
+		channel->counters = &shm->counters[i];
 		channel->events = ring_create(CHANNEL_EVENTS, sizeof(struct event));
 		channel->sightings = ring_create(CHANNEL_SIGHTINGS, sizeof(struct sighting));
 		channel->answers = ring_create(CHANNEL_ANSWERS, sizeof(struct answer));
@@ -96,7 +100,7 @@ void shm_destroy(struct shm *shm)
 		ring_destroy(shm->channels[i].sightings);
 		ring_destroy(shm->channels[i].answers);
 	}
-	counters_destroy(shm->counters, shm->counters_fd);
+	free(shm->counters);
 	free(shm);
 }
 
@@ -105,9 +109,12 @@ static void release_room(void *room)
 	waiting_room_destroy(room);
 }
 
-static void count_plan_freed(void *shm)
+static void count_plan_freed(void *context)
 {
-	((struct shm *)shm)->retired_plans--;
+	struct shm *shm = context;
+
+	assert(shm->retired_plans > 0);
+	shm->retired_plans--;
 }
 
 static void retire_plan(struct shm *shm, struct plan *old, const struct plan *successor)
@@ -120,7 +127,7 @@ static void retire_plan(struct shm *shm, struct plan *old, const struct plan *su
 	region_defer(shm->region, count_plan_freed, shm);
 }
 
-/* Large plans reach a limit in bytes first, so that they leave room for new jobs' listings. */
+/* Large plans reach a limit in bytes first, so that they leave space for new jobs' listings. */
 bool shm_takes_plan(const struct shm *shm)
 {
 	return shm->retired_plans < RETIRED_PLANS_MAX &&
@@ -131,6 +138,7 @@ bool shm_publish_plan(struct shm *shm, struct plan *plan)
 {
 	struct plan *old = plan_current(shm);
 
+	assert(plan != NULL && plan != old);
 	if (old != NULL && !shm_takes_plan(shm))
 		return false;
 	atomic_store_explicit(&shm->plan, plan, memory_order_release);
@@ -139,22 +147,15 @@ bool shm_publish_plan(struct shm *shm, struct plan *plan)
 	return true;
 }
 
-static int64_t monotonic_ms(void)
-{
-	struct timespec time;
-
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return time.tv_sec * 1000 + time.tv_nsec / 1000000;
-}
-
 int64_t shm_now(const struct shm *shm)
 {
-	return monotonic_ms() + atomic_load_explicit(&shm->clock_offset, memory_order_relaxed);
+	return clock_ns() / NS_PER_MS +
+	       atomic_load_explicit(&shm->clock_offset, memory_order_relaxed);
 }
 
 void shm_set_clock(struct shm *shm, int64_t now)
 {
-	shm->clock_offset = now - monotonic_ms();
+	shm->clock_offset = now - clock_ns() / NS_PER_MS;
 }
 
 uint64_t shm_count(const struct shm *shm, enum counter counter)

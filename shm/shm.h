@@ -17,21 +17,21 @@
 #pragma once
 
 #include "shm/base/counters.h"
-#include "shm/table/device_table.h"
 #include "shm/channel/events.h"
-#include "shm/plan/plan.h"
-#include "shm/table/replay_filter.h"
 #include "shm/channel/ring.h"
+#include "shm/plan/plan.h"
+#include "shm/table/device_table.h"
+#include "shm/table/replay_filter.h"
 
 #define WORKERS_MAX 64
 #define RETIRED_PLANS_MAX 32
 
-/* The rings' capacities. One less than a power of two wastes no memory. */
+/* These are the rings' capacities. One less than a power of two wastes no memory. */
 #define CHANNEL_EVENTS 8191
 #define CHANNEL_SIGHTINGS 8191
 #define CHANNEL_ANSWERS 16383
 
-/* One worker's lines to the control thread. */
+/* One worker's rings to and from the control thread, and its counters. */
 struct channel {
 	struct ring *events;    /* struct event, from the worker */
 	struct ring *sightings; /* struct sighting, from the worker; dropped when full */
@@ -53,9 +53,8 @@ struct shm {
 	_Atomic uint64_t unseen_serial;
 	/* The service clock less CLOCK_MONOTONIC. */
 	_Atomic int64_t clock_offset;
-	struct counters_file *counters;
-	int counters_fd;
-	_Atomic unsigned retired_plans; /* and not yet freed */
+	struct worker_counters *counters; /* by worker */
+	_Atomic unsigned retired_plans;   /* those not yet freed */
 	unsigned worker_count;
 	struct channel channels[WORKERS_MAX];
 };
@@ -67,29 +66,34 @@ struct shm_options {
 	size_t arena_bytes[ARENA_COUNT]; /* 0: the default */
 };
 
-/* Starts a thread, so call it before EAL pins the caller. NULL with errno set on failure. */
+/*
+ * Starts liburcu's thread, so it must come before EAL pins the caller. Returns NULL with errno set
+ * on failure.
+ */
 struct shm *shm_create(const struct shm_options *options);
 
-/* Every worker has stopped. Frees the current plan and its waiting room, but no listing. */
+/* Every worker must have stopped. Frees the current plan and its waiting room, but no listing. */
 void shm_destroy(struct shm *shm);
 
-/* False while a stalled worker keeps too many old plans alive. */
+/* Returns false while a stalled worker keeps too many old plans alive. */
 bool shm_takes_plan(const struct shm *shm);
 
-/* Swaps the plan in and retires the old one, and its waiting room if the new plan has another.
- * False, changing nothing, unless shm_takes_plan(). */
+/*
+ * Swaps the plan in and retires the old one, with its waiting room if the new plan has another.
+ * Only the control thread calls it. Returns false and changes nothing unless shm_takes_plan().
+ */
 bool shm_publish_plan(struct shm *shm, struct plan *plan);
 
-/* Good until the caller's next quiescent state. */
+/* A worker may use the plan until its next quiescent state. */
 static inline struct plan *plan_current(const struct shm *shm)
 {
 	return atomic_load_explicit(&shm->plan, memory_order_acquire);
 }
 
-/* The service clock. The core and the answering code are told the time instead. */
+/* Reads the service clock. The core and the answering code are told the time instead. */
 int64_t shm_now(const struct shm *shm);
 void shm_set_clock(struct shm *shm, int64_t now);
 
-/* A counter over all workers. */
+/* Each sums a counter over all workers. */
 uint64_t shm_count(const struct shm *shm, enum counter counter);
 uint64_t shm_drops(const struct shm *shm, enum drop_reason reason);

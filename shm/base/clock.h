@@ -1,4 +1,4 @@
-/* Time for polling loops, finer than the service clock. For any thread. */
+/* The monotonic clock in nanoseconds, for polling loops. Deadlines use shm_now() instead. */
 #pragma once
 
 #include <stdint.h>
@@ -21,7 +21,7 @@ static inline struct timespec timespec_from_ns(int64_t ns)
 	return (struct timespec){.tv_sec = ns / NS_PER_SECOND, .tv_nsec = ns % NS_PER_SECOND};
 }
 
-/* A signal ends it early. */
+/* A signal ends the sleep early. */
 static inline void sleep_ns(int64_t ns)
 {
 	struct timespec span = timespec_from_ns(ns);

@@ -1,13 +1,7 @@
+/* The counters' names. */
 #include "shm/base/counters.h"
 
 #include <assert.h>
-#include <fcntl.h>
-#include <stddef.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
-static_assert(COUNTER_KINDS <= COUNTER_SLOTS, "the counters outgrew their slots");
-static_assert(DROP_REASONS <= DROP_SLOTS, "the drop reasons outgrew their slots");
 
 static const char *const counter_names[COUNTER_KINDS] = {
 	[COUNT_RECEIVED] = "received",
@@ -51,65 +45,12 @@ static const char *const drop_reason_names[DROP_REASONS] = {
 
 const char *counter_name(enum counter counter)
 {
+	assert(counter < COUNTER_KINDS);
 	return counter_names[counter];
 }
 
 const char *drop_reason_name(enum drop_reason reason)
 {
+	assert(reason < DROP_REASONS);
 	return drop_reason_names[reason];
-}
-
-static size_t file_size(unsigned workers)
-{
-	return sizeof(struct counters_file) + workers * sizeof(struct worker_counters);
-}
-
-static struct counters_file *map_and_seal(int fd, size_t size)
-{
-	if (ftruncate(fd, (off_t)size) != 0)
-		return NULL;
-
-	void *file = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-
-	if (file == MAP_FAILED)
-		return NULL;
-	/* The mapping above stays writable, and no later one can be. */
-	if (fcntl(fd, F_ADD_SEALS,
-	          F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_FUTURE_WRITE | F_SEAL_SEAL)) {
-		munmap(file, size);
-		return NULL;
-	}
-	return file;
-}
-
-struct counters_file *counters_create(unsigned workers, int *fd)
-{
-	*fd = memfd_create("muster-counters", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-	if (*fd < 0)
-		return NULL;
-
-	struct counters_file *file = map_and_seal(*fd, file_size(workers));
-
-	if (file == NULL) {
-		close(*fd);
-		return NULL;
-	}
-	*file = (struct counters_file){
-		.magic = COUNTERS_MAGIC,
-		.version = COUNTERS_VERSION,
-		.header_size = offsetof(struct counters_file, workers),
-		.worker_count = workers,
-		.worker_size = sizeof(struct worker_counters),
-		.counter_kinds = COUNTER_KINDS,
-		.drop_reasons = DROP_REASONS,
-	};
-	return file;
-}
-
-void counters_destroy(struct counters_file *file, int fd)
-{
-	if (file == NULL)
-		return;
-	munmap(file, file_size(file->worker_count));
-	close(fd);
 }

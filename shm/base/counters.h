@@ -1,6 +1,6 @@
 /*
- * The workers' counters. Each has one writer, so counting needs no locked instruction. They live
- * in a memory file that other processes can map read-only, so new ones go at the end of a list.
+ * The workers' counters. Each worker alone writes its own, so counting needs no locked instruction.
+ * Any thread may read them.
  */
 #pragma once
 
@@ -54,34 +54,13 @@ enum drop_reason {
 	DROP_REASONS,
 };
 
-/* Room to add counters without moving those that a reader knows. */
-#define COUNTER_SLOTS 64
-#define DROP_SLOTS 32
-
+/* Aligned, so that no two workers write the same cache line. */
 struct worker_counters {
-	alignas(64) _Atomic uint64_t counts[COUNTER_SLOTS];
-	_Atomic uint64_t drops[DROP_SLOTS];
+	alignas(64) _Atomic uint64_t counts[COUNTER_KINDS];
+	_Atomic uint64_t drops[DROP_REASONS];
 };
 
-#define COUNTERS_MAGIC "musterct"
-#define COUNTERS_VERSION 1
-
-/* The file, in the machine's byte order. A reader finds the workers by the sizes that it gives. */
-struct counters_file {
-	char magic[8];
-	uint32_t version;
-	uint32_t header_size;
-	uint32_t worker_count;
-	uint32_t worker_size;
-	uint32_t counter_kinds; /* how many of the slots are in use */
-	uint32_t drop_reasons;
-	struct worker_counters workers[];
-};
-
-/* `fd` is sealed, so whoever is given it can only read. NULL with errno set on failure. */
-struct counters_file *counters_create(unsigned workers, int *fd);
-void counters_destroy(struct counters_file *file, int fd);
-
+/* Only the worker that owns the counter may call this: two writers would lose counts. */
 static inline void counter_add(_Atomic uint64_t *counter, uint64_t amount)
 {
 	uint64_t value = atomic_load_explicit(counter, memory_order_relaxed);
@@ -89,6 +68,6 @@ static inline void counter_add(_Atomic uint64_t *counter, uint64_t amount)
 	atomic_store_explicit(counter, value + amount, memory_order_relaxed);
 }
 
-/* As users see them: "checkins", "bad_source". */
+/* The names that users see in stats and metrics: "checkins", "bad_source". */
 const char *counter_name(enum counter counter);
 const char *drop_reason_name(enum drop_reason reason);

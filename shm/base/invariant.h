@@ -19,3 +19,17 @@ static inline bool on_thread(pthread_t owner)
 {
 	return pthread_equal(owner, pthread_self()) != 0;
 }
+
+/* The owner of an object that one thread makes and another uses. Zeroed, there is none yet. */
+struct thread_owner {
+	bool claimed;
+	pthread_t thread;
+};
+
+/* The first caller becomes the owner, and a call from any other thread fails a debug_assert(). */
+static inline void debug_check_owner(struct thread_owner *owner)
+{
+	if (MUSTER_DEBUG_ASSERTS && !owner->claimed)
+		*owner = (struct thread_owner){true, pthread_self()};
+	debug_assert(on_thread(owner->thread));
+}

@@ -1,3 +1,4 @@
+/* The mmap() calls behind pages.h. */
 #include "shm/base/pages.h"
 
 #include <linux/mman.h>
@@ -34,15 +35,17 @@ void pages_release(void *start, size_t size)
 
 bool pages_commit(void *start, size_t size, bool huge)
 {
+	assert((uintptr_t)start % HUGE_PAGE == 0);
 	if (mmap(start, size, READ_WRITE, PRIVATE_MEMORY | MAP_FIXED, -1, 0) == MAP_FAILED)
 		return false;
-	/* Only advice: a kernel without transparent huge pages refuses it, and small ones do. */
+	/* A kernel without transparent huge pages refuses this advice. Small pages then serve. */
 	madvise(start, size, huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
 	return true;
 }
 
 bool pages_commit_from_pool(void *start, size_t size)
 {
+	assert((uintptr_t)start % HUGE_PAGE == 0 && size % HUGE_PAGE == 0);
 	/* Try elsewhere first: a fixed mapping that fails can leave a hole in the reservation. */
 	void *trial = mmap(NULL, size, READ_WRITE, POOL_MEMORY, -1, 0);
 

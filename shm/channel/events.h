@@ -15,8 +15,8 @@ enum event_kind {
 	EVENT_ACCEPT,
 	EVENT_REPORT,
 	EVENT_LEAVE,
-	/* Offline: the device saw its binding and passed it over, or no longer fits it. It gets no
-	 * answer. */
+	/* In offline mode, the device passed over its binding or no longer fits it. This is the one
+	 * kind of event that gets no answer. */
 	EVENT_DECLINE,
 };
 
@@ -58,7 +58,7 @@ enum outcome {
 	OUTCOME_BUSY, /* nothing was decided: WAIT, and the device asks again */
 };
 
-/* Sent only after what it tells of is committed and published. */
+/* The reply to an event. The control thread sends it only after committing and publishing. */
 struct answer {
 	enum outcome outcome;
 	enum gone_reason reason;

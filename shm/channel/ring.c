@@ -1,3 +1,4 @@
+/* Wraps rte_ring, so that no other file of shm/ needs DPDK's headers and compiler flags. */
 #include "shm/channel/ring.h"
 
 #include <errno.h>
@@ -5,11 +6,15 @@
 #include <stdalign.h>
 #include <stdlib.h>
 
+#include "shm/base/invariant.h"
+
 #define RING_CAPACITY_MAX ((size_t)1 << 28)
 #define RING_ITEM_MAX 65536
 
 struct ring {
 	unsigned item_size;
+	struct thread_owner producer;
+	struct thread_owner consumer;
 	struct rte_ring queue; /* last: its items follow it */
 };
 
@@ -27,8 +32,8 @@ struct ring *ring_create(size_t capacity, size_t item_size)
 
 	if (ring == NULL)
 		return NULL;
-	ring->item_size = item_size;
-	/* It fails only for a bad name or flags. */
+	*ring = (struct ring){.item_size = item_size};
+	/* rte_ring_init() fails only for a bad name or flags. */
 	rte_ring_init(&ring->queue, "muster", capacity,
 	              RING_F_SP_ENQ | RING_F_SC_DEQ | RING_F_EXACT_SZ);
 	return ring;
@@ -41,12 +46,14 @@ void ring_destroy(struct ring *ring)
 
 size_t ring_put(struct ring *ring, const void *items, size_t count)
 {
+	debug_check_owner(&ring->producer);
 	return rte_ring_sp_enqueue_burst_elem(&ring->queue, items, ring->item_size,
 	                                      RTE_MIN(count, RING_CAPACITY_MAX), NULL);
 }
 
 size_t ring_take(struct ring *ring, void *items, size_t count)
 {
+	debug_check_owner(&ring->consumer);
 	return rte_ring_sc_dequeue_burst_elem(&ring->queue, items, ring->item_size,
 	                                      RTE_MIN(count, RING_CAPACITY_MAX), NULL);
 }

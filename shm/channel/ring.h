@@ -1,15 +1,21 @@
-/* A queue of fixed-size items from one thread to one other: DPDK's ring, needing no EAL. */
+/*
+ * A queue of fixed-size items from one producer thread to one consumer thread. It is DPDK's ring,
+ * used without EAL.
+ */
 #pragma once
 
 #include <stddef.h>
 
 struct ring;
 
-/* `item_size` is a multiple of 4. NULL with errno set on failure. */
+/* `item_size` is a multiple of 4. Returns NULL with errno set on failure. */
 struct ring *ring_create(size_t capacity, size_t item_size);
 void ring_destroy(struct ring *ring);
 
-/* Each moves as many as it can, up to `count`, and returns how many. */
+/*
+ * Each moves up to `count` items without waiting, and returns how many it moved. A ring keeps its
+ * producer and its consumer for life; they may be the same thread.
+ */
 size_t ring_put(struct ring *ring, const void *items, size_t count);
 size_t ring_take(struct ring *ring, void *items, size_t count);
 

@@ -1,16 +1,17 @@
-/* Builds a match index, in time linear in the terms. */
-#include "shm/match/layout.h"
+/* Builds a match index, in time linear in the number of boxes. */
+#include "shm/base/invariant.h"
 #include "shm/base/pages.h"
+#include "shm/match/layout.h"
 
 #define CUTS_MAX (AXIS_INTERVALS - 1)
 
 /* What the boxes bound, which decides the index's size. */
-struct survey {
+struct shape {
 	uint32_t axis_count;
 	uint32_t window_count;
 	uint64_t runtimes;
 	uint8_t window_starts[WINDOWS_MAX];
-	struct surveyed_axis {
+	struct axis_shape {
 		uint32_t value;
 		uint32_t window;
 		uint32_t cut_count;
@@ -18,30 +19,32 @@ struct survey {
 	} axes[DEVICE_VALUES];
 };
 
-size_t match_set_words(uint32_t terms)
+size_t match_set_words(uint32_t box_count)
 {
-	return round_up(terms > 0 ? terms : 1, MATCH_SET_ALIGNMENT * 8) / 64;
+	return round_up(box_count > 0 ? box_count : 1, MATCH_SET_ALIGNMENT * 8) / 64;
 }
 
-static void add_axis(struct survey *survey, uint32_t value)
+static void add_axis(struct shape *shape, uint32_t value)
 {
 	const uint32_t last_start = DEVICE_VALUES - WINDOW_VALUES;
-	uint32_t windows = survey->window_count;
+	uint32_t windows = shape->window_count;
 
-	if (windows == 0 || value >= survey->window_starts[windows - 1] + (uint32_t)WINDOW_VALUES)
-		survey->window_starts[survey->window_count++] =
+	assert(shape->axis_count < DEVICE_VALUES);
+	if (windows == 0 || value >= shape->window_starts[windows - 1] + (uint32_t)WINDOW_VALUES)
+		shape->window_starts[shape->window_count++] =
 			value < last_start ? value : last_start;
 
-	struct surveyed_axis *axis = &survey->axes[survey->axis_count++];
+	struct axis_shape *axis = &shape->axes[shape->axis_count++];
 
+	assert(shape->window_count <= WINDOWS_MAX);
 	axis->value = value;
-	axis->window = survey->window_count - 1;
+	axis->window = shape->window_count - 1;
 	axis->cut_count = 0;
 	for (int i = 0; i < AXIS_INTERVALS; i++)
 		axis->cuts[i] = NAN;
 }
 
-static void find_axes(struct survey *survey, const struct box *boxes, uint32_t terms)
+static void find_axes(struct shape *shape, const struct box *boxes, uint32_t box_count)
 {
 	double highest_low[DEVICE_VALUES];
 	double lowest_high[DEVICE_VALUES];
@@ -50,26 +53,26 @@ static void find_axes(struct survey *survey, const struct box *boxes, uint32_t t
 		highest_low[i] = -INFINITY;
 		lowest_high[i] = INFINITY;
 	}
-	for (uint32_t term = 0; term < terms; term++) {
-		const struct box *box = &boxes[term];
+	for (uint32_t box = 0; box < box_count; box++) {
+		const struct box *bounds = &boxes[box];
 
 		for (int i = 0; i < DEVICE_VALUES; i++) {
 			highest_low[i] =
-				box->low[i] > highest_low[i] ? box->low[i] : highest_low[i];
+				bounds->low[i] > highest_low[i] ? bounds->low[i] : highest_low[i];
 			lowest_high[i] =
-				box->high[i] < lowest_high[i] ? box->high[i] : lowest_high[i];
+				bounds->high[i] < lowest_high[i] ? bounds->high[i] : lowest_high[i];
 		}
-		survey->runtimes |= box->runtimes;
+		shape->runtimes |= bounds->runtimes;
 	}
 	for (int i = 0; i < DEVICE_VALUES; i++)
 		if (highest_low[i] > -INFINITY || lowest_high[i] < INFINITY)
-			add_axis(survey, i);
-	/* Something has to say which terms exist. */
-	if (survey->axis_count == 0)
-		add_axis(survey, 0);
+			add_axis(shape, i);
+	/* Even with no bound at all there is an axis, whose one row says which boxes exist. */
+	if (shape->axis_count == 0)
+		add_axis(shape, 0);
 }
 
-static void add_cut(struct surveyed_axis *axis, double cut)
+static void add_cut(struct axis_shape *axis, double cut)
 {
 	size_t place = cuts_at_or_below(axis->cuts, cut);
 
@@ -83,30 +86,33 @@ static void add_cut(struct surveyed_axis *axis, double cut)
 
 /*
  * Any cuts give right answers, and cuts at the bounds spare exact checks. When there are too many
- * bounds, those met first are a fair sample: a golden-ratio stride spreads them over the terms.
+ * bounds, those met first are a fair sample: a golden-ratio stride spreads them over the boxes.
  */
-static void choose_cuts(struct surveyed_axis *axis, const struct box *boxes, uint32_t terms)
+static void choose_cuts(struct axis_shape *axis, const struct box *boxes, uint32_t box_count)
 {
 	uint64_t span = 1;
 
-	while (span < terms)
+	while (span < box_count)
 		span *= 2;
 
 	uint64_t stride = (uint64_t)((double)span * 0.6180339887) | 1;
 
 	for (uint64_t i = 0; i < span && axis->cut_count < CUTS_MAX; i++) {
-		uint64_t term = i * stride & (span - 1);
+		uint64_t box = i * stride & (span - 1);
 
-		if (term >= terms)
+		if (box >= box_count)
 			continue;
-		if (boxes[term].low[axis->value] > -INFINITY)
-			add_cut(axis, boxes[term].low[axis->value]);
-		if (boxes[term].high[axis->value] < INFINITY)
-			add_cut(axis, nextafter(boxes[term].high[axis->value], INFINITY));
+		if (boxes[box].low[axis->value] > -INFINITY)
+			add_cut(axis, boxes[box].low[axis->value]);
+		if (boxes[box].high[axis->value] < INFINITY)
+			add_cut(axis, nextafter(boxes[box].high[axis->value], INFINITY));
 	}
 }
 
-/* Runtimes get their bits from the lowest up, so a table is seldom larger than it has to be. */
+/*
+ * Returns how many rows one byte of the runtime bits needs. Runtimes get their bits from the lowest
+ * up, so a table is seldom larger than it has to be.
+ */
 static unsigned runtime_rows(uint64_t runtimes, unsigned byte)
 {
 	unsigned needed = runtimes >> 8 * byte & 0xff;
@@ -114,30 +120,30 @@ static unsigned runtime_rows(uint64_t runtimes, unsigned byte)
 	return needed == 0 ? 0 : 1U << (32 - __builtin_clz(needed));
 }
 
-static size_t index_size(const struct survey *survey, uint32_t terms)
+static size_t index_size(const struct shape *shape, uint32_t box_count)
 {
 	size_t rows = 0;
 
-	for (uint32_t i = 0; i < survey->axis_count; i++)
-		rows += survey->axes[i].cut_count + 1;
+	for (uint32_t i = 0; i < shape->axis_count; i++)
+		rows += shape->axes[i].cut_count + 1;
 	for (unsigned byte = 0; byte < MATCH_RUNTIME_ROWS; byte++)
-		rows += runtime_rows(survey->runtimes, byte);
-	return sizeof(struct match_index) + survey->axis_count * sizeof(struct axis) +
-	       (size_t)terms * survey->window_count * sizeof(struct window) +
-	       rows * match_set_words(terms) * sizeof(uint64_t);
+		rows += runtime_rows(shape->runtimes, byte);
+	return sizeof(struct match_index) + shape->axis_count * sizeof(struct axis) +
+	       (size_t)box_count * shape->window_count * sizeof(struct window) +
+	       rows * match_set_words(box_count) * sizeof(uint64_t);
 }
 
 static void fill_windows(struct match_index *index, const struct box *boxes)
 {
 	struct window *window = index->windows;
 
-	for (uint32_t term = 0; term < index->terms; term++) {
-		const struct box *box = &boxes[term];
+	for (uint32_t box = 0; box < index->box_count; box++) {
+		const struct box *bounds = &boxes[box];
 
 		for (uint32_t i = 0; i < index->window_count; i++, window++) {
-			memcpy(window->low, &box->low[index->window_starts[i]],
+			memcpy(window->low, &bounds->low[index->window_starts[i]],
 			       sizeof(window->low));
-			memcpy(window->high, &box->high[index->window_starts[i]],
+			memcpy(window->high, &bounds->high[index->window_starts[i]],
 			       sizeof(window->high));
 		}
 	}
@@ -153,9 +159,9 @@ static size_t interval_of(const struct match_index *index, const struct axis *ax
 	return cuts_at_or_below(axis->cuts, value);
 }
 
-static void flip_term(uint64_t *row, uint32_t term)
+static void flip_box(uint64_t *row, uint32_t box)
 {
-	row[term / 64] ^= (uint64_t)1 << term % 64;
+	row[box / 64] ^= (uint64_t)1 << box % 64;
 }
 
 /* A set's size is a multiple of a block, which lets the compiler use vectors. */
@@ -166,60 +172,63 @@ static void flip_row(uint64_t *restrict row, const uint64_t *restrict flips, siz
 			row[word + i] ^= flips[word + i];
 }
 
-/* Marks where each term's range starts and stops; a running XOR then fills in between. */
+/* Marks where each box's range starts and stops; a running XOR then fills in between. */
 static void fill_axis(const struct match_index *index, struct axis *axis,
-                      const struct surveyed_axis *surveyed)
+                      const struct axis_shape *planned)
 {
-	const struct window *window = &index->windows[surveyed->window];
-	size_t lane = surveyed->value - index->window_starts[surveyed->window];
+	const struct window *window = &index->windows[planned->window];
+	size_t lane = planned->value - index->window_starts[planned->window];
 	size_t words = index->words;
 
-	axis->value = surveyed->value;
-	axis->cut_count = surveyed->cut_count;
-	memcpy(axis->cuts, surveyed->cuts, sizeof(axis->cuts));
+	assert(lane < WINDOW_VALUES && planned->cut_count <= CUTS_MAX);
+	axis->value = planned->value;
+	axis->cut_count = planned->cut_count;
+	memcpy(axis->cuts, planned->cuts, sizeof(axis->cuts));
 	for (int i = 0; i < AXIS_FANOUT; i++)
 		axis->pivots[i] = axis->cuts[(i + 1) * AXIS_FANOUT - 1];
-	for (uint32_t term = 0; term < index->terms; term++) {
-		const struct window *bounds = &window[(size_t)term * index->window_count];
+	for (uint32_t box = 0; box < index->box_count; box++) {
+		const struct window *bounds = &window[(size_t)box * index->window_count];
 		size_t first = interval_of(index, axis, bounds->low[lane]);
 		size_t last = interval_of(index, axis, bounds->high[lane]);
 
 		if (first > last)
 			continue;
-		flip_term(axis->rows + first * words, term);
-		if (last < surveyed->cut_count)
-			flip_term(axis->rows + (last + 1) * words, term);
+		flip_box(axis->rows + first * words, box);
+		if (last < planned->cut_count)
+			flip_box(axis->rows + (last + 1) * words, box);
 	}
-	for (size_t row = 1; row <= surveyed->cut_count; row++)
+	for (size_t row = 1; row <= planned->cut_count; row++)
 		flip_row(axis->rows + row * words, axis->rows + (row - 1) * words, words);
 }
 
-/* Puts each term in the row of just what it needs, and then in the row of every superset. */
+/*
+ * Puts each box in the row of exactly the runtimes that it needs, then in that of every superset.
+ */
 static void fill_runtime_table(const struct match_index *index, const struct runtime_table *table,
                                const struct box *boxes)
 {
 	size_t words = index->words;
 
-	for (uint32_t term = 0; term < index->terms; term++)
-		flip_term(runtime_row(index, table, boxes[term].runtimes), term);
+	for (uint32_t box = 0; box < index->box_count; box++)
+		flip_box(runtime_row(index, table, boxes[box].runtimes), box);
 	for (size_t bit = 1; bit <= table->mask; bit *= 2)
 		for (size_t row = bit; row <= table->mask; row = (row + 1) | bit)
 			flip_row(table->rows + row * words, table->rows + (row - bit) * words,
 			         words);
 }
 
-static void fill_rows(struct match_index *index, const struct survey *survey,
-                      const struct box *boxes)
+static void fill_rows(struct match_index *index, const struct shape *shape, const struct box *boxes)
 {
-	uint64_t *rows = (uint64_t *)&index->windows[(size_t)index->terms * index->window_count];
+	uint64_t *rows =
+		(uint64_t *)&index->windows[(size_t)index->box_count * index->window_count];
 
 	for (uint32_t i = 0; i < index->axis_count; i++) {
 		index->axes[i].rows = rows;
-		fill_axis(index, &index->axes[i], &survey->axes[i]);
-		rows += (survey->axes[i].cut_count + 1) * index->words;
+		fill_axis(index, &index->axes[i], &shape->axes[i]);
+		rows += (shape->axes[i].cut_count + 1) * index->words;
 	}
 	for (unsigned byte = 0; byte < MATCH_RUNTIME_ROWS; byte++) {
-		unsigned count = runtime_rows(survey->runtimes, byte);
+		unsigned count = runtime_rows(shape->runtimes, byte);
 
 		if (count == 0)
 			continue;
@@ -236,15 +245,15 @@ static void fill_rows(struct match_index *index, const struct survey *survey,
 }
 
 struct match_index *match_index_build(struct region *region, const struct box *boxes,
-                                      uint32_t terms, enum match_engine engine)
+                                      uint32_t box_count, enum match_engine engine)
 {
-	struct survey survey = {0};
+	struct shape shape = {0};
 
-	find_axes(&survey, boxes, terms);
-	for (uint32_t i = 0; i < survey.axis_count; i++)
-		choose_cuts(&survey.axes[i], boxes, terms);
+	find_axes(&shape, boxes, box_count);
+	for (uint32_t i = 0; i < shape.axis_count; i++)
+		choose_cuts(&shape.axes[i], boxes, box_count);
 
-	struct match_index *index = region_alloc(region, ARENA_PLANS, index_size(&survey, terms),
+	struct match_index *index = region_alloc(region, ARENA_PLANS, index_size(&shape, box_count),
 	                                         alignof(struct match_index));
 
 	if (index == NULL)
@@ -253,13 +262,14 @@ struct match_index *match_index_build(struct region *region, const struct box *b
 	index->avx2 = engine == MATCH_FASTEST && match_avx2_supported();
 #endif
 	(void)engine;
-	index->terms = terms;
-	index->words = match_set_words(terms);
-	index->axis_count = survey.axis_count;
-	index->window_count = survey.window_count;
-	memcpy(index->window_starts, survey.window_starts, sizeof(index->window_starts));
+	index->box_count = box_count;
+	index->words = match_set_words(box_count);
+	index->axis_count = shape.axis_count;
+	index->window_count = shape.window_count;
+	memcpy(index->window_starts, shape.window_starts, sizeof(index->window_starts));
 	index->windows = (struct window *)&index->axes[index->axis_count];
 	fill_windows(index, boxes);
-	fill_rows(index, &survey, boxes);
+	fill_rows(index, &shape, boxes);
+	assert(index->row_count <= DEVICE_VALUES + MATCH_RUNTIME_ROWS);
 	return index;
 }

@@ -1,10 +1,10 @@
 /*
  * The inside of a match index, shared by its builder and its two engines.
  *
- * A row is a set of terms. Each value that some box bounds is an axis, cut into intervals with a
- * row each: the terms whose range touches the interval. Each byte of the runtime bits that some box
+ * A row is a box set. Each value that some box bounds is an axis, cut into intervals with a row
+ * each: the boxes whose range touches the interval. Each byte of the runtime bits that some box
  * needs has a row for each of its values. A device picks one row from every such table, and only a
- * term that is in them all is checked against its exact bounds.
+ * box that is in them all is checked against its exact bounds.
  */
 #pragma once
 
@@ -17,7 +17,7 @@
 
 /* A vector holds a block of a row, or a window of a device's values. */
 #define BLOCK_WORDS 4
-#define BLOCK_TERMS (64 * BLOCK_WORDS)
+#define BLOCK_BOXES (64 * BLOCK_WORDS)
 #define WINDOW_VALUES 4
 #define WINDOWS_MAX ((DEVICE_VALUES + WINDOW_VALUES - 1) / WINDOW_VALUES)
 
@@ -25,7 +25,7 @@
 #define QUERY_ROWS_MIN 4
 
 struct axis {
-	/* The last of each AXIS_FANOUT cuts. */
+	/* Each pivot is the last of AXIS_FANOUT cuts, so two vector steps find an interval. */
 	alignas(64) double pivots[AXIS_FANOUT];
 	/* A value's interval is the number of cuts at or below it. They ascend, and end in NaNs,
 	 * which are below nothing. */
@@ -35,13 +35,14 @@ struct axis {
 	uint32_t cut_count;
 };
 
+/* The rows for one byte of the runtime bits. */
 struct runtime_table {
 	uint64_t *rows;
 	uint8_t shift;
 	uint8_t mask;
 };
 
-/* One term's bounds on neighbouring values: a cache line. */
+/* One box's bounds on neighbouring values: a cache line. */
 struct window {
 	alignas(64) double low[WINDOW_VALUES];
 	double high[WINDOW_VALUES];
@@ -49,12 +50,12 @@ struct window {
 
 struct match_index {
 	bool avx2;
-	uint32_t terms;
+	uint32_t box_count;
 	size_t words;        /* in a row */
 	uint32_t axis_count; /* at least 1 */
 	uint32_t runtime_table_count;
 	uint32_t row_count;    /* in a query */
-	uint32_t window_count; /* for each term; at least 1 */
+	uint32_t window_count; /* for each box; at least 1 */
 	uint8_t window_starts[WINDOWS_MAX];
 	struct window *windows;
 	struct runtime_table runtime_tables[MATCH_RUNTIME_ROWS];
@@ -79,7 +80,7 @@ static inline void finish_query(const struct match_index *index, struct match_qu
 		query->rows[count++] = query->rows[0];
 }
 
-/* Without a branch, since none could be predicted. */
+/* A binary search without branches, since none of them could be predicted. */
 static inline size_t cuts_at_or_below(const double cuts[AXIS_INTERVALS], double value)
 {
 	size_t interval = 0;
@@ -100,7 +101,7 @@ void match_avx2_burst(const struct match_index *index, struct match_query *queri
                       const _Atomic uint64_t *set);
 uint32_t match_avx2_next(const struct match_index *index, const struct match_query *query,
                          const _Atomic uint64_t *set, uint32_t from);
-bool match_avx2_within_bounds(const struct match_index *index, uint32_t term,
+bool match_avx2_within_bounds(const struct match_index *index, uint32_t box,
                               const struct device_profile *profile);
 void match_avx2_collect(const struct match_index *index, const struct match_query *query,
                         const _Atomic uint64_t *set, uint64_t *found);

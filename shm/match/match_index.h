@@ -1,20 +1,21 @@
 /*
- * Finds the first of many boxes that holds a device, without walking them. A box's place is its
- * term. Immutable once built; workers and the binder search the same index.
+ * Finds the first of many boxes that holds a device, without walking them. A box is known by its
+ * number, which is its place in the array that the index was built from. An index never changes
+ * once built, so workers and the binder search the same one.
  */
 #pragma once
 
 #include <stdatomic.h>
 
-#include "shm/types/device.h"
 #include "shm/memory/region.h"
+#include "shm/types/device.h"
 
 #define MATCH_NONE UINT32_MAX
 
-/* A set of terms is an array of match_set_words() words, aligned to this. */
+/* A box set has a bit for each box, in match_set_words() words that are aligned to this. */
 #define MATCH_SET_ALIGNMENT 64
 
-/* One for each byte of a profile's runtimes. */
+/* A query has at most one row for each byte of a profile's runtimes. */
 #define MATCH_RUNTIME_ROWS 8
 
 enum match_engine {
@@ -31,38 +32,41 @@ struct match_query {
 	uint32_t first; /* what match_burst() found */
 };
 
-size_t match_set_words(uint32_t terms);
+size_t match_set_words(uint32_t box_count);
 
-/* One allocation from ARENA_PLANS; NULL at its cap. No terms is a valid index. */
+/* The index is one allocation from ARENA_PLANS, or NULL at its cap. `box_count` may be 0. */
 struct match_index *match_index_build(struct region *region, const struct box *boxes,
-                                      uint32_t terms, enum match_engine engine);
+                                      uint32_t box_count, enum match_engine engine);
 
+/* The query points to `profile`, which must outlive it. */
 void match_prepare(const struct match_index *index, const struct device_profile *profile,
                    struct match_query *query);
 
-/* The first term from `from` on that is in `set` and holds the device exactly, or MATCH_NONE. */
+/* Returns the first box from `from` on that is in `set` and holds the device, or MATCH_NONE. */
 uint32_t match_next(const struct match_index *index, const struct match_query *query,
                     const _Atomic uint64_t *set, uint32_t from);
 
-/* Prepares queries whose `profile` is set, and gives each its `first`: match_next() from term 0.
- * It takes less work than doing so one by one. */
+/*
+ * Prepares queries whose `profile` is set, and sets each one's `first` as match_next() from box 0
+ * would. That takes less work for a burst than one by one.
+ */
 void match_burst(const struct match_index *index, struct match_query *queries, size_t count,
                  const _Atomic uint64_t *set);
 
-/* Adds to `found` every term of `set` that holds the device, and perhaps a few that do not. */
+/* Adds to `found` every box of `set` that holds the device, and perhaps a few that do not. */
 void match_collect(const struct match_index *index, const struct match_query *query,
                    const _Atomic uint64_t *set, uint64_t *found);
 
-/* Whether one term holds the device. */
-bool match_term_holds(const struct match_index *index, uint32_t term,
-                      const struct device_profile *profile);
+/* Whether one box holds the device. */
+bool match_box_holds(const struct match_index *index, uint32_t box,
+                     const struct device_profile *profile);
 
-/* Whether any term from `start` up to `end` does. */
+/* Whether any box from `start` up to `end` holds the device. */
 static inline bool match_run_holds(const struct match_index *index, uint32_t start, uint32_t end,
                                    const struct device_profile *profile)
 {
-	for (uint32_t term = start; term < end; term++)
-		if (match_term_holds(index, term, profile))
+	for (uint32_t box = start; box < end; box++)
+		if (match_box_holds(index, box, profile))
 			return true;
 	return false;
 }

@@ -1,4 +1,5 @@
-/* The portable engine, and the choice between it and the AVX2 one. */
+/* Searches a match index: the portable engine, and the choice between it and the AVX2 one. */
+#include "shm/base/invariant.h"
 #include "shm/match/layout.h"
 
 void match_prepare(const struct match_index *index, const struct device_profile *profile,
@@ -20,10 +21,10 @@ void match_prepare(const struct match_index *index, const struct device_profile 
 	finish_query(index, query);
 }
 
-static bool within_bounds(const struct match_index *index, size_t term,
+static bool within_bounds(const struct match_index *index, size_t box,
                           const struct device_profile *profile)
 {
-	const struct window *window = &index->windows[term * index->window_count];
+	const struct window *window = &index->windows[box * index->window_count];
 
 	for (uint32_t i = 0; i < index->window_count; i++, window++) {
 		const double *values = &profile->values[index->window_starts[i]];
@@ -45,7 +46,7 @@ static uint64_t candidates(const struct match_index *index, const struct match_q
 	return bits;
 }
 
-/* Out of line, so that choosing the other engine needs no stack frame. */
+/* This is out of line, so that choosing the other engine needs no stack frame. */
 static __attribute__((noinline)) uint32_t portable_next(const struct match_index *index,
                                                         const struct match_query *query,
                                                         const _Atomic uint64_t *set, uint32_t from)
@@ -56,10 +57,10 @@ static __attribute__((noinline)) uint32_t portable_next(const struct match_index
 		uint64_t bits = candidates(index, query, set, word) & wanted;
 
 		for (; bits != 0; bits &= bits - 1) {
-			size_t term = word * 64 + __builtin_ctzll(bits);
+			size_t box = word * 64 + __builtin_ctzll(bits);
 
-			if (within_bounds(index, term, query->profile))
-				return term;
+			if (within_bounds(index, box, query->profile))
+				return box;
 		}
 	}
 	return MATCH_NONE;
@@ -68,6 +69,7 @@ static __attribute__((noinline)) uint32_t portable_next(const struct match_index
 uint32_t match_next(const struct match_index *index, const struct match_query *query,
                     const _Atomic uint64_t *set, uint32_t from)
 {
+	debug_assert((uintptr_t)set % MATCH_SET_ALIGNMENT == 0);
 #ifdef MATCH_HAS_AVX2
 	if (index->avx2)
 		return match_avx2_next(index, query, set, from);
@@ -78,6 +80,7 @@ uint32_t match_next(const struct match_index *index, const struct match_query *q
 void match_burst(const struct match_index *index, struct match_query *queries, size_t count,
                  const _Atomic uint64_t *set)
 {
+	debug_assert((uintptr_t)set % MATCH_SET_ALIGNMENT == 0);
 #ifdef MATCH_HAS_AVX2
 	if (index->avx2) {
 		match_avx2_burst(index, queries, count, set);
@@ -93,6 +96,7 @@ void match_burst(const struct match_index *index, struct match_query *queries, s
 void match_collect(const struct match_index *index, const struct match_query *query,
                    const _Atomic uint64_t *set, uint64_t *found)
 {
+	debug_assert((uintptr_t)set % MATCH_SET_ALIGNMENT == 0);
 #ifdef MATCH_HAS_AVX2
 	if (index->avx2) {
 		match_avx2_collect(index, query, set, found);
@@ -103,19 +107,20 @@ void match_collect(const struct match_index *index, const struct match_query *qu
 		found[word] |= candidates(index, query, set, word);
 }
 
-bool match_term_holds(const struct match_index *index, uint32_t term,
-                      const struct device_profile *profile)
+bool match_box_holds(const struct match_index *index, uint32_t box,
+                     const struct device_profile *profile)
 {
+	debug_assert(box < index->box_count);
 	for (uint32_t i = 0; i < index->runtime_table_count; i++) {
 		const uint64_t *row =
 			runtime_row(index, &index->runtime_tables[i], profile->runtimes);
 
-		if ((row[term / 64] >> term % 64 & 1) == 0)
+		if ((row[box / 64] >> box % 64 & 1) == 0)
 			return false;
 	}
 #ifdef MATCH_HAS_AVX2
 	if (index->avx2)
-		return match_avx2_within_bounds(index, term, profile);
+		return match_avx2_within_bounds(index, box, profile);
 #endif
-	return within_bounds(index, term, profile);
+	return within_bounds(index, box, profile);
 }

@@ -1,4 +1,7 @@
-/* The AVX2 engine. Only its own functions use those instructions, so any x86-64 can load it. */
+/*
+ * Searches a match index with AVX2. Only these functions are compiled for it, so the program still
+ * runs on any x86-64.
+ */
 #include "shm/match/layout.h"
 
 #ifdef MATCH_HAS_AVX2
@@ -19,7 +22,10 @@ static inline AVX2 __m256i at_or_below(const double *keys, __m256d value)
 	return _mm256_castpd_si256(_mm256_cmp_pd(value, _mm256_load_pd(keys), _CMP_GE_OQ));
 }
 
-/* Twice the number of the AXIS_FANOUT keys that are at or below the value. */
+/*
+ * Returns twice the number of the AXIS_FANOUT keys that are at or below the value. The mask has two
+ * bits a key, and callers fold the halving into their own arithmetic.
+ */
 static inline AVX2 size_t count_twice(const double *keys, __m256d value)
 {
 	__m256i first = _mm256_packs_epi32(at_or_below(keys, value), at_or_below(keys + 4, value));
@@ -29,7 +35,7 @@ static inline AVX2 size_t count_twice(const double *keys, __m256d value)
 	return _mm_popcnt_u64((uint32_t)_mm256_movemask_epi8(_mm256_packs_epi16(first, last)));
 }
 
-/* Twice the value's interval. */
+/* Returns twice the number of the value's interval. */
 static inline AVX2 size_t interval_twice(const struct axis *axis, __m256d value)
 {
 	size_t passed = count_twice(axis->pivots, value) * (AXIS_FANOUT / 2);
@@ -42,7 +48,7 @@ AVX2 size_t match_avx2_interval(const struct axis *axis, double value)
 	return interval_twice(axis, _mm256_set1_pd(value)) / 2;
 }
 
-/* Gives each query its row of one axis. With `few_cuts` they all come before the first pivot. */
+/* Gives each query its row of one axis. With `few_cuts`, all cuts precede the first pivot. */
 static AVX2_INLINE void place_on_axis(const struct match_index *index, size_t row, bool few_cuts,
                                       struct match_query *queries, const struct match_query *end)
 {
@@ -84,7 +90,10 @@ static inline AVX2 __m256i load_block(const uint64_t *row, size_t word)
 	return _mm256_load_si256((const __m256i *)&row[word]);
 }
 
-/* Others change the set meanwhile. An aligned load tears no word, and each bit stands alone. */
+/*
+ * Returns one block of the boxes that are in the set and in all the query's rows. Other threads
+ * change the set meanwhile, which is safe: an aligned load tears no word, and bits are independent.
+ */
 static inline AVX2 __m256i candidates(const struct match_index *index,
                                       const struct match_query *query, const _Atomic uint64_t *set,
                                       size_t word)
@@ -108,10 +117,10 @@ static inline AVX2 bool outside(const struct window *window, const double *first
 	return _mm256_movemask_pd(_mm256_or_pd(below, above)) != 0;
 }
 
-static inline AVX2 bool within_bounds(const struct match_index *index, size_t term,
+static inline AVX2 bool within_bounds(const struct match_index *index, size_t box,
                                       const struct device_profile *profile)
 {
-	const struct window *windows = &index->windows[term * index->window_count];
+	const struct window *windows = &index->windows[box * index->window_count];
 	size_t i = 0;
 
 	do {
@@ -121,13 +130,13 @@ static inline AVX2 bool within_bounds(const struct match_index *index, size_t te
 	return true;
 }
 
-AVX2 bool match_avx2_within_bounds(const struct match_index *index, uint32_t term,
+AVX2 bool match_avx2_within_bounds(const struct match_index *index, uint32_t box,
                                    const struct device_profile *profile)
 {
-	return within_bounds(index, term, profile);
+	return within_bounds(index, box, profile);
 }
 
-/* A block's bits from `first` on. A shift by 64 or more leaves nothing. */
+/* Returns a mask of a block's bits from `first` on. A shift by 64 or more leaves nothing. */
 static inline AVX2 __m256i bits_from(uint32_t first)
 {
 	__m256i starts = _mm256_setr_epi64x(0, 64, 128, 192);
@@ -136,7 +145,7 @@ static inline AVX2 __m256i bits_from(uint32_t first)
 	return _mm256_sllv_epi64(_mm256_set1_epi64x(-1), shifts);
 }
 
-/* The place of the lowest bit of a block that has one. */
+/* Returns the position of the lowest set bit. The block must have one. */
 static inline AVX2 uint32_t lowest_bit(__m256i bits)
 {
 	uint32_t empty_bytes =
@@ -168,12 +177,12 @@ static AVX2_INLINE bool find_candidates(const struct match_index *index,
 AVX2 uint32_t match_avx2_next(const struct match_index *index, const struct match_query *query,
                               const _Atomic uint64_t *set, uint32_t from)
 {
-	size_t word = (size_t)(from / BLOCK_TERMS) * BLOCK_WORDS;
+	size_t word = (size_t)(from / BLOCK_BOXES) * BLOCK_WORDS;
 
 	if (word >= index->words)
 		return MATCH_NONE;
 
-	__m256i bits = candidates(index, query, set, word) & bits_from(from % BLOCK_TERMS);
+	__m256i bits = candidates(index, query, set, word) & bits_from(from % BLOCK_BOXES);
 
 	while (find_candidates(index, query, set, &word, &bits)) {
 		uint32_t bit = lowest_bit(bits);

@@ -8,14 +8,14 @@
 
 struct heap;
 
-/* NULL with errno set on failure. */
+/* Returns NULL with errno set on failure. */
 struct heap *heap_create(const size_t caps[ARENA_COUNT]);
 void heap_destroy(struct heap *heap);
 
-/* Zeroed, or NULL. */
+/* Returns zeroed memory, or NULL. */
 void *heap_alloc(struct heap *heap, enum arena arena, size_t size, size_t alignment);
 void heap_free(void *memory);
 
-/* What an allocation of that size will take, and what one did. */
+/* heap_cost() gives the bytes that an allocation will take, heap_size() those that one took. */
 size_t heap_cost(size_t size, size_t alignment);
 size_t heap_size(void *memory);

@@ -1,4 +1,7 @@
-/* A jemalloc arena for each of ours, each fed from its own part of one address range. */
+/*
+ * The heap of a normal build: a jemalloc arena for each enum arena. Extent hooks feed each from its
+ * own span of one address range.
+ */
 #include "shm/memory/heap.h"
 
 #include <errno.h>
@@ -8,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "shm/base/invariant.h"
 #include "shm/base/pages.h"
 
 /* Most of the hugetlb pool is left for DPDK's buffers and for other programs. */
@@ -16,14 +20,15 @@
 /* jemalloc asks for ever larger extents, and pages from the pool are taken when it asks. */
 #define GROWTH_STEP_MAX (8 * HUGE_PAGE)
 
-struct part {
-	extent_hooks_t hooks; /* first, so that a hook can find its part */
+/* The addresses of one arena. */
+struct span {
+	extent_hooks_t hooks; /* first, so that a hook can find its span */
 	struct heap *heap;
 	char *start;
 	size_t size;
-	size_t given;
-	size_t committed;
-	unsigned arena; /* jemalloc's number for it; 0 until it is made */
+	size_t given;     /* bytes from `start` that jemalloc has */
+	size_t committed; /* bytes from `start` that have pages behind them */
+	unsigned arena;   /* jemalloc's number for it; 0 until it is made */
 };
 
 struct heap {
@@ -31,56 +36,57 @@ struct heap {
 	size_t size;
 	/* Freeing can make jemalloc ask for metadata, so hooks may run on two threads. */
 	pthread_mutex_t lock;
-	size_t pool_allowance;
-	struct part parts[ARENA_COUNT];
+	size_t pool_allowance; /* bytes that it may still take from the hugetlb pool */
+	struct span spans[ARENA_COUNT];
 };
 
-static bool commit_up_to(struct part *part, size_t end)
+static bool commit_up_to(struct span *span, size_t end)
 {
-	if (end <= part->committed)
+	assert(end <= span->size);
+	if (end <= span->committed)
 		return true;
 
-	char *start = part->start + part->committed;
-	size_t size = round_up(end - part->committed, HUGE_PAGE);
+	char *start = span->start + span->committed;
+	size_t size = round_up(end - span->committed, HUGE_PAGE);
 	/* The first extent is jemalloc's own metadata, of which it touches little. */
-	bool huge = part->committed > 0;
+	bool huge = span->committed > 0;
 
-	if (huge && size <= part->heap->pool_allowance && pages_commit_from_pool(start, size))
-		part->heap->pool_allowance -= size;
+	if (huge && size <= span->heap->pool_allowance && pages_commit_from_pool(start, size))
+		span->heap->pool_allowance -= size;
 	else if (!pages_commit(start, size, huge))
 		return false;
-	part->committed += size;
+	span->committed += size;
 	return true;
 }
 
-static void *take_extent(struct part *part, size_t size, size_t alignment)
+static void *take_extent(struct span *span, size_t size, size_t alignment)
 {
-	uintptr_t base = (uintptr_t)part->start;
-	size_t offset = round_up(base + part->given, alignment) - base;
+	uintptr_t base = (uintptr_t)span->start;
+	size_t offset = round_up(base + span->given, alignment) - base;
 
-	if (offset > part->size || size > part->size - offset || !commit_up_to(part, offset + size))
+	if (offset > span->size || size > span->size - offset || !commit_up_to(span, offset + size))
 		return NULL;
-	part->given = offset + size;
-	return part->start + offset;
+	span->given = offset + size;
+	return span->start + offset;
 }
 
 static void *give_extent(extent_hooks_t *hooks, void *wanted, size_t size, size_t alignment,
                          bool *zeroed, bool *committed, unsigned arena)
 {
-	struct part *part = (struct part *)hooks;
+	struct span *span = (struct span *)hooks;
 
 	(void)arena;
 	if (wanted != NULL)
 		return NULL;
-	pthread_mutex_lock(&part->heap->lock);
-	void *extent = take_extent(part, size, alignment);
-	pthread_mutex_unlock(&part->heap->lock);
+	pthread_mutex_lock(&span->heap->lock);
+	void *extent = take_extent(span, size, alignment);
+	pthread_mutex_unlock(&span->heap->lock);
 	if (extent != NULL)
 		*zeroed = *committed = true;
 	return extent;
 }
 
-/* To jemalloc, false is success. A part is one range, so any split or merge is fine. */
+/* To jemalloc, false is success. A span is one range, so any split or merge is fine. */
 static bool allow_split(extent_hooks_t *hooks, void *extent, size_t size, size_t first_size,
                         size_t second_size, bool committed, unsigned arena)
 {
@@ -97,25 +103,25 @@ static bool allow_merge(extent_hooks_t *hooks, void *first, size_t first_size, v
 	return false;
 }
 
-static void control_arena(const struct part *part, const char *setting, void *value, size_t size)
+static void control_arena(const struct span *span, const char *setting, void *value, size_t size)
 {
 	char name[64];
 
-	snprintf(name, sizeof(name), "arena.%u.%s", part->arena, setting);
+	snprintf(name, sizeof(name), "arena.%u.%s", span->arena, setting);
 	mallctl(name, NULL, NULL, value, size);
 }
 
 /* With no hook to purge or return an extent, jemalloc keeps each for reuse, huge pages intact. */
-static bool create_arena(struct part *part)
+static bool create_arena(struct span *span)
 {
-	extent_hooks_t *hooks = &part->hooks;
-	size_t size = sizeof(part->arena);
+	extent_hooks_t *hooks = &span->hooks;
+	size_t size = sizeof(span->arena);
 	size_t step = GROWTH_STEP_MAX;
 
 	*hooks = (extent_hooks_t){.alloc = give_extent, .split = allow_split, .merge = allow_merge};
-	if (mallctl("arenas.create", &part->arena, &size, &hooks, sizeof(hooks)) != 0)
+	if (mallctl("arenas.create", &span->arena, &size, &hooks, sizeof(hooks)) != 0)
 		return false;
-	control_arena(part, "retain_grow_limit", &step, sizeof(step));
+	control_arena(span, "retain_grow_limit", &step, sizeof(step));
 	return true;
 }
 
@@ -124,10 +130,10 @@ static bool create_arenas(struct heap *heap)
 	char *next = heap->start;
 
 	for (int i = 0; i < ARENA_COUNT; i++) {
-		heap->parts[i].heap = heap;
-		heap->parts[i].start = next;
-		next += heap->parts[i].size;
-		if (!create_arena(&heap->parts[i]))
+		heap->spans[i].heap = heap;
+		heap->spans[i].start = next;
+		next += heap->spans[i].size;
+		if (!create_arena(&heap->spans[i]))
 			return false;
 	}
 	return true;
@@ -142,9 +148,9 @@ struct heap *heap_create(const size_t caps[ARENA_COUNT])
 	pthread_mutex_init(&heap->lock, NULL);
 	heap->pool_allowance = pages_free_in_pool() / POOL_SHARE_DIVISOR;
 	for (int i = 0; i < ARENA_COUNT; i++) {
-		/* Room for metadata and fragmentation, so that the cap is what runs out. */
-		heap->parts[i].size = 2 * round_up(caps[i], HUGE_PAGE) + 2 * GROWTH_STEP_MAX;
-		heap->size += heap->parts[i].size;
+		/* The surplus is for metadata and fragmentation, so that the cap runs out first. */
+		heap->spans[i].size = 2 * round_up(caps[i], HUGE_PAGE) + 2 * GROWTH_STEP_MAX;
+		heap->size += heap->spans[i].size;
 	}
 	heap->start = pages_reserve(heap->size);
 	if (heap->start == NULL || !create_arenas(heap)) {
@@ -158,8 +164,8 @@ struct heap *heap_create(const size_t caps[ARENA_COUNT])
 void heap_destroy(struct heap *heap)
 {
 	for (int i = 0; i < ARENA_COUNT; i++)
-		if (heap->parts[i].arena != 0)
-			control_arena(&heap->parts[i], "destroy", NULL, 0);
+		if (heap->spans[i].arena != 0)
+			control_arena(&heap->spans[i], "destroy", NULL, 0);
 	if (heap->start != NULL)
 		pages_release(heap->start, heap->size);
 	pthread_mutex_destroy(&heap->lock);
@@ -169,7 +175,7 @@ void heap_destroy(struct heap *heap)
 /* A thread's cache would mix the arenas' memory, so it is bypassed both ways. */
 void *heap_alloc(struct heap *heap, enum arena arena, size_t size, size_t alignment)
 {
-	return mallocx(size, MALLOCX_ARENA(heap->parts[arena].arena) | MALLOCX_TCACHE_NONE |
+	return mallocx(size, MALLOCX_ARENA(heap->spans[arena].arena) | MALLOCX_TCACHE_NONE |
 	                             MALLOCX_ALIGN(alignment) | MALLOCX_ZERO);
 }
 

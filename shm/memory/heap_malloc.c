@@ -1,3 +1,4 @@
+/* The heap of a build with sanitizers: plain malloc, which they can watch. */
 #include "shm/memory/heap.h"
 
 #include <malloc.h>

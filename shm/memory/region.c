@@ -1,3 +1,4 @@
+/* Keeps each arena within its cap, and frees what was retired once no worker can read it. */
 #include "shm/memory/region.h"
 
 #include <errno.h>
@@ -5,37 +6,39 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "shm/base/invariant.h"
 #include "shm/memory/heap.h"
 #include "shm/memory/rcu.h"
 
-#define BATCH_ITEMS 160
+#define CHUNK_ITEMS 160
 #define ARENA_BYTES_MAX ((size_t)1 << 44)
 
-struct retiree {
+struct retired_item {
 	void *memory;
 	void (*release)(void *memory); /* NULL: the memory is from `arena` */
 	enum arena arena;
 };
 
-/* The batches of one flush are chained, and share a grace period. */
-struct batch {
+/* Items that await a grace period. The chunks of one flush are chained, and share the period. */
+struct chunk {
 	struct rcu_head head;
 	struct region *region;
-	struct batch *older;
+	struct chunk *older;
 	size_t count;
-	struct retiree items[BATCH_ITEMS];
+	struct retired_item items[CHUNK_ITEMS];
 };
 
 struct region {
 	struct region_limits limits;
 	struct heap *heap;
-	struct batch *pending;
+	struct chunk *pending;       /* retired since the last flush */
+	struct thread_owner retirer; /* the one thread that may add to `pending` */
 	/* liburcu's reclaiming thread lowers these. */
 	_Atomic size_t used[ARENA_COUNT];
 	_Atomic size_t retired[ARENA_COUNT];
 };
 
-/* Left to the first call_rcu(), it would inherit that caller's CPU and take our signals. */
+/* If the first call_rcu() started it, the thread would inherit that caller's CPU and signals. */
 static void start_reclaiming_thread(void)
 {
 	sigset_t all;
@@ -87,6 +90,7 @@ void *region_alloc(struct region *region, enum arena arena, size_t size, size_t 
 {
 	size_t cap = region->limits.bytes[arena];
 
+	assert(alignment > 0 && (alignment & (alignment - 1)) == 0);
 	if (size == 0)
 		size = 1;
 	if (size > cap || region->used[arena] + heap_cost(size, alignment) > cap)
@@ -106,11 +110,12 @@ void region_free(struct region *region, enum arena arena, void *memory)
 
 	size_t size = heap_size(memory);
 
+	assert(region->used[arena] >= size);
 	heap_free(memory);
 	region->used[arena] -= size;
 }
 
-static void reclaim(struct region *region, const struct retiree *item)
+static void reclaim(struct region *region, const struct retired_item *item)
 {
 	if (item->release != NULL) {
 		item->release(item->memory);
@@ -119,40 +124,42 @@ static void reclaim(struct region *region, const struct retiree *item)
 
 	size_t size = heap_size(item->memory);
 
+	assert(region->retired[item->arena] >= size);
 	region_free(region, item->arena, item->memory);
 	region->retired[item->arena] -= size;
 }
 
-static void reclaim_batches(struct rcu_head *head)
+static void reclaim_chunks(struct rcu_head *head)
 {
-	struct batch *batch = caa_container_of(head, struct batch, head);
+	struct chunk *chunk = caa_container_of(head, struct chunk, head);
 
-	while (batch != NULL) {
-		struct batch *older = batch->older;
+	while (chunk != NULL) {
+		struct chunk *older = chunk->older;
 
-		for (size_t i = 0; i < batch->count; i++)
-			reclaim(batch->region, &batch->items[i]);
-		free(batch);
-		batch = older;
+		for (size_t i = 0; i < chunk->count; i++)
+			reclaim(chunk->region, &chunk->items[i]);
+		free(chunk);
+		chunk = older;
 	}
 }
 
-static void add_retiree(struct region *region, struct retiree item)
+static void add_retired(struct region *region, struct retired_item item)
 {
+	debug_check_owner(&region->retirer);
 	if (region->limits.single_threaded) {
 		reclaim(region, &item);
 		return;
 	}
-	if (region->pending == NULL || region->pending->count == BATCH_ITEMS) {
-		struct batch *batch = malloc(sizeof(*batch));
+	if (region->pending == NULL || region->pending->count == CHUNK_ITEMS) {
+		struct chunk *chunk = malloc(sizeof(*chunk));
 
-		/* As GLib does for the rest of the control thread: the store has what matters. */
-		if (batch == NULL)
+		/* GLib aborts likewise elsewhere on this thread. Nothing committed is lost. */
+		if (chunk == NULL)
 			abort();
-		batch->region = region;
-		batch->older = region->pending;
-		batch->count = 0;
-		region->pending = batch;
+		chunk->region = region;
+		chunk->older = region->pending;
+		chunk->count = 0;
+		region->pending = chunk;
 	}
 	region->pending->items[region->pending->count++] = item;
 }
@@ -162,19 +169,20 @@ void region_retire(struct region *region, enum arena arena, void *memory)
 	if (memory == NULL)
 		return;
 	region->retired[arena] += heap_size(memory);
-	add_retiree(region, (struct retiree){.memory = memory, .arena = arena});
+	add_retired(region, (struct retired_item){.memory = memory, .arena = arena});
 }
 
 void region_defer(struct region *region, void (*release)(void *memory), void *memory)
 {
-	add_retiree(region, (struct retiree){.memory = memory, .release = release});
+	assert(release != NULL);
+	add_retired(region, (struct retired_item){.memory = memory, .release = release});
 }
 
 void region_flush(struct region *region)
 {
 	if (region->pending == NULL)
 		return;
-	call_rcu(&region->pending->head, reclaim_batches);
+	call_rcu(&region->pending->head, reclaim_chunks);
 	region->pending = NULL;
 }
 

@@ -1,6 +1,6 @@
 /*
- * The memory that the planes share: one address range, divided among jemalloc arenas that each
- * have a cap. Only the control thread allocates and retires.
+ * The memory that the planes share: one address range, divided among arenas that each have a cap.
+ * Only the control thread allocates and retires; liburcu's thread frees what was retired.
  */
 #pragma once
 
@@ -21,31 +21,36 @@ struct region_limits {
 
 struct region;
 
-/* Reserves addresses only; pages come as they are used. NULL with errno set on failure. */
+/*
+ * Reserves addresses only; pages come as they are used. Unless `single_threaded`, it starts
+ * liburcu's reclaiming thread. Returns NULL with errno set on failure.
+ */
 struct region *region_create(const struct region_limits *limits);
 
-/* Every reader has stopped. Waits for what was retired. */
+/* Every reader must have stopped. Waits until all that was retired has been freed. */
 void region_destroy(struct region *region);
 
-/* Zeroed, and aligned to `alignment`, a power of two. NULL at the arena's cap. */
+/* Returns zeroed memory, or NULL at the arena's cap. `alignment` is a power of two. */
 void *region_alloc(struct region *region, enum arena arena, size_t size, size_t alignment);
 
-/* For memory that no worker has seen. NULL is ignored, here and in region_retire(). */
+/* Frees at once, so no worker may have seen the memory. This and region_retire() ignore NULL. */
 void region_free(struct region *region, enum arena arena, void *memory);
 
-/* Frees once no worker can hold it any more. Never waits. It must be unreachable already. */
+/* Frees after an RCU grace period, without waiting. Workers must already be unable to reach it. */
 void region_retire(struct region *region, enum arena arena, void *memory);
 
-/* The same for what is not in an arena. `release` runs on another thread. */
+/* Calls `release` after a grace period, on liburcu's thread, for memory outside the arenas. */
 void region_defer(struct region *region, void (*release)(void *memory), void *memory);
 
-/* Starts a grace period for all that was retired since the last call. Once per publication. */
+/*
+ * Starts a grace period for all that was retired since the last call. A publication ends with it.
+ */
 void region_flush(struct region *region);
 
-/* Bytes allocated, with those retired and not yet freed. */
+/* Returns the bytes allocated, including those retired and not yet freed. */
 size_t region_used(const struct region *region, enum arena arena);
 
-/* Bytes retired and not yet freed. It grows while a worker stalls. */
+/* Returns the bytes retired and not yet freed, which grow while a worker stalls. */
 size_t region_retired(const struct region *region, enum arena arena);
 
 size_t region_cap(const struct region *region, enum arena arena);

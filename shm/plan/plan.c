@@ -1,26 +1,30 @@
+/* Allocates plans, and changes their box sets. */
 #include "shm/plan/plan.h"
 
 #include "shm/base/pages.h"
 
-/* One allocation: the plan, its two sets, its terms. */
+/* The plan, its two box sets and its choices are one allocation. The index is another. */
 struct plan *plan_create(struct region *region, const struct plan_rules *rules,
-                         const struct box *boxes, uint32_t term_count)
+                         const struct box *boxes, uint32_t count)
 {
 	size_t head_size = round_up(sizeof(struct plan), MATCH_SET_ALIGNMENT);
-	size_t set_size = match_set_words(term_count) * sizeof(uint64_t);
-	size_t size = head_size + 2 * set_size + term_count * sizeof(struct plan_term);
+	size_t set_size = match_set_words(count) * sizeof(uint64_t);
+	size_t size = head_size + 2 * set_size + count * sizeof(struct plan_term);
 	char *memory = region_alloc(region, ARENA_PLANS, size, MATCH_SET_ALIGNMENT);
 	struct plan *plan = (struct plan *)memory;
 
+	assert(rules->attributes.count <= DEVICE_ATTRIBUTES_MAX);
+	assert(rules->runtime_count <= PLAN_RUNTIMES_MAX);
+	assert(rules->fleet_keys.count <= FLEET_KEYS_MAX);
 	if (plan == NULL)
 		return NULL;
-	plan->index = match_index_build(region, boxes, term_count, MATCH_FASTEST);
+	plan->index = match_index_build(region, boxes, count, MATCH_FASTEST);
 	if (plan->index == NULL) {
 		region_free(region, ARENA_PLANS, plan);
 		return NULL;
 	}
 	plan->rules = *rules;
-	plan->term_count = term_count;
+	plan->term_count = count;
 	plan->open = (_Atomic uint64_t *)(memory + head_size);
 	plan->funded = (_Atomic uint64_t *)(memory + head_size + set_size);
 	plan->terms = (struct plan_term *)(memory + head_size + 2 * set_size);
@@ -37,6 +41,7 @@ void plan_free(struct region *region, struct plan *plan)
 
 void plan_set_terms(_Atomic uint64_t *set, uint32_t start, uint32_t end, bool member)
 {
+	debug_assert(start <= end);
 	while (start < end) {
 		uint32_t left_in_word = 64 - start % 64;
 		uint32_t count = end - start < left_in_word ? end - start : left_in_word;

@@ -2,20 +2,65 @@
  * What the control thread has decided about check-ins. It builds a plan, publishes it with
  * shm_publish_plan() and afterwards changes only the atomic fields. Workers read it under RCU.
  *
- * A plan is a list of entries, best first. An entry offers one job to the devices in a run of the
- * index's terms. A job has one entry, and one more for each job group that lists it.
+ * A plan is a list of choices, best first. A choice offers one job to the devices in a run of the
+ * match index's boxes. A job has one general choice, for its own condition, and one more for each
+ * job group that lists it.
  */
 #pragma once
 
-#include "shm/types/fleet_keys.h"
-#include "shm/plan/listing.h"
+#include <stdalign.h>
+
 #include "shm/match/match_index.h"
+#include "shm/types/fleet_keys.h"
+
+#define JOB_KEY_SIZE 32
+#define JOB_ENDPOINT_MAX 255
+#define JOB_PAYLOAD_MAX 512
+
+/*
+ * A job as workers see it. The control thread makes a listing when the job registers and retires it
+ * when the job finishes, so it outlives plans. Only its atomic fields change.
+ */
+struct listing {
+	uint32_t job;
+	_Atomic uint32_t round; /* the open round's number, or 0 */
+	/* A box of the job's general choice in the latest plan. */
+	_Atomic uint32_t general_term;
+	uint16_t constraint_size; /* 0: the job has no private constraint */
+	uint16_t endpoint_size;
+	uint16_t payload_size;
+	uint32_t heartbeat_ms; /* heartbeat_timeout, or 0 */
+	uint32_t gang_size;
+	uint8_t key[JOB_KEY_SIZE]; /* signs proofs */
+
+	/* The offers left to make. Workers draw it down, and the control thread replaces it. It has
+	 * a cache line of its own, so that drawing does not disturb readers of the fields above. */
+	alignas(64) _Atomic uint32_t budget;
+
+	alignas(64) uint8_t text[]; /* the constraint's code, the endpoint, the payload */
+};
+
+static inline const uint8_t *listing_constraint(const struct listing *listing)
+{
+	return listing->text;
+}
+
+static inline const uint8_t *listing_endpoint(const struct listing *listing)
+{
+	return listing->text + listing->constraint_size;
+}
+
+static inline const uint8_t *listing_payload(const struct listing *listing)
+{
+	return listing_endpoint(listing) + listing->endpoint_size;
+}
 
 #define PLAN_RUNTIMES_MAX 64
 #define TICKET_KEY_SIZE 16
 
 struct waiting_room;
 
+/* The settings and keys that workers need. A change to any of them takes a new plan. */
 struct plan_rules {
 	struct attribute_list attributes;
 	uint32_t runtime_count;
@@ -32,15 +77,16 @@ struct plan_rules {
 	uint32_t clock_epoch;
 
 	uint32_t offer_ttl_ms;
-	bool offer_budget; /* false: an entry that is funded offers without drawing on a budget */
+	bool offer_budget; /* false: a funded choice is offered without drawing on a budget */
 
 	struct waiting_room *room; /* NULL in online mode */
 	uint32_t waiting_ttl_ms;
 };
 
+/* A choice offers its job to the devices in the boxes from entry_start up to entry_end. */
 struct plan_term {
 	struct listing *listing;
-	uint32_t entry_start; /* its entry is the terms from entry_start up to entry_end */
+	uint32_t entry_start;
 	uint32_t entry_end;
 };
 
@@ -48,12 +94,12 @@ struct plan {
 	struct plan_rules rules;
 	const struct match_index *index;
 	uint32_t term_count;
-	struct plan_term *terms;
+	struct plan_term *terms; /* by box: the choice that it belongs to */
 
-	/* Terms whose round is open, full or not: their devices are asked back soon. */
+	/* The boxes whose round is open, full or not: their devices are asked back soon. */
 	_Atomic uint64_t *open;
-	/* Terms that may be offered. The control thread sets a bit after it grants budget, and a
-	 * worker that finds the budget spent clears it. */
+	/* The boxes whose job may be offered. The control thread sets a bit after it grants budget,
+	 * and a worker that finds the budget spent clears it. */
 	_Atomic uint64_t *funded;
 
 	/* WAIT's mean delay for a device that an open round could use, and for any other. */
@@ -61,12 +107,18 @@ struct plan {
 	_Atomic uint32_t idle_delay_ms;
 };
 
-/* With the index built, the sets empty and `terms` to be filled in. NULL at the arena's cap. */
+/*
+ * Returns a plan whose index is built, whose box sets are empty and whose choices the caller must
+ * fill in, or NULL at the arena's cap.
+ */
 struct plan *plan_create(struct region *region, const struct plan_rules *rules,
-                         const struct box *boxes, uint32_t term_count);
+                         const struct box *boxes, uint32_t count);
 
-/* For a plan that was never published. */
+/* Frees a plan that no worker can be reading. */
 void plan_free(struct region *region, struct plan *plan);
 
-/* Sets or clears the terms from `start` up to `end`. Sequentially consistent; any thread. */
+/*
+ * Adds the boxes from `start` up to `end` to a box set, or removes them. Any thread may call it,
+ * and its writes are sequentially consistent.
+ */
 void plan_set_terms(_Atomic uint64_t *set, uint32_t start, uint32_t end, bool member);

@@ -4,11 +4,15 @@
 #include "shm/room/slot_index.h"
 #include "shm/room/waiting_room.h"
 
-#define STRETCH_SLOTS 32
+/* The allocator scans slots in blocks of as many as its `vacant` has bits. */
+#define BLOCK_SLOTS 32
 
-/* Packed by hand, with no 8-byte alignment: it is 92 bytes with four attributes. */
-struct room_entry {
-	_Atomic uint16_t sequence; /* odd while the entry is being written */
+/*
+ * What a slot holds, under a sequence lock. No field needs 8-byte alignment, so with four
+ * attributes it takes 92 bytes.
+ */
+struct occupant {
+	_Atomic uint16_t sequence; /* odd while the slot is being written */
 	uint16_t seen_high;
 	uint32_t seen_low;
 	uint32_t wait; /* `expires` less `seen` */
@@ -20,64 +24,67 @@ struct room_entry {
 };
 
 /* Finds slots to reuse, lowest first. Only the shard's worker touches it. */
-struct room_hand {
-	/* A binary tree of minima, with its root at 1 and a leaf for each stretch of slots. No slot
-	 * under a node falls vacant before the node's time, but for those in `vacant`. */
+struct slot_allocator {
+	/* A binary tree of minima, with its root at 1 and a leaf for each block of slots. No slot
+	 * under a node falls vacant before the node's time, except those in `vacant`. */
 	int64_t *earliest;
 	uint32_t leaves;
-	uint32_t stretch;
-	uint32_t vacant; /* a bit for each slot of `stretch` that was vacant at the last look */
-	uint64_t draws;  /* of victims, from a seed */
-	int64_t trimmed; /* when the mark was last looked at */
+	uint32_t block;  /* the one scanned last */
+	uint32_t vacant; /* a bit for each of its slots that was vacant then */
+	uint64_t draws;  /* seeds the choice of the next device to evict */
+	int64_t trimmed; /* when allocator_trim() last ran */
 };
 
 struct room_shard {
-	alignas(CACHE_LINE) struct room_index index;
-	char *entries;
+	alignas(CACHE_LINE) struct slot_index index;
+	char *occupants;
 	uint32_t capacity;
 
-	alignas(CACHE_LINE) _Atomic uint32_t mark; /* the slots below it are in use, and indexed */
-	struct room_hand hand;
+	alignas(CACHE_LINE) _Atomic uint32_t used; /* the slots below this are in the index */
+	struct slot_allocator allocator;
+	struct thread_owner writer;
 };
 
 struct waiting_room {
 	size_t bytes;
-	size_t entry_size;
+	size_t occupant_size;
 	uint64_t hash_seed;
 	unsigned attribute_count;
 	unsigned shard_count;
-	/* The longest wait so far, if there are several shards. For so long an entry may be hiding
-	 * an older one in another shard. */
-	_Atomic uint32_t hiding_time;
+	/* The longest wait so far, if there are several shards. No slot is reused sooner, since its
+	 * occupant may be hiding an older copy of the device in another shard. */
+	_Atomic uint32_t longest_wait;
 	struct room_shard shards[];
 };
 
-static inline struct room_entry *room_entry(const struct waiting_room *room,
-                                            const struct room_shard *shard, size_t slot)
+static inline struct occupant *occupant_of(const struct waiting_room *room,
+                                           const struct room_shard *shard, size_t slot)
 {
-	return (struct room_entry *)(shard->entries + slot * room->entry_size);
+	debug_assert(slot < shard->capacity);
+	return (struct occupant *)(shard->occupants + slot * room->occupant_size);
 }
 
-static inline int64_t entry_seen(const struct room_entry *entry)
+static inline int64_t occupant_seen(const struct occupant *occupant)
 {
-	return (int64_t)entry->seen_high << 32 | entry->seen_low;
+	return (int64_t)occupant->seen_high << 32 | occupant->seen_low;
 }
 
-static inline int64_t entry_expires(const struct room_entry *entry)
+static inline int64_t occupant_expires(const struct occupant *occupant)
 {
-	return entry_seen(entry) + entry->wait;
+	return occupant_seen(occupant) + occupant->wait;
 }
 
-static inline void entry_prefetch(const struct waiting_room *room, const struct room_entry *entry)
+static inline void occupant_prefetch(const struct waiting_room *room,
+                                     const struct occupant *occupant)
 {
-	const char *bytes = (const char *)entry;
+	const char *bytes = (const char *)occupant;
 
-	/* With its 16 attributes an entry is still under three lines long. */
+	/* With its 16 attributes an occupant is still under three lines long. */
 	__builtin_prefetch(bytes);
 	__builtin_prefetch(bytes + CACHE_LINE);
-	if (room->entry_size > 2 * (size_t)CACHE_LINE)
+	if (room->occupant_size > 2 * (size_t)CACHE_LINE)
 		__builtin_prefetch(bytes + 2 * (size_t)CACHE_LINE);
-	__builtin_prefetch(bytes + room->entry_size - 1);
+	__builtin_prefetch(bytes + room->occupant_size - 1);
 }
 
 /* The finaliser of SplitMix64: every bit of the result depends on every bit given. */
@@ -88,16 +95,20 @@ static inline uint64_t scramble(uint64_t bits)
 	return bits ^ bits >> 31;
 }
 
-/* The leaves of the tree for a shard of this capacity. */
-uint32_t hand_leaves(uint32_t capacity);
-void hand_init(struct room_shard *shard, int64_t *tree, uint64_t seed);
+/* Returns how many leaves the tree of a shard of this capacity has. */
+uint32_t allocator_leaves(uint32_t capacity);
+void allocator_init(struct room_shard *shard, int64_t *tree, uint64_t seed);
 
-/* Each gives a slot that is not in the index. hand_take() gives NO_SLOT if the shard is full. */
-uint32_t hand_take(const struct waiting_room *room, struct room_shard *shard, int64_t now);
-uint32_t hand_evict(const struct waiting_room *room, struct room_shard *shard);
+/*
+ * Each returns a slot that is not in the index. allocator_take() returns NO_SLOT if the shard is
+ * full, and only then may allocator_evict() be called.
+ */
+uint32_t allocator_take(const struct waiting_room *room, struct room_shard *shard, int64_t now);
+uint32_t allocator_evict(const struct waiting_room *room, struct room_shard *shard);
 
-/* After a slot is filled, or its entry's time is cut short. */
-void hand_note(const struct waiting_room *room, struct room_shard *shard, uint32_t slot);
+/* Must be called after a slot is filled, and after its occupant's wait is cut short. */
+void allocator_note_expiry(const struct waiting_room *room, struct room_shard *shard,
+                           uint32_t slot);
 
-/* Lowers the mark past a few vacant slots. */
-void hand_trim(const struct waiting_room *room, struct room_shard *shard, int64_t now);
+/* Lowers `used` past a few vacant slots, so that walks shorten as the room empties. */
+void allocator_trim(const struct waiting_room *room, struct room_shard *shard, int64_t now);

@@ -1,74 +1,99 @@
-/* Reads the waiting room while the workers write it. */
+/* Reads the waiting room, on any thread, while the workers write it. */
 #include "shm/base/device_hash.h"
 #include "shm/room/layout.h"
 
 /* A writer that takes longer has lost its core, and a reader never waits for a worker. */
 #define READ_ATTEMPTS 1000
 
-/* The places that are fetched from memory together. */
-#define WALK_BATCH 32
+/* A walk prefetches this many slots together. */
+#define WALK_BURST 32
 
+/* waiting_room_count() samples at most this many slots. */
 #define COUNT_PROBES 16384
 
-enum knowledge {
-	UNKNOWN,
-	KNOWN,
+enum lookup {
+	ABSENT,
+	FOUND,
 	BEING_WRITTEN,
 };
 
-static void copy_entry(const struct waiting_room *room, const struct room_entry *entry,
-                       struct waiting_device *device)
+/* An occupant is two dependent loads away, so one pass fetches buckets and a second the slots. */
+void waiting_room_locate(const struct waiting_room *room, unsigned shard, const uint64_t *hashes,
+                         size_t count, uint32_t *restrict guesses)
+{
+	const struct room_shard *own = &room->shards[shard];
+	const struct slot_index index = own->index;
+
+	debug_assert(shard < room->shard_count);
+	for (size_t i = 0; i < count; i++)
+		index_prefetch(&index, hashes[i]);
+	for (size_t i = 0; i < count; i++) {
+		struct index_cursor search = index_search(&index, hashes[i]);
+
+		guesses[i] = index_next(&index, &search);
+		if (guesses[i] != NO_SLOT)
+			occupant_prefetch(room, occupant_of(room, own, guesses[i]));
+		/* In a large shard tags are short, and another device may have the same. */
+		while (search.matches != 0)
+			occupant_prefetch(room,
+			                  occupant_of(room, own, index_next(&index, &search)));
+	}
+}
+
+static void copy_occupant(const struct waiting_room *room, const struct occupant *occupant,
+                          struct waiting_device *device)
 {
 	double *values = device->profile.values;
 
-	device->seen = entry_seen(entry);
-	device->expires = device->seen + entry->wait;
-	device->id = entry->id;
-	device->address = entry->address;
-	memcpy(&device->profile.runtimes, entry->runtimes, sizeof(entry->runtimes));
-	memcpy(&values[DEVICE_SPEED], entry->speed, sizeof(entry->speed));
+	device->seen = occupant_seen(occupant);
+	device->expires = device->seen + occupant->wait;
+	device->id = occupant->id;
+	device->address = occupant->address;
+	memcpy(&device->profile.runtimes, occupant->runtimes, sizeof(occupant->runtimes));
+	memcpy(&values[DEVICE_SPEED], occupant->speed, sizeof(occupant->speed));
 	for (size_t i = 0; i < DEVICE_ATTRIBUTES_MAX; i++)
 		values[i] = VALUE_MISSING;
 	for (size_t i = 0; i < room->attribute_count; i++)
-		memcpy(&values[i], entry->values[i], sizeof(double));
+		memcpy(&values[i], occupant->values[i], sizeof(double));
 }
 
-static bool read_entry(const struct waiting_room *room, const struct room_entry *entry,
-                       struct waiting_device *device)
+/* The reader's side of the sequence lock. Returns false if the writer stays in the way. */
+static bool read_occupant(const struct waiting_room *room, const struct occupant *occupant,
+                          struct waiting_device *device)
 {
 	for (int attempt = 0; attempt < READ_ATTEMPTS; attempt++) {
-		uint16_t sequence = atomic_load_explicit(&entry->sequence, memory_order_acquire);
+		uint16_t sequence = atomic_load_explicit(&occupant->sequence, memory_order_acquire);
 
 		if (sequence % 2 != 0)
 			continue;
-		copy_entry(room, entry, device);
+		copy_occupant(room, occupant, device);
 		atomic_thread_fence(memory_order_acquire);
 		/* The sequence may have gone full circle while we had no core, but then the time,
 		 * which was copied first, has moved on. */
-		if (entry->sequence == sequence && entry_seen(entry) == device->seen)
+		if (occupant->sequence == sequence && occupant_seen(occupant) == device->seen)
 			return true;
 	}
 	return false;
 }
 
-static enum knowledge find_in_shard(const struct waiting_room *room, const struct room_shard *shard,
-                                    const struct device_id *id, uint64_t hash,
-                                    struct waiting_device *found)
+static enum lookup find_in_shard(const struct waiting_room *room, const struct room_shard *shard,
+                                 const struct device_id *id, uint64_t hash,
+                                 struct waiting_device *found)
 {
-	struct room_search search = index_search(&shard->index, hash);
+	struct index_cursor search = index_search(&shard->index, hash);
 
 	for (uint32_t slot; (slot = index_next(&shard->index, &search)) != NO_SLOT;) {
-		const struct room_entry *entry = room_entry(room, shard, slot);
+		const struct occupant *occupant = occupant_of(room, shard, slot);
 
 		/* A refresh writes the same id again, so even a bare look at it can tell. */
-		if (!device_id_equal(&entry->id, id))
+		if (!device_id_equal(&occupant->id, id))
 			continue;
-		if (!read_entry(room, entry, found))
+		if (!read_occupant(room, occupant, found))
 			return BEING_WRITTEN;
 		if (device_id_equal(&found->id, id))
-			return KNOWN;
+			return FOUND;
 	}
-	return UNKNOWN;
+	return ABSENT;
 }
 
 /* Within one millisecond, leaving wins. */
@@ -85,12 +110,11 @@ bool waiting_room_find(const struct waiting_room *room, const struct device_id *
 
 	for (unsigned i = 0; i < room->shard_count; i++) {
 		struct waiting_device copy;
-		enum knowledge knowledge =
-			find_in_shard(room, &room->shards[i], &wanted, hash, &copy);
+		enum lookup lookup = find_in_shard(room, &room->shards[i], &wanted, hash, &copy);
 
-		if (knowledge == BEING_WRITTEN)
+		if (lookup == BEING_WRITTEN)
 			return false;
-		if (knowledge == KNOWN && (!any || is_newer(&copy, found))) {
+		if (lookup == FOUND && (!any || is_newer(&copy, found))) {
 			*found = copy;
 			any = true;
 		}
@@ -98,7 +122,7 @@ bool waiting_room_find(const struct waiting_room *room, const struct device_id *
 	return any;
 }
 
-/* Of a device's entries exactly one counts: the newest, and of equals that in the lowest shard. */
+/* Of a device's copies exactly one counts: the newest, and of equals that in the lowest shard. */
 static bool is_superseded(const struct waiting_room *room, unsigned shard, uint64_t hash,
                           const struct waiting_device *device)
 {
@@ -108,12 +132,12 @@ static bool is_superseded(const struct waiting_room *room, unsigned shard, uint6
 		if (i == shard)
 			continue;
 
-		enum knowledge knowledge =
+		enum lookup lookup =
 			find_in_shard(room, &room->shards[i], &device->id, hash, &other);
 
-		if (knowledge == BEING_WRITTEN)
+		if (lookup == BEING_WRITTEN)
 			return true;
-		if (knowledge == KNOWN &&
+		if (lookup == FOUND &&
 		    (i < shard ? !is_newer(device, &other) : is_newer(&other, device)))
 			return true;
 	}
@@ -124,14 +148,15 @@ static bool is_superseded(const struct waiting_room *room, unsigned shard, uint6
 static size_t drop_superseded(const struct waiting_room *room, const unsigned *shards,
                               struct waiting_device *devices, size_t count)
 {
-	uint64_t hashes[WALK_BATCH];
+	uint64_t hashes[WALK_BURST];
 	size_t kept = 0;
 
+	assert(count <= WALK_BURST);
 	for (size_t i = 0; i < count; i++)
 		hashes[i] = device_hash(room->hash_seed, &devices[i].id);
 	for (unsigned shard = 0; shard < room->shard_count; shard++) {
-		uint64_t elsewhere[WALK_BATCH];
-		uint32_t guesses[WALK_BATCH];
+		uint64_t elsewhere[WALK_BURST];
+		uint32_t guesses[WALK_BURST];
 		size_t asked = 0;
 
 		for (size_t i = 0; i < count; i++)
@@ -152,9 +177,9 @@ void room_walk_start(const struct waiting_room *room, struct room_walk *walk, ui
 	uint64_t longest = 0;
 
 	for (unsigned i = 0; i < room->shard_count; i++) {
-		uint32_t mark = room->shards[i].mark;
+		uint32_t used = room->shards[i].used;
 
-		longest = mark > longest ? mark : longest;
+		longest = used > longest ? used : longest;
 	}
 	*walk = (struct room_walk){.seed = scramble(seed), .length = longest * room->shard_count};
 }
@@ -182,28 +207,29 @@ static uint64_t shuffled_place(const struct room_walk *walk, uint64_t side, uint
 	return place;
 }
 
-static size_t walk_batch(const struct waiting_room *room, struct room_walk *walk, int64_t now,
+static size_t walk_burst(const struct waiting_room *room, struct room_walk *walk, int64_t now,
                          size_t probes, struct waiting_device *found)
 {
 	uint64_t side = (uint64_t)fmax(4, ceil(sqrt((double)walk->length)));
-	const struct room_entry *entries[WALK_BATCH];
-	unsigned shards[WALK_BATCH];
-	size_t used = 0;
+	const struct occupant *occupants[WALK_BURST];
+	unsigned shards[WALK_BURST];
+	size_t fetched = 0;
 	size_t count = 0;
 
+	assert(probes <= WALK_BURST && walk->position + probes <= walk->length);
 	for (size_t i = 0; i < probes; i++) {
 		uint64_t place = shuffled_place(walk, side, walk->position++);
 		uint64_t slot = place / room->shard_count;
 
-		shards[used] = place % room->shard_count;
-		if (slot >= room->shards[shards[used]].mark)
+		shards[fetched] = place % room->shard_count;
+		if (slot >= room->shards[shards[fetched]].used)
 			continue;
-		entries[used] = room_entry(room, &room->shards[shards[used]], slot);
-		entry_prefetch(room, entries[used++]);
+		occupants[fetched] = occupant_of(room, &room->shards[shards[fetched]], slot);
+		occupant_prefetch(room, occupants[fetched++]);
 	}
-	for (size_t i = 0; i < used; i++)
-		if (read_entry(room, entries[i], &found[count]) && found[count].expires > now &&
-		    found[count].expires > found[count].seen)
+	for (size_t i = 0; i < fetched; i++)
+		if (read_occupant(room, occupants[i], &found[count]) &&
+		    found[count].expires > now && found[count].expires > found[count].seen)
 			shards[count++] = shards[i];
 	return room->shard_count > 1 ? drop_superseded(room, shards, found, count) : count;
 }
@@ -218,22 +244,22 @@ size_t room_walk_next(const struct waiting_room *room, struct room_walk *walk, i
 	if (probes > walk->length - walk->position)
 		probes = walk->length - walk->position;
 	while (probes > 0) {
-		size_t batch = probes < WALK_BATCH ? probes : WALK_BATCH;
+		size_t burst = probes < WALK_BURST ? probes : WALK_BURST;
 
-		count += walk_batch(room, walk, now, batch, found + count);
-		probes -= batch;
+		count += walk_burst(room, walk, now, burst, found + count);
+		probes -= burst;
 	}
 	return count;
 }
 
 size_t waiting_room_count(const struct waiting_room *room, int64_t now)
 {
-	struct waiting_device found[WALK_BATCH];
+	struct waiting_device found[WALK_BURST];
 	struct room_walk walk;
 	size_t count = 0;
 
 	room_walk_start(room, &walk, 0);
 	while (!room_walk_done(&walk) && walk.position < COUNT_PROBES)
-		count += room_walk_next(room, &walk, now, WALK_BATCH, found);
+		count += room_walk_next(room, &walk, now, WALK_BURST, found);
 	return count == 0 ? 0 : count * walk.length / walk.position;
 }

@@ -1,9 +1,9 @@
 /*
- * Finds a device's slot in one shard of the waiting room, to which it is private. The shard's
- * worker writes. A cell never moves, so another thread may search too, if it checks what it finds.
+ * A hash table from a device to its slot in one shard of the waiting room. Only the shard's worker
+ * writes it. A cell never moves, so another thread may search too, if it checks what it finds.
  *
- * A bucket is a cache line of cells, each a slot's number under a tag from the hash. What does not
- * fit goes on to the next bucket, and is counted in each that it passed.
+ * A bucket is a cache line of cells, each a slot's number under a tag from the hash. A cell that
+ * does not fit goes on to the next bucket, and is counted in `passed` of each that it passed.
  */
 #pragma once
 
@@ -21,52 +21,52 @@
 #define BUCKET_LOAD 11 /* when the shard is full */
 #define NO_SLOT UINT32_MAX
 
-struct room_bucket {
+struct index_bucket {
 	alignas(CACHE_LINE) _Atomic uint32_t cells[BUCKET_CELLS]; /* 0: empty */
 	_Atomic uint32_t passed;
 };
 
-struct room_index {
-	struct room_bucket *buckets;
+struct slot_index {
+	struct index_bucket *buckets;
 	uint32_t bucket_count;
 	uint32_t tag_mask; /* the bits that slot numbers leave over */
 };
 
-/* The slots that may hold a device. */
-struct room_search {
+/* A search under way, which yields the slots that may hold a device. */
+struct index_cursor {
 	uint32_t tag;
 	uint32_t bucket;
 	uint32_t buckets_left;
 	unsigned matches;
 };
 
-static inline uint32_t index_home(const struct room_index *index, uint64_t hash)
+static inline uint32_t index_home(const struct slot_index *index, uint64_t hash)
 {
 	return (uint64_t)(uint32_t)hash * index->bucket_count >> 32;
 }
 
-static inline uint32_t index_after(const struct room_index *index, uint32_t bucket)
+static inline uint32_t index_after(const struct slot_index *index, uint32_t bucket)
 {
 	return bucket + 1 == index->bucket_count ? 0 : bucket + 1;
 }
 
-/* The next bucket too, since about one search in ten goes on to it. */
-static inline void index_prefetch(const struct room_index *index, uint64_t hash)
+/* Prefetches the next bucket too, since about one search in ten goes on to it. */
+static inline void index_prefetch(const struct slot_index *index, uint64_t hash)
 {
-	const struct room_bucket *home = &index->buckets[index_home(index, hash)];
+	const struct index_bucket *home = &index->buckets[index_home(index, hash)];
 
 	__builtin_prefetch(home);
 	__builtin_prefetch(home + 1);
 }
 
-/* Never 0. */
-static inline uint32_t index_tag(const struct room_index *index, uint64_t hash)
+/* A tag is never 0, which marks an empty cell. */
+static inline uint32_t index_tag(const struct slot_index *index, uint64_t hash)
 {
 	return (hash >> 32 & index->tag_mask) ?: index->tag_mask;
 }
 
-/* A bit for each cell that has the tag. */
-static inline unsigned index_match(const struct room_index *index, uint32_t bucket, uint32_t tag)
+/* Returns a bit for each cell of the bucket that has the tag. */
+static inline unsigned index_match(const struct slot_index *index, uint32_t bucket, uint32_t tag)
 {
 	const _Atomic uint32_t *cells = index->buckets[bucket].cells;
 	unsigned matches = 0;
@@ -91,9 +91,9 @@ static inline unsigned index_match(const struct room_index *index, uint32_t buck
 	return matches & ((1U << BUCKET_CELLS) - 1);
 }
 
-static inline struct room_search index_search(const struct room_index *index, uint64_t hash)
+static inline struct index_cursor index_search(const struct slot_index *index, uint64_t hash)
 {
-	struct room_search search = {
+	struct index_cursor search = {
 		.tag = index_tag(index, hash),
 		.bucket = index_home(index, hash),
 		.buckets_left = index->bucket_count - 1,
@@ -103,8 +103,8 @@ static inline struct room_search index_search(const struct room_index *index, ui
 	return search;
 }
 
-/* The search's next slot, or NO_SLOT. */
-static inline uint32_t index_next(const struct room_index *index, struct room_search *search)
+/* Returns the search's next slot, or NO_SLOT. */
+static inline uint32_t index_next(const struct slot_index *index, struct index_cursor *search)
 {
 	while (search->matches == 0) {
 		if (index->buckets[search->bucket].passed == 0 || search->buckets_left-- == 0)
@@ -119,17 +119,19 @@ static inline uint32_t index_next(const struct room_index *index, struct room_se
 	return index->buckets[search->bucket].cells[cell] & ~index->tag_mask;
 }
 
-static inline void bucket_count_passed(struct room_bucket *bucket, int step)
+static inline void bucket_count_passed(struct index_bucket *bucket, int step)
 {
+	debug_assert(step > 0 || bucket->passed > 0);
 	atomic_store_explicit(&bucket->passed, bucket->passed + step, memory_order_relaxed);
 }
 
 /* There are more cells than slots, so one is empty. */
-static inline void index_add(const struct room_index *index, uint64_t hash, uint32_t slot)
+static inline void index_add(const struct slot_index *index, uint64_t hash, uint32_t slot)
 {
 	uint32_t bucket = index_home(index, hash);
 	unsigned empty;
 
+	debug_assert((slot & index->tag_mask) == 0);
 	while ((empty = index_match(index, bucket, 0)) == 0) {
 		bucket_count_passed(&index->buckets[bucket], 1);
 		bucket = index_after(index, bucket);
@@ -139,7 +141,7 @@ static inline void index_add(const struct room_index *index, uint64_t hash, uint
 }
 
 /* The slot must have been added under this hash. */
-static inline void index_remove(const struct room_index *index, uint64_t hash, uint32_t slot)
+static inline void index_remove(const struct slot_index *index, uint64_t hash, uint32_t slot)
 {
 	uint32_t tag = index_tag(index, hash);
 

@@ -1,6 +1,6 @@
 /*
- * The devices seen lately, in offline mode. Each worker writes a shard of its own, without locks
- * or allocation; any thread may read them all, and never sees an entry half written.
+ * The devices seen lately, in offline mode. Each worker writes a shard of its own, without locks or
+ * allocation. Any thread may read all the shards, and never sees a slot half written.
  */
 #pragma once
 
@@ -18,22 +18,27 @@ struct waiting_device {
 
 struct waiting_room;
 
-/* `capacity` is for all shards together. Every `hash` below is device_hash() under `hash_seed`.
- * Pages come as they are used. NULL with errno set on failure. */
+/*
+ * `capacity` is for all shards together. Every `hash` below is device_hash() under `hash_seed`.
+ * Pages come as they are used. Returns NULL with errno set on failure.
+ */
 struct waiting_room *waiting_room_create(size_t capacity, unsigned shards, unsigned attribute_count,
                                          uint64_t hash_seed);
 void waiting_room_destroy(struct waiting_room *room);
 
-/* Fetches a burst of devices' entries into the cache, and guesses each one's slot. */
+/* Prefetches the slots of a burst of devices, and gives a guess at each one's number. */
 void waiting_room_locate(const struct waiting_room *room, unsigned shard, const uint64_t *hashes,
                          size_t count, uint32_t *guesses);
 
-/* Adds or refreshes. A device that leaves is put with `expires` equal to `seen`, which also hides
- * what other shards know of it. Returns whether a device still waiting was evicted. */
+/*
+ * Adds a device or refreshes it. Only the shard's worker may call this. A device that leaves is put
+ * with `expires` equal to `seen`, which also hides what other shards know of it. Returns whether a
+ * device that was still waiting was evicted.
+ */
 bool waiting_room_put(struct waiting_room *room, unsigned shard, uint64_t hash,
                       const struct waiting_device *device);
 
-/* The same, and quicker if `guess` is the device's slot. A wrong or stale guess does no harm. */
+/* waiting_room_put(), but quicker if `guess` is the device's slot. A wrong guess does no harm. */
 bool waiting_room_put_at(struct waiting_room *room, unsigned shard, uint64_t hash, uint32_t guess,
                          const struct waiting_device *device);
 
@@ -51,19 +56,23 @@ static inline bool room_walk_done(const struct room_walk *walk)
 	return walk->position >= walk->length;
 }
 
-/* Looks at up to `probes` more places, and returns how many devices it put in `found`. A device
- * that several shards know is found once, as the newest of them has it, so that every waiting
- * device is as likely to come first as any other. */
+/*
+ * Looks at up to `probes` more slots, and returns how many devices it put in `found`. A device that
+ * several shards know is found once, as the newest of them has it, so that every waiting device is
+ * as likely to come first as any other.
+ */
 size_t room_walk_next(const struct waiting_room *room, struct room_walk *walk, int64_t now,
                       size_t probes, struct waiting_device *found);
 
-/* The newest that any shard knows of the device, even if it has expired or left, until its
- * slot is needed. False too while a stalled worker has its entry half written. */
+/*
+ * Finds the newest that any shard knows of the device, even if it has expired or left, until its
+ * slot is reused. Returns false as well while a stalled worker has the slot half written.
+ */
 bool waiting_room_find(const struct waiting_room *room, const struct device_id *id, uint64_t hash,
                        struct waiting_device *found);
 
-/* How many wait: exact for a small room, and from a bounded sample for a large one. */
+/* Returns how many devices wait: exactly in a small room, and from a sample in a large one. */
 size_t waiting_room_count(const struct waiting_room *room, int64_t now);
 
-/* The memory that it takes when full. */
+/* Returns the memory that the room takes when it is full. */
 size_t waiting_room_bytes(const struct waiting_room *room);

@@ -1,7 +1,7 @@
 /*
- * A counting Bloom filter that keeps most look-ups out of the device table, to which it is
- * private. A device has two 4-bit counters in one cache line: the low half of one byte, and the
- * high half of another. The control thread writes.
+ * A counting Bloom filter that keeps most look-ups out of the device table. Only device_table.c
+ * makes and writes one, on the control thread; workers read it. A device has two 4-bit counters in
+ * one cache line: the low half of one byte, and the high half of another.
  */
 #pragma once
 
@@ -11,21 +11,22 @@
 
 #include "shm/base/pages.h"
 
-/* At most: then about one absent device in sixty gets past the filter. */
+/* At this load, the highest, about one absent device in sixty gets past the filter. */
 #define FILTER_DEVICES_PER_LINE 8
 
 #define FILTER_COUNTER_BITS 4
 #define FILTER_COUNTER_MAX 15U
 #define FILTER_PLACE_BITS 6
 
-/* The address of its lines, plus the logarithm of their number: one load gives a reader both. */
+/* `tagged` is the lines' address plus the logarithm of their number, so one load gives both. */
 struct device_filter {
 	char *tagged;
 };
 
-/* `memory` is zeroed and aligned to a line, and `lines` is a power of two. */
+/* Makes a filter of zeroed memory. */
 static inline struct device_filter filter_over(void *memory, size_t lines)
 {
+	assert((uintptr_t)memory % CACHE_LINE == 0 && lines > 0 && (lines & (lines - 1)) == 0);
 	return (struct device_filter){(char *)memory + __builtin_ctzll(lines)};
 }
 
@@ -61,6 +62,7 @@ static inline void filter_step(_Atomic uint8_t *line, uint64_t place, unsigned s
 {
 	unsigned byte = filter_byte(line, place);
 
+	assert(step == 1 || (step == -1 && (byte >> shift & FILTER_COUNTER_MAX) > 0));
 	if ((byte >> shift & FILTER_COUNTER_MAX) != FILTER_COUNTER_MAX)
 		atomic_store_explicit(&line[place % CACHE_LINE], byte + step * (1 << shift),
 		                      memory_order_relaxed);

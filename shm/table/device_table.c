@@ -1,3 +1,4 @@
+/* The device table: liburcu's lock-free hash tables, each behind a Bloom filter. */
 #include "shm/table/device_table.h"
 
 #include <errno.h>
@@ -19,13 +20,14 @@ struct device_table {
 	alignas(CACHE_LINE) _Atomic struct device_filter filters[PARTS];
 	struct cds_lfht *entries[PARTS];
 
-	/* The control thread's own, on other lines than those that workers read. */
+	/* Only the control thread uses the rest, which lies on other lines than workers read. */
 	size_t counts[PARTS];
 	size_t capacities[PARTS]; /* what the filter and the buckets are sized for */
 	size_t count;
 	struct region *region;
 	device_visitor *watcher;
 	void *watcher_context;
+	struct thread_owner writer;
 };
 
 static size_t part_of(uint64_t hash)
@@ -64,7 +66,7 @@ static struct device_filter current_filter(const struct device_table *table, siz
 	return atomic_load_explicit(&table->filters[part], memory_order_acquire);
 }
 
-/* At the arena's cap it changes nothing: a crowded table is slower, and still right. */
+/* At the arena's cap this changes nothing: a crowded table is slower, but still right. */
 static bool grow(struct device_table *table, size_t part, size_t capacity)
 {
 	size_t lines = capacity / FILTER_DEVICES_PER_LINE;
@@ -89,7 +91,10 @@ static bool grow(struct device_table *table, size_t part, size_t capacity)
 	return true;
 }
 
-/* The parts fill evenly, so each has its own limit, between half its capacity and all of it. */
+/*
+ * The parts fill evenly, and would all grow at once. So each has a limit of its own, between half
+ * its capacity and all of it.
+ */
 static bool is_crowded(const struct device_table *table, size_t part)
 {
 	return table->counts[part] * 2 * PARTS >= table->capacities[part] * (PARTS + 1 + part);
@@ -151,7 +156,7 @@ struct device_probe device_table_probe(const struct device_table *table, uint64_
 	return probe;
 }
 
-/* Out of line, so that a miss in the filter needs no stack frame. */
+/* This is out of line, so that a miss in the filter needs no stack frame. */
 static __attribute__((noinline)) struct device_entry *
 look_up(const struct device_table *table, const struct device_id *id, uint64_t hash)
 {
@@ -176,6 +181,7 @@ struct device_entry *device_entry_create(struct device_table *table, uint32_t le
 	struct device_entry *entry =
 		entry_of(region_alloc(table->region, ARENA_DEVICES, size, CACHE_LINE));
 
+	assert(lease_count > 0);
 	if (entry != NULL)
 		entry->lease_count = lease_count;
 	return entry;
@@ -188,8 +194,7 @@ void device_entry_free(struct device_table *table, struct device_entry *entry)
 
 static bool same_first_lease(const struct device_entry *a, const struct device_entry *b)
 {
-	return a->lease_count > 0 && b->lease_count > 0 &&
-	       a->leases[0].token.serial == b->leases[0].token.serial &&
+	return a->leases[0].token.serial == b->leases[0].token.serial &&
 	       a->leases[0].state == b->leases[0].state;
 }
 
@@ -218,6 +223,7 @@ void device_table_put(struct device_table *table, struct device_entry *entry, ui
 	struct device_entry *old = device_table_find(table, &entry->id, hash);
 	size_t part = part_of(hash);
 
+	debug_check_owner(&table->writer);
 	if (table->watcher != NULL)
 		table->watcher(table->watcher_context, &entry->id, entry);
 	if (old != NULL) {
@@ -226,6 +232,7 @@ void device_table_put(struct device_table *table, struct device_entry *entry, ui
 	}
 	if (is_crowded(table, part))
 		grow(table, part, 2 * table->capacities[part]);
+	/* The filter comes first, so that it never hides an entry from a worker. */
 	filter_count(current_filter(table, part), hash, 1);
 	cds_lfht_add(table->entries[part], hash, node_of(entry));
 	table->counts[part]++;
@@ -237,10 +244,12 @@ void device_table_remove(struct device_table *table, const struct device_id *id,
 	struct device_entry *entry = device_table_find(table, id, hash);
 	size_t part = part_of(hash);
 
+	debug_check_owner(&table->writer);
 	if (entry == NULL)
 		return;
 	if (table->watcher != NULL)
 		table->watcher(table->watcher_context, id, NULL);
+	assert(table->counts[part] > 0 && table->count >= table->counts[part]);
 	cds_lfht_del(table->entries[part], node_of(entry));
 	filter_count(current_filter(table, part), hash, -1);
 	region_retire(table->region, ARENA_DEVICES, node_of(entry));
@@ -265,6 +274,7 @@ void device_table_visit(const struct device_table *table, size_t part, device_vi
 	struct cds_lfht_iter iter;
 	struct cds_lfht_node *node;
 
+	assert(part < PARTS);
 	cds_lfht_for_each(table->entries[part], &iter, node)
 		visit(context, &entry_of(node)->id, entry_of(node));
 }

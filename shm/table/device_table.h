@@ -6,14 +6,17 @@
 
 #include <stddef.h>
 
-#include "shm/types/device.h"
 #include "shm/table/device_filter.h"
+#include "shm/types/device.h"
 #include "shm/types/lease.h"
-#include "shm/plan/listing.h"
+
 #include "shm/memory/region.h"
 
 #define DEVICE_TABLE_PARTS 64
 
+struct listing;
+
+/* A binding, a lease or a tombstone, as workers see it. */
 struct device_lease {
 	struct lease_token token;
 	uint32_t job;
@@ -32,6 +35,7 @@ struct device_lease {
 	const struct listing *listing; /* NULL in a tombstone */
 };
 
+/* All that workers know of one device. It has at least one device_lease. */
 struct device_entry {
 	struct device_id id;
 	struct device_address address; /* where the live lease was accepted from, so it is proven */
@@ -47,12 +51,15 @@ struct device_table;
 struct device_table *device_table_create(struct region *region);
 void device_table_destroy(struct device_table *table);
 
-/* For any reader. `hash` is device_hash() of the id, here and below. */
+/* Any RCU reader may call this. `hash` is device_hash() of the id, here and below. */
 struct device_entry *device_table_find(const struct device_table *table, const struct device_id *id,
                                        uint64_t hash);
 
-/* A look-up in two steps, for bursts. The first starts a fetch from memory. The second rules out
- * nearly every device that the table did not have by then, and leaves the rest to be found. */
+/*
+ * A look-up in two steps, for bursts. device_table_probe() prefetches the device's line of the
+ * filter. device_probe_may_hit() then rules out nearly every device that is not in the table, and
+ * the rest need device_table_find().
+ */
 struct device_probe {
 	const _Atomic uint8_t *line;
 };
@@ -64,29 +71,38 @@ static inline bool device_probe_may_hit(struct device_probe probe, uint64_t hash
 	return filter_may_hold(probe.line, hash);
 }
 
-/* An entry to fill in and put, zeroed but for `lease_count`. NULL at the arena's cap. */
+/*
+ * Only the control thread calls this and the functions after it, up to device_table_visit().
+ *
+ * Returns an entry to fill in and put, zeroed but for `lease_count`, or NULL at the arena's cap.
+ */
 struct device_entry *device_entry_create(struct device_table *table, uint32_t lease_count);
 
-/* For an entry that was never put. */
+/* Frees an entry that was never put. */
 void device_entry_free(struct device_table *table, struct device_entry *entry);
 
-/* Cannot fail. Retires the entry that it replaces, keeping `heard` if the first lease is the same
- * one in the same state. */
+/*
+ * Putting cannot fail. It retires any entry that it replaces, and keeps that entry's `heard` if the
+ * first lease is the same one in the same state.
+ */
 void device_table_put(struct device_table *table, struct device_entry *entry, uint64_t hash);
 void device_table_remove(struct device_table *table, const struct device_id *id, uint64_t hash);
 size_t device_table_count(const struct device_table *table);
 
-/* For the control thread. `entry` is NULL for one that was removed. It may not change the table. */
+/* A visitor may not change the table. `entry` is NULL for a device that was removed. */
 typedef void device_visitor(void *context, const struct device_id *id,
                             const struct device_entry *entry);
 
-/* Tells of every later put and removal, until NULL replaces the visitor. */
+/* Has `visit` called for every later put and removal, or stops that if it is NULL. */
 void device_table_watch(struct device_table *table, device_visitor *visit, void *context);
 
-/* Goes through one of the DEVICE_TABLE_PARTS. A device is always in the same one. */
+/* Visits the entries of one of the DEVICE_TABLE_PARTS. A device never changes its part. */
 void device_table_visit(const struct device_table *table, size_t part, device_visitor *visit,
                         void *context);
 
+/*
+ * Returns the device's binding, or the lease that it holds or runs, or NULL. `entry` may be NULL.
+ */
 static inline const struct device_lease *device_live_lease(const struct device_entry *entry)
 {
 	if (entry == NULL || entry->leases[0].state >= LEASE_REPORTED)
@@ -94,7 +110,7 @@ static inline const struct device_lease *device_live_lease(const struct device_e
 	return &entry->leases[0];
 }
 
-/* For a device with no live lease: whether it has served in the round, or rests from the job. */
+/* Whether a device with no live lease has served in the round, or still rests from the job. */
 static inline bool kept_from_round(const struct device_entry *entry, uint32_t job, uint32_t round,
                                    int64_t now)
 {

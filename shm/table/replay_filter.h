@@ -18,7 +18,7 @@ struct replay_line {
 	_Atomic uint32_t oldest;
 };
 
-/* Zeroed, it is empty. */
+/* A zeroed filter is empty. */
 struct replay_filter {
 	struct replay_line lines[1 << REPLAY_LINE_BITS];
 };
@@ -33,7 +33,10 @@ static inline struct replay_line *replay_line_of(struct replay_filter *filter, u
 	return &filter->lines[bits * (seed | 1) >> (64 - REPLAY_LINE_BITS)];
 }
 
-/* Adds a 16-byte MAC to its line. False if it was there, and wrongly so once in 140 million. */
+/*
+ * Adds a 16-byte MAC to its line. Returns false if it was there already, and wrongly so once in 140
+ * million times.
+ */
 static inline bool replay_line_add(struct replay_line *line, const uint8_t *mac)
 {
 	uint32_t oldest = atomic_load_explicit(&line->oldest, memory_order_relaxed);

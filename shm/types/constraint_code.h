@@ -8,7 +8,7 @@
  */
 #pragma once
 
-/* So that one job's offer always fits a datagram, with room for authentication. */
+/* This limit lets an OFFER of one job always fit a datagram, even with authentication. */
 #define CONSTRAINT_CODE_MAX 1024
 #define CONSTRAINT_STACK_MAX 64
 

@@ -1,4 +1,6 @@
-/* What both planes know of a device. Plain data with no library behind it, so the SDK may use it.
+/*
+ * A device's id, address and attributes, and the boxes that conditions on them compile to. The SDK
+ * includes this folder, so its headers are plain data with no library behind them.
  */
 #pragma once
 
@@ -17,19 +19,20 @@
 /* Sent values are finite, so this lies below them all and only an unbounded range holds it. */
 #define VALUE_MISSING (-(double)INFINITY)
 
-/* As long as the server will keep the device. */
+/* The stay of a device that waits for as long as the server will keep it. */
 #define STAY_UNLIMITED UINT32_MAX
 
-/* In a UUID's order: a decimal id fills it from the right. */
+/* The bytes are in a UUID's order. A decimal id fills them from the right. */
 struct device_id {
 	uint8_t bytes[16];
 };
 
-/* IPv6, or IPv4 mapped into it. */
+/* An IPv6 address, or an IPv4 address mapped into one. */
 struct device_address {
 	uint8_t bytes[16];
 };
 
+/* What conditions are tested against. */
 struct device_profile {
 	double values[DEVICE_VALUES]; /* by position in the attribute list, then DEVICE_SPEED */
 	uint64_t runtimes;            /* a bit for each of the plan's runtimes that it has */
@@ -42,7 +45,7 @@ struct attribute_list {
 	char names[DEVICE_ATTRIBUTES_MAX][ATTRIBUTE_NAME_MAX + 1]; /* lower case */
 };
 
-/* One AND of closed ranges. A condition is an OR of boxes. */
+/* A box is an AND of closed ranges, one for each value. A condition is an OR of boxes. */
 struct box {
 	double low[DEVICE_VALUES];
 	double high[DEVICE_VALUES];
@@ -62,7 +65,7 @@ static inline bool box_holds(const struct box *box, const struct device_profile 
 	return (box->runtimes & ~profile->runtimes) == 0;
 }
 
-/* How a runtime's name travels: 32-bit FNV-1a of the name in lower case. */
+/* A runtime's name travels as this code: 32-bit FNV-1a of the name in lower case. */
 static inline uint32_t runtime_code(const char *name)
 {
 	uint32_t code = 2166136261U;

@@ -13,7 +13,7 @@ struct fleet_key {
 	uint8_t cipher_root[32];
 };
 
-/* No two have one number. With none, devices are not authenticated. */
+/* No two keys have the same number. With no key, devices are not authenticated. */
 struct fleet_keys {
 	uint8_t count;
 	struct fleet_key keys[FLEET_KEYS_MAX];

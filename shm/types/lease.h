@@ -1,9 +1,9 @@
-/* The words for a lease that the control thread, the workers, the store and the protocol share. */
+/* A lease's states and token, shared by the control thread, workers, store and protocol. */
 #pragma once
 
 #include <stdint.h>
 
-/* Stored: never renumber. */
+/* These numbers are stored, so they must never change. */
 enum lease_state {
 	LEASE_BINDING = 0, /* offline: set aside for a device that has not accepted yet */
 	LEASE_HELD = 1,    /* accepted; its gang is not whole yet */
@@ -12,7 +12,7 @@ enum lease_state {
 	LEASE_ENDED = 4,    /* a tombstone: it was not, for a gone_reason */
 };
 
-/* Stored, and sent in GONE: never renumber. */
+/* These numbers are stored and sent in GONE, so they must never change. */
 enum gone_reason {
 	GONE_UNKNOWN = 0, /* no such lease, job or round */
 	GONE_TICKET = 1,  /* the ticket is forged, expired, or another's */

@@ -2,12 +2,14 @@
 
 #include <errno.h>
 #include <semaphore.h>
-#include <sys/mman.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "shm/memory/rcu.h"
-#include "shm/shm.h"
 #include "shm/room/waiting_room.h"
+#include "shm/shm.h"
 
 static struct shm *make_shm(size_t plan_bytes)
 {
@@ -120,7 +122,7 @@ static void a_plan_that_does_not_fit_takes_nothing(void **state)
 	shm_destroy(shm);
 }
 
-static void any_run_of_terms_can_be_set_and_cleared(void **state)
+static void any_run_of_boxes_can_be_set_and_cleared(void **state)
 {
 	(void)state;
 	for (uint32_t start = 0; start <= 192; start++) {
@@ -131,8 +133,8 @@ static void any_run_of_terms_can_be_set_and_cleared(void **state)
 
 			plan_set_terms(set, start, end, true);
 			plan_set_terms(cleared, start, end, false);
-			for (uint32_t term = start; term < end; term++)
-				expected[term / 64] |= (uint64_t)1 << term % 64;
+			for (uint32_t box = start; box < end; box++)
+				expected[box / 64] |= (uint64_t)1 << box % 64;
 			for (int word = 0; word < 3; word++) {
 				assert_int_equal(set[word], expected[word]);
 				assert_int_equal(cleared[word], ~expected[word]);
@@ -160,27 +162,55 @@ static void a_ring_holds_its_capacity_in_order(void **state)
 	assert_int_equal(errno, EINVAL);
 }
 
-static void others_can_map_the_counters_but_only_to_read(void **state)
+static void *put_one(void *ring)
+{
+	ring_put(ring, &(uint32_t){1}, 1);
+	return NULL;
+}
+
+/* A child makes a ring and has another thread put in it. Returns the child's wait status. */
+static int status_after_putting(bool on_both_threads)
+{
+	pid_t child = fork();
+	int status;
+
+	if (child == 0) {
+		struct ring *ring = ring_create(4, sizeof(uint32_t));
+		pthread_t thread;
+
+		setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+		pthread_create(&thread, NULL, put_one, ring);
+		pthread_join(thread, NULL);
+		if (on_both_threads)
+			put_one(ring);
+		_exit(0);
+	}
+	assert_int_equal(waitpid(child, &status, 0), child);
+	return status;
+}
+
+static void a_second_producer_stops_a_build_with_debug_assertions(void **state)
+{
+	(void)state;
+	if (!MUSTER_DEBUG_ASSERTS)
+		skip();
+	assert_int_equal(status_after_putting(false), 0);
+	assert_int_equal(WTERMSIG(status_after_putting(true)), SIGABRT);
+}
+
+static void counters_sum_over_workers_that_share_no_cache_line(void **state)
 {
 	struct shm *shm = make_shm(0);
-	size_t size = lseek(shm->counters_fd, 0, SEEK_END);
-	struct counters_file *file = mmap(NULL, size, PROT_READ, MAP_SHARED, shm->counters_fd, 0);
 
 	(void)state;
-	assert_ptr_not_equal(file, MAP_FAILED);
-	assert_memory_equal(file->magic, COUNTERS_MAGIC, sizeof(file->magic));
-	assert_int_equal(file->header_size + file->worker_count * file->worker_size, size);
+	for (unsigned i = 0; i < shm->worker_count; i++)
+		assert_int_equal((uintptr_t)shm->channels[i].counters % CACHE_LINE, 0);
 	counter_add(&shm->channels[0].counters->counts[COUNT_CHECKINS], 2);
 	counter_add(&shm->channels[1].counters->counts[COUNT_CHECKINS], 3);
 	counter_add(&shm->channels[1].counters->drops[DROP_REPLY], 4);
-	assert_int_equal(file->workers[1].counts[COUNT_CHECKINS], 3);
+	assert_int_equal(shm->channels[1].counters->counts[COUNT_CHECKINS], 3);
 	assert_int_equal(shm_count(shm, COUNT_CHECKINS), 5);
 	assert_int_equal(shm_drops(shm, DROP_REPLY), 4);
-
-	assert_ptr_equal(mmap(NULL, size, PROT_WRITE, MAP_SHARED, shm->counters_fd, 0), MAP_FAILED);
-	assert_int_equal(mprotect(file, size, PROT_WRITE), -1);
-	assert_int_equal(ftruncate(shm->counters_fd, 0), -1);
-	munmap(file, size);
 	shm_destroy(shm);
 }
 
@@ -196,12 +226,14 @@ static void every_counter_has_a_name(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		/* It forks, so it runs before any test has started liburcu's thread. */
+		cmocka_unit_test(a_second_producer_stops_a_build_with_debug_assertions),
 		cmocka_unit_test(a_stalled_reader_keeps_its_plan_and_few_pile_up),
 		cmocka_unit_test(old_plans_leave_most_of_a_small_arena_free),
 		cmocka_unit_test(a_plan_that_does_not_fit_takes_nothing),
-		cmocka_unit_test(any_run_of_terms_can_be_set_and_cleared),
+		cmocka_unit_test(any_run_of_boxes_can_be_set_and_cleared),
 		cmocka_unit_test(a_ring_holds_its_capacity_in_order),
-		cmocka_unit_test(others_can_map_the_counters_but_only_to_read),
+		cmocka_unit_test(counters_sum_over_workers_that_share_no_cache_line),
 		cmocka_unit_test(every_counter_has_a_name),
 	};
 

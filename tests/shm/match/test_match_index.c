@@ -67,17 +67,18 @@ static struct device_profile draw_profile(struct world *world)
 	return profile;
 }
 
-static bool has(const uint64_t *set, uint32_t term)
+static bool has(const uint64_t *set, uint32_t box)
 {
-	return set[term / 64] >> term % 64 & 1;
+	return set[box / 64] >> box % 64 & 1;
 }
 
-/* Returns how many terms matched. */
-static size_t check_device(const struct match_index *index, const struct box *boxes, uint32_t terms,
-                           const uint64_t *set, const struct device_profile *profile)
+/* Returns how many boxes matched. */
+static size_t check_device(const struct match_index *index, const struct box *boxes,
+                           uint32_t box_count, const uint64_t *set,
+                           const struct device_profile *profile)
 {
 	const _Atomic uint64_t *shared = (const _Atomic uint64_t *)set;
-	uint64_t *found = test_calloc(match_set_words(terms), sizeof(*found));
+	uint64_t *found = test_calloc(match_set_words(box_count), sizeof(*found));
 	struct match_query alone = {.profile = profile};
 	struct match_query query;
 	size_t matches = 0;
@@ -87,17 +88,17 @@ static size_t check_device(const struct match_index *index, const struct box *bo
 	match_burst(index, &alone, 1, shared);
 	assert_int_equal(alone.first, match_next(index, &query, shared, 0));
 	match_collect(index, &query, shared, found);
-	for (uint32_t term = 0; term < terms; term++) {
-		bool holds = box_holds(&boxes[term], profile);
+	for (uint32_t box = 0; box < box_count; box++) {
+		bool holds = box_holds(&boxes[box], profile);
 
-		assert_int_equal(match_term_holds(index, term, profile), holds);
-		assert_true(has(set, term) || !has(found, term));
-		if (!holds || !has(set, term))
+		assert_int_equal(match_box_holds(index, box, profile), holds);
+		assert_true(has(set, box) || !has(found, box));
+		if (!holds || !has(set, box))
 			continue;
-		assert_true(has(found, term));
-		assert_int_equal(match_next(index, &query, shared, from), term);
-		assert_int_equal(match_next(index, &query, shared, term), term);
-		from = term + 1;
+		assert_true(has(found, box));
+		assert_int_equal(match_next(index, &query, shared, from), box);
+		assert_int_equal(match_next(index, &query, shared, box), box);
+		from = box + 1;
 		matches++;
 	}
 	assert_int_equal(match_next(index, &query, shared, from), MATCH_NONE);
@@ -106,27 +107,27 @@ static size_t check_device(const struct match_index *index, const struct box *bo
 	return matches;
 }
 
-static size_t check_world(struct region *region, struct world *world, uint32_t terms)
+static size_t check_world(struct region *region, struct world *world, uint32_t box_count)
 {
-	size_t words = match_set_words(terms);
+	size_t words = match_set_words(box_count);
 	uint64_t *set = aligned_alloc(MATCH_SET_ALIGNMENT, words * sizeof(*set));
-	struct box *boxes = calloc(terms + 1, sizeof(*boxes));
+	struct box *boxes = calloc(box_count + 1, sizeof(*boxes));
 	uint64_t sparseness = 1 + draw_below(&world->random, 2) * 15;
 	size_t matches = 0;
 
-	for (uint32_t term = 0; term < terms; term++)
-		boxes[term] = draw_box(world);
-	/* With stray bits past the last term, which must never be found. */
+	for (uint32_t box = 0; box < box_count; box++)
+		boxes[box] = draw_box(world);
+	/* With stray bits past the last box, which must never be found. */
 	for (size_t word = 0; word < words; word++)
 		set[word] = draw_below(&world->random, sparseness) == 0 ? draw(&world->random) : 0;
 	for (int engine = MATCH_FASTEST; engine <= MATCH_PORTABLE; engine++) {
-		struct match_index *index = match_index_build(region, boxes, terms, engine);
+		struct match_index *index = match_index_build(region, boxes, box_count, engine);
 
 		assert_non_null(index);
 		for (int device = 0; device < 20; device++) {
 			struct device_profile profile = draw_profile(world);
 
-			matches += check_device(index, boxes, terms, set, &profile);
+			matches += check_device(index, boxes, box_count, set, &profile);
 		}
 		region_free(region, ARENA_PLANS, index);
 	}

@@ -248,7 +248,7 @@ struct writer {
 	_Atomic int64_t puts;
 };
 
-/* More devices than slots, so entries are refreshed, reused and evicted under the reader. */
+/* More devices than slots, so slots are refreshed, reused and emptied under the reader. */
 static void *write_until_stopped(void *argument)
 {
 	struct writer *writer = argument;
@@ -260,7 +260,7 @@ static void *write_until_stopped(void *argument)
 	return NULL;
 }
 
-static void a_reader_never_sees_a_torn_entry(void **state)
+static void a_reader_never_sees_a_torn_slot(void **state)
 {
 	struct waiting_room *room = make_room(16, 2);
 	_Atomic bool stop = false;
@@ -303,7 +303,7 @@ int main(void)
 		cmocka_unit_test(any_guess_at_a_slot_is_harmless),
 		cmocka_unit_test(a_large_room_is_counted_from_a_sample),
 		cmocka_unit_test(it_knows_its_size_and_refuses_nonsense),
-		cmocka_unit_test(a_reader_never_sees_a_torn_entry),
+		cmocka_unit_test(a_reader_never_sees_a_torn_slot),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

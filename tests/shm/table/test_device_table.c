@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
-#include "shm/table/device_table.h"
 #include "shm/memory/rcu.h"
+#include "shm/table/device_table.h"
 
 #define READERS 3
 #define STEADY_DEVICES 64
@@ -157,7 +157,7 @@ static void a_full_arena_refuses_entries_and_loses_none(void **state)
 	close_table(&fixture);
 }
 
-static void it_takes_entries_that_it_has_no_room_to_grow_for(void **state)
+static void it_takes_entries_that_it_has_no_space_to_grow_for(void **state)
 {
 	enum {
 		DEVICES = 20000
@@ -272,7 +272,7 @@ int main(void)
 		cmocka_unit_test(devices_with_one_hash_are_told_apart),
 		cmocka_unit_test(heard_lasts_as_long_as_the_lease_and_its_state),
 		cmocka_unit_test(a_full_arena_refuses_entries_and_loses_none),
-		cmocka_unit_test(it_takes_entries_that_it_has_no_room_to_grow_for),
+		cmocka_unit_test(it_takes_entries_that_it_has_no_space_to_grow_for),
 		cmocka_unit_test(readers_never_miss_an_entry_or_see_one_freed),
 		cmocka_unit_test(it_grows_while_a_reader_stalls),
 	};
