@@ -1,9 +1,8 @@
+/* Opens the configured driver, and starts a worker on each of its queues. */
 #include "dataplane/dataplane.h"
 
 #include <sched.h>
-#include <unistd.h>
 
-#include "dataplane/io/needs.h"
 #include "dataplane/worker.h"
 
 struct dataplane {
@@ -12,30 +11,6 @@ struct dataplane {
 	unsigned worker_count;
 	struct worker *workers[WORKERS_MAX];
 };
-
-bool dataplane_check(const struct dataplane_config *config, GError **error)
-{
-	long present = MIN(sysconf(_SC_NPROCESSORS_CONF), CPU_SETSIZE);
-
-	for (unsigned i = 0; i < config->cpu_count; i++) {
-		if (config->cpus[i] >= present) {
-			g_set_error(error, IO_ERROR, EINVAL,
-			            "dataplane.cpus: there is no CPU %u; this machine has 0 to %ld",
-			            config->cpus[i], present - 1);
-			return false;
-		}
-	}
-	return true;
-}
-
-bool dataplane_check_port(const struct dataplane_config *config, GError **error)
-{
-	g_autofree char *lacks = needs_unmet(config);
-
-	if (lacks != NULL)
-		g_set_error(error, IO_ERROR, ENODEV, "the data plane lacks:%s", lacks);
-	return lacks == NULL;
-}
 
 void dataplane_leave_cpus(const struct dataplane_config *config)
 {
@@ -56,7 +31,9 @@ static const struct io_driver *choose_driver(const struct dataplane_config *conf
 	return config->interface != NULL ? &xdp_driver : &socket_driver;
 }
 
-/* The check can't know every card, so it explains a failure but prevents no attempt. */
+/*
+ * dataplane_check_port() can't know every card, so it explains a failure but prevents no attempt.
+ */
 static void *open_driver(const struct dataplane_config *config, struct shm *shm, GError **error)
 {
 	g_autoptr(GError) failure = NULL;
@@ -94,6 +71,9 @@ static bool start_workers(struct dataplane *dataplane, const struct dataplane_co
 struct dataplane *dataplane_start(const struct dataplane_config *config, struct shm *shm,
                                   GError **error)
 {
+	assert(config->workers <= shm->worker_count && config->listen_count <= LISTEN_MAX);
+	assert(config->cpu_count == 0 || config->cpu_count == config->workers);
+
 	void *io = dataplane_check(config, error) ? open_driver(config, shm, error) : NULL;
 
 	if (io == NULL)

@@ -1,4 +1,4 @@
-/* The workers and their driver, as the daemon starts and stops them. For the main thread. */
+/* Starts and stops the workers and their driver. Only the main thread calls these. */
 #pragma once
 
 #include <glib.h>
@@ -7,7 +7,7 @@
 
 struct dataplane;
 
-/* Whether this machine can run it, as far as that shows without opening anything. */
+/* Fails if the configuration names a CPU that this machine does not have. */
 bool dataplane_check(const struct dataplane_config *config, GError **error);
 
 /* Fails with all that the machine or the user lacks for the port: hugepages, a driver, rights. */

@@ -1,13 +1,19 @@
-#include "dataplane/io/needs.h"
-
+/*
+ * Finds what this machine or this user lacks for the configured CPUs and port, and says how to
+ * supply it. It opens nothing, and ignores whatever a running server would hold. Each check_*()
+ * adds a line to `missing` for each thing that it finds.
+ */
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
+#include <sched.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "dataplane/dataplane.h"
 #include "dataplane/io/dpdk/eal.h"
+#include "dataplane/io/io.h"
 #include "dataplane/io/xdp/socket.h"
 
 #define PCI_DEVICES "/sys/bus/pci/devices"
@@ -17,13 +23,13 @@
 #define AMONG(name, ...) \
 	((name) != NULL && g_strv_contains((const char *const[]){__VA_ARGS__, NULL}, name))
 
-static G_GNUC_PRINTF(2, 3) void lack(GString *lacks, const char *format, ...)
+static G_GNUC_PRINTF(2, 3) void add_line(GString *missing, const char *format, ...)
 {
 	va_list arguments;
 
 	va_start(arguments, format);
-	g_string_append(lacks, "\n  ");
-	g_string_append_vprintf(lacks, format, arguments);
+	g_string_append(missing, "\n  ");
+	g_string_append_vprintf(missing, format, arguments);
 	va_end(arguments);
 }
 
@@ -36,59 +42,61 @@ static bool capable(unsigned capability)
 	return sets[CAP_TO_INDEX(capability)].effective & (1U << capability % 32);
 }
 
-static void need_capability(GString *lacks, bool held, const char *name, const char *purpose)
+static void check_capability(GString *missing, bool held, const char *name, const char *purpose)
 {
 	if (!held)
-		lack(lacks, "permissions: %s needs %s; run as root, or grant it", purpose, name);
+		add_line(missing, "permissions: %s needs %s; run as root, or grant it", purpose,
+		         name);
 }
 
-#define NEED_CAPABILITY(lacks, name, purpose) need_capability(lacks, capable(name), #name, purpose)
+#define CHECK_CAPABILITY(missing, name, purpose) \
+	check_capability(missing, capable(name), #name, purpose)
 
-static void need_locked_memory(GString *lacks, uint64_t bytes, const char *purpose)
+static void check_locked_memory(GString *missing, uint64_t bytes, const char *purpose)
 {
 	struct rlimit limit;
 
 	if (!capable(CAP_IPC_LOCK) && getrlimit(RLIMIT_MEMLOCK, &limit) == 0 &&
 	    limit.rlim_cur < bytes)
-		lack(lacks,
-		     "permissions: %s locks at least %u MiB, but the limit is %u KiB; raise "
-		     "`ulimit -l`, or grant CAP_IPC_LOCK",
-		     purpose, (unsigned)(bytes >> 20), (unsigned)(limit.rlim_cur >> 10));
+		add_line(missing,
+		         "permissions: %s locks at least %u MiB, but the limit is %u KiB; raise "
+		         "`ulimit -l`, or grant CAP_IPC_LOCK",
+		         purpose, (unsigned)(bytes >> 20), (unsigned)(limit.rlim_cur >> 10));
 }
 
-static void need_file(GString *lacks, const char *path)
+static void check_device_file(GString *missing, const char *path)
 {
 	if (access(path, F_OK) != 0)
-		lack(lacks, "driver: there is no %s; run `modprobe vfio-pci`, and bind again",
-		     path);
+		add_line(missing, "driver: there is no %s; run `modprobe vfio-pci`, and bind again",
+		         path);
 	else if (faccessat(AT_FDCWD, path, R_OK | W_OK, AT_EACCESS) != 0)
-		lack(lacks, "permissions: this user may not open %s; run as root, or chown it",
-		     path);
+		add_line(missing,
+		         "permissions: this user may not open %s; run as root, or chown it", path);
 }
 
-/* Returns how many queues it has, or 1. */
-static unsigned need_interface(GString *lacks, const char *name)
+/* Returns how many queues the interface has, or 1 if there is no such interface. */
+static unsigned check_interface(GString *missing, const char *name)
 {
 	g_autoptr(GError) error = NULL;
 	struct interface interface;
 
 	if (interface_find(&interface, name, &error))
 		return interface.queues;
-	lack(lacks, "interface: %s", error->message);
+	add_line(missing, "interface: %s", error->message);
 	return 1;
 }
 
-static void need_xdp(GString *lacks, unsigned queues)
+static void check_xdp(GString *missing, unsigned queues)
 {
-	NEED_CAPABILITY(lacks, CAP_NET_RAW, "AF_XDP");
-	NEED_CAPABILITY(lacks, CAP_NET_ADMIN, "an XDP program");
-	need_capability(lacks, capable(CAP_BPF) || capable(CAP_SYS_ADMIN), "CAP_BPF",
-	                "an XDP program");
-	need_locked_memory(lacks, (uint64_t)queues * XDP_SOCKET_BYTES, "AF_XDP");
+	CHECK_CAPABILITY(missing, CAP_NET_RAW, "AF_XDP");
+	CHECK_CAPABILITY(missing, CAP_NET_ADMIN, "an XDP program");
+	check_capability(missing, capable(CAP_BPF) || capable(CAP_SYS_ADMIN), "CAP_BPF",
+	                 "an XDP program");
+	check_locked_memory(missing, (uint64_t)queues * XDP_SOCKET_BYTES, "AF_XDP");
 }
 
 /* `port` is as in --vdev=net_af_xdp0,iface=eth1. */
-static void need_virtual_port(GString *lacks, const char *port)
+static void check_virtual_port(GString *missing, const char *port)
 {
 	g_auto(GStrv) parts = g_strsplit(port, ",", 0);
 	bool af_packet =
@@ -97,17 +105,17 @@ static void need_virtual_port(GString *lacks, const char *port)
 
 	for (char **part = parts; (af_packet || af_xdp) && *part != NULL; part++)
 		if (g_str_has_prefix(*part, "iface="))
-			need_interface(lacks, *part + strlen("iface="));
+			check_interface(missing, *part + strlen("iface="));
 	if (af_xdp)
-		need_xdp(lacks, 1);
+		check_xdp(missing, 1);
 	if (af_packet)
-		NEED_CAPABILITY(lacks, CAP_NET_RAW, "af_packet");
+		CHECK_CAPABILITY(missing, CAP_NET_RAW, "af_packet");
 	if (g_str_has_prefix(port, "net_tap"))
-		NEED_CAPABILITY(lacks, CAP_NET_ADMIN, "a tap port");
+		CHECK_CAPABILITY(missing, CAP_NET_ADMIN, "a tap port");
 }
 
-/* The last part of what a link in the card's folder points to, or NULL. */
-static char *card_link(const char *card, const char *link)
+/* Returns the last part of what a symbolic link in the card's sysfs folder points to, or NULL. */
+static char *card_symlink(const char *card, const char *link)
 {
 	g_autofree char *path = g_build_filename(PCI_DEVICES, card, link, NULL);
 	g_autofree char *target = g_file_read_link(path, NULL);
@@ -131,54 +139,55 @@ static bool serves_dpdk(const char *driver)
 }
 
 /* Returns whether an IOMMU stands between the card and memory. */
-static bool need_vfio(GString *lacks, const char *card)
+static bool check_vfio(GString *missing, const char *card)
 {
-	g_autofree char *group = card_link(card, "iommu_group");
+	g_autofree char *group = card_symlink(card, "iommu_group");
 	g_autofree char *guarded = g_strconcat("/dev/vfio/", group, NULL);
 	g_autofree char *unguarded = g_strconcat("/dev/vfio/noiommu-", group, NULL);
 	bool iommu = access(unguarded, F_OK) != 0;
 
-	need_file(lacks, "/dev/vfio/vfio");
-	need_file(lacks, iommu ? guarded : unguarded);
+	check_device_file(missing, "/dev/vfio/vfio");
+	check_device_file(missing, iommu ? guarded : unguarded);
 	if (iommu)
-		need_locked_memory(lacks, (uint64_t)EAL_BASE_MEGABYTES << 20, "vfio-pci");
+		check_locked_memory(missing, (uint64_t)EAL_BASE_MEGABYTES << 20, "vfio-pci");
 	else
-		NEED_CAPABILITY(lacks, CAP_SYS_RAWIO, "vfio-pci without an IOMMU");
+		CHECK_CAPABILITY(missing, CAP_SYS_RAWIO, "vfio-pci without an IOMMU");
 	return iommu;
 }
 
 /* Without an IOMMU a card takes physical addresses, and only hugepages keep theirs. */
-static void need_physical_memory(GString *lacks, const char *card, char *const *arguments)
+static void check_physical_memory(GString *missing, const char *card, char *const *arguments)
 {
-	NEED_CAPABILITY(lacks, CAP_SYS_ADMIN, "a card without an IOMMU");
+	CHECK_CAPABILITY(missing, CAP_SYS_ADMIN, "a card without an IOMMU");
 	if (g_strv_contains((const char *const *)arguments, "--no-huge"))
-		lack(lacks, "hugepages: %s has no IOMMU, so it needs them; remove --no-huge", card);
+		add_line(missing, "hugepages: %s has no IOMMU, so it needs them; remove --no-huge",
+		         card);
 	else if (eal_hugepages("Total") == 0)
-		lack(lacks, "hugepages: %s has no IOMMU, so it needs them; " RESERVE_HUGEPAGES,
-		     card);
+		add_line(missing,
+		         "hugepages: %s has no IOMMU, so it needs them; " RESERVE_HUGEPAGES, card);
 }
 
-static void need_card(GString *lacks, const char *card, char *const *arguments)
+static void check_card(GString *missing, const char *card, char *const *arguments)
 {
 	g_autofree char *folder = g_build_filename(PCI_DEVICES, card, NULL);
-	g_autofree char *driver = card_link(card, "driver");
+	g_autofree char *driver = card_symlink(card, "driver");
 
 	if (access(folder, F_OK) != 0)
-		lack(lacks, "card: there is none at %s; `dpdk-devbind.py --status` lists them",
-		     card);
+		add_line(missing,
+		         "card: there is none at %s; `dpdk-devbind.py --status` lists them", card);
 	else if (!serves_dpdk(driver))
-		lack(lacks,
-		     "driver: %s is bound to %s; run `modprobe vfio-pci` and `dpdk-devbind.py "
-		     "--bind=vfio-pci %s`, which takes the card from the kernel",
-		     card, driver != NULL ? driver : "no driver", card);
+		add_line(missing,
+		         "driver: %s is bound to %s; run `modprobe vfio-pci` and `dpdk-devbind.py "
+		         "--bind=vfio-pci %s`, which takes the card from the kernel",
+		         card, driver != NULL ? driver : "no driver", card);
 	else if (shares_with_dpdk(driver))
-		NEED_CAPABILITY(lacks, CAP_NET_RAW, driver);
-	else if (is_uio(driver) || !need_vfio(lacks, card))
-		need_physical_memory(lacks, card, arguments);
+		CHECK_CAPABILITY(missing, CAP_NET_RAW, driver);
+	else if (is_uio(driver) || !check_vfio(missing, card))
+		check_physical_memory(missing, card, arguments);
 }
 
 /* `given` is as in -a 3b:00.0,key=value, where the domain may be left out. */
-static void need_named_card(GString *lacks, const char *given, char *const *arguments)
+static void check_named_card(GString *missing, const char *given, char *const *arguments)
 {
 	g_autofree char *address = g_ascii_strdown(given, (gssize)strcspn(given, ","));
 	bool whole = strchr(address, ':') != strrchr(address, ':');
@@ -186,7 +195,7 @@ static void need_named_card(GString *lacks, const char *given, char *const *argu
 
 	/* DPDK has other buses, with other names. */
 	if (g_regex_match_simple("^[0-9a-f]{4,}(:[0-9a-f]{2}){2}\\.[0-7]$", card, 0, 0))
-		need_card(lacks, card, arguments);
+		check_card(missing, card, arguments);
 }
 
 static bool is_network_card(const char *card)
@@ -199,27 +208,27 @@ static bool is_network_card(const char *card)
 }
 
 /* Told of no port, DPDK takes whichever cards it can. */
-static void need_any_card(GString *lacks, char *const *arguments)
+static void check_any_card(GString *missing, char *const *arguments)
 {
 	g_autoptr(GDir) folder = g_dir_open(PCI_DEVICES, 0, NULL);
 	g_autofree char *found = NULL;
 	unsigned count = 0;
 
 	for (const char *card; folder != NULL && (card = g_dir_read_name(folder)) != NULL;) {
-		g_autofree char *driver = card_link(card, "driver");
+		g_autofree char *driver = card_symlink(card, "driver");
 
 		if (is_network_card(card) && serves_dpdk(driver) && count++ == 0)
 			found = g_strdup(card);
 	}
 	if (count == 0)
-		lack(lacks,
-		     "driver: no card is bound to vfio-pci, and dataplane.eal names no port; "
-		     "bind one with `dpdk-devbind.py`, or give a --vdev");
+		add_line(missing,
+		         "driver: no card is bound to vfio-pci, and dataplane.eal names no port; "
+		         "bind one with `dpdk-devbind.py`, or give a --vdev");
 	else if (count == 1)
-		need_card(lacks, found, arguments);
+		check_card(missing, found, arguments);
 }
 
-/* The value at `*argument` if that is this option, in any of getopt's spellings; or NULL. */
+/* Returns the value at `*argument` if that is this option in any of getopt's forms, or NULL. */
 static const char *option_value(char *const *argument, const char *option)
 {
 	if (!g_str_has_prefix(*argument, option))
@@ -234,19 +243,20 @@ static const char *option_value(char *const *argument, const char *option)
 	return *rest == '=' ? rest + 1 : NULL;
 }
 
-static void need_hugepages(GString *lacks, char *const *argument)
+static void check_hugepages(GString *missing, char *const *argument)
 {
 	const char *folder = option_value(argument, "--huge-dir");
 
 	if (eal_hugepages("Total") == 0)
-		lack(lacks,
-		     "hugepages: none are reserved, but dataplane.eal has %s; " RESERVE_HUGEPAGES,
-		     *argument);
+		add_line(missing,
+		         "hugepages: none are reserved, but dataplane.eal has "
+		         "%s; " RESERVE_HUGEPAGES,
+		         *argument);
 	if (folder != NULL && faccessat(AT_FDCWD, folder, W_OK, AT_EACCESS) != 0)
-		lack(lacks, "hugepages: cannot write to %s: %s", folder, g_strerror(errno));
+		add_line(missing, "hugepages: cannot write to %s: %s", folder, g_strerror(errno));
 }
 
-static void need_dpdk_port(GString *lacks, const char *eal)
+static void check_dpdk_port(GString *missing, const char *eal)
 {
 	g_auto(GStrv) arguments = NULL;
 	unsigned ports = 0;
@@ -260,25 +270,42 @@ static void need_dpdk_port(GString *lacks, const char *eal)
 		if (card == NULL)
 			card = option_value(argument, "--allow");
 		if (card != NULL)
-			need_named_card(lacks, card, arguments);
+			check_named_card(missing, card, arguments);
 		if (virtual != NULL)
-			need_virtual_port(lacks, virtual);
+			check_virtual_port(missing, virtual);
 		if (g_str_has_prefix(*argument, "--huge") ||
 		    g_str_has_prefix(*argument, "--socket-mem"))
-			need_hugepages(lacks, argument);
+			check_hugepages(missing, argument);
 		ports += card != NULL || virtual != NULL;
 	}
 	if (ports == 0)
-		need_any_card(lacks, arguments);
+		check_any_card(missing, arguments);
 }
 
-char *needs_unmet(const struct dataplane_config *config)
+bool dataplane_check_port(const struct dataplane_config *config, GError **error)
 {
-	GString *lacks = g_string_new(NULL);
+	g_autoptr(GString) missing = g_string_new(NULL);
 
 	if (config->driver == DRIVER_DPDK)
-		need_dpdk_port(lacks, config->eal);
+		check_dpdk_port(missing, config->eal);
 	else if (config->interface != NULL)
-		need_xdp(lacks, need_interface(lacks, config->interface));
-	return g_string_free(lacks, lacks->len == 0);
+		check_xdp(missing, check_interface(missing, config->interface));
+	if (missing->len > 0)
+		g_set_error(error, IO_ERROR, ENODEV, "the data plane lacks:%s", missing->str);
+	return missing->len == 0;
+}
+
+bool dataplane_check(const struct dataplane_config *config, GError **error)
+{
+	long present = MIN(sysconf(_SC_NPROCESSORS_CONF), CPU_SETSIZE);
+
+	for (unsigned i = 0; i < config->cpu_count; i++) {
+		if (config->cpus[i] >= present) {
+			g_set_error(error, IO_ERROR, EINVAL,
+			            "dataplane.cpus: there is no CPU %u; this machine has 0 to %ld",
+			            config->cpus[i], present - 1);
+			return false;
+		}
+	}
+	return true;
 }

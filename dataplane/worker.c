@@ -1,3 +1,4 @@
+/* The worker's loop: receive a burst, answer it, send the replies, and back off when idle. */
 #include "dataplane/worker.h"
 
 #include <pthread.h>
@@ -5,19 +6,19 @@
 #include <sodium.h>
 #include <sys/prctl.h>
 
-#include "shm/base/clock.h"
 #include "dataplane/wire/message.h"
+#include "shm/base/clock.h"
 #include "shm/memory/rcu.h"
 
 #define SHORTEST_WAIT_NS (20 * NS_PER_US)
 
-/* Well under a commit, so that sleeping adds little to the time that an answer takes. */
+/* The longest sleep while answers are owed. It is well under a commit, so it adds little delay. */
 #define ANSWER_WAIT_NS (200 * NS_PER_US)
 
-/* A core can take milliseconds to wake, in which a busy queue overflows. So each turn with work
+/* A core can take milliseconds to wake, in which a busy queue overflows. So each poll with work
  * earns a little more polling, and a worker under load rides out a pause in its traffic. */
-#define PATIENCE_EARNED_NS (5 * NS_PER_US)
-#define PATIENCE_MAX_NS (10 * NS_PER_MS)
+#define SPIN_CREDIT_NS (5 * NS_PER_US)
+#define SPIN_CREDIT_MAX_NS (10 * NS_PER_MS)
 
 struct worker {
 	alignas(64) struct worker_options options;
@@ -26,9 +27,9 @@ struct worker {
 	void *queue;
 	struct answerer *answerer;
 	struct worker_counters *counters;
-	int64_t idle_since;   /* 0 while there is work */
-	int64_t idle_counted; /* idle time up to here is in the counters */
-	int64_t patience_ns;  /* polling that it has earned, beyond the driver's */
+	int64_t idle_since;     /* 0 while there is work */
+	int64_t idle_counted;   /* idle time up to here is in the counters */
+	int64_t spin_credit_ns; /* polling that it has earned, beyond the driver's */
 	uint8_t decided[BURST_MAX][WIRE_PAYLOAD_MAX];
 };
 
@@ -37,7 +38,7 @@ static bool worker_running(const struct worker *worker)
 	return atomic_load_explicit(&worker->running, memory_order_relaxed);
 }
 
-static bool send_control_answers(struct worker *worker, int64_t now)
+static bool send_decided(struct worker *worker, int64_t now)
 {
 	struct datagram replies[BURST_MAX];
 	struct return_path paths[BURST_MAX];
@@ -58,7 +59,7 @@ static bool send_control_answers(struct worker *worker, int64_t now)
 
 /* A transmit queue that is nearly full drops what comes last, so the order is: what the control
  * thread has decided, replies to holders, the rest. Returns whether there was anything to do. */
-static bool take_turn(struct worker *worker, int64_t now)
+static bool poll_once(struct worker *worker, int64_t now)
 {
 	const struct io_driver *driver = worker->options.driver;
 	const struct path_source paths = {.save = driver->save_path, .context = worker->queue};
@@ -67,8 +68,9 @@ static bool take_turn(struct worker *worker, int64_t now)
 	size_t count = driver->receive(worker->queue, burst, &heard);
 	uint32_t holders = answer_requests(worker->answerer, burst, count, &paths, now);
 	uint32_t others = ((UINT64_C(1) << count) - 1) & ~holders;
-	bool decided = send_control_answers(worker, now);
+	bool decided = send_decided(worker, now);
 
+	debug_assert((holders & ~((UINT64_C(1) << count) - 1)) == 0);
 	if (holders != 0)
 		driver->send(worker->queue, burst, holders);
 	if (others != 0)
@@ -78,7 +80,10 @@ static bool take_turn(struct worker *worker, int64_t now)
 	return heard || decided;
 }
 
-/* Sleeps for a quarter of the time that it has been idle: briefly in a lull, long in the night. */
+/*
+ * Sleeps for a quarter of the time that the worker has been idle. It goes offline in RCU's sense
+ * meanwhile, so that it delays no grace period.
+ */
 static void sleep_offline(struct worker *worker, int64_t idle_ns)
 {
 	const struct io_driver *driver = worker->options.driver;
@@ -100,8 +105,8 @@ static void back_off(struct worker *worker)
 	if (worker->idle_since == 0)
 		worker->idle_since = worker->idle_counted = now;
 	if (now - worker->idle_since >= spin_ns) {
-		if (spin_ns > 0 && worker->patience_ns > 0) {
-			worker->patience_ns -= now - worker->idle_counted;
+		if (spin_ns > 0 && worker->spin_credit_ns > 0) {
+			worker->spin_credit_ns -= now - worker->idle_counted;
 		} else {
 			sleep_offline(worker, now - worker->idle_since);
 			now = clock_ns();
@@ -114,13 +119,14 @@ static void back_off(struct worker *worker)
 static void note_work(struct worker *worker)
 {
 	worker->idle_since = 0;
-	worker->patience_ns = CLAMP(worker->patience_ns, 0, PATIENCE_MAX_NS) + PATIENCE_EARNED_NS;
+	worker->spin_credit_ns =
+		CLAMP(worker->spin_credit_ns, 0, SPIN_CREDIT_MAX_NS) + SPIN_CREDIT_NS;
 }
 
 static void serve(struct worker *worker)
 {
 	while (worker_running(worker)) {
-		bool busy = take_turn(worker, shm_now(worker->options.shm));
+		bool busy = poll_once(worker, shm_now(worker->options.shm));
 
 		rcu_quiescent_state();
 		if (busy)
@@ -180,7 +186,8 @@ static void worker_free(struct worker *worker)
 
 struct worker *worker_start(const struct worker_options *options, GError **error)
 {
-	/* On cache lines of its own, so that no two workers write the same one. */
+	assert(options->index < options->shm->worker_count);
+	/* Each worker has cache lines of its own, so that no two write the same one. */
 	struct worker *worker = g_aligned_alloc0(1, sizeof(*worker), alignof(struct worker));
 	uint64_t seed;
 
@@ -208,6 +215,7 @@ void worker_ask_to_stop(struct worker *worker)
 
 void worker_join(struct worker *worker)
 {
+	assert(!worker_running(worker) && !on_thread(worker->thread));
 	pthread_join(worker->thread, NULL);
 	worker_free(worker);
 }

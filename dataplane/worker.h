@@ -1,4 +1,5 @@
-/* One worker: a thread that answers the requests of one queue. The main thread starts and stops it.
+/*
+ * A worker: a thread that answers the requests of one queue. The main thread starts and stops it.
  */
 #pragma once
 

@@ -1,10 +1,14 @@
-/* The stages of a burst. Each runs over all its requests, so that one's loads hide behind
- * another's. */
+/*
+ * Answers a burst of requests: answer_requests() lists the stages. Each stage runs over the whole
+ * burst, so that one request's loads from memory hide behind the work on another.
+ *
+ * This is the general path, which takes any datagram. A check-in goes from here to checkin.c, and
+ * any other request to leases.c.
+ */
 #include "dataplane/answer/answer.h"
 
 #include <stdlib.h>
 
-#include "dataplane/answer/offer.h"
 #include "dataplane/answer/checkin.h"
 #include "dataplane/wire/checkin.h"
 #include "shm/base/device_hash.h"
@@ -13,10 +17,11 @@ struct answerer *answerer_create(struct shm *shm, unsigned worker, uint64_t seed
 {
 	struct answerer *answerer = aligned_alloc(alignof(struct answerer), sizeof(*answerer));
 
+	assert(worker < shm->worker_count);
 	if (answerer == NULL)
 		return NULL;
 	memset(answerer, 0, sizeof(*answerer));
-	if (!gate_init(&answerer->gate)) {
+	if (!auth_init(&answerer->auth)) {
 		free(answerer);
 		return NULL;
 	}
@@ -33,20 +38,15 @@ void answerer_destroy(struct answerer *answerer)
 	free(answerer);
 }
 
-static bool any_term(const _Atomic uint64_t *set, uint32_t term_count)
+static bool any_box(const _Atomic uint64_t *set, uint32_t box_count)
 {
-	for (size_t word = 0; word * 64 < term_count; word++)
+	for (size_t word = 0; word * 64 < box_count; word++)
 		if (atomic_load_explicit(&set[word], memory_order_relaxed) != 0)
 			return true;
 	return false;
 }
 
-static void set_time(struct answerer *answerer, int64_t now)
-{
-	answerer->now = now;
-	answerer->clock = now / 1000 + answerer->clock_epoch;
-}
-
+/* Reads once what holds for the whole burst. `unseen_serial` must be read before any look-up. */
 static void start_burst(struct answerer *answerer, size_t count, int64_t now)
 {
 	answerer->unseen_serial =
@@ -54,25 +54,27 @@ static void start_burst(struct answerer *answerer, size_t count, int64_t now)
 
 	struct plan *plan = plan_current(answerer->shm);
 
+	debug_assert(plan != NULL);
 	answerer->clock_epoch = plan->rules.clock_epoch;
 	set_time(answerer, now);
 	answerer->plan = plan;
-	answerer->gate.on = plan->rules.fleet_keys.count > 0;
-	answerer->any_open = any_term(plan->open, plan->term_count);
-	answerer->any_funded = any_term(plan->funded, plan->term_count);
+	answerer->auth.on = plan->rules.fleet_keys.count > 0;
+	answerer->any_open = any_box(plan->open, plan->term_count);
+	answerer->any_funded = any_box(plan->funded, plan->term_count);
 	answerer->sampler.threshold =
 		atomic_load_explicit(&answerer->shm->sample_threshold, memory_order_relaxed);
 	sampler_sweep(&answerer->sampler, now);
 	pacing_start_burst(&answerer->pacing, plan, count == BURST_MAX, now);
-	answerer->ticket_terms = (struct ticket_terms){.expiry = now + plan->rules.offer_ttl_ms,
-	                                               .key_number = plan->rules.ticket_key_number};
+	answerer->ticket_fields =
+		(struct ticket_fields){.expiry = now + plan->rules.offer_ttl_ms,
+	                               .key_number = plan->rules.ticket_key_number};
 	if (plan->rules.attributes.count < answerer->attribute_count)
 		for (size_t i = 0; i < BURST_MAX; i++)
 			clear_profile(&answerer->exchanges[i].device.profile);
 	answerer->attribute_count = plan->rules.attributes.count;
 }
 
-/* False if the request is not valid, and then it has been dealt with. */
+/* Reads any request but a valid CHECKIN. Returns false for one that it has refused or dropped. */
 static bool read_other(struct answerer *answerer, struct exchange *exchange)
 {
 	const struct datagram *datagram = exchange->datagram;
@@ -81,7 +83,7 @@ static bool read_other(struct answerer *answerer, struct exchange *exchange)
 
 	exchange->query = NULL;
 	if (verdict == WIRE_UNKNOWN_KEY)
-		gate_turn_away(answerer, exchange);
+		auth_reject(answerer, exchange);
 	else if (verdict != WIRE_VALID)
 		respond_invalid(answerer, exchange, verdict);
 	return verdict == WIRE_VALID;
@@ -93,7 +95,7 @@ struct parsed {
 	size_t queries;
 };
 
-/* A request that gets no exchange has been dealt with. */
+/* Gives each valid request an exchange, and each CHECKIN a query too. It answers the rest. */
 static struct parsed parse(struct answerer *answerer, struct datagram *burst, size_t count)
 {
 	struct exchange *exchange = answerer->exchanges;
@@ -116,6 +118,7 @@ static struct parsed parse(struct answerer *answerer, struct datagram *burst, si
 	return (struct parsed){exchange - answerer->exchanges, query - answerer->queries};
 }
 
+/* Hashes each sender's id, and prefetches what look_up() and the sampler will read. */
 static void probe_table(struct answerer *answerer, size_t count)
 {
 	const struct device_table *devices = answerer->shm->devices;
@@ -143,7 +146,7 @@ static void locate_in_room(struct answerer *answerer, size_t count)
 		answerer->exchanges[i].room_guess = guesses[i];
 }
 
-/* Searches the set that most check-ins will ask about first. */
+/* Finds each check-in's first box, in the box set that most of them will ask about first. */
 static void match(struct answerer *answerer, size_t count)
 {
 	const struct plan *plan = answerer->plan;
@@ -154,11 +157,10 @@ static void match(struct answerer *answerer, size_t count)
 		return;
 	match_burst(plan->index, answerer->queries, count, answerer->searched);
 	for (size_t i = 0; i < count; i++) {
-		uint32_t term = answerer->queries[i].first;
+		uint32_t box = answerer->queries[i].first;
 
-		/* Term 0 stands in for none, which is cheaper than a branch that can't be foreseen.
-		 */
-		__builtin_prefetch(plan->terms[term == MATCH_NONE ? 0 : term].listing);
+		/* Box 0 stands in for none, which is cheaper than an unpredictable branch. */
+		__builtin_prefetch(plan->terms[box == MATCH_NONE ? 0 : box].listing);
 	}
 }
 
@@ -176,7 +178,7 @@ static void look_up(struct answerer *answerer, size_t count)
 
 static void refuse_revoked(struct answerer *answerer, struct exchange *exchange)
 {
-	tally(answerer, COUNT_REVOKED_REQUESTS);
+	count_one(answerer, COUNT_REVOKED_REQUESTS);
 	respond_refused(answerer, exchange, REFUSED_REVOKED);
 }
 
@@ -184,6 +186,8 @@ static void answer(struct answerer *answerer, struct exchange *exchange)
 {
 	const struct wire_header *header = &exchange->request.header;
 
+	debug_assert(exchange->query != NULL ||
+	             (header->type >= WIRE_ACCEPT && header->type <= WIRE_LEAVE));
 	if (exchange->entry != NULL && exchange->entry->revoked)
 		refuse_revoked(answerer, exchange);
 	else if (exchange->query != NULL)
@@ -203,6 +207,8 @@ uint32_t answer_requests(struct answerer *answerer, struct datagram *burst, size
 {
 	struct parsed parsed;
 
+	debug_check_owner(&answerer->owner);
+	debug_assert(count <= BURST_MAX);
 	if (count == 0)
 		return 0;
 	answerer->burst = burst;
@@ -210,8 +216,8 @@ uint32_t answer_requests(struct answerer *answerer, struct datagram *burst, size
 	answerer->paths = paths;
 	start_burst(answerer, count, now);
 
-	if (answerer->gate.on)
-		gate_open_burst(answerer, count);
+	if (answerer->auth.on)
+		auth_open_burst(answerer, count);
 	parsed = parse(answerer, burst, count);
 	probe_table(answerer, parsed.exchanges);
 	if (answerer->plan->rules.room != NULL)
@@ -221,25 +227,7 @@ uint32_t answer_requests(struct answerer *answerer, struct datagram *burst, size
 	for (size_t i = 0; i < parsed.exchanges; i++)
 		answer(answerer, &answerer->exchanges[i]);
 	sign_tickets(answerer);
-	if (answerer->gate.on)
-		gate_seal_burst(answerer, count);
+	if (answerer->auth.on)
+		auth_seal_burst(answerer, count);
 	return answerer->holders;
-}
-
-size_t answer_next_decided(struct answerer *answerer, uint8_t *payload, struct return_path *path,
-                           int64_t now)
-{
-	struct datagram datagram = {.payload = payload};
-	struct answer decided;
-
-	if (answerer->answers_owed == 0 || ring_take(answerer->channel.answers, &decided, 1) == 0)
-		return 0;
-	set_time(answerer, now);
-	relay_answer(answerer, &decided, &datagram, path);
-	return datagram.size;
-}
-
-bool answerer_expects_answers(const struct answerer *answerer)
-{
-	return answerer->answers_owed > 0;
 }

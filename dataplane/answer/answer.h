@@ -6,7 +6,7 @@
 
 #include "shm/shm.h"
 
-/* No more than a uint32_t has bits. */
+/* A uint32_t must have a bit for each place in a burst. */
 #define BURST_MAX 32
 
 /* How to get a reply back to its sender. It means something to the driver alone. */
@@ -16,12 +16,12 @@ struct return_path {
 
 /* A request, and then its reply in the same buffer. */
 struct datagram {
-	uint8_t *payload; /* with room for WIRE_PAYLOAD_MAX bytes */
+	uint8_t *payload; /* a buffer of WIRE_PAYLOAD_MAX bytes */
 	uint16_t size;    /* after answering, 0 means that there is nothing to send now */
 	struct device_address source;
 };
 
-/* Asked only for the few requests that the control thread answers later. */
+/* Has the driver save a request's return path. Only the few that are deferred need one. */
 struct path_source {
 	void (*save)(void *context, size_t index, struct return_path *path);
 	void *context;
@@ -29,7 +29,10 @@ struct path_source {
 
 struct answerer;
 
-/* `seed` drives the jitter. */
+/*
+ * `worker` picks the channel and the shard of the waiting room, and `seed` drives the jitter. The
+ * first thread that answers with it owns it. Returns NULL without memory or randomness.
+ */
 struct answerer *answerer_create(struct shm *shm, unsigned worker, uint64_t seed);
 void answerer_destroy(struct answerer *answerer);
 
@@ -38,7 +41,10 @@ void answerer_destroy(struct answerer *answerer);
 uint32_t answer_requests(struct answerer *answerer, struct datagram *burst, size_t count,
                          const struct path_source *paths, int64_t now);
 
-/* Writes out the control thread's next answer. Returns its size, or 0 when there is none. */
+/*
+ * Writes the reply to the next deferred request that the control thread has decided. Returns its
+ * size, or 0 when there is none.
+ */
 size_t answer_next_decided(struct answerer *answerer, uint8_t *payload, struct return_path *path,
                            int64_t now);
 

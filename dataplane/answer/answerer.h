@@ -1,11 +1,15 @@
-/* The answerer's insides, shared by the files of this folder. All belongs to its one thread. */
+/*
+ * The answerer's state, shared by the files of this folder and used by its one thread. Calls go
+ * down this list: answer.c, leases.c, checkin.c, defer.c, authenticate.c, respond.c, and then
+ * budget.c and pacing.c.
+ */
 #pragma once
 
 #include "dataplane/answer/answer.h"
 #include "dataplane/answer/budget.h"
-#include "dataplane/answer/gate.h"
 #include "dataplane/answer/pacing.h"
 #include "dataplane/answer/sampler.h"
+#include "dataplane/wire/auth.h"
 #include "dataplane/wire/request.h"
 #include "dataplane/wire/ticket.h"
 #include "shm/room/waiting_room.h"
@@ -27,14 +31,28 @@ struct exchange {
 	struct wire_request request;
 };
 
+/* The keys of one request of the burst. */
+struct request_keys {
+	const struct fleet_key *fleet_key; /* NULL unless the request is authentic */
+	uint8_t mac_key[SIPHASH_KEY_SIZE];
+};
+
+struct authenticator {
+	bool on; /* whether the replies being written will be sealed */
+	struct request_keys keys[BURST_MAX];
+	struct mac_batch macs;
+	/* It starts random and counts up, since drawing each nonce would take a system call. */
+	uint8_t nonce[WIRE_NONCE_SIZE];
+};
+
 struct answerer {
 	struct exchange exchanges[BURST_MAX];
-	struct ticket_batch tickets;
+	struct ticket_queue tickets;
 
 	struct shm *shm;
 	unsigned worker;
 	struct channel channel;
-	size_t answers_owed;
+	size_t answers_owed; /* deferred requests that the control thread has yet to answer */
 
 	/* These hold for one burst. */
 	struct plan *plan;
@@ -44,21 +62,28 @@ struct answerer {
 	uint32_t clock_epoch;
 	bool any_open;
 	bool any_funded;
-	const _Atomic uint64_t *searched; /* the set that queries have their `first` of */
-	struct ticket_terms ticket_terms; /* with turn 0 */
+	const _Atomic uint64_t *searched;   /* the set that queries have their `first` of */
+	struct ticket_fields ticket_fields; /* with turn 0 */
 	struct datagram *burst;
 	const struct path_source *paths;
-	uint32_t holders; /* places in the burst */
+	uint32_t holders; /* a bit for each place in the burst that a lease's holder sent */
 
 	uint32_t attribute_count; /* past it, the values of every exchange are missing */
 	struct pacing pacing;
 	struct match_query queries[BURST_MAX];
-	struct gate gate;
+	struct authenticator auth;
 	struct budget_chunks chunks;
 	struct sampler sampler;
+	struct thread_owner owner;
 };
 
-static inline void tally(struct answerer *answerer, enum counter counter)
+static inline void set_time(struct answerer *answerer, int64_t now)
+{
+	answerer->now = now;
+	answerer->clock = now / 1000 + answerer->clock_epoch;
+}
+
+static inline void count_one(struct answerer *answerer, enum counter counter)
 {
 	counter_add(&answerer->channel.counters->counts[counter], 1);
 }
@@ -70,22 +95,60 @@ static inline const struct device_id *sender(const struct exchange *exchange)
 
 static inline void note_holder(struct answerer *answerer, const struct exchange *exchange)
 {
+	debug_assert((size_t)(exchange->datagram - answerer->burst) < BURST_MAX);
 	answerer->holders |= 1U << (exchange->datagram - answerer->burst);
 }
 
 static inline bool from_holders_address(const struct exchange *exchange)
 {
+	debug_assert(exchange->entry != NULL);
 	return memcmp(&exchange->entry->address, &exchange->datagram->source,
 	              sizeof(struct device_address)) == 0;
 }
 
-/* checkin.c. Its profile has been read, and matched if any round is open or funded. */
-void answer_checkin(struct answerer *answerer, struct exchange *exchange);
+/*
+ * These ask about a device's entry in the device table, which is NULL if it has none.
+ *
+ * Returns the device's newest lease, binding or tombstone in a round, or NULL.
+ */
+static inline const struct device_lease *newest_in_round(const struct device_entry *entry,
+                                                         uint32_t job, uint32_t round)
+{
+	for (size_t i = 0; entry != NULL && i < entry->lease_count; i++)
+		if (entry->leases[i].job == job && entry->leases[i].round == round)
+			return &entry->leases[i];
+	return NULL;
+}
 
-/* offline.c. A check-in is admitted to the waiting room if the device can stay. */
-void answer_bound(struct answerer *answerer, struct exchange *exchange);
-bool admit_to_room(struct answerer *answerer, struct exchange *exchange);
-void leave_room(struct answerer *answerer, struct exchange *exchange);
+/* Returns the turn that a new ticket for the round must name; see struct device_lease. */
+static inline uint16_t next_turn(const struct device_entry *entry, uint32_t job, uint32_t round)
+{
+	const struct device_lease *newest = newest_in_round(entry, job, round);
+
+	return newest != NULL ? newest->turn + 1 : 0;
+}
+
+/* Finds a lease or tombstone, but never a binding, since no device has been told its token. */
+static inline const struct device_lease *lease_by_serial(const struct device_entry *entry,
+                                                         uint64_t serial)
+{
+	for (size_t i = 0; entry != NULL && i < entry->lease_count; i++)
+		if (entry->leases[i].token.serial == serial &&
+		    entry->leases[i].state != LEASE_BINDING)
+			return &entry->leases[i];
+	return NULL;
+}
+
+static inline bool is_bound(const struct device_entry *entry)
+{
+	return entry != NULL && entry->leases[0].state == LEASE_BINDING;
+}
+
+/* Returns the lease that the device holds or runs, or NULL. */
+static inline const struct device_lease *held_lease(const struct device_entry *entry)
+{
+	return is_bound(entry) ? NULL : device_live_lease(entry);
+}
 
 /* leases.c */
 void answer_accept(struct answerer *answerer, struct exchange *exchange);
@@ -93,13 +156,31 @@ void answer_ping(struct answerer *answerer, struct exchange *exchange);
 void answer_report(struct answerer *answerer, struct exchange *exchange);
 void answer_leave(struct answerer *answerer, struct exchange *exchange);
 
-/* relay.c. The reply comes from answer_next_decided(), or is WAIT if there is no room to ask. */
-void relay_request(struct answerer *answerer, struct exchange *exchange, struct event *event);
+/* defer.c */
 
-/* Whether the control thread has room for it. A device with no lease to end finds the ring full a
- * little sooner, so that a rush for seats cannot keep holders from reporting. */
-bool relay_has_room(const struct answerer *answerer, const struct event *event);
+/* Passes the request to the control thread as `event`. The reply comes later, from
+ * answer_next_decided(), or is WAIT at once if the ring is full. */
+void defer_request(struct answerer *answerer, struct exchange *exchange, struct event *event);
 
-/* Writes the reply that `answer` calls for into a datagram with no request in it. */
-void relay_answer(struct answerer *answerer, const struct answer *answer, struct datagram *datagram,
-                  struct return_path *path);
+/* Whether the rings have space for the event and its answer. A device with no lease to end finds
+ * them full a little sooner, so that a rush for seats cannot keep holders from reporting. */
+bool defer_has_space(const struct answerer *answerer, const struct event *event);
+
+/* authenticate.c */
+
+/* Returns false if there is no source of randomness. */
+bool auth_init(struct authenticator *auth);
+
+/* With fleet keys, these are the first and the last stage of a burst. */
+void auth_open_burst(struct answerer *answerer, size_t count);
+void auth_seal_burst(struct answerer *answerer, size_t count);
+
+/* Answers a request whose header still names a key, whether or not the server has any. */
+void auth_reject(struct answerer *answerer, struct exchange *exchange);
+
+/* Returns the number of the fleet key that a request of this burst came under, or 0. */
+uint8_t auth_key_number(const struct answerer *answerer, const struct datagram *datagram);
+
+/* Seals one reply by itself, deriving the device's keys anew. */
+void auth_seal_reply(struct authenticator *auth, const struct fleet_key *fleet_key,
+                     struct datagram *datagram);

@@ -1,8 +1,11 @@
+/* Draws on an offer budget that all workers share, and that the control thread refills. */
 #include "dataplane/answer/budget.h"
+
+#include "shm/base/invariant.h"
 
 #define CHUNK_MAX 64
 
-/* A chunk is at most this part of what is left, so the last offers are drawn singly. */
+/* A chunk is at most this fraction of what is left, so the last offers are drawn singly. */
 #define CHUNKS_PER_BUDGET 128
 
 static uint32_t draw(_Atomic uint32_t *budget, uint32_t wanted)
@@ -21,26 +24,27 @@ static uint32_t draw(_Atomic uint32_t *budget, uint32_t wanted)
 
 /* The control thread refills and then sets the bits, and this clears and then looks again. Both are
  * sequentially consistent, so however they interleave, a refilled budget ends up funded. */
-static void unfund(struct plan *plan, const struct plan_term *term)
+static void unfund(struct plan *plan, const struct plan_term *choice)
 {
-	plan_set_terms(plan->funded, term->entry_start, term->entry_end, false);
-	if (atomic_load(&term->listing->budget) > 0)
-		plan_set_terms(plan->funded, term->entry_start, term->entry_end, true);
+	plan_set_terms(plan->funded, choice->entry_start, choice->entry_end, false);
+	if (atomic_load(&choice->listing->budget) > 0)
+		plan_set_terms(plan->funded, choice->entry_start, choice->entry_end, true);
 }
 
-bool budget_draw_chunk(struct budget_chunk *chunk, struct plan *plan, const struct plan_term *term,
-                       uint32_t round, int64_t now)
+bool budget_draw_chunk(struct budget_chunk *chunk, struct plan *plan,
+                       const struct plan_term *choice, uint32_t round, int64_t now)
 {
-	struct listing *listing = term->listing;
+	struct listing *listing = choice->listing;
 	/* Chunks grow only while they are used up in time, so few offers lapse unmade. */
 	uint32_t wanted =
 		budget_chunk_current(chunk, listing->job, round, now) ? 2 * chunk->size : 1;
 	uint32_t size = draw(&listing->budget, wanted < CHUNK_MAX ? wanted : CHUNK_MAX);
 
 	if (size == 0) {
-		unfund(plan, term);
+		unfund(plan, choice);
 		return false;
 	}
+	debug_assert(size <= CHUNK_MAX);
 	*chunk = (struct budget_chunk){
 		.job = listing->job, .round = round, .left = size - 1, .size = size, .drawn = now};
 	return true;

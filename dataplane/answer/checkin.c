@@ -1,17 +1,95 @@
-/* CHECKIN: nearly all the traffic. */
-#include "dataplane/answer/history.h"
-#include "dataplane/answer/offer.h"
+/*
+ * Answers CHECKIN, which is nearly all the traffic. answer_checkin(), at the end, picks the case.
+ * Above it come the writing of an OFFER, the search of the plan in online mode, and the waiting
+ * room and bindings of offline mode.
+ */
+#include "dataplane/answer/checkin.h"
 
 #define OFFER_JOBS_MAX (WIRE_PAYLOAD_MAX / TICKET_SIZE)
 
 /* Keeps what few check-ins need from taking the registers of the rest. */
 #define OUT_OF_LINE __attribute__((noinline))
 
-/* A walk through the plan's entries that hold a device and whose rounds it may join. */
+#define OFFER_ITEMS_AT (WIRE_HEADER_SIZE + sizeof(struct wire_offer))
+
+/* Marks a cursor that passes over a binding. Any other cursor is a box of the plan. */
+#define CURSOR_BINDING 0x80000000U
+
+/* An OFFER being written over a check-in, item by item. Its tickets are signed later, together. */
+struct offer {
+	size_t size; /* of the datagram so far */
+	uint8_t count;
+};
+
+#define OFFER_EMPTY ((struct offer){.size = OFFER_ITEMS_AT})
+
+static inline struct wire_bytes constraint_of(const struct listing *listing)
+{
+	return (struct wire_bytes){listing_constraint(listing), listing->constraint_size};
+}
+
+static inline size_t offer_size_with(const struct offer *offer, struct wire_bytes constraint)
+{
+	return offer->size + wire_entry_size(TICKET_SIZE, constraint.size);
+}
+
+/* Adds a job to the offer. The caller has checked that the reply still fits. */
+static inline __attribute__((always_inline)) void
+offer_add(struct answerer *answerer, struct exchange *exchange, struct offer *offer, uint32_t job,
+          uint32_t round, uint16_t turn, struct wire_bytes constraint)
+{
+	struct datagram *datagram = exchange->datagram;
+	struct ticket_subject subject = {sender(exchange), &datagram->source, job, round};
+	struct ticket_fields fields = {answerer->ticket_fields.expiry, turn,
+	                               answerer->ticket_fields.key_number};
+	struct wire_entry item = {job, round, {NULL, TICKET_SIZE}, constraint};
+	uint8_t *ticket;
+
+	debug_assert(offer_size_with(offer, constraint) <= datagram->size);
+	wire_entry_write(datagram->payload + offer->size, &item, &ticket);
+	ticket_queue_add(&answerer->tickets, &subject, fields, ticket);
+	if (ticket_queue_full(&answerer->tickets))
+		sign_tickets(answerer);
+	offer->size = offer_size_with(offer, constraint);
+	offer->count++;
+}
+
+static inline void offer_send(struct answerer *answerer, struct exchange *exchange,
+                              const struct offer *offer, uint32_t cursor)
+{
+	struct wire_offer *fields = (struct wire_offer *)reply_body(exchange);
+
+	debug_assert(offer->count > 0);
+	fields->cursor = cursor;
+	fields->delay_ms = pacing_jitter(&answerer->pacing, answerer->pacing.wanted_ms);
+	fields->count = offer->count;
+	respond(answerer, exchange, WIRE_OFFER, exchange->datagram->payload + offer->size);
+}
+
+/*
+ * Offers a device the seat that is its own already. Returns false, having asked for padding, if the
+ * check-in was too short for that.
+ */
+static inline bool offer_lease(struct answerer *answerer, struct exchange *exchange,
+                               const struct device_lease *lease, struct wire_bytes constraint,
+                               uint32_t cursor)
+{
+	struct offer offer = OFFER_EMPTY;
+
+	if (!reply_fits(exchange, offer_size_with(&offer, constraint))) {
+		respond_pad(answerer, exchange, offer_size_with(&offer, constraint));
+		return false;
+	}
+	offer_add(answerer, exchange, &offer, lease->job, lease->round, lease->turn, constraint);
+	offer_send(answerer, exchange, &offer, cursor);
+	return true;
+}
+
+/* A walk through the plan's choices that hold a device and whose rounds it may join. */
 struct search {
-	uint32_t from;
-	/* What was found last. */
-	const struct plan_term *term;
+	uint32_t from; /* the box to go on from */
+	/* The choice found last, and its job's open round. */
+	const struct plan_term *choice;
 	uint32_t round;
 };
 
@@ -21,17 +99,18 @@ static inline bool search_next(const struct answerer *answerer, const struct exc
 	const struct plan *plan = answerer->plan;
 
 	while (search->from < plan->term_count) {
-		uint32_t term =
+		uint32_t box =
 			search->from == 0 && set == answerer->searched
 				? exchange->query->first
 				: match_next(plan->index, exchange->query, set, search->from);
 		const struct listing *listing;
 
-		if (term == MATCH_NONE)
+		if (box == MATCH_NONE)
 			return false;
-		search->term = &plan->terms[term];
-		search->from = search->term->entry_end;
-		listing = search->term->listing;
+		search->choice = &plan->terms[box];
+		debug_assert(search->choice->entry_start <= box && box < search->choice->entry_end);
+		search->from = search->choice->entry_end;
+		listing = search->choice->listing;
 		search->round = atomic_load_explicit(&listing->round, memory_order_acquire);
 		if (search->round != 0 &&
 		    !kept_from_round(exchange->entry, listing->job, search->round, answerer->now))
@@ -51,11 +130,11 @@ static bool listed(const uint32_t *jobs, size_t count, uint32_t job)
 static inline bool draw_offer(struct answerer *answerer, const struct search *search)
 {
 	return !answerer->plan->rules.offer_budget ||
-	       budget_draw(&answerer->chunks, answerer->plan, search->term, search->round,
+	       budget_draw(&answerer->chunks, answerer->plan, search->choice, search->round,
 	                   answerer->now);
 }
 
-/* Lists funded jobs up to the first with no private constraint. False if there is none. */
+/* Offers funded jobs up to the first with no private constraint. Returns false if there is none. */
 static inline bool offer_jobs(struct answerer *answerer, struct exchange *exchange,
                               struct search *search)
 {
@@ -64,8 +143,8 @@ static inline bool offer_jobs(struct answerer *answerer, struct exchange *exchan
 	uint32_t cursor = 0;
 
 	while (search_next(answerer, exchange, search, answerer->plan->funded)) {
-		uint32_t job = search->term->listing->job;
-		struct wire_bytes constraint = constraint_of(search->term->listing);
+		uint32_t job = search->choice->listing->job;
+		struct wire_bytes constraint = constraint_of(search->choice->listing);
 
 		if (listed(jobs, offer.count, job))
 			continue;
@@ -75,11 +154,12 @@ static inline bool offer_jobs(struct answerer *answerer, struct exchange *exchan
 				            offer_size_with(&offer, constraint));
 				return true;
 			}
-			cursor = search->term->entry_start;
+			cursor = search->choice->entry_start;
 			break;
 		}
 		if (!draw_offer(answerer, search))
 			continue;
+		debug_assert(offer.count < OFFER_JOBS_MAX);
 		jobs[offer.count] = job;
 		offer_add(answerer, exchange, &offer, job, search->round,
 		          next_turn(exchange->entry, job, search->round), constraint);
@@ -91,6 +171,7 @@ static inline bool offer_jobs(struct answerer *answerer, struct exchange *exchan
 	return offer.count > 0;
 }
 
+/* Whether an open round could use the device, even if no offer can be made now. */
 static inline bool wanted(const struct answerer *answerer, const struct exchange *exchange)
 {
 	struct search search = {.from = 0};
@@ -111,8 +192,10 @@ static OUT_OF_LINE bool offer_any_job(struct answerer *answerer, struct exchange
 	return offer_jobs(answerer, exchange, &search);
 }
 
-/* What offer_any_job() comes to for a device with no history, when its best job is on offer and has
- * no private constraint. False, with nothing written, in any other case. */
+/*
+ * A short cut for the usual case of offer_any_job(): the device is not in the table, and its best
+ * job is funded and has no private constraint. In any other it writes nothing and returns false.
+ */
 static inline bool offer_best_job(struct answerer *answerer, struct exchange *exchange)
 {
 	const struct plan *plan = answerer->plan;
@@ -123,9 +206,9 @@ static inline bool offer_best_job(struct answerer *answerer, struct exchange *ex
 	if (answerer->searched != plan->funded || exchange->entry != NULL ||
 	    exchange->checkin.cursor != 0 || exchange->query->first == MATCH_NONE)
 		return false;
-	search.term = &plan->terms[exchange->query->first];
+	search.choice = &plan->terms[exchange->query->first];
 
-	const struct listing *listing = search.term->listing;
+	const struct listing *listing = search.choice->listing;
 
 	search.round = atomic_load_explicit(&listing->round, memory_order_acquire);
 	if (search.round == 0 || listing->constraint_size != 0 ||
@@ -137,7 +220,7 @@ static inline bool offer_best_job(struct answerer *answerer, struct exchange *ex
 	return true;
 }
 
-/* The online path. */
+/* Answers a check-in in online mode, or that of a device that cannot wait in offline mode. */
 static inline void match_at_once(struct answerer *answerer, struct exchange *exchange)
 {
 	if (answerer->any_funded &&
@@ -149,9 +232,123 @@ static inline void match_at_once(struct answerer *answerer, struct exchange *exc
 		respond_wait(answerer, exchange, WAIT_NO_WORK, answerer->pacing.idle_ms);
 }
 
+/*
+ * A device enters the waiting room only if it stays for this many of a wanted device's delays. With
+ * less it might be gone before it learns of its binding.
+ */
+#define DELAYS_TO_STAY 2
+
+static inline void put_in_room(struct answerer *answerer, struct exchange *exchange,
+                               uint32_t stay_ms)
+{
+	const struct plan_rules *rules = &answerer->plan->rules;
+	struct waiting_device *device = &exchange->device;
+
+	if (rules->room == NULL)
+		return;
+	device->id = *sender(exchange);
+	device->address = exchange->datagram->source;
+	device->seen = answerer->now;
+	device->expires =
+		answerer->now + (stay_ms < rules->waiting_ttl_ms ? stay_ms : rules->waiting_ttl_ms);
+	if (waiting_room_put_at(rules->room, answerer->worker, exchange->hash, exchange->room_guess,
+	                        device))
+		count_one(answerer, COUNT_EVICTIONS);
+}
+
+void leave_room(struct answerer *answerer, struct exchange *exchange)
+{
+	/* LEAVE carries no profile, so the exchange still has an earlier request's. */
+	clear_profile(&exchange->device.profile);
+	put_in_room(answerer, exchange, 0);
+}
+
+/* This is out of line, to keep short the path of the devices that stay. */
+static OUT_OF_LINE bool in_room(const struct answerer *answerer, const struct exchange *exchange)
+{
+	struct waiting_device found;
+
+	return waiting_room_find(answerer->plan->rules.room, sender(exchange), exchange->hash,
+	                         &found) &&
+	       found.expires > answerer->now;
+}
+
+/* Puts the device in the waiting room and returns true, if it can stay long enough. */
+static OUT_OF_LINE bool admit_to_room(struct answerer *answerer, struct exchange *exchange)
+{
+	uint32_t stay_ms = exchange->checkin.stay_ms;
+	uint32_t delay_ms =
+		atomic_load_explicit(&answerer->plan->wanted_delay_ms, memory_order_relaxed);
+
+	if (stay_ms > 0 && stay_ms / DELAYS_TO_STAY >= delay_ms) {
+		put_in_room(answerer, exchange, stay_ms);
+		return true;
+	}
+	/* An earlier check-in may have promised to stay, and must no longer earn a binding. */
+	if (in_room(answerer, exchange))
+		put_in_room(answerer, exchange, 0);
+	return false;
+}
+
+/* Returns the job's general choice, or NULL if the listing points into another plan than this. */
+static const struct plan_term *general_choice(const struct plan *plan,
+                                              const struct listing *listing)
+{
+	uint32_t box = atomic_load_explicit(&listing->general_term, memory_order_relaxed);
+
+	return box < plan->term_count && plan->terms[box].listing == listing ? &plan->terms[box]
+	                                                                     : NULL;
+}
+
+static bool still_fits(struct answerer *answerer, const struct device_profile *profile,
+                       const struct listing *listing)
+{
+	const struct plan_term *general = general_choice(answerer->plan, listing);
+
+	/* The plan may lag behind the device table. ACCEPT is checked again in any case. */
+	return general == NULL || match_run_holds(answerer->plan->index, general->entry_start,
+	                                          general->entry_end, profile);
+}
+
+/* Tells the control thread that the device will not take its binding. */
+static void decline(struct answerer *answerer, struct exchange *exchange, bool unwilling)
+{
+	struct event event = {
+		.kind = EVENT_DECLINE,
+		.device = *sender(exchange),
+		.address = exchange->datagram->source,
+		.decline = {exchange->entry->leases[0].token.serial, unwilling},
+	};
+	uint32_t soon_ms = answerer->pacing.wanted_ms / 2;
+
+	if (defer_has_space(answerer, &event) && ring_put(answerer->channel.events, &event, 1) == 1)
+		respond_wait(answerer, exchange, WAIT_WANTED, soon_ms);
+	else
+		respond_busy(answerer, exchange);
+}
+
+/* Offers a device the seat that the binder has set aside for it, unless it declines. */
+static OUT_OF_LINE void answer_binding(struct answerer *answerer, struct exchange *exchange)
+{
+	struct device_entry *entry = exchange->entry;
+	const struct device_lease *binding = &entry->leases[0];
+	/* The cursor names the binding, so a late copy of a check-in cannot decline the next. */
+	uint32_t cursor = CURSOR_BINDING | (uint32_t)binding->token.serial;
+	int64_t not_yet = 0;
+
+	debug_assert(binding->state == LEASE_BINDING && binding->listing != NULL);
+	put_in_room(answerer, exchange, exchange->checkin.stay_ms);
+	if (exchange->checkin.cursor == cursor)
+		decline(answerer, exchange, true);
+	else if (!still_fits(answerer, &exchange->device.profile, binding->listing))
+		decline(answerer, exchange, false);
+	else if (offer_lease(answerer, exchange, binding, constraint_of(binding->listing), cursor))
+		atomic_compare_exchange_strong(&entry->heard, &not_yet, answerer->now);
+}
+
 /* Asks a device in the waiting room back before it lapses, even with the longest jitter. Under
  * overload that holds only for those that are wanted. */
-static void ask_back(struct answerer *answerer, struct exchange *exchange)
+static void ask_to_return(struct answerer *answerer, struct exchange *exchange)
 {
 	const struct pacing *pacing = &answerer->pacing;
 	uint32_t kept_ms = exchange->device.expires - answerer->now;
@@ -161,8 +358,8 @@ static void ask_back(struct answerer *answerer, struct exchange *exchange)
 		             at_most(pacing->wanted_ms, kept_ms / 3));
 	else
 		respond_wait(answerer, exchange, WAIT_NO_WORK,
-		             pacing->stretch > 1 ? pacing->idle_ms
-		                                 : at_most(pacing->idle_ms, kept_ms / 2));
+		             pacing->slowdown > 1 ? pacing->idle_ms
+		                                  : at_most(pacing->idle_ms, kept_ms / 2));
 }
 
 static OUT_OF_LINE void report_sighting(struct answerer *answerer, const struct exchange *exchange)
@@ -182,23 +379,23 @@ static OUT_OF_LINE void report_sighting(struct answerer *answerer, const struct 
 static OUT_OF_LINE void answer_holder(struct answerer *answerer, struct exchange *exchange)
 {
 	if (!from_holders_address(exchange))
-		tally(answerer, COUNT_ID_CONFLICTS);
+		count_one(answerer, COUNT_ID_CONFLICTS);
 	note_holder(answerer, exchange);
 	offer_lease(answerer, exchange, held_lease(exchange->entry), (struct wire_bytes){0}, 0);
 }
 
 void answer_checkin(struct answerer *answerer, struct exchange *exchange)
 {
-	tally(answerer, COUNT_CHECKINS);
+	count_one(answerer, COUNT_CHECKINS);
 	if (sampler_takes(&answerer->sampler, exchange->hash))
 		report_sighting(answerer, exchange);
 
 	if (is_bound(exchange->entry))
-		answer_bound(answerer, exchange);
+		answer_binding(answerer, exchange);
 	else if (held_lease(exchange->entry) != NULL)
 		answer_holder(answerer, exchange);
 	else if (answerer->plan->rules.room != NULL && admit_to_room(answerer, exchange))
-		ask_back(answerer, exchange);
+		ask_to_return(answerer, exchange);
 	else
 		match_at_once(answerer, exchange);
 }

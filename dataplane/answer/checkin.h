@@ -1,4 +1,7 @@
-/* Turns the profile that a request carries into the one that the plan is matched against. */
+/*
+ * What the rest of this folder needs of checkin.c. The functions that a burst's stages call for
+ * every check-in are inline.
+ */
 #pragma once
 
 #include "dataplane/answer/respond.h"
@@ -10,6 +13,7 @@ static inline void clear_profile(struct device_profile *profile)
 	profile->runtimes = 0;
 }
 
+/* Turns the codes of a device's runtimes into the plan's bits for them. */
 static inline uint64_t runtime_bits(const struct plan_rules *rules, const struct wire_profile *sent)
 {
 	uint64_t bits = 0;
@@ -21,8 +25,11 @@ static inline uint64_t runtime_bits(const struct plan_rules *rules, const struct
 	return bits;
 }
 
-/* Fills in the exchange's profile, whose values past the list are missing already. False if the
- * request does not follow the attribute list, and then it has been dealt with. */
+/*
+ * Turns the profile that a CHECKIN or ACCEPT carries into the one that the plan is matched against.
+ * The exchange's values past the attribute list must be missing already. Returns false, having
+ * answered or dropped the request, if it does not follow that list.
+ */
 static inline bool read_profile(struct answerer *answerer, struct exchange *exchange,
                                 struct wire_profile sent)
 {
@@ -46,3 +53,17 @@ static inline bool read_profile(struct answerer *answerer, struct exchange *exch
 	profile->runtimes = runtime_bits(rules, &sent);
 	return true;
 }
+
+/* Writes the tickets of the offers made so far. A burst must end with this. */
+static inline void sign_tickets(struct answerer *answerer)
+{
+	const struct plan_rules *rules = &answerer->plan->rules;
+
+	ticket_queue_sign(&answerer->tickets, rules->ticket_keys[rules->ticket_key_number % 2]);
+}
+
+/* The profile must have been read, and matched if any round is open or funded. */
+void answer_checkin(struct answerer *answerer, struct exchange *exchange);
+
+/* Takes the sender of a LEAVE out of the waiting room. In online mode it does nothing. */
+void leave_room(struct answerer *answerer, struct exchange *exchange);

@@ -1,12 +1,12 @@
-/* Requests that the control thread decides, and their replies once it has. */
-#include <assert.h>
-
-#include "dataplane/answer/history.h"
+/*
+ * Requests that only the control thread can decide. Each goes through the ring as an event, and its
+ * reply is written when the answer comes back.
+ */
 #include "dataplane/answer/respond.h"
 #include "shm/base/device_hash.h"
 
-/* All that is needed of a request to reply to it later. It travels as a struct origin. */
-struct request_stub {
+/* What is kept of a request in order to reply to it later. */
+struct deferred_request {
 	struct return_path path;
 	struct wire_header header;
 	uint16_t size;
@@ -14,39 +14,41 @@ struct request_stub {
 	uint8_t key_number;
 };
 
-static_assert(sizeof(struct request_stub) <= sizeof(struct origin), "a stub must fit an origin");
+static_assert(sizeof(struct deferred_request) <= sizeof(struct origin), "it travels as an origin");
 
-/* The part of each ring that is kept for holders. */
+/* One part in this many of each ring is kept for holders. */
 #define HOLDERS_SHARE 4
 
-bool relay_has_room(const struct answerer *answerer, const struct event *event)
+bool defer_has_space(const struct answerer *answerer, const struct event *event)
 {
 	bool holder = event->kind == EVENT_REPORT ||
 	              (event->kind == EVENT_LEAVE && event->leave.lease.serial != 0);
 	size_t events = CHANNEL_EVENTS - (holder ? 0 : CHANNEL_EVENTS / HOLDERS_SHARE);
 	size_t answers = CHANNEL_ANSWERS - (holder ? 0 : CHANNEL_ANSWERS / HOLDERS_SHARE);
 
-	/* The control thread never waits, so there must be room for every answer that it owes. */
+	/* The control thread never waits, so there must be space for every answer that it owes. */
 	return answerer->answers_owed < answers && ring_count(answerer->channel.events) < events;
 }
 
-void relay_request(struct answerer *answerer, struct exchange *exchange, struct event *event)
+void defer_request(struct answerer *answerer, struct exchange *exchange, struct event *event)
 {
 	struct datagram *datagram = exchange->datagram;
-	struct request_stub stub = {.header = exchange->request.header,
-	                            .size = datagram->size,
-	                            .address_proven = exchange->address_proven,
-	                            .key_number = gate_key_number(answerer, datagram)};
+	struct deferred_request deferred = {.header = exchange->request.header,
+	                                    .size = datagram->size,
+	                                    .address_proven = exchange->address_proven,
+	                                    .key_number = auth_key_number(answerer, datagram)};
 
 	event->device = *sender(exchange);
 	event->address = datagram->source;
-	answerer->paths->save(answerer->paths->context, datagram - answerer->burst, &stub.path);
-	memcpy(&event->origin, &stub, sizeof(stub));
+	answerer->paths->save(answerer->paths->context, datagram - answerer->burst, &deferred.path);
+	memcpy(&event->origin, &deferred, sizeof(deferred));
 
-	if (!relay_has_room(answerer, event) || ring_put(answerer->channel.events, event, 1) == 0) {
+	if (!defer_has_space(answerer, event) ||
+	    ring_put(answerer->channel.events, event, 1) == 0) {
 		respond_busy(answerer, exchange);
 		return;
 	}
+	debug_assert(event->kind != EVENT_DECLINE && answerer->answers_owed < CHANNEL_ANSWERS);
 	answerer->answers_owed++;
 	datagram->size = 0;
 }
@@ -77,29 +79,49 @@ static void respond_decided(struct answerer *answerer, struct exchange *exchange
 		respond_wait(answerer, exchange, WAIT_BUSY, answerer->pacing.wanted_ms);
 }
 
-void relay_answer(struct answerer *answerer, const struct answer *answer, struct datagram *datagram,
-                  struct return_path *path)
+/* Writes the reply that `answer` calls for into a datagram with no request in it. */
+static void write_decided(struct answerer *answerer, const struct answer *answer,
+                          struct datagram *datagram, struct return_path *path)
 {
-	struct request_stub stub;
+	struct deferred_request deferred;
 	struct exchange exchange = {.datagram = datagram};
 
-	memcpy(&stub, &answer->origin, sizeof(stub));
-	memcpy(datagram->payload, &stub.header, sizeof(stub.header));
-	datagram->size = stub.size;
-	exchange.address_proven = stub.address_proven;
-	*path = stub.path;
+	memcpy(&deferred, &answer->origin, sizeof(deferred));
+	memcpy(datagram->payload, &deferred.header, sizeof(deferred.header));
+	datagram->size = deferred.size;
+	exchange.address_proven = deferred.address_proven;
+	*path = deferred.path;
 	answerer->answers_owed--;
 
 	const struct fleet_keys *keys = &plan_current(answerer->shm)->rules.fleet_keys;
-	const struct fleet_key *key = fleet_key_find(keys, stub.key_number);
+	const struct fleet_key *key = fleet_key_find(keys, deferred.key_number);
 
 	/* A reload since the request came may have retired its key, or begun to ask for one. */
-	if (key == NULL && (stub.key_number != 0 || keys->count > 0)) {
+	if (key == NULL && (deferred.key_number != 0 || keys->count > 0)) {
 		respond_refused(answerer, &exchange, REFUSED_KEY);
 		return;
 	}
-	answerer->gate.on = key != NULL;
+	answerer->auth.on = key != NULL;
 	respond_decided(answerer, &exchange, answer);
 	if (key != NULL)
-		gate_seal(&answerer->gate, key, datagram);
+		auth_seal_reply(&answerer->auth, key, datagram);
+}
+
+size_t answer_next_decided(struct answerer *answerer, uint8_t *payload, struct return_path *path,
+                           int64_t now)
+{
+	struct datagram datagram = {.payload = payload};
+	struct answer decided;
+
+	debug_check_owner(&answerer->owner);
+	if (answerer->answers_owed == 0 || ring_take(answerer->channel.answers, &decided, 1) == 0)
+		return 0;
+	set_time(answerer, now);
+	write_decided(answerer, &decided, &datagram, path);
+	return datagram.size;
+}
+
+bool answerer_expects_answers(const struct answerer *answerer)
+{
+	return answerer->answers_owed > 0;
 }

@@ -1,11 +1,13 @@
-/* ACCEPT, PING, REPORT and LEAVE. The device table answers repeats, and the control thread the
- * rest. */
-#include "dataplane/answer/history.h"
+/*
+ * Answers ACCEPT, PING, REPORT and LEAVE. The device table settles repeats and PINGs, and whatever
+ * would change a seat is deferred to the control thread.
+ */
 #include "dataplane/answer/checkin.h"
 
-/* For a request that names the device's live lease. */
+/* Notes a request that names the device's live lease. It counts as a heartbeat. */
 static void hear_holder(struct answerer *answerer, struct exchange *exchange)
 {
+	debug_assert(held_lease(exchange->entry) != NULL);
 	atomic_store_explicit(&exchange->entry->heard, answerer->now, memory_order_relaxed);
 	note_holder(answerer, exchange);
 	exchange->address_proven |= from_holders_address(exchange);
@@ -16,8 +18,11 @@ static bool in_cluster(const struct answerer *answerer)
 	return answerer->unseen_serial != UINT64_MAX;
 }
 
-/* A node of a cluster that is behind cannot tell what is gone from what it has yet to hear of. */
-static bool put_off_if_unseen(struct answerer *answerer, struct exchange *exchange, uint64_t serial)
+/*
+ * Answers WAIT and returns true if this node of a cluster may not have heard of the lease yet, and
+ * so cannot say that it is gone. With serial 0 it asks whether the node is cut off.
+ */
+static bool wait_if_behind(struct answerer *answerer, struct exchange *exchange, uint64_t serial)
 {
 	if (serial < answerer->unseen_serial || !in_cluster(answerer))
 		return false;
@@ -27,20 +32,20 @@ static bool put_off_if_unseen(struct answerer *answerer, struct exchange *exchan
 
 static void refuse_lease(struct answerer *answerer, struct exchange *exchange)
 {
-	if (!put_off_if_unseen(answerer, exchange, exchange->request.lease.serial))
+	if (!wait_if_behind(answerer, exchange, exchange->request.lease.serial))
 		respond_gone(answerer, exchange, GONE_UNKNOWN);
 }
 
 static void refuse_ticket(struct answerer *answerer, struct exchange *exchange)
 {
-	if (put_off_if_unseen(answerer, exchange, 0))
+	if (wait_if_behind(answerer, exchange, 0))
 		return;
-	tally(answerer, COUNT_BAD_TICKETS);
+	count_one(answerer, COUNT_BAD_TICKETS);
 	respond_gone(answerer, exchange, GONE_TICKET);
 }
 
 static bool ticket_genuine(const struct answerer *answerer, const struct exchange *exchange,
-                           struct ticket_terms *terms)
+                           struct ticket_fields *fields)
 {
 	const struct plan_rules *rules = &answerer->plan->rules;
 	const struct wire_accept *accept = &exchange->request.accept;
@@ -48,10 +53,10 @@ static bool ticket_genuine(const struct answerer *answerer, const struct exchang
 	                                 accept->round};
 
 	return ticket_verify(accept->ticket, &subject, rules->ticket_keys, rules->ticket_key_number,
-	                     terms);
+	                     fields);
 }
 
-/* Answers an ACCEPT whose turn the device has taken already. False if it has not. */
+/* Answers an ACCEPT whose turn the device has taken already. Returns false if it has not. */
 static bool answer_repeat(struct answerer *answerer, struct exchange *exchange, uint16_t turn)
 {
 	const struct wire_accept *accept = &exchange->request.accept;
@@ -75,53 +80,53 @@ static bool answer_repeat(struct answerer *answerer, struct exchange *exchange, 
 }
 
 static void ask_for_seat(struct answerer *answerer, struct exchange *exchange,
-                         struct ticket_terms terms)
+                         struct ticket_fields fields)
 {
 	const struct plan_rules *rules = &answerer->plan->rules;
-	int64_t age = (int64_t)rules->offer_ttl_ms - ticket_time_left(terms, answerer->now);
+	int64_t age = (int64_t)rules->offer_ttl_ms - ticket_time_left(fields, answerer->now);
 	struct event event = {
 		.kind = EVENT_ACCEPT,
 		.accept = {.job = exchange->request.accept.job,
 	                   .round = exchange->request.accept.round,
-	                   .turn = terms.turn,
+	                   .turn = fields.turn,
 	                   .offer_age_ms = age > 0 ? age : 0,
 	                   .attribute_list = rules->attributes.id,
 	                   .profile = exchange->device.profile},
 	};
 
-	relay_request(answerer, exchange, &event);
+	defer_request(answerer, exchange, &event);
 }
 
 void answer_accept(struct answerer *answerer, struct exchange *exchange)
 {
-	struct ticket_terms terms;
+	struct ticket_fields fields;
 	bool fresh;
 
-	tally(answerer, COUNT_ACCEPTS);
-	if (!ticket_genuine(answerer, exchange, &terms)) {
+	count_one(answerer, COUNT_ACCEPTS);
+	if (!ticket_genuine(answerer, exchange, &fields)) {
 		refuse_ticket(answerer, exchange);
 		return;
 	}
 	/* An expired ticket takes no seat and proves no address, but still finds its own lease. */
-	fresh = ticket_time_left(terms, answerer->now) > 0;
+	fresh = ticket_time_left(fields, answerer->now) > 0;
 	exchange->address_proven = fresh;
 	/* A node may not have heard yet that the lease has ended, so the leader answers. */
 	if (fresh && in_cluster(answerer) && held_lease(exchange->entry) != NULL) {
 		if (read_profile(answerer, exchange, exchange->request.profile))
-			ask_for_seat(answerer, exchange, terms);
+			ask_for_seat(answerer, exchange, fields);
 		return;
 	}
-	if (answer_repeat(answerer, exchange, terms.turn))
+	if (answer_repeat(answerer, exchange, fields.turn))
 		return;
 	if (!fresh)
 		refuse_ticket(answerer, exchange);
 	else if (held_lease(exchange->entry) != NULL)
 		respond_gone(answerer, exchange, GONE_OTHER_LEASE);
 	else if (read_profile(answerer, exchange, exchange->request.profile))
-		ask_for_seat(answerer, exchange, terms);
+		ask_for_seat(answerer, exchange, fields);
 }
 
-/* The lease or tombstone that the request names, or NULL. */
+/* Returns the lease or tombstone that the request names with the right secret, or NULL. */
 static const struct device_lease *named_lease(struct answerer *answerer, struct exchange *exchange)
 {
 	const struct lease_token *token = &exchange->request.lease;
@@ -143,10 +148,10 @@ void answer_ping(struct answerer *answerer, struct exchange *exchange)
 {
 	const struct device_lease *lease = named_lease(answerer, exchange);
 
-	tally(answerer, COUNT_PINGS);
+	count_one(answerer, COUNT_PINGS);
 	if (lease == NULL)
 		refuse_lease(answerer, exchange);
-	else if (lease != held_lease(exchange->entry) || !put_off_if_unseen(answerer, exchange, 0))
+	else if (lease != held_lease(exchange->entry) || !wait_if_behind(answerer, exchange, 0))
 		respond_lease(answerer, exchange, lease);
 }
 
@@ -160,11 +165,11 @@ void answer_report(struct answerer *answerer, struct exchange *exchange)
 	                   report->stay_ms},
 	};
 
-	tally(answerer, COUNT_REPORTS);
+	count_one(answerer, COUNT_REPORTS);
 	if (lease == NULL)
 		refuse_lease(answerer, exchange);
 	else if (lease == held_lease(exchange->entry))
-		relay_request(answerer, exchange, &event);
+		defer_request(answerer, exchange, &event);
 	else if (report->failed ? ended_for(lease, GONE_FAILED) : lease->state == LEASE_REPORTED)
 		respond_ok(answerer, exchange, lease->speed);
 	else
@@ -177,8 +182,8 @@ void answer_leave(struct answerer *answerer, struct exchange *exchange)
 	bool gives_up_seat = lease != NULL && lease == held_lease(exchange->entry);
 	struct event event = {.kind = EVENT_LEAVE};
 
-	tally(answerer, COUNT_LEAVES);
-	if (lease == NULL && put_off_if_unseen(answerer, exchange, exchange->request.lease.serial))
+	count_one(answerer, COUNT_LEAVES);
+	if (lease == NULL && wait_if_behind(answerer, exchange, exchange->request.lease.serial))
 		return;
 	/* A late copy must not undo what the device has done since it came back. */
 	if (ended_for(lease, GONE_LEFT)) {
@@ -189,7 +194,7 @@ void answer_leave(struct answerer *answerer, struct exchange *exchange)
 	if (gives_up_seat)
 		event.leave.lease = lease->token;
 	if (gives_up_seat || is_bound(exchange->entry))
-		relay_request(answerer, exchange, &event);
+		defer_request(answerer, exchange, &event);
 	else
 		respond_ok(answerer, exchange, 0);
 }

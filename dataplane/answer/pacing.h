@@ -1,4 +1,4 @@
-/* When one worker asks devices back: the plan's delays, stretched under load, and jittered. */
+/* When one worker asks devices back: the plan's delays, lengthened under load, and jittered. */
 #pragma once
 
 #include "shm/plan/plan.h"
@@ -6,21 +6,21 @@
 struct pacing {
 	uint64_t random;
 	int64_t last_burst;
-	uint32_t full_bursts; /* lately, back to back: a sign that requests are queueing */
-	uint32_t stretch;     /* 1 unless overloaded */
-	uint32_t put_off;     /* requests that found the ring full, halved as time passes */
-	int64_t halved;
-	/* Mean delays, stretched. */
+	uint32_t full_bursts;  /* lately, back to back: a sign that requests are queueing */
+	uint32_t slowdown;     /* 1 unless overloaded */
+	uint32_t busy_replies; /* requests that found the ring full, halved as time passes */
+	int64_t halved;        /* when that was last done */
+	/* The plan's mean delays, times `slowdown`. */
 	uint32_t wanted_ms;
 	uint32_t idle_ms;
 };
 
 void pacing_start_burst(struct pacing *pacing, const struct plan *plan, bool full, int64_t now);
 
-/* The mean delay for a request that found the ring full. It grows with the number of such. */
-uint32_t pacing_put_off(struct pacing *pacing, int64_t now);
+/* Returns the mean delay for a request that found the ring full. It grows with their number. */
+uint32_t pacing_busy_delay(struct pacing *pacing, int64_t now);
 
-/* Uniform from half the mean to one and a half times it. */
+/* Returns a delay drawn uniformly from half the mean to one and a half times it. */
 static inline uint32_t pacing_jitter(struct pacing *pacing, uint32_t mean_ms)
 {
 	/* Knuth's linear congruential generator, whose high bits are good. */

@@ -1,3 +1,4 @@
+/* Writes the replies that are too rare to be inline in respond.h. */
 #include "dataplane/answer/respond.h"
 
 #include <assert.h>
@@ -33,7 +34,7 @@ void respond_retry(struct answerer *answerer, struct exchange *exchange, uint16_
 
 void respond_pad(struct answerer *answerer, struct exchange *exchange, size_t size)
 {
-	size_t sealed = size + (answerer->gate.on ? WIRE_MAC_SIZE : 0);
+	size_t sealed = size + (answerer->auth.on ? WIRE_MAC_SIZE : 0);
 	size_t rounded = (sealed + PAD_STEP - 1) / PAD_STEP * PAD_STEP;
 
 	respond_retry(answerer, exchange, rounded < WIRE_PAYLOAD_MAX ? rounded : WIRE_PAYLOAD_MAX);
@@ -48,7 +49,7 @@ static void respond_with(struct answerer *answerer, struct exchange *exchange, e
 	reply->header.type = type;
 
 	size_t size = wire_reply_write(reply, payload);
-	size_t nonce_size = type == WIRE_ASSIGN && answerer->gate.on ? WIRE_NONCE_SIZE : 0;
+	size_t nonce_size = type == WIRE_ASSIGN && answerer->auth.on ? WIRE_NONCE_SIZE : 0;
 
 	if (reply_fits(exchange, size + nonce_size))
 		respond(answerer, exchange, type, payload + size);
@@ -58,9 +59,9 @@ static void respond_with(struct answerer *answerer, struct exchange *exchange, e
 
 void respond_busy(struct answerer *answerer, struct exchange *exchange)
 {
-	tally(answerer, COUNT_RING_FULL);
+	count_one(answerer, COUNT_RING_FULL);
 	respond_wait(answerer, exchange, WAIT_BUSY,
-	             pacing_put_off(&answerer->pacing, answerer->now));
+	             pacing_busy_delay(&answerer->pacing, answerer->now));
 }
 
 void respond_ok(struct answerer *answerer, struct exchange *exchange, float speed)
@@ -140,7 +141,8 @@ static void respond_assign(struct answerer *answerer, struct exchange *exchange,
 static void respond_hold(struct answerer *answerer, struct exchange *exchange,
                          const struct device_lease *lease)
 {
-	/* Asking again is the member's heartbeat, and a few of those may be lost. */
+	/* A gang's member keeps its seat by asking again, so it must ask several times within the
+	 * heartbeat timeout: a few requests may be lost. */
 	uint32_t longest = lease->listing->heartbeat_ms / 6;
 	uint32_t mean = answerer->pacing.wanted_ms;
 	struct wire_reply reply = {
@@ -155,6 +157,8 @@ static void respond_hold(struct answerer *answerer, struct exchange *exchange,
 void respond_lease(struct answerer *answerer, struct exchange *exchange,
                    const struct device_lease *lease)
 {
+	debug_assert(lease->state != LEASE_BINDING);
+	debug_assert(lease->state >= LEASE_REPORTED || lease->listing != NULL);
 	if (lease->state == LEASE_RUNNING)
 		respond_assign(answerer, exchange, lease);
 	else if (lease->state == LEASE_HELD)
@@ -176,6 +180,7 @@ void respond_invalid(struct answerer *answerer, struct exchange *exchange,
 	};
 	enum drop_reason drop = verdict == WIRE_MISDIRECTED ? DROP_REPLY : DROP_MALFORMED;
 
+	debug_assert(verdict != WIRE_VALID);
 	if (verdict >= WIRE_OTHER_VERSION) {
 		respond_refused(answerer, exchange, refusals[verdict]);
 		return;

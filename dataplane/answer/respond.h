@@ -9,18 +9,22 @@ static inline uint8_t *reply_body(const struct exchange *exchange)
 	return exchange->datagram->payload + WIRE_HEADER_SIZE;
 }
 
-/* A forged source address must not make muster an amplifier. */
+/*
+ * A reply is no longer than its request unless the sender's address is proven, so that a forged
+ * source address cannot make muster an amplifier.
+ */
 static inline bool reply_fits(const struct exchange *exchange, size_t size)
 {
 	return size <= exchange->datagram->size || exchange->address_proven;
 }
 
-/* RETRY, for a reply of `size` bytes before it is sealed. */
+/* Answers RETRY, asking for a request padded to hold a reply of `size` bytes and its MAC. */
 void respond_pad(struct answerer *answerer, struct exchange *exchange, size_t size);
 void respond_retry(struct answerer *answerer, struct exchange *exchange, uint16_t pad_to);
 
 static inline enum counter reply_counter(enum wire_type type)
 {
+	debug_assert(type == WIRE_REFUSED || (type >= WIRE_OFFER && type <= WIRE_RETRY));
 	return type == WIRE_REFUSED ? COUNT_REPLY_REFUSED : COUNT_REPLY_OFFER + (type - WIRE_OFFER);
 }
 
@@ -35,7 +39,7 @@ static inline void respond(struct answerer *answerer, struct exchange *exchange,
 		return;
 	}
 	datagram->size = close_body(datagram->payload, end, type, answerer->clock);
-	tally(answerer, reply_counter(type));
+	count_one(answerer, reply_counter(type));
 }
 
 static inline void respond_wait(struct answerer *answerer, struct exchange *exchange,
@@ -46,7 +50,7 @@ static inline void respond_wait(struct answerer *answerer, struct exchange *exch
 	respond(answerer, exchange, WIRE_WAIT, put(reply_body(exchange), &wait, sizeof(wait)));
 }
 
-/* WAIT, when the ring to the control thread is full. */
+/* Answers WAIT to a request that found the ring to the control thread full. */
 void respond_busy(struct answerer *answerer, struct exchange *exchange);
 
 void respond_ok(struct answerer *answerer, struct exchange *exchange, float speed);
@@ -54,10 +58,10 @@ void respond_gone(struct answerer *answerer, struct exchange *exchange, enum gon
 void respond_refused(struct answerer *answerer, struct exchange *exchange, enum refusal reason);
 void respond_attribute_list(struct answerer *answerer, struct exchange *exchange);
 
-/* ASSIGN, HOLD or GONE, as the lease stands. It must not be a binding. */
+/* Answers ASSIGN, HOLD or GONE, according to the lease's state. It must not be a binding. */
 void respond_lease(struct answerer *answerer, struct exchange *exchange,
                    const struct device_lease *lease);
 
-/* REFUSED, or nothing but a count of the drop. */
+/* Answers REFUSED, or only counts a drop, according to the verdict. */
 void respond_invalid(struct answerer *answerer, struct exchange *exchange,
                      enum wire_verdict verdict);

@@ -6,16 +6,16 @@
 #include <stdint.h>
 #include <string.h>
 
-/* Room for the whole sample, of some 20,000 devices. In less, they would push each other out, and
- * the control thread would get every check-in of theirs. */
+/* These hold the whole sample, of some 20,000 devices. With fewer, buckets would fill, and the
+ * control thread would get every check-in of the devices left over. */
 #define SAMPLER_BUCKETS 4096
 #define SAMPLER_WAYS 8
 
 #define SAMPLER_PERIOD_MS 1000
 
 struct sampler {
-	uint64_t threshold;
-	int64_t swept; /* how many buckets have been emptied since the clock read 0 */
+	uint64_t threshold; /* a device is in the sample if its hash is at most this */
+	int64_t swept;      /* how many buckets have been emptied since the clock read 0 */
 	/* Tags of the devices that were taken since each bucket was emptied, from its front. */
 	alignas(64) uint32_t taken[SAMPLER_BUCKETS][SAMPLER_WAYS];
 };
@@ -39,7 +39,7 @@ static inline void sampler_prefetch(const struct sampler *sampler, uint64_t hash
 	__builtin_prefetch(sampler->taken[hash % SAMPLER_BUCKETS * (hash <= sampler->threshold)]);
 }
 
-/* True for a device in the sample, once a period, or more often if its bucket is full. */
+/* Returns true once a period for a device in the sample, or more often if its bucket is full. */
 static inline bool sampler_takes(struct sampler *sampler, uint64_t hash)
 {
 	if (hash > sampler->threshold)

@@ -1,12 +1,14 @@
 /*
- * What a worker needs of a driver. The main thread opens and closes it; each queue belongs to one
+ * What a worker needs of a driver. The main thread opens and closes it. Each queue belongs to one
  * worker, which alone calls the rest. A driver counts what it receives, sends and drops.
  */
 #pragma once
 
+#include <glib.h>
+
 #include "dataplane/answer/answer.h"
-#include "dataplane/dataplane.h"
 #include "dataplane/net/net.h"
+#include "shm/dataplane_config.h"
 
 /* Each driver defines its own state, so the table passes it as `void *`. */
 struct io_driver {
@@ -27,6 +29,8 @@ struct io_driver {
 
 	/* Notes where a request of the burst last received came from, for send_along(). */
 	void (*save_path)(void *queue, size_t index, struct return_path *path);
+
+	/* Sends up to BURST_MAX replies to deferred requests, each by its saved path. */
 	void (*send_along)(void *queue, const struct datagram *replies,
 	                   const struct return_path *paths, size_t count);
 
@@ -42,16 +46,7 @@ extern const struct io_driver socket_driver;
 extern const struct io_driver xdp_driver;
 extern const struct io_driver dpdk_driver;
 
-G_STATIC_ASSERT(LISTEN_MAX <= NET_ENDPOINTS_MAX);
-
-/* Who we are, for a driver that handles whole frames. */
-static inline struct net_host io_host(const struct dataplane_config *config, struct mac mac)
-{
-	struct net_host host = {.mac = mac, .endpoint_count = config->listen_count};
-
-	for (unsigned i = 0; i < config->listen_count; i++)
-		host.endpoints[i] = endpoint_from_socket(&config->listen[i]);
-	return host;
-}
+/* No saved path reaches this byte, so the xdp driver notes in it which kind of path it has. */
+#define PATH_SPARE_BYTE (sizeof(struct return_path) - 1)
 
 #define IO_ERROR (g_quark_from_static_string("muster-io"))

@@ -8,6 +8,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "shm/base/invariant.h"
+
 static inline uint64_t checksum_load(const uint8_t *bytes)
 {
 	uint64_t word;
@@ -33,6 +35,7 @@ static inline uint64_t checksum_sum(const uint8_t *bytes, size_t size)
 	const uint8_t *last_word = bytes + size - 8;
 	struct checksum_total total = {0};
 
+	debug_assert(size >= 8);
 	for (; last_word - bytes > 24; bytes += 32) {
 		checksum_add(&total, checksum_load(bytes));
 		checksum_add(&total, checksum_load(bytes + 8));
@@ -46,7 +49,7 @@ static inline uint64_t checksum_sum(const uint8_t *bytes, size_t size)
 	return (uint32_t)total.low + (total.low >> 32) + total.carries;
 }
 
-/* 0xffff for data that holds its own correct checksum. */
+/* Folds a sum to 16 bits. Data that holds its own correct checksum gives 0xffff. */
 static inline uint16_t checksum_fold(uint64_t sum)
 {
 	/* Adding a number to itself rotated by half leaves the folded sum in the upper half. */

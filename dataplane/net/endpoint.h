@@ -78,7 +78,7 @@ static inline bool ip_is_unicast(const struct device_address *address)
 	return !ip_is_unspecified(address) && address->bytes[0] != 0xff;
 }
 
-/* From a sockaddr_in or a sockaddr_in6. */
+/* `address` is a struct sockaddr_in or a struct sockaddr_in6. */
 static inline struct endpoint endpoint_from_socket(const void *address)
 {
 	const struct sockaddr_in *ipv4 = address;

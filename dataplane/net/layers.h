@@ -3,8 +3,9 @@
 
 #include "dataplane/net/checksum.h"
 #include "dataplane/net/net.h"
+#include "shm/base/invariant.h"
 
-/* IPv4 with no VLAN tag. */
+/* Returns a frame with the offsets of IPv4 without a VLAN tag, which is the usual case. */
 static inline struct net_frame plain_frame(uint8_t *bytes, uint16_t size)
 {
 	return (struct net_frame){bytes, size, sizeof(struct ethernet_header),
@@ -23,6 +24,7 @@ static inline void *transport_of(const struct net_frame *frame)
 
 static inline size_t transport_size(const struct net_frame *frame)
 {
+	debug_assert(frame->size >= frame->transport_offset);
 	return frame->size - frame->transport_offset;
 }
 
@@ -33,8 +35,10 @@ static inline struct device_address destination_of(const struct net_frame *frame
 	return ip_from_ipv4(((struct ipv4_header *)ip_of(frame))->destination);
 }
 
-/* The pseudo-header and the first `covered` bytes after it. In both families the addresses end
- * the IP header, so one pass sums them together with what follows. */
+/*
+ * Sums the pseudo-header and the first `covered` bytes after it. In both families the addresses end
+ * the IP header, so one pass sums them together with what follows.
+ */
 static inline uint16_t transport_sum(const struct net_frame *frame, uint8_t protocol,
                                      size_t covered)
 {
@@ -45,33 +49,25 @@ static inline uint16_t transport_sum(const struct net_frame *frame, uint8_t prot
 	return checksum_fold(sum + htons(protocol) + htons(transport_size(frame)));
 }
 
-/* Marked cold, so that the compiler lays out and inlines for the frames that pass. */
+/* This is marked cold, so that the compiler lays out and inlines for the frames that pass. */
 static inline __attribute__((cold)) struct net_reading dropped(enum drop_reason reason)
 {
 	return (struct net_reading){.verdict = NET_DROP, .reason = reason};
 }
 
-/* Whether the host has this very address, not just a wildcard that covers it. */
-bool host_has_address(const struct net_host *host, const struct device_address *address);
-
 /* Writes the Ethernet header and any VLAN tag, and sets `ip_offset`. */
 void write_link(const struct net_path *path, struct net_frame *frame, uint16_t type);
 
-/* Writes those and the IP header, for `size` bytes to follow, and sets the frame's sizes. */
+/* Writes the Ethernet and IP headers for `size` bytes to follow, and sets the frame's sizes. */
 void write_headers(const struct net_path *path, struct net_frame *frame, uint8_t protocol,
                    size_t size, enum net_checksums checksums);
 
-/* A frame's way back, as far as its link layer tells. */
+/* Returns the way back to a frame's sender, with only the link layer filled in. */
 struct net_path link_path_back(const struct net_host *host, const struct net_frame *frame);
 
-/* The same with its IP addresses. */
+/* Returns the way back with the IP addresses filled in as well. */
 struct net_path ip_path_back(const struct net_host *host, const struct net_frame *frame);
 
+/* Each turns a question to this host into its answer. read_icmp() takes ICMPv6 as well. */
 struct net_reading read_arp(const struct net_host *host, struct net_frame *frame);
-
-/* An ICMPv6 solicitation or advertisement with a good checksum. */
-struct net_reading read_discovery(const struct net_host *host, struct net_frame *frame);
-
-/* ICMP or ICMPv6, whichever the frame's family has. */
 struct net_reading read_icmp(const struct net_host *host, struct net_frame *frame);
-void seal_icmp(struct net_frame *frame);

@@ -10,10 +10,13 @@
 
 #define NET_ENDPOINTS_MAX 16
 
-/* A frame's buffer holds at least this much, which is room for any reply. */
+/* A frame's buffer holds at least this many bytes, which is enough for any reply. */
 #define NET_FRAME_ROOM 1536
 
-/* Who we are. An unspecified address takes datagrams for any, but answers no ARP or ping. */
+/*
+ * The local host's addresses. An unspecified one takes datagrams for any address, but answers no
+ * ARP or ping.
+ */
 struct net_host {
 	struct mac mac;
 	unsigned endpoint_count;
@@ -23,7 +26,7 @@ struct net_host {
 struct net_frame {
 	uint8_t *bytes;
 	uint16_t size;
-	/* Known once the frame has been read or written: */
+	/* Reading or writing the frame sets these. */
 	uint8_t ip_offset;
 	uint8_t transport_offset;
 };
@@ -90,7 +93,7 @@ static inline size_t net_payload_size(const struct net_frame *frame)
 void net_turn_around(const struct net_host *host, struct net_frame *frame, size_t payload_size,
                      enum net_checksums checksums);
 
-/* The way back to the sender of a datagram that was read. */
+/* Returns the way back to the sender of a datagram that was read. */
 struct net_path net_path_back(const struct net_host *host, const struct net_frame *frame);
 
 /* Writes a whole datagram at `frame->bytes`. */

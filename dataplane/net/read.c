@@ -1,19 +1,11 @@
 /* Takes a frame apart, from the link layer up. */
 #include "dataplane/net/layers.h"
 
-/* With a VLAN tag, and without the frame check sequence. */
+/* The longest frame, with a VLAN tag and without the frame check sequence. */
 #define FRAME_MAX 1518
 
 /* The first two bits of an IPv6 option's type say what a host that does not know it must do. */
 #define IPV6_OPTION_MUST_KNOW 0xc0
-
-bool host_has_address(const struct net_host *host, const struct device_address *address)
-{
-	for (unsigned i = 0; i < host->endpoint_count; i++)
-		if (ip_equal(&host->endpoints[i].address, address))
-			return !ip_is_unspecified(address);
-	return false;
-}
 
 static inline bool sent_to(const struct net_frame *frame, const struct device_address *address)
 {
@@ -187,7 +179,9 @@ static struct net_reading read_ipv6(const struct net_host *host, struct net_fram
 	return dropped(protocol == IPPROTO_FRAGMENT ? DROP_FRAGMENT : DROP_NOT_OURS);
 }
 
-/* Flattened, so that each family gets code of its own, without the other's branches. */
+/*
+ * The general parser. It is flattened, so that each family gets code without the other's branches.
+ */
 static __attribute__((flatten, noinline)) struct net_reading
 read_any(const struct net_host *host, struct net_frame *frame, enum net_checksums checksums)
 {
@@ -197,7 +191,7 @@ read_any(const struct net_host *host, struct net_frame *frame, enum net_checksum
 		return dropped(DROP_TRUNCATED);
 	if (frame->size > FRAME_MAX)
 		return dropped(DROP_OVERSIZE);
-	/* The group bit: a reply would go to many. */
+	/* With the group bit set in the source, a reply would go to many hosts. */
 	if (ethernet->source.bytes[0] & 1)
 		return dropped(DROP_BAD_SOURCE);
 
@@ -215,9 +209,11 @@ read_any(const struct net_host *host, struct net_frame *frame, enum net_checksum
 	return type == htons(ETHERTYPE_ARP) ? read_arp(host, frame) : dropped(DROP_NOT_OURS);
 }
 
-/* True for most of the frames in which read_any() would find a datagram over IPv4 with no tag or
- * options, and for no other. With its offsets constant and no reason to give, it takes far less
- * work. */
+/*
+ * A short cut for the usual frame. It accepts most of those in which read_any() would find a
+ * datagram over IPv4 with no tag or options, and no other. With constant offsets and no reason to
+ * give for a drop, it takes far less work.
+ */
 static inline bool read_plain(const struct net_host *host, struct net_frame *frame,
                               enum net_checksums checksums)
 {

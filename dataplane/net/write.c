@@ -1,18 +1,18 @@
-/* Puts headers on what is sent. */
+/* Writes the Ethernet, IP and UDP headers of what is sent. */
 #include "dataplane/net/layers.h"
 
 static inline void write_ipv4(struct ipv4_header *ip, const uint8_t *source,
                               const uint8_t *destination, uint8_t protocol, size_t size,
                               enum net_checksums checksums)
 {
-	/* Built aside, since in a reply the addresses come from the header that is replaced. */
+	/* The addresses are copied first, since in a reply they come from `ip` itself. */
 	uint32_t from;
 	uint32_t to;
 	uint16_t total = htons(sizeof(*ip) + size);
 
 	memcpy(&from, source, sizeof(from));
 	memcpy(&to, destination, sizeof(to));
-	/* Summed from the values: reading back what was just stored would stall the CPU. */
+	/* The sum is of the values: reading back what was just stored would stall the CPU. */
 	uint64_t sum = (uint64_t)from + to + total + htons(IPV4_PLAIN << 8) +
 	               htons(IPV4_DONT_FRAGMENT) + htons(HOP_LIMIT << 8 | protocol);
 
@@ -91,6 +91,7 @@ void write_headers(const struct net_path *path, struct net_frame *frame, uint8_t
 		           protocol, size, checksums);
 		frame->transport_offset = frame->ip_offset + sizeof(struct ipv4_header);
 	}
+	debug_assert(frame->transport_offset + size <= NET_FRAME_ROOM);
 	frame->size = frame->transport_offset + size;
 }
 
@@ -111,7 +112,7 @@ static inline void turn_around(const struct net_host *host, const struct net_fra
 	struct ethernet_header *ethernet = (void *)reply.bytes;
 	const struct udp_header *udp = transport_of(&reply);
 
-	/* First, because a sum is the same whichever way round the addresses are. */
+	/* UDP can go first, because its sum is the same whichever way round the addresses are. */
 	write_udp(&reply, udp->destination, udp->source, checksums);
 	if (net_is_ipv6(&reply)) {
 		struct ipv6_header *ip = ip_of(&reply);
@@ -133,6 +134,7 @@ __attribute__((flatten)) void net_turn_around(const struct net_host *host, struc
 
 	struct net_frame plain = plain_frame(frame->bytes, frame->size);
 
+	debug_assert(frame->size <= NET_FRAME_ROOM);
 	/* The usual frame gets code of its own, in which the offsets are constants. */
 	if (frame->transport_offset == plain.transport_offset)
 		turn_around(host, plain, checksums);

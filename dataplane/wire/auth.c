@@ -1,3 +1,4 @@
+/* Derives keys, and seals and opens datagrams, with libsodium's primitives. */
 #include "dataplane/wire/auth.h"
 
 #include <assert.h>

@@ -6,11 +6,12 @@
 
 #include "dataplane/wire/reply.h"
 #include "dataplane/wire/siphash.h"
+#include "shm/base/invariant.h"
 #include "shm/types/fleet_keys.h"
 
 #define FLEET_SECRET_SIZE 32
 
-/* As a device is given it. */
+/* A device's own keys, derived from a fleet key and its id. */
 struct device_key {
 	uint8_t number; /* of the fleet key; 0: the device has no key */
 	uint8_t mac[SIPHASH_KEY_SIZE];
@@ -24,13 +25,13 @@ void device_key_derive(struct device_key *key, const struct fleet_key *fleet,
 
 #define DEVICE_KEY_TEXT_SIZE (2 * sizeof(struct device_key) + 1)
 
-/* Returns `text`. */
+/* Writes the key in hexadecimal, and returns `text`. */
 const char *device_key_format(const struct device_key *key, char text[DEVICE_KEY_TEXT_SIZE]);
 
-/* False unless the text is a whole key in hexadecimal. */
+/* Returns false unless the text is a whole key in hexadecimal. */
 bool device_key_parse(struct device_key *key, const char *text);
 
-/* What the MAC covers, and so where it lies: the header and the body. */
+/* Returns the size of what the MAC covers, the header and the body. The MAC lies just after. */
 static inline size_t wire_signed_size(const uint8_t *datagram)
 {
 	return WIRE_HEADER_SIZE + wire_header_of(datagram)->body_size;
@@ -40,7 +41,7 @@ static inline size_t wire_signed_size(const uint8_t *datagram)
  * if there is any. */
 size_t wire_sign(uint8_t *datagram, size_t size, const struct device_key *key);
 
-/* The same for ASSIGN. No nonce may be used twice. */
+/* Seals an ASSIGN, which is encrypted as well, and returns its size. No nonce may be used twice. */
 size_t wire_encrypt(uint8_t *datagram, const struct device_key *key,
                     const uint8_t nonce[WIRE_NONCE_SIZE]);
 
@@ -52,35 +53,37 @@ enum wire_verdict wire_reply_open(const uint8_t *datagram, size_t size,
                                   const struct device_key *key, uint8_t plain[WIRE_PAYLOAD_MAX],
                                   struct wire_reply *reply);
 
-/* The datagrams of many devices, whose MACs are computed together. Zeroed, it is empty. */
+/* Hashes of many devices, queued so that they are computed together. Zeroed, it is empty. */
 struct mac_batch {
-	struct siphash_job jobs[SIPHASH_JOBS_MAX];
+	struct siphash_task tasks[SIPHASH_JOBS_MAX];
 	size_t count;
 };
 
-/* Has mac_batch_run() write the device's MAC key to `key`. */
-static inline void mac_batch_derive(struct mac_batch *batch, const struct fleet_key *fleet,
+/* Queues the derivation of a device's MAC key, which mac_batch_run() writes to `key`. */
+static inline void mac_batch_derive(struct mac_batch *queue, const struct fleet_key *fleet,
                                     const struct device_id *id, uint8_t key[SIPHASH_KEY_SIZE])
 {
-	batch->jobs[batch->count++] =
-		(struct siphash_job){fleet->mac_root, id->bytes, sizeof(id->bytes), key};
+	debug_assert(queue->count < SIPHASH_JOBS_MAX);
+	queue->tasks[queue->count++] =
+		(struct siphash_task){fleet->mac_root, id->bytes, sizeof(id->bytes), key};
 }
 
-/* Has it write the datagram's MAC to `mac`. */
-static inline void mac_batch_add(struct mac_batch *batch, const uint8_t *datagram,
+/* Queues a datagram's MAC, which mac_batch_run() writes to `mac`. */
+static inline void mac_batch_add(struct mac_batch *queue, const uint8_t *datagram,
                                  const uint8_t key[SIPHASH_KEY_SIZE], uint8_t mac[WIRE_MAC_SIZE])
 {
-	batch->jobs[batch->count++] =
-		(struct siphash_job){key, datagram, wire_signed_size(datagram), mac};
+	debug_assert(queue->count < SIPHASH_JOBS_MAX);
+	queue->tasks[queue->count++] =
+		(struct siphash_task){key, datagram, wire_signed_size(datagram), mac};
 }
 
-static inline void mac_batch_run(struct mac_batch *batch)
+static inline void mac_batch_run(struct mac_batch *queue)
 {
-	siphash128_many(batch->jobs, batch->count);
-	batch->count = 0;
+	siphash128_many(queue->tasks, queue->count);
+	queue->count = 0;
 }
 
-/* Takes the same time wherever they differ. */
+/* Compares in the same time wherever the MACs differ. */
 static inline bool mac_equal(const uint8_t a[WIRE_MAC_SIZE], const uint8_t b[WIRE_MAC_SIZE])
 {
 	uint64_t first[2];

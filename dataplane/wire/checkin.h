@@ -1,4 +1,7 @@
-/* Reads CHECKIN, and the profile that ACCEPT shares with it. Inline, as nearly all traffic is. */
+/*
+ * Reads CHECKIN, and the profile that ACCEPT carries too. It is inline because nearly all traffic
+ * is check-ins.
+ */
 #pragma once
 
 #include "dataplane/wire/codec.h"
@@ -46,7 +49,10 @@ static inline bool take_checkin(struct wire_bytes *rest, struct wire_checkin *ch
 	return take(rest, checkin, sizeof(*checkin)) && take_profile(rest, profile);
 }
 
-/* True just where wire_request_read() would find a valid CHECKIN. Ask that about anything else. */
+/*
+ * Returns true exactly where wire_request_read() would find a valid CHECKIN. Any other datagram
+ * must go to that function for its verdict.
+ */
 static inline bool wire_checkin_read(const uint8_t *datagram, size_t size,
                                      struct wire_checkin *checkin, struct wire_profile *profile)
 {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "dataplane/wire/reply.h"
+#include "shm/base/invariant.h"
 
 /* Moves `size` bytes from the front of `rest` into `field`, if there are that many. */
 static inline bool take(struct wire_bytes *rest, void *field, size_t size)
@@ -17,7 +18,7 @@ static inline bool take(struct wire_bytes *rest, void *field, size_t size)
 	return true;
 }
 
-/* The same without copying. */
+/* Like take(), but points `span` at the bytes instead of copying them. */
 static inline bool take_span(struct wire_bytes *rest, struct wire_bytes *span, size_t size)
 {
 	if (rest->size < size)
@@ -28,7 +29,7 @@ static inline bool take_span(struct wire_bytes *rest, struct wire_bytes *span, s
 	return true;
 }
 
-/* A span that follows its own length, a number of `width` bytes. */
+/* Takes a span that follows its own length, which is a number of `width` bytes. */
 static inline bool take_counted(struct wire_bytes *rest, struct wire_bytes *span, size_t width)
 {
 	size_t size = 0;
@@ -46,6 +47,7 @@ static inline uint8_t *put(uint8_t *at, const void *field, size_t size)
 
 static inline uint8_t *put_counted(uint8_t *at, struct wire_bytes span, size_t width)
 {
+	debug_assert(span.size >> 8 * width == 0);
 	return put(put(at, &span.size, width), span.data, span.size);
 }
 
@@ -55,6 +57,7 @@ static inline enum wire_verdict open_body(const uint8_t *datagram, size_t size,
 {
 	const struct wire_header *header = wire_header_of(datagram);
 
+	debug_assert(size >= WIRE_HEADER_SIZE);
 	if (header->key != 0)
 		return WIRE_UNKNOWN_KEY;
 	if ((header->flags & WIRE_FLAGS_CRITICAL) != 0)
@@ -65,7 +68,7 @@ static inline enum wire_verdict open_body(const uint8_t *datagram, size_t size,
 	return WIRE_VALID;
 }
 
-/* What is left of a body after its fields. This version knows no extension. */
+/* Checks what is left of a body after its fields. This version knows no extension. */
 static inline enum wire_verdict skip_extensions(struct wire_bytes rest)
 {
 	while (rest.size > 0) {
@@ -88,6 +91,7 @@ static inline size_t close_body(uint8_t *datagram, const uint8_t *end, enum wire
 	struct wire_header *header = (struct wire_header *)datagram;
 	size_t size = end - datagram;
 
+	debug_assert(size >= WIRE_HEADER_SIZE && size <= WIRE_PAYLOAD_MAX);
 	header->magic = WIRE_MAGIC;
 	header->version = WIRE_VERSION;
 	header->type = type;
@@ -103,12 +107,12 @@ static inline size_t wire_entry_size(size_t ticket_size, size_t constraint_size)
 	return 2 * sizeof(uint32_t) + 1 + ticket_size + 2 + constraint_size;
 }
 
-/* Writes an entry of an OFFER, but for the bytes of its ticket, and says where those go. */
-static inline uint8_t *wire_entry_write(uint8_t *at, const struct wire_entry *entry,
+/* Writes one item of an OFFER, except the bytes of its ticket, and says where those go. */
+static inline uint8_t *wire_entry_write(uint8_t *at, const struct wire_entry *item,
                                         uint8_t **ticket)
 {
-	at = put(at, &entry->job, sizeof(entry->job));
-	at = put(at, &entry->round, sizeof(entry->round));
-	*ticket = put(at, &entry->ticket.size, 1);
-	return put_counted(*ticket + entry->ticket.size, entry->constraint, 2);
+	at = put(at, &item->job, sizeof(item->job));
+	at = put(at, &item->round, sizeof(item->round));
+	*ticket = put(at, &item->ticket.size, 1);
+	return put_counted(*ticket + item->ticket.size, item->constraint, 2);
 }

@@ -74,7 +74,7 @@ struct WIRE_LAYOUT wire_header {
 
 #define WIRE_HEADER_SIZE sizeof(struct wire_header)
 
-/* Bytes that belong to someone else; after reading, to the datagram. */
+/* A span of bytes that it does not own. After reading, it points into the datagram. */
 struct wire_bytes {
 	const uint8_t *data;
 	size_t size;
@@ -91,7 +91,7 @@ enum wire_verdict {
 	WIRE_UNKNOWN_FEATURE, /* a critical flag or extension */
 };
 
-/* The header of a datagram that is long enough to have one. */
+/* The caller must know that the datagram is long enough to have a header. */
 static inline const struct wire_header *wire_header_of(const uint8_t *datagram)
 {
 	return (const struct wire_header *)datagram;

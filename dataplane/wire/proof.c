@@ -1,3 +1,4 @@
+/* Signs proofs. */
 #include "dataplane/wire/proof.h"
 
 #include <sodium.h>

@@ -1,3 +1,4 @@
+/* Writes and reads replies, and names their reasons. */
 #include "dataplane/wire/reply.h"
 
 #include "dataplane/wire/codec.h"
@@ -44,23 +45,23 @@ size_t wire_reply_write(const struct wire_reply *reply, uint8_t *datagram)
 	return close_body(datagram, put_rest(at, reply), reply->header.type, reply->header.clock);
 }
 
-bool wire_entry_next(struct wire_bytes *entries, struct wire_entry *entry)
+bool wire_entry_next(struct wire_bytes *items, struct wire_entry *item)
 {
-	return take(entries, &entry->job, sizeof(entry->job)) &&
-	       take(entries, &entry->round, sizeof(entry->round)) &&
-	       take_counted(entries, &entry->ticket, 1) && entry->ticket.size <= WIRE_TICKET_MAX &&
-	       take_counted(entries, &entry->constraint, 2);
+	return take(items, &item->job, sizeof(item->job)) &&
+	       take(items, &item->round, sizeof(item->round)) &&
+	       take_counted(items, &item->ticket, 1) && item->ticket.size <= WIRE_TICKET_MAX &&
+	       take_counted(items, &item->constraint, 2);
 }
 
-static bool take_entries(struct wire_bytes *rest, size_t count, struct wire_bytes *entries)
+static bool take_items(struct wire_bytes *rest, size_t count, struct wire_bytes *items)
 {
 	struct wire_bytes after = *rest;
-	struct wire_entry entry;
+	struct wire_entry item;
 
 	for (size_t i = 0; i < count; i++)
-		if (!wire_entry_next(&after, &entry))
+		if (!wire_entry_next(&after, &item))
 			return false;
-	return take_span(rest, entries, rest->size - after.size);
+	return take_span(rest, items, rest->size - after.size);
 }
 
 static bool take_name(struct wire_bytes *rest, struct wire_bytes *name)
@@ -86,7 +87,7 @@ static bool take_rest(struct wire_bytes *rest, struct wire_reply *reply)
 {
 	switch (reply->header.type) {
 	case WIRE_OFFER:
-		return take_entries(rest, reply->offer.count, &reply->entries);
+		return take_items(rest, reply->offer.count, &reply->entries);
 	case WIRE_RETRY:
 		return take_names(rest, reply->retry.name_count, &reply->names);
 	case WIRE_ASSIGN:
@@ -137,16 +138,18 @@ void wire_retry_list(const struct wire_reply *reply, struct attribute_list *list
 		memcpy(list->names[list->count++], name.data, name.size);
 }
 
-struct wire_bytes wire_names_write(const struct attribute_list *list, uint8_t room[WIRE_NAMES_MAX])
+struct wire_bytes wire_names_write(const struct attribute_list *list,
+                                   uint8_t buffer[WIRE_NAMES_MAX])
 {
-	uint8_t *at = room;
+	uint8_t *at = buffer;
 
+	debug_assert(list->count <= DEVICE_ATTRIBUTES_MAX);
 	for (size_t i = 0; i < list->count; i++) {
 		struct wire_bytes name = {(const uint8_t *)list->names[i], strlen(list->names[i])};
 
 		at = put_counted(at, name, 1);
 	}
-	return (struct wire_bytes){room, at - room};
+	return (struct wire_bytes){buffer, at - buffer};
 }
 
 const char *wire_gone_name(unsigned reason)

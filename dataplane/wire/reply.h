@@ -1,4 +1,4 @@
-/* What the server answers. */
+/* The replies that the server sends, and their layout on the wire. */
 #pragma once
 
 #include "dataplane/wire/message.h"
@@ -103,24 +103,25 @@ struct wire_reply {
 	};
 };
 
-/* Writes a reply into room for WIRE_PAYLOAD_MAX bytes, and returns its size. Of the header it reads
- * only the type, clock, serial and device. */
+/* Writes a reply into a buffer of WIRE_PAYLOAD_MAX bytes, and returns its size. Of the header it
+ * reads only the type, clock, serial and device. */
 size_t wire_reply_write(const struct wire_reply *reply, uint8_t *datagram);
 
 /* A valid reply points into the datagram. REFUSED is valid in any version. */
 enum wire_verdict wire_reply_read(const uint8_t *datagram, size_t size, struct wire_reply *reply);
 
-/* Takes the first of a valid OFFER's entries off `entries`. False when none is left. */
-bool wire_entry_next(struct wire_bytes *entries, struct wire_entry *entry);
+/* Takes the first of a valid OFFER's items off `items`. Returns false when none is left. */
+bool wire_entry_next(struct wire_bytes *items, struct wire_entry *item);
 
-/* The list that a valid RETRY carries. */
+/* Decodes the attribute list that a valid RETRY carries. */
 void wire_retry_list(const struct wire_reply *reply, struct attribute_list *list);
 
 #define WIRE_NAMES_MAX (DEVICE_ATTRIBUTES_MAX * (1 + ATTRIBUTE_NAME_MAX))
 
-/* Encodes a RETRY's `names` into `room`. */
-struct wire_bytes wire_names_write(const struct attribute_list *list, uint8_t room[WIRE_NAMES_MAX]);
+/* Encodes a RETRY's `names` into `buffer`. */
+struct wire_bytes wire_names_write(const struct attribute_list *list,
+                                   uint8_t buffer[WIRE_NAMES_MAX]);
 
-/* As users see them: "round_closed", "version". A number from a newer server is "unknown". */
+/* The names that users see, such as "round_closed". A number from a newer server is "unknown". */
 const char *wire_gone_name(unsigned reason);
 const char *wire_refusal_name(unsigned reason);

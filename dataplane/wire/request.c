@@ -1,3 +1,4 @@
+/* Writes and reads requests. checkin.h has the part that workers need inline. */
 #include "dataplane/wire/request.h"
 
 #include "dataplane/wire/checkin.h"

@@ -1,9 +1,9 @@
-/* What a device sends. */
+/* The requests that a device sends, and their layout on the wire. */
 #pragma once
 
 #include "dataplane/wire/message.h"
 
-/* So that a request with every attribute and runtime still fits a datagram. */
+/* This limit lets a request with every attribute and runtime fit a datagram. */
 #define WIRE_RUNTIMES_MAX 64
 
 /* A device's public side, as CHECKIN and ACCEPT carry it. */
@@ -46,8 +46,10 @@ struct wire_request {
 	};
 };
 
-/* Writes a request, padded to at least `pad_to` bytes, into room for WIRE_PAYLOAD_MAX, and returns
- * its size. Of the header it reads only the type, clock, serial and device. */
+/*
+ * Writes a request, padded to at least `pad_to` bytes, into a buffer of WIRE_PAYLOAD_MAX, and
+ * returns its size. Of the header it reads only the type, clock, serial and device.
+ */
 size_t wire_request_write(const struct wire_request *request, size_t pad_to, uint8_t *datagram);
 
 /* A valid request points into the datagram. */

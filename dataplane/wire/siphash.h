@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 #define SIPHASH_KEY_SIZE 16
-#define SIPHASH_BATCH_MAX 64
+#define SIPHASH_MESSAGES_MAX 64
 
 /* With the length byte that SipHash appends, a message is a whole number of words. */
 #define SIPHASH_WORDS 6
@@ -14,27 +14,28 @@
 
 /* Word w of message m is words[w][m], so one load fetches it for several messages. The top byte of
  * each last word is 0. */
-struct siphash_batch {
-	alignas(32) uint64_t words[SIPHASH_WORDS][SIPHASH_BATCH_MAX];
-	uint64_t hashes[SIPHASH_BATCH_MAX];
+struct siphash_messages {
+	alignas(32) uint64_t words[SIPHASH_WORDS][SIPHASH_MESSAGES_MAX];
+	uint64_t hashes[SIPHASH_MESSAGES_MAX];
 };
 
 uint64_t siphash_one(const uint64_t words[SIPHASH_WORDS], const uint8_t key[SIPHASH_KEY_SIZE]);
 
-/* Each fills in the first `count` hashes. The first uses AVX2 where the processor has it. */
-void siphash_many(struct siphash_batch *batch, size_t count, const uint8_t key[SIPHASH_KEY_SIZE]);
-void siphash_many_portable(struct siphash_batch *batch, size_t count,
+/* Each fills in the first `count` hashes. siphash_many() uses AVX2 where the processor has it. */
+void siphash_many(struct siphash_messages *messages, size_t count,
+                  const uint8_t key[SIPHASH_KEY_SIZE]);
+void siphash_many_portable(struct siphash_messages *messages, size_t count,
                            const uint8_t key[SIPHASH_KEY_SIZE]);
 
 #define SIPHASH_JOBS_MAX 32
 
 /* One SipHash-2-4 with a 128-bit result, under a key of its own. */
-struct siphash_job {
+struct siphash_task {
 	const uint8_t *key;
 	const uint8_t *message;
 	size_t size; /* at least 8 */
 	uint8_t *hash;
 };
 
-/* No job's hash may overlap a key or a message. Uses AVX2 where the processor has it. */
-void siphash128_many(const struct siphash_job *jobs, size_t count);
+/* No task's hash may overlap a key or a message. Uses AVX2 where the processor has it. */
+void siphash128_many(const struct siphash_task *tasks, size_t count);

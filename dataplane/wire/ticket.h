@@ -6,11 +6,12 @@
 
 #include "dataplane/wire/message.h"
 #include "dataplane/wire/siphash.h"
+#include "shm/base/invariant.h"
 
 #define TICKET_CLEAR_SIZE 7
 #define TICKET_SIZE (TICKET_CLEAR_SIZE + sizeof(uint64_t))
 
-/* What the request that brings a ticket back must show for itself. */
+/* What a ticket is bound to without carrying it. The ACCEPT that returns it must show the same. */
 struct ticket_subject {
 	const struct device_id *device;
 	const struct device_address *address;
@@ -19,21 +20,21 @@ struct ticket_subject {
 };
 
 /* What a ticket says in the clear. */
-struct ticket_terms {
+struct ticket_fields {
 	uint32_t expiry; /* the low bits of the service clock; no key lives until they wrap */
 	uint16_t turn;
 	uint8_t key_number; /* its low bits */
 };
 
 /* Tickets that are waiting to be signed together. Zeroed, it is empty. */
-struct ticket_batch {
-	struct siphash_batch messages;
-	uint8_t *places[SIPHASH_BATCH_MAX];
+struct ticket_queue {
+	struct siphash_messages messages;
+	uint8_t *places[SIPHASH_MESSAGES_MAX];
 	size_t count;
 };
 
 /* Word w of the hashed message goes to words[w * stride]. */
-static inline void ticket_message(const struct ticket_subject *subject, struct ticket_terms terms,
+static inline void ticket_message(const struct ticket_subject *subject, struct ticket_fields fields,
                                   uint64_t *words, size_t stride)
 {
 	memcpy(&words[0 * stride], subject->device->bytes, 8);
@@ -42,36 +43,37 @@ static inline void ticket_message(const struct ticket_subject *subject, struct t
 	memcpy(&words[3 * stride], subject->address->bytes + 8, 8);
 	words[4 * stride] = subject->job | (uint64_t)subject->round << 32;
 	words[5 * stride] =
-		terms.expiry | (uint64_t)terms.turn << 32 | (uint64_t)terms.key_number << 48;
+		fields.expiry | (uint64_t)fields.turn << 32 | (uint64_t)fields.key_number << 48;
 }
 
-static inline bool ticket_batch_full(const struct ticket_batch *batch)
+static inline bool ticket_queue_full(const struct ticket_queue *queue)
 {
-	return batch->count == SIPHASH_BATCH_MAX;
+	return queue->count == SIPHASH_MESSAGES_MAX;
 }
 
-/* The ticket will be written at `place` when the batch, which must not be full, is signed. */
-static inline void ticket_batch_add(struct ticket_batch *batch,
-                                    const struct ticket_subject *subject, struct ticket_terms terms,
-                                    uint8_t *place)
+/* Queues a ticket, which ticket_queue_sign() will write at `place`. */
+static inline void ticket_queue_add(struct ticket_queue *queue,
+                                    const struct ticket_subject *subject,
+                                    struct ticket_fields fields, uint8_t *place)
 {
-	size_t index = batch->count++;
+	size_t index = queue->count++;
 
-	ticket_message(subject, terms, &batch->messages.words[0][index], SIPHASH_BATCH_MAX);
-	batch->places[index] = place;
+	debug_assert(index < SIPHASH_MESSAGES_MAX);
+	ticket_message(subject, fields, &queue->messages.words[0][index], SIPHASH_MESSAGES_MAX);
+	queue->places[index] = place;
 }
 
-/* Writes every ticket in its place, and empties the batch. */
-void ticket_batch_sign(struct ticket_batch *batch, const uint8_t key[SIPHASH_KEY_SIZE]);
+/* Writes every ticket in its place, and empties the queue. */
+void ticket_queue_sign(struct ticket_queue *queue, const uint8_t key[SIPHASH_KEY_SIZE]);
 
 /* True if the ticket was signed for `subject` with key `key_number` or the one before, where key n
- * is keys[n % 2]. Whether it has expired is for the caller to tell from `terms`. */
+ * is keys[n % 2]. Whether it has expired is for the caller to tell from `fields`. */
 bool ticket_verify(struct wire_bytes ticket, const struct ticket_subject *subject,
                    const uint8_t keys[2][SIPHASH_KEY_SIZE], uint32_t key_number,
-                   struct ticket_terms *terms);
+                   struct ticket_fields *fields);
 
-/* 0 or less once it has expired. */
-static inline int32_t ticket_time_left(struct ticket_terms terms, int64_t now)
+/* Returns milliseconds, 0 or less once the ticket has expired. */
+static inline int32_t ticket_time_left(struct ticket_fields fields, int64_t now)
 {
-	return (int32_t)(terms.expiry - (uint32_t)now);
+	return (int32_t)(fields.expiry - (uint32_t)now);
 }

@@ -1,18 +1,13 @@
 /* The dpdk driver: a queue of one port for each worker. A request's buffer carries its reply. */
-#include <assert.h>
-
-#include "shm/base/clock.h"
-#include "dataplane/io/io.h"
 #include "dataplane/io/dpdk/port.h"
-#include "dataplane/wire/message.h"
-
-static_assert(sizeof(struct net_path) <= sizeof(struct return_path), "a path must fit");
+#include "dataplane/io/frames.h"
+#include "shm/base/clock.h"
 
 struct dpdk_queue {
 	alignas(64) struct port *port;
 	struct worker_counters *counters;
 	unsigned index;
-	bool usable;
+	bool usable;      /* false while a memif peer has not connected this queue */
 	int64_t slept_ns; /* since a frame last came */
 	struct net_host host;
 	/* The requests of the burst last received. */
@@ -38,7 +33,9 @@ static void transmit(const struct dpdk_queue *queue, struct rte_mbuf **buffers, 
 	count_drops(queue, DROP_SEND_FAILED, count - sent);
 }
 
-/* Everything but a request is rare, and is finished with here and now. */
+/*
+ * Answers or drops a frame that is not a request. Those are rare, so each is finished with alone.
+ */
 static __attribute__((cold)) void dispose(const struct dpdk_queue *queue, struct rte_mbuf *buffer,
                                           const struct net_frame *frame, enum net_verdict verdict,
                                           enum drop_reason reason)
@@ -82,8 +79,7 @@ static bool take_request(struct dpdk_queue *queue, struct rte_mbuf *buffer, size
 	}
 	queue->buffers[index] = buffer;
 	queue->frames[index] = frame;
-	*request = (struct datagram){net_payload(&frame), net_payload_size(&frame),
-	                             net_source(&frame)};
+	*request = frame_request(&frame);
 	return true;
 }
 
@@ -134,28 +130,26 @@ static void dpdk_send(void *context, const struct datagram *burst, uint32_t plac
 static void dpdk_save_path(void *context, size_t index, struct return_path *path)
 {
 	const struct dpdk_queue *queue = context;
-	struct net_path back = net_path_back(&queue->host, &queue->frames[index]);
 
-	memcpy(path, &back, sizeof(back));
+	frame_save_path(&queue->host, &queue->frames[index], path);
 }
 
-static void dpdk_send_along(void *context, const struct datagram *replies,
-                            const struct return_path *paths, size_t count)
+static void dpdk_send_deferred(void *context, const struct datagram *replies,
+                               const struct return_path *paths, size_t count)
 {
 	struct dpdk_queue *queue = context;
 	enum net_checksums checksums = queue->port->send_checksums;
 	struct rte_mbuf *buffers[BURST_MAX];
 
+	debug_assert(count <= BURST_MAX);
 	if (!queue->usable || rte_pktmbuf_alloc_bulk(queue->port->pool, buffers, count) != 0) {
 		count_drops(queue, DROP_SEND_FAILED, count);
 		return;
 	}
 	for (size_t i = 0; i < count; i++) {
 		struct net_frame frame = port_frame(buffers[i]);
-		struct net_path path;
 
-		memcpy(&path, &paths[i], sizeof(path));
-		net_write_datagram(&path, &frame, replies[i].payload, replies[i].size, checksums);
+		frame_write_reply(&frame, &paths[i], &replies[i], checksums);
 		port_finish(buffers[i], &frame, checksums);
 	}
 	transmit(queue, buffers, count);
@@ -173,6 +167,7 @@ static void *dpdk_attach(void *context, unsigned worker)
 {
 	struct dpdk_io *io = context;
 
+	assert(worker < io->port->queues);
 	/* This gives the thread a cache of buffers. Without one it would be slower, but correct. */
 	rte_thread_register();
 	io->queues[worker].usable = worker < port_enter(io->queues[worker].port);
@@ -209,7 +204,7 @@ static void *dpdk_open(const struct dataplane_config *config, struct shm *shm, G
 			.port = port,
 			.counters = shm->channels[i].counters,
 			.index = i,
-			.host = io_host(config, port->mac),
+			.host = frames_host(config, port->mac),
 		};
 	}
 	return io;
@@ -231,7 +226,7 @@ const struct io_driver dpdk_driver = {
 	.receive = dpdk_receive,
 	.send = dpdk_send,
 	.save_path = dpdk_save_path,
-	.send_along = dpdk_send_along,
+	.send_along = dpdk_send_deferred,
 	.wait = dpdk_wait,
 	.spin_ns = 100 * NS_PER_US,
 	/* Nothing wakes a sleeper, so this is what the first packet after a long quiet may wait. */

@@ -1,3 +1,4 @@
+/* Completes the user's EAL arguments with defaults, and starts DPDK with them. */
 #include "dataplane/io/dpdk/eal.h"
 
 #include <pthread.h>
@@ -123,7 +124,7 @@ bool eal_start(const struct eal_options *options, GError **error)
 
 	g_auto(GStrv) arguments = complete_arguments(given, options, &allowed);
 	int count = (int)g_strv_length(arguments);
-	/* EAL overwrites entries of the list that it is given. */
+	/* EAL overwrites elements of the list that it is given. */
 	g_autofree char **scratch = g_memdup2(arguments, (count + 1) * sizeof(*arguments));
 	int used = rte_eal_init(count, scratch);
 

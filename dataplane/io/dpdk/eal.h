@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* What EAL needs for itself. */
+/* The memory that EAL needs for itself, without packet buffers. */
 #define EAL_BASE_MEGABYTES 128
 
 struct eal_options {
@@ -18,10 +18,10 @@ struct eal_options {
 /* Supplies what the user's arguments leave open, and leaves the caller's CPU affinity as it was. */
 bool eal_start(const struct eal_options *options, GError **error);
 
-/* `text` may be NULL. */
+/* Splits `text`, which may be NULL, as a shell would. */
 bool eal_split_arguments(const char *text, GStrv *arguments, GError **error);
 
-/* How many the machine has that are "Free", or in "Total". */
+/* Returns a count from /proc/meminfo. `which` is "Free" or "Total". */
 uint64_t eal_hugepages(const char *which);
 
 #define PORT_ERROR (g_quark_from_static_string("muster-port"))

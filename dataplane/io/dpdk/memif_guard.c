@@ -1,3 +1,4 @@
+/* Holds EAL's interrupt thread, and follows the memif link from it. memif_guard.h says why. */
 #include "dataplane/io/dpdk/memif_guard.h"
 
 #include <glib.h>
@@ -9,132 +10,195 @@
 #include <unistd.h>
 
 #include "shm/base/clock.h"
-#include "dataplane/io/dpdk/memif_rings.h"
+#include "shm/base/invariant.h"
 
-/* How long the interrupt thread is held, and then let out. With a peer there is only its leaving
+/* How long the interrupt thread is held, and then free. With a peer there is only its leaving
  * to notice; without one, a handshake needs many turns and the pollers have nothing to do. */
 #define HELD_CONNECTED_NS (20 * NS_PER_MS)
-#define OUT_CONNECTED_US 50
+#define FREE_CONNECTED_US 50
 #define HELD_ALONE_NS NS_PER_MS
-#define OUT_ALONE_US 10000
+#define FREE_ALONE_US 10000
 
-/* Long enough for a handshake on a loaded machine. */
-#define REDIAL_NS NS_PER_SECOND
+/* A client waits this long for its handshake, enough on a loaded machine, before it starts anew. */
+#define RESTART_NS NS_PER_SECOND
 
-struct memif_gate {
-	/* Pollers share it. The interrupt thread has it alone whenever it is out. Readers go first,
-	 * so that waiting for it never holds a poller up. */
+struct memif_guard {
+	/* Pollers share the lock, and the interrupt thread has it alone whenever it is free to run.
+	 * Readers go first, so that its waiting never delays a poller. */
 	pthread_rwlock_t lock;
 	uint16_t port;
 	unsigned queues;
 	bool server;
 	bool started;
-	int64_t dial_at;
+	int64_t restart_at;
 	unsigned connected_queues;
 	_Atomic bool closing;
-	sem_t held; /* posted when the thread is first caught, and when it is held for good */
+	sem_t held; /* posted when the thread is first captured, and when it is held for good */
 };
 
-static bool link_is_up(const struct memif_gate *gate)
+/* From the memif protocol: a ring is a header that starts with the cookie, and then a power of two
+ * of descriptors. A client lays its rings end to end at the start of its first region. */
+#define RING_COOKIE 0x3e31f20
+#define RING_HEADER_SIZE 128
+#define DESCRIPTOR_SIZE 16
+#define DESCRIPTORS_MAX (1 << 14)
+
+static size_t count_rings(const uint8_t *region, size_t size, size_t ring_size)
+{
+	size_t count = 0;
+
+	while ((count + 1) * ring_size <= size &&
+	       *(const uint32_t *)(region + count * ring_size) == RING_COOKIE)
+		count++;
+	return count;
+}
+
+static unsigned pairs_in_region(const uint8_t *region, size_t size)
+{
+	for (size_t descriptors = 1; descriptors <= DESCRIPTORS_MAX; descriptors *= 2) {
+		size_t ring_size = RING_HEADER_SIZE + descriptors * DESCRIPTOR_SIZE;
+		size_t rings = count_rings(region, size, ring_size);
+
+		if (rings >= 2)
+			return rings / 2;
+	}
+	return 0;
+}
+
+/* A line of /proc/self/maps starts with "START-END". */
+static unsigned pairs_in_mapping(const char *line)
+{
+	char *rest;
+	uintptr_t start = g_ascii_strtoull(line, &rest, 16);
+	uintptr_t end = g_ascii_strtoull(rest + 1, NULL, 16);
+
+	return pairs_in_region((const uint8_t *)start, end - start);
+}
+
+/*
+ * Returns how many queues the connected client has brought, or 0 if its rings can't be found. DPDK
+ * does not tell, yet a server must know: a queue that the client left out points at the first
+ * queue's ring, and polling it would ruin both. The process must have only one memif port.
+ */
+static unsigned client_queue_pairs(void)
+{
+	g_autofree char *maps = NULL;
+
+	if (!g_file_get_contents("/proc/self/maps", &maps, NULL, NULL))
+		return 0;
+
+	g_auto(GStrv) lines = g_strsplit(maps, "\n", -1);
+	unsigned pairs = 0;
+
+	for (char **line = lines; *line != NULL && pairs == 0; line++)
+		if (strstr(*line, "/memfd:memif") != NULL)
+			pairs = pairs_in_mapping(*line);
+	return pairs;
+}
+
+static bool link_is_up(const struct memif_guard *guard)
 {
 	struct rte_eth_link link;
 
-	return gate->started && rte_eth_link_get_nowait(gate->port, &link) == 0 &&
+	return guard->started && rte_eth_link_get_nowait(guard->port, &link) == 0 &&
 	       link.link_status == RTE_ETH_LINK_UP;
 }
 
 /* A client connects only when its port starts. */
-static void dial(struct memif_gate *gate)
+static void start_port(struct memif_guard *guard)
 {
-	if (gate->started)
-		rte_eth_dev_stop(gate->port);
-	gate->started = rte_eth_dev_start(gate->port) == 0;
-	gate->dial_at = clock_ns() + (gate->started ? REDIAL_NS : REDIAL_NS / 4);
+	if (guard->started)
+		rte_eth_dev_stop(guard->port);
+	guard->started = rte_eth_dev_start(guard->port) == 0;
+	guard->restart_at = clock_ns() + (guard->started ? RESTART_NS : RESTART_NS / 4);
 }
 
-static void follow_link(struct memif_gate *gate)
+static void follow_link(struct memif_guard *guard)
 {
-	if (!link_is_up(gate)) {
-		gate->connected_queues = 0;
-		if (!gate->server && clock_ns() >= gate->dial_at)
-			dial(gate);
-	} else if (gate->connected_queues == 0) {
-		unsigned offered = gate->server ? memif_queue_pairs() : gate->queues;
+	if (!link_is_up(guard)) {
+		guard->connected_queues = 0;
+		if (!guard->server && clock_ns() >= guard->restart_at)
+			start_port(guard);
+	} else if (guard->connected_queues == 0) {
+		unsigned offered = guard->server ? client_queue_pairs() : guard->queues;
 
-		gate->connected_queues = CLAMP(offered, 1, gate->queues);
+		guard->connected_queues = CLAMP(offered, 1, guard->queues);
 	}
 }
 
-static void hold(void *argument)
+/* An alarm callback on the interrupt thread, which has the lock for writing on entry and exit. */
+static void hold_thread(void *argument)
 {
-	struct memif_gate *gate = argument;
+	struct memif_guard *guard = argument;
 
-	follow_link(gate);
+	follow_link(guard);
 
-	bool connected = gate->connected_queues > 0;
+	bool connected = guard->connected_queues > 0;
 
-	pthread_rwlock_unlock(&gate->lock);
+	pthread_rwlock_unlock(&guard->lock);
 	sleep_ns(connected ? HELD_CONNECTED_NS : HELD_ALONE_NS);
-	pthread_rwlock_wrlock(&gate->lock);
-	if (gate->closing) {
-		sem_post(&gate->held);
+	pthread_rwlock_wrlock(&guard->lock);
+	if (guard->closing) {
+		sem_post(&guard->held);
 		for (;;)
 			pause();
 	}
-	if (rte_eal_alarm_set(connected ? OUT_CONNECTED_US : OUT_ALONE_US, hold, gate) != 0)
+	if (rte_eal_alarm_set(connected ? FREE_CONNECTED_US : FREE_ALONE_US, hold_thread, guard) !=
+	    0)
 		g_error("cannot set an alarm to guard the memif port");
 }
 
-static void catch_thread(void *argument)
+static void capture_thread(void *argument)
 {
-	struct memif_gate *gate = argument;
+	struct memif_guard *guard = argument;
 
-	pthread_rwlock_wrlock(&gate->lock);
-	dial(gate);
-	sem_post(&gate->held);
-	hold(gate);
+	pthread_rwlock_wrlock(&guard->lock);
+	start_port(guard);
+	sem_post(&guard->held);
+	hold_thread(guard);
 }
 
-static void wait_until_held(struct memif_gate *gate)
+static void wait_until_held(struct memif_guard *guard)
 {
-	while (sem_wait(&gate->held) != 0)
+	while (sem_wait(&guard->held) != 0)
 		continue;
 }
 
-struct memif_gate *memif_gate_open(uint16_t port, unsigned queues, bool server)
+struct memif_guard *memif_guard_open(uint16_t port, unsigned queues, bool server)
 {
-	struct memif_gate *gate = g_new0(struct memif_gate, 1);
+	struct memif_guard *guard = g_new0(struct memif_guard, 1);
 
-	gate->port = port;
-	gate->queues = queues;
-	gate->server = server;
-	pthread_rwlock_init(&gate->lock, NULL);
-	sem_init(&gate->held, 0, 0);
-	if (rte_eal_alarm_set(1, catch_thread, gate) != 0)
+	assert(queues > 0);
+	guard->port = port;
+	guard->queues = queues;
+	guard->server = server;
+	pthread_rwlock_init(&guard->lock, NULL);
+	sem_init(&guard->held, 0, 0);
+	if (rte_eal_alarm_set(1, capture_thread, guard) != 0)
 		g_error("cannot set an alarm to guard the memif port");
-	wait_until_held(gate);
-	return gate;
+	wait_until_held(guard);
+	return guard;
 }
 
-/* The gate is not freed: the held thread is still inside it. */
-void memif_gate_close(struct memif_gate *gate)
+/* The guard is not freed: the held thread is still inside it. */
+void memif_guard_close(struct memif_guard *guard)
 {
-	gate->closing = true;
-	wait_until_held(gate);
+	guard->closing = true;
+	wait_until_held(guard);
 }
 
-unsigned memif_gate_enter(struct memif_gate *gate)
+unsigned memif_guard_enter(struct memif_guard *guard)
 {
-	pthread_rwlock_rdlock(&gate->lock);
-	return gate->connected_queues;
+	pthread_rwlock_rdlock(&guard->lock);
+	return guard->connected_queues;
 }
 
-unsigned memif_gate_queues(const struct memif_gate *gate)
+unsigned memif_guard_queues(const struct memif_guard *guard)
 {
-	return gate->connected_queues;
+	return guard->connected_queues;
 }
 
-void memif_gate_leave(struct memif_gate *gate)
+void memif_guard_leave(struct memif_guard *guard)
 {
-	pthread_rwlock_unlock(&gate->lock);
+	pthread_rwlock_unlock(&guard->lock);
 }

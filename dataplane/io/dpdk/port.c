@@ -1,16 +1,19 @@
+/* Finds, configures and starts the one DPDK port. */
 #include "dataplane/io/dpdk/port.h"
 
 #include <rte_devargs.h>
 #include <signal.h>
 
-#include "shm/base/clock.h"
 #include "dataplane/io/dpdk/memif_guard.h"
+#include "shm/base/clock.h"
 
 #define RECEIVE_DESCRIPTORS 2048
 #define SEND_DESCRIPTORS 1024
 #define POOL_CACHE 256
 
-/* Full rings and a full cache for each queue, and spare for drivers that keep more, as AF_XDP's. */
+/*
+ * These fill each queue's rings and cache, with spare for drivers that keep more, such as AF_XDP.
+ */
 #define BUFFERS_PER_QUEUE 4096
 #define BUFFERS_SPARE 8191
 
@@ -123,7 +126,7 @@ static bool start(struct port *port, const struct rte_eth_dev_info *info, GError
 		bool server = given != NULL && given->args != NULL &&
 		              strstr(given->args, "role=server") != NULL;
 
-		port->gate = memif_gate_open(port->id, port->queues, server);
+		port->guard = memif_guard_open(port->id, port->queues, server);
 		return true;
 	}
 	if (!succeeded(rte_eth_dev_start(port->id), "start", error))
@@ -147,6 +150,7 @@ struct port *port_open(const struct eal_options *options, GError **error)
 	sigset_t all;
 	sigset_t before;
 
+	assert(options->queues > 0);
 	/* EAL's threads inherit this mask, and so never take the program's signals. */
 	sigfillset(&all);
 	pthread_sigmask(SIG_BLOCK, &all, &before);
@@ -166,30 +170,30 @@ struct port *port_open(const struct eal_options *options, GError **error)
 
 void port_close(struct port *port)
 {
-	if (port->gate != NULL)
-		memif_gate_close(port->gate);
+	if (port->guard != NULL)
+		memif_guard_close(port->guard);
 	rte_eth_dev_stop(port->id);
 	rte_eth_dev_close(port->id);
-	/* Cleaning up needs the interrupt thread, which a gate holds for good. */
-	if (port->gate == NULL)
+	/* Cleaning up needs the interrupt thread, which a guard holds for good. */
+	if (port->guard == NULL)
 		rte_eal_cleanup();
 	g_free(port);
 }
 
 unsigned port_enter(struct port *port)
 {
-	return port->gate != NULL ? memif_gate_enter(port->gate) : port->queues;
+	return port->guard != NULL ? memif_guard_enter(port->guard) : port->queues;
 }
 
 void port_leave(struct port *port)
 {
-	if (port->gate != NULL)
-		memif_gate_leave(port->gate);
+	if (port->guard != NULL)
+		memif_guard_leave(port->guard);
 }
 
 unsigned port_sleep(struct port *port, int64_t span_ns, int64_t quiet_ns)
 {
-	unsigned usable = port->gate != NULL ? memif_gate_queues(port->gate) : port->queues;
+	unsigned usable = port->guard != NULL ? memif_guard_queues(port->guard) : port->queues;
 
 	if (usable > 0 && quiet_ns < LULL_NS) {
 		sleep_ns(span_ns);

@@ -8,6 +8,7 @@
 
 #include "dataplane/io/dpdk/eal.h"
 #include "dataplane/net/net.h"
+#include "shm/base/invariant.h"
 
 struct port {
 	uint16_t id;
@@ -15,7 +16,7 @@ struct port {
 	struct mac mac;
 	enum net_checksums send_checksums;
 	struct rte_mempool *pool;
-	struct memif_gate *gate; /* NULL for any other kind of port */
+	struct memif_guard *guard; /* NULL for any other kind of port */
 };
 
 /* Starts EAL and the port, with a receive and a transmit queue for each of `options->queues`. */
@@ -29,8 +30,10 @@ void port_close(struct port *port);
 unsigned port_enter(struct port *port);
 void port_leave(struct port *port);
 
-/* For a thread that has entered, and has received nothing for `quiet_ns`. Returns as entering
- * does. */
+/*
+ * Sleeps a thread that has entered and has received nothing for `quiet_ns`. After a lull it leaves
+ * for the sleep. Returns how many queues it may use, as port_enter() does.
+ */
 unsigned port_sleep(struct port *port, int64_t span_ns, int64_t quiet_ns);
 
 /* Sends what fits, never waiting, and frees the rest. Returns how many it sent. */
@@ -39,6 +42,7 @@ static inline size_t port_send(const struct port *port, unsigned queue, struct r
 {
 	size_t sent = count > 0 ? rte_eth_tx_burst(port->id, queue, buffers, count) : 0;
 
+	debug_assert(queue < port->queues);
 	if (sent < count)
 		rte_pktmbuf_free_bulk(buffers + sent, count - sent);
 	return sent;

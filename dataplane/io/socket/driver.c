@@ -1,24 +1,23 @@
 /* The socket driver: recvmmsg and sendmmsg, on a socket for each worker and listen address. */
 #include "dataplane/io/socket/driver.h"
 
-#include <assert.h>
 #include <unistd.h>
 
-#include "shm/base/clock.h"
 #include "dataplane/io/socket/listener.h"
 #include "dataplane/net/endpoint.h"
 #include "dataplane/wire/message.h"
+#include "shm/base/clock.h"
 
 struct socket_path {
 	union {
 		struct sockaddr_in ipv4;
 		struct sockaddr_in6 ipv6;
 	} peer;
-	/* On a wildcard socket, the address that was asked, which the reply must come from. */
+	/* On a wildcard socket, where the request came to. The reply must come from there. */
 	union {
 		struct in_pktinfo ipv4;
 		struct in6_pktinfo ipv6;
-	} asked;
+	} local;
 	bool wildcard;
 	int fd;
 };
@@ -30,7 +29,7 @@ struct control_buffer {
 };
 
 /* The arguments of one recvmmsg or sendmmsg. */
-struct batch {
+struct message_burst {
 	struct mmsghdr messages[BURST_MAX];
 	struct iovec vectors[BURST_MAX];
 	struct control_buffer controls[BURST_MAX];
@@ -42,9 +41,9 @@ struct socket_queue {
 	unsigned socket_count;
 	unsigned next_socket; /* read first next time, so that a busy one can't starve the others */
 	struct pollfd sockets[LISTEN_MAX];
-	struct batch in;
-	struct batch out;
-	uint8_t slots[BURST_MAX]; /* where in `in` each request of the burst is */
+	struct message_burst in;
+	struct message_burst out;
+	uint8_t positions[BURST_MAX]; /* where in `in` each request of the burst is */
 	uint8_t payloads[BURST_MAX][WIRE_PAYLOAD_MAX];
 };
 
@@ -53,23 +52,23 @@ struct socket_io {
 	struct socket_queue queues[];
 };
 
-/* The kernel writes lengths back, so a slot is set up again after each use. */
-static void arm_slot(struct socket_queue *queue, size_t slot)
+/* The kernel writes lengths back, so a message is set up again after each use. */
+static void reset_message(struct socket_queue *queue, size_t position)
 {
-	struct batch *in = &queue->in;
+	struct message_burst *in = &queue->in;
 
-	in->vectors[slot] = (struct iovec){queue->payloads[slot], WIRE_PAYLOAD_MAX};
-	in->messages[slot].msg_hdr = (struct msghdr){
-		.msg_name = &in->paths[slot].peer,
-		.msg_namelen = sizeof(in->paths[slot].peer),
-		.msg_iov = &in->vectors[slot],
+	in->vectors[position] = (struct iovec){queue->payloads[position], WIRE_PAYLOAD_MAX};
+	in->messages[position].msg_hdr = (struct msghdr){
+		.msg_name = &in->paths[position].peer,
+		.msg_namelen = sizeof(in->paths[position].peer),
+		.msg_iov = &in->vectors[position],
 		.msg_iovlen = 1,
-		.msg_control = &in->controls[slot],
-		.msg_controllen = sizeof(in->controls[slot]),
+		.msg_control = &in->controls[position],
+		.msg_controllen = sizeof(in->controls[position]),
 	};
 }
 
-static void note_asked_address(struct socket_path *path, const struct msghdr *message)
+static void note_local_address(struct socket_path *path, const struct msghdr *message)
 {
 	const struct cmsghdr *control = CMSG_FIRSTHDR(message);
 
@@ -78,12 +77,12 @@ static void note_asked_address(struct socket_path *path, const struct msghdr *me
 		return;
 	/* With no interface named, the reply follows the routing table like any other packet. */
 	if (control->cmsg_level == IPPROTO_IP) {
-		memcpy(&path->asked.ipv4, CMSG_DATA(control), sizeof(path->asked.ipv4));
-		path->asked.ipv4.ipi_ifindex = 0;
+		memcpy(&path->local.ipv4, CMSG_DATA(control), sizeof(path->local.ipv4));
+		path->local.ipv4.ipi_ifindex = 0;
 	} else {
-		memcpy(&path->asked.ipv6, CMSG_DATA(control), sizeof(path->asked.ipv6));
-		if (!IN6_IS_ADDR_LINKLOCAL(&path->asked.ipv6.ipi6_addr))
-			path->asked.ipv6.ipi6_ifindex = 0;
+		memcpy(&path->local.ipv6, CMSG_DATA(control), sizeof(path->local.ipv6));
+		if (!IN6_IS_ADDR_LINKLOCAL(&path->local.ipv6.ipi6_addr))
+			path->local.ipv6.ipi6_ifindex = 0;
 	}
 }
 
@@ -102,10 +101,10 @@ static size_t read_sockets(struct socket_queue *queue)
 	return filled;
 }
 
-static bool take_request(struct socket_queue *queue, size_t slot, struct datagram *request)
+static bool take_request(struct socket_queue *queue, size_t position, struct datagram *request)
 {
-	const struct mmsghdr *message = &queue->in.messages[slot];
-	struct endpoint peer = endpoint_from_socket(&queue->in.paths[slot].peer);
+	const struct mmsghdr *message = &queue->in.messages[position];
+	struct endpoint peer = endpoint_from_socket(&queue->in.paths[position].peer);
 
 	if (message->msg_hdr.msg_flags & MSG_TRUNC) {
 		counter_add(&queue->counters->drops[DROP_OVERSIZE], 1);
@@ -115,8 +114,8 @@ static bool take_request(struct socket_queue *queue, size_t slot, struct datagra
 		counter_add(&queue->counters->drops[DROP_BAD_SOURCE], 1);
 		return false;
 	}
-	note_asked_address(&queue->in.paths[slot], &message->msg_hdr);
-	*request = (struct datagram){queue->payloads[slot], message->msg_len, peer.address};
+	note_local_address(&queue->in.paths[position], &message->msg_hdr);
+	*request = (struct datagram){queue->payloads[position], message->msg_len, peer.address};
 	return true;
 }
 
@@ -126,52 +125,53 @@ static size_t socket_receive(void *context, struct datagram burst[BURST_MAX], bo
 	size_t filled = read_sockets(queue);
 	size_t count = 0;
 
-	for (size_t slot = 0; slot < filled; slot++) {
-		if (take_request(queue, slot, &burst[count]))
-			queue->slots[count++] = slot;
-		arm_slot(queue, slot);
+	for (size_t position = 0; position < filled; position++) {
+		if (take_request(queue, position, &burst[count]))
+			queue->positions[count++] = position;
+		reset_message(queue, position);
 	}
 	counter_add(&queue->counters->counts[COUNT_RECEIVED], filled);
 	*heard = filled > 0;
 	return count;
 }
 
-static void name_source(struct msghdr *message, struct control_buffer *buffer,
-                        const struct socket_path *path)
+static void set_source_address(struct msghdr *message, struct control_buffer *buffer,
+                               const struct socket_path *path)
 {
 	bool ipv4 = path->peer.ipv4.sin_family == AF_INET;
-	size_t size = ipv4 ? sizeof(path->asked.ipv4) : sizeof(path->asked.ipv6);
+	size_t size = ipv4 ? sizeof(path->local.ipv4) : sizeof(path->local.ipv6);
 	struct cmsghdr *control = (struct cmsghdr *)buffer->bytes;
 
 	control->cmsg_level = ipv4 ? IPPROTO_IP : IPPROTO_IPV6;
 	control->cmsg_type = ipv4 ? IP_PKTINFO : IPV6_PKTINFO;
 	control->cmsg_len = CMSG_LEN(size);
-	memcpy(CMSG_DATA(control), &path->asked, size);
+	memcpy(CMSG_DATA(control), &path->local, size);
 	message->msg_control = buffer;
 	message->msg_controllen = CMSG_SPACE(size);
 }
 
-/* `out->paths[slot]` says where it goes. */
-static void stage_reply(struct batch *out, size_t slot, const struct datagram *reply)
+/* Sets up one message of a sendmmsg. `out->paths[position]` must already say where it goes. */
+static void prepare_reply(struct message_burst *out, size_t position, const struct datagram *reply)
 {
-	struct socket_path *path = &out->paths[slot];
-	struct msghdr *message = &out->messages[slot].msg_hdr;
+	struct socket_path *path = &out->paths[position];
+	struct msghdr *message = &out->messages[position].msg_hdr;
 
-	out->vectors[slot] = (struct iovec){reply->payload, reply->size};
+	debug_assert(position < BURST_MAX && reply->size > 0);
+	out->vectors[position] = (struct iovec){reply->payload, reply->size};
 	*message = (struct msghdr){
 		.msg_name = &path->peer,
 		.msg_namelen = sizeof(path->peer),
-		.msg_iov = &out->vectors[slot],
+		.msg_iov = &out->vectors[position],
 		.msg_iovlen = 1,
 	};
 	if (path->wildcard)
-		name_source(message, &out->controls[slot], path);
+		set_source_address(message, &out->controls[position], path);
 }
 
 /* sendmmsg stops at a reply that it can't send, which must not cost the others theirs. */
-static void send_staged(struct socket_queue *queue, size_t count)
+static void send_prepared(struct socket_queue *queue, size_t count)
 {
-	struct batch *out = &queue->out;
+	struct message_burst *out = &queue->out;
 
 	for (size_t next = 0; next < count;) {
 		size_t end = next + 1;
@@ -192,36 +192,36 @@ static void send_staged(struct socket_queue *queue, size_t count)
 static void socket_send(void *context, const struct datagram *burst, uint32_t places)
 {
 	struct socket_queue *queue = context;
-	size_t staged = 0;
+	size_t ready = 0;
 
 	for (; places != 0; places &= places - 1) {
 		size_t i = __builtin_ctz(places);
 
 		if (burst[i].size > 0) {
-			queue->out.paths[staged] = queue->in.paths[queue->slots[i]];
-			stage_reply(&queue->out, staged++, &burst[i]);
+			queue->out.paths[ready] = queue->in.paths[queue->positions[i]];
+			prepare_reply(&queue->out, ready++, &burst[i]);
 		}
 	}
-	send_staged(queue, staged);
+	send_prepared(queue, ready);
 }
 
 static void socket_save_path(void *context, size_t index, struct return_path *path)
 {
 	const struct socket_queue *queue = context;
 
-	memcpy(path, &queue->in.paths[queue->slots[index]], sizeof(struct socket_path));
+	memcpy(path, &queue->in.paths[queue->positions[index]], sizeof(struct socket_path));
 }
 
-static void socket_send_along(void *context, const struct datagram *replies,
-                              const struct return_path *paths, size_t count)
+static void socket_send_deferred(void *context, const struct datagram *replies,
+                                 const struct return_path *paths, size_t count)
 {
 	struct socket_queue *queue = context;
 
 	for (size_t i = 0; i < count; i++) {
 		memcpy(&queue->out.paths[i], &paths[i], sizeof(struct socket_path));
-		stage_reply(&queue->out, i, &replies[i]);
+		prepare_reply(&queue->out, i, &replies[i]);
 	}
-	send_staged(queue, count);
+	send_prepared(queue, count);
 }
 
 static void socket_wait(void *context, int64_t timeout_ns)
@@ -245,8 +245,9 @@ static void *socket_attach(void *context, unsigned worker)
 	struct socket_io *io = context;
 	struct socket_queue *queue = &io->queues[worker];
 
-	for (size_t slot = 0; slot < BURST_MAX; slot++)
-		arm_slot(queue, slot);
+	assert(worker < io->queue_count);
+	for (size_t position = 0; position < BURST_MAX; position++)
+		reset_message(queue, position);
 	return queue;
 }
 
@@ -290,7 +291,7 @@ const struct io_driver socket_driver = {
 	.receive = socket_receive,
 	.send = socket_send,
 	.save_path = socket_save_path,
-	.send_along = socket_send_along,
+	.send_along = socket_send_deferred,
 	.wait = socket_wait,
 	/* A packet ends the wait, so this bounds only how long stopping takes. */
 	.longest_wait_ns = 50 * NS_PER_MS,

@@ -1,13 +1,11 @@
+/* Sets the options of each worker's UDP socket, binds it, and explains a failure. */
 #include "dataplane/io/socket/listener.h"
 
 #include <errno.h>
 #include <netdb.h>
 #include <unistd.h>
 
-#include "dataplane/io/io.h"
-#include "dataplane/net/endpoint.h"
-
-/* Some thousands of requests, to ride out a worker's time off its CPU. */
+/* This holds some thousands of requests, to ride out a worker's time off its CPU. */
 #define RECEIVE_BUFFER_BYTES (4 << 20)
 
 static bool set_option(int fd, int level, int option, int value)
@@ -94,6 +92,7 @@ static void report(const struct sockaddr_storage *address, int failure, GError *
 bool listener_bind(const struct dataplane_config *config, unsigned index, int sockets[WORKERS_MAX],
                    GError **error)
 {
+	assert(index < config->listen_count);
 	for (unsigned i = 0; i < config->workers; i++) {
 		sockets[i] = bind_socket(config, &config->listen[index], i == 0);
 		if (sockets[i] < 0) {

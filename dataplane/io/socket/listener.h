@@ -1,7 +1,7 @@
-/* Binds the socket driver's UDP sockets. For the main thread. */
+/* Binds the socket driver's UDP sockets, on the main thread. */
 #pragma once
 
-#include "dataplane/dataplane.h"
+#include "dataplane/io/io.h"
 
 /* Binds a socket for each worker to listen address `index`, or none. Where that address is a
  * wildcard, the sockets report which address each datagram came to. */

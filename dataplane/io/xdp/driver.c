@@ -2,23 +2,19 @@
  * The socket driver, with a short cut on one interface: an XDP program hands muster's datagrams to
  * AF_XDP sockets. Whatever it leaves to the kernel still reaches the ordinary ones.
  */
-#include <assert.h>
-
-#include "shm/base/clock.h"
 #include "dataplane/io/socket/driver.h"
+#include "dataplane/io/frames.h"
 #include "dataplane/io/xdp/socket.h"
-#include "dataplane/wire/message.h"
+#include "shm/base/clock.h"
 
-/* Asking the ordinary sockets costs system calls, so under load they get one turn in this many. */
-#define KERNEL_TURN 64
-
-static_assert(sizeof(struct net_path) <= PATH_SPARE_BYTE, "a path must fit");
+/* Asking the ordinary sockets costs system calls, so under load they get one poll in this many. */
+#define KERNEL_POLL_PERIOD 64
 
 struct xdp_queue {
 	alignas(64) struct worker_counters *counters;
 	void *kernel; /* the socket driver's queue */
 	struct net_host host;
-	unsigned turn;
+	unsigned polls;
 	unsigned socket_count;
 	unsigned next_socket;
 	struct xdp_socket **sockets;
@@ -41,19 +37,20 @@ static bool take_request(struct xdp_queue *queue, struct net_frame *frame, struc
 	struct net_reading reading = net_read(&queue->host, frame, NET_BY_SOFTWARE);
 
 	if (reading.verdict == NET_DATAGRAM && net_payload_size(frame) <= WIRE_PAYLOAD_MAX) {
-		*request = (struct datagram){net_payload(frame), net_payload_size(frame),
-		                             net_source(frame)};
+		*request = frame_request(frame);
 		return true;
 	}
-	/* The program passes on nothing but UDP, so there is no third verdict. */
-	counter_add(&queue->counters
-	                     ->drops[reading.verdict == NET_DROP ? reading.reason : DROP_OVERSIZE],
-	            1);
+
+	/* The XDP program passes on nothing but UDP, so there is no third verdict. */
+	enum drop_reason reason = reading.verdict == NET_DROP ? reading.reason : DROP_OVERSIZE;
+
+	counter_add(&queue->counters->drops[reason], 1);
 	xdp_socket_free(queue->source, frame);
 	return false;
 }
 
-static size_t receive_direct(struct xdp_queue *queue, struct datagram burst[BURST_MAX], bool *heard)
+static size_t receive_from_xdp(struct xdp_queue *queue, struct datagram burst[BURST_MAX],
+                               bool *heard)
 {
 	size_t received = 0;
 	size_t count = 0;
@@ -83,12 +80,12 @@ static size_t receive_from_kernel(struct xdp_queue *queue, struct datagram burst
 static size_t xdp_receive(void *context, struct datagram burst[BURST_MAX], bool *heard)
 {
 	struct xdp_queue *queue = context;
-	bool kernel_first = ++queue->turn % KERNEL_TURN == 0;
-	size_t count = (kernel_first ? receive_from_kernel : receive_direct)(queue, burst, heard);
+	bool kernel_first = ++queue->polls % KERNEL_POLL_PERIOD == 0;
+	size_t count = (kernel_first ? receive_from_kernel : receive_from_xdp)(queue, burst, heard);
 
 	if (*heard)
 		return count;
-	return (kernel_first ? receive_direct : receive_from_kernel)(queue, burst, heard);
+	return (kernel_first ? receive_from_xdp : receive_from_kernel)(queue, burst, heard);
 }
 
 static void transmit(const struct xdp_queue *queue, struct xdp_socket *socket,
@@ -127,38 +124,33 @@ static void xdp_save_path(void *context, size_t index, struct return_path *path)
 {
 	const struct xdp_queue *queue = context;
 
-	if (queue->source == NULL) {
+	if (queue->source == NULL)
 		socket_driver.save_path(queue->kernel, index, path);
-	} else {
-		struct net_path back = net_path_back(&queue->host, &queue->frames[index]);
-
-		memcpy(path, &back, sizeof(back));
-	}
+	else
+		frame_save_path(&queue->host, &queue->frames[index], path);
 	path->bytes[PATH_SPARE_BYTE] = queue->source != NULL;
 }
 
 static bool write_reply(const struct xdp_queue *queue, const struct datagram *reply,
                         const struct return_path *saved, struct net_frame *frame)
 {
-	struct net_path path;
-
 	if (!xdp_socket_allocate(queue->sockets[0], frame)) {
 		counter_add(&queue->counters->drops[DROP_SEND_FAILED], 1);
 		return false;
 	}
-	memcpy(&path, saved, sizeof(path));
-	net_write_datagram(&path, frame, reply->payload, reply->size, NET_BY_SOFTWARE);
+	frame_write_reply(frame, saved, reply, NET_BY_SOFTWARE);
 	return true;
 }
 
 /* A reply may leave by any queue of the interface. */
-static void xdp_send_along(void *context, const struct datagram *replies,
-                           const struct return_path *paths, size_t count)
+static void xdp_send_deferred(void *context, const struct datagram *replies,
+                              const struct return_path *paths, size_t count)
 {
 	struct xdp_queue *queue = context;
 	struct net_frame frames[BURST_MAX];
 	size_t ready = 0;
 
+	debug_assert(count <= BURST_MAX);
 	for (size_t i = 0; i < count; i++) {
 		if (paths[i].bytes[PATH_SPARE_BYTE])
 			ready += write_reply(queue, &replies[i], &paths[i], &frames[ready]);
@@ -181,6 +173,7 @@ static void *xdp_attach(void *context, unsigned worker)
 	struct xdp_io *io = context;
 	struct xdp_queue *queue = &io->queues[worker];
 
+	assert(worker < io->queue_count);
 	queue->kernel = socket_driver.attach(io->kernel, worker);
 	queue->descriptor_count = socket_descriptors(queue->kernel, queue->descriptors);
 	for (unsigned i = 0; i < queue->socket_count; i++)
@@ -237,7 +230,7 @@ static void *xdp_open(const struct dataplane_config *config, struct shm *shm, GE
 
 	size_t size = sizeof(struct xdp_io) + config->workers * sizeof(struct xdp_queue);
 	struct xdp_io *io = g_aligned_alloc0(1, size, alignof(struct xdp_io));
-	struct net_host host = io_host(config, interface.mac);
+	struct net_host host = frames_host(config, interface.mac);
 
 	io->queue_count = config->workers;
 	for (unsigned i = 0; i < config->workers; i++) {
@@ -248,7 +241,8 @@ static void *xdp_open(const struct dataplane_config *config, struct shm *shm, GE
 			.descriptors = g_new0(struct pollfd, LISTEN_MAX + interface.queues),
 		};
 	}
-	/* First, so that no datagram is taken from a process that has the port. */
+	/* The ordinary sockets are bound first, so that the XDP program never takes datagrams from
+	 * another process that has the port. */
 	io->kernel = socket_driver.open(config, shm, error);
 	if (io->kernel != NULL)
 		io->program = xdp_program_attach(&interface, &host, error);
@@ -265,7 +259,7 @@ const struct io_driver xdp_driver = {
 	.receive = xdp_receive,
 	.send = xdp_send,
 	.save_path = xdp_save_path,
-	.send_along = xdp_send_along,
+	.send_along = xdp_send_deferred,
 	.wait = xdp_wait,
 	.longest_wait_ns = 50 * NS_PER_MS,
 };

@@ -1,3 +1,4 @@
+/* Looks a network interface up with ioctl(). */
 #include "dataplane/io/xdp/interface.h"
 
 #include <errno.h>
@@ -9,7 +10,7 @@
 
 #include "dataplane/io/io.h"
 
-/* A driver that does not say has one. */
+/* A card whose driver does not report its queues has one. */
 static unsigned count_queues(int fd, struct ifreq request)
 {
 	struct ethtool_channels channels = {.cmd = ETHTOOL_GCHANNELS};

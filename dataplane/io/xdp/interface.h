@@ -1,4 +1,4 @@
-/* What the kernel says of a network interface. For the main thread. */
+/* What the kernel says of a network interface. Only the main thread asks. */
 #pragma once
 
 #include <glib.h>
@@ -11,8 +11,8 @@ struct interface {
 	char name[IF_NAMESIZE];
 	int index;
 	struct mac mac;
-	unsigned queues; /* that receive */
+	unsigned queues; /* how many receive queues it has */
 };
 
-/* Fails unless it exists and is Ethernet. Needs no privilege. */
+/* Fails unless the interface exists and is Ethernet. It needs no privilege. */
 bool interface_find(struct interface *interface, const char *name, GError **error);

@@ -1,13 +1,16 @@
+/*
+ * Moves frames through an AF_XDP socket's four rings. Each frame is in one place at a time: the
+ * free list, a ring, or the caller's hands.
+ */
 #include "dataplane/io/xdp/socket.h"
 
-#include <assert.h>
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <unistd.h>
 #include <xdp/xsk.h>
 
-#include "shm/base/clock.h"
 #include "dataplane/io/io.h"
+#include "shm/base/clock.h"
 
 #define FRAME_BYTES 2048
 #define FRAME_COUNT (XDP_SOCKET_BYTES / FRAME_BYTES)
@@ -37,6 +40,7 @@ struct xdp_socket {
 
 static void release(struct xdp_socket *socket, uint64_t offset)
 {
+	debug_assert(socket->free_count < FRAME_COUNT && offset < XDP_SOCKET_BYTES);
 	socket->free[socket->free_count++] = offset - offset % FRAME_BYTES;
 }
 
@@ -51,11 +55,13 @@ static void collect_sent(struct xdp_socket *socket)
 		xsk_ring_cons__release(&socket->sent, count);
 }
 
+/* Gives the kernel free frames to receive into. */
 static void lend_frames(struct xdp_socket *socket)
 {
 	uint32_t count = MIN(RING_SIZE - socket->lent, socket->free_count);
 	uint32_t first = 0;
 
+	debug_assert(socket->lent <= RING_SIZE);
 	count = MIN(count, xsk_prod_nb_free(&socket->to_fill, count));
 	if (count == 0)
 		return;
@@ -67,7 +73,7 @@ static void lend_frames(struct xdp_socket *socket)
 	socket->lent += count;
 }
 
-/* One call may leave some unsent, as when the card is busy or the link is down. */
+/* Wakes the kernel to send. One call may leave some unsent, as when the card is busy or down. */
 static void push_unsent(struct xdp_socket *socket)
 {
 	if (xsk_prod_nb_free(&socket->to_send, RING_SIZE) < RING_SIZE &&

@@ -6,7 +6,7 @@
 
 #include "dataplane/io/xdp/program.h"
 
-/* What each socket pins in memory. */
+/* The memory that each socket pins for its frames. */
 #define XDP_SOCKET_BYTES (8 << 20)
 
 struct xdp_socket;
@@ -16,7 +16,10 @@ struct xdp_socket *xdp_socket_open(const struct interface *interface, unsigned q
 void xdp_socket_close(struct xdp_socket *socket);
 int xdp_socket_descriptor(const struct xdp_socket *socket);
 
-/* Frames from these two have NET_FRAME_ROOM, and are the caller's until it sends or frees them. */
+/*
+ * A frame from either has a buffer of NET_FRAME_ROOM bytes, and is the caller's until it sends or
+ * frees it.
+ */
 size_t xdp_socket_receive(struct xdp_socket *socket, struct net_frame *frames, size_t most);
 bool xdp_socket_allocate(struct xdp_socket *socket, struct net_frame *frame);
 

@@ -1,6 +1,7 @@
-stage_dep = declare_dependency(sources: files('stage.c'), dependencies: answer_dep)
+answer_fixture_dep = declare_dependency(sources: files('fixture.c'), dependencies: answer_dep)
+stage_dep = answer_fixture_dep # SHIM
 
 foreach name : ['authenticate', 'budget', 'checkin', 'guards', 'leases', 'offline', 'overload',
                 'pacing', 'sharing']
-  unit_tests += {'dataplane/answer' / name: [stage_dep]}
+  unit_tests += {'dataplane/answer' / name: [answer_fixture_dep]}
 endforeach

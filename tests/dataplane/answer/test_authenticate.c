@@ -1,6 +1,6 @@
 /* With a fleet key, only authentic, recent and new requests have any effect. */
 #include "shm/base/device_hash.h"
-#include "tests/dataplane/answer/stage.h"
+#include "tests/dataplane/answer/fixture.h"
 
 #define HOLDER 2
 
@@ -9,97 +9,97 @@ struct recording {
 	size_t size;
 };
 
-static struct recording record(struct stage *stage, struct wire_request request)
+static struct recording record(struct fixture *fixture, struct wire_request request)
 {
-	struct recording recording = {.size = write_request(stage, &request)};
+	struct recording recording = {.size = write_request(fixture, &request)};
 
-	memcpy(recording.bytes, stage->datagram, recording.size);
+	memcpy(recording.bytes, fixture->datagram, recording.size);
 	return recording;
 }
 
-static int play(struct stage *stage, const struct recording *recording)
+static int play(struct fixture *fixture, const struct recording *recording)
 {
-	memcpy(stage->datagram, recording->bytes, recording->size);
-	return send_datagram(stage, recording->size);
+	memcpy(fixture->datagram, recording->bytes, recording->size);
+	return send_datagram(fixture, recording->size);
 }
 
 /* Offline, with one request of each type that would change something. */
-static struct stage *set_scene(void **state, struct wire_request requests[WIRE_LEAVE],
-                               struct kept_offer *offer)
+static struct fixture *set_scene(void **state, struct wire_request requests[WIRE_LEAVE],
+                                 struct kept_offer *offer)
 {
-	struct stage *stage = *state;
+	struct fixture *fixture = *state;
 	struct device_lease lease =
-		lease_in(stage, add_job(stage, (struct job_setup){0}), 5, LEASE_RUNNING);
+		lease_in(fixture, add_job(fixture, (struct job_setup){0}), 5, LEASE_RUNNING);
 
-	stage->rules.clock_epoch = 123456;
-	add_fleet_key(stage, 1);
-	put_lease(stage, HOLDER, lease);
-	*offer = get_offer(stage, 1);
-	go_offline(stage, 1000);
-	requests[0] = checkin_request(stage, 1);
-	requests[1] = accept_request(stage, 1, offer);
+	fixture->rules.clock_epoch = 123456;
+	add_fleet_key(fixture, 1);
+	put_lease(fixture, HOLDER, lease);
+	*offer = get_offer(fixture, 1);
+	go_offline(fixture, 1000);
+	requests[0] = checkin_request(fixture, 1);
+	requests[1] = accept_request(fixture, 1, offer);
 	for (enum wire_type type = WIRE_PING; type <= WIRE_LEAVE; type++)
 		requests[type - 1] = lease_request(type, HOLDER, lease.token);
-	stage->pad_to = 0;
-	return stage;
+	fixture->pad_to = 0;
+	return fixture;
 }
 
-static bool waits_since(const struct stage *stage, int64_t since)
+static bool waits_since(const struct fixture *fixture, int64_t since)
 {
 	struct device_id id = id_of(1);
 	struct waiting_device found;
 
-	return waiting_room_find(stage->rules.room, &id, device_hash(stage->shm->hash_seed, &id),
-	                         &found) &&
+	return waiting_room_find(fixture->rules.room, &id,
+	                         device_hash(fixture->shm->hash_seed, &id), &found) &&
 	       found.seen >= since;
 }
 
-static void assert_nothing_done_since(const struct stage *stage, int64_t since)
+static void assert_nothing_done_since(const struct fixture *fixture, int64_t since)
 {
-	assert_int_equal(events_queued(stage), 0);
-	assert_true(entry_of(stage, HOLDER)->heard < since);
-	assert_false(waits_since(stage, since));
+	assert_int_equal(events_queued(fixture), 0);
+	assert_true(entry_of(fixture, HOLDER)->heard < since);
+	assert_false(waits_since(fixture, since));
 }
 
 static void no_key_and_a_wrong_one_are_refused(void **state)
 {
 	struct wire_request requests[WIRE_LEAVE];
 	struct kept_offer offer;
-	struct stage *stage = set_scene(state, requests, &offer);
+	struct fixture *fixture = set_scene(state, requests, &offer);
 
 	for (uint8_t number = 0; number < 3; number++) {
-		fleet_key_expand(&stage->fleet_key, number, (uint8_t[FLEET_SECRET_SIZE]){99});
+		fleet_key_expand(&fixture->fleet_key, number, (uint8_t[FLEET_SECRET_SIZE]){99});
 		for (size_t i = 0; i < WIRE_LEAVE; i++) {
-			assert_int_equal(send_request(stage, requests[i]), WIRE_REFUSED);
-			assert_int_equal(stage->reply.refused.reason, REFUSED_KEY);
+			assert_int_equal(send_request(fixture, requests[i]), WIRE_REFUSED);
+			assert_int_equal(fixture->reply.refused.reason, REFUSED_KEY);
 		}
 	}
-	assert_nothing_done_since(stage, stage->now);
-	assert_int_equal(shm_count(stage->shm, COUNT_BAD_KEYS), 3 * WIRE_LEAVE);
+	assert_nothing_done_since(fixture, fixture->now);
+	assert_int_equal(shm_count(fixture->shm, COUNT_BAD_KEYS), 3 * WIRE_LEAVE);
 }
 
 static void no_bit_of_a_request_can_be_altered(void **state)
 {
 	struct wire_request requests[WIRE_LEAVE];
 	struct kept_offer offer;
-	struct stage *stage = set_scene(state, requests, &offer);
+	struct fixture *fixture = set_scene(state, requests, &offer);
 	uint64_t sent = 0;
 
 	for (size_t i = 0; i < WIRE_LEAVE; i++) {
-		struct recording recording = record(stage, requests[i]);
+		struct recording recording = record(fixture, requests[i]);
 
 		for (size_t bit = 0; bit < 8 * recording.size; bit++, sent++) {
 			recording.bytes[bit / 8] ^= 1 << bit % 8;
 
-			int reply = play(stage, &recording);
+			int reply = play(fixture, &recording);
 
 			assert_true(reply == WIRE_REFUSED || reply == 0);
 			recording.bytes[bit / 8] ^= 1 << bit % 8;
 		}
 	}
-	assert_nothing_done_since(stage, stage->now);
+	assert_nothing_done_since(fixture, fixture->now);
 	/* Of the rest, 8 have another magic and one the reply bit, and 8 are of another version. */
-	assert_int_equal(shm_count(stage->shm, COUNT_BAD_KEYS), sent - 17 * (uint64_t)WIRE_LEAVE);
+	assert_int_equal(shm_count(fixture->shm, COUNT_BAD_KEYS), sent - 17 * (uint64_t)WIRE_LEAVE);
 }
 
 static void a_replay_does_nothing_at_any_worker_address_or_time(void **state)
@@ -107,158 +107,159 @@ static void a_replay_does_nothing_at_any_worker_address_or_time(void **state)
 	struct wire_request requests[WIRE_LEAVE];
 	struct recording recordings[WIRE_LEAVE];
 	struct kept_offer offer;
-	struct stage *stage = set_scene(state, requests, &offer);
-	int64_t first = stage->now;
+	struct fixture *fixture = set_scene(state, requests, &offer);
+	int64_t first = fixture->now;
 
 	for (size_t i = 0; i < WIRE_LEAVE; i++) {
-		recordings[i] = record(stage, requests[i]);
-		play(stage, &recordings[i]);
+		recordings[i] = record(fixture, requests[i]);
+		play(fixture, &recordings[i]);
 	}
-	assert_int_equal(events_queued(stage), 3);
-	assert_true(waits_since(stage, first));
+	assert_int_equal(events_queued(fixture), 3);
+	assert_true(waits_since(fixture, first));
 	for (int second = 1; second <= 2 * WIRE_CLOCK_LIFE; second++) {
-		stage->now += 1000;
-		stage->worker = 1 + second % 3;
-		stage->source = address_of(1 + second % 2);
+		fixture->now += 1000;
+		fixture->worker = 1 + second % 3;
+		fixture->source = address_of(1 + second % 2);
 		for (size_t i = 0; i < WIRE_LEAVE; i++)
-			assert_int_equal(play(stage, &recordings[i]), WIRE_RETRY);
-		assert_nothing_done_since(stage, first + 1);
+			assert_int_equal(play(fixture, &recordings[i]), WIRE_RETRY);
+		assert_nothing_done_since(fixture, first + 1);
 	}
-	assert_int_equal(shm_count(stage->shm, COUNT_REPLAYS), WIRE_CLOCK_LIFE * WIRE_LEAVE);
-	assert_int_equal(shm_count(stage->shm, COUNT_STALE_REQUESTS), WIRE_CLOCK_LIFE * WIRE_LEAVE);
+	assert_int_equal(shm_count(fixture->shm, COUNT_REPLAYS), WIRE_CLOCK_LIFE * WIRE_LEAVE);
+	assert_int_equal(shm_count(fixture->shm, COUNT_STALE_REQUESTS),
+	                 WIRE_CLOCK_LIFE * WIRE_LEAVE);
 }
 
 static void a_wrong_clock_is_corrected_by_one_retry(void **state)
 {
 	static const int32_t errors[] = {1, 3600, -WIRE_CLOCK_LIFE - 1, INT32_MIN};
-	struct stage *stage = *state;
-	uint32_t job = add_job(stage, (struct job_setup){0});
-	struct wire_request request = checkin_request(stage, 1);
+	struct fixture *fixture = *state;
+	uint32_t job = add_job(fixture, (struct job_setup){0});
+	struct wire_request request = checkin_request(fixture, 1);
 
-	add_fleet_key(stage, 1);
+	add_fleet_key(fixture, 1);
 	for (size_t i = 0; i < sizeof(errors) / sizeof(*errors); i++) {
-		request.header.clock = stage->now / 1000 + errors[i];
-		assert_int_equal(send_request(stage, request), WIRE_RETRY);
-		assert_int_equal(stage->reply.retry.attribute_list, STAGE_LIST);
-		request.header.clock = stage->reply.header.clock;
-		send_request(stage, request);
-		assert_int_equal(keep_offer(&stage->reply, 0).job, job);
+		request.header.clock = fixture->now / 1000 + errors[i];
+		assert_int_equal(send_request(fixture, request), WIRE_RETRY);
+		assert_int_equal(fixture->reply.retry.attribute_list, FIXTURE_LIST);
+		request.header.clock = fixture->reply.header.clock;
+		send_request(fixture, request);
+		assert_int_equal(keep_offer(&fixture->reply, 0).job, job);
 	}
 }
 
 static void a_good_key_does_not_make_anothers_ticket_good(void **state)
 {
-	struct stage *stage = *state;
+	struct fixture *fixture = *state;
 
-	add_job(stage, (struct job_setup){0});
-	add_fleet_key(stage, 1);
+	add_job(fixture, (struct job_setup){0});
+	add_fleet_key(fixture, 1);
 
-	struct kept_offer offer = get_offer(stage, 1);
+	struct kept_offer offer = get_offer(fixture, 1);
 
-	assert_gone(stage, accept_request(stage, 2, &offer), GONE_TICKET);
+	assert_gone(fixture, accept_request(fixture, 2, &offer), GONE_TICKET);
 	offer.round++;
-	assert_gone(stage, accept_request(stage, 1, &offer), GONE_TICKET);
+	assert_gone(fixture, accept_request(fixture, 1, &offer), GONE_TICKET);
 	offer.round--;
-	stage->source = address_of(2);
-	assert_gone(stage, accept_request(stage, 1, &offer), GONE_TICKET);
-	assert_int_equal(shm_count(stage->shm, COUNT_BAD_TICKETS), 3);
+	fixture->source = address_of(2);
+	assert_gone(fixture, accept_request(fixture, 1, &offer), GONE_TICKET);
+	assert_int_equal(shm_count(fixture->shm, COUNT_BAD_TICKETS), 3);
 }
 
 static void every_assign_is_encrypted_under_a_new_nonce(void **state)
 {
-	struct stage *stage = *state;
-	uint32_t job = add_job(stage, (struct job_setup){.payload = "the model"});
-	struct device_lease lease = lease_in(stage, job, 5, LEASE_RUNNING);
-	uint8_t nonces[1 + STAGE_WORKERS][WIRE_NONCE_SIZE];
+	struct fixture *fixture = *state;
+	uint32_t job = add_job(fixture, (struct job_setup){.payload = "the model"});
+	struct device_lease lease = lease_in(fixture, job, 5, LEASE_RUNNING);
+	uint8_t nonces[1 + FIXTURE_WORKERS][WIRE_NONCE_SIZE];
 
-	add_fleet_key(stage, 1);
+	add_fleet_key(fixture, 1);
 
-	struct kept_offer offer = get_offer(stage, 1);
+	struct kept_offer offer = get_offer(fixture, 1);
 
-	send_request(stage, accept_request(stage, 1, &offer));
+	send_request(fixture, accept_request(fixture, 1, &offer));
 
-	struct event event = only_event(stage);
+	struct event event = only_event(fixture);
 
-	put_lease(stage, 1, lease);
-	decide(stage, &event, (struct answer){.outcome = OUTCOME_SEATED, .serial = 5});
-	for (size_t i = 0; i <= STAGE_WORKERS; i++) {
-		assert_int_equal(stage->reply.header.type, WIRE_ASSIGN);
-		assert_memory_equal(stage->reply.payload.data, "the model", 9);
-		assert_null(memmem(stage->datagram, stage->reply_size, "the model", 9));
-		memcpy(nonces[i], stage->datagram + stage->reply_size - WIRE_NONCE_SIZE,
+	put_lease(fixture, 1, lease);
+	decide(fixture, &event, (struct answer){.outcome = OUTCOME_SEATED, .serial = 5});
+	for (size_t i = 0; i <= FIXTURE_WORKERS; i++) {
+		assert_int_equal(fixture->reply.header.type, WIRE_ASSIGN);
+		assert_memory_equal(fixture->reply.payload.data, "the model", 9);
+		assert_null(memmem(fixture->datagram, fixture->reply_size, "the model", 9));
+		memcpy(nonces[i], fixture->datagram + fixture->reply_size - WIRE_NONCE_SIZE,
 		       WIRE_NONCE_SIZE);
 		for (size_t earlier = 0; earlier < i; earlier++)
 			assert_memory_not_equal(nonces[earlier], nonces[i], WIRE_NONCE_SIZE);
-		stage->worker = i % STAGE_WORKERS;
-		send_request(stage, lease_request(WIRE_PING, 1, lease.token));
+		fixture->worker = i % FIXTURE_WORKERS;
+		send_request(fixture, lease_request(WIRE_PING, 1, lease.token));
 	}
 }
 
 static void an_answer_whose_key_was_retired_meanwhile_tells_nothing(void **state)
 {
-	struct stage *stage = *state;
-	uint32_t job = add_job(stage, (struct job_setup){0});
+	struct fixture *fixture = *state;
+	uint32_t job = add_job(fixture, (struct job_setup){0});
 
-	add_fleet_key(stage, 1);
+	add_fleet_key(fixture, 1);
 
-	struct kept_offer offer = get_offer(stage, 1);
+	struct kept_offer offer = get_offer(fixture, 1);
 
-	send_request(stage, accept_request(stage, 1, &offer));
+	send_request(fixture, accept_request(fixture, 1, &offer));
 
-	struct event event = only_event(stage);
+	struct event event = only_event(fixture);
 
-	stage->rules.fleet_keys.count = 0;
-	add_fleet_key(stage, 2);
-	put_lease(stage, 1, lease_in(stage, job, 5, LEASE_RUNNING));
+	fixture->rules.fleet_keys.count = 0;
+	add_fleet_key(fixture, 2);
+	put_lease(fixture, 1, lease_in(fixture, job, 5, LEASE_RUNNING));
 	assert_int_equal(
-		decide(stage, &event, (struct answer){.outcome = OUTCOME_SEATED, .serial = 5}),
+		decide(fixture, &event, (struct answer){.outcome = OUTCOME_SEATED, .serial = 5}),
 		WIRE_REFUSED);
 }
 
 static void a_mixed_burst_is_answered_each_under_its_own_key(void **state)
 {
-	struct stage *stage = *state;
+	struct fixture *fixture = *state;
 	struct recording recordings[BURST_MAX];
 	struct datagram burst[BURST_MAX];
 	struct device_key keys[BURST_MAX];
 
-	add_job(stage, (struct job_setup){0});
-	add_fleet_key(stage, 1);
-	add_fleet_key(stage, 2);
+	add_job(fixture, (struct job_setup){0});
+	add_fleet_key(fixture, 1);
+	add_fleet_key(fixture, 2);
 	for (uint32_t i = 0; i < BURST_MAX; i++) {
 		struct wire_request request =
 			i % 5 == 0 ? lease_request(WIRE_PING, i, (struct lease_token){0})
-				   : checkin_request(stage, i);
+				   : checkin_request(fixture, i);
 
-		stage->fleet_key = stage->rules.fleet_keys.keys[i % 2];
-		stage->fleet_key.mac_root[0] ^= i % 7 == 0;
-		device_key_derive(&keys[i], &stage->fleet_key, &request.header.device);
-		recordings[i] = record(stage, request);
+		fixture->fleet_key = fixture->rules.fleet_keys.keys[i % 2];
+		fixture->fleet_key.mac_root[0] ^= i % 7 == 0;
+		device_key_derive(&keys[i], &fixture->fleet_key, &request.header.device);
+		recordings[i] = record(fixture, request);
 		burst[i] =
-			(struct datagram){recordings[i].bytes, recordings[i].size, stage->source};
+			(struct datagram){recordings[i].bytes, recordings[i].size, fixture->source};
 	}
-	answer_requests(stage->answerers[0], burst, BURST_MAX, &numbered_paths, stage->now);
+	answer_requests(fixture->answerers[0], burst, BURST_MAX, &numbered_paths, fixture->now);
 	for (uint32_t i = 0; i < BURST_MAX; i++) {
 		int served = i % 5 == 0 ? WIRE_GONE : WIRE_OFFER;
 
 		assert_int_equal(wire_reply_open(burst[i].payload, burst[i].size, &keys[i],
-		                                 stage->opened, &stage->reply),
+		                                 fixture->opened, &fixture->reply),
 		                 WIRE_VALID);
-		assert_int_equal(stage->reply.header.type, i % 7 == 0 ? WIRE_REFUSED : served);
+		assert_int_equal(fixture->reply.header.type, i % 7 == 0 ? WIRE_REFUSED : served);
 	}
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		stage_test(no_key_and_a_wrong_one_are_refused),
-		stage_test(no_bit_of_a_request_can_be_altered),
-		stage_test(a_replay_does_nothing_at_any_worker_address_or_time),
-		stage_test(a_wrong_clock_is_corrected_by_one_retry),
-		stage_test(a_good_key_does_not_make_anothers_ticket_good),
-		stage_test(every_assign_is_encrypted_under_a_new_nonce),
-		stage_test(an_answer_whose_key_was_retired_meanwhile_tells_nothing),
-		stage_test(a_mixed_burst_is_answered_each_under_its_own_key),
+		fixture_test(no_key_and_a_wrong_one_are_refused),
+		fixture_test(no_bit_of_a_request_can_be_altered),
+		fixture_test(a_replay_does_nothing_at_any_worker_address_or_time),
+		fixture_test(a_wrong_clock_is_corrected_by_one_retry),
+		fixture_test(a_good_key_does_not_make_anothers_ticket_good),
+		fixture_test(every_assign_is_encrypted_under_a_new_nonce),
+		fixture_test(an_answer_whose_key_was_retired_meanwhile_tells_nothing),
+		fixture_test(a_mixed_burst_is_answered_each_under_its_own_key),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

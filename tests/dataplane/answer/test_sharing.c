@@ -1,12 +1,12 @@
 /* Which cache lines do two workers both change? Found by comparing all of the process's writable
- * memory, but for the stack and the stage, before and after each worker's check-ins. */
+ * memory, but for the stack and the fixture, before and after each worker's check-ins. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "shm/base/pages.h"
-#include "tests/dataplane/answer/stage.h"
+#include "tests/dataplane/answer/fixture.h"
 
 #define MAPPINGS_MAX 512
 #define DEVICES 4000
@@ -96,7 +96,7 @@ static bool overlaps(const uint8_t *line, const void *start, size_t size)
 
 /* Workers 0 and 1 each answer the same devices. Returns how many lines both changed, and insists
  * that those lie within `allowed`. */
-static size_t shared_lines(struct stage *stage, int reply, const void *allowed, size_t size)
+static size_t shared_lines(struct fixture *fixture, int reply, const void *allowed, size_t size)
 {
 	struct watch watch;
 	size_t shared = 0;
@@ -104,20 +104,20 @@ static size_t shared_lines(struct stage *stage, int reply, const void *allowed, 
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 	skip(); /* A sanitizer maps terabytes, and writes to them on every worker's behalf. */
 #endif
-	stage->shm->sample_threshold = UINT64_MAX;
+	fixture->shm->sample_threshold = UINT64_MAX;
 	watch_start(&watch);
 	note_changes(&watch, 0);
-	for (stage->worker = 0; stage->worker < 2; stage->worker++) {
+	for (fixture->worker = 0; fixture->worker < 2; fixture->worker++) {
 		for (uint32_t device = 1; device <= DEVICES; device++)
-			assert_int_equal(check_in(stage, device), reply);
-		note_changes(&watch, 1 << stage->worker);
+			assert_int_equal(check_in(fixture, device), reply);
+		note_changes(&watch, 1 << fixture->worker);
 	}
 	for (size_t i = 0; i < watch.count; i++) {
 		const struct mapping *each = &watch.mappings[i];
 
 		for (size_t at = 0; at < each->size; at += CACHE_LINE) {
 			if (each->writers[at / CACHE_LINE] != 3 ||
-			    overlaps(each->start + at, stage, sizeof(*stage)))
+			    overlaps(each->start + at, fixture, sizeof(*fixture)))
 				continue;
 			assert_true(overlaps(each->start + at, allowed, size));
 			shared++;
@@ -134,48 +134,49 @@ static void waits_share_no_line(void **state)
 
 static void offers_share_no_line(void **state)
 {
-	struct stage *stage = *state;
+	struct fixture *fixture = *state;
 
-	stage->rules.offer_budget = false;
-	add_job(stage, (struct job_setup){0});
-	assert_int_equal(shared_lines(stage, WIRE_OFFER, NULL, 0), 0);
+	fixture->rules.offer_budget = false;
+	add_job(fixture, (struct job_setup){0});
+	assert_int_equal(shared_lines(fixture, WIRE_OFFER, NULL, 0), 0);
 }
 
 static void the_waiting_room_shares_no_line(void **state)
 {
-	struct stage *stage = *state;
+	struct fixture *fixture = *state;
 
-	go_offline(stage, (size_t)16 * DEVICES);
-	add_job(stage, (struct job_setup){0});
-	assert_int_equal(shared_lines(stage, WIRE_WAIT, NULL, 0), 0);
+	go_offline(fixture, (size_t)16 * DEVICES);
+	add_job(fixture, (struct job_setup){0});
+	assert_int_equal(shared_lines(fixture, WIRE_WAIT, NULL, 0), 0);
 }
 
 static void a_budget_is_one_shared_line(void **state)
 {
-	struct stage *stage = *state;
-	const struct listing *listing = stage->listings[add_job(stage, (struct job_setup){0})];
+	struct fixture *fixture = *state;
+	const struct listing *listing = fixture->listings[add_job(fixture, (struct job_setup){0})];
 
-	assert_int_equal(shared_lines(stage, WIRE_OFFER, (const void *)&listing->budget, 1), 1);
+	assert_int_equal(shared_lines(fixture, WIRE_OFFER, (const void *)&listing->budget, 1), 1);
 }
 
 /* By chance, about 15 of each worker's 4,000 lines among a million are the other's too. */
 static void authentication_shares_only_the_replay_filter_and_seldom(void **state)
 {
-	struct stage *stage = *state;
-	const struct replay_filter *filter = stage->shm->replays;
+	struct fixture *fixture = *state;
+	const struct replay_filter *filter = fixture->shm->replays;
 
-	add_fleet_key(stage, 1);
-	assert_in_range(shared_lines(stage, WIRE_WAIT, filter, sizeof(*filter)), 1, DEVICES / 100);
+	add_fleet_key(fixture, 1);
+	assert_in_range(shared_lines(fixture, WIRE_WAIT, filter, sizeof(*filter)), 1,
+	                DEVICES / 100);
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		stage_test(waits_share_no_line),
-		stage_test(offers_share_no_line),
-		stage_test(the_waiting_room_shares_no_line),
-		stage_test(a_budget_is_one_shared_line),
-		stage_test(authentication_shares_only_the_replay_filter_and_seldom),
+		fixture_test(waits_share_no_line),
+		fixture_test(offers_share_no_line),
+		fixture_test(the_waiting_room_shares_no_line),
+		fixture_test(a_budget_is_one_shared_line),
+		fixture_test(authentication_shares_only_the_replay_filter_and_seldom),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

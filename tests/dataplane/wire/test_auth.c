@@ -123,7 +123,7 @@ static void batches_hash_as_libsodium_does(G_GNUC_UNUSED void **state)
 {
 	static uint8_t noise[4096];
 	uint8_t hashes[SIPHASH_JOBS_MAX][WIRE_MAC_SIZE];
-	struct siphash_job jobs[SIPHASH_JOBS_MAX];
+	struct siphash_task jobs[SIPHASH_JOBS_MAX];
 
 	randombytes_buf_deterministic(noise, sizeof(noise), (uint8_t[randombytes_SEEDBYTES]){1});
 	for (size_t size = 8; size <= WIRE_PAYLOAD_MAX; size++) {
@@ -131,8 +131,8 @@ static void batches_hash_as_libsodium_does(G_GNUC_UNUSED void **state)
 		size_t sizes = 1 + size % 5;
 
 		for (size_t i = 0; i < count; i++)
-			jobs[i] = (struct siphash_job){noise + size + i, noise + 7 * i,
-			                               size + i % sizes, hashes[i]};
+			jobs[i] = (struct siphash_task){noise + size + i, noise + 7 * i,
+			                                size + i % sizes, hashes[i]};
 		siphash128_many(jobs, count);
 		for (size_t i = 0; i < count; i++) {
 			uint8_t expected[WIRE_MAC_SIZE];

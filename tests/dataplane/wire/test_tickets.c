@@ -16,14 +16,14 @@ static const struct ticket_subject subject = {&device, &address, 7, 3};
 static void both_engines_hash_as_libsodium_does(void **state)
 {
 	(void)state;
-	for (size_t count = 1; count <= SIPHASH_BATCH_MAX; count++) {
+	for (size_t count = 1; count <= SIPHASH_MESSAGES_MAX; count++) {
 		struct {
 			uint8_t key[SIPHASH_KEY_SIZE];
-			uint8_t messages[SIPHASH_BATCH_MAX][SIPHASH_MESSAGE_SIZE];
+			uint8_t messages[SIPHASH_MESSAGES_MAX][SIPHASH_MESSAGE_SIZE];
 		} drawn;
 		const uint8_t seed[randombytes_SEEDBYTES] = {count};
-		struct siphash_batch fastest = {0};
-		struct siphash_batch portable;
+		struct siphash_messages fastest = {0};
+		struct siphash_messages portable;
 
 		randombytes_buf_deterministic(&drawn, sizeof(drawn), seed);
 		for (size_t i = 0; i < count; i++)
@@ -46,33 +46,33 @@ static void both_engines_hash_as_libsodium_does(void **state)
 
 static void sign(uint8_t ticket[TICKET_SIZE], uint32_t key_number)
 {
-	struct ticket_batch batch = {0};
+	struct ticket_queue queue = {0};
 
-	ticket_batch_add(&batch, &subject, (struct ticket_terms){123456, 9, key_number}, ticket);
-	ticket_batch_sign(&batch, keys[key_number % 2]);
+	ticket_queue_add(&queue, &subject, (struct ticket_fields){123456, 9, key_number}, ticket);
+	ticket_queue_sign(&queue, keys[key_number % 2]);
 }
 
 static bool verifies(const uint8_t *ticket, const struct ticket_subject *shown, uint32_t key_number)
 {
-	struct ticket_terms terms;
+	struct ticket_fields fields;
 
 	return ticket_verify((struct wire_bytes){ticket, TICKET_SIZE}, shown, keys, key_number,
-	                     &terms);
+	                     &fields);
 }
 
-static void a_ticket_gives_back_its_terms_at_its_own_size_only(void **state)
+static void a_ticket_gives_back_its_fields_at_its_own_size_only(void **state)
 {
 	uint8_t ticket[WIRE_TICKET_MAX] = {0};
-	struct ticket_terms terms;
+	struct ticket_fields fields;
 
 	(void)state;
 	sign(ticket, 4);
 	for (size_t size = 0; size <= WIRE_TICKET_MAX; size++)
-		assert_int_equal(
-			ticket_verify((struct wire_bytes){ticket, size}, &subject, keys, 4, &terms),
-			size == TICKET_SIZE);
-	assert_int_equal(terms.turn, 9);
-	assert_int_equal(ticket_time_left(terms, 123000), 456);
+		assert_int_equal(ticket_verify((struct wire_bytes){ticket, size}, &subject, keys, 4,
+		                               &fields),
+		                 size == TICKET_SIZE);
+	assert_int_equal(fields.turn, 9);
+	assert_int_equal(ticket_time_left(fields, 123000), 456);
 	assert_int_equal(ticket[TICKET_SIZE], 0);
 }
 
@@ -126,7 +126,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(both_engines_hash_as_libsodium_does),
-		cmocka_unit_test(a_ticket_gives_back_its_terms_at_its_own_size_only),
+		cmocka_unit_test(a_ticket_gives_back_its_fields_at_its_own_size_only),
 		cmocka_unit_test(every_bit_of_a_ticket_and_of_its_subject_counts),
 		cmocka_unit_test(only_the_current_key_and_the_one_before_are_good),
 	};

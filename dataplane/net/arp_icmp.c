@@ -1,6 +1,10 @@
-/* ARP (RFC 826) and neighbour discovery (RFC 4861): finding the MAC behind an address. */
+/*
+ * What a host must answer besides UDP: ARP (RFC 826), neighbour discovery (RFC 4861) and pings. The
+ * generator also asks for its server's MAC address here.
+ */
 #include <net/if_arp.h>
 #include <netinet/icmp6.h>
+#include <netinet/ip_icmp.h>
 
 #include "dataplane/net/layers.h"
 
@@ -9,6 +13,15 @@
 
 #define ADVERT_SOLICITED 0x40
 #define ADVERT_OVERRIDE 0x20
+
+/* Whether the host has this very address, not just a wildcard that covers it. */
+static bool host_has_address(const struct net_host *host, const struct device_address *address)
+{
+	for (unsigned i = 0; i < host->endpoint_count; i++)
+		if (ip_equal(&host->endpoints[i].address, address))
+			return !ip_is_unspecified(address);
+	return false;
+}
 
 static void write_arp(const struct net_path *path, struct net_frame *frame, uint16_t operation)
 {
@@ -58,6 +71,22 @@ struct net_reading read_arp(const struct net_host *host, struct net_frame *frame
 	return (struct net_reading){.verdict = NET_NEIGHBOUR_REPLY};
 }
 
+/* Only ICMPv6 covers a pseudo-header. */
+static uint16_t icmp_sum(const struct net_frame *frame)
+{
+	if (net_is_ipv6(frame))
+		return transport_sum(frame, IPPROTO_ICMPV6, transport_size(frame));
+	return checksum_fold(checksum_sum(transport_of(frame), transport_size(frame)));
+}
+
+static void seal_icmp(struct net_frame *frame)
+{
+	struct icmp_header *icmp = transport_of(frame);
+
+	icmp->checksum = 0;
+	icmp->checksum = ~icmp_sum(frame);
+}
+
 static void send_to_group(struct net_path *path, const struct device_address *group)
 {
 	path->remote.address = *group;
@@ -85,7 +114,8 @@ static void write_discovery(const struct net_path *path, struct net_frame *frame
 	seal_icmp(frame);
 }
 
-struct net_reading read_discovery(const struct net_host *host, struct net_frame *frame)
+/* The frame is an ICMPv6 solicitation or advertisement with a good checksum. */
+static struct net_reading read_discovery(const struct net_host *host, struct net_frame *frame)
 {
 	static const struct device_address all_nodes = {{0xff, 0x02, [15] = 1}};
 	const struct discovery_message *message = transport_of(frame);
@@ -112,6 +142,40 @@ struct net_reading read_discovery(const struct net_host *host, struct net_frame 
 		return dropped(DROP_BAD_SOURCE);
 	write_discovery(&path, frame, advert, &path.local.address);
 	return (struct net_reading){.verdict = NET_NEIGHBOUR_REPLY};
+}
+
+static struct net_reading answer_echo(const struct net_host *host, struct net_frame *frame)
+{
+	struct net_path path = ip_path_back(host, frame);
+	struct icmp_header *icmp = transport_of(frame);
+
+	if (!host_has_address(host, &path.local.address))
+		return dropped(DROP_NOT_OURS);
+	if (!ip_is_unicast(&path.remote.address))
+		return dropped(DROP_BAD_SOURCE);
+	write_headers(&path, frame, path.ipv6 ? IPPROTO_ICMPV6 : IPPROTO_ICMP,
+	              transport_size(frame), NET_BY_SOFTWARE);
+	icmp->type = path.ipv6 ? ICMP6_ECHO_REPLY : ICMP_ECHOREPLY;
+	seal_icmp(frame);
+	return (struct net_reading){.verdict = NET_ECHO_REPLY};
+}
+
+struct net_reading read_icmp(const struct net_host *host, struct net_frame *frame)
+{
+	const struct icmp_header *icmp = transport_of(frame);
+	bool ipv6 = net_is_ipv6(frame);
+
+	if (transport_size(frame) < sizeof(*icmp))
+		return dropped(DROP_TRUNCATED);
+	if (icmp_sum(frame) != 0xffff)
+		return dropped(DROP_CHECKSUM);
+	if (icmp->code != 0)
+		return dropped(DROP_NOT_OURS);
+	if (icmp->type == (ipv6 ? ICMP6_ECHO_REQUEST : ICMP_ECHO))
+		return answer_echo(host, frame);
+	if (ipv6 && (icmp->type == ND_NEIGHBOR_SOLICIT || icmp->type == ND_NEIGHBOR_ADVERT))
+		return read_discovery(host, frame);
+	return dropped(DROP_NOT_OURS);
 }
 
 void net_ask_neighbour(const struct net_path *path, struct net_frame *frame)
