@@ -8,8 +8,7 @@ from typing import Iterator
 TOP = {"LICENSE", "README.md", "meson.build", "dataplane", "docs", "sched", "shm", "tests", "tools"}
 
 # Plain data with no library behind it.
-DEVICE_HEADERS = ("shm/base/invariant.h", "shm/constraint_code.h", "shm/device.h",
-                  "shm/fleet_keys.h", "shm/lease.h")
+DEVICE_HEADERS = ("shm/base/invariant.h", "shm/types/")
 
 # The first folder that holds a file says what it may include.
 MAY_INCLUDE = {
