@@ -3,6 +3,6 @@ store_contract = declare_dependency(
   compile_args: '-DSTORE_FIXTURES="@0@"'.format(meson.current_source_dir()))
 
 unit_tests += {
-  'sched/store/etcd': [etcd_dep, store_contract],
-  'sched/store/sqlite': [store_dep, store_contract],
+  'sched/store/etcd/etcd_store': [etcd_dep, store_contract],
+  'sched/store/sqlite/sqlite_store': [store_dep, store_contract],
 }

@@ -2,7 +2,7 @@
 
 #include "sched/spec/attributes.h"
 
-/* format-1.sql holds these same samples, so they never change. */
+/* sqlite/format-1.sql holds these same samples, so they never change. */
 static const char sample_spec[] =
 	"{\"name\": \"keyboard\", \"demand\": 100, \"over_selection\": 1.3, \"auto\": true,"
 	" \"public_constraint\": \"@ram:[4 +inf]\", \"payload\": \"it's\\n\\u00e9\"}";

@@ -86,7 +86,7 @@ static void assert_refused_untouched(const struct store_fixture *fixture, const 
 
 static void write_format_1(const struct store_fixture *fixture)
 {
-	g_autofree char *sql = read_file(STORE_FIXTURES "/format-1.sql", NULL);
+	g_autofree char *sql = read_file(STORE_FIXTURES "/sqlite/format-1.sql", NULL);
 
 	run_sql(fixture, sql);
 }
@@ -115,7 +115,7 @@ static bool keep_revoked(void *device, const struct change *record, GError **err
 
 static void format_2_still_opens(void **state)
 {
-	g_autofree char *sql = read_file(STORE_FIXTURES "/format-2.sql", NULL);
+	g_autofree char *sql = read_file(STORE_FIXTURES "/sqlite/format-2.sql", NULL);
 	struct change erasure = {RECORD_REVOCATION, .erase = true};
 
 	write_format_1(*state);

@@ -245,11 +245,11 @@ static void damage_is_named(void **state)
 
 static void format_1_still_opens(void **state)
 {
-	g_autofree char *entry = NULL;
+	g_autofree char *chunk = NULL;
 
-	assert_true(
-		g_file_get_contents(STORE_FIXTURES "/etcd-format-1.base64", &entry, NULL, NULL));
-	put(*state, "log/0000000000000007", json_string(entry));
+	assert_true(g_file_get_contents(STORE_FIXTURES "/etcd/etcd-format-1.base64", &chunk, NULL,
+	                                NULL));
+	put(*state, "log/0000000000000007", json_string(chunk));
 	put(*state, "head", etcd_text("{\"format\": 1, \"first\": 7, \"next\": 8}"));
 	assert_reopens_with_samples(*state, 0);
 }
@@ -266,7 +266,7 @@ static json_t *read_log(const struct store_fixture *fixture, int64_t revision)
 	                PATIENCE_MS, NULL);
 }
 
-/* The samples are written once, so they outlast their entry only by being carried along. */
+/* The samples are written once, so they outlast their chunk only by being carried along. */
 static void neither_the_log_nor_its_history_grows_for_ever(void **state)
 {
 	enum {
