@@ -347,7 +347,7 @@ struct command_source listener_source(struct listener *listener)
 
 static bool listens_on_loopback(int socket)
 {
-	struct sockaddr_storage address = {0};
+	struct sockaddr_in6 address = {0}; /* large enough for either family */
 	socklen_t size = sizeof(address);
 
 	return getsockname(socket, (struct sockaddr *)&address, &size) == 0 &&

@@ -18,13 +18,14 @@ static void free_record(void *element)
 }
 
 /* The record is good only during the call, so the change that is kept points to a copy. */
-static bool add_record(void *changes, const struct change *record, GError **error G_GNUC_UNUSED)
+static bool add_record(void *context, const struct change *record, GError **error G_GNUC_UNUSED)
 {
 	static const size_t sizes[RECORD_KINDS] = {
 		sizeof(struct server_record), sizeof(struct job_record),
 		sizeof(struct round_record), sizeof(struct lease_record),
 		sizeof(struct revocation_record)};
 
+	GArray *changes = context;
 	size_t size = sizes[record->kind];
 	size_t values =
 		record->kind == RECORD_LEASE ? record->lease->value_count * sizeof(double) : 0;
@@ -33,7 +34,9 @@ static bool add_record(void *changes, const struct change *record, GError **erro
 	if (record->kind == RECORD_LEASE)
 		((struct lease_record *)copy)->values =
 			memcpy((uint8_t *)copy + size, record->lease->values, values);
-	g_array_append_vals(changes, &(struct change){record->kind, .server = copy}, 1);
+	g_array_set_size(changes, changes->len + 1);
+	g_array_index(changes, struct change, changes->len - 1) =
+		(struct change){record->kind, .server = copy};
 
 	return true;
 }
