@@ -10,7 +10,6 @@
 
 struct state_folder {
 	char *database;
-	char *counters;
 	int lock;
 };
 
@@ -101,36 +100,18 @@ struct state_folder *state_folder_open(const char *path, GError **error)
 	struct state_folder *folder = g_new(struct state_folder, 1);
 
 	folder->database = g_build_filename(path, "muster.db", NULL);
-	folder->counters = g_build_filename(path, "counters", NULL);
 	folder->lock = lock;
 	return folder;
 }
 
-static void unlink_counters(const struct state_folder *folder)
-{
-	if (g_file_test(folder->counters, G_FILE_TEST_IS_SYMLINK))
-		unlink(folder->counters);
-}
-
 void state_folder_close(struct state_folder *folder)
 {
-	unlink_counters(folder);
 	close(folder->lock);
 	g_free(folder->database);
-	g_free(folder->counters);
 	g_free(folder);
 }
 
 const char *state_folder_database(const struct state_folder *folder)
 {
 	return folder->database;
-}
-
-bool state_folder_link_counters(struct state_folder *folder, int descriptor, GError **error)
-{
-	g_autofree char *target = g_strdup_printf("/proc/%d/fd/%d", (int)getpid(), descriptor);
-
-	unlink_counters(folder);
-	return symlink(target, folder->counters) == 0 ||
-	       system_failed("make the link", folder->counters, error);
 }

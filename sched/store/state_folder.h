@@ -17,7 +17,3 @@ void state_folder_close(struct state_folder *folder);
 
 /* Where the SQLite store belongs. */
 const char *state_folder_database(const struct state_folder *folder);
-
-/* Makes the link "counters", through which other processes can open one of our descriptors. It
- * goes when the folder is closed. */
-bool state_folder_link_counters(struct state_folder *folder, int descriptor, GError **error);
