@@ -25,6 +25,7 @@ def first_cells(text: str) -> list[str]:
 
 
 def test_the_example_configurations_are_right(tmp_path: Path) -> None:
+    run("musterctl", "key", "new", tmp_path / "fleet.key")
     for path in yaml_examples("configuration.md", tmp_path):
         run("musterd", "-c", path, "--check")
 
