@@ -20,7 +20,7 @@ static const char usage[] =
 	"\n"
 	"`muster-gen MODE --help` lists a mode's options. Ctrl-C ends a run with its results.\n";
 
-static bool pin(int cpu, GError **error)
+static bool pin(uint64_t cpu, GError **error)
 {
 	cpu_set_t cpus;
 
@@ -29,7 +29,7 @@ static bool pin(int cpu, GError **error)
 	CPU_ZERO(&cpus);
 	CPU_SET(cpu, &cpus);
 	return sched_setaffinity(0, sizeof(cpus), &cpus) == 0 ||
-	       refuse(error, PROBLEM_INVALID, "--cpu: this process can't run on CPU %d", cpu);
+	       refuse(error, PROBLEM_INVALID, "--cpu: this process can't run on CPU %lu", cpu);
 }
 
 static void generate(const struct options *options, const struct fleet *fleet, GError **error)

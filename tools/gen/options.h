@@ -8,7 +8,7 @@
 #include "shm/fleet_keys.h"
 
 #define QUEUES_MAX NET_ENDPOINTS_MAX
-#define ANY_CPU (-1)
+#define ANY_CPU UINT64_MAX
 #define UNTIL_STOPPED INT64_MAX
 
 enum mode {
@@ -24,8 +24,8 @@ struct options {
 	uint64_t count;
 	int64_t duration_ms; /* or UNTIL_STOPPED */
 	uint64_t seed;
-	int cpu;
-	unsigned queues;
+	uint64_t cpu;
+	uint64_t queues;
 	struct fleet_key fleet_key; /* number 0: none */
 
 	char *eal; /* NULL: sockets */
@@ -36,7 +36,7 @@ struct options {
 	/* flood */
 	double rate; /* 0: as fast as it is answered */
 	bool echo;
-	unsigned size;
+	uint64_t size;
 
 	/* fleet */
 	int64_t work_ms;

@@ -7,7 +7,7 @@ struct options {
 	struct config config; /* its settings hold for every run, but for the policies */
 	GPtrArray *stacks;    /* struct stack_choice */
 	uint64_t seed;
-	unsigned threads;
+	uint64_t threads;
 	bool json;
 	bool every_tick;
 
@@ -15,7 +15,7 @@ struct options {
 	char *jobs;
 	char *shapes;
 	char *workload;
-	uint32_t count;
+	uint64_t count;
 	double scale;
 	double untold; /* the share of drawn jobs that give no total_round */
 
