@@ -4,14 +4,14 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "tools/libmuster/link.h"
+#include "tools/libmuster/client_socket.h"
 #include "tools/libmuster/muster.h"
 
 /* So that a stream of stray datagrams cannot hold off a timeout. */
 #define RECEIVES_PER_TURN 64
 
 struct muster_client {
-	struct link link;
+	struct client_socket udp;
 	struct muster_session *session;
 	struct muster_device *device;
 };
@@ -27,7 +27,7 @@ int64_t muster_now(void)
 static int equip(struct muster_client *client, const char *server,
                  const struct muster_profile *profile, const uint8_t id[MUSTER_ID_SIZE])
 {
-	int status = link_open(&client->link, server);
+	int status = client_socket_open(&client->udp, server);
 	uint64_t seed;
 
 	if (status != 0)
@@ -62,7 +62,7 @@ void muster_client_close(struct muster_client *client)
 		return;
 	muster_device_free(client->device);
 	muster_session_free(client->session);
-	link_close(&client->link);
+	client_socket_close(&client->udp);
 	free(client);
 }
 
@@ -82,14 +82,14 @@ static enum muster_event receive(struct muster_client *client, int64_t now)
 	enum muster_event event = MUSTER_EVENT_IGNORED;
 
 	for (int i = 0; i < RECEIVES_PER_TURN && event == MUSTER_EVENT_IGNORED; i++) {
-		size_t size = link_receive(&client->link, datagram, sizeof(datagram));
+		size_t size = client_socket_receive(&client->udp, datagram, sizeof(datagram));
 
 		if (size == 0)
 			break;
 		event = muster_device_receive(client->device, now, datagram, size);
 	}
 	if (event != MUSTER_EVENT_IGNORED)
-		link_note_answer(&client->link);
+		client_socket_note_answer(&client->udp);
 	return event;
 }
 
@@ -108,11 +108,11 @@ static int step_until(struct muster_client *client, int64_t deadline)
 			return event;
 		size = muster_device_send(client->device, now, datagram);
 		if (size > 0)
-			link_send(&client->link, datagram, size);
+			client_socket_send(&client->udp, datagram, size);
 		if (now >= deadline)
 			return -ETIMEDOUT;
 		due = muster_device_due(client->device);
-		status = link_wait(&client->link, (due < deadline ? due : deadline) - now);
+		status = client_socket_wait(&client->udp, (due < deadline ? due : deadline) - now);
 	}
 	return status;
 }

@@ -1,5 +1,5 @@
 libmuster_static = static_library('muster-static',
-  'client.c', 'constraint.c', 'device.c', 'link.c', 'profile.c', 'task.c',
+  'client.c', 'client_socket.c', 'constraint.c', 'device.c', 'profile.c', 'task.c',
   dependencies: wire_dep)
 libmuster_dep = declare_dependency(link_with: libmuster_static, dependencies: wire_dep)
 

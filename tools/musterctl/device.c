@@ -2,7 +2,7 @@
 #include <errno.h>
 
 #include "sched/spec/duration.h"
-#include "tools/libmuster/link.h"
+#include "tools/libmuster/client_socket.h"
 #include "tools/libmuster/profile.h"
 #include "tools/musterctl/device_output.h"
 
@@ -13,7 +13,7 @@
 
 struct query {
 	const struct device_options *options;
-	struct link link;
+	struct client_socket udp;
 	int64_t deadline;
 	uint32_t serial;
 	uint32_t clock;
@@ -61,8 +61,8 @@ static bool receive_until(struct query *query, int64_t until)
 	for (int64_t now = muster_now(); now < until; now = muster_now()) {
 		size_t size;
 
-		link_wait(&query->link, until - now);
-		size = link_receive(&query->link, query->received, sizeof(query->received));
+		client_socket_wait(&query->udp, until - now);
+		size = client_socket_receive(&query->udp, query->received, sizeof(query->received));
 		if (wire_reply_open(query->received, size, &query->options->key, query->opened,
 		                    &query->reply) == WIRE_VALID &&
 		    query->reply.header.serial == query->serial)
@@ -84,9 +84,9 @@ static bool exchange(struct query *query, GError **error)
 	     pause = MIN(2 * pause, RESEND_MAX_MS)) {
 		int64_t resend = muster_now() + pause;
 
-		link_send(&query->link, datagram, size);
+		client_socket_send(&query->udp, datagram, size);
 		if (receive_until(query, MIN(resend, query->deadline))) {
-			link_note_answer(&query->link);
+			client_socket_note_answer(&query->udp);
 			return true;
 		}
 	}
@@ -125,11 +125,11 @@ static bool follow_retries(struct query *query, GError **error)
 static json_t *ask(const struct device_options *options, GError **error)
 {
 	struct query query = {.options = options, .deadline = muster_now() + options->timeout_ms};
-	bool answered =
-		check_opened(link_open(&query.link, options->server), options->server, error) &&
-		follow_retries(&query, error);
+	bool answered = check_opened(client_socket_open(&query.udp, options->server),
+	                             options->server, error) &&
+	                follow_retries(&query, error);
 
-	link_close(&query.link);
+	client_socket_close(&query.udp);
 	return answered ? describe_reply(&query.reply, options) : NULL;
 }
 

@@ -1,10 +1,11 @@
 script_dep = declare_dependency(sources: files('script.c'), dependencies: libmuster_dep)
 
 unit_tests += {
+  'tools/libmuster/client_socket': [
+    libmuster_dep, declare_dependency(link_args: '-Wl,--wrap=getaddrinfo')],
   'tools/libmuster/constraints': [libmuster_dep, spec_dep],
   'tools/libmuster/holding': [script_dep],
   'tools/libmuster/keys': [script_dep],
-  'tools/libmuster/link': [libmuster_dep, declare_dependency(link_args: '-Wl,--wrap=getaddrinfo')],
   'tools/libmuster/network': [libmuster_dep, stage_dep],
   'tools/libmuster/seeking': [script_dep],
   'tools/libmuster/stampede': [libmuster_dep, stage_dep, glib],

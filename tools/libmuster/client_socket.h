@@ -5,28 +5,28 @@
 #include <stddef.h>
 #include <stdint.h>
 
-struct link {
+struct client_socket {
 	char *servers; /* each ends in a NUL */
 	size_t count;
 	size_t next;                /* the one to resolve when the addresses run out */
 	struct addrinfo *addresses; /* of the server in use */
 	const struct addrinfo *current;
-	int socket;
+	int fd;
 	unsigned unanswered;
 };
 
 /* `servers` has commas between them. One that can be reached is enough. */
-int link_open(struct link *link, const char *servers);
-void link_close(struct link *link);
+int client_socket_open(struct client_socket *udp, const char *servers);
+void client_socket_close(struct client_socket *udp);
 
 /* A datagram that cannot be sent counts as lost, since the network may come back. */
-void link_send(struct link *link, const uint8_t *datagram, size_t size);
+void client_socket_send(struct client_socket *udp, const uint8_t *datagram, size_t size);
 
 /* The size of the next datagram, or 0 if none is there yet. */
-size_t link_receive(struct link *link, uint8_t *datagram, size_t room);
+size_t client_socket_receive(struct client_socket *udp, uint8_t *datagram, size_t capacity);
 
-/* The datagram was the reply awaited. Without that, the link moves on after a few sends. */
-void link_note_answer(struct link *link);
+/* The datagram was the reply awaited. Without that, it moves on after a few sends. */
+void client_socket_note_answer(struct client_socket *udp);
 
 /* Until a datagram is there, or for `timeout` milliseconds. */
-int link_wait(const struct link *link, int64_t timeout);
+int client_socket_wait(const struct client_socket *udp, int64_t timeout);

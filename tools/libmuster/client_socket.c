@@ -1,5 +1,5 @@
 /* Resolves the servers' names, and moves on from an address that stays silent. */
-#include "tools/libmuster/link.h"
+#include "tools/libmuster/client_socket.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -71,7 +71,7 @@ static int connect_to(const struct addrinfo *address)
 }
 
 /* Connects to the first address from `address` on that will have it. */
-static int use_address(struct link *link, const struct addrinfo *address)
+static int use_address(struct client_socket *udp, const struct addrinfo *address)
 {
 	int fd = -ENXIO;
 
@@ -79,16 +79,16 @@ static int use_address(struct link *link, const struct addrinfo *address)
 		address = address->ai_next;
 	if (fd < 0)
 		return fd;
-	if (link->socket >= 0)
-		close(link->socket);
-	link->socket = fd;
-	link->current = address;
+	if (udp->fd >= 0)
+		close(udp->fd);
+	udp->fd = fd;
+	udp->current = address;
 	return 0;
 }
 
-static const char *server_at(const struct link *link, size_t place)
+static const char *server_at(const struct client_socket *udp, size_t place)
 {
-	const char *server = link->servers;
+	const char *server = udp->servers;
 
 	for (; place > 0; place--)
 		server += strlen(server) + 1;
@@ -96,20 +96,20 @@ static const char *server_at(const struct link *link, size_t place)
 }
 
 /* Its name is resolved each time, since a server that has gone silent may have moved. */
-static int use_next_server(struct link *link)
+static int use_next_server(struct client_socket *udp)
 {
 	struct addrinfo *addresses;
-	int status = resolve(server_at(link, link->next), &addresses);
+	int status = resolve(server_at(udp, udp->next), &addresses);
 
-	link->next = (link->next + 1) % link->count;
+	udp->next = (udp->next + 1) % udp->count;
 	if (status != 0)
 		return status;
-	status = use_address(link, addresses);
+	status = use_address(udp, addresses);
 
-	struct addrinfo *unused = status == 0 ? link->addresses : addresses;
+	struct addrinfo *unused = status == 0 ? udp->addresses : addresses;
 
 	if (status == 0)
-		link->addresses = addresses;
+		udp->addresses = addresses;
 	if (unused != NULL)
 		freeaddrinfo(unused);
 	return status;
@@ -117,66 +117,66 @@ static int use_next_server(struct link *link)
 
 /* Tries the server's other addresses, and then each server once. If all fail it keeps what it has.
  */
-static int move_on(struct link *link)
+static int move_on(struct client_socket *udp)
 {
-	int status = use_address(link, link->current != NULL ? link->current->ai_next : NULL);
+	int status = use_address(udp, udp->current != NULL ? udp->current->ai_next : NULL);
 
-	link->unanswered = 0;
-	for (size_t tries = 0; status != 0 && tries < link->count; tries++)
-		status = use_next_server(link);
+	udp->unanswered = 0;
+	for (size_t tries = 0; status != 0 && tries < udp->count; tries++)
+		status = use_next_server(udp);
 	return status;
 }
 
-int link_open(struct link *link, const char *servers)
+int client_socket_open(struct client_socket *udp, const char *servers)
 {
 	char host[NI_MAXHOST];
 	const char *port;
 
-	*link = (struct link){.servers = strdup(servers), .socket = -1};
-	if (link->servers == NULL)
+	*udp = (struct client_socket){.servers = strdup(servers), .fd = -1};
+	if (udp->servers == NULL)
 		return -ENOMEM;
-	for (char *rest = link->servers; strsep(&rest, ",") != NULL;)
-		if (!split_server(server_at(link, link->count++), host, &port))
+	for (char *rest = udp->servers; strsep(&rest, ",") != NULL;)
+		if (!split_server(server_at(udp, udp->count++), host, &port))
 			return -EINVAL;
-	return move_on(link);
+	return move_on(udp);
 }
 
-void link_close(struct link *link)
+void client_socket_close(struct client_socket *udp)
 {
-	if (link->socket >= 0)
-		close(link->socket);
-	if (link->addresses != NULL)
-		freeaddrinfo(link->addresses);
-	free(link->servers);
+	if (udp->fd >= 0)
+		close(udp->fd);
+	if (udp->addresses != NULL)
+		freeaddrinfo(udp->addresses);
+	free(udp->servers);
 }
 
-void link_send(struct link *link, const uint8_t *datagram, size_t size)
+void client_socket_send(struct client_socket *udp, const uint8_t *datagram, size_t size)
 {
 	/* A new socket helps even with one address: the device's own may have changed. */
-	if (link->unanswered >= SENDS_PER_ADDRESS)
-		move_on(link);
-	link->unanswered++;
-	if (send(link->socket, datagram, size, 0) < 0 && errno != EAGAIN)
-		link->unanswered = SENDS_PER_ADDRESS;
+	if (udp->unanswered >= SENDS_PER_ADDRESS)
+		move_on(udp);
+	udp->unanswered++;
+	if (send(udp->fd, datagram, size, 0) < 0 && errno != EAGAIN)
+		udp->unanswered = SENDS_PER_ADDRESS;
 }
 
-size_t link_receive(struct link *link, uint8_t *datagram, size_t room)
+size_t client_socket_receive(struct client_socket *udp, uint8_t *datagram, size_t capacity)
 {
-	ssize_t size = recv(link->socket, datagram, room, 0);
+	ssize_t size = recv(udp->fd, datagram, capacity, 0);
 
 	if (size < 0 && errno != EAGAIN)
-		link->unanswered = SENDS_PER_ADDRESS;
+		udp->unanswered = SENDS_PER_ADDRESS;
 	return size > 0 ? size : 0;
 }
 
-void link_note_answer(struct link *link)
+void client_socket_note_answer(struct client_socket *udp)
 {
-	link->unanswered = 0;
+	udp->unanswered = 0;
 }
 
-int link_wait(const struct link *link, int64_t timeout)
+int client_socket_wait(const struct client_socket *udp, int64_t timeout)
 {
-	struct pollfd readable = {.fd = link->socket, .events = POLLIN};
+	struct pollfd readable = {.fd = udp->fd, .events = POLLIN};
 
 	if (timeout <= 0)
 		return 0;

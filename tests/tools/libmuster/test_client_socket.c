@@ -12,7 +12,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "tools/libmuster/link.h"
+#include "tools/libmuster/client_socket.h"
 
 #define SERVERS 3
 
@@ -54,7 +54,7 @@ static int open_servers(void **state)
 }
 
 /* Each digit is the server that the next datagram must reach. It sends a stray byte back. */
-static void expect_route(struct link *link, const char *route)
+static void expect_route(struct client_socket *udp, const char *route)
 {
 	for (; *route != '\0'; route++) {
 		struct pollfd server = {.fd = sockets[*route - '0'], .events = POLLIN};
@@ -62,56 +62,56 @@ static void expect_route(struct link *link, const char *route)
 		socklen_t size = sizeof(sender);
 		uint8_t byte = 0;
 
-		link_send(link, &byte, 1);
+		client_socket_send(udp, &byte, 1);
 		assert_int_equal(poll(&server, 1, 10000), 1);
 		assert_int_equal(
 			recvfrom(server.fd, &byte, 1, 0, (struct sockaddr *)&sender, &size), 1);
 		assert_int_equal(sendto(server.fd, &byte, 1, 0, (struct sockaddr *)&sender, size),
 		                 1);
-		assert_int_equal(link_wait(link, 10000), 0);
-		assert_int_equal(link_receive(link, &byte, 1), 1);
+		assert_int_equal(client_socket_wait(udp, 10000), 0);
+		assert_int_equal(client_socket_receive(udp, &byte, 1), 1);
 	}
 }
 
 static void it_tries_every_address_of_every_server_until_one_answers(void **state)
 {
-	struct link link;
+	struct client_socket udp;
 
 	(void)state;
 	fleet = "01";
-	assert_int_equal(link_open(&link, "missing,fleet:7420, 2"), 0);
-	expect_route(&link, "00011122200011");
-	link_note_answer(&link);
-	expect_route(&link, "1112");
-	link_close(&link);
+	assert_int_equal(client_socket_open(&udp, "missing,fleet:7420, 2"), 0);
+	expect_route(&udp, "00011122200011");
+	client_socket_note_answer(&udp);
+	expect_route(&udp, "1112");
+	client_socket_close(&udp);
 }
 
 static void it_follows_a_name_that_moves_and_outlasts_one_that_fails(void **state)
 {
-	struct link link;
+	struct client_socket udp;
 
 	(void)state;
 	fleet = "0";
-	assert_int_equal(link_open(&link, "fleet"), 0);
+	assert_int_equal(client_socket_open(&udp, "fleet"), 0);
 	fleet = "1";
-	expect_route(&link, "000111");
+	expect_route(&udp, "000111");
 	fleet = "";
-	expect_route(&link, "111111");
-	link_close(&link);
+	expect_route(&udp, "111111");
+	client_socket_close(&udp);
 }
 
 static void a_bad_list_is_refused(void **state)
 {
 	static const char *const lists[] = {"", "0,", ",0", "0,1:0", "0,[::1", "0,1:port"};
-	struct link link;
+	struct client_socket udp;
 
 	(void)state;
 	for (size_t i = 0; i < sizeof(lists) / sizeof(lists[0]); i++) {
-		assert_int_equal(link_open(&link, lists[i]), -EINVAL);
-		link_close(&link);
+		assert_int_equal(client_socket_open(&udp, lists[i]), -EINVAL);
+		client_socket_close(&udp);
 	}
-	assert_int_equal(link_open(&link, "missing,absent"), -ENXIO);
-	link_close(&link);
+	assert_int_equal(client_socket_open(&udp, "missing,absent"), -ENXIO);
+	client_socket_close(&udp);
 }
 
 int main(void)
