@@ -24,7 +24,6 @@ struct population {
 	GPtrArray *profiles; /* by row */
 	struct member *members;
 	struct wheel *wheel;
-	GRand *random;
 	FILE *log;
 	const char *refusal;
 	struct tally tally;
@@ -67,7 +66,6 @@ struct population *population_new(const struct options *options, const struct fl
 	}
 
 	struct population *population = g_new(struct population, 1);
-	const uint32_t seed[] = {options->seed, options->seed >> 32};
 
 	*population = (struct population){
 		.options = options,
@@ -80,7 +78,6 @@ struct population *population_new(const struct options *options, const struct fl
 		.profiles = g_ptr_array_new_with_free_func((GDestroyNotify)muster_profile_free),
 		.members = g_new0(struct member, options->count),
 		.wheel = wheel_new(options->count),
-		.random = g_rand_new_with_seed_array(seed, G_N_ELEMENTS(seed)),
 		.log = log,
 	};
 	for (size_t row = 0; row < MIN(fleet->row_count, options->count); row++)
@@ -96,7 +93,6 @@ void population_free(struct population *population)
 		device_clear(&population->members[i].device.machine);
 	if (population->log != NULL)
 		fclose(population->log);
-	g_rand_free(population->random);
 	wheel_free(population->wheel);
 	g_free(population->members);
 	g_ptr_array_unref(population->profiles);
@@ -111,7 +107,7 @@ static void switch_on(struct population *population, uint32_t index)
 	size_t row = fleet_row_of(population->fleet, index);
 
 	device_init(&device->machine, &population->session, population->profiles->pdata[row], &id,
-	            (uint64_t)g_rand_int(population->random) << 32 | index);
+	            options->seed ^ index);
 	if (options->fleet_key.number != 0)
 		device_key_derive(&device->machine.key, &options->fleet_key, &id);
 	emulated_device_start(device, &population->behaviour, index,
