@@ -2,11 +2,11 @@
 
 #include <errno.h>
 
-#include "sched/core/holds.h"
-#include "sched/core/host.h"
-#include "sched/core/jobs.h"
-#include "sched/core/rounds.h"
-#include "sched/core/standing.h"
+#include "sched/core/lifecycle/holds.h"
+#include "sched/core/rank/host.h"
+#include "sched/core/lifecycle/jobs.h"
+#include "sched/core/lifecycle/progress.h"
+#include "sched/core/rank/rank.h"
 #include "sched/core/state.h"
 #include "sched/spec/attributes.h"
 

@@ -1,7 +1,7 @@
 /* Putting settings into effect, at the start and on a reload. */
 #pragma once
 
-#include "sched/core/model.h"
+#include "sched/core/model/objects.h"
 
 /* The stack and the waiting room for the settings that the core was made with. */
 bool configure_first(struct core *core, GError **error);

@@ -3,12 +3,12 @@
 #include <sodium.h>
 
 #include "sched/core/configure.h"
-#include "sched/core/devices.h"
-#include "sched/core/holds.h"
-#include "sched/core/jobs.h"
-#include "sched/core/keys.h"
-#include "sched/core/quotas.h"
-#include "sched/core/standing.h"
+#include "sched/core/model/devices.h"
+#include "sched/core/lifecycle/holds.h"
+#include "sched/core/lifecycle/jobs.h"
+#include "sched/core/model/keys.h"
+#include "sched/core/place/quotas.h"
+#include "sched/core/rank/rank.h"
 #include "sched/core/state.h"
 
 /* Twice what a lease takes in the device table, which leaves room for entries that are retired. */

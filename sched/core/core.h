@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "sched/core/model.h"
+#include "sched/core/model/objects.h"
 #include "sched/core/settings.h"
 #include "shm/shm.h"
 

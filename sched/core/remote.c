@@ -1,7 +1,7 @@
 #include "sched/core/remote.h"
 
-#include "sched/core/jobs.h"
-#include "sched/core/seats.h"
+#include "sched/core/lifecycle/jobs.h"
+#include "sched/core/model/seats.h"
 #include "sched/core/state.h"
 
 const struct settings *core_settings(const struct core *core)

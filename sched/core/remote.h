@@ -1,7 +1,7 @@
 /* What the core offers a driver whose workers are on other machines, and so share no memory. */
 #pragma once
 
-#include "sched/core/binder.h"
+#include "sched/core/place/binder.h"
 #include "sched/core/core.h"
 
 const struct settings *core_settings(const struct core *core);

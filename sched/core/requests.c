@@ -1,10 +1,10 @@
 /* What devices ask of the core. Each request may be a repeat, or may have been overtaken. */
-#include "sched/core/devices.h"
-#include "sched/core/jobs.h"
-#include "sched/core/leases.h"
-#include "sched/core/quotas.h"
-#include "sched/core/rounds.h"
-#include "sched/core/seats.h"
+#include "sched/core/model/devices.h"
+#include "sched/core/lifecycle/jobs.h"
+#include "sched/core/lifecycle/leases.h"
+#include "sched/core/place/quotas.h"
+#include "sched/core/lifecycle/progress.h"
+#include "sched/core/model/seats.h"
 #include "sched/core/state.h"
 #include "shm/device_hash.h"
 

@@ -1,12 +1,12 @@
 /* From stored records back to a running core. */
 #include "sched/core/configure.h"
-#include "sched/core/jobs.h"
-#include "sched/core/keys.h"
-#include "sched/core/leases.h"
+#include "sched/core/lifecycle/jobs.h"
+#include "sched/core/model/keys.h"
+#include "sched/core/lifecycle/leases.h"
 #include "sched/core/revocations.h"
-#include "sched/core/rounds.h"
+#include "sched/core/lifecycle/progress.h"
 #include "sched/core/state.h"
-#include "sched/core/view.h"
+#include "sched/view/view.h"
 
 static bool restore_round(struct core *core, const struct round_record *record, GError **error)
 {

@@ -1,8 +1,8 @@
 #include "sched/core/revocations.h"
 
-#include "sched/core/devices.h"
-#include "sched/core/leases.h"
-#include "sched/core/rounds.h"
+#include "sched/core/model/devices.h"
+#include "sched/core/lifecycle/leases.h"
+#include "sched/core/lifecycle/progress.h"
 #include "sched/core/state.h"
 #include "sched/spec/device_id.h"
 

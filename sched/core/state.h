@@ -1,12 +1,12 @@
 /* All that the core knows. Only its own files include this; others use core.h and view.h. */
 #pragma once
 
-#include "sched/core/binder.h"
+#include "sched/core/place/binder.h"
 #include "sched/core/core.h"
-#include "sched/core/histogram.h"
-#include "sched/core/planner.h"
-#include "sched/core/supply.h"
-#include "sched/core/survey.h"
+#include "sched/base/histogram.h"
+#include "sched/core/plan/planner.h"
+#include "sched/core/fleet/supply.h"
+#include "sched/core/fleet/snapshot.h"
 
 /* Since the server started. */
 struct totals {

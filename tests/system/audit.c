@@ -1,6 +1,6 @@
 /* Nothing is said that is not stored: each reply, the core and the device table against the ledger.
  */
-#include "sched/core/jobs.h"
+#include "sched/core/lifecycle/jobs.h"
 #include "sched/core/state.h"
 #include "shm/device_hash.h"
 #include "tests/system/ledger.h"

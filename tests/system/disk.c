@@ -1,5 +1,5 @@
 /* A store whose commits fail now and then, some of them after they have taken effect. */
-#include "sched/core/timers.h"
+#include "sched/core/model/timers.h"
 #include "tests/sched/core/memory_store.h"
 #include "tests/system/ledger.h"
 

@@ -1,6 +1,6 @@
 /* The jobs' owners. In the storm they give any command; afterwards only those that a job needs. */
 #include "sched/core/revocations.h"
-#include "sched/core/rounds.h"
+#include "sched/core/lifecycle/progress.h"
 #include "sched/core/state.h"
 #include "tests/system/world.h"
 

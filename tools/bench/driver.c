@@ -3,7 +3,7 @@
 #include <err.h>
 #include <time.h>
 
-#include "sched/core/view.h"
+#include "sched/view/view.h"
 
 static json_t *policy_list(const char *policies)
 {

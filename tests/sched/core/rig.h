@@ -15,7 +15,7 @@
 #include "dataplane/wire/reply.h"
 #include "dataplane/wire/request.h"
 #include "sched/core/state.h"
-#include "sched/core/view.h"
+#include "sched/view/view.h"
 
 #define RIG_WORKERS 4
 #define SECOND INT64_C(1000)

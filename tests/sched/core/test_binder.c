@@ -1,5 +1,5 @@
 /* Offline mode: who is bound, and who is not. */
-#include "sched/core/devices.h"
+#include "sched/core/model/devices.h"
 #include "shm/device_hash.h"
 #include "tests/sched/core/rig.h"
 

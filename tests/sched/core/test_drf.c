@@ -1,5 +1,5 @@
 /* Fair shares. Each test runs offline, where outcomes are exact, and online, within 10%. */
-#include "sched/core/seats.h"
+#include "sched/core/model/seats.h"
 #include "tests/sched/core/rig.h"
 
 #define ENDLESS "'demand': 100000, 'reuse': true"

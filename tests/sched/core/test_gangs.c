@@ -1,5 +1,5 @@
 /* Gangs. Each test runs in both modes, but for those that count cycles and bindings. */
-#include "sched/core/seats.h"
+#include "sched/core/model/seats.h"
 #include "tests/sched/core/rig.h"
 
 static enum mode mode;

@@ -4,9 +4,9 @@
  */
 #include <stdio.h>
 
-#include "sched/core/devices.h"
-#include "sched/core/jobs.h"
-#include "sched/core/seats.h"
+#include "sched/core/model/devices.h"
+#include "sched/core/lifecycle/jobs.h"
+#include "sched/core/model/seats.h"
 #include "shm/device_hash.h"
 #include "tests/sched/core/rig.h"
 

@@ -1,5 +1,5 @@
 /* Rounds and jobs: their timeouts, their owners' commands, estimates, pruning and restarts. */
-#include "sched/core/standing.h"
+#include "sched/core/rank/rank.h"
 #include "sched/spec/attributes.h"
 #include "tests/sched/core/rig.h"
 

@@ -1,6 +1,6 @@
 #include "tests/shm/draw.h"
 
-#include "sched/core/supply.h"
+#include "sched/core/fleet/supply.h"
 
 #define SECOND ((int64_t)1000)
 #define HOUR (3600 * SECOND)

@@ -1,0 +1,393 @@
+#include "sched/core/fleet/supply.h"
+
+/* A large fleet keeps between these many samples: a share is then good to 0.4 points, one sigma. */
+#define SAMPLES_MIN 16384
+#define SAMPLES_AIM 18432
+#define SAMPLES_MAX 20480
+
+/* Arrivals are counted by period, so that the oldest can be dropped. */
+#define WINDOW_MS ((int64_t)24 * 3600 * 1000)
+#define PERIODS 8
+#define PERIOD_MS (WINDOW_MS / PERIODS)
+
+/* Estimates have moved when one part in this many has. */
+#define NOTICEABLE 64
+
+#define UNLISTED G_MAXUINT
+
+struct member {
+	struct supply_sample sample; /* first, so that `listed` is also an array of samples */
+	GList link;                  /* in `live` or `away` */
+	bool is_live;
+	guint position; /* in `listed` */
+	/* The fleet's arrivals that it stands for, in all and by period. */
+	double arrivals;
+	double arrivals_in[PERIODS];
+};
+
+/*
+ * When the threshold rises, nothing is known yet of the devices that it lets in. They are followed
+ * for one `ttl`, and only then listed, which makes them count in estimates.
+ */
+struct supply {
+	int64_t ttl;
+	int64_t now;
+	int64_t first_seen; /* or -1 */
+	int64_t last_seen;
+	int64_t period;
+
+	uint64_t threshold;
+	uint64_t listed_threshold;
+	int64_t raised;
+
+	GHashTable *members; /* by hash */
+	GQueue live;         /* seen within `ttl`; both queues are oldest first */
+	GQueue away;
+	GPtrArray *listed; /* in a random order */
+	size_t listed_live;
+	double arrivals;
+
+	double rated_seconds; /* what the samples' rates are over; 0 when they are all stale */
+	uint64_t version;
+	double version_seconds;
+	size_t changes; /* since the version last moved */
+};
+
+struct supply *supply_create(int64_t ttl)
+{
+	struct supply *supply = g_new0(struct supply, 1);
+
+	supply->ttl = ttl;
+	supply->first_seen = -1;
+	supply->threshold = supply->listed_threshold = UINT64_MAX;
+	supply->members = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
+	supply->listed = g_ptr_array_new();
+	return supply;
+}
+
+void supply_destroy(struct supply *supply)
+{
+	if (supply == NULL)
+		return;
+	g_ptr_array_unref(supply->listed);
+	g_hash_table_unref(supply->members);
+	g_free(supply);
+}
+
+uint64_t supply_threshold(const struct supply *supply)
+{
+	return supply->threshold;
+}
+
+double supply_weight(const struct supply *supply)
+{
+	return (double)UINT64_MAX / (double)supply->listed_threshold;
+}
+
+uint64_t supply_version(const struct supply *supply)
+{
+	return supply->version;
+}
+
+/* The time that arrivals have been counted for. */
+static double window_seconds(const struct supply *supply)
+{
+	int64_t start = MAX(supply->first_seen, (supply->period - (PERIODS - 1)) * PERIOD_MS);
+
+	return (double)MAX(supply->now - start, 1000) / 1000;
+}
+
+static bool differs_noticeably(double value, double from)
+{
+	return fabs(value - from) * NOTICEABLE > from;
+}
+
+static struct member *listed_member(const struct supply *supply, guint position)
+{
+	return g_ptr_array_index(supply->listed, position);
+}
+
+static void place(struct supply *supply, struct member *member, guint position)
+{
+	supply->listed->pdata[position] = member;
+	member->position = position;
+}
+
+/* One step of a shuffle, with the hash for its die. */
+static void list_member(struct supply *supply, struct member *member)
+{
+	guint last = supply->listed->len;
+	guint position = (member->sample.hash * 0x9e3779b97f4a7c15 >> 32) % (last + 1);
+
+	g_ptr_array_add(supply->listed, member);
+	place(supply, listed_member(supply, position), last);
+	place(supply, member, position);
+	supply->listed_live += member->is_live;
+	supply->changes++;
+}
+
+static GQueue *queue_of(struct supply *supply, const struct member *member)
+{
+	return member->is_live ? &supply->live : &supply->away;
+}
+
+static void forget(struct supply *supply, struct member *member)
+{
+	if (member->position != UNLISTED) {
+		guint last = supply->listed->len - 1;
+
+		place(supply, listed_member(supply, last), member->position);
+		g_ptr_array_remove_index(supply->listed, last);
+		supply->listed_live -= member->is_live;
+		supply->arrivals -= member->arrivals;
+		supply->changes++;
+	}
+	g_queue_unlink(queue_of(supply, member), &member->link);
+	g_hash_table_remove(supply->members, &member->sample.hash);
+}
+
+/* Leaves the member in no queue. */
+static void set_live(struct supply *supply, struct member *member, bool is_live)
+{
+	g_queue_unlink(queue_of(supply, member), &member->link);
+	if (member->position != UNLISTED && member->is_live != is_live) {
+		supply->listed_live += is_live ? 1 : -1;
+		supply->changes++;
+	}
+	member->is_live = is_live;
+}
+
+/* Scales the arrivals of the periods from `first` up to `end`: by 0 to drop them. */
+static void scale_arrivals(struct supply *supply, int first, int end, double factor)
+{
+	supply->arrivals = 0;
+	for (guint i = 0; i < supply->listed->len; i++) {
+		struct member *member = listed_member(supply, i);
+
+		for (int each = first; each < end; each++)
+			member->arrivals_in[each] *= factor;
+		member->arrivals = 0;
+		for (int each = 0; each < PERIODS; each++)
+			member->arrivals += member->arrivals_in[each];
+		supply->arrivals += member->arrivals;
+	}
+	supply->rated_seconds = 0;
+}
+
+static void forget_above_threshold(struct supply *supply, GQueue *queue)
+{
+	for (GList *link = queue->head, *next; link != NULL; link = next) {
+		struct member *member = link->data;
+
+		next = link->next;
+		if (member->sample.hash > supply->threshold)
+			forget(supply, member);
+	}
+}
+
+static void lower_threshold(struct supply *supply)
+{
+	double weight = supply_weight(supply);
+
+	supply->threshold = (uint64_t)((double)supply->threshold * SAMPLES_AIM / SAMPLES_MAX);
+	forget_above_threshold(supply, &supply->live);
+	forget_above_threshold(supply, &supply->away);
+	if (supply->listed_threshold <= supply->threshold)
+		return;
+	/* Those that are left now stand for those that went, too. */
+	supply->listed_threshold = supply->threshold;
+	scale_arrivals(supply, 0, PERIODS, supply_weight(supply) / weight);
+}
+
+static void raise_threshold(struct supply *supply)
+{
+	double wanted = (double)supply->threshold * SAMPLES_AIM / supply->listed->len;
+
+	supply->threshold = wanted < (double)UINT64_MAX ? (uint64_t)wanted : UINT64_MAX;
+	supply->raised = supply->now;
+}
+
+static void list_newcomers(struct supply *supply, const GQueue *queue)
+{
+	for (GList *link = queue->head; link != NULL; link = link->next)
+		if (((struct member *)link->data)->position == UNLISTED)
+			list_member(supply, link->data);
+}
+
+static void refill(struct supply *supply)
+{
+	bool empty = supply->listed->len == 0;
+
+	if (supply->listed_threshold == UINT64_MAX)
+		return;
+	if (empty)
+		supply->threshold = UINT64_MAX;
+	if (supply->listed_threshold == supply->threshold) {
+		if (supply->listed->len < SAMPLES_MIN)
+			raise_threshold(supply);
+	} else if (empty || supply->now - supply->raised > supply->ttl) {
+		supply->listed_threshold = supply->threshold;
+		list_newcomers(supply, &supply->live);
+		list_newcomers(supply, &supply->away);
+	}
+}
+
+static void set_time(struct supply *supply, int64_t now)
+{
+	supply->now = MAX(supply->now, now);
+
+	int64_t period = supply->now / PERIOD_MS;
+
+	for (int64_t next = MAX(supply->period, period - PERIODS) + 1; next <= period; next++)
+		scale_arrivals(supply, (int)(next % PERIODS), (int)(next % PERIODS) + 1, 0);
+	supply->period = period;
+}
+
+static void update_version(struct supply *supply)
+{
+	double seconds = window_seconds(supply);
+
+	if (supply->changes * NOTICEABLE <= supply->listed_live &&
+	    (supply->listed->len == 0 || !differs_noticeably(seconds, supply->version_seconds)))
+		return;
+	supply->version++;
+	supply->version_seconds = seconds;
+	supply->changes = 0;
+}
+
+static struct member *enrol(struct supply *supply, uint64_t hash)
+{
+	struct member *member = g_new0(struct member, 1);
+
+	member->sample.hash = hash;
+	member->link.data = member;
+	member->position = UNLISTED;
+	g_queue_push_tail_link(&supply->away, &member->link);
+	g_hash_table_insert(supply->members, &member->sample.hash, member);
+	if (hash <= supply->listed_threshold)
+		list_member(supply, member);
+	return member;
+}
+
+static void count_arrival(struct supply *supply, struct member *member)
+{
+	double weight = supply_weight(supply);
+
+	member->arrivals_in[supply->period % PERIODS] += weight;
+	member->arrivals += weight;
+	supply->arrivals += weight;
+	if (supply->rated_seconds > 0)
+		member->sample.arrival_rate = member->arrivals / supply->rated_seconds;
+}
+
+static bool same_profile(const struct device_profile *a, const struct device_profile *b)
+{
+	for (int i = 0; i < DEVICE_VALUES; i++)
+		if (a->values[i] != b->values[i])
+			return false;
+	return a->runtimes == b->runtimes;
+}
+
+void supply_add(struct supply *supply, const struct sighting *sighting)
+{
+	if (sighting->hash > supply->threshold)
+		return;
+	/* Workers' sightings interleave a little, and the queues must stay in order. */
+	supply->last_seen = MAX(supply->last_seen, sighting->time);
+	if (supply->first_seen < 0)
+		supply->first_seen = supply->last_seen;
+	set_time(supply, supply->last_seen);
+
+	struct member *member = g_hash_table_lookup(supply->members, &sighting->hash);
+	bool arrives = member == NULL || supply->last_seen - member->sample.seen > supply->ttl;
+
+	if (member == NULL)
+		member = enrol(supply, sighting->hash);
+	if (arrives)
+		member->sample.arrived = supply->last_seen;
+	if (arrives && member->position != UNLISTED)
+		count_arrival(supply, member);
+	supply->changes += !same_profile(&member->sample.profile, &sighting->profile);
+	member->sample.id = sighting->id;
+	member->sample.seen = supply->last_seen;
+	member->sample.address = sighting->address;
+	member->sample.profile = sighting->profile;
+	set_live(supply, member, true);
+	g_queue_push_tail_link(&supply->live, &member->link);
+	if (g_hash_table_size(supply->members) > SAMPLES_MAX)
+		lower_threshold(supply);
+	update_version(supply);
+}
+
+static int64_t absence(const struct supply *supply, const struct member *member)
+{
+	return supply->now - member->sample.seen;
+}
+
+void supply_advance(struct supply *supply, int64_t now)
+{
+	struct member *member;
+
+	set_time(supply, now);
+	while ((member = g_queue_peek_head(&supply->live)) &&
+	       absence(supply, member) > supply->ttl) {
+		set_live(supply, member, false);
+		g_queue_push_tail_link(&supply->away, &member->link);
+	}
+	while ((member = g_queue_peek_head(&supply->away)) && absence(supply, member) > WINDOW_MS)
+		forget(supply, member);
+	refill(supply);
+	update_version(supply);
+}
+
+void supply_set_ttl(struct supply *supply, int64_t ttl)
+{
+	struct member *member;
+
+	supply->ttl = ttl;
+	while ((member = g_queue_peek_tail(&supply->away)) && absence(supply, member) <= ttl) {
+		set_live(supply, member, true);
+		g_queue_push_head_link(&supply->live, &member->link);
+	}
+	supply_advance(supply, supply->now);
+}
+
+struct supply_estimate supply_estimate(const struct supply *supply, const struct device_set *set)
+{
+	size_t total = supply->listed->len;
+	size_t sampled = set == NULL ? total : 0;
+	size_t live = set == NULL ? supply->listed_live : 0;
+	double arrivals = set == NULL ? supply->arrivals : 0;
+
+	for (guint i = 0; set != NULL && i < total; i++) {
+		const struct member *member = listed_member(supply, i);
+
+		if (device_set_holds(set, &member->sample.profile)) {
+			sampled++;
+			live += member->is_live;
+			arrivals += member->arrivals;
+		}
+	}
+	return (struct supply_estimate){
+		.share = total == 0 ? 0 : (double)sampled / (double)total,
+		.rate = arrivals / window_seconds(supply),
+		.live = (double)live * supply_weight(supply),
+		.sampled = sampled,
+	};
+}
+
+const struct supply_sample *const *supply_samples(struct supply *supply, size_t *count)
+{
+	double seconds = window_seconds(supply);
+
+	if (differs_noticeably(seconds, supply->rated_seconds)) {
+		supply->rated_seconds = seconds;
+		for (guint i = 0; i < supply->listed->len; i++) {
+			struct member *member = listed_member(supply, i);
+
+			member->sample.arrival_rate = member->arrivals / seconds;
+		}
+	}
+	*count = supply->listed->len;
+	return (const struct supply_sample *const *)supply->listed->pdata;
+}

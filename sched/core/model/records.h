@@ -1,0 +1,121 @@
+/*
+ * What must survive a restart. The core's objects embed these, and a store keeps them as they are.
+ * Times are on the service clock, and 0 means "not yet" or "never".
+ */
+#pragma once
+
+#include "sched/spec/job_spec.h"
+#include "shm/lease.h"
+#include "shm/plan.h"
+
+struct server_record {
+	int64_t clock;
+	uint32_t next_job;
+	uint64_t next_lease;
+	uint8_t lease_key[TICKET_KEY_SIZE]; /* makes the secret half of each lease */
+	uint32_t ticket_key_number;
+	int64_t ticket_key_since;
+	uint8_t ticket_keys[2][TICKET_KEY_SIZE];
+	struct attribute_list attributes; /* the order of the values in stored leases */
+};
+
+/* Its key is `id`. */
+struct job_record {
+	uint32_t id;
+	struct job_spec *spec; /* never changes, so a store may write it only once */
+	uint8_t key[JOB_KEY_SIZE];
+	int64_t registered;
+	int64_t finished;
+	uint32_t rounds_opened;
+	uint32_t rounds_done;
+	uint64_t allocated_total; /* seats taken in the rounds that are done */
+	int64_t waited;           /* time that its closed rounds spent short of devices */
+};
+
+/* Stored: never renumber. */
+enum round_state {
+	ROUND_OPEN = 0,
+	ROUND_DONE = 1,
+	ROUND_FAILED = 2,
+	ROUND_ENDED = 3,
+};
+
+/* Stored: never renumber. */
+enum round_failure {
+	FAILURE_NONE = 0,
+	FAILURE_SCHED_TIMEOUT = 1,
+	FAILURE_DEADLINE = 2,
+	FAILURE_MAX_ATTEMPTS = 3,
+};
+
+/* Its key is (job, number). */
+struct round_record {
+	uint32_t job;
+	uint32_t number;
+	enum round_state state;
+	enum round_failure failure;
+	uint32_t demand;
+	bool sealed;
+	int64_t opened;
+	int64_t quorum_met; /* when enough seats were taken, and `deadline` started */
+	int64_t filled;     /* when all were, for the first time */
+	int64_t closed;
+	/* As it closed. An open round's counts come from its leases. */
+	uint32_t allocated;
+	uint32_t reported;
+	uint32_t confirmed;
+};
+
+/* A lease, or its tombstone. Its key is `token.serial`. Bindings are not stored. */
+struct lease_record {
+	struct lease_token token;
+	struct device_id device;
+	struct device_address address;
+	uint32_t job;
+	uint32_t round;
+	uint32_t seat;
+	uint32_t attempt; /* from 1 */
+	enum lease_state state;
+	enum gone_reason reason;
+	uint16_t turn;
+	bool confirmed;
+	uint32_t took_ms;
+	int64_t accepted;
+	int64_t started;
+	int64_t ended;
+	double speed; /* as the device claimed it, or 0; once reported, as the report showed */
+	uint32_t value_count;
+	double *values; /* the device's public attributes */
+};
+
+/* A device that is shut out. It is its own key. */
+struct revocation_record {
+	struct device_id device;
+};
+
+enum record_kind {
+	RECORD_SERVER,
+	RECORD_JOB,
+	RECORD_ROUND,
+	RECORD_LEASE,
+	RECORD_REVOCATION,
+};
+
+/* A record to write over any with its key, or the key of one to erase. */
+struct change {
+	enum record_kind kind;
+	bool erase;
+	union {
+		const struct server_record *server;
+		const struct job_record *job;
+		const struct round_record *round;
+		const struct lease_record *lease;
+		const struct revocation_record *revocation;
+		struct {
+			uint32_t job;            /* of a job or a round */
+			uint32_t number;         /* of a round */
+			uint64_t serial;         /* of a lease */
+			struct device_id device; /* of a revocation */
+		} key;
+	};
+};

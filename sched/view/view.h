@@ -1,0 +1,80 @@
+/*
+ * The core as its users see it: look-ups, and JSON in the shapes that docs/api.md gives. Nothing
+ * here changes a decision. Each function returns a new reference.
+ */
+#pragma once
+
+#include "sched/core/core.h"
+#include "sched/base/histogram.h"
+
+/* A member that is NULL lets every job through. */
+struct job_filter {
+	const char *tenant;
+	const char *state;
+};
+
+/* A place in a round's feed. It means nothing to another core, as after a restart. */
+struct cursor {
+	uint64_t epoch;
+	uint64_t position;
+};
+
+/* NULL if there is none. */
+struct job *core_find_job(const struct core *core, const char *name);
+struct round *job_find_round(const struct job *job, uint32_t number);
+
+/* The tenant NULL stands for all. */
+bool job_belongs_to(const struct job *job, const char *tenant);
+
+/* Whether every seat is taken, or the round is closed. */
+bool round_is_filled(const struct round *round);
+bool round_is_closed(const struct round *round);
+
+/* Its spec and progress, with its latest round under "round". */
+json_t *view_job(struct core *core, struct job *job);
+
+/* {"jobs": [...], "next": ID or null}: up to `limit` jobs, from the id `from` on. */
+json_t *view_jobs(struct core *core, struct job_filter filter, uint32_t from, uint32_t limit);
+
+json_t *view_round(const struct core *core, const struct round *round);
+
+/* {"rounds": [...]}: those that are kept, oldest first. */
+json_t *view_rounds(const struct core *core, const struct job *job);
+
+/* {"seats": [...], "next": SEAT or null}: up to `limit` seats, from the number `from` on. */
+json_t *view_seats(const struct round *round, uint32_t from, uint32_t limit);
+json_t *view_seat(const struct round *round, uint32_t seat);
+
+/* {"seats": [...], "cursor", "more", "round"}: up to `limit` seats that changed after the cursor.
+ */
+json_t *view_changes(const struct core *core, const struct round *round, struct cursor after,
+                     uint32_t limit);
+bool round_has_changes(const struct core *core, const struct round *round, struct cursor after);
+
+/* {"key": HEX} */
+json_t *view_job_key(const struct job *job);
+
+/* {"mode", "policies", "attributes", "version", "error",
+ *  "jobs": [{"job", "name", "round", "score", "scores", "condition", "free", "budget"}],
+ *  "groups": [{"condition", "jobs": [ID], "names": [NAME]}]}, both lists best first. */
+json_t *view_plan(struct core *core);
+
+/* {"mode", "attributes", "waiting", "live_devices", "leases", "bindings", "tombstones",
+ *  "lease_limit", "longest_wait",
+ *  "jobs": {"idle", "active", "finished"}, "rounds": {"opened", "done", "failed", "ended"},
+ *  "seats": {"assigned", "reported", "lost"}, "plans", "policy_errors"}.
+ * "rounds", "seats" and the last two count up from the server's start. */
+json_t *view_stats(struct core *core);
+
+const struct histogram *core_fill_times(const struct core *core);
+
+/* {"condition", "share", "rate", "devices", "sample"} */
+json_t *view_supply(struct core *core, const char *condition, GError **error);
+
+/* {"now", "settings", "silence", "copies", "next",
+ *  "devices": [{"key", "arrived", "seen", "working", "speed", "values"}]}: one page. */
+json_t *view_trace(struct core *core, uint32_t from);
+
+/* {"job", "name", "waiting": BOOL, "reasons": [{"cause", "text"}], "ahead": [NAME],
+ *  "supply": {"share", "rate", "devices"}, "expected_wait": SECONDS or null} */
+json_t *view_explanation(struct core *core, struct job *job);
