@@ -22,10 +22,8 @@
 
 struct control {
 	struct shm *shm;
-	struct store *store;
-	struct core *core;
-	struct intake *rings;
-	struct intake *intake; /* the rings, or a cluster's hub */
+	struct turn turn;
+	bool leads_cluster;
 	struct api *api;
 	struct reloader reloader;
 	struct control_status status;
@@ -38,43 +36,6 @@ struct control {
 	int64_t retry_at;
 	int64_t trouble_logged_at; /* 0: the present trouble is not in the log */
 };
-
-/*
- * An unknown outcome is retried like a known failure. That is sound because nobody else writes the
- * store, the core stands still meanwhile, and each change replaces or erases a whole record: the
- * retry leaves the same state whether or not the first try took effect. In a cluster, a leader that
- * has been replaced can only fail, until its term is ended.
- */
-static bool commit(struct control *control, GError **error)
-{
-	size_t count;
-	const struct change *changes = core_changes(control->core, &count);
-
-	if (count == 0)
-		return true;
-
-	int64_t began = g_get_monotonic_time();
-	enum commit_outcome outcome = store_commit(control->store, changes, count, error);
-
-	if (outcome != COMMIT_STORED) {
-		control->status.commit_failures++;
-		control->retry_at = shm_now(control->shm) + COMMIT_RETRY_MS;
-		g_prefix_error(error, "cannot commit: ");
-		return false;
-	}
-	core_committed(control->core);
-	control->committed_at = core_now(control->core);
-	control->status.commits++;
-	histogram_add(&control->status.commit_times, COMMIT_TIME_PARTS,
-	              (double)(g_get_monotonic_time() - began) / G_TIME_SPAN_SECOND);
-	return true;
-}
-
-static bool publish(struct control *control, GError **error)
-{
-	return core_publish(control->core) ||
-	       refuse(error, PROBLEM_LIMIT, "cannot publish: the device table has no room");
-}
 
 static void note_trouble(struct control *control, const GError *error)
 {
@@ -96,78 +57,81 @@ static void note_recovery(struct control *control)
 	control->trouble_logged_at = 0;
 }
 
-/* Makes what the core decided durable, then visible, then known. */
 static void settle(struct control *control)
 {
 	g_autoptr(GError) error = NULL;
-	uint64_t commits_before = control->status.commits;
+	const struct commit_counts *commits = &control->status.commits;
+	uint64_t stored_before = commits->stored;
+	uint64_t failed_before = commits->failed;
+	bool is_settled = turn_settle(&control->turn, &error);
 
-	if (!commit(control, &error) || !publish(control, &error)) {
+	if (commits->stored != stored_before)
+		control->committed_at = core_now(control->turn.core);
+	if (commits->failed != failed_before)
+		control->retry_at = shm_now(control->shm) + COMMIT_RETRY_MS;
+	if (!is_settled) {
 		note_trouble(control, error);
 		return;
 	}
 	note_recovery(control);
-	control->intake->operations->answer(control->intake);
-	api_respond(control->api, control->status.commits != commits_before);
+	api_respond(control->api, commits->stored != stored_before);
 }
 
 /* The time is read before the rings are, so all that arrived before a deadline counts. */
 static void advance_time(struct control *control)
 {
 	int64_t now = shm_now(control->shm);
-	int64_t gap = now - core_now(control->core);
+	int64_t gap = now - core_now(control->turn.core);
 	bool stalled = gap > STALL_MS;
 
 	/* Rings keep the reports of a stall, but a cluster's nodes turn them away. */
-	if (control->intake != control->rings && stalled) {
+	if (control->leads_cluster && stalled) {
 		now -= gap;
 		shm_set_clock(control->shm, now);
 	}
-	core_set_time(control->core, now);
+	core_set_time(control->turn.core, now);
 	if (stalled) {
 		control->status.stalls++;
-		core_grant_grace(control->core);
+		core_grant_grace(control->turn.core);
 		g_usleep(CATCH_UP_US);
 	}
 	if (now - control->committed_at >= CLOCK_SAVE_MS)
-		core_store_clock(control->core);
+		core_store_clock(control->turn.core);
 }
 
-/* Commands are collected before the rings are drained, so a command sees every check-in that was
- * answered before it was sent. Returns whether there was work. */
-static bool decide(struct control *control)
+static void run_commands(void *owner)
 {
-	advance_time(control);
-	api_collect(control->api);
-
-	bool busy = control->intake->operations->drain(control->intake, control->core);
+	struct control *control = owner;
 
 	/* The reloader logs its own outcome, and nobody else waits for it. */
 	if (control->reload_requested)
-		control->reloader.reload(control->reloader.owner, control->core, NULL);
+		control->reloader.reload(control->reloader.owner, control->turn.core, NULL);
 	control->reload_requested = false;
 	api_act(control->api);
-	core_step(control->core);
-	return busy;
 }
 
 static int64_t next_nap(const struct control *control, bool busy)
 {
-	int64_t now = core_now(control->core);
+	int64_t now = core_now(control->turn.core);
 	int64_t most = now - control->busy_at > QUIET_MS ? QUIET_NAP_MOST_US : NAP_MOST_US;
 	int64_t length = busy ? NAP_LEAST_US : CLAMP(2 * control->nap, NAP_LEAST_US, most);
-	int64_t due_in = CLAMP(core_next_due(control->core) - now, 0, QUIET_MS);
+	int64_t due_in = CLAMP(core_next_due(control->turn.core) - now, 0, QUIET_MS);
 
 	return MIN(length, due_in * G_TIME_SPAN_MILLISECOND);
 }
 
 static void take_turn(struct control *control)
 {
-	bool busy = decide(control);
+	advance_time(control);
+	/* Commands are collected before events, so that a command sees every check-in that was
+	 * answered before it was sent. */
+	api_collect(control->api);
+
+	bool busy = turn_decide(&control->turn);
 
 	settle(control);
 	if (busy)
-		control->busy_at = core_now(control->core);
+		control->busy_at = core_now(control->turn.core);
 	control->nap = next_nap(control, busy);
 }
 
@@ -215,23 +179,21 @@ void control_request_reload(struct control *control)
 struct control *control_create(struct shm *shm, const struct settings *settings,
                                struct reloader reloader, GError **error)
 {
+	struct control *control = g_new(struct control, 1);
 	uint8_t seed[CORE_SEED_SIZE];
 
+	*control = (struct control){
+		.shm = shm,
+		.turn = {.commits = &control->status.commits,
+	                 .run_commands = run_commands,
+	                 .owner = control},
+		.reloader = reloader,
+		.status.started = g_get_monotonic_time(),
+	};
 	randombytes_buf(seed, sizeof(seed));
-
-	struct core *core = core_create(shm, settings, seed, error);
-
+	if (!turn_init(&control->turn, shm, settings, seed, error))
+		control_destroy(g_steal_pointer(&control));
 	sodium_memzero(seed, sizeof(seed));
-	if (core == NULL)
-		return NULL;
-
-	struct control *control = g_new0(struct control, 1);
-
-	control->shm = shm;
-	control->core = core;
-	control->reloader = reloader;
-	control->intake = control->rings = ring_intake_create(shm);
-	control->status.started = g_get_monotonic_time();
 	return control;
 }
 
@@ -251,29 +213,23 @@ bool control_check(const struct settings *settings, GError **error)
 	return is_good;
 }
 
-static bool restore_record(void *core, const struct change *record, GError **error)
-{
-	return core_restore(core, record, error);
-}
-
 bool control_start(struct control *control, struct store *store, GError **error)
 {
-	control->store = store;
-	if (!store_load(store, restore_record, control->core, error) ||
-	    !core_start(control->core, error))
+	control->turn.store = store;
+	if (!turn_start(&control->turn, error))
 		return false;
-	core_step(control->core);
-	if (!commit(control, error) || !publish(control, error))
-		return false;
+	if (control->status.commits.stored > 0)
+		control->committed_at = core_now(control->turn.core);
 
-	/* Last, so that a long start counts as part of the outage. */
-	shm_set_clock(control->shm, core_now(control->core));
+	/* The clock is set last, so that a long start counts as part of the outage. */
+	shm_set_clock(control->shm, core_now(control->turn.core));
 	return true;
 }
 
 static struct api_context context_of(struct control *control, const struct shm *workers)
 {
-	return (struct api_context){.core = control->core,
+	return (struct api_context){.kind = control->leads_cluster ? API_LEADER : API_SINGLE_SERVER,
+	                            .core = control->turn.core,
 	                            .shm = workers,
 	                            .status = &control->status,
 	                            .reloader = control->reloader};
@@ -290,30 +246,31 @@ struct api *control_listen(struct control *control, const struct api_options *op
 
 struct core *control_core(const struct control *control)
 {
-	return control->core;
+	return control->turn.core;
 }
 
 void control_serve_nodes(struct control *control, struct intake *intake,
-                         const struct courier *courier, const struct shm *workers)
+                         const struct command_source *commands, const struct shm *workers)
 {
+	control->leads_cluster = true;
+
 	struct api_context context = context_of(control, workers);
 
-	control->intake = intake;
-	control->api = api_start_remote(courier, &context);
+	control->turn.intake = intake;
+	control->api = api_start_remote(commands, &context);
 }
 
 bool control_finish(struct control *control, GError **error)
 {
-	core_set_time(control->core, shm_now(control->shm));
-	core_store_clock(control->core);
-	return commit(control, error);
+	core_set_time(control->turn.core, shm_now(control->shm));
+	core_store_clock(control->turn.core);
+	return turn_commit(&control->turn, error);
 }
 
 void control_destroy(struct control *control)
 {
 	g_clear_pointer(&control->api, api_stop);
-	core_destroy(control->core);
-	ring_intake_destroy(control->rings);
+	turn_free(&control->turn);
 	g_free(control->status.trouble);
 	g_free(control);
 }

@@ -1,13 +1,12 @@
 /*
- * The control loop: the one thread that decides. Each turn drains the rings and the API's queue,
- * steps the core, commits, publishes and answers, in that order. All of this is for that thread.
- * It is no RCU reader, so its commits and naps hold up nobody.
+ * The control thread's loop around its turns: the service clock, naps, the API, and what happens
+ * while commits fail. The thread that calls control_create() is the control thread, and no other
+ * may call these. It is no RCU reader, so its commits and naps hold up nobody.
  */
 #pragma once
 
-#include "sched/api/remote.h"
-#include "sched/intake.h"
-#include "sched/store/store.h"
+#include "sched/api/api.h"
+#include "sched/turn.h"
 
 struct control;
 
@@ -26,10 +25,10 @@ bool control_start(struct control *control, struct store *store, GError **error)
 struct api *control_listen(struct control *control, const struct api_options *options,
                            GError **error);
 
-/* In place of that, at a cluster's leader: events and commands come from its nodes. The API shows
- * the counters of `workers`. */
+/* Takes the place of control_listen() at a cluster's leader: events and commands come from its
+ * nodes. The API shows the counters of `workers`. */
 void control_serve_nodes(struct control *control, struct intake *intake,
-                         const struct courier *courier, const struct shm *workers);
+                         const struct command_source *commands, const struct shm *workers);
 struct core *control_core(const struct control *control);
 
 /* Takes turns until `interrupt`, a descriptor, is readable. */
@@ -38,8 +37,8 @@ void control_run(struct control *control, int interrupt);
 /* Reloads in the next turn that can decide. */
 void control_request_reload(struct control *control);
 
-/* The last commit, with the clock, so that no deadline moves across a restart. */
+/* Makes the last commit, with the clock, so that no deadline moves across a restart. */
 bool control_finish(struct control *control, GError **error);
 
-/* The workers have stopped. */
+/* The workers must have stopped. */
 void control_destroy(struct control *control);

@@ -2,7 +2,7 @@ tokens_dep = declare_dependency(
   link_with: static_library('tokens', 'http/tokens.c', dependencies: [sodium, spec_dep]),
   dependencies: [sodium, spec_dep])
 
-api_needs = [core_dep, tokens_dep, dependency('gnutls'),
+api_needs = [tokens_dep, view_dep, dependency('gnutls'),
   dependency('libmicrohttpd', version: '>= 0.9.74')]
 
 subdir('routes')

@@ -2,37 +2,37 @@
 
 #define GENERATION_MAX 4000000
 
-void memo_init(struct memo *memo)
+void expiring_set_init(struct expiring_set *set)
 {
-	*memo = (struct memo){g_hash_table_new(NULL, NULL), g_hash_table_new(NULL, NULL), 0};
+	*set = (struct expiring_set){g_hash_table_new(NULL, NULL), g_hash_table_new(NULL, NULL), 0};
 }
 
-void memo_free(struct memo *memo)
+void expiring_set_free(struct expiring_set *set)
 {
-	g_hash_table_unref(memo->young);
-	g_hash_table_unref(memo->old);
+	g_hash_table_unref(set->young);
+	g_hash_table_unref(set->old);
 }
 
-void memo_note(struct memo *memo, uint64_t hash, int64_t time)
+void expiring_set_add(struct expiring_set *set, uint64_t hash, int64_t time)
 {
-	g_hash_table_insert(memo->young, GSIZE_TO_POINTER(hash), GSIZE_TO_POINTER(time));
+	g_hash_table_insert(set->young, GSIZE_TO_POINTER(hash), GSIZE_TO_POINTER(time));
 }
 
-int64_t memo_time(const struct memo *memo, uint64_t hash)
+int64_t expiring_set_time(const struct expiring_set *set, uint64_t hash)
 {
-	void *time = g_hash_table_lookup(memo->young, GSIZE_TO_POINTER(hash));
+	void *time = g_hash_table_lookup(set->young, GSIZE_TO_POINTER(hash));
 
 	if (time == NULL)
-		time = g_hash_table_lookup(memo->old, GSIZE_TO_POINTER(hash));
+		time = g_hash_table_lookup(set->old, GSIZE_TO_POINTER(hash));
 	return (int64_t)GPOINTER_TO_SIZE(time);
 }
 
-void memo_age(struct memo *memo, int64_t now, int64_t span)
+void expiring_set_age(struct expiring_set *set, int64_t now, int64_t span)
 {
-	GHashTable *oldest = memo->old;
+	GHashTable *oldest = set->old;
 
-	if (now - memo->born < span && g_hash_table_size(memo->young) < GENERATION_MAX)
+	if (now - set->young_since < span && g_hash_table_size(set->young) < GENERATION_MAX)
 		return;
 	g_hash_table_remove_all(oldest);
-	*memo = (struct memo){oldest, memo->young, now};
+	*set = (struct expiring_set){oldest, set->young, now};
 }

@@ -1,23 +1,22 @@
-/* Times noted under hashes, and forgotten in bulk: a generation at a time, so none needs a timer.
- */
+/* Hashes, each with a time. They expire a generation at once, so that none needs a timer. */
 #pragma once
 
 #include <glib.h>
 #include <stdint.h>
 
-struct memo {
+struct expiring_set {
 	GHashTable *young;
 	GHashTable *old;
-	int64_t born; /* when `young` was begun */
+	int64_t young_since;
 };
 
-void memo_init(struct memo *memo);
-void memo_free(struct memo *memo);
+void expiring_set_init(struct expiring_set *set);
+void expiring_set_free(struct expiring_set *set);
 
-void memo_note(struct memo *memo, uint64_t hash, int64_t time);
+void expiring_set_add(struct expiring_set *set, uint64_t hash, int64_t time);
 
-/* 0 if there is none. */
-int64_t memo_time(const struct memo *memo, uint64_t hash);
+/* The time that the hash was added with, or 0. */
+int64_t expiring_set_time(const struct expiring_set *set, uint64_t hash);
 
-/* Keeps a note for one to two spans, or less when notes come by the million. */
-void memo_age(struct memo *memo, int64_t now, int64_t span);
+/* Keeps a hash for one to two spans, or less when hashes come by the million. */
+void expiring_set_age(struct expiring_set *set, int64_t now, int64_t span);

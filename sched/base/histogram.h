@@ -5,7 +5,7 @@
 
 #define HISTOGRAM_BOUNDS 18
 
-/* Their first bounds, as parts of a second. */
+/* The first bound of each histogram that the server keeps is a second divided by this. */
 #define FILL_TIME_PARTS 10
 #define COMMIT_TIME_PARTS 10000
 

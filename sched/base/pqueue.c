@@ -1,48 +1,52 @@
 #include "sched/base/pqueue.h"
 
-static void settle_at(struct pqueue *queue, uint32_t place, struct pqueue_node *node)
+#include "shm/base/invariant.h"
+
+static void put_at(struct pqueue *queue, uint32_t index, struct pqueue_node *node)
 {
-	queue->nodes[place] = node;
-	node->place = place;
+	queue->nodes[index] = node;
+	node->index = index;
 }
 
-static void sift(struct pqueue *queue, uint32_t place, struct pqueue_node *node)
+static void sift(struct pqueue *queue, uint32_t index, struct pqueue_node *node)
 {
-	for (; place > 1 && queue->before(node, queue->nodes[place / 2]); place /= 2)
-		settle_at(queue, place, queue->nodes[place / 2]);
-	for (uint32_t child = 2 * place; child <= queue->count; place = child, child *= 2) {
+	for (; index > 1 && queue->before(node, queue->nodes[index / 2]); index /= 2)
+		put_at(queue, index, queue->nodes[index / 2]);
+	for (uint32_t child = 2 * index; child <= queue->count; index = child, child *= 2) {
 		if (child < queue->count &&
 		    queue->before(queue->nodes[child + 1], queue->nodes[child]))
 			child++;
 		if (!queue->before(queue->nodes[child], node))
 			break;
-		settle_at(queue, place, queue->nodes[child]);
+		put_at(queue, index, queue->nodes[child]);
 	}
-	settle_at(queue, place, node);
+	put_at(queue, index, node);
 }
 
 void pqueue_put(struct pqueue *queue, struct pqueue_node *node)
 {
-	if (node->place == 0) {
-		node->place = ++queue->count;
+	if (node->index == 0) {
+		node->index = ++queue->count;
 		if (queue->count >= queue->capacity) {
 			queue->capacity = 2 * queue->count + 2;
 			queue->nodes = g_renew(struct pqueue_node *, queue->nodes, queue->capacity);
 		}
 	}
-	sift(queue, node->place, node);
+	assert(node->index <= queue->count);
+	sift(queue, node->index, node);
 }
 
 void pqueue_remove(struct pqueue *queue, struct pqueue_node *node)
 {
-	if (node->place == 0)
+	if (node->index == 0)
 		return;
+	assert(queue->nodes[node->index] == node);
 
 	struct pqueue_node *last = queue->nodes[queue->count--];
 
 	if (last != node)
-		sift(queue, node->place, last);
-	node->place = 0;
+		sift(queue, node->index, last);
+	node->index = 0;
 }
 
 void pqueue_free(struct pqueue *queue)

@@ -1,4 +1,4 @@
-/* A binary heap of nodes that know their place, so any can be moved or removed. GLib has none. */
+/* A binary heap of nodes that know their index, so any can be moved or removed. GLib has none. */
 #pragma once
 
 #include <glib.h>
@@ -10,12 +10,12 @@
 	((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 
 struct pqueue_node {
-	uint32_t place; /* from 1; 0 outside any queue */
+	uint32_t index; /* from 1; 0 outside any queue */
 };
 
 struct pqueue {
 	bool (*before)(const struct pqueue_node *a, const struct pqueue_node *b);
-	struct pqueue_node **nodes; /* by place */
+	struct pqueue_node **nodes; /* by index */
 	uint32_t count;
 	uint32_t capacity;
 };

@@ -42,8 +42,7 @@ void node_configure(struct node *node, const struct settings *settings)
 {
 	g_mutex_lock(&node->settings_lock);
 	settings_clear(&node->settings);
-	node->settings = *settings;
-	node->settings.policies = json_deep_copy(settings->policies);
+	node->settings = settings_copy(settings);
 	node->settings_digest = settings_digest(settings);
 	node->owes_reload = false;
 	g_mutex_unlock(&node->settings_lock);

@@ -81,6 +81,19 @@ void settings_clear(struct settings *settings)
 	g_clear_pointer(&settings->policies, json_decref);
 }
 
+struct settings settings_copy(const struct settings *settings)
+{
+	struct settings copy = *settings;
+
+	copy.policies = json_deep_copy(settings->policies);
+	return copy;
+}
+
+bool settings_have_same_policies(const struct settings *a, const struct settings *b)
+{
+	return json_equal(a->policies, b->policies);
+}
+
 void setting_clear(const struct setting *setting, struct config *config)
 {
 	void *member = setting_member(setting, config);

@@ -47,6 +47,11 @@ struct settings {
 void settings_init(struct settings *settings);
 void settings_clear(struct settings *settings);
 
+/* The copy shares nothing with the original, so another thread may have it. */
+struct settings settings_copy(const struct settings *settings);
+
+bool settings_have_same_policies(const struct settings *a, const struct settings *b);
+
 /* The settings that decide a schedule, in the keys of the configuration. Times are seconds. */
 json_t *settings_to_json(const struct settings *settings);
 

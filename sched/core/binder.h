@@ -1,1 +1,1 @@
-#include "sched/core/place/binder.h" /* SHIM */
+#include "sched/core/core.h" /* SHIM */

@@ -1,10 +1,74 @@
-/* What a job's owner can do to a round. */
-#include "sched/core/lifecycle/holds.h"
-#include "sched/core/lifecycle/leases.h"
-#include "sched/core/lifecycle/progress.h"
-#include "sched/core/model/seats.h"
+/* What owners ask of the core, about jobs, rounds, seats and devices. */
 #include "sched/core/state.h"
-#include "sched/view/view.h"
+
+struct job *core_find_job(const struct core *core, const char *name)
+{
+	/* Every command on a job, a round or a seat starts here. */
+	assert(on_thread(core->thread));
+	return job_by_name(&core->model, name);
+}
+
+static struct job *resubmit(struct job *job, struct job_spec *spec, GError **error)
+{
+	bool same = job_spec_equal(job->record.spec, spec);
+
+	if (!same)
+		refuse(error, PROBLEM_CONFLICT,
+		       "a different job is named %s already%s; choose another name", spec->name,
+		       job_is_finished(job) ? ", and is kept though it has finished" : "");
+	job_spec_free(spec);
+	return same ? job : NULL;
+}
+
+static bool admit(struct core *core, struct job *job, GError **error)
+{
+	if (core->model.unfinished.length > UNFINISHED_JOBS_MAX)
+		return refuse(error, PROBLEM_LIMIT,
+		              "there are %d unfinished jobs already; finish some",
+		              UNFINISHED_JOBS_MAX);
+	return job_register(&core->ranker, job, error);
+}
+
+struct job *core_submit(struct core *core, struct job_spec *spec, bool *created, GError **error)
+{
+	struct model *model = &core->model;
+	struct job *job = core_find_job(core, spec->name);
+	struct job_record record = {
+		.id = model->server.next_job, .spec = spec, .registered = model->now};
+
+	*created = false;
+	if (job != NULL)
+		return resubmit(job, spec, error);
+	keys_make(model, record.key, sizeof(record.key));
+	job = job_add(model, &record, error);
+	if (job == NULL)
+		return NULL;
+	job_info_init(job);
+	/* An earlier failure of a policy must not be taken for a refusal of this job. */
+	ranker_log_failure(&core->ranker);
+	if (!admit(core, job, error)) {
+		job_retire(model, job);
+		job_unregister(&core->ranker, job);
+		job_remove(model, job);
+		stack_take_failure(core->ranker.stack, NULL);
+		return NULL;
+	}
+	model->server.next_job++;
+	journal_job(model, job);
+	model->dirty.owner_waits = true;
+	if (spec->auto_open)
+		round_open(&core->life, job, spec->demand);
+	*created = true;
+	return job;
+}
+
+void core_finish_job(struct core *core, struct job *job)
+{
+	if (job_is_finished(job))
+		return;
+	core->model.dirty.owner_waits = true;
+	job_finish(&core->life, job);
+}
 
 static bool check_demand(const struct job *job, uint32_t demand, GError **error)
 {
@@ -40,7 +104,7 @@ static bool check_can_open(const struct job *job, uint32_t number, GError **erro
 	const struct job_record *record = &job->record;
 	const char *name = record->spec->name;
 
-	if (record->finished != 0)
+	if (job_is_finished(job))
 		return refuse(error, PROBLEM_CONFLICT, "%s has finished", name);
 	if (job->open != NULL)
 		return refuse(error, PROBLEM_CONFLICT, "round %u of %s is still open",
@@ -66,8 +130,8 @@ struct round *core_open_round(struct core *core, struct job *job, uint32_t numbe
 	if (!check_can_open(job, number, error) || !check_demand(job, demand, error))
 		return NULL;
 	*created = true;
-	planner_hurry(core);
-	return round_open(core, job, demand);
+	core->model.dirty.owner_waits = true;
+	return round_open(&core->life, job, demand);
 }
 
 static bool check_open(const struct round *round, GError **error)
@@ -78,14 +142,14 @@ static bool check_open(const struct round *round, GError **error)
 	return true;
 }
 
-/* Leases that run are kept. Only devices that have not begun are let go. */
+/* Lets go of the devices that a round of this size does not need, unless they have begun. */
 static void shed_beyond(struct core *core, struct round *round, uint32_t seats)
 {
 	while (round->bindings.length > 0 &&
 	       round_allocated(round) + round->bindings.length > seats)
-		binding_drop(core, g_queue_peek_tail(&round->bindings));
-	if (round->running + round->reported + round->gaps >= seats)
-		hold_release(core, round);
+		binding_drop(&core->model, g_queue_peek_tail(&round->bindings));
+	if (round_started(round) + round->gaps >= seats)
+		round_release_partial(&core->life, round, true);
 }
 
 bool core_resize_round(struct core *core, struct round *round, uint32_t demand, GError **error)
@@ -95,12 +159,12 @@ bool core_resize_round(struct core *core, struct round *round, uint32_t demand, 
 	if (!check_open(round, error) || !check_demand(round->job, demand, error))
 		return false;
 	round_set_demand(round, demand);
-	if (round->running + round->reported < round->seats)
+	if (round_started(round) < round->seats)
 		round->record.filled = 0;
-	round_store(core, round);
+	journal_round(&core->model, round);
 	shed_beyond(core, round, round->seats);
-	planner_hurry(core);
-	round_review(core, round);
+	core->model.dirty.owner_waits = true;
+	round_changed(&core->life, round);
 	return true;
 }
 
@@ -111,16 +175,16 @@ bool core_seal_round(struct core *core, struct round *round, GError **error)
 	if (!check_open(round, error))
 		return false;
 	round->record.sealed = true;
-	round_store(core, round);
+	journal_round(&core->model, round);
 	shed_beyond(core, round, 0);
-	round_review(core, round);
+	round_changed(&core->life, round);
 	return true;
 }
 
 void core_end_round(struct core *core, struct round *round)
 {
 	if (!round_is_closed(round))
-		round_close(core, round, ROUND_ENDED, FAILURE_NONE);
+		round_close(&core->life, round, ROUND_ENDED, FAILURE_NONE);
 }
 
 /* The lease that ran as that attempt at the seat, or the latest for 0. */
@@ -133,11 +197,11 @@ static struct lease *find_attempt(const struct round *round, uint32_t number, ui
 	if (attempt == 0 ||
 	    (attempt == seat->lease->record.attempt && seat->lease->record.started != 0))
 		return seat->lease;
-	for (GList *link = round->leases.tail; link != NULL; link = link->prev) {
-		const struct lease_record *record = &((struct lease *)link->data)->record;
+	for (GList *node = round->leases.tail; node != NULL; node = node->prev) {
+		const struct lease_record *record = &((struct lease *)node->data)->record;
 
 		if (record->seat == number && record->attempt == attempt && record->started != 0)
-			return link->data;
+			return node->data;
 	}
 	return NULL;
 }
@@ -161,14 +225,57 @@ bool core_confirm_seat(struct core *core, struct round *round, uint32_t seat, ui
 		return refuse(error, PROBLEM_CONFLICT, "attempt %u has lost seat %u",
 		              lease->record.attempt, seat);
 	if (failed) {
-		lease_end(core, lease, GONE_REVOKED);
+		lease_end(&core->life, lease, GONE_REVOKED);
 	} else {
-		/* The owner may have the result before the device's report arrives, if it ever
-		 * does. */
+		/* The owner may have the result before the device's report arrives. */
 		if (lease_is_live(lease))
-			lease_report(core, lease, 0);
-		lease_confirm(core, lease);
+			lease_report(&core->life, lease, 0);
+		lease_confirm(&core->life, lease);
 	}
-	round_review(core, round);
+	round_changed(&core->life, round);
+	return true;
+}
+
+bool core_revoke(struct core *core, const struct device_id *id, GError **error)
+{
+	struct model *model = &core->model;
+
+	if (revocation_find(model, id) != NULL)
+		return true;
+	if (g_sequence_get_length(model->revocations) >= REVOCATIONS_MAX)
+		return refuse(
+			error, PROBLEM_LIMIT,
+			"%d devices are revoked, which is the limit; rotate the fleet key, and "
+			"then reinstate those that only had the old one",
+			REVOCATIONS_MAX);
+
+	struct revocation *revocation = revocation_add(model, id);
+	struct lease *holding = device_holding(device_find(model, id, hash_of_device(model, id)));
+
+	journal_write(model, &revocation->mark, RECORD_REVOCATION, &revocation->record);
+	if (holding != NULL)
+		lease_take_away(&core->life, holding, GONE_REVOKED);
+	return true;
+}
+
+void core_reinstate(struct core *core, const struct device_id *id)
+{
+	GSequenceIter *position = revocation_find(&core->model, id);
+
+	if (position == NULL)
+		return;
+
+	struct revocation *revocation = g_sequence_get(position);
+
+	journal_erase(&core->model, &revocation->mark, RECORD_REVOCATION, &revocation->record);
+	revocation_remove(&core->model, position);
+}
+
+bool core_instruct(struct core *core, const char *document, GError **error)
+{
+	ranker_log_failure(&core->ranker);
+	if (!stack_instruct(core->ranker.stack, document, error))
+		return false;
+	core->next_tick = core->model.now;
 	return true;
 }

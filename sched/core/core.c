@@ -1,62 +1,37 @@
-#include "sched/core/core.h"
-
+/* Puts the layers together, and steps them in order. */
 #include <sodium.h>
 
-#include "sched/core/configure.h"
-#include "sched/core/model/devices.h"
-#include "sched/core/lifecycle/holds.h"
-#include "sched/core/lifecycle/jobs.h"
-#include "sched/core/model/keys.h"
-#include "sched/core/place/quotas.h"
-#include "sched/core/rank/rank.h"
 #include "sched/core/state.h"
-
-/* Twice what a lease takes in the device table, which leaves room for entries that are retired. */
-#define LEASE_TABLE_BYTES 256
-
-/* When a million leases expire together, requests still get their turn in between. */
-#define TIMERS_PER_STEP 16384
-
-#define POLICY_ERROR_SHOWN_MS 60000
-
-static GRand *seeded_random(struct core *core)
-{
-	guint32 seed[8];
-
-	keys_make(core, seed, sizeof(seed));
-	return g_rand_new_with_seed_array(seed, G_N_ELEMENTS(seed));
-}
 
 struct core *core_create(struct shm *shm, const struct settings *settings,
                          const uint8_t seed[CORE_SEED_SIZE], GError **error)
 {
-	struct core *core = g_new(struct core, 1);
+	struct waiting_room *room;
 
-	*core = (struct core){
-		.shm = shm,
-		.settings = *settings,
-		.now = 1,
-		.server = {.next_job = 1, .next_lease = 1, .attributes = settings->attributes},
-		.jobs = g_hash_table_new(NULL, NULL),
-		.job_names = g_hash_table_new(g_str_hash, g_str_equal),
-		.tenants = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free),
-		.devices = devices_create(),
-		.revocations = g_sequence_new(g_free),
-		.leases_max = region_cap(shm->region, ARENA_DEVICES) / LEASE_TABLE_BYTES,
-		.supply = supply_create(settings->waiting_room.ttl),
-		.unpublished_jobs = g_ptr_array_new(),
-		.unpublished_devices = g_ptr_array_new(),
+	if (!presence_make_room(shm, settings, &room, error))
+		return NULL;
+
+	struct core *core = g_new0(struct core, 1);
+	struct model *model = &core->model;
+
+	core->thread = pthread_self();
+	model_init(model, shm, settings, seed);
+	fleet_init(&core->fleet, model, room);
+	core->life =
+		(struct lifecycle){.model = model, .fleet = &core->fleet, .ranker = &core->ranker};
+	core->placer = (struct placer){
+		.model = model,
+		.fleet = &core->fleet,
+		.life = &core->life,
+		.planner = &core->planner,
+		.random = keys_make_random(model),
+		.nominees = g_array_new(FALSE, FALSE, sizeof(struct nominee)),
 	};
-	core->settings.policies = json_deep_copy(settings->policies);
-	memcpy(core->seed, seed, CORE_SEED_SIZE);
-	core->random = seeded_random(core);
-	core->policy_random = seeded_random(core);
-	timers_init(&core->timers);
-	journal_init(&core->journal);
-	survey_init(&core->survey);
-	planner_init(&core->planner);
-	binder_init(&core->binder);
-	if (!configure_first(core, error))
+
+	bool has_stack = ranker_init(&core->ranker, &core->fleet, error);
+
+	planner_init(&core->planner, &core->ranker);
+	if (!has_stack)
 		core_destroy(g_steal_pointer(&core));
 	return core;
 }
@@ -65,119 +40,213 @@ void core_destroy(struct core *core)
 {
 	if (core == NULL)
 		return;
-	stack_destroy(core->stack);
-	while (!g_queue_is_empty(&core->kept)) {
-		struct job *job = g_queue_pop_head_link(&core->kept)->data;
-
-		region_free(core->shm->region, ARENA_PLANS, job->listing);
-		job_free_memory(job);
-	}
-	configure_drop_room(core);
-	binder_free(&core->binder);
-	planner_free(core);
-	survey_free(&core->survey);
-	supply_destroy(core->supply);
-	journal_free(&core->journal);
-	timers_free(&core->timers);
-	g_ptr_array_unref(core->unpublished_devices);
-	g_ptr_array_unref(core->unpublished_jobs);
-	g_sequence_free(core->revocations);
-	g_hash_table_unref(core->devices);
-	g_hash_table_unref(core->tenants);
-	g_hash_table_unref(core->job_names);
-	g_hash_table_unref(core->jobs);
-	g_rand_free(core->random);
-	g_rand_free(core->policy_random);
-	g_free(core->policy_error);
-	settings_clear(&core->settings);
+	assert(on_thread(core->thread));
+	g_array_unref(core->placer.nominees);
+	g_rand_free(core->placer.random);
+	planner_free(&core->planner);
+	ranker_free(&core->ranker);
+	fleet_free(&core->fleet);
+	model_free(&core->model);
 	sodium_memzero(core, sizeof(*core));
 	g_free(core);
 }
 
+static bool keeps_room(const struct settings *settings, const struct settings *former)
+{
+	return settings->mode == former->mode && settings->attributes.id == former->attributes.id &&
+	       settings->waiting_room.capacity == former->waiting_room.capacity;
+}
+
+/* Waiting devices are back within a check-in, so nothing of the old room is carried over. */
+static void replace_room(struct core *core, struct waiting_room *room)
+{
+	EACH_JOB(job, &core->model, active)
+		round_drop_bindings(&core->model, job->open);
+	binder_reset(&core->placer);
+	presence_replace_room(&core->fleet, room);
+}
+
+bool core_configure(struct core *core, const struct settings *settings, GError **error)
+{
+	struct model *model = &core->model;
+	struct settings former = model->settings;
+	bool needs_room = !keeps_room(settings, &former);
+	struct waiting_room *room = NULL;
+
+	assert(on_thread(core->thread));
+	if (!shm_takes_plan(model->shm))
+		return refuse(error, PROBLEM_FAILED,
+		              "a worker has stalled, so no new plan can be published");
+	if (needs_room && !presence_make_room(model->shm, settings, &room, error))
+		return false;
+	ranker_log_failure(&core->ranker);
+
+	struct settings copy = settings_copy(settings);
+
+	model->settings = copy;
+	if (!ranker_configure(&core->ranker, &former, error)) {
+		settings_clear(&copy);
+		g_clear_pointer(&room, waiting_room_destroy);
+		return false;
+	}
+	settings_clear(&former);
+	if (needs_room)
+		replace_room(core, room);
+	fleet_configure(&core->fleet, settings->attributes.id != former.attributes.id);
+	model_reorder_attributes(model);
+	EACH_JOB(job, model, active) {
+		round_time_hold(model, job->open);
+		job_changed(&core->ranker, job);
+	}
+	model->dirty.plan = true;
+	core->next_tick = model->now;
+	return true;
+}
+
+const struct settings *core_settings(const struct core *core)
+{
+	return &core->model.settings;
+}
+
 void core_set_time(struct core *core, int64_t now)
 {
-	core->now = MAX(core->now, now);
+	core->model.now = MAX(core->model.now, now);
 }
 
 int64_t core_now(const struct core *core)
 {
-	return core->now;
+	return core->model.now;
 }
 
 void core_grant_grace(struct core *core)
 {
-	core->grace_since = core->now;
+	core->life.grace_since = core->model.now;
+}
+
+/* A simulation's ticks are further apart while no round opens, fills or closes. */
+static int64_t tick_due(const struct core *core)
+{
+	if (!core->model.dirty.rounds)
+		return core->next_tick;
+	return MIN(core->next_tick, core->last_tick + core->model.settings.tick);
 }
 
 static void tick(struct core *core)
 {
-	core->ticks++;
-	core->last_tick = core->now;
-	core->next_tick = core->now + MAX(core->settings.tick, core->settings.quiet_tick);
-	core->unpublished_tick = true;
-	if (core->now - core->policy_error_time > POLICY_ERROR_SHOWN_MS)
-		g_free(g_steal_pointer(&core->policy_error));
+	struct model *model = &core->model;
 
-	supply_advance(core->supply, core->now);
-	survey_age(core);
-	stack_tick(core->stack);
-	EACH_JOB(job, core, active) {
-		job_view(core, job);
-		job_rescore(core, job);
-	}
-	planner_update(core);
-	holds_give_way(core);
-	if (core->room != NULL)
-		binder_tick(core);
-	else if (quotas_apply(core))
-		quotas_set(core);
+	model->ticks++;
+	core->last_tick = model->now;
+	core->next_tick = model->now + MAX(model->settings.tick, model->settings.quiet_tick);
+	model->dirty.rounds = false;
+	model->dirty.budgets = true;
+
+	fleet_tick(&core->fleet);
+	ranker_tick(&core->ranker);
+	planner_update(&core->planner);
+	gangs_give_way(&core->placer);
+	if (is_offline(model))
+		binder_tick(&core->placer);
+	else if (ranker_uses_quotas(&core->ranker))
+		quotas_set(&core->placer);
 }
 
 void core_step(struct core *core)
 {
-	timers_run(&core->timers, core, core->now, TIMERS_PER_STEP);
-	if (core->now >= core->next_tick)
+	assert(on_thread(core->thread));
+	expiry_run(&core->life);
+	if (core->model.now >= tick_due(core))
 		tick(core);
-	else if (core->binder.has_yielded)
-		binder_resume(core);
-	if (planner_is_hurried(core))
-		planner_update(core);
-	standing_log_failure(core);
+	else if (core->placer.is_paused)
+		binder_resume(&core->placer);
+	if (planner_is_urgent(&core->planner))
+		planner_update(&core->planner);
+	ranker_log_failure(&core->ranker);
 }
 
 int64_t core_next_deadline(const struct core *core)
 {
-	if (core->binder.has_yielded || planner_is_hurried(core))
-		return core->now;
-	return timers_next_due(&core->timers);
+	const struct timer *first = timer_first(&core->model);
+
+	if (core->placer.is_paused || planner_is_urgent(&core->planner))
+		return core->model.now;
+	return first != NULL ? first->due : NEVER;
 }
 
 int64_t core_next_due(const struct core *core)
 {
 	int64_t deadline = core_next_deadline(core);
 
-	return MIN(deadline, core->next_tick);
+	return MIN(deadline, tick_due(core));
 }
 
 const struct change *core_changes(struct core *core, size_t *count)
 {
+	struct model *model = &core->model;
+
 	/* The clock and the counters must be no older than any record that is stored. */
-	if (core->journal.changes->len > 0) {
-		core->server.clock = core->now;
-		server_store(core);
+	if (model->journal->len > 0) {
+		model->server.clock = model->now;
+		journal_server(model);
 	}
-	*count = core->journal.changes->len;
-	return (const void *)core->journal.changes->data;
+	*count = model->journal->len;
+	return (const void *)model->journal->data;
 }
 
 void core_committed(struct core *core)
 {
-	core->stored_next_lease = core->server.next_lease;
-	journal_clear(&core->journal);
+	core->committed_next_lease = core->model.server.next_lease;
+	g_array_set_size(core->model.journal, 0);
 }
 
 void core_store_clock(struct core *core)
 {
-	if (!g_queue_is_empty(&core->kept))
-		server_store(core);
+	if (!g_queue_is_empty(&core->model.kept))
+		journal_server(&core->model);
+}
+
+bool core_publish(struct core *core)
+{
+	assert(on_thread(core->thread));
+	return planner_publish(&core->planner);
+}
+
+uint64_t core_plan_number(const struct core *core)
+{
+	return core->model.totals.plans;
+}
+
+const struct box *core_plan_boxes(const struct core *core)
+{
+	return (const void *)core->planner.boxes->data;
+}
+
+uint64_t core_unused_serial(const struct core *core)
+{
+	return core->committed_next_lease;
+}
+
+bool core_job_is_open(const struct core *core, uint32_t job)
+{
+	const struct job *found = job_by_id(&core->model, job);
+
+	return found != NULL && found->open != NULL;
+}
+
+uint32_t core_devices_wanted(struct core *core, uint32_t job)
+{
+	if (!is_offline(&core->model) || !core_job_is_open(core, job))
+		return 0;
+	return job_seats_wanted(&core->ranker, job_by_id(&core->model, job));
+}
+
+void core_nominate(struct core *core, const struct nominee *nominee, uint32_t attribute_list)
+{
+	if (is_offline(&core->model) && attribute_list == core->model.settings.attributes.id)
+		g_array_append_vals(core->placer.nominees, nominee, 1);
+}
+
+void core_set_waiting_elsewhere(struct core *core, size_t devices)
+{
+	core->fleet.presence.waiting_elsewhere = devices;
 }

@@ -1,6 +1,7 @@
 /*
  * The scheduler. Events and the time go in; changes, answers and a new plan come out. It has no
- * clock, socket or thread, and belongs to whichever thread drives it, in this order:
+ * clock, socket or thread, and belongs to the thread that made it. sched/turn.c calls it in this
+ * order:
  *
  *	core_handle() and the owners' commands     any number
  *	core_step()                                timers, policies and cycles
@@ -11,39 +12,29 @@
  */
 #pragma once
 
+#include "sched/config/settings.h"
 #include "sched/core/model/objects.h"
-#include "sched/core/settings.h"
 #include "shm/shm.h"
 
-#define CORE_SEED_SIZE 32
+/* core.c: the core's life, its time and its steps. */
 
 /* Every key and random choice follows from `seed`. */
 struct core *core_create(struct shm *shm, const struct settings *settings,
                          const uint8_t seed[CORE_SEED_SIZE], GError **error);
 void core_destroy(struct core *core);
 
-/* Before core_start(): each stored record, the server's first, then each other kind in turn,
- * in the order of its key. The core copies the record, and takes over a job's `spec`. */
-bool core_restore(struct core *core, const struct change *record, GError **error);
-
-/* Fails if the settings cannot serve a restored job. Afterwards core_now() is the service clock. */
-bool core_start(struct core *core, GError **error);
-
-/* All or nothing. No lease is lost. */
+/* Takes all the settings or none. No lease is lost. */
 bool core_configure(struct core *core, const struct settings *settings, GError **error);
+const struct settings *core_settings(const struct core *core);
 
-/* The time for all that follows. It never goes back, and by itself expires nothing. */
+/* Sets the time for all that follows. It never goes back, and by itself expires nothing. */
 void core_set_time(struct core *core, int64_t now);
 int64_t core_now(const struct core *core);
 
 /* After a stall in which holders may have gone unheard: heartbeats get one more timeout. */
 void core_grant_grace(struct core *core);
 
-/* Returns whether the event has an answer. */
-bool core_handle(struct core *core, const struct event *event, struct answer *answer);
-void core_sight(struct core *core, const struct sighting *sighting);
-
-/* Runs what is due. Cheap when nothing is. */
+/* Runs what is due. It is cheap when nothing is. */
 void core_step(struct core *core);
 
 /* When core_step() next has something to do, if no event or command comes first. */
@@ -52,34 +43,80 @@ int64_t core_next_due(const struct core *core);
 /* The same, leaving out the periodic tick. */
 int64_t core_next_deadline(const struct core *core);
 
-/* All that changed since core_committed(). Good until the next call that changes the core. */
+/* All that changed since core_committed(). It is good until the next call that changes the core. */
 const struct change *core_changes(struct core *core, size_t *count);
 void core_committed(struct core *core);
 
 /* Has the next core_changes() list the clock, if any deadline depends on it. */
 void core_store_clock(struct core *core);
 
-/* False if the device table had no room. Then answers must wait: call again, taking no events. */
+/* False if the device table had no space. Then answers must wait: call again, taking no events. */
 bool core_publish(struct core *core);
 
-/* Owners' commands. Errors are of the domain PROBLEM, and change nothing. */
+/* The rest of core.c serves a cluster's leader, whose workers share no memory with it. */
 
-/* Takes over `spec`. The same job again is no error, and leaves `created` false. */
+/* This changes whenever core_publish() replaces the plan. Right after that, the boxes are its. */
+uint64_t core_plan_number(const struct core *core);
+const struct box *core_plan_boxes(const struct core *core);
+
+/* No lease has this serial or a later one, and no restart will give out an earlier one. */
+uint64_t core_unused_serial(const struct core *core);
+
+bool core_job_is_open(const struct core *core, uint32_t job);
+
+/* Offline: how many more devices the binder would take for the job. */
+uint32_t core_devices_wanted(struct core *core, uint32_t job);
+
+/* Puts a device before the binder, for its next tick only. */
+void core_nominate(struct core *core, const struct nominee *nominee, uint32_t attribute_list);
+
+/* How many devices wait in the nodes' rooms, which only the stats show. */
+void core_set_waiting_elsewhere(struct core *core, size_t devices);
+
+/* restore.c: from stored records to a running core. */
+
+/* Takes each stored record: the server's first, then each other kind in turn, in the order of its
+ * key. The core copies the record, and takes over a job's `spec`. */
+bool core_restore(struct core *core, const struct change *record, GError **error);
+
+/* Fails if the settings cannot serve a restored job. Afterwards core_now() is the service clock. */
+bool core_start(struct core *core, GError **error);
+
+/* events.c: what devices ask. */
+
+/* Returns whether the event has an answer. */
+bool core_handle(struct core *core, const struct event *event, struct answer *answer);
+void core_sight(struct core *core, const struct sighting *sighting);
+
+/* commands.c: what owners ask. Repeating a command is harmless. An error is of the domain PROBLEM,
+ * and changes nothing. */
+
+#define UNFINISHED_JOBS_MAX 200000
+#define REVOCATIONS_MAX 1000000
+
+/* NULL if there is none. */
+struct job *core_find_job(const struct core *core, const char *name);
+
+/* Takes over `spec`. The same job again leaves `created` false. */
 struct job *core_submit(struct core *core, struct job_spec *spec, bool *created, GError **error);
 
-/* Ends its open round too. Repeating it is harmless, as with all that follow. */
+/* Ends the job's open round too. */
 void core_finish_job(struct core *core, struct job *job);
 
-/* `number` is the next one, or that of a round opened before. `demand` 0: the job's own. */
+/* `number` is the next one, or that of a round opened before. A `demand` of 0 is the job's own. */
 struct round *core_open_round(struct core *core, struct job *job, uint32_t number, uint32_t demand,
                               bool *created, GError **error);
 bool core_resize_round(struct core *core, struct round *round, uint32_t demand, GError **error);
 bool core_seal_round(struct core *core, struct round *round, GError **error);
 void core_end_round(struct core *core, struct round *round);
 
-/* `attempt` 0: whichever is the latest. */
+/* An `attempt` of 0 is whichever is the latest. */
 bool core_confirm_seat(struct core *core, struct round *round, uint32_t seat, uint32_t attempt,
                        bool failed, GError **error);
 
+/* Shuts the device out, and takes its seat away. Workers refuse it by its entry. */
+bool core_revoke(struct core *core, const struct device_id *id, GError **error);
+void core_reinstate(struct core *core, const struct device_id *id);
+
 /* Hands a document to the `external` policy, or any other that takes one. */
-bool core_instruct(struct core *core, json_t *document, GError **error);
+bool core_instruct(struct core *core, const char *document, GError **error);

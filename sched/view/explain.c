@@ -1,10 +1,5 @@
 /* Why a job waits, in plain words. */
-#include "sched/view/forecast.h"
-#include "sched/core/model/seats.h"
-#include "sched/core/rank/rank.h"
-#include "sched/core/state.h"
-#include "sched/view/view.h"
-#include "sched/view/values.h"
+#include "sched/view/common.h"
 
 #define NAMES_IN_TEXT 3
 #define NAMES_IN_LIST 100
@@ -21,7 +16,7 @@ struct explanation {
 };
 
 G_GNUC_PRINTF(3, 4)
-static void give(struct explanation *why, const char *cause, const char *format, ...)
+static void add_reason(struct explanation *why, const char *cause, const char *format, ...)
 {
 	va_list arguments;
 
@@ -40,50 +35,50 @@ static const char *plural(double count)
 }
 
 /* One of the things that a device must meet. */
-struct demand {
+struct requirement {
 	char *text;
 	double share;
 };
 
-static void weigh_demand(const struct core *core, struct demand *hardest,
-                         const struct device_set *devices, char *text)
+static void weigh_requirement(const struct core *core, struct requirement *hardest,
+                              const struct device_set *devices, char *text)
 {
-	double share = devices != NULL ? supply_estimate(core->supply, devices).share : 1;
+	double share = devices != NULL ? supply_estimate(core->fleet.supply, devices).share : 1;
 
 	if (share < hardest->share) {
 		g_free(hardest->text);
-		*hardest = (struct demand){text, share};
+		*hardest = (struct requirement){text, share};
 	} else {
 		g_free(text);
 	}
 }
 
-static struct demand hardest_demand(const struct core *core, const struct job *job)
+static struct requirement hardest_requirement(const struct core *core, const struct job *job)
 {
 	const struct condition *condition = job->record.spec->public_constraint;
-	const struct standing *standing = job->standing;
-	g_autofree struct device_set *with_runtime = device_set_all(standing->runtimes);
-	struct demand hardest = {NULL, 2};
+	const struct job_rank *rank = job->rank;
+	g_autofree struct device_set *with_runtime = device_set_all(rank->runtimes);
+	struct requirement hardest = {NULL, 2};
 
 	for (size_t i = 0; i < condition_clause_count(condition); i++) {
 		const struct condition *clause = condition_clause(condition, i);
 		g_autofree struct device_set *devices =
-			condition_expand(clause, &core->settings.attributes, NULL);
+			condition_expand(clause, &core->model.settings.attributes, NULL);
 
-		weigh_demand(core, &hardest, devices,
-		             g_strdup_printf("The clause %s", condition_text(clause)));
+		weigh_requirement(core, &hardest, devices,
+		                  g_strdup_printf("The clause %s", condition_text(clause)));
 	}
-	weigh_demand(core, &hardest, with_runtime,
-	             g_strdup_printf("The runtime %s", job->view.runtime));
-	for (unsigned i = 0; i < standing->opinion_count; i++) {
-		const struct opinion *opinion = &standing->opinions[i];
+	weigh_requirement(core, &hardest, with_runtime,
+	                  g_strdup_printf("The runtime %s", job->info.runtime));
+	for (unsigned i = 0; i < rank->policy_count; i++) {
+		const struct policy_result *result = &rank->results[i];
 
-		if (opinion->narrowed != NULL)
-			weigh_demand(
-				core, &hardest, opinion->narrowed,
-				g_strdup_printf("The limit %s, set by the policy %s,",
-			                        opinion->narrowing,
-			                        core->stack->policies[i].definition.hooks.name));
+		if (result->narrowed != NULL)
+			weigh_requirement(
+				core, &hardest, result->narrowed,
+				g_strdup_printf(
+					"The limit %s, set by the policy %s,", result->narrowing,
+					core->ranker.stack->policies[i].definition.hooks.name));
 	}
 	return hardest;
 }
@@ -92,24 +87,24 @@ static void explain_fit(struct explanation *why)
 {
 	const struct supply_estimate *supply = &why->forecast.supply;
 
-	if (supply_estimate(why->core->supply, NULL).sampled == 0) {
-		give(why, "no_devices", "No device has checked in.");
+	if (supply_estimate(why->core->fleet.supply, NULL).sampled == 0) {
+		add_reason(why, "no_devices", "No device has checked in.");
 		return;
 	}
 	if (supply->share >= FEW_FIT)
 		return;
 
-	struct demand hardest = hardest_demand(why->core, why->job);
+	struct requirement hardest = hardest_requirement(why->core, why->job);
 	double excluded = 100 * (1 - hardest.share);
 
 	if (supply->sampled == 0)
-		give(why, "no_device_fits",
-		     "No device seen lately fits. %s excludes most: %.4g%% of the fleet.",
-		     hardest.text, excluded);
+		add_reason(why, "no_device_fits",
+		           "No device seen lately fits. %s excludes most: %.4g%% of the fleet.",
+		           hardest.text, excluded);
 	else
-		give(why, "few_devices_fit",
-		     "Only %.2g%% of the fleet fits. %s excludes most: %.4g%% of the fleet.",
-		     100 * supply->share, hardest.text, excluded);
+		add_reason(why, "few_devices_fit",
+		           "Only %.2g%% of the fleet fits. %s excludes most: %.4g%% of the fleet.",
+		           100 * supply->share, hardest.text, excluded);
 	g_free(hardest.text);
 }
 
@@ -120,86 +115,90 @@ static void explain_ahead(struct explanation *why)
 
 	for (guint i = 0; i < MIN(ahead->len, NAMES_IN_TEXT); i++)
 		g_string_append_printf(names, "%s%s", i > 0 ? ", " : "",
-		                       ((struct job *)ahead->pdata[i])->view.name);
+		                       ((struct job *)ahead->pdata[i])->info.name);
 	if (ahead->len > NAMES_IN_TEXT)
 		g_string_append_printf(names, " and %u more", ahead->len - NAMES_IN_TEXT);
 	if (ahead->len > 0)
-		give(why, "jobs_ahead",
-		     "Ranked ahead of it, and wanting about %.0f of the same devices: %s.",
-		     ceil(why->forecast.seats_ahead), names->str);
+		add_reason(why, "jobs_ahead",
+		           "Ranked ahead of it, and wanting about %.0f of the same devices: %s.",
+		           ceil(why->forecast.seats_ahead), names->str);
 }
 
 static void explain_gang(struct explanation *why)
 {
 	const struct job *job = why->job;
 	const struct round *round = job->open;
-	int64_t now = why->core->now;
+	int64_t now = why->core->model.now;
 
 	if (timer_is_set(&round->hold))
-		give(why, "incomplete_gang",
-		     "A gang has %u of its %u devices, and holds them for another %.0f s.",
-		     round_partial(round) > 0 ? round_partial(round) : round->held,
-		     job->view.gang_size, ceil(in_seconds(round->hold.due - now)));
-	if (timer_is_set(&job->rest))
-		give(why, "resting",
-		     "A gang of %u did not come together in time, so it claims nothing for another "
-		     "%.0f s.",
-		     job->view.gang_size, ceil(in_seconds(job->rest.due - now)));
+		add_reason(why, "incomplete_gang",
+		           "A gang has %u of its %u devices, and holds them for another %.0f s.",
+		           round_partial(round) > 0 ? round_partial(round) : round->held,
+		           job->info.gang_size, ceil(in_seconds(round->hold.due - now)));
+	if (timer_is_set(&job->backoff))
+		add_reason(why, "resting",
+		           "A gang of %u did not come together in time, so it claims nothing for "
+		           "another "
+		           "%.0f s.",
+		           job->info.gang_size, ceil(in_seconds(job->backoff.due - now)));
 	if (round->gaps > 0)
-		give(why, "incomplete_gang",
-		     "Gangs that run have lost %u member%s, to be replaced.", round->gaps,
-		     plural(round->gaps));
+		add_reason(why, "incomplete_gang",
+		           "Gangs that run have lost %u member%s, to be replaced.", round->gaps,
+		           plural(round->gaps));
 }
 
 static void explain_limits(struct explanation *why)
 {
-	const struct muster_job *view = &why->job->view;
-	struct stack *stack = why->core->stack;
-	uint32_t cap = stack_cap(stack, view);
+	const struct muster_job *info = &why->job->info;
+	struct stack *stack = why->core->ranker.stack;
+	uint32_t cap = stack_cap(stack, info);
 
-	if (view->free > 0 && view->concurrency > 0 &&
-	    view->in_use - view->partial + view->gang_size > view->concurrency)
-		give(why, "concurrency", "It has %u seat%s in use, and its concurrency is %u.",
-		     view->in_use, plural(view->in_use), view->concurrency);
-	if (view->free > 0 && view->in_use - view->partial + view->gang_size > cap)
-		give(why, "capped", "A policy caps it at %u seat%s.", cap, plural(cap));
-	if (view->free > 0 && core_lease_room(why->core) < view->gang_size)
-		give(why, "server_full",
-		     "The server keeps %zu leases and tombstones, which is its limit.",
-		     why->core->leases_max);
+	if (info->free > 0 && info->concurrency > 0 &&
+	    info->in_use - info->partial + info->gang_size > info->concurrency)
+		add_reason(why, "concurrency",
+		           "It has %u seat%s in use, and its concurrency is %u.", info->in_use,
+		           plural(info->in_use), info->concurrency);
+	if (info->free > 0 && info->in_use - info->partial + info->gang_size > cap)
+		add_reason(why, "capped", "A policy caps it at %u seat%s.", cap, plural(cap));
+	if (info->free > 0 && lease_capacity(&why->core->model) < info->gang_size)
+		add_reason(why, "server_full",
+		           "The server keeps %zu leases and tombstones, which is its limit.",
+		           why->core->model.leases_max);
 	for (unsigned i = 0; i < stack->count; i++) {
 		struct policy *policy = &stack->policies[i];
 		char text[512] = "";
 
 		if (policy->definition.hooks.explain != NULL)
-			policy->definition.hooks.explain(policy->state, &policy->host, view, text,
+			policy->definition.hooks.explain(policy->state, &policy->host, info, text,
 			                                 sizeof(text) - 1);
 		if (text[0] != '\0')
-			give(why, "policy", "%s: %s", policy->definition.hooks.name, text);
+			add_reason(why, "policy", "%s: %s", policy->definition.hooks.name, text);
 	}
 }
 
 static void explain_supply(struct explanation *why)
 {
 	const struct forecast *forecast = &why->forecast;
-	const struct muster_job *view = &why->job->view;
+	const struct muster_job *info = &why->job->info;
 
 	if (forecast->willing < FEW_WILLING)
-		give(why, "private_constraint",
-		     "Few devices meet its private constraint %s: %.0f of %.0f offers were taken.",
-		     view->private_constraint, forecast->willing * forecast->offers,
-		     forecast->offers);
-	if (forecast->supply.sampled > 0 && forecast->free < view->free)
-		give(why, "short_of_devices",
-		     "It has %u free seat%s. Of the devices that fit, about %.0f are free, "
-		     "%.0f have served it already, and %.2g arrive a second.",
-		     view->free, plural(view->free), forecast->free, forecast->barred,
-		     forecast->supply.rate);
-	if (view->binding > view->partial)
-		give(why, "binding", "It waits for %u bound device%s to check in and accept.",
-		     view->binding, plural(view->binding));
+		add_reason(why, "private_constraint",
+		           "Few devices meet its private constraint %s: %.0f of %.0f offers were "
+		           "taken.",
+		           info->private_constraint, forecast->willing * forecast->offers,
+		           forecast->offers);
+	if (forecast->supply.sampled > 0 && forecast->free < info->free)
+		add_reason(why, "short_of_devices",
+		           "It has %u free seat%s. Of the devices that fit, about %.0f are free, "
+		           "%.0f have served it already, and %.2g arrive a second.",
+		           info->free, plural(info->free), forecast->free, forecast->barred,
+		           forecast->supply.rate);
+	if (info->binding > info->partial)
+		add_reason(why, "binding", "It waits for %u bound device%s to check in and accept.",
+		           info->binding, plural(info->binding));
 	if (json_array_size(why->reasons) == 0)
-		give(why, "filling", "Nothing holds it back: its seats fill as devices check in.");
+		add_reason(why, "filling",
+		           "Nothing holds it back: its seats fill as devices check in.");
 }
 
 /* Returns whether there was such a reason. */
@@ -207,17 +206,18 @@ static bool explain_no_need(struct explanation *why)
 {
 	const struct round *round = why->job->open;
 
-	if (why->job->record.finished != 0)
-		give(why, "finished", "It has finished.");
+	if (job_is_finished(why->job))
+		add_reason(why, "finished", "It has finished.");
 	else if (round == NULL)
-		give(why, "no_round",
-		     "It has no open round: open one, or give the job `auto: true`.");
+		add_reason(why, "no_round",
+		           "It has no open round: open one, or give the job `auto: true`.");
 	else if (round->record.sealed)
-		give(why, "sealed", "Its round is sealed, and takes no more devices.");
+		add_reason(why, "sealed", "Its round is sealed, and takes no more devices.");
 	else if (round_is_filled(round))
-		give(why, "filled",
-		     "Every seat is taken: %u run, and %u of the %u results that it needs count.",
-		     round->running, round->counted, round->record.demand);
+		add_reason(why, "filled",
+		           "Every seat is taken: %u run, and %u of the %u results that it needs "
+		           "count.",
+		           round->running, round->counted, round->record.demand);
 	return json_array_size(why->reasons) > 0;
 }
 
@@ -227,7 +227,7 @@ json_t *view_explanation(struct core *core, struct job *job)
 	json_t *ahead = json_array();
 	bool waits = !explain_no_need(&why);
 
-	job_view(core, job);
+	job_info(&core->model, job);
 	if (waits) {
 		forecast_make(&why.forecast, core, job);
 		explain_fit(&why);
@@ -239,13 +239,13 @@ json_t *view_explanation(struct core *core, struct job *job)
 			json_array_append_new(
 				ahead,
 				json_string(
-					((struct job *)why.forecast.ahead->pdata[i])->view.name));
-		forecast_free(&why.forecast);
-	} else if (job->standing != NULL) {
-		why.forecast.supply = supply_estimate(core->supply, job->standing->devices);
+					((struct job *)why.forecast.ahead->pdata[i])->info.name));
+		g_ptr_array_unref(why.forecast.ahead);
+	} else if (job->rank != NULL) {
+		why.forecast.supply = supply_estimate(core->fleet.supply, job->rank->devices);
 	}
 	return json_pack("{sI ss sb so so so so}", "job", (json_int_t)job->record.id, "name",
-	                 job->view.name, "waiting", waits, "reasons", why.reasons, "ahead", ahead,
+	                 job->info.name, "waiting", waits, "reasons", why.reasons, "ahead", ahead,
 	                 "supply", view_estimate_of_supply(&why.forecast.supply), "expected_wait",
 	                 view_seconds(why.forecast.wait));
 }

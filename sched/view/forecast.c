@@ -1,11 +1,8 @@
-#include "sched/view/forecast.h"
+/* Estimates how long a round will wait, from its supply and the jobs that want the same devices. */
+#include "sched/view/common.h"
 
-#include "sched/core/model/devices.h"
-#include "sched/core/model/seats.h"
-#include "sched/core/rank/rank.h"
-#include "sched/core/state.h"
-
-/* Shared among all the open rounds, so that one question cannot hold up the scheduler. */
+/* How many samples are tested for all the open rounds together, so that one question cannot hold up
+ * the scheduler. */
 #define OVERLAP_TESTS 1000000
 #define OVERLAP_SAMPLES_MIN 32
 
@@ -18,31 +15,32 @@ struct overlap {
 static bool gets_it_first(const struct core *core, const struct job *other, const struct job *job,
                           const struct device_profile *profile)
 {
-	if (profile == NULL || other->entries == NULL || job->entries == NULL ||
-	    !planner_fits_settings(core))
+	if (profile == NULL || other->choices == NULL || job->choices == NULL ||
+	    !planner_fits_settings(&core->planner))
 		return job_ranks_before(other, job);
-	return entry_ranks_before(planner_entry_for(&core->planner, other, profile),
-	                          planner_entry_for(&core->planner, job, profile));
+	return choice_ranks_before(planner_choice_for(&core->planner, other, profile),
+	                           planner_choice_for(&core->planner, job, profile));
 }
 
 static struct overlap measure_overlap(struct core *core, const struct job *job,
                                       const struct job *other)
 {
 	size_t total;
-	const struct supply_sample *const *samples = supply_samples(core->supply, &total);
-	size_t count = MIN(total, MAX(OVERLAP_TESTS / core->active.length, OVERLAP_SAMPLES_MIN));
+	const struct supply_sample *const *samples = supply_samples(core->fleet.supply, &total);
+	size_t count =
+		MIN(total, MAX(OVERLAP_TESTS / core->model.active.length, OVERLAP_SAMPLES_MIN));
 	struct overlap seen = {0};
 	double theirs = 0;
 
-	if (!device_set_overlaps(job->standing->devices, other->standing->devices))
+	if (!device_set_overlaps(job->rank->devices, other->rank->devices))
 		return seen;
 	for (size_t i = 0; i < count; i++) {
 		const struct device_profile *profile = &samples[i]->profile;
 
-		if (!device_set_holds(other->standing->devices, profile))
+		if (!device_set_holds(other->rank->devices, profile))
 			continue;
 		theirs++;
-		if (device_set_holds(job->standing->devices, profile)) {
+		if (device_set_holds(job->rank->devices, profile)) {
 			seen.shared++;
 			seen.ceded += gets_it_first(core, other, job, profile);
 		}
@@ -76,15 +74,15 @@ static double willing_share(const struct job *job)
 static void count_free(struct forecast *forecast, struct core *core, const struct job *job)
 {
 	double weight;
-	g_autoptr(GPtrArray) samples = survey_free_devices(core, &weight);
+	g_autoptr(GPtrArray) samples = fleet_free_devices(&core->fleet, &weight);
 
 	for (guint i = 0; i < samples->len; i++) {
 		const struct supply_sample *sample = samples->pdata[i];
 
-		if (!device_set_holds(job->standing->devices, &sample->profile))
+		if (!device_set_holds(job->rank->devices, &sample->profile))
 			continue;
-		if (device_is_barred(device_find(core, &sample->id, sample->hash), job->open,
-		                     core->now))
+		if (device_is_barred(device_find(&core->model, &sample->id, sample->hash),
+		                     job->open, core->model.now))
 			forecast->barred += weight;
 		else
 			forecast->free += weight;
@@ -103,13 +101,13 @@ static double release_rate(const struct job *job)
 /* Returns how many devices a second other rounds will free for this one. */
 static double weigh_rivals(struct forecast *forecast, struct core *core, struct job *job)
 {
-	g_autoptr(GPtrArray) ranked = jobs_by_rank(core);
+	g_autoptr(GPtrArray) ranked = jobs_by_rank(&core->model);
 	double released = 0;
 
 	for (guint i = 0; i < ranked->len; i++) {
 		struct job *other = ranked->pdata[i];
 		struct overlap overlap = measure_overlap(core, job, other);
-		double wanted = overlap.ceded * job_room(core, other);
+		double wanted = overlap.ceded * job_seats_wanted(&core->ranker, other);
 
 		if (other != job || job->record.spec->reuse)
 			released += overlap.shared * release_rate(other);
@@ -124,7 +122,8 @@ static double weigh_rivals(struct forecast *forecast, struct core *core, struct 
 /* The time until its own limits would let it take every seat. */
 static double own_delay(const struct core *core, const struct job *job)
 {
-	double rest = timer_is_set(&job->rest) ? in_seconds(job->rest.due - core->now) : 0;
+	double rest =
+		timer_is_set(&job->backoff) ? in_seconds(job->backoff.due - core->model.now) : 0;
 	uint32_t concurrency = job->record.spec->concurrency;
 	double later = (double)round_in_use(job->open) + round_free(job->open) - concurrency;
 
@@ -136,7 +135,7 @@ static double own_delay(const struct core *core, const struct job *job)
 void forecast_make(struct forecast *forecast, struct core *core, struct job *job)
 {
 	*forecast = (struct forecast){
-		.supply = supply_estimate(core->supply, job->standing->devices),
+		.supply = supply_estimate(core->fleet.supply, job->rank->devices),
 		.willing = willing_share(job),
 		.offers = offers_taken(job) + offers_passed(job),
 		.ahead = g_ptr_array_new(),
@@ -146,16 +145,11 @@ void forecast_make(struct forecast *forecast, struct core *core, struct job *job
 	double rate = forecast->supply.rate + weigh_rivals(forecast, core, job);
 	double asked = forecast->willing > 0 ? round_free(job->open) / forecast->willing : INFINITY;
 	double short_by = asked + forecast->seats_ahead - forecast->free;
-	double check_in = in_seconds(core->settings.pacing.wanted);
+	double check_in = in_seconds(core->model.settings.pacing.wanted);
 
 	if (short_by > 0 && (rate <= 0 || isinf(short_by) || forecast->supply.sampled == 0))
 		forecast->wait = NAN;
 	else
 		forecast->wait =
 			check_in + fmax(short_by > 0 ? short_by / rate : 0, own_delay(core, job));
-}
-
-void forecast_free(struct forecast *forecast)
-{
-	g_ptr_array_unref(forecast->ahead);
 }

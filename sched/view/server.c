@@ -1,21 +1,14 @@
-/* The plan, the counts and the supply as JSON. */
-#include "sched/core/rank/groups.h"
-#include "sched/core/lifecycle/jobs.h"
-#include "sched/core/model/seats.h"
-#include "sched/core/rank/rank.h"
-#include "sched/core/state.h"
-#include "sched/view/view.h"
-#include "sched/view/values.h"
+/* The plan, the counts, the supply and the revocations as JSON. */
+#include "sched/view/common.h"
 
 static json_t *view_settings(const struct core *core)
 {
-	const struct settings *settings = &core->settings;
+	const struct settings *settings = &core->model.settings;
 	json_t *attributes = json_array();
 
 	for (uint32_t i = 0; i < settings->attributes.count; i++)
 		json_array_append_new(attributes, json_string(settings->attributes.names[i]));
-	return json_pack("{ss so}", "mode", settings->mode == MODE_ONLINE ? "online" : "offline",
-	                 "attributes", attributes);
+	return json_pack("{ss so}", "mode", mode_name(settings->mode), "attributes", attributes);
 }
 
 static json_t *view_policies(const struct stack *stack)
@@ -31,10 +24,10 @@ static json_t *view_policies(const struct stack *stack)
 static json_t *view_planned_job(struct core *core, struct job *job)
 {
 	json_t *object = json_pack("{sI ss sI}", "job", (json_int_t)job->record.id, "name",
-	                           job->view.name, "round", (json_int_t)job->open->record.number);
+	                           job->info.name, "round", (json_int_t)job->open->record.number);
 
 	json_object_update_new(object, view_scores(core, job));
-	json_object_set_new(object, "condition", json_string(job->view.public_constraint));
+	json_object_set_new(object, "condition", json_string(job->info.public_constraint));
 	view_put_count(object, "free", round_free(job->open));
 	view_put_count(object, "budget", job->listing->budget);
 	return object;
@@ -46,24 +39,25 @@ static json_t *view_group(const struct core *core, const struct group *group)
 	json_t *names = json_array();
 
 	for (guint i = 0; i < group->jobs->len; i++) {
-		const struct job *job = job_by_id(core, g_array_index(group->jobs, uint32_t, i));
+		const struct job *job =
+			job_by_id(&core->model, g_array_index(group->jobs, uint32_t, i));
 
-		if (job == NULL || job->record.finished != 0)
+		if (job == NULL || job_is_finished(job))
 			continue;
 		json_array_append_new(ids, json_integer(job->record.id));
-		json_array_append_new(names, json_string(job->view.name));
+		json_array_append_new(names, json_string(job->info.name));
 	}
 	return json_pack("{ss so so}", "condition", group->condition, "jobs", ids, "names", names);
 }
 
 static json_t *view_groups(struct core *core, const GPtrArray *ranked)
 {
-	const struct policy *owner = groups_owner(core);
+	const struct policy *owner = groups_owner(&core->ranker);
 	json_t *groups = json_array();
 
 	for (guint i = 0; owner != NULL && i < owner->groups->len; i++)
 		json_array_append_new(groups, view_group(core, owner->groups->pdata[i]));
-	if (owner != NULL || core->room == NULL || ranked->len == 0)
+	if (owner != NULL || !is_offline(&core->model) || ranked->len == 0)
 		return groups;
 
 	/* Offline, a stack that publishes none has one group for all devices. */
@@ -78,15 +72,15 @@ static json_t *view_groups(struct core *core, const GPtrArray *ranked)
 
 json_t *view_plan(struct core *core)
 {
-	g_autoptr(GPtrArray) ranked = jobs_by_rank(core);
+	g_autoptr(GPtrArray) ranked = jobs_by_rank(&core->model);
 	json_t *object = view_settings(core);
 	json_t *jobs = json_array();
 
 	for (guint i = 0; i < ranked->len; i++)
 		json_array_append_new(jobs, view_planned_job(core, ranked->pdata[i]));
-	json_object_set_new(object, "policies", view_policies(core->stack));
-	view_put_count(object, "version", core->totals.plans);
-	json_object_set_new(object, "error", json_pack("s?", core->policy_error));
+	json_object_set_new(object, "policies", view_policies(core->ranker.stack));
+	view_put_count(object, "version", core->model.totals.plans);
+	json_object_set_new(object, "error", json_pack("s?", core->ranker.error));
 	json_object_set_new(object, "jobs", jobs);
 	json_object_set_new(object, "groups", view_groups(core, ranked));
 	return object;
@@ -96,45 +90,47 @@ static json_t *view_job_counts(const struct core *core)
 {
 	json_t *object = json_object();
 
-	view_put_count(object, "idle", core->unfinished.length - core->active.length);
-	view_put_count(object, "active", core->active.length);
-	view_put_count(object, "finished", core->kept.length - core->unfinished.length);
+	view_put_count(object, "idle", core->model.unfinished.length - core->model.active.length);
+	view_put_count(object, "active", core->model.active.length);
+	view_put_count(object, "finished", core->model.kept.length - core->model.unfinished.length);
 	return object;
 }
 
-/* Of the open rounds that have yet to fill. */
+/* Counts only the open rounds that have yet to fill. */
 static json_t *view_longest_wait(const struct core *core)
 {
-	int64_t oldest = core->now;
+	int64_t oldest = core->model.now;
 
-	EACH_JOB(job, core, active)
+	EACH_JOB(job, &core->model, active)
 		if (job->open->record.filled == 0 && !job->open->record.sealed)
 			oldest = MIN(oldest, job->open->record.opened);
-	return view_seconds(in_seconds(core->now - oldest));
+	return view_time(core->model.now - oldest);
 }
 
 const struct histogram *core_fill_times(const struct core *core)
 {
-	return &core->totals.fill_times;
+	return &core->model.totals.fill_times;
 }
 
 json_t *view_stats(struct core *core)
 {
-	const struct totals *totals = &core->totals;
+	const struct totals *totals = &core->model.totals;
+	const struct presence *presence = &core->fleet.presence;
 	json_t *object = view_settings(core);
 	json_t *rounds = json_object();
 	json_t *seats = json_object();
 
 	view_put_count(object, "waiting",
-	               core->room != NULL
-	                       ? waiting_room_count(core->room, core->now) + core->waiting_elsewhere
+	               is_offline(&core->model)
+	                       ? waiting_room_count(presence->room, core->model.now) +
+	                                 presence->waiting_elsewhere
 	                       : 0);
 	view_put_count(object, "live_devices",
-	               (uint64_t)llround(supply_estimate(core->supply, NULL).live));
-	view_put_count(object, "leases", core->leases);
-	view_put_count(object, "bindings", core->bindings);
-	view_put_count(object, "tombstones", core->tombstones);
-	view_put_count(object, "lease_limit", core->leases_max);
+	               (uint64_t)llround(supply_estimate(core->fleet.supply, NULL).live));
+	view_put_count(object, "leases", core->model.leases);
+	view_put_count(object, "bindings", core->model.bindings);
+	view_put_count(object, "tombstones", core->model.tombstones);
+	view_put_count(object, "lease_limit", core->model.leases_max);
 	json_object_set_new(object, "longest_wait", view_longest_wait(core));
 	json_object_set_new(object, "jobs", view_job_counts(core));
 	view_put_count(rounds, "opened", totals->rounds[ROUND_OPEN]);
@@ -153,15 +149,41 @@ json_t *view_stats(struct core *core)
 
 json_t *view_supply(struct core *core, const char *condition, GError **error)
 {
-	g_autofree struct device_set *devices = devices_meeting(core, condition, error);
+	g_autofree struct device_set *devices = devices_meeting(&core->model, condition, error);
 
 	if (devices == NULL)
 		return NULL;
 
-	struct supply_estimate estimate = supply_estimate(core->supply, devices);
+	struct supply_estimate estimate = supply_estimate(core->fleet.supply, devices);
 	json_t *object = json_pack("{ss}", "condition", condition);
 
 	json_object_update_new(object, view_estimate_of_supply(&estimate));
-	view_put_count(object, "sample", supply_estimate(core->supply, NULL).sampled);
+	view_put_count(object, "sample", supply_estimate(core->fleet.supply, NULL).sampled);
 	return object;
+}
+
+static json_t *describe_revocation(const struct device_id *id, bool revoked)
+{
+	return json_pack("{so sb}", "device", view_device(id), "revoked", revoked);
+}
+
+json_t *view_revocation(const struct core *core, const struct device_id *id)
+{
+	return describe_revocation(id, revocation_find(&core->model, id) != NULL);
+}
+
+json_t *view_revocations(const struct core *core, uint32_t from, uint32_t limit)
+{
+	GSequenceIter *next = g_sequence_get_iter_at_pos(core->model.revocations,
+	                                                 (int)MIN(from, REVOCATIONS_MAX));
+	json_t *page = json_array();
+
+	for (; !g_sequence_iter_is_end(next) && json_array_size(page) < limit;
+	     next = g_sequence_iter_next(next)) {
+		const struct revocation *revocation = g_sequence_get(next);
+
+		json_array_append_new(page, describe_revocation(&revocation->record.device, true));
+	}
+	return json_pack("{so so}", "revocations", page, "next",
+	                 g_sequence_iter_is_end(next) ? json_null() : json_integer(from + limit));
 }

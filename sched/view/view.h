@@ -1,11 +1,12 @@
 /*
- * The core as its users see it: look-ups, and JSON in the shapes that docs/api.md gives. Nothing
- * here changes a decision. Each function returns a new reference.
+ * A view is a part of the core as JSON, in the shape that docs/api.md gives. Making one changes no
+ * decision, though it may refresh a cache. Only the core's thread calls these, and each returns a
+ * new reference.
  */
 #pragma once
 
-#include "sched/core/core.h"
 #include "sched/base/histogram.h"
+#include "sched/core/core.h"
 
 /* A member that is NULL lets every job through. */
 struct job_filter {
@@ -13,24 +14,16 @@ struct job_filter {
 	const char *state;
 };
 
-/* A place in a round's feed. It means nothing to another core, as after a restart. */
+/* A position in a round's feed. It means nothing to another core, as after a restart. */
 struct cursor {
 	uint64_t epoch;
 	uint64_t position;
 };
 
-/* NULL if there is none. */
-struct job *core_find_job(const struct core *core, const char *name);
-struct round *job_find_round(const struct job *job, uint32_t number);
-
 /* The tenant NULL stands for all. */
 bool job_belongs_to(const struct job *job, const char *tenant);
 
-/* Whether every seat is taken, or the round is closed. */
-bool round_is_filled(const struct round *round);
-bool round_is_closed(const struct round *round);
-
-/* Its spec and progress, with its latest round under "round". */
+/* The job's spec and progress, with its latest round under "round". */
 json_t *view_job(struct core *core, struct job *job);
 
 /* {"jobs": [...], "next": ID or null}: up to `limit` jobs, from the id `from` on. */
@@ -70,6 +63,12 @@ const struct histogram *core_fill_times(const struct core *core);
 
 /* {"condition", "share", "rate", "devices", "sample"} */
 json_t *view_supply(struct core *core, const char *condition, GError **error);
+
+/* {"device", "revoked": BOOL} */
+json_t *view_revocation(const struct core *core, const struct device_id *id);
+
+/* {"revocations": [...], "next": POSITION or null}: up to `limit`, from the position `from` on. */
+json_t *view_revocations(const struct core *core, uint32_t from, uint32_t limit);
 
 /* {"now", "settings", "silence", "copies", "next",
  *  "devices": [{"key", "arrived", "seen", "working", "speed", "values"}]}: one page. */

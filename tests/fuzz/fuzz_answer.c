@@ -76,7 +76,7 @@ static void answer(struct scene *scene, struct wire_bytes rest, bool keyed)
 			exact_copy(sent->bytes, WIRE_PAYLOAD_MAX), sent->size, {{0xfd}}};
 	}
 	answer_requests(answerer, burst, count, &(struct path_source){save_path, NULL},
-	                core_now(scene->core));
+	                core_now(scene->turn.core));
 	for (size_t i = 0; i < count; i++) {
 		if (burst[i].size > 0)
 			check_reply(&requests[i], &burst[i], keyed);

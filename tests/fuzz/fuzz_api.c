@@ -50,8 +50,8 @@ static bool serve(struct scene *scene, struct api *api, struct MHD_Connection *c
 	connection_open(connection, request);
 	api_collect(api);
 	api_act(api);
-	core_changes(scene->core, &changes);
-	scene_settle(scene);
+	core_changes(scene->turn.core, &changes);
+	turn_take(&scene->turn);
 	api_respond(api, changes > 0);
 	return changes > 0;
 }
@@ -71,7 +71,7 @@ static struct api *start_api(struct scene *scene, bool with_tokens)
 	static const char tokens[] = "admin " ADMIN "\nread " READER "\ntenant:t " TENANT "\n";
 	static const struct control_status status;
 	struct api_context context = {.kind = API_SINGLE_SERVER,
-	                              .core = scene->core,
+	                              .core = scene->turn.core,
 	                              .shm = scene->shm,
 	                              .status = &status,
 	                              .reloader = {reload, NULL}};

@@ -1,7 +1,7 @@
 # tests/fuzz/run builds these with clang. Other builds only list them, for clang-tidy.
 samples_dep = declare_dependency(sources: 'samples.c', dependencies: wire_dep)
 scene_dep = declare_dependency(sources: 'scene.c', link_args: '-Wl,--wrap=ring_create',
-  dependencies: core_dep)
+  dependencies: turn_dep)
 
 fuzzers = {
   'answer': [answer_dep, samples_dep, scene_dep],

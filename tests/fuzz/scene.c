@@ -11,14 +11,10 @@ struct ring *__wrap_ring_create(size_t capacity, size_t item_size)
 	return __real_ring_create(MIN(capacity, 63), item_size);
 }
 
-void scene_settle(struct scene *scene)
+static enum commit_outcome check_jobs(struct store *store G_GNUC_UNUSED,
+                                      const struct change *changes, size_t count,
+                                      GError **error G_GNUC_UNUSED)
 {
-	size_t count;
-
-	core_step(scene->core);
-
-	const struct change *changes = core_changes(scene->core, &count);
-
 	for (size_t i = 0; i < count; i++) {
 		if (changes[i].kind != RECORD_JOB || changes[i].erase)
 			continue;
@@ -29,12 +25,12 @@ void scene_settle(struct scene *scene)
 		REQUIRE(loaded != NULL && job_spec_equal(loaded, changes[i].job->spec));
 		job_spec_free(loaded);
 	}
-	core_committed(scene->core);
-	REQUIRE(core_publish(scene->core));
+	return COMMIT_STORED;
 }
 
 void scene_start(struct scene *scene, const struct settings *settings)
 {
+	static const struct store_operations operations = {.commit = check_jobs};
 	json_auto_t *job =
 		json_pack("{ss ss si sb}", "name", "a", "tenant", "t", "demand", 3, "auto", true);
 	struct event accept = {
@@ -49,16 +45,21 @@ void scene_start(struct scene *scene, const struct settings *settings)
 	prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
 	scene->shm = shm_create(&(struct shm_options){.workers = 1, .single_threaded = true});
 	REQUIRE(scene->shm != NULL);
-	scene->core = core_create(scene->shm, settings, (const uint8_t[CORE_SEED_SIZE]){1}, NULL);
-	REQUIRE(scene->core != NULL && core_start(scene->core, NULL));
-	REQUIRE(core_submit(scene->core, job_spec_from_json(job, NULL, NULL), &created, NULL));
-	scene_settle(scene);
-	REQUIRE(core_handle(scene->core, &accept, &answer) && answer.outcome == OUTCOME_SEATED);
-	scene_settle(scene);
+	scene->turn = (struct turn){0};
+	REQUIRE(turn_init(&scene->turn, scene->shm, settings, (const uint8_t[CORE_SEED_SIZE]){1},
+	                  NULL));
+	REQUIRE(turn_start(&scene->turn, NULL));
+	scene->store.operations = &operations;
+	scene->turn.store = &scene->store;
+	REQUIRE(core_submit(scene->turn.core, job_spec_from_json(job, NULL, NULL), &created, NULL));
+	turn_take(&scene->turn);
+	REQUIRE(core_handle(scene->turn.core, &accept, &answer) &&
+	        answer.outcome == OUTCOME_SEATED);
+	turn_take(&scene->turn);
 }
 
 void scene_stop(struct scene *scene)
 {
-	core_destroy(scene->core);
+	turn_free(&scene->turn);
 	shm_destroy(scene->shm);
 }

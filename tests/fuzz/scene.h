@@ -2,15 +2,14 @@
  */
 #pragma once
 
-#include "sched/core/core.h"
+#include "sched/turn.h"
 
 struct scene {
 	struct shm *shm;
-	struct core *core;
+	struct store store;
+	struct turn turn;
 };
 
+/* Every job that a turn stores must read back the same. */
 void scene_start(struct scene *scene, const struct settings *settings);
 void scene_stop(struct scene *scene);
-
-/* Steps, commits and publishes. Every job that it stores must read back the same. */
-void scene_settle(struct scene *scene);

@@ -1,6 +1,5 @@
 /* Nothing is said that is not stored: each reply, the core and the device table against the ledger.
  */
-#include "sched/core/lifecycle/jobs.h"
 #include "sched/core/state.h"
 #include "shm/device_hash.h"
 #include "tests/system/ledger.h"
@@ -93,7 +92,8 @@ static void audit_lease(const struct world *world, const struct lease *lease)
 	require(shown->state == kept->state && !world->ledger->revoked[kept->device.bytes[0]]);
 	/* Nor does any lease outlive its time. */
 	require(kept->state != LEASE_RUNNING ||
-	        kept->started + round_spec(lease->round)->exec_timeout > world->server.core->now);
+	        kept->started + round_spec(lease->round)->exec_timeout >
+	                world->server.core->model.now);
 }
 
 static void audit_round(const struct world *world, const struct round *round)
@@ -140,10 +140,10 @@ void audit_server(struct world *world)
 	struct core *core = world->server.core;
 
 	require(!world->disk.behind);
-	require(core->server.next_job == ledger->server.next_job);
-	EACH_JOB(job, core, kept)
+	require(core->model.server.next_job == ledger->server.next_job);
+	EACH_JOB(job, &core->model, kept)
 		audit_job(world, job);
 	for (uint32_t id = 1; id <= ledger->jobs->len; id++)
 		require(ledger_job(ledger, id)->record.finished != 0 ||
-		        job_by_id(core, id) != NULL);
+		        job_by_id(&core->model, id) != NULL);
 }

@@ -1,5 +1,4 @@
 /* A store whose commits fail now and then, some of them after they have taken effect. */
-#include "sched/core/model/timers.h"
 #include "tests/sched/core/memory_store.h"
 #include "tests/system/ledger.h"
 
@@ -8,10 +7,9 @@ static struct world *world_of(struct store *store)
 	return CONTAINER_OF(store, struct world, disk.store);
 }
 
-static bool load(struct store *store, store_visitor *visit G_GNUC_UNUSED, void *core,
-                 GError **error)
+static bool load(struct store *store, store_visitor *visit, void *context, GError **error)
 {
-	return memory_store_load(world_of(store)->disk.rows, core, error);
+	return memory_store_load(world_of(store)->disk.rows, visit, context, error);
 }
 
 static enum commit_outcome draw_outcome(struct world *world)

@@ -1,6 +1,4 @@
 /* The jobs' owners. In the storm they give any command; afterwards only those that a job needs. */
-#include "sched/core/revocations.h"
-#include "sched/core/lifecycle/progress.h"
 #include "sched/core/state.h"
 #include "tests/system/world.h"
 
@@ -40,7 +38,7 @@ static void submit(struct world *world)
 		if (draw(world, 3) == 0)
 			g_string_append_printf(text, ", %s", extras[i]);
 	g_string_append_c(text, '}');
-	tell(world, "submit as job %u: %s", world->server.core->server.next_job, text->str);
+	tell(world, "submit as job %u: %s", world->server.core->model.server.next_job, text->str);
 
 	json_auto_t *object = json_loads(g_strdelimit(text->str, "'", '"'), 0, NULL);
 	struct job_spec *spec = job_spec_from_json(object, NULL, NULL);
@@ -115,7 +113,7 @@ static void revoke_or_reinstate(struct world *world)
 
 void owner_act(struct world *world)
 {
-	GQueue *unfinished = &world->server.core->unfinished;
+	GQueue *unfinished = &world->server.core->model.unfinished;
 
 	revoke_or_reinstate(world);
 	if (unfinished->length < UNFINISHED_MAX && mishap(world, 40))

@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <sys/prctl.h>
 
-#include "sched/core/revocations.h"
 #include "sched/core/state.h"
 #include "tests/system/world.h"
 
@@ -29,7 +28,7 @@ static bool is_at_rest(const struct world *world)
 {
 	const struct core *core = world->server.core;
 
-	return core != NULL && !world->disk.behind && core->unfinished.length == 0;
+	return core != NULL && !world->disk.behind && core->model.unfinished.length == 0;
 }
 
 static void every_job_finishes(struct world *world)
@@ -40,7 +39,7 @@ static void every_job_finishes(struct world *world)
 	while (!is_at_rest(world) && world->now < limit)
 		world_step(world, draw(world, STEP_MAX_MS));
 	require(is_at_rest(world));
-	require(world->server.core->leases + world->server.core->bindings == 0);
+	require(world->server.core->model.leases + world->server.core->model.bindings == 0);
 }
 
 static void everything_is_pruned(struct world *world)
@@ -51,7 +50,8 @@ static void everything_is_pruned(struct world *world)
 		world_step(world, 30 * SECOND);
 	require(g_tree_nnodes(world->disk.rows) == 1);
 	require(device_table_count(world->server.shm->devices) == 0);
-	require(world->server.core->tombstones + world->server.core->readable_seats == 0);
+	require(world->server.core->model.tombstones + world->server.core->life.readable_seats ==
+	        0);
 }
 
 /* Returns the digest of its packets. */

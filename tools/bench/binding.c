@@ -17,7 +17,7 @@
 static void fill_room(const struct driver *driver, uint32_t count)
 {
 	const struct plan_rules *rules = &plan_current(driver->shm)->rules;
-	struct fleet *fleet = fleet_load(NULL, NULL);
+	struct fleet_file *fleet = fleet_file_load(NULL, NULL);
 	g_autofree struct waiting_device *rows = g_new0(struct waiting_device, fleet->row_count);
 
 	for (size_t row = 0; row < fleet->row_count; row++) {
@@ -32,14 +32,14 @@ static void fill_room(const struct driver *driver, uint32_t count)
 		waiting_room_put(rules->room, 0, device_hash(driver->shm->hash_seed, &device->id),
 		                 device);
 	}
-	fleet_free(fleet);
+	fleet_file_free(fleet);
 }
 
 static double bind_round(struct driver *driver, struct job *job, uint32_t number, int64_t tick)
 {
 	GError *error = NULL;
 	bool created;
-	struct round *round = core_open_round(driver->core, job, number, 0, &created, &error);
+	struct round *round = core_open_round(driver->turn.core, job, number, 0, &created, &error);
 	double spent = 0;
 
 	if (round == NULL)
@@ -50,7 +50,7 @@ static double bind_round(struct driver *driver, struct job *job, uint32_t number
 		driver->now += tick;
 		spent += driver_settle(driver);
 	}
-	core_end_round(driver->core, round);
+	core_end_round(driver->turn.core, round);
 	driver_settle(driver);
 	return spent;
 }

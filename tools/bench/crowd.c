@@ -6,7 +6,7 @@
 
 struct crowd {
 	struct options options;
-	struct fleet *fleet;
+	struct fleet_file *fleet;
 	struct population *population;
 	struct answerer *answerer;
 };
@@ -16,7 +16,7 @@ struct crowd *crowd_create(struct shm *shm, uint32_t devices, int64_t work_ms)
 	struct crowd *crowd = g_new(struct crowd, 1);
 
 	crowd->options = (struct options){.count = devices, .work_ms = work_ms};
-	crowd->fleet = fleet_load(NULL, NULL);
+	crowd->fleet = fleet_file_load(NULL, NULL);
 	crowd->population = population_new(&crowd->options, crowd->fleet, NULL);
 	crowd->answerer = answerer_create(shm, 0, 1);
 	return crowd;
@@ -26,7 +26,7 @@ void crowd_destroy(struct crowd *crowd)
 {
 	answerer_destroy(crowd->answerer);
 	population_free(crowd->population);
-	fleet_free(crowd->fleet);
+	fleet_file_free(crowd->fleet);
 	g_free(crowd);
 }
 

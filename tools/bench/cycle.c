@@ -49,7 +49,6 @@ static double run_ticks(struct driver *driver, struct crowd *crowd, int64_t tick
 	for (int i = 0; i < count; i++) {
 		driver->now += tick - 1;
 		while (crowd_ask(crowd, driver->now) > 0) {
-			driver_drain(driver);
 			driver_settle(driver);
 			crowd_listen(crowd, driver->now);
 		}

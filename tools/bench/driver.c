@@ -27,20 +27,18 @@ struct driver driver_start(struct settings *settings, const char *policies)
 	json_decref(settings->policies);
 	settings->policies = policy_list(policies);
 
-	struct core *core = core_create(shm, settings, seed, &error);
+	struct driver driver = {.shm = shm};
 
-	if (core == NULL || !core_start(core, &error))
+	if (!turn_init(&driver.turn, shm, settings, seed, &error) ||
+	    !turn_start(&driver.turn, &error))
 		errx(EXIT_FAILURE, "%s", error->message);
-
-	struct driver driver = {shm, core, core_now(core)};
-
-	driver_settle(&driver);
+	driver.now = core_now(driver.turn.core);
 	return driver;
 }
 
 void driver_stop(struct driver *driver)
 {
-	core_destroy(driver->core);
+	turn_free(&driver->turn);
 	shm_destroy(driver->shm);
 }
 
@@ -49,28 +47,13 @@ struct job *driver_submit(struct driver *driver, json_t *keys)
 	GError *error = NULL;
 	bool created;
 	struct job_spec *spec = job_spec_from_json(keys, NULL, &error);
-	struct job *job = spec != NULL ? core_submit(driver->core, spec, &created, &error) : NULL;
+	struct job *job =
+		spec != NULL ? core_submit(driver->turn.core, spec, &created, &error) : NULL;
 
 	if (job == NULL)
 		errx(EXIT_FAILURE, "%s", error->message);
 	json_decref(keys);
 	return job;
-}
-
-void driver_drain(struct driver *driver)
-{
-	const struct channel *channel = &driver->shm->channels[0];
-	struct sighting sighting;
-	struct event event;
-	struct answer answer;
-
-	core_set_time(driver->core, driver->now);
-	while (ring_take(channel->sightings, &sighting, 1) == 1)
-		core_sight(driver->core, &sighting);
-	while (ring_take(channel->events, &event, 1) == 1)
-		if (core_handle(driver->core, &event, &answer) &&
-		    ring_put(channel->answers, &answer, 1) != 1)
-			errx(EXIT_FAILURE, "the ring of answers is full");
 }
 
 double thread_ms(void)
@@ -85,19 +68,16 @@ double driver_settle(struct driver *driver)
 {
 	double started = thread_ms();
 
-	core_set_time(driver->core, driver->now);
-	do {
-		core_step(driver->core);
-		core_committed(driver->core);
-		if (!core_publish(driver->core))
-			errx(EXIT_FAILURE, "the device table is full");
-	} while (core_next_due(driver->core) <= driver->now);
+	core_set_time(driver->turn.core, driver->now);
+	do
+		turn_take(&driver->turn);
+	while (core_next_due(driver->turn.core) <= driver->now);
 	return thread_ms() - started;
 }
 
 uint64_t driver_count(const struct driver *driver, const char *name)
 {
-	json_auto_t *stats = view_stats(driver->core);
+	json_auto_t *stats = view_stats(driver->turn.core);
 	const json_t *count = json_object_get(json_object_get(stats, "seats"), name);
 
 	return json_integer_value(count != NULL ? count : json_object_get(stats, name));

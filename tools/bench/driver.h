@@ -2,11 +2,11 @@
  */
 #pragma once
 
-#include "sched/core/core.h"
+#include "sched/turn.h"
 
 struct driver {
 	struct shm *shm;
-	struct core *core;
+	struct turn turn;
 	int64_t now;
 };
 
@@ -17,13 +17,10 @@ void driver_stop(struct driver *driver);
 /* Takes over `keys`, those of a job file. */
 struct job *driver_submit(struct driver *driver, json_t *keys);
 
-/* Hands the core what the one worker has queued. */
-void driver_drain(struct driver *driver);
-
 /* The CPU time that this thread has used. */
 double thread_ms(void);
 
-/* Steps and publishes until nothing is due. Returns the milliseconds of CPU time that took. */
+/* Takes turns until nothing is due. Returns the milliseconds of CPU time that took. */
 double driver_settle(struct driver *driver);
 
 /* One of the counts that /v1/stats has at its top, or under "seats". */

@@ -44,15 +44,15 @@ static void draw_row(GRand *random, double *row)
 }
 
 /* Made-up phones, from old and slow to new and fast. */
-static struct fleet *synthetic_fleet(void)
+static struct fleet_file *synthetic_fleet(void)
 {
 	static const char *const names[COLUMNS + 1] = {
 		"cpu_f", "ram", "fp16_mem", "android_os", FLEET_SAMPLE_MS, "dataset_size", NULL,
 	};
 	g_autoptr(GRand) random = g_rand_new_with_seed(SYNTHETIC_SEED);
-	struct fleet *fleet = g_new(struct fleet, 1);
+	struct fleet_file *fleet = g_new(struct fleet_file, 1);
 
-	*fleet = (struct fleet){
+	*fleet = (struct fleet_file){
 		.row_count = SYNTHETIC_ROWS,
 		.column_count = COLUMNS,
 		.columns = g_strdupv((char **)names),
@@ -98,9 +98,9 @@ static bool check_columns(const struct csv_table *table, GError **error)
 	return text_file_blame(table->path, table->header_line, error);
 }
 
-static struct fleet *fleet_from_table(const struct csv_table *table)
+static struct fleet_file *fleet_from_table(const struct csv_table *table)
 {
-	struct fleet *fleet = g_new0(struct fleet, 1);
+	struct fleet_file *fleet = g_new0(struct fleet_file, 1);
 
 	fleet->row_count = table->row_count;
 	fleet->columns = g_new0(char *, table->column_count + 1);
@@ -121,10 +121,10 @@ static struct fleet *fleet_from_table(const struct csv_table *table)
 	return fleet;
 }
 
-static struct fleet *read_fleet(const char *path, GError **error)
+static struct fleet_file *read_fleet(const char *path, GError **error)
 {
 	struct csv_table *table = csv_table_read(path, error);
-	struct fleet *fleet =
+	struct fleet_file *fleet =
 		table != NULL && check_columns(table, error) ? fleet_from_table(table) : NULL;
 
 	csv_table_free(table);
@@ -140,7 +140,7 @@ static int compare_doubles(const void *left, const void *right)
 }
 
 /* Of the cells that are not empty; 1 if all are. */
-static double median_of(const struct fleet *fleet, int column)
+static double median_of(const struct fleet_file *fleet, int column)
 {
 	double *sorted = g_new(double, fleet->row_count);
 	size_t count = 0;
@@ -156,7 +156,7 @@ static double median_of(const struct fleet *fleet, int column)
 	return median;
 }
 
-static void scale_work(struct fleet *fleet)
+static void scale_work(struct fleet_file *fleet)
 {
 	int column = fleet_find_column(fleet, FLEET_SAMPLE_MS);
 	double median = column < 0 ? 1 : median_of(fleet, column);
@@ -170,16 +170,16 @@ static void scale_work(struct fleet *fleet)
 	}
 }
 
-struct fleet *fleet_load(const char *path, GError **error)
+struct fleet_file *fleet_file_load(const char *path, GError **error)
 {
-	struct fleet *fleet = path == NULL ? synthetic_fleet() : read_fleet(path, error);
+	struct fleet_file *fleet = path == NULL ? synthetic_fleet() : read_fleet(path, error);
 
 	if (fleet != NULL)
 		scale_work(fleet);
 	return fleet;
 }
 
-void fleet_free(struct fleet *fleet)
+void fleet_file_free(struct fleet_file *fleet)
 {
 	if (fleet == NULL)
 		return;
@@ -189,7 +189,7 @@ void fleet_free(struct fleet *fleet)
 	g_free(fleet);
 }
 
-int fleet_find_column(const struct fleet *fleet, const char *name)
+int fleet_find_column(const struct fleet_file *fleet, const char *name)
 {
 	for (size_t i = 0; i < fleet->column_count; i++)
 		if (g_ascii_strcasecmp(fleet->columns[i], name) == 0)
@@ -197,8 +197,8 @@ int fleet_find_column(const struct fleet *fleet, const char *name)
 	return -1;
 }
 
-void fleet_profile(const struct fleet *fleet, size_t row, const struct attribute_list *attributes,
-                   struct device_profile *profile)
+void fleet_profile(const struct fleet_file *fleet, size_t row,
+                   const struct attribute_list *attributes, struct device_profile *profile)
 {
 	assert(row < fleet->row_count);
 	profile->runtimes = 0;

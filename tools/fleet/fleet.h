@@ -12,7 +12,7 @@
 /* The column that scales the time that work takes. */
 #define FLEET_SAMPLE_MS "sample_ms"
 
-struct fleet {
+struct fleet_file {
 	size_t row_count;    /* at least 1 */
 	size_t column_count; /* the numeric columns, public and private alike */
 	char **columns;      /* their names: each an attribute's, in lower case */
@@ -22,23 +22,23 @@ struct fleet {
 
 /* A CSV file with a header. With no `path`, the synthetic fleet: the same on every run, with the
  * columns cpu_f, ram, fp16_mem, android_os, sample_ms and dataset_size. */
-struct fleet *fleet_load(const char *path, GError **error);
-void fleet_free(struct fleet *fleet);
+struct fleet_file *fleet_file_load(const char *path, GError **error);
+void fleet_file_free(struct fleet_file *fleet);
 
 /* Its position in `columns`, or -1. Names ignore case. */
-int fleet_find_column(const struct fleet *fleet, const char *name);
+int fleet_find_column(const struct fleet_file *fleet, const char *name);
 
 /* The row's values in the order of a server's list. Speed and all that it lacks are missing. */
-void fleet_profile(const struct fleet *fleet, size_t row, const struct attribute_list *attributes,
-                   struct device_profile *profile);
+void fleet_profile(const struct fleet_file *fleet, size_t row,
+                   const struct attribute_list *attributes, struct device_profile *profile);
 
-static inline size_t fleet_row_of(const struct fleet *fleet, uint64_t device)
+static inline size_t fleet_row_of(const struct fleet_file *fleet, uint64_t device)
 {
 	return device % fleet->row_count;
 }
 
 /* One for each of `columns`. */
-static inline const double *fleet_row_values(const struct fleet *fleet, size_t row)
+static inline const double *fleet_row_values(const struct fleet_file *fleet, size_t row)
 {
 	return fleet->values + row * fleet->column_count;
 }

@@ -8,7 +8,7 @@
 /* Datagrams are copied in whole pieces of this size, which divides WIRE_PAYLOAD_MAX. */
 #define PIECE 16
 
-void checkins_init(struct checkins *checkins, const struct fleet *fleet,
+void checkins_init(struct checkins *checkins, const struct fleet_file *fleet,
                    const struct options *options)
 {
 	*checkins = (struct checkins){
@@ -27,8 +27,8 @@ void checkins_clear(struct checkins *checkins)
 }
 
 /* With 0 for the serial and the device. */
-static size_t write_row(const struct fleet *fleet, size_t row, const struct attribute_list *list,
-                        size_t pad_to, uint8_t *datagram)
+static size_t write_row(const struct fleet_file *fleet, size_t row,
+                        const struct attribute_list *list, size_t pad_to, uint8_t *datagram)
 {
 	struct device_profile profile;
 	const struct wire_request request = {

@@ -5,7 +5,7 @@
 #include "tools/gen/transport.h"
 
 struct checkins {
-	const struct fleet *fleet;
+	const struct fleet_file *fleet;
 	const struct fleet_key *fleet_key; /* or NULL */
 	uint32_t clock;                    /* the server's, for signed check-ins to echo */
 	uint64_t seed;
@@ -20,7 +20,7 @@ struct checkins {
 	uint16_t *sums;
 };
 
-void checkins_init(struct checkins *checkins, const struct fleet *fleet,
+void checkins_init(struct checkins *checkins, const struct fleet_file *fleet,
                    const struct options *options);
 void checkins_clear(struct checkins *checkins);
 

@@ -180,7 +180,7 @@ static json_t *results(const struct emulation *emulation, double seconds)
 	return summary;
 }
 
-json_t *emulation_run(const struct options *options, const struct fleet *fleet,
+json_t *emulation_run(const struct options *options, const struct fleet_file *fleet,
                       struct transport *transport, GError **error)
 {
 	struct population *population = population_new(options, fleet, error);

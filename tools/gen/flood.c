@@ -249,7 +249,7 @@ static json_t *results(const struct flood *flood, double seconds)
 	return summary;
 }
 
-json_t *flood_run(const struct options *options, const struct fleet *fleet,
+json_t *flood_run(const struct options *options, const struct fleet_file *fleet,
                   struct transport *transport, GError **error)
 {
 	g_autofree struct flood *flood = g_new0(struct flood, 1);

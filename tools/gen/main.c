@@ -32,7 +32,7 @@ static bool pin(uint64_t cpu, GError **error)
 	       refuse(error, PROBLEM_INVALID, "--cpu: this process can't run on CPU %lu", cpu);
 }
 
-static void generate(const struct options *options, const struct fleet *fleet, GError **error)
+static void generate(const struct options *options, const struct fleet_file *fleet, GError **error)
 {
 	struct transport *transport = options->eal != NULL ? dpdk_transport_open(options, error)
 	                                                   : socket_transport_open(options, error);
@@ -55,12 +55,12 @@ static int run_mode(enum mode mode, char **argv)
 	g_autoptr(GError) error = NULL;
 	struct options options;
 	bool understood = options_parse(&options, mode, argv, &error) && pin(options.cpu, &error);
-	struct fleet *fleet = understood ? fleet_load(options.devices, &error) : NULL;
+	struct fleet_file *fleet = understood ? fleet_file_load(options.devices, &error) : NULL;
 	int status = EXIT_USAGE;
 
 	if (fleet != NULL) {
 		generate(&options, fleet, &error);
-		fleet_free(fleet);
+		fleet_file_free(fleet);
 		status = error == NULL ? EXIT_SUCCESS : EXIT_FAILURE;
 	}
 	if (error != NULL)

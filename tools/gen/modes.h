@@ -7,7 +7,7 @@
 #include "tools/fleet/fleet.h"
 #include "tools/gen/transport.h"
 
-json_t *flood_run(const struct options *options, const struct fleet *fleet,
+json_t *flood_run(const struct options *options, const struct fleet_file *fleet,
                   struct transport *transport, GError **error);
-json_t *emulation_run(const struct options *options, const struct fleet *fleet,
+json_t *emulation_run(const struct options *options, const struct fleet_file *fleet,
                       struct transport *transport, GError **error);

@@ -18,7 +18,7 @@ struct member {
 
 struct population {
 	const struct options *options;
-	const struct fleet *fleet;
+	const struct fleet_file *fleet;
 	struct muster_session session;
 	struct behaviour behaviour;
 	GPtrArray *profiles; /* by row */
@@ -30,7 +30,7 @@ struct population {
 };
 
 /* The library sends only what the server lists, so the rest stays private. */
-static struct muster_profile *profile_of_row(const struct fleet *fleet, size_t row)
+static struct muster_profile *profile_of_row(const struct fleet_file *fleet, size_t row)
 {
 	struct muster_profile *profile = muster_profile_new();
 	const double *values = fleet_row_values(fleet, row);
@@ -55,7 +55,7 @@ static int64_t work_of_options(void *population, G_GNUC_UNUSED const struct must
 	return ((struct population *)population)->options->work_ms;
 }
 
-struct population *population_new(const struct options *options, const struct fleet *fleet,
+struct population *population_new(const struct options *options, const struct fleet_file *fleet,
                                   GError **error)
 {
 	FILE *log = options->log != NULL ? fopen(options->log, "we") : NULL;

@@ -18,7 +18,7 @@ struct tally {
 
 struct population;
 
-struct population *population_new(const struct options *options, const struct fleet *fleet,
+struct population *population_new(const struct options *options, const struct fleet_file *fleet,
                                   GError **error);
 void population_free(struct population *population);
 

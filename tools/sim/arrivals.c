@@ -34,8 +34,8 @@ static int earlier_first(const void *a, const void *b)
 	return (first > second) - (first < second);
 }
 
-static bool read_cell(const struct fleet *fleet, const char *path, size_t row, const char *name,
-                      double least, double most, double *value, GError **error)
+static bool read_cell(const struct fleet_file *fleet, const char *path, size_t row,
+                      const char *name, double least, double most, double *value, GError **error)
 {
 	int column = fleet_find_column(fleet, name);
 
@@ -52,7 +52,7 @@ static bool read_cell(const struct fleet *fleet, const char *path, size_t row, c
 
 static bool read_trace(struct population *population, const char *path, GError **error)
 {
-	const struct fleet *fleet = population->fleet;
+	const struct fleet_file *fleet = population->fleet;
 	const double most = (double)DURATION_MAX / 1000;
 	double total = 0;
 
@@ -119,8 +119,8 @@ static void settle_trace(struct population *population, int64_t ttl)
 bool population_load(struct population *population, const struct options *options, GError **error)
 {
 	*population = (struct population){
-		.fleet = fleet_load(options->trace != NULL ? options->trace : options->devices,
-	                            error),
+		.fleet = fleet_file_load(options->trace != NULL ? options->trace : options->devices,
+	                                 error),
 		.stays = options->stay > 0,
 	};
 	if (population->fleet == NULL)
@@ -139,7 +139,7 @@ bool population_load(struct population *population, const struct options *option
 
 void population_clear(struct population *population)
 {
-	g_clear_pointer(&population->fleet, fleet_free);
+	g_clear_pointer(&population->fleet, fleet_file_free);
 	g_clear_pointer(&population->trace, g_array_unref);
 }
 

@@ -10,7 +10,7 @@
 
 /* It never changes once it is made, so runs share it. */
 struct population {
-	struct fleet *fleet;
+	struct fleet_file *fleet;
 	GArray *trace; /* NULL for the model */
 	int64_t start; /* no arrival is earlier */
 	bool stays;    /* whether any device does */

@@ -101,13 +101,14 @@ void crowd_admit(struct crowd *crowd, const struct arrival *arrival)
 {
 	const struct scenario *scenario = crowd->scenario;
 	struct device_id id = fleet_device_id(0, arrival->number);
-	int64_t now = core_now(crowd->server->core);
+	int64_t now = core_now(crowd->server->turn.core);
 	struct member member;
 
 	member.node = (struct pqueue_node){0};
 	member.values = &scenario->sent_values[arrival->row * crowd->public.value_count];
-	device_init(&member.device.machine, &crowd->session, scenario->models[arrival->row].whole,
-	            &id, crowd->behaviour.seed ^ arrival->number);
+	device_init(&member.device.machine, &crowd->session,
+	            scenario->device_types[arrival->row].whole, &id,
+	            crowd->behaviour.seed ^ arrival->number);
 	emulated_device_start(&member.device, &crowd->behaviour, arrival->number,
 	                      scenario->population.fleet->work_scales[arrival->row],
 	                      now + arrival->stay);
@@ -124,7 +125,7 @@ void crowd_wake_next(struct crowd *crowd)
 {
 	struct member *member = CONTAINER_OF(pqueue_first(&crowd->due), struct member, node);
 
-	assert(member->due == core_now(crowd->server->core));
+	assert(member->due == core_now(crowd->server->turn.core));
 	converse(crowd, member, member->due);
 	if (member->due != NEVER) {
 		pqueue_put(&crowd->due, &member->node);

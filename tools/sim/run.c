@@ -50,7 +50,7 @@ static void note_job(void *owner, const struct job_record *record)
 	run->idle_steps = 0;
 	*result = (struct job_result){
 		.finished = rounds_done == planned->rounds,
-		.completion_time = core_now(run->server.core) - record->registered,
+		.completion_time = core_now(run->server.turn.core) - record->registered,
 		.waited = record->waited,
 		.rounds_done = rounds_done,
 		.seats_taken = record->allocated_total,
@@ -64,8 +64,8 @@ static void note_job(void *owner, const struct job_record *record)
 static void finish_ripe_jobs(struct run *run)
 {
 	while (run->ripe->len > 0) {
-		core_finish_job(run->server.core, g_ptr_array_steal_index(run->ripe, 0));
-		server_settle(&run->server);
+		core_finish_job(run->server.turn.core, g_ptr_array_steal_index(run->ripe, 0));
+		turn_take(&run->server.turn);
 	}
 }
 
@@ -77,7 +77,7 @@ static bool submit_next(struct run *run, GError **error)
 	bool created;
 
 	run->jobs[run->submitted] =
-		spec != NULL ? core_submit(run->server.core, spec, &created, error) : NULL;
+		spec != NULL ? core_submit(run->server.turn.core, spec, &created, error) : NULL;
 	if (run->jobs[run->submitted] == NULL) {
 		g_prefix_error(error, "job %s: ", planned->name);
 		return false;
@@ -94,7 +94,7 @@ static struct moment take_moment(const struct run *run, int64_t time)
 	                        run->submitted - run->finished};
 
 	for (size_t i = 0; i < run->submitted; i++)
-		moment.free_seats += run->jobs[i] != NULL ? run->jobs[i]->view.free : 0;
+		moment.free_seats += run->jobs[i] != NULL ? run->jobs[i]->info.free : 0;
 	return moment;
 }
 
@@ -133,19 +133,19 @@ static void move_to(struct run *run, int64_t time)
 {
 	while (run->next_moment < time - run->zero)
 		extend_timeline(run);
-	core_set_time(run->server.core, time);
+	core_set_time(run->server.turn.core, time);
 }
 
 /* Brings the server up to the time of the next thing that happens to it. Of the ticks between two
  * such things only the first can find anything new, and the last lets policies see the time. */
 static void catch_up(struct run *run, int64_t until)
 {
-	struct core *core = run->server.core;
+	struct core *core = run->server.turn.core;
 
 	for (int64_t due = core_next_due(core); due <= until;
 	     due = MIN(core_next_deadline(core), MAX(core_next_due(core), until))) {
 		move_to(run, due);
-		server_settle(&run->server);
+		turn_take(&run->server.turn);
 	}
 	move_to(run, until);
 }
@@ -166,7 +166,7 @@ static bool step(struct run *run, GError **error)
 		while (next_job_due(run) == due)
 			if (!submit_next(run, error))
 				return false;
-		server_settle(&run->server);
+		turn_take(&run->server.turn);
 	} else if (due == device_due) {
 		crowd_wake_next(&run->crowd);
 	} else {
@@ -228,7 +228,7 @@ bool run_check(const struct scenario *scenario, const struct stack_choice *stack
 	while (good && run.submitted < scenario->jobs->len) {
 		good = submit_next(&run, error);
 		if (good)
-			core_finish_job(run.server.core, run.jobs[run.submitted - 1]);
+			core_finish_job(run.server.turn.core, run.jobs[run.submitted - 1]);
 	}
 	run_stop(&run);
 	return good;
@@ -246,7 +246,7 @@ void run_stack(const struct scenario *scenario, struct result *result)
 	while (good && run.finished < scenario->jobs->len && result->cut_short == NULL)
 		good = step(&run, &result->error);
 	if (good) {
-		struct moment last = take_moment(&run, core_now(run.server.core) - run.zero);
+		struct moment last = take_moment(&run, core_now(run.server.turn.core) - run.zero);
 
 		g_array_append_val(result->timeline, last);
 	}

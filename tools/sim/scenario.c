@@ -13,28 +13,28 @@ static bool has_private_constraints(const struct scenario *scenario)
 	return false;
 }
 
-static void make_models(struct scenario *scenario)
+static void make_device_types(struct scenario *scenario)
 {
-	const struct fleet *fleet = scenario->population.fleet;
+	const struct fleet_file *fleet = scenario->population.fleet;
 	const struct attribute_list *list = &scenario->options->config.settings.attributes;
 	bool needs_whole = has_private_constraints(scenario);
 
-	scenario->models = g_new0(struct model, fleet->row_count);
+	scenario->device_types = g_new0(struct device_type, fleet->row_count);
 	/* One more, so that it is not NULL when the server lists no attributes. */
 	scenario->sent_values = g_new(double, fleet->row_count * list->count + 1);
 	for (size_t row = 0; row < fleet->row_count; row++) {
-		struct model *model = &scenario->models[row];
+		struct device_type *type = &scenario->device_types[row];
 		const double *values = fleet_row_values(fleet, row);
 
-		fleet_profile(fleet, row, list, &model->public);
+		fleet_profile(fleet, row, list, &type->public);
 		for (size_t i = 0; i < list->count; i++)
 			scenario->sent_values[row * list->count + i] =
-				model->public.values[i] != VALUE_MISSING ? model->public.values[i]
-									 : NAN;
-		model->whole = needs_whole ? muster_profile_new() : NULL;
+				type->public.values[i] != VALUE_MISSING ? type->public.values[i]
+									: NAN;
+		type->whole = needs_whole ? muster_profile_new() : NULL;
 		for (size_t i = 0; needs_whole && i < fleet->column_count; i++)
 			if (values[i] != VALUE_MISSING)
-				muster_profile_set_private(model->whole, fleet->columns[i],
+				muster_profile_set_private(type->whole, fleet->columns[i],
 				                           values[i]);
 	}
 }
@@ -47,7 +47,7 @@ static double share_of_rows(const struct scenario *scenario, const struct device
 
 	for (size_t row = 0; row < scenario->population.fleet->row_count; row += step) {
 		looked++;
-		fit += device_set_holds(devices, &scenario->models[row].public);
+		fit += device_set_holds(devices, &scenario->device_types[row].public);
 	}
 	return fit / looked;
 }
@@ -89,7 +89,7 @@ bool scenario_load(struct scenario *scenario, const struct options *options, GEr
 	*scenario = (struct scenario){.options = options, .jobs = workload_load(options, error)};
 	if (scenario->jobs == NULL || !population_load(&scenario->population, options, error))
 		return false;
-	make_models(scenario);
+	make_device_types(scenario);
 	scenario->shares = g_new(double, scenario->jobs->len);
 	for (guint i = 0; i < scenario->jobs->len; i++) {
 		if (scenario_job(scenario, i)->spec->runtime != NULL)
@@ -103,9 +103,9 @@ bool scenario_load(struct scenario *scenario, const struct options *options, GEr
 void scenario_clear(struct scenario *scenario)
 {
 	for (size_t row = 0;
-	     scenario->models != NULL && row < scenario->population.fleet->row_count; row++)
-		muster_profile_free(scenario->models[row].whole);
-	g_free(scenario->models);
+	     scenario->device_types != NULL && row < scenario->population.fleet->row_count; row++)
+		muster_profile_free(scenario->device_types[row].whole);
+	g_free(scenario->device_types);
 	g_free(scenario->sent_values);
 	g_free(scenario->shares);
 	population_clear(&scenario->population);

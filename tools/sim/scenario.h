@@ -7,7 +7,7 @@
 #include "tools/sim/workload.h"
 
 /* One row of the fleet. */
-struct model {
+struct device_type {
 	struct device_profile public;
 	struct muster_profile *whole; /* for private constraints; NULL if no job has one */
 };
@@ -15,7 +15,7 @@ struct model {
 struct scenario {
 	const struct options *options;
 	struct population population;
-	struct model *models;
+	struct device_type *device_types;
 	double *sent_values;    /* row by row, the public attributes as requests carry them */
 	GArray *jobs;           /* struct planned_job */
 	double *shares;         /* of the fleet's rows that meet each job's public constraint */

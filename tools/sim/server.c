@@ -2,9 +2,28 @@
 
 #include <errno.h>
 
+static bool load_nothing(struct store *store G_GNUC_UNUSED, store_visitor *visit G_GNUC_UNUSED,
+                         void *context G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
+{
+	return true;
+}
+
+static enum commit_outcome tell_owner(struct store *store, const struct change *changes,
+                                      size_t count, GError **error G_GNUC_UNUSED)
+{
+	const struct server *server = (struct server *)store;
+
+	for (size_t i = 0; i < count; i++)
+		if (changes[i].kind == RECORD_JOB && !changes[i].erase)
+			server->job_changed(server->owner, changes[i].job);
+	return COMMIT_STORED;
+}
+
 bool server_start(struct server *server, const struct settings *settings, uint64_t seed,
                   GError **error)
 {
+	static const struct store_operations operations = {.load = load_nothing,
+	                                                   .commit = tell_owner};
 	uint8_t core_seed[CORE_SEED_SIZE] = {0};
 
 	memcpy(core_seed, &seed, sizeof(seed));
@@ -13,10 +32,11 @@ bool server_start(struct server *server, const struct settings *settings, uint64
 	if (server->shm == NULL)
 		return refuse(error, PROBLEM_FAILED, "cannot reserve memory: %s",
 		              g_strerror(errno));
-	server->core = core_create(server->shm, settings, core_seed, error);
-	if (server->core == NULL || !core_start(server->core, error))
+	server->store.operations = &operations;
+	server->turn.store = &server->store;
+	if (!turn_init(&server->turn, server->shm, settings, core_seed, error) ||
+	    !turn_start(&server->turn, error))
 		return false;
-	server_settle(server);
 	server->answerer = answerer_create(server->shm, 0, seed);
 	return true;
 }
@@ -24,32 +44,8 @@ bool server_start(struct server *server, const struct settings *settings, uint64
 void server_stop(struct server *server)
 {
 	g_clear_pointer(&server->answerer, answerer_destroy);
-	core_destroy(server->core);
+	turn_free(&server->turn);
 	shm_destroy(server->shm);
-}
-
-static void drain_sightings(struct server *server)
-{
-	struct sighting sighting;
-
-	while (ring_take(server->shm->channels[0].sightings, &sighting, 1) == 1)
-		core_sight(server->core, &sighting);
-}
-
-void server_settle(struct server *server)
-{
-	size_t count;
-
-	core_step(server->core);
-
-	const struct change *changes = core_changes(server->core, &count);
-
-	for (size_t i = 0; i < count; i++)
-		if (changes[i].kind == RECORD_JOB && !changes[i].erase)
-			server->job_changed(server->owner, changes[i].job);
-	core_committed(server->core);
-	if (!core_publish(server->core))
-		g_error("the device table is full");
 }
 
 static void save_no_path(void *context, size_t index, struct return_path *path)
@@ -59,21 +55,21 @@ static void save_no_path(void *context, size_t index, struct return_path *path)
 	*path = (struct return_path){0};
 }
 
-/* Returns the size of the reply, if this was an event that gets one. */
+/* Takes a turn if the request became an event. Returns the size of its reply, or 0. A sighting gets
+ * no turn, since the times of steps would then depend on who is in the sample. */
 static size_t decide(struct server *server)
 {
 	const struct channel *channel = &server->shm->channels[0];
 	struct return_path path;
-	struct answer answer;
-	struct event event;
 
-	if (ring_take(channel->events, &event, 1) == 0)
+	if (ring_count(channel->events) == 0) {
+		if (ring_count(channel->sightings) > 0)
+			turn_drain(&server->turn);
 		return 0;
-	if (core_handle(server->core, &event, &answer))
-		ring_put(channel->answers, &answer, 1);
-	server_settle(server);
+	}
+	turn_take(&server->turn);
 	return answer_next_decided(server->answerer, server->datagram, &path,
-	                           core_now(server->core));
+	                           core_now(server->turn.core));
 }
 
 void server_ask(struct server *server, const struct wire_request *request, struct wire_reply *reply)
@@ -82,9 +78,7 @@ void server_ask(struct server *server, const struct wire_request *request, struc
 	struct datagram datagram = {.payload = server->datagram, .source = {{0xfd}}};
 
 	datagram.size = wire_request_write(request, server->pad_to, server->datagram);
-	answer_requests(server->answerer, &datagram, 1, &paths, core_now(server->core));
-	if (request->header.type == WIRE_CHECKIN)
-		drain_sightings(server);
+	answer_requests(server->answerer, &datagram, 1, &paths, core_now(server->turn.core));
 
 	size_t decided = decide(server);
 

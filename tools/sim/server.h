@@ -1,14 +1,15 @@
-/* musterd without sockets, threads or a disk: the same core, and the same answering code. */
+/* musterd without sockets, threads or a disk: the same turns, and the same answering code. */
 #pragma once
 
 #include "dataplane/answer/answer.h"
 #include "dataplane/wire/reply.h"
 #include "dataplane/wire/request.h"
-#include "sched/core/core.h"
+#include "sched/turn.h"
 
 struct server {
+	struct store store; /* first, so that it leads back here. It keeps nothing */
 	struct shm *shm;
-	struct core *core;
+	struct turn turn;
 	struct answerer *answerer;
 	/* Called with each job whose record has changed. It may not call the core. */
 	void (*job_changed)(void *owner, const struct job_record *record);
@@ -21,9 +22,6 @@ struct server {
 bool server_start(struct server *server, const struct settings *settings, uint64_t seed,
                   GError **error);
 void server_stop(struct server *server);
-
-/* One turn of the control loop, at the core's time. */
-void server_settle(struct server *server);
 
 /* No time passes. The reply is good until the next request. */
 void server_ask(struct server *server, const struct wire_request *request,

@@ -1,15 +1,12 @@
 /* What the server around the API gives it: the things that commands act on, and their source. */
 #pragma once
 
-#include "sched/core/core.h"
-#include "sched/core/histogram.h"
+#include "sched/turn.h"
 
 /* The control loop's own figures, for /v1/stats and /healthz. Counts are from its start. */
 struct control_status {
 	int64_t started; /* by g_get_monotonic_time() */
-	uint64_t commits;
-	uint64_t commit_failures;
-	struct histogram commit_times;
+	struct commit_counts commits;
 	uint64_t stalls;
 	char *trouble; /* why nothing can be decided at present, or NULL */
 };

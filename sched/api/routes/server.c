@@ -27,10 +27,9 @@ json_t *show_revocation(const struct route_args *args)
 
 void instruct_policies(const struct route_args *args)
 {
-	/* A policy may keep the document, so the HTTP thread must not be left a reference to it. */
-	json_auto_t *document = g_steal_pointer(&args->command->body);
+	g_autofree char *document = json_dumps(args->command->body, JSON_COMPACT | JSON_ENCODE_ANY);
 
-	core_instruct(args->core, document, args->error);
+	core_instruct(args->core, document != NULL ? document : "null", args->error);
 }
 
 json_t *show_plan(const struct route_args *args)

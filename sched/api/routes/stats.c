@@ -59,9 +59,10 @@ void stats_add_workers(json_t *stats, const struct shm *shm)
 
 static void add_control(json_t *stats, const struct control_status *status)
 {
-	set_count(stats, "commits", status->commits);
-	set_count(stats, "commit_failures", status->commit_failures);
-	set_seconds(stats, "commit_time", (int64_t)(status->commit_times.sum * G_TIME_SPAN_SECOND));
+	set_count(stats, "commits", status->commits.stored);
+	set_count(stats, "commit_failures", status->commits.failed);
+	set_seconds(stats, "commit_time",
+	            (int64_t)(status->commits.times.sum * G_TIME_SPAN_SECOND));
 	set_count(stats, "stalls", status->stalls);
 	set_seconds(stats, "uptime", g_get_monotonic_time() - status->started);
 	json_object_set_new(stats, "version", json_string(MUSTER_VERSION));
@@ -207,7 +208,7 @@ static void write_histogram(GString *text, const char *name, const char *help,
 static void write_histograms(GString *text, const struct api_context *context)
 {
 	write_histogram(text, "muster_commit_duration_seconds", "Time that a commit took.",
-	                &context->status->commit_times, COMMIT_TIME_PARTS);
+	                &context->status->commits.times, COMMIT_TIME_PARTS);
 	if (may_read_core(context))
 		write_histogram(text, "muster_round_fill_seconds",
 		                "Time from a round's opening until every seat was taken.",

@@ -1,6 +1,6 @@
 /*
- * In each turn of the control loop, take_commands() reads the links, drain() puts the events to the
- * core, and after the commit answer() sends the publication and the answers.
+ * In each turn of the control loop, take_commands() reads the links, the intake's operations give
+ * the turn their events, and after the commit send_frames() sends the publication and the answers.
  */
 #include "sched/cluster/leader/leader_links.h"
 
@@ -20,7 +20,8 @@
 /* Past this many connections, the oldest that has not said HELLO is closed. */
 #define PEERS_MAX (4 * CLUSTER_NODES_MAX)
 
-#define BURST 64
+static_assert(CLUSTER_NODES_MAX <= INTAKE_SOURCES_MAX, "each node is a source of the intake");
+
 #define NODE_LIST_MS 250
 
 /* Nodes take a leader that sends no status for ten of these to have stopped deciding. */
@@ -59,6 +60,7 @@ struct peer {
 
 	GHashTable *commands; /* those that the API has and the node waits for, by number */
 	GArray *events;       /* struct event, not yet put to the core */
+	guint events_taken;   /* 0 between turns */
 	GByteArray *answers;  /* to the events that were, held back until the commit */
 	GByteArray *frame;    /* the next one for it */
 	bool is_introduced;   /* it has been sent HELLO and the plan */
@@ -410,16 +412,6 @@ static void close_commands(void *owner)
 	((struct leader_links *)owner)->is_closed = true;
 }
 
-static void handle_burst(struct peer *peer, struct core *core, guint from)
-{
-	for (guint i = from; i < MIN(peer->events->len, from + BURST); i++) {
-		struct answer answer;
-
-		if (core_handle(core, &g_array_index(peer->events, struct event, i), &answer))
-			code_answer(NEW_MESSAGE(peer->answers, MESSAGE_ANSWER), &answer);
-	}
-}
-
 static void finish_nomination(struct nomination *nomination, struct core *core)
 {
 	if (nomination->awaited != 0 && core_now(core) - nomination->started < NOMINATION_MS)
@@ -431,27 +423,36 @@ static void finish_nomination(struct nomination *nomination, struct core *core)
 	nomination->awaited = 0;
 }
 
-/* Takes a burst from each node in turn, so that the last seats do not all go to the first node. */
-static bool drain(struct intake *intake, struct core *core)
+static bool collect(struct intake *intake, struct core *core)
 {
 	struct leader_links *links = (struct leader_links *)intake;
 	bool has_backlog = false;
-	guint most = 0;
 
 	assert(on_thread(links->owner) && core == links->core);
+	for (unsigned i = 0; i < CLUSTER_NODES_MAX; i++)
+		intake->waiting[i] = links->nodes[i] != NULL ? links->nodes[i]->events->len : 0;
 	for (const GList *node = links->peers.head; node != NULL; node = node->next)
-		most = MAX(most, ((struct peer *)node->data)->events->len);
-	for (guint from = 0; from < most; from += BURST)
-		for (const GList *node = links->peers.head; node != NULL; node = node->next)
-			handle_burst(node->data, core, from);
-	for (const GList *node = links->peers.head; node != NULL; node = node->next) {
-		struct peer *peer = node->data;
-
-		g_array_set_size(peer->events, 0);
-		has_backlog |= link_backlog(peer->link) > 0;
-	}
+		has_backlog |= link_backlog(((struct peer *)node->data)->link) > 0;
 	finish_nomination(&links->nomination, core);
-	return most > 0 || has_backlog;
+	return has_backlog;
+}
+
+static void take_events(struct intake *intake, unsigned node, struct event *events, size_t count)
+{
+	struct peer *peer = ((struct leader_links *)intake)->nodes[node];
+
+	memcpy(events, &g_array_index(peer->events, struct event, peer->events_taken),
+	       count * sizeof(*events));
+	peer->events_taken += count;
+	if (peer->events_taken == peer->events->len)
+		g_array_set_size(peer->events, peer->events_taken = 0);
+}
+
+static void keep_answer(struct intake *intake, unsigned node, struct answer *answer)
+{
+	struct peer *peer = ((struct leader_links *)intake)->nodes[node];
+
+	code_answer(NEW_MESSAGE(peer->answers, MESSAGE_ANSWER), answer);
 }
 
 static void introduce(struct leader_links *links, struct peer *peer)
@@ -518,7 +519,7 @@ static void finish_frame(const struct leader_links *links, struct peer *peer)
 	g_byte_array_set_size(peer->answers, 0);
 }
 
-static void answer(struct intake *intake)
+static void send_frames(struct intake *intake)
 {
 	struct leader_links *links = (struct leader_links *)intake;
 	GByteArray *frames[CLUSTER_NODES_MAX] = {NULL};
@@ -546,7 +547,8 @@ struct leader_links *leader_links_create(const struct cluster_options *options,
                                          const struct membership *membership, struct shm *shm,
                                          int listener, GError **error)
 {
-	static const struct intake_operations operations = {.drain = drain, .answer = answer};
+	static const struct intake_operations operations = {collect, take_events, keep_answer,
+	                                                    send_frames};
 	int poller = epoll_create1(EPOLL_CLOEXEC);
 
 	if (poller < 0) {
@@ -557,7 +559,7 @@ struct leader_links *leader_links_create(const struct cluster_options *options,
 	struct leader_links *links = g_new(struct leader_links, 1);
 
 	*links = (struct leader_links){
-		.intake.operations = &operations,
+		.intake = {.operations = &operations, .sources = CLUSTER_NODES_MAX},
 		.owner = pthread_self(),
 		.options = options,
 		.membership = membership,

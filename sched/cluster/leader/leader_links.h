@@ -6,7 +6,7 @@
 
 #include "sched/api/api.h"
 #include "sched/cluster/membership/membership.h"
-#include "sched/intake.h"
+#include "sched/turn.h"
 
 struct leader_links;
 

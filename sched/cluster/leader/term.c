@@ -113,8 +113,7 @@ struct term *term_begin(const struct term_setup *setup, const struct settings *s
 	term->options = *setup->options;
 	term->options.etcd.progress = &term->progress;
 	term->setup.options = &term->options;
-	term->settings = *settings;
-	term->settings.policies = json_deep_copy(settings->policies);
+	term->settings = settings_copy(settings);
 	term->interrupt = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
 	term->thread = g_thread_new("control", run, term);
 	return term;

@@ -1,65 +1,180 @@
-#include "sched/core/fleet/presence.h"
+/*
+ * Offline, the waiting room says who has checked in. This file adds what the core has learnt since:
+ * who has just given up a seat and stays, who has gone, and who refused a private constraint.
+ */
+#include <errno.h>
 
-/* Every tick may go over them all. */
+#include "sched/core/fleet/fleet.h"
+
+/* Every tick may go over all the idle devices. One that finds no space here is in the waiting room
+ * from its next check-in. */
 #define IDLE_MAX 16384
 
-void idle_init(struct idle_pool *pool)
+/* Private attributes change too, so a device that refused is asked again in the end. */
+#define REFUSAL_SPAN_MS ((int64_t)30 * 60 * 1000)
+
+struct idle_device {
+	struct waiting_device device;
+	uint64_t hash;
+	guint index; /* in `idle` */
+};
+
+bool presence_make_room(const struct shm *shm, const struct settings *settings,
+                        struct waiting_room **room, GError **error)
 {
-	pool->devices = g_ptr_array_new();
-	pool->by_hash = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
+	*room = NULL;
+	if (settings->mode == MODE_ONLINE)
+		return true;
+	*room = waiting_room_create(settings->waiting_room.capacity, shm->worker_count,
+	                            settings->attributes.count, shm->hash_seed);
+	return *room != NULL ||
+	       refuse(error, PROBLEM_LIMIT, "cannot make a waiting room for %zu devices: %s",
+	              settings->waiting_room.capacity, g_strerror(errno));
 }
 
-void idle_free(struct idle_pool *pool)
+void presence_init(struct fleet *fleet, struct waiting_room *room)
 {
-	g_ptr_array_unref(pool->devices);
-	g_hash_table_unref(pool->by_hash);
+	struct presence *presence = &fleet->presence;
+
+	assert((room != NULL) == is_offline(fleet->model));
+	presence->room = room;
+	presence->idle = g_ptr_array_new();
+	presence->idle_by_hash = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
+	expiring_set_init(&presence->absent);
+	expiring_set_init(&presence->unwilling);
 }
 
-static void swap(struct idle_pool *pool, guint a, guint b)
+void presence_free(struct fleet *fleet)
 {
-	struct idle_device *first = pool->devices->pdata[a];
-	struct idle_device *second = pool->devices->pdata[b];
+	struct presence *presence = &fleet->presence;
+	const struct plan *serving = plan_current(fleet->model->shm);
 
-	pool->devices->pdata[first->place = b] = first;
-	pool->devices->pdata[second->place = a] = second;
+	if (presence->room != NULL && (serving == NULL || serving->rules.room != presence->room))
+		waiting_room_destroy(presence->room);
+	g_ptr_array_unref(presence->idle);
+	g_hash_table_unref(presence->idle_by_hash);
+	expiring_set_free(&presence->absent);
+	expiring_set_free(&presence->unwilling);
 }
 
-void idle_put(struct idle_pool *pool, const struct waiting_device *device, uint64_t hash)
+void presence_replace_room(struct fleet *fleet, struct waiting_room *room)
 {
-	idle_remove(pool, hash);
-	if (pool->devices->len == IDLE_MAX)
+	presence_free(fleet);
+	presence_init(fleet, room);
+}
+
+static void swap_idle(GPtrArray *idle, guint a, guint b)
+{
+	struct idle_device *first = idle->pdata[a];
+	struct idle_device *second = idle->pdata[b];
+
+	idle->pdata[first->index = b] = first;
+	idle->pdata[second->index = a] = second;
+}
+
+static void remove_idle(struct presence *presence, uint64_t hash)
+{
+	const struct idle_device *idle = g_hash_table_lookup(presence->idle_by_hash, &hash);
+
+	if (idle == NULL)
+		return;
+	assert(presence->idle->pdata[idle->index] == idle);
+	swap_idle(presence->idle, idle->index, presence->idle->len - 1);
+	g_ptr_array_remove_index(presence->idle, presence->idle->len - 1);
+	g_hash_table_remove(presence->idle_by_hash, &hash);
+}
+
+void presence_age(struct fleet *fleet)
+{
+	struct presence *presence = &fleet->presence;
+	const struct model *model = fleet->model;
+
+	expiring_set_age(&presence->absent, model->now, model->settings.waiting_room.ttl);
+	expiring_set_age(&presence->unwilling, model->now, REFUSAL_SPAN_MS);
+	for (guint i = presence->idle->len; i-- > 0;) {
+		const struct idle_device *idle = presence->idle->pdata[i];
+
+		if (idle->device.expires <= model->now)
+			remove_idle(presence, idle->hash);
+	}
+}
+
+void presence_note_absent(struct fleet *fleet, const struct device *device, int64_t time)
+{
+	if (!is_offline(fleet->model))
+		return;
+	expiring_set_add(&fleet->presence.absent, device->hash, time);
+	remove_idle(&fleet->presence, device->hash);
+}
+
+void presence_note_idle(struct fleet *fleet, const struct lease *lease, int64_t until)
+{
+	struct presence *presence = &fleet->presence;
+	const struct model *model = fleet->model;
+	int64_t expires = MIN(until, model->now + model->settings.waiting_room.ttl);
+
+	if (!is_offline(model) || expires <= model->now)
+		return;
+	remove_idle(presence, lease->device->hash);
+	if (presence->idle->len == IDLE_MAX)
 		return;
 
 	struct idle_device *idle = g_new(struct idle_device, 1);
 
-	*idle = (struct idle_device){*device, hash, pool->devices->len};
-	g_ptr_array_add(pool->devices, idle);
-	g_hash_table_insert(pool->by_hash, &idle->hash, idle);
+	*idle = (struct idle_device){lease_device(lease), lease->device->hash, presence->idle->len};
+	idle->device.seen = lease_is_binding(lease) ? 0 : model->now;
+	idle->device.expires = expires;
+	g_ptr_array_add(presence->idle, idle);
+	g_hash_table_insert(presence->idle_by_hash, &idle->hash, idle);
 }
 
-void idle_remove(struct idle_pool *pool, uint64_t hash)
+void presence_note_declined(struct fleet *fleet, const struct lease *binding, bool unwilling)
 {
-	const struct idle_device *idle = g_hash_table_lookup(pool->by_hash, &hash);
+	struct job *job = binding->round->job;
+	uint64_t hash = binding->device->hash;
 
-	if (idle == NULL)
-		return;
-	swap(pool, idle->place, pool->devices->len - 1);
-	g_ptr_array_remove_index(pool->devices, pool->devices->len - 1);
-	g_hash_table_remove(pool->by_hash, &hash);
-}
-
-void idle_expire(struct idle_pool *pool, int64_t now)
-{
-	for (guint place = pool->devices->len; place-- > 0;) {
-		const struct idle_device *idle = pool->devices->pdata[place];
-
-		if (idle->device.expires <= now)
-			idle_remove(pool, idle->hash);
+	if (unwilling) {
+		job->bindings_declined++;
+		expiring_set_add(&fleet->presence.unwilling, hash ^ job->constraint_hash,
+		                 fleet->model->now);
 	}
+	/* The waiting room has just had the device's newest attributes. */
+	remove_idle(&fleet->presence, hash);
 }
 
-const struct idle_device *idle_draw(struct idle_pool *pool, guint place, GRand *random)
+bool presence_draw_idle(struct fleet *fleet, guint index, GRand *random,
+                        struct waiting_device *device)
 {
-	swap(pool, place, g_rand_int_range(random, (gint32)place, (gint32)pool->devices->len));
-	return pool->devices->pdata[place];
+	GPtrArray *all = fleet->presence.idle;
+
+	assert(index < all->len);
+	swap_idle(all, index, g_rand_int_range(random, (gint32)index, (gint32)all->len));
+
+	const struct idle_device *idle = all->pdata[index];
+
+	/* If the device has checked in or left since it became idle, that counts instead. */
+	if (!waiting_room_find(fleet->presence.room, &idle->device.id, idle->hash, device) ||
+	    device->seen < idle->device.seen ||
+	    (device->seen == idle->device.seen && device->expires != device->seen))
+		*device = idle->device;
+	return device->expires > fleet->model->now;
+}
+
+bool presence_confirms(const struct fleet *fleet, const struct waiting_device *device)
+{
+	uint64_t hash = hash_of_device(fleet->model, &device->id);
+
+	return device->seen > expiring_set_time(&fleet->presence.absent, hash) &&
+	       device->expires > fleet->model->now;
+}
+
+bool presence_expects_refusal(const struct fleet *fleet, const struct job *job, uint64_t hash)
+{
+	uint64_t pair = hash ^ job->constraint_hash;
+
+	if (job->constraint_hash == 0)
+		return false;
+	if (is_offline(fleet->model))
+		return expiring_set_time(&fleet->presence.unwilling, pair) != 0;
+	return (double)XXH3_64bits(&pair, sizeof(pair)) > job->budget.share * (double)UINT64_MAX;
 }

@@ -1,6 +1,8 @@
 #include "sched/core/fleet/supply.h"
 
-/* A large fleet keeps between these many samples: a share is then good to 0.4 points, one sigma. */
+#include "shm/base/invariant.h"
+
+/* The size of the sample of a large fleet: a share is then good to 0.4 points, one sigma. */
 #define SAMPLES_MIN 16384
 #define SAMPLES_AIM 18432
 #define SAMPLES_MAX 20480
@@ -10,14 +12,14 @@
 #define PERIODS 8
 #define PERIOD_MS (WINDOW_MS / PERIODS)
 
-/* Estimates have moved when one part in this many has. */
+/* The version moves on when one part in this many of the sample, or of its window, changes. */
 #define NOTICEABLE 64
 
 #define UNLISTED G_MAXUINT
 
 struct member {
 	struct supply_sample sample; /* first, so that `listed` is also an array of samples */
-	GList link;                  /* in `live` or `away` */
+	GList node;                  /* in `live` or `away` */
 	bool is_live;
 	guint position; /* in `listed` */
 	/* The fleet's arrivals that it stands for, in all and by period. */
@@ -107,21 +109,22 @@ static struct member *listed_member(const struct supply *supply, guint position)
 	return g_ptr_array_index(supply->listed, position);
 }
 
-static void place(struct supply *supply, struct member *member, guint position)
+static void put_at(struct supply *supply, struct member *member, guint position)
 {
 	supply->listed->pdata[position] = member;
 	member->position = position;
 }
 
-/* One step of a shuffle, with the hash for its die. */
+/* Inserts the member at a position drawn from its hash, which keeps `listed` shuffled. */
 static void list_member(struct supply *supply, struct member *member)
 {
 	guint last = supply->listed->len;
 	guint position = (member->sample.hash * 0x9e3779b97f4a7c15 >> 32) % (last + 1);
 
+	assert(member->position == UNLISTED && member->sample.hash <= supply->listed_threshold);
 	g_ptr_array_add(supply->listed, member);
-	place(supply, listed_member(supply, position), last);
-	place(supply, member, position);
+	put_at(supply, listed_member(supply, position), last);
+	put_at(supply, member, position);
 	supply->listed_live += member->is_live;
 	supply->changes++;
 }
@@ -136,20 +139,21 @@ static void forget(struct supply *supply, struct member *member)
 	if (member->position != UNLISTED) {
 		guint last = supply->listed->len - 1;
 
-		place(supply, listed_member(supply, last), member->position);
+		assert(listed_member(supply, member->position) == member);
+		put_at(supply, listed_member(supply, last), member->position);
 		g_ptr_array_remove_index(supply->listed, last);
 		supply->listed_live -= member->is_live;
 		supply->arrivals -= member->arrivals;
 		supply->changes++;
 	}
-	g_queue_unlink(queue_of(supply, member), &member->link);
+	g_queue_unlink(queue_of(supply, member), &member->node);
 	g_hash_table_remove(supply->members, &member->sample.hash);
 }
 
-/* Leaves the member in no queue. */
+/* The caller then puts the member in the queue that it now belongs to. */
 static void set_live(struct supply *supply, struct member *member, bool is_live)
 {
-	g_queue_unlink(queue_of(supply, member), &member->link);
+	g_queue_unlink(queue_of(supply, member), &member->node);
 	if (member->position != UNLISTED && member->is_live != is_live) {
 		supply->listed_live += is_live ? 1 : -1;
 		supply->changes++;
@@ -176,10 +180,10 @@ static void scale_arrivals(struct supply *supply, int first, int end, double fac
 
 static void forget_above_threshold(struct supply *supply, GQueue *queue)
 {
-	for (GList *link = queue->head, *next; link != NULL; link = next) {
-		struct member *member = link->data;
+	for (GList *node = queue->head, *next; node != NULL; node = next) {
+		struct member *member = node->data;
 
-		next = link->next;
+		next = node->next;
 		if (member->sample.hash > supply->threshold)
 			forget(supply, member);
 	}
@@ -194,7 +198,7 @@ static void lower_threshold(struct supply *supply)
 	forget_above_threshold(supply, &supply->away);
 	if (supply->listed_threshold <= supply->threshold)
 		return;
-	/* Those that are left now stand for those that went, too. */
+	/* The members that are left now stand for those that went, too. */
 	supply->listed_threshold = supply->threshold;
 	scale_arrivals(supply, 0, PERIODS, supply_weight(supply) / weight);
 }
@@ -209,9 +213,9 @@ static void raise_threshold(struct supply *supply)
 
 static void list_newcomers(struct supply *supply, const GQueue *queue)
 {
-	for (GList *link = queue->head; link != NULL; link = link->next)
-		if (((struct member *)link->data)->position == UNLISTED)
-			list_member(supply, link->data);
+	for (GList *node = queue->head; node != NULL; node = node->next)
+		if (((struct member *)node->data)->position == UNLISTED)
+			list_member(supply, node->data);
 }
 
 static void refill(struct supply *supply)
@@ -255,14 +259,14 @@ static void update_version(struct supply *supply)
 	supply->changes = 0;
 }
 
-static struct member *enrol(struct supply *supply, uint64_t hash)
+static struct member *add_member(struct supply *supply, uint64_t hash)
 {
 	struct member *member = g_new0(struct member, 1);
 
 	member->sample.hash = hash;
-	member->link.data = member;
+	member->node.data = member;
 	member->position = UNLISTED;
-	g_queue_push_tail_link(&supply->away, &member->link);
+	g_queue_push_tail_link(&supply->away, &member->node);
 	g_hash_table_insert(supply->members, &member->sample.hash, member);
 	if (hash <= supply->listed_threshold)
 		list_member(supply, member);
@@ -302,7 +306,7 @@ void supply_add(struct supply *supply, const struct sighting *sighting)
 	bool arrives = member == NULL || supply->last_seen - member->sample.seen > supply->ttl;
 
 	if (member == NULL)
-		member = enrol(supply, sighting->hash);
+		member = add_member(supply, sighting->hash);
 	if (arrives)
 		member->sample.arrived = supply->last_seen;
 	if (arrives && member->position != UNLISTED)
@@ -313,7 +317,7 @@ void supply_add(struct supply *supply, const struct sighting *sighting)
 	member->sample.address = sighting->address;
 	member->sample.profile = sighting->profile;
 	set_live(supply, member, true);
-	g_queue_push_tail_link(&supply->live, &member->link);
+	g_queue_push_tail_link(&supply->live, &member->node);
 	if (g_hash_table_size(supply->members) > SAMPLES_MAX)
 		lower_threshold(supply);
 	update_version(supply);
@@ -332,7 +336,7 @@ void supply_advance(struct supply *supply, int64_t now)
 	while ((member = g_queue_peek_head(&supply->live)) &&
 	       absence(supply, member) > supply->ttl) {
 		set_live(supply, member, false);
-		g_queue_push_tail_link(&supply->away, &member->link);
+		g_queue_push_tail_link(&supply->away, &member->node);
 	}
 	while ((member = g_queue_peek_head(&supply->away)) && absence(supply, member) > WINDOW_MS)
 		forget(supply, member);
@@ -347,7 +351,7 @@ void supply_set_ttl(struct supply *supply, int64_t ttl)
 	supply->ttl = ttl;
 	while ((member = g_queue_peek_tail(&supply->away)) && absence(supply, member) <= ttl) {
 		set_live(supply, member, true);
-		g_queue_push_head_link(&supply->live, &member->link);
+		g_queue_push_head_link(&supply->live, &member->node);
 	}
 	supply_advance(supply, supply->now);
 }

@@ -1,369 +1,308 @@
-#include "sched/core/lifecycle/leases.h"
-
-#include <sodium.h>
-
-#include "sched/core/model/devices.h"
-#include "sched/core/lifecycle/progress.h"
-#include "sched/core/model/seats.h"
-#include "sched/core/state.h"
+/*
+ * The life of a lease and of a binding:
+ *
+ *	binding -> held -> running -> reported
+ *	                \----------\-----------\-> ended
+ *
+ * A binding is offline only, and is replaced by a new lease when its device accepts.
+ */
+#include "sched/core/lifecycle/lifecycle.h"
 
 /* A device that serves one job again and again needs only its last few tombstones there: the newest
  * has its turn and its cooldown, and it has long had the answers to the oldest. */
 #define TOMBSTONES_PER_JOB 4
 
-/* A job's typical task time is a mean over about this many of its latest reports. */
-#define SPEED_MEMORY 1024
-
-/* A device may claim any speed, but moves that mean no more than this one would. */
-#define SPEED_BOUND 100.0
-
-static void store(struct core *core, struct lease *lease)
+/* Has a change to the lease stored, published, and shown to the round's owner. */
+static void lease_changed(struct model *model, struct lease *lease)
 {
-	journal_write(&core->journal, &lease->mark, RECORD_LEASE, &lease->record);
-	device_touch(core, lease->device);
-	feed_note(lease->round, lease->record.seat);
+	assert(!lease_is_binding(lease));
+	journal_write(model, &lease->mark, RECORD_LEASE, &lease->record);
+	device_mark_dirty(model, lease->device);
+	feed_add(lease->round, lease->record.seat);
 }
 
-static struct lease *lease_create(struct core *core, struct round *round,
-                                  const struct lease_record *record, GQueue *list)
-{
-	struct lease *lease = g_new(struct lease, 1);
-
-	*lease = (struct lease){.record = *record, .round = round, .link.data = lease};
-	lease->record.values = g_memdup2(record->values, record->value_count * sizeof(double));
-	g_queue_push_tail_link(list, &lease->link);
-	device_attach(core, lease);
-	return lease;
-}
-
-void lease_free(struct lease *lease)
-{
-	g_free(lease->record.values);
-	g_free(lease);
-}
-
-static struct lease_record new_record(struct core *core, const struct round *round,
+/* The record points into `profile`. */
+static struct lease_record new_record(struct model *model, const struct round *round,
                                       const struct device_id *id,
                                       const struct device_profile *profile, uint16_t turn)
 {
+	assert(!round_is_closed(round));
 	return (struct lease_record){
-		.token.serial = core->server.next_lease++,
+		.token.serial = model->server.next_lease++,
 		.device = *id,
 		.job = round->record.job,
 		.round = round->record.number,
 		.turn = turn,
-		.accepted = core->now,
+		.accepted = model->now,
 		.speed = fmax(profile->values[DEVICE_SPEED], 0),
-		.value_count = core->settings.attributes.count,
+		.value_count = model->settings.attributes.count,
 		.values = (double *)profile->values,
 	};
 }
 
-static uint64_t secret_for(const struct core *core, uint64_t serial)
-{
-	uint64_t secret;
-
-	crypto_shorthash((uint8_t *)&secret, (const uint8_t *)&serial, sizeof(serial),
-	                 core->server.lease_key);
-	return secret;
-}
-
-/* When a worker last stamped the lease as it stands now, or 0. */
-static int64_t last_heard(const struct core *core, const struct lease *lease)
-{
-	const struct device_entry *entry =
-		device_table_find(core->shm->devices, &lease->device->id, lease->device->hash);
-
-	if (entry == NULL || entry->leases[0].token.serial != lease->record.token.serial)
-		return 0;
-	return atomic_load_explicit(&entry->heard, memory_order_relaxed);
-}
-
-static int64_t overrun_time(const struct lease *lease)
-{
-	if (lease->record.state != LEASE_RUNNING)
-		return NEVER;
-	return lease->record.started + round_spec(lease->round)->exec_timeout;
-}
-
-static int64_t silence_time(const struct core *core, const struct lease *lease, int64_t heard)
+int64_t lease_silent_at(const struct lifecycle *life, const struct lease *lease, int64_t heard)
 {
 	int64_t timeout = round_spec(lease->round)->heartbeat_timeout;
 	int64_t since = MAX(lease->record.accepted, lease->record.started);
 
-	return timeout > 0 ? MAX(MAX(since, heard), core->grace_since) + timeout : NEVER;
+	return timeout > 0 ? MAX(MAX(since, heard), life->grace_since) + timeout : NEVER;
 }
 
-static void check_lease(struct core *core, struct timer *timer)
+static void time_lease(struct lifecycle *life, struct lease *lease)
 {
-	struct lease *lease = CONTAINER_OF(timer, struct lease, timer);
-	struct round *round = lease->round;
-	int64_t overrun = overrun_time(lease);
-	int64_t due = MIN(overrun, silence_time(core, lease, last_heard(core, lease)));
-
-	if (due > core->now) {
-		timer_set(&core->timers, timer, due, check_lease);
-		return;
-	}
-	lease_end(core, lease, due == overrun ? GONE_EXPIRED : GONE_SILENT);
-	round_review(core, round);
-}
-
-static void watch_lease(struct core *core, struct lease *lease)
-{
-	timer_set(&core->timers, &lease->timer,
-	          MIN(overrun_time(lease), silence_time(core, lease, 0)), check_lease);
-}
-
-static void give_up_gang(struct core *core, struct timer *timer)
-{
-	struct gang *gang = CONTAINER_OF(timer, struct gang, replacement);
-
-	gang_release(core, gang);
-	round_review(core, gang->round);
+	timer_set(life->model, &lease->timer, TIMER_LEASE,
+	          MIN(lease_deadline(lease), lease_silent_at(life, lease, 0)));
 }
 
 /* A running gang waits one hold_timeout for a lost member's replacement. */
-static void watch_gang(struct core *core, struct gang *gang)
+static void time_replacement(struct model *model, struct gang *gang)
 {
 	const struct round *round = gang->round;
 
-	if (!gang->started || gang->taken == round_spec(round)->gang_size ||
-	    round != round->job->open)
-		timer_cancel(&core->timers, &gang->replacement);
+	if (!gang->started || gang->taken == round_spec(round)->gang_size || round_is_closed(round))
+		timer_cancel(model, &gang->replacement);
 	else if (!timer_is_set(&gang->replacement))
-		timer_set(&core->timers, &gang->replacement,
-		          core->now + core->settings.hold_timeout, give_up_gang);
+		timer_set(model, &gang->replacement, TIMER_REPLACEMENT,
+		          model->now + model->settings.hold_timeout);
 }
 
-static void start_running(struct core *core, struct lease *lease)
+static void start_running(struct lifecycle *life, struct lease *lease)
 {
-	seat_count_out(core, lease);
+	struct model *model = life->model;
+
+	assert(lease->record.state == LEASE_HELD);
+	seat_count_out(model, lease);
 	lease->record.state = LEASE_RUNNING;
-	lease->record.started = core->now;
-	seat_count_in(core, lease);
+	lease->record.started = model->now;
+	seat_count_in(model, lease);
 	round_seat(lease->round, lease->record.seat)->attempts = lease->record.attempt;
-	core->totals.assigned++;
-	watch_lease(core, lease);
-	store(core, lease);
+	model->totals.assigned++;
+	time_lease(life, lease);
+	lease_changed(model, lease);
 }
 
-static void start_gang(struct core *core, struct gang *gang)
+static void start_gang(struct lifecycle *life, struct gang *gang)
 {
 	struct round *round = gang->round;
 
 	for (uint32_t rank = 0; rank < round_spec(round)->gang_size; rank++)
-		start_running(core, gang->seats[rank].lease);
-	/* That is progress: the next partial gang gets a hold of its own. */
+		start_running(life, gang->seats[rank].lease);
+	/* The job has made progress, so its next partial gang gets a fresh hold. */
 	round->job->failed_holds = 0;
-	timer_cancel(&core->timers, &round->hold);
+	timer_cancel(life->model, &round->hold);
 }
 
-static bool is_latest_of_seat(const struct lease *lease)
+void tombstone_expire(struct model *model, struct lease *lease)
 {
-	return round_seat(lease->round, lease->record.seat)->lease == lease;
+	if (lease->device == NULL)
+		return;
+	assert(!lease_is_live(lease) && model->tombstones > 0);
+	lease_detach(model, lease);
+	model->tombstones--;
 }
 
-static void trim_tombstones(struct core *core, const struct lease *newest)
+void lease_erase(struct model *model, struct lease *lease)
+{
+	tombstone_expire(model, lease);
+	journal_erase(model, &lease->mark, RECORD_LEASE, &lease->record);
+	lease_remove(lease);
+}
+
+static void trim_tombstones(struct model *model, const struct lease *newest)
 {
 	unsigned kept = 0;
 
 	for (struct lease *lease = newest->older; lease != NULL; lease = lease->older) {
 		if (lease->round->job != newest->round->job || ++kept <= TOMBSTONES_PER_JOB)
 			continue;
-		if (is_latest_of_seat(lease))
-			lease_bury(core, lease);
+		if (round_seat(lease->round, lease->record.seat)->lease == lease)
+			tombstone_expire(model, lease);
 		else
-			lease_discard(core, lease);
+			lease_erase(model, lease);
 		return;
 	}
 }
 
-struct lease *lease_grant(struct core *core, struct round *round, const struct device_id *id,
-                          const struct device_address *address,
-                          const struct device_profile *profile, uint16_t turn)
+struct lease *lease_grant(struct lifecycle *life, struct round *round, const struct event *accept)
 {
-	struct lease_record record = new_record(core, round, id, profile, turn);
+	struct model *model = life->model;
+	const struct device_profile *profile = &accept->accept.profile;
+	struct lease_record record =
+		new_record(model, round, &accept->device, profile, accept->accept.turn);
 
-	record.token.secret = secret_for(core, record.token.serial);
-	record.address = *address;
+	record.token.secret = keys_lease_secret(model, record.token.serial);
+	record.address = accept->address;
 	record.state = LEASE_HELD;
 	record.seat = round_next_seat(round);
-	record.attempt = round_seat(round, record.seat)->attempts + 1;
 
-	struct lease *lease = lease_create(core, round, &record, &round->leases);
-	struct lease *former = round_seat(round, record.seat)->lease;
+	const struct seat former = *round_seat(round, record.seat);
+
+	record.attempt = former.attempts + 1;
+
+	struct lease *lease = lease_add(model, round, &record);
 	struct gang *gang = lease_gang(lease);
 
 	lease->runtimes = profile->runtimes;
-	seat_give(lease);
-	seat_count_in(core, lease);
-	watch_lease(core, lease);
-	store(core, lease);
-	if (former != NULL && former->device == NULL)
-		lease_discard(core, former);
-	trim_tombstones(core, lease);
+	seat_give(model, lease);
+	time_lease(life, lease);
+	lease_changed(model, lease);
+	/* The seat's last lease was kept only to be read there, if its tombstone has expired. */
+	if (former.lease != NULL && former.lease->device == NULL)
+		lease_erase(model, former.lease);
+	trim_tombstones(model, lease);
 
 	if (gang->started)
-		start_running(core, lease);
+		start_running(life, lease);
 	else if (gang->taken == round_spec(round)->gang_size)
-		start_gang(core, gang);
-	watch_gang(core, gang);
+		start_gang(life, gang);
+	time_replacement(model, gang);
 	return lease;
 }
 
-static void become_tombstone(struct core *core, struct lease *lease,
+static void become_tombstone(struct lifecycle *life, struct lease *lease,
                              enum muster_task_outcome outcome)
 {
-	struct muster_ended_task task = {outcome, in_seconds(core->now - lease->record.started)};
+	struct model *model = life->model;
+	struct muster_ended_task task = {outcome, in_seconds(model->now - lease->record.started)};
 
+	assert(lease->record.state == LEASE_HELD || lease->record.state == LEASE_RUNNING);
 	if (lease->record.state == LEASE_RUNNING)
-		stack_tell_task(core->stack, &lease->round->job->view, &task);
+		stack_tell_task(life->ranker->stack, &lease->round->job->info, &task);
 	lease->record.state = outcome == MUSTER_TASK_REPORTED ? LEASE_REPORTED : LEASE_ENDED;
-	lease->record.ended = core->now;
-	timer_cancel(&core->timers, &lease->timer);
-	core->tombstones++;
-	/* A holder is not put in the room, so any later check-in there came after its lease. */
-	binder_note_absence(core, lease->device, lease->record.accepted);
+	lease->record.ended = model->now;
+	timer_cancel(model, &lease->timer);
+	model->tombstones++;
+	/* A holder is not put in the waiting room, so any later check-in there came after its
+	 * lease. */
+	presence_note_absent(life->fleet, lease->device, lease->record.accepted);
 }
 
-/* The mean is of logarithms, so that one straggler does not make everyone else look fast. A known
- * speed is taken out of it, or a job confined to fast devices would come to find them ordinary. */
-static double learn_speed(struct job *job, const struct lease_record *record)
+void lease_report(struct lifecycle *life, struct lease *lease, uint32_t took_ms)
 {
-	double log_ms = log(MAX(record->took_ms, 1));
-	double known = record->speed > 0 ? CLAMP(record->speed, 1 / SPEED_BOUND, SPEED_BOUND) : 1;
-
-	job->timed_reports = MIN(job->timed_reports + 1, SPEED_MEMORY);
-	job->typical_log_ms += (log_ms + log(known) - job->typical_log_ms) / job->timed_reports;
-	return exp(job->typical_log_ms - log_ms);
-}
-
-void lease_report(struct core *core, struct lease *lease, uint32_t took_ms)
-{
+	struct model *model = life->model;
 	struct lease_record *record = &lease->record;
-	uint32_t ran_ms = (uint32_t)MIN(core->now - record->started, UINT32_MAX);
+	uint32_t ran_ms = (uint32_t)MIN(model->now - record->started, UINT32_MAX);
 
-	seat_count_out(core, lease);
-	become_tombstone(core, lease, MUSTER_TASK_REPORTED);
+	assert(record->state == LEASE_RUNNING);
+	seat_count_out(model, lease);
+	become_tombstone(life, lease, MUSTER_TASK_REPORTED);
 	record->took_ms = took_ms > 0 ? took_ms : ran_ms;
-	record->speed = learn_speed(lease->round->job, record);
-	seat_count_in(core, lease);
-	core->totals.reported++;
-	store(core, lease);
+	record->speed = job_learn_speed(lease->round->job, record);
+	seat_count_in(model, lease);
+	model->totals.reported++;
+	lease_changed(model, lease);
 }
 
-void lease_confirm(struct core *core, struct lease *lease)
+void lease_confirm(struct lifecycle *life, struct lease *lease)
 {
-	seat_count_out(core, lease);
+	assert(lease->record.state == LEASE_REPORTED && lease_holds_seat(lease));
+	seat_count_out(life->model, lease);
 	lease->record.confirmed = true;
-	seat_count_in(core, lease);
-	store(core, lease);
+	seat_count_in(life->model, lease);
+	lease_changed(life->model, lease);
 }
 
-void lease_end(struct core *core, struct lease *lease, enum gone_reason reason)
+void lease_end(struct lifecycle *life, struct lease *lease, enum gone_reason reason)
 {
+	struct model *model = life->model;
 	struct round *round = lease->round;
 	bool is_blameless = reason == GONE_GANG_RELEASED || reason == GONE_ROUND_CLOSED;
 
-	seat_count_out(core, lease);
+	assert(lease_holds_seat(lease) && reason != GONE_UNKNOWN);
+	seat_count_out(model, lease);
 	if (lease_is_live(lease))
-		become_tombstone(core, lease,
+		become_tombstone(life, lease,
 		                 is_blameless ? MUSTER_TASK_CUT_SHORT : MUSTER_TASK_LOST);
 	lease->record.reason = reason;
-	store(core, lease);
-	watch_gang(core, lease_gang(lease));
+	lease_changed(model, lease);
+	time_replacement(model, lease_gang(lease));
 	if (lease->record.started != 0 && !is_blameless) {
-		core->totals.lost++;
+		model->totals.lost++;
 		round->worst_attempt = MAX(round->worst_attempt, lease->record.attempt);
 	}
 }
 
-void gang_release(struct core *core, struct gang *gang)
+void gang_release(struct lifecycle *life, struct gang *gang)
 {
 	for (uint32_t rank = 0; rank < round_spec(gang->round)->gang_size; rank++)
 		if (lease_holds_seat(gang->seats[rank].lease))
-			lease_end(core, gang->seats[rank].lease, GONE_GANG_RELEASED);
+			lease_end(life, gang->seats[rank].lease, GONE_GANG_RELEASED);
+	assert(gang->taken == 0);
 }
 
-void lease_bury(struct core *core, struct lease *lease)
+void lease_restore(struct lifecycle *life, struct round *round, const struct lease_record *record)
 {
-	if (lease->device != NULL) {
-		device_detach(core, lease);
-		core->tombstones--;
-	}
-}
+	struct model *model = life->model;
+	struct lease *lease = lease_add(model, round, record);
 
-void lease_discard(struct core *core, struct lease *lease)
-{
-	lease_bury(core, lease);
-	g_queue_unlink(&lease->round->leases, &lease->link);
-	journal_erase(&core->journal, &lease->mark, RECORD_LEASE, &lease->record);
-	lease_free(lease);
-}
-
-void lease_restore(struct core *core, struct round *round, const struct lease_record *record)
-{
-	struct lease *lease = lease_create(core, round, record, &round->leases);
-
-	seat_give(lease);
-	seat_count_in(core, lease);
+	seat_give(model, lease);
 	round_seat(round, record->seat)->attempts =
 		record->attempt - (record->started == 0 ? 1 : 0);
-	feed_note(round, record->seat);
-	watch_gang(core, lease_gang(lease));
+	feed_add(round, record->seat);
+	time_replacement(model, lease_gang(lease));
 	if (record->state == LEASE_REPORTED)
-		learn_speed(round->job, record);
+		job_learn_speed(round->job, record);
 	if (lease_is_live(lease))
-		watch_lease(core, lease);
+		time_lease(life, lease);
 	else
-		core->tombstones++;
-	trim_tombstones(core, lease);
+		model->tombstones++;
+	trim_tombstones(model, lease);
 }
 
-/* A binding lasts while its device waits, or for offer_ttl from when the device first saw it. No
- * event tells of that moment, so this looks for it once every offer_ttl. */
-static void check_binding(struct core *core, struct timer *timer)
-{
-	struct lease *binding = CONTAINER_OF(timer, struct lease, timer);
-	struct round *round = binding->round;
-	int64_t ttl = core->settings.offer_ttl;
-	int64_t offered = last_heard(core, binding);
-	int64_t lapses = offered != 0 ? offered + ttl : binding->stays_until;
-
-	if (lapses > core->now) {
-		timer_set(&core->timers, timer, MIN(lapses, core->now + ttl), check_binding);
-		return;
-	}
-	binder_note_absence(core, binding->device, core->now - 1);
-	binding_drop(core, binding);
-	round_review(core, round);
-}
-
-void binding_make(struct core *core, struct round *round, const struct waiting_device *device,
+void binding_make(struct model *model, struct round *round, const struct waiting_device *device,
                   uint16_t turn)
 {
-	struct lease_record record = new_record(core, round, &device->id, &device->profile, turn);
+	struct lease_record record = new_record(model, round, &device->id, &device->profile, turn);
 
+	assert(is_offline(model) && round_free(round) > 0);
 	record.address = device->address;
 	record.state = LEASE_BINDING;
 
-	struct lease *binding = lease_create(core, round, &record, &round->bindings);
+	struct lease *binding = lease_add(model, round, &record);
 
 	binding->runtimes = device->profile.runtimes;
 	binding->stays_until = device->expires;
-	timer_set(&core->timers, &binding->timer,
-	          MIN(device->expires, core->now + core->settings.offer_ttl), check_binding);
+	timer_set(model, &binding->timer, TIMER_BINDING,
+	          MIN(device->expires, model->now + model->settings.offer_ttl));
 	job_charge(round->job, record.values, record.value_count, +1);
-	core->bindings++;
+	model->bindings++;
 }
 
-void binding_drop(struct core *core, struct lease *binding)
+void binding_drop(struct model *model, struct lease *binding)
 {
+	assert(lease_is_binding(binding) && model->bindings > 0);
 	job_charge(binding->round->job, binding->record.values, binding->record.value_count, -1);
-	core->bindings--;
-	timer_cancel(&core->timers, &binding->timer);
-	device_detach(core, binding);
-	g_queue_unlink(&binding->round->bindings, &binding->link);
-	lease_free(binding);
+	model->bindings--;
+	timer_cancel(model, &binding->timer);
+	lease_detach(model, binding);
+	lease_remove(binding);
+}
+
+void round_drop_bindings(struct model *model, struct round *round)
+{
+	while (!g_queue_is_empty(&round->bindings))
+		binding_drop(model, g_queue_peek_tail(&round->bindings));
+}
+
+void round_release_partial(struct lifecycle *life, struct round *round, bool held)
+{
+	struct model *model = life->model;
+	const struct gang *gang = held && round->held > 0 ? round_forming_gang(round) : NULL;
+
+	for (uint32_t rank = 0; gang != NULL && rank < round_spec(round)->gang_size; rank++) {
+		struct lease *lease = gang->seats[rank].lease;
+
+		if (lease_holds_seat(lease)) {
+			lease_end(life, lease, GONE_GANG_RELEASED);
+			/* The device has been asking after its gang, so it will be back soon. */
+			presence_note_idle(life->fleet, lease,
+			                   model->now + model->settings.offer_ttl);
+		}
+	}
+	for (uint32_t left = round_partial_bindings(round); left > 0; left--) {
+		struct lease *binding = g_queue_peek_tail(&round->bindings);
+
+		presence_note_idle(life->fleet, binding, binding->stays_until);
+		binding_drop(model, binding);
+	}
 }

@@ -1,9 +1,5 @@
-#include "sched/core/lifecycle/pruning.h"
-
-#include "sched/core/lifecycle/jobs.h"
-#include "sched/core/lifecycle/leases.h"
-#include "sched/core/lifecycle/progress.h"
-#include "sched/core/state.h"
+/* What is over is forgotten in steps, so that neither memory nor the store grows for ever. */
+#include "sched/core/lifecycle/lifecycle.h"
 
 /* Time enough for a device on a poor network to repeat its last request and be answered. */
 #define TOMBSTONE_MIN_MS 60000
@@ -11,90 +7,86 @@
 /* Past this many, the oldest rounds lose their seats before `keep.seats` is up. */
 #define READABLE_SEATS_MAX 1000000
 
+/* For each job. */
 #define ROUND_SUMMARIES_MAX 1000
 
-static int64_t tombstone_time(const struct core *core, const struct job *job)
+static int64_t tombstone_time(const struct model *model, const struct job *job)
 {
-	return MAX(MAX(core->settings.offer_ttl, job->record.spec->cooldown), TOMBSTONE_MIN_MS);
+	return MAX(MAX(model->settings.offer_ttl, job->record.spec->cooldown), TOMBSTONE_MIN_MS);
 }
 
-static void drop_seats(struct core *core, struct round *round)
+void round_schedule_pruning(struct model *model, struct round *round)
 {
-	timer_cancel(&core->timers, &round->limit);
-	if (round->link.data != NULL) {
-		g_queue_unlink(&core->readable_rounds, &round->link);
-		round->link.data = NULL;
-		core->readable_seats -= round->leases.length;
+	assert(round_is_closed(round));
+	timer_set(model, &round->timer, TIMER_TOMBSTONES,
+	          round->record.closed + tombstone_time(model, round->job));
+}
+
+void job_schedule_pruning(struct model *model, struct job *job)
+{
+	int64_t kept = MAX(model->settings.keep.jobs, tombstone_time(model, job));
+
+	assert(job_is_finished(job));
+	timer_set(model, &job->pruning, TIMER_JOB, job->record.finished + kept);
+}
+
+void prune_seats(struct lifecycle *life, struct round *round)
+{
+	assert(round_is_closed(round));
+	timer_cancel(life->model, &round->timer);
+	if (round->readable_node.data != NULL) {
+		assert(life->readable_seats >= round->leases.length);
+		g_queue_unlink(&life->readable_rounds, &round->readable_node);
+		round->readable_node.data = NULL;
+		life->readable_seats -= round->leases.length;
 	}
 	while (!g_queue_is_empty(&round->leases))
-		lease_discard(core, g_queue_peek_head(&round->leases));
-	feed_clear(&round->feed);
-	g_queue_init(&round->vacant);
-	g_ptr_array_unref(round->gangs);
-	round->gangs = g_ptr_array_new_with_free_func(g_free);
+		lease_erase(life->model, g_queue_peek_head(&round->leases));
+	round_clear_seats(round);
 }
 
-static void drop_oldest_round(struct core *core, struct job *job)
+static void prune_oldest_round(struct lifecycle *life, struct job *job)
 {
 	struct round *round = g_queue_pop_head(&job->rounds);
 
-	drop_seats(core, round);
-	journal_erase(&core->journal, &round->mark, RECORD_ROUND, &round->record);
+	prune_seats(life, round);
+	journal_erase(life->model, &round->mark, RECORD_ROUND, &round->record);
 	round_free_memory(round);
 }
 
-static void forget_seats(struct core *core, struct timer *timer)
+void prune_tombstones(struct lifecycle *life, struct round *round)
 {
-	drop_seats(core, CONTAINER_OF(timer, struct round, limit));
-}
-
-static void forget_tombstones(struct core *core, struct timer *timer)
-{
-	struct round *round = CONTAINER_OF(timer, struct round, limit);
 	struct job *job = round->job;
+	uint32_t number = round->record.number;
 
-	for (GList *link = round->leases.head; link != NULL; link = link->next)
-		lease_bury(core, link->data);
-	round->link.data = round;
-	g_queue_push_tail_link(&core->readable_rounds, &round->link);
-	core->readable_seats += round->leases.length;
-	timer_set(&core->timers, timer, round->record.closed + core->settings.keep.seats,
-	          forget_seats);
+	for (GList *node = round->leases.head; node != NULL; node = node->next)
+		tombstone_expire(life->model, node->data);
+	round->readable_node.data = round;
+	g_queue_push_tail_link(&life->readable_rounds, &round->readable_node);
+	life->readable_seats += round->leases.length;
+	timer_set(life->model, &round->timer, TIMER_SEATS,
+	          round->record.closed + life->model->settings.keep.seats);
 
-	while (core->readable_seats > READABLE_SEATS_MAX)
-		drop_seats(core, g_queue_peek_head(&core->readable_rounds));
+	while (life->readable_seats > READABLE_SEATS_MAX)
+		prune_seats(life, g_queue_peek_head(&life->readable_rounds));
 	/* Rounds older than this one have no tombstones left either. */
 	while (job->rounds.length > ROUND_SUMMARIES_MAX &&
-	       ((struct round *)g_queue_peek_head(&job->rounds))->record.number <
-	               round->record.number)
-		drop_oldest_round(core, job);
+	       ((struct round *)g_queue_peek_head(&job->rounds))->record.number < number)
+		prune_oldest_round(life, job);
 }
 
-void round_schedule_pruning(struct core *core, struct round *round)
+void prune_job(struct lifecycle *life, struct job *job)
 {
-	timer_set(&core->timers, &round->limit,
-	          round->record.closed + tombstone_time(core, round->job), forget_tombstones);
-}
+	struct model *model = life->model;
 
-static void forget_job(struct core *core, struct timer *timer)
-{
-	struct job *job = CONTAINER_OF(timer, struct job, pruning);
-
-	/* Its listing goes with it, so no plan or entry that a worker can reach may still name it.
+	/* The job's listing goes with it, so nothing that a worker can reach may still name that.
 	 */
-	if (job->entries != NULL || job->unpublished || !planner_is_published(core)) {
-		timer_set(&core->timers, timer, core->now + TOMBSTONE_MIN_MS, forget_job);
+	if (job->choices != NULL || job->is_dirty || model->dirty.plan_unseen) {
+		timer_set(model, &job->pruning, TIMER_JOB, model->now + TOMBSTONE_MIN_MS);
 		return;
 	}
 	while (!g_queue_is_empty(&job->rounds))
-		drop_oldest_round(core, job);
-	journal_erase(&core->journal, &job->mark, RECORD_JOB, &job->record);
-	job_forget(core, job);
-}
-
-void job_schedule_pruning(struct core *core, struct job *job)
-{
-	int64_t kept = MAX(core->settings.keep.jobs, tombstone_time(core, job));
-
-	timer_set(&core->timers, &job->pruning, job->record.finished + kept, forget_job);
+		prune_oldest_round(life, job);
+	journal_erase(model, &job->mark, RECORD_JOB, &job->record);
+	job_remove(model, job);
 }

@@ -1,54 +1,73 @@
-#include "sched/core/model/keys.h"
-
+/* Every key and random choice of the core follows from one seed, so that a run can be replayed. */
 #include <sodium.h>
 
-#include "sched/core/state.h"
+#include "sched/core/model/model.h"
 
 #define TICKET_KEY_LIFE_MS ((int64_t)3600 * 1000)
 
-void keys_make(struct core *core, void *secret, size_t size)
-{
-	G_STATIC_ASSERT(CORE_SEED_SIZE == crypto_kdf_KEYBYTES);
+static_assert(CORE_SEED_SIZE == crypto_kdf_KEYBYTES, "the seed is the master key");
 
-	if (crypto_kdf_derive_from_key(secret, size, core->secrets_made++, "mustercr",
-	                               core->seed) != 0)
-		g_error("no key can have %zu bytes", size);
+void keys_make(struct model *model, void *secret, size_t size)
+{
+	assert(size >= crypto_kdf_BYTES_MIN && size <= crypto_kdf_BYTES_MAX);
+	crypto_kdf_derive_from_key(secret, size, model->keys.made++, "mustercr", model->keys.seed);
 }
 
-static void rotate(struct core *core, struct timer *timer)
+GRand *keys_make_random(struct model *model)
 {
-	struct server_record *server = &core->server;
+	guint32 seed[8];
+
+	keys_make(model, seed, sizeof(seed));
+	return g_rand_new_with_seed_array(seed, G_N_ELEMENTS(seed));
+}
+
+void keys_renew(struct model *model)
+{
+	struct server_record *server = &model->server;
 	/* A key is accepted for two lives, so every ticket lapses before its key does. */
-	int64_t life = MAX(TICKET_KEY_LIFE_MS, 2 * core->settings.offer_ttl);
+	int64_t life = MAX(TICKET_KEY_LIFE_MS, 2 * model->settings.offer_ttl);
+	bool is_new = server->ticket_key_since == 0;
 
-	if (core->now - server->ticket_key_since >= life) {
-		keys_make(core, server->ticket_keys[++server->ticket_key_number % 2],
-		          TICKET_KEY_SIZE);
-		server->ticket_key_since = core->now;
-		server_store(core);
-		planner_invalidate(core);
+	if (is_new || model->now - server->ticket_key_since >= life) {
+		if (is_new) {
+			keys_make(model, server->lease_key, sizeof(server->lease_key));
+			keys_make(model, server->ticket_keys, sizeof(server->ticket_keys));
+		} else {
+			keys_make(model, server->ticket_keys[++server->ticket_key_number % 2],
+			          TICKET_KEY_SIZE);
+		}
+		server->ticket_key_since = model->now;
+		journal_server(model);
+		model->dirty.plan = true;
 	}
-	timer_set(&core->timers, timer, server->ticket_key_since + life, rotate);
+	timer_set(model, &model->keys.rotation, TIMER_TICKET_KEY, server->ticket_key_since + life);
 }
 
-void keys_start(struct core *core)
+uint64_t keys_lease_secret(const struct model *model, uint64_t serial)
 {
-	struct server_record *server = &core->server;
+	uint64_t secret;
 
-	if (server->ticket_key_since == 0) {
-		keys_make(core, server->lease_key, sizeof(server->lease_key));
-		keys_make(core, server->ticket_keys, sizeof(server->ticket_keys));
-		server->ticket_key_since = core->now;
-		server_store(core);
-	}
-	rotate(core, &core->key_rotation);
+	crypto_shorthash((uint8_t *)&secret, (const uint8_t *)&serial, sizeof(serial),
+	                 model->server.lease_key);
+	return secret;
 }
 
-uint32_t keys_clock_epoch(const struct core *core)
+/* The same bits for the same `purpose`, which has eight letters. */
+static uint64_t fixed_bits(const struct model *model, const char *purpose)
 {
-	uint32_t bits[crypto_kdf_BYTES_MIN / sizeof(uint32_t)];
+	uint64_t bits[crypto_kdf_BYTES_MIN / sizeof(uint64_t)];
 
-	crypto_kdf_derive_from_key((uint8_t *)bits, sizeof(bits), 0, "musterep", core->seed);
+	crypto_kdf_derive_from_key((uint8_t *)bits, sizeof(bits), 0, purpose, model->keys.seed);
+	return bits[0];
+}
+
+uint32_t keys_clock_epoch(const struct model *model)
+{
 	/* Well away from 0, which a device sends until it has heard the clock. */
-	return bits[0] / 2 + (1U << 20);
+	return (uint32_t)fixed_bits(model, "musterep") / 2 + (1U << 20);
+}
+
+uint64_t keys_feed_epoch(const struct model *model)
+{
+	return fixed_bits(model, "musterfd");
 }

@@ -1,81 +1,123 @@
-/* The core's objects: jobs have rounds, rounds have gangs of seats, and devices lease the seats. */
+/*
+ * The core's objects: jobs have rounds, rounds have gangs of seats, and devices lease the seats.
+ * Where a layer above keeps something for each object, those members stand under its name, and no
+ * other layer writes them.
+ */
 #pragma once
 
-#include "sched/core/plan/budget.h"
-#include "sched/core/model/feed.h"
-#include "sched/core/model/journal.h"
-#include "sched/core/model/timers.h"
+#include "sched/base/pqueue.h"
+#include "sched/core/model/records.h"
 #include "sched/policy/stack.h"
+#include "shm/base/invariant.h"
+#include "shm/waiting_room.h"
+
+#define CORE_SEED_SIZE 32
+
+#define NEVER INT64_MAX
+
+/* What a timer is for. lifecycle/expiry.c says what happens when each is due. */
+enum timer_kind {
+	TIMER_LEASE,       /* lease->timer: exec_timeout or heartbeat_timeout */
+	TIMER_BINDING,     /* lease->timer: the device has not accepted */
+	TIMER_REPLACEMENT, /* gang->replacement */
+	TIMER_HOLD,        /* round->hold */
+	TIMER_ROUND,       /* round->timer: sched_timeout or deadline */
+	TIMER_TOMBSTONES,  /* round->timer, once it has closed */
+	TIMER_SEATS,       /* round->timer, once its tombstones have expired */
+	TIMER_BACKOFF,     /* job->backoff */
+	TIMER_JOB,         /* job->pruning */
+	TIMER_TICKET_KEY,  /* keys->rotation */
+};
+
+/* A zeroed timer is not set. */
+struct timer {
+	struct pqueue_node node;
+	uint32_t sequence; /* timers that are due together fire in the order that they were set */
+	int64_t due;
+	enum timer_kind kind;
+};
+
+/* Where in the journal a record was last listed. It starts zeroed. */
+struct journal_mark {
+	uint32_t index;
+};
 
 /* All the unfinished jobs that share a `tenant`. */
 struct tenant {
-	double scores[STACK_MAX];
 	char name[JOB_NAME_MAX + 1];
 	uint32_t jobs;
-	struct pqueue contenders; /* the cycle's: its jobs that can progress */
-	struct pqueue_node node;  /* the cycle's: its place among tenants */
-};
 
-/* What one policy keeps for one job. */
-struct opinion {
-	void *data;
-	char *narrowing; /* the condition behind `narrowed` */
-	struct device_set *narrowed;
-};
-
-/* What a job is under the present settings. A reload makes another, and keeps it if all goes well.
- */
-struct standing {
+	/* rank/ */
 	double scores[STACK_MAX];
-	struct device_set *eligible; /* by its own condition */
-	struct device_set *devices;  /* and by every policy's, with the runtimes that it needs */
-	uint64_t runtimes;
-	double resources[DEVICE_ATTRIBUTES_MAX];
-	unsigned opinion_count;
-	struct opinion opinions[];
+
+	/* place/ */
+	struct pqueue contenders; /* its jobs that can still use a device of the batch */
+	struct pqueue_node node;  /* among the tenants that have such jobs */
 };
+
+/* A job's offer budget, which plan/budget.c explains. */
+struct budget {
+	uint32_t round; /* that the offers are for */
+	uint32_t pool;  /* the listing's budget, as last set */
+	double fresh;   /* offers made in this period and not yet accepted */
+	double stale;   /* those of the period before, which are written off as this one ends */
+	double taken;   /* accepted in this period */
+	double share;   /* of offers that are being taken */
+	double period;  /* in milliseconds; it follows how long devices take to accept */
+	int64_t period_start;
+	double all_taken; /* since the server started */
+	double all_lost;
+};
+
+/* Until devices show how quick they are, the period allows for a phone that must wake its radio. */
+#define BUDGET_INITIAL ((struct budget){.share = 1, .period = 1500})
 
 /* A job's part in the cycles over one batch of devices. */
 struct contender {
 	struct pqueue_node node;
-	const struct entry *entry; /* the best that may still find a device */
-	uint32_t cursors[PHASES];  /* how far that entry has looked */
-	uint32_t wants;            /* its part of the hunger */
+	const struct choice *choice; /* the best of its choices that may still find a device */
+	uint32_t cursors[PHASES];    /* how far into the batch that choice has looked */
+	uint32_t wanted;             /* job_seats_wanted(), as last counted */
 };
 
 struct job {
 	struct job_record record;
 	struct journal_mark mark;
-	struct standing *standing; /* NULL once finished */
-	struct tenant *tenant;     /* the same */
-	struct contender contender;
-	struct entry *entries; /* in the latest plan, best first */
-	struct round *open;
-	GQueue rounds; /* those that are kept, oldest first */
-	GList kept_link;
-	GList unfinished_link;
-	GList active_link;
-	struct timer pruning;
-
-	struct muster_job view;
-	uint32_t usual_seats; /* of a round of its own demand */
-	double usage[DEVICE_ATTRIBUTES_MAX];
+	struct tenant *tenant; /* NULL once it has finished */
+	struct round *open;    /* or NULL */
+	GQueue rounds;         /* those that are kept, oldest first */
+	GList kept_node;
+	GList unfinished_node;
+	GList active_node;
 	struct listing *listing;
-	struct budget budget;
-	bool unpublished;
+	uint64_t constraint_hash; /* of its private constraint; 0 if it has none */
+	/* By attribute, summed over the devices that are bound, held or running. */
+	double usage[DEVICE_ATTRIBUTES_MAX];
+	bool is_dirty;
 
-	uint32_t promised; /* online: seats that the running cycles count as placed */
-	uint32_t quota;    /* and what is left of those that the last tick's cycles gave it */
-	double real_usage[DEVICE_ATTRIBUTES_MAX]; /* while `usage` has the promises in it */
+	/* fleet/ */
+	uint64_t bindings_taken;
+	uint64_t bindings_declined; /* for its private constraint */
+	double typical_log_ms;      /* a running mean of the logarithms of its task times */
+	uint32_t timed_reports;
 
-	struct timer rest; /* set while it claims nothing, after a hold timed out */
+	/* rank/ */
+	struct job_rank *rank; /* NULL once it has finished */
+	struct muster_job info;
+	uint32_t usual_seats; /* of a round with the job's own demand */
+
+	/* lifecycle/ */
+	struct timer pruning;
+	struct timer backoff; /* set while it starts no gang, after a hold timed out */
 	unsigned failed_holds;
 
-	uint64_t constraint_hash; /* of its private constraint; 0 if it has none */
-	uint64_t bindings_taken;
-	uint64_t bindings_declined; /* for that constraint */
-	double typical_log_ms; /* a running mean over its reports, against which speed is told */
-	uint32_t timed_reports;
+	/* plan/ */
+	struct choice *choices; /* in the latest plan, best first; NULL if that lacks the job */
+	struct budget budget;
+
+	/* place/ */
+	struct contender contender;
+	double real_usage[DEVICE_ATTRIBUTES_MAX]; /* while `usage` includes promised seats */
 };
 
 struct seat {
@@ -91,9 +133,19 @@ struct gang {
 	uint32_t finished;       /* seats whose work counts */
 	uint32_t lowest_vacancy; /* no rank below this is free */
 	bool started;
-	GList link; /* in the round's `vacant` while it has a free seat */
-	struct timer replacement;
+	GList node;               /* in the round's `vacant` while it has a free seat */
+	struct timer replacement; /* set while it runs with a member missing */
 	struct seat seats[];
+};
+
+/*
+ * The numbers of a round's seats in the order that they changed, so that its owner can follow it
+ * without reading every seat again. It is not stored: after a restart it begins with every seat
+ * that was ever taken. A position in it counts the changes before that one.
+ */
+struct feed {
+	GArray *seats;  /* NULL while empty */
+	uint64_t start; /* the position of the first */
 };
 
 struct round {
@@ -108,7 +160,7 @@ struct round {
 	/* A gang is made when a device first needs it, so a large round costs nothing up front. */
 	GPtrArray *gangs;
 	GQueue vacant; /* gangs that have lost a member, then the one that forms, then empty ones */
-	GQueue leases; /* every stored one, until the seats are dropped */
+	GQueue leases; /* every stored one, until the seats are pruned */
 	/* A binding gets its seat when its device accepts. So whoever comes first makes up the next
 	 * gang, and a round never has more than one that is forming. */
 	GQueue bindings;
@@ -117,23 +169,28 @@ struct round {
 	uint32_t running;
 	uint32_t reported;
 	uint32_t confirmed;
-	uint32_t counted;       /* seats of gangs whose members have all finished */
-	uint32_t gaps;          /* free seats in gangs that have started */
-	uint32_t worst_attempt; /* the highest that a seat has lost */
+	uint32_t counted; /* seats of gangs whose members have all finished */
+	uint32_t gaps;    /* free seats in gangs that have started */
 
-	struct timer
-		limit; /* open: sched_timeout or deadline. Closed: the next step of its pruning */
-	struct timer hold;
-	GList link; /* among the closed rounds that only keep their seats for reading */
+	/* lifecycle/ */
+	uint32_t worst_attempt; /* the highest that a seat has lost */
+	struct timer timer;
+	struct timer hold;   /* set while a partial gang holds devices */
+	GList readable_node; /* its `data` is set while it is among the readable rounds */
+
+	/* place/, for quotas */
+	uint32_t promised; /* seats that the running cycles count as placed; 0 between runs */
+	uint32_t quota;    /* what is left of the seats that the last tick's cycles gave it */
 };
 
+/* A binding, a lease or a tombstone, as `record.state` says. */
 struct lease {
 	struct lease_record record;
 	struct journal_mark mark;
 	struct round *round;
-	struct device *device; /* NULL once its tombstone has passed */
+	struct device *device; /* NULL once its tombstone has expired */
 	struct lease *older;   /* the device's next */
-	GList link;            /* in the round's `leases` or `bindings` */
+	GList node;            /* in the round's `leases` or `bindings` */
 	struct timer timer;
 	int64_t stays_until; /* a binding's device */
 	uint64_t runtimes;
@@ -145,32 +202,87 @@ struct device {
 	uint64_t hash;
 	struct lease *leases; /* newest first; only the first can be live */
 	bool revoked;
-	bool unpublished;
+	bool is_dirty;
 };
 
-/* An ordered list of jobs for the devices that meet a condition. */
-struct group {
-	char *condition;
-	struct device_set *devices;
-	GArray *jobs; /* ids */
+struct revocation {
+	struct revocation_record record;
+	struct journal_mark mark;
 };
 
-#define NO_GROUP UINT32_MAX
+/* However large the waiting room, a tick looks at no more of its slots than this. */
+#define PROBES_PER_TICK 65536
 
-/* One place in the plan's order: a job in a group, or a job for any device that it can use. */
-struct entry {
-	struct job *job;
-	unsigned owner; /* the place in the stack at which groups decide, or STACK_MAX */
-	uint32_t group;
-	uint32_t position;
-	uint32_t start; /* its terms */
-	uint32_t end;
-	struct entry *next; /* the same job's */
+/* A device in the waiting room of a cluster's node, and how far into that node's walk it came. */
+struct nominee {
+	struct waiting_device device;
+	double position; /* from 0 to 1 */
 };
+
+static inline double in_seconds(int64_t milliseconds)
+{
+	return (double)milliseconds / 1000;
+}
+
+static inline bool timer_is_set(const struct timer *timer)
+{
+	return timer->node.index != 0;
+}
+
+static inline bool job_is_finished(const struct job *job)
+{
+	return job->record.finished != 0;
+}
+
+/* NULL if the round is not kept. */
+static inline struct round *job_find_round(const struct job *job, uint32_t number)
+{
+	for (const GList *node = job->rounds.tail; node != NULL; node = node->prev)
+		if (((struct round *)node->data)->record.number == number)
+			return node->data;
+	return NULL;
+}
 
 static inline const struct job_spec *round_spec(const struct round *round)
 {
 	return round->job->record.spec;
+}
+
+static inline bool round_is_closed(const struct round *round)
+{
+	return round->record.state != ROUND_OPEN;
+}
+
+/* Seats whose work has begun, and is not lost. */
+static inline uint32_t round_started(const struct round *round)
+{
+	return round->running + round->reported;
+}
+
+static inline uint32_t round_allocated(const struct round *round)
+{
+	return round->held + round_started(round);
+}
+
+static inline bool round_is_filled(const struct round *round)
+{
+	return round_is_closed(round) || round_started(round) >= round->seats;
+}
+
+/* Seats that are set aside for devices, by a binding or a promise. */
+static inline uint32_t round_binding(const struct round *round)
+{
+	return round->bindings.length + round->promised;
+}
+
+static inline uint32_t round_in_use(const struct round *round)
+{
+	return round_binding(round) + round->held + round->running;
+}
+
+static inline uint64_t feed_end(const struct feed *feed)
+{
+	return feed->start + (feed->seats != NULL ? feed->seats->len : 0);
 }
 
 static inline bool lease_is_live(const struct lease *lease)
@@ -178,9 +290,22 @@ static inline bool lease_is_live(const struct lease *lease)
 	return lease->record.state < LEASE_REPORTED;
 }
 
+static inline bool lease_is_binding(const struct lease *lease)
+{
+	return lease->record.state == LEASE_BINDING;
+}
+
 /* A report that was later set aside keeps its state, to answer repeats, and gains a reason. */
 static inline bool lease_holds_seat(const struct lease *lease)
 {
 	return lease != NULL && lease->record.state != LEASE_ENDED &&
 	       lease->record.reason == GONE_UNKNOWN;
+}
+
+/* When a lease overruns its job's exec_timeout. */
+static inline int64_t lease_deadline(const struct lease *lease)
+{
+	if (lease->record.state != LEASE_RUNNING)
+		return NEVER;
+	return lease->record.started + round_spec(lease->round)->exec_timeout;
 }

@@ -1,6 +1,12 @@
-#include "sched/core/model/seats.h"
+/*
+ * A round's seats and the counts over them. Only this file changes those counts, and each is a sum
+ * over the leases, so a restart gets them back by counting the stored leases in again.
+ */
+#include "sched/core/model/model.h"
 
-#include "sched/core/state.h"
+/* A feed is cut short past this length, which it reaches only if seats are lost again and again. */
+#define FEED_CHANGES_PER_SEAT 8
+#define FEED_SPARE_CHANGES 1024
 
 struct seat *round_seat(const struct round *round, uint32_t number)
 {
@@ -17,8 +23,10 @@ struct seat *round_seat(const struct round *round, uint32_t number)
 struct gang *lease_gang(const struct lease *lease)
 {
 	const struct round *round = lease->round;
+	uint32_t number = lease->record.seat / round_spec(round)->gang_size;
 
-	return round->gangs->pdata[lease->record.seat / round_spec(round)->gang_size];
+	debug_assert(!lease_is_binding(lease) && number < round->gangs->len);
+	return round->gangs->pdata[number];
 }
 
 static void add_gang(struct round *round)
@@ -28,9 +36,9 @@ static void add_gang(struct round *round)
 
 	gang->round = round;
 	gang->number = round->gangs->len;
-	gang->link.data = gang;
+	gang->node.data = gang;
 	g_ptr_array_add(round->gangs, gang);
-	g_queue_push_tail_link(&round->vacant, &gang->link);
+	g_queue_push_tail_link(&round->vacant, &gang->node);
 }
 
 uint32_t round_next_seat(struct round *round)
@@ -39,28 +47,34 @@ uint32_t round_next_seat(struct round *round)
 		add_gang(round);
 
 	struct gang *gang = g_queue_peek_head(&round->vacant);
+	uint32_t size = round_spec(round)->gang_size;
 
+	assert(gang->taken < size);
 	while (lease_holds_seat(gang->seats[gang->lowest_vacancy].lease))
 		gang->lowest_vacancy++;
-	return gang->number * round_spec(round)->gang_size + gang->lowest_vacancy;
+	return gang->number * size + gang->lowest_vacancy;
 }
 
-void seat_give(struct lease *lease)
+void seat_give(struct model *model, struct lease *lease)
 {
 	struct seat *seat;
 
 	while ((seat = round_seat(lease->round, lease->record.seat)) == NULL)
 		add_gang(lease->round);
+	/* No seat is given twice. */
+	assert(!lease_holds_seat(seat->lease));
 	seat->lease = lease;
+	seat_count_in(model, lease);
 }
 
+/* Puts the gang where the order of `round->vacant` wants it. */
 static void enqueue_vacant(struct gang *gang)
 {
 	GQueue *vacant = &gang->round->vacant;
 	GList *ahead = NULL;
 
 	if (gang->taken == 0) {
-		g_queue_push_tail_link(vacant, &gang->link);
+		g_queue_push_tail_link(vacant, &gang->node);
 		return;
 	}
 	for (GList *other = vacant->head; other != NULL && !gang->started; other = other->next) {
@@ -68,7 +82,7 @@ static void enqueue_vacant(struct gang *gang)
 			break;
 		ahead = other;
 	}
-	g_queue_insert_after_link(vacant, ahead, &gang->link);
+	g_queue_insert_after_link(vacant, ahead, &gang->node);
 }
 
 /* Takes the gang's part out of its round's counts, with `sign` -1, or puts it back. */
@@ -77,10 +91,11 @@ static void count_gang(struct gang *gang, int sign)
 	struct round *round = gang->round;
 	uint32_t size = round_spec(round)->gang_size;
 
+	assert(gang->finished <= gang->taken && gang->taken <= size);
 	round->gaps += gang->started ? sign * (size - gang->taken) : 0;
 	round->counted += gang->finished == size ? sign * size : 0;
 	if (gang->taken < size && sign < 0)
-		g_queue_unlink(&round->vacant, &gang->link);
+		g_queue_unlink(&round->vacant, &gang->node);
 	else if (gang->taken < size)
 		enqueue_vacant(gang);
 }
@@ -92,20 +107,21 @@ void job_charge(struct job *job, const double *values, uint32_t value_count, dou
 			job->usage[i] += values[i] * count;
 }
 
-static void count_lease(struct core *core, struct lease *lease, int sign)
+static void count_lease(struct model *model, struct lease *lease, int sign)
 {
 	const struct lease_record *record = &lease->record;
 	struct round *round = lease->round;
 	struct gang *gang = lease_gang(lease);
+	uint32_t rank = record->seat % round_spec(round)->gang_size;
 	bool reported = record->state == LEASE_REPORTED;
 
+	assert(gang->seats[rank].lease == lease);
 	count_gang(gang, -1);
 	gang->taken += sign;
 	if (reported && (record->confirmed || !round_spec(round)->owner_confirms))
 		gang->finished += sign;
 	gang->started = gang->taken > 0 && (gang->started || record->state != LEASE_HELD);
-	gang->lowest_vacancy =
-		MIN(gang->lowest_vacancy, record->seat % round_spec(round)->gang_size);
+	gang->lowest_vacancy = MIN(gang->lowest_vacancy, rank);
 	count_gang(gang, +1);
 
 	round->held += record->state == LEASE_HELD ? sign : 0;
@@ -113,41 +129,66 @@ static void count_lease(struct core *core, struct lease *lease, int sign)
 	round->reported += reported ? sign : 0;
 	round->confirmed += record->confirmed ? sign : 0;
 	if (!reported) {
-		core->leases += sign;
+		assert(sign > 0 || model->leases > 0);
+		model->leases += sign;
 		job_charge(round->job, record->values, record->value_count, sign);
 	}
 }
 
-void seat_count_out(struct core *core, struct lease *lease)
+void seat_count_out(struct model *model, struct lease *lease)
 {
 	if (lease_holds_seat(lease))
-		count_lease(core, lease, -1);
+		count_lease(model, lease, -1);
 }
 
-void seat_count_in(struct core *core, struct lease *lease)
+void seat_count_in(struct model *model, struct lease *lease)
 {
 	if (lease_holds_seat(lease))
-		count_lease(core, lease, +1);
+		count_lease(model, lease, +1);
 }
 
-static uint32_t excess(uint32_t count, uint32_t limit)
+bool round_counts_add_up(const struct round *round)
 {
-	return count > limit ? count - limit : 0;
+	uint32_t by_state[LEASE_ENDED + 1] = {0};
+	uint32_t confirmed = 0;
+
+	for (const GList *node = round->leases.head; node != NULL; node = node->next) {
+		const struct lease *lease = node->data;
+
+		by_state[lease->record.state] += lease_holds_seat(lease);
+		confirmed += lease_holds_seat(lease) && lease->record.confirmed;
+	}
+	return by_state[LEASE_HELD] == round->held && by_state[LEASE_RUNNING] == round->running &&
+	       by_state[LEASE_REPORTED] == round->reported && confirmed == round->confirmed;
 }
 
-uint32_t round_allocated(const struct round *round)
+void feed_add(struct round *round, uint32_t seat)
 {
-	return round->held + round->running + round->reported;
+	struct feed *feed = &round->feed;
+	uint32_t seats = round->gangs->len * round_spec(round)->gang_size;
+
+	if (feed->seats == NULL)
+		feed->seats = g_array_new(FALSE, FALSE, sizeof(seat));
+	/* A reader left before the new start reads every seat again, and so misses nothing. */
+	if (feed->seats->len >= (uint64_t)FEED_CHANGES_PER_SEAT * seats + FEED_SPARE_CHANGES) {
+		feed->start = feed_end(feed);
+		g_array_set_size(feed->seats, 0);
+		for (uint32_t number = 0; number < seats; number++)
+			if (round_seat(round, number)->lease != NULL)
+				g_array_append_val(feed->seats, number);
+	}
+	g_array_append_val(feed->seats, seat);
 }
 
-uint32_t round_binding(const struct round *round)
+void round_clear_seats(struct round *round)
 {
-	return round->bindings.length + round->job->promised;
-}
-
-uint32_t round_in_use(const struct round *round)
-{
-	return round_binding(round) + round->held + round->running;
+	assert(round->leases.length == 0);
+	round->feed.start = feed_end(&round->feed);
+	g_clear_pointer(&round->feed.seats, g_array_unref);
+	g_queue_init(&round->vacant);
+	/* A new array, since an emptied one keeps its memory. */
+	g_ptr_array_unref(round->gangs);
+	round->gangs = g_ptr_array_new_with_free_func(g_free);
 }
 
 uint32_t round_free(const struct round *round)
@@ -164,39 +205,25 @@ uint32_t round_partial(const struct round *round)
 	       round_spec(round)->gang_size;
 }
 
-/* A full device table could publish nothing, not even what would empty it. */
-size_t core_lease_room(const struct core *core)
+uint32_t round_partial_bindings(const struct round *round)
 {
-	size_t kept = core->leases + core->bindings + core->tombstones;
-
-	return kept < core->leases_max ? core->leases_max - kept : 0;
+	return MIN(round_partial(round), excess(round->bindings.length, round->gaps));
 }
 
-uint32_t job_room(struct core *core, struct job *job)
+struct gang *round_forming_gang(const struct round *round)
 {
-	const struct round *round = job->open;
-	const struct job_spec *spec = job->record.spec;
+	const GList *node = round->vacant.head;
 
-	if (round == NULL || round_free(round) == 0 ||
-	    !stack_admits(core->stack, &job->view, NULL, 1))
-		return 0;
+	assert(round->held > 0);
+	while (((struct gang *)node->data)->started)
+		node = node->next;
+	return node->data;
+}
 
-	uint32_t cap = stack_cap(core->stack, &job->view);
+/* A full device table could publish nothing, not even what would empty it. */
+size_t lease_capacity(const struct model *model)
+{
+	size_t kept = model->leases + model->bindings + model->tombstones;
 
-	if (spec->concurrency > 0)
-		cap = MIN(cap, spec->concurrency);
-
-	uint32_t room = MIN(round_free(round), excess(cap, round_in_use(round)));
-	uint32_t gaps = excess(round->gaps, round_binding(round));
-
-	room = MIN(room, core_lease_room(core));
-	/* Even a job that rests replaces the members of a gang that runs. */
-	if (room <= gaps || timer_is_set(&job->rest))
-		return MIN(room, gaps);
-
-	/* Past those, only as many as make whole gangs. */
-	uint32_t partial = round_partial(round);
-	uint32_t whole = (room - gaps + partial) / spec->gang_size * spec->gang_size;
-
-	return gaps + excess(whole, partial);
+	return kept < model->leases_max ? model->leases_max - kept : 0;
 }

@@ -1,6 +1,7 @@
-#include "sched/core/model/timers.h"
+/* The queue of timers. It only keeps them in order: lifecycle/expiry.c acts on them. */
+#include "sched/core/model/model.h"
 
-static bool fires_before(const struct pqueue_node *a, const struct pqueue_node *b)
+bool timer_is_due_before(const struct pqueue_node *a, const struct pqueue_node *b)
 {
 	const struct timer *first = CONTAINER_OF(a, struct timer, node);
 	const struct timer *second = CONTAINER_OF(b, struct timer, node);
@@ -10,48 +11,19 @@ static bool fires_before(const struct pqueue_node *a, const struct pqueue_node *
 	return first->sequence < second->sequence;
 }
 
-void timers_init(struct timers *timers)
-{
-	*timers = (struct timers){.queue.before = fires_before};
-}
-
-void timers_free(struct timers *timers)
-{
-	pqueue_free(&timers->queue);
-}
-
-void timer_set(struct timers *timers, struct timer *timer, int64_t due,
-               void (*fire)(struct core *core, struct timer *timer))
+void timer_set(struct model *model, struct timer *timer, enum timer_kind kind, int64_t due)
 {
 	if (due == NEVER) {
-		timer_cancel(timers, timer);
+		timer_cancel(model, timer);
 		return;
 	}
 	timer->due = due;
-	timer->fire = fire;
-	timer->sequence = timers->sequence++;
-	pqueue_put(&timers->queue, &timer->node);
+	timer->kind = kind;
+	timer->sequence = model->timers_set++;
+	pqueue_put(&model->timers, &timer->node);
 }
 
-void timer_cancel(struct timers *timers, struct timer *timer)
+void timer_cancel(struct model *model, struct timer *timer)
 {
-	pqueue_remove(&timers->queue, &timer->node);
-}
-
-int64_t timers_next_due(const struct timers *timers)
-{
-	const struct pqueue_node *first = pqueue_first(&timers->queue);
-
-	return first != NULL ? CONTAINER_OF(first, struct timer, node)->due : NEVER;
-}
-
-void timers_run(struct timers *timers, struct core *core, int64_t now, size_t limit)
-{
-	for (; limit > 0 && timers_next_due(timers) <= now; limit--) {
-		struct timer *timer =
-			CONTAINER_OF(pqueue_first(&timers->queue), struct timer, node);
-
-		timer_cancel(timers, timer);
-		timer->fire(core, timer);
-	}
+	pqueue_remove(&model->timers, &timer->node);
 }

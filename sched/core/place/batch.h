@@ -1,4 +1,4 @@
-/* The devices that a run of cycles shares out, indexed by the plan's terms that each may meet. */
+/* The devices that a run of cycles shares out, indexed by the plan's boxes that each may meet. */
 #pragma once
 
 #include <glib.h>
@@ -15,21 +15,21 @@ struct candidate {
 struct batch {
 	GArray *candidates;
 	size_t set_words;
-	GArray *unspent; /* a word for each block */
-	GArray *meeting; /* once it is sealed, a word for each block and term */
+	GArray *unspent; /* a word for each block: its candidates whose count may be above 0 */
+	GArray *matches; /* once it is sealed, a word for each block and box */
 };
 
-/* `set_words` is the length of a set of terms. */
+/* `set_words` is the length of a set of boxes. */
 void batch_init(struct batch *batch, size_t set_words);
 void batch_free(struct batch *batch);
 void batch_empty(struct batch *batch);
 
-/* `terms` has every term that the candidate meets, and perhaps others. */
-void batch_add(struct batch *batch, const struct candidate *candidate, const uint64_t *terms);
+/* `boxes` has every box that the candidate meets, and perhaps others. */
+void batch_add(struct batch *batch, const struct candidate *candidate, const uint64_t *boxes);
 
 /* After the last batch_add(), and before the first batch_next(). */
 void batch_seal(struct batch *batch);
 
-/* Moves `place` on to the first unspent candidate that may meet a term from `start` up to `end`,
+/* Moves `index` on to the first unspent candidate that may meet a box from `start` up to `end`,
  * and returns it, or NULL. */
-struct candidate *batch_next(struct batch *batch, uint32_t start, uint32_t end, uint32_t *place);
+struct candidate *batch_next(struct batch *batch, uint32_t start, uint32_t end, uint32_t *index);

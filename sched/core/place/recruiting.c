@@ -1,14 +1,9 @@
-#include "sched/core/place/recruiting.h"
+/* Which jobs want more seats, and which of them can use a device. */
+#include "sched/core/place/cycles.h"
 
-#include "sched/core/model/devices.h"
-#include "sched/core/lifecycle/jobs.h"
-#include "sched/core/model/seats.h"
-#include "sched/core/state.h"
-#include "shm/device_hash.h"
-
-void *term_set_create(const struct core *core)
+void *box_set_create(const struct planner *planner)
 {
-	size_t words = match_set_words(core->planner.plan->term_count);
+	size_t words = match_set_words(planner->plan->term_count);
 	size_t size = (words * sizeof(uint64_t) / MATCH_SET_ALIGNMENT + 1) * MATCH_SET_ALIGNMENT;
 	void *set = aligned_alloc(MATCH_SET_ALIGNMENT, size);
 
@@ -17,73 +12,69 @@ void *term_set_create(const struct core *core)
 	return memset(set, 0, size);
 }
 
-uint32_t hunger_update(struct hunger *hunger, struct job *job)
+uint32_t recruiting_update(struct recruiting *recruiting, struct job *job)
 {
-	uint32_t room = job->entries != NULL ? job_room(hunger->core, job) : 0;
+	uint32_t wanted =
+		job->choices != NULL ? job_seats_wanted(recruiting->planner->ranker, job) : 0;
 
-	if ((room > 0) != (job->contender.wants > 0))
-		for (const struct entry *entry = job->entries; entry != NULL; entry = entry->next)
-			plan_set_terms(hunger->terms, entry->start, entry->end, room > 0);
-	hunger->seats = hunger->seats + room - job->contender.wants;
-	job->contender.wants = room;
-	return room;
+	if ((wanted > 0) != (job->contender.wanted > 0))
+		for (const struct choice *each = job->choices; each != NULL; each = each->next)
+			plan_set_terms(recruiting->boxes, each->start, each->end, wanted > 0);
+	assert(recruiting->seats >= job->contender.wanted);
+	recruiting->seats = recruiting->seats + wanted - job->contender.wanted;
+	job->contender.wanted = wanted;
+	return wanted;
 }
 
-void hunger_measure(struct hunger *hunger, struct core *core)
+void recruiting_start(struct recruiting *recruiting, const struct planner *planner)
 {
-	*hunger = (struct hunger){.core = core, .terms = term_set_create(core)};
-	EACH_JOB(job, core, active) {
-		job->contender.wants = 0;
-		hunger_update(hunger, job);
+	assert(planner_fits_settings(planner));
+	*recruiting = (struct recruiting){.planner = planner, .boxes = box_set_create(planner)};
+	EACH_JOB(job, planner->model, active) {
+		job->contender.wanted = 0;
+		recruiting_update(recruiting, job);
 	}
 }
 
-void hunger_free(struct hunger *hunger)
+bool job_can_use(const struct planner *planner, struct job *job,
+                 const struct waiting_device *device, uint64_t hash, const struct device *known)
 {
-	free(hunger->terms);
-}
-
-bool job_can_use(struct core *core, struct job *job, const struct waiting_device *device,
-                 uint64_t hash, const struct device *known)
-{
-	struct muster_fleet_device view = device_view(&device->profile, &device->address);
-
 	/* The plan may be older than the job's latest narrowing. */
-	return device_set_holds(job->standing->devices, &device->profile) &&
-	       !device_is_barred(known, job->open, core->now) &&
-	       !binder_expects_refusal(core, job, hash) &&
-	       stack_admits(core->stack, &job->view, &view, 1);
+	return device_set_holds(job->rank->devices, &device->profile) &&
+	       !device_is_barred(known, job->open, planner->model->now) &&
+	       !presence_expects_refusal(planner->fleet, job, hash) &&
+	       job_is_admitted(planner->ranker, job, &device->profile, &device->address, 1);
 }
 
-void takers_start(struct takers *takers, const struct hunger *hunger,
-                  const struct waiting_device *device)
+void job_search_start(struct job_search *search, const struct recruiting *recruiting,
+                      const struct waiting_device *device)
 {
-	const struct core *core = hunger->core;
+	const struct planner *planner = recruiting->planner;
 
-	takers->device = device;
-	takers->hash = device_hash(core->shm->hash_seed, &device->id);
-	takers->known = device_find(core, &device->id, takers->hash);
-	takers->from = 0;
-	match_prepare(core->planner.plan->index, &device->profile, &takers->query);
+	search->device = device;
+	search->hash = hash_of_device(planner->model, &device->id);
+	search->known = device_find(planner->model, &device->id, search->hash);
+	search->from = 0;
+	match_prepare(planner->plan->index, &device->profile, &search->query);
 }
 
-const struct entry *takers_next(struct takers *takers, const struct hunger *hunger)
+const struct choice *job_search_next(struct job_search *search, const struct recruiting *recruiting)
 {
-	struct core *core = hunger->core;
-	const struct plan *plan = core->planner.plan;
+	const struct planner *planner = recruiting->planner;
+	const struct plan *plan = planner->plan;
 
-	while (takers->from < plan->term_count) {
-		uint32_t term =
-			match_next(plan->index, &takers->query, hunger->terms, takers->from);
+	while (search->from < plan->term_count) {
+		uint32_t box =
+			match_next(plan->index, &search->query, recruiting->boxes, search->from);
 
-		if (term == MATCH_NONE)
+		if (box == MATCH_NONE)
 			break;
 
-		const struct entry *entry = planner_entry(&core->planner, term);
+		const struct choice *choice = planner_choice(planner, box);
 
-		takers->from = entry->end;
-		if (job_can_use(core, entry->job, takers->device, takers->hash, takers->known))
-			return entry;
+		search->from = choice->end;
+		if (job_can_use(planner, choice->job, search->device, search->hash, search->known))
+			return choice;
 	}
 	return NULL;
 }

@@ -1,123 +1,110 @@
+/* Puts the open rounds in order, as choices, and builds the plan from their boxes. */
 #include "sched/core/plan/planner.h"
 
-#include "sched/core/rank/groups.h"
-#include "sched/core/lifecycle/jobs.h"
-#include "sched/core/model/keys.h"
-#include "sched/core/rank/rank.h"
-#include "sched/core/state.h"
+/* A plan of this many boxes takes about a millisecond to build. */
+#define URGENT_BOXES_MAX 1024
 
-/* A plan of this many terms takes about a millisecond to build. */
-#define HURRIED_TERMS_MAX 1024
+/* Past this many boxes, jobs are served as if no further group listed them. */
+#define GROUP_BOXES_MAX JOB_BOXES_MAX
 
-/* Past this many, jobs are served as if no further group listed them. */
-#define GROUP_TERMS_MAX JOB_TERMS_MAX
-
+/* A choice of the plan that is being built. */
 struct draft {
-	struct entry entry;
-	struct device_set *shared; /* with its group; NULL for the job's general entry */
+	struct choice choice;
+	struct device_set
+		*shared; /* the job's devices that are its group's too; NULL without one */
 };
 
-void planner_init(struct planner *planner)
+void planner_init(struct planner *planner, struct ranker *ranker)
 {
 	*planner = (struct planner){
-		.stale = true,
-		.entries = g_array_new(FALSE, FALSE, sizeof(struct entry)),
+		.model = ranker->model,
+		.fleet = ranker->fleet,
+		.ranker = ranker,
+		.choices = g_array_new(FALSE, FALSE, sizeof(struct choice)),
 		.boxes = g_array_new(FALSE, FALSE, sizeof(struct box)),
 	};
 }
 
-void planner_free(struct core *core)
+static void free_unseen_plan(struct planner *planner)
 {
-	struct planner *planner = &core->planner;
+	if (planner->model->dirty.plan_unseen)
+		plan_free(planner->model->shm->region, planner->plan);
+}
 
-	if (!planner->published)
-		plan_free(core->shm->region, planner->plan);
-	g_array_unref(planner->entries);
+void planner_free(struct planner *planner)
+{
+	free_unseen_plan(planner);
+	g_array_unref(planner->choices);
 	g_array_unref(planner->boxes);
-	g_free(planner->term_entries);
+	g_free(planner->box_choices);
 }
 
-void planner_invalidate(struct core *core)
+bool planner_is_urgent(const struct planner *planner)
 {
-	core->planner.stale = true;
+	const struct model *model = planner->model;
+
+	return model->dirty.owner_waits && model->active.length <= URGENT_BOXES_MAX &&
+	       planner->boxes->len <= URGENT_BOXES_MAX;
 }
 
-void planner_hurry(struct core *core)
+bool planner_fits_settings(const struct planner *planner)
 {
-	core->planner.hurried = true;
+	const struct plan *plan = planner->plan;
+
+	return plan != NULL && plan->rules.room == planner->fleet->presence.room &&
+	       plan->rules.attributes.id == planner->model->settings.attributes.id;
 }
 
-bool planner_is_hurried(const struct core *core)
+const struct choice *planner_choice_for(const struct planner *planner, const struct job *job,
+                                        const struct device_profile *profile)
 {
-	const struct planner *planner = &core->planner;
+	const struct choice *choice = job->choices;
 
-	return planner->hurried && core->active.length <= HURRIED_TERMS_MAX &&
-	       (planner->plan == NULL || planner->plan->term_count <= HURRIED_TERMS_MAX);
-}
-
-bool planner_is_published(const struct core *core)
-{
-	return core->planner.published;
-}
-
-bool planner_fits_settings(const struct core *core)
-{
-	const struct plan *plan = core->planner.plan;
-
-	return plan != NULL && plan->rules.room == core->room &&
-	       plan->rules.attributes.id == core->settings.attributes.id;
-}
-
-const struct entry *planner_entry_for(const struct planner *planner, const struct job *job,
-                                      const struct device_profile *profile)
-{
-	const struct entry *entry = job->entries;
-
-	for (; entry->next != NULL; entry = entry->next)
-		if (match_run_holds(planner->plan->index, entry->start, entry->end, profile))
-			return entry;
-	return entry;
+	for (; choice->next != NULL; choice = choice->next)
+		if (match_run_holds(planner->plan->index, choice->start, choice->end, profile))
+			return choice;
+	return choice;
 }
 
 static bool is_in_order(const struct planner *planner)
 {
-	const struct entry *ahead = NULL;
+	const struct choice *ahead = NULL;
 
-	for (guint i = 0; i < planner->entries->len; i++) {
-		const struct entry *entry = &g_array_index(planner->entries, struct entry, i);
+	for (guint i = 0; i < planner->choices->len; i++) {
+		const struct choice *choice = &g_array_index(planner->choices, struct choice, i);
 
-		if (entry->job->open == NULL)
+		if (choice->job->open == NULL)
 			continue;
-		if (ahead != NULL && entry_ranks_before(entry, ahead))
+		if (ahead != NULL && choice_ranks_before(choice, ahead))
 			return false;
-		ahead = entry;
+		ahead = choice;
 	}
 	return true;
 }
 
-static void draft_groups(const struct core *core, const struct policy *owner, GArray *drafts)
+static void draft_groups(const struct model *model, const struct policy *owner, GArray *drafts)
 {
-	uint32_t terms = 0;
+	uint32_t boxes = 0;
 
 	for (uint32_t number = 0; number < owner->groups->len; number++) {
 		const struct group *group = owner->groups->pdata[number];
 
-		for (uint32_t i = 0; i < group->jobs->len && terms < GROUP_TERMS_MAX; i++) {
-			struct job *job = job_by_id(core, g_array_index(group->jobs, uint32_t, i));
-			struct draft draft = {.entry = {.job = job,
-			                                .owner = owner->place,
-			                                .group = number,
-			                                .position = i}};
+		for (uint32_t i = 0; i < group->jobs->len && boxes < GROUP_BOXES_MAX; i++) {
+			struct job *job = job_by_id(model, g_array_index(group->jobs, uint32_t, i));
+			struct draft draft = {.choice = {.job = job,
+			                                 .owner = owner->place,
+			                                 .group = number,
+			                                 .position = i}};
 
 			if (job == NULL || job->open == NULL)
 				continue;
 			draft.shared =
-				device_set_intersect(group->devices, job->standing->devices, NULL);
+				device_set_intersect(group->devices, job->rank->devices, NULL);
 			if (draft.shared == NULL || draft.shared->count == 0) {
 				g_free(draft.shared);
 				continue;
 			}
-			terms += draft.shared->count;
+			boxes += draft.shared->count;
 			g_array_append_val(drafts, draft);
 		}
 	}
@@ -125,7 +112,7 @@ static void draft_groups(const struct core *core, const struct policy *owner, GA
 
 static int better_first(const void *a, const void *b)
 {
-	return entry_ranks_before(a, b) ? -1 : 1;
+	return choice_ranks_before(a, b) ? -1 : 1;
 }
 
 static void clear_draft(void *draft)
@@ -133,18 +120,20 @@ static void clear_draft(void *draft)
 	g_free(((struct draft *)draft)->shared);
 }
 
-static GArray *draft_entries(const struct core *core)
+static GArray *draft_choices(const struct planner *planner)
 {
-	const struct policy *owner = groups_owner(core);
-	GArray *drafts = g_array_sized_new(FALSE, FALSE, sizeof(struct draft), core->active.length);
+	const struct model *model = planner->model;
+	const struct policy *owner = groups_owner(planner->ranker);
+	GArray *drafts =
+		g_array_sized_new(FALSE, FALSE, sizeof(struct draft), model->active.length);
 
 	g_array_set_clear_func(drafts, clear_draft);
 	if (owner != NULL)
-		draft_groups(core, owner, drafts);
-	EACH_JOB(job, core, active) {
-		struct draft draft = {.entry = {.job = job,
-		                                .owner = owner != NULL ? owner->place : STACK_MAX,
-		                                .group = NO_GROUP}};
+		draft_groups(model, owner, drafts);
+	EACH_JOB(job, model, active) {
+		struct draft draft = {.choice = {.job = job,
+		                                 .owner = owner != NULL ? owner->place : STACK_MAX,
+		                                 .group = NO_GROUP}};
 
 		g_array_append_val(drafts, draft);
 	}
@@ -152,93 +141,92 @@ static GArray *draft_entries(const struct core *core)
 	return drafts;
 }
 
-static struct plan_rules present_rules(const struct core *core)
+static struct plan_rules present_rules(const struct planner *planner)
 {
-	const struct settings *settings = &core->settings;
+	const struct model *model = planner->model;
+	const struct settings *settings = &model->settings;
 	struct plan_rules rules = {
 		.attributes = settings->attributes,
-		.runtime_count = core->runtimes.count,
-		.ticket_key_number = core->server.ticket_key_number,
+		.runtime_count = planner->ranker->runtimes.count,
+		.ticket_key_number = model->server.ticket_key_number,
 		.fleet_keys = settings->fleet_keys,
-		.clock_epoch = settings->fleet_keys.count > 0 ? keys_clock_epoch(core) : 0,
+		.clock_epoch = settings->fleet_keys.count > 0 ? keys_clock_epoch(model) : 0,
 		.offer_ttl_ms = (uint32_t)settings->offer_ttl,
 		.offer_budget = settings->offer_budget,
-		.room = core->room,
+		.room = planner->fleet->presence.room,
 		.waiting_ttl_ms = (uint32_t)settings->waiting_room.ttl,
 	};
 
-	memcpy(rules.runtimes, core->runtimes.codes, sizeof(rules.runtimes));
-	memcpy(rules.ticket_keys, core->server.ticket_keys, sizeof(rules.ticket_keys));
+	memcpy(rules.runtimes, planner->ranker->runtimes.codes, sizeof(rules.runtimes));
+	memcpy(rules.ticket_keys, model->server.ticket_keys, sizeof(rules.ticket_keys));
 	return rules;
 }
 
-/* Gives each draft its terms. */
-static struct plan *build_plan(struct core *core, GArray *drafts)
+/* Gives each draft its boxes. Returns NULL if there is no memory for the plan. */
+static struct plan *build_plan(struct planner *planner, GArray *drafts)
 {
 	GArray *boxes = g_array_sized_new(FALSE, FALSE, sizeof(struct box), drafts->len);
-	struct plan_rules rules = present_rules(core);
+	struct plan_rules rules = present_rules(planner);
 
 	for (guint i = 0; i < drafts->len; i++) {
 		struct draft *draft = &g_array_index(drafts, struct draft, i);
 		const struct device_set *devices =
-			draft->shared != NULL ? draft->shared : draft->entry.job->standing->devices;
+			draft->shared != NULL ? draft->shared : draft->choice.job->rank->devices;
 
-		draft->entry.start = boxes->len;
+		draft->choice.start = boxes->len;
 		g_array_append_vals(boxes, devices->boxes, devices->count);
-		draft->entry.end = boxes->len;
+		draft->choice.end = boxes->len;
 	}
 
-	struct plan *plan =
-		plan_create(core->shm->region, &rules, (const void *)boxes->data, boxes->len);
+	struct plan *plan = plan_create(planner->model->shm->region, &rules,
+	                                (const void *)boxes->data, boxes->len);
 
-	g_array_unref(plan != NULL ? core->planner.boxes : boxes);
+	g_array_unref(plan != NULL ? planner->boxes : boxes);
 	if (plan != NULL)
-		core->planner.boxes = boxes;
+		planner->boxes = boxes;
 	return plan;
 }
 
-static void adopt(struct core *core, struct plan *plan, const GArray *drafts)
+static void adopt(struct planner *planner, struct plan *plan, const GArray *drafts)
 {
-	struct planner *planner = &core->planner;
-
-	if (!planner->published)
-		plan_free(core->shm->region, planner->plan);
+	free_unseen_plan(planner);
 	planner->plan = plan;
-	planner->published = planner->stale = false;
-	for (guint i = 0; i < planner->entries->len; i++)
-		g_array_index(planner->entries, struct entry, i).job->entries = NULL;
-	g_array_set_size(planner->entries, drafts->len);
-	planner->term_entries = g_renew(uint32_t, planner->term_entries, plan->term_count);
+	planner->model->dirty.plan = false;
+	planner->model->dirty.plan_unseen = true;
+	for (guint i = 0; i < planner->choices->len; i++)
+		g_array_index(planner->choices, struct choice, i).job->choices = NULL;
+	g_array_set_size(planner->choices, drafts->len);
+	planner->box_choices = g_renew(uint32_t, planner->box_choices, plan->term_count);
 
 	for (guint i = drafts->len; i-- > 0;) {
-		struct entry *entry = &g_array_index(planner->entries, struct entry, i);
+		struct choice *choice = &g_array_index(planner->choices, struct choice, i);
 
-		*entry = g_array_index(drafts, struct draft, i).entry;
-		entry->next = entry->job->entries;
-		entry->job->entries = entry;
-		for (uint32_t term = entry->start; term < entry->end; term++) {
-			plan->terms[term] =
-				(struct plan_term){entry->job->listing, entry->start, entry->end};
-			planner->term_entries[term] = i;
+		*choice = g_array_index(drafts, struct draft, i).choice;
+		choice->next = choice->job->choices;
+		choice->job->choices = choice;
+		for (uint32_t box = choice->start; box < choice->end; box++) {
+			plan->terms[box] = (struct plan_term){choice->job->listing, choice->start,
+			                                      choice->end};
+			planner->box_choices[box] = i;
 		}
 	}
 }
 
-void planner_update(struct core *core)
+void planner_update(struct planner *planner)
 {
-	struct planner *planner = &core->planner;
+	struct model *model = planner->model;
 
-	planner->hurried = false;
-	if ((!planner->stale && is_in_order(planner)) || !shm_takes_plan(core->shm))
+	model->dirty.owner_waits = false;
+	if ((!model->dirty.plan && is_in_order(planner)) || !shm_takes_plan(model->shm))
 		return;
 
-	GArray *drafts = draft_entries(core);
-	struct plan *plan = build_plan(core, drafts);
+	GArray *drafts = draft_choices(planner);
+	struct plan *plan = build_plan(planner, drafts);
 
 	if (plan != NULL)
-		adopt(core, plan, drafts);
-	else if (!planner->failing)
+		adopt(planner, plan, drafts);
+	else if (!planner->is_failing)
 		g_warning("there is no memory for a new plan; the old one keeps serving");
-	planner->failing = plan == NULL;
+	planner->is_failing = plan == NULL;
 	g_array_unref(drafts);
 }

@@ -1,43 +1,53 @@
-/* Puts the open rounds in order and builds the plan from that. The core keeps the plan's entries.
- */
+/* What workers are shown: the plan, the offer budgets and the device table. */
 #pragma once
 
-#include "sched/core/model/objects.h"
+#include "sched/core/rank/rank.h"
 
 struct planner {
-	struct plan *plan; /* the latest that was built; NULL before the first */
-	bool published;
-	bool stale;
-	bool hurried;
-	bool failing;
-	GArray *entries;        /* struct entry, best first */
-	GArray *boxes;          /* struct box, by term */
-	uint32_t *term_entries; /* each term's place among them */
+	struct model *model;
+	struct fleet *fleet;
+	struct ranker *ranker;
+	/* The latest plan that was built, or NULL. Once it is published, shm frees it. */
+	struct plan *plan;
+	GArray *choices;       /* its struct choice, best first */
+	GArray *boxes;         /* its struct box, in the same order */
+	uint32_t *box_choices; /* the index of each box's choice */
+	bool is_failing;       /* the last plan could not be built, and the log has said so */
 };
 
-void planner_init(struct planner *planner);
-void planner_free(struct core *core);
+/* planner.c: the order, and building a plan from it. */
 
-/* Something that goes into a plan has changed, other than the order. */
-void planner_invalidate(struct core *core);
+void planner_init(struct planner *planner, struct ranker *ranker);
+void planner_free(struct planner *planner);
 
-/* An owner waits for the outcome, so a small plan is not left until the tick. */
-void planner_hurry(struct core *core);
-bool planner_is_hurried(const struct core *core);
+/* Whether an owner waits for a plan that is small enough to build before the tick. */
+bool planner_is_urgent(const struct planner *planner);
 
-/* Builds a plan if the latest is stale or out of order. If it cannot, the old one serves on. */
-void planner_update(struct core *core);
-
-bool planner_is_published(const struct core *core);
+/* Builds a plan if the latest is dirty or out of order. If it cannot, the old one serves on. */
+void planner_update(struct planner *planner);
 
 /* Whether the latest plan reads devices as the present settings do. */
-bool planner_fits_settings(const struct core *core);
+bool planner_fits_settings(const struct planner *planner);
 
-static inline const struct entry *planner_entry(const struct planner *planner, uint32_t term)
+/* The first of the job's choices that holds the device, or else its last. */
+const struct choice *planner_choice_for(const struct planner *planner, const struct job *job,
+                                        const struct device_profile *profile);
+
+static inline const struct choice *planner_choice(const struct planner *planner, uint32_t box)
 {
-	return &g_array_index(planner->entries, struct entry, planner->term_entries[term]);
+	debug_assert(box < planner->boxes->len);
+	return &g_array_index(planner->choices, struct choice, planner->box_choices[box]);
 }
 
-/* The first of the job's entries that holds the device, or else its last. */
-const struct entry *planner_entry_for(const struct planner *planner, const struct job *job,
-                                      const struct device_profile *profile);
+/* budget.c: how many offers workers may make for a job. */
+
+/* An ACCEPT came, whether or not it got a seat. */
+void budget_note_accept(struct job *job, uint32_t offer_age_ms);
+
+/* Sets the listing's budget for `seats` free seats. Returns whether any offer can be made. */
+bool budget_renew(const struct model *model, struct job *job, uint32_t seats);
+
+/* publish.c */
+
+/* Publishes all that is dirty. False if the device table had no space for it. */
+bool planner_publish(struct planner *planner);

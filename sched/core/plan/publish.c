@@ -1,8 +1,5 @@
 /* Shows the workers what was decided: the device table first, then the budgets and the plan. */
-#include "sched/core/model/devices.h"
-#include "sched/core/lifecycle/jobs.h"
-#include "sched/core/place/quotas.h"
-#include "sched/core/state.h"
+#include "sched/core/plan/planner.h"
 
 static struct device_lease published_lease(const struct lease *lease)
 {
@@ -20,8 +17,7 @@ static struct device_lease published_lease(const struct lease *lease)
 		.reason = record->reason,
 		.bars_round = lease_bars_round(lease),
 		.speed = record->state == LEASE_REPORTED ? (float)record->speed : 0,
-		.until = runs ? record->started + round_spec(lease->round)->exec_timeout
-	                      : lease_rests_until(lease),
+		.until = runs ? lease_deadline(lease) : lease_rests_until(lease),
 		.listing = lease_is_live(lease) ? lease->round->job->listing : NULL,
 	};
 }
@@ -55,13 +51,13 @@ static struct device_entry *revoked_entry(struct device_table *table)
 	return entry;
 }
 
-static bool publish_device(struct core *core, struct device *device)
+static bool publish_device(struct model *model, struct device *device)
 {
-	struct device_table *table = core->shm->devices;
+	struct device_table *table = model->shm->devices;
 
 	if (device->leases == NULL && !device->revoked) {
 		device_table_remove(table, &device->id, device->hash);
-		g_hash_table_remove(core->devices, device);
+		g_hash_table_remove(model->devices, device);
 		return true;
 	}
 
@@ -72,16 +68,16 @@ static bool publish_device(struct core *core, struct device *device)
 		return false;
 	entry->id = device->id;
 	device_table_put(table, entry, device->hash);
-	device->unpublished = false;
+	device->is_dirty = false;
 	return true;
 }
 
-static bool publish_devices(struct core *core)
+static bool publish_devices(struct model *model)
 {
-	GPtrArray *devices = core->unpublished_devices;
+	GPtrArray *devices = model->dirty.devices;
 	guint done = 0;
 
-	while (done < devices->len && publish_device(core, devices->pdata[done]))
+	while (done < devices->len && publish_device(model, devices->pdata[done]))
 		done++;
 	if (done > 0)
 		g_ptr_array_remove_range(devices, 0, done);
@@ -89,81 +85,93 @@ static bool publish_devices(struct core *core)
 }
 
 /* Workers read these words all the time, so one that is right already is not written. */
-static void set_entry(_Atomic uint64_t *set, const struct entry *entry, bool member)
+static void set_choice(_Atomic uint64_t *set, const struct choice *choice, bool member)
 {
-	if (entry->start < entry->end &&
-	    (set[entry->start / 64] >> entry->start % 64 & 1) != member)
-		plan_set_terms(set, entry->start, entry->end, member);
+	if (choice->start < choice->end &&
+	    (set[choice->start / 64] >> choice->start % 64 & 1) != member)
+		plan_set_terms(set, choice->start, choice->end, member);
 }
 
-static void publish_job(struct core *core, struct job *job)
+static void publish_job(struct planner *planner, struct job *job)
 {
-	struct plan *plan = core->planner.plan;
 	struct listing *listing = job->listing;
 	uint32_t round = job->open != NULL ? job->open->record.number : 0;
-	uint32_t seats = quota_allowance(core, job);
-	bool funded = seats > 0;
+	uint32_t seats = job_seats_wanted(planner->ranker, job);
 
+	/* A job with no quota gets a few offers: the sample misses rare devices, and those just
+	 * freed. */
+	if (seats > 0 && ranker_uses_quotas(planner->ranker))
+		seats = MIN(seats, MAX(job->open->quota, 1));
 	if (listing->round != round)
 		listing->round = round;
-	if (core->settings.offer_budget)
-		funded = budget_renew(&job->budget, listing, seats, core->now,
-		                      core->settings.offer_ttl);
-	for (const struct entry *entry = job->entries; entry != NULL; entry = entry->next) {
-		set_entry(plan->open, entry, round != 0 && !job->open->record.sealed);
-		set_entry(plan->funded, entry, funded);
-		if (entry->next == NULL && listing->general_term != entry->start)
-			listing->general_term = entry->start;
+
+	bool funded = planner->model->settings.offer_budget
+	                      ? budget_renew(planner->model, job, seats)
+	                      : seats > 0;
+
+	for (const struct choice *choice = job->choices; choice != NULL; choice = choice->next) {
+		set_choice(planner->plan->open, choice, round != 0 && !job->open->record.sealed);
+		set_choice(planner->plan->funded, choice, funded);
+		if (choice->next == NULL && listing->general_term != choice->start)
+			listing->general_term = choice->start;
 	}
 }
 
-static void publish_pacing(const struct core *core, struct plan *plan)
+static void publish_pacing(const struct planner *planner)
 {
-	const struct settings *settings = &core->settings;
-	double least = 1000 * supply_estimate(core->supply, NULL).live / settings->pacing.rate;
+	const struct settings *settings = &planner->model->settings;
+	double live = supply_estimate(planner->fleet->supply, NULL).live;
+	double least = 1000 * live / settings->pacing.rate;
 
-	plan->wanted_delay_ms =
+	planner->plan->wanted_delay_ms =
 		(uint32_t)fmin(fmax((double)settings->pacing.wanted, least), INT32_MAX);
-	plan->idle_delay_ms = (uint32_t)fmin(fmax((double)settings->pacing.idle, least), INT32_MAX);
+	planner->plan->idle_delay_ms =
+		(uint32_t)fmin(fmax((double)settings->pacing.idle, least), INT32_MAX);
 }
 
 /* A new plan has its bits set before workers see it, so that no check-in finds it empty. */
-static void publish_jobs(struct core *core)
+static void publish_jobs(struct planner *planner)
 {
-	struct planner *planner = &core->planner;
-	bool all = core->unpublished_tick || !planner->published;
+	struct model *model = planner->model;
+	struct dirty *dirty = &model->dirty;
+	bool all = dirty->budgets || dirty->plan_unseen;
 
-	for (guint i = 0; i < core->unpublished_jobs->len; i++) {
-		struct job *job = core->unpublished_jobs->pdata[i];
+	for (guint i = 0; i < dirty->jobs->len; i++) {
+		struct job *job = dirty->jobs->pdata[i];
 
-		job->unpublished = false;
+		job->is_dirty = false;
 		if (!all || job->open == NULL)
-			publish_job(core, job);
+			publish_job(planner, job);
 	}
-	g_ptr_array_set_size(core->unpublished_jobs, 0);
-	core->unpublished_tick = false;
+	g_ptr_array_set_size(dirty->jobs, 0);
+	dirty->budgets = false;
 	if (!all)
 		return;
-	EACH_JOB(job, core, active)
-		publish_job(core, job);
+	EACH_JOB(job, model, active)
+		publish_job(planner, job);
 	if (planner->plan != NULL)
-		publish_pacing(core, planner->plan);
-	if (!planner->published && planner_fits_settings(core) &&
-	    shm_publish_plan(core->shm, planner->plan)) {
-		planner->published = true;
-		core->totals.plans++;
+		publish_pacing(planner);
+	if (dirty->plan_unseen && planner_fits_settings(planner) &&
+	    shm_publish_plan(model->shm, planner->plan)) {
+		dirty->plan_unseen = false;
+		model->totals.plans++;
 	}
 }
 
-bool core_publish(struct core *core)
+bool planner_publish(struct planner *planner)
 {
-	uint64_t threshold = supply_threshold(core->supply);
-	bool has_room = publish_devices(core);
+	struct shm *shm = planner->model->shm;
+	uint64_t threshold = supply_threshold(planner->fleet->supply);
 
-	if (has_room)
-		publish_jobs(core);
-	if (core->shm->sample_threshold != threshold)
-		core->shm->sample_threshold = threshold;
-	region_flush(core->shm->region);
-	return has_room;
+	/* Nothing is published before its commit. */
+	assert(planner->model->journal->len == 0);
+
+	bool fits = publish_devices(planner->model);
+
+	if (fits)
+		publish_jobs(planner);
+	if (shm->sample_threshold != threshold)
+		shm->sample_threshold = threshold;
+	region_flush(shm->region);
+	return fits;
 }

@@ -1,25 +1,5 @@
-#include "sched/core/rank/groups.h"
-
-#include "sched/core/lifecycle/jobs.h"
-#include "sched/core/state.h"
-
-struct device_set *devices_meeting(const struct core *core, const char *text, GError **error)
-{
-	if (text == NULL) {
-		refuse(error, PROBLEM_INVALID, "a condition is missing");
-		return NULL;
-	}
-
-	struct condition *condition = condition_parse(text, error);
-
-	if (condition == NULL)
-		return NULL;
-
-	struct device_set *devices = condition_expand(condition, &core->settings.attributes, error);
-
-	condition_free(condition);
-	return devices;
-}
+/* The job groups that policies publish. The planner makes a choice of each job in each group. */
+#include "sched/core/rank/rank.h"
 
 static void group_free(void *item)
 {
@@ -31,25 +11,26 @@ static void group_free(void *item)
 	g_free(group);
 }
 
-static bool list_jobs(const struct core *core, struct group *group,
+static bool list_jobs(const struct model *model, struct group *group,
                       const struct muster_group *given, GError **error)
 {
 	if (given->jobs == NULL && given->job_count > 0)
 		return refuse(error, PROBLEM_INVALID, "its list of jobs is missing");
 	for (size_t i = 0; i < given->job_count; i++) {
 		uint32_t id = given->jobs[i];
-		const struct job *job = job_by_id(core, id);
+		const struct job *job = job_by_id(model, id);
 
-		if (job == NULL && (id == 0 || id >= core->server.next_job))
+		if (job == NULL && (id == 0 || id >= model->server.next_job))
 			return refuse(error, PROBLEM_INVALID, "there is no job with the id %u", id);
-		if (job != NULL && job->record.finished == 0)
+		if (job != NULL && !job_is_finished(job))
 			g_array_append_val(group->jobs, id);
 	}
 	return true;
 }
 
-/* `former` had the same place. Most keep their condition, which then is not parsed again. */
-static bool read_group(const struct core *core, struct group *group,
+/* `former` is the group that this one replaces. If its condition is the same, that is not parsed.
+ */
+static bool read_group(const struct model *model, struct group *group,
                        const struct muster_group *given, const struct group *former, GError **error)
 {
 	group->condition = g_strdup(given->condition);
@@ -59,8 +40,8 @@ static bool read_group(const struct core *core, struct group *group,
 		                           sizeof(struct device_set) +
 		                                   former->devices->count * sizeof(struct box));
 	else
-		group->devices = devices_meeting(core, given->condition, error);
-	return group->devices != NULL && list_jobs(core, group, given, error);
+		group->devices = devices_meeting(model, given->condition, error);
+	return group->devices != NULL && list_jobs(model, group, given, error);
 }
 
 static bool is_same(const struct group *group, const struct group *former)
@@ -73,7 +54,7 @@ static bool is_same(const struct group *group, const struct group *former)
 	        memcmp(jobs->data, former->jobs->data, jobs->len * sizeof(uint32_t)) == 0);
 }
 
-bool groups_replace(struct core *core, struct policy *policy, const struct muster_group *given,
+bool groups_replace(struct model *model, struct policy *policy, const struct muster_group *given,
                     size_t count, GError **error)
 {
 	if (given == NULL && count > 0)
@@ -88,7 +69,7 @@ bool groups_replace(struct core *core, struct policy *policy, const struct muste
 		struct group *group = g_new0(struct group, 1);
 
 		g_ptr_array_add(groups, group);
-		if (!read_group(core, group, &given[i], former, error)) {
+		if (!read_group(model, group, &given[i], former, error)) {
 			g_prefix_error(error, "group %zu: ", i + 1);
 			return false;
 		}
@@ -98,14 +79,14 @@ bool groups_replace(struct core *core, struct policy *policy, const struct muste
 		return true;
 	g_clear_pointer(&policy->groups, g_ptr_array_unref);
 	policy->groups = count > 0 ? g_ptr_array_ref(groups) : NULL;
-	planner_invalidate(core);
+	model->dirty.plan = true;
 	return true;
 }
 
-const struct policy *groups_owner(const struct core *core)
+const struct policy *groups_owner(const struct ranker *ranker)
 {
-	for (unsigned i = 0; i < core->stack->count; i++)
-		if (core->stack->policies[i].groups != NULL)
-			return &core->stack->policies[i];
+	for (unsigned i = 0; i < ranker->stack->count; i++)
+		if (ranker->stack->policies[i].groups != NULL)
+			return &ranker->stack->policies[i];
 	return NULL;
 }

@@ -1,19 +1,13 @@
-#include "sched/core/rank/host.h"
-
-#include "sched/core/rank/groups.h"
-#include "sched/core/lifecycle/jobs.h"
-#include "sched/core/model/seats.h"
+/* struct muster_host: the services that policies call, which sched/policy/policy.h describes. */
 #include "sched/core/rank/rank.h"
-#include "sched/core/state.h"
-#include "sched/view/view.h"
 
-static struct core *core_of(struct muster_host *host)
+static struct ranker *ranker_of(struct muster_host *host)
 {
 	return policy_of(host)->stack->owner;
 }
 
-/* Returns whether there was no error. */
-static bool report(struct muster_host *host, GError *error)
+/* Fails the policy with the error, if there is one. Returns whether there was none. */
+static bool check(struct muster_host *host, GError *error)
 {
 	if (error == NULL)
 		return true;
@@ -22,143 +16,146 @@ static bool report(struct muster_host *host, GError *error)
 	return false;
 }
 
-/* By its id, since the policy may hand back a copy. NULL unless it stands before this stack. */
-static struct job *standing_job(struct muster_host *host, const struct muster_job *view)
+/* Goes by the id, since the policy may hand back a copy. NULL unless this stack has the job. */
+static struct job *registered_job(struct muster_host *host, const struct muster_job *info)
 {
-	const struct core *core = core_of(host);
-	struct job *job = view != NULL ? job_by_id(core, view->id) : NULL;
+	const struct ranker *ranker = ranker_of(host);
+	struct job *job = info != NULL ? job_by_id(ranker->model, info->id) : NULL;
 
-	if (job == NULL || job->standing == NULL || policy_of(host)->stack != core->stack)
+	if (job == NULL || job->rank == NULL || policy_of(host)->stack != ranker->stack)
 		return NULL;
 	return job;
 }
 
 static double now(struct muster_host *host)
 {
-	return in_seconds(core_of(host)->now);
+	return in_seconds(ranker_of(host)->model->now);
 }
 
 static double draw(struct muster_host *host)
 {
-	return g_rand_double(core_of(host)->policy_random);
+	return g_rand_double(ranker_of(host)->random);
 }
 
 static const struct muster_job *next_job(struct muster_host *host, const struct muster_job *after)
 {
-	struct core *core = core_of(host);
-	struct job *job = after != NULL ? job_by_id(core, after->id) : NULL;
+	struct model *model = ranker_of(host)->model;
+	struct job *job = after != NULL ? job_by_id(model, after->id) : NULL;
 
 	if (after == NULL)
-		job = job_at(core->unfinished.head);
+		job = job_at(model->unfinished.head);
 	else if (job != NULL)
-		job = job_at(job->unfinished_link.next);
+		job = job_at(job->unfinished_node.next);
 	/* A new stack meets the jobs in order, and is shown none before its time. */
-	return job != NULL && job->standing != NULL ? job_view(core, job) : NULL;
+	return job != NULL && job->rank != NULL ? job_info(model, job) : NULL;
 }
 
 static const struct muster_job *find_job(struct muster_host *host, const char *name)
 {
-	struct job *job = name != NULL ? core_find_job(core_of(host), name) : NULL;
+	const struct model *model = ranker_of(host)->model;
+	struct job *job = name != NULL ? job_by_name(model, name) : NULL;
 
-	return job != NULL ? job_view(core_of(host), job) : NULL;
+	return job != NULL ? job_info(model, job) : NULL;
 }
 
-static void *job_data(struct muster_host *host, const struct muster_job *view)
+static void *job_data(struct muster_host *host, const struct muster_job *info)
 {
-	struct job *job = standing_job(host, view);
+	struct job *job = registered_job(host, info);
 
-	return job != NULL ? job->standing->opinions[policy_of(host)->place].data : NULL;
+	return job != NULL ? job->rank->results[policy_of(host)->place].data : NULL;
 }
 
-static size_t task_ages(struct muster_host *host, const struct muster_job *view, double *ages,
-                        size_t room)
+static size_t task_ages(struct muster_host *host, const struct muster_job *info, double *ages,
+                        size_t most)
 {
-	const struct job *job = standing_job(host, view);
+	const struct job *job = registered_job(host, info);
 	const struct round *round = job != NULL ? job->open : NULL;
 	size_t count = 0;
 
-	if (round == NULL || round->running == 0 || room == 0)
+	if (round == NULL || round->running == 0 || most == 0)
 		return 0;
 
-	uint32_t stride = (round->running + room - 1) / room;
-	uint32_t end = round->gangs->len * job->view.gang_size;
+	uint32_t stride = (round->running + most - 1) / most;
+	uint32_t end = round->gangs->len * job->info.gang_size;
 
-	for (uint32_t number = 0; number < end && count < room; number += stride) {
+	for (uint32_t number = 0; number < end && count < most; number += stride) {
 		const struct lease *lease = round_seat(round, number)->lease;
 
 		if (lease != NULL && lease->record.state == LEASE_RUNNING)
-			ages[count++] = in_seconds(core_of(host)->now - lease->record.started);
+			ages[count++] =
+				in_seconds(ranker_of(host)->model->now - lease->record.started);
 	}
 	return count;
 }
 
 static const struct muster_fleet *fleet(struct muster_host *host)
 {
-	return survey_fleet(core_of(host));
+	return fleet_totals(ranker_of(host)->fleet);
 }
 
 static const struct muster_sample *sample(struct muster_host *host)
 {
-	return survey_sample(core_of(host));
+	return fleet_sample(ranker_of(host)->fleet);
 }
 
 static const uint64_t *select_members(struct muster_host *host, const char *condition)
 {
 	GError *error = NULL;
-	const struct selection *selection = survey_select(core_of(host), condition, &error);
+	const struct selection *selection = fleet_select(ranker_of(host)->fleet, condition, &error);
 
-	return report(host, error) ? selection->members : NULL;
+	return check(host, error) ? selection->members : NULL;
 }
 
 static const struct muster_supply *supply(struct muster_host *host, const char *condition)
 {
 	GError *error = NULL;
-	const struct selection *selection = survey_select(core_of(host), condition, &error);
+	const struct selection *selection = fleet_select(ranker_of(host)->fleet, condition, &error);
 
-	return report(host, error) ? &selection->supply : NULL;
+	return check(host, error) ? &selection->supply : NULL;
 }
 
-static struct job *job_to_limit(struct muster_host *host, const struct muster_job *view)
+static struct job *job_to_limit(struct muster_host *host, const struct muster_job *info)
 {
-	struct job *job = standing_job(host, view);
+	struct job *job = registered_job(host, info);
 
 	if (job == NULL)
 		host->fail(host, "it set a limit on a job that is unknown or has finished");
 	return job;
 }
 
-static bool narrow(struct muster_host *host, const struct muster_job *view, const char *condition)
+static bool narrow(struct muster_host *host, const struct muster_job *info, const char *condition)
 {
-	struct job *job = job_to_limit(host, view);
+	struct job *job = job_to_limit(host, info);
 
 	if (job == NULL)
 		return false;
 
-	struct opinion *opinion = &job->standing->opinions[policy_of(host)->place];
-	struct device_set *former = opinion->narrowed;
+	struct policy_result *result = &job->rank->results[policy_of(host)->place];
+	struct device_set *former = result->narrowed;
 	GError *error = NULL;
 
-	if (g_strcmp0(opinion->narrowing, condition) == 0)
+	if (g_strcmp0(result->narrowing, condition) == 0)
 		return true;
-	opinion->narrowed =
-		condition != NULL ? devices_meeting(core_of(host), condition, &error) : NULL;
-	if (error != NULL || !job_narrow(core_of(host), job, &error)) {
-		g_free(opinion->narrowed);
-		opinion->narrowed = former;
-		g_prefix_error(&error, "narrowing %s: ", view->name);
-		return report(host, error);
+	result->narrowed = condition != NULL
+	                           ? devices_meeting(ranker_of(host)->model, condition, &error)
+	                           : NULL;
+	if (error != NULL || !job_narrow(ranker_of(host), job, &error)) {
+		g_free(result->narrowed);
+		result->narrowed = former;
+		g_prefix_error(&error, "narrowing %s: ", info->name);
+		return check(host, error);
 	}
 	g_free(former);
-	g_free(opinion->narrowing);
-	opinion->narrowing = g_strdup(condition);
+	g_free(result->narrowing);
+	result->narrowing = g_strdup(condition);
 	return true;
 }
 
-/* PLAN_RUNTIMES_MAX if there is none. A bit changes hands only as a last resort, since waiting
+/* Returns PLAN_RUNTIMES_MAX if no bit is free. One is reused only as a last resort, since waiting
  * devices keep its old meaning until they next check in. */
-static uint32_t bit_for_runtime(struct core *core, uint32_t code)
+static uint32_t bit_for_runtime(struct ranker *ranker, uint32_t code)
 {
-	struct runtimes *runtimes = &core->runtimes;
+	struct runtimes *runtimes = &ranker->runtimes;
 	uint64_t needed = 0;
 
 	for (uint32_t bit = 0; bit < runtimes->count; bit++)
@@ -166,26 +163,26 @@ static uint32_t bit_for_runtime(struct core *core, uint32_t code)
 			return bit;
 	if (runtimes->count < PLAN_RUNTIMES_MAX)
 		return runtimes->count++;
-	EACH_JOB(job, core, unfinished)
-		needed |= job->standing != NULL ? job->standing->runtimes : 0;
+	EACH_JOB(job, ranker->model, unfinished)
+		needed |= job->rank != NULL ? job->rank->runtimes : 0;
 	return needed == UINT64_MAX ? PLAN_RUNTIMES_MAX : (uint32_t)__builtin_ctzll(~needed);
 }
 
-static bool require_runtime(struct muster_host *host, const struct muster_job *view,
+static bool require_runtime(struct muster_host *host, const struct muster_job *info,
                             const char *runtime)
 {
-	struct core *core = core_of(host);
-	struct job *job = job_to_limit(host, view);
+	struct ranker *ranker = ranker_of(host);
+	struct job *job = job_to_limit(host, info);
 	GError *error = NULL;
 
 	if (runtime == NULL)
 		runtime = "";
 	if (job == NULL || !job_name_check(runtime, &error)) {
-		report(host, error);
+		check(host, error);
 		return false;
 	}
 
-	uint32_t bit = bit_for_runtime(core, runtime_code(runtime));
+	uint32_t bit = bit_for_runtime(ranker, runtime_code(runtime));
 
 	if (bit == PLAN_RUNTIMES_MAX) {
 		host->fail(host,
@@ -194,12 +191,12 @@ static bool require_runtime(struct muster_host *host, const struct muster_job *v
 		return false;
 	}
 	/* Workers learn of it at once, so that waiting devices have the bit when a round opens. */
-	if (core->runtimes.codes[bit] != runtime_code(runtime))
-		planner_invalidate(core);
-	core->runtimes.codes[bit] = runtime_code(runtime);
-	job->standing->runtimes |= UINT64_C(1) << bit;
-	job_narrow(core, job, &error);
-	return report(host, error);
+	if (ranker->runtimes.codes[bit] != runtime_code(runtime))
+		ranker->model->dirty.plan = true;
+	ranker->runtimes.codes[bit] = runtime_code(runtime);
+	job->rank->runtimes |= UINT64_C(1) << bit;
+	job_narrow(ranker, job, &error);
+	return check(host, error);
 }
 
 static bool publish_groups(struct muster_host *host, const struct muster_group *groups,
@@ -207,19 +204,19 @@ static bool publish_groups(struct muster_host *host, const struct muster_group *
 {
 	GError *error = NULL;
 
-	groups_replace(core_of(host), policy_of(host), groups, count, &error);
-	return report(host, error);
+	groups_replace(ranker_of(host)->model, policy_of(host), groups, count, &error);
+	return check(host, error);
 }
 
-struct muster_host host_services(struct core *core)
+struct muster_host host_services(struct ranker *ranker)
 {
 	for (int i = 0; i < DEVICE_ATTRIBUTES_MAX; i++)
-		core->attribute_names[i] = core->settings.attributes.names[i];
+		ranker->attribute_names[i] = ranker->model->settings.attributes.names[i];
 	return (struct muster_host){
 		.size = sizeof(struct muster_host),
-		.offline = core->settings.mode == MODE_OFFLINE,
-		.attribute_count = core->settings.attributes.count,
-		.attributes = core->attribute_names,
+		.offline = is_offline(ranker->model),
+		.attribute_count = ranker->model->settings.attributes.count,
+		.attributes = ranker->attribute_names,
 		.now = now,
 		.random = draw,
 		.next_job = next_job,

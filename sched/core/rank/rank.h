@@ -1,40 +1,153 @@
-/* A job before the policies: what they see of it, what they say of it, and so how it ranks. */
+/*
+ * The core's side of the policies: what they see of jobs and the fleet, what they say, and so how
+ * jobs rank and how many seats each may take.
+ */
 #pragma once
 
-#include "sched/core/model/objects.h"
+#include "sched/core/fleet/fleet.h"
 
-/* The most terms that all unfinished jobs' own conditions may take, so that a plan always fits. */
-#define JOB_TERMS_MAX 262144
+/* The most boxes that all unfinished jobs' own conditions may have, so that a plan always fits. */
+#define JOB_BOXES_MAX 262144
 
-/* Fills in the part of its view that never changes. */
-void job_describe(struct job *job);
+#define NO_GROUP UINT32_MAX
 
-/* Brings the rest of its view up to the present. */
-const struct muster_job *job_view(const struct core *core, struct job *job);
+/* What one policy keeps for one job. */
+struct policy_result {
+	void *data;
+	char *narrowing; /* the condition behind `narrowed` */
+	struct device_set *narrowed;
+};
 
-/* Puts the job before the present stack. It fails if the settings or a policy refuse the job, and
- * then `standing` may be set or NULL. */
-bool job_take_standing(struct core *core, struct job *job, GError **error);
-void standing_free(struct standing *standing);
+/* A job under the present settings. A reload makes another, and keeps that if all goes well. */
+struct job_rank {
+	double scores[STACK_MAX];
+	struct device_set *eligible; /* by its own condition */
+	struct device_set *devices;  /* and by every policy's, with the runtimes that it needs */
+	uint64_t runtimes;
+	double resources[DEVICE_ATTRIBUTES_MAX];
+	unsigned policy_count;
+	struct policy_result results[];
+};
 
-void job_tell(struct core *core, struct job *job, enum job_news news);
-void job_rescore(struct core *core, struct job *job);
+/* An ordered list of jobs for the devices that meet a condition. */
+struct group {
+	char *condition;
+	struct device_set *devices;
+	GArray *jobs; /* ids */
+};
 
-/* After any change to its round or seats: tells the policies, and has it published. */
-void job_changed(struct core *core, struct job *job);
+/* One item of the plan's order: a job in a group, or a job for any device that it can use. */
+struct choice {
+	struct job *job;
+	unsigned owner; /* the index in the stack of the policy whose groups count, or STACK_MAX */
+	uint32_t group;
+	uint32_t position; /* in the group */
+	uint32_t start;    /* its boxes in the plan are those from `start` up to `end` */
+	uint32_t end;
+	struct choice *next; /* the same job's */
+};
 
-/* After a change to what policies narrow it to. Fails, changing nothing, if that is too intricate.
- */
-bool job_narrow(struct core *core, struct job *job, GError **error);
+/* The runtimes that jobs ask for. The index of each is its bit in a device's profile. */
+struct runtimes {
+	uint32_t count;
+	uint32_t codes[PLAN_RUNTIMES_MAX];
+};
 
-/* Logs and counts a policy's failure that no command was there to be refused for. */
-void standing_log_failure(struct core *core);
+struct ranker {
+	struct model *model;
+	struct fleet *fleet;
+	struct stack *stack;
+	const char *attribute_names[DEVICE_ATTRIBUTES_MAX];
+	struct runtimes runtimes;
+	uint32_t boxes; /* of the unfinished jobs' own conditions */
+	GRand *random;  /* for policies alone, so that they draw the same in either mode */
+	char *error;    /* a policy's latest, until a while passes without one */
+	int64_t error_time;
+};
+
+/* ranker.c: the stack's life. */
+
+/* The ranker is to be freed even if this fails. */
+bool ranker_init(struct ranker *ranker, struct fleet *fleet, GError **error);
+void ranker_free(struct ranker *ranker);
+
+/* Registers every unfinished job with the stack. An error names the job. */
+bool ranker_register_jobs(struct ranker *ranker, GError **error);
+
+/* Follows a change of the model's settings from `former`. If the new stack cannot serve every job,
+ * this puts `former` and the old stack back. */
+bool ranker_configure(struct ranker *ranker, const struct settings *former, GError **error);
+
+/* Runs the policies' ticks, and scores the jobs that have an open round. */
+void ranker_tick(struct ranker *ranker);
+
+/* Logs and counts a policy's failure, where there is no command to refuse for it. */
+void ranker_log_failure(struct ranker *ranker);
+
+/* host.c: the services that policies call. A stack that uses them has the ranker for its owner. */
+
+struct muster_host host_services(struct ranker *ranker);
+
+/* groups.c: the job groups that policies publish. */
+
+/* Replaces the policy's groups, or fails and keeps them. */
+bool groups_replace(struct model *model, struct policy *policy, const struct muster_group *given,
+                    size_t count, GError **error);
+
+/* The first policy of the stack that has groups, or NULL. */
+const struct policy *groups_owner(const struct ranker *ranker);
+
+/* job_info.c: what policies see of a job. */
+
+/* Fills in the part of a new job's `info` that never changes. */
+void job_info_init(struct job *job);
+
+/* Takes `last_wait` and `last_response` from the round, if it is one that counts. */
+void job_info_note_round(struct job *job, const struct round *round);
+
+/* Brings the rest up to the present. */
+const struct muster_job *job_info(const struct model *model, struct job *job);
+
+/* job_rank.c: what policies say of a job. */
+
+/* Fails if the settings or a policy refuse the job. It is to be unregistered even then. */
+bool job_register(struct ranker *ranker, struct job *job, GError **error);
+void job_unregister(struct ranker *ranker, struct job *job);
+void job_rank_free(struct job_rank *rank);
+
+void job_notify(struct ranker *ranker, struct job *job, enum job_news news);
+void job_rescore(struct ranker *ranker, struct job *job);
+
+/* After any change to the job's round or seats: tells the policies, and marks the job dirty. */
+void job_changed(struct ranker *ranker, struct job *job);
+
+/* Works out `rank->devices` again. Fails, changing nothing, if that takes too many boxes. */
+bool job_narrow(struct ranker *ranker, struct job *job, GError **error);
+
+/* How many more seats the job may take now, by its round, its concurrency and every policy. */
+uint32_t job_seats_wanted(struct ranker *ranker, struct job *job);
 
 /* Whether `a` goes before `b`, by the scores as they stand. Neither job has finished. */
-bool entry_ranks_before(const struct entry *a, const struct entry *b);
+bool choice_ranks_before(const struct choice *a, const struct choice *b);
 
 /* The same, leaving groups aside. */
 bool job_ranks_before(const struct job *a, const struct job *b);
 
 /* The jobs with an open round, in that order. */
-GPtrArray *jobs_by_rank(const struct core *core);
+GPtrArray *jobs_by_rank(const struct model *model);
+
+/* Whether every policy lets the job have `count` more seats on such a device. */
+static inline bool job_is_admitted(struct ranker *ranker, const struct job *job,
+                                   const struct device_profile *profile,
+                                   const struct device_address *address, uint32_t count)
+{
+	struct muster_fleet_device device = device_info(profile, address);
+
+	return stack_admits(ranker->stack, &job->info, &device, count);
+}
+
+/* Whether the stack shares the fleet out online, which takes quotas. See place/quotas.c. */
+static inline bool ranker_uses_quotas(const struct ranker *ranker)
+{
+	return ranker->stack->shares && !is_offline(ranker->model);
+}

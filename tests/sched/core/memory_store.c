@@ -82,7 +82,7 @@ void memory_store_commit(GTree *store, const struct change *changes, size_t coun
 	}
 }
 
-bool memory_store_load(GTree *store, struct core *core, GError **error)
+bool memory_store_load(GTree *store, store_visitor *visit, void *context, GError **error)
 {
 	for (GTreeNode *node = g_tree_node_first(store); node != NULL;
 	     node = g_tree_node_next(node)) {
@@ -91,7 +91,7 @@ bool memory_store_load(GTree *store, struct core *core, GError **error)
 
 		if (row->kind == RECORD_JOB)
 			row->job.spec = job_spec_from_json(row->spec, NULL, error);
-		if (!core_restore(core, &record, error))
+		if (!visit(context, &record, error))
 			return false;
 	}
 	return true;

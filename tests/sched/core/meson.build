@@ -6,11 +6,17 @@ endforeach
 
 rig_dep = declare_dependency(
   link_with: static_library('rig', 'memory_store.c', 'rig.c', 'rig_phones.c',
-    dependencies: [answer_dep, cmocka, core_dep], build_by_default: false),
+    dependencies: [answer_dep, cmocka, turn_dep, view_dep], build_by_default: false),
   compile_args: '-DPUPPETS="@0@"'.format(meson.current_build_dir()),
-  dependencies: [answer_dep, core_dep])
+  dependencies: [answer_dep, turn_dep, view_dep])
 
-unit_tests += {'sched/core/supply': [core_dep]}
-foreach name : ['binder', 'drf', 'explain', 'gangs', 'invariants', 'policies', 'revocations', 'rounds', 'seats', 'stack', 'thrift']
-  unit_tests += {'sched/core' / name: [rig_dep]}
+unit_tests += {'sched/core/fleet/supply': [core_dep]}
+
+# The policies and the views are tested through the core, on the same rig.
+foreach name : [
+  'core/invariants', 'core/lifecycle/gangs', 'core/lifecycle/rounds', 'core/lifecycle/seats',
+  'core/place/binder', 'core/rank/stack', 'core/revocations',
+  'policy/drf', 'policy/policies', 'policy/thrift', 'view/explain',
+]
+  unit_tests += {'sched' / name: [rig_dep]}
 endforeach

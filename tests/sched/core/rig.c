@@ -4,13 +4,29 @@
 #include "tests/sched/core/memory_store.h"
 #include "tests/sched/core/rig_phones.h"
 
+static bool load(struct store *store, store_visitor *visitor, void *context, GError **error)
+{
+	return memory_store_load(CONTAINER_OF(store, struct rig, store)->rows, visitor, context,
+	                         error);
+}
+
+static enum commit_outcome commit(struct store *store, const struct change *changes, size_t count,
+                                  GError **error G_GNUC_UNUSED)
+{
+	memory_store_commit(CONTAINER_OF(store, struct rig, store)->rows, changes, count);
+	return COMMIT_STORED;
+}
+
 int rig_setup(void **state)
 {
+	static const struct store_operations operations = {.load = load, .commit = commit};
 	struct rig *rig = g_new0(struct rig, 1);
 
 	settings_init(&rig->settings);
 	rig->settings.waiting_room.capacity = 65536;
-	rig->store = memory_store_create();
+	rig->store.operations = &operations;
+	rig->turn.store = &rig->store;
+	rig->rows = memory_store_create();
 	rig->phones = g_ptr_array_new_with_free_func(g_free);
 	*state = rig;
 	return 0;
@@ -20,7 +36,7 @@ static void stop(struct rig *rig)
 {
 	for (int i = 0; i < RIG_WORKERS; i++)
 		answerer_destroy(g_steal_pointer(&rig->answerers[i]));
-	core_destroy(rig->core);
+	turn_free(&rig->turn);
 	shm_destroy(rig->shm);
 }
 
@@ -30,7 +46,7 @@ int rig_teardown(void **state)
 
 	stop(rig);
 	settings_clear(&rig->settings);
-	g_tree_unref(rig->store);
+	g_tree_unref(rig->rows);
 	g_ptr_array_unref(rig->phones);
 	g_clear_error(&rig->error);
 	g_free(rig);
@@ -82,15 +98,13 @@ static void boot(struct rig *rig)
 	rig->shm = shm_create(&(struct shm_options){
 		.workers = RIG_WORKERS, .hash_seed = seed[0], .single_threaded = true});
 	assert_non_null(rig->shm);
-	rig->core = core_create(rig->shm, &rig->settings, seed, &rig->error);
+	if (turn_init(&rig->turn, rig->shm, &rig->settings, seed, &rig->error))
+		turn_start(&rig->turn, &rig->error);
 	assert_no_error(rig);
-	if (memory_store_load(rig->store, rig->core, &rig->error))
-		core_start(rig->core, &rig->error);
-	assert_no_error(rig);
+	rig->core = rig->turn.core;
 	rig->now = core_now(rig->core);
 	for (int i = 0; i < RIG_WORKERS; i++)
 		rig->answerers[i] = answerer_create(rig->shm, i, i + 1);
-	settle(rig);
 }
 
 struct rig *start(void **state, enum mode mode, const char *policies)
@@ -120,33 +134,10 @@ void restart(struct rig *rig)
 	boot(rig);
 }
 
-static void drain(struct rig *rig, const struct channel *channel)
-{
-	struct sighting sighting;
-	struct event event;
-	struct answer answer;
-
-	while (ring_take(channel->sightings, &sighting, 1) == 1)
-		core_sight(rig->core, &sighting);
-	while (ring_take(channel->events, &event, 1) == 1)
-		if (core_handle(rig->core, &event, &answer))
-			assert_int_equal(ring_put(channel->answers, &answer, 1), 1);
-}
-
 void settle(struct rig *rig)
 {
-	size_t count;
-
 	core_set_time(rig->core, rig->now);
-	for (int i = 0; i < RIG_WORKERS; i++)
-		drain(rig, &rig->shm->channels[i]);
-	core_step(rig->core);
-
-	const struct change *changes = core_changes(rig->core, &count);
-
-	memory_store_commit(rig->store, changes, count);
-	core_committed(rig->core);
-	assert_true(core_publish(rig->core));
+	turn_take(&rig->turn);
 	deliver_answers(rig);
 }
 
@@ -173,7 +164,7 @@ static struct job *submit_keys(struct rig *rig, const char *format, va_list argu
 static struct job *submit_keys(struct rig *rig, const char *format, va_list arguments)
 {
 	g_autofree char *keys = g_strdup_vprintf(format, arguments);
-	json_t *object = parse("{'name': 'job%u', %s}", rig->core->server.next_job, keys);
+	json_t *object = parse("{'name': 'job%u', %s}", rig->core->model.server.next_job, keys);
 	bool created;
 
 	g_clear_error(&rig->error);
@@ -221,6 +212,18 @@ struct round *open_round(struct rig *rig, struct job *job)
 	assert_no_error(rig);
 	settle(rig);
 	return round;
+}
+
+bool try_instruct(struct rig *rig, const char *document)
+{
+	g_autofree char *json = g_strdelimit(g_strdup(document), "'", '"');
+
+	g_clear_error(&rig->error);
+
+	bool taken = core_instruct(rig->core, json, &rig->error);
+
+	settle(rig);
+	return taken;
 }
 
 void assert_error(const struct rig *rig, const char *words)

@@ -15,6 +15,7 @@
 #include "dataplane/wire/reply.h"
 #include "dataplane/wire/request.h"
 #include "sched/core/state.h"
+#include "sched/turn.h"
 #include "sched/view/view.h"
 
 #define RIG_WORKERS 4
@@ -63,9 +64,11 @@ struct rig {
 	struct settings settings;
 	uint8_t seed;
 	struct shm *shm;
-	struct core *core;
+	struct turn turn;
+	struct core *core; /* the turn's */
 	struct answerer *answerers[RIG_WORKERS];
-	GTree *store;
+	struct store store;
+	GTree *rows;
 	GPtrArray *phones;
 	int64_t now;
 	GError *error; /* of the last thing tried */
@@ -92,6 +95,9 @@ G_GNUC_PRINTF(1, 2) json_t *parse(const char *format, ...);
 G_GNUC_PRINTF(2, 3) struct job *try_submit(struct rig *rig, const char *format, ...);
 G_GNUC_PRINTF(2, 3) struct job *open_job(struct rig *rig, const char *format, ...);
 struct round *open_round(struct rig *rig, struct job *job);
+
+/* Hands a JSON document to the policies, and settles. */
+bool try_instruct(struct rig *rig, const char *document);
 
 /* Whether the last error says this. */
 void assert_error(const struct rig *rig, const char *words);

@@ -92,7 +92,7 @@ static void send_request(struct rig *rig, struct phone *phone, struct wire_reque
 static struct wire_request with_profile(const struct rig *rig, const struct phone *phone,
                                         enum wire_type type)
 {
-	const struct attribute_list *attributes = &rig->core->settings.attributes;
+	const struct attribute_list *attributes = &rig->core->model.settings.attributes;
 
 	return (struct wire_request){
 		.header.type = type,

@@ -4,9 +4,6 @@
  */
 #include <stdio.h>
 
-#include "sched/core/model/devices.h"
-#include "sched/core/lifecycle/jobs.h"
-#include "sched/core/model/seats.h"
 #include "shm/device_hash.h"
 #include "tests/sched/core/rig.h"
 
@@ -80,7 +77,7 @@ static const struct device *record_of(const struct rig *rig, const struct phone 
 	struct device_id id = {{0}};
 
 	memcpy(id.bytes, &phone->number, sizeof(phone->number));
-	return device_find(rig->core, &id, device_hash(rig->shm->hash_seed, &id));
+	return device_find(&rig->core->model, &id, device_hash(rig->shm->hash_seed, &id));
 }
 
 /* Counts again from the leases themselves. */
@@ -123,7 +120,7 @@ static void check_seats(struct world *world)
 {
 	uint32_t leases_of[PHONES] = {0};
 
-	EACH_JOB(job, world->rig->core, active)
+	EACH_JOB(job, &world->rig->core->model, active)
 		check_round(world, job->open, leases_of);
 	for (size_t i = 0; i < PHONES; i++)
 		require(world, leases_of[i] <= 1);
@@ -135,7 +132,7 @@ static bool may_grow(const struct job *job)
 	const struct job_spec *spec = job->record.spec;
 	uint32_t whole = round_in_use(round) - round_partial(round);
 
-	return round_free(round) > 0 && !timer_is_set(&job->rest) &&
+	return round_free(round) > 0 && !timer_is_set(&job->backoff) &&
 	       (spec->concurrency == 0 || whole + spec->gang_size <= spec->concurrency);
 }
 
@@ -149,10 +146,10 @@ static bool is_wasted(const struct world *world, const struct phone *phone)
 	memcpy(profile.values, phone->values, sizeof(phone->values));
 	if (world->away[phone->number] || device_holding(known) != NULL)
 		return false;
-	EACH_JOB(job, core, active)
-		if (may_grow(job) && !device_is_barred(known, job->open, core->now) &&
-		    condition_holds(job->record.spec->public_constraint, &core->settings.attributes,
-		                    &profile))
+	EACH_JOB(job, &core->model, active)
+		if (may_grow(job) && !device_is_barred(known, job->open, core->model.now) &&
+		    condition_holds(job->record.spec->public_constraint,
+		                    &core->model.settings.attributes, &profile))
 			return true;
 	return false;
 }
@@ -239,17 +236,18 @@ static void upheaval_loses_no_lease(struct world *world)
 
 	settle(rig);
 
-	size_t leases = rig->core->leases;
+	size_t leases = rig->core->model.leases;
 	size_t held = 0;
 
 	/* A new stack may have a partial gang give way. */
-	EACH_JOB(job, rig->core, active)
+	EACH_JOB(job, &rig->core->model, active)
 		held += job->open->held;
 	if (draw(world, 2) == 0)
 		restart(rig);
 	else
 		reload(world);
-	require(world, rig->core->leases <= leases && rig->core->leases >= leases - held);
+	require(world,
+	        rig->core->model.leases <= leases && rig->core->model.leases >= leases - held);
 }
 
 static void step(struct world *world)
@@ -257,7 +255,7 @@ static void step(struct world *world)
 	struct rig *rig = world->rig;
 	int choice = draw(world, 100);
 
-	if (choice < 3 && rig->core->unfinished.length < JOBS_MAX)
+	if (choice < 3 && rig->core->model.unfinished.length < JOBS_MAX)
 		submit_any(world);
 	else if (choice == 3)
 		upheaval_loses_no_lease(world);
@@ -278,15 +276,15 @@ static void finish_all(struct world *world)
 	memset(world->away, false, sizeof(world->away));
 	for (size_t i = 0; i < PHONES; i++)
 		phone_at(rig, i)->stay_ms = STAY_UNLIMITED;
-	while (rig->core->unfinished.length > 0 && rig->now < limit) {
+	while (rig->core->model.unfinished.length > 0 && rig->now < limit) {
 		gather(rig);
 		check_seats(world);
 		for (size_t i = 0; i < PHONES; i++)
 			if (phone_at(rig, i)->state == WORKING)
 				report(rig, phone_at(rig, i));
 		/* A round that every phone has failed can never fill. Its owner gives up. */
-		EACH_JOB(job, rig->core, active) {
-			if (rig->core->totals.lost + rig->core->tombstones > 0 &&
+		EACH_JOB(job, &rig->core->model, active) {
+			if (rig->core->model.totals.lost + rig->core->model.tombstones > 0 &&
 			    job->open->record.opened < limit - 600 * SECOND &&
 			    rig->now > limit - 570 * SECOND) {
 				core_end_round(rig->core, job->open);
@@ -294,8 +292,8 @@ static void finish_all(struct world *world)
 			}
 		}
 	}
-	require(world, rig->core->unfinished.length == 0);
-	require(world, rig->core->leases + rig->core->bindings == 0);
+	require(world, rig->core->model.unfinished.length == 0);
+	require(world, rig->core->model.leases + rig->core->model.bindings == 0);
 }
 
 static void run_seed(unsigned seed)

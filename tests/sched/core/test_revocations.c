@@ -1,4 +1,3 @@
-#include "sched/core/revocations.h"
 #include "tests/sched/core/rig.h"
 
 static struct device_id id_of(const struct phone *phone)
@@ -30,7 +29,7 @@ static void an_accept_that_was_on_its_way_takes_no_seat(void **state)
 	set_revoked(rig, phone, true);
 	settle(rig);
 	assert_int_equal(phone->reply, WIRE_GONE);
-	assert_int_equal(rig->core->leases, 0);
+	assert_int_equal(rig->core->model.leases, 0);
 }
 
 static void a_binding_is_dropped_and_not_made_again(void **state)
@@ -41,10 +40,10 @@ static void a_binding_is_dropped_and_not_made_again(void **state)
 	check_in(rig, phone);
 	open_job(rig, "'demand': 1");
 	tick(rig);
-	assert_int_equal(rig->core->bindings, 1);
+	assert_int_equal(rig->core->model.bindings, 1);
 	set_revoked(rig, phone, true);
 	pass(rig, SECOND);
-	assert_int_equal(rig->core->bindings, 0);
+	assert_int_equal(rig->core->model.bindings, 0);
 }
 
 static void the_last_of_several_changes_in_one_commit_stands(void **state)
@@ -72,9 +71,9 @@ static void a_revocation_outlasts_the_tombstone(void **state)
 	set_revoked(rig, phone, true);
 	core_finish_job(rig->core, job);
 	settle(rig);
-	assert_int_equal(rig->core->tombstones, 1);
+	assert_int_equal(rig->core->model.tombstones, 1);
 	pass(rig, 10 * rig->settings.offer_ttl);
-	assert_int_equal(rig->core->tombstones, 0);
+	assert_int_equal(rig->core->model.tombstones, 0);
 	assert_int_equal(ping(rig, phone), WIRE_REFUSED);
 }
 

@@ -7,10 +7,10 @@
 #define CLEAN "device,cpu_f,fp16_mem\nCaf\u00e9 7,20.2,2100\nB,1.5,800\n"
 #define CLEAN_ROWS "Caf\u00e9 7: cpu_f=20.2 fp16_mem=2100; B: cpu_f=1.5 fp16_mem=800"
 
-static struct fleet *accept_file(const char *path, const char *title)
+static struct fleet_file *accept_file(const char *path, const char *title)
 {
 	GError *error = NULL;
-	struct fleet *fleet = fleet_load(path, &error);
+	struct fleet_file *fleet = fleet_file_load(path, &error);
 
 	assert_accepted(error, title);
 	return fleet;
@@ -32,7 +32,7 @@ static void append_texts(GString *found, const struct csv_table *table, size_t r
 /* Each row as its cells of text, and then the attributes of its device. */
 static void assert_rows(const char *path, const char *title, const char *expected)
 {
-	struct fleet *fleet = accept_file(path, title);
+	struct fleet_file *fleet = accept_file(path, title);
 	struct csv_table *table = csv_table_read(path, NULL);
 	g_autoptr(GString) found = g_string_new(NULL);
 
@@ -48,7 +48,7 @@ static void assert_rows(const char *path, const char *title, const char *expecte
 	if (strcmp(found->str, expected) != 0)
 		fail_msg("%s\nread as %s\nand not as %s", title, found->str, expected);
 	csv_table_free(table);
-	fleet_free(fleet);
+	fleet_file_free(fleet);
 }
 
 static void test_however_it_was_saved(G_GNUC_UNUSED void **state)
@@ -127,7 +127,7 @@ static void test_what_cannot_be_read_surely_is_refused(G_GNUC_UNUSED void **stat
 
 	FOR_EACH(row, rows)
 	{
-		assert_null(fleet_load(save("f", row->input), &error));
+		assert_null(fleet_file_load(save("f", row->input), &error));
 		assert_refused(&error, row);
 	}
 }
@@ -135,19 +135,19 @@ static void test_what_cannot_be_read_surely_is_refused(G_GNUC_UNUSED void **stat
 static void test_work_scales_with_sample_ms(G_GNUC_UNUSED void **state)
 {
 	static const double expected[] = {0.5, 4, 1, 1};
-	struct fleet *fleet =
+	struct fleet_file *fleet =
 		accept_file(save("f", "a,sample_ms\n1,10\n1,80\n1,\n1,20\n"), "speeds");
 
 	assert_int_equal(fleet->row_count, G_N_ELEMENTS(expected));
 	for (size_t row = 0; row < G_N_ELEMENTS(expected); row++)
 		assert_true(fleet->work_scales[row] == expected[row]);
 	assert_int_equal(fleet_row_of(fleet, 9), 1);
-	fleet_free(fleet);
+	fleet_file_free(fleet);
 }
 
 static void test_a_profile_follows_the_servers_list(G_GNUC_UNUSED void **state)
 {
-	struct fleet *fleet = accept_file(save("f", CLEAN), "clean");
+	struct fleet_file *fleet = accept_file(save("f", CLEAN), "clean");
 	struct attribute_list attributes;
 	struct device_profile profile;
 
@@ -158,19 +158,19 @@ static void test_a_profile_follows_the_servers_list(G_GNUC_UNUSED void **state)
 	assert_true(profile.values[0] == 800);
 	for (int i = 1; i < DEVICE_VALUES; i++)
 		assert_true(profile.values[i] == VALUE_MISSING);
-	fleet_free(fleet);
+	fleet_file_free(fleet);
 }
 
 static void test_the_synthetic_fleet_is_always_the_same(G_GNUC_UNUSED void **state)
 {
-	struct fleet *first = fleet_load(NULL, NULL);
-	struct fleet *second = fleet_load(NULL, NULL);
+	struct fleet_file *first = fleet_file_load(NULL, NULL);
+	struct fleet_file *second = fleet_file_load(NULL, NULL);
 
 	assert_int_equal(fleet_find_column(first, "RAM"), 1);
 	assert_memory_equal(first->values, second->values,
 	                    first->row_count * first->column_count * sizeof(double));
-	fleet_free(first);
-	fleet_free(second);
+	fleet_file_free(first);
+	fleet_file_free(second);
 }
 
 int main(void)

@@ -31,8 +31,8 @@ void __wrap_server_ask(struct server *server, const struct wire_request *request
                        struct wire_reply *reply)
 {
 	if (request->header.type == WIRE_PING)
-		add_silence(&simulated, core_now(server->core) - last_request);
-	last_request = core_now(server->core);
+		add_silence(&simulated, core_now(server->turn.core) - last_request);
+	last_request = core_now(server->turn.core);
 	__real_server_ask(server, request, reply);
 }
 

@@ -1,0 +1,177 @@
+/* What devices ask of the core. Each event may be a repeat, or may have been overtaken. */
+#include "sched/core/state.h"
+
+static struct answer gone(enum gone_reason reason)
+{
+	return (struct answer){.outcome = OUTCOME_GONE, .reason = reason};
+}
+
+static struct answer seated(const struct lease *lease)
+{
+	return (struct answer){.outcome = OUTCOME_SEATED, .serial = lease->record.token.serial};
+}
+
+static struct answer ok(double speed)
+{
+	return (struct answer){.outcome = OUTCOME_OK, .speed = (float)speed};
+}
+
+static struct answer seat(struct core *core, struct round *round, const struct event *event)
+{
+	struct answer answer = seated(lease_grant(&core->life, round, event));
+
+	round_changed(&core->life, round);
+	return answer;
+}
+
+static struct answer accept_binding(struct core *core, struct lease *binding,
+                                    const struct event *event)
+{
+	struct round *round = binding->round;
+
+	if (!device_set_holds(round->job->rank->devices, &event->accept.profile)) {
+		presence_note_absent(&core->fleet, binding->device, core->model.now);
+		lease_take_away(&core->life, binding, GONE_INELIGIBLE);
+		return gone(GONE_INELIGIBLE);
+	}
+	round->job->bindings_taken++;
+	binding_drop(&core->model, binding);
+	return seat(core, round, event);
+}
+
+static struct answer accept_offer(struct core *core, struct round *round,
+                                  const struct device *device, const struct event *event)
+{
+	const struct device_profile *profile = &event->accept.profile;
+	struct job *job = round->job;
+
+	budget_note_accept(job, event->accept.offer_age_ms);
+	if (!device_set_holds(job->rank->devices, profile))
+		return gone(GONE_INELIGIBLE);
+	if (job_seats_wanted(&core->ranker, job) == 0 ||
+	    !job_is_admitted(&core->ranker, job, profile, &event->address, 1) ||
+	    !quota_take(&core->placer, job, device, event))
+		return gone(GONE_FULL);
+	return seat(core, round, event);
+}
+
+static struct answer handle_accept(struct core *core, const struct device *device,
+                                   const struct event *event)
+{
+	struct lease *holding = device_holding(device);
+	struct job *job = job_by_id(&core->model, event->accept.job);
+
+	if (job == NULL)
+		return gone(GONE_UNKNOWN);
+
+	struct round *round = job->open;
+
+	if (round == NULL || round->record.number != event->accept.round)
+		return gone(GONE_ROUND_CLOSED);
+	if (event->accept.turn != device_turn(device, round) ||
+	    device_is_barred(device, round, core->model.now))
+		return gone(GONE_SERVED);
+	if (holding != NULL && holding->round != round)
+		return gone(GONE_OTHER_LEASE);
+	if (holding != NULL && !lease_is_binding(holding))
+		return seated(holding);
+	/* The attribute list changed while the event was on its way. The device will ask again. */
+	if (event->accept.attribute_list != core->model.settings.attributes.id)
+		return (struct answer){.outcome = OUTCOME_BUSY};
+	return holding != NULL ? accept_binding(core, holding, event)
+	                       : accept_offer(core, round, device, event);
+}
+
+static struct lease *named_lease(const struct device *device, const struct lease_token *token)
+{
+	struct lease *lease = device_lease_by_serial(device, token->serial);
+
+	if (lease == NULL || lease_is_binding(lease) || lease->record.token.secret != token->secret)
+		return NULL;
+	return lease;
+}
+
+static struct answer repeat_report(const struct lease_record *record, bool failed)
+{
+	if (record->state == LEASE_REPORTED)
+		return failed ? gone(GONE_REPORTED) : ok(record->speed);
+	return failed && record->reason == GONE_FAILED ? ok(0) : gone(record->reason);
+}
+
+static struct answer handle_report(struct core *core, const struct device *device,
+                                   const struct event *event)
+{
+	struct lease *lease = named_lease(device, &event->report.lease);
+
+	if (lease == NULL)
+		return gone(GONE_UNKNOWN);
+	if (!lease_is_live(lease))
+		return repeat_report(&lease->record, event->report.failed);
+	/* A device that waits for its gang has no work yet to report on. */
+	if (lease->record.state == LEASE_HELD)
+		return seated(lease);
+	if (event->report.failed)
+		lease_end(&core->life, lease, GONE_FAILED);
+	else
+		lease_report(&core->life, lease, event->report.took_ms);
+	presence_note_idle(&core->fleet, lease, core->model.now + event->report.stay_ms);
+
+	struct answer answer = ok(event->report.failed ? 0 : lease->record.speed);
+
+	round_changed(&core->life, lease->round);
+	return answer;
+}
+
+static struct answer handle_leave(struct core *core, const struct device *device,
+                                  const struct event *event)
+{
+	struct lease *holding = device_holding(device);
+
+	/* A device that has only a binding knows of no lease, and names none. */
+	if (holding != NULL &&
+	    (lease_is_binding(holding) ? event->leave.lease.serial == 0
+	                               : holding == named_lease(device, &event->leave.lease)))
+		lease_take_away(&core->life, holding, GONE_LEFT);
+	return ok(0);
+}
+
+static void handle_decline(struct core *core, const struct device *device,
+                           const struct event *event)
+{
+	struct lease *binding = device_lease_by_serial(device, event->decline.serial);
+
+	if (binding == NULL || !lease_is_binding(binding))
+		return;
+	presence_note_declined(&core->fleet, binding, event->decline.unwilling);
+	lease_take_away(&core->life, binding, GONE_DECLINED);
+}
+
+bool core_handle(struct core *core, const struct event *event, struct answer *answer)
+{
+	const struct device *device = device_find(&core->model, &event->device,
+	                                          hash_of_device(&core->model, &event->device));
+
+	assert(on_thread(core->thread));
+	switch (event->kind) {
+	case EVENT_ACCEPT:
+		*answer = handle_accept(core, device, event);
+		break;
+	case EVENT_REPORT:
+		*answer = handle_report(core, device, event);
+		break;
+	case EVENT_LEAVE:
+		*answer = handle_leave(core, device, event);
+		break;
+	case EVENT_DECLINE:
+		handle_decline(core, device, event);
+		return false;
+	}
+	answer->origin = event->origin;
+	return true;
+}
+
+void core_sight(struct core *core, const struct sighting *sighting)
+{
+	if (sighting->attribute_list == core->model.settings.attributes.id)
+		supply_add(core->fleet.supply, sighting);
+}

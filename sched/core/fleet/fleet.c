@@ -1,0 +1,242 @@
+/* The snapshot of the fleet that policies see, which is taken lazily, and devices' speeds. */
+#include "sched/core/fleet/fleet.h"
+
+/* A share is then good to 0.8 points, one sigma: enough to rank by, and quick to go over. */
+#define SNAPSHOT_MAX 4096
+
+/* A snapshot is kept for a millisecond for every so many devices that were tested for it. That
+ * holds its cost near a twentieth of the thread's time, however many conditions policies ask about.
+ */
+#define TESTS_PER_MS 5000
+
+/* A full snapshot is of a large fleet, which changes slowly, so it lasts at least this long. */
+#define FULL_SNAPSHOT_TICKS 64
+
+/* Selections kept beyond one for each job. A policy may make up new conditions without end. */
+#define SPARE_SELECTIONS 1024
+
+/* A job's typical task time is a mean over about this many of its latest reports. */
+#define SPEED_MEMORY 1024
+
+/* A device may claim any speed, but moves that mean no more than this one would. */
+#define SPEED_BOUND 100.0
+
+struct copied_device {
+	struct muster_fleet_device info;
+	struct device_profile profile;
+	struct device_address address;
+	bool is_live;
+};
+
+void fleet_init(struct fleet *fleet, struct model *model, struct waiting_room *room)
+{
+	*fleet = (struct fleet){
+		.model = model,
+		.supply = supply_create(model->settings.waiting_room.ttl),
+		.snapshot.selections =
+			g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
+		.snapshot.live.totals = fleet->snapshot.totals,
+	};
+	presence_init(fleet, room);
+}
+
+void fleet_free(struct fleet *fleet)
+{
+	presence_free(fleet);
+	g_hash_table_unref(fleet->snapshot.selections);
+	g_free(fleet->snapshot.copies);
+	g_free(fleet->snapshot.devices);
+	supply_destroy(fleet->supply);
+}
+
+void fleet_discard_snapshot(struct fleet *fleet)
+{
+	fleet->snapshot.is_current = fleet->snapshot.is_counted = false;
+}
+
+void fleet_configure(struct fleet *fleet, bool has_new_attributes)
+{
+	int64_t ttl = fleet->model->settings.waiting_room.ttl;
+
+	if (has_new_attributes) {
+		supply_destroy(fleet->supply);
+		fleet->supply = supply_create(ttl);
+	}
+	supply_set_ttl(fleet->supply, ttl);
+	fleet_discard_snapshot(fleet);
+}
+
+void fleet_tick(struct fleet *fleet)
+{
+	const struct model *model = fleet->model;
+	struct fleet_snapshot *snapshot = &fleet->snapshot;
+	size_t selections = g_hash_table_size(snapshot->selections);
+	int64_t life = (int64_t)(snapshot->sample.count * (selections + 1) / TESTS_PER_MS);
+	bool is_old = model->now - snapshot->taken >= life &&
+	              (snapshot->sample.count < SNAPSHOT_MAX ||
+	               model->ticks - snapshot->tick_taken >= FULL_SNAPSHOT_TICKS);
+
+	supply_advance(fleet->supply, model->now);
+	snapshot->is_counted = false;
+	if (selections > model->unfinished.length + SPARE_SELECTIONS ||
+	    (snapshot->supply_version != supply_version(fleet->supply) && is_old))
+		snapshot->is_current = false;
+}
+
+static void take_snapshot(struct fleet *fleet)
+{
+	struct fleet_snapshot *snapshot = &fleet->snapshot;
+	size_t total;
+	const struct supply_sample *const *samples = supply_samples(fleet->supply, &total);
+	size_t count = MIN(total, SNAPSHOT_MAX);
+	double scale = count > 0 ? (double)total / (double)count : 1;
+
+	snapshot->copies = g_renew(struct copied_device, snapshot->copies, count);
+	snapshot->devices = g_renew(const struct muster_fleet_device *, snapshot->devices, count);
+	for (size_t i = 0; i < count; i++) {
+		struct copied_device *copy = &snapshot->copies[i];
+
+		copy->profile = samples[i]->profile;
+		copy->address = samples[i]->address;
+		copy->is_live = fleet_is_live(fleet, samples[i]);
+		copy->info = device_info(&copy->profile, &copy->address);
+		copy->info.arrival_rate = samples[i]->arrival_rate * scale;
+		snapshot->devices[i] = &copy->info;
+	}
+	snapshot->sample =
+		(struct muster_sample){snapshot->sample.version + 1, count, snapshot->devices};
+	snapshot->weight = supply_weight(fleet->supply) * scale;
+	snapshot->supply_version = supply_version(fleet->supply);
+	snapshot->taken = fleet->model->now;
+	snapshot->tick_taken = fleet->model->ticks;
+	snapshot->is_current = true;
+	g_hash_table_remove_all(snapshot->selections);
+}
+
+const struct muster_sample *fleet_sample(struct fleet *fleet)
+{
+	if (!fleet->snapshot.is_current)
+		take_snapshot(fleet);
+	return &fleet->snapshot.sample;
+}
+
+struct device_set *devices_meeting(const struct model *model, const char *text, GError **error)
+{
+	if (text == NULL) {
+		refuse(error, PROBLEM_INVALID, "a condition is missing");
+		return NULL;
+	}
+
+	struct condition *condition = condition_parse(text, error);
+
+	if (condition == NULL)
+		return NULL;
+
+	struct device_set *devices =
+		condition_expand(condition, &model->settings.attributes, error);
+
+	condition_free(condition);
+	return devices;
+}
+
+static struct selection *select_from(const struct fleet_snapshot *snapshot,
+                                     const struct device_set *devices)
+{
+	size_t count = snapshot->sample.count;
+	struct selection *selection =
+		g_malloc0(sizeof(*selection) + (count / 64 + 1) * sizeof(uint64_t));
+	size_t members = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		const struct copied_device *copy = &snapshot->copies[i];
+
+		if (!device_set_holds(devices, &copy->profile))
+			continue;
+		members++;
+		selection->members[i / 64] |= UINT64_C(1) << i % 64;
+		selection->supply.rate += copy->info.arrival_rate;
+		selection->supply.devices += copy->is_live ? snapshot->weight : 0;
+	}
+	selection->supply.share = (double)members / (double)MAX(count, 1);
+	return selection;
+}
+
+const struct selection *fleet_select(struct fleet *fleet, const char *condition, GError **error)
+{
+	struct fleet_snapshot *snapshot = &fleet->snapshot;
+	struct selection *selection;
+
+	fleet_sample(fleet);
+	if (condition != NULL &&
+	    (selection = g_hash_table_lookup(snapshot->selections, condition)) != NULL)
+		return selection;
+
+	g_autofree struct device_set *devices = devices_meeting(fleet->model, condition, error);
+
+	if (devices == NULL)
+		return NULL;
+	selection = select_from(snapshot, devices);
+	g_hash_table_insert(snapshot->selections, g_strdup(condition), selection);
+	return selection;
+}
+
+GPtrArray *fleet_free_devices(struct fleet *fleet, double *weight)
+{
+	GPtrArray *found = g_ptr_array_new();
+	size_t total;
+	const struct supply_sample *const *samples = supply_samples(fleet->supply, &total);
+	size_t looked = 0;
+
+	for (; looked < total && found->len < SNAPSHOT_MAX; looked++) {
+		const struct supply_sample *sample = samples[looked];
+
+		if (fleet_is_live(fleet, sample) &&
+		    device_holding(device_find(fleet->model, &sample->id, sample->hash)) == NULL)
+			g_ptr_array_add(found, (void *)sample);
+	}
+	*weight = supply_weight(fleet->supply) * (double)total / (double)MAX(looked, 1);
+	return found;
+}
+
+/* Devices that hold a seat are counted exactly, and the rest by the sample. */
+static void count_live_devices(struct fleet *fleet)
+{
+	const struct model *model = fleet->model;
+	struct fleet_snapshot *snapshot = &fleet->snapshot;
+	uint32_t attributes = model->settings.attributes.count;
+	double weight;
+	g_autoptr(GPtrArray) others = fleet_free_devices(fleet, &weight);
+
+	snapshot->live.devices = (double)(model->leases + model->bindings) + others->len * weight;
+	memset(snapshot->totals, 0, sizeof(snapshot->totals));
+	EACH_JOB(job, model, active)
+		for (uint32_t i = 0; i < attributes; i++)
+			snapshot->totals[i] += job->usage[i];
+	for (guint each = 0; each < others->len; each++) {
+		const double *values =
+			((const struct supply_sample *)others->pdata[each])->profile.values;
+
+		for (uint32_t i = 0; i < attributes; i++)
+			snapshot->totals[i] += values[i] != VALUE_MISSING ? values[i] * weight : 0;
+	}
+	snapshot->is_counted = true;
+}
+
+const struct muster_fleet *fleet_totals(struct fleet *fleet)
+{
+	if (!fleet->snapshot.is_counted)
+		count_live_devices(fleet);
+	return &fleet->snapshot.live;
+}
+
+/* The mean is of logarithms, so that one straggler does not make everyone else look fast. A known
+ * speed is taken out of it, or a job confined to fast devices would come to find them ordinary. */
+double job_learn_speed(struct job *job, const struct lease_record *report)
+{
+	double log_ms = log(MAX(report->took_ms, 1));
+	double known = report->speed > 0 ? CLAMP(report->speed, 1 / SPEED_BOUND, SPEED_BOUND) : 1;
+
+	job->timed_reports = MIN(job->timed_reports + 1, SPEED_MEMORY);
+	job->typical_log_ms += (log_ms + log(known) - job->typical_log_ms) / job->timed_reports;
+	return exp(job->typical_log_ms - log_ms);
+}

@@ -1,0 +1,76 @@
+/* A partial gang may not keep a device from a job that ranks ahead, or two gangs could deadlock. */
+#include "sched/core/place/cycles.h"
+
+static bool has_claim(const struct model *model, const struct job *rival,
+                      const struct lease *member)
+{
+	/* The rival first has a tick in which to find free devices. */
+	if (model->ticks <= rival->open->opening_tick + 1)
+		return false;
+	/* Online, a device that was offered the rival and came here fails its private constraint.
+	 */
+	return is_offline(model) || rival->constraint_hash == 0 ||
+	       rival->open->record.opened >= member->record.accepted;
+}
+
+static bool is_wanted_ahead(const struct recruiting *recruiting, const struct lease *member)
+{
+	const struct planner *planner = recruiting->planner;
+	const struct waiting_device device = lease_device(member);
+	const struct choice *own = planner_choice_for(planner, member->round->job, &device.profile);
+	const struct choice *rival;
+	struct job_search search;
+
+	job_search_start(&search, recruiting, &device);
+	while ((rival = job_search_next(&search, recruiting)) != NULL && rival < own)
+		if (choice_ranks_before(rival, own) &&
+		    has_claim(planner->model, rival->job, member))
+			return true;
+	return false;
+}
+
+/* Held devices are not partial if the rest of their gang is bound, and on its way. */
+static bool has_partial_holds(const struct round *round)
+{
+	return round_partial(round) > round_partial_bindings(round);
+}
+
+static bool must_give_way(const struct recruiting *recruiting, const struct round *round)
+{
+	const GList *node = round->bindings.tail;
+
+	for (uint32_t left = round_partial_bindings(round); left > 0; left--, node = node->prev)
+		if (is_wanted_ahead(recruiting, node->data))
+			return true;
+	if (!has_partial_holds(round))
+		return false;
+
+	const struct gang *gang = round_forming_gang(round);
+
+	for (uint32_t rank = 0; rank < round_spec(round)->gang_size; rank++)
+		if (lease_holds_seat(gang->seats[rank].lease) &&
+		    is_wanted_ahead(recruiting, gang->seats[rank].lease))
+			return true;
+	return false;
+}
+
+void gangs_give_way(struct placer *placer)
+{
+	struct recruiting recruiting = {0};
+
+	if (!placer->planner->ranker->stack->serves_gangs ||
+	    !planner_fits_settings(placer->planner))
+		return;
+	EACH_JOB(job, placer->model, active) {
+		if (job->info.partial == 0 || job->choices == NULL)
+			continue;
+		if (recruiting.boxes == NULL)
+			recruiting_start(&recruiting, placer->planner);
+		if (must_give_way(&recruiting, job->open)) {
+			round_release_partial(placer->life, job->open,
+			                      has_partial_holds(job->open));
+			round_changed(placer->life, job->open);
+		}
+	}
+	free(recruiting.boxes);
+}

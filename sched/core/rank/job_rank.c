@@ -1,0 +1,219 @@
+/* What policies say of a job: its scores, the devices that it may use, and how many. */
+#include "sched/core/rank/rank.h"
+#include "sched/spec/attributes.h"
+
+void job_notify(struct ranker *ranker, struct job *job, enum job_news news)
+{
+	stack_tell(ranker->stack, news, job_info(ranker->model, job));
+}
+
+void job_rescore(struct ranker *ranker, struct job *job)
+{
+	stack_score_job(ranker->stack, &job->info, job->rank->scores);
+	stack_score_tenant(ranker->stack, job->tenant->name, job->tenant->scores);
+}
+
+void job_changed(struct ranker *ranker, struct job *job)
+{
+	assert(job->rank != NULL);
+	job_notify(ranker, job, JOB_CHANGED);
+	job_rescore(ranker, job);
+	if (!job->is_dirty) {
+		job->is_dirty = true;
+		g_ptr_array_add(ranker->model->dirty.jobs, job);
+	}
+}
+
+void job_rank_free(struct job_rank *rank)
+{
+	if (rank == NULL)
+		return;
+	for (unsigned i = 0; i < rank->policy_count; i++) {
+		g_free(rank->results[i].data);
+		g_free(rank->results[i].narrowing);
+		g_free(rank->results[i].narrowed);
+	}
+	g_free(rank->eligible);
+	g_free(rank->devices);
+	g_free(rank);
+}
+
+/* Leaves `devices` NULL if it fails. */
+static bool intersect(struct device_set **devices, const struct device_set *with, GError **error)
+{
+	struct device_set *both = device_set_intersect(*devices, with, error);
+
+	g_free(*devices);
+	*devices = both;
+	return both != NULL;
+}
+
+bool job_narrow(struct ranker *ranker, struct job *job, GError **error)
+{
+	struct job_rank *rank = job->rank;
+	struct device_set *devices = device_set_all(rank->runtimes);
+
+	if (!intersect(&devices, rank->eligible, error))
+		return false;
+	for (unsigned i = 0; i < rank->policy_count; i++) {
+		const struct device_set *narrowed = rank->results[i].narrowed;
+
+		if (narrowed != NULL && !intersect(&devices, narrowed, error))
+			return false;
+	}
+	g_free(rank->devices);
+	rank->devices = devices;
+	ranker->model->dirty.plan |= job->choices != NULL;
+	return true;
+}
+
+/* Puts the job's `resources` into the order of the server's attributes. */
+static bool order_resources(const struct attribute_list *attributes, struct job *job,
+                            GError **error)
+{
+	const struct job_spec *spec = job->record.spec;
+
+	for (uint32_t i = 0; i < spec->resource_count; i++) {
+		const struct job_resource *resource = &spec->resources[i];
+		int position = attribute_list_find(attributes, resource->name);
+
+		if (position < 0)
+			return refuse(error, PROBLEM_INVALID,
+			              "resources: %s is not among the server's attributes",
+			              resource->name);
+		job->rank->resources[position] = resource->amount;
+	}
+	return true;
+}
+
+static struct job_rank *rank_create(const struct stack *stack, struct device_set *eligible)
+{
+	struct job_rank *rank =
+		g_malloc0(sizeof(*rank) + stack->count * sizeof(struct policy_result));
+
+	rank->eligible = eligible;
+	rank->policy_count = stack->count;
+	for (unsigned i = 0; i < stack->count; i++)
+		rank->results[i].data =
+			g_malloc0(stack->policies[i].definition.hooks.job_data_size);
+	return rank;
+}
+
+bool job_register(struct ranker *ranker, struct job *job, GError **error)
+{
+	const struct job_spec *spec = job->record.spec;
+	const struct attribute_list *attributes = &ranker->model->settings.attributes;
+
+	assert(job->rank == NULL && !job_is_finished(job));
+	if (spec->gang_size > 1 && !ranker->stack->serves_gangs)
+		return refuse(error, PROBLEM_INVALID,
+		              "gang_size %u needs the policy `gang` among the server's `policies`",
+		              spec->gang_size);
+
+	struct device_set *eligible = condition_expand(spec->public_constraint, attributes, error);
+
+	if (eligible == NULL) {
+		g_prefix_error(error, "public_constraint: ");
+		return false;
+	}
+	job->rank = rank_create(ranker->stack, eligible);
+	ranker->boxes += eligible->count;
+	if (ranker->boxes > JOB_BOXES_MAX)
+		return refuse(
+			error, PROBLEM_LIMIT,
+			"the plan is full: all jobs' conditions together may have %d alternatives",
+			JOB_BOXES_MAX);
+	if (!order_resources(attributes, job, error) || !job_narrow(ranker, job, error))
+		return false;
+	job_notify(ranker, job, JOB_REGISTERED);
+	if (!stack_take_failure(ranker->stack, error))
+		return false;
+	if (job->open != NULL)
+		job_notify(ranker, job, JOB_ROUND_OPENED);
+	job_notify(ranker, job, JOB_CHANGED);
+	job_rescore(ranker, job);
+	return stack_take_failure(ranker->stack, error);
+}
+
+void job_unregister(struct ranker *ranker, struct job *job)
+{
+	if (job->rank == NULL)
+		return;
+	job_notify(ranker, job, JOB_FINISHED);
+	assert(ranker->boxes >= job->rank->eligible->count);
+	ranker->boxes -= job->rank->eligible->count;
+	g_clear_pointer(&job->rank, job_rank_free);
+	job->info.resources = NULL;
+}
+
+uint32_t job_seats_wanted(struct ranker *ranker, struct job *job)
+{
+	const struct round *round = job->open;
+	const struct job_spec *spec = job->record.spec;
+
+	if (round == NULL || round_free(round) == 0 ||
+	    !stack_admits(ranker->stack, &job->info, NULL, 1))
+		return 0;
+
+	uint32_t cap = stack_cap(ranker->stack, &job->info);
+
+	if (spec->concurrency > 0)
+		cap = MIN(cap, spec->concurrency);
+
+	uint32_t most = MIN(round_free(round), excess(cap, round_in_use(round)));
+	uint32_t gaps = excess(round->gaps, round_binding(round));
+
+	most = MIN(most, lease_capacity(ranker->model));
+	/* Even a job that is backing off replaces the members of a gang that runs. */
+	if (most <= gaps || timer_is_set(&job->backoff))
+		return MIN(most, gaps);
+
+	/* Beyond the gaps, it takes only as many seats as make whole gangs. */
+	uint32_t partial = round_partial(round);
+	uint32_t whole = (most - gaps + partial) / spec->gang_size * spec->gang_size;
+
+	return gaps + excess(whole, partial);
+}
+
+bool choice_ranks_before(const struct choice *a, const struct choice *b)
+{
+	const struct job *first = a->job;
+	const struct job *second = b->job;
+
+	debug_assert(first->rank != NULL && second->rank != NULL);
+	for (unsigned i = 0; i < first->rank->policy_count; i++) {
+		if (i == a->owner && a->group != b->group)
+			return a->group < b->group;
+		if (i == a->owner && a->position != b->position)
+			return a->position < b->position;
+		if (first->tenant->scores[i] != second->tenant->scores[i])
+			return first->tenant->scores[i] > second->tenant->scores[i];
+		if (first->rank->scores[i] != second->rank->scores[i])
+			return first->rank->scores[i] > second->rank->scores[i];
+	}
+	/* Ids are given in order of registration, so this last tie-break is also `fifo`. */
+	return first->record.id < second->record.id;
+}
+
+bool job_ranks_before(const struct job *a, const struct job *b)
+{
+	const struct choice first = {.job = (struct job *)a, .owner = STACK_MAX};
+	const struct choice second = {.job = (struct job *)b, .owner = STACK_MAX};
+
+	return choice_ranks_before(&first, &second);
+}
+
+static int better_first(const void *a, const void *b)
+{
+	return job_ranks_before(*(struct job *const *)a, *(struct job *const *)b) ? -1 : 1;
+}
+
+GPtrArray *jobs_by_rank(const struct model *model)
+{
+	GPtrArray *jobs = g_ptr_array_sized_new(model->active.length);
+
+	EACH_JOB(job, model, active)
+		g_ptr_array_add(jobs, job);
+	g_ptr_array_sort(jobs, better_first);
+	return jobs;
+}

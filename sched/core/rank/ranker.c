@@ -1,0 +1,124 @@
+/* The policy stack's life: its start, its ticks, its failures, and its replacement on a reload. */
+#include "sched/core/rank/rank.h"
+
+/* How long GET /v1/plan shows a policy's error. */
+#define ERROR_SHOWN_MS 60000
+
+static bool start_stack(struct ranker *ranker, GError **error)
+{
+	struct muster_host services = host_services(ranker);
+
+	ranker->stack = stack_open(ranker->model->settings.policies, &services, ranker, error);
+	return ranker->stack != NULL && stack_start(ranker->stack, error);
+}
+
+bool ranker_init(struct ranker *ranker, struct fleet *fleet, GError **error)
+{
+	*ranker = (struct ranker){
+		.model = fleet->model, .fleet = fleet, .random = keys_make_random(fleet->model)};
+	return start_stack(ranker, error);
+}
+
+void ranker_free(struct ranker *ranker)
+{
+	stack_destroy(ranker->stack);
+	EACH_JOB(job, ranker->model, unfinished)
+		job_rank_free(job->rank);
+	g_rand_free(ranker->random);
+	g_free(ranker->error);
+}
+
+bool ranker_register_jobs(struct ranker *ranker, GError **error)
+{
+	g_autoptr(GError) cause = NULL;
+
+	EACH_JOB(job, ranker->model, unfinished)
+		if (!job_register(ranker, job, &cause))
+			return refuse(error, PROBLEM_CONFLICT,
+			              "these settings cannot serve the job %s: %s",
+			              job->record.spec->name, cause->message);
+	return true;
+}
+
+/* Exchanges the unfinished jobs' ranks for those in `ranks`, and forgets all that went with them.
+ */
+static void swap_ranks(struct ranker *ranker, struct job_rank **ranks)
+{
+	EACH_JOB(job, ranker->model, unfinished) {
+		struct job_rank *rank = job->rank;
+
+		job->rank = *ranks;
+		*ranks++ = rank;
+		memset(job->tenant->scores, 0, sizeof(job->tenant->scores));
+	}
+	fleet_discard_snapshot(ranker->fleet);
+}
+
+/* A stack that nothing has changed for keeps its state. A loaded policy's file may have changed. */
+static bool keeps_stack(const struct ranker *ranker, const struct settings *former)
+{
+	const struct settings *settings = &ranker->model->settings;
+
+	return !ranker->stack->loaded && settings_have_same_policies(settings, former) &&
+	       settings->mode == former->mode && settings->attributes.id == former->attributes.id;
+}
+
+bool ranker_configure(struct ranker *ranker, const struct settings *former, GError **error)
+{
+	if (keeps_stack(ranker, former))
+		return true;
+
+	/* The old stack and its ranks are kept aside until the new stack has taken every job. */
+	struct model *model = ranker->model;
+	const struct ranker old = *ranker;
+	g_autofree struct job_rank **aside = g_new0(struct job_rank *, model->unfinished.length);
+
+	swap_ranks(ranker, aside);
+	ranker->boxes = 0;
+
+	bool is_taken = start_stack(ranker, error) && ranker_register_jobs(ranker, error);
+
+	if (is_taken) {
+		stack_destroy(old.stack);
+		g_clear_pointer(&ranker->error, g_free);
+	} else {
+		model->settings = *former;
+		stack_destroy(ranker->stack);
+		*ranker = old;
+		swap_ranks(ranker, aside);
+		/* A tenant's score may depend on all of its jobs, so every info comes first. */
+		EACH_JOB(job, model, unfinished)
+			job_info(model, job);
+		EACH_JOB(job, model, unfinished)
+			job_rescore(ranker, job);
+	}
+	for (guint i = 0; i < model->unfinished.length; i++)
+		job_rank_free(aside[i]);
+	return is_taken;
+}
+
+void ranker_tick(struct ranker *ranker)
+{
+	if (ranker->model->now - ranker->error_time > ERROR_SHOWN_MS)
+		g_clear_pointer(&ranker->error, g_free);
+	stack_tick(ranker->stack);
+	EACH_JOB(job, ranker->model, active) {
+		job_info(ranker->model, job);
+		job_rescore(ranker, job);
+	}
+}
+
+void ranker_log_failure(struct ranker *ranker)
+{
+	g_autoptr(GError) error = NULL;
+
+	if (stack_take_failure(ranker->stack, &error))
+		return;
+	/* A policy that fails does so at every tick, and once is enough to say it. */
+	if (ranker->error == NULL)
+		g_warning("%s; what it last said still stands", error->message);
+	g_free(ranker->error);
+	ranker->error = g_strdup(error->message);
+	ranker->error_time = ranker->model->now;
+	ranker->model->totals.policy_errors++;
+}

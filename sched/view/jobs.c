@@ -1,0 +1,268 @@
+/* Jobs, rounds and seats as JSON. */
+#include <inttypes.h>
+#include <sodium.h>
+
+#include "sched/spec/device_id.h"
+#include "sched/view/common.h"
+
+static const char *const round_states[] = {
+	[ROUND_OPEN] = "open",
+	[ROUND_DONE] = "done",
+	[ROUND_FAILED] = "failed",
+	[ROUND_ENDED] = "ended",
+};
+
+static const char *const round_failures[] = {
+	[FAILURE_NONE] = NULL,
+	[FAILURE_SCHED_TIMEOUT] = "sched_timeout",
+	[FAILURE_DEADLINE] = "deadline",
+	[FAILURE_MAX_ATTEMPTS] = "max_attempts",
+};
+
+static const char *const seat_states[] = {
+	[LEASE_BINDING] = "binding",
+	[LEASE_HELD] = "held",
+	[LEASE_RUNNING] = "running",
+	[LEASE_REPORTED] = "reported",
+};
+
+static const char *job_state(const struct job *job)
+{
+	if (job_is_finished(job))
+		return "finished";
+	return job->open != NULL ? "active" : "idle";
+}
+
+static json_t *view_estimate(const struct muster_job *info)
+{
+	return json_pack("{so so so so}", "total_rounds", view_number(info->total_rounds),
+	                 "total_demand", view_number(info->total_demand), "remaining_demand",
+	                 view_number(info->remaining_demand), "remaining_time",
+	                 view_seconds(info->remaining_time));
+}
+
+json_t *view_scores(struct core *core, struct job *job)
+{
+	json_t *scores = json_object();
+	struct job_rank rank = job->rank != NULL ? *job->rank : (struct job_rank){0};
+	double first = NAN;
+
+	/* Ticks pass over a job with no open round, so its scores are out of date. */
+	if (job->rank != NULL && job->open == NULL)
+		stack_score_job(core->ranker.stack, job_info(&core->model, job), rank.scores);
+	for (unsigned i = 0; i < rank.policy_count; i++) {
+		const struct muster_policy *hooks =
+			&core->ranker.stack->policies[i].definition.hooks;
+
+		if (hooks->score == NULL)
+			continue;
+		json_object_set_new(scores, hooks->name, view_number(rank.scores[i]));
+		if (isnan(first))
+			first = rank.scores[i];
+	}
+	return json_pack("{so so}", "score", view_number(first), "scores", scores);
+}
+
+json_t *view_job(struct core *core, struct job *job)
+{
+	const struct muster_job *info = job_info(&core->model, job);
+	const struct round *latest = g_queue_peek_tail(&job->rounds);
+	json_t *object = json_pack("{sI ss}", "id", (json_int_t)info->id, "state", job_state(job));
+
+	json_object_update_new(object, job_spec_to_json(job->record.spec));
+	json_object_update_new(object, view_scores(core, job));
+	view_put_count(object, "rounds_done", info->rounds_done);
+	view_put_count(object, "allocated_total", info->allocated_total);
+	json_object_set_new(object, "registered", view_seconds(info->registered));
+	json_object_set_new(object, "age", view_seconds(info->age));
+	json_object_set_new(object, "waited", view_seconds(info->waited));
+	json_object_set_new(object, "completion_time",
+	                    view_seconds(job_is_finished(job) ? info->age : NAN));
+	json_object_set_new(
+		object, "task_time",
+		view_seconds(job->timed_reports > 0 ? exp(job->typical_log_ms) / 1000 : NAN));
+	json_object_set_new(object, "estimate", view_estimate(info));
+	json_object_set_new(object, "round",
+	                    latest != NULL ? view_round(core, latest) : json_null());
+	return object;
+}
+
+bool job_belongs_to(const struct job *job, const char *tenant)
+{
+	return tenant == NULL || g_str_equal(job->record.spec->tenant, tenant);
+}
+
+json_t *view_jobs(struct core *core, struct job_filter filter, uint32_t from, uint32_t limit)
+{
+	struct job *job = job_by_id(&core->model, from);
+	json_t *list = json_array();
+
+	if (job == NULL)
+		job = job_at(core->model.kept.head);
+	for (; job != NULL && json_array_size(list) < limit; job = job_at(job->kept_node.next))
+		if (job->record.id >= from && job_belongs_to(job, filter.tenant) &&
+		    (filter.state == NULL || g_str_equal(filter.state, job_state(job))))
+			json_array_append_new(list, view_job(core, job));
+	return json_pack("{so so}", "jobs", list, "next",
+	                 job != NULL ? json_integer(job->record.id) : json_null());
+}
+
+json_t *view_round(const struct core *core, const struct round *round)
+{
+	const struct round_record *record = &round->record;
+	bool closed = round_is_closed(round);
+	json_t *object =
+		json_pack("{sI sI ss ss? sb}", "job", (json_int_t)record->job, "number",
+	                  (json_int_t)record->number, "state", round_states[record->state],
+	                  "failure", round_failures[record->failure], "sealed", record->sealed);
+
+	json_object_set_new(object, "filled", json_boolean(round_is_filled(round)));
+	view_put_count(object, "demand", record->demand);
+	view_put_count(object, "seats", round->seats);
+	view_put_count(object, "allocated", closed ? record->allocated : round_allocated(round));
+	view_put_count(object, "free", closed ? 0 : round_free(round));
+	view_put_count(object, "binding", round->bindings.length);
+	view_put_count(object, "held", round->held);
+	view_put_count(object, "running", round->running);
+	view_put_count(object, "reported", closed ? record->reported : round->reported);
+	view_put_count(object, "confirmed", closed ? record->confirmed : round->confirmed);
+	json_object_set_new(object, "opened", view_time(record->opened));
+	json_object_set_new(
+		object, "age",
+		view_time((closed ? record->closed : core->model.now) - record->opened));
+	json_object_set_new(object, "waited", view_time(round_waited(round, core->model.now)));
+	return object;
+}
+
+json_t *view_rounds(const struct core *core, const struct job *job)
+{
+	json_t *list = json_array();
+
+	for (const GList *node = job->rounds.head; node != NULL; node = node->next)
+		json_array_append_new(list, view_round(core, node->data));
+	return json_pack("{so}", "rounds", list);
+}
+
+json_t *view_device(const struct device_id *id)
+{
+	char text[DEVICE_ID_TEXT_SIZE];
+
+	return json_string(device_id_format(id, text));
+}
+
+static const struct lease *holder_of(const struct round *round, uint32_t number)
+{
+	const struct seat *seat = round_seat(round, number);
+
+	return seat != NULL && lease_holds_seat(seat->lease) ? seat->lease : NULL;
+}
+
+/* If `lease` is NULL the seat is free, and its attempt is the last that was made. */
+static json_t *view_seat_with(const struct round *round, uint32_t number, const struct lease *lease)
+{
+	const struct lease_record *record = lease != NULL ? &lease->record : NULL;
+	const struct seat *seat = round_seat(round, number);
+	uint32_t attempts = seat != NULL ? seat->attempts : 0;
+	uint32_t gang_size = round_spec(round)->gang_size;
+	json_t *object = json_object();
+
+	view_put_count(object, "seat", number);
+	view_put_count(object, "attempt", attempts + (record != NULL && record->started == 0));
+	json_object_set_new(object, "device",
+	                    record != NULL ? view_device(&record->device) : json_null());
+	json_object_set_new(object, "state",
+	                    json_string(record != NULL ? seat_states[record->state] : "free"));
+	view_put_count(object, "gang", number / gang_size);
+	view_put_count(object, "rank", number % gang_size);
+	json_object_set_new(object, "confirmed", json_boolean(record != NULL && record->confirmed));
+	json_object_set_new(object, "took",
+	                    view_seconds(record != NULL && record->state == LEASE_REPORTED
+	                                         ? in_seconds(record->took_ms)
+	                                         : NAN));
+	return object;
+}
+
+json_t *view_seat(const struct round *round, uint32_t seat)
+{
+	return view_seat_with(round, seat, holder_of(round, seat));
+}
+
+/* A round that has shrunk keeps the seats that were taken beyond its new size. */
+static uint32_t seats_to_show(const struct round *round)
+{
+	uint32_t end = round->gangs->len * round_spec(round)->gang_size;
+
+	if (round_is_closed(round) && round->leases.length == 0)
+		return 0;
+	while (end > round->seats && holder_of(round, end - 1) == NULL)
+		end--;
+	return MAX(end, round->seats);
+}
+
+/* A binding has no seat until its device accepts, so bindings are shown in the first free ones. */
+json_t *view_seats(const struct round *round, uint32_t from, uint32_t limit)
+{
+	const GList *binding = round->bindings.head;
+	uint32_t end = seats_to_show(round);
+	uint32_t number = 0;
+	json_t *list = json_array();
+
+	for (; binding != NULL && number < MIN(from, end); number++)
+		if (holder_of(round, number) == NULL)
+			binding = binding->next;
+	for (number = from; number < end && number - from < limit; number++) {
+		const struct lease *lease = holder_of(round, number);
+
+		if (lease == NULL && binding != NULL) {
+			lease = binding->data;
+			binding = binding->next;
+		}
+		json_array_append_new(list, view_seat_with(round, number, lease));
+	}
+	return json_pack("{so so}", "seats", list, "next",
+	                 number < end ? json_integer(number) : json_null());
+}
+
+static uint64_t feed_position(const struct core *core, const struct feed *feed, struct cursor after)
+{
+	bool is_ours =
+		after.epoch == keys_feed_epoch(&core->model) && after.position <= feed_end(feed);
+
+	return is_ours ? MAX(after.position, feed->start) : feed->start;
+}
+
+bool round_has_changes(const struct core *core, const struct round *round, struct cursor after)
+{
+	return feed_position(core, &round->feed, after) < feed_end(&round->feed);
+}
+
+json_t *view_changes(const struct core *core, const struct round *round, struct cursor after,
+                     uint32_t limit)
+{
+	const struct feed *feed = &round->feed;
+	uint64_t position = feed_position(core, feed, after);
+	g_autoptr(GHashTable) listed = g_hash_table_new(NULL, NULL);
+	json_t *list = json_array();
+
+	for (; position < feed_end(feed); position++) {
+		uint32_t seat = g_array_index(feed->seats, uint32_t, position - feed->start);
+
+		if (!g_hash_table_add(listed, GUINT_TO_POINTER(seat)))
+			continue;
+		if (json_array_size(list) == limit)
+			break;
+		json_array_append_new(list, view_seat(round, seat));
+	}
+	return json_pack(
+		"{so so sb so}", "seats", list, "cursor",
+		json_sprintf("%" PRIx64 "-%" PRIx64, keys_feed_epoch(&core->model), position),
+		"more", position < feed_end(feed), "round", view_round(core, round));
+}
+
+json_t *view_job_key(const struct job *job)
+{
+	char hex[2 * JOB_KEY_SIZE + 1];
+
+	return json_pack("{ss}", "key",
+	                 sodium_bin2hex(hex, sizeof(hex), job->record.key, JOB_KEY_SIZE));
+}

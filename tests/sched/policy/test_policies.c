@@ -1,0 +1,258 @@
+/* The built-in policies that order jobs: fifo, random, srsf, priority, irs and tiers. */
+#include "tests/sched/core/rig.h"
+
+#define EMOJI "'public_constraint': '@ram:[8 +inf]'"
+
+/* It comes, waits for a tick if it can stay, works in no time, and goes for good. */
+static void pass_through(struct rig *rig, double ram, uint32_t stay_ms)
+{
+	struct phone *phone = add_phones(rig, 1, 1, ram);
+
+	phone->stay_ms = stay_ms;
+	visit(rig, phone);
+	if (stay_ms > 0) {
+		tick(rig);
+		visit(rig, phone);
+	}
+	phone->stay_ms = 0;
+	if (phone->state == WORKING)
+		report(rig, phone);
+	else
+		leave(rig, phone);
+}
+
+/* One a second; those at odd times can run emoji. */
+static void arrive_until(struct rig *rig, int seconds, uint32_t stay_ms)
+{
+	for (int64_t time = rig->now / SECOND + 1; seconds-- > 0; time++) {
+		pass(rig, time * SECOND - rig->now);
+		pass_through(rig, time % 2 == 1 ? 8 : 4, stay_ms);
+	}
+}
+
+static void assert_figure_3(const char *policies, enum mode mode, uint32_t stay_ms,
+                            const int *finishes)
+{
+	void *state;
+
+	rig_setup(&state);
+
+	struct rig *rig = start(&state, mode, policies);
+
+	arrive_until(rig, 100, stay_ms);
+
+	struct job *jobs[] = {
+		open_job(rig, "'demand': 3, 'total_round': 1"),
+		open_job(rig, "'demand': 4, 'total_round': 1, " EMOJI),
+		open_job(rig, "'demand': 4, 'total_round': 1, " EMOJI),
+	};
+
+	arrive_until(rig, 20, stay_ms);
+	for (int i = 0; i < 3; i++)
+		assert_int_equal(jobs[i]->record.finished / SECOND - 100, finishes[i]);
+	rig_teardown(&state);
+}
+
+/* Venn's Figure 3 (arXiv 2312.08298). */
+static void irs_keeps_scarce_devices_for_those_who_need_them(void **state)
+{
+	(void)state;
+	for (uint32_t stay_ms = 0; stay_ms <= 5000; stay_ms += 5000) {
+		assert_figure_3("['srsf']", MODE_OFFLINE, stay_ms, (int[]){3, 11, 19});
+		assert_figure_3("['irs']", MODE_OFFLINE, stay_ms, (int[]){6, 7, 15});
+		assert_figure_3("[{'name': 'irs', 'scope': 'round'}]", MODE_OFFLINE, stay_ms,
+		                (int[]){6, 7, 15});
+	}
+	assert_figure_3("['irs']", MODE_ONLINE, 0, (int[]){6, 7, 15});
+}
+
+static void irs_lets_a_long_queue_take_shared_devices(void **state)
+{
+	struct rig *rig = start(state, MODE_OFFLINE, "['irs']");
+
+	arrive_until(rig, 100, 0);
+
+	struct job *scarce = open_job(rig, "'demand': 4, 'total_round': 1, " EMOJI);
+	struct job *general = open_job(rig, "'demand': 4, 'total_round': 1");
+
+	for (int i = 0; i < 3; i++)
+		open_job(rig, "'demand': 50, 'total_round': 1");
+	arrive_until(rig, 4, 0);
+	assert_int_not_equal(general->record.finished, 0);
+	assert_int_equal(scarce->open->reported, 0);
+}
+
+/* The large job's part of the first 60 devices, beside a smaller job. */
+static uint32_t large_jobs_part(double fairness)
+{
+	g_autofree char *policies =
+		g_strdup_printf("[{'name': 'irs', 'fairness': %.2f}]", fairness);
+	void *state;
+
+	rig_setup(&state);
+
+	struct rig *rig = start(&state, MODE_OFFLINE, policies);
+
+	arrive_until(rig, 50, 0);
+
+	struct job *large = open_job(rig, "'demand': 400, 'total_round': 1");
+
+	open_job(rig, "'demand': 100, 'total_round': 1");
+	arrive_until(rig, 60, 0);
+
+	uint32_t part = large->open->reported;
+
+	rig_teardown(&state);
+	return part;
+}
+
+static void irs_moves_by_degrees_to_fair_shares(void **state)
+{
+	(void)state;
+	assert_int_equal(large_jobs_part(0), 0);
+	assert_in_range(large_jobs_part(0.5), 8, 16);
+	assert_in_range(large_jobs_part(0.8), 20, 27);
+	assert_in_range(large_jobs_part(1), 29, 31);
+}
+
+/* Of a job with two long rounds, and a later one of higher priority with many short ones. */
+static uint32_t first_served(const char *policies, enum mode mode, uint8_t seed)
+{
+	void *state;
+
+	rig_setup(&state);
+	((struct rig *)state)->seed = seed;
+
+	struct rig *rig = start(&state, mode, policies);
+
+	open_job(rig, "'demand': 10, 'total_round': 2");
+	pass(rig, 1);
+	open_job(rig, "'demand': 5, 'total_round': 20, 'priority': 1");
+	add_phones(rig, 1, 1, 1);
+	gather(rig);
+
+	uint32_t job = phone_at(rig, 0)->seat.job;
+
+	rig_teardown(&state);
+	return job;
+}
+
+static void the_first_policy_to_tell_jobs_apart_decides(void **state)
+{
+	(void)state;
+	for (enum mode mode = MODE_ONLINE; mode <= MODE_OFFLINE; mode++) {
+		assert_int_equal(first_served("[]", mode, 0), 1);
+		assert_int_equal(first_served("['priority', 'fifo']", mode, 0), 2);
+		assert_int_equal(first_served("['fifo', 'priority']", mode, 0), 1);
+		assert_int_equal(first_served("['srsf', 'priority']", mode, 0), 1);
+		assert_int_equal(
+			first_served("['drf', {'name': 'srsf', 'scope': 'round'}]", mode, 0), 2);
+	}
+}
+
+static void random_follows_the_seed(void **state)
+{
+	int first = 0;
+
+	(void)state;
+	for (uint8_t seed = 0; seed < 24; seed++) {
+		uint32_t job = first_served("['random']", MODE_ONLINE, seed);
+
+		assert_int_equal(first_served("['random']", MODE_OFFLINE, seed), job);
+		first += job == 1;
+	}
+	assert_in_range(first, 5, 19);
+}
+
+static void ageing_bounds_the_wait(void **state)
+{
+	struct rig *rig = start(state, MODE_OFFLINE, "[{'name': 'priority', 'ageing': '10s'}]");
+	struct job *low = open_job(rig, "'demand': 1, 'total_round': 1");
+
+	open_job(rig, "'demand': 1, 'auto': true, 'priority': 3");
+	arrive_until(rig, 40, 5000);
+	assert_in_range(low->record.finished, 30 * SECOND, 32 * SECOND);
+}
+
+#define SPEEDS 90
+
+/* Phone i takes 1 + i / 3 seconds. Returns the slowest and the quickest that served. */
+static void run_round(struct rig *rig, struct job *job, uint32_t demand, size_t *quickest,
+                      size_t *slowest)
+{
+	struct round *round = open_round(rig, job);
+	int64_t began;
+
+	assert_true(core_resize_round(rig->core, round, demand, NULL));
+
+	for (int i = 0; i < 600 && !round_is_filled(round); i++)
+		gather(rig);
+	began = rig->now;
+	*quickest = SPEEDS;
+	for (size_t i = 0; i < SPEEDS && !round_is_closed(round); i++) {
+		if (phone_at(rig, i)->state != WORKING)
+			continue;
+		pass(rig, began + SECOND + (int64_t)i * SECOND / 3 - rig->now);
+		report(rig, phone_at(rig, i));
+		*quickest = MIN(*quickest, i);
+		*slowest = i;
+	}
+	assert_true(round_is_closed(round));
+}
+
+static void tiers_confine_a_round_when_that_is_faster(void **state)
+{
+	struct rig *rig = start(state, MODE_OFFLINE, "[]");
+	struct job *job = try_submit(rig, "'demand': 20");
+	size_t quickest;
+	size_t slowest = 0;
+	int confined = 0;
+
+	add_phones(rig, SPEEDS, 1, 1);
+	/* The quickest report first, so it takes a few rounds to learn what is typical. */
+	for (int round = 0; round < 4; round++)
+		run_round(rig, job, SPEEDS, &quickest, &slowest);
+	assert_in_range(phone_at(rig, 0)->speed / phone_at(rig, SPEEDS - 1)->speed, 20, 35);
+	assert_true(try_reload(rig, "['tiers']"));
+	for (int round = 0; round < 12; round++) {
+		run_round(rig, job, 20, &quickest, &slowest);
+		if (job->rank->results[0].narrowed == NULL)
+			continue;
+		confined++;
+		assert_true(slowest - quickest < SPEEDS / 2);
+	}
+	assert_in_range(confined, 3, 11);
+}
+
+static void tiers_leave_a_round_alone_when_devices_are_scarce(void **state)
+{
+	struct rig *rig = start(state, MODE_OFFLINE, "['tiers']");
+	struct job *job = open_job(rig, "'demand': 10, 'auto': true");
+
+	for (int i = 1; i <= 200; i++) {
+		struct phone *phone = add_phones(rig, 1, 1, 1);
+
+		phone->speed = 1 + (float)(i % 10);
+		phone->stay_ms = 0;
+		pass(rig, SECOND);
+		visit(rig, phone);
+		assert_int_equal(report(rig, phone), WIRE_OK);
+	}
+	assert_int_equal(job->record.rounds_done, 20);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(irs_keeps_scarce_devices_for_those_who_need_them),
+		rig_test(irs_lets_a_long_queue_take_shared_devices),
+		cmocka_unit_test(irs_moves_by_degrees_to_fair_shares),
+		cmocka_unit_test(the_first_policy_to_tell_jobs_apart_decides),
+		cmocka_unit_test(random_follows_the_seed),
+		rig_test(ageing_bounds_the_wait),
+		rig_test(tiers_confine_a_round_when_that_is_faster),
+		rig_test(tiers_leave_a_round_alone_when_devices_are_scarce),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
