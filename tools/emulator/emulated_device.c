@@ -102,10 +102,10 @@ enum muster_event emulated_device_receive(struct emulated_device *device, int64_
 }
 
 void emulated_device_next_request(struct emulated_device *device, int64_t now,
-                                  const struct wire_profile *public, struct wire_request *request)
+                                  const struct wire_profile *profile, struct wire_request *request)
 {
 	act(device, now);
-	device_next_request(&device->machine, now, public, request);
+	device_next_request(&device->machine, now, profile, request);
 }
 
 enum muster_event emulated_device_take_reply(struct emulated_device *device, int64_t now,

@@ -50,6 +50,6 @@ enum muster_event emulated_device_receive(struct emulated_device *device, int64_
 
 /* The same without the datagrams, as device_next_request() and device_take_reply(). */
 void emulated_device_next_request(struct emulated_device *device, int64_t now,
-                                  const struct wire_profile *public, struct wire_request *request);
+                                  const struct wire_profile *profile, struct wire_request *request);
 enum muster_event emulated_device_take_reply(struct emulated_device *device, int64_t now,
                                              const struct wire_reply *reply);

@@ -291,7 +291,7 @@ static bool carries_profile(enum wire_type type)
 }
 
 void device_next_request(struct muster_device *device, int64_t now,
-                         const struct wire_profile *public, struct wire_request *request)
+                         const struct wire_profile *profile, struct wire_request *request)
 {
 	assert(device->state != MUSTER_IDLE && now >= device->due);
 	device->sent = now;
@@ -300,7 +300,7 @@ void device_next_request(struct muster_device *device, int64_t now,
 	                                       .serial = device->serial,
 	                                       .device = device->id};
 	if (carries_profile(device->type)) {
-		request->profile = *public;
+		request->profile = *profile;
 		request->profile.speed = device->speed;
 	} else {
 		request->lease = device->seat.lease;
@@ -323,14 +323,14 @@ size_t muster_device_send(struct muster_device *device, int64_t now,
                           uint8_t datagram[MUSTER_DATAGRAM_MAX])
 {
 	double values[DEVICE_ATTRIBUTES_MAX];
-	struct wire_profile public = {0};
+	struct wire_profile profile = {0};
 	struct wire_request request;
 
 	if (device->state == MUSTER_IDLE || now < device->due)
 		return 0;
 	if (carries_profile(device->type))
-	public = profile_for_list(device->profile, &device->session->attributes, values);
-	device_next_request(device, now, &public, &request);
+		profile = profile_for_list(device->profile, &device->session->attributes, values);
+	device_next_request(device, now, &profile, &request);
 	/* The datagram may be lost, so the same request falls due again. */
 	device->due = now + back_off(device, device->sends);
 	if (device->sends < UINT8_MAX)

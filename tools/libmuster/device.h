@@ -72,10 +72,10 @@ void device_clear(struct muster_device *device);
 
 /*
  * muster_device_send() and muster_device_receive() without the datagrams, for a caller that has
- * its server at hand. A request must be due, and its reply must follow. `public` is what a
+ * its server at hand. A request must be due, and its reply must follow. `profile` is what a
  * CHECKIN or an ACCEPT says of the device. The request points into that and into the device.
  */
 void device_next_request(struct muster_device *device, int64_t now,
-                         const struct wire_profile *public, struct wire_request *request);
+                         const struct wire_profile *profile, struct wire_request *request);
 enum muster_event device_take_reply(struct muster_device *device, int64_t now,
                                     const struct wire_reply *reply);
