@@ -3,8 +3,9 @@
 #include <err.h>
 #include <stdio.h>
 
-#include "tools/bench/crowd.h"
+#include "dataplane/answer/answer.h"
 #include "tools/bench/driver.h"
+#include "tools/gen/population.h"
 
 #define DEVICES 20000
 #define WORK_MS 2000
@@ -14,6 +15,12 @@
 /* The slowest devices take five times as long as the median one. */
 #define WARM_UP_TICKS 100
 #define TIMED_TICKS 50
+
+/* muster-gen's devices, wired straight to one worker's answering code. */
+struct crowd {
+	struct population *population;
+	struct answerer *answerer;
+};
 
 /* From a thousandth of the synthetic fleet's range of cpu_f to all of it, and a least ram. */
 static char *draw_condition(GRand *random)
@@ -41,6 +48,40 @@ static void open_jobs(struct driver *driver, uint32_t count, bool gangs)
 	}
 }
 
+/* A reply names its device, which is all the address that it needs. */
+static void save_path(G_GNUC_UNUSED void *context, G_GNUC_UNUSED size_t index,
+                      struct return_path *path)
+{
+	*path = (struct return_path){0};
+}
+
+/* Serves the requests that are due, but no more than the rings hold. False if none was. */
+static bool serve(struct driver *driver, struct crowd *crowd)
+{
+	uint8_t payload[MUSTER_DATAGRAM_MAX];
+	struct datagram datagram = {.payload = payload, .source = {{0xfd, [15] = 1}}};
+	int64_t now = driver->now;
+	struct return_path path;
+	uint32_t device;
+	size_t sent = 0;
+
+	for (; sent < MIN(CHANNEL_EVENTS, CHANNEL_SIGHTINGS) / 2; sent++) {
+		datagram.size = population_send(crowd->population, now, &device, payload);
+		if (datagram.size == 0)
+			break;
+		answer_requests(crowd->answerer, &datagram, 1,
+		                &(struct path_source){.save = save_path}, now);
+		if (datagram.size > 0)
+			population_receive(crowd->population, now, payload, datagram.size, &device);
+	}
+	if (sent == 0)
+		return false;
+	driver_settle(driver);
+	while ((datagram.size = answer_next_decided(crowd->answerer, payload, &path, now)) > 0)
+		population_receive(crowd->population, now, payload, datagram.size, &device);
+	return true;
+}
+
 /* Devices are served just before the tick, so that its time is its own. */
 static double run_ticks(struct driver *driver, struct crowd *crowd, int64_t tick, int count)
 {
@@ -48,10 +89,8 @@ static double run_ticks(struct driver *driver, struct crowd *crowd, int64_t tick
 
 	for (int i = 0; i < count; i++) {
 		driver->now += tick - 1;
-		while (crowd_ask(crowd, driver->now) > 0) {
-			driver_settle(driver);
-			crowd_listen(crowd, driver->now);
-		}
+		while (serve(driver, crowd))
+			continue;
 		driver->now++;
 		spent += driver_settle(driver);
 	}
@@ -68,19 +107,24 @@ int main(int argc, char **argv)
 	settings.mode = g_str_equal(argv[1], "online") ? MODE_ONLINE : MODE_OFFLINE;
 
 	struct driver driver = driver_start(&settings, argv[2]);
-	struct crowd *crowd = crowd_create(driver.shm, DEVICES, WORK_MS);
+	struct fleet_file *fleet = fleet_file_load(NULL, NULL);
+	struct options options = {.count = DEVICES, .work_ms = WORK_MS};
+	struct crowd crowd = {population_new(&options, fleet, NULL),
+	                      answerer_create(driver.shm, 0, 1)};
 
 	open_jobs(&driver, parse_count(argv[3]), strstr(argv[2], "gang") != NULL);
-	run_ticks(&driver, crowd, settings.tick, WARM_UP_TICKS);
+	run_ticks(&driver, &crowd, settings.tick, WARM_UP_TICKS);
 
 	uint64_t assigned = driver_count(&driver, "assigned");
 	uint64_t plans = driver_count(&driver, "plans");
-	double spent = run_ticks(&driver, crowd, settings.tick, TIMED_TICKS);
+	double spent = run_ticks(&driver, &crowd, settings.tick, TIMED_TICKS);
 
 	printf("{\"ms\": %g, \"seats\": %g, \"plans\": %g}\n", spent / TIMED_TICKS,
 	       (double)(driver_count(&driver, "assigned") - assigned) / TIMED_TICKS,
 	       (double)(driver_count(&driver, "plans") - plans) / TIMED_TICKS);
-	crowd_destroy(crowd);
+	answerer_destroy(crowd.answerer);
+	population_free(crowd.population);
+	fleet_file_free(fleet);
 	driver_stop(&driver);
 	settings_clear(&settings);
 	return EXIT_SUCCESS;

@@ -2,5 +2,5 @@ executable('reflector', 'reflector.c', include_directories: top)
 
 executable('binding', 'binding.c', 'driver.c', dependencies: [turn_dep, view_dep, fleet_dep])
 executable('plan', 'plan.c', 'driver.c', dependencies: [turn_dep, view_dep, fleet_dep])
-executable('cycle', 'crowd.c', 'cycle.c', 'driver.c',
+executable('cycle', 'cycle.c', 'driver.c',
   dependencies: [answer_dep, turn_dep, view_dep, gen_parts_dep])

@@ -243,10 +243,9 @@ struct transport *dpdk_transport_open(const struct options *options, GError **er
 		(struct transport){dpdk_reserve, dpdk_send, dpdk_receive, dpdk_idle, dpdk_close};
 	self->port = port;
 	/* A flood measures the server, and so spends as little as it can on a reply. */
-	self->verifies = options->mode != MODE_FLOOD;
-	self->spin_ns = options->mode == MODE_FLOOD && options->cpu != ANY_CPU
-	                        ? PINNED_FLOOD_SPIN_NS
-	                        : SPIN_NS;
+	self->verifies = options->mode != GEN_FLOOD;
+	self->spin_ns = options->mode == GEN_FLOOD && options->cpu != ANY_CPU ? PINNED_FLOOD_SPIN_NS
+	                                                                      : SPIN_NS;
 	self->asks = !options->server_mac_given;
 	take_addresses(self, options);
 	self->usable_queues = port_enter(port);

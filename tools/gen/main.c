@@ -40,7 +40,7 @@ static void generate(const struct options *options, const struct fleet_file *fle
 	if (transport == NULL)
 		return;
 
-	json_t *results = options->mode == MODE_FLOOD
+	json_t *results = options->mode == GEN_FLOOD
 	                          ? flood_run(options, fleet, transport, error)
 	                          : emulation_run(options, fleet, transport, error);
 
@@ -50,7 +50,7 @@ static void generate(const struct options *options, const struct fleet_file *fle
 	transport->close(transport);
 }
 
-static int run_mode(enum mode mode, char **argv)
+static int run_mode(enum gen_mode mode, char **argv)
 {
 	g_autoptr(GError) error = NULL;
 	struct options options;
@@ -82,7 +82,7 @@ int main(int argc, char **argv)
 		return EXIT_SUCCESS;
 	}
 	if (g_str_equal(first, "flood") || g_str_equal(first, "fleet"))
-		return run_mode(g_str_equal(first, "flood") ? MODE_FLOOD : MODE_FLEET, argv + 1);
+		return run_mode(g_str_equal(first, "flood") ? GEN_FLOOD : GEN_FLEET, argv + 1);
 	if (g_str_equal(first, "--help") || g_str_equal(first, "-h")) {
 		fputs(usage, stdout);
 		return EXIT_SUCCESS;

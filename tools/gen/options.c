@@ -106,7 +106,7 @@ static bool read_flags(struct options *options, char **argv, GError **error)
 	         .target = &options->log},
 		{0},
 	};
-	struct flag *const flags[] = {common, options->mode == MODE_FLOOD ? flood : fleet, NULL};
+	struct flag *const flags[] = {common, options->mode == GEN_FLOOD ? flood : fleet, NULL};
 	bool good = flags_parse(flags, "Defaults are in brackets.", argv, error);
 
 	options->server_mac_given = flag_given(flags, "server-mac");
@@ -140,17 +140,17 @@ static bool settle_source(struct options *options, GError **error)
 	              "--source and --server must both be IPv4 or both IPv6");
 }
 
-bool options_parse(struct options *options, enum mode mode, char **argv, GError **error)
+bool options_parse(struct options *options, enum gen_mode mode, char **argv, GError **error)
 {
 	*options = (struct options){
 		.mode = mode,
 		.count = 100000,
-		.duration_ms = mode == MODE_FLOOD ? 10000 : UNTIL_STOPPED,
+		.duration_ms = mode == GEN_FLOOD ? 10000 : UNTIL_STOPPED,
 		.cpu = ANY_CPU,
 		.queues = 1,
 		.work_ms = 100,
 	};
-	g_set_prgname(mode == MODE_FLOOD ? "muster-gen flood" : "muster-gen fleet");
+	g_set_prgname(mode == GEN_FLOOD ? "muster-gen flood" : "muster-gen fleet");
 	return read_flags(options, argv, error) && settle_server(options, error) &&
 	       settle_source(options, error);
 }

@@ -11,13 +11,13 @@
 #define ANY_CPU UINT64_MAX
 #define UNTIL_STOPPED INT64_MAX
 
-enum mode {
-	MODE_FLOOD,
-	MODE_FLEET,
+enum gen_mode {
+	GEN_FLOOD,
+	GEN_FLEET,
 };
 
 struct options {
-	enum mode mode;
+	enum gen_mode mode;
 	bool json;
 	struct sockaddr_storage server;
 	char *devices; /* NULL: the synthetic fleet */
@@ -47,7 +47,7 @@ struct options {
 };
 
 /* `argv[0]` is the mode's name. Prints the help and exits if it is asked for. */
-bool options_parse(struct options *options, enum mode mode, char **argv, GError **error);
+bool options_parse(struct options *options, enum gen_mode mode, char **argv, GError **error);
 void options_clear(struct options *options);
 
 /* Says that the server never answered, and which flags to check. */
