@@ -12,7 +12,7 @@
 #error "muster is built with its assertions: a wrong count must stop it before it is committed"
 #endif
 
-#define debug_assert(condition) assert(!MUSTER_DEBUG_ASSERTS || (condition))
+#define debug_assert(condition) (MUSTER_DEBUG_ASSERTS ? assert(condition) : (void)0)
 
 /* For asserting which thread owns an object: the owner stores pthread_self() in it. */
 static inline bool on_thread(pthread_t owner)
