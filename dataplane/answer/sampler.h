@@ -28,9 +28,10 @@ static inline void sampler_sweep(struct sampler *sampler, int64_t now)
 
 	if (due < sampler->swept || due - sampler->swept > SAMPLER_BUCKETS)
 		sampler->swept = due - SAMPLER_BUCKETS;
-	for (; sampler->swept < due; sampler->swept++)
-		memset(sampler->taken[(uint64_t)sampler->swept % SAMPLER_BUCKETS], 0,
+	for (int64_t at = sampler->swept; at < due; at++)
+		memset(sampler->taken[(uint64_t)at % SAMPLER_BUCKETS], 0,
 		       sizeof(sampler->taken[0]));
+	sampler->swept = due;
 }
 
 /* Bucket 0 stands in for a device outside the sample, which is cheaper than a branch. */
