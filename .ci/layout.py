@@ -1,25 +1,26 @@
-"""The rules of the tree: what may stand at its top, include what, and link DPDK."""
+"""The rules of the tree: what may stand at its top or in a folder, include what, and link DPDK."""
 
 import re
 import subprocess
+from collections import Counter
 from pathlib import Path
 from typing import Iterator
+
+from layers import may_use
 
 TOP = {"LICENSE", "README.md", "meson.build", "dataplane", "docs", "sched", "shm", "tests", "tools"}
 
 # Plain data with no library behind it.
 DEVICE_HEADERS = ("shm/base/invariant.h", "shm/types/")
 
-# The first folder that holds a file says what it may include.
+SOURCES_IN_A_FOLDER = 16
+
+# Narrower than the layers: the first folder that holds a file says what it may include.
 MAY_INCLUDE = {
-    "shm/": ("shm/",),
     "dataplane/wire/": ("dataplane/wire/", *DEVICE_HEADERS),
-    "dataplane/answer/": ("dataplane/answer/", "dataplane/wire/", "shm/"),
-    "dataplane/": ("dataplane/", "shm/"),
-    "sched/core/": ("sched/core/", "sched/policy/", "sched/spec/", "shm/"),
     "sched/": ("sched/", "shm/"),
     "tools/libmuster/": ("tools/libmuster/", "dataplane/wire/", *DEVICE_HEADERS),
-    "tools/": ("tools/", "dataplane/", "sched/", "shm/"),
+    "": ("",),
 }
 
 WITHOUT_DPDK = ("tools/musterctl/musterctl", "tools/libmuster/libmuster.so")
@@ -32,18 +33,25 @@ def check_top(files: list[Path]) -> str:
     return "\n".join(f"{name}: may not stand at the top of the tree" for name in sorted(strays))
 
 
+def check_folders(files: list[Path]) -> str:
+    counts = Counter(path.parent for path in files
+                     if path.suffix == ".c" and path.parts[0] in ("shm", "dataplane", "sched"))
+    return "\n".join(f"{folder}: has {count} .c files; the most is {SOURCES_IN_A_FOLDER}"
+                     for folder, count in counts.items() if count > SOURCES_IN_A_FOLDER)
+
+
 def include_faults(path: Path) -> Iterator[str]:
-    folder = next((folder for folder in MAY_INCLUDE if str(path).startswith(folder)), None)
+    folder = next(folder for folder in MAY_INCLUDE if str(path).startswith(folder))
     for number, line in enumerate(path.read_text().splitlines(), 1):
         match = INCLUDE.match(line)
-        if match is None or folder is None:
+        if match is None or path.parts[0] == "tests":
             continue
         quote, header = match.groups()
         ours = Path(header).is_file()
         if ".." in Path(header).parts or (quote == '"' and not ours):
             yield f"{path}:{number}: name {header} from the top of the tree"
-        elif ours and not header.startswith(MAY_INCLUDE[folder]):
-            yield f"{path}:{number}: {folder} may not include {header}"
+        elif ours and not (header.startswith(MAY_INCLUDE[folder]) and may_use(str(path), header)):
+            yield f"{path}:{number}: may not include {header}"
 
 
 def check_includes(files: list[Path]) -> str:
