@@ -12,11 +12,11 @@ rig_dep = declare_dependency(
 
 unit_tests += {'sched/core/fleet/supply': [core_dep]}
 
-# The policies and the views are tested through the core, on the same rig.
+# The policies, the turn and the views are tested through the core, on the same rig.
 foreach name : [
   'core/invariants', 'core/lifecycle/gangs', 'core/lifecycle/rounds', 'core/lifecycle/seats',
-  'core/place/binder', 'core/rank/stack', 'core/revocations',
-  'policy/drf', 'policy/policies', 'policy/thrift', 'view/explain',
+  'core/place/binder', 'core/rank/stack', 'core/restore', 'core/revocations',
+  'policy/drf', 'policy/policies', 'policy/thrift', 'turn', 'view/explain',
 ]
   unit_tests += {'sched' / name: [rig_dep]}
 endforeach

@@ -1,0 +1,70 @@
+/* A damaged store is refused at the start, and never reaches the core's assertions. */
+#include "tests/sched/core/memory_store.h"
+#include "tests/sched/core/rig.h"
+
+/* Runs two seats, and stores what `damage` makes of the second lease. Returns whether it loads. */
+static bool loads_after(struct rig *rig, void (*damage)(struct lease_record *second,
+                                                        const struct lease_record *first))
+{
+	const struct round *round = open_job(rig, "'demand': 2")->open;
+
+	add_phones(rig, 2, 1, 1);
+	gather(rig);
+	assert_int_equal(round->running, 2);
+
+	struct lease_record second = round_seat(round, 1)->lease->record;
+	struct shm *shm = shm_create(&(struct shm_options){.workers = 1, .single_threaded = true});
+	struct turn turn = {.store = &rig->store};
+
+	damage(&second, &round_seat(round, 0)->lease->record);
+	memory_store_commit(rig->rows, &(struct change){.kind = RECORD_LEASE, .lease = &second}, 1);
+	assert_true(turn_init(&turn, shm, &rig->settings, (uint8_t[CORE_SEED_SIZE]){0}, NULL));
+
+	bool loads = turn_start(&turn, &rig->error);
+
+	turn_free(&turn);
+	shm_destroy(shm);
+	return loads;
+}
+
+#define DAMAGE(name, change)                                                               \
+	static void damage_##name(struct lease_record *second G_GNUC_UNUSED,               \
+	                          const struct lease_record *first G_GNUC_UNUSED)          \
+	{                                                                                  \
+		change;                                                                    \
+	}                                                                                  \
+	static void name(void **state)                                                     \
+	{                                                                                  \
+		assert_false(loads_after(start(state, MODE_ONLINE, "[]"), damage_##name)); \
+		assert_error(*state, "the stored lease 2 does not fit its round");         \
+	}
+
+DAMAGE(two_leases_of_one_seat_are_refused, second->seat = first->seat)
+DAMAGE(two_live_leases_of_one_device_are_refused, second->device = first->device)
+DAMAGE(a_running_lease_that_has_ended_is_refused, second->reason = GONE_LEFT)
+DAMAGE(a_running_lease_that_is_confirmed_is_refused, second->confirmed = true)
+DAMAGE(a_lease_of_no_round_is_refused, second->round = 2)
+
+static void change_speed(struct lease_record *second, const struct lease_record *first)
+{
+	second->speed = first->speed + 1;
+}
+
+static void a_lease_that_fits_is_loaded(void **state)
+{
+	assert_true(loads_after(start(state, MODE_ONLINE, "[]"), change_speed));
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		rig_test(two_leases_of_one_seat_are_refused),
+		rig_test(two_live_leases_of_one_device_are_refused),
+		rig_test(a_running_lease_that_has_ended_is_refused),
+		rig_test(a_running_lease_that_is_confirmed_is_refused),
+		rig_test(a_lease_of_no_round_is_refused),
+		rig_test(a_lease_that_fits_is_loaded),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,68 @@
+/* The order of a turn, which every driver of the core relies on. */
+#include "tests/sched/core/rig.h"
+
+static enum commit_outcome fail_to_commit(struct store *store G_GNUC_UNUSED,
+                                          const struct change *changes G_GNUC_UNUSED,
+                                          size_t count G_GNUC_UNUSED, GError **error)
+{
+	refuse(error, PROBLEM_FAILED, "the disk is full");
+	return COMMIT_NOT_STORED;
+}
+
+static void nothing_is_published_or_answered_before_its_commit(void **state)
+{
+	struct rig *rig = start(state, MODE_ONLINE, "[]");
+	struct store full = {&(struct store_operations){.commit = fail_to_commit}};
+	struct commit_counts commits = {0};
+	struct phone *phone = add_phones(rig, 1, 1, 1);
+	const struct ring *answers = rig->shm->channels[phone->worker].answers;
+
+	open_job(rig, "'demand': 1");
+	assert_int_equal(check_in(rig, phone), 1);
+	send_accept(rig, phone);
+	rig->turn.store = &full;
+	rig->turn.commits = &commits;
+	assert_true(turn_decide(&rig->turn));
+	assert_int_equal(rig->core->model.leases, 1);
+	assert_false(turn_settle(&rig->turn, &rig->error));
+	assert_error(rig, "cannot commit: the disk is full");
+	assert_int_equal(device_table_count(rig->shm->devices), 0);
+	assert_int_equal(ring_count(answers), 0);
+
+	rig->turn.store = &rig->store;
+	assert_true(turn_settle(&rig->turn, NULL));
+	assert_int_equal(device_table_count(rig->shm->devices), 1);
+	assert_int_equal(ring_count(answers), 1);
+	assert_true(commits.failed == 1 && commits.stored == 1);
+}
+
+static void the_last_seats_are_shared_among_the_sources(void **state)
+{
+	((struct rig *)*state)->settings.offer_budget = false;
+
+	struct rig *rig = start(state, MODE_ONLINE, "[]");
+	unsigned seated[2] = {0};
+
+	open_job(rig, "'demand': 256");
+	add_phones(rig, 600, 1, 1);
+	for (size_t i = 0; i < 600; i++) {
+		phone_at(rig, i)->worker = i / 300;
+		assert_int_equal(check_in(rig, phone_at(rig, i)), 1);
+		send_accept(rig, phone_at(rig, i));
+	}
+	settle(rig);
+	for (size_t i = 0; i < 600; i++)
+		seated[i / 300] += phone_at(rig, i)->state == WORKING;
+	assert_int_equal(seated[0], 128);
+	assert_int_equal(seated[1], 128);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		rig_test(nothing_is_published_or_answered_before_its_commit),
+		rig_test(the_last_seats_are_shared_among_the_sources),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
