@@ -62,7 +62,8 @@ Calls = dict[str, dict[str, list[str]]]
 
 
 def layer_of(path: str) -> str | None:
-    return max((layer for layer in LEVELS if path.startswith(layer)), key=len, default=None)
+    layers = [layer for layer in LEVELS if path.startswith(layer)]
+    return max(layers, key=len) if layers else None
 
 
 def may_use(user: str, used: str) -> bool:

@@ -53,7 +53,7 @@ static bool send_decided(struct worker *worker, int64_t now)
 		replies[count] = (struct datagram){.payload = payload, .size = size};
 	}
 	if (count > 0)
-		worker->options.driver->send_along(worker->queue, replies, paths, count);
+		worker->options.driver->send_deferred(worker->queue, replies, paths, count);
 	return count > 0;
 }
 

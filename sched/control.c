@@ -143,7 +143,7 @@ static void take_troubled_turn(struct control *control)
 		settle(control);
 	if (control->status.trouble != NULL) {
 		api_collect(control->api);
-		api_excuse(control->api);
+		api_respond_in_trouble(control->api);
 	}
 	control->nap = NAP_MOST_US;
 }
@@ -257,7 +257,7 @@ void control_serve_nodes(struct control *control, struct intake *intake,
 	struct api_context context = context_of(control, workers);
 
 	control->turn.intake = intake;
-	control->api = api_start_remote(commands, &context);
+	control->api = api_start_leader(commands, &context);
 }
 
 bool control_finish(struct control *control, GError **error)

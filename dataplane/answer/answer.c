@@ -59,8 +59,8 @@ static void start_burst(struct answerer *answerer, size_t count, int64_t now)
 	set_time(answerer, now);
 	answerer->plan = plan;
 	answerer->auth.on = plan->rules.fleet_keys.count > 0;
-	answerer->any_open = any_box(plan->open, plan->term_count);
-	answerer->any_funded = any_box(plan->funded, plan->term_count);
+	answerer->any_open = any_box(plan->open, plan->box_count);
+	answerer->any_funded = any_box(plan->funded, plan->box_count);
 	answerer->sampler.threshold =
 		atomic_load_explicit(&answerer->shm->sample_threshold, memory_order_relaxed);
 	sampler_sweep(&answerer->sampler, now);
@@ -160,7 +160,7 @@ static void match(struct answerer *answerer, size_t count)
 		uint32_t box = answerer->queries[i].first;
 
 		/* Box 0 stands in for none, which is cheaper than an unpredictable branch. */
-		__builtin_prefetch(plan->terms[box == MATCH_NONE ? 0 : box].listing);
+		__builtin_prefetch(plan->choice_of[box == MATCH_NONE ? 0 : box].listing);
 	}
 }
 

@@ -40,7 +40,7 @@ struct request_keys {
 struct authenticator {
 	bool on; /* whether the replies being written will be sealed */
 	struct request_keys keys[BURST_MAX];
-	struct mac_batch macs;
+	struct mac_queue macs;
 	/* It starts random and counts up, since drawing each nonce would take a system call. */
 	uint8_t nonce[WIRE_NONCE_SIZE];
 };

@@ -10,7 +10,7 @@
 
 #include "dataplane/answer/respond.h"
 
-static_assert(BURST_MAX <= SIPHASH_JOBS_MAX, "a burst's MACs must fit one queue");
+static_assert(BURST_MAX <= SIPHASH_TASKS_MAX, "a burst's MACs must fit one queue");
 
 /* Requests are hashed this many at a time, while their lines of the replay filter are fetched. The
  * processor would stall on a whole burst of such fetches. */
@@ -65,10 +65,10 @@ static void derive_keys(struct answerer *answerer, size_t start, size_t end)
 		if (keys->fleet_key == NULL)
 			continue;
 		__builtin_prefetch(line_of(answerer->shm, claimed_mac(datagram)), 1);
-		mac_batch_derive(&auth->macs, keys->fleet_key, &header_of(datagram)->device,
+		mac_queue_derive(&auth->macs, keys->fleet_key, &header_of(datagram)->device,
 		                 keys->mac_key);
 	}
-	mac_batch_run(&auth->macs);
+	mac_queue_run(&auth->macs);
 }
 
 /*
@@ -105,9 +105,9 @@ static void compute_macs(struct answerer *answerer, size_t start, size_t end,
 	derive_keys(answerer, start, end);
 	for (size_t i = start; i < end; i++)
 		if (auth->keys[i].fleet_key != NULL)
-			mac_batch_add(&auth->macs, answerer->burst[i].payload,
+			mac_queue_add(&auth->macs, answerer->burst[i].payload,
 			              auth->keys[i].mac_key, macs[i]);
-	mac_batch_run(&auth->macs);
+	mac_queue_run(&auth->macs);
 }
 
 void auth_open_burst(struct answerer *answerer, size_t count)
@@ -182,9 +182,9 @@ void auth_seal_burst(struct answerer *answerer, size_t count)
 		}
 		debug_assert(datagram->size + WIRE_MAC_SIZE <= WIRE_PAYLOAD_MAX);
 		header_of(datagram)->key = keys->fleet_key->number;
-		mac_batch_add(&auth->macs, datagram->payload, keys->mac_key,
+		mac_queue_add(&auth->macs, datagram->payload, keys->mac_key,
 		              datagram->payload + datagram->size);
 		datagram->size += WIRE_MAC_SIZE;
 	}
-	mac_batch_run(&auth->macs);
+	mac_queue_run(&auth->macs);
 }

@@ -24,15 +24,15 @@ static uint32_t draw(_Atomic uint32_t *budget, uint32_t wanted)
 
 /* The control thread refills and then sets the bits, and this clears and then looks again. Both are
  * sequentially consistent, so however they interleave, a refilled budget ends up funded. */
-static void unfund(struct plan *plan, const struct plan_term *choice)
+static void unfund(struct plan *plan, const struct plan_choice *choice)
 {
-	plan_set_terms(plan->funded, choice->entry_start, choice->entry_end, false);
+	plan_set_boxes(plan->funded, choice->first_box, choice->end_box, false);
 	if (atomic_load(&choice->listing->budget) > 0)
-		plan_set_terms(plan->funded, choice->entry_start, choice->entry_end, true);
+		plan_set_boxes(plan->funded, choice->first_box, choice->end_box, true);
 }
 
 bool budget_draw_chunk(struct budget_chunk *chunk, struct plan *plan,
-                       const struct plan_term *choice, uint32_t round, int64_t now)
+                       const struct plan_choice *choice, uint32_t round, int64_t now)
 {
 	struct listing *listing = choice->listing;
 	/* Chunks grow only while they are used up in time, so few offers lapse unmade. */

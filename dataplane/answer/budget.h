@@ -35,13 +35,13 @@ static inline bool budget_chunk_current(const struct budget_chunk *chunk, uint32
  * The slow half of budget_draw(): replaces the chunk from the shared budget, and takes one offer.
  */
 bool budget_draw_chunk(struct budget_chunk *chunk, struct plan *plan,
-                       const struct plan_term *choice, uint32_t round, int64_t now);
+                       const struct plan_choice *choice, uint32_t round, int64_t now);
 
 /*
  * Takes one offer for the choice's job. If none is left, it unfunds the choice and returns false.
  */
 static inline bool budget_draw(struct budget_chunks *chunks, struct plan *plan,
-                               const struct plan_term *choice, uint32_t round, int64_t now)
+                               const struct plan_choice *choice, uint32_t round, int64_t now)
 {
 	uint32_t job = choice->listing->job;
 	struct budget_chunk *chunk = &chunks->chunks[job % BUDGET_CHUNKS];

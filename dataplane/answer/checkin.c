@@ -30,7 +30,7 @@ static inline struct wire_bytes constraint_of(const struct listing *listing)
 
 static inline size_t offer_size_with(const struct offer *offer, struct wire_bytes constraint)
 {
-	return offer->size + wire_entry_size(TICKET_SIZE, constraint.size);
+	return offer->size + wire_offer_item_size(TICKET_SIZE, constraint.size);
 }
 
 /* Adds a job to the offer. The caller has checked that the reply still fits. */
@@ -42,11 +42,11 @@ offer_add(struct answerer *answerer, struct exchange *exchange, struct offer *of
 	struct ticket_subject subject = {sender(exchange), &datagram->source, job, round};
 	struct ticket_fields fields = {answerer->ticket_fields.expiry, turn,
 	                               answerer->ticket_fields.key_number};
-	struct wire_entry item = {job, round, {NULL, TICKET_SIZE}, constraint};
+	struct wire_offer_item item = {job, round, {NULL, TICKET_SIZE}, constraint};
 	uint8_t *ticket;
 
 	debug_assert(offer_size_with(offer, constraint) <= datagram->size);
-	wire_entry_write(datagram->payload + offer->size, &item, &ticket);
+	wire_offer_item_write(datagram->payload + offer->size, &item, &ticket);
 	ticket_queue_add(&answerer->tickets, &subject, fields, ticket);
 	if (ticket_queue_full(&answerer->tickets))
 		sign_tickets(answerer);
@@ -89,7 +89,7 @@ static inline bool offer_lease(struct answerer *answerer, struct exchange *excha
 struct search {
 	uint32_t from; /* the box to go on from */
 	/* The choice found last, and its job's open round. */
-	const struct plan_term *choice;
+	const struct plan_choice *choice;
 	uint32_t round;
 };
 
@@ -98,7 +98,7 @@ static inline bool search_next(const struct answerer *answerer, const struct exc
 {
 	const struct plan *plan = answerer->plan;
 
-	while (search->from < plan->term_count) {
+	while (search->from < plan->box_count) {
 		uint32_t box =
 			search->from == 0 && set == answerer->searched
 				? exchange->query->first
@@ -107,9 +107,9 @@ static inline bool search_next(const struct answerer *answerer, const struct exc
 
 		if (box == MATCH_NONE)
 			return false;
-		search->choice = &plan->terms[box];
-		debug_assert(search->choice->entry_start <= box && box < search->choice->entry_end);
-		search->from = search->choice->entry_end;
+		search->choice = &plan->choice_of[box];
+		debug_assert(search->choice->first_box <= box && box < search->choice->end_box);
+		search->from = search->choice->end_box;
 		listing = search->choice->listing;
 		search->round = atomic_load_explicit(&listing->round, memory_order_acquire);
 		if (search->round != 0 &&
@@ -154,7 +154,7 @@ static inline bool offer_jobs(struct answerer *answerer, struct exchange *exchan
 				            offer_size_with(&offer, constraint));
 				return true;
 			}
-			cursor = search->choice->entry_start;
+			cursor = search->choice->first_box;
 			break;
 		}
 		if (!draw_offer(answerer, search))
@@ -206,7 +206,7 @@ static inline bool offer_best_job(struct answerer *answerer, struct exchange *ex
 	if (answerer->searched != plan->funded || exchange->entry != NULL ||
 	    exchange->checkin.cursor != 0 || exchange->query->first == MATCH_NONE)
 		return false;
-	search.choice = &plan->terms[exchange->query->first];
+	search.choice = &plan->choice_of[exchange->query->first];
 
 	const struct listing *listing = search.choice->listing;
 
@@ -291,23 +291,24 @@ static OUT_OF_LINE bool admit_to_room(struct answerer *answerer, struct exchange
 }
 
 /* Returns the job's general choice, or NULL if the listing points into another plan than this. */
-static const struct plan_term *general_choice(const struct plan *plan,
-                                              const struct listing *listing)
+static const struct plan_choice *general_choice(const struct plan *plan,
+                                                const struct listing *listing)
 {
-	uint32_t box = atomic_load_explicit(&listing->general_term, memory_order_relaxed);
+	uint32_t box = atomic_load_explicit(&listing->general_box, memory_order_relaxed);
 
-	return box < plan->term_count && plan->terms[box].listing == listing ? &plan->terms[box]
-	                                                                     : NULL;
+	return box < plan->box_count && plan->choice_of[box].listing == listing
+	               ? &plan->choice_of[box]
+	               : NULL;
 }
 
 static bool still_fits(struct answerer *answerer, const struct device_profile *profile,
                        const struct listing *listing)
 {
-	const struct plan_term *general = general_choice(answerer->plan, listing);
+	const struct plan_choice *general = general_choice(answerer->plan, listing);
 
 	/* The plan may lag behind the device table. ACCEPT is checked again in any case. */
-	return general == NULL || match_run_holds(answerer->plan->index, general->entry_start,
-	                                          general->entry_end, profile);
+	return general == NULL || match_run_holds(answerer->plan->index, general->first_box,
+	                                          general->end_box, profile);
 }
 
 /* Tells the control thread that the device will not take its binding. */

@@ -27,12 +27,12 @@ struct io_driver {
 	/* Replies to these places of the burst last received, and gives up their buffers. */
 	void (*send)(void *queue, const struct datagram *burst, uint32_t places);
 
-	/* Notes where a request of the burst last received came from, for send_along(). */
+	/* Notes where a request of the burst last received came from, for send_deferred(). */
 	void (*save_path)(void *queue, size_t index, struct return_path *path);
 
 	/* Sends up to BURST_MAX replies to deferred requests, each by its saved path. */
-	void (*send_along)(void *queue, const struct datagram *replies,
-	                   const struct return_path *paths, size_t count);
+	void (*send_deferred)(void *queue, const struct datagram *replies,
+	                      const struct return_path *paths, size_t count);
 
 	/* Sleeps for `timeout_ns`, or until a packet comes if the driver can tell. */
 	void (*wait)(void *queue, int64_t timeout_ns);

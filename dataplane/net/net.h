@@ -11,7 +11,7 @@
 #define NET_ENDPOINTS_MAX 16
 
 /* A frame's buffer holds at least this many bytes, which is enough for any reply. */
-#define NET_FRAME_ROOM 1536
+#define NET_FRAME_CAPACITY 1536
 
 /*
  * The local host's addresses. An unspecified one takes datagrams for any address, but answers no

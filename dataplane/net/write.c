@@ -91,7 +91,7 @@ void write_headers(const struct net_path *path, struct net_frame *frame, uint8_t
 		           protocol, size, checksums);
 		frame->transport_offset = frame->ip_offset + sizeof(struct ipv4_header);
 	}
-	debug_assert(frame->transport_offset + size <= NET_FRAME_ROOM);
+	debug_assert(frame->transport_offset + size <= NET_FRAME_CAPACITY);
 	frame->size = frame->transport_offset + size;
 }
 
@@ -134,7 +134,7 @@ __attribute__((flatten)) void net_turn_around(const struct net_host *host, struc
 
 	struct net_frame plain = plain_frame(frame->bytes, frame->size);
 
-	debug_assert(frame->size <= NET_FRAME_ROOM);
+	debug_assert(frame->size <= NET_FRAME_CAPACITY);
 	/* The usual frame gets code of its own, in which the offsets are constants. */
 	if (frame->transport_offset == plain.transport_offset)
 		turn_around(host, plain, checksums);

@@ -54,30 +54,30 @@ enum wire_verdict wire_reply_open(const uint8_t *datagram, size_t size,
                                   struct wire_reply *reply);
 
 /* Hashes of many devices, queued so that they are computed together. Zeroed, it is empty. */
-struct mac_batch {
-	struct siphash_task tasks[SIPHASH_JOBS_MAX];
+struct mac_queue {
+	struct siphash_task tasks[SIPHASH_TASKS_MAX];
 	size_t count;
 };
 
-/* Queues the derivation of a device's MAC key, which mac_batch_run() writes to `key`. */
-static inline void mac_batch_derive(struct mac_batch *queue, const struct fleet_key *fleet,
+/* Queues the derivation of a device's MAC key, which mac_queue_run() writes to `key`. */
+static inline void mac_queue_derive(struct mac_queue *queue, const struct fleet_key *fleet,
                                     const struct device_id *id, uint8_t key[SIPHASH_KEY_SIZE])
 {
-	debug_assert(queue->count < SIPHASH_JOBS_MAX);
+	debug_assert(queue->count < SIPHASH_TASKS_MAX);
 	queue->tasks[queue->count++] =
 		(struct siphash_task){fleet->mac_root, id->bytes, sizeof(id->bytes), key};
 }
 
-/* Queues a datagram's MAC, which mac_batch_run() writes to `mac`. */
-static inline void mac_batch_add(struct mac_batch *queue, const uint8_t *datagram,
+/* Queues a datagram's MAC, which mac_queue_run() writes to `mac`. */
+static inline void mac_queue_add(struct mac_queue *queue, const uint8_t *datagram,
                                  const uint8_t key[SIPHASH_KEY_SIZE], uint8_t mac[WIRE_MAC_SIZE])
 {
-	debug_assert(queue->count < SIPHASH_JOBS_MAX);
+	debug_assert(queue->count < SIPHASH_TASKS_MAX);
 	queue->tasks[queue->count++] =
 		(struct siphash_task){key, datagram, wire_signed_size(datagram), mac};
 }
 
-static inline void mac_batch_run(struct mac_batch *queue)
+static inline void mac_queue_run(struct mac_queue *queue)
 {
 	siphash128_many(queue->tasks, queue->count);
 	queue->count = 0;

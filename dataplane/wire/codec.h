@@ -102,14 +102,14 @@ static inline size_t close_body(uint8_t *datagram, const uint8_t *end, enum wire
 	return size;
 }
 
-static inline size_t wire_entry_size(size_t ticket_size, size_t constraint_size)
+static inline size_t wire_offer_item_size(size_t ticket_size, size_t constraint_size)
 {
 	return 2 * sizeof(uint32_t) + 1 + ticket_size + 2 + constraint_size;
 }
 
 /* Writes one item of an OFFER, except the bytes of its ticket, and says where those go. */
-static inline uint8_t *wire_entry_write(uint8_t *at, const struct wire_entry *item,
-                                        uint8_t **ticket)
+static inline uint8_t *wire_offer_item_write(uint8_t *at, const struct wire_offer_item *item,
+                                             uint8_t **ticket)
 {
 	at = put(at, &item->job, sizeof(item->job));
 	at = put(at, &item->round, sizeof(item->round));

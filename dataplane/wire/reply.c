@@ -24,7 +24,7 @@ static uint8_t *put_rest(uint8_t *at, const struct wire_reply *reply)
 {
 	switch (reply->header.type) {
 	case WIRE_OFFER:
-		return put(at, reply->entries.data, reply->entries.size);
+		return put(at, reply->items.data, reply->items.size);
 	case WIRE_RETRY:
 		return put(at, reply->names.data, reply->names.size);
 	case WIRE_ASSIGN:
@@ -45,7 +45,7 @@ size_t wire_reply_write(const struct wire_reply *reply, uint8_t *datagram)
 	return close_body(datagram, put_rest(at, reply), reply->header.type, reply->header.clock);
 }
 
-bool wire_entry_next(struct wire_bytes *items, struct wire_entry *item)
+bool wire_offer_item_next(struct wire_bytes *items, struct wire_offer_item *item)
 {
 	return take(items, &item->job, sizeof(item->job)) &&
 	       take(items, &item->round, sizeof(item->round)) &&
@@ -56,10 +56,10 @@ bool wire_entry_next(struct wire_bytes *items, struct wire_entry *item)
 static bool take_items(struct wire_bytes *rest, size_t count, struct wire_bytes *items)
 {
 	struct wire_bytes after = *rest;
-	struct wire_entry item;
+	struct wire_offer_item item;
 
 	for (size_t i = 0; i < count; i++)
-		if (!wire_entry_next(&after, &item))
+		if (!wire_offer_item_next(&after, &item))
 			return false;
 	return take_span(rest, items, rest->size - after.size);
 }
@@ -87,7 +87,7 @@ static bool take_rest(struct wire_bytes *rest, struct wire_reply *reply)
 {
 	switch (reply->header.type) {
 	case WIRE_OFFER:
-		return take_items(rest, reply->offer.count, &reply->entries);
+		return take_items(rest, reply->offer.count, &reply->items);
 	case WIRE_RETRY:
 		return take_names(rest, reply->retry.name_count, &reply->names);
 	case WIRE_ASSIGN:

@@ -27,7 +27,7 @@ struct WIRE_LAYOUT wire_offer {
 };
 
 /* One job of an OFFER. */
-struct wire_entry {
+struct wire_offer_item {
 	uint32_t job;
 	uint32_t round;
 	struct wire_bytes ticket;
@@ -93,9 +93,9 @@ struct wire_reply {
 	};
 	/* What follows those fixed fields. */
 	union {
-		struct wire_bytes entries; /* OFFER: for wire_entry_next() */
-		struct wire_bytes names;   /* RETRY: for wire_retry_list() */
-		struct {                   /* ASSIGN */
+		struct wire_bytes items; /* OFFER: for wire_offer_item_next() */
+		struct wire_bytes names; /* RETRY: for wire_retry_list() */
+		struct {                 /* ASSIGN */
 			struct wire_bytes endpoint;
 			struct wire_bytes payload;
 			struct wire_bytes proof;
@@ -111,7 +111,7 @@ size_t wire_reply_write(const struct wire_reply *reply, uint8_t *datagram);
 enum wire_verdict wire_reply_read(const uint8_t *datagram, size_t size, struct wire_reply *reply);
 
 /* Takes the first of a valid OFFER's items off `items`. Returns false when none is left. */
-bool wire_entry_next(struct wire_bytes *items, struct wire_entry *item);
+bool wire_offer_item_next(struct wire_bytes *items, struct wire_offer_item *item);
 
 /* Decodes the attribute list that a valid RETRY carries. */
 void wire_retry_list(const struct wire_reply *reply, struct attribute_list *list);

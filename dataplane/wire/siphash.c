@@ -280,7 +280,7 @@ static void hash_by_size(const struct siphash_task *tasks, size_t count)
 	uint64_t left = (UINT64_C(1) << count) - 1;
 
 	while (left != 0) {
-		const struct siphash_task *alike[SIPHASH_JOBS_MAX];
+		const struct siphash_task *alike[SIPHASH_TASKS_MAX];
 		size_t size = tasks[__builtin_ctzll(left)].size;
 		size_t found = 0;
 		uint64_t others = 0;
@@ -315,7 +315,7 @@ void siphash_many(struct siphash_messages *messages, size_t count,
 
 void siphash128_many(const struct siphash_task *tasks, size_t count)
 {
-	debug_assert(count <= SIPHASH_JOBS_MAX);
+	debug_assert(count <= SIPHASH_TASKS_MAX);
 #ifdef __x86_64__
 	if (count > FEW && __builtin_cpu_supports("avx2")) {
 		hash_by_size(tasks, count);

@@ -27,7 +27,7 @@ void siphash_many(struct siphash_messages *messages, size_t count,
 void siphash_many_portable(struct siphash_messages *messages, size_t count,
                            const uint8_t key[SIPHASH_KEY_SIZE]);
 
-#define SIPHASH_JOBS_MAX 32
+#define SIPHASH_TASKS_MAX 32
 
 /* One SipHash-2-4 with a 128-bit result, under a key of its own. */
 struct siphash_task {

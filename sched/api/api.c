@@ -46,7 +46,7 @@ struct api *api_start(const struct api_options *options, const struct api_contex
 	return api;
 }
 
-struct api *api_start_remote(const struct command_source *source, const struct api_context *context)
+struct api *api_start_leader(const struct command_source *source, const struct api_context *context)
 {
 	struct api *api = create(*source, context, LEADER_WAITERS_MAX);
 
@@ -266,7 +266,7 @@ static bool acted_ends(const struct api *api, struct command *command, int64_t n
 	                       "the request may yet take effect, and is safe to repeat");
 }
 
-void api_excuse(struct api *api)
+void api_respond_in_trouble(struct api *api)
 {
 	int64_t now = g_get_monotonic_time();
 

@@ -36,7 +36,7 @@ struct api *api_start(const struct api_options *options, const struct api_contex
                       GError **error);
 
 /* Starts an API_LEADER, whose commands nodes have checked already. */
-struct api *api_start_remote(const struct command_source *source,
+struct api *api_start_leader(const struct command_source *source,
                              const struct api_context *context);
 
 /* Replaces those of the options, for the requests that come from now on. TLS cannot be turned on or
@@ -57,4 +57,4 @@ void api_respond(struct api *api, bool changed);
 
 /* Takes the place of both halves while the status tells of trouble. It answers what needs no core,
  * and refuses what has waited too long. */
-void api_excuse(struct api *api);
+void api_respond_in_trouble(struct api *api);

@@ -7,8 +7,8 @@
 #include <glib.h>
 #include <jansson.h>
 
-#include "shm/device.h"
-#include "shm/fleet_keys.h"
+#include "shm/types/device.h"
+#include "shm/types/fleet_keys.h"
 
 enum mode {
 	MODE_ONLINE,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "sched/spec/problem.h"
-#include "shm/device.h"
+#include "shm/types/device.h"
 
 /* Checks the name, appends it and brings the list's id up to date. */
 bool attribute_list_add(struct attribute_list *list, const char *name, GError **error);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "sched/spec/problem.h"
-#include "shm/device.h"
+#include "shm/types/device.h"
 
 /* The name under which a public condition bounds DEVICE_SPEED. */
 #define CONDITION_SPEED "muster.speed"

@@ -2,7 +2,7 @@
 #include <endian.h>
 
 #include "sched/spec/condition_tree.h"
-#include "shm/constraint_code.h"
+#include "shm/types/constraint_code.h"
 
 /* Each pair of brackets holds at most an OR's and an AND's left side on the stack. */
 G_STATIC_ASSERT(2 * (CONDITION_DEPTH_MAX + 1) + 1 <= CONSTRAINT_STACK_MAX);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "sched/spec/problem.h"
-#include "shm/device.h"
+#include "shm/types/device.h"
 
 #define DEVICE_ID_TEXT_SIZE 37
 

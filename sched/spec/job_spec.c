@@ -12,7 +12,7 @@
 #include "sched/spec/value.h"
 #include "sched/spec/wording.h"
 #include "shm/base/invariant.h"
-#include "shm/listing.h"
+#include "shm/plan/plan.h"
 
 /* 30 days. It travels to devices as 32 bits of milliseconds. */
 #define HEARTBEAT_TIMEOUT_MAX (INT64_C(30) * 24 * 3600 * 1000)

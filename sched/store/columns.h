@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "sched/core/records.h"
+#include "sched/core/model/records.h"
 
 #define RECORD_KINDS (RECORD_REVOCATION + 1)
 

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "sched/core/records.h"
+#include "sched/core/model/records.h"
 
 enum commit_outcome {
 	COMMIT_STORED,     /* all of it, durably */

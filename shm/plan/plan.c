@@ -9,7 +9,7 @@ struct plan *plan_create(struct region *region, const struct plan_rules *rules,
 {
 	size_t head_size = round_up(sizeof(struct plan), MATCH_SET_ALIGNMENT);
 	size_t set_size = match_set_words(count) * sizeof(uint64_t);
-	size_t size = head_size + 2 * set_size + count * sizeof(struct plan_term);
+	size_t size = head_size + 2 * set_size + count * sizeof(struct plan_choice);
 	char *memory = region_alloc(region, ARENA_PLANS, size, MATCH_SET_ALIGNMENT);
 	struct plan *plan = (struct plan *)memory;
 
@@ -24,10 +24,10 @@ struct plan *plan_create(struct region *region, const struct plan_rules *rules,
 		return NULL;
 	}
 	plan->rules = *rules;
-	plan->term_count = count;
+	plan->box_count = count;
 	plan->open = (_Atomic uint64_t *)(memory + head_size);
 	plan->funded = (_Atomic uint64_t *)(memory + head_size + set_size);
-	plan->terms = (struct plan_term *)(memory + head_size + 2 * set_size);
+	plan->choice_of = (struct plan_choice *)(memory + head_size + 2 * set_size);
 	return plan;
 }
 
@@ -39,7 +39,7 @@ void plan_free(struct region *region, struct plan *plan)
 	region_free(region, ARENA_PLANS, plan);
 }
 
-void plan_set_terms(_Atomic uint64_t *set, uint32_t start, uint32_t end, bool member)
+void plan_set_boxes(_Atomic uint64_t *set, uint32_t start, uint32_t end, bool member)
 {
 	debug_assert(start <= end);
 	while (start < end) {

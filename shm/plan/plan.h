@@ -25,7 +25,7 @@ struct listing {
 	uint32_t job;
 	_Atomic uint32_t round; /* the open round's number, or 0 */
 	/* A box of the job's general choice in the latest plan. */
-	_Atomic uint32_t general_term;
+	_Atomic uint32_t general_box;
 	uint16_t constraint_size; /* 0: the job has no private constraint */
 	uint16_t endpoint_size;
 	uint16_t payload_size;
@@ -83,18 +83,18 @@ struct plan_rules {
 	uint32_t waiting_ttl_ms;
 };
 
-/* A choice offers its job to the devices in the boxes from entry_start up to entry_end. */
-struct plan_term {
+/* A choice offers its job to the devices in the boxes from first_box up to end_box. */
+struct plan_choice {
 	struct listing *listing;
-	uint32_t entry_start;
-	uint32_t entry_end;
+	uint32_t first_box;
+	uint32_t end_box;
 };
 
 struct plan {
 	struct plan_rules rules;
 	const struct match_index *index;
-	uint32_t term_count;
-	struct plan_term *terms; /* by box: the choice that it belongs to */
+	uint32_t box_count;
+	struct plan_choice *choice_of; /* by box: the choice that it belongs to */
 
 	/* The boxes whose round is open, full or not: their devices are asked back soon. */
 	_Atomic uint64_t *open;
@@ -121,4 +121,4 @@ void plan_free(struct region *region, struct plan *plan);
  * Adds the boxes from `start` up to `end` to a box set, or removes them. Any thread may call it,
  * and its writes are sequentially consistent.
  */
-void plan_set_terms(_Atomic uint64_t *set, uint32_t start, uint32_t end, bool member);
+void plan_set_boxes(_Atomic uint64_t *set, uint32_t start, uint32_t end, bool member);

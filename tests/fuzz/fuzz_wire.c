@@ -64,22 +64,23 @@ static void try_request(const uint8_t *data, size_t size)
 
 static void check_entries(const struct wire_reply *reply)
 {
-	struct wire_bytes entries = reply->entries;
+	struct wire_bytes entries = reply->items;
 	uint8_t written[WIRE_PAYLOAD_MAX];
 	uint8_t *end = written;
-	struct wire_entry entry;
+	struct wire_offer_item entry;
 	size_t count = 0;
 
-	for (uint8_t *ticket; wire_entry_next(&entries, &entry); count++) {
+	for (uint8_t *ticket; wire_offer_item_next(&entries, &entry); count++) {
 		const uint8_t *start = end;
 
 		REQUIRE(entry.ticket.size <= WIRE_TICKET_MAX);
-		end = wire_entry_write(end, &entry, &ticket);
+		end = wire_offer_item_write(end, &entry, &ticket);
 		put(ticket, entry.ticket.data, entry.ticket.size);
-		REQUIRE(start + wire_entry_size(entry.ticket.size, entry.constraint.size) == end);
+		REQUIRE(start + wire_offer_item_size(entry.ticket.size, entry.constraint.size) ==
+		        end);
 	}
-	REQUIRE(count == reply->offer.count && end == written + reply->entries.size);
-	REQUIRE(memcmp(written, reply->entries.data, reply->entries.size) == 0);
+	REQUIRE(count == reply->offer.count && end == written + reply->items.size);
+	REQUIRE(memcmp(written, reply->items.data, reply->items.size) == 0);
 }
 
 static void check_names(const struct wire_reply *reply)

@@ -34,7 +34,7 @@ struct sample_datagram sample_reply(enum wire_type type)
 
 	if (type == WIRE_OFFER) {
 		reply.offer = (struct wire_offer){.cursor = 5, .delay_ms = 500, .count = 2};
-		reply.entries = BYTES(entries);
+		reply.items = BYTES(entries);
 	} else if (type == WIRE_RETRY) {
 		reply.retry =
 			(struct wire_retry){.pad_to = 99, .attribute_list = 9, .name_count = 2};

@@ -131,8 +131,8 @@ static void any_run_of_boxes_can_be_set_and_cleared(void **state)
 			_Atomic uint64_t cleared[3] = {UINT64_MAX, UINT64_MAX, UINT64_MAX};
 			uint64_t expected[3] = {0};
 
-			plan_set_terms(set, start, end, true);
-			plan_set_terms(cleared, start, end, false);
+			plan_set_boxes(set, start, end, true);
+			plan_set_boxes(cleared, start, end, false);
 			for (uint32_t box = start; box < end; box++)
 				expected[box / 64] |= (uint64_t)1 << box % 64;
 			for (int word = 0; word < 3; word++) {

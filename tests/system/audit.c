@@ -1,7 +1,7 @@
 /* Nothing is said that is not stored: each reply, the core and the device table against the ledger.
  */
 #include "sched/core/state.h"
-#include "shm/device_hash.h"
+#include "shm/base/device_hash.h"
 #include "tests/system/ledger.h"
 
 static struct stored_lease *promised(struct world *world, const struct packet *packet,

@@ -1,6 +1,6 @@
 # See seams.h.
 seams = []
-foreach name : ['api_act', 'api_collect', 'api_excuse', 'api_respond', 'api_wake_descriptor',
+foreach name : ['api_act', 'api_collect', 'api_respond_in_trouble', 'api_respond', 'api_wake_descriptor',
                 'core_start', 'g_usleep', 'ppoll', 'randombytes_buf', 'shm_now', 'shm_set_clock']
   seams += '-Wl,--wrap=' + name
 endforeach

@@ -74,8 +74,8 @@ void __wrap_api_collect(struct api *api UNUSED)
 {
 }
 
-WRAPS(api_excuse);
-void __wrap_api_excuse(struct api *api UNUSED)
+WRAPS(api_respond_in_trouble);
+void __wrap_api_respond_in_trouble(struct api *api UNUSED)
 {
 }
 

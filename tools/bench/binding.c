@@ -2,8 +2,8 @@
 #include <err.h>
 #include <stdio.h>
 
-#include "shm/device_hash.h"
-#include "shm/waiting_room.h"
+#include "shm/base/device_hash.h"
+#include "shm/room/waiting_room.h"
 #include "tools/bench/driver.h"
 #include "tools/fleet/fleet.h"
 

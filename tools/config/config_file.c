@@ -3,7 +3,6 @@
 
 #include "sched/spec/wording.h"
 #include "tools/config/reading.h"
-#include "tools/formats/secret_file.h"
 #include "tools/formats/text_file.h"
 
 /* The rest of its name after `prefix`, which is "" or "SECTION.". NULL if it has another. */

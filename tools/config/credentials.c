@@ -6,7 +6,6 @@
 
 #include "tools/formats/address.h"
 #include "tools/formats/key_file.h"
-#include "tools/formats/secret_file.h"
 #include "tools/formats/text_file.h"
 
 #define PASSWORD_SIZE_MAX 4096

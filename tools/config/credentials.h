@@ -1,8 +1,8 @@
 /* The secrets in the files that a configuration names. No error quotes what a file holds. */
 #pragma once
 
-#include "sched/api/tls.h"
-#include "sched/api/tokens.h"
+#include "sched/api/http/tls.h"
+#include "sched/api/http/tokens.h"
 #include "tools/config/config_file.h"
 
 /* Those of the HTTP ports. Each is NULL unless the configuration asks for it. */

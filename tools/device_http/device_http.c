@@ -6,7 +6,7 @@
 
 #include "dataplane/io/queue/device_queue.h"
 #include "dataplane/worker.h"
-#include "sched/api/http_port.h"
+#include "sched/api/http/port.h"
 
 #define DEVICE_PATH "/v1/device"
 #define ERROR_JSON(text) "{\"error\": \"" text "\"}\n"

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "sched/api/tls.h"
+#include "sched/api/http/tls.h"
 #include "shm/shm.h"
 
 struct device_http_options {

@@ -7,7 +7,7 @@
 #include <endian.h>
 
 #include "sched/spec/problem.h"
-#include "shm/device.h"
+#include "shm/types/device.h"
 
 /* The column that scales the time that work takes. */
 #define FLEET_SAMPLE_MS "sample_ms"

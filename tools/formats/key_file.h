@@ -4,7 +4,7 @@
 #include <stdbool.h>
 
 #include "sched/spec/problem.h"
-#include "shm/fleet_keys.h"
+#include "shm/types/fleet_keys.h"
 
 bool key_file_read(const char *path, struct fleet_key *key, GError **error);
 

@@ -1,8 +1,8 @@
 /* The transport on a DPDK port, where the generator is a host of its own and writes frames. */
-#include "dataplane/clock.h"
-#include "dataplane/io/port.h"
+#include "dataplane/io/dpdk/port.h"
 #include "dataplane/net/checksum.h"
 #include "dataplane/wire/message.h"
+#include "shm/base/clock.h"
 #include "tools/gen/transport.h"
 
 /* Queue q sends from this port plus q. */
@@ -59,7 +59,7 @@ static void make_header_template(struct dpdk_transport *self, unsigned queue, ui
 {
 	static const uint8_t zeros[WIRE_PAYLOAD_MAX];
 	struct header_template *template = &self->templates[queue];
-	uint8_t bytes[NET_FRAME_ROOM];
+	uint8_t bytes[NET_FRAME_CAPACITY];
 	struct net_frame frame = {.bytes = bytes};
 	struct net_path path = self->path;
 
@@ -168,7 +168,7 @@ static size_t dpdk_receive(struct transport *transport, struct packet packets[TR
 
 static void ask_for_mac(struct dpdk_transport *self)
 {
-	uint8_t bytes[NET_FRAME_ROOM];
+	uint8_t bytes[NET_FRAME_CAPACITY];
 	struct net_frame frame = {.bytes = bytes};
 
 	net_ask_neighbour(&self->path, &frame);

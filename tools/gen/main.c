@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <sys/prctl.h>
 
-#include "dataplane/clock.h"
+#include "shm/base/clock.h"
 #include "tools/gen/modes.h"
 #include "tools/gen/results.h"
 #include "tools/gen/run.h"

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 
 #include "dataplane/net/net.h"
-#include "shm/fleet_keys.h"
+#include "shm/types/fleet_keys.h"
 
 #define QUEUES_MAX NET_ENDPOINTS_MAX
 #define ANY_CPU UINT64_MAX

@@ -3,7 +3,7 @@
 
 #include <signal.h>
 
-#include "dataplane/clock.h"
+#include "shm/base/clock.h"
 
 #define LOOK_EVERY_NS (10 * NS_PER_MS)
 

@@ -3,8 +3,8 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "dataplane/clock.h"
 #include "dataplane/wire/message.h"
+#include "shm/base/clock.h"
 #include "tools/formats/address.h"
 #include "tools/gen/transport.h"
 

@@ -3,7 +3,7 @@
 
 #include <glib.h>
 
-#include "dataplane/clock.h"
+#include "shm/base/clock.h"
 
 /* After so long without a reply, what is still out is taken as lost. */
 #define WINDOW_PATIENCE_NS (100 * NS_PER_MS)

@@ -2,7 +2,7 @@
 #include "tools/libmuster/constraint.h"
 
 #include "dataplane/wire/codec.h"
-#include "shm/constraint_code.h"
+#include "shm/types/constraint_code.h"
 
 #define RANGE_FLAGS (CONSTRAINT_HAS_LOW | CONSTRAINT_HAS_HIGH)
 

@@ -374,11 +374,11 @@ static inline int64_t bounded(struct muster_device *device, uint32_t delay_ms)
 static enum muster_event on_offer(struct muster_device *device, int64_t now,
                                   const struct wire_reply *reply)
 {
-	struct wire_bytes entries = reply->entries;
-	struct wire_entry entry;
+	struct wire_bytes entries = reply->items;
+	struct wire_offer_item entry;
 	uint32_t cursor = reply->offer.cursor;
 
-	while (wire_entry_next(&entries, &entry)) {
+	while (wire_offer_item_next(&entries, &entry)) {
 		if (!constraint_met(entry.constraint, device->profile))
 			continue;
 		device->offer.sent = false;

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "sched/api/tokens.h"
+#include "sched/api/http/tokens.h"
 #include "tools/formats/address.h"
 
 /* Time enough for a musterd that was started just before. */

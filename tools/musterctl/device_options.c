@@ -58,7 +58,7 @@ static bool unpack_number(const char *text, uint32_t *number)
 	return true;
 }
 
-char *ticket_pack(const struct wire_entry *offer, const struct device_options *options)
+char *ticket_pack(const struct wire_offer_item *offer, const struct device_options *options)
 {
 	g_autofree char *attributes = pack_words(options->attributes);
 	g_autofree char *runtimes = pack_words(options->runtimes);

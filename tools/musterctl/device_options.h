@@ -30,7 +30,7 @@ bool device_options_check_listed(const struct device_options *options, const cha
                                  GError **error);
 
 /* ACCEPT repeats the device's profile, so the string holds its attributes and runtimes as well. */
-char *ticket_pack(const struct wire_entry *offer, const struct device_options *options);
+char *ticket_pack(const struct wire_offer_item *offer, const struct device_options *options);
 
 /* The caller frees it. */
 char *hex_format(const void *bytes, size_t size);

@@ -76,10 +76,10 @@ static json_t *describe_assign(const struct wire_reply *reply, const struct devi
 static json_t *describe_offer(const struct wire_reply *reply, const struct device_options *options)
 {
 	json_t *offers = json_array();
-	struct wire_bytes rest = reply->entries;
-	struct wire_entry offer;
+	struct wire_bytes rest = reply->items;
+	struct wire_offer_item offer;
 
-	while (wire_entry_next(&rest, &offer)) {
+	while (wire_offer_item_next(&rest, &offer)) {
 		g_autofree char *ticket = ticket_pack(&offer, options);
 
 		json_array_append_new(offers,

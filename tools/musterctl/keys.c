@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "dataplane/wire/auth.h"
-#include "sched/api/tokens.h"
+#include "sched/api/http/tokens.h"
 #include "sched/spec/device_id.h"
 #include "sched/spec/wording.h"
 #include "tools/formats/key_file.h"

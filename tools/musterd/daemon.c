@@ -6,9 +6,9 @@
 #include <sys/prctl.h>
 
 #include "sched/cluster/membership/join.h"
-#include "sched/cluster/move.h"
+#include "sched/cluster/membership/move.h"
 #include "sched/control.h"
-#include "sched/store/sqlite_store.h"
+#include "sched/store/sqlite/sqlite_store.h"
 #include "sched/store/state_folder.h"
 #include "tools/musterd/ports.h"
 #include "tools/service/log.h"

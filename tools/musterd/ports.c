@@ -4,7 +4,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "sched/api/http_port.h"
+#include "sched/api/http/port.h"
 #include "tools/device_http/device_http.h"
 #include "tools/formats/address.h"
 

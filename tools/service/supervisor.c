@@ -9,7 +9,7 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
-#include "dataplane/clock.h"
+#include "shm/base/clock.h"
 
 /* The watchdog is fed this often in its timeout, so that one missed beat does no harm. */
 #define BEATS_PER_TIMEOUT 4

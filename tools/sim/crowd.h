@@ -1,7 +1,7 @@
 /* The devices that are about in one run. Each is an emulated device, wired to the server. */
 #pragma once
 
-#include "sched/core/pqueue.h"
+#include "sched/base/pqueue.h"
 #include "tools/emulator/emulated_device.h"
 #include "tools/sim/scenario.h"
 #include "tools/sim/server.h"

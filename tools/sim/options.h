@@ -1,7 +1,7 @@
 /* muster-sim's command line. */
 #pragma once
 
-#include "tools/musterd/config.h"
+#include "tools/config/config_file.h"
 
 struct options {
 	struct config config; /* its settings hold for every run, but for the policies */

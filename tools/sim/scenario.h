@@ -1,7 +1,7 @@
 /* All that the runs of one comparison share. Read-only once it is loaded. */
 #pragma once
 
-#include "shm/plan.h"
+#include "shm/plan/plan.h"
 #include "tools/libmuster/muster.h"
 #include "tools/sim/arrivals.h"
 #include "tools/sim/workload.h"

@@ -62,7 +62,8 @@ static bool take_request(struct dpdk_queue *queue, struct rte_mbuf *buffer, size
 
 	struct net_frame frame = port_frame(buffer);
 
-	if (unlikely(buffer->nb_segs > 1 || buffer->buf_len - buffer->data_off < NET_FRAME_ROOM)) {
+	if (unlikely(buffer->nb_segs > 1 ||
+	             buffer->buf_len - buffer->data_off < NET_FRAME_CAPACITY)) {
 		dispose(queue, buffer, &frame, NET_DROP, DROP_OVERSIZE);
 		return false;
 	}
@@ -226,7 +227,7 @@ const struct io_driver dpdk_driver = {
 	.receive = dpdk_receive,
 	.send = dpdk_send,
 	.save_path = dpdk_save_path,
-	.send_along = dpdk_send_deferred,
+	.send_deferred = dpdk_send_deferred,
 	.wait = dpdk_wait,
 	.spin_ns = 100 * NS_PER_US,
 	/* Nothing wakes a sleeper, so this is what the first packet after a long quiet may wait. */

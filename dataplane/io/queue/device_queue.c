@@ -1,7 +1,7 @@
 /* The driver of a worker whose datagrams come from another thread, and not from a socket. */
 #include "dataplane/io/queue/device_queue.h"
 
-#include "dataplane/clock.h"
+#include "shm/base/clock.h"
 #include "shm/base/invariant.h"
 
 /* If the control thread has not answered in this time, the device gets no reply, and asks again. */
@@ -164,8 +164,8 @@ static void send_burst(void *io, const struct datagram *burst, uint32_t places)
 	}
 }
 
-static void send_along(void *io, const struct datagram *replies, const struct return_path *paths,
-                       size_t count)
+static void send_deferred(void *io, const struct datagram *replies, const struct return_path *paths,
+                          size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
 		uint64_t number;
@@ -191,7 +191,7 @@ const struct io_driver device_queue_driver = {
 	.receive = receive,
 	.send = send_burst,
 	.save_path = save_path,
-	.send_along = send_along,
+	.send_deferred = send_deferred,
 	.wait = await_request,
 	.longest_wait_ns = 100 * NS_PER_MS,
 };

@@ -291,7 +291,7 @@ const struct io_driver socket_driver = {
 	.receive = socket_receive,
 	.send = socket_send,
 	.save_path = socket_save_path,
-	.send_along = socket_send_deferred,
+	.send_deferred = socket_send_deferred,
 	.wait = socket_wait,
 	/* A packet ends the wait, so this bounds only how long stopping takes. */
 	.longest_wait_ns = 50 * NS_PER_MS,

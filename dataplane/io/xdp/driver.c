@@ -155,7 +155,7 @@ static void xdp_send_deferred(void *context, const struct datagram *replies,
 		if (paths[i].bytes[PATH_SPARE_BYTE])
 			ready += write_reply(queue, &replies[i], &paths[i], &frames[ready]);
 		else
-			socket_driver.send_along(queue->kernel, &replies[i], &paths[i], 1);
+			socket_driver.send_deferred(queue->kernel, &replies[i], &paths[i], 1);
 	}
 	transmit(queue, queue->sockets[0], frames, ready);
 }
@@ -259,7 +259,7 @@ const struct io_driver xdp_driver = {
 	.receive = xdp_receive,
 	.send = xdp_send,
 	.save_path = xdp_save_path,
-	.send_along = xdp_send_deferred,
+	.send_deferred = xdp_send_deferred,
 	.wait = xdp_wait,
 	.longest_wait_ns = 50 * NS_PER_MS,
 };

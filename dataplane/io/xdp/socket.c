@@ -22,7 +22,7 @@
 #define RELEASE_WAIT_NS (20 * NS_PER_MS)
 #define RELEASE_TRIES 250
 
-static_assert(FRAME_BYTES - XDP_PACKET_HEADROOM >= NET_FRAME_ROOM, "a reply must fit");
+static_assert(FRAME_BYTES - XDP_PACKET_HEADROOM >= NET_FRAME_CAPACITY, "a reply must fit");
 
 struct xdp_socket {
 	alignas(64) struct xsk_ring_prod to_fill;

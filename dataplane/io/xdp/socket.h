@@ -17,8 +17,8 @@ void xdp_socket_close(struct xdp_socket *socket);
 int xdp_socket_descriptor(const struct xdp_socket *socket);
 
 /*
- * A frame from either has a buffer of NET_FRAME_ROOM bytes, and is the caller's until it sends or
- * frees it.
+ * A frame from either has a buffer of NET_FRAME_CAPACITY bytes, and is the caller's until it sends
+ * or frees it.
  */
 size_t xdp_socket_receive(struct xdp_socket *socket, struct net_frame *frames, size_t most);
 bool xdp_socket_allocate(struct xdp_socket *socket, struct net_frame *frame);

@@ -8,7 +8,7 @@
 
 #include "sched/api/routes/context.h"
 #include "sched/api/routes/grant.h"
-#include "sched/core/view.h"
+#include "sched/view/view.h"
 
 /* A domain for errors that are no `enum problem`. Their code is the HTTP status. */
 #define COMMAND_STATUS (g_quark_from_static_string("muster-http-status"))

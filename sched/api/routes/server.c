@@ -1,6 +1,6 @@
 /* The handlers of the routes that concern the whole server: revocations, the plan, its health. */
 #include "sched/api/routes/routes.h"
-#include "sched/core/revocations.h"
+#include "sched/core/core.h"
 
 /* The build makes this from openapi.yaml. */
 extern const char openapi_text[];

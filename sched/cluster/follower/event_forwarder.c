@@ -1,7 +1,7 @@
 /* Turns events and sightings into messages, and remembers which worker awaits which answer. */
 #include "sched/cluster/follower/event_forwarder.h"
 
-#include "sched/core/memo.h"
+#include "sched/base/expiring_set.h"
 #include "shm/base/invariant.h"
 
 #define BURST 64
@@ -18,8 +18,8 @@ struct pending_event {
 
 struct event_forwarder {
 	struct mirror *mirror;
-	GQueue pending;      /* oldest first, which is the order of the answers */
-	struct memo sighted; /* by device: the period in which it was last passed on */
+	GQueue pending;              /* oldest first, which is the order of the answers */
+	struct expiring_set sighted; /* by device: the period in which it was last passed on */
 };
 
 struct event_forwarder *event_forwarder_create(struct mirror *mirror)
@@ -27,14 +27,14 @@ struct event_forwarder *event_forwarder_create(struct mirror *mirror)
 	struct event_forwarder *forwarder = g_new0(struct event_forwarder, 1);
 
 	forwarder->mirror = mirror;
-	memo_init(&forwarder->sighted);
+	expiring_set_init(&forwarder->sighted);
 	return forwarder;
 }
 
 void event_forwarder_destroy(struct event_forwarder *forwarder)
 {
 	g_queue_clear_full(&forwarder->pending, g_free);
-	memo_free(&forwarder->sighted);
+	expiring_set_free(&forwarder->sighted);
 	g_free(forwarder);
 }
 
@@ -91,9 +91,9 @@ static bool is_due(struct event_forwarder *forwarder, const struct sighting *sig
 	int64_t period = sighting_period(forwarder);
 	int64_t number = (sighting->time + (int64_t)(sighting->hash % period)) / period + 1;
 
-	if (memo_time(&forwarder->sighted, sighting->hash) == number)
+	if (expiring_set_time(&forwarder->sighted, sighting->hash) == number)
 		return false;
-	memo_note(&forwarder->sighted, sighting->hash, number);
+	expiring_set_add(&forwarder->sighted, sighting->hash, number);
 	return true;
 }
 
@@ -118,8 +118,8 @@ bool event_forwarder_drain(struct event_forwarder *forwarder, GByteArray *frame)
 	size_t events = 0;
 
 	assert(on_thread(mirror->owner));
-	memo_age(&forwarder->sighted, g_get_monotonic_time() / G_TIME_SPAN_MILLISECOND,
-	         sighting_period(forwarder));
+	expiring_set_age(&forwarder->sighted, g_get_monotonic_time() / G_TIME_SPAN_MILLISECOND,
+	                 sighting_period(forwarder));
 	for (unsigned worker = 0; worker < mirror->shm->worker_count; worker++) {
 		drain_sightings(forwarder, worker, frame);
 		events += drain_events(forwarder, worker, frame);
@@ -141,6 +141,6 @@ void event_forwarder_abandon(struct event_forwarder *forwarder)
 	while (event_forwarder_answer(forwarder, &(struct answer){.outcome = OUTCOME_BUSY}))
 		continue;
 	/* The next leader knows no device. */
-	memo_free(&forwarder->sighted);
-	memo_init(&forwarder->sighted);
+	expiring_set_free(&forwarder->sighted);
+	expiring_set_init(&forwarder->sighted);
 }

@@ -1,7 +1,7 @@
 /* A watch for each live lease or binding that has a timeout, in a heap by when it is next due. */
 #include "sched/cluster/follower/heartbeat_relay.h"
 
-#include "sched/core/pqueue.h"
+#include "sched/base/pqueue.h"
 #include "shm/base/invariant.h"
 
 /* A heartbeat reaches the leader late by up to this part of its timeout. */

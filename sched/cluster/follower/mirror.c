@@ -5,8 +5,8 @@
 #include <sodium.h>
 
 #include "sched/cluster/follower/heartbeat_relay.h"
+#include "shm/base/device_hash.h"
 #include "shm/base/invariant.h"
-#include "shm/device_hash.h"
 
 /* The leader's clock arrives late, so this node's is put back only when it is clearly ahead. */
 #define CLOCK_SLACK_MS 250
@@ -64,7 +64,7 @@ void mirror_set_boxes(const struct mirror *mirror, const struct mirrored_job *jo
 {
 	assert(job->plan == mirror->plans);
 	for (uint32_t box = job->first_box; box != MATCH_NONE; box = mirror->next_choice[box])
-		plan_set_terms(set, box, mirror->plan->terms[box].entry_end, member);
+		plan_set_boxes(set, box, mirror->plan->choice_of[box].end_box, member);
 }
 
 /* Workers only take from a budget, so what is missing from it since the last look was offered. */
@@ -154,12 +154,12 @@ static void index_choices(struct mirror *mirror)
 {
 	const struct plan *plan = mirror->plan;
 
-	mirror->next_choice = g_renew(uint32_t, mirror->next_choice, plan->term_count);
+	mirror->next_choice = g_renew(uint32_t, mirror->next_choice, plan->box_count);
 	g_ptr_array_set_size(mirror->planned, 0);
-	for (uint32_t box = plan->term_count; box > 0;) {
-		box = plan->terms[box - 1].entry_start;
+	for (uint32_t box = plan->box_count; box > 0;) {
+		box = plan->choice_of[box - 1].first_box;
 
-		struct mirrored_job *job = find_job(mirror, plan->terms[box].listing->job);
+		struct mirrored_job *job = find_job(mirror, plan->choice_of[box].listing->job);
 
 		assert(job != NULL);
 		if (job->plan < mirror->plans - 1)
@@ -168,7 +168,7 @@ static void index_choices(struct mirror *mirror)
 		if (job->plan != mirror->plans) {
 			job->plan = mirror->plans;
 			job->first_box = MATCH_NONE;
-			job->listing->general_term = box;
+			job->listing->general_box = box;
 			g_ptr_array_add(mirror->planned, job);
 		}
 		mirror->next_choice[box] = job->first_box;
@@ -191,7 +191,7 @@ static bool adopt_plan(struct mirror *mirror, struct plan_head *head, const GArr
 		return refuse_no_memory(error);
 	}
 	for (guint box = 0; box < choices->len; box++)
-		plan->terms[box] = g_array_index(choices, struct plan_term, box);
+		plan->choice_of[box] = g_array_index(choices, struct plan_choice, box);
 	drop_unpublished_plan(mirror, head->rules.room);
 	mirror->plan = plan;
 	mirror->head = *head;
@@ -205,7 +205,7 @@ static bool adopt_plan(struct mirror *mirror, struct plan_head *head, const GArr
 static bool apply_plan(struct mirror *mirror, struct codec *codec, GError **error)
 {
 	/* Both have an element for each box: its choice, and its bounds. */
-	g_autoptr(GArray) choices = g_array_new(FALSE, FALSE, sizeof(struct plan_term));
+	g_autoptr(GArray) choices = g_array_new(FALSE, FALSE, sizeof(struct plan_choice));
 	g_autoptr(GArray) boxes = g_array_new(FALSE, FALSE, sizeof(struct box));
 	struct plan_head head = {0};
 
@@ -218,7 +218,7 @@ static bool apply_plan(struct mirror *mirror, struct codec *codec, GError **erro
 		if (job == NULL || codec->failed)
 			return refuse_malformed(error);
 
-		struct plan_term choice = {job->listing, choices->len, choices->len + count};
+		struct plan_choice choice = {job->listing, choices->len, choices->len + count};
 
 		while (count-- > 0) {
 			struct box bounds = {0};

@@ -3,8 +3,8 @@
 
 #include <sodium.h>
 
+#include "shm/base/device_hash.h"
 #include "shm/base/invariant.h"
-#include "shm/device_hash.h"
 
 #define PROBES_AT_ONCE 64
 #define NOMINEES_MAX 16384
@@ -30,12 +30,12 @@ static uint32_t find_job_for(const struct search *search, const struct waiting_d
 	if (device_live_lease(entry) != NULL || (entry != NULL && entry->revoked))
 		return 0;
 	match_prepare(plan->index, &device->profile, &query);
-	for (uint32_t box = 0; box < plan->term_count; box = plan->terms[box].entry_end) {
+	for (uint32_t box = 0; box < plan->box_count; box = plan->choice_of[box].end_box) {
 		box = match_next(plan->index, &query, search->wanting, box);
 		if (box == MATCH_NONE)
 			break;
 
-		const struct listing *listing = plan->terms[box].listing;
+		const struct listing *listing = plan->choice_of[box].listing;
 
 		if (!kept_from_round(entry, listing->job, listing->round, search->now))
 			return listing->job;
@@ -96,9 +96,9 @@ static void walk_on(struct nominator *nominator, struct search *search, GByteArr
 void nominator_run(struct nominator *nominator, const struct mirror *mirror, GByteArray *frame)
 {
 	const struct plan *plan = mirror->plan;
-	size_t words = match_set_words(plan->term_count);
+	size_t words = match_set_words(plan->box_count);
 
-	if (plan->rules.room == NULL || plan->term_count == 0)
+	if (plan->rules.room == NULL || plan->box_count == 0)
 		return;
 
 	struct search search = {

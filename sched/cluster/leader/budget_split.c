@@ -1,7 +1,7 @@
 /* Estimates each node's supply of devices for each job, and sends the shares that follow. */
 #include "sched/cluster/leader/budget_split.h"
 
-#include "sched/core/remote.h"
+#include "sched/core/core.h"
 #include "shm/base/invariant.h"
 
 #define PROFILES_KEPT 128
@@ -29,10 +29,10 @@ struct node_supply {
 };
 
 struct job_split {
-	struct plan_term general; /* its last choice, which has the job's own condition */
-	uint64_t plan;            /* the number of the latest that had it */
-	int64_t reviewed;         /* 0: its fractions are not known */
-	uint32_t wanted;          /* offline: the devices that the binder would take */
+	struct plan_choice general; /* its last choice, which has the job's own condition */
+	uint64_t plan;              /* the number of the latest that had it */
+	int64_t reviewed;           /* 0: its fractions are not known */
+	uint32_t wanted;            /* offline: the devices that the binder would take */
 	double fractions[CLUSTER_NODES_MAX];
 	uint64_t offers_made[CLUSTER_NODES_MAX];
 	struct budget_share sent[CLUSTER_NODES_MAX];
@@ -121,15 +121,15 @@ void budget_split_follow_plan(struct budget_split *split)
 	const struct plan *plan = plan_current(split->shm);
 
 	split->plans++;
-	for (uint32_t box = 0; box < plan->term_count; box = plan->terms[box].entry_end) {
-		void *id = GUINT_TO_POINTER(plan->terms[box].listing->job);
+	for (uint32_t box = 0; box < plan->box_count; box = plan->choice_of[box].end_box) {
+		void *id = GUINT_TO_POINTER(plan->choice_of[box].listing->job);
 		struct job_split *job = g_hash_table_lookup(split->jobs, id);
 
 		if (job == NULL) {
 			job = g_new0(struct job_split, 1);
 			g_hash_table_insert(split->jobs, id, job);
 		}
-		job->general = plan->terms[box];
+		job->general = plan->choice_of[box];
 		job->plan = split->plans;
 	}
 	g_hash_table_foreach_remove(split->jobs, left_the_plan, split);
@@ -137,13 +137,13 @@ void budget_split_follow_plan(struct budget_split *split)
 }
 
 static double supply_of(const struct node_supply *supply, const struct plan *plan,
-                        const struct plan_term *choice)
+                        const struct plan_choice *choice)
 {
 	size_t kept = MIN(supply->seen, PROFILES_KEPT);
 	size_t fitting = 0;
 
 	for (size_t i = 0; i < kept; i++)
-		fitting += match_run_holds(plan->index, choice->entry_start, choice->entry_end,
+		fitting += match_run_holds(plan->index, choice->first_box, choice->end_box,
 		                           &supply->profiles[i]);
 	return kept > 0 ? supply->sightings * (double)fitting / (double)kept : 0;
 }
@@ -181,10 +181,9 @@ static struct budget_share share_of(const struct plan *plan, const struct job_sp
 	return (struct budget_share){
 		.job = listing->job,
 		.round = listing->round,
-		.open = has_box(plan->open, job->general.entry_start),
-		.offers = plan->rules.offer_budget
-	                          ? (uint32_t)ceil(listing->budget * fraction)
-	                          : has_box(plan->funded, job->general.entry_start),
+		.open = has_box(plan->open, job->general.first_box),
+		.offers = plan->rules.offer_budget ? (uint32_t)ceil(listing->budget * fraction)
+	                                           : has_box(plan->funded, job->general.first_box),
 		.offers_made = job->offers_made[node],
 		.nominees = wanted > 0 ? (uint32_t)fmax(NOMINEES_PER_SEAT * wanted * fraction,
 	                                                NOMINEES_MIN)

@@ -13,9 +13,9 @@
 #include "sched/cluster/leader/budget_split.h"
 #include "sched/cluster/leader/node_list.h"
 #include "sched/cluster/leader/plan_broadcast.h"
-#include "sched/core/remote.h"
+#include "sched/core/core.h"
+#include "shm/base/device_hash.h"
 #include "shm/base/invariant.h"
-#include "shm/device_hash.h"
 
 /* Past this many connections, the oldest that has not said HELLO is closed. */
 #define PEERS_MAX (4 * CLUSTER_NODES_MAX)

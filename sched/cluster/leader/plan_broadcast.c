@@ -1,7 +1,7 @@
 /* Writes listings, plans and the device table as messages, which follower/mirror.c reads. */
 #include "sched/cluster/leader/plan_broadcast.h"
 
-#include "sched/core/remote.h"
+#include "sched/core/core.h"
 #include "shm/base/invariant.h"
 
 static void write_listing(GByteArray *frame, const struct listing *listing)
@@ -71,16 +71,16 @@ static void write_plan(GByteArray *frame, const struct plan *plan, const struct 
 		.settings_digest = settings_digest(settings),
 	};
 
-	for (uint32_t box = 0; box < plan->term_count; box = plan->terms[box].entry_end)
+	for (uint32_t box = 0; box < plan->box_count; box = plan->choice_of[box].end_box)
 		head.choice_count++;
 	code_plan_head(&codec, &head);
-	for (uint32_t box = 0; box < plan->term_count; box++) {
-		const struct plan_term *choice = &plan->terms[box];
+	for (uint32_t box = 0; box < plan->box_count; box++) {
+		const struct plan_choice *choice = &plan->choice_of[box];
 		struct box bounds = core_plan_boxes(core)[box];
 
-		if (box == choice->entry_start) {
+		if (box == choice->first_box) {
 			code_number(&codec, choice->listing->job, UINT32_MAX);
-			code_number(&codec, choice->entry_end - box, UINT32_MAX);
+			code_number(&codec, choice->end_box - box, UINT32_MAX);
 		}
 		code_box(&codec, &bounds);
 	}
@@ -114,9 +114,9 @@ bool plan_broadcast_update(struct plan_broadcast *broadcast, const struct core *
 
 	g_autoptr(GHashTable) planned = g_hash_table_new(NULL, NULL);
 
-	for (uint32_t box = 0; box < plan->term_count; box = plan->terms[box].entry_end) {
-		add_listing(broadcast, plan->terms[box].listing);
-		g_hash_table_add(planned, GUINT_TO_POINTER(plan->terms[box].listing->job));
+	for (uint32_t box = 0; box < plan->box_count; box = plan->choice_of[box].end_box) {
+		add_listing(broadcast, plan->choice_of[box].listing);
+		g_hash_table_add(planned, GUINT_TO_POINTER(plan->choice_of[box].listing->job));
 	}
 	broadcast->plan_number = core_plan_number(core);
 	write_plan(g_byte_array_set_size(broadcast->plan, 0), plan, core);

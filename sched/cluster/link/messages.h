@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "sched/core/binder.h"
-#include "sched/core/settings.h"
+#include "sched/config/settings.h"
+#include "sched/core/core.h"
 #include "sched/store/codec.h"
 #include "shm/shm.h"
 

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "sched/spec/condition.h"
-#include "shm/events.h"
+#include "shm/channel/events.h"
 
 struct supply_sample {
 	struct device_id id;

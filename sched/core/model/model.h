@@ -8,7 +8,7 @@
 #include "sched/base/histogram.h"
 #include "sched/config/settings.h"
 #include "sched/core/model/objects.h"
-#include "shm/device_hash.h"
+#include "shm/base/device_hash.h"
 #include "shm/shm.h"
 
 /* Since the server started. */

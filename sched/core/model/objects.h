@@ -9,7 +9,7 @@
 #include "sched/core/model/records.h"
 #include "sched/policy/stack.h"
 #include "shm/base/invariant.h"
-#include "shm/waiting_room.h"
+#include "shm/room/waiting_room.h"
 
 #define CORE_SEED_SIZE 32
 

@@ -5,8 +5,8 @@
 #pragma once
 
 #include "sched/spec/job_spec.h"
-#include "shm/lease.h"
-#include "shm/plan.h"
+#include "shm/plan/plan.h"
+#include "shm/types/lease.h"
 
 struct server_record {
 	int64_t clock;

@@ -3,7 +3,7 @@
 
 #include <glib.h>
 
-#include "shm/waiting_room.h"
+#include "shm/room/waiting_room.h"
 
 struct candidate {
 	struct waiting_device device;

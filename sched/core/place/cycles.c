@@ -67,7 +67,7 @@ static void enter_contenders(struct cycles *cycles)
 {
 	const struct planner *planner = cycles->recruiting.planner;
 
-	for (size_t word = 0; word < match_set_words(planner->plan->term_count); word++) {
+	for (size_t word = 0; word < match_set_words(planner->plan->box_count); word++) {
 		for (uint64_t bits = cycles->met[word]; bits != 0; bits &= bits - 1) {
 			const struct choice *choice =
 				planner_choice(planner, word * 64 + __builtin_ctzll(bits));
@@ -236,7 +236,7 @@ void cycles_begin(struct cycles *cycles, struct placer *placer, place_function *
 		.tenants.before = tenant_before,
 	};
 	for (enum phase phase = PHASE_DISPATCH; phase < PHASES; phase++)
-		batch_init(&cycles->batch[phase], match_set_words(planner->plan->term_count));
+		batch_init(&cycles->batch[phase], match_set_words(planner->plan->box_count));
 	recruiting_start(&cycles->recruiting, planner);
 }
 

@@ -79,7 +79,7 @@ static bool is_owed_to_another(const struct planner *planner, const struct job *
 	uint32_t box = 0;
 
 	match_prepare(plan->index, &accept->accept.profile, &query);
-	for (int i = 0; i < RIVALS_MAX && box < plan->term_count; i++) {
+	for (int i = 0; i < RIVALS_MAX && box < plan->box_count; i++) {
 		box = match_next(plan->index, &query, plan->open, box);
 		if (box == MATCH_NONE)
 			break;

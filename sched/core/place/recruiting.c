@@ -3,7 +3,7 @@
 
 void *box_set_create(const struct planner *planner)
 {
-	size_t words = match_set_words(planner->plan->term_count);
+	size_t words = match_set_words(planner->plan->box_count);
 	size_t size = (words * sizeof(uint64_t) / MATCH_SET_ALIGNMENT + 1) * MATCH_SET_ALIGNMENT;
 	void *set = aligned_alloc(MATCH_SET_ALIGNMENT, size);
 
@@ -19,7 +19,7 @@ uint32_t recruiting_update(struct recruiting *recruiting, struct job *job)
 
 	if ((wanted > 0) != (job->contender.wanted > 0))
 		for (const struct choice *each = job->choices; each != NULL; each = each->next)
-			plan_set_terms(recruiting->boxes, each->start, each->end, wanted > 0);
+			plan_set_boxes(recruiting->boxes, each->start, each->end, wanted > 0);
 	assert(recruiting->seats >= job->contender.wanted);
 	recruiting->seats = recruiting->seats + wanted - job->contender.wanted;
 	job->contender.wanted = wanted;
@@ -63,7 +63,7 @@ const struct choice *job_search_next(struct job_search *search, const struct rec
 	const struct planner *planner = recruiting->planner;
 	const struct plan *plan = planner->plan;
 
-	while (search->from < plan->term_count) {
+	while (search->from < plan->box_count) {
 		uint32_t box =
 			match_next(plan->index, &search->query, recruiting->boxes, search->from);
 

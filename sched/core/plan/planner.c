@@ -196,7 +196,7 @@ static void adopt(struct planner *planner, struct plan *plan, const GArray *draf
 	for (guint i = 0; i < planner->choices->len; i++)
 		g_array_index(planner->choices, struct choice, i).job->choices = NULL;
 	g_array_set_size(planner->choices, drafts->len);
-	planner->box_choices = g_renew(uint32_t, planner->box_choices, plan->term_count);
+	planner->box_choices = g_renew(uint32_t, planner->box_choices, plan->box_count);
 
 	for (guint i = drafts->len; i-- > 0;) {
 		struct choice *choice = &g_array_index(planner->choices, struct choice, i);
@@ -205,8 +205,8 @@ static void adopt(struct planner *planner, struct plan *plan, const GArray *draf
 		choice->next = choice->job->choices;
 		choice->job->choices = choice;
 		for (uint32_t box = choice->start; box < choice->end; box++) {
-			plan->terms[box] = (struct plan_term){choice->job->listing, choice->start,
-			                                      choice->end};
+			plan->choice_of[box] = (struct plan_choice){choice->job->listing,
+			                                            choice->start, choice->end};
 			planner->box_choices[box] = i;
 		}
 	}

@@ -89,7 +89,7 @@ static void set_choice(_Atomic uint64_t *set, const struct choice *choice, bool 
 {
 	if (choice->start < choice->end &&
 	    (set[choice->start / 64] >> choice->start % 64 & 1) != member)
-		plan_set_terms(set, choice->start, choice->end, member);
+		plan_set_boxes(set, choice->start, choice->end, member);
 }
 
 static void publish_job(struct planner *planner, struct job *job)
@@ -112,8 +112,8 @@ static void publish_job(struct planner *planner, struct job *job)
 	for (const struct choice *choice = job->choices; choice != NULL; choice = choice->next) {
 		set_choice(planner->plan->open, choice, round != 0 && !job->open->record.sealed);
 		set_choice(planner->plan->funded, choice, funded);
-		if (choice->next == NULL && listing->general_term != choice->start)
-			listing->general_term = choice->start;
+		if (choice->next == NULL && listing->general_box != choice->start)
+			listing->general_box = choice->start;
 	}
 }
 

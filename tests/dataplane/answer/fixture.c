@@ -60,11 +60,11 @@ void publish(struct fixture *fixture)
 	                                fixture->box_count);
 
 	for (uint32_t box = 0; box < fixture->box_count; box++) {
-		plan->terms[box] = (struct plan_term){fixture->choices[box], box, box + 1};
-		fixture->choices[box]->general_term = box;
+		plan->choice_of[box] = (struct plan_choice){fixture->choices[box], box, box + 1};
+		fixture->choices[box]->general_box = box;
 	}
-	plan_set_terms(plan->open, 0, fixture->box_count, true);
-	plan_set_terms(plan->funded, 0, fixture->box_count, true);
+	plan_set_boxes(plan->open, 0, fixture->box_count, true);
+	plan_set_boxes(plan->funded, 0, fixture->box_count, true);
 	plan->wanted_delay_ms = WANTED_MS;
 	plan->idle_delay_ms = IDLE_MS;
 	assert_true(shm_publish_plan(fixture->shm, plan));
@@ -219,13 +219,13 @@ struct wire_request lease_request(enum wire_type type, uint32_t device, struct l
 
 struct kept_offer keep_offer(const struct wire_reply *reply, size_t index)
 {
-	struct wire_bytes items = reply->entries;
-	struct wire_entry item;
+	struct wire_bytes items = reply->items;
+	struct wire_offer_item item;
 	struct kept_offer kept;
 
 	assert_int_equal(reply->header.type, WIRE_OFFER);
 	for (size_t i = 0; i <= index; i++)
-		assert_true(wire_entry_next(&items, &item));
+		assert_true(wire_offer_item_next(&items, &item));
 	kept = (struct kept_offer){
 		item.job, item.round, {0}, item.ticket.size, item.constraint.size};
 	memcpy(kept.ticket, item.ticket.data, item.ticket.size);

@@ -1,5 +1,4 @@
 answer_fixture_dep = declare_dependency(sources: files('fixture.c'), dependencies: answer_dep)
-stage_dep = answer_fixture_dep # SHIM
 
 foreach name : ['authenticate', 'budget', 'checkin', 'guards', 'leases', 'offline', 'overload',
                 'pacing', 'sharing']

@@ -84,7 +84,7 @@ static void without_budgets_a_funded_job_offers_freely(void **state)
 	fixture->rules.offer_budget = false;
 	job = add_job(fixture, (struct job_setup){.budget = 1});
 	assert_int_equal(offers_of(fixture, job, 100), 100);
-	plan_set_terms(fixture->plan->funded, 0, 1, false);
+	plan_set_boxes(fixture->plan->funded, 0, 1, false);
 	assert_int_equal(job_offered(fixture, 1), 0);
 }
 
@@ -103,7 +103,8 @@ static void *draw_while_funded(void *argument)
 
 	while (!*drawer->stop) {
 		if (funded(drawer->fixture, 0))
-			*drawer->drawn += budget_draw(&drawer->chunks, plan, &plan->terms[0], 1, 1);
+			*drawer->drawn +=
+				budget_draw(&drawer->chunks, plan, &plan->choice_of[0], 1, 1);
 		else
 			sched_yield();
 	}
@@ -133,7 +134,7 @@ static void a_refill_is_never_lost_to_workers_that_unfund(void **state)
 			continue;
 		}
 		listing->budget = 1;
-		plan_set_terms(fixture->plan->funded, 0, 1, true);
+		plan_set_boxes(fixture->plan->funded, 0, 1, true);
 		granted++;
 	}
 	stop = true;

@@ -28,7 +28,7 @@ static void only_devices_that_a_full_round_could_use_come_back_soon(void **state
 	struct fixture *fixture = *state;
 
 	add_job(fixture, (struct job_setup){.min_ram = 4});
-	plan_set_terms(fixture->plan->funded, 0, 1, false);
+	plan_set_boxes(fixture->plan->funded, 0, 1, false);
 	assert_spread(fixture, WAIT_WANTED, WANTED_MS);
 	fixture->values[1] = 2;
 	assert_spread(fixture, WAIT_NO_WORK, IDLE_MS);

@@ -38,7 +38,7 @@ struct route {
 };
 
 struct sample {
-	uint8_t bytes[NET_FRAME_ROOM];
+	uint8_t bytes[NET_FRAME_CAPACITY];
 	size_t size;
 };
 

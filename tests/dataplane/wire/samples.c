@@ -62,19 +62,19 @@ static struct sample *write_requests(struct sample *next)
 
 static struct sample offer(void)
 {
-	const struct wire_entry items[] = {{7, 3, FIRST_TICKET, AT_LEAST_100},
-	                                   {9, 1, SECOND_TICKET, TEXT("")}};
+	const struct wire_offer_item items[] = {{7, 3, FIRST_TICKET, AT_LEAST_100},
+	                                        {9, 1, SECOND_TICKET, TEXT("")}};
 	uint8_t buffer[WIRE_PAYLOAD_MAX];
 	uint8_t *end = buffer;
 
 	for (size_t i = 0; i < 2; i++) {
 		uint8_t *ticket;
 
-		end = wire_entry_write(end, &items[i], &ticket);
+		end = wire_offer_item_write(end, &items[i], &ticket);
 		memcpy(ticket, items[i].ticket.data, items[i].ticket.size);
 	}
 	return reply("OFFER", (struct wire_reply){header(WIRE_OFFER, 2), .offer = {0, 500, 2},
-	                                          .entries = {buffer, end - buffer}});
+	                                          .items = {buffer, end - buffer}});
 }
 
 static struct sample assign(void)

@@ -122,12 +122,12 @@ static void an_assign_in_the_clear_is_not_taken(G_GNUC_UNUSED void **state)
 static void batches_hash_as_libsodium_does(G_GNUC_UNUSED void **state)
 {
 	static uint8_t noise[4096];
-	uint8_t hashes[SIPHASH_JOBS_MAX][WIRE_MAC_SIZE];
-	struct siphash_task jobs[SIPHASH_JOBS_MAX];
+	uint8_t hashes[SIPHASH_TASKS_MAX][WIRE_MAC_SIZE];
+	struct siphash_task jobs[SIPHASH_TASKS_MAX];
 
 	randombytes_buf_deterministic(noise, sizeof(noise), (uint8_t[randombytes_SEEDBYTES]){1});
 	for (size_t size = 8; size <= WIRE_PAYLOAD_MAX; size++) {
-		size_t count = size % (SIPHASH_JOBS_MAX + 1);
+		size_t count = size % (SIPHASH_TASKS_MAX + 1);
 		size_t sizes = 1 + size % 5;
 
 		for (size_t i = 0; i < count; i++)

@@ -103,9 +103,9 @@ static struct wire_request with_profile(const struct rig *rig, const struct phon
 
 static bool pick_offer(struct phone *phone, struct wire_bytes entries)
 {
-	struct wire_entry entry;
+	struct wire_offer_item entry;
 
-	while (wire_entry_next(&entries, &entry)) {
+	while (wire_offer_item_next(&entries, &entry)) {
 		if (phone->picky && entry.constraint.size > 0)
 			continue;
 		phone->offer = (struct kept_offer){entry.job, entry.round,
@@ -126,7 +126,7 @@ uint32_t check_in(struct rig *rig, struct phone *phone)
 		send_request(rig, phone, request, &exchange);
 		if (phone->reply != WIRE_OFFER)
 			return 0;
-		if (pick_offer(phone, exchange.reply.entries))
+		if (pick_offer(phone, exchange.reply.items))
 			return phone->offer.job;
 		request.checkin.cursor = exchange.reply.offer.cursor;
 	} while (request.checkin.cursor != 0);

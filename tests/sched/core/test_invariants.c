@@ -4,7 +4,7 @@
  */
 #include <stdio.h>
 
-#include "shm/device_hash.h"
+#include "shm/base/device_hash.h"
 #include "tests/sched/core/rig.h"
 
 #define PHONES 24

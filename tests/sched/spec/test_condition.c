@@ -1,7 +1,7 @@
 /* The condition language: what each form means, how it is spelt back, and what is refused. */
 #include "sched/spec/attributes.h"
 #include "sched/spec/condition.h"
-#include "shm/constraint_code.h"
+#include "shm/types/constraint_code.h"
 #include "tests/sched/spec/refusal.h"
 
 #define NONE VALUE_MISSING

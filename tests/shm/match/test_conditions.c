@@ -176,7 +176,7 @@ static size_t check_plan(struct world *world, struct region *region)
 	for (guint i = 0; i < world->jobs->len; i++) {
 		const struct job *job = &g_array_index(world->jobs, struct job, i);
 
-		plan_set_terms(plan->open, job->first_term, job->end_term, job->open);
+		plan_set_boxes(plan->open, job->first_term, job->end_term, job->open);
 	}
 	for (int device = 0; device < DEVICES; device += BURST) {
 		struct device_profile profiles[BURST];

@@ -59,12 +59,12 @@ static void take_task(struct fixture *fixture)
 {
 	uint8_t offer[64] = {0};
 	uint8_t *ticket;
-	uint8_t *end = wire_entry_write(
-		offer, &(struct wire_entry){.job = 1, .constraint = {offer, 0}}, &ticket);
+	uint8_t *end = wire_offer_item_write(
+		offer, &(struct wire_offer_item){.job = 1, .constraint = {offer, 0}}, &ticket);
 	struct wire_bytes empty = {offer, 0};
 
 	exchange(fixture, WIRE_CHECKIN, WIRE_OFFER,
-	         (struct wire_reply){.entries = {offer, end - offer}});
+	         (struct wire_reply){.items = {offer, end - offer}});
 	exchange(fixture, WIRE_ACCEPT, WIRE_ASSIGN,
 	         (struct wire_reply){.assign.time_left_ms = LEASE_MS,
 	                             .endpoint = empty,

@@ -6,7 +6,7 @@ unit_tests += {
   'tools/libmuster/constraints': [libmuster_dep, spec_dep],
   'tools/libmuster/holding': [script_dep],
   'tools/libmuster/keys': [script_dep],
-  'tools/libmuster/network': [libmuster_dep, stage_dep],
+  'tools/libmuster/network': [libmuster_dep, answer_fixture_dep],
   'tools/libmuster/seeking': [script_dep],
-  'tools/libmuster/stampede': [libmuster_dep, stage_dep, glib],
+  'tools/libmuster/stampede': [libmuster_dep, answer_fixture_dep, glib],
 }

@@ -108,16 +108,17 @@ enum muster_event reply_offer(struct script *script, const char *jobs, uint32_t 
 	uint8_t *end = entries;
 
 	for (uint32_t job = 1; job <= reply.offer.count; job++) {
-		struct wire_entry entry = {job,
-		                           3,
-		                           {NULL, WIRE_TICKET_MAX},
-		                           jobs[job - 1] == 'y' ? SIZE_FROM_100 : SIZE_UP_TO_100};
+		struct wire_offer_item entry = {job,
+		                                3,
+		                                {NULL, WIRE_TICKET_MAX},
+		                                jobs[job - 1] == 'y' ? SIZE_FROM_100
+		                                                     : SIZE_UP_TO_100};
 		uint8_t *ticket;
 
-		end = wire_entry_write(end, &entry, &ticket);
+		end = wire_offer_item_write(end, &entry, &ticket);
 		memset(ticket, (int)job, WIRE_TICKET_MAX);
 	}
-	reply.entries = (struct wire_bytes){entries, end - entries};
+	reply.items = (struct wire_bytes){entries, end - entries};
 	return reply_with(script, WIRE_OFFER, reply);
 }
 

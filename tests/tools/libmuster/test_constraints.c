@@ -8,7 +8,7 @@
 
 #include "sched/spec/attributes.h"
 #include "sched/spec/condition.h"
-#include "shm/constraint_code.h"
+#include "shm/types/constraint_code.h"
 #include "tools/libmuster/constraint.h"
 
 static const double values[] = {VALUE_MISSING, -1, 0, 1, 2, 8.1, 20261224, 20261225};

@@ -1,9 +1,9 @@
 /* Devices against the workers' real code, over a network that loses, repeats and reorders. */
-#include "tests/dataplane/answer/stage.h"
+#include "tests/dataplane/answer/fixture.h"
 
 #include <stdlib.h>
 
-#include "shm/constraint_code.h"
+#include "shm/types/constraint_code.h"
 #include "tools/libmuster/muster.h"
 
 #define DEVICES 40
@@ -29,7 +29,7 @@ struct player {
 };
 
 struct world {
-	struct stage *stage;
+	struct fixture *fixture;
 	unsigned short random[3];
 	uint64_t serials;
 	struct player players[DEVICES];
@@ -52,7 +52,7 @@ static void launch(struct world *world, bool to_server, const uint8_t *bytes, si
 
 		assert_true(world->flight_count < FLIGHTS_MAX);
 		flight->arrives =
-			world->stage->now + draw(world, draw(world, 10) == 0 ? 8000 : 100);
+			world->fixture->now + draw(world, draw(world, 10) == 0 ? 8000 : 100);
 		flight->to_server = to_server;
 		flight->size = size;
 		memcpy(flight->bytes, bytes, size);
@@ -70,41 +70,42 @@ static struct answer settle(struct world *world, const struct event *event)
 		return (struct answer){.outcome = OUTCOME_BUSY};
 	if (event->kind == EVENT_ACCEPT) {
 		assert_int_equal(event->accept.job, UNFIT_JOBS + 1);
-		lease = lease_in(world->stage, event->accept.job, ++world->serials, LEASE_RUNNING);
+		lease = lease_in(world->fixture, event->accept.job, ++world->serials,
+		                 LEASE_RUNNING);
 		lease.turn = event->accept.turn;
 		player->leases++;
 	} else {
-		lease = entry_of(world->stage, number)->leases[0];
+		lease = entry_of(world->fixture, number)->leases[0];
 		lease.state = event->kind == EVENT_REPORT ? LEASE_REPORTED : LEASE_ENDED;
 		lease.reason = GONE_LEFT;
 		lease.until = 0;
 		player->reports += event->kind == EVENT_REPORT;
 		player->leaves += event->kind == EVENT_LEAVE;
 	}
-	put_lease(world->stage, number, lease);
+	put_lease(world->fixture, number, lease);
 	return (struct answer){event->kind == EVENT_ACCEPT ? OUTCOME_SEATED : OUTCOME_OK,
 	                       .serial = lease.token.serial};
 }
 
 static void reach_server(struct world *world, const struct flight *flight)
 {
-	struct stage *stage = world->stage;
+	struct fixture *fixture = world->fixture;
 
-	stage->worker = draw(world, STAGE_WORKERS);
-	memcpy(stage->datagram, flight->bytes, flight->size);
-	if (send_datagram(stage, flight->size) == 0) {
-		struct event event = only_event(stage);
+	fixture->worker = draw(world, FIXTURE_WORKERS);
+	memcpy(fixture->datagram, flight->bytes, flight->size);
+	if (send_datagram(fixture, flight->size) == 0) {
+		struct event event = only_event(fixture);
 
-		decide(stage, &event, settle(world, &event));
+		decide(fixture, &event, settle(world, &event));
 	}
-	launch(world, false, stage->datagram, stage->reply_size);
+	launch(world, false, fixture->datagram, fixture->reply_size);
 }
 
 static void reach_device(struct world *world, const struct flight *flight)
 {
 	struct player *player =
 		&world->players[muster_datagram_device(flight->bytes, flight->size)[15]];
-	int64_t now = world->stage->now;
+	int64_t now = world->fixture->now;
 	enum muster_event event =
 		muster_device_receive(player->device, now, flight->bytes, flight->size);
 
@@ -119,7 +120,7 @@ static void reach_device(struct world *world, const struct flight *flight)
 static void deliver(struct world *world)
 {
 	for (size_t i = world->flight_count; i-- > 0;) {
-		if (world->flights[i].arrives > world->stage->now)
+		if (world->flights[i].arrives > world->fixture->now)
 			continue;
 
 		struct flight flight = world->flights[i];
@@ -133,9 +134,9 @@ static void deliver(struct world *world)
 static bool play(struct world *world, struct player *player)
 {
 	enum muster_state state = muster_device_state(player->device);
-	bool due = state == MUSTER_RUNNING && world->stage->now >= player->done_at;
+	bool due = state == MUSTER_RUNNING && world->fixture->now >= player->done_at;
 	uint8_t datagram[MUSTER_DATAGRAM_MAX];
-	int64_t now = world->stage->now;
+	int64_t now = world->fixture->now;
 
 	if (state == MUSTER_IDLE && player->assigned == TASKS_EACH)
 		return false;
@@ -151,10 +152,10 @@ static bool play(struct world *world, struct player *player)
 
 static void run(struct world *world)
 {
-	int64_t limit = world->stage->now + 3600000;
+	int64_t limit = world->fixture->now + 3600000;
 
-	for (bool busy = true; busy; world->stage->now += STEP_MS) {
-		assert_true(world->stage->now < limit);
+	for (bool busy = true; busy; world->fixture->now += STEP_MS) {
+		assert_true(world->fixture->now < limit);
 		deliver(world);
 		busy = world->flight_count > 0;
 		for (size_t i = 0; i < DEVICES; i++)
@@ -171,10 +172,10 @@ static void every_task_is_assigned_once_and_ended_once(void **state)
 	uint8_t never[100] = {CONSTRAINT_TRUE};
 
 	memset(never + 1, CONSTRAINT_NOT, sizeof(never) - 1);
-	world->stage = *state;
-	add_jobs(world->stage, UNFIT_JOBS,
+	world->fixture = *state;
+	add_jobs(world->fixture, UNFIT_JOBS,
 	         (struct job_setup){.constraint = {never, sizeof(never)}});
-	add_job(world->stage, (struct job_setup){.min_ram = 4, .heartbeat_ms = HEARTBEAT_MS});
+	add_job(world->fixture, (struct job_setup){.min_ram = 4, .heartbeat_ms = HEARTBEAT_MS});
 	muster_profile_set_public(profile, "ram", 8);
 	for (uint32_t i = 0; i < DEVICES; i++) {
 		struct device_id id = id_of(i);
@@ -199,7 +200,7 @@ static void every_task_is_assigned_once_and_ended_once(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		stage_test(every_task_is_assigned_once_and_ended_once),
+		fixture_test(every_task_is_assigned_once_and_ended_once),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

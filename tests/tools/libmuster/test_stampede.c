@@ -1,5 +1,5 @@
 /* A million devices return in one instant, to a worker that loses what it has no time for. */
-#include "tests/dataplane/answer/stage.h"
+#include "tests/dataplane/answer/fixture.h"
 
 #include <glib.h>
 
@@ -26,10 +26,10 @@ static void schedule(struct crowd *crowd, uint32_t device, size_t earliest)
 		g_array_append_val(crowd->due[MAX(slot, earliest)], device);
 }
 
-static void serve(struct stage *stage, struct crowd *crowd, const uint32_t *senders,
+static void serve(struct fixture *fixture, struct crowd *crowd, const uint32_t *senders,
                   struct datagram *burst, size_t count, int64_t now)
 {
-	answer_requests(stage->answerers[0], burst, count, &numbered_paths, stage->now + now);
+	answer_requests(fixture->answerers[0], burst, count, &numbered_paths, fixture->now + now);
 	for (size_t i = 0; i < count; i++) {
 		assert_int_equal(muster_device_receive(crowd->devices[senders[i]], now,
 		                                       burst[i].payload, burst[i].size),
@@ -42,7 +42,7 @@ static void serve(struct stage *stage, struct crowd *crowd, const uint32_t *send
 	}
 }
 
-static void play_slot(struct stage *stage, struct crowd *crowd, size_t slot)
+static void play_slot(struct fixture *fixture, struct crowd *crowd, size_t slot)
 {
 	const GArray *due = crowd->due[slot];
 	uint8_t payloads[BURST_MAX][WIRE_PAYLOAD_MAX];
@@ -58,9 +58,9 @@ static void play_slot(struct stage *stage, struct crowd *crowd, size_t slot)
 			burst[i] = (struct datagram){
 				payloads[i],
 				muster_device_send(crowd->devices[senders[i]], now, payloads[i]),
-				stage->source};
+				fixture->source};
 		if (first < SERVED_PER_SLOT)
-			serve(stage, crowd, senders, burst, count, now);
+			serve(fixture, crowd, senders, burst, count, now);
 		for (size_t i = 0; i < count; i++)
 			schedule(crowd, senders[i], slot + 1);
 	}
@@ -107,7 +107,7 @@ static void their_retries_spread_out(void **state)
 
 int main(void)
 {
-	const struct CMUnitTest tests[] = {stage_test(their_retries_spread_out)};
+	const struct CMUnitTest tests[] = {fixture_test(their_retries_spread_out)};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,5 @@
 /* Offline mode: who is bound, and who is not. */
-#include "shm/device_hash.h"
+#include "shm/base/device_hash.h"
 #include "tests/sched/core/rig.h"
 
 /* The job that the phone is bound to or works for, or 0. */

@@ -1,1 +1,0 @@
-#include "shm/base/clock.h" /* SHIM */

@@ -1,1 +1,0 @@
-#include "dataplane/io/dpdk/port.h" /* SHIM */

@@ -1,1 +1,0 @@
-#include "sched/api/http/port.h" /* SHIM */

@@ -1,2 +1,0 @@
-#include "sched/api/api.h"     /* SHIM */
-#define courier command_source /* SHIM */

@@ -1,1 +1,0 @@
-#include "sched/api/http/tokens.h" /* SHIM */

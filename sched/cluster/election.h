@@ -1,1 +1,0 @@
-#include "sched/cluster/membership/election.h" /* SHIM */

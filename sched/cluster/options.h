@@ -1,1 +1,0 @@
-#include "sched/cluster/membership/membership.h" /* SHIM */

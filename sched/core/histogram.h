@@ -1,1 +1,0 @@
-#include "sched/base/histogram.h" /* SHIM */

@@ -1,1 +1,0 @@
-#include "sched/core/model/records.h" /* SHIM */

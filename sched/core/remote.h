@@ -1,1 +1,0 @@
-#include "sched/core/core.h" /* SHIM */

@@ -1,2 +1,0 @@
-#include "sched/core/core.h" /* SHIM */
-#include "sched/view/view.h" /* SHIM */

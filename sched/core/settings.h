@@ -1,1 +1,0 @@
-#include "sched/config/settings.h" /* SHIM */

@@ -1,1 +1,0 @@
-#include "sched/view/view.h" /* SHIM */

@@ -1,1 +1,0 @@
-#include "sched/store/etcd/client.h" /* SHIM */

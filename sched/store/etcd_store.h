@@ -1,1 +1,0 @@
-#include "sched/store/etcd/etcd_store.h" /* SHIM */

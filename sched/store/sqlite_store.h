@@ -1,1 +1,0 @@
-#include "sched/store/sqlite/sqlite_store.h" /* SHIM */

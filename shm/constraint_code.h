@@ -1,1 +1,0 @@
-#include "shm/types/constraint_code.h" /* SHIM */

@@ -1,1 +1,0 @@
-#include "shm/types/device.h" /* SHIM */

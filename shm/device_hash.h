@@ -1,1 +1,0 @@
-#include "shm/base/device_hash.h" /* SHIM */

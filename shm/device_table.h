@@ -1,1 +1,0 @@
-#include "shm/table/device_table.h" /* SHIM */

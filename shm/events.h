@@ -1,1 +1,0 @@
-#include "shm/channel/events.h" /* SHIM */

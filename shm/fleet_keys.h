@@ -1,1 +1,0 @@
-#include "shm/types/fleet_keys.h" /* SHIM */

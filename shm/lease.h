@@ -1,1 +1,0 @@
-#include "shm/types/lease.h" /* SHIM */

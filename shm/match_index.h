@@ -1,1 +1,0 @@
-#include "shm/match/match_index.h" /* SHIM */

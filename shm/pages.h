@@ -1,1 +1,0 @@
-#include "shm/base/pages.h" /* SHIM */

@@ -1,1 +1,0 @@
-#include "shm/plan/plan.h" /* SHIM */

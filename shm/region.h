@@ -1,1 +1,0 @@
-#include "shm/memory/region.h" /* SHIM */

@@ -1,1 +1,0 @@
-#include "shm/channel/ring.h" /* SHIM */

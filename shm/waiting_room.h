@@ -1,1 +1,0 @@
-#include "shm/room/waiting_room.h" /* SHIM */

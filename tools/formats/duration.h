@@ -1,1 +1,0 @@
-#include "sched/spec/duration.h" /* SHIM */

@@ -1,1 +1,0 @@
-#include "tools/formats/text_file.h" /* SHIM */

@@ -1,1 +1,0 @@
-#include "tools/config/config_file.h" /* SHIM */
