@@ -237,25 +237,11 @@ uint64_t settings_digest(const struct settings *settings)
 	g_autofree char *policies = json_dumps(copy.policies, JSON_SORT_KEYS);
 	g_autoptr(GByteArray) bytes = g_byte_array_new();
 	struct codec codec = codec_writer(bytes);
-	const uint64_t numbers[] = {
-		copy.attributes.id,
-		copy.mode,
-		copy.tick,
-		copy.offer_ttl,
-		copy.offer_budget,
-		copy.hold_timeout,
-		copy.waiting_room.capacity,
-		copy.waiting_room.ttl,
-		copy.pacing.wanted,
-		copy.pacing.idle,
-		copy.pacing.rate,
-		copy.keep.seats,
-		copy.keep.jobs,
-	};
+	g_autoptr(GArray) numbers = settings_to_numbers(settings);
 	uint64_t digest[crypto_generichash_BYTES_MIN / sizeof(uint64_t)];
 
-	for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
-		code_number(&codec, numbers[i], UINT64_MAX);
+	for (guint i = 0; i < numbers->len; i++)
+		code_number(&codec, g_array_index(numbers, uint64_t, i), UINT64_MAX);
 	code_fleet_keys(&codec, &copy.fleet_keys);
 	code_bytes(&codec, policies, strlen(policies));
 	crypto_generichash((uint8_t *)digest, sizeof(digest), bytes->data, bytes->len, NULL, 0);
