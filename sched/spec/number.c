@@ -132,3 +132,35 @@ size_t number_dump_flag(json_t *value)
 	/* A few numbers that read back with 15 digits do not with 16, so ask again. */
 	return JSON_REAL_PRECISION(digits_needed(value, digits_needed(value, DBL_DIG)));
 }
+
+/* Of the string, the number or else the one character at the start of valid JSON. */
+static size_t token_length(const char *json)
+{
+	size_t length = 1;
+
+	if (*json != '"')
+		return MAX(number_length(json), length);
+	while (json[length] != '"')
+		length += json[length] == '\\' ? 2 : 1;
+	return length + 1;
+}
+
+GString *number_dump(const json_t *value)
+{
+	g_autofree char *json = json_dumps(value, JSON_ENCODE_ANY);
+	GString *text = g_string_new(NULL);
+	char digits[NUMBER_TEXT_SIZE];
+
+	for (const char *at = json; at != NULL && *at != '\0';) {
+		size_t length = token_length(at);
+		bool is_real = *at != '"' && strspn(at, "-" DIGITS) < length && length > 1;
+		double real = is_real ? g_ascii_strtod(at, NULL) : 0;
+
+		if (is_real && fabs(real) < NUMBER_WHOLE_LIMIT)
+			g_string_append(text, number_format(real, digits));
+		else
+			g_string_append_len(text, at, (gssize)length);
+		at += length;
+	}
+	return text;
+}

@@ -28,3 +28,9 @@ json_t *number_to_json(double value);
 
 /* The flag for json_dumps() under which 0.8 stays 0.8, and every number in `value` reads back. */
 size_t number_dump_flag(json_t *value);
+
+/*
+ * What json_dumps() writes, with each real in its own shortest form. jansson has one precision for
+ * a whole document, so beside a long number it writes a quorum of 0.8 as 0.80000000000000004.
+ */
+GString *number_dump(const json_t *value);

@@ -88,6 +88,19 @@ static uint32_t id_of(const char *first, const char *second)
 	return list.id;
 }
 
+static void test_each_real_can_have_its_own_length(G_GNUC_UNUSED void **state)
+{
+	json_auto_t *value =
+		json_pack("{s[fffff] sI s[ssb]}", "0.10", 0.8, 0.1 + 0.2, -2.0, 1e-7, 1e20, "whole",
+	                  (json_int_t)1000000000000000, "text", "\" 0.50\\", "1.0", true);
+	g_autoptr(GString) dumped = number_dump(value);
+
+	assert_string_equal(
+		dumped->str,
+		"{\"0.10\": [0.8, 0.30000000000000004, -2, 1e-07, 1e20], "
+		"\"whole\": 1000000000000000, \"text\": [\"\\\" 0.50\\\\\", \"1.0\", true]}");
+}
+
 static void test_a_changed_attribute_list_has_another_id(G_GNUC_UNUSED void **state)
 {
 	assert_int_equal(id_of("cpu", "ram"), id_of("CPU", "Ram"));
@@ -151,6 +164,7 @@ int main(void)
 		cmocka_unit_test(test_times),
 		cmocka_unit_test(test_wrong_times),
 		cmocka_unit_test(test_json_keeps_numbers_short_and_exact),
+		cmocka_unit_test(test_each_real_can_have_its_own_length),
 		cmocka_unit_test(test_a_changed_attribute_list_has_another_id),
 		cmocka_unit_test(test_wrong_attributes),
 		cmocka_unit_test(test_text_is_safe_for_a_terminal),
