@@ -74,10 +74,16 @@ int main(int argc, char **argv)
 	                                                   SEATS, "public_constraint", CONDITION));
 
 	fill_room(&driver, waiting);
-	printf("{\"waiting\": %lu, \"ms\": [", driver_count(&driver, "waiting"));
+
+	json_t *times = json_array();
+	json_auto_t *result = json_pack("{sI so}", "waiting",
+	                                (json_int_t)driver_count(&driver, "waiting"), "ms", times);
+
 	for (uint32_t number = 1; number <= ROUNDS; number++)
-		printf("%g%s", bind_round(&driver, job, number, settings.tick),
-		       number < ROUNDS ? ", " : "]}\n");
+		json_array_append_new(times,
+		                      json_real(bind_round(&driver, job, number, settings.tick)));
+	json_dumpf(result, stdout, JSON_REAL_PRECISION(6));
+	putchar('\n');
 	driver_stop(&driver);
 	settings_clear(&settings);
 	return EXIT_SUCCESS;

@@ -118,10 +118,13 @@ int main(int argc, char **argv)
 	uint64_t assigned = driver_count(&driver, "assigned");
 	uint64_t plans = driver_count(&driver, "plans");
 	double spent = run_ticks(&driver, &crowd, settings.tick, TIMED_TICKS);
+	json_auto_t *result =
+		json_pack("{sf sf sf}", "ms", spent / TIMED_TICKS, "seats",
+	                  (double)(driver_count(&driver, "assigned") - assigned) / TIMED_TICKS,
+	                  "plans", (double)(driver_count(&driver, "plans") - plans) / TIMED_TICKS);
 
-	printf("{\"ms\": %g, \"seats\": %g, \"plans\": %g}\n", spent / TIMED_TICKS,
-	       (double)(driver_count(&driver, "assigned") - assigned) / TIMED_TICKS,
-	       (double)(driver_count(&driver, "plans") - plans) / TIMED_TICKS);
+	json_dumpf(result, stdout, JSON_REAL_PRECISION(6));
+	putchar('\n');
 	answerer_destroy(crowd.answerer);
 	population_free(crowd.population);
 	fleet_file_free(fleet);

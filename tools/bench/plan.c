@@ -29,24 +29,27 @@ int main(int argc, char **argv)
 	g_autoptr(GRand) random = g_rand_new_with_seed(1);
 	g_autofree struct box *boxes = g_new(struct box, jobs);
 	struct shm *shm = shm_create(&(struct shm_options){.workers = 1, .single_threaded = true});
-	size_t bytes = 0;
+	json_t *times = json_array();
+	json_auto_t *result = json_pack("{so}", "ms", times);
 
 	if (shm == NULL)
 		err(EXIT_FAILURE, "cannot reserve memory");
 	for (uint32_t i = 0; i < jobs; i++)
 		boxes[i] = random_box(random);
-	printf("{\"ms\": [");
 	for (int build = 0; build < BUILDS; build++) {
 		double started = thread_ms();
 		struct plan *plan = plan_create(shm->region, &(struct plan_rules){0}, boxes, jobs);
 
 		if (plan == NULL)
 			errx(EXIT_FAILURE, "a plan of %u jobs does not fit", jobs);
-		printf("%s%g", build > 0 ? ", " : "", thread_ms() - started);
-		bytes = region_used(shm->region, ARENA_PLANS);
+		json_array_append_new(times, json_real(thread_ms() - started));
+		json_object_set_new(
+			result, "bytes",
+			json_integer((json_int_t)region_used(shm->region, ARENA_PLANS)));
 		plan_free(shm->region, plan);
 	}
-	printf("], \"bytes\": %zu}\n", bytes);
+	json_dumpf(result, stdout, JSON_REAL_PRECISION(6));
+	putchar('\n');
 	shm_destroy(shm);
 	return EXIT_SUCCESS;
 }

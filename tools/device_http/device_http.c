@@ -7,9 +7,9 @@
 #include "dataplane/io/queue/device_queue.h"
 #include "dataplane/worker.h"
 #include "sched/api/http/port.h"
+#include "sched/spec/number.h"
 
 #define DEVICE_PATH "/v1/device"
-#define ERROR_JSON(text) "{\"error\": \"" text "\"}\n"
 
 struct device_http {
 	struct device_queue *queue;
@@ -19,18 +19,16 @@ struct device_http {
 
 struct refusal {
 	unsigned status;
-	const char *body;
+	const char *message;
 };
 
-static const struct refusal no_route = {MHD_HTTP_NOT_FOUND,
-                                        ERROR_JSON("this port has only POST " DEVICE_PATH)};
-static const struct refusal wrong_method = {MHD_HTTP_METHOD_NOT_ALLOWED,
-                                            ERROR_JSON(DEVICE_PATH " takes POST")};
-static const struct refusal web_page = {
-	MHD_HTTP_FORBIDDEN, ERROR_JSON("web pages may not use this port; send no Origin header")};
+static const struct refusal no_route = {MHD_HTTP_NOT_FOUND, "this port has only POST " DEVICE_PATH};
+static const struct refusal wrong_method = {MHD_HTTP_METHOD_NOT_ALLOWED, DEVICE_PATH " takes POST"};
+static const struct refusal web_page = {MHD_HTTP_FORBIDDEN,
+                                        "web pages may not use this port; send no Origin header"};
 static const struct refusal too_large = {
 	MHD_HTTP_CONTENT_TOO_LARGE,
-	ERROR_JSON("a datagram has at most " G_STRINGIFY(WIRE_PAYLOAD_MAX) " bytes")};
+	"a datagram has at most " G_STRINGIFY(WIRE_PAYLOAD_MAX) " bytes"};
 
 struct request {
 	struct exchange exchange; /* first, so that resume() finds the request from it */
@@ -111,12 +109,16 @@ static enum MHD_Result respond(const struct request *request)
 	const struct exchange *exchange = &request->exchange;
 	const struct refusal *refusal = request->refusal;
 
-	if (refusal != NULL)
-		return send_response(request->connection, refusal->status, "application/json",
-		                     refusal->body, strlen(refusal->body));
-	return send_response(request->connection,
-	                     exchange->size > 0 ? MHD_HTTP_OK : MHD_HTTP_NO_CONTENT,
-	                     "application/octet-stream", exchange->payload, exchange->size);
+	if (refusal == NULL)
+		return send_response(request->connection,
+		                     exchange->size > 0 ? MHD_HTTP_OK : MHD_HTTP_NO_CONTENT,
+		                     "application/octet-stream", exchange->payload, exchange->size);
+
+	json_auto_t *error = json_pack("{ss}", "error", refusal->message);
+	g_autoptr(GString) body = g_string_append_c(number_dump(error), '\n');
+
+	return send_response(request->connection, refusal->status, "application/json", body->str,
+	                     body->len);
 }
 
 /* The HTTP thread calls this for the head, for each piece of the body, at the body's end, and again

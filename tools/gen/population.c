@@ -2,6 +2,7 @@
 #include "tools/gen/population.h"
 
 #include <errno.h>
+#include <jansson.h>
 #include <stdio.h>
 
 #include "sched/spec/device_id.h"
@@ -147,12 +148,17 @@ static void log_event(const struct population *population, const struct muster_d
 	const struct muster_task *task = machine->task;
 	char text[DEVICE_ID_TEXT_SIZE];
 
-	if (population->log != NULL)
-		fprintf(population->log,
-		        "{\"event\": \"%s\", \"device\": \"%s\", \"job\": %u, \"round\": %u, "
-		        "\"seat\": %u, \"attempt\": %u}\n",
-		        event, device_id_format(&machine->id, text), task->job, task->round,
-		        task->seat, task->attempt);
+	if (population->log == NULL)
+		return;
+
+	json_auto_t *line =
+		json_pack("{ss ss sI sI sI sI}", "event", event, "device",
+	                  device_id_format(&machine->id, text), "job", (json_int_t)task->job,
+	                  "round", (json_int_t)task->round, "seat", (json_int_t)task->seat,
+	                  "attempt", (json_int_t)task->attempt);
+
+	json_dumpf(line, population->log, 0);
+	fputc('\n', population->log);
 }
 
 static void count_event(struct population *population, const struct muster_device *machine,

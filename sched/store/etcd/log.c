@@ -151,9 +151,9 @@ static int64_t write_fenced(struct etcd_log *log, json_t *operations, size_t siz
 
 static void move_head(const struct etcd_log *log, json_t *operations, int64_t first, int64_t next)
 {
-	g_autofree char *value = g_strdup_printf("{\"format\": %d, \"first\": %" G_GINT64_FORMAT
-	                                         ", \"next\": %" G_GINT64_FORMAT "}",
-	                                         FORMAT, first, next);
+	json_auto_t *head = json_pack("{si sI sI}", "format", FORMAT, "first", (json_int_t)first,
+	                              "next", (json_int_t)next);
+	g_autofree char *value = json_dumps(head, 0);
 	g_autofree char *old_start = chunk_key(log, log->first);
 	g_autofree char *new_start = chunk_key(log, first);
 
