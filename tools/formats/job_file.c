@@ -5,43 +5,43 @@
 #include "tools/formats/text_file.h"
 #include "tools/formats/yaml_file.h"
 
-/* A job as it stands in its file. */
+/* A job as it stands in its file, before it is checked. */
 struct draft {
 	json_t *object;
 	size_t line;
 };
 
-static void free_entry(void *data)
+static void free_definition(void *data)
 {
-	struct job_entry *entry = data;
+	struct job_definition *definition = data;
 
-	job_spec_free(entry->spec);
-	json_decref(entry->extras);
-	g_free(entry->path);
-	g_free(entry);
+	job_spec_free(definition->spec);
+	json_decref(definition->extras);
+	g_free(definition->path);
+	g_free(definition);
 }
 
-struct job_batch *job_batch_new(bool ignore_unknown)
+struct job_files *job_files_new(bool ignore_unknown)
 {
-	struct job_batch *batch = g_new(struct job_batch, 1);
+	struct job_files *jobs = g_new(struct job_files, 1);
 
-	*batch = (struct job_batch){
-		.entries = g_ptr_array_new_with_free_func(free_entry),
+	*jobs = (struct job_files){
+		.definitions = g_ptr_array_new_with_free_func(free_definition),
 		.by_name = g_hash_table_new(g_str_hash, g_str_equal),
 		.warnings = g_ptr_array_new_with_free_func(g_free),
 		.ignore_unknown = ignore_unknown,
 	};
-	return batch;
+	return jobs;
 }
 
-void job_batch_free(struct job_batch *batch)
+void job_files_free(struct job_files *jobs)
 {
-	if (batch == NULL)
+	if (jobs == NULL)
 		return;
-	g_hash_table_unref(batch->by_name);
-	g_ptr_array_unref(batch->entries);
-	g_ptr_array_unref(batch->warnings);
-	g_free(batch);
+	g_hash_table_unref(jobs->by_name);
+	g_ptr_array_unref(jobs->definitions);
+	g_ptr_array_unref(jobs->warnings);
+	g_free(jobs);
 }
 
 /* Adds the items of `list`, and with `descend` those of the lists in it. */
@@ -91,7 +91,7 @@ static char *default_name(const char *path, size_t number)
 	return number == 0 ? g_strdup(stem) : g_strdup_printf("%s-%zu", stem, number);
 }
 
-static void warn_of_key(struct job_batch *batch, const struct yaml_file *file, const json_t *object,
+static void warn_of_key(struct job_files *jobs, const struct yaml_file *file, const json_t *object,
                         const char *key)
 {
 	g_autofree char *quoted = wording_quote(key);
@@ -99,7 +99,7 @@ static void warn_of_key(struct job_batch *batch, const struct yaml_file *file, c
 	g_autofree char *hint =
 		nearest == NULL ? g_strdup("") : g_strdup_printf("; did you mean \"%s\"?", nearest);
 
-	g_ptr_array_add(batch->warnings,
+	g_ptr_array_add(jobs->warnings,
 	                g_strdup_printf("%s:%zu: ignoring the unknown key %s%s",
 	                                text_file_name(file->path),
 	                                yaml_key_line(file, object, key), quoted, hint));
@@ -117,11 +117,11 @@ static void advise_ignoring(const struct spec_report *report, GError **error)
 }
 
 /* Those of the extra keys that the job gives, under their proper spelling. */
-static json_t *extras_of(const struct job_batch *batch, json_t *object)
+static json_t *extras_of(const struct job_files *jobs, json_t *object)
 {
 	json_t *extras = json_object();
 
-	for (const char *const *key = batch->extra_keys; key != NULL && *key != NULL; key++) {
+	for (const char *const *key = jobs->extra_keys; key != NULL && *key != NULL; key++) {
 		json_t *value = json_object_get(object, spelling_of(object, *key));
 
 		if (value != NULL && !json_is_null(value))
@@ -130,15 +130,15 @@ static json_t *extras_of(const struct job_batch *batch, json_t *object)
 	return extras;
 }
 
-static struct job_spec *read_spec(struct job_batch *batch, const struct yaml_file *file,
+static struct job_spec *read_spec(struct job_files *jobs, const struct yaml_file *file,
                                   const struct draft *draft, const char *name, GError **error)
 {
 	/* A copy, since an alias may stand for the same object elsewhere. */
 	json_auto_t *object = json_copy(draft->object);
 	g_autoptr(GPtrArray) ignored = g_ptr_array_new_with_free_func(g_free);
-	struct spec_report report = {.ignored = batch->ignore_unknown ? ignored : NULL};
+	struct spec_report report = {.ignored = jobs->ignore_unknown ? ignored : NULL};
 
-	for (const char *const *key = batch->extra_keys; key != NULL && *key != NULL; key++)
+	for (const char *const *key = jobs->extra_keys; key != NULL && *key != NULL; key++)
 		json_object_del(object, spelling_of(draft->object, *key));
 	if (name != NULL)
 		json_object_set_new(object, spelling_of(draft->object, "name"), json_string(name));
@@ -146,7 +146,7 @@ static struct job_spec *read_spec(struct job_batch *batch, const struct yaml_fil
 	struct job_spec *spec = job_spec_from_json(object, &report, error);
 
 	for (guint i = 0; i < ignored->len; i++)
-		warn_of_key(batch, file, draft->object, g_ptr_array_index(ignored, i));
+		warn_of_key(jobs, file, draft->object, g_ptr_array_index(ignored, i));
 	if (spec == NULL) {
 		size_t line =
 			report.key == NULL ? 0 : yaml_key_line(file, draft->object, report.key);
@@ -158,10 +158,10 @@ static struct job_spec *read_spec(struct job_batch *batch, const struct yaml_fil
 }
 
 /* Takes over `spec`. The same job twice is harmless, as it is to the server. */
-static bool add_entry(struct job_batch *batch, struct job_spec *spec, const struct yaml_file *file,
-                      const struct draft *draft, GError **error)
+static bool add_definition(struct job_files *jobs, struct job_spec *spec,
+                           const struct yaml_file *file, const struct draft *draft, GError **error)
 {
-	const struct job_entry *earlier = g_hash_table_lookup(batch->by_name, spec->name);
+	const struct job_definition *earlier = g_hash_table_lookup(jobs->by_name, spec->name);
 
 	if (earlier != NULL && !job_spec_equal(earlier->spec, spec)) {
 		refuse(error, PROBLEM_INVALID,
@@ -172,16 +172,17 @@ static bool add_entry(struct job_batch *batch, struct job_spec *spec, const stru
 	}
 
 	const char *constraint = spelling_of(draft->object, "public_constraint");
-	struct job_entry *entry = g_new(struct job_entry, 1);
+	struct job_definition *definition = g_new(struct job_definition, 1);
 
-	*entry = (struct job_entry){spec, extras_of(batch, draft->object), g_strdup(file->path),
-	                            draft->line, yaml_key_line(file, draft->object, constraint)};
-	g_ptr_array_add(batch->entries, entry);
-	g_hash_table_insert(batch->by_name, spec->name, entry);
+	*definition = (struct job_definition){spec, extras_of(jobs, draft->object),
+	                                      g_strdup(file->path), draft->line,
+	                                      yaml_key_line(file, draft->object, constraint)};
+	g_ptr_array_add(jobs->definitions, definition);
+	g_hash_table_insert(jobs->by_name, spec->name, definition);
 	return true;
 }
 
-static bool read_drafts(struct job_batch *batch, const struct yaml_file *file, const GArray *drafts,
+static bool read_drafts(struct job_files *jobs, const struct yaml_file *file, const GArray *drafts,
                         GError **error)
 {
 	size_t nameless = 0;
@@ -198,15 +199,15 @@ static bool read_drafts(struct job_batch *batch, const struct yaml_file *file, c
 		bool named_by_file = lacks_name(draft->object) && strcmp(file->path, "-") != 0;
 		g_autofree char *name =
 			named_by_file ? default_name(file->path, nameless > 1 ? i + 1 : 0) : NULL;
-		struct job_spec *spec = read_spec(batch, file, draft, name, error);
+		struct job_spec *spec = read_spec(jobs, file, draft, name, error);
 
-		if (spec == NULL || !add_entry(batch, spec, file, draft, error))
+		if (spec == NULL || !add_definition(jobs, spec, file, draft, error))
 			return false;
 	}
 	return true;
 }
 
-bool job_batch_read(struct job_batch *batch, const char *path, GError **error)
+bool job_files_read(struct job_files *jobs, const char *path, GError **error)
 {
 	struct yaml_file *file = yaml_file_read(path, error);
 
@@ -217,7 +218,7 @@ bool job_batch_read(struct job_batch *batch, const char *path, GError **error)
 
 	collect_drafts(file, file->documents, true, drafts);
 
-	bool complete = read_drafts(batch, file, drafts, error);
+	bool complete = read_drafts(jobs, file, drafts, error);
 
 	yaml_file_free(file);
 	return complete;

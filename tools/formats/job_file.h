@@ -3,29 +3,29 @@
 
 #include "sched/spec/job_spec.h"
 
-struct job_entry {
+struct job_definition {
 	struct job_spec *spec;
-	json_t *extras; /* what it gave for the batch's extra keys */
+	json_t *extras; /* what it gave for the extra keys */
 	char *path;
 	size_t line;
 	size_t constraint_line; /* of public_constraint, which only a server can judge */
 };
 
 /* The jobs of any number of files. */
-struct job_batch {
-	GPtrArray *entries;  /* struct job_entry, in the order read */
-	GHashTable *by_name; /* the same entries */
-	GPtrArray *warnings; /* a line for each unknown key that was ignored */
+struct job_files {
+	GPtrArray *definitions; /* struct job_definition, in the order read */
+	GHashTable *by_name;    /* the same definitions */
+	GPtrArray *warnings;    /* a line for each unknown key that was ignored */
 	bool ignore_unknown;
 	/* Keys that the caller reads itself, ending with NULL. Or NULL. */
 	const char *const *extra_keys;
 };
 
-struct job_batch *job_batch_new(bool ignore_unknown);
-void job_batch_free(struct job_batch *batch);
+struct job_files *job_files_new(bool ignore_unknown);
+void job_files_free(struct job_files *jobs);
 
 /*
  * Adds a file's jobs. One with no name takes the file's, or NAME-1, NAME-2... by their places if
  * there are several such. An error names the file, line and key.
  */
-bool job_batch_read(struct job_batch *batch, const char *path, GError **error);
+bool job_files_read(struct job_files *jobs, const char *path, GError **error);

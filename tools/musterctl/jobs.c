@@ -36,24 +36,24 @@ static const struct table_column submitted_columns[] = {
 	{0},
 };
 
-static bool read_files(struct job_batch *batch, char **paths, GError **error)
+static bool read_files(struct job_files *files, char **paths, GError **error)
 {
 	bool read = true;
 
 	for (; read && *paths != NULL; paths++)
-		read = job_batch_read(batch, *paths, error);
-	for (guint i = 0; i < batch->warnings->len; i++)
-		output_complaint("warning: ", g_ptr_array_index(batch->warnings, i));
+		read = job_files_read(files, *paths, error);
+	for (guint i = 0; i < files->warnings->len; i++)
+		output_complaint("warning: ", g_ptr_array_index(files->warnings, i));
 	return read;
 }
 
-static void show_checked(const struct job_batch *batch, bool json)
+static void show_checked(const struct job_files *files, bool json)
 {
 	struct table *table = table_create("jobs", checked_columns, json);
 
-	for (guint i = 0; i < batch->entries->len; i++) {
-		const struct job_entry *entry = g_ptr_array_index(batch->entries, i);
-		json_auto_t *spec = job_spec_to_json(entry->spec);
+	for (guint i = 0; i < files->definitions->len; i++) {
+		const struct job_definition *definition = g_ptr_array_index(files->definitions, i);
+		json_auto_t *spec = job_spec_to_json(definition->spec);
 
 		table_add(table, spec);
 	}
@@ -77,88 +77,89 @@ static bool fetch_attributes(struct client *client, struct attribute_list *attri
 }
 
 /* The server would refuse these too, but only after taking the jobs before them. */
-static bool check_constraints(struct client *client, const struct job_batch *batch, GError **error)
+static bool check_constraints(struct client *client, const struct job_files *files, GError **error)
 {
 	struct attribute_list attributes;
 
 	if (!fetch_attributes(client, &attributes, error))
 		return false;
-	for (guint i = 0; i < batch->entries->len; i++) {
-		const struct job_entry *entry = g_ptr_array_index(batch->entries, i);
+	for (guint i = 0; i < files->definitions->len; i++) {
+		const struct job_definition *definition = g_ptr_array_index(files->definitions, i);
 		g_autofree struct device_set *set =
-			condition_expand(entry->spec->public_constraint, &attributes, error);
+			condition_expand(definition->spec->public_constraint, &attributes, error);
 
 		if (set == NULL) {
 			g_prefix_error(error, "public_constraint: ");
-			return text_file_blame(entry->path, entry->constraint_line, error);
+			return text_file_blame(definition->path, definition->constraint_line,
+			                       error);
 		}
 	}
 	return true;
 }
 
-static bool send_job(struct client *client, const struct job_entry *entry, struct table *table,
-                     GError **error)
+static bool send_job(struct client *client, const struct job_definition *definition,
+                     struct table *table, GError **error)
 {
-	json_auto_t *spec = job_spec_to_json(entry->spec);
+	json_auto_t *spec = job_spec_to_json(definition->spec);
 	json_auto_t *job = client_call(client, "POST", spec, error, "/v1/jobs");
 
 	if (job == NULL)
-		return text_file_blame(entry->path, entry->line, error);
+		return text_file_blame(definition->path, definition->line, error);
 	json_object_set_new(job, "created", json_boolean(client_created(client)));
 	table_add(table, job);
 	return true;
 }
 
 /* Someone new would wait for such a job to start. */
-static void explain_idle_jobs(const struct job_batch *batch)
+static void explain_idle_jobs(const struct job_files *files)
 {
-	for (guint i = 0; i < batch->entries->len; i++) {
-		const struct job_entry *entry = g_ptr_array_index(batch->entries, i);
+	for (guint i = 0; i < files->definitions->len; i++) {
+		const struct job_definition *definition = g_ptr_array_index(files->definitions, i);
 
-		if (!entry->spec->auto_open) {
+		if (!definition->spec->auto_open) {
 			printf("\nWithout \"auto: true\", each round waits for: musterctl round "
 			       "open %s\n",
-			       entry->spec->name);
+			       definition->spec->name);
 			return;
 		}
 	}
 }
 
-static bool send_jobs(const struct invocation *call, const struct job_batch *batch, GError **error)
+static bool send_jobs(const struct invocation *call, const struct job_files *files, GError **error)
 {
 	struct table *table = table_create("jobs", submitted_columns, call->json);
 	guint sent = 0;
 
-	while (sent < batch->entries->len &&
-	       send_job(call->client, g_ptr_array_index(batch->entries, sent), table, error))
+	while (sent < files->definitions->len &&
+	       send_job(call->client, g_ptr_array_index(files->definitions, sent), table, error))
 		sent++;
 	if (sent > 0)
 		table_print(table);
 	table_destroy(table);
-	if (sent == batch->entries->len && !call->json)
-		explain_idle_jobs(batch);
-	if (sent > 0 && sent < batch->entries->len) {
+	if (sent == files->definitions->len && !call->json)
+		explain_idle_jobs(files);
+	if (sent > 0 && sent < files->definitions->len) {
 		g_autofree char *note = g_strdup_printf(
 			"stopped after %u of %u jobs; submitting those again is harmless", sent,
-			batch->entries->len);
+			files->definitions->len);
 
 		output_complaint("", note);
 	}
-	return sent == batch->entries->len;
+	return sent == files->definitions->len;
 }
 
 /* Reads and checks every job, and only then sends them, in their order. */
 bool job_submit(const struct invocation *call, GError **error)
 {
-	struct job_batch *batch = job_batch_new(call->options[OPTION_IGNORE_UNKNOWN] != NULL);
-	bool succeeded = read_files(batch, call->arguments, error);
+	struct job_files *files = job_files_new(call->options[OPTION_IGNORE_UNKNOWN] != NULL);
+	bool succeeded = read_files(files, call->arguments, error);
 
 	if (succeeded && call->options[OPTION_CHECK] != NULL)
-		show_checked(batch, call->json);
+		show_checked(files, call->json);
 	else if (succeeded)
-		succeeded = check_constraints(call->client, batch, error) &&
-		            send_jobs(call, batch, error);
-	job_batch_free(batch);
+		succeeded = check_constraints(call->client, files, error) &&
+		            send_jobs(call, files, error);
+	job_files_free(files);
 	return succeeded;
 }
 

@@ -8,9 +8,10 @@
 /* As muster-gen's. */
 #define DEFAULT_WORK_MS 100
 
-static bool read_time(const struct job_entry *entry, const char *key, int64_t *time, GError **error)
+static bool read_time(const struct job_definition *definition, const char *key, int64_t *time,
+                      GError **error)
 {
-	const json_t *value = json_object_get(entry->extras, key);
+	const json_t *value = json_object_get(definition->extras, key);
 
 	if (value == NULL || value_duration(value, 0, time, error))
 		return true;
@@ -18,13 +19,13 @@ static bool read_time(const struct job_entry *entry, const char *key, int64_t *t
 	return false;
 }
 
-static bool read_rounds(const struct job_entry *entry, uint32_t *rounds, GError **error)
+static bool read_rounds(const struct job_definition *definition, uint32_t *rounds, GError **error)
 {
-	const json_t *value = json_object_get(entry->extras, "rounds");
-	int64_t count = MAX(entry->spec->total_round, 1);
+	const json_t *value = json_object_get(definition->extras, "rounds");
+	int64_t count = MAX(definition->spec->total_round, 1);
 
 	if (value != NULL &&
-	    !value_integer(value, 1, entry->spec->total_round > 0 ? count : UINT32_MAX, &count,
+	    !value_integer(value, 1, definition->spec->total_round > 0 ? count : UINT32_MAX, &count,
 	                   error)) {
 		g_prefix_error(error, "rounds: ");
 		return false;
@@ -36,24 +37,24 @@ static bool read_rounds(const struct job_entry *entry, uint32_t *rounds, GError 
 static bool read_file(GArray *jobs, const char *path, GError **error)
 {
 	static const char *const extra_keys[] = {"arrival", "work", "rounds", NULL};
-	struct job_batch *batch = job_batch_new(false);
+	struct job_files *files = job_files_new(false);
 
-	batch->extra_keys = extra_keys;
+	files->extra_keys = extra_keys;
 
-	bool good = job_batch_read(batch, path, error);
+	bool good = job_files_read(files, path, error);
 
-	for (guint i = 0; good && i < batch->entries->len; i++) {
-		struct job_entry *entry = batch->entries->pdata[i];
+	for (guint i = 0; good && i < files->definitions->len; i++) {
+		struct job_definition *definition = files->definitions->pdata[i];
 		struct planned_job job = {.work = DEFAULT_WORK_MS};
 
-		good = (read_time(entry, "arrival", &job.arrival, error) &&
-		        read_time(entry, "work", &job.work, error) &&
-		        read_rounds(entry, &job.rounds, error)) ||
-		       text_file_blame(path, entry->line, error);
-		job.spec = g_steal_pointer(&entry->spec);
+		good = (read_time(definition, "arrival", &job.arrival, error) &&
+		        read_time(definition, "work", &job.work, error) &&
+		        read_rounds(definition, &job.rounds, error)) ||
+		       text_file_blame(path, definition->line, error);
+		job.spec = g_steal_pointer(&definition->spec);
 		g_array_append_val(jobs, job);
 	}
-	job_batch_free(batch);
+	job_files_free(files);
 	return good;
 }
 

@@ -1,33 +1,33 @@
 #include "tests/tools/formats/saved_file.h"
 #include "tools/formats/job_file.h"
 
-static struct job_batch *accept_file(const char *path, bool ignore_unknown, const char *title)
+static struct job_files *accept_file(const char *path, bool ignore_unknown, const char *title)
 {
-	struct job_batch *batch = job_batch_new(ignore_unknown);
+	struct job_files *files = job_files_new(ignore_unknown);
 	GError *error = NULL;
 
-	job_batch_read(batch, path, &error);
+	job_files_read(files, path, &error);
 	assert_accepted(error, title);
-	return batch;
+	return files;
 }
 
-static const struct job_spec *spec_at(const struct job_batch *batch, guint index)
+static const struct job_spec *spec_at(const struct job_files *files, guint index)
 {
-	assert_true(index < batch->entries->len);
-	return ((const struct job_entry *)batch->entries->pdata[index])->spec;
+	assert_true(index < files->definitions->len);
+	return ((const struct job_definition *)files->definitions->pdata[index])->spec;
 }
 
 /* `expected` is NAME=DEMAND for each job. */
 static void assert_jobs(const char *path, const char *text, const char *expected)
 {
-	struct job_batch *batch = accept_file(save(path, text), false, text);
+	struct job_files *files = accept_file(save(path, text), false, text);
 	g_autoptr(GString) found = g_string_new(NULL);
 
-	for (guint i = 0; i < batch->entries->len; i++)
-		g_string_append_printf(found, "%s=%u ", spec_at(batch, i)->name,
-		                       spec_at(batch, i)->demand);
+	for (guint i = 0; i < files->definitions->len; i++)
+		g_string_append_printf(found, "%s=%u ", spec_at(files, i)->name,
+		                       spec_at(files, i)->demand);
 	assert_string_equal(g_strchomp(found->str), expected);
-	job_batch_free(batch);
+	job_files_free(files);
 }
 
 static void test_one_job_a_list_or_documents(G_GNUC_UNUSED void **state)
@@ -48,14 +48,14 @@ static void test_a_job_without_a_name_takes_the_files(G_GNUC_UNUSED void **state
 
 static void assert_is_the_sample(const char *path, const char *title)
 {
-	struct job_batch *batch = accept_file(path, false, title);
-	const struct job_spec *spec = spec_at(batch, 0);
+	struct job_files *files = accept_file(path, false, title);
+	const struct job_spec *spec = spec_at(files, 0);
 
 	assert_int_equal(job_spec_seats(spec, spec->demand), 110);
 	assert_string_equal(condition_text(spec->public_constraint), "@ram:[8.1 +inf]");
 	assert_string_equal(spec->payload, "1.10");
 	assert_true(spec->auto_open);
-	job_batch_free(batch);
+	job_files_free(files);
 }
 
 static void test_however_it_was_saved_or_typed(G_GNUC_UNUSED void **state)
@@ -78,15 +78,15 @@ static void test_however_it_was_saved_or_typed(G_GNUC_UNUSED void **state)
 
 static void test_ignored_keys_are_warned_of(G_GNUC_UNUSED void **state)
 {
-	struct job_batch *batch = accept_file(
+	struct job_files *files = accept_file(
 		save("f", "demand: 50\nbatch_size: 20\nqourum: 0.5\n"), true, "training keys");
 
-	assert_int_equal(batch->warnings->len, 2);
-	assert_string_equal(batch->warnings->pdata[0],
+	assert_int_equal(files->warnings->len, 2);
+	assert_string_equal(files->warnings->pdata[0],
 	                    "f:2: ignoring the unknown key \"batch_size\"");
-	assert_string_equal(batch->warnings->pdata[1],
+	assert_string_equal(files->warnings->pdata[1],
 	                    "f:3: ignoring the unknown key \"qourum\"; did you mean \"quorum\"?");
-	job_batch_free(batch);
+	job_files_free(files);
 }
 
 static void test_errors_name_the_file_line_and_key(G_GNUC_UNUSED void **state)
@@ -115,11 +115,11 @@ static void test_errors_name_the_file_line_and_key(G_GNUC_UNUSED void **state)
 
 	FOR_EACH(row, rows)
 	{
-		struct job_batch *batch = job_batch_new(false);
+		struct job_files *files = job_files_new(false);
 
-		assert_false(job_batch_read(batch, save("f", row->input), &error));
+		assert_false(job_files_read(files, save("f", row->input), &error));
 		assert_refused(&error, row);
-		job_batch_free(batch);
+		job_files_free(files);
 	}
 }
 
