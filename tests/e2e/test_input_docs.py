@@ -46,7 +46,9 @@ def test_the_example_conditions_are_taken(server: Server) -> None:
 
 def test_every_command_and_option_is_described() -> None:
     overview = run("musterctl", "--help").stdout
-    for command in re.findall(r"^  ([a-z]+(?: [a-z]+)?) ", overview, re.MULTILINE):
+    commands = re.findall(r"^  ([a-z]+(?: [a-z]+)?) ", overview, re.MULTILINE)
+    assert "job submit" in commands and "plan" in commands
+    for command in commands:
         assert f"| `{command}" in page("cli.md")
         for option in re.findall(r"--[a-z-]+", run("musterctl", *command.split(), "-h").stdout):
             assert f"`{option}" in page("cli.md")

@@ -31,7 +31,9 @@ def test_promtool_passes_the_metrics_and_the_rules_name_real_ones(server):
 
     promtool("check", "metrics", text=metrics)
     promtool("check", "rules", "--lint-fatal", ALERTS)
-    for name in re.findall(r"muster_\w+", ALERTS.read_text()):
+    names = re.findall(r"muster_\w+", ALERTS.read_text())
+    assert "muster_healthy" in names
+    for name in names:
         assert re.search(f"^{name}[ {{]", metrics, re.MULTILINE), name
 
 

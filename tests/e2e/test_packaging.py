@@ -37,6 +37,7 @@ def test_a_man_page_has_all_of_the_help_and_no_other_option(name):
         for option, summary in re.findall(r"^  (?:-\w, )?(--[\w-]+).*?  +\S(.*)", text, re.M):
             options.add(option)
             assert option == "--help" or summary in page
+    assert options - {"--help"}
     assert set(re.findall(r"--[a-z][\w-]+", page)) | {"--help"} == options | {"--help"}
 
 

@@ -2,9 +2,9 @@
 
 import json
 import math
-import random
 import re
 import struct
+from dataclasses import astuple, is_dataclass
 from uuid import UUID
 
 import pytest
@@ -118,12 +118,44 @@ def test_it_leaves_room_to_grow():
     assert _wire.read_reply(changed("REFUSED", 1, 9))[1].reason == "key"
 
 
-def test_damaged_replies_are_read_or_ignored():
-    draw = random.Random(1)
-    for _ in range(20000):
-        name = draw.choice(list(REPLIES))
-        is_ignored(changed(name, draw.randrange(len(PAGE[name])), draw.randrange(256)))
-        _constraint.is_met(changed("Constraint", draw.randrange(44), draw.randrange(20)), {"a": 1})
+def damage(name, places):
+    """The vector with the lowest, the highest or every bit of one byte flipped."""
+    return [(at, changed(name, at, PAGE[name][at] ^ bits))
+            for at in places for bits in (0x01, 0x80, 0xff)]
+
+
+def fields(datagram):
+    header, reply = _wire.read_reply(datagram)
+    return header + (astuple(reply) if is_dataclass(reply) else reply)
+
+
+# The bytes that each body starts with, in which every value is valid. Lengths and counts follow.
+PLAIN_BYTES = {"RETRY": 6, "WAIT": 5, "OFFER": 8, "GONE": 1, "HOLD": 28, "ASSIGN": 52, "OK": 4}
+
+
+@pytest.mark.parametrize("name", PLAIN_BYTES)
+def test_damaged_replies_are_read_or_ignored(name):
+    """Without a key damage cannot be told from news, but it stays in the field that it hit."""
+    whole = fields(PAGE[name])
+    body = whole[len(_wire.Header._fields):]
+    lengths = 32 + PLAIN_BYTES[name]
+    for at, datagram in damage(name, [0, 1, 3, 7]):
+        assert is_ignored(datagram), f"magic, version, key and critical flags: {at}"
+    for at, datagram in damage(name, [6, *range(8, lengths)]):
+        assert sum(new != old for new, old in zip(fields(datagram), whole, strict=True)) == 1, at
+    for at, datagram in damage(name, [2, 4, 5, *range(lengths, len(PAGE[name]))]):
+        assert is_ignored(datagram) or fields(datagram)[len(_wire.Header._fields):] != body, at
+
+
+def test_a_damaged_constraint_means_what_it_now_says():
+    """The vector is -@c:[3 +inf] (@a:[1 2] | @b:[-inf 8.1]), and the device has only `a`."""
+    for at, program in damage("Constraint", range(len(PAGE["Constraint"]))):
+        low, high = struct.unpack_from("<dd", program, 15)
+        met = _constraint.is_met(program, {"a": 1.5})
+        if at in (0, 11, 12, 31, 42, 43):
+            assert not met or program[at] in (0x01, 0x02, 0x03, 0x04, 0x10, 0x11, 0x12, 0x13), at
+        elif at not in (1, 13, 32):  # the names' lengths, after which anything may follow
+            assert met == (program[14:15] == b"a" and low <= 1.5 <= high), at
 
 
 @pytest.mark.parametrize("attributes, met", [

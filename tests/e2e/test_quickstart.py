@@ -7,12 +7,20 @@ import re
 import signal
 import subprocess
 import sys
+from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from harness import DATA, ROOT, wait_until
-from harness.programs import BUILD
+from harness.programs import BUILD, plain_build_only
+
+sys.path.insert(0, str(ROOT / "tools"))
+
+from bench import main as bench_main  # noqa: E402
+from bench.measure import Bench  # noqa: E402
+from bench.traffic import Sample, online_figures  # noqa: E402
 
 SMALL = ["--count", "50000"]
 
@@ -137,14 +145,47 @@ def test_a_program_that_dies_is_a_failure(tmp_path, index, name):
     assert f"{name} was killed" in tool.wait(1).stderr
 
 
+def flood(rate, offers=0):
+    return Sample({"rate": rate, "size": 80, "busy": 0.5, "answered": 200,
+                   "replies": {"offer": offers}})
+
+
+@pytest.mark.parametrize("target, verdict, status", [(0.25, "met", 0), (0.3, "MISSED", 1)])
+def test_a_benchmark_sets_each_figure_beside_its_baseline(monkeypatch, capsys, target, verdict,
+                                                          status):
+    """The pairs' ratios are 0.1, 0.25 and 0.9. That of the medians would be 0.5, and pass both."""
+    figures = online_figures([flood(100, 120), flood(500, 180), flood(900, 190)],
+                             [flood(1000), flood(2000), flood(1000)], at_least=target)
+    scenario = SimpleNamespace(PROGRAMS=[], run=lambda bench: figures)
+    monkeypatch.setattr(bench_main, "find_scenarios", lambda: {"known": scenario})
+    monkeypatch.setattr(bench_main, "build", lambda *programs: None)
+    monkeypatch.setattr(sys, "argv", ["run", "known"])
+
+    assert bench_main.main() == status
+    rows = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
+    assert rows[1:4] == ["musterd on memif 500 check-ins/s 100 to 900",
+                         "testpmd 5tswap 1,000 frames/s 1,000 to 2,000",
+                         f"musterd / testpmd 0.250 0.100 to 0.900 at least {target} {verdict}"]
+    assert "check-ins that drew an offer 90.0 % 60.0 to 95.0 at least 50 met" in rows
+
+
+def test_a_benchmarks_runs_take_turns_and_keep_their_own_results(tmp_path):
+    turns = count(1)
+    first, second = Bench(tmp_path, pairs=3, seconds=1).interleave(
+        lambda: next(turns), lambda: -next(turns))
+    assert (first, second) == ([1, 4, 5], [-2, -3, -6])
+
+
+@plain_build_only
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="the benchmarks need two cores")
-def test_a_benchmark_sets_each_figure_beside_its_baseline(tmp_path):
+def test_a_benchmark_loads_musterd_and_its_baseline(tmp_path):
+    """Its workload is drawn so that nine devices in ten fit a job. A busy machine misses the
+    target, with status 1."""
     tool = Tool(tmp_path, "bench/run", "online", "--json", "--pairs", "1", "--seconds", "0.3")
     listed = json.loads(tool.wait(0, 1).stdout)["scenarios"]["online"]
     figures = {figure["name"]: figure["value"] for figure in listed}
-    assert figures["musterd / testpmd"] == figures["musterd on memif"] / figures["testpmd 5tswap"]
+    assert figures["musterd on memif"] > 0 and figures["testpmd 5tswap"] > 0
     assert 85 < figures["check-ins that drew an offer"] < 95
-    assert tool.process.returncode == any(figure["met"] is False for figure in listed)
 
 
 def test_an_unknown_scenario_is_refused(tmp_path):

@@ -9,6 +9,8 @@ import threading
 from pathlib import Path
 from typing import IO, Any, Optional, Sequence
 
+import pytest
+
 from .waiting import PATIENCE
 
 ROOT = Path(__file__).resolve().parents[3]
@@ -29,6 +31,11 @@ def sanitizer_flags() -> list[str]:
     options = json.loads((BUILD / "meson-info" / "intro-buildoptions.json").read_text())
     sanitizers = next(option["value"] for option in options if option["name"] == "b_sanitize")
     return [] if sanitizers == "none" else [f"-fsanitize={sanitizers}"]
+
+
+# For a slow test that runs none of our C, or only what quicker tests run too.
+plain_build_only = pytest.mark.skipif(bool(sanitizer_flags()),
+                                      reason="slow, and shows nothing new under a sanitizer")
 
 
 class Process:
