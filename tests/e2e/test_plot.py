@@ -12,12 +12,15 @@ from xml.etree import ElementTree
 import pytest
 
 from harness import PATIENCE, ROOT, run, run_json
+from harness.programs import plain_build_only
 
 PACKAGE = ROOT / "tools" / "python"
 sys.path.insert(0, str(PACKAGE))
 
 from muster._charts import draw  # noqa: E402
 from muster._results import read_results  # noqa: E402
+
+pytestmark = plain_build_only
 
 JOBS = """
 - {name: keyboard, demand: 40, total_round: 3, work: 5s}

@@ -12,9 +12,7 @@ import pytest
 
 from harness import PATIENCE, ROOT, program
 from harness.package import FOLDER, muster
-from harness.programs import BUILD
-
-once = pytest.mark.skipif("sanitize" in BUILD.name, reason="slow, and the plain build runs it")
+from harness.programs import plain_build_only
 
 
 def output(*command, cwd=None, **env):
@@ -33,8 +31,8 @@ def run_python(*arguments, cwd, package=FOLDER):
     return result.stdout
 
 
-def example(name, folder):
-    return run_python(ROOT / "tools/examples" / f"{name}.py", cwd=folder)
+def example(name, folder, *flags):
+    return run_python(ROOT / "tools/examples" / f"{name}.py", *flags, cwd=folder)
 
 
 def snippets(page, server):
@@ -44,9 +42,9 @@ def snippets(page, server):
                       re.DOTALL)
 
 
-@once
+@plain_build_only
 def test_federated_averaging_learns_the_digits(tmp_path):
-    shown = example("federated", tmp_path)
+    shown = example("federated", tmp_path, "--rounds", 8)
     last = dict(re.findall(r"^(\S+) +round .* accuracy ([\d.]+)%", shown, re.MULTILINE))
     assert len(last) == 2 and min(map(float, last.values())) > 90, shown
     assert shown.count("false proofs turned away: 1\n") == 2
@@ -100,7 +98,7 @@ def test_blocking_and_asyncio_have_the_same_calls_and_the_manual_has_each(name):
     assert [call for call in aio | blocking if not re.search(rf"[`.]{call}[(`]", manual)] == []
 
 
-@once
+@plain_build_only
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_it_installs_and_runs_outside_the_checkout(server, tmp_path, source):
     """With Debian's dependencies, and no index."""

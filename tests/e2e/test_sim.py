@@ -6,12 +6,11 @@ from typing import Any
 
 import pytest
 
-from harness import ROOT, run, run_json
-from harness.programs import BUILD
+from harness import LONG, ROOT, run, run_json
+from harness.programs import BUILD, plain_build_only
 
 SHAPES = ("--shapes", ROOT / "tools/bench/shapes.csv", "--rate", 4)
 SMALL = (*SHAPES, "--workload", "small", "--count", 8, "--scale", 0.002)
-SANITIZED = "sanitize" in BUILD.name
 
 
 def stacks(*texts: str) -> list[str]:
@@ -137,8 +136,10 @@ def test_bad_input_is_named(tmp_path: Path, job: str, flags: Any, complaint: str
     assert process.stdout == ""
 
 
-@pytest.mark.skipif(SANITIZED, reason="it takes minutes there, and the others run the same code")
-@pytest.mark.parametrize("scale, dropout", [(0.05, 0), (0.02, 0.1)])
+@plain_build_only
+@pytest.mark.parametrize("scale, dropout", [
+    (0.02, 0.1),
+    pytest.param(0.05, 0, marks=pytest.mark.skipif(not LONG, reason="set MUSTER_LONG=1"))])
 def test_thrift_beats_the_published_policies(scale: float, dropout: float) -> None:
     published, irs, srsf, fifo, thrift, guarded = run_json(
         "muster-sim", *SHAPES, "--workload", "small", "--scale", scale, "--dropout", dropout,
