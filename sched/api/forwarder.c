@@ -147,6 +147,8 @@ void forwarder_take_response(struct forwarder *forwarder, uint64_t number, const
 	else if (command->status == MHD_HTTP_OK && command->route->act == reload_settings &&
 	         !context->node.check_settings_agree(context->node.owner, &error))
 		command_fail(command, error);
+	/* The response passes to the HTTP thread, so this thread lets go of it first. */
+	g_clear_pointer(&document, json_decref);
 	api_give_back(forwarder->api, command);
 }
 
