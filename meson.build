@@ -27,6 +27,9 @@ threads = dependency('threads')
 urcu = [dependency('liburcu-qsbr'), dependency('liburcu-cds')]
 xxhash = dependency('libxxhash')
 
+if get_option('b_sanitize') == 'thread'
+  subdir('tests/threads')
+endif
 subdir('shm')
 subdir('dataplane')
 subdir('sched')

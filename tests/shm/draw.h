@@ -12,6 +12,13 @@
 
 #define SEED 0x5eed
 
+/* How often a test repeats a race. ThreadSanitizer is far slower, and needs no luck to see one. */
+#ifdef __SANITIZE_THREAD__
+#define RACES(count) ((count) / 20)
+#else
+#define RACES(count) (count)
+#endif
+
 static inline uint64_t draw(uint64_t *state)
 {
 	++*state;

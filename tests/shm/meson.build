@@ -1,4 +1,5 @@
 unit_tests += {
+  'shm/channel/ring': [shm_dep],
   'shm/match/conditions': [shm_dep, spec_dep],
   'shm/match/match_index': [shm_dep],
   'shm/memory/region': [shm_dep],

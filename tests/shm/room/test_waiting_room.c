@@ -272,7 +272,8 @@ static void a_reader_never_sees_a_torn_slot(void **state)
 	for (int i = 0; i < 2; i++)
 		assert_int_equal(
 			pthread_create(&threads[i], NULL, write_until_stopped, &writers[i]), 0);
-	for (uint64_t i = 0; i < 200000 || writers[0].puts < 500000 || writers[1].puts < 500000;
+	for (uint64_t i = 0; i < RACES(200000) || writers[0].puts < RACES(500000) ||
+	                     writers[1].puts < RACES(500000);
 	     i++) {
 		struct waiting_device found[16];
 		struct room_walk walk;

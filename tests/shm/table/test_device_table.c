@@ -233,7 +233,7 @@ static void readers_never_miss_an_entry_or_see_one_freed(void **state)
 	for (int i = 0; i < READERS; i++)
 		assert_int_equal(pthread_create(&readers[i], NULL, read_steady_devices, &fixture),
 		                 0);
-	for (uint64_t step = 1; step < 400000 || fixture.reads < 10000; step++) {
+	for (uint64_t step = 1; step < RACES(400000) || fixture.reads < RACES(10000); step++) {
 		put(&fixture, draw_below(&random, STEADY_DEVICES), step);
 		put(&fixture, STEADY_DEVICES + draw_below(&random, PASSING_DEVICES), step);
 		drop(&fixture, STEADY_DEVICES + draw_below(&random, PASSING_DEVICES));

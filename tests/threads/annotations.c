@@ -1,0 +1,147 @@
+/*
+ * Tells ThreadSanitizer of the ordering that GLib and liburcu give, which it cannot see: they are
+ * not built with it, and use futexes and bare barriers. In that build alone, the linker sends our
+ * calls of NAME to __wrap_NAME. Each wrapper claims only what its library promises.
+ */
+#include <glib.h>
+#include <sanitizer/tsan_interface.h>
+
+#include "shm/memory/rcu.h"
+
+#include <urcu/rculfhash.h>
+
+/* Declares the wrapper with the type of what it wraps, and begins its definition. */
+#define WRAP(result, name)              \
+	__typeof__(name) __wrap_##name; \
+	result __wrap_##name
+
+WRAP(void, g_mutex_lock)(GMutex *mutex)
+{
+	g_mutex_lock(mutex);
+	__tsan_acquire(mutex);
+}
+
+WRAP(void, g_mutex_unlock)(GMutex *mutex)
+{
+	__tsan_release(mutex);
+	g_mutex_unlock(mutex);
+}
+
+WRAP(gboolean, g_cond_wait_until)(GCond *condition, GMutex *mutex, gint64 until)
+{
+	__tsan_release(mutex);
+
+	gboolean signalled = g_cond_wait_until(condition, mutex, until);
+
+	__tsan_acquire(mutex);
+	return signalled;
+}
+
+/* The last holder of a counted box clears it after all that the others did with it. */
+
+static _Thread_local GDestroyNotify clear_box;
+
+static void acquire_and_clear(void *box)
+{
+	__tsan_acquire(box);
+	clear_box(box);
+}
+
+WRAP(void, g_atomic_rc_box_release_full)(void *box, GDestroyNotify clear)
+{
+	clear_box = clear;
+	__tsan_release(box);
+	g_atomic_rc_box_release_full(box, acquire_and_clear);
+}
+
+/* What a reader did before a quiescent state comes before the callbacks that run after it. Those
+ * in turn come before the return of a barrier. Only the addresses of these two are used. */
+
+static char quiescent_states;
+static char callbacks;
+
+WRAP(void, urcu_qsbr_quiescent_state)(void)
+{
+	__tsan_release(&quiescent_states);
+	urcu_qsbr_quiescent_state();
+}
+
+WRAP(void, urcu_qsbr_thread_offline)(void)
+{
+	__tsan_release(&quiescent_states);
+	urcu_qsbr_thread_offline();
+}
+
+WRAP(void, urcu_qsbr_unregister_thread)(void)
+{
+	__tsan_release(&quiescent_states);
+	urcu_qsbr_unregister_thread();
+}
+
+struct deferred_call {
+	struct rcu_head head; /* first, so that its address is the call's */
+	struct rcu_head *argument;
+	void (*function)(struct rcu_head *argument);
+};
+
+static void run_deferred(struct rcu_head *head)
+{
+	struct deferred_call *call = (struct deferred_call *)head;
+
+	__tsan_acquire(call);
+	__tsan_acquire(&quiescent_states);
+	call->function(call->argument);
+	g_free(call);
+	__tsan_release(&callbacks);
+}
+
+WRAP(void, urcu_qsbr_call_rcu)(struct rcu_head *head, void (*function)(struct rcu_head *))
+{
+	struct deferred_call *call = g_new(struct deferred_call, 1);
+
+	*call = (struct deferred_call){.argument = head, .function = function};
+	__tsan_release(call);
+	urcu_qsbr_call_rcu(&call->head, run_deferred);
+}
+
+WRAP(void, urcu_qsbr_barrier)(void)
+{
+	urcu_qsbr_barrier();
+	__tsan_acquire(&callbacks);
+}
+
+/* A lookup that reaches a node sees all that was written before the node was added. */
+
+WRAP(void, cds_lfht_add)(struct cds_lfht *table, unsigned long hash, struct cds_lfht_node *node)
+{
+	__tsan_release(node);
+	cds_lfht_add(table, hash, node);
+}
+
+WRAP(struct cds_lfht_node *, cds_lfht_add_replace)
+(struct cds_lfht *table, unsigned long hash, cds_lfht_match_fct match, const void *key,
+ struct cds_lfht_node *node)
+{
+	__tsan_release(node);
+	return cds_lfht_add_replace(table, hash, match, key, node);
+}
+
+struct lookup {
+	cds_lfht_match_fct match;
+	const void *key;
+};
+
+static int acquire_and_match(struct cds_lfht_node *node, const void *context)
+{
+	const struct lookup *lookup = context;
+
+	__tsan_acquire(node);
+	return lookup->match(node, lookup->key);
+}
+
+WRAP(void, cds_lfht_lookup)
+(struct cds_lfht *table, unsigned long hash, cds_lfht_match_fct match, const void *key,
+ struct cds_lfht_iter *found)
+{
+	cds_lfht_lookup(table, hash, acquire_and_match, &(struct lookup){match, key}, found);
+}

@@ -1,0 +1,21 @@
+# Only ThreadSanitizer's build reads this, and before the rest, which then link the annotations.
+
+# The sanitizer cannot follow the bare barriers of DPDK's ring, so it gets the variant with C11's
+# atomics. It ignores fences, and `suppressions` has the one place that needs them.
+add_project_arguments('-DRTE_USE_C11_MEM_MODEL', '-Wno-tsan', language: 'c')
+
+wraps = []
+foreach name : [
+  'cds_lfht_add', 'cds_lfht_add_replace', 'cds_lfht_lookup', 'g_atomic_rc_box_release_full',
+  'g_cond_wait_until', 'g_mutex_lock', 'g_mutex_unlock', 'urcu_qsbr_barrier', 'urcu_qsbr_call_rcu',
+  'urcu_qsbr_quiescent_state', 'urcu_qsbr_thread_offline', 'urcu_qsbr_unregister_thread',
+]
+  wraps += '-Wl,--wrap=' + name
+endforeach
+
+annotations = declare_dependency(link_args: wraps, link_with: shared_library(
+  'annotations', 'annotations.c', include_directories: top, dependencies: [glib, urcu]))
+glib = declare_dependency(dependencies: [glib, annotations])
+urcu += annotations
+
+test('threads/race', executable('race', 'race.c', dependencies: glib), should_fail: true)
