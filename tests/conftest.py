@@ -12,8 +12,7 @@ pytest.register_assert_rewrite("harness")
 from harness import Server  # noqa: E402
 
 # Files are handed to the test processes in order. These take longest, so none may start last.
-LONGEST = ["test_cluster_faults", "test_cluster", "test_python_package", "test_trace",
-           "test_quickstart", "test_sim"]
+LONGEST = ["test_cluster", "test_cluster_faults", "test_quickstart", "test_trace"]
 
 
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:

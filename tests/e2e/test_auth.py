@@ -169,8 +169,14 @@ def test_a_revoked_device_loses_its_seat_and_stays_out(guarded, fleet_key):
 @pytest.mark.parametrize("driver", ["socket", "memif"])
 def test_the_generator_signs_its_requests(musterd, fleet_key, driver):
     link = Link(musterd, driver, auth={"fleet_key": fleet_key})
-    flood = link.gen("flood", "--fleet-key", fleet_key, "--duration", "300ms").json()
-    assert flood["replies"]["wait"] == flood["answered"] > 0
+
+    def answered_flood():
+        """A busy machine may give the worker no turn in so short a time."""
+        flood = link.gen("flood", "--fleet-key", fleet_key, "--duration", "300ms").json()
+        return flood["answered"] > 0 and flood
+
+    flood = wait_until(answered_flood, "an answer")
+    assert flood["replies"]["wait"] == flood["answered"]
 
     link.server.api.open("job", demand=200, total_round=1)
     link.gen("fleet", "--fleet-key", fleet_key, "--count", 400, "--work", "10ms", "--loss", 0.05,

@@ -186,8 +186,15 @@ def stored_seats(node):
     return seats
 
 
-@pytest.mark.parametrize("mode, authenticates", [("online", False), ("offline", True)])
-def test_no_fault_loses_a_lease(request, musterd, tmp_path, mode, authenticates):
+# A new leader and a node without one act by the mode. The other faults add only to the election.
+FAULTS_BY_MODE = [kill_the_leader, cut_off_the_leader]
+FAULTS = [kill_the_leader, pause_the_leader, cut_off_the_leader, kill_a_follower, lose_the_quorum]
+
+
+@pytest.mark.parametrize("mode, authenticates, faults", [
+    ("online", False, FAULTS if LONG else FAULTS_BY_MODE), ("offline", True, FAULTS)],
+    ids=["online", "offline"])
+def test_no_fault_loses_a_lease(request, musterd, tmp_path, mode, authenticates, faults):
     key = tmp_path / "fleet.key"
     run("musterctl", "key", "new", key)
     site = Site(request, musterd, tmp_path, mode, key if authenticates else None)
@@ -198,8 +205,7 @@ def test_no_fault_loses_a_lease(request, musterd, tmp_path, mode, authenticates)
         "--work", "2s", "--log", site.log, "--duration", "10m",
         *(["--fleet-key", key] if authenticates else []), prefix=site.outside.prefix)
 
-    for fault in (kill_the_leader, pause_the_leader, cut_off_the_leader, kill_a_follower,
-                  lose_the_quorum):
+    for fault in faults:
         site.start_jobs(fault.__name__)
         fault(site)
 

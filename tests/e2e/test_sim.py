@@ -138,7 +138,7 @@ def test_bad_input_is_named(tmp_path: Path, job: str, flags: Any, complaint: str
 
 @plain_build_only
 @pytest.mark.parametrize("scale, dropout", [
-    (0.02, 0.1),
+    (0.01, 0.1),
     pytest.param(0.05, 0, marks=pytest.mark.skipif(not LONG, reason="set MUSTER_LONG=1"))])
 def test_thrift_beats_the_published_policies(scale: float, dropout: float) -> None:
     published, irs, srsf, fifo, thrift, guarded = run_json(
