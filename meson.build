@@ -27,9 +27,7 @@ threads = dependency('threads')
 urcu = [dependency('liburcu-qsbr'), dependency('liburcu-cds')]
 xxhash = dependency('libxxhash')
 
-if get_option('b_sanitize') == 'thread'
-  subdir('tests/threads')
-endif
+subdir('tests/threads')
 subdir('shm')
 subdir('dataplane')
 subdir('sched')
