@@ -242,7 +242,7 @@ def test_a_flood_of_one_message_is_cut_short_and_hides_no_other(guarded, log_for
                and re.search(r'\d+ more like it|"suppressed": \d+', guarded.log))
 
     assert 20 < guarded.log.count("valid token") <= 21 + guarded.api.stats()["uptime"]
-    assert guarded.log.count("reloaded") == 2
+    wait_until(lambda: guarded.log.count("reloaded") == 2, "the second reload's line")
     if log_format == "json":
         lines = [json.loads(line) for line in guarded.log.splitlines()[1:]]
         assert all({"time", "level", "message"} <= set(line) for line in lines)
