@@ -174,7 +174,8 @@ bool turn_settle(struct turn *turn, GError **error)
 	if (!turn_commit(turn, error))
 		return false;
 	if (!core_publish(turn->core))
-		return refuse(error, PROBLEM_LIMIT, "cannot publish: the device table has no room");
+		return refuse(error, PROBLEM_LIMIT,
+		              "cannot publish: the device table has no space");
 	turn->intake->operations->send(turn->intake);
 	return true;
 }

@@ -363,7 +363,7 @@ static void ask_to_return(struct answerer *answerer, struct exchange *exchange)
 		                                  : at_most(pacing->idle_ms, kept_ms / 2));
 }
 
-static OUT_OF_LINE void report_sighting(struct answerer *answerer, const struct exchange *exchange)
+static OUT_OF_LINE void pass_on_sighting(struct answerer *answerer, const struct exchange *exchange)
 {
 	struct sighting sighting = {
 		.id = *sender(exchange),
@@ -389,7 +389,7 @@ void answer_checkin(struct answerer *answerer, struct exchange *exchange)
 {
 	count_one(answerer, COUNT_CHECKINS);
 	if (sampler_takes(&answerer->sampler, exchange->hash))
-		report_sighting(answerer, exchange);
+		pass_on_sighting(answerer, exchange);
 
 	if (is_bound(exchange->entry))
 		answer_binding(answerer, exchange);

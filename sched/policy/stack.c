@@ -148,7 +148,7 @@ static bool append(struct stack *stack, json_t *item, const struct muster_host *
 	policy->host.option_text = option_text;
 	policy->host.option_json = option_json;
 	policy->stack = stack;
-	policy->place = stack->count++;
+	policy->index = stack->count++;
 	policy->options = json_deep_copy(item);
 	json_object_del(policy->options, json_object_get(item, "load") != NULL ? "load" : "name");
 	policy->asked_options = json_object();
@@ -273,7 +273,7 @@ bool stack_instruct(struct stack *stack, const char *document, GError **error)
 static void keep_score(struct policy *policy, double score, const char *whose, double *scores)
 {
 	if (isfinite(score))
-		scores[policy->place] = score;
+		scores[policy->index] = score;
 	else
 		fail(&policy->host, "its score for %s is %s, not a finite number", whose,
 		     isnan(score) ? "NaN" : "infinite");

@@ -12,7 +12,7 @@
 struct policy {
 	struct muster_host host; /* first, so that a host leads to its policy */
 	struct stack *stack;
-	unsigned place; /* its index in the stack, and in an array of scores */
+	unsigned index; /* in the stack, and in an array of scores */
 	struct policy_definition definition;
 	void *state;
 	json_t *options;         /* as configured, without `name` or `load` */

@@ -1,6 +1,6 @@
 /*
  * The heap of a normal build: a jemalloc arena for each enum arena. Extent hooks feed each from its
- * own span of one address range.
+ * own range of one address range.
  */
 #include "shm/memory/heap.h"
 
@@ -21,8 +21,8 @@
 #define GROWTH_STEP_MAX (8 * HUGE_PAGE)
 
 /* The addresses of one arena. */
-struct span {
-	extent_hooks_t hooks; /* first, so that a hook can find its span */
+struct range {
+	extent_hooks_t hooks; /* first, so that a hook can find its range */
 	struct heap *heap;
 	char *start;
 	size_t size;
@@ -37,56 +37,57 @@ struct heap {
 	/* Freeing can make jemalloc ask for metadata, so hooks may run on two threads. */
 	pthread_mutex_t lock;
 	size_t pool_allowance; /* bytes that it may still take from the hugetlb pool */
-	struct span spans[ARENA_COUNT];
+	struct range ranges[ARENA_COUNT];
 };
 
-static bool commit_up_to(struct span *span, size_t end)
+static bool commit_up_to(struct range *range, size_t end)
 {
-	assert(end <= span->size);
-	if (end <= span->committed)
+	assert(end <= range->size);
+	if (end <= range->committed)
 		return true;
 
-	char *start = span->start + span->committed;
-	size_t size = round_up(end - span->committed, HUGE_PAGE);
+	char *start = range->start + range->committed;
+	size_t size = round_up(end - range->committed, HUGE_PAGE);
 	/* The first extent is jemalloc's own metadata, of which it touches little. */
-	bool huge = span->committed > 0;
+	bool huge = range->committed > 0;
 
-	if (huge && size <= span->heap->pool_allowance && pages_commit_from_pool(start, size))
-		span->heap->pool_allowance -= size;
+	if (huge && size <= range->heap->pool_allowance && pages_commit_from_pool(start, size))
+		range->heap->pool_allowance -= size;
 	else if (!pages_commit(start, size, huge))
 		return false;
-	span->committed += size;
+	range->committed += size;
 	return true;
 }
 
-static void *take_extent(struct span *span, size_t size, size_t alignment)
+static void *take_extent(struct range *range, size_t size, size_t alignment)
 {
-	uintptr_t base = (uintptr_t)span->start;
-	size_t offset = round_up(base + span->given, alignment) - base;
+	uintptr_t base = (uintptr_t)range->start;
+	size_t offset = round_up(base + range->given, alignment) - base;
 
-	if (offset > span->size || size > span->size - offset || !commit_up_to(span, offset + size))
+	if (offset > range->size || size > range->size - offset ||
+	    !commit_up_to(range, offset + size))
 		return NULL;
-	span->given = offset + size;
-	return span->start + offset;
+	range->given = offset + size;
+	return range->start + offset;
 }
 
 static void *give_extent(extent_hooks_t *hooks, void *wanted, size_t size, size_t alignment,
                          bool *zeroed, bool *committed, unsigned arena)
 {
-	struct span *span = (struct span *)hooks;
+	struct range *range = (struct range *)hooks;
 
 	(void)arena;
 	if (wanted != NULL)
 		return NULL;
-	pthread_mutex_lock(&span->heap->lock);
-	void *extent = take_extent(span, size, alignment);
-	pthread_mutex_unlock(&span->heap->lock);
+	pthread_mutex_lock(&range->heap->lock);
+	void *extent = take_extent(range, size, alignment);
+	pthread_mutex_unlock(&range->heap->lock);
 	if (extent != NULL)
 		*zeroed = *committed = true;
 	return extent;
 }
 
-/* To jemalloc, false is success. A span is one range, so any split or merge is fine. */
+/* To jemalloc, false is success. A range is one range, so any split or merge is fine. */
 static bool allow_split(extent_hooks_t *hooks, void *extent, size_t size, size_t first_size,
                         size_t second_size, bool committed, unsigned arena)
 {
@@ -103,25 +104,25 @@ static bool allow_merge(extent_hooks_t *hooks, void *first, size_t first_size, v
 	return false;
 }
 
-static void control_arena(const struct span *span, const char *setting, void *value, size_t size)
+static void control_arena(const struct range *range, const char *setting, void *value, size_t size)
 {
 	char name[64];
 
-	snprintf(name, sizeof(name), "arena.%u.%s", span->arena, setting);
+	snprintf(name, sizeof(name), "arena.%u.%s", range->arena, setting);
 	mallctl(name, NULL, NULL, value, size);
 }
 
 /* With no hook to purge or return an extent, jemalloc keeps each for reuse, huge pages intact. */
-static bool create_arena(struct span *span)
+static bool create_arena(struct range *range)
 {
-	extent_hooks_t *hooks = &span->hooks;
-	size_t size = sizeof(span->arena);
+	extent_hooks_t *hooks = &range->hooks;
+	size_t size = sizeof(range->arena);
 	size_t step = GROWTH_STEP_MAX;
 
 	*hooks = (extent_hooks_t){.alloc = give_extent, .split = allow_split, .merge = allow_merge};
-	if (mallctl("arenas.create", &span->arena, &size, &hooks, sizeof(hooks)) != 0)
+	if (mallctl("arenas.create", &range->arena, &size, &hooks, sizeof(hooks)) != 0)
 		return false;
-	control_arena(span, "retain_grow_limit", &step, sizeof(step));
+	control_arena(range, "retain_grow_limit", &step, sizeof(step));
 	return true;
 }
 
@@ -130,10 +131,10 @@ static bool create_arenas(struct heap *heap)
 	char *next = heap->start;
 
 	for (int i = 0; i < ARENA_COUNT; i++) {
-		heap->spans[i].heap = heap;
-		heap->spans[i].start = next;
-		next += heap->spans[i].size;
-		if (!create_arena(&heap->spans[i]))
+		heap->ranges[i].heap = heap;
+		heap->ranges[i].start = next;
+		next += heap->ranges[i].size;
+		if (!create_arena(&heap->ranges[i]))
 			return false;
 	}
 	return true;
@@ -149,8 +150,8 @@ struct heap *heap_create(const size_t caps[ARENA_COUNT])
 	heap->pool_allowance = pages_free_in_pool() / POOL_SHARE_DIVISOR;
 	for (int i = 0; i < ARENA_COUNT; i++) {
 		/* The surplus is for metadata and fragmentation, so that the cap runs out first. */
-		heap->spans[i].size = 2 * round_up(caps[i], HUGE_PAGE) + 2 * GROWTH_STEP_MAX;
-		heap->size += heap->spans[i].size;
+		heap->ranges[i].size = 2 * round_up(caps[i], HUGE_PAGE) + 2 * GROWTH_STEP_MAX;
+		heap->size += heap->ranges[i].size;
 	}
 	heap->start = pages_reserve(heap->size);
 	if (heap->start == NULL || !create_arenas(heap)) {
@@ -164,8 +165,8 @@ struct heap *heap_create(const size_t caps[ARENA_COUNT])
 void heap_destroy(struct heap *heap)
 {
 	for (int i = 0; i < ARENA_COUNT; i++)
-		if (heap->spans[i].arena != 0)
-			control_arena(&heap->spans[i], "destroy", NULL, 0);
+		if (heap->ranges[i].arena != 0)
+			control_arena(&heap->ranges[i], "destroy", NULL, 0);
 	if (heap->start != NULL)
 		pages_release(heap->start, heap->size);
 	pthread_mutex_destroy(&heap->lock);
@@ -175,7 +176,7 @@ void heap_destroy(struct heap *heap)
 /* A thread's cache would mix the arenas' memory, so it is bypassed both ways. */
 void *heap_alloc(struct heap *heap, enum arena arena, size_t size, size_t alignment)
 {
-	return mallocx(size, MALLOCX_ARENA(heap->spans[arena].arena) | MALLOCX_TCACHE_NONE |
+	return mallocx(size, MALLOCX_ARENA(heap->ranges[arena].arena) | MALLOCX_TCACHE_NONE |
 	                             MALLOCX_ALIGN(alignment) | MALLOCX_ZERO);
 }
 

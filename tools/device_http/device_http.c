@@ -1,4 +1,4 @@
-/* Turns each POST into an exchange for a worker, and suspends its connection until the reply. */
+/* Turns each POST into a datagram for a worker, and suspends its connection until the reply. */
 #include "tools/device_http/device_http.h"
 
 #include <netinet/in.h>
@@ -31,7 +31,7 @@ static const struct refusal too_large = {
 	"a datagram has at most " G_STRINGIFY(WIRE_PAYLOAD_MAX) " bytes"};
 
 struct request {
-	struct exchange exchange; /* first, so that resume() finds the request from it */
+	struct queued_request datagram; /* first, so that resume() finds the request from it */
 	struct MHD_Connection *connection;
 	const struct refusal *refusal;
 	bool queued;
@@ -50,9 +50,9 @@ static struct device_address source_of(struct MHD_Connection *connection)
 	return source;
 }
 
-static void resume(struct exchange *exchange)
+static void resume(struct queued_request *datagram)
 {
-	MHD_resume_connection(((struct request *)exchange)->connection);
+	MHD_resume_connection(((struct request *)datagram)->connection);
 }
 
 static struct request *read_head(struct MHD_Connection *connection, const char *method,
@@ -61,8 +61,8 @@ static struct request *read_head(struct MHD_Connection *connection, const char *
 	struct request *request = g_new0(struct request, 1);
 
 	request->connection = connection;
-	request->exchange.done = resume;
-	request->exchange.source = source_of(connection);
+	request->datagram.done = resume;
+	request->datagram.source = source_of(connection);
 	if (!g_str_equal(path, DEVICE_PATH))
 		request->refusal = &no_route;
 	else if (!g_str_equal(method, MHD_HTTP_METHOD_POST))
@@ -74,13 +74,13 @@ static struct request *read_head(struct MHD_Connection *connection, const char *
 
 static void read_upload(struct request *request, const char *bytes, size_t size)
 {
-	struct exchange *exchange = &request->exchange;
+	struct queued_request *datagram = &request->datagram;
 
-	if (request->refusal == NULL && size > sizeof(exchange->payload) - exchange->size)
+	if (request->refusal == NULL && size > sizeof(datagram->payload) - datagram->size)
 		request->refusal = &too_large;
 	if (request->refusal == NULL) {
-		memcpy(exchange->payload + exchange->size, bytes, size);
-		exchange->size += size;
+		memcpy(datagram->payload + datagram->size, bytes, size);
+		datagram->size += size;
 	}
 }
 
@@ -106,13 +106,13 @@ static enum MHD_Result send_response(struct MHD_Connection *connection, unsigned
 
 static enum MHD_Result respond(const struct request *request)
 {
-	const struct exchange *exchange = &request->exchange;
+	const struct queued_request *datagram = &request->datagram;
 	const struct refusal *refusal = request->refusal;
 
 	if (refusal == NULL)
 		return send_response(request->connection,
-		                     exchange->size > 0 ? MHD_HTTP_OK : MHD_HTTP_NO_CONTENT,
-		                     "application/octet-stream", exchange->payload, exchange->size);
+		                     datagram->size > 0 ? MHD_HTTP_OK : MHD_HTTP_NO_CONTENT,
+		                     "application/octet-stream", datagram->payload, datagram->size);
 
 	json_auto_t *error = json_pack("{ss}", "error", refusal->message);
 	g_autoptr(GString) body = g_string_append_c(number_dump(error), '\n');
@@ -141,7 +141,7 @@ static enum MHD_Result serve(void *context, struct MHD_Connection *connection, c
 		request->queued = true;
 		connection_shelter(connection);
 		MHD_suspend_connection(connection);
-		device_queue_put(http->queue, &request->exchange);
+		device_queue_put(http->queue, &request->datagram);
 	}
 	return MHD_YES;
 }

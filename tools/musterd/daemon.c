@@ -77,7 +77,7 @@ static bool apply_config(const struct daemon *daemon, const struct config *wante
 	if (applied) {
 		ports_set_credentials(&daemon->ports, &credentials);
 		log_set_format(wanted->log_format);
-		if (daemon->node != NULL)
+		if (config_has_cluster(wanted))
 			node_configure(daemon->node, &wanted->settings);
 	}
 	credentials_clear(&credentials);
@@ -191,7 +191,7 @@ static bool open_state(struct daemon *daemon, GError **error)
 	daemon->folder = state_folder_open(daemon->config.state, error);
 	if (daemon->folder == NULL)
 		return false;
-	if (daemon->node != NULL)
+	if (config_has_cluster(&daemon->config))
 		return move_check_done(state_folder_database(daemon->folder), error);
 	daemon->store = sqlite_store_open(state_folder_database(daemon->folder), error);
 	return daemon->store != NULL && control_start(daemon->control, daemon->store, error);
@@ -230,7 +230,7 @@ static bool open_ports(struct daemon *daemon, GError **error)
 
 	credentials_clear(&daemon->credentials);
 	config_warn_of_access(&daemon->config, daemon->config_path, daemon->account.name);
-	if (daemon->node != NULL)
+	if (config_has_cluster(&daemon->config))
 		g_message("ready: %s, node %s of the cluster %s", places,
 		          daemon->config.cluster.node, daemon->config.cluster.name);
 	else
@@ -252,7 +252,7 @@ static void serve_as_node(const struct daemon *daemon)
 
 static bool serve(const struct daemon *daemon, GError **error)
 {
-	if (daemon->node != NULL) {
+	if (config_has_cluster(&daemon->config)) {
 		serve_as_node(daemon);
 		return true;
 	}

@@ -75,8 +75,9 @@ static bool start_http(struct ports *ports, const struct port_options *options,
 		.copier = options->copier,
 	};
 
-	ports->api = options->node != NULL ? node_listen(options->node, &api, error)
-	                                   : control_listen(options->control, &api, error);
+	ports->api = config_has_cluster(options->config)
+	                     ? node_listen(options->node, &api, error)
+	                     : control_listen(options->control, &api, error);
 	if (ports->api == NULL || sockets->devices < 0)
 		return ports->api != NULL;
 

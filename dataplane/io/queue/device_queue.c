@@ -16,10 +16,10 @@ struct device_queue {
 	/* Only the worker uses these, until it has stopped. */
 	pthread_t worker;
 	struct worker_counters *counters;
-	struct exchange *burst[BURST_MAX];
+	struct queued_request *burst[BURST_MAX];
 	uint64_t burst_numbers[BURST_MAX]; /* 0 unless the control thread owes the answer */
-	GQueue deferred;       /* the exchanges that wait for that answer, oldest first */
-	GHashTable *by_number; /* the same; an answer may come after its exchange is gone */
+	GQueue deferred;       /* the requests that wait for that answer, oldest first */
+	GHashTable *by_number; /* the same; an answer may come after its request is gone */
 	uint64_t last_number;
 };
 
@@ -43,43 +43,44 @@ void device_queue_destroy(struct device_queue *queue)
 	g_free(queue);
 }
 
-static void finish(struct exchange *exchange, size_t size)
+static void finish(struct queued_request *request, size_t size)
 {
-	exchange->size = size;
-	exchange->done(exchange);
+	request->size = size;
+	request->done(request);
 }
 
-static void reply(struct device_queue *queue, struct exchange *exchange,
+static void reply(struct device_queue *queue, struct queued_request *request,
                   const struct datagram *datagram)
 {
-	assert(datagram->size <= sizeof(exchange->payload));
-	memmove(exchange->payload, datagram->payload, datagram->size);
+	assert(datagram->size <= sizeof(request->payload));
+	memmove(request->payload, datagram->payload, datagram->size);
 	counter_add(&queue->counters->counts[COUNT_SENT], datagram->size > 0);
-	finish(exchange, datagram->size);
+	finish(request, datagram->size);
 }
 
-static struct exchange *take_deferred(struct device_queue *queue, struct exchange *exchange)
+static struct queued_request *take_deferred(struct device_queue *queue,
+                                            struct queued_request *request)
 {
-	g_queue_unlink(&queue->deferred, &exchange->node);
-	g_hash_table_remove(queue->by_number, &exchange->number);
-	return exchange;
+	g_queue_unlink(&queue->deferred, &request->node);
+	g_hash_table_remove(queue->by_number, &request->number);
+	return request;
 }
 
 static void give_up_until(struct device_queue *queue, int64_t time)
 {
-	for (struct exchange *oldest;
+	for (struct queued_request *oldest;
 	     (oldest = g_queue_peek_head(&queue->deferred)) != NULL && oldest->deadline <= time;)
 		finish(take_deferred(queue, oldest), 0);
 }
 
-void device_queue_put(struct device_queue *queue, struct exchange *exchange)
+void device_queue_put(struct device_queue *queue, struct queued_request *request)
 {
-	exchange->node.data = exchange;
+	request->node.data = request;
 	g_mutex_lock(&queue->lock);
 	if (queue->closed)
-		finish(exchange, 0);
+		finish(request, 0);
 	else
-		g_queue_push_tail_link(&queue->incoming, &exchange->node);
+		g_queue_push_tail_link(&queue->incoming, &request->node);
 	g_cond_signal(&queue->arrived);
 	g_mutex_unlock(&queue->lock);
 }
@@ -109,13 +110,13 @@ static size_t receive(void *io, struct datagram burst[BURST_MAX], bool *heard)
 	give_up_until(queue, g_get_monotonic_time());
 	g_mutex_lock(&queue->lock);
 	for (; count < BURST_MAX && !g_queue_is_empty(&queue->incoming); count++) {
-		struct exchange *exchange = g_queue_pop_head_link(&queue->incoming)->data;
+		struct queued_request *request = g_queue_pop_head_link(&queue->incoming)->data;
 
-		queue->burst[count] = exchange;
+		queue->burst[count] = request;
 		queue->burst_numbers[count] = 0;
-		burst[count] = (struct datagram){.payload = exchange->payload,
-		                                 .size = exchange->size,
-		                                 .source = exchange->source};
+		burst[count] = (struct datagram){.payload = request->payload,
+		                                 .size = request->size,
+		                                 .source = request->source};
 	}
 	g_mutex_unlock(&queue->lock);
 	counter_add(&queue->counters->counts[COUNT_RECEIVED], count);
@@ -126,29 +127,29 @@ static size_t receive(void *io, struct datagram burst[BURST_MAX], bool *heard)
 static void save_path(void *io, size_t index, struct return_path *path)
 {
 	struct device_queue *queue = io;
-	struct exchange *exchange = queue->burst[index];
+	struct queued_request *request = queue->burst[index];
 
 	assert(on_thread(queue->worker));
-	exchange->number = queue->burst_numbers[index] = ++queue->last_number;
-	exchange->deadline = g_get_monotonic_time() + ANSWER_PATIENCE;
-	g_queue_push_tail_link(&queue->deferred, &exchange->node);
-	g_hash_table_insert(queue->by_number, &exchange->number, exchange);
-	memcpy(path->bytes, &exchange->number, sizeof(exchange->number));
+	request->number = queue->burst_numbers[index] = ++queue->last_number;
+	request->deadline = g_get_monotonic_time() + ANSWER_PATIENCE;
+	g_queue_push_tail_link(&queue->deferred, &request->node);
+	g_hash_table_insert(queue->by_number, &request->number, request);
+	memcpy(path->bytes, &request->number, sizeof(request->number));
 }
 
 static void answer_deferred(struct device_queue *queue, uint64_t number,
                             const struct datagram *datagram)
 {
-	struct exchange *exchange = g_hash_table_lookup(queue->by_number, &number);
+	struct queued_request *request = g_hash_table_lookup(queue->by_number, &number);
 
 	assert(on_thread(queue->worker));
-	if (exchange != NULL)
-		reply(queue, take_deferred(queue, exchange), datagram);
+	if (request != NULL)
+		reply(queue, take_deferred(queue, request), datagram);
 	else
 		counter_add(&queue->counters->drops[DROP_SEND_FAILED], 1);
 }
 
-/* An exchange that went to the control thread may be answered, and gone, before this. */
+/* An request that went to the control thread may be answered, and gone, before this. */
 static void send_burst(void *io, const struct datagram *burst, uint32_t places)
 {
 	struct device_queue *queue = io;

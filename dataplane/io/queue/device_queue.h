@@ -5,8 +5,8 @@
 #include "dataplane/wire/message.h"
 
 /* A request and its reply. The worker owns it from device_queue_put() until `done` is called. */
-struct exchange {
-	void (*done)(struct exchange *exchange);
+struct queued_request {
+	void (*done)(struct queued_request *request);
 	struct device_address source;
 	size_t size; /* the request's, and then the reply's: 0 if there is none */
 	uint8_t payload[WIRE_PAYLOAD_MAX];
@@ -25,8 +25,8 @@ extern const struct io_driver device_queue_driver;
 struct device_queue *device_queue_create(struct worker_counters *counters);
 void device_queue_destroy(struct device_queue *queue);
 
-/* Any thread may call it. Once the queue is closed, the exchange is done at once, with no reply. */
-void device_queue_put(struct device_queue *queue, struct exchange *exchange);
+/* Any thread may call it. Once the queue is closed, the request is done at once, with no reply. */
+void device_queue_put(struct device_queue *queue, struct queued_request *request);
 
-/* Call it once the worker has stopped. Every unanswered exchange is done, with no reply. */
+/* Call it once the worker has stopped. Every unanswered request is done, with no reply. */
 void device_queue_close(struct device_queue *queue);

@@ -97,9 +97,11 @@ size_t xdp_socket_receive(struct xdp_socket *socket, struct net_frame *frames, s
 		return 0;
 	}
 	for (uint32_t i = 0; i < count; i++) {
-		const struct xdp_desc *place = xsk_ring_cons__rx_desc(&socket->received, first + i);
+		const struct xdp_desc *descriptor =
+			xsk_ring_cons__rx_desc(&socket->received, first + i);
 
-		frames[i] = (struct net_frame){socket->memory + place->addr, place->len, 0, 0};
+		frames[i] = (struct net_frame){socket->memory + descriptor->addr, descriptor->len,
+		                               0, 0};
 		__builtin_prefetch(frames[i].bytes);
 	}
 	xsk_ring_cons__release(&socket->received, count);

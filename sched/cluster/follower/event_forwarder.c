@@ -60,7 +60,7 @@ static void pass_event(struct event_forwarder *forwarder, unsigned worker, struc
 	}
 	/* The budget must hear of an offer before it hears that it was taken. */
 	if (event->kind == EVENT_ACCEPT && event->accept.job != 0)
-		mirror_report_offers(forwarder->mirror, event->accept.job, frame);
+		mirror_send_offer_counts(forwarder->mirror, event->accept.job, frame);
 	code_event(NEW_MESSAGE(frame, MESSAGE_EVENT), event);
 	if (has_answer)
 		g_queue_push_tail(&forwarder->pending, g_memdup2(&pending, sizeof(pending)));

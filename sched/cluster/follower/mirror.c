@@ -427,7 +427,7 @@ void mirror_set_serving(struct mirror *mirror, bool serves)
 	set_budgets(mirror);
 }
 
-static void report_offers(struct mirrored_job *job, GByteArray *frame)
+static void send_offer_counts(struct mirrored_job *job, GByteArray *frame)
 {
 	note_budget(job, atomic_load_explicit(&job->listing->budget, memory_order_relaxed));
 	assert(job->offers_made >= job->offers_reported);
@@ -440,14 +440,14 @@ static void report_offers(struct mirrored_job *job, GByteArray *frame)
 	job->offers_reported = job->offers_made;
 }
 
-void mirror_report_offers(struct mirror *mirror, uint32_t job, GByteArray *frame)
+void mirror_send_offer_counts(struct mirror *mirror, uint32_t job, GByteArray *frame)
 {
 	struct mirrored_job *one = find_job(mirror, job);
 
 	if (one != NULL && one->plan == mirror->plans)
-		report_offers(one, frame);
+		send_offer_counts(one, frame);
 	for (guint i = 0; job == 0 && i < mirror->planned->len; i++)
-		report_offers(mirror->planned->pdata[i], frame);
+		send_offer_counts(mirror->planned->pdata[i], frame);
 }
 
 bool mirror_init(struct mirror *mirror, struct shm *shm, const struct settings *settings,

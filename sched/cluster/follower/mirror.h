@@ -66,7 +66,7 @@ static inline bool mirror_has_caught_up(const struct mirror *mirror)
 void mirror_set_serving(struct mirror *mirror, bool serves);
 
 /* Writes how many offers workers have made since the last time: for one job, or with 0 for all. */
-void mirror_report_offers(struct mirror *mirror, uint32_t job, GByteArray *frame);
+void mirror_send_offer_counts(struct mirror *mirror, uint32_t job, GByteArray *frame);
 
 /* Sets or clears all the job's boxes in a box set of the latest plan. */
 void mirror_set_boxes(const struct mirror *mirror, const struct mirrored_job *job,

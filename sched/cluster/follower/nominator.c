@@ -82,11 +82,12 @@ static void walk_on(struct nominator *nominator, struct search *search, GByteArr
 		size_t count = room_walk_next(nominator->room, walk, search->now, step, found);
 
 		for (size_t i = 0; i < count; i++) {
-			double place = (double)probes + (double)step *
-			                                        ((double)i + g_random_double()) /
-			                                        (double)count;
+			double position = (double)probes + (double)step *
+			                                           ((double)i + g_random_double()) /
+			                                           (double)count;
 
-			consider(search, &(struct nominee){found[i], place / (double)walk->length},
+			consider(search,
+			         &(struct nominee){found[i], position / (double)walk->length},
 			         frame);
 		}
 		probes += step;

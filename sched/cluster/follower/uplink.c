@@ -203,7 +203,7 @@ static void send_reports(struct uplink *uplink, uint64_t settings_digest)
 	}
 	heartbeat_relay_report(mirror->heartbeats, uplink->frame);
 	if (now >= uplink->next_offer_count) {
-		mirror_report_offers(mirror, 0, uplink->frame);
+		mirror_send_offer_counts(mirror, 0, uplink->frame);
 		uplink->next_offer_count = now + OFFER_COUNT_PERIOD_MIN +
 		                           mirror->planned->len * OFFER_COUNT_PERIOD_PER_JOB;
 	}

@@ -95,7 +95,7 @@ static struct listing *make_listing(struct model *model, const struct job_record
 		region_alloc(model->shm->region, ARENA_PLANS, size, alignof(struct listing));
 
 	if (listing == NULL) {
-		refuse(error, PROBLEM_LIMIT, "the plan has no room for another job");
+		refuse(error, PROBLEM_LIMIT, "the plan has no space for another job");
 		return NULL;
 	}
 	listing->job = record->id;

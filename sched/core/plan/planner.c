@@ -92,7 +92,7 @@ static void draft_groups(const struct model *model, const struct policy *owner, 
 		for (uint32_t i = 0; i < group->jobs->len && boxes < GROUP_BOXES_MAX; i++) {
 			struct job *job = job_by_id(model, g_array_index(group->jobs, uint32_t, i));
 			struct draft draft = {.choice = {.job = job,
-			                                 .owner = owner->place,
+			                                 .owner = owner->index,
 			                                 .group = number,
 			                                 .position = i}};
 
@@ -132,7 +132,7 @@ static GArray *draft_choices(const struct planner *planner)
 		draft_groups(model, owner, drafts);
 	EACH_JOB(job, model, active) {
 		struct draft draft = {.choice = {.job = job,
-		                                 .owner = owner != NULL ? owner->place : STACK_MAX,
+		                                 .owner = owner != NULL ? owner->index : STACK_MAX,
 		                                 .group = NO_GROUP}};
 
 		g_array_append_val(drafts, draft);

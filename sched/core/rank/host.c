@@ -62,7 +62,7 @@ static void *job_data(struct muster_host *host, const struct muster_job *info)
 {
 	struct job *job = registered_job(host, info);
 
-	return job != NULL ? job->rank->results[policy_of(host)->place].data : NULL;
+	return job != NULL ? job->rank->results[policy_of(host)->index].data : NULL;
 }
 
 static size_t task_ages(struct muster_host *host, const struct muster_job *info, double *ages,
@@ -130,7 +130,7 @@ static bool narrow(struct muster_host *host, const struct muster_job *info, cons
 	if (job == NULL)
 		return false;
 
-	struct policy_result *result = &job->rank->results[policy_of(host)->place];
+	struct policy_result *result = &job->rank->results[policy_of(host)->index];
 	struct device_set *former = result->narrowed;
 	GError *error = NULL;
 

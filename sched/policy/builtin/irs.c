@@ -206,13 +206,13 @@ static bool shares_devices(const struct claims *claims, const struct claim *take
 	return false;
 }
 
-static void take_from_scarcer(struct claims *claims, size_t place)
+static void take_from_scarcer(struct claims *claims, size_t index)
 {
-	struct claim *taker = &claims->list[place];
+	struct claim *taker = &claims->list[index];
 	double queue = taker->class->queue;
 
-	while (place-- > 0 && claims->relisted < RELISTED_JOBS_MAX) {
-		struct claim *other = &claims->list[place];
+	while (index-- > 0 && claims->relisted < RELISTED_JOBS_MAX) {
+		struct claim *other = &claims->list[index];
 
 		if (!shares_devices(claims, taker, other))
 			continue;

@@ -265,9 +265,9 @@ int64_t etcd_revision(const json_t *response)
 	return etcd_read_integer(json_object_get(response, "header"), "revision");
 }
 
-const json_t *etcd_got(const json_t *response, size_t place)
+const json_t *etcd_got(const json_t *response, size_t index)
 {
-	const json_t *operation = json_array_get(json_object_get(response, "responses"), place);
+	const json_t *operation = json_array_get(json_object_get(response, "responses"), index);
 
 	return json_array_get(json_object_get(json_object_get(operation, "response_range"), "kvs"),
 	                      0);

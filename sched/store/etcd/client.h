@@ -52,7 +52,7 @@ json_t *etcd_put(const char *key, json_t *value, int64_t lease);
 json_t *etcd_delete(const char *from, const char *until);
 
 /* These read a transaction's response: whether its conditions held, its revision, and the key and
- * value that its operation number `place` got, or NULL. */
+ * value that its operation number `index` got, or NULL. */
 bool etcd_succeeded(const json_t *response);
 int64_t etcd_revision(const json_t *response);
-const json_t *etcd_got(const json_t *response, size_t place);
+const json_t *etcd_got(const json_t *response, size_t index);

@@ -67,9 +67,9 @@ static char *erase_sql(enum record_kind kind)
 }
 
 /* SQLite reads NaN as NULL, and a row that can never be written would stop all commits. */
-static int bind_real(sqlite3_stmt *statement, int place, double value)
+static int bind_real(sqlite3_stmt *statement, int index, double value)
 {
-	return sqlite3_bind_double(statement, place, isnan(value) ? 0 : value);
+	return sqlite3_bind_double(statement, index, isnan(value) ? 0 : value);
 }
 
 /* Copies doubles to or from little-endian; both directions are the same operation. */
@@ -84,34 +84,34 @@ static void copy_values(void *to, const void *from, size_t count)
 	}
 }
 
-static int bind_values(sqlite3_stmt *statement, int place, const struct lease_record *lease)
+static int bind_values(sqlite3_stmt *statement, int index, const struct lease_record *lease)
 {
 	double values[DEVICE_VALUES];
 
 	assert(lease->value_count <= DEVICE_VALUES);
 	copy_values(values, lease->values, lease->value_count);
-	return sqlite3_bind_blob(statement, place, values, lease->value_count * sizeof(double),
+	return sqlite3_bind_blob(statement, index, values, lease->value_count * sizeof(double),
 	                         SQLITE_TRANSIENT);
 }
 
-static int bind_column(sqlite3_stmt *statement, int place, const struct column *column,
+static int bind_column(sqlite3_stmt *statement, int index, const struct column *column,
                        const void *record)
 {
 	const void *field = (const uint8_t *)record + column->offset;
 
 	switch (column->type) {
 	case COLUMN_INTEGER:
-		return sqlite3_bind_int64(statement, place,
+		return sqlite3_bind_int64(statement, index,
 		                          (int64_t)column_integer(column, record));
 	case COLUMN_REAL:
-		return bind_real(statement, place, *(const double *)field);
+		return bind_real(statement, index, *(const double *)field);
 	case COLUMN_BYTES:
-		return sqlite3_bind_blob(statement, place, field, column->size, SQLITE_STATIC);
+		return sqlite3_bind_blob(statement, index, field, column->size, SQLITE_STATIC);
 	case COLUMN_NAMES:
 	case COLUMN_SPEC:
-		return sqlite3_bind_text(statement, place, column_text(column, record), -1, g_free);
+		return sqlite3_bind_text(statement, index, column_text(column, record), -1, g_free);
 	case COLUMN_VALUES:
-		return bind_values(statement, place, record);
+		return bind_values(statement, index, record);
 	}
 	return SQLITE_MISUSE;
 }
@@ -149,20 +149,20 @@ static bool bind_change(sqlite3_stmt *statement, const struct change *change)
 	return true;
 }
 
-static bool read_bytes(sqlite3_stmt *select, int place, void *field, size_t size, GError **error)
+static bool read_bytes(sqlite3_stmt *select, int index, void *field, size_t size, GError **error)
 {
-	const void *bytes = sqlite3_column_blob(select, place);
+	const void *bytes = sqlite3_column_blob(select, index);
 
-	if ((size_t)sqlite3_column_bytes(select, place) != size)
+	if ((size_t)sqlite3_column_bytes(select, index) != size)
 		return refuse(error, PROBLEM_FAILED, "it must be %zu bytes long", size);
 	memcpy(field, bytes, size);
 	return true;
 }
 
-static bool read_values(sqlite3_stmt *select, int place, struct row *row, GError **error)
+static bool read_values(sqlite3_stmt *select, int index, struct row *row, GError **error)
 {
-	const void *bytes = sqlite3_column_blob(select, place);
-	size_t size = sqlite3_column_bytes(select, place);
+	const void *bytes = sqlite3_column_blob(select, index);
+	size_t size = sqlite3_column_bytes(select, index);
 
 	if (size > sizeof(row->values) || size % sizeof(double) != 0)
 		return refuse(error, PROBLEM_FAILED, "%zu bytes are not a list of attributes",
@@ -173,25 +173,25 @@ static bool read_values(sqlite3_stmt *select, int place, struct row *row, GError
 	return true;
 }
 
-static bool read_column(sqlite3_stmt *select, int place, const struct column *column,
+static bool read_column(sqlite3_stmt *select, int index, const struct column *column,
                         struct row *row, GError **error)
 {
 	void *field = (uint8_t *)row + column->offset;
 
 	switch (column->type) {
 	case COLUMN_INTEGER:
-		return column_set_integer(column, row, sqlite3_column_int64(select, place), error);
+		return column_set_integer(column, row, sqlite3_column_int64(select, index), error);
 	case COLUMN_REAL:
-		*(double *)field = sqlite3_column_double(select, place);
+		*(double *)field = sqlite3_column_double(select, index);
 		return true;
 	case COLUMN_BYTES:
-		return read_bytes(select, place, field, column->size, error);
+		return read_bytes(select, index, field, column->size, error);
 	case COLUMN_NAMES:
 	case COLUMN_SPEC:
 		return column_set_text(column, row,
-		                       (const char *)sqlite3_column_text(select, place), error);
+		                       (const char *)sqlite3_column_text(select, index), error);
 	case COLUMN_VALUES:
-		return read_values(select, place, row, error);
+		return read_values(select, index, row, error);
 	}
 	return false;
 }

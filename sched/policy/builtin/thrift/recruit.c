@@ -76,13 +76,14 @@ double task_times_quantile(const struct task_times *times, double part)
 
 static double survival_at(const struct task_times *times, double seconds)
 {
-	float place = BUCKETS_PER_DOUBLING * log2f((float)fmax(seconds / FIRST_BUCKET_SECONDS, 1));
-	int bucket = (int)place;
+	float position =
+		BUCKETS_PER_DOUBLING * log2f((float)fmax(seconds / FIRST_BUCKET_SECONDS, 1));
+	int bucket = (int)position;
 
 	if (bucket >= TASK_BUCKETS - 1)
 		return times->survival[TASK_BUCKETS - 1];
 	return times->survival[bucket] +
-	       (place - (float)bucket) * (times->survival[bucket + 1] - times->survival[bucket]);
+	       (position - (float)bucket) * (times->survival[bucket + 1] - times->survival[bucket]);
 }
 
 /* The reports to expect by each of some even steps into the future. */
