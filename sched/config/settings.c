@@ -158,20 +158,39 @@ json_t *settings_to_json(const struct settings *settings)
 	return top;
 }
 
+static bool has_default(const struct setting *setting, const void *member)
+{
+	json_auto_t *fallback = json_string(setting->fallback);
+	int64_t value = 0;
+
+	if (fallback != NULL)
+		setting_read_number(setting, fallback, &value, NULL);
+	return memcmp(member, &value, setting->size) == 0;
+}
+
+void setting_add_numbers(const struct setting *setting, const struct settings *settings,
+                         GArray *numbers)
+{
+	const void *member = setting_member(setting, settings);
+	uint64_t name = g_str_hash(setting->name);
+	uint64_t value = setting->type == SETTING_ATTRIBUTES ? settings->attributes.id
+	                                                     : load_number(setting, member);
+
+	if (!setting->always_compared) {
+		if (has_default(setting, member))
+			return;
+		g_array_append_val(numbers, name);
+	}
+	g_array_append_val(numbers, value);
+}
+
 GArray *settings_to_numbers(const struct settings *settings)
 {
 	GArray *numbers = g_array_new(FALSE, FALSE, sizeof(uint64_t));
 
-	for (const struct setting *setting = setting_table; setting->name != NULL; setting++) {
-		if (!setting_is_core(setting) || setting->type == SETTING_POLICIES)
-			continue;
-
-		uint64_t number = setting->type == SETTING_ATTRIBUTES
-		                          ? settings->attributes.id
-		                          : load_number(setting, setting_member(setting, settings));
-
-		g_array_append_val(numbers, number);
-	}
+	for (const struct setting *setting = setting_table; setting->name != NULL; setting++)
+		if (setting_is_core(setting) && setting->type != SETTING_POLICIES)
+			setting_add_numbers(setting, settings, numbers);
 	return numbers;
 }
 

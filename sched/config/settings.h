@@ -55,7 +55,7 @@ bool settings_have_same_policies(const struct settings *a, const struct settings
 /* The settings that decide a schedule, in the keys of the configuration. Times are seconds. */
 json_t *settings_to_json(const struct settings *settings);
 
-/* A uint64_t for each setting but `policies`, in the table's order, for nodes to hash. */
+/* The settings but `policies` as an array of uint64_t, for a cluster's nodes to hash. */
 GArray *settings_to_numbers(const struct settings *settings);
 
 const char *mode_name(enum mode mode);

@@ -14,6 +14,7 @@
 #define AT(member) \
 	.offset = offsetof(struct config, member), .size = sizeof(((struct config *)NULL)->member)
 #define COUNT_AT(member) .count_offset = offsetof(struct config, member)
+#define IN_LINK_1 .always_compared = true
 #define RANGE(from, to) .least = (from), .most = (to)
 
 static_assert(offsetof(struct config, settings) == 0, "one offset serves both structs");
@@ -29,29 +30,32 @@ const struct setting setting_table[] = {
 	{"state", SETTING_FOLDER, AT(state), "muster-state", NEEDS_RESTART},
 
 	{"attributes", SETTING_ATTRIBUTES, AT(settings.attributes),
-         "cpu_f, ram, fp16_mem, android_os"},
-	{"mode", SETTING_CHOICE, AT(settings.mode), "online", .choices = modes},
+         "cpu_f, ram, fp16_mem, android_os", IN_LINK_1},
+	{"mode", SETTING_CHOICE, AT(settings.mode), "online", .choices = modes, IN_LINK_1},
 	{"policies", SETTING_POLICIES, AT(settings.policies), "priority, gang"},
-	{"tick", SETTING_TIME, AT(settings.tick), "100ms", RANGE(1, DAY)},
-	{"offer_ttl", SETTING_TIME, AT(settings.offer_ttl), "10s", RANGE(1, DAY)},
-	{"offer_budget", SETTING_FLAG, AT(settings.offer_budget), "true"},
-	{"hold_timeout", SETTING_TIME, AT(settings.hold_timeout), "30s", RANGE(1, DAY)},
+	{"tick", SETTING_TIME, AT(settings.tick), "100ms", RANGE(1, DAY), IN_LINK_1},
+	{"offer_ttl", SETTING_TIME, AT(settings.offer_ttl), "10s", RANGE(1, DAY), IN_LINK_1},
+	{"offer_budget", SETTING_FLAG, AT(settings.offer_budget), "true", IN_LINK_1},
+	{"hold_timeout", SETTING_TIME, AT(settings.hold_timeout), "30s", RANGE(1, DAY), IN_LINK_1},
 
 	{"waiting_room", .type = SETTING_SECTION},
 	{"waiting_room.capacity", SETTING_COUNT, AT(settings.waiting_room.capacity), "1000000",
-         RANGE(1, 1000000000)},
-	{"waiting_room.ttl", SETTING_TIME, AT(settings.waiting_room.ttl), "25s", RANGE(1, DAY)},
+         RANGE(1, 1000000000), IN_LINK_1},
+	{"waiting_room.ttl", SETTING_TIME, AT(settings.waiting_room.ttl), "25s", RANGE(1, DAY),
+         IN_LINK_1},
 
 	{"pacing", .type = SETTING_SECTION},
-	{"pacing.wanted", SETTING_TIME, AT(settings.pacing.wanted), "500ms", RANGE(1, DAY)},
-	{"pacing.idle", SETTING_TIME, AT(settings.pacing.idle), "5s", RANGE(1, DAY)},
-	{"pacing.rate", SETTING_COUNT, AT(settings.pacing.rate), "1000000", RANGE(1, UINT32_MAX)},
+	{"pacing.wanted", SETTING_TIME, AT(settings.pacing.wanted), "500ms", RANGE(1, DAY),
+         IN_LINK_1},
+	{"pacing.idle", SETTING_TIME, AT(settings.pacing.idle), "5s", RANGE(1, DAY), IN_LINK_1},
+	{"pacing.rate", SETTING_COUNT, AT(settings.pacing.rate), "1000000", RANGE(1, UINT32_MAX),
+         IN_LINK_1},
 
 	{"keep", .type = SETTING_SECTION},
 	{"keep.seats", SETTING_TIME, AT(settings.keep.seats), "24h", RANGE(0, DURATION_MAX),
-         .is_untraced = true},
+         .is_untraced = true, IN_LINK_1},
 	{"keep.jobs", SETTING_TIME, AT(settings.keep.jobs), "7d", RANGE(0, DURATION_MAX),
-         .is_untraced = true},
+         .is_untraced = true, IN_LINK_1},
 
 	{"dataplane", .type = SETTING_SECTION},
 	{"dataplane.driver", SETTING_CHOICE, AT(dataplane.driver), "socket", NEEDS_RESTART,

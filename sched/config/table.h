@@ -34,9 +34,10 @@ enum reload_rule {
 struct setting {
 	const char *name;
 	enum setting_type type;
-	bool takes_none;  /* the word "none" may stand in place of its value */
-	bool is_untraced; /* settings_to_json() leaves it out */
-	size_t offset;    /* in struct config */
+	bool takes_none;      /* the word "none" may stand in place of its value */
+	bool is_untraced;     /* settings_to_json() leaves it out */
+	bool always_compared; /* by a cluster's nodes, even at its default. Not for a new setting */
+	size_t offset;        /* in struct config */
 	size_t size;
 	const char
 		*fallback; /* the default as a file spells it, a list without brackets; or NULL */
@@ -69,6 +70,11 @@ static inline bool setting_is_core(const struct setting *setting)
 /* Reads a flag, count, time or choice into its member. */
 bool setting_read_number(const struct setting *setting, const json_t *value, void *member,
                          GError **error);
+
+/* Appends what a cluster's nodes compare of a core setting. A setting that older nodes lack adds
+ * nothing while it has its default, so that they still agree with a newer one. */
+void setting_add_numbers(const struct setting *setting, const struct settings *settings,
+                         GArray *numbers);
 
 /* Frees what the member owns, and zeroes it. */
 void setting_clear(const struct setting *setting, struct config *config);

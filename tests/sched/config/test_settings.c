@@ -27,22 +27,61 @@ static void test_the_json_of_a_trace(G_GNUC_UNUSED void **state)
  * them to have other settings. */
 static void test_the_numbers_that_nodes_compare(G_GNUC_UNUSED void **state)
 {
-	const struct settings settings = {
-		.attributes.id = 2,
-		.mode = MODE_OFFLINE,
-		.tick = 3,
-		.offer_ttl = 4,
-		.offer_budget = false,
-		.hold_timeout = 5,
-		.waiting_room = {.capacity = 6, .ttl = 7},
-		.pacing = {.wanted = 8, .idle = 9, .rate = 10},
-		.keep = {.seats = 11, .jobs = INT64_C(1) << 35},
-	};
+	struct settings settings;
+
+	settings_init(&settings);
+	settings.attributes.id = 2;
+	settings.mode = MODE_OFFLINE;
+	settings.tick = 3;
+	settings.offer_ttl = 4;
+	settings.offer_budget = false;
+	settings.hold_timeout = 5;
+	settings.waiting_room.capacity = 6;
+	settings.waiting_room.ttl = 7;
+	settings.pacing.wanted = 8;
+	settings.pacing.idle = 9;
+	settings.pacing.rate = 10;
+	settings.keep.seats = 11;
+	settings.keep.jobs = INT64_C(1) << 35;
+
 	const uint64_t expected[] = {2, 1, 3, 4, 0, 5, 6, 7, 8, 9, 10, 11, INT64_C(1) << 35};
 	g_autoptr(GArray) numbers = settings_to_numbers(&settings);
 
 	assert_int_equal(numbers->len, G_N_ELEMENTS(expected));
 	assert_memory_equal(numbers->data, expected, sizeof(expected));
+	settings_clear(&settings);
+}
+
+static void test_a_new_setting_is_compared_only_once_it_is_changed(G_GNUC_UNUSED void **state)
+{
+	const struct setting added = {"added",
+	                              SETTING_TIME,
+	                              .offset = offsetof(struct settings, quiet_tick),
+	                              .size = sizeof(int64_t),
+	                              .fallback = "2s",
+	                              .most = 10000};
+	g_autoptr(GArray) numbers = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+
+	setting_add_numbers(&added, &(struct settings){.quiet_tick = 2000}, numbers);
+	assert_int_equal(numbers->len, 0);
+	setting_add_numbers(&added, &(struct settings){.quiet_tick = 3000}, numbers);
+	assert_int_equal(numbers->len, 2);
+	assert_int_equal(g_array_index(numbers, uint64_t, 1), 3000);
+}
+
+/* The code that follows the table asserts both. */
+static void test_a_core_setting_reloads_and_has_a_type_for_the_core(G_GNUC_UNUSED void **state)
+{
+	const struct setting *top = setting_table;
+
+	for (const struct setting *setting = setting_table; setting->name != NULL; setting++) {
+		if (strchr(setting->name, '.') == NULL)
+			top = setting;
+		if (setting_is_core(setting) &&
+		    (setting->reload != RELOADS || top->reload != RELOADS ||
+		     setting->type > SETTING_POLICIES))
+			fail_msg("%s cannot be a member of struct settings", setting->name);
+	}
 }
 
 /* The check of a reload takes a key's section from the rows above it. */
@@ -67,6 +106,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_the_json_of_a_trace),
 		cmocka_unit_test(test_the_numbers_that_nodes_compare),
+		cmocka_unit_test(test_a_new_setting_is_compared_only_once_it_is_changed),
+		cmocka_unit_test(test_a_core_setting_reloads_and_has_a_type_for_the_core),
 		cmocka_unit_test(test_a_key_follows_its_section),
 	};
 
