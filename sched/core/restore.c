@@ -26,15 +26,19 @@ static bool restore_round(struct model *model, const struct round_record *record
 	return true;
 }
 
+/* Whether the other members of a held or running lease agree with that state. */
+static bool can_be_live(const struct lease_record *record, const struct round *round)
+{
+	return !round_is_closed(round) && record->reason == GONE_UNKNOWN && !record->confirmed &&
+	       (record->state == LEASE_HELD) == (record->started == 0);
+}
+
 static bool fits_round(const struct model *model, const struct lease_record *record,
                        const struct round *round)
 {
-	bool is_live = record->state < LEASE_REPORTED;
-
 	return round != NULL && record->seat < ROUND_SEATS_MAX && record->state != LEASE_BINDING &&
 	       record->value_count == model->server.attributes.count &&
-	       !(is_live && (round_is_closed(round) || record->reason != GONE_UNKNOWN)) &&
-	       !(record->confirmed && is_live);
+	       (record->state >= LEASE_REPORTED || can_be_live(record, round));
 }
 
 /* Whether an earlier lease still has the same seat, or the same device. */

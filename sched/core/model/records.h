@@ -77,7 +77,7 @@ struct lease_record {
 	uint32_t attempt; /* from 1 */
 	enum lease_state state;
 	enum gone_reason reason;
-	uint16_t turn;
+	uint16_t turn; /* how many leases the device had in this round before */
 	bool confirmed;
 	uint32_t took_ms;
 	int64_t accepted;

@@ -43,6 +43,7 @@ DAMAGE(two_leases_of_one_seat_are_refused, second->seat = first->seat)
 DAMAGE(two_live_leases_of_one_device_are_refused, second->device = first->device)
 DAMAGE(a_running_lease_that_has_ended_is_refused, second->reason = GONE_LEFT)
 DAMAGE(a_running_lease_that_is_confirmed_is_refused, second->confirmed = true)
+DAMAGE(a_held_lease_that_has_started_is_refused, second->state = LEASE_HELD)
 DAMAGE(a_lease_of_no_round_is_refused, second->round = 2)
 
 static void change_speed(struct lease_record *second, const struct lease_record *first)
@@ -62,6 +63,7 @@ int main(void)
 		rig_test(two_live_leases_of_one_device_are_refused),
 		rig_test(a_running_lease_that_has_ended_is_refused),
 		rig_test(a_running_lease_that_is_confirmed_is_refused),
+		rig_test(a_held_lease_that_has_started_is_refused),
 		rig_test(a_lease_of_no_round_is_refused),
 		rig_test(a_lease_that_fits_is_loaded),
 	};
