@@ -8,7 +8,7 @@
 #include "tests/fuzz/samples.h"
 #include "tests/fuzz/scene.h"
 
-enum choice {
+enum flag {
 	SIGNED = 1, /* for the server: it authenticates */
 	OFFLINE = 2,
 };

@@ -155,7 +155,7 @@ bool route_keeps_waiting(const struct api_context *context, struct command *comm
 {
 	struct route_args args = {context, context->core, .command = command};
 
-	assert(command->wait != WAIT_FOR_NOTHING && command->round != 0);
+	assert(command->wait != WAIT_FOR_NOTHING && command->job != NULL && command->round != 0);
 	if (!find_job_and_round(&args, true))
 		return false;
 	if (command->wait == WAIT_FOR_CHANGES &&

@@ -71,7 +71,7 @@ bool ranker_configure(struct ranker *ranker, const struct settings *former, GErr
 	/* The old stack and its ranks are kept aside until the new stack has taken every job. */
 	struct model *model = ranker->model;
 	const struct ranker old = *ranker;
-	g_autofree struct job_rank **aside = g_new0(struct job_rank *, model->unfinished.length);
+	struct job_rank **aside = g_new0(struct job_rank *, model->unfinished.length);
 
 	swap_ranks(ranker, aside);
 	ranker->boxes = 0;
@@ -94,13 +94,14 @@ bool ranker_configure(struct ranker *ranker, const struct settings *former, GErr
 	}
 	for (guint i = 0; i < model->unfinished.length; i++)
 		job_rank_free(aside[i]);
+	g_free(aside);
 	return is_taken;
 }
 
 void ranker_tick(struct ranker *ranker)
 {
 	if (ranker->model->now - ranker->error_time > ERROR_SHOWN_MS)
-		g_clear_pointer(&ranker->error, g_free);
+		g_free(g_steal_pointer(&ranker->error));
 	stack_tick(ranker->stack);
 	EACH_JOB(job, ranker->model, active) {
 		job_info(ranker->model, job);

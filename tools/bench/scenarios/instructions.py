@@ -18,7 +18,7 @@ TOLERANCE = 1.1
 COUNTED = ("dpdk_receive", "answer_requests", "dpdk_send")
 
 # A device in the supply sample is passed on once a second, so that cost depends on the pace.
-LEFT_OUT = "report_sighting*"
+LEFT_OUT = "pass_on_sighting*"
 
 # Each run goes through them all, so that the second finds every device in the waiting room.
 DEVICES = 20_000
