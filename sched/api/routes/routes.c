@@ -158,6 +158,7 @@ bool route_keeps_waiting(const struct api_context *context, struct command *comm
 	assert(command->wait != WAIT_FOR_NOTHING && command->job != NULL && command->round != 0);
 	if (!find_job_and_round(&args, true))
 		return false;
+	assert(args.round != NULL);
 	if (command->wait == WAIT_FOR_CHANGES &&
 	    round_has_changes(args.core, args.round, command->after))
 		return false;
