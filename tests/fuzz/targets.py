@@ -33,7 +33,7 @@ class Build:
         if not (self.folder / "build.ninja").exists():
             compiler = "ccache clang" if shutil.which("ccache") else "clang"
             quietly("meson", "setup", self.folder, TOP, "-Ddebug=false", *self.options,
-                    CC=compiler)
+                    CC=compiler, LLVM_PROFILE_FILE=os.devnull)
         quietly("ninja", "-C", self.folder, *(path.relative_to(self.folder) for path in programs))
 
     def write_seeds(self, target: str) -> Path:
