@@ -12,6 +12,7 @@
 #include "sched/api/routes/command.h"
 #include "sched/cluster/leader/budget_split.h"
 #include "sched/cluster/leader/node_list.h"
+#include "sched/cluster/leader/nomination.h"
 #include "sched/cluster/leader/plan_broadcast.h"
 #include "sched/core/core.h"
 #include "shm/base/device_hash.h"
@@ -32,22 +33,6 @@ static_assert(CLUSTER_NODES_MAX <= INTAKE_SOURCES_MAX, "each node is a source of
 
 /* A node that catches up gets more of the device table whenever less than this is queued for it. */
 #define CATCH_UP_BYTES (1 << 20)
-
-/* A node that has not sent its nominees in this time is left out. */
-#define NOMINATION_MS 1000
-
-/* Offline, the leader asks all nodes at once for nominees from their waiting rooms, and the binder
- * gets them only when all have answered. Else the node that answers first would fill a round alone.
- */
-struct nomination {
-	uint64_t number;
-	int64_t started;
-	uint32_t attribute_list;
-	uint32_t awaited; /* a bit for each node that has yet to answer, by its index */
-	GArray *nominees;
-};
-
-static_assert(CLUSTER_NODES_MAX <= 32, "`awaited` has a bit for each node");
 
 /* The other end of a link. It counts as a node from its HELLO on. */
 struct peer {
@@ -108,7 +93,7 @@ static void drop_peer(struct leader_links *links, struct peer *peer)
 	if (peer->name != NULL) {
 		assert(links->nodes[peer->index] == peer);
 		links->nodes[peer->index] = NULL;
-		links->nomination.awaited &= ~(1U << peer->index);
+		nomination_stop_awaiting(&links->nomination, peer->index);
 		budget_split_remove_node(links->split, peer->index);
 		list_node(links, peer, false);
 	}
@@ -185,18 +170,6 @@ static void read_sighting(struct leader_links *links, const struct peer *peer, s
 	sighting.hash = device_hash(links->shm->hash_seed, &sighting.id);
 	core_sight(links->core, &sighting);
 	budget_split_note_sighting(links->split, peer->index, &sighting.profile);
-}
-
-static void read_nominee(struct nomination *nomination, const struct peer *peer,
-                         struct codec *codec)
-{
-	struct nominee nominee = {0};
-	uint32_t attribute_list = 0;
-
-	code_nominee(codec, &nominee, &attribute_list);
-	if ((nomination->awaited >> peer->index & 1) != 0 &&
-	    attribute_list == nomination->attribute_list)
-		g_array_append_val(nomination->nominees, nominee);
 }
 
 static void read_status(const struct leader_links *links, struct peer *peer, struct codec *codec)
@@ -310,11 +283,11 @@ static void read_message(struct leader_links *links, struct peer *peer, enum mes
 		read_sighting(links, peer, codec);
 		break;
 	case MESSAGE_NOMINEE:
-		read_nominee(&links->nomination, peer, codec);
+		nomination_read_nominee(&links->nomination, peer->index, codec);
 		break;
 	case MESSAGE_NOMINATION:
 		if (code_number(codec, 0, UINT64_MAX) == links->nomination.number)
-			links->nomination.awaited &= ~(1U << peer->index);
+			nomination_stop_awaiting(&links->nomination, peer->index);
 		break;
 	case MESSAGE_NODE_STATUS:
 		read_status(links, peer, codec);
@@ -412,17 +385,6 @@ static void close_commands(void *owner)
 	((struct leader_links *)owner)->is_closed = true;
 }
 
-static void finish_nomination(struct nomination *nomination, struct core *core)
-{
-	if (nomination->awaited != 0 && core_now(core) - nomination->started < NOMINATION_MS)
-		return;
-	for (guint i = 0; i < nomination->nominees->len; i++)
-		core_nominate(core, &g_array_index(nomination->nominees, struct nominee, i),
-		              nomination->attribute_list);
-	g_array_set_size(nomination->nominees, 0);
-	nomination->awaited = 0;
-}
-
 static bool collect(struct intake *intake, struct core *core)
 {
 	struct leader_links *links = (struct leader_links *)intake;
@@ -433,7 +395,7 @@ static bool collect(struct intake *intake, struct core *core)
 		intake->waiting[i] = links->nodes[i] != NULL ? links->nodes[i]->events->len : 0;
 	for (const GList *node = links->peers.head; node != NULL; node = node->next)
 		has_backlog |= link_backlog(((struct peer *)node->data)->link) > 0;
-	finish_nomination(&links->nomination, core);
+	nomination_finish(&links->nomination, core);
 	return has_backlog;
 }
 
@@ -482,28 +444,6 @@ static void add_publication(struct leader_links *links, struct peer *peer)
 	}
 }
 
-/* A nomination starts once a tick at most, and only when the last is finished. */
-static void start_nomination(struct leader_links *links)
-{
-	struct nomination *nomination = &links->nomination;
-	const struct settings *settings = core_settings(links->core);
-	int64_t now = core_now(links->core);
-
-	if (settings->mode != MODE_OFFLINE || nomination->awaited != 0 ||
-	    nomination->nominees->len > 0 || now - nomination->started < settings->tick)
-		return;
-	nomination->number++;
-	nomination->started = now;
-	nomination->attribute_list = settings->attributes.id;
-	for (unsigned i = 0; i < CLUSTER_NODES_MAX; i++) {
-		if (links->nodes[i] == NULL)
-			continue;
-		code_number(NEW_MESSAGE(links->nodes[i]->frame, MESSAGE_NOMINATION),
-		            nomination->number, UINT64_MAX);
-		nomination->awaited |= 1U << i;
-	}
-}
-
 /* The answers come last, so that a worker finds in the device table the lease that one tells of. */
 static void finish_frame(const struct leader_links *links, struct peer *peer)
 {
@@ -537,7 +477,7 @@ static void send_frames(struct intake *intake)
 	}
 	g_byte_array_set_size(links->broadcast.changes, 0);
 	budget_split_send(links->split, links->core, frames);
-	start_nomination(links);
+	nomination_start(&links->nomination, links->core, frames);
 	for (unsigned i = 0; i < CLUSTER_NODES_MAX; i++)
 		if (links->nodes[i] != NULL)
 			finish_frame(links, links->nodes[i]);
@@ -567,9 +507,9 @@ struct leader_links *leader_links_create(const struct cluster_options *options,
 		.listener = listener,
 		.poller = poller,
 		.split = budget_split_create(shm),
-		.nomination.nominees = g_array_new(FALSE, FALSE, sizeof(struct nominee)),
 		.node_list = node_list_create(),
 	};
+	nomination_init(&links->nomination);
 	plan_broadcast_init(&links->broadcast, shm);
 	epoll_ctl(poller, EPOLL_CTL_ADD, listener, &(struct epoll_event){.events = EPOLLIN});
 	return links;
@@ -580,7 +520,7 @@ void leader_links_destroy(struct leader_links *links)
 	assert(links->is_closed || g_queue_is_empty(&links->peers));
 	while (!g_queue_is_empty(&links->peers))
 		drop_peer(links, g_queue_peek_head(&links->peers));
-	g_array_unref(links->nomination.nominees);
+	nomination_free(&links->nomination);
 	plan_broadcast_free(&links->broadcast);
 	budget_split_destroy(links->split);
 	g_tree_unref(links->node_list);
