@@ -2,33 +2,20 @@
 #pragma once
 
 #include "sched/core/state.h"
+#include "sched/spec/duration.h"
+#include "sched/spec/number.h"
 #include "sched/view/view.h"
 
 /* An integer if the value is whole, and null if it is not finite. */
 static inline json_t *view_number(double value)
 {
-	if (!isfinite(value))
-		return json_null();
-	if (value == floor(value) && fabs(value) < 0x1p53)
-		return json_integer((json_int_t)value);
-	return json_real(value);
+	return isfinite(value) ? number_to_json(value) : json_null();
 }
 
 /* The same, to the millisecond. */
 static inline json_t *view_seconds(double seconds)
 {
 	return view_number(round(seconds * 1000) / 1000);
-}
-
-/* A time or a span of the service clock, in seconds. */
-static inline json_t *view_time(int64_t milliseconds)
-{
-	return view_seconds(in_seconds(milliseconds));
-}
-
-static inline void view_put_count(json_t *object, const char *key, uint64_t count)
-{
-	json_object_set_new(object, key, json_integer((json_int_t)count));
 }
 
 /* {"share", "rate", "devices"} */

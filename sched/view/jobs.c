@@ -126,11 +126,12 @@ json_t *view_round(const struct core *core, const struct round *round)
 	view_put_count(object, "running", round->running);
 	view_put_count(object, "reported", closed ? record->reported : round->reported);
 	view_put_count(object, "confirmed", closed ? record->confirmed : round->confirmed);
-	json_object_set_new(object, "opened", view_time(record->opened));
+	json_object_set_new(object, "opened", duration_to_json(record->opened));
 	json_object_set_new(
 		object, "age",
-		view_time((closed ? record->closed : core->model.now) - record->opened));
-	json_object_set_new(object, "waited", view_time(round_waited(round, core->model.now)));
+		duration_to_json((closed ? record->closed : core->model.now) - record->opened));
+	json_object_set_new(object, "waited",
+	                    duration_to_json(round_waited(round, core->model.now)));
 	return object;
 }
 

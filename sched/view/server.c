@@ -104,7 +104,7 @@ static json_t *view_longest_wait(const struct core *core)
 	EACH_JOB(job, &core->model, active)
 		if (job->open->record.filled == 0 && !job->open->record.sealed)
 			oldest = MIN(oldest, job->open->record.opened);
-	return view_time(core->model.now - oldest);
+	return duration_to_json(core->model.now - oldest);
 }
 
 const struct histogram *core_fill_times(const struct core *core)

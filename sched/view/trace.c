@@ -28,9 +28,9 @@ static json_t *view_sample(const struct core *core, const struct supply_sample *
 	for (uint32_t i = 0; i < core->model.settings.attributes.count; i++)
 		json_array_append_new(list, view_number(values[i]));
 	return json_pack("{sI so so sb so so}", "key", (json_int_t)(sample->hash >> KEY_SHIFT),
-	                 "arrived", view_time(sample->arrived), "seen", view_time(sample->seen),
-	                 "working", working, "speed", view_number(values[DEVICE_SPEED]), "values",
-	                 list);
+	                 "arrived", duration_to_json(sample->arrived), "seen",
+	                 duration_to_json(sample->seen), "working", working, "speed",
+	                 view_number(values[DEVICE_SPEED]), "values", list);
 }
 
 /* A page is a range of the hash's low half, which is even whatever the sample's threshold, and
@@ -55,9 +55,9 @@ json_t *view_trace(struct core *core, uint32_t from)
 		if (working || fleet_is_live(&core->fleet, sample))
 			json_array_append_new(devices, view_sample(core, sample, working));
 	}
-	return json_pack("{so so so so so so}", "now", view_time(core->model.now), "settings",
-	                 settings_to_json(&core->model.settings), "silence",
-	                 view_time(longest_silence(core)), "copies",
+	return json_pack("{so so so so so so}", "now", duration_to_json(core->model.now),
+	                 "settings", settings_to_json(&core->model.settings), "silence",
+	                 duration_to_json(longest_silence(core)), "copies",
 	                 view_number(supply_weight(core->fleet.supply)), "devices", devices, "next",
 	                 end < all ? json_integer((json_int_t)end) : json_null());
 }

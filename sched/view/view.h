@@ -20,6 +20,11 @@ struct cursor {
 	uint64_t position;
 };
 
+static inline void view_put_count(json_t *object, const char *key, uint64_t count)
+{
+	json_object_set_new(object, key, json_integer((json_int_t)count));
+}
+
 /* The tenant NULL stands for all. */
 bool job_belongs_to(const struct job *job, const char *tenant);
 

@@ -11,11 +11,6 @@
 
 #define REPLY_PREFIX "reply_"
 
-static void set_count(json_t *object, const char *key, uint64_t count)
-{
-	json_object_set_new(object, key, json_integer((json_int_t)count));
-}
-
 static void set_seconds(json_t *object, const char *key, int64_t microseconds)
 {
 	int64_t milliseconds = microseconds / G_TIME_SPAN_MILLISECOND;
@@ -30,7 +25,7 @@ static json_t *describe_worker(const struct worker_counters *counters)
 	json_t *worker = json_object();
 
 	for (size_t i = 0; i < G_N_ELEMENTS(shown); i++)
-		set_count(worker, counter_name(shown[i]), counters->counts[shown[i]]);
+		view_put_count(worker, counter_name(shown[i]), counters->counts[shown[i]]);
 	return worker;
 }
 
@@ -44,12 +39,13 @@ void stats_add_workers(json_t *stats, const struct shm *shm)
 		const char *name = counter_name(counter);
 
 		if (g_str_has_prefix(name, REPLY_PREFIX))
-			set_count(replies, name + strlen(REPLY_PREFIX), shm_count(shm, counter));
+			view_put_count(replies, name + strlen(REPLY_PREFIX),
+			               shm_count(shm, counter));
 		else
-			set_count(stats, name, shm_count(shm, counter));
+			view_put_count(stats, name, shm_count(shm, counter));
 	}
 	for (enum drop_reason reason = 0; reason < DROP_REASONS; reason++)
-		set_count(dropped, drop_reason_name(reason), shm_drops(shm, reason));
+		view_put_count(dropped, drop_reason_name(reason), shm_drops(shm, reason));
 	for (unsigned i = 0; i < shm->worker_count; i++)
 		json_array_append_new(workers, describe_worker(shm->channels[i].counters));
 	json_object_set_new(stats, "replies", replies);
@@ -59,11 +55,11 @@ void stats_add_workers(json_t *stats, const struct shm *shm)
 
 static void add_control(json_t *stats, const struct control_status *status)
 {
-	set_count(stats, "commits", status->commits.stored);
-	set_count(stats, "commit_failures", status->commits.failed);
+	view_put_count(stats, "commits", status->commits.stored);
+	view_put_count(stats, "commit_failures", status->commits.failed);
 	set_seconds(stats, "commit_time",
 	            (int64_t)(status->commits.times.sum * G_TIME_SPAN_SECOND));
-	set_count(stats, "stalls", status->stalls);
+	view_put_count(stats, "stalls", status->stalls);
 	set_seconds(stats, "uptime", g_get_monotonic_time() - status->started);
 	json_object_set_new(stats, "version", json_string(MUSTER_VERSION));
 }
