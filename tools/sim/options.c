@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "sched/config/table.h"
 #include "sched/spec/wording.h"
 #include "tools/formats/flags.h"
 #include "tools/sim/stack_text.h"
@@ -30,8 +31,7 @@ static bool check_together(const struct options *options, struct flag *const *fl
 
 static bool set_mode(struct settings *settings, const char *name, GError **error)
 {
-	static const char *const modes[] = {
-		[MODE_ONLINE] = "online", [MODE_OFFLINE] = "offline", NULL};
+	const char *const *modes = setting_named("mode")->choices;
 
 	for (enum mode mode = MODE_ONLINE; mode <= MODE_OFFLINE; mode++) {
 		if (g_ascii_strcasecmp(name, modes[mode]) == 0) {

@@ -2,12 +2,6 @@
 
 #include <errno.h>
 
-static bool load_nothing(struct store *store G_GNUC_UNUSED, store_visitor *visit G_GNUC_UNUSED,
-                         void *context G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
-{
-	return true;
-}
-
 static enum commit_outcome tell_owner(struct store *store, const struct change *changes,
                                       size_t count, GError **error G_GNUC_UNUSED)
 {
@@ -22,8 +16,7 @@ static enum commit_outcome tell_owner(struct store *store, const struct change *
 bool server_start(struct server *server, const struct settings *settings, uint64_t seed,
                   GError **error)
 {
-	static const struct store_operations operations = {.load = load_nothing,
-	                                                   .commit = tell_owner};
+	static const struct store_operations operations = {.commit = tell_owner};
 	uint8_t core_seed[CORE_SEED_SIZE] = {0};
 
 	memcpy(core_seed, &seed, sizeof(seed));
@@ -32,11 +25,12 @@ bool server_start(struct server *server, const struct settings *settings, uint64
 	if (server->shm == NULL)
 		return refuse(error, PROBLEM_FAILED, "cannot reserve memory: %s",
 		              g_strerror(errno));
-	server->store.operations = &operations;
-	server->turn.store = &server->store;
 	if (!turn_init(&server->turn, server->shm, settings, core_seed, error) ||
 	    !turn_start(&server->turn, error))
 		return false;
+	/* The store comes after the start, since it has nothing to load. */
+	server->store.operations = &operations;
+	server->turn.store = &server->store;
 	server->answerer = answerer_create(server->shm, 0, seed);
 	return true;
 }
