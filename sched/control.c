@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <sodium.h>
+#include <time.h>
 
 /* Workers make no system call to wake this thread, so it polls, less often as nothing comes. */
 #define NAP_LEAST_US 50
@@ -161,14 +162,37 @@ static bool nap(const struct control *control, int interrupt)
 	return watched[0].revents != 0;
 }
 
+/* In microseconds. */
+static int64_t thread_cpu_time(void)
+{
+	struct timespec spent;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &spent);
+	return spent.tv_sec * G_TIME_SPAN_SECOND + spent.tv_nsec / 1000;
+}
+
+static void take_timed_turn(struct control *control)
+{
+	int64_t began = g_get_monotonic_time();
+	int64_t cpu_before = thread_cpu_time();
+
+	if (control->status.trouble == NULL)
+		take_turn(control);
+	else
+		take_troubled_turn(control);
+
+	int64_t ended = g_get_monotonic_time();
+
+	histogram_add(&control->status.step_times, STEP_TIME_PARTS,
+	              (double)(ended - began) / G_TIME_SPAN_SECOND);
+	peaks_add(&control->status.step_cpu, ended, thread_cpu_time() - cpu_before);
+}
+
 void control_run(struct control *control, int interrupt)
 {
-	do {
-		if (control->status.trouble == NULL)
-			take_turn(control);
-		else
-			take_troubled_turn(control);
-	} while (!nap(control, interrupt));
+	do
+		take_timed_turn(control);
+	while (!nap(control, interrupt));
 }
 
 void control_request_reload(struct control *control)

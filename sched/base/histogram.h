@@ -8,6 +8,7 @@
 /* The first bound of each histogram that the server keeps is a second divided by this. */
 #define FILL_TIME_PARTS 10
 #define COMMIT_TIME_PARTS 10000
+#define STEP_TIME_PARTS 10000
 
 /* All zeros is empty. The last count is of those beyond every bound. */
 struct histogram {

@@ -45,6 +45,8 @@ def test_each_alert_fires_on_its_trouble_and_on_no_other(tmp_path):
         'muster_commit_duration_seconds_bucket{le="0.1"}': "0+9",
         'muster_commit_duration_seconds_bucket{le="5"}': "0+9",
         'muster_commit_duration_seconds_bucket{le="+Inf"}': "0+9",
+        'muster_step_duration_seconds_bucket{le="0.25"}': "0+9000",
+        "muster_step_duration_seconds_count": "5+9000",
         'muster_round_events_total{event="opened"}': "0+9", "muster_policy_errors_total": "5+0",
         'muster_round_events_total{event="failed"}': "0+1", "muster_leases": "5+0",
         "muster_bindings": "5+0", "muster_tombstones": "5+0", "muster_lease_limit": "100+0",
@@ -56,6 +58,7 @@ def test_each_alert_fires_on_its_trouble_and_on_no_other(tmp_path):
         "MusterNoCheckins": {"muster_checkins_total": "9+0"},
         "MusterOverloaded": {"muster_ring_full_total": "0+1"},
         "MusterSlowCommits": {'muster_commit_duration_seconds_bucket{le="0.1"}': "0+4"},
+        "MusterLongSteps": {"muster_step_duration_seconds_count": "5+9001"},
         "MusterRoundStarved": {"muster_longest_wait_seconds": "3000+60"},
         "MusterRoundsFailing": {'muster_round_events_total{event="failed"}': "0+3"},
         "MusterNearLeaseLimit": {"muster_tombstones": "85+0"},
@@ -73,6 +76,22 @@ def test_each_alert_fires_on_its_trouble_and_on_no_other(tmp_path):
     } for alert, changes in troubles.items()]}))
 
     promtool("test", "rules", tmp_path / "test.yaml")
+
+
+def test_a_long_step_is_shown_for_the_period_that_holds_it(server):
+    def longest(period):
+        return server.api.request("GET", f"/v1/stats?period={period}").json["longest_step"]
+
+    def steps(suffix):
+        metrics = server.api.request("GET", "/metrics").text
+        return float(re.search(f"^muster_step_duration_seconds_{suffix} (.*)", metrics, re.M)[1])
+
+    count = steps("count")
+    server.api.open("a", demand=1, payload="x" * 500)
+
+    wait_until(lambda: 0 < longest("50ms") < longest("1h"), "the longest step to lie further back")
+    assert longest("1h") <= steps("sum") + 0.001 and steps("count") > count
+    assert server.api.request("GET", "/v1/stats?period=0").status == 400
 
 
 @contextmanager

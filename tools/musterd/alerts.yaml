@@ -52,6 +52,17 @@ groups:
           summary: "Commits on {{ $labels.instance }} take {{ $value | humanizeDuration }}"
           description: Every seat and report waits for one. Check the disk of the state folder.
 
+      - alert: MusterLongSteps
+        expr: >-
+          increase(muster_step_duration_seconds_count[10m])
+          - ignoring (le) increase(muster_step_duration_seconds_bucket{le="0.25"}[10m]) > 3
+        labels: {severity: warning}
+        annotations:
+          summary: "The control thread of {{ $labels.instance }} takes steps of over 250 ms"
+          description: >-
+            Every seat and request waits for such a step. If muster_longest_step_seconds is as high,
+            suspect a loaded policy. If not, the thread is short of processor time.
+
       - alert: MusterRoundStarved
         expr: muster_longest_wait_seconds > 3600
         labels: {severity: warning}

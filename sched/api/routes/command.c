@@ -156,6 +156,16 @@ static bool read_timeout(struct command *command, const char *text)
 	       command_refuse(command, MHD_HTTP_BAD_REQUEST, "timeout must be at most 24h");
 }
 
+static bool read_period(struct command *command, const char *text)
+{
+	g_autoptr(GError) error = NULL;
+
+	if (!duration_parse(text, &command->period, &error))
+		return command_refuse(command, MHD_HTTP_BAD_REQUEST, "period: %s", error->message);
+	return command->period > 0 ||
+	       command_refuse(command, MHD_HTTP_BAD_REQUEST, "period must be at least 1ms");
+}
+
 static bool read_state(struct command *command, const char *text)
 {
 	static const char *const states[] = {"idle", "active", "finished", NULL};
@@ -188,6 +198,8 @@ static bool read_value(struct command *command, const char *name, const char *te
 		return read_wait(command, text);
 	if (g_str_equal(name, "timeout"))
 		return read_timeout(command, text);
+	if (g_str_equal(name, "period"))
+		return read_period(command, text);
 	if (g_str_equal(name, "state"))
 		return read_state(command, text);
 	if (g_str_equal(name, "after"))

@@ -47,6 +47,7 @@ struct command {
 	uint32_t limit;
 	enum wait_for wait;
 	int64_t timeout; /* milliseconds */
+	int64_t period;  /* milliseconds; 0 if none is given */
 	char *condition;
 	const char *state;
 	struct cursor after;

@@ -1,12 +1,15 @@
 /* What the server around the API gives it: the things that commands act on, and their source. */
 #pragma once
 
+#include "sched/base/peaks.h"
 #include "sched/turn.h"
 
 /* The control loop's own figures, for /v1/stats and /healthz. Counts are from its start. */
 struct control_status {
 	int64_t started; /* by g_get_monotonic_time() */
 	struct commit_counts commits;
+	struct histogram step_times; /* of each turn, without the nap that follows it */
+	struct peaks step_cpu;       /* the same in processor time; all in microseconds */
 	uint64_t stalls;
 	char *trouble; /* why nothing can be decided at present, or NULL */
 };

@@ -149,6 +149,7 @@ paths:
     get:
       operationId: getStats
       summary: Give the counters
+      parameters: [{name: period, in: query, description: How far back longest_step looks, schema: {type: string, default: 60s}}]
       responses:
         "200": {description: Counts since the start, content: {application/json: {schema: {$ref: "#/components/schemas/Stats"}}}}
         default: *error

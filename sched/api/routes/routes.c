@@ -37,7 +37,7 @@ static const struct route routes[] = {
 	{"PUT", "/v1/plan", instruct_policies, .show = show_plan, .takes_document = true},
 	{"GET", "/v1/supply", .show = show_supply, ANY_ROLE, .parameters = {"condition"}},
 	{"GET", "/v1/trace", .show = show_trace, READER, .parameters = {"from"}},
-	{"GET", "/v1/stats", .show = show_stats, ANY_ROLE},
+	{"GET", "/v1/stats", .show = show_stats, ANY_ROLE, .parameters = {"period"}},
 	{"GET", "/v1/cluster", .show = show_cluster, ANY_ROLE, .needs_no_core = true},
 	{"POST", "/v1/reload", reload_settings, .show = show_reloaded},
 	{"GET", "/v1/backup", .copies_store = true, .needs_no_core = true},

@@ -11,6 +11,9 @@
 
 #define REPLY_PREFIX "reply_"
 
+/* Long enough that a scrape every minute misses no step. */
+#define DEFAULT_PERIOD_MS 60000
+
 static void set_seconds(json_t *object, const char *key, int64_t microseconds)
 {
 	int64_t milliseconds = microseconds / G_TIME_SPAN_MILLISECOND;
@@ -53,14 +56,20 @@ void stats_add_workers(json_t *stats, const struct shm *shm)
 	json_object_set_new(stats, "workers", workers);
 }
 
-static void add_control(json_t *stats, const struct control_status *status)
+static void add_control(json_t *stats, const struct control_status *status, int64_t period)
 {
+	int64_t now = g_get_monotonic_time();
+	int64_t since = now - MIN(period, now / G_TIME_SPAN_MILLISECOND) * G_TIME_SPAN_MILLISECOND;
+	int64_t longest_step = peaks_greatest_since(&status->step_cpu, since);
+
 	view_put_count(stats, "commits", status->commits.stored);
 	view_put_count(stats, "commit_failures", status->commits.failed);
 	set_seconds(stats, "commit_time",
 	            (int64_t)(status->commits.times.sum * G_TIME_SPAN_SECOND));
+	json_object_set_new(stats, "longest_step",
+	                    json_real((double)longest_step / G_TIME_SPAN_SECOND));
 	view_put_count(stats, "stalls", status->stalls);
-	set_seconds(stats, "uptime", g_get_monotonic_time() - status->started);
+	set_seconds(stats, "uptime", now - status->started);
 	json_object_set_new(stats, "version", json_string(MUSTER_VERSION));
 }
 
@@ -75,7 +84,7 @@ json_t *show_stats(const struct route_args *args)
 	json_t *stats = may_read_core(args->context) ? view_stats(args->core) : json_object();
 
 	stats_add_workers(stats, args->context->shm);
-	add_control(stats, args->context->status);
+	add_control(stats, args->context->status, args->command->period ?: DEFAULT_PERIOD_MS);
 	return stats;
 }
 
@@ -122,6 +131,8 @@ static const struct metric server_metrics[] = {
 	{"policy_errors_total", "policy_errors", .help = "Results of policies that were refused."},
 	{"commits_total", "commits", .help = "Commits to the store."},
 	{"commit_failures_total", "commit_failures", .help = "Commits that failed."},
+	{"longest_step_seconds", "longest_step",
+         .help = "The most processor time that a step took in the last minute."},
 	{"stalls_total", "stalls", .help = "Stalls of the control thread."},
 	{"uptime_seconds", "uptime", .help = "Time since musterd started."},
 	{"healthy", "healthy", .help = "1 while decisions are stored and answered."},
@@ -205,6 +216,9 @@ static void write_histograms(GString *text, const struct api_context *context)
 {
 	write_histogram(text, "muster_commit_duration_seconds", "Time that a commit took.",
 	                &context->status->commits.times, COMMIT_TIME_PARTS);
+	write_histogram(text, "muster_step_duration_seconds",
+	                "Time that a step of the control thread took.",
+	                &context->status->step_times, STEP_TIME_PARTS);
 	if (may_read_core(context))
 		write_histogram(text, "muster_round_fill_seconds",
 		                "Time from a round's opening until every seat was taken.",
