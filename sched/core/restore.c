@@ -83,6 +83,8 @@ bool core_restore(struct core *core, const struct change *record, GError **error
 	case RECORD_REVOCATION:
 		revocation_add(&core->model, &record->revocation->device);
 		return true;
+	case RECORD_ATTRIBUTES:
+		break;
 	}
 	return refuse(error, PROBLEM_FAILED, "a stored record is of no known kind");
 }

@@ -75,6 +75,12 @@ static const struct column revocation_columns[] = {
 	{"device", COLUMN_BYTES, FIELD(revocation, device)},
 };
 
+static const struct column attributes_columns[] = {
+	{"number", COLUMN_INTEGER, FIELD(attributes, number)},
+	{"end_serial", COLUMN_INTEGER, FIELD(attributes, end_serial)},
+	{"attributes", COLUMN_NAMES, FIELD(attributes, attributes)},
+};
+
 #define COLUMNS(array) array, G_N_ELEMENTS(array)
 
 const struct table record_tables[RECORD_KINDS] = {
@@ -83,6 +89,7 @@ const struct table record_tables[RECORD_KINDS] = {
 	[RECORD_ROUND] = {"rounds", "job, number", "?, ?", COLUMNS(round_columns)},
 	[RECORD_LEASE] = {"leases", "serial", "?", COLUMNS(lease_columns)},
 	[RECORD_REVOCATION] = {"revocations", "device", "?", COLUMNS(revocation_columns)},
+	[RECORD_ATTRIBUTES] = {"attribute_lists", "number", "?", COLUMNS(attributes_columns)},
 };
 
 /* Where an integer of `size` bytes lies within one of 64 bits. */

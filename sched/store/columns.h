@@ -6,7 +6,7 @@
 
 #include "sched/core/model/records.h"
 
-#define RECORD_KINDS (RECORD_REVOCATION + 1)
+#define RECORD_KINDS (RECORD_ATTRIBUTES + 1)
 
 /* Holds one record of any kind while a store reads it. */
 struct row {
@@ -16,6 +16,7 @@ struct row {
 		struct round_record round;
 		struct lease_record lease;
 		struct revocation_record revocation;
+		struct attributes_record attributes;
 	};
 	double values[DEVICE_VALUES]; /* what lease.values points to */
 };

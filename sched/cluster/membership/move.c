@@ -21,9 +21,9 @@ static void free_record(void *element)
 static bool add_record(void *context, const struct change *record, GError **error G_GNUC_UNUSED)
 {
 	static const size_t sizes[RECORD_KINDS] = {
-		sizeof(struct server_record), sizeof(struct job_record),
-		sizeof(struct round_record), sizeof(struct lease_record),
-		sizeof(struct revocation_record)};
+		sizeof(struct server_record),     sizeof(struct job_record),
+		sizeof(struct round_record),      sizeof(struct lease_record),
+		sizeof(struct revocation_record), sizeof(struct attributes_record)};
 
 	GArray *changes = context;
 	size_t size = sizes[record->kind];

@@ -93,12 +93,22 @@ struct revocation_record {
 	struct device_id device;
 };
 
+/* The order of the values in the leases below `end_serial`, unless a record with a lower
+ * `end_serial` covers them. Later leases have the server's order. Its key is `number`. */
+struct attributes_record {
+	uint32_t number;
+	uint64_t end_serial;
+	struct attribute_list attributes;
+};
+
+/* Stored: never renumber. */
 enum record_kind {
 	RECORD_SERVER,
 	RECORD_JOB,
 	RECORD_ROUND,
 	RECORD_LEASE,
 	RECORD_REVOCATION,
+	RECORD_ATTRIBUTES,
 };
 
 /* A record to write over any with its key, or the key of one to erase. */
@@ -111,9 +121,10 @@ struct change {
 		const struct round_record *round;
 		const struct lease_record *lease;
 		const struct revocation_record *revocation;
+		const struct attributes_record *attributes;
 		struct {
 			uint32_t job;            /* of a job or a round */
-			uint32_t number;         /* of a round */
+			uint32_t number;         /* of a round, or of attributes */
 			uint64_t serial;         /* of a lease */
 			struct device_id device; /* of a revocation */
 		} key;

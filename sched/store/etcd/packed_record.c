@@ -35,6 +35,9 @@ static size_t pack_key(const struct change *change, uint8_t key[KEY_MAX])
 		memcpy(key + 1, erase ? &change->key.device : &change->revocation->device,
 		       sizeof(struct device_id));
 		return KEY_MAX;
+	case RECORD_ATTRIBUTES:
+		return append_big_endian(
+			key, 1, erase ? change->key.number : change->attributes->number, 4);
 	}
 	return 1;
 }

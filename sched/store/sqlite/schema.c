@@ -45,6 +45,11 @@ static const char *const migrations[] = {
 	") STRICT;",
 
 	"CREATE TABLE revocations (device BLOB PRIMARY KEY) STRICT, WITHOUT ROWID;",
+
+	/* From this format on, a closed round may also have leases that are stored as live. */
+	"CREATE TABLE attribute_lists (\n"
+	"  number INTEGER PRIMARY KEY, end_serial INTEGER NOT NULL, attributes TEXT NOT NULL\n"
+	") STRICT;",
 };
 
 #define NEWEST_FORMAT ((int)G_N_ELEMENTS(migrations))

@@ -131,6 +131,8 @@ static bool bind_key(sqlite3_stmt *statement, const struct change *change)
 	case RECORD_REVOCATION:
 		return sqlite3_bind_blob(statement, 1, &change->key.device,
 		                         sizeof(change->key.device), SQLITE_STATIC) == SQLITE_OK;
+	case RECORD_ATTRIBUTES:
+		return sqlite3_bind_int64(statement, 1, change->key.number) == SQLITE_OK;
 	}
 	return false;
 }

@@ -12,6 +12,7 @@ struct row {
 		struct round_record round;
 		struct lease_record lease;
 		struct revocation_record revocation;
+		struct attributes_record attributes;
 	};
 };
 
@@ -59,6 +60,9 @@ static struct row *copy_of(const struct change *change)
 	} else if (change->kind == RECORD_ROUND) {
 		row->round = *change->round;
 		row->key = ((uint64_t)row->round.job << 32) + row->round.number;
+	} else if (change->kind == RECORD_ATTRIBUTES) {
+		row->attributes = *change->attributes;
+		row->key = row->attributes.number;
 	} else {
 		row->lease = *change->lease;
 		row->key = row->lease.token.serial;

@@ -210,10 +210,14 @@ static bool list_key(void *keys, const struct change *record, GError **error G_G
 	if (record->kind == RECORD_LEASE)
 		g_string_append_printf(keys, "lease:%" G_GUINT64_FORMAT " ",
 		                       record->lease->token.serial);
+	if (record->kind == RECORD_ATTRIBUTES)
+		g_string_append_printf(keys, "attributes:%u<%" G_GUINT64_FORMAT "=%s ",
+		                       record->attributes->number, record->attributes->end_serial,
+		                       record->attributes->attributes.names[1]);
 	return true;
 }
 
-static void assert_keys(struct store *store, const char *expected)
+void assert_keys(struct store *store, const char *expected)
 {
 	g_autoptr(GString) keys = g_string_new(NULL);
 
@@ -296,6 +300,25 @@ void changes_apply_in_order(void **state)
 	commit_samples(store);
 	assert_stored(store, changes);
 	assert_keys(store, "server round:1.1=6 round:2.2=5 round:4294967295.21=22 lease:7");
+	store_close(store);
+}
+
+void earlier_attribute_lists_load_last_and_can_be_erased(void **state)
+{
+	struct store *store = open_store(state);
+	struct attribute_list list = sample_server().attributes;
+	struct change changes[] = {
+		{RECORD_ATTRIBUTES,
+	         .attributes = &(struct attributes_record){256, UINT64_C(1) << 40, list}},
+		{RECORD_ATTRIBUTES, .attributes = &(struct attributes_record){1, 5, list}},
+		{RECORD_ATTRIBUTES, .attributes = &(struct attributes_record){2, 6, list}},
+		{RECORD_ATTRIBUTES, true, .key = {.number = 1}},
+		LEASE(7),
+	};
+
+	assert_stored(store, changes);
+	store = reopen(state, store);
+	assert_keys(store, "lease:7 attributes:2<6=cpu_f attributes:256<1099511627776=cpu_f");
 	store_close(store);
 }
 

@@ -84,16 +84,21 @@ static void assert_refused_untouched(const struct store_fixture *fixture, const 
 	assert_memory_equal(after, before, size_before);
 }
 
-static void write_format_1(const struct store_fixture *fixture)
+/* Each format's fixture has what it adds to the one before. */
+static void write_format(const struct store_fixture *fixture, int format)
 {
-	g_autofree char *sql = read_file(STORE_FIXTURES "/sqlite/format-1.sql", NULL);
+	for (int step = 1; step <= format; step++) {
+		g_autofree char *path =
+			g_strdup_printf(STORE_FIXTURES "/sqlite/format-%d.sql", step);
+		g_autofree char *sql = read_file(path, NULL);
 
-	run_sql(fixture, sql);
+		run_sql(fixture, sql);
+	}
 }
 
 static void format_1_still_opens(void **state)
 {
-	write_format_1(*state);
+	write_format(*state, 1);
 
 	struct store *store = open_file(*state, NULL);
 
@@ -115,11 +120,9 @@ static bool keep_revoked(void *device, const struct change *record, GError **err
 
 static void format_2_still_opens(void **state)
 {
-	g_autofree char *sql = read_file(STORE_FIXTURES "/sqlite/format-2.sql", NULL);
 	struct change erasure = {RECORD_REVOCATION, .erase = true};
 
-	write_format_1(*state);
-	run_sql(*state, sql);
+	write_format(*state, 2);
 
 	struct store *store = open_file(*state, NULL);
 
@@ -127,6 +130,17 @@ static void format_2_still_opens(void **state)
 	assert_int_equal(erasure.key.device.bytes[15], 0xff);
 	assert_int_equal(store_commit(store, &erasure, 1, NULL), COMMIT_STORED);
 	assert_holds_samples(store);
+	store_close(store);
+}
+
+static void format_3_still_opens(void **state)
+{
+	write_format(*state, 3);
+
+	struct store *store = open_file(*state, NULL);
+
+	assert_keys(store, "server job:4294967295 round:4294967295.21=22 lease:1099511627776 "
+	                   "lease:1099511627777 attributes:1<1099511627777=ram");
 	store_close(store);
 }
 
@@ -175,7 +189,7 @@ static void damaged_row_is_named(void **state)
 		{"UPDATE server SET attributes = 'a b'", "server.attributes"},
 	};
 
-	write_format_1(*state);
+	write_format(*state, 1);
 	for (size_t i = 0; i < G_N_ELEMENTS(damages); i++) {
 		g_autoptr(GError) error = NULL;
 
@@ -219,6 +233,7 @@ int main(void)
 		STORE_CONTRACT(IN_A_FOLDER),
 		IN_A_FOLDER(format_1_still_opens),
 		IN_A_FOLDER(format_2_still_opens),
+		IN_A_FOLDER(format_3_still_opens),
 		IN_A_FOLDER(newer_format_is_refused),
 		IN_A_FOLDER(foreign_database_is_refused),
 		IN_A_FOLDER(other_file_is_refused),
