@@ -14,8 +14,8 @@ from types import ModuleType
 
 from bench import scenarios
 from bench.measure import Bench, Figure
-from launch.build import build, version
-from launch.command import EXIT_FAILURE
+from launch.build import BUILD, MUSTERD, build, version
+from launch.command import EXIT_FAILURE, EXIT_USAGE, Failure
 from launch.table import format_table
 
 
@@ -35,10 +35,26 @@ def parse_options(known: dict[str, ModuleType]) -> argparse.Namespace:
     add("--json", action="store_true", help="print the results as JSON, with every sample")
     add("--pairs", metavar="N", type=int, default=5, help="runs of each kind (default: 5)")
     add("--seconds", metavar="S", type=float, default=2, help="of each timed run (default: 2)")
+    add("--leases", metavar="N", type=int, default=1_000_000,
+        help="of the large round in scale and stalls (default: %(default)s)")
+    add("--jobs", metavar="N", type=int, default=10_000,
+        help="that are open in stalls (default: %(default)s)")
+    add("--part", metavar="WORD[+WORD]", action="append", default=[],
+        help="run only the parts with these words, and repeat it for more. scale: plans, jobs, "
+             "leases, rounds, tombstones, restart. stalls: leases, timeouts, jobs, a mode, a "
+             "policy")
+    add("--baseline", metavar="BUILD", type=Path,
+        help="the build folder of another version, for scale and seats to compare with")
     add("--version", action="version", version=f"bench {version()}")
     options = parser.parse_args()
     if options.pairs < 1 or not 0.1 <= options.seconds <= 600:
         parser.error("--pairs must be at least 1, and --seconds from 0.1 to 600")
+    if not 100 <= options.leases <= 10_000_000 or not 100 <= options.jobs <= 100_000:
+        parser.error("--leases must be from 100 to 10000000, and --jobs from 100 to 100000")
+    if options.baseline is not None:
+        options.baseline = options.baseline.resolve() / MUSTERD.relative_to(BUILD)
+        if not options.baseline.exists():
+            parser.error(f"--baseline: there is no {options.baseline}")
     for name in options.scenarios:
         if name not in known:
             parser.error(f"there is no scenario {name!r}; choose from {', '.join(known)}")
@@ -60,7 +76,10 @@ def cpu_ticks() -> tuple[int, int]:
 def run_scenario(module: ModuleType, options: argparse.Namespace) -> list[Figure]:
     before = cpu_ticks()
     with tempfile.TemporaryDirectory(prefix="muster-bench-") as folder:
-        figures = module.run(Bench(Path(folder), options.pairs, options.seconds))
+        figures = module.run(Bench(Path(folder), options.pairs, options.seconds, options.leases,
+                                   options.jobs, options.part, options.baseline))
+    if not figures:
+        raise Failure(f"--part chooses nothing in {module.__name__}; see --help", EXIT_USAGE)
     total, stolen = (now - then for now, then in zip(cpu_ticks(), before))
     return [*figures, Figure("time stolen by the host", [100 * stolen / max(total, 1)], "%")]
 

@@ -14,6 +14,14 @@ class Bench:
     folder: Path  # the scenario's own, removed afterwards
     pairs: int
     seconds: float  # of each timed run
+    leases: int  # in the large round
+    jobs: int  # that are open at once, where there are many
+    parts: Sequence[str]  # words that choose among a scenario's parts; empty for all
+    baseline: Optional[Path]  # the musterd of another build
+
+    def wants(self, *words: str) -> bool:
+        """Whether to run the part that these words describe."""
+        return not self.parts or any(set(part.split("+")) <= set(words) for part in self.parts)
 
     def interleave(self, *runs: Callable[[], T]) -> list[list[T]]:
         """Takes turns between the runs, so that a drifting machine affects all alike, and reverses

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Iterator, Sequence
+from typing import Any, Callable, Iterator, Sequence
 
 from bench.measure import Bench, Figure, ratios
 from bench.workload import DEVICES, JOBS, make_workload
@@ -25,6 +25,7 @@ SEATS_PER_JOB = 100
 ROUNDS_PER_JOB = 1000
 SUBMITTERS = 32
 WARM_UP_SECONDS = 0.5
+STUCK_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -90,8 +91,9 @@ class Traffic:
 
     @contextmanager
     def musterd(self, driver: str, authenticated: bool = False, prefix: Sequence[object] = (),
-                **config: object) -> Iterator[Target]:
-        """All share one state folder, and so the jobs that open_jobs() gave to any."""
+                program: Path = MUSTERD, **config: object) -> Iterator[Target]:
+        """All share one state folder, and so the jobs that open_jobs() gave to any, unless
+        `state` names another."""
         if driver == "dpdk":
             link = Memif()
             config |= link.server_config(cpus=[self.worker_cpu])
@@ -103,16 +105,20 @@ class Traffic:
         if authenticated:
             config["auth"] = {"fleet_key": self._fleet_key}
             flags += ["--fleet-key", self._fleet_key]
-        with serving(self._bench.folder / "musterd", config, prefix) as server:
+        with serving(self._bench.folder / "musterd", config, prefix, program) as server:
             yield Target(server, flags)
 
     def open_jobs(self) -> None:
         jobs = [{"name": f"rank-{rank}", "priority": -rank, "demand": SEATS_PER_JOB,
                  "total_round": ROUNDS_PER_JOB, "public_constraint": condition, "auto": True}
                 for rank, condition in enumerate(self.workload.conditions)]
-        # Many at once, so that they share commits and plans.
-        with self.musterd("socket") as target, ThreadPoolExecutor(SUBMITTERS) as pool:
-            list(pool.map(partial(target.server.request, "POST", "/v1/jobs"), jobs))
+        with self.musterd("socket") as target:
+            submit(target, jobs)
+
+    def fleet(self, target: Target, count: int, *flags: object) -> Child:
+        """Devices that take seats, until the `with` block ends."""
+        return Child(MUSTER_GEN, "fleet", "--devices", self.workload.devices_file, "--count", count,
+                     *target.flags, *flags)
 
     def measure(self, target: Target, *flags: str) -> Sample:
         def busy_seconds() -> float:
@@ -140,9 +146,36 @@ class Traffic:
         return self.run_musterd("dpdk", *flags, offer_budget=False, **config)
 
 
+def submit(target: Target, jobs: Sequence[object]) -> None:
+    """Many at once, so that they share commits and plans."""
+    with ThreadPoolExecutor(SUBMITTERS) as pool:
+        list(pool.map(partial(target.server.request, "POST", "/v1/jobs"), jobs))
+
+
+def await_stats(target: Target, figure: Callable[[Any], Any], wanted: int) -> None:
+    """Waits until a figure of /v1/stats has that value, for as long as it keeps moving."""
+    last, moved = None, time.monotonic()
+    while (now := figure(target.server.stats())) != wanted:
+        if now != last:
+            last, moved = now, time.monotonic()
+        if time.monotonic() - moved > STUCK_SECONDS:
+            raise Failure(f"musterd is stuck at {now:,} on its way to {wanted:,}")
+        time.sleep(0.05)
+
+
 def resident_bytes(target: Target) -> int:
     status = Path(f"/proc/{target.server.process.pid}/status").read_text()
     return 1024 * sum(map(int, re.findall(r"(?:VmRSS|HugetlbPages):\s*(\d+)", status)))
+
+
+def processor_seconds(target: Target) -> float:
+    """Of all its threads, since it started. The clock's number is clock_getcpuclockid()'s."""
+    return time.clock_gettime(~target.server.process.pid << 3 | 2)
+
+
+def control_seconds(target: Target) -> float:
+    """The processor time of the control thread, which is the main one."""
+    return int(Path(f"/proc/{target.server.process.pid}/schedstat").read_text().split()[0]) / 1e9
 
 
 def rates(samples: list[Sample]) -> list[float]:

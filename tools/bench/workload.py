@@ -82,6 +82,13 @@ def condition_of(box: Box) -> str:
                     for name, (low, high) in zip(RANGES, box))
 
 
+def wide_conditions(count: int) -> list[str]:
+    """Each around a point of its own, and met by about a three-hundredth of the devices."""
+    rng = random.Random(SEED)
+    return [condition_of(box_around([rng.randrange(STEPS) for _ in RANGES], STEPS // 2))
+            for _ in range(count)]
+
+
 def make_workload(folder: Path, devices: int = DEVICES, jobs: int = JOBS) -> Workload:
     rng = random.Random(SEED)
     points = [[rng.randrange(STEPS) for _ in RANGES] for _ in range(devices)]

@@ -70,13 +70,13 @@ class Server:
 
 @contextmanager
 def serving(folder: Path, config: dict[str, object],
-            prefix: Sequence[object] = ()) -> Iterator[Server]:
+            prefix: Sequence[object] = (), musterd: Path = MUSTERD) -> Iterator[Server]:
     """Runs musterd on the state in `folder`, and insists that it stops cleanly."""
     folder.mkdir(exist_ok=True)
     path = folder / "musterd.yaml"
     path.write_text(json.dumps({"api": "127.0.0.1:0", "state": str(folder / "state"), **config},
                                indent=1))
-    with Child(*prefix, MUSTERD, "-c", path) as process:
+    with Child(*prefix, musterd, "-c", path) as process:
         ready = process.await_line("ready: ", START_PATIENCE)
         api = re.findall(r"API at http://([^,]+)", ready)[0]
         yield Server(process, api)

@@ -1,6 +1,7 @@
 """Instructions that a worker runs for each check-in, counted by callgrind"""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 from bench.measure import Bench, Figure
@@ -54,7 +55,7 @@ def run(bench: Bench) -> list[Figure]:
                 count(bench, traffic, "auth", authenticated=True),
                 count(bench, traffic, "offline", mode="offline")]
 
-    apart = Bench(bench.folder / "10k", bench.pairs, bench.seconds)
+    apart = replace(bench, folder=bench.folder / "10k")
     apart.folder.mkdir()
     traffic = Traffic(apart, DEVICES, jobs=10_000)
     traffic.open_jobs()

@@ -1,27 +1,40 @@
-"""How the cost of a plan and of a restart grow with the jobs and leases"""
+"""How time and memory grow with the jobs, leases, rounds and tombstones, and a restart's cost"""
 
 import json
-import random
 import shutil
 import sqlite3
 import time
 from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any, Callable
 
-from bench.measure import Bench, Figure
-from bench.traffic import TRAFFIC_PROGRAMS, Traffic, resident_bytes
-from bench.workload import RANGES, SEED, STEPS, box_around, condition_of
-from launch.build import BUILD, MUSTERCTL
-from launch.child import Child, run_json
+from bench.large_round import driver_for, filled, settings_for
+from bench.measure import Bench, Figure, ratios
+from bench.traffic import (TRAFFIC_PROGRAMS, Target, Traffic, await_stats, control_seconds,
+                           processor_seconds, resident_bytes, submit)
+from bench.workload import wide_conditions
+from launch.build import BUILD, MUSTERD
+from launch.child import Child
 from launch.command import Failure
 
 PLAN = BUILD / "tools/bench/plan"
 PROGRAMS = [*TRAFFIC_PROGRAMS, PLAN]
 
-JOB_COUNTS = (1_000, 10_000, 100_000)
-LEASE_COUNTS = (100_000, 1_000_000)
+JOBS = 100_000
+ROUNDS = 20_000
+TOMBSTONES = 4_000
+JOBS_AT_ONCE = 100
 
-# The store is filled with copies of what one real job and lease left, which is far quicker.
+GROWTH_MAX = 12
+RESTART_SHARE_MAX = 1 / 3
+# Memory comes in huge pages, so less growth than one cannot be told from none.
+HUGE_PAGE = 2 << 20
+
+EAGER: dict[str, Any] = {"pacing": {"idle": "1ms", "wanted": "1ms"}}
+
+# The store is filled with copies of what one real job left, which is far quicker.
 COPY_JOB = """
 INSERT INTO jobs SELECT :id, json_set(spec, '$.name', 'job-' || :id, '$.public_constraint', :text),
     proof_key, registered, finished, rounds_opened, rounds_done, allocated_total, waited
@@ -31,22 +44,120 @@ COPY_ROUNDS = """
 INSERT INTO rounds SELECT id, number, state, failure, demand, sealed, opened, quorum_met, filled,
     closed, allocated, reported, confirmed FROM rounds, jobs WHERE job = 1 AND id > 1
 """
-COPY_LEASES = """
-WITH RECURSIVE numbers(n) AS (SELECT 2 UNION ALL SELECT n + 1 FROM numbers WHERE n < :count)
-INSERT INTO leases SELECT n, secret, randomblob(16), address, job, round, n - 1, attempt, turn,
-    state, reason, confirmed, accepted, started, ended, took_ms, speed, attributes
-FROM leases, numbers WHERE serial = 1
-"""
 
 
-def new_store(bench: Bench, traffic: Traffic) -> Path:
-    state = bench.folder / "musterd" / "state"
-    shutil.rmtree(state, ignore_errors=True)
-    with traffic.musterd("socket") as target:
-        target.server.request("POST", "/v1/jobs", {
-            "name": "job-1", "demand": max(LEASE_COUNTS), "exec_timeout": "1h", "auto": True})
-        run_json(MUSTERCTL, "device", "join", *target.flags)
-    return state / "muster.db"
+@dataclass(frozen=True)
+class Restart:
+    seconds: float
+    processor_seconds: float
+    resident: int
+    stats: Any
+
+
+class Scale:
+    """Each `with_` method leaves so many in the state folder, and returns the processor time that
+    the control thread took for that."""
+
+    def __init__(self, bench: Bench) -> None:
+        self._bench = bench
+        self._traffic = Traffic(bench, jobs=1)
+        self._state = bench.folder / "state"
+
+    def _new_musterd(self, driver: str = "socket", **config: Any) -> Any:
+        shutil.rmtree(self._state, ignore_errors=True)
+        return self._traffic.musterd(driver, state=str(self._state), **config)
+
+    def restart(self, state: Path, program: Path = MUSTERD) -> Restart:
+        started = time.monotonic()
+        with self._traffic.musterd("socket", state=str(state), program=program) as target:
+            return Restart(time.monotonic() - started, processor_seconds(target),
+                           resident_bytes(target), target.server.stats())
+
+    def with_jobs(self, count: int) -> float:
+        """The time is that of a reload, which compiles, ranks and plans them all."""
+        with self._new_musterd() as target:
+            submit(target, [{"name": "job-1", "demand": 100, "auto": True}])
+        with closing(sqlite3.connect(self._state / "muster.db")) as database, database:
+            database.executemany(COPY_JOB, ({"id": number, "text": text} for number, text in
+                                            enumerate(wide_conditions(count - 1), start=2)))
+            database.execute(COPY_ROUNDS)
+            database.execute("UPDATE server SET next_job = ?", [count + 1])
+        with self._traffic.musterd("socket", state=str(self._state), tick="1h") as target:
+            if target.server.stats()["jobs"]["active"] != count:
+                raise Failure("musterd did not restore every job")
+            return min(reload_seconds(target) for _ in range(self._bench.pairs))
+
+    def with_leases(self, count: int, program: Path = MUSTERD) -> float:
+        with (self._new_musterd(driver_for(self._bench.leases), program=program,
+                                **settings_for("online", count)) as target,
+              filled(self._traffic, target, count)):
+            return control_seconds(target)
+
+    def with_rounds(self, count: int) -> float:
+        with (self._new_musterd(**EAGER) as target,
+              self._traffic.fleet(target, JOBS_AT_ONCE, "--work", "1ms")):
+            submit(target, [{"name": f"job-{number}", "demand": 1, "auto": True,
+                             "total_round": count // JOBS_AT_ONCE}
+                            for number in range(JOBS_AT_ONCE)])
+            await_stats(target, lambda stats: stats["jobs"]["finished"], JOBS_AT_ONCE)
+            return control_seconds(target)
+
+    def with_tombstones(self, count: int) -> float:
+        """One device serves that many short jobs, and rests from each for an hour."""
+        with (self._new_musterd(**EAGER) as target,
+              self._traffic.fleet(target, 1, "--work", "0ms")):
+            for end in range(JOBS_AT_ONCE, count + 1, JOBS_AT_ONCE):
+                submit(target, [{"name": f"job-{number}", "demand": 1, "auto": True,
+                                 "total_round": 1, "cooldown": "1h"}
+                                for number in range(end - JOBS_AT_ONCE, end)])
+                await_stats(target, lambda stats: stats["jobs"]["finished"], end)
+            return control_seconds(target)
+
+    def growth(self, what: str, work: str, build: Callable[[int], float],
+               count: int) -> list[Figure]:
+        """A tenth as many, and then all. Memory is what a restart takes beyond an empty server's."""
+        def least_of_restarts(state: Path) -> tuple[float, int]:
+            runs = [self.restart(state) for _ in range(min(self._bench.pairs, 3))]
+            return min(run.processor_seconds for run in runs), min(run.resident for run in runs)
+
+        _, idle_bytes = least_of_restarts(self._bench.folder / "empty")
+        figures: list[Figure] = []
+        for size in count // 10, count:
+            spent = build(size)
+            seconds, resident = least_of_restarts(self._state)
+            figures += [
+                Figure(f"{work}, {size:,} {what}", [spent], "s"),
+                Figure(f"a restart, {size:,} {what}", [seconds], "s"),
+                Figure(f"memory, {size:,} {what}", [max(resident - idle_bytes, HUGE_PAGE) / 1e6],
+                       "MB")]
+        return [*figures, *(
+            Figure(f"{small.name.split(',')[0]}, ten times the {what}", [large.value / small.value],
+                   "times", at_most=GROWTH_MAX) for small, large in zip(figures, figures[3:]))]
+
+    def against_baseline(self, baseline: Path) -> list[Figure]:
+        """The baseline fills the store. Each build gets a copy, which this one may migrate."""
+        leases, ours = self._bench.leases, self._bench.folder / "ours"
+        self.with_leases(leases, baseline)
+        shutil.copytree(self._state, ours)
+        first = self.restart(ours)
+        new, old = self._bench.interleave(partial(self.restart, ours),
+                                          partial(self.restart, self._state, baseline))
+        if any(run.stats["leases"] != leases for run in [first, *new, *old]):
+            raise Failure("musterd did not restore every lease")
+        figures = [Figure("the first start on the baseline's store", [first.seconds], "s")]
+        for name, key in ("until it serves", "seconds"), ("processor time", "processor_seconds"):
+            times, base = ([getattr(run, key) for run in runs] for runs in (new, old))
+            figures += [Figure(f"a restart with {leases:,} leases, {name}", times, "s"),
+                        Figure(f"the baseline's, {name}", base, "s"),
+                        Figure(f"musterd / baseline, {name}", ratios(times, base),
+                               at_most=round(RESTART_SHARE_MAX, 3))]
+        return figures
+
+
+def reload_seconds(target: Target) -> float:
+    before = control_seconds(target)
+    target.server.request("POST", "/v1/reload")
+    return control_seconds(target) - before
 
 
 def plan_alone(count: int) -> list[Figure]:
@@ -56,46 +167,20 @@ def plan_alone(count: int) -> list[Figure]:
             Figure(f"a plan, {count:,} jobs", [result["bytes"] / 1e6], "MB")]
 
 
-def with_jobs(bench: Bench, traffic: Traffic, count: int) -> list[Figure]:
-    rng = random.Random(SEED)
-    centres = ([rng.randrange(STEPS) for _ in RANGES] for _ in range(1, count))
-    boxes = (box_around(centre, STEPS // 2) for centre in centres)
-    with closing(sqlite3.connect(new_store(bench, traffic))) as database, database:
-        database.executemany(COPY_JOB, ({"id": number, "text": condition_of(box)}
-                                        for number, box in enumerate(boxes, start=2)))
-        database.execute(COPY_ROUNDS)
-        database.execute("UPDATE server SET next_job = ?", [count + 1])
-    times = []
-    with traffic.musterd("socket", tick="1h") as target:
-        if target.server.stats()["jobs"]["active"] != count:
-            raise Failure("musterd did not restore every job")
-        resident = resident_bytes(target)
-        for _ in range(bench.pairs):
-            started = time.monotonic()
-            target.server.request("POST", "/v1/reload")
-            times.append(1000 * (time.monotonic() - started))
-    return [*plan_alone(count),
-            Figure(f"a reload and its plan, {count:,} jobs", times, "ms"),
-            Figure(f"all of musterd, {count:,} jobs", [resident / 1e6], "MB")]
-
-
-def with_leases(bench: Bench, traffic: Traffic, count: int) -> list[Figure]:
-    with closing(sqlite3.connect(new_store(bench, traffic))) as database, database:
-        database.execute(COPY_LEASES, {"count": count})
-        database.execute("UPDATE server SET next_lease = ?", [count + 1])
-    times, resident = [], []
-    for _ in range(bench.pairs):
-        started = time.monotonic()
-        with traffic.musterd("socket") as target:
-            times.append(time.monotonic() - started)
-            if target.server.stats()["leases"] != count:
-                raise Failure("musterd did not restore every lease")
-            resident.append(resident_bytes(target) / 1e6)
-    return [Figure(f"a restart, {count:,} leases", times, "s"),
-            Figure(f"all of musterd, {count:,} leases", resident, "MB")]
-
-
 def run(bench: Bench) -> list[Figure]:
-    traffic = Traffic(bench, jobs=1)
-    return [*(figure for count in JOB_COUNTS for figure in with_jobs(bench, traffic, count)),
-            *(figure for count in LEASE_COUNTS for figure in with_leases(bench, traffic, count))]
+    scale = Scale(bench)
+    figures: list[Figure] = []
+    if bench.wants("plans"):
+        figures += [figure for count in (JOBS // 100, JOBS // 10, JOBS)
+                    for figure in plan_alone(count)]
+    kinds: list[tuple[str, str, Callable[[int], float], int]] = [
+        ("jobs", "a reload", scale.with_jobs, JOBS),
+        ("leases", "filling", scale.with_leases, bench.leases),
+        ("rounds", "serving", scale.with_rounds, ROUNDS),
+        ("tombstones", "serving", scale.with_tombstones, TOMBSTONES)]
+    for what, work, build, count in kinds:
+        if bench.wants(what):
+            figures += scale.growth(what, work, build, count)
+    if bench.baseline is not None and bench.wants("restart"):
+        figures += scale.against_baseline(bench.baseline)
+    return figures
