@@ -81,7 +81,7 @@ void prune_job(struct lifecycle *life, struct job *job)
 
 	/* The job's listing goes with it, so nothing that a worker can reach may still name that.
 	 */
-	if (job->choices != NULL || job->is_dirty || model->dirty.plan_unseen) {
+	if (job->choices != NULL || job->lists != 0 || job->is_dirty || model->dirty.plan_unseen) {
 		timer_set(model, &job->pruning, TIMER_JOB, model->now + TOMBSTONE_MIN_MS);
 		return;
 	}

@@ -105,6 +105,7 @@ struct job {
 	struct job_rank *rank; /* NULL once it has finished */
 	struct muster_job info;
 	uint32_t usual_seats; /* of a round with the job's own demand */
+	uint8_t lists;        /* a bit for each of the ranker's lists that it is on */
 
 	/* lifecycle/ */
 	struct timer pruning;
