@@ -36,7 +36,7 @@ LAYERS = """
     sched/core/
     sched/view/ sched/store/
     sched/store/sqlite/ sched/store/etcd/ sched/turn.
-    sched/api/routes/
+    sched/api/routes/ sched/committer.
     sched/api/http/
     sched/api/
     sched/control.

@@ -5,6 +5,8 @@
 #include <sodium.h>
 #include <time.h>
 
+#include "sched/committer.h"
+
 /* Workers make no system call to wake this thread, so it polls, less often as nothing comes. */
 #define NAP_LEAST_US 50
 #define NAP_MOST_US 2000
@@ -18,18 +20,27 @@
 /* The most that a crash sets the clock back, and so adds to a deadline. */
 #define CLOCK_SAVE_MS 5000
 
+/* A turn handles events during its commit for only this long, so that a stall still shows as a
+ * gap in the core's time. */
+#define OVERLAP_MS 50
+
+/* The core does not seal its changes yet. */
+#define OVERLAPS false
+
 #define COMMIT_RETRY_MS 100
 #define TROUBLE_LOG_MS 10000
 
 struct control {
 	struct shm *shm;
 	struct turn turn;
+	struct committer *committer; /* from the first turn on */
 	bool leads_cluster;
 	struct api *api;
 	struct reloader reloader;
 	struct control_status status;
 	bool reload_requested;
-	int64_t nap; /* microseconds */
+	int64_t nap;    /* microseconds */
+	int64_t waited; /* microseconds of this turn, for its commit */
 
 	/* On the service clock. */
 	int64_t busy_at;
@@ -58,24 +69,61 @@ static void note_recovery(struct control *control)
 	control->trouble_logged_at = 0;
 }
 
-static void settle(struct control *control)
+static bool wait_for_commit(struct control *control, int64_t microseconds)
+{
+	int64_t began = g_get_monotonic_time();
+	bool is_done = committer_wait(control->committer, microseconds);
+
+	control->waited += g_get_monotonic_time() - began;
+	return is_done;
+}
+
+/* Handles events for the next commit, until this one has ended or that one is full. */
+static void overlap(struct control *control)
+{
+	struct turn *turn = &control->turn;
+	int64_t until = core_now(turn->core) + OVERLAP_MS;
+	int64_t nap = NAP_LEAST_US;
+
+	while (!turn->is_behind) {
+		int64_t now = shm_now(control->shm);
+
+		if (now > until)
+			return;
+		core_set_time(turn->core, now);
+		/* A leader's events come over the links that bring its commands. */
+		if (control->leads_cluster)
+			api_collect(control->api);
+		nap = turn_drain(turn) ? NAP_LEAST_US : MIN(2 * nap, NAP_MOST_US);
+		if (wait_for_commit(control, nap))
+			return;
+	}
+	turn_drain(turn);
+}
+
+/* Stores and publishes what is sealed, and responds. Returns whether it has overlapped. */
+static bool settle(struct control *control, bool may_overlap)
 {
 	g_autoptr(GError) error = NULL;
-	const struct commit_counts *commits = &control->status.commits;
-	uint64_t stored_before = commits->stored;
-	uint64_t failed_before = commits->failed;
-	bool is_settled = turn_settle(&control->turn, &error);
+	int64_t sealed_at = core_now(control->turn.core);
+	bool stores = control->turn.commit.count > 0;
 
-	if (commits->stored != stored_before)
-		control->committed_at = core_now(control->turn.core);
-	if (commits->failed != failed_before)
-		control->retry_at = shm_now(control->shm) + COMMIT_RETRY_MS;
-	if (!is_settled) {
-		note_trouble(control, error);
-		return;
+	if (stores) {
+		committer_begin(control->committer);
+		if (may_overlap && OVERLAPS)
+			overlap(control);
+		wait_for_commit(control, COMMITTER_FOREVER);
 	}
-	note_recovery(control);
-	api_respond(control->api, commits->stored != stored_before);
+	if (turn_publish(&control->turn, &error)) {
+		if (stores)
+			control->committed_at = sealed_at;
+		note_recovery(control);
+		api_respond(control->api);
+	} else {
+		control->retry_at = shm_now(control->shm) + COMMIT_RETRY_MS;
+		note_trouble(control, error);
+	}
+	return stores && may_overlap;
 }
 
 /* The time is read before the rings are, so all that arrived before a deadline counts. */
@@ -123,17 +171,20 @@ static int64_t next_nap(const struct control *control, bool busy)
 
 static void take_turn(struct control *control)
 {
-	advance_time(control);
+	if (!control->turn.is_behind)
+		advance_time(control);
 	/* Commands are collected before events, so that a command sees every check-in that was
 	 * answered before it was sent. */
 	api_collect(control->api);
 
 	bool busy = turn_decide(&control->turn);
+	/* A response is read from the core, which must then hold nothing later than the commit. */
+	bool has_responses = api_review(control->api, turn_seal(&control->turn));
+	bool overlapped = settle(control, !has_responses);
 
-	settle(control);
 	if (busy)
 		control->busy_at = core_now(control->turn.core);
-	control->nap = next_nap(control, busy);
+	control->nap = overlapped || control->turn.is_behind ? 0 : next_nap(control, busy);
 }
 
 /* The core keeps its changes and takes nothing new. Events wait in the rings, and when those are
@@ -141,7 +192,7 @@ static void take_turn(struct control *control)
 static void take_troubled_turn(struct control *control)
 {
 	if (shm_now(control->shm) >= control->retry_at)
-		settle(control);
+		settle(control, false);
 	if (control->status.trouble != NULL) {
 		api_collect(control->api);
 		api_respond_in_trouble(control->api);
@@ -176,6 +227,7 @@ static void take_timed_turn(struct control *control)
 	int64_t began = g_get_monotonic_time();
 	int64_t cpu_before = thread_cpu_time();
 
+	control->waited = 0;
 	if (control->status.trouble == NULL)
 		take_turn(control);
 	else
@@ -184,12 +236,15 @@ static void take_timed_turn(struct control *control)
 	int64_t ended = g_get_monotonic_time();
 
 	histogram_add(&control->status.step_times, STEP_TIME_PARTS,
-	              (double)(ended - began) / G_TIME_SPAN_SECOND);
+	              (double)(ended - began - control->waited) / G_TIME_SPAN_SECOND);
 	peaks_add(&control->status.step_cpu, ended, thread_cpu_time() - cpu_before);
 }
 
 void control_run(struct control *control, int interrupt)
 {
+	/* Made this late, the thread inherits the processors that are left to this one. */
+	if (control->committer == NULL)
+		control->committer = committer_create(&control->turn);
 	do
 		take_timed_turn(control);
 	while (!nap(control, interrupt));
@@ -286,14 +341,17 @@ void control_serve_nodes(struct control *control, struct intake *intake,
 
 bool control_finish(struct control *control, GError **error)
 {
+	if (control->status.trouble != NULL && !turn_settle(&control->turn, error))
+		return false;
 	core_set_time(control->turn.core, shm_now(control->shm));
 	core_store_clock(control->turn.core);
-	return turn_commit(&control->turn, error);
+	return turn_settle(&control->turn, error);
 }
 
 void control_destroy(struct control *control)
 {
 	g_clear_pointer(&control->api, api_stop);
+	g_clear_pointer(&control->committer, committer_destroy);
 	turn_free(&control->turn);
 	g_free(control->status.trouble);
 	g_free(control);

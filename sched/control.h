@@ -1,7 +1,7 @@
 /*
  * The control thread's loop around its turns: the service clock, naps, the API, and what happens
  * while commits fail. The thread that calls control_create() is the control thread, and no other
- * may call these. It is no RCU reader, so its commits and naps hold up nobody.
+ * may call these. It is no RCU reader, so its waits and naps hold up nobody.
  */
 #pragma once
 
@@ -31,7 +31,8 @@ void control_serve_nodes(struct control *control, struct intake *intake,
                          const struct command_source *commands, const struct shm *workers);
 struct core *control_core(const struct control *control);
 
-/* Takes turns until `interrupt`, a descriptor, is readable. */
+/* Takes turns until `interrupt`, a descriptor, is readable. A turn ends with its commit, so none is
+ * on its way when this returns. */
 void control_run(struct control *control, int interrupt);
 
 /* Reloads in the next turn that can decide. */

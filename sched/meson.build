@@ -14,7 +14,7 @@ subdir('api')
 sched_needs = [api_dep, sodium, store_dep, turn_dep]
 
 sched_dep = declare_dependency(
-  link_with: static_library('sched', 'control.c', dependencies: sched_needs),
+  link_with: static_library('sched', 'committer.c', 'control.c', dependencies: sched_needs),
   dependencies: sched_needs)
 
 subdir('cluster')

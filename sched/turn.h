@@ -2,7 +2,13 @@
  * One turn of the control loop: take events, run commands, step the core, commit, publish, answer.
  * That order is why no seat is given twice and nothing acknowledged is lost. A single server, a
  * cluster's leader, the simulator, the benchmarks and the tests all take their turns here, and
- * differ only in their clock, intake and store. Only the core's thread calls these.
+ * differ only in their clock, intake and store. Only the core's thread calls these, but for
+ * turn_store().
+ *
+ *	turn_decide()    events, commands and a step
+ *	turn_seal()      fixes what this commit holds, and whom it answers
+ *	turn_store()     meanwhile turn_drain() may handle events for the next commit
+ *	turn_publish()   shows and answers what was sealed, and nothing later
  */
 #pragma once
 
@@ -11,6 +17,9 @@
 #include "sched/store/store.h"
 
 #define INTAKE_SOURCES_MAX WORKERS_MAX
+
+/* This keeps a turn short, however many sources have events waiting. */
+#define COMMIT_EVENTS_MAX 2048
 
 struct intake;
 
@@ -21,9 +30,11 @@ struct intake_operations {
 	bool (*collect)(struct intake *intake, struct core *core);
 	/* Moves out the source's next `count` events. */
 	void (*take)(struct intake *intake, unsigned source, struct event *events, size_t count);
-	/* Keeps an answer for the source until send(). */
+	/* Keeps an answer for the source. */
 	void (*keep)(struct intake *intake, unsigned source, struct answer *answer);
-	/* Follows each publication. It never waits. */
+	/* Marks the answers that it has kept so far as those of the commit. */
+	void (*seal)(struct intake *intake);
+	/* Follows each publication, and sends the marked answers. It never waits. */
 	void (*send)(struct intake *intake);
 };
 
@@ -31,8 +42,8 @@ struct intake_operations {
 struct intake {
 	const struct intake_operations *operations;
 	unsigned sources;
-	/* A turn takes only the events that had come when it began, so a flood cannot prolong it.
-	 */
+	/* The events that had come at collect() and are not taken yet. A step waits for these
+	 * alone, so a flood cannot put it off. */
 	size_t waiting[INTAKE_SOURCES_MAX];
 };
 
@@ -42,19 +53,39 @@ struct commit_counts {
 	struct histogram times; /* of those that were stored */
 };
 
-/* The driver may set every member but `core` and `rings`. */
+/* What lies between turn_seal() and turn_publish(). */
+struct commit {
+	bool is_sealed;
+	const struct change *changes;
+	size_t count;
+	GError *failure; /* of the latest try */
+	int64_t took;    /* microseconds */
+};
+
 struct turn {
-	struct core *core;
-	struct intake *rings;              /* of the workers that share the core's shm */
-	struct intake *intake;             /* those, unless the driver has another */
+	/* The driver may set these. */
+	struct intake *intake;             /* `rings`, unless the driver has another */
 	struct store *store;               /* if NULL, nothing is kept */
 	struct commit_counts *commits;     /* if NULL, nothing is counted or timed */
 	void (*run_commands)(void *owner); /* if NULL, commands are given between turns */
 	void *owner;
+	size_t events_max; /* for one commit */
+
+	struct core *core;
+	struct intake *rings; /* of the workers that share the core's shm */
+	struct commit commit;
+	size_t events;        /* handled for the next commit */
+	unsigned next_source; /* to give a burst */
+
+	/* More events had come by the core's time than one commit holds. The core takes no step
+	 * until it has seen them all, since a deadline must not pass a report that came in time.
+	 * The driver must leave the core's time alone while this is set. */
+	bool is_behind;
 };
 
 /* Makes the core, which checks the settings. Sets nothing else that the driver may have set but
- * `intake`. `shm` must outlive the turn, which is to be freed even if this fails. */
+ * `intake` and `events_max`. `shm` must outlive the turn, which is to be freed even if this fails.
+ */
 bool turn_init(struct turn *turn, struct shm *shm, const struct settings *settings,
                const uint8_t seed[CORE_SEED_SIZE], GError **error);
 void turn_free(struct turn *turn);
@@ -62,17 +93,27 @@ void turn_free(struct turn *turn);
 /* Restores the core from the store and publishes the first plan, after which workers may start. */
 bool turn_start(struct turn *turn, GError **error);
 
-/* The first half of a turn, at the core's time. Returns whether more work is likely to come soon.
- */
+/* Hands the core as many events as the next commit has space for. Returns whether more work is
+ * likely to come soon. */
+bool turn_drain(struct turn *turn);
+
+/* The same, and then the commands and a step at the core's time, unless the turn is behind. */
 bool turn_decide(struct turn *turn);
 
-/* The second half: it makes what was decided durable, then visible, then known. If it fails, the
- * driver must repeat it until it succeeds, and may change nothing in the core meanwhile. */
+/* Returns whether there is anything to store. Until turn_publish() has succeeded, the driver may
+ * change the core only by events and by setting its time, and sealing again changes nothing. */
+bool turn_seal(struct turn *turn);
+
+/* Tries to store what is sealed. It touches only the store and `commit`, so any thread may call
+ * it. */
+void turn_store(struct turn *turn);
+
+/* Makes what was stored visible, then known. If the try has failed then so does this, and the
+ * driver must repeat both until they succeed. */
+bool turn_publish(struct turn *turn, GError **error);
+
+/* Those three in a row. */
 bool turn_settle(struct turn *turn, GError **error);
 
-/* Both halves, for a driver whose store cannot fail. A full device table ends the process. */
+/* Whole turns until one has stepped, for a driver whose store cannot fail. */
 void turn_take(struct turn *turn);
-
-/* Only the beginning of a turn, which hands the core its events; and only its commit. */
-bool turn_drain(struct turn *turn);
-bool turn_commit(struct turn *turn, GError **error);

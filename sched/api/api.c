@@ -92,6 +92,7 @@ void api_stop(struct api *api)
 	refuse_all(api, &api->collected);
 	refuse_all(api, &api->acted);
 	refuse_all(api, &api->waiting);
+	refuse_all(api, &api->woken);
 	g_clear_pointer(&api->backup_thread, g_thread_join);
 	if (api->context.kind != API_LEADER)
 		listener_stop(api->listener);
@@ -173,19 +174,25 @@ static bool has_timed_out(const struct command *command, int64_t now)
 	return now - command->received >= command->timeout * G_TIME_SPAN_MILLISECOND;
 }
 
-/* Answers each command for which `is_done` holds, and keeps the others in their order. */
-static void answer_if(struct api *api, GQueue *commands, int64_t now,
-                      bool (*is_done)(const struct api *api, struct command *command, int64_t now))
+typedef bool command_test(const struct api *api, struct command *command, int64_t now);
+
+/* Moves each command that passes the test to `done`, and keeps the others in their order. */
+static void move_if(const struct api *api, GQueue *commands, GQueue *done, int64_t now,
+                    command_test *is_done)
 {
 	for (GList *node = commands->head, *next; node != NULL; node = next) {
-		struct command *command = node->data;
-
 		next = node->next;
-		if (is_done(api, command, now)) {
-			g_queue_delete_link(commands, node);
-			api_answer(api, command);
+		if (is_done(api, node->data, now)) {
+			g_queue_unlink(commands, node);
+			g_queue_push_tail_link(done, node);
 		}
 	}
+}
+
+static void answer_all(struct api *api, GQueue *commands)
+{
+	for (struct command *command; (command = g_queue_pop_head(commands)) != NULL;)
+		api_answer(api, command);
 }
 
 static bool wait_is_over(const struct api *api, struct command *command, int64_t now)
@@ -198,20 +205,26 @@ static bool client_left(const struct api *api, struct command *command, int64_t 
 	return api->source.client_left(command);
 }
 
-static void review_waiters(struct api *api, int64_t now)
+bool api_review(struct api *api, bool changed)
 {
+	int64_t now = g_get_monotonic_time();
+
+	assert(on_thread(api->owner) && g_queue_is_empty(&api->woken));
+	api->changed |= changed;
+
 	int64_t pause =
 		api->changed ? REVIEW_PAUSE_PER_WAITER * api->waiting.length : WAITERS_REVIEW;
 
 	if (now - api->waiters_reviewed >= pause) {
-		answer_if(api, &api->waiting, now, wait_is_over);
+		move_if(api, &api->waiting, &api->woken, now, wait_is_over);
 		api->changed = false;
 		api->waiters_reviewed = now;
 	}
 	if (now - api->clients_reviewed >= CLIENTS_REVIEW) {
-		answer_if(api, &api->waiting, now, client_left);
+		move_if(api, &api->waiting, &api->woken, now, client_left);
 		api->clients_reviewed = now;
 	}
+	return !g_queue_is_empty(&api->woken) || !g_queue_is_empty(&api->acted);
 }
 
 static void park(struct api *api, struct command *command)
@@ -224,13 +237,12 @@ static void park(struct api *api, struct command *command)
 	              api->waiters_max);
 }
 
-void api_respond(struct api *api, bool changed)
+void api_respond(struct api *api)
 {
 	int64_t now = g_get_monotonic_time();
 
 	assert(on_thread(api->owner) && api->context.status->trouble == NULL);
-	api->changed |= changed;
-	review_waiters(api, now);
+	answer_all(api, &api->woken);
 	for (struct command *command; (command = g_queue_pop_head(&api->acted)) != NULL;) {
 		if (command->wait == WAIT_FOR_NOTHING || wait_is_over(api, command, now))
 			api_answer(api, command);
@@ -268,10 +280,13 @@ static bool acted_ends(const struct api *api, struct command *command, int64_t n
 
 void api_respond_in_trouble(struct api *api)
 {
+	GQueue ended = G_QUEUE_INIT;
 	int64_t now = g_get_monotonic_time();
 
 	assert(on_thread(api->owner) && api->context.status->trouble != NULL);
-	answer_if(api, &api->collected, now, untried_ends);
-	answer_if(api, &api->acted, now, acted_ends);
-	answer_if(api, &api->waiting, now, untried_ends);
+	move_if(api, &api->collected, &ended, now, untried_ends);
+	move_if(api, &api->acted, &ended, now, acted_ends);
+	move_if(api, &api->waiting, &ended, now, untried_ends);
+	move_if(api, &api->woken, &ended, now, untried_ends);
+	answer_all(api, &ended);
 }

@@ -4,6 +4,7 @@
  *
  *	api_collect()   takes what was queued
  *	api_act()       changes the core, before the commit
+ *	api_review()    finds those that have waited long enough, as the commit is sealed
  *	api_respond()   reads the core and answers, after the commit is published
  *
  * So no response, not even an error, shows what is not stored yet. Only that thread may call the
@@ -52,8 +53,10 @@ int api_wake_descriptor(const struct api *api);
 void api_collect(struct api *api);
 void api_act(struct api *api);
 
-/* `changed`: something was committed, so those who wait on a round should look again. */
-void api_respond(struct api *api, bool changed);
+/* `changed`: the commit holds something, so those who wait on a round should look again. Returns
+ * whether api_respond() will read the core, which must then stay as it is until that call. */
+bool api_review(struct api *api, bool changed);
+void api_respond(struct api *api);
 
 /* Takes the place of both halves while the status tells of trouble. It answers what needs no core,
  * and refuses what has waited too long. */

@@ -18,6 +18,7 @@ struct api {
 	GQueue collected;
 	GQueue acted;
 	GQueue waiting; /* on a round or, at a node, for a link to the leader */
+	GQueue woken;   /* by a commit that is sealed, and to be answered once it is stored */
 
 	bool changed; /* something was committed since the waiters were reviewed */
 	int64_t waiters_reviewed;

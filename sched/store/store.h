@@ -1,7 +1,6 @@
 /*
  * Where the core's records outlive the process. Each kind of store is a table of functions behind
- * this interface. Only the thread that opened a store may use it: in musterd, the control
- * thread.
+ * this interface. Only one thread at a time may use a store.
  */
 #pragma once
 

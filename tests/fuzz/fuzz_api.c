@@ -45,15 +45,17 @@ static void check_response(const struct MHD_Connection *connection)
 static bool serve(struct scene *scene, struct api *api, struct MHD_Connection *connection,
                   const char *request)
 {
-	size_t changes;
-
 	connection_open(connection, request);
 	api_collect(api);
 	api_act(api);
-	core_changes(scene->turn.core, &changes);
-	turn_take(&scene->turn);
-	api_respond(api, changes > 0);
-	return changes > 0;
+	turn_decide(&scene->turn);
+
+	bool changed = turn_seal(&scene->turn);
+
+	api_review(api, changed);
+	REQUIRE(turn_settle(&scene->turn, NULL));
+	api_respond(api);
+	return changed;
 }
 
 static void check_access(const char *request, const struct MHD_Connection *connection, bool changed)

@@ -36,6 +36,16 @@ static void nothing_is_published_or_answered_before_its_commit(void **state)
 	assert_true(commits.failed == 1 && commits.stored == 1);
 }
 
+/* Leaves an ACCEPT of each phone in a ring: half with the first worker, half with the second. */
+static void accept_offers(struct rig *rig, size_t phones)
+{
+	for (size_t i = 0; i < phones; i++) {
+		phone_at(rig, i)->worker = i * 2 / phones;
+		assert_int_equal(check_in(rig, phone_at(rig, i)), 1);
+		send_accept(rig, phone_at(rig, i));
+	}
+}
+
 static void the_last_seats_are_shared_among_the_sources(void **state)
 {
 	((struct rig *)*state)->settings.offer_budget = false;
@@ -45,11 +55,7 @@ static void the_last_seats_are_shared_among_the_sources(void **state)
 
 	open_job(rig, "'demand': 256");
 	add_phones(rig, 600, 1, 1);
-	for (size_t i = 0; i < 600; i++) {
-		phone_at(rig, i)->worker = i / 300;
-		assert_int_equal(check_in(rig, phone_at(rig, i)), 1);
-		send_accept(rig, phone_at(rig, i));
-	}
+	accept_offers(rig, 600);
 	settle(rig);
 	for (size_t i = 0; i < 600; i++)
 		seated[i / 300] += phone_at(rig, i)->state == WORKING;
@@ -57,11 +63,57 @@ static void the_last_seats_are_shared_among_the_sources(void **state)
 	assert_int_equal(seated[1], 128);
 }
 
+static size_t answers_in_rings(const struct rig *rig, unsigned worker)
+{
+	return ring_count(rig->shm->channels[worker].answers);
+}
+
+static void a_commit_holds_a_bounded_number_of_events_from_all_sources(void **state)
+{
+	((struct rig *)*state)->settings.offer_budget = false;
+
+	struct rig *rig = start(state, MODE_ONLINE, "[]");
+	size_t phones = 2 * COMMIT_EVENTS_MAX + 2;
+
+	open_job(rig, "'demand': 10000");
+	add_phones(rig, phones, 1, 1);
+	accept_offers(rig, phones);
+	for (size_t turns = 1; turns <= 3; turns++) {
+		size_t each = MIN(turns * COMMIT_EVENTS_MAX, phones) / 2;
+
+		assert_true(turn_decide(&rig->turn));
+		assert_true(turn_settle(&rig->turn, NULL));
+		assert_int_equal(answers_in_rings(rig, 0), each);
+		assert_int_equal(answers_in_rings(rig, 1), each);
+		assert_int_equal(rig->turn.is_behind, turns < 3);
+	}
+}
+
+static void no_deadline_passes_a_report_that_waits_for_a_later_commit(void **state)
+{
+	((struct rig *)*state)->settings.offer_budget = false;
+
+	struct rig *rig = start(state, MODE_ONLINE, "[]");
+	struct job *job = open_job(rig, "'demand': 10, 'exec_timeout': 1");
+
+	add_phones(rig, 10, 1, 1);
+	accept_offers(rig, 10);
+	settle(rig);
+	for (size_t i = 0; i < 10; i++)
+		send_about_lease(rig, phone_at(rig, i), WIRE_REPORT, false);
+	rig->turn.events_max = 3;
+	rig->now += 2000;
+	settle(rig);
+	assert_int_equal(job->record.rounds_done, 1);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		rig_test(nothing_is_published_or_answered_before_its_commit),
 		rig_test(the_last_seats_are_shared_among_the_sources),
+		rig_test(a_commit_holds_a_bounded_number_of_events_from_all_sources),
+		rig_test(no_deadline_passes_a_report_that_waits_for_a_later_commit),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

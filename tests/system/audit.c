@@ -91,7 +91,7 @@ static void audit_lease(const struct world *world, const struct lease *lease)
 	require(shown != NULL && shown->token.serial == kept->token.serial);
 	require(shown->state == kept->state && !world->ledger->revoked[kept->device.bytes[0]]);
 	/* Nor does any lease outlive its time. */
-	require(kept->state != LEASE_RUNNING ||
+	require(kept->state != LEASE_RUNNING || world->server.turn->is_behind ||
 	        kept->started + round_spec(lease->round)->exec_timeout >
 	                world->server.core->model.now);
 }

@@ -1,7 +1,10 @@
 # See seams.h.
 seams = []
-foreach name : ['api_act', 'api_collect', 'api_respond_in_trouble', 'api_respond', 'api_wake_descriptor',
-                'core_start', 'g_usleep', 'ppoll', 'randombytes_buf', 'shm_now', 'shm_set_clock']
+foreach name : [
+  'api_act', 'api_collect', 'api_respond_in_trouble', 'api_respond', 'api_review',
+  'api_wake_descriptor', 'committer_begin', 'committer_create', 'committer_wait', 'g_usleep',
+  'ppoll', 'randombytes_buf', 'shm_now', 'shm_set_clock', 'turn_start',
+]
   seams += '-Wl,--wrap=' + name
 endforeach
 

@@ -2,6 +2,8 @@
 
 #include <poll.h>
 
+#include "sched/committer.h"
+
 /* The calls carry no context. */
 static struct world *current;
 
@@ -31,13 +33,16 @@ void __wrap_g_usleep(gulong microseconds UNUSED)
 {
 }
 
-/* Every nap is interrupted, so control_run() takes one turn. */
+/* Naps are interrupted, so control_run() takes one turn. One that is behind mostly goes on. */
 WRAPS(ppoll);
 int __wrap_ppoll(struct pollfd *watched, nfds_t count UNUSED, const struct timespec *length UNUSED,
                  const sigset_t *mask UNUSED)
 {
-	watched[0].revents = POLLIN;
-	return 1;
+	bool goes_on =
+		current->server.turn->is_behind && !current->disk.behind && !mishap(current, 3);
+
+	watched[0].revents = goes_on ? 0 : POLLIN;
+	return !goes_on;
 }
 
 void __wrap_randombytes_buf(void *bytes, size_t size);
@@ -47,13 +52,35 @@ void __wrap_randombytes_buf(void *bytes, size_t size)
 		((uint8_t *)bytes)[i] = draw(current, 256);
 }
 
-/* Only to learn of the core, which the loop keeps to itself. */
-__typeof__(core_start) __real_core_start;
-WRAPS(core_start);
-bool __wrap_core_start(struct core *core, GError **error)
+/* Only to learn of the turn, which the loop keeps to itself. */
+__typeof__(turn_start) __real_turn_start;
+WRAPS(turn_start);
+bool __wrap_turn_start(struct turn *turn, GError **error)
 {
-	current->server.core = core;
-	return __real_core_start(core, error);
+	static const size_t limits[] = {1, 3, COMMIT_EVENTS_MAX, COMMIT_EVENTS_MAX};
+
+	current->server.turn = turn;
+	current->server.core = turn->core;
+	turn->events_max = DRAW_FROM(current, limits);
+	return __real_turn_start(turn, error);
+}
+
+WRAPS(committer_create);
+struct committer *__wrap_committer_create(struct turn *turn UNUSED)
+{
+	return NULL;
+}
+
+WRAPS(committer_begin);
+void __wrap_committer_begin(struct committer *committer UNUSED)
+{
+	turn_store(current->server.turn);
+}
+
+WRAPS(committer_wait);
+bool __wrap_committer_wait(struct committer *committer UNUSED, int64_t microseconds UNUSED)
+{
+	return true;
 }
 
 WRAPS(api_act);
@@ -62,9 +89,15 @@ void __wrap_api_act(struct api *api UNUSED)
 	owner_act(current);
 }
 
+WRAPS(api_review);
+bool __wrap_api_review(struct api *api UNUSED, bool changed UNUSED)
+{
+	return true;
+}
+
 /* From here on owners and devices are told of what was decided. */
 WRAPS(api_respond);
-void __wrap_api_respond(struct api *api UNUSED, bool changed UNUSED)
+void __wrap_api_respond(struct api *api UNUSED)
 {
 	audit_server(current);
 }

@@ -49,6 +49,7 @@ struct server {
 	struct settings settings;
 	struct shm *shm; /* NULL while it is down */
 	struct control *control;
+	struct turn *turn;
 	struct core *core;
 	struct answerer *answerers[WORKERS];
 	int64_t clock_offset;

@@ -27,6 +27,13 @@ WRAP(void, g_mutex_unlock)(GMutex *mutex)
 	g_mutex_unlock(mutex);
 }
 
+WRAP(void, g_cond_wait)(GCond *condition, GMutex *mutex)
+{
+	__tsan_release(mutex);
+	g_cond_wait(condition, mutex);
+	__tsan_acquire(mutex);
+}
+
 WRAP(gboolean, g_cond_wait_until)(GCond *condition, GMutex *mutex, gint64 until)
 {
 	__tsan_release(mutex);

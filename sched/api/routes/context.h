@@ -8,7 +8,7 @@
 struct control_status {
 	int64_t started; /* by g_get_monotonic_time() */
 	struct commit_counts commits;
-	struct histogram step_times; /* of each turn, without the nap that follows it */
+	struct histogram step_times; /* of each turn, without its waits for the store */
 	struct peaks step_cpu;       /* the same in processor time; all in microseconds */
 	uint64_t stalls;
 	char *trouble; /* why nothing can be decided at present, or NULL */

@@ -44,9 +44,10 @@ struct peer {
 	bool has_served;
 
 	GHashTable *commands; /* those that the API has and the node waits for, by number */
-	GArray *events;       /* struct event, not yet put to the core */
-	guint events_taken;   /* 0 between turns */
-	GByteArray *answers;  /* to the events that were, held back until the commit */
+	GArray *events;       /* struct event */
+	guint events_taken;   /* so many of those have been put to the core */
+	GByteArray *answers;  /* each held back until its commit */
+	guint answers_sealed; /* so many bytes of those belong to the present one */
 	GByteArray *frame;    /* the next one for it */
 	bool is_introduced;   /* it has been sent HELLO and the plan */
 	size_t next_part;     /* of the device table, while it catches up */
@@ -93,6 +94,7 @@ static void drop_peer(struct leader_links *links, struct peer *peer)
 	if (peer->name != NULL) {
 		assert(links->nodes[peer->index] == peer);
 		links->nodes[peer->index] = NULL;
+		links->intake.waiting[peer->index] = 0;
 		nomination_stop_awaiting(&links->nomination, peer->index);
 		budget_split_remove_node(links->split, peer->index);
 		list_node(links, peer, false);
@@ -353,7 +355,8 @@ static void take_commands(void *owner, GQueue *commands)
 	assert(on_thread(links->owner));
 	if (links->is_closed)
 		return;
-	/* Every turn comes here, so this tells term_has_hung() that the thread is alive. */
+	/* Every turn comes here, and waits for its commit, so this tells term_has_hung() that both
+	 * threads are alive. */
 	++*links->options->etcd.progress;
 	accept_peers(links);
 	for (GList *node = links->peers.head, *next; node != NULL; node = next) {
@@ -391,8 +394,15 @@ static bool collect(struct intake *intake, struct core *core)
 	bool has_backlog = false;
 
 	assert(on_thread(links->owner) && core == links->core);
-	for (unsigned i = 0; i < CLUSTER_NODES_MAX; i++)
-		intake->waiting[i] = links->nodes[i] != NULL ? links->nodes[i]->events->len : 0;
+	for (unsigned i = 0; i < CLUSTER_NODES_MAX; i++) {
+		struct peer *peer = links->nodes[i];
+
+		if (peer == NULL)
+			continue;
+		g_array_remove_range(peer->events, 0, peer->events_taken);
+		peer->events_taken = 0;
+		intake->waiting[i] = peer->events->len;
+	}
 	for (const GList *node = links->peers.head; node != NULL; node = node->next)
 		has_backlog |= link_backlog(((struct peer *)node->data)->link) > 0;
 	nomination_finish(&links->nomination, core);
@@ -406,8 +416,6 @@ static void take_events(struct intake *intake, unsigned node, struct event *even
 	memcpy(events, &g_array_index(peer->events, struct event, peer->events_taken),
 	       count * sizeof(*events));
 	peer->events_taken += count;
-	if (peer->events_taken == peer->events->len)
-		g_array_set_size(peer->events, peer->events_taken = 0);
 }
 
 static void keep_answer(struct intake *intake, unsigned node, struct answer *answer)
@@ -415,6 +423,16 @@ static void keep_answer(struct intake *intake, unsigned node, struct answer *ans
 	struct peer *peer = ((struct leader_links *)intake)->nodes[node];
 
 	code_answer(NEW_MESSAGE(peer->answers, MESSAGE_ANSWER), answer);
+}
+
+static void seal_answers(struct intake *intake)
+{
+	for (GList *node = ((struct leader_links *)intake)->peers.head; node != NULL;
+	     node = node->next) {
+		struct peer *peer = node->data;
+
+		peer->answers_sealed = peer->answers->len;
+	}
 }
 
 static void introduce(struct leader_links *links, struct peer *peer)
@@ -453,10 +471,10 @@ static void finish_frame(const struct leader_links *links, struct peer *peer)
 		plan_broadcast_status(&links->broadcast, links->core, peer->frame);
 		peer->status_sent = now;
 	}
-	g_byte_array_append(peer->frame, peer->answers->data, peer->answers->len);
+	g_byte_array_append(peer->frame, peer->answers->data, peer->answers_sealed);
 	send_frame(peer, peer->frame);
 	g_byte_array_set_size(peer->frame, 0);
-	g_byte_array_set_size(peer->answers, 0);
+	g_byte_array_remove_range(peer->answers, 0, peer->answers_sealed);
 }
 
 static void send_frames(struct intake *intake)
@@ -488,7 +506,7 @@ struct leader_links *leader_links_create(const struct cluster_options *options,
                                          int listener, GError **error)
 {
 	static const struct intake_operations operations = {collect, take_events, keep_answer,
-	                                                    send_frames};
+	                                                    seal_answers, send_frames};
 	int poller = epoll_create1(EPOLL_CLOEXEC);
 
 	if (poller < 0) {

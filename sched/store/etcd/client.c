@@ -10,7 +10,6 @@
 
 struct etcd {
 	const struct etcd_access *access;
-	pthread_t owner;
 	CURL *curl;
 	guint endpoint; /* the index of the one in use */
 	char *token;    /* from the login, or NULL */
@@ -33,7 +32,6 @@ struct etcd *etcd_open(const struct etcd_access *access)
 		g_error("cannot start libcurl");
 	assert(access->endpoints != NULL && access->endpoints[0] != NULL);
 	etcd->access = access;
-	etcd->owner = pthread_self();
 	etcd->curl = curl;
 	etcd->received = g_string_new(NULL);
 	curl_easy_setopt(curl, CURLOPT_PROXY, "");
@@ -156,7 +154,6 @@ json_t *etcd_call(struct etcd *etcd, const char *path, json_t *request, int64_t 
 	json_auto_t *owned = request;
 	GError *failure = NULL;
 
-	assert(on_thread(etcd->owner));
 	/* A request that was refused for an expired token had no effect, so it is sent again. */
 	for (bool has_token = etcd->token != NULL;; has_token = false) {
 		json_t *response = log_in(etcd, timeout_ms, &failure)

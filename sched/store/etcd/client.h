@@ -1,4 +1,4 @@
-/* A client of etcd's JSON gateway. Its calls block, and only the thread that opened it may call. */
+/* A client of etcd's JSON gateway. Its calls block, and only one thread at a time may call. */
 #pragma once
 
 #include <glib.h>

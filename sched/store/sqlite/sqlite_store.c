@@ -17,9 +17,8 @@
 
 struct sqlite_store {
 	struct store store;
-	pthread_t owner; /* the connection has no mutex, so no other thread may use it */
 	char *path;
-	sqlite3 *database;
+	sqlite3 *database; /* it has no mutex */
 	sqlite3_stmt *begin;
 	sqlite3_stmt *commit;
 	sqlite3_stmt *write[RECORD_KINDS];
@@ -247,7 +246,6 @@ static bool load(struct store *store, store_visitor *visit, void *context, GErro
 	struct sqlite_store *self = (struct sqlite_store *)store;
 	bool loaded = true;
 
-	assert(on_thread(self->owner));
 	for (enum record_kind kind = RECORD_SERVER; loaded && kind < RECORD_KINDS; kind++) {
 		g_autofree char *sql = select_sql(kind);
 		sqlite3_stmt *select = NULL;
@@ -305,7 +303,6 @@ static bool apply(struct sqlite_store *self, const struct change *changes, size_
 static enum commit_outcome transact(struct sqlite_store *self, const struct change *changes,
                                     size_t count, GError **error)
 {
-	assert(on_thread(self->owner));
 	if (!run(self, self->begin, error) || !apply(self, changes, count, error))
 		return COMMIT_NOT_STORED;
 	/* A commit whose sync failed may yet be found whole in the log after a crash. */
@@ -398,7 +395,6 @@ struct store *sqlite_store_open(const char *path, GError **error)
 	struct sqlite_store *self = g_new0(struct sqlite_store, 1);
 
 	self->store.operations = &operations;
-	self->owner = pthread_self();
 	self->path = g_strdup(path);
 	if (!create_privately(path, error) || !open_database(self, error) ||
 	    !prepare_statements(self, error)) {
