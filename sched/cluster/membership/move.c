@@ -93,6 +93,11 @@ static bool copy_state(const char *database, const struct cluster_options *optio
 	g_autofree char *name = g_strdup_printf("the cluster %s", options->name);
 	struct store *cluster = open_cluster(options, error);
 	struct store *file = cluster != NULL ? sqlite_store_open(database, error) : NULL;
+
+	/* A single server writes whatever the newest format can hold. */
+	if (file != NULL && to_etcd)
+		etcd_store_raise_format(cluster, LOG_FORMAT);
+
 	bool copied = file != NULL &&
 	              (to_etcd ? copy_records(file, database, cluster, name, count, error)
 	                       : copy_records(cluster, name, file, "the file", count, error));

@@ -8,9 +8,6 @@
 #include "sched/store/etcd/log_index.h"
 #include "shm/base/invariant.h"
 
-/* About what etcd keeps for a key besides its value. */
-#define CHUNK_OVERHEAD 256
-
 /* The log may be twice its live records, and this much more. */
 #define SLACK_BYTES (1 << 20)
 #define CLEANING_BYTES_MIN (64 << 10)
@@ -22,12 +19,11 @@
 struct etcd_store {
 	struct store store;
 	struct etcd_log log;
-	bool in_doubt; /* an append has failed since the last claim */
+	_Atomic unsigned format; /* the least that a commit writes */
+	bool in_doubt;           /* an append has failed since the last claim */
 
 	struct log_index index;
-	int64_t indexed;  /* the index has the chunks before this one */
-	GQueue sizes;     /* of the indexed chunks that are still in the log, oldest first */
-	size_t log_bytes; /* their sum */
+	int64_t indexed; /* the index has the chunks before this one */
 
 	bool compacts;
 	size_t history_bytes; /* written since the last compaction */
@@ -37,7 +33,6 @@ struct etcd_store {
 static bool index_chunk(void *context, int64_t number, GBytes *chunk, GError **error)
 {
 	struct etcd_store *self = context;
-	size_t size = g_bytes_get_size(chunk) + CHUNK_OVERHEAD;
 
 	assert(number == self->indexed);
 	if (!log_index_apply(&self->index, number, chunk))
@@ -45,11 +40,7 @@ static bool index_chunk(void *context, int64_t number, GBytes *chunk, GError **e
 		              "chunk %" G_GINT64_MODIFIER "x under %slog/ in etcd is damaged",
 		              number, self->log.prefix);
 	self->indexed = number + 1;
-	g_queue_push_tail(&self->sizes, GSIZE_TO_POINTER(size));
-	self->log_bytes += size;
-	self->history_bytes += size;
-	while (self->sizes.length > self->indexed - self->log.first)
-		self->log_bytes -= GPOINTER_TO_SIZE(g_queue_pop_head(&self->sizes));
+	self->history_bytes += log_chunk_cost(chunk);
 	return true;
 }
 
@@ -99,7 +90,7 @@ static int64_t pack_chunks(const struct etcd_store *self, const struct change *c
 {
 	g_autoptr(GByteArray) items = g_byte_array_new();
 	g_autoptr(GByteArray) changed = g_byte_array_new();
-	bool is_long = self->log_bytes > 2 * self->index.live_bytes + SLACK_BYTES;
+	bool is_long = self->index.log_bytes > 2 * self->index.live_bytes + SLACK_BYTES;
 
 	for (size_t i = 0; i < count; i++)
 		pack_change(changed, &changes[i]);
@@ -151,6 +142,7 @@ static enum commit_outcome commit(struct store *store, const struct change *chan
 
 	int64_t first = pack_chunks(self, changes, count, chunks);
 
+	self->log.format = MAX(self->log.format, self->format);
 	self->in_doubt = !etcd_log_append(&self->log, chunks, first, &failure);
 	if (self->in_doubt)
 		return fail(failure, error);
@@ -166,7 +158,6 @@ static void close_store(struct store *store)
 
 	etcd_log_free(&self->log);
 	log_index_free(&self->index);
-	g_queue_clear(&self->sizes);
 	g_free(self);
 }
 
@@ -186,5 +177,17 @@ struct store *etcd_store_open(const struct etcd_access *access, const char *pref
 		return NULL;
 	}
 	self->compactable = self->log.writer_revision;
+	self->format = self->log.format;
 	return &self->store;
+}
+
+unsigned etcd_store_format(const struct store *store)
+{
+	return ((const struct etcd_store *)store)->format;
+}
+
+void etcd_store_raise_format(struct store *store, unsigned format)
+{
+	assert(format >= etcd_store_format(store) && format <= LOG_FORMAT);
+	((struct etcd_store *)store)->format = format;
 }

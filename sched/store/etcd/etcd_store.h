@@ -8,3 +8,9 @@
  * store. With `compacts`, it discards etcd's history now and then, that of other keys too. */
 struct store *etcd_store_open(const struct etcd_access *access, const char *prefix,
                               struct etcd_fence fence, bool compacts, GError **error);
+
+/* A store keeps the format that it was found in, which is 1 for a new one, until that is raised.
+ * The next commit to begin then marks it, in the same transaction as its records. These two may be
+ * called while another thread commits. */
+unsigned etcd_store_format(const struct store *store);
+void etcd_store_raise_format(struct store *store, unsigned format);

@@ -4,8 +4,6 @@
 #include "sched/spec/problem.h"
 #include "shm/base/invariant.h"
 
-#define FORMAT 1
-
 /* A write's timeout grows with its size. It is short, so a silent member is soon passed over. */
 #define WRITE_TIMEOUT_MS 2000
 #define WRITE_BYTES_PER_MS 50
@@ -61,12 +59,13 @@ static bool read_head(struct etcd_log *log, const json_t *found, GError **error)
 
 	if (found != NULL && format < 1)
 		return refuse(error, PROBLEM_FAILED, "%shead in etcd is not muster's", log->prefix);
-	if (format > FORMAT)
+	if (format > LOG_FORMAT)
 		return refuse(
 			error, PROBLEM_FAILED,
 			"the state under %s in etcd has format %lld, and this muster reads up "
 			"to %d; run a newer one",
-			log->prefix, format, FORMAT);
+			log->prefix, format, LOG_FORMAT);
+	log->format = MAX(format, 1);
 	log->head_revision = etcd_read_integer(found, "mod_revision");
 	log->first = json_integer_value(json_object_get(head, "first"));
 	log->next = json_integer_value(json_object_get(head, "next"));
@@ -151,8 +150,8 @@ static int64_t write_fenced(struct etcd_log *log, json_t *operations, size_t siz
 
 static void move_head(const struct etcd_log *log, json_t *operations, int64_t first, int64_t next)
 {
-	json_auto_t *head = json_pack("{si sI sI}", "format", FORMAT, "first", (json_int_t)first,
-	                              "next", (json_int_t)next);
+	json_auto_t *head = json_pack("{si sI sI}", "format", (int)log->format, "first",
+	                              (json_int_t)first, "next", (json_int_t)next);
 	g_autofree char *value = json_dumps(head, 0);
 	g_autofree char *old_start = chunk_key(log, log->first);
 	g_autofree char *new_start = chunk_key(log, first);

@@ -13,6 +13,10 @@
 
 #include "sched/store/etcd/client.h"
 
+/* The newest format that this muster reads. Format 2 may have live leases of a closed round, and
+ * records of attributes. */
+#define LOG_FORMAT 2
+
 /* A chunk stays under etcd's default of 1.5 MiB a request, even when a last record runs over it. */
 #define LOG_CHUNK_BYTES (512 * 1024)
 
@@ -31,7 +35,8 @@ struct etcd_log {
 	int64_t fence_revision;
 	int64_t writer_revision; /* of our claim; 0 before it */
 	int64_t head_revision;
-	int64_t first; /* the chunks from `first` up to `next` count */
+	unsigned format; /* the head's, which is 1 in a new log; raise it for the next append */
+	int64_t first;   /* the chunks from `first` up to `next` count */
 	int64_t next;
 };
 

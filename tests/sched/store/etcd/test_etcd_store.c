@@ -243,15 +243,67 @@ static void damage_is_named(void **state)
 	assert_refused(*state, "is not muster's");
 }
 
+/* Each format's fixture is a chunk, with what that format adds to the one before. */
+static void write_format(const struct store_fixture *fixture, int format)
+{
+	g_autofree char *head =
+		g_strdup_printf("{\"format\": %d, \"first\": 7, \"next\": %d}", format, 7 + format);
+
+	for (int step = 1; step <= format; step++) {
+		g_autofree char *path =
+			g_strdup_printf(STORE_FIXTURES "/etcd/etcd-format-%d.base64", step);
+		g_autofree char *name = g_strdup_printf("log/%016x", 6 + step);
+		g_autofree char *chunk = NULL;
+
+		assert_true(g_file_get_contents(path, &chunk, NULL, NULL));
+		put(fixture, name, json_string(chunk));
+	}
+	put(fixture, "head", etcd_text(head));
+}
+
 static void format_1_still_opens(void **state)
 {
-	g_autofree char *chunk = NULL;
-
-	assert_true(g_file_get_contents(STORE_FIXTURES "/etcd/etcd-format-1.base64", &chunk, NULL,
-	                                NULL));
-	put(*state, "log/0000000000000007", json_string(chunk));
-	put(*state, "head", etcd_text("{\"format\": 1, \"first\": 7, \"next\": 8}"));
+	write_format(*state, 1);
 	assert_reopens_with_samples(*state, 0);
+}
+
+/* It adds a running lease of the closed round, and an earlier list of attributes. */
+static void format_2_still_opens(void **state)
+{
+	write_format(*state, 2);
+
+	struct store *store = open_prefix(*state, NULL);
+
+	assert_int_equal(etcd_store_format(store), 2);
+	assert_keys(store, "server job:4294967295 round:4294967295.21=22 lease:1099511627776 "
+	                   "lease:1099511627777 attributes:1<1099511627777=ram");
+	store_close(store);
+}
+
+/* Returns the format that the store then opens in. */
+static unsigned format_after(const struct store_fixture *fixture, unsigned raised, bool commits)
+{
+	struct store *store = open_prefix(fixture, NULL);
+
+	if (raised != 0)
+		etcd_store_raise_format(store, raised);
+	if (commits)
+		commit_samples(store);
+	store_close(store);
+	store = open_prefix(fixture, NULL);
+
+	unsigned format = etcd_store_format(store);
+
+	store_close(store);
+	return format;
+}
+
+static void the_format_rises_only_with_a_commit_and_never_falls(void **state)
+{
+	assert_int_equal(format_after(*state, 0, true), 1);
+	assert_int_equal(format_after(*state, 2, false), 1);
+	assert_int_equal(format_after(*state, 2, true), 2);
+	assert_int_equal(format_after(*state, 0, true), 2);
 }
 
 static json_t *read_log(const struct store_fixture *fixture, int64_t revision)
@@ -302,6 +354,67 @@ static void neither_the_log_nor_its_history_grows_for_ever(void **state)
 	assert_reopens_with_samples(*state, 0);
 }
 
+static json_t *read_head(const struct store_fixture *fixture)
+{
+	g_autofree char *key = g_strconcat(fixture->place, "head", NULL);
+	json_auto_t *response = call("kv/txn", json_pack("{s[o]}", "success", etcd_get(key)));
+	g_autoptr(GBytes) value = etcd_read_bytes(etcd_got(response, 0), "value");
+
+	return json_loadb(g_bytes_get_data(value, NULL), g_bytes_get_size(value), 0, NULL);
+}
+
+static bool count_record(void *count, const struct change *record, GError **error G_GNUC_UNUSED)
+{
+	assert_int_equal(record->lease->state, LEASE_ENDED);
+	++*(size_t *)count;
+	return true;
+}
+
+/* One lease of each slice is left, so that no chunk goes unless that lease is carried along. */
+static void a_large_round_is_ended_and_erased_in_small_commits(void **state)
+{
+	enum {
+		SLICE = 2000,
+		SLICES = 50
+	};
+	struct store *store = open_prefix(*state, NULL);
+	g_autofree struct lease_record *leases = g_new0(struct lease_record, SLICE);
+	g_autofree struct change *changes = g_new(struct change, SLICE);
+	json_int_t first = 0;
+	json_int_t next = 0;
+	size_t left = 0;
+
+	for (int commit = 0; commit < 3 * SLICES; commit++) {
+		json_int_t before = next;
+
+		for (int i = 0; i < SLICE; i++) {
+			uint64_t serial = 1 + commit % SLICES * SLICE + i;
+
+			leases[i].token.serial = serial;
+			leases[i].state = commit < SLICES ? LEASE_RUNNING : LEASE_ENDED;
+			changes[i] =
+				commit < 2 * SLICES
+					? (struct change){RECORD_LEASE, .lease = &leases[i]}
+					: (struct change){RECORD_LEASE, true, .key.serial = serial};
+		}
+		assert_int_equal(store_commit(store, changes, SLICE - (commit >= 2 * SLICES), NULL),
+		                 COMMIT_STORED);
+
+		json_auto_t *head = read_head(*state);
+
+		assert_int_equal(json_unpack(head, "{sI sI}", "first", &first, "next", &next), 0);
+		assert_in_range(next - before, 1, 2);
+	}
+	store_close(store);
+
+	/* The erasures' own chunks are small enough to stay. */
+	assert_in_range(next - first, 1, SLICES + 10);
+	store = open_prefix(*state, NULL);
+	assert_true(store_load(store, count_record, &left, NULL));
+	assert_int_equal(left, SLICES);
+	store_close(store);
+}
+
 #define WITH_A_PREFIX(test) cmocka_unit_test_setup_teardown(test, take_prefix, drop_prefix)
 
 int main(void)
@@ -315,6 +428,9 @@ int main(void)
 		WITH_A_PREFIX(a_newer_format_is_refused_untouched),
 		WITH_A_PREFIX(damage_is_named),
 		WITH_A_PREFIX(format_1_still_opens),
+		WITH_A_PREFIX(format_2_still_opens),
+		WITH_A_PREFIX(the_format_rises_only_with_a_commit_and_never_falls),
+		WITH_A_PREFIX(a_large_round_is_ended_and_erased_in_small_commits),
 		WITH_A_PREFIX(neither_the_log_nor_its_history_grows_for_ever),
 	};
 
