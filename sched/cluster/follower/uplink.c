@@ -12,6 +12,9 @@
 #define RETRY (200 * MS)
 #define STATUS_PERIOD (200 * MS)
 
+/* A frame may hold a whole round's leases, and the node must go on talking while it reads one. */
+#define MESSAGES_PER_TURN 8192
+
 /* Counting offers goes over every job, so with many it is done less often. */
 #define OFFER_COUNT_PERIOD_MIN (2 * MS)
 #define OFFER_COUNT_PERIOD_PER_JOB 2
@@ -47,6 +50,7 @@ static void disconnect(struct uplink *uplink, const GError *fault)
 	g_byte_array_set_size(uplink->frame, 0);
 	g_free(uplink->fault);
 	uplink->fault = fault != NULL ? g_strdup(fault->message) : NULL;
+	uplink->unread = (struct codec){0};
 	uplink->is_greeted = false;
 	uplink->nomination = 0;
 	uplink->next_attempt = fault != NULL ? g_get_monotonic_time() + RETRY : 0;
@@ -123,15 +127,17 @@ static bool read_message(struct uplink *uplink, enum message_kind kind, struct c
 
 static bool read_frames(struct uplink *uplink, GError **error)
 {
-	struct codec frame;
+	struct codec *frame = &uplink->unread;
 
-	if (!link_read(uplink->link, error))
+	if (!codec_has_more(frame) && !link_read(uplink->link, error))
 		return false;
-	while (link_next_frame(uplink->link, &frame)) {
-		while (codec_has_more(&frame))
-			if (!read_message(uplink, code_kind(&frame, 0), &frame, error))
-				return false;
-		if (frame.failed)
+	for (int left = MESSAGES_PER_TURN;
+	     codec_has_more(frame) || link_next_frame(uplink->link, frame); left--) {
+		if (left == 0)
+			return true;
+		if (!read_message(uplink, code_kind(frame, 0), frame, error))
+			return false;
+		if (frame->failed)
 			return refuse(error, PROBLEM_FAILED, "it has sent what makes no sense");
 	}
 	return link_silence_ms(uplink->link) <
@@ -230,5 +236,6 @@ bool uplink_send(struct uplink *uplink, bool leads, uint64_t settings_digest)
 	g_byte_array_set_size(uplink->frame, 0);
 	if (!link_write(uplink->link, &fault))
 		disconnect(uplink, fault);
-	return busy || (uplink->is_greeted && link_backlog(uplink->link) > 0);
+	return busy || codec_has_more(&uplink->unread) ||
+	       (uplink->is_greeted && link_backlog(uplink->link) > 0);
 }

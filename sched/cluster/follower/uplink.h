@@ -18,6 +18,7 @@ struct uplink {
 	GByteArray *frame; /* for the leader */
 
 	struct link *link;
+	struct codec unread;  /* the rest of a frame that one turn could not finish */
 	int64_t term;         /* of the leader that the link is to */
 	bool is_greeted;      /* that leader has answered with its HELLO */
 	char *fault;          /* why the last link ended, until another is greeted */

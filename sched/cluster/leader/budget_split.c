@@ -17,9 +17,13 @@
 #define NOMINEES_PER_SEAT 2
 #define NOMINEES_MIN 16
 
-/* Sending looks at every job, so with many it is done less often. */
-#define SEND_MS_MIN 2
+/* Jobs take turns at being looked at, so many at a time and so many a millisecond. */
+#define JOBS_PER_SEND 4096
 #define JOBS_PER_MS 500
+#define SEND_MS_MIN 2
+
+/* A review costs about as much as looking at a hundred jobs. */
+#define REVIEWS_PER_SEND 64
 
 struct node_supply {
 	bool is_present;
@@ -29,9 +33,11 @@ struct node_supply {
 };
 
 struct job_split {
+	GList node;                 /* in `turns` */
 	struct plan_choice general; /* its last choice, which has the job's own condition */
 	uint64_t plan;              /* the number of the latest that had it */
-	int64_t reviewed;           /* 0: its fractions are not known */
+	int64_t reviewed;           /* 0: its fractions are not known, and count as equal */
+	int64_t next_count;         /* of `wanted` */
 	uint32_t wanted;            /* offline: the devices that the binder would take */
 	double fractions[CLUSTER_NODES_MAX];
 	uint64_t offers_made[CLUSTER_NODES_MAX];
@@ -41,9 +47,10 @@ struct job_split {
 struct budget_split {
 	const struct shm *shm;
 	GHashTable *jobs; /* struct job_split, by id */
+	GQueue turns;     /* the same jobs, in the order in which they will be looked at */
 	uint64_t plans;
 	int64_t next_send;
-	int64_t next_count; /* of the devices that jobs want */
+	unsigned nodes; /* how many are present */
 	int64_t faded;
 	struct node_supply supplies[CLUSTER_NODES_MAX];
 };
@@ -75,6 +82,7 @@ static void reset_node(void *id G_GNUC_UNUSED, void *value, void *node)
 void budget_split_remove_node(struct budget_split *split, unsigned node)
 {
 	assert(node < CLUSTER_NODES_MAX);
+	split->nodes -= split->supplies[node].is_present;
 	split->supplies[node] = (struct node_supply){0};
 	g_hash_table_foreach(split->jobs, reset_node, GUINT_TO_POINTER(node));
 	split->next_send = 0;
@@ -85,6 +93,7 @@ void budget_split_add_node(struct budget_split *split, unsigned node)
 	assert(!split->supplies[node].is_present);
 	budget_split_remove_node(split, node);
 	split->supplies[node].is_present = true;
+	split->nodes++;
 }
 
 void budget_split_note_sighting(struct budget_split *split, unsigned node,
@@ -111,9 +120,14 @@ void budget_split_note_offers(struct budget_split *split, unsigned node,
 	job->offers_made[node] = count->total;
 }
 
-static gboolean left_the_plan(void *id G_GNUC_UNUSED, void *job, void *split)
+static gboolean left_the_plan(void *id G_GNUC_UNUSED, void *value, void *context)
 {
-	return ((struct job_split *)job)->plan != ((struct budget_split *)split)->plans;
+	struct budget_split *split = context;
+	struct job_split *job = value;
+
+	if (job->plan != split->plans)
+		g_queue_unlink(&split->turns, &job->node);
+	return job->plan != split->plans;
 }
 
 void budget_split_follow_plan(struct budget_split *split)
@@ -127,13 +141,16 @@ void budget_split_follow_plan(struct budget_split *split)
 
 		if (job == NULL) {
 			job = g_new0(struct job_split, 1);
+			job->node.data = job;
 			g_hash_table_insert(split->jobs, id, job);
+			g_queue_push_head_link(&split->turns, &job->node);
 		}
 		job->general = plan->choice_of[box];
 		job->plan = split->plans;
+		job->next_count = 0;
 	}
 	g_hash_table_foreach_remove(split->jobs, left_the_plan, split);
-	split->next_send = split->next_count = 0;
+	split->next_send = 0;
 }
 
 static double supply_of(const struct node_supply *supply, const struct plan *plan,
@@ -152,12 +169,11 @@ static void review_fractions(const struct budget_split *split, struct job_split 
 {
 	const struct plan *plan = plan_current(split->shm);
 	double total = 0;
-	double nodes = 0;
+	double nodes = split->nodes;
 
 	for (unsigned node = 0; node < CLUSTER_NODES_MAX; node++) {
 		job->fractions[node] = supply_of(&split->supplies[node], plan, &job->general);
 		total += job->fractions[node];
-		nodes += split->supplies[node].is_present;
 	}
 	for (unsigned node = 0; node < CLUSTER_NODES_MAX; node++)
 		job->fractions[node] =
@@ -171,11 +187,12 @@ static bool has_box(const _Atomic uint64_t *set, uint32_t box)
 	return (set[box / 64] >> box % 64 & 1) != 0;
 }
 
-static struct budget_share share_of(const struct plan *plan, const struct job_split *job,
+static struct budget_share share_of(const struct budget_split *split, const struct job_split *job,
                                     unsigned node)
 {
+	const struct plan *plan = plan_current(split->shm);
 	const struct listing *listing = job->general.listing;
-	double fraction = job->fractions[node];
+	double fraction = job->reviewed != 0 ? job->fractions[node] : 1.0 / split->nodes;
 	double wanted = job->wanted;
 
 	return (struct budget_share){
@@ -207,7 +224,7 @@ static void send_shares(const struct budget_split *split, struct job_split *job,
 
 		assert(frames[node] != NULL && job->plan == split->plans);
 
-		struct budget_share share = share_of(plan_current(split->shm), job, node);
+		struct budget_share share = share_of(split, job, node);
 
 		if (same_share(&share, &job->sent[node]))
 			continue;
@@ -228,29 +245,28 @@ static void fade_sightings(struct budget_split *split, int64_t now)
 void budget_split_send(struct budget_split *split, struct core *core, GByteArray *const *frames)
 {
 	int64_t now = core_now(core);
-	int64_t jobs = g_hash_table_size(split->jobs);
-	bool recounts = now >= split->next_count;
-	GHashTableIter each;
-	void *id;
-	void *value;
+	int64_t jobs = split->turns.length;
+	int64_t count = MIN(jobs, JOBS_PER_SEND);
+	int reviews = 0;
 
 	if (now < split->next_send)
 		return;
 	fade_sightings(split, now);
-	g_hash_table_iter_init(&each, split->jobs);
-	while (g_hash_table_iter_next(&each, &id, &value)) {
-		struct job_split *job = value;
+	for (int64_t i = 0; i < count; i++) {
+		struct job_split *job = g_queue_pop_head_link(&split->turns)->data;
 
-		/* A review costs about as much as a hundred sends. */
-		if (job->reviewed == 0 || now - job->reviewed >= REVIEW_MS + jobs) {
+		g_queue_push_tail_link(&split->turns, &job->node);
+		if (reviews < REVIEWS_PER_SEND &&
+		    (job->reviewed == 0 || now - job->reviewed >= REVIEW_MS + jobs)) {
 			review_fractions(split, job);
 			job->reviewed = now;
+			reviews++;
 		}
-		if (recounts)
-			job->wanted = core_devices_wanted(core, GPOINTER_TO_UINT(id));
+		if (now >= job->next_count) {
+			job->wanted = core_devices_wanted(core, job->general.listing->job);
+			job->next_count = now + core_settings(core)->tick / 2;
+		}
 		send_shares(split, job, frames);
 	}
-	split->next_send = now + SEND_MS_MIN + jobs / JOBS_PER_MS;
-	if (recounts)
-		split->next_count = now + core_settings(core)->tick / 2;
+	split->next_send = now + SEND_MS_MIN + count / JOBS_PER_MS;
 }

@@ -28,5 +28,6 @@ void budget_split_note_offers(struct budget_split *split, unsigned node,
 /* Call this whenever there is a new plan, before anything else here. */
 void budget_split_follow_plan(struct budget_split *split);
 
-/* Adds to each node's frame the shares that have changed for it. It is cheap to call every turn. */
+/* Adds to each node's frame the shares that have changed for it. Call it every turn: it looks at a
+ * few thousand jobs at most. */
 void budget_split_send(struct budget_split *split, struct core *core, GByteArray *const *frames);

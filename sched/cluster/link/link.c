@@ -16,17 +16,11 @@
 
 #define RECORD_BYTES 16384
 
-/* One read takes no more, so that a flood on one link leaves time for the rest of a turn. */
-#define READ_BYTES_MAX (4 << 20)
+/* Frames wait in blocks of about this size, so that a long backlog is never moved or grown. */
+#define BLOCK_BYTES (64 << 10)
 
 /* A peer that is this far behind is quicker served by a fresh start. */
 #define BACKLOG_MAX ((size_t)1 << 30)
-
-/* A queue of bytes. The first `taken` are used up, and queue_compact() drops them in bulk. */
-struct queue {
-	GByteArray *bytes;
-	size_t taken;
-};
 
 struct link {
 	pthread_t owner;
@@ -38,25 +32,14 @@ struct link {
 	bool is_secured;
 	bool is_sending; /* GnuTLS holds a record that the socket had no space for */
 	bool has_overflowed;
-	struct queue in;
-	struct queue out;
+	GByteArray *in;
+	size_t in_taken;  /* the frames before this have been handed out */
+	GQueue out;       /* of GByteArray */
+	size_t out_taken; /* of the first block */
+	size_t backlog;
 	int64_t last_read;
 	uint64_t traffic;
 };
-
-static size_t queue_size(const struct queue *queue)
-{
-	assert(queue->taken <= queue->bytes->len);
-	return queue->bytes->len - queue->taken;
-}
-
-static void queue_compact(struct queue *queue)
-{
-	if (queue->taken == 0 || queue->taken < queue_size(queue))
-		return;
-	g_byte_array_remove_range(queue->bytes, 0, queue->taken);
-	queue->taken = 0;
-}
 
 static int give_key(gnutls_session_t session, const char *identity G_GNUC_UNUSED,
                     gnutls_datum_t *key)
@@ -94,8 +77,7 @@ static struct link *link_over(int socket, const uint8_t *key, unsigned side)
 		.owner = pthread_self(),
 		.socket = socket,
 		.key = key,
-		.in.bytes = g_byte_array_new(),
-		.out.bytes = g_byte_array_new(),
+		.in = g_byte_array_new(),
 		.last_read = g_get_monotonic_time(),
 	};
 	setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
@@ -180,8 +162,8 @@ void link_close(struct link *link)
 	if (link->client != NULL)
 		gnutls_psk_free_client_credentials(link->client);
 	close(link->socket);
-	g_byte_array_unref(link->in.bytes);
-	g_byte_array_unref(link->out.bytes);
+	g_byte_array_unref(link->in);
+	g_queue_clear_full(&link->out, (GDestroyNotify)g_byte_array_unref);
 	g_free(link);
 }
 
@@ -198,12 +180,20 @@ int link_descriptor(const struct link *link)
 
 void link_send(struct link *link, const GByteArray *frame)
 {
-	struct codec codec = codec_writer(link->out.bytes);
+	GByteArray *block = g_queue_peek_tail(&link->out);
 
 	assert(on_thread(link->owner));
-	link->has_overflowed |= link_backlog(link) + frame->len > BACKLOG_MAX;
-	if (frame->len > 0 && !link->has_overflowed)
-		code_span(&codec, (struct span){frame->data, frame->len});
+	link->has_overflowed |= link->backlog + frame->len > BACKLOG_MAX;
+	if (frame->len == 0 || link->has_overflowed)
+		return;
+	if (block == NULL || block->len >= BLOCK_BYTES)
+		g_queue_push_tail(&link->out, block = g_byte_array_new());
+
+	struct codec codec = codec_writer(block);
+	size_t before = block->len;
+
+	code_span(&codec, (struct span){frame->data, frame->len});
+	link->backlog += block->len - before;
 }
 
 /* For a result of GnuTLS that moved nothing: whether that is only for now. */
@@ -229,25 +219,30 @@ static bool shake_hands(struct link *link, GError **error)
 
 bool link_write(struct link *link, GError **error)
 {
-	struct queue *out = &link->out;
-
 	if (link->has_overflowed)
 		return refuse(error, PROBLEM_FAILED, "the other end has fallen too far behind");
 	if (!shake_hands(link, error))
 		return false;
-	queue_compact(out);
-	while (link->is_secured && queue_size(out) > 0) {
-		ssize_t sent =
-			link->is_sending
-				? gnutls_record_send(link->session, NULL, 0)
-				: gnutls_record_send(link->session, out->bytes->data + out->taken,
-		                                     MIN(queue_size(out), RECORD_BYTES));
+	for (size_t total = 0; link->is_secured && link->backlog > 0 && total < LINK_WRITE_BYTES;) {
+		const GByteArray *block = g_queue_peek_head(&link->out);
+		ssize_t sent = link->is_sending
+		                       ? gnutls_record_send(link->session, NULL, 0)
+		                       : gnutls_record_send(
+						 link->session, block->data + link->out_taken,
+						 MIN(block->len - link->out_taken, RECORD_BYTES));
 
 		link->is_sending = sent <= 0;
 		if (link->is_sending)
 			return is_transient(sent, error);
-		out->taken += sent;
+		total += sent;
 		link->traffic += sent;
+		link->backlog -= sent;
+		link->out_taken += sent;
+		assert(link->out_taken <= block->len);
+		if (link->out_taken == block->len) {
+			g_byte_array_unref(g_queue_pop_head(&link->out));
+			link->out_taken = 0;
+		}
 	}
 	return true;
 }
@@ -258,13 +253,15 @@ bool link_read(struct link *link, GError **error)
 
 	if (!shake_hands(link, error))
 		return false;
-	queue_compact(&link->in);
-	for (size_t total = 0; link->is_secured && total < READ_BYTES_MAX;) {
+	if (link->in_taken > 0)
+		g_byte_array_remove_range(link->in, 0, link->in_taken);
+	link->in_taken = 0;
+	for (size_t total = 0; link->is_secured && total < LINK_READ_BYTES;) {
 		ssize_t size = gnutls_record_recv(link->session, record, sizeof(record));
 
 		if (size <= 0)
 			return is_transient(size, error);
-		g_byte_array_append(link->in.bytes, record, size);
+		g_byte_array_append(link->in, record, size);
 		total += size;
 		link->traffic += size;
 		link->last_read = g_get_monotonic_time();
@@ -274,24 +271,23 @@ bool link_read(struct link *link, GError **error)
 
 bool link_next_frame(struct link *link, struct codec *frame)
 {
-	struct queue *in = &link->in;
-
-	if (queue_size(in) == 0)
+	if (link->in_taken == link->in->len)
 		return false;
 
-	struct codec codec = codec_reader(in->bytes->data + in->taken, queue_size(in));
+	struct codec codec =
+		codec_reader(link->in->data + link->in_taken, link->in->len - link->in_taken);
 	struct span span = code_span(&codec, (struct span){0});
 
 	if (codec.failed)
 		return false;
-	in->taken = codec.at - in->bytes->data;
+	link->in_taken = codec.at - link->in->data;
 	*frame = codec_reader(span.bytes, span.size);
 	return true;
 }
 
 size_t link_backlog(const struct link *link)
 {
-	return queue_size(&link->out);
+	return link->backlog;
 }
 
 int64_t link_silence_ms(const struct link *link)

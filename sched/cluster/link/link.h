@@ -9,6 +9,11 @@
 
 #define LINK_KEY_SIZE 32
 
+/* One call stops after about this much, so that a flood on one link cannot prolong a turn. What is
+ * read makes a few thousand messages, each of which costs more than its bytes. */
+#define LINK_READ_BYTES (256 << 10)
+#define LINK_WRITE_BYTES (1 << 20)
+
 struct link;
 
 /* Returns the socket, or -1. A port of 0 becomes the one that was chosen. */
@@ -28,7 +33,7 @@ int link_descriptor(const struct link *link);
 /* Queues the bytes as one frame, unless there are none. */
 void link_send(struct link *link, const GByteArray *frame);
 
-/* Each moves as many bytes as it can. After an error the link is good only for closing. */
+/* Each moves what it can without waiting. After an error the link is good only for closing. */
 bool link_write(struct link *link, GError **error);
 bool link_read(struct link *link, GError **error);
 

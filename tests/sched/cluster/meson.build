@@ -1,0 +1,1 @@
+unit_tests += {'sched/cluster/link/link': [cluster_dep]}
