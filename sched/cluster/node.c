@@ -50,8 +50,9 @@ void node_configure(struct node *node, const struct settings *settings)
 
 static void begin_term(struct node *node)
 {
-	struct term_setup setup = {node->options,  &node->membership, node->leader.term,
-	                           node->listener, node->shm,         node->reloader};
+	struct term_setup setup = {node->options,           &node->membership, node->leader.term,
+	                           node->listener,          node->shm,         node->reloader,
+	                           node->uplink.known_nodes};
 
 	assert(node->term == NULL && node->leader.is_ours);
 	g_mutex_lock(&node->settings_lock);
@@ -156,15 +157,18 @@ static json_t *describe_cluster(void *owner)
 	const struct node *node = owner;
 	const struct uplink *uplink = &node->uplink;
 	int64_t age = (g_get_monotonic_time() - uplink->leader_heard) / G_TIME_SPAN_MILLISECOND;
+	bool is_listed = uplink->node_list != NULL;
 
 	assert(on_thread(node->owner));
 	return json_pack(
-		"{ss ss ss? so so ss? so}", "name", node->options->name, "node",
+		"{ss ss ss? so so ss? so ss? so}", "name", node->options->name, "node",
 		node->options->node, "leader", node->leader.term != 0 ? node->leader.node : NULL,
 		"term", node->leader.term != 0 ? json_integer(node->leader.term) : json_null(),
 		"plan_age", uplink->leader_heard != 0 ? json_real((double)age / 1000) : json_null(),
-		"trouble", node->status.trouble, "nodes",
-		uplink->node_list != NULL ? json_deep_copy(uplink->node_list) : json_array());
+		"trouble", node->status.trouble, "version",
+		is_listed ? json_integer(uplink->version) : json_null(), "version_reason",
+		is_listed ? uplink->version_reason : NULL, "nodes",
+		is_listed ? json_deep_copy(uplink->node_list) : json_array());
 }
 
 static bool check_settings_agree(void *owner, GError **error)

@@ -30,10 +30,23 @@ def etcd(tmp_path_factory):
     member.kill()
 
 
+def ask_etcd(etcd, path, body):
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with opener.open(f"{etcd.endpoint}/v3/{path}", json.dumps(body).encode(), PATIENCE) as response:
+        return json.load(response)
+
+
+def encoded(text):
+    return base64.b64encode(text.encode()).decode()
+
+
 @pytest.fixture
 def keys(etcd):
-    """Of a cluster that no other test has."""
-    return {"etcd": [etcd.endpoint], "name": f"test-{next(names)}"}
+    """Of a cluster that no other test has, which has the newest version from the start."""
+    name = f"test-{next(names)}"
+    ask_etcd(etcd, "kv/put", {"key": encoded(f"/muster/{name}/head"),
+                              "value": encoded('{"format": 2}')})
+    return {"etcd": [etcd.endpoint], "name": name}
 
 
 @pytest.fixture
@@ -277,16 +290,9 @@ def test_keys_tokens_and_revocations_hold_at_every_node(cluster, tmp_path):
     assert Api(b.api.address, owner).submit("mine", demand=1, tenant="red")["tenant"] == "red"
 
 
-def ask_etcd(etcd, path, body):
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with opener.open(f"{etcd.endpoint}/v3/{path}", json.dumps(body).encode(), PATIENCE) as response:
-        return json.load(response)
-
-
 def test_the_link_lets_no_stranger_in(cluster, etcd, keys):
     leader, b, _ = cluster()
-    key = base64.b64encode(f"/muster/{keys['name']}/leader".encode()).decode()
-    [found] = ask_etcd(etcd, "kv/range", {"key": key})["kvs"]
+    [found] = ask_etcd(etcd, "kv/range", {"key": encoded(f"/muster/{keys['name']}/leader")})["kvs"]
     address = json.loads(base64.b64decode(found["value"]))
     idle = [socket.create_connection((address["host"], address["port"])) for _ in range(100)]
     stranger = subprocess.run(

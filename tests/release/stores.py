@@ -56,3 +56,7 @@ def fill_etcd(etcd: Member, dump: dict[str, str]) -> None:
     call_etcd(etcd, "deleterange", key=b"/muster/stored/", range_end=b"/muster/stored0")
     for key, value in dump.items():
         call_etcd(etcd, "put", key=key.encode(), value=base64.b64decode(value))
+
+
+def stored_format(etcd: Member) -> int:
+    return int(json.loads(base64.b64decode(dump_etcd(etcd)["/muster/stored/head"]))["format"])

@@ -37,6 +37,7 @@ static const struct table_column node_columns[] = {
 	{"CHECK-INS", "checkins", ALIGN_RIGHT},
 	{"WAITING", "waiting", ALIGN_RIGHT},
 	{"SAME SETTINGS", "same_settings", ALIGN_LEFT},
+	{"VERSION", "version", ALIGN_RIGHT},
 	{0},
 };
 

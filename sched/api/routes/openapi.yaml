@@ -164,7 +164,7 @@ paths:
             application/json:
               schema:
                 type: object
-                required: [name, node, leader, term, plan_age, trouble, nodes]
+                required: [name, node, leader, term, plan_age, trouble, version, version_reason, nodes]
                 properties:
                   name: {type: string}
                   node: {type: string}
@@ -172,6 +172,8 @@ paths:
                   term: {type: [integer, "null"]}
                   plan_age: {type: [number, "null"]}
                   trouble: {type: [string, "null"]}
+                  version: {type: [integer, "null"], description: Of the link and of the state in etcd}
+                  version_reason: {type: [string, "null"]}
                   nodes:
                     type: array
                     items:
@@ -185,6 +187,7 @@ paths:
                         checkins: {type: integer}
                         waiting: {type: integer}
                         link_bytes: {type: integer}
+                        version: {type: integer, description: The newest that it and the leader both speak}
         default: *error
   /v1/reload:
     post:

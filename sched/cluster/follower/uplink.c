@@ -40,6 +40,8 @@ void uplink_free(struct uplink *uplink)
 	mirror_free(&uplink->mirror);
 	g_byte_array_unref(uplink->frame);
 	json_decref(uplink->node_list);
+	json_decref(uplink->known_nodes);
+	g_free(uplink->version_reason);
 	g_free(uplink->fault);
 }
 
@@ -62,7 +64,8 @@ static bool connect_to(struct uplink *uplink, const struct leadership *leader, G
 {
 	assert(!uplink->is_greeted && uplink->frame->len == 0);
 	code_hello(NEW_MESSAGE(uplink->frame, MESSAGE_HELLO),
-	           &(struct hello){LINK_VERSION, TEXT_SPAN(uplink->options->node), 0});
+	           &(struct hello){MIN(leader->version, LINK_VERSION),
+	                           TEXT_SPAN(uplink->options->node), 0});
 	uplink->link =
 		link_connect(leader->host, leader->port, uplink->membership->link_key, error);
 	if (uplink->link != NULL)
@@ -75,14 +78,36 @@ static bool read_hello(struct uplink *uplink, struct codec *codec, GError **erro
 	struct hello hello = {0};
 
 	code_hello(codec, &hello);
-	if (hello.version != LINK_VERSION)
+	if (hello.version < 1 || hello.version > LINK_VERSION)
 		return refuse(error, PROBLEM_CONFLICT,
 		              "it speaks version %u of the link, and this node %u", hello.version,
 		              LINK_VERSION);
+	uplink->version = hello.version;
 	mirror_restart(&uplink->mirror, hello.clock);
 	g_free(g_steal_pointer(&uplink->fault));
 	uplink->is_greeted = true;
 	return true;
+}
+
+static char *explain_version(unsigned version, const json_t *nodes)
+{
+	if (version == LINK_VERSION)
+		return g_strdup("it is the newest that this node has");
+	for (size_t i = 0; i < json_array_size(nodes); i++) {
+		const json_t *node = json_array_get(nodes, i);
+		const char *name = json_string_value(json_object_get(node, "name"));
+		const char *state = json_string_value(json_object_get(node, "state"));
+
+		if (json_object_get(node, "version") == NULL)
+			return g_strdup("the leader runs an older musterd");
+		if (announced_version(node) <= version)
+			return g_strdup_printf(
+				g_strcmp0(state, "down") == 0
+					? "node %s is down, and may come back with an older musterd"
+					: "node %s runs an older musterd",
+				name ?: "");
+	}
+	return g_strdup("the leader gives older nodes a few seconds to join");
 }
 
 static void read_node_list(struct uplink *uplink, struct codec *codec)
@@ -91,6 +116,16 @@ static void read_node_list(struct uplink *uplink, struct codec *codec)
 
 	json_decref(uplink->node_list);
 	uplink->node_list = json_loadb((const char *)text.bytes, text.size, 0, NULL);
+	json_decref(uplink->known_nodes);
+	uplink->known_nodes = json_incref(uplink->node_list);
+
+	char *reason = explain_version(uplink->version, uplink->node_list);
+
+	if (g_strcmp0(reason, uplink->version_reason) != 0)
+		g_message("using version %u of the link and of the state in etcd: %s",
+		          uplink->version, reason);
+	g_free(uplink->version_reason);
+	uplink->version_reason = reason;
 }
 
 static bool read_message(struct uplink *uplink, enum message_kind kind, struct codec *codec,
@@ -114,6 +149,9 @@ static bool read_message(struct uplink *uplink, enum message_kind kind, struct c
 		return true;
 	case MESSAGE_NOMINATION:
 		CODE(codec, uplink->nomination);
+		return true;
+	case MESSAGE_VERSION:
+		CODE_UP_TO(codec, uplink->version, LINK_VERSION);
 		return true;
 	case MESSAGE_NODE_LIST:
 		read_node_list(uplink, codec);

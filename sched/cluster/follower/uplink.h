@@ -23,7 +23,10 @@ struct uplink {
 	bool is_greeted;      /* that leader has answered with its HELLO */
 	char *fault;          /* why the last link ended, until another is greeted */
 	uint64_t nomination;  /* the number of one that is not yet answered, or 0 */
-	json_t *node_list;    /* the latest, or NULL */
+	json_t *node_list;    /* the latest on this link, or NULL */
+	json_t *known_nodes;  /* the latest on any */
+	unsigned version;     /* that the leader uses */
+	char *version_reason; /* why it is that one, as of the latest node list, or NULL */
 	int64_t leader_heard; /* when the latest leader_status came, or 0 */
 	int64_t next_attempt;
 	int64_t next_status;

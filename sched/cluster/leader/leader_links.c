@@ -23,7 +23,7 @@
 
 static_assert(CLUSTER_NODES_MAX <= INTAKE_SOURCES_MAX, "each node is a source of the intake");
 
-#define NODE_LIST_MS 250
+#define NODE_LIST_MS UPGRADE_CHECK_MS
 
 /* Nodes take a leader that sends no status for ten of these to have stopped deciding. */
 #define STATUS_MS 100
@@ -40,6 +40,7 @@ struct peer {
 	uint64_t number; /* never used again in this term */
 	char *name;      /* NULL until its HELLO */
 	unsigned index;  /* in `nodes`, once it has a name */
+	unsigned version;
 	struct node_status status;
 	bool has_served;
 
@@ -61,6 +62,7 @@ struct leader_links {
 	const struct membership *membership;
 	struct shm *shm;
 	struct core *core;
+	struct upgrade *upgrade;
 	int listener;
 	int poller; /* an epoll of the listener and every link */
 	bool is_closed;
@@ -80,7 +82,7 @@ static void list_node(const struct leader_links *links, const struct peer *peer,
 {
 	node_list_note(links->node_list, peer->name,
 	               (struct listed_node){peer->status, peer->number, link_traffic(peer->link),
-	                                    is_linked});
+	                                    peer->version, is_linked});
 }
 
 /* The API keeps a command that is withdrawn, and its response goes nowhere. */
@@ -139,6 +141,36 @@ static void accept_peers(struct leader_links *links)
 	}
 }
 
+/* A link that fails here does so again when it is next read, and is dropped then. */
+static void send_frame(struct peer *peer, const GByteArray *frame)
+{
+	link_send(peer->link, frame);
+	link_write(peer->link, NULL);
+}
+
+static void write_hello(const struct leader_links *links, GByteArray *frame)
+{
+	code_hello(NEW_MESSAGE(frame, MESSAGE_HELLO),
+	           &(struct hello){links->upgrade->version, TEXT_SPAN(links->options->node),
+	                           shm_now(links->shm)});
+}
+
+/* The node learns the reason from the leader's HELLO, and closes the link itself. */
+static void turn_away(struct leader_links *links, struct peer *peer, const char *name)
+{
+	g_autoptr(GByteArray) frame = g_byte_array_new();
+	struct listed_node node = {.status.clock = core_now(links->core),
+	                           .link_number = peer->number,
+	                           .version = peer->version};
+
+	if (node_list_note_refusal(links->node_list, name, node))
+		g_warning("refused node %s: it speaks version %u of the link, and the cluster has "
+		          "moved to %u; upgrade its musterd",
+		          name, peer->version, links->upgrade->version);
+	write_hello(links, frame);
+	send_frame(peer, frame);
+}
+
 static bool read_hello(struct leader_links *links, struct peer *peer, struct codec *codec,
                        GError **error)
 {
@@ -148,10 +180,15 @@ static bool read_hello(struct leader_links *links, struct peer *peer, struct cod
 
 	g_autofree char *name = g_utf8_make_valid((const char *)hello.node.bytes, hello.node.size);
 
-	if (hello.version != LINK_VERSION)
+	if (hello.version > LINK_VERSION)
 		return refuse(error, PROBLEM_CONFLICT,
 		              "node %s speaks version %u of the link, and this one %u", name,
 		              hello.version, LINK_VERSION);
+	peer->version = hello.version;
+	if (hello.version < links->upgrade->version) {
+		turn_away(links, peer, name);
+		return true;
+	}
 	while (peer->index < CLUSTER_NODES_MAX && links->nodes[peer->index] != NULL)
 		peer->index++;
 	if (peer->index == CLUSTER_NODES_MAX)
@@ -204,13 +241,6 @@ static void read_heartbeat(const struct shm *shm, struct codec *codec)
 	/* A binding keeps the time of its first offer. */
 	if (live->state == LEASE_BINDING ? entry->heard == 0 : entry->heard < heard)
 		entry->heard = heard;
-}
-
-/* A link that fails here does so again when it is next read, and is dropped then. */
-static void send_frame(struct peer *peer, const GByteArray *frame)
-{
-	link_send(peer->link, frame);
-	link_write(peer->link, NULL);
 }
 
 /* Once the API is stopping no response goes out, so that the node turns to the next leader. */
@@ -329,6 +359,17 @@ static bool serve_peer(struct leader_links *links, struct peer *peer, GQueue *co
 	       refuse(error, PROBLEM_FAILED, "it has fallen silent");
 }
 
+/* The list has one line for a name, which several linked nodes may share. */
+static unsigned version_of_all(const struct leader_links *links)
+{
+	unsigned version = node_list_version(links->node_list);
+
+	for (unsigned i = 0; i < CLUSTER_NODES_MAX; i++)
+		if (links->nodes[i] != NULL)
+			version = MIN(version, links->nodes[i]->version);
+	return version;
+}
+
 /* This goes out also while nothing can be decided, so that the links stay open. */
 static void send_node_list(struct leader_links *links)
 {
@@ -336,11 +377,15 @@ static void send_node_list(struct leader_links *links)
 
 	if (now < links->next_node_list)
 		return;
+	upgrade_check(links->upgrade, version_of_all(links));
 
 	g_autofree char *text = node_list_text(links->node_list, shm_now(links->shm),
 	                                       settings_digest(core_settings(links->core)));
 	g_autoptr(GByteArray) frame = g_byte_array_new();
 
+	if (links->upgrade->version > 1)
+		code_number(NEW_MESSAGE(frame, MESSAGE_VERSION), links->upgrade->version,
+		            LINK_VERSION);
 	code_span(NEW_MESSAGE(frame, MESSAGE_NODE_LIST), TEXT_SPAN(text));
 	for (unsigned i = 0; i < CLUSTER_NODES_MAX; i++)
 		if (links->nodes[i] != NULL && links->nodes[i]->is_introduced)
@@ -437,9 +482,7 @@ static void seal_answers(struct intake *intake)
 
 static void introduce(struct leader_links *links, struct peer *peer)
 {
-	struct hello hello = {LINK_VERSION, TEXT_SPAN(links->options->node), shm_now(links->shm)};
-
-	code_hello(NEW_MESSAGE(peer->frame, MESSAGE_HELLO), &hello);
+	write_hello(links, peer->frame);
 	plan_broadcast_start(&links->broadcast, peer->frame);
 	budget_split_add_node(links->split, peer->index);
 	peer->is_introduced = true;
@@ -551,9 +594,12 @@ struct intake *leader_links_intake(struct leader_links *links)
 	return &links->intake;
 }
 
-struct command_source leader_links_commands(struct leader_links *links, struct core *core)
+struct command_source leader_links_commands(struct leader_links *links, struct core *core,
+                                            struct upgrade *upgrade, const json_t *known_nodes)
 {
 	links->core = core;
+	links->upgrade = upgrade;
+	node_list_inherit(links->node_list, known_nodes, core_now(core));
 	return (struct command_source){take_commands,  give_back,     client_left,
 	                               close_commands, links->poller, links};
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "sched/api/api.h"
+#include "sched/cluster/leader/upgrade.h"
 #include "sched/cluster/membership/membership.h"
 #include "sched/turn.h"
 
@@ -22,5 +23,7 @@ void leader_links_destroy(struct leader_links *links);
 /* The nodes' events go to the core through this, and publications and answers go out. */
 struct intake *leader_links_intake(struct leader_links *links);
 
-/* The links are read, and nodes let in, whenever the API takes commands from this source. */
-struct command_source leader_links_commands(struct leader_links *links, struct core *core);
+/* The links are read, and nodes let in, whenever the API takes commands from this source.
+ * `known_nodes` is an earlier leader's node list, or NULL. */
+struct command_source leader_links_commands(struct leader_links *links, struct core *core,
+                                            struct upgrade *upgrade, const json_t *known_nodes);

@@ -39,6 +39,7 @@ struct term {
 	struct leader_links *links;
 	struct control *control;
 	struct store *store;
+	struct upgrade upgrade;
 };
 
 static bool build(struct term *term, GError **error)
@@ -66,13 +67,16 @@ static bool restore(struct term *term, GError **error)
 	term->store = etcd_store_open(&options->etcd, prefix,
 	                              (struct etcd_fence){leader, term->setup.number},
 	                              options->compacts, error);
-	return term->store != NULL && control_start(term->control, term->store, error);
+	if (term->store == NULL)
+		return false;
+	upgrade_init(&term->upgrade, term->store, control_core(term->control));
+	return control_start(term->control, term->store, error);
 }
 
 static void lead(struct term *term)
 {
-	struct command_source commands =
-		leader_links_commands(term->links, control_core(term->control));
+	struct command_source commands = leader_links_commands(
+		term->links, control_core(term->control), &term->upgrade, term->setup.known_nodes);
 	eventfd_t count;
 
 	control_serve_nodes(term->control, leader_links_intake(term->links), &commands,
@@ -113,6 +117,7 @@ struct term *term_begin(const struct term_setup *setup, const struct settings *s
 	term->options = *setup->options;
 	term->options.etcd.progress = &term->progress;
 	term->setup.options = &term->options;
+	term->setup.known_nodes = json_deep_copy(setup->known_nodes);
 	term->settings = settings_copy(settings);
 	term->interrupt = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
 	term->thread = g_thread_new("control", run, term);
@@ -168,6 +173,7 @@ bool term_join(struct term *term, GError **error)
 	if (term->interrupt >= 0)
 		close(term->interrupt);
 	settings_clear(&term->settings);
+	json_decref(term->setup.known_nodes);
 	g_free(term);
 	return started;
 }

@@ -16,6 +16,7 @@ struct term_setup {
 	int listener;
 	const struct shm *workers; /* the node's, for their counters */
 	struct reloader reloader;
+	json_t *known_nodes; /* the last leader's node list, or NULL; only this is copied */
 };
 
 struct term;

@@ -1,7 +1,8 @@
 /*
  * What a node and the leader tell each other. A frame is a run of messages, each its kind and then
- * its fields. Every code_ function both writes and reads, as in codec.h; give a reader zeros. Any
- * change to a kind's number or to its fields is a new LINK_VERSION.
+ * its fields. Every code_ function both writes and reads, as in codec.h; give a reader zeros. A
+ * kind keeps its number and its fields for good. A new kind goes last, with a new LINK_VERSION, and
+ * is sent only once the cluster has that version (leader/upgrade.h).
  */
 #pragma once
 
@@ -10,8 +11,8 @@
 #include "sched/store/codec.h"
 #include "shm/shm.h"
 
-/* Nodes work together only if they have the same version. HELLO itself never changes. */
-#define LINK_VERSION 1
+/* The newest that this muster speaks. It speaks every earlier one too. */
+#define LINK_VERSION 2
 
 enum message_kind {
 	MESSAGE_HELLO,      /* first, from each end */
@@ -40,10 +41,14 @@ enum message_kind {
 	MESSAGE_CANCEL,  /* a command's number: its client has left */
 	MESSAGE_NODE_STATUS,
 
+	/* From the leader, since version 2. */
+	MESSAGE_VERSION, /* the one in use, before each NODE_LIST */
+
 	MESSAGE_KINDS,
 };
 
 struct hello {
+	/* From a node: the newest that both ends speak. From the leader: the one in use. */
 	uint32_t version;
 	struct span node;
 	int64_t clock;
@@ -107,6 +112,12 @@ struct node_status {
 static inline enum message_kind code_kind(struct codec *codec, enum message_kind kind)
 {
 	return code_number(codec, kind, MESSAGE_KINDS - 1);
+}
+
+/* Of a node in JSON: the leader's key in etcd, or a line of a NODE_LIST. Version 1 did not say. */
+static inline unsigned announced_version(const json_t *node)
+{
+	return (unsigned)MAX(json_integer_value(json_object_get(node, "version")), 1);
 }
 
 /* Begins a message at the end of the frame, and returns a writer for its fields. */

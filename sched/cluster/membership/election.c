@@ -3,6 +3,7 @@
 
 #include <sodium.h>
 
+#include "sched/cluster/link/messages.h"
 #include "sched/spec/problem.h"
 #include "shm/base/invariant.h"
 
@@ -155,6 +156,7 @@ static void note_leader(struct election *election, const json_t *found)
 		.is_ours = election->lease != 0 &&
 	                   etcd_read_integer(found, "lease") == election->lease,
 		.port = (uint16_t)json_integer_value(json_object_get(leader, "port")),
+		.version = announced_version(leader),
 	};
 
 	g_strlcpy(outcome.node, json_string_value(json_object_get(leader, "node")) ?: "",
@@ -246,8 +248,8 @@ struct election *election_start(const struct cluster_options *options, const cha
                                 uint16_t port)
 {
 	struct election *election = g_new0(struct election, 1);
-	json_auto_t *candidacy =
-		json_pack("{ss ss si}", "node", options->node, "host", host, "port", port);
+	json_auto_t *candidacy = json_pack("{ss ss si si}", "node", options->node, "host", host,
+	                                   "port", port, "version", LINK_VERSION);
 
 	election->options = options;
 	election->key = cluster_key(options, "leader");

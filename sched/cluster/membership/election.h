@@ -13,6 +13,7 @@ struct leadership {
 	char node[64];
 	char host[64];
 	uint16_t port;
+	unsigned version;  /* the newest of the link that it speaks */
 	char trouble[256]; /* why etcd could not be asked last time, or "" */
 };
 

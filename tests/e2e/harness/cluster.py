@@ -7,6 +7,9 @@ from typing import Any, Optional, Sequence
 from .server import Server, free_port
 from .waiting import wait_until
 
+# How long a new leader gives older nodes to join, before it raises the cluster's version.
+JOINING_SECONDS = 5
+
 
 class Member:
     """One etcd. `everyone` is the --initial-cluster, by default itself alone."""

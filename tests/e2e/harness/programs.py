@@ -20,8 +20,8 @@ BUILD = ROOT / os.environ.get("MUSTER_BUILD", ".build/default")
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|: runtime error: ")
 
 
-def program(name: str) -> str:
-    path = BUILD / "tools" / name.removeprefix("muster-") / name
+def program(name: str, build: Path = BUILD) -> str:
+    path = build / "tools" / name.removeprefix("muster-") / name
     assert path.exists(), f"{path} is not built; build it, or set MUSTER_BUILD"
     return str(path)
 
@@ -42,8 +42,9 @@ class Process:
     """One of our programs, in the background. `stdout` and `stderr` grow as it writes."""
 
     def __init__(self, name: str, *arguments: object, prefix: Sequence[str] = (),
-                 cwd: Optional[Path] = None, env: Optional[dict[str, str]] = None) -> None:
-        self.command = [*prefix, program(name), *map(str, arguments)]
+                 cwd: Optional[Path] = None, env: Optional[dict[str, str]] = None,
+                 build: Path = BUILD) -> None:
+        self.command = [*prefix, program(name, build), *map(str, arguments)]
         inherited = {key: value for key, value in os.environ.items()
                      if not key.startswith("MUSTER_")}
         self._popen = subprocess.Popen(

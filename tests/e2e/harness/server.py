@@ -12,7 +12,7 @@ from typing import Any, Sequence
 
 from .api import Api
 from .device import Device
-from .programs import Process, run, run_json
+from .programs import BUILD, Process, run, run_json
 from .waiting import PATIENCE, wait_until
 
 READY = "ready: "
@@ -41,6 +41,7 @@ class Server:
         folder.mkdir(exist_ok=True)
         self.folder = folder
         self.prefix = prefix
+        self.build = BUILD  # whose musterd the next start runs
         self.config_path = folder / "musterd.yaml"
         self.config: dict[str, Any] = {
             "listen": f"127.0.0.1:{free_port(socket.SOCK_DGRAM)}",
@@ -62,7 +63,7 @@ class Server:
 
     def start(self, timeout: float = PATIENCE) -> None:
         self.process = Process("musterd", "-c", self.config_path, prefix=self.prefix,
-                               cwd=self.folder)
+                               cwd=self.folder, build=self.build)
         self._should_run = True
         wait_until(lambda: READY in self.log or self.process.returncode is not None,
                    "musterd to start", timeout)

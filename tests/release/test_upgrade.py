@@ -1,0 +1,128 @@
+"""A cluster of release 0.1.0 is upgraded one node at a time. This needs that release's musterd:
+MUSTER_RELEASE names a build of it, or MUSTER_LONG=1 makes one from git's history."""
+
+import os
+import subprocess
+import time
+from contextlib import ExitStack
+from itertools import count
+from pathlib import Path
+from typing import Any, Iterator, Sequence
+
+import pytest
+
+from harness import LONG, ROOT, Server, wait_until
+from harness.cluster import JOINING_SECONDS, Member, await_leader, standing
+from harness.programs import BUILD
+from harness.scheduling import QUICK
+from stores import ask, server_on, stored_format
+
+COMMIT = "8eee8b22bb1eec6dd5aaa534c2a8874895ffb8af"
+
+numbers = count(1)
+
+
+@pytest.fixture
+def released(tmp_path: Path) -> Path:
+    if "MUSTER_RELEASE" in os.environ:
+        return ROOT / os.environ["MUSTER_RELEASE"]
+    if not LONG or subprocess.run(["git", "cat-file", "-e", COMMIT], cwd=ROOT).returncode != 0:
+        pytest.skip("needs MUSTER_RELEASE, or MUSTER_LONG=1 and the release in git's history")
+    source, archive = tmp_path / "release", tmp_path / "release.tar"
+    subprocess.run(["git", "archive", "--prefix=release/", "-o", archive, COMMIT], cwd=ROOT,
+                   check=True)
+    subprocess.run(["tar", "xf", archive], cwd=tmp_path, check=True)
+    subprocess.run(["meson", "setup", "build"], cwd=source, check=True)
+    subprocess.run(["ninja", "-C", "build", "tools/musterd/musterd"], cwd=source, check=True)
+    return source / "build"
+
+
+@pytest.fixture
+def nodes(released: Path, etcd: Member, tmp_path: Path) -> Iterator[list[Server]]:
+    """Four of the release, not yet started."""
+    made = [server_on(tmp_path / name, QUICK, etcd) for name in "abcd"]
+    with ExitStack() as cleanup:
+        for name, node in zip("abcd", made):
+            node.configure(cluster=node.config["cluster"] | {"node": name, "election_ttl": "5s"})
+            node.build = released
+            cleanup.callback(node.close)
+        yield made
+
+
+def upgrade(node: Server) -> None:
+    node.stop()
+    node.build = BUILD
+    node.start()
+
+
+def await_version(node: Server, version: int, reason: str) -> None:
+    wait_until(lambda: (shown := standing(node))["version"] == version
+               and reason in shown["version_reason"], reason)
+    wait_until(lambda: any(f"using version {version} " in line and reason in line
+                           for line in node.log.splitlines()), "the log to say so")
+
+
+def run_a_round(nodes: Sequence[Server], keeper: Any) -> None:
+    """Each node gives a seat, and all of them learn of it and of the round's end."""
+    await_leader(nodes)
+    name = f"job-{next(numbers)}"
+    nodes[0].api.open(name, demand=10)
+    leases = {(number := next(numbers)): ask(node, number, "join")["lease"] for node in nodes}
+    for node in nodes:
+        assert {ask(node, number, "ping", leases[number])["reply"] for number in leases} == {
+            "assign"}
+    nodes[-1].api.delete(f"/v1/jobs/{name}/rounds/1")
+    for node in nodes:
+        for number, lease in leases.items():
+            wait_until(lambda: ask(node, number, "ping", lease).get("reason") == "round_closed")
+        assert ask(node, 1 << 40, "ping", keeper["lease"])["proof"] == keeper["proof"]
+
+
+def test_a_released_cluster_is_upgraded_one_node_at_a_time(nodes: list[Server],
+                                                           etcd: Member) -> None:
+    a, b, c, forgotten = nodes
+    for node in a, b, c:
+        node.start()
+        await_leader([node, a])
+    a.api.open("kept", demand=1, exec_timeout="1h", heartbeat_timeout="1h")
+    keeper = ask(a, 1 << 40, "join")
+
+    # The release leads.
+    upgrade(b)
+    await_version(b, 1, "the leader runs an older musterd")
+    run_a_round([a, b, c], keeper)
+
+    # The new leader has never had a link to a or c, and still waits for them.
+    c.stop()
+    a.stop()
+    await_version(b, 1, "node a is down")
+    time.sleep(JOINING_SECONDS + 1)
+    a.start()
+    c.start()
+    await_version(b, 1, "node a runs an older musterd")
+    run_a_round([a, b, c], keeper)
+    assert stored_format(etcd) == 1
+
+    # The release takes over what the new one wrote.
+    b.stop()
+    run_a_round([a, c], keeper)
+    b.start()
+    for node in a, c:
+        await_leader([a, b, c])
+        upgrade(node)
+    for node in a, b, c:
+        await_version(node, 2, "the newest")
+    wait_until(lambda: stored_format(etcd) == 2, "the new format")
+    run_a_round([a, b, c], keeper)
+
+    # A released node that comes too late can neither follow nor lead.
+    forgotten.start()
+    wait_until(lambda: "it speaks version 2 of the link" in forgotten.log, "its refusal")
+    wait_until(lambda: "refused node d" in await_leader([a, b, c]).log, "the leader's warning")
+    for node in a, b, c:
+        node.stop()
+    wait_until(lambda: "has format 2, and this muster reads up to 1" in forgotten.log, "its term")
+    a.start()
+    run_a_round([a], keeper)
+    upgrade(forgotten)
+    run_a_round([a, forgotten], keeper)
