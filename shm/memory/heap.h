@@ -1,6 +1,6 @@
 /*
  * The allocator under the region, private to it: heap_jemalloc.c, or heap_malloc.c in a build with
- * sanitizers, which can only watch malloc. One thread allocates; any may free.
+ * sanitizers, which can only watch malloc. One thread allocates and frees.
  */
 #pragma once
 
@@ -14,8 +14,11 @@ void heap_destroy(struct heap *heap);
 
 /* Returns zeroed memory, or NULL. */
 void *heap_alloc(struct heap *heap, enum arena arena, size_t size, size_t alignment);
-void heap_free(void *memory);
+void heap_free(struct heap *heap, enum arena arena, void *memory);
 
-/* heap_cost() gives the bytes that an allocation will take, heap_size() those that one took. */
+/* Frees on any other thread. */
+void heap_free_elsewhere(void *memory);
+
+/* The bytes that an allocation will take, and those that one took. The two are equal. */
 size_t heap_cost(size_t size, size_t alignment);
 size_t heap_size(void *memory);

@@ -29,7 +29,14 @@ void *heap_alloc(struct heap *heap, enum arena arena, size_t size, size_t alignm
 	return memory == NULL ? NULL : memset(memory, 0, size);
 }
 
-void heap_free(void *memory)
+void heap_free(struct heap *heap, enum arena arena, void *memory)
+{
+	(void)heap;
+	(void)arena;
+	free(memory);
+}
+
+void heap_free_elsewhere(void *memory)
 {
 	free(memory);
 }

@@ -10,13 +10,12 @@
 #include "shm/memory/heap.h"
 #include "shm/memory/rcu.h"
 
-#define CHUNK_ITEMS 160
+#define CHUNK_ITEMS 250
 #define ARENA_BYTES_MAX ((size_t)1 << 44)
 
 struct retired_item {
 	void *memory;
-	void (*release)(void *memory); /* NULL: the memory is from `arena` */
-	enum arena arena;
+	void (*release)(void *memory);
 };
 
 /* Items that await a grace period. The chunks of one flush are chained, and share the period. */
@@ -24,6 +23,7 @@ struct chunk {
 	struct rcu_head head;
 	struct region *region;
 	struct chunk *older;
+	size_t bytes[ARENA_COUNT];
 	size_t count;
 	struct retired_item items[CHUNK_ITEMS];
 };
@@ -33,9 +33,10 @@ struct region {
 	struct heap *heap;
 	struct chunk *pending;       /* retired since the last flush */
 	struct thread_owner retirer; /* the one thread that may add to `pending` */
-	/* liburcu's reclaiming thread lowers these. */
-	_Atomic size_t used[ARENA_COUNT];
-	_Atomic size_t retired[ARENA_COUNT];
+	/* Bytes since the start. Each count has one writer, so none needs a locked instruction. */
+	size_t allocated[ARENA_COUNT]; /* less those that were freed at once */
+	size_t retired[ARENA_COUNT];
+	_Atomic size_t reclaimed[ARENA_COUNT]; /* by liburcu's thread */
 };
 
 /* If the first call_rcu() started it, the thread would inherit that caller's CPU and signals. */
@@ -93,13 +94,18 @@ void *region_alloc(struct region *region, enum arena arena, size_t size, size_t 
 	assert(alignment > 0 && (alignment & (alignment - 1)) == 0);
 	if (size == 0)
 		size = 1;
-	if (size > cap || region->used[arena] + heap_cost(size, alignment) > cap)
+	if (size > cap)
 		return NULL;
 
-	void *memory = heap_alloc(region->heap, arena, size, alignment);
+	size_t cost = heap_cost(size, alignment);
+	void *memory = region_used(region, arena) + cost <= cap
+	                       ? heap_alloc(region->heap, arena, size, alignment)
+	                       : NULL;
 
-	if (memory != NULL)
-		region->used[arena] += heap_size(memory);
+	if (memory == NULL)
+		return NULL;
+	debug_assert(heap_size(memory) == cost);
+	region->allocated[arena] += cost;
 	return memory;
 }
 
@@ -110,25 +116,12 @@ void region_free(struct region *region, enum arena arena, void *memory)
 
 	size_t size = heap_size(memory);
 
-	assert(region->used[arena] >= size);
-	heap_free(memory);
-	region->used[arena] -= size;
+	assert(region_used(region, arena) >= size);
+	heap_free(region->heap, arena, memory);
+	region->allocated[arena] -= size;
 }
 
-static void reclaim(struct region *region, const struct retired_item *item)
-{
-	if (item->release != NULL) {
-		item->release(item->memory);
-		return;
-	}
-
-	size_t size = heap_size(item->memory);
-
-	assert(region->retired[item->arena] >= size);
-	region_free(region, item->arena, item->memory);
-	region->retired[item->arena] -= size;
-}
-
+/* On liburcu's thread. */
 static void reclaim_chunks(struct rcu_head *head)
 {
 	struct chunk *chunk = caa_container_of(head, struct chunk, head);
@@ -137,45 +130,53 @@ static void reclaim_chunks(struct rcu_head *head)
 		struct chunk *older = chunk->older;
 
 		for (size_t i = 0; i < chunk->count; i++)
-			reclaim(chunk->region, &chunk->items[i]);
+			chunk->items[i].release(chunk->items[i].memory);
+		for (int i = 0; i < ARENA_COUNT; i++)
+			chunk->region->reclaimed[i] += chunk->bytes[i];
 		free(chunk);
 		chunk = older;
 	}
 }
 
-static void add_retired(struct region *region, struct retired_item item)
+/* Returns the chunk that has the item. */
+static struct chunk *add_retired(struct region *region, struct retired_item item)
 {
 	debug_check_owner(&region->retirer);
-	if (region->limits.single_threaded) {
-		reclaim(region, &item);
-		return;
-	}
 	if (region->pending == NULL || region->pending->count == CHUNK_ITEMS) {
-		struct chunk *chunk = malloc(sizeof(*chunk));
+		struct chunk *chunk = calloc(1, sizeof(*chunk));
 
 		/* GLib aborts likewise elsewhere on this thread. Nothing committed is lost. */
 		if (chunk == NULL)
 			abort();
 		chunk->region = region;
 		chunk->older = region->pending;
-		chunk->count = 0;
 		region->pending = chunk;
 	}
 	region->pending->items[region->pending->count++] = item;
+	return region->pending;
 }
 
 void region_retire(struct region *region, enum arena arena, void *memory)
 {
-	if (memory == NULL)
+	if (memory == NULL || region->limits.single_threaded) {
+		region_free(region, arena, memory);
 		return;
-	region->retired[arena] += heap_size(memory);
-	add_retired(region, (struct retired_item){.memory = memory, .arena = arena});
+	}
+
+	size_t size = heap_size(memory);
+
+	region->retired[arena] += size;
+	add_retired(region, (struct retired_item){memory, heap_free_elsewhere})->bytes[arena] +=
+		size;
 }
 
 void region_defer(struct region *region, void (*release)(void *memory), void *memory)
 {
 	assert(release != NULL);
-	add_retired(region, (struct retired_item){.memory = memory, .release = release});
+	if (region->limits.single_threaded)
+		release(memory);
+	else
+		add_retired(region, (struct retired_item){memory, release});
 }
 
 void region_flush(struct region *region)
@@ -188,12 +189,12 @@ void region_flush(struct region *region)
 
 size_t region_used(const struct region *region, enum arena arena)
 {
-	return region->used[arena];
+	return region->allocated[arena] - region->reclaimed[arena];
 }
 
 size_t region_retired(const struct region *region, enum arena arena)
 {
-	return region->retired[arena];
+	return region->retired[arena] - region->reclaimed[arena];
 }
 
 size_t region_cap(const struct region *region, enum arena arena)

@@ -1,6 +1,6 @@
 /*
- * The memory that the planes share: one address range, divided among arenas that each have a cap.
- * Only the control thread allocates and retires; liburcu's thread frees what was retired.
+ * The memory that the planes share, in arenas that each have a cap. Only the control thread calls
+ * these; liburcu's thread frees what was retired.
  */
 #pragma once
 
@@ -22,7 +22,7 @@ struct region_limits {
 struct region;
 
 /*
- * Reserves addresses only; pages come as they are used. Unless `single_threaded`, it starts
+ * Addresses and pages are taken as they are used. Unless `single_threaded`, it starts
  * liburcu's reclaiming thread. Returns NULL with errno set on failure.
  */
 struct region *region_create(const struct region_limits *limits);

@@ -12,6 +12,8 @@ from pathlib import Path
 import pytest
 
 from harness import Api, Process, Server, run, run_json, wait_until
+from harness.link import Link
+from harness.programs import sanitizer_flags
 
 
 def test_help_version_and_wrong_usage():
@@ -44,6 +46,30 @@ def test_bad_settings_are_refused_before_any_state_is_made(tmp_path, flags, text
 
     assert re.search(cause, refusal), refusal
     assert [path.name for path in tmp_path.iterdir()] == ["bad.yaml"]
+
+
+def address_space_limit(gibibytes):
+    if sanitizer_flags():
+        pytest.skip("a sanitizer needs terabytes of addresses")
+    return ["prlimit", f"--as={gibibytes << 30}"]
+
+
+@pytest.mark.parametrize("driver, mode", [("socket", "offline"), ("memif", "online")])
+def test_it_serves_under_a_limit_on_its_address_space(musterd, driver, mode):
+    link = Link(musterd, driver, prefix=address_space_limit(2), mode=mode)
+    link.server.api.open("job", demand=10)
+    link.gen("fleet", "--count", 20, "--work", "1ms")
+
+    assert link.server.api.get("/v1/jobs/job/rounds/1?wait=closed")["state"] == "done"
+
+
+def test_what_does_not_fit_the_address_space_names_its_setting_and_the_limit(tmp_path):
+    (tmp_path / "large.yaml").write_text("{mode: offline, waiting_room: {capacity: 100000000}}")
+
+    refusal = run("musterd", "-c", "large.yaml", status=1, cwd=tmp_path,
+                  prefix=address_space_limit(8)).stderr
+
+    assert "waiting_room.capacity" in refusal and "ulimit -v" in refusal
 
 
 def test_with_no_file_it_serves_on_the_defaults(tmp_path):

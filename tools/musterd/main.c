@@ -1,5 +1,7 @@
 /* musterd's command line. */
+#include <errno.h>
 #include <stdio.h>
+#include <sys/resource.h>
 
 #include "tools/musterd/daemon.h"
 #include "tools/musterd/move_to.h"
@@ -65,6 +67,19 @@ static bool run(const struct arguments *arguments, GError **error)
 	return true;
 }
 
+/* Whatever part lacked memory, the limit on addresses is a cause that its message cannot know. */
+static void mention_address_limit(const GError *error)
+{
+	struct rlimit limit;
+
+	if (strstr(error->message, g_strerror(ENOMEM)) != NULL &&
+	    getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
+		fprintf(stderr,
+		        "musterd: its address space is limited to %llu MiB; raise `ulimit -v`, or "
+		        "LimitAS under systemd\n",
+		        (unsigned long long)limit.rlim_cur >> 20);
+}
+
 int main(int count, char **words)
 {
 	struct arguments arguments = {0};
@@ -81,5 +96,6 @@ int main(int count, char **words)
 	if (succeeded)
 		return EXIT_SUCCESS;
 	fprintf(stderr, "musterd: %s\n", error->message);
+	mention_address_limit(error);
 	return g_error_matches(error, PROBLEM, PROBLEM_INVALID) ? EXIT_USAGE : EXIT_FAILURE;
 }

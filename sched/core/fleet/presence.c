@@ -28,7 +28,8 @@ bool presence_make_room(const struct shm *shm, const struct settings *settings,
 	*room = waiting_room_create(settings->waiting_room.capacity, shm->worker_count,
 	                            settings->attributes.count, shm->hash_seed);
 	return *room != NULL ||
-	       refuse(error, PROBLEM_LIMIT, "cannot make a waiting room for %zu devices: %s",
+	       refuse(error, PROBLEM_LIMIT,
+	              "cannot make a waiting room for %zu devices: %s; lower waiting_room.capacity",
 	              settings->waiting_room.capacity, g_strerror(errno));
 }
 

@@ -71,6 +71,29 @@ static void reused_memory_is_zeroed_and_aligned(void **state)
 	region_destroy(region);
 }
 
+/* Blocks that together span several ranges of addresses, and one that is larger than any range. */
+static void an_arena_grows_to_a_large_cap(void **state)
+{
+	struct region *region = region_create(
+		&(struct region_limits){.bytes = {[ARENA_PLANS] = MIB, [ARENA_DEVICES] = 512 * MIB},
+	                                .single_threaded = true});
+	char *blocks[17];
+
+	(void)state;
+	for (int i = 0; i < 17; i++) {
+		blocks[i] = region_alloc(region, ARENA_DEVICES, i == 8 ? 192 * MIB : 20 * MIB, 64);
+		assert_non_null(blocks[i]);
+		blocks[i][0] = (char)i;
+	}
+	blocks[8][192 * MIB - 1] = 1;
+	assert_null(region_alloc(region, ARENA_DEVICES, 1, 1));
+	for (int i = 0; i < 17; i++) {
+		assert_int_equal(blocks[i][0], i);
+		region_free(region, ARENA_DEVICES, blocks[i]);
+	}
+	region_destroy(region);
+}
+
 static void raise_flag(void *flag)
 {
 	*(bool *)flag = true;
@@ -103,6 +126,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(an_arena_stops_at_its_cap_and_spares_the_other),
 		cmocka_unit_test(reused_memory_is_zeroed_and_aligned),
+		cmocka_unit_test(an_arena_grows_to_a_large_cap),
 		cmocka_unit_test(what_is_retired_counts_until_a_flush_and_a_grace_period),
 	};
 

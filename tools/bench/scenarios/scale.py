@@ -115,7 +115,7 @@ class Scale:
 
     def growth(self, what: str, work: str, build: Callable[[int], float],
                count: int) -> list[Figure]:
-        """A tenth as many, and then all. Memory is what a restart takes beyond an empty server's."""
+        """A tenth as many, and then all. Memory is that after a restart, less an empty server's."""
         def least_of_restarts(state: Path) -> tuple[float, int]:
             runs = [self.restart(state) for _ in range(min(self._bench.pairs, 3))]
             return min(run.processor_seconds for run in runs), min(run.resident for run in runs)
