@@ -31,12 +31,60 @@ static inline bool codec_has_more(const struct codec *codec)
 	return !codec->failed && codec->at < codec->end;
 }
 
-/* Each writes the value that it is given, or else reads one. Either way it returns the value. */
-uint64_t code_number(struct codec *codec, uint64_t value, uint64_t most);
-double code_real(struct codec *codec, double value);
+/* A number has seven bits to a byte, the lowest first. The top bit says that more follow. */
+#define CODEC_MORE 0x80
+
+/* Only for the three functions below, which are inline because a restart calls them for every field
+ * of every lease. */
+void codec_fail(struct codec *codec);
+void codec_write_number(GByteArray *out, uint64_t value);
+
+/* This and code_real() write the value that they are given, or else read one. They return it. */
+static inline uint64_t code_number(struct codec *codec, uint64_t value, uint64_t most)
+{
+	if (codec->out != NULL) {
+		codec_write_number(codec->out, value);
+		return value;
+	}
+	value = 0;
+	for (unsigned shift = 0; shift < 64 && codec->at < codec->end; shift += 7) {
+		uint8_t byte = *codec->at++;
+
+		value |= (uint64_t)(byte & ~CODEC_MORE) << shift;
+		if (value > most)
+			break;
+		if ((byte & CODEC_MORE) == 0)
+			return value;
+	}
+	codec_fail(codec);
+	return 0;
+}
 
 /* Bytes whose size both sides know, so it is not written. */
-void code_bytes(struct codec *codec, void *bytes, size_t size);
+static inline void code_bytes(struct codec *codec, void *bytes, size_t size)
+{
+	if (codec->out != NULL) {
+		g_byte_array_append(codec->out, bytes, size);
+	} else if (size <= (size_t)(codec->end - codec->at)) {
+		memcpy(bytes, codec->at, size);
+		codec->at += size;
+	} else {
+		memset(bytes, 0, size);
+		codec_fail(codec);
+	}
+}
+
+static inline double code_real(struct codec *codec, double value)
+{
+	uint64_t bits;
+
+	memcpy(&bits, &value, sizeof(bits));
+	bits = GUINT64_TO_LE(bits);
+	code_bytes(codec, &bits, sizeof(bits));
+	bits = GUINT64_FROM_LE(bits);
+	memcpy(&value, &bits, sizeof(bits));
+	return value;
+}
 
 /* Bytes that are written after their size. A span that was read points into the input. */
 struct span {

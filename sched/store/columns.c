@@ -87,15 +87,28 @@ const struct table record_tables[RECORD_KINDS] = {
 	[RECORD_SERVER] = {"server", "only_row", "1", COLUMNS(server_columns)},
 	[RECORD_JOB] = {"jobs", "id", "?", COLUMNS(job_columns)},
 	[RECORD_ROUND] = {"rounds", "job, number", "?, ?", COLUMNS(round_columns)},
-	[RECORD_LEASE] = {"leases", "serial", "?", COLUMNS(lease_columns)},
+	[RECORD_LEASE] = {"leases", "serial", "?", COLUMNS(lease_columns), .is_packed = true},
 	[RECORD_REVOCATION] = {"revocations", "device", "?", COLUMNS(revocation_columns)},
 	[RECORD_ATTRIBUTES] = {"attribute_lists", "number", "?", COLUMNS(attributes_columns)},
 };
 
+/* Copies an integer of 1, 2, 4 or 8 bytes to or from the low bytes of one of 64 bits. Each size is
+ * a constant here, so that each copy is one instruction. */
+static inline void copy_integer(void *to, const void *from, size_t size)
+{
+	if (size == 8)
+		memcpy(to, from, 8);
+	else if (size == 4)
+		memcpy(to, from, 4);
+	else if (size == 2)
+		memcpy(to, from, 2);
+	else
+		memcpy(to, from, 1);
+}
+
 /* Where an integer of `size` bytes lies within one of 64 bits. */
 static void *low_bytes(uint64_t *wide, size_t size)
 {
-	assert(size <= sizeof(*wide));
 	return (uint8_t *)wide + (G_BYTE_ORDER == G_BIG_ENDIAN ? sizeof(*wide) - size : 0);
 }
 
@@ -103,20 +116,21 @@ uint64_t column_integer(const struct column *column, const void *record)
 {
 	uint64_t value = 0;
 
-	memcpy(low_bytes(&value, column->size), (const uint8_t *)record + column->offset,
-	       column->size);
+	copy_integer(low_bytes(&value, column->size), (const uint8_t *)record + column->offset,
+	             column->size);
 	return value;
 }
 
-bool column_set_integer(const struct column *column, struct row *row, uint64_t value,
-                        GError **error)
+inline bool column_set_integer(const struct column *column, struct row *row, uint64_t value,
+                               GError **error)
 {
 	uint64_t most = column->most != 0 ? column->most : UINT64_MAX >> (64 - 8 * column->size);
 
 	if (value > most)
 		return refuse(error, PROBLEM_FAILED, "%" G_GINT64_FORMAT " is out of range",
 		              (int64_t)value);
-	memcpy((uint8_t *)row + column->offset, low_bytes(&value, column->size), column->size);
+	copy_integer((uint8_t *)row + column->offset, low_bytes(&value, column->size),
+	             column->size);
 	return true;
 }
 
@@ -175,4 +189,90 @@ bool column_set_text(const struct column *column, struct row *row, const char *t
 	assert(column->type == COLUMN_NAMES || column->type == COLUMN_SPEC);
 	return column->type == COLUMN_NAMES ? read_names(text, field, error)
 	                                    : read_spec(text, field, error);
+}
+
+static void pack_column(const struct column *column, const void *record, struct codec *codec)
+{
+	void *field = (uint8_t *)record + column->offset;
+	const struct lease_record *lease = record;
+
+	switch (column->type) {
+	case COLUMN_INTEGER:
+		code_number(codec, column_integer(column, record), UINT64_MAX);
+		break;
+	case COLUMN_REAL:
+		code_real(codec, *(double *)field);
+		break;
+	case COLUMN_BYTES:
+		code_bytes(codec, field, column->size);
+		break;
+	case COLUMN_NAMES:
+	case COLUMN_SPEC: {
+		g_autofree char *text = column_text(column, record);
+
+		code_span(codec, TEXT_SPAN(text));
+		break;
+	}
+	case COLUMN_VALUES:
+		assert(lease->value_count <= DEVICE_VALUES);
+		code_number(codec, lease->value_count, DEVICE_VALUES);
+		for (uint32_t i = 0; i < lease->value_count; i++)
+			code_real(codec, lease->values[i]);
+		break;
+	}
+}
+
+void columns_pack(const struct table *table, int first, const void *record, struct codec *codec)
+{
+	for (int i = first; i < table->column_count; i++)
+		pack_column(&table->columns[i], record, codec);
+}
+
+static bool unpack_text(const struct column *column, struct row *row, struct codec *codec,
+                        GError **error)
+{
+	struct span span = code_span(codec, (struct span){0});
+	g_autofree char *text = g_strndup((const char *)span.bytes, span.size);
+
+	return codec->failed || column_set_text(column, row, text, error);
+}
+
+static bool unpack_column(const struct column *column, struct row *row, struct codec *codec,
+                          GError **error)
+{
+	void *field = (uint8_t *)row + column->offset;
+
+	switch (column->type) {
+	case COLUMN_INTEGER:
+		if (!column_set_integer(column, row, code_number(codec, 0, UINT64_MAX), error))
+			return false;
+		break;
+	case COLUMN_REAL:
+		CODE_REAL(codec, *(double *)field);
+		break;
+	case COLUMN_BYTES:
+		code_bytes(codec, field, column->size);
+		break;
+	case COLUMN_NAMES:
+	case COLUMN_SPEC:
+		if (!unpack_text(column, row, codec, error))
+			return false;
+		break;
+	case COLUMN_VALUES:
+		row->lease.values = row->values;
+		row->lease.value_count = code_number(codec, 0, DEVICE_VALUES);
+		for (uint32_t i = 0; i < row->lease.value_count; i++)
+			CODE_REAL(codec, row->values[i]);
+		break;
+	}
+	return !codec->failed || refuse(error, PROBLEM_FAILED, "it is cut short");
+}
+
+const struct column *columns_unpack(const struct table *table, int first, struct row *row,
+                                    struct codec *codec, GError **error)
+{
+	for (int i = first; i < table->column_count; i++)
+		if (!unpack_column(&table->columns[i], row, codec, error))
+			return &table->columns[i];
+	return NULL;
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "sched/core/model/records.h"
+#include "sched/store/codec.h"
 
 #define RECORD_KINDS (RECORD_ATTRIBUTES + 1)
 
@@ -44,6 +45,8 @@ struct table {
 	const char *key_parameters; /* what a DELETE compares them with */
 	const struct column *columns;
 	int column_count;
+	/* SQLite has all but the first column packed in one, `details`, which is far quicker. */
+	bool is_packed;
 };
 
 extern const struct table record_tables[RECORD_KINDS];
@@ -57,3 +60,9 @@ bool column_set_integer(const struct column *column, struct row *row, uint64_t v
 char *column_text(const struct column *column, const void *record);
 bool column_set_text(const struct column *column, struct row *row, const char *text,
                      GError **error);
+
+/* A record's fields as bytes, from the column `first` on. Unpacking returns the column that is cut
+ * short or out of range, with the error set, or else NULL. */
+void columns_pack(const struct table *table, int first, const void *record, struct codec *codec);
+const struct column *columns_unpack(const struct table *table, int first, struct row *row,
+                                    struct codec *codec, GError **error);

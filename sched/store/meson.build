@@ -1,13 +1,13 @@
 store_needs = [spec_dep, dependency('sqlite3', version: '>= 3.37')]
 
 store_dep = declare_dependency(
-  link_with: static_library('store', 'columns.c', 'state_folder.c',
+  link_with: static_library('store', 'codec.c', 'columns.c', 'state_folder.c',
     'sqlite/backup.c', 'sqlite/schema.c', 'sqlite/sqlite_store.c', dependencies: store_needs),
   dependencies: store_needs)
 
 etcd_needs = [store_dep, dependency('libcurl')]
 
 etcd_dep = declare_dependency(
-  link_with: static_library('etcd', 'codec.c', 'etcd/client.c', 'etcd/etcd_store.c', 'etcd/log.c',
+  link_with: static_library('etcd', 'etcd/client.c', 'etcd/etcd_store.c', 'etcd/log.c',
     'etcd/log_index.c', 'etcd/packed_record.c', dependencies: etcd_needs),
   dependencies: etcd_needs)

@@ -1,12 +1,14 @@
 """The stated limits and the soak. They take minutes and gigabytes, so they need MUSTER_LONG=1."""
 
 import json
+import re
 import signal
 import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import count
+from random import randbytes
 
 import pytest
 
@@ -27,19 +29,24 @@ def submit_many(server, numbers):
         assert (response.status, response.read())[0] == 201
 
 
+def varint(number):
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
+
+
 def multiply_the_lease(path, seats):
     """Fills that many seats of each round. Ten million emulated holders would need more cores for
     their pings alone."""
     with closing(sqlite3.connect(path)) as database, database:
-        names = [row[1] for row in database.execute("PRAGMA table_info(leases)")]
-        [model] = database.execute("SELECT * FROM leases")
-        own = {"serial": "NULL", "device": "randomblob(16)", "job": "job", "seat": "seat"}
+        [[model]] = database.execute("SELECT details FROM leases")
+        number = rb"[\x80-\xff]*[\0-\x7f]"
+        # What lies between these is the device; and the job, the round and the seat.
+        secret, address, rest = re.fullmatch(
+            b"(%s).{16}(.{16})(?:%s){3}(.*)" % (number, number), model, re.DOTALL).groups()
+        rounds = database.execute("SELECT job, number FROM rounds").fetchall()
         database.execute("DELETE FROM leases")
-        database.execute(f"""
-            WITH RECURSIVE seats(seat) AS (
-                SELECT 0 UNION ALL SELECT seat + 1 FROM seats WHERE seat + 1 < {seats})
-            INSERT INTO leases SELECT {", ".join(own.get(name, f":{name}") for name in names)}
-            FROM rounds CROSS JOIN seats""", dict(zip(names, model)))
+        database.executemany("INSERT INTO leases VALUES (NULL, ?)", (
+            [secret + randbytes(16) + address + varint(job) + varint(round_) + varint(seat) + rest]
+            for job, round_ in rounds for seat in range(seats)))
         database.execute("UPDATE server SET next_lease = (SELECT max(serial) + 1 FROM leases)")
 
 

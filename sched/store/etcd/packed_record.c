@@ -42,36 +42,6 @@ static size_t pack_key(const struct change *change, uint8_t key[KEY_MAX])
 	return 1;
 }
 
-static void pack_column(struct codec *codec, const struct column *column, const void *record)
-{
-	void *field = (uint8_t *)record + column->offset;
-	const struct lease_record *lease = record;
-	g_autofree char *text = NULL;
-
-	switch (column->type) {
-	case COLUMN_INTEGER:
-		code_number(codec, column_integer(column, record), UINT64_MAX);
-		break;
-	case COLUMN_REAL:
-		code_real(codec, *(double *)field);
-		break;
-	case COLUMN_BYTES:
-		code_bytes(codec, field, column->size);
-		break;
-	case COLUMN_NAMES:
-	case COLUMN_SPEC:
-		text = column_text(column, record);
-		code_span(codec, TEXT_SPAN(text));
-		break;
-	case COLUMN_VALUES:
-		assert(lease->value_count <= DEVICE_VALUES);
-		code_number(codec, lease->value_count, DEVICE_VALUES);
-		for (uint32_t i = 0; i < lease->value_count; i++)
-			code_real(codec, lease->values[i]);
-		break;
-	}
-}
-
 void pack_change(GByteArray *out, const struct change *change)
 {
 	const struct table *table = &record_tables[change->kind];
@@ -80,46 +50,10 @@ void pack_change(GByteArray *out, const struct change *change)
 	uint8_t key[KEY_MAX];
 
 	/* The union's pointers are all the same one. */
-	for (int i = 0; !change->erase && i < table->column_count; i++)
-		pack_column(&codec, &table->columns[i], change->server);
+	if (!change->erase)
+		columns_pack(table, 0, change->server, &codec);
 	codec = codec_writer(out);
 	code_item(&codec, (struct item){{key, pack_key(change, key)}, {value->data, value->len}});
-}
-
-static bool unpack_text(struct codec *codec, const struct column *column, struct row *row,
-                        GError **error)
-{
-	struct span span = code_span(codec, (struct span){0});
-	g_autofree char *text = g_strndup((const char *)span.bytes, span.size);
-
-	return codec->failed || column_set_text(column, row, text, error);
-}
-
-static bool unpack_column(struct codec *codec, const struct column *column, struct row *row,
-                          GError **error)
-{
-	void *field = (uint8_t *)row + column->offset;
-
-	switch (column->type) {
-	case COLUMN_INTEGER:
-		return column_set_integer(column, row, code_number(codec, 0, UINT64_MAX), error);
-	case COLUMN_REAL:
-		CODE_REAL(codec, *(double *)field);
-		break;
-	case COLUMN_BYTES:
-		code_bytes(codec, field, column->size);
-		break;
-	case COLUMN_NAMES:
-	case COLUMN_SPEC:
-		return unpack_text(codec, column, row, error);
-	case COLUMN_VALUES:
-		row->lease.values = row->values;
-		CODE_UP_TO(codec, row->lease.value_count, DEVICE_VALUES);
-		for (uint32_t i = 0; i < row->lease.value_count; i++)
-			CODE_REAL(codec, row->values[i]);
-		break;
-	}
-	return true;
 }
 
 bool visit_item(struct item item, store_visitor *visit, void *context, GError **error)
@@ -133,13 +67,12 @@ bool visit_item(struct item item, store_visitor *visit, void *context, GError **
 	struct row row;
 
 	memset(&row, 0, sizeof(row));
-	for (int i = 0; i < table->column_count; i++) {
-		if (!unpack_column(&codec, &table->columns[i], &row, error) ||
-		    (codec.failed && !refuse(error, PROBLEM_FAILED, "it is cut short"))) {
-			g_prefix_error(error, "%s.%s is damaged: ", table->name,
-			               table->columns[i].name);
-			return false;
-		}
+
+	const struct column *damaged = columns_unpack(table, 0, &row, &codec, error);
+
+	if (damaged != NULL) {
+		g_prefix_error(error, "%s.%s is damaged: ", table->name, damaged->name);
+		return false;
 	}
 	return visit(context, &(struct change){.kind = kind, .server = &row.server}, error);
 }

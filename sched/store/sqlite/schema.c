@@ -1,6 +1,7 @@
 /* The migrations, and the check that a file is muster's and not of a newer format. */
 #include "sched/store/sqlite/schema.h"
 
+#include "sched/store/codec.h"
 #include "shm/base/invariant.h"
 
 /* "MSTR" in ASCII. It marks the file as muster's. */
@@ -49,7 +50,14 @@ static const char *const migrations[] = {
 	/* From this format on, a closed round may also have leases that are stored as live. */
 	"CREATE TABLE attribute_lists (\n"
 	"  number INTEGER PRIMARY KEY, end_serial INTEGER NOT NULL, attributes TEXT NOT NULL\n"
-	") STRICT;",
+	") STRICT;"
+
+	"ALTER TABLE leases RENAME TO old_leases;"
+	"CREATE TABLE leases (serial INTEGER PRIMARY KEY, details BLOB NOT NULL) STRICT;"
+	"INSERT INTO leases SELECT serial, pack(secret, device, address, job, round, seat, attempt,"
+	"  turn, state, reason, confirmed, accepted, started, ended, took_ms, speed,"
+	"  length(attributes) / 8, attributes) FROM old_leases;"
+	"DROP TABLE old_leases;",
 };
 
 #define NEWEST_FORMAT ((int)G_N_ELEMENTS(migrations))
@@ -108,11 +116,32 @@ bool schema_identify(sqlite3 *database, int *format, GError **error)
 	return true;
 }
 
+/* The SQL function pack(), which joins its arguments in the encodings of codec.h. */
+static void pack(sqlite3_context *context, int count, sqlite3_value **values)
+{
+	struct codec codec = codec_writer(g_byte_array_sized_new(128));
+
+	for (int i = 0; i < count; i++) {
+		if (sqlite3_value_type(values[i]) == SQLITE_INTEGER)
+			code_number(&codec, sqlite3_value_int64(values[i]), UINT64_MAX);
+		else if (sqlite3_value_type(values[i]) == SQLITE_FLOAT)
+			code_real(&codec, sqlite3_value_double(values[i]));
+		else
+			code_bytes(&codec, (void *)sqlite3_value_blob(values[i]),
+			           sqlite3_value_bytes(values[i]));
+	}
+	sqlite3_result_blob64(context, codec.out->data, codec.out->len, SQLITE_TRANSIENT);
+	g_byte_array_unref(codec.out);
+}
+
 bool schema_upgrade(sqlite3 *database, int format, GError **error)
 {
 	assert(format >= 0 && format <= NEWEST_FORMAT);
 	if (format == NEWEST_FORMAT)
 		return true;
+	if (sqlite3_create_function(database, "pack", -1, SQLITE_UTF8 | SQLITE_DIRECTONLY, NULL,
+	                            pack, NULL, NULL) != SQLITE_OK)
+		return database_failed(database, error);
 
 	g_autoptr(GString) script = g_string_new("BEGIN IMMEDIATE;");
 

@@ -23,17 +23,26 @@ struct sqlite_store {
 	sqlite3_stmt *commit;
 	sqlite3_stmt *write[RECORD_KINDS];
 	sqlite3_stmt *erase[RECORD_KINDS];
-	int log_pages; /* in the write-ahead log, after the latest commit */
+	GByteArray *details; /* of the row that is being written */
+	int log_pages;       /* in the write-ahead log, after the latest commit */
 	bool checkpoint_failing;
 };
+
+/* How many of its first columns are columns in SQLite too. */
+static int count_plain_columns(const struct table *table)
+{
+	return table->is_packed ? 1 : table->column_count;
+}
 
 static char *list_columns(const struct table *table, const char *prefix)
 {
 	GString *list = g_string_new(NULL);
 
-	for (int i = 0; i < table->column_count; i++)
+	for (int i = 0; i < count_plain_columns(table); i++)
 		g_string_append_printf(list, "%s%s%s", i > 0 ? ", " : "", prefix,
 		                       table->columns[i].name);
+	if (table->is_packed)
+		g_string_append_printf(list, ", %sdetails", prefix);
 	return g_string_free(list, FALSE);
 }
 
@@ -65,54 +74,17 @@ static char *erase_sql(enum record_kind kind)
 	                       table->key_parameters);
 }
 
-/* SQLite reads NaN as NULL, and a row that can never be written would stop all commits. */
-static int bind_real(sqlite3_stmt *statement, int index, double value)
-{
-	return sqlite3_bind_double(statement, index, isnan(value) ? 0 : value);
-}
-
-/* Copies doubles to or from little-endian; both directions are the same operation. */
-static void copy_values(void *to, const void *from, size_t count)
-{
-	for (size_t at = 0; at < count * sizeof(double); at += sizeof(double)) {
-		uint64_t bits;
-
-		memcpy(&bits, (const uint8_t *)from + at, sizeof(bits));
-		bits = GUINT64_TO_LE(bits);
-		memcpy((uint8_t *)to + at, &bits, sizeof(bits));
-	}
-}
-
-static int bind_values(sqlite3_stmt *statement, int index, const struct lease_record *lease)
-{
-	double values[DEVICE_VALUES];
-
-	assert(lease->value_count <= DEVICE_VALUES);
-	copy_values(values, lease->values, lease->value_count);
-	return sqlite3_bind_blob(statement, index, values, lease->value_count * sizeof(double),
-	                         SQLITE_TRANSIENT);
-}
-
 static int bind_column(sqlite3_stmt *statement, int index, const struct column *column,
                        const void *record)
 {
-	const void *field = (const uint8_t *)record + column->offset;
-
-	switch (column->type) {
-	case COLUMN_INTEGER:
+	if (column->type == COLUMN_INTEGER)
 		return sqlite3_bind_int64(statement, index,
 		                          (int64_t)column_integer(column, record));
-	case COLUMN_REAL:
-		return bind_real(statement, index, *(const double *)field);
-	case COLUMN_BYTES:
-		return sqlite3_bind_blob(statement, index, field, column->size, SQLITE_STATIC);
-	case COLUMN_NAMES:
-	case COLUMN_SPEC:
-		return sqlite3_bind_text(statement, index, column_text(column, record), -1, g_free);
-	case COLUMN_VALUES:
-		return bind_values(statement, index, record);
-	}
-	return SQLITE_MISUSE;
+	if (column->type == COLUMN_BYTES)
+		return sqlite3_bind_blob64(statement, index,
+		                           (const uint8_t *)record + column->offset, column->size,
+		                           SQLITE_STATIC);
+	return sqlite3_bind_text(statement, index, column_text(column, record), -1, g_free);
 }
 
 static bool bind_key(sqlite3_stmt *statement, const struct change *change)
@@ -136,18 +108,25 @@ static bool bind_key(sqlite3_stmt *statement, const struct change *change)
 	return false;
 }
 
-/* The statement points into the record until it has run. */
-static bool bind_change(sqlite3_stmt *statement, const struct change *change)
+/* The statement points into the record and into `details` until it has run. */
+static bool bind_change(sqlite3_stmt *statement, const struct change *change, GByteArray *details)
 {
 	const struct table *table = &record_tables[change->kind];
 	const void *record = change->server; /* the union's pointers are all the same one */
 
 	if (change->erase)
 		return bind_key(statement, change);
-	for (int i = 0; i < table->column_count; i++)
+	for (int i = 0; i < count_plain_columns(table); i++)
 		if (bind_column(statement, i + 1, &table->columns[i], record) != SQLITE_OK)
 			return false;
-	return true;
+	if (!table->is_packed)
+		return true;
+
+	struct codec codec = codec_writer(g_byte_array_set_size(details, 0));
+
+	columns_pack(table, 1, record, &codec);
+	return sqlite3_bind_blob64(statement, 2, details->data, details->len, SQLITE_STATIC) ==
+	       SQLITE_OK;
 }
 
 static bool read_bytes(sqlite3_stmt *select, int index, void *field, size_t size, GError **error)
@@ -160,56 +139,48 @@ static bool read_bytes(sqlite3_stmt *select, int index, void *field, size_t size
 	return true;
 }
 
-static bool read_values(sqlite3_stmt *select, int index, struct row *row, GError **error)
-{
-	const void *bytes = sqlite3_column_blob(select, index);
-	size_t size = sqlite3_column_bytes(select, index);
-
-	if (size > sizeof(row->values) || size % sizeof(double) != 0)
-		return refuse(error, PROBLEM_FAILED, "%zu bytes are not a list of attributes",
-		              size);
-	row->lease.values = row->values;
-	row->lease.value_count = size / sizeof(double);
-	copy_values(row->values, bytes, row->lease.value_count);
-	return true;
-}
-
 static bool read_column(sqlite3_stmt *select, int index, const struct column *column,
                         struct row *row, GError **error)
 {
-	void *field = (uint8_t *)row + column->offset;
-
-	switch (column->type) {
-	case COLUMN_INTEGER:
+	if (column->type == COLUMN_INTEGER)
 		return column_set_integer(column, row, sqlite3_column_int64(select, index), error);
-	case COLUMN_REAL:
-		*(double *)field = sqlite3_column_double(select, index);
-		return true;
-	case COLUMN_BYTES:
-		return read_bytes(select, index, field, column->size, error);
-	case COLUMN_NAMES:
-	case COLUMN_SPEC:
-		return column_set_text(column, row,
-		                       (const char *)sqlite3_column_text(select, index), error);
-	case COLUMN_VALUES:
-		return read_values(select, index, row, error);
-	}
+	if (column->type == COLUMN_BYTES)
+		return read_bytes(select, index, (uint8_t *)row + column->offset, column->size,
+		                  error);
+	return column_set_text(column, row, (const char *)sqlite3_column_text(select, index),
+	                       error);
+}
+
+static bool name_damage(sqlite3_stmt *select, const struct table *table, const char *column,
+                        GError **error)
+{
+	g_prefix_error(error, "%s.%s is damaged where %s is %lld: ", table->name, column,
+	               table->columns[0].name, sqlite3_column_int64(select, 0));
 	return false;
+}
+
+static bool read_details(sqlite3_stmt *select, const struct table *table, struct row *row,
+                         GError **error)
+{
+	const void *bytes = sqlite3_column_blob(select, 1);
+	struct codec codec = codec_reader(bytes ?: "", sqlite3_column_bytes(select, 1));
+	const struct column *damaged = columns_unpack(table, 1, row, &codec, error);
+
+	if (damaged != NULL)
+		return name_damage(select, table, damaged->name, error);
+	if (!codec_has_more(&codec))
+		return true;
+	refuse(error, PROBLEM_FAILED, "it is too long");
+	return name_damage(select, table, "details", error);
 }
 
 static bool read_row(sqlite3_stmt *select, const struct table *table, struct row *row,
                      GError **error)
 {
-	memset(row, 0, sizeof(*row));
-	for (int i = 0; i < table->column_count; i++) {
-		if (!read_column(select, i, &table->columns[i], row, error)) {
-			g_prefix_error(error, "%s.%s is damaged where %s is %lld: ", table->name,
-			               table->columns[i].name, table->columns[0].name,
-			               sqlite3_column_int64(select, 0));
-			return false;
-		}
-	}
-	return true;
+	for (int i = 0; i < count_plain_columns(table); i++)
+		if (!read_column(select, i, &table->columns[i], row, error))
+			return name_damage(select, table, table->columns[i].name, error);
+	return !table->is_packed || read_details(select, table, row, error);
 }
 
 static bool prepare(struct sqlite_store *self, const char *sql, sqlite3_stmt **statement,
@@ -234,6 +205,8 @@ static bool visit_rows(sqlite3_stmt *select, enum record_kind kind, store_visito
 	struct row row;
 	int status;
 
+	/* Each row sets the same fields, so the others stay zero. */
+	memset(&row, 0, sizeof(row));
 	while ((status = sqlite3_step(select)) == SQLITE_ROW)
 		if (!read_row(select, &record_tables[kind], &row, error) ||
 		    !visit(context, &(struct change){.kind = kind, .server = &row.server}, error))
@@ -292,7 +265,7 @@ static bool apply(struct sqlite_store *self, const struct change *changes, size_
 	for (const struct change *change = changes; count > 0; change++, count--) {
 		sqlite3_stmt *statement = (change->erase ? self->erase : self->write)[change->kind];
 
-		if (!bind_change(statement, change))
+		if (!bind_change(statement, change, self->details))
 			return database_failed(self->database, error);
 		if (!run(self, statement, error))
 			return false;
@@ -336,6 +309,7 @@ static void close_store(struct store *store)
 		sqlite3_finalize(self->erase[kind]);
 	}
 	sqlite3_close(self->database);
+	g_byte_array_unref(self->details);
 	g_free(self->path);
 	g_free(self);
 }
@@ -353,10 +327,11 @@ static bool create_privately(const char *path, GError **error)
 
 static bool open_database(struct sqlite_store *self, GError **error)
 {
+	/* The cache is 2 MiB. More would only repeat what the kernel has cached. */
 	static const char pragmas[] = "PRAGMA journal_mode = WAL;"
 				      "PRAGMA synchronous = FULL;"
 				      "PRAGMA journal_size_limit = 67108864;"
-				      "PRAGMA cache_size = -32768;";
+				      "PRAGMA cache_size = -2048;";
 	int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX;
 	int format;
 
@@ -396,6 +371,7 @@ struct store *sqlite_store_open(const char *path, GError **error)
 
 	self->store.operations = &operations;
 	self->path = g_strdup(path);
+	self->details = g_byte_array_new();
 	if (!create_privately(path, error) || !open_database(self, error) ||
 	    !prepare_statements(self, error)) {
 		g_prefix_error(error, "%s: ", path);

@@ -7,8 +7,8 @@ from contextlib import closing
 from pathlib import Path
 
 from bench.measure import Bench, Figure, ratios
-from bench.traffic import TRAFFIC_PROGRAMS, Target, Traffic
-from launch.build import MUSTER_GEN
+from bench.traffic import TRAFFIC_PROGRAMS, Traffic, control_seconds
+from launch.build import MUSTER_GEN, MUSTERD
 from launch.child import run_json
 
 PROGRAMS = TRAFFIC_PROGRAMS
@@ -18,21 +18,16 @@ DEVICES = 1_000_000
 # The rows are made inside SQLite, so that Python's cost is not counted against it.
 COMMIT_GROUP = """
 WITH RECURSIVE numbers(n) AS (SELECT :first UNION ALL SELECT n + 1 FROM numbers WHERE n < :last)
-REPLACE INTO leases SELECT n, secret, device, address, job, round, n, attempt, turn, state, reason,
-    confirmed, accepted, started, ended, took_ms, speed, attributes FROM temp.sample, numbers
+REPLACE INTO leases SELECT n, details FROM temp.sample, numbers
 """
 
 
-def control_seconds(target: Target) -> float:
-    """The processor time of the control thread, which is the main one."""
-    return int(Path(f"/proc/{target.server.process.pid}/schedstat").read_text().split()[0]) / 1e9
-
-
 class Seating:
-    def __init__(self, bench: Bench) -> None:
+    def __init__(self, bench: Bench, program: Path, name: str) -> None:
         self._bench = bench
+        self._program = program
         self._traffic = Traffic(bench)
-        self._state = bench.folder / "musterd" / "state"
+        self._state = bench.folder / name
         self.groups: list[float] = []
         # Each in microseconds a seat.
         self.committing: list[float] = []
@@ -40,7 +35,8 @@ class Seating:
 
     def run_musterd(self) -> float:
         shutil.rmtree(self._state, ignore_errors=True)
-        with self._traffic.warm_musterd("dpdk") as target:
+        with self._traffic.warm_musterd("dpdk", program=self._program,
+                                        state=str(self._state)) as target:
             target.server.request("POST", "/v1/jobs", {
                 "name": "large", "demand": DEVICES, "exec_timeout": "1h", "auto": True})
             before, cpu_before = target.server.stats(), control_seconds(target)
@@ -58,7 +54,7 @@ class Seating:
         size = max(round(self.groups[-1]), 1)
         with closing(sqlite3.connect(self._state / "muster.db", isolation_level=None)) as database:
             database.executescript("""
-                PRAGMA synchronous = FULL; PRAGMA cache_size = -32768;
+                PRAGMA synchronous = FULL; PRAGMA cache_size = -2048;
                 CREATE TEMP TABLE sample AS SELECT * FROM leases LIMIT 1;""")
             (first,) = database.execute("SELECT max(serial) + 1 FROM leases").fetchone()
             rows, started = 0, time.monotonic()
@@ -70,9 +66,12 @@ class Seating:
 
 
 def run(bench: Bench) -> list[Figure]:
-    seating = Seating(bench)
-    musterd, alone = bench.interleave(seating.run_musterd, seating.run_sqlite)
-    return [
+    seating = Seating(bench, MUSTERD, "ours")
+    runs = [seating.run_musterd, seating.run_sqlite]
+    if bench.baseline is not None:
+        runs.append(Seating(bench, bench.baseline, "baseline").run_musterd)
+    musterd, alone, *others = bench.interleave(*runs)
+    figures = [
         Figure("musterd", musterd, "seats/s"),
         Figure("SQLite alone", alone, "rows/s"),
         Figure("musterd / SQLite", ratios(musterd, alone), at_least=0.5),
@@ -82,3 +81,7 @@ def run(bench: Bench) -> list[Figure]:
         Figure("a seat, in commits", seating.committing, "µs"),
         Figure("a seat, control thread's processor time", seating.control_cpu, "µs"),
     ]
+    for baseline in others:
+        figures += [Figure("the baseline", baseline, "seats/s"),
+                    Figure("musterd / baseline", ratios(musterd, baseline), at_least=2)]
+    return figures

@@ -84,7 +84,7 @@ static void assert_refused_untouched(const struct store_fixture *fixture, const 
 	assert_memory_equal(after, before, size_before);
 }
 
-/* Each format's fixture has what it adds to the one before. */
+/* Each format's fixture has what it changes in the one before. */
 static void write_format(const struct store_fixture *fixture, int format)
 {
 	for (int step = 1; step <= format; step++) {
@@ -135,12 +135,151 @@ static void format_2_still_opens(void **state)
 
 static void format_3_still_opens(void **state)
 {
+	struct change erasures[] = {
+		{RECORD_LEASE, true, .key = {.serial = 1099511627777}},
+		{RECORD_ATTRIBUTES, true, .key = {.number = 1}},
+		{RECORD_REVOCATION, true,
+	         .key = {.device = {{0x00, 0x11, 0x22, 0x33, 0x44, 0x55, 0x66, 0x77, 0x88, 0x99,
+	                             0xaa, 0xbb, 0xcc, 0xdd, 0xee, 0xff}}}},
+	};
+
 	write_format(*state, 3);
 
 	struct store *store = open_file(*state, NULL);
 
 	assert_keys(store, "server job:4294967295 round:4294967295.21=22 lease:1099511627776 "
 	                   "lease:1099511627777 attributes:1<1099511627777=ram");
+	assert_int_equal(store_commit(store, erasures, G_N_ELEMENTS(erasures), NULL),
+	                 COMMIT_STORED);
+	assert_holds_samples(store);
+	store_close(store);
+}
+
+/* To a file of format 1 or 2. Their serials count from 1, and their fields follow from that. */
+static void add_old_leases(const struct store_fixture *fixture, int count)
+{
+	g_autofree char *sql = g_strdup_printf(
+		"WITH RECURSIVE numbers(n) AS"
+		" (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < %d)"
+		" INSERT INTO leases SELECT n, -n, CAST(printf('%%016d', n) AS BLOB), address, job,"
+		" round, n, attempt, turn, 1 + n %% 4, reason, confirmed, n << 20, started, ended,"
+		" took_ms, n / 2.0, substr(attributes, 1, 8 * (n %% 4)) FROM leases, numbers;"
+		"PRAGMA wal_checkpoint(TRUNCATE)",
+		count);
+
+	run_sql(fixture, sql);
+}
+
+static bool check_old_lease(void *context, const struct change *record,
+                            GError **error G_GNUC_UNUSED)
+{
+	uint64_t *count = context;
+	char device[sizeof(struct device_id) + 1];
+
+	if (record->kind == RECORD_JOB)
+		job_spec_free(record->job->spec);
+	if (record->kind != RECORD_LEASE || record->lease->token.serial > UINT32_MAX)
+		return true;
+
+	const struct lease_record *lease = record->lease;
+	uint64_t n = ++*count;
+
+	g_snprintf(device, sizeof(device), "%016u", (unsigned)n);
+	assert_memory_equal(&lease->device, device, sizeof(lease->device));
+	assert_true(lease->token.serial == n && lease->token.secret == -n && lease->seat == n);
+	assert_true(lease->state == 1 + n % 4 && lease->accepted == (int64_t)n << 20);
+	assert_true(lease->speed == n / 2.0 && lease->value_count == n % 4);
+	assert_true(lease->value_count < 3 || lease->values[2] == -0.25);
+	return true;
+}
+
+/* The connection that was opened last, and the instructions that it has run, in hundreds. */
+static sqlite3 *watched;
+static uint64_t instructions;
+
+static int count_instructions(void *unused G_GNUC_UNUSED)
+{
+	instructions++;
+	return 0;
+}
+
+static int watch(sqlite3 *database, char **error G_GNUC_UNUSED, const void *api G_GNUC_UNUSED)
+{
+	watched = database;
+	instructions = 0;
+	sqlite3_progress_handler(database, 100, count_instructions, NULL);
+	return SQLITE_OK;
+}
+
+static int watched_status(int what)
+{
+	int now;
+	int most;
+
+	assert_int_equal(sqlite3_db_status(watched, what, &now, &most, false), SQLITE_OK);
+	return now;
+}
+
+struct work {
+	uint64_t instructions;
+	uint64_t pages; /* read or written */
+};
+
+static struct work migrate_and_load(int format, int leases)
+{
+	void *fixture;
+	uint64_t count = 0;
+
+	assert_int_equal(make_folder(&fixture), 0);
+	write_format(fixture, format);
+	add_old_leases(fixture, leases);
+	sqlite3_auto_extension((void (*)(void))watch);
+
+	struct store *store = open_file(fixture, NULL);
+
+	sqlite3_reset_auto_extension();
+	assert_true(store_load(store, check_old_lease, &count, NULL));
+	assert_int_equal(count, leases);
+	assert_in_range(watched_status(SQLITE_DBSTATUS_CACHE_USED), 1, 3 << 20);
+
+	struct work work = {instructions, watched_status(SQLITE_DBSTATUS_CACHE_MISS) +
+	                                          watched_status(SQLITE_DBSTATUS_CACHE_WRITE)};
+
+	store_close(store);
+	assert_int_equal(remove_folder(&fixture), 0);
+	return work;
+}
+
+/* Even the smaller store is larger than the cache. */
+static void a_large_store_migrates_whole_and_in_linear_work(void **state G_GNUC_UNUSED)
+{
+	for (int format = 1; format <= 2; format++) {
+		struct work small = migrate_and_load(format, 30000);
+		struct work large = migrate_and_load(format, 300000);
+
+		assert_in_range(large.instructions, 8 * small.instructions,
+		                12 * small.instructions);
+		assert_in_range(large.pages, 8 * small.pages, 12 * small.pages);
+	}
+}
+
+static void a_failed_migration_leaves_the_old_format(void **state)
+{
+	const struct store_fixture *fixture = *state;
+	uint64_t count = 0;
+
+	write_format(fixture, 2);
+	add_old_leases(fixture, 20000);
+	limit_file_size(fixture, true);
+
+	struct store *store = open_file(fixture, NULL);
+
+	limit_file_size(fixture, false);
+	assert_null(store);
+	run_sql(fixture, "SELECT seat FROM leases");
+	store = open_file(fixture, NULL);
+	assert_true(store_load(store, check_old_lease, &count, NULL));
+	assert_int_equal(count, 20000);
 	store_close(store);
 }
 
@@ -175,14 +314,19 @@ static bool ignore_record(void *context G_GNUC_UNUSED, const struct change *reco
 	return true;
 }
 
-/* Each damage is met before the one above it, so they can pile up in one file. */
+/* Each damage is met before the one above it, so they can pile up in one file. The first is from
+ * before the migration. */
 static void damaged_row_is_named(void **state)
 {
 	static const char *const damages[][2] = {
-		{"UPDATE leases SET attributes = zeroblob(800)", "leases.attributes"},
-		{"UPDATE leases SET state = 9", "leases.state is damaged where serial is 10995"},
-		{"UPDATE leases SET turn = 65536", "leases.turn"},
-		{"UPDATE leases SET device = x'00'", "leases.device"},
+		{"UPDATE leases SET attributes = zeroblob(25)", "leases.details"},
+		{"UPDATE leases SET details = substr(details, 1, 80)", "leases.attributes"},
+		{"UPDATE leases SET details = CAST(substr(details, 1, 53) || x'09' AS BLOB)",
+	         "leases.state is damaged where serial is 1099511627776: 9 is out of range"},
+		{"UPDATE leases SET details = CAST(substr(details, 1, 50) || x'808004' AS BLOB)",
+	         "leases.turn is damaged where serial is 1099511627776: 65536 is out of range"},
+		{"UPDATE leases SET details = substr(details, 1, 11)", "leases.device"},
+		{"UPDATE leases SET details = x''", "leases.secret"},
 		{"UPDATE rounds SET number = -1", "rounds.number"},
 		{"UPDATE jobs SET spec = '{\"name\": \"a\"}'", "demand"},
 		{"UPDATE jobs SET spec = '{'", "jobs.spec"},
@@ -234,6 +378,8 @@ int main(void)
 		IN_A_FOLDER(format_1_still_opens),
 		IN_A_FOLDER(format_2_still_opens),
 		IN_A_FOLDER(format_3_still_opens),
+		cmocka_unit_test(a_large_store_migrates_whole_and_in_linear_work),
+		IN_A_FOLDER(a_failed_migration_leaves_the_old_format),
 		IN_A_FOLDER(newer_format_is_refused),
 		IN_A_FOLDER(foreign_database_is_refused),
 		IN_A_FOLDER(other_file_is_refused),
