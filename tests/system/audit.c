@@ -11,8 +11,7 @@ static struct stored_lease *promised(struct world *world, const struct packet *p
 
 	require(lease != NULL && lease->record.token.secret == token.secret);
 	require(lease->record.device.bytes[0] == packet->phone);
-	/* While a commit is in doubt, workers answer from the one before. */
-	require(world->disk.behind || stored_is_live(lease));
+	require(workers_may_lag(world) || stored_is_live(lease));
 	return lease;
 }
 
@@ -50,7 +49,7 @@ void audit_reply(struct world *world, const struct packet *packet, uint8_t reque
 	if (type == WIRE_HOLD)
 		promised(world, packet, reply.hold.lease);
 	if (type == WIRE_REFUSED)
-		require(world->disk.behind || world->ledger->revoked[packet->phone]);
+		require(workers_may_lag(world) || world->ledger->revoked[packet->phone]);
 	world->sights[SAW_REFUSAL] += type == WIRE_REFUSED;
 	world->sights[SAW_SEALED_REPLY] += key->number != 0;
 	world->sights[SAW_HOLD] += type == WIRE_HOLD;
@@ -63,8 +62,9 @@ void audit_reply(struct world *world, const struct packet *packet, uint8_t reque
 		        named->record.reason == GONE_FAILED);
 		world->sights[SAW_REPORT]++;
 	}
+	/* A commit that is on its way may already end the lease. */
 	if (request_type == WIRE_PING && (type == WIRE_ASSIGN || type == WIRE_HOLD) &&
-	    !world->disk.behind)
+	    !world->disk.behind && world->server.commit_stage == COMMIT_NONE)
 		named->heard = server_now(world);
 }
 

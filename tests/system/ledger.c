@@ -22,6 +22,7 @@ struct ledger *ledger_create(void)
 
 	ledger->jobs = g_ptr_array_new_with_free_func(job_free);
 	ledger->leases = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	ledger->attribute_lists = g_array_new(FALSE, FALSE, sizeof(struct attributes_record));
 	for (int i = 0; i < PHONES; i++)
 		ledger->leases_of[i] = g_ptr_array_new();
 	return ledger;
@@ -31,6 +32,7 @@ void ledger_destroy(struct ledger *ledger)
 {
 	for (int i = 0; i < PHONES; i++)
 		g_ptr_array_unref(ledger->leases_of[i]);
+	g_array_unref(ledger->attribute_lists);
 	g_hash_table_unref(ledger->leases);
 	g_ptr_array_unref(ledger->jobs);
 	g_free(ledger);
@@ -83,8 +85,9 @@ static void enter_job(struct ledger *ledger, const struct job_record *record)
 
 		require(record->id == ledger->jobs->len + 1);
 		job = g_new(struct stored_job, 1);
-		*job = (struct stored_job){*record, job_spec_from_json(spec, NULL, NULL),
-		                           g_ptr_array_new_with_free_func(round_free)};
+		*job = (struct stored_job){.record = *record,
+		                           .spec = job_spec_from_json(spec, NULL, NULL),
+		                           .rounds = g_ptr_array_new_with_free_func(round_free)};
 		g_ptr_array_add(ledger->jobs, job);
 	}
 	require(strcmp(record->spec->name, job->spec->name) == 0);
@@ -104,7 +107,8 @@ static void enter_round(struct world *world, const struct round_record *record)
 
 		require(job != NULL && record->number == job->rounds->len + 1);
 		round = g_new(struct stored_round, 1);
-		*round = (struct stored_round){*record, job, g_ptr_array_new(), 0};
+		*round = (struct stored_round){
+			.record = *record, .job = job, .leases = g_ptr_array_new()};
 		g_ptr_array_add(job->rounds, round);
 	}
 	require(round->record.state == ROUND_OPEN || record->state == round->record.state);
@@ -122,7 +126,7 @@ static struct stored_lease *add_lease(struct ledger *ledger, const struct lease_
 
 	*lease = (struct stored_lease){.record = *record, .round = round};
 	g_hash_table_insert(ledger->leases, GSIZE_TO_POINTER(record->token.serial), lease);
-	require(round != NULL);
+	require(round != NULL && !round->was_closed);
 	g_ptr_array_add(round->leases, lease);
 	g_ptr_array_add(ledger->leases_of[record->device.bytes[0]], lease);
 	return lease;
@@ -153,6 +157,8 @@ static void enter_lease(struct world *world, const struct lease_record *record)
 	if (lease == NULL)
 		lease = add_lease(world->ledger, record);
 	check_succession(&lease->record, record);
+	require(!lease->round->was_closed || record->state == lease->record.state ||
+	        record->reason == GONE_ROUND_CLOSED);
 	lease->record = *record;
 	lease->record.values =
 		memcpy(lease->values, record->values, record->value_count * sizeof(double));
@@ -161,20 +167,39 @@ static void enter_lease(struct world *world, const struct lease_record *record)
 	world->sights[SAW_SILENCE] += record->reason == GONE_SILENT;
 }
 
-/* Only what is over may be pruned. A record may also come and go within one commit. */
-static void check_erasure(const struct ledger *ledger, const struct change *change)
+/* Only what is over may be pruned, and nothing before its parts. A lease may also come and go
+ * within one commit. */
+static void enter_erasure(const struct ledger *ledger, const struct change *change)
 {
-	const struct stored_job *job = ledger_job(ledger, change->key.job);
-	const struct stored_round *round =
-		ledger_round(ledger, change->key.job, change->key.number);
+	struct stored_job *job = ledger_job(ledger, change->key.job);
+	struct stored_round *round = ledger_round(ledger, change->key.job, change->key.number);
 	struct stored_lease *lease = ledger_lease(ledger, change->key.serial);
 
-	if (change->kind == RECORD_JOB)
+	if (change->kind == RECORD_JOB) {
 		require(job != NULL && job->record.finished != 0);
-	if (change->kind == RECORD_ROUND)
+		for (guint i = 0; i < job->rounds->len; i++)
+			require(((struct stored_round *)job->rounds->pdata[i])->is_erased);
+	} else if (change->kind == RECORD_ROUND) {
 		require(round != NULL && round->record.state != ROUND_OPEN);
-	if (change->kind == RECORD_LEASE && lease != NULL)
+		for (guint i = 0; i < round->leases->len; i++)
+			require(((struct stored_lease *)round->leases->pdata[i])->is_erased);
+		round->is_erased = true;
+	} else if (change->kind == RECORD_LEASE && lease != NULL) {
 		require(!stored_is_live(lease));
+		lease->is_erased = true;
+	}
+}
+
+static void enter_attributes(struct ledger *ledger, const struct change *change)
+{
+	GArray *lists = ledger->attribute_lists;
+	uint32_t number = change->erase ? change->key.number : change->attributes->number;
+
+	for (guint i = 0; i < lists->len; i++)
+		if (g_array_index(lists, struct attributes_record, i).number == number)
+			g_array_remove_index(lists, i);
+	if (!change->erase)
+		g_array_append_vals(lists, change->attributes, 1);
 }
 
 static void enter_revocation(struct ledger *ledger, const struct change *change)
@@ -188,8 +213,10 @@ static void enter(struct world *world, const struct change *change)
 {
 	if (change->kind == RECORD_REVOCATION)
 		enter_revocation(world->ledger, change);
+	else if (change->kind == RECORD_ATTRIBUTES)
+		enter_attributes(world->ledger, change);
 	else if (change->erase)
-		check_erasure(world->ledger, change);
+		return;
 	else if (change->kind == RECORD_SERVER)
 		enter_server(world->ledger, change->server);
 	else if (change->kind == RECORD_JOB)
@@ -205,7 +232,11 @@ static void check(const struct ledger *ledger, const struct change *change)
 	if (change->kind == RECORD_JOB) {
 		check_job(ledger_job(ledger, change->job->id));
 	} else if (change->kind == RECORD_ROUND) {
-		check_round(ledger_round(ledger, change->round->job, change->round->number));
+		struct stored_round *round =
+			ledger_round(ledger, change->round->job, change->round->number);
+
+		check_round(round);
+		round->was_closed = round->record.state != ROUND_OPEN;
 	} else if (change->kind == RECORD_LEASE) {
 		const struct stored_lease *lease =
 			ledger_lease(ledger, change->lease->token.serial);
@@ -215,13 +246,36 @@ static void check(const struct ledger *ledger, const struct change *change)
 	}
 }
 
+static void check_every_fit(const struct ledger *ledger)
+{
+	GHashTableIter each;
+	void *lease;
+
+	g_hash_table_iter_init(&each, ledger->leases);
+	while (g_hash_table_iter_next(&each, NULL, &lease))
+		if (!((struct stored_lease *)lease)->is_erased)
+			check_fit(ledger, lease);
+}
+
 void ledger_enter(struct world *world, const struct change *changes, size_t count)
 {
-	for (enum record_kind kind = RECORD_SERVER; kind <= RECORD_REVOCATION; kind++)
+	struct ledger *ledger = world->ledger;
+	struct attribute_list list = ledger->server.attributes;
+	bool changes_lists = false;
+
+	for (enum record_kind kind = RECORD_SERVER; kind <= RECORD_ATTRIBUTES; kind++)
 		for (size_t i = 0; i < count; i++)
 			if (changes[i].kind == kind)
 				enter(world, &changes[i]);
-	for (size_t i = 0; i < count; i++)
+	for (enum record_kind kind = RECORD_LEASE; kind >= RECORD_JOB; kind--)
+		for (size_t i = 0; i < count; i++)
+			if (changes[i].kind == kind && changes[i].erase)
+				enter_erasure(ledger, &changes[i]);
+	for (size_t i = 0; i < count; i++) {
 		if (!changes[i].erase)
-			check(world->ledger, &changes[i]);
+			check(ledger, &changes[i]);
+		changes_lists |= changes[i].kind == RECORD_ATTRIBUTES;
+	}
+	if (changes_lists || memcmp(&list, &ledger->server.attributes, sizeof(list)) != 0)
+		check_every_fit(ledger);
 }

@@ -17,6 +17,8 @@ struct stored_round {
 	struct stored_job *job;
 	GPtrArray *leases;
 	uint32_t most_seats; /* that it has had */
+	bool was_closed;     /* by an earlier commit than the one that is being entered */
+	bool is_erased;
 };
 
 struct stored_lease {
@@ -24,12 +26,14 @@ struct stored_lease {
 	struct stored_round *round;
 	double values[DEVICE_ATTRIBUTES_MAX];
 	int64_t heard; /* when a worker last told its holder that it lives */
+	bool is_erased;
 };
 
 struct ledger {
 	struct server_record server;
-	GPtrArray *jobs;    /* from id 1 */
-	GHashTable *leases; /* by serial */
+	GPtrArray *jobs;         /* from id 1 */
+	GHashTable *leases;      /* by serial */
+	GArray *attribute_lists; /* the earlier ones, of struct attributes_record */
 	GPtrArray *leases_of[PHONES];
 	bool revoked[PHONES];
 };
@@ -54,13 +58,20 @@ struct stored_job *ledger_job(const struct ledger *ledger, uint32_t id);
 struct stored_round *ledger_round(const struct ledger *ledger, uint32_t job, uint32_t number);
 struct stored_lease *ledger_lease(const struct ledger *ledger, uint64_t serial);
 
+static inline bool record_is_live(const struct lease_record *record)
+{
+	return record->state == LEASE_HELD || record->state == LEASE_RUNNING;
+}
+
+/* Closing a round ends its leases, whatever their own records say. */
 static inline bool stored_is_live(const struct stored_lease *lease)
 {
-	return lease->record.state == LEASE_HELD || lease->record.state == LEASE_RUNNING;
+	return record_is_live(&lease->record) && lease->round->record.state == ROUND_OPEN;
 }
 
 /* rules.c: what must hold of a record once the whole of its commit is in. */
 struct seat_counts count_seats(const struct stored_round *round);
 void check_job(const struct stored_job *job);
 void check_round(const struct stored_round *round);
+void check_fit(const struct ledger *ledger, const struct stored_lease *lease);
 void check_lease(const struct ledger *ledger, const struct stored_lease *lease);

@@ -6,7 +6,13 @@
 
 static bool holds_seat(const struct stored_lease *lease)
 {
-	return lease->record.state != LEASE_ENDED && lease->record.reason == GONE_UNKNOWN;
+	return (stored_is_live(lease) || lease->record.state == LEASE_REPORTED) &&
+	       lease->record.reason == GONE_UNKNOWN;
+}
+
+static int64_t end_of(const struct stored_lease *lease)
+{
+	return record_is_live(&lease->record) ? lease->round->record.closed : lease->record.ended;
 }
 
 /* A device whose gang was released gets another chance. */
@@ -64,7 +70,6 @@ static void check_closing(const struct stored_round *round, struct seat_counts c
 	                     record->closed >= record->quorum_met + spec->deadline;
 	bool has_quorum = counts.counted >= job_spec_quorum(spec, record->demand);
 
-	require(counts.held + counts.running == 0);
 	require(record->reported == counts.reported);
 	if (record->state == ROUND_DONE)
 		require(counts.counted >= record->demand || (past_deadline && has_quorum));
@@ -129,7 +134,7 @@ static void check_device(const struct ledger *ledger, const struct stored_lease 
 		if (earlier->round->job != lease->round->job || !has_served(earlier))
 			continue;
 		require(spec->reuse || earlier->round != lease->round);
-		require(lease->record.accepted >= earlier->record.ended + spec->cooldown);
+		require(lease->record.accepted >= end_of(earlier) + spec->cooldown);
 	}
 }
 
@@ -147,10 +152,25 @@ static bool meets(unsigned phone, const struct condition *condition)
 	return condition_holds(condition, &list, &profile);
 }
 
-/* However the attribute list has changed, no value is misread. */
-static void check_fit(const struct ledger *ledger, const struct stored_lease *lease)
+static const struct attribute_list *list_of(const struct ledger *ledger, uint64_t serial)
 {
-	const struct attribute_list *list = &ledger->server.attributes;
+	const struct attributes_record *found = NULL;
+
+	for (guint i = 0; i < ledger->attribute_lists->len; i++) {
+		const struct attributes_record *record =
+			&g_array_index(ledger->attribute_lists, struct attributes_record, i);
+
+		if (serial < record->end_serial &&
+		    (found == NULL || record->end_serial < found->end_serial))
+			found = record;
+	}
+	return found != NULL ? &found->attributes : &ledger->server.attributes;
+}
+
+/* However the attribute list has changed, no value is misread. */
+void check_fit(const struct ledger *ledger, const struct stored_lease *lease)
+{
+	const struct attribute_list *list = list_of(ledger, lease->record.token.serial);
 	const struct job_spec *spec = lease->round->job->spec;
 	unsigned phone = lease->record.device.bytes[0];
 

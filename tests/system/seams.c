@@ -6,6 +6,7 @@
 
 /* The calls carry no context. */
 static struct world *current;
+static bool has_responses;
 
 void seams_attach(struct world *world)
 {
@@ -38,8 +39,8 @@ WRAPS(ppoll);
 int __wrap_ppoll(struct pollfd *watched, nfds_t count UNUSED, const struct timespec *length UNUSED,
                  const sigset_t *mask UNUSED)
 {
-	bool goes_on =
-		current->server.turn->is_behind && !current->disk.behind && !mishap(current, 3);
+	bool goes_on = current->server.turn->is_behind && !current->disk.behind &&
+	               !current->server.is_dead && !mishap(current, 3);
 
 	watched[0].revents = goes_on ? 0 : POLLIN;
 	return !goes_on;
@@ -74,12 +75,16 @@ struct committer *__wrap_committer_create(struct turn *turn UNUSED)
 WRAPS(committer_begin);
 void __wrap_committer_begin(struct committer *committer UNUSED)
 {
-	turn_store(current->server.turn);
+	require(current->server.commit_stage == COMMIT_NONE);
+	current->server.commit_stage = COMMIT_BEGUN;
 }
 
 WRAPS(committer_wait);
-bool __wrap_committer_wait(struct committer *committer UNUSED, int64_t microseconds UNUSED)
+bool __wrap_committer_wait(struct committer *committer UNUSED, int64_t microseconds)
 {
+	while (!server_await_commit(current))
+		if (microseconds != COMMITTER_FOREVER)
+			return false;
 	return true;
 }
 
@@ -92,14 +97,18 @@ void __wrap_api_act(struct api *api UNUSED)
 WRAPS(api_review);
 bool __wrap_api_review(struct api *api UNUSED, bool changed UNUSED)
 {
-	return true;
+	return has_responses = draw(current, 4) == 0;
 }
 
 /* From here on owners and devices are told of what was decided. */
 WRAPS(api_respond);
 void __wrap_api_respond(struct api *api UNUSED)
 {
-	audit_server(current);
+	bool is_ahead = current->server.turn->events > 0;
+
+	require(!has_responses || !is_ahead);
+	if (!is_ahead && !current->server.is_dead)
+		audit_server(current);
 }
 
 WRAPS(api_collect);

@@ -92,7 +92,7 @@ void server_stop(struct world *world)
 	g_clear_pointer(&server->control, control_destroy);
 	g_clear_pointer(&server->shm, shm_destroy);
 	server->core = NULL;
-	world->disk.behind = false;
+	server->is_dead = world->disk.behind = false;
 }
 
 static void start(struct world *world)
@@ -203,7 +203,7 @@ static void run_worker(struct world *world, unsigned worker)
 
 static void go_down(struct world *world)
 {
-	bool cleanly = draw(world, 4) == 0;
+	bool cleanly = !world->server.is_dead && draw(world, 4) == 0;
 
 	tell(world, "the server %s", cleanly ? "stops" : "crashes");
 	if (cleanly)
@@ -211,6 +211,39 @@ static void go_down(struct world *world)
 	world->sights[SAW_CRASH] += !cleanly;
 	server_stop(world);
 	world->server.down_until = world->now + draw(world, SECOND);
+}
+
+static void pass_time_in_commit(struct world *world)
+{
+	struct server *server = &world->server;
+
+	world->now += draw(world, mishap(world, 300) ? 2 * SECOND : 15);
+	phones_step(world);
+	for (int i = 0; i < WORKERS; i++)
+		run_worker(world, i);
+	if (!mishap(world, server->turn->events > 0 ? 100 : 1000))
+		return;
+	server->is_dead = true;
+}
+
+/* The store reads the changes late, so it would find any that the core had touched since. */
+bool server_await_commit(struct world *world)
+{
+	struct server *server = &world->server;
+
+	if (server->commit_stage == COMMIT_NONE)
+		return true;
+	if (draw(world, 5) < 2) {
+		pass_time_in_commit(world);
+		if (server->is_dead)
+			server->commit_stage = COMMIT_NONE;
+	} else if (server->commit_stage == COMMIT_BEGUN) {
+		turn_store(server->turn);
+		server->commit_stage = COMMIT_TRIED;
+	} else {
+		server->commit_stage = COMMIT_NONE;
+	}
+	return server->commit_stage == COMMIT_NONE;
 }
 
 static void run_control(struct world *world)
@@ -237,6 +270,6 @@ void server_step(struct world *world)
 		run_worker(world, i);
 	run_control(world);
 	/* A crash has most to lose while a commit is in doubt. */
-	if (mishap(world, world->disk.behind ? 40 : 600))
+	if (world->server.is_dead || mishap(world, world->disk.behind ? 40 : 600))
 		go_down(world);
 }

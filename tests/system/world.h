@@ -45,6 +45,13 @@ struct packet {
 	uint8_t bytes[WIRE_PAYLOAD_MAX];
 };
 
+/* Of the commit thread, as the control thread would find it. */
+enum commit_stage {
+	COMMIT_NONE,
+	COMMIT_BEGUN,
+	COMMIT_TRIED,
+};
+
 struct server {
 	struct settings settings;
 	struct shm *shm; /* NULL while it is down */
@@ -52,6 +59,9 @@ struct server {
 	struct turn *turn;
 	struct core *core;
 	struct answerer *answerers[WORKERS];
+	enum commit_stage commit_stage;
+	/* It has crashed within a turn, which runs to its end unseen by the disk and the phones. */
+	bool is_dead;
 	int64_t clock_offset;
 	int64_t down_until;
 	int64_t stalled_until;
@@ -128,6 +138,12 @@ static inline bool mishap(struct world *world, int times)
 	return world->stormy && draw(world, times) == 0;
 }
 
+/* Whether workers may still be answering from the commit before the one that is stored. */
+static inline bool workers_may_lag(const struct world *world)
+{
+	return world->disk.behind || world->server.commit_stage == COMMIT_TRIED;
+}
+
 #define DRAW_FROM(world, choices) ((choices)[draw(world, G_N_ELEMENTS(choices))])
 
 /* world.c */
@@ -140,6 +156,8 @@ void world_calm(struct world *world);
 void server_init(struct world *world);
 void server_step(struct world *world);
 void server_stop(struct world *world);
+/* Lets a moment of the commit pass, in which workers answer. Returns whether it has ended. */
+bool server_await_commit(struct world *world);
 int64_t server_now(const struct world *world);
 
 /* disk.c */
