@@ -16,6 +16,7 @@ struct core *core_create(struct shm *shm, const struct settings *settings,
 
 	core->thread = pthread_self();
 	model_init(model, shm, settings, seed);
+	model->slicer.slice = SLICE_WORK;
 	fleet_init(&core->fleet, model, room);
 	core->life =
 		(struct lifecycle){.model = model, .fleet = &core->fleet, .ranker = &core->ranker};
@@ -26,6 +27,7 @@ struct core *core_create(struct shm *shm, const struct settings *settings,
 		.planner = &core->planner,
 		.random = keys_make_random(model),
 		.nominees = g_array_new(FALSE, FALSE, sizeof(struct nominee)),
+		.quota_holders = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
 	};
 
 	bool has_stack = ranker_init(&core->ranker, &core->fleet, error);
@@ -41,7 +43,9 @@ void core_destroy(struct core *core)
 	if (core == NULL)
 		return;
 	assert(on_thread(core->thread));
+	slicer_free(&core->model.slicer);
 	g_array_unref(core->placer.nominees);
+	g_array_unref(core->placer.quota_holders);
 	g_rand_free(core->placer.random);
 	planner_free(&core->planner);
 	ranker_free(&core->ranker);
@@ -79,6 +83,7 @@ bool core_configure(struct core *core, const struct settings *settings, GError *
 		              "a worker has stalled, so no new plan can be published");
 	if (needs_room && !presence_make_room(model->shm, settings, &room, error))
 		return false;
+	slicer_cancel(&model->slicer);
 	ranker_log_failure(&core->ranker);
 
 	struct settings copy = settings_copy(settings);
@@ -94,10 +99,14 @@ bool core_configure(struct core *core, const struct settings *settings, GError *
 		replace_room(core, room);
 	fleet_configure(&core->fleet, settings->attributes.id != former.attributes.id);
 	model_reorder_attributes(model);
-	EACH_JOB(job, model, active) {
-		round_time_hold(model, job->open);
-		job_changed(&core->ranker, job);
+	/* A new room has dropped bindings, or come with new attributes. */
+	if (needs_room || !core->ranker.stack->is_incremental) {
+		EACH_JOB(job, model, active) {
+			round_time_hold(model, job->open);
+			job_changed(&core->ranker, job);
+		}
 	}
+	core->planner.renews_all = true;
 	model->dirty.plan = true;
 	core->next_tick = model->now;
 	return true;
@@ -131,7 +140,30 @@ static int64_t tick_due(const struct core *core)
 	return MIN(core->next_tick, core->last_tick + core->model.settings.tick);
 }
 
-static void tick(struct core *core)
+/* Each stage may pause, and returns early if a reload or the core's end abandons the tick. */
+static void tick(void *argument)
+{
+	struct core *core = argument;
+	struct slicer *slicer = &core->model.slicer;
+
+	fleet_tick(&core->fleet);
+	if (slicer_pause(slicer, 0))
+		ranker_tick(&core->ranker);
+	if (slicer_pause(slicer, 0))
+		planner_update(&core->planner);
+	if (slicer_pause(slicer, 0))
+		planner_review_jobs(&core->planner);
+	if (slicer_pause(slicer, 0))
+		gangs_give_way(&core->placer);
+	if (!slicer_pause(slicer, 0))
+		return;
+	if (is_offline(&core->model))
+		binder_tick(&core->placer);
+	else if (ranker_uses_quotas(&core->ranker))
+		quotas_set(&core->placer);
+}
+
+static void begin_tick(struct core *core)
 {
 	struct model *model = &core->model;
 
@@ -139,36 +171,37 @@ static void tick(struct core *core)
 	core->last_tick = model->now;
 	core->next_tick = model->now + MAX(model->settings.tick, model->settings.quiet_tick);
 	model->dirty.rounds = false;
-	model->dirty.budgets = true;
-
-	fleet_tick(&core->fleet);
-	ranker_tick(&core->ranker);
-	planner_update(&core->planner);
-	gangs_give_way(&core->placer);
-	if (is_offline(model))
-		binder_tick(&core->placer);
-	else if (ranker_uses_quotas(&core->ranker))
-		quotas_set(&core->placer);
+	/* The first tick is whole, since workers cannot start without a plan. */
+	if (core->ranker.stack->is_incremental && core->planner.plan != NULL)
+		slicer_start(&model->slicer, tick, core);
+	else
+		tick(core);
 }
 
 void core_step(struct core *core)
 {
+	struct slicer *slicer = &core->model.slicer;
+
 	assert(on_thread(core->thread));
 	expiry_run(&core->life);
-	if (core->model.now >= tick_due(core))
-		tick(core);
-	else if (core->placer.is_paused)
-		binder_resume(&core->placer);
-	if (planner_is_urgent(&core->planner))
+	if (slicer->state == SLICER_PAUSED)
+		slicer_resume(slicer);
+	else if (core->model.now >= tick_due(core))
+		begin_tick(core);
+	if (planner_is_urgent(&core->planner)) {
 		planner_update(&core->planner);
+		if (core->model.dirty.plan_unseen)
+			planner_review_jobs(&core->planner);
+	}
 	ranker_log_failure(&core->ranker);
+	slicer_begin_slice(slicer);
 }
 
 int64_t core_next_deadline(const struct core *core)
 {
 	const struct timer *first = timer_first(&core->model);
 
-	if (core->placer.is_paused || planner_is_urgent(&core->planner))
+	if (core->model.slicer.state == SLICER_PAUSED || planner_is_urgent(&core->planner))
 		return core->model.now;
 	return first != NULL ? first->due : NEVER;
 }

@@ -170,6 +170,22 @@ struct muster_host {
 	/* Replaces the policy's groups. The first policy of the stack that has any owns them. */
 	bool (*publish_groups)(struct muster_host *host, const struct muster_group *groups,
 	                       size_t count);
+
+	/* The rest serve a policy with the flag MUSTER_INCREMENTAL. `work` is an estimate in simple
+	 * operations, of about a nanosecond each. */
+
+	/* Scores may have changed with no change of their jobs. The next tick asks for them all. */
+	void (*rescore)(struct muster_host *host);
+	/* In tick(): counts the work, and may let the server answer requests before it returns.
+	 * Other hooks run meanwhile, and jobs may finish. The sample and selections stay good.
+	 * False if the tick is abandoned: clean up and return. Elsewhere it only counts. */
+	bool (*pause)(struct muster_host *host, uint64_t work);
+	/* pause() for one job's work, and then the first unfinished job with an id above `*id`,
+	 * which it sets to that job's. NULL after the last, or if the tick is abandoned. */
+	const struct muster_job *(*walk_jobs)(struct muster_host *host, uint32_t *id);
+	/* In any hook: counts the work, or returns false if requests have waited long enough and it
+	 * should be put off. select() and supply() count their own. */
+	bool (*afford)(struct muster_host *host, uint64_t work);
 };
 
 /* One job's turn in a cycle. */
@@ -187,6 +203,10 @@ enum muster_verdict {
 enum muster_policy_flag {
 	/* Jobs may have a gang_size above 1. */
 	MUSTER_SERVES_GANGS = 1,
+	/* Its scores change only with their job or tenant, or when it calls rescore(), and its
+	 * hooks may run on a coroutine's stack. If every policy has this, a tick asks only about
+	 * the jobs that changed or are held back, and a long one is done in slices. */
+	MUSTER_INCREMENTAL = 2,
 };
 
 struct muster_policy {

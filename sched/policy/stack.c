@@ -155,6 +155,7 @@ static bool append(struct stack *stack, json_t *item, const struct muster_host *
 	policy->option_texts = g_ptr_array_new_with_free_func(free);
 	stack->serves_gangs |= (hooks->flags & MUSTER_SERVES_GANGS) != 0;
 	stack->shares |= hooks->admits != NULL;
+	stack->is_incremental &= (hooks->flags & MUSTER_INCREMENTAL) != 0;
 	stack->loaded |= path != NULL;
 	return true;
 }
@@ -174,6 +175,7 @@ struct stack *stack_open(json_t *list, const struct muster_host *services, void 
 	bool good = true;
 
 	stack->owner = owner;
+	stack->is_incremental = true;
 	for (size_t i = 0; good && i < json_array_size(list); i++) {
 		json_t *item = json_array_get(list, i);
 

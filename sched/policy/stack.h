@@ -24,9 +24,10 @@ struct policy {
 struct stack {
 	void *owner; /* the core's, for the host's functions */
 	bool serves_gangs;
-	bool shares;   /* some policy has `admits`, so the fleet is shared out by cycles */
-	bool loaded;   /* some policy came from a file */
-	char *failure; /* the first error of a policy since stack_take_failure() */
+	bool shares;         /* some policy has `admits`, so the fleet is shared out by cycles */
+	bool loaded;         /* some policy came from a file */
+	bool is_incremental; /* every policy has the flag MUSTER_INCREMENTAL */
+	char *failure;       /* the first error of a policy since stack_take_failure() */
 	unsigned count;
 	struct policy policies[STACK_MAX];
 };

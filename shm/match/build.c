@@ -24,6 +24,12 @@ size_t match_set_words(uint32_t box_count)
 	return round_up(box_count > 0 ? box_count : 1, MATCH_SET_ALIGNMENT * 8) / 64;
 }
 
+static void note_progress(const struct match_progress *progress, uint64_t done)
+{
+	if ((done + 1) % MATCH_PROGRESS_BOXES == 0 && progress != NULL)
+		progress->note(progress->context);
+}
+
 static void add_axis(struct shape *shape, uint32_t value)
 {
 	const uint32_t last_start = DEVICE_VALUES - WINDOW_VALUES;
@@ -44,7 +50,8 @@ static void add_axis(struct shape *shape, uint32_t value)
 		axis->cuts[i] = NAN;
 }
 
-static void find_axes(struct shape *shape, const struct box *boxes, uint32_t box_count)
+static void find_axes(struct shape *shape, const struct box *boxes, uint32_t box_count,
+                      const struct match_progress *progress)
 {
 	double highest_low[DEVICE_VALUES];
 	double lowest_high[DEVICE_VALUES];
@@ -63,6 +70,7 @@ static void find_axes(struct shape *shape, const struct box *boxes, uint32_t box
 				bounds->high[i] < lowest_high[i] ? bounds->high[i] : lowest_high[i];
 		}
 		shape->runtimes |= bounds->runtimes;
+		note_progress(progress, box);
 	}
 	for (int i = 0; i < DEVICE_VALUES; i++)
 		if (highest_low[i] > -INFINITY || lowest_high[i] < INFINITY)
@@ -88,7 +96,8 @@ static void add_cut(struct axis_shape *axis, double cut)
  * Any cuts give right answers, and cuts at the bounds spare exact checks. When there are too many
  * bounds, those met first are a fair sample: a golden-ratio stride spreads them over the boxes.
  */
-static void choose_cuts(struct axis_shape *axis, const struct box *boxes, uint32_t box_count)
+static void choose_cuts(struct axis_shape *axis, const struct box *boxes, uint32_t box_count,
+                        const struct match_progress *progress)
 {
 	uint64_t span = 1;
 
@@ -100,6 +109,7 @@ static void choose_cuts(struct axis_shape *axis, const struct box *boxes, uint32
 	for (uint64_t i = 0; i < span && axis->cut_count < CUTS_MAX; i++) {
 		uint64_t box = i * stride & (span - 1);
 
+		note_progress(progress, i);
 		if (box >= box_count)
 			continue;
 		if (boxes[box].low[axis->value] > -INFINITY)
@@ -133,7 +143,8 @@ static size_t index_size(const struct shape *shape, uint32_t box_count)
 	       rows * match_set_words(box_count) * sizeof(uint64_t);
 }
 
-static void fill_windows(struct match_index *index, const struct box *boxes)
+static void fill_windows(struct match_index *index, const struct box *boxes,
+                         const struct match_progress *progress)
 {
 	struct window *window = index->windows;
 
@@ -146,6 +157,7 @@ static void fill_windows(struct match_index *index, const struct box *boxes)
 			memcpy(window->high, &bounds->high[index->window_starts[i]],
 			       sizeof(window->high));
 		}
+		note_progress(progress, box);
 	}
 }
 
@@ -174,7 +186,7 @@ static void flip_row(uint64_t *restrict row, const uint64_t *restrict flips, siz
 
 /* Marks where each box's range starts and stops; a running XOR then fills in between. */
 static void fill_axis(const struct match_index *index, struct axis *axis,
-                      const struct axis_shape *planned)
+                      const struct axis_shape *planned, const struct match_progress *progress)
 {
 	const struct window *window = &index->windows[planned->window];
 	size_t lane = planned->value - index->window_starts[planned->window];
@@ -191,6 +203,7 @@ static void fill_axis(const struct match_index *index, struct axis *axis,
 		size_t first = interval_of(index, axis, bounds->low[lane]);
 		size_t last = interval_of(index, axis, bounds->high[lane]);
 
+		note_progress(progress, box);
 		if (first > last)
 			continue;
 		flip_box(axis->rows + first * words, box);
@@ -205,26 +218,29 @@ static void fill_axis(const struct match_index *index, struct axis *axis,
  * Puts each box in the row of exactly the runtimes that it needs, then in that of every superset.
  */
 static void fill_runtime_table(const struct match_index *index, const struct runtime_table *table,
-                               const struct box *boxes)
+                               const struct box *boxes, const struct match_progress *progress)
 {
 	size_t words = index->words;
 
-	for (uint32_t box = 0; box < index->box_count; box++)
+	for (uint32_t box = 0; box < index->box_count; box++) {
 		flip_box(runtime_row(index, table, boxes[box].runtimes), box);
+		note_progress(progress, box);
+	}
 	for (size_t bit = 1; bit <= table->mask; bit *= 2)
 		for (size_t row = bit; row <= table->mask; row = (row + 1) | bit)
 			flip_row(table->rows + row * words, table->rows + (row - bit) * words,
 			         words);
 }
 
-static void fill_rows(struct match_index *index, const struct shape *shape, const struct box *boxes)
+static void fill_rows(struct match_index *index, const struct shape *shape, const struct box *boxes,
+                      const struct match_progress *progress)
 {
 	uint64_t *rows =
 		(uint64_t *)&index->windows[(size_t)index->box_count * index->window_count];
 
 	for (uint32_t i = 0; i < index->axis_count; i++) {
 		index->axes[i].rows = rows;
-		fill_axis(index, &index->axes[i], &shape->axes[i]);
+		fill_axis(index, &index->axes[i], &shape->axes[i], progress);
 		rows += (shape->axes[i].cut_count + 1) * index->words;
 	}
 	for (unsigned byte = 0; byte < MATCH_RUNTIME_ROWS; byte++) {
@@ -236,7 +252,7 @@ static void fill_rows(struct match_index *index, const struct shape *shape, cons
 		struct runtime_table *table = &index->runtime_tables[index->runtime_table_count++];
 
 		*table = (struct runtime_table){.rows = rows, .shift = 8 * byte, .mask = count - 1};
-		fill_runtime_table(index, table, boxes);
+		fill_runtime_table(index, table, boxes, progress);
 		rows += count * index->words;
 	}
 	index->row_count = index->axis_count + index->runtime_table_count;
@@ -247,11 +263,18 @@ static void fill_rows(struct match_index *index, const struct shape *shape, cons
 struct match_index *match_index_build(struct region *region, const struct box *boxes,
                                       uint32_t box_count, enum match_engine engine)
 {
+	return match_index_build_noting(region, boxes, box_count, engine, NULL);
+}
+
+struct match_index *match_index_build_noting(struct region *region, const struct box *boxes,
+                                             uint32_t box_count, enum match_engine engine,
+                                             const struct match_progress *progress)
+{
 	struct shape shape = {0};
 
-	find_axes(&shape, boxes, box_count);
+	find_axes(&shape, boxes, box_count, progress);
 	for (uint32_t i = 0; i < shape.axis_count; i++)
-		choose_cuts(&shape.axes[i], boxes, box_count);
+		choose_cuts(&shape.axes[i], boxes, box_count, progress);
 
 	struct match_index *index = region_alloc(region, ARENA_PLANS, index_size(&shape, box_count),
 	                                         alignof(struct match_index));
@@ -268,8 +291,8 @@ struct match_index *match_index_build(struct region *region, const struct box *b
 	index->window_count = shape.window_count;
 	memcpy(index->window_starts, shape.window_starts, sizeof(index->window_starts));
 	index->windows = (struct window *)&index->axes[index->axis_count];
-	fill_windows(index, boxes);
-	fill_rows(index, &shape, boxes);
+	fill_windows(index, boxes, progress);
+	fill_rows(index, &shape, boxes, progress);
 	assert(index->row_count <= DEVICE_VALUES + MATCH_RUNTIME_ROWS);
 	return index;
 }

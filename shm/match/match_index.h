@@ -38,6 +38,20 @@ size_t match_set_words(uint32_t box_count);
 struct match_index *match_index_build(struct region *region, const struct box *boxes,
                                       uint32_t box_count, enum match_engine engine);
 
+/* How a caller that must not be held up hears of a build's progress. */
+struct match_progress {
+	/* Called whenever one of the build's passes has gone over MATCH_PROGRESS_BOXES more. */
+	void (*note)(void *context);
+	void *context;
+};
+
+#define MATCH_PROGRESS_BOXES 1024
+
+/* The same. `progress` may be NULL. */
+struct match_index *match_index_build_noting(struct region *region, const struct box *boxes,
+                                             uint32_t box_count, enum match_engine engine,
+                                             const struct match_progress *progress);
+
 /* The query points to `profile`, which must outlive it. */
 void match_prepare(const struct match_index *index, const struct device_profile *profile,
                    struct match_query *query);

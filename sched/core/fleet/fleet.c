@@ -15,6 +15,16 @@
 /* Selections kept beyond one for each job. A policy may make up new conditions without end. */
 #define SPARE_SELECTIONS 1024
 
+/* For the slicer: looking a condition up, parsing it, testing one device against a box, and
+ * freeing the result. */
+#define LOOKUP_WORK 150
+#define PARSE_WORK 3000
+#define TEST_WORK 3
+#define FREE_WORK 200
+
+/* A sum is taken again when a part leaves it that is this many times larger than the rest. */
+#define OUTSIZE 1e6
+
 /* A job's typical task time is a mean over about this many of its latest reports. */
 #define SPEED_MEMORY 1024
 
@@ -28,13 +38,17 @@ struct copied_device {
 	bool is_live;
 };
 
+static GHashTable *selections_create(void)
+{
+	return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+}
+
 void fleet_init(struct fleet *fleet, struct model *model, struct waiting_room *room)
 {
 	*fleet = (struct fleet){
 		.model = model,
 		.supply = supply_create(model->settings.waiting_room.ttl),
-		.snapshot.selections =
-			g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
+		.snapshot.selections = selections_create(),
 		.snapshot.live.totals = fleet->snapshot.totals,
 	};
 	presence_init(fleet, room);
@@ -46,6 +60,7 @@ void fleet_free(struct fleet *fleet)
 	g_hash_table_unref(fleet->snapshot.selections);
 	g_free(fleet->snapshot.copies);
 	g_free(fleet->snapshot.devices);
+	g_free(fleet->snapshot.columns);
 	supply_destroy(fleet->supply);
 }
 
@@ -66,6 +81,19 @@ void fleet_configure(struct fleet *fleet, bool has_new_attributes)
 	fleet_discard_snapshot(fleet);
 }
 
+/* The table is replaced first, since events may select again while this pauses. */
+static void forget_selections(struct fleet *fleet)
+{
+	g_autoptr(GHashTable) old = fleet->snapshot.selections;
+	GHashTableIter each;
+
+	fleet->snapshot.selections = selections_create();
+	g_hash_table_iter_init(&each, old);
+	while (g_hash_table_iter_next(&each, NULL, NULL) &&
+	       slicer_pause(&fleet->model->slicer, FREE_WORK))
+		g_hash_table_iter_remove(&each);
+}
+
 void fleet_tick(struct fleet *fleet)
 {
 	const struct model *model = fleet->model;
@@ -81,6 +109,8 @@ void fleet_tick(struct fleet *fleet)
 	if (selections > model->unfinished.length + SPARE_SELECTIONS ||
 	    (snapshot->supply_version != supply_version(fleet->supply) && is_old))
 		snapshot->is_current = false;
+	if (!snapshot->is_current && selections > 0)
+		forget_selections(fleet);
 }
 
 static void take_snapshot(struct fleet *fleet)
@@ -93,6 +123,8 @@ static void take_snapshot(struct fleet *fleet)
 
 	snapshot->copies = g_renew(struct copied_device, snapshot->copies, count);
 	snapshot->devices = g_renew(const struct muster_fleet_device *, snapshot->devices, count);
+	snapshot->columns = g_renew(double, snapshot->columns, DEVICE_VALUES *count);
+	snapshot->filled_columns = 0;
 	for (size_t i = 0; i < count; i++) {
 		struct copied_device *copy = &snapshot->copies[i];
 
@@ -139,7 +171,47 @@ struct device_set *devices_meeting(const struct model *model, const char *text, 
 	return devices;
 }
 
-static struct selection *select_from(const struct fleet_snapshot *snapshot,
+static const double *column_of(struct fleet_snapshot *snapshot, unsigned value)
+{
+	size_t count = snapshot->sample.count;
+	double *column = snapshot->columns + value * count;
+
+	if ((snapshot->filled_columns >> value & 1) == 0)
+		for (size_t i = 0; i < count; i++)
+			column[i] = snapshot->copies[i].profile.values[value];
+	snapshot->filled_columns |= 1U << value;
+	return column;
+}
+
+/* Tests 64 devices at a time without a branch, and only on the values that the box bounds. */
+static void select_box(struct fleet_snapshot *snapshot, const struct box *box, uint64_t *members)
+{
+	size_t count = snapshot->sample.count;
+	uint32_t bounded = 0;
+
+	assert(box->runtimes == 0);
+	for (unsigned value = 0; value < DEVICE_VALUES; value++)
+		bounded |= (uint32_t)(box->low[value] > -INFINITY || box->high[value] < INFINITY)
+		           << value;
+	for (size_t first = 0; first < count; first += 64) {
+		size_t size = MIN(count - first, 64);
+		uint64_t inside = UINT64_MAX >> (64 - size);
+
+		for (uint32_t left = bounded; left != 0 && inside != 0; left &= left - 1) {
+			unsigned value = __builtin_ctz(left);
+			const double *values = column_of(snapshot, value) + first;
+			uint64_t within = 0;
+
+			for (size_t i = size; i-- > 0;)
+				within = 2 * within + ((values[i] >= box->low[value]) &
+				                       (values[i] <= box->high[value]));
+			inside &= within;
+		}
+		members[first / 64] |= inside;
+	}
+}
+
+static struct selection *select_from(struct fleet_snapshot *snapshot,
                                      const struct device_set *devices)
 {
 	size_t count = snapshot->sample.count;
@@ -147,15 +219,17 @@ static struct selection *select_from(const struct fleet_snapshot *snapshot,
 		g_malloc0(sizeof(*selection) + (count / 64 + 1) * sizeof(uint64_t));
 	size_t members = 0;
 
-	for (size_t i = 0; i < count; i++) {
-		const struct copied_device *copy = &snapshot->copies[i];
+	for (uint32_t i = 0; i < devices->count; i++)
+		select_box(snapshot, &devices->boxes[i], selection->members);
+	for (size_t first = 0; first < count; first += 64) {
+		for (uint64_t bits = selection->members[first / 64]; bits != 0; bits &= bits - 1) {
+			const struct copied_device *copy =
+				&snapshot->copies[first + __builtin_ctzll(bits)];
 
-		if (!device_set_holds(devices, &copy->profile))
-			continue;
-		members++;
-		selection->members[i / 64] |= UINT64_C(1) << i % 64;
-		selection->supply.rate += copy->info.arrival_rate;
-		selection->supply.devices += copy->is_live ? snapshot->weight : 0;
+			members++;
+			selection->supply.rate += copy->info.arrival_rate;
+			selection->supply.devices += copy->is_live ? snapshot->weight : 0;
+		}
 	}
 	selection->supply.share = (double)members / (double)MAX(count, 1);
 	return selection;
@@ -167,6 +241,7 @@ const struct selection *fleet_select(struct fleet *fleet, const char *condition,
 	struct selection *selection;
 
 	fleet_sample(fleet);
+	slicer_count(&fleet->model->slicer, LOOKUP_WORK);
 	if (condition != NULL &&
 	    (selection = g_hash_table_lookup(snapshot->selections, condition)) != NULL)
 		return selection;
@@ -176,6 +251,8 @@ const struct selection *fleet_select(struct fleet *fleet, const char *condition,
 	if (devices == NULL)
 		return NULL;
 	selection = select_from(snapshot, devices);
+	slicer_count(&fleet->model->slicer,
+	             PARSE_WORK + TEST_WORK * snapshot->sample.count * devices->count);
 	g_hash_table_insert(snapshot->selections, g_strdup(condition), selection);
 	return selection;
 }
@@ -198,6 +275,29 @@ GPtrArray *fleet_free_devices(struct fleet *fleet, double *weight)
 	return found;
 }
 
+void fleet_count_usage(struct fleet *fleet, struct job *job)
+{
+	for (int i = 0; i < DEVICE_ATTRIBUTES_MAX; i++) {
+		double former = job->counted_usage[i];
+
+		if (job->usage[i] == former)
+			continue;
+		job->counted_usage[i] = job->usage[i];
+		fleet->usage[i] += job->usage[i] - former;
+		fleet->is_usage_rounded |= !isfinite(fleet->usage[i]) ||
+		                           fabs(former) > OUTSIZE * (fabs(fleet->usage[i]) + 1);
+	}
+}
+
+static void recount_usage(struct fleet *fleet)
+{
+	memset(fleet->usage, 0, sizeof(fleet->usage));
+	EACH_JOB(job, fleet->model, active)
+		for (int i = 0; i < DEVICE_ATTRIBUTES_MAX; i++)
+			fleet->usage[i] += job->counted_usage[i];
+	fleet->is_usage_rounded = false;
+}
+
 /* Devices that hold a seat are counted exactly, and the rest by the sample. */
 static void count_live_devices(struct fleet *fleet)
 {
@@ -208,10 +308,9 @@ static void count_live_devices(struct fleet *fleet)
 	g_autoptr(GPtrArray) others = fleet_free_devices(fleet, &weight);
 
 	snapshot->live.devices = (double)(model->leases + model->bindings) + others->len * weight;
-	memset(snapshot->totals, 0, sizeof(snapshot->totals));
-	EACH_JOB(job, model, active)
-		for (uint32_t i = 0; i < attributes; i++)
-			snapshot->totals[i] += job->usage[i];
+	if (fleet->is_usage_rounded)
+		recount_usage(fleet);
+	memcpy(snapshot->totals, fleet->usage, sizeof(snapshot->totals));
 	for (guint each = 0; each < others->len; each++) {
 		const double *values =
 			((const struct supply_sample *)others->pdata[each])->profile.values;

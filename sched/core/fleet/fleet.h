@@ -19,8 +19,10 @@ struct fleet_snapshot {
 	struct muster_sample sample;
 	struct copied_device *copies;
 	const struct muster_fleet_device **devices;
-	double weight;          /* how many of the fleet's devices each copy stands for */
-	GHashTable *selections; /* by the condition's text */
+	double *columns;         /* the copies' values again, in a run for each attribute */
+	uint32_t filled_columns; /* a bit for each; one is filled when it is first needed */
+	double weight;           /* how many of the fleet's devices each copy stands for */
+	GHashTable *selections;  /* by the condition's text */
 	uint64_t supply_version;
 	int64_t taken;
 	uint64_t tick_taken;
@@ -47,6 +49,8 @@ struct fleet {
 	struct supply *supply;
 	struct fleet_snapshot snapshot;
 	struct presence presence;
+	double usage[DEVICE_ATTRIBUTES_MAX]; /* the sum of the jobs' */
+	bool is_usage_rounded;               /* by an outsize value that has since left it */
 };
 
 /* fleet.c: the sample, the snapshot of it, and speeds. */
@@ -61,6 +65,9 @@ void fleet_configure(struct fleet *fleet, bool has_new_attributes);
 
 /* The snapshot is taken again when it is next asked for. */
 void fleet_discard_snapshot(struct fleet *fleet);
+
+/* Follows a change of the job's `usage`. */
+void fleet_count_usage(struct fleet *fleet, struct job *job);
 
 /* Each is good until the next tick. */
 const struct muster_sample *fleet_sample(struct fleet *fleet);

@@ -40,7 +40,6 @@ struct round *round_open(struct lifecycle *life, struct job *job, uint32_t deman
 	time_round(model, round);
 	model->totals.rounds[ROUND_OPEN]++;
 	model->dirty.rounds = true;
-	model->dirty.plan |= job->choices == NULL;
 	job_notify(life->ranker, job, JOB_ROUND_OPENED);
 	job_changed(life->ranker, job);
 	return round;

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "sched/base/histogram.h"
+#include "sched/base/slicer.h"
 #include "sched/config/settings.h"
 #include "sched/core/model/objects.h"
 #include "shm/base/device_hash.h"
@@ -28,7 +29,7 @@ struct dirty {
 	bool plan;          /* something that goes into a plan has changed, other than the order */
 	bool owner_waits;   /* for a command's effect, so a small plan is not left until the tick */
 	bool plan_unseen;   /* workers do not have the latest plan yet */
-	bool budgets;       /* every one is to be renewed */
+	bool pacing;        /* the plan's delays are to be worked out again */
 	GPtrArray *jobs;    /* whose listing and bits in the plan are out of date */
 	GPtrArray *devices; /* whose entry in the device table is */
 };
@@ -44,6 +45,7 @@ struct model {
 	struct settings settings;
 	int64_t now;
 	uint64_t ticks;
+	struct slicer slicer; /* runs the tick */
 	struct pqueue timers;
 	uint32_t timers_set;
 	struct keys keys;

@@ -49,10 +49,6 @@ struct tenant {
 
 	/* rank/ */
 	double scores[STACK_MAX];
-
-	/* place/ */
-	struct pqueue contenders; /* its jobs that can still use a device of the batch */
-	struct pqueue_node node;  /* among the tenants that have such jobs */
 };
 
 /* A job's offer budget, which plan/budget.c explains. */
@@ -67,17 +63,34 @@ struct budget {
 	int64_t period_start;
 	double all_taken; /* since the server started */
 	double all_lost;
+	/* While the listing's budget is this, ticks need not renew it. RESTLESS: they must. */
+	uint32_t resting;
 };
+
+#define RESTLESS UINT32_MAX
 
 /* Until devices show how quick they are, the period allows for a phone that must wake its radio. */
 #define BUDGET_INITIAL ((struct budget){.share = 1, .period = 1500})
 
+/* All that decides where a job, or one of its choices, ranks. */
+struct rank_key {
+	const double *tenant_scores; /* by policy */
+	const double *scores;
+	uint32_t job;
+	uint32_t group; /* these three as in struct choice */
+	uint32_t position;
+	uint8_t owner;
+	uint8_t policy_count;
+};
+
 /* A job's part in the cycles over one batch of devices. */
 struct contender {
 	struct pqueue_node node;
+	uint32_t cursors[PHASES];    /* how far into the batch `choice` has looked */
 	const struct choice *choice; /* the best of its choices that may still find a device */
-	uint32_t cursors[PHASES];    /* how far into the batch that choice has looked */
-	uint32_t wanted;             /* job_seats_wanted(), as last counted */
+	struct tenant_queue *queue;
+	struct rank_key key;
+	double scores[STACK_MAX]; /* a copy, so that a queue stays in order while the tick pauses */
 };
 
 struct job {
@@ -100,6 +113,7 @@ struct job {
 	uint64_t bindings_declined; /* for its private constraint */
 	double typical_log_ms;      /* a running mean of the logarithms of its task times */
 	uint32_t timed_reports;
+	double counted_usage[DEVICE_ATTRIBUTES_MAX]; /* its part of the fleet's `usage` */
 
 	/* rank/ */
 	struct job_rank *rank; /* NULL once it has finished */
@@ -115,10 +129,13 @@ struct job {
 	/* plan/ */
 	struct choice *choices; /* in the latest plan, best first; NULL if that lacks the job */
 	struct budget budget;
+	uint32_t wanted; /* job_seats_wanted(), as last counted */
+	uint32_t draft;  /* its place among the drafts of the plan being built, if it has one */
+	bool shown_open; /* its bits in a plan, as last published */
+	bool shown_funded;
 
 	/* place/ */
 	struct contender contender;
-	double real_usage[DEVICE_ATTRIBUTES_MAX]; /* while `usage` includes promised seats */
 };
 
 struct seat {

@@ -69,10 +69,10 @@ static void transpose(uint64_t square[BLOCK])
 	}
 }
 
-void batch_seal(struct batch *batch)
+void batch_seal(struct batch *batch, size_t block)
 {
-	for (size_t word = 0; word < batch->matches->len; word += BLOCK)
-		transpose(&g_array_index(batch->matches, uint64_t, word));
+	for (size_t word = 0; word < batch->set_words; word++)
+		transpose(block_words(batch, block) + word * BLOCK);
 }
 
 struct candidate *batch_next(struct batch *batch, uint32_t start, uint32_t end, uint32_t *index)

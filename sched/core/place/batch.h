@@ -27,8 +27,13 @@ void batch_empty(struct batch *batch);
 /* `boxes` has every box that the candidate meets, and perhaps others. */
 void batch_add(struct batch *batch, const struct candidate *candidate, const uint64_t *boxes);
 
-/* After the last batch_add(), and before the first batch_next(). */
-void batch_seal(struct batch *batch);
+static inline size_t batch_blocks(const struct batch *batch)
+{
+	return batch->unspent->len;
+}
+
+/* For every block, after the last batch_add() and before the first batch_next(). */
+void batch_seal(struct batch *batch, size_t block);
 
 /* Moves `index` on to the first unspent candidate that may meet a box from `start` up to `end`,
  * and returns it, or NULL. */

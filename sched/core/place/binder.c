@@ -1,23 +1,30 @@
 /* Offline mode: feeds idle and waiting devices to the cycles in a random order, and binds them. */
 #include "sched/core/place/cycles.h"
 
-/* About 20 ms of work, after which devices that wait for an answer get their commit. */
-#define BINDINGS_PER_STEP 16384
-
 /* How many slots of the waiting room are looked at in one go. */
 #define PROBES_MIN 32
 #define PROBES_MAX 256
+
+/* For the slicer: drawing a device, and looking up whether it is still there. */
+#define PROBE_WORK 300
+
+/* One tick's draw of devices. */
+struct draw {
+	struct cycles cycles;
+	guint idle_drawn;
+	size_t probes_left;
+};
 
 void binder_reset(struct placer *placer)
 {
 	g_array_set_size(placer->nominees, 0);
 	placer->walk = (struct room_walk){0};
-	placer->is_paused = false;
 }
 
-static void bind_candidate(struct placer *placer, struct job *job,
+static void bind_candidate(struct cycles *cycles, struct job *job,
                            const struct candidate *candidate, uint32_t count)
 {
+	struct placer *placer = cycles->placer;
 	const struct device *known =
 		device_find(placer->model, &candidate->device.id, candidate->hash);
 
@@ -32,30 +39,35 @@ static void gather_if_present(struct cycles *cycles, const struct waiting_device
 		cycles_gather(cycles, PHASE_ALLOCATE, device, 1);
 }
 
-static void gather_waiting(struct cycles *cycles)
+static void gather_waiting(struct draw *draw)
 {
+	struct cycles *cycles = &draw->cycles;
 	struct placer *placer = cycles->placer;
 	struct waiting_device found[PROBES_MAX];
 	size_t wanted = cycles_shortfall(cycles);
-	size_t probes = MIN(CLAMP(wanted, PROBES_MIN, PROBES_MAX), placer->probes_left);
+	size_t probes = MIN(CLAMP(wanted, PROBES_MIN, PROBES_MAX), draw->probes_left);
 	size_t count = room_walk_next(placer->fleet->presence.room, &placer->walk,
 	                              placer->model->now, probes, found);
 
-	placer->probes_left -= probes;
+	draw->probes_left -= probes;
+	slicer_count(&placer->model->slicer, PROBE_WORK * probes);
 	for (size_t i = 0; i < count; i++)
 		gather_if_present(cycles, &found[i]);
 }
 
 /* Takes idle devices first, for as long as there are any. Returns whether more may follow. */
-static bool gather_batch(struct cycles *cycles, guint *idle_drawn)
+static bool gather_batch(struct draw *draw)
 {
+	struct cycles *cycles = &draw->cycles;
 	struct placer *placer = cycles->placer;
 	GArray *nominees = placer->nominees;
 	struct waiting_device idle;
 
 	while (cycles_shortfall(cycles) > 0) {
-		if (*idle_drawn < placer->fleet->presence.idle->len) {
-			if (presence_draw_idle(placer->fleet, (*idle_drawn)++, placer->random,
+		if (!cycles_pause(cycles, PROBE_WORK))
+			return false;
+		if (draw->idle_drawn < placer->fleet->presence.idle->len) {
+			if (presence_draw_idle(placer->fleet, draw->idle_drawn++, placer->random,
 			                       &idle))
 				cycles_gather(cycles, PHASE_DISPATCH, &idle, 1);
 		} else if (nominees->len > 0) {
@@ -64,8 +76,8 @@ static bool gather_batch(struct cycles *cycles, guint *idle_drawn)
 			gather_if_present(cycles,
 			                  &g_array_index(nominees, struct nominee, last).device);
 			g_array_set_size(nominees, last);
-		} else if (placer->probes_left > 0 && !room_walk_done(&placer->walk)) {
-			gather_waiting(cycles);
+		} else if (draw->probes_left > 0 && !room_walk_done(&placer->walk)) {
+			gather_waiting(draw);
 		} else {
 			return false;
 		}
@@ -73,30 +85,23 @@ static bool gather_batch(struct cycles *cycles, guint *idle_drawn)
 	return true;
 }
 
-void binder_resume(struct placer *placer)
+static void bind_devices(struct placer *placer)
 {
-	struct cycles cycles;
-	guint idle_drawn = 0;
-	bool more = true;
+	static const struct cycles_operations operations = {.place = bind_candidate};
+	struct draw draw = {.probes_left = PROBES_PER_TICK};
 
-	assert(is_offline(placer->model));
-	placer->is_paused = false;
-	if (!planner_fits_settings(placer->planner))
-		return;
-	cycles_begin(&cycles, placer, bind_candidate);
-	while (more && cycles.recruiting.seats > 0 && !placer->is_paused) {
-		more = gather_batch(&cycles, &idle_drawn);
-		cycles_run(&cycles);
-		placer->is_paused = more && cycles.placements >= BINDINGS_PER_STEP;
+	cycles_begin(&draw.cycles, placer, &operations);
+	for (bool more = true; more && placer->planner->seats_wanted > 0;) {
+		more = gather_batch(&draw);
+		cycles_run(&draw.cycles);
 	}
 	/* A walk goes on only while jobs still want devices. A later round gets a fresh draw. */
-	if (cycles.recruiting.seats == 0)
+	if (placer->planner->seats_wanted == 0)
 		placer->walk.position = placer->walk.length;
 	/* Nominees were picked for the jobs that wanted devices, and are no fair draw for others.
 	 */
-	if (!placer->is_paused)
-		g_array_set_size(placer->nominees, 0);
-	cycles_end(&cycles);
+	g_array_set_size(placer->nominees, 0);
+	cycles_end(&draw.cycles);
 }
 
 /* Merged by position, the nodes' walks are one random walk of all their waiting rooms. */
@@ -110,6 +115,7 @@ static int later_first(const void *a, const void *b)
 
 void binder_tick(struct placer *placer)
 {
+	assert(is_offline(placer->model));
 	presence_age(placer->fleet);
 	if (room_walk_done(&placer->walk)) {
 		uint64_t seed = (uint64_t)g_rand_int(placer->random) << 32;
@@ -118,6 +124,6 @@ void binder_tick(struct placer *placer)
 		                seed | g_rand_int(placer->random));
 	}
 	g_array_sort(placer->nominees, later_first);
-	placer->probes_left = PROBES_PER_TICK;
-	binder_resume(placer);
+	if (planner_fits_settings(placer->planner))
+		bind_devices(placer);
 }

@@ -9,6 +9,20 @@
  */
 #define BATCH_MAX 1024
 
+/* For the slicer: moving a job in its queue, placing seats, and the work on one word of a set of
+ * boxes for a candidate, and for a block of them. */
+#define RERANK_WORK 400
+#define PLACE_WORK 2000
+#define CANDIDATE_WORD_WORK 12
+#define BLOCK_WORD_WORK 400
+
+/* A tenant's jobs that can still use a device of the batch. One placement moves them all. */
+struct tenant_queue {
+	struct pqueue_node node;
+	struct pqueue contenders;
+	double scores[STACK_MAX]; /* a copy of the tenant's, which may be freed during a pause */
+};
+
 static struct job *job_of(const struct pqueue_node *node)
 {
 	return CONTAINER_OF(node, struct job, contender.node);
@@ -16,17 +30,17 @@ static struct job *job_of(const struct pqueue_node *node)
 
 static struct job *best_of(const struct pqueue_node *tenant)
 {
-	return job_of(pqueue_first(&CONTAINER_OF(tenant, struct tenant, node)->contenders));
+	return job_of(pqueue_first(&CONTAINER_OF(tenant, struct tenant_queue, node)->contenders));
 }
 
 static bool job_before(const struct pqueue_node *a, const struct pqueue_node *b)
 {
-	return choice_ranks_before(job_of(a)->contender.choice, job_of(b)->contender.choice);
+	return key_ranks_before(&job_of(a)->contender.key, &job_of(b)->contender.key);
 }
 
 static bool tenant_before(const struct pqueue_node *a, const struct pqueue_node *b)
 {
-	return choice_ranks_before(best_of(a)->contender.choice, best_of(b)->contender.choice);
+	return key_ranks_before(&best_of(a)->contender.key, &best_of(b)->contender.key);
 }
 
 static struct job *best_job(const struct cycles *cycles)
@@ -36,23 +50,36 @@ static struct job *best_job(const struct cycles *cycles)
 	return tenant != NULL ? best_of(tenant) : NULL;
 }
 
-/* There is a queue for each tenant, since one placement moves all of a tenant's jobs. */
+bool cycles_pause(struct cycles *cycles, uint64_t work)
+{
+	struct slicer *slicer = &cycles->placer->model->slicer;
+
+	slicer_count(slicer, work);
+	if (cycles->operations->suspend == NULL || !slicer_would_pause(slicer))
+		return slicer_pause(slicer, 0);
+	cycles->operations->suspend(cycles);
+	slicer_yield(slicer);
+	cycles->operations->resume(cycles);
+	return !slicer->is_cancelled;
+}
+
 static void rerank(struct cycles *cycles, struct job *job)
 {
-	struct tenant *tenant = job->tenant;
+	struct contender *contender = &job->contender;
+	struct tenant_queue *queue = contender->queue;
 
-	tenant->contenders.before = job_before;
-	if (job->contender.choice != NULL)
-		pqueue_put(&tenant->contenders, &job->contender.node);
-	else
-		pqueue_remove(&tenant->contenders, &job->contender.node);
-
-	if (tenant->contenders.count > 0) {
-		pqueue_put(&cycles->tenants, &tenant->node);
+	if (contender->choice != NULL) {
+		contender->key = choice_key(contender->choice);
+		key_copy_scores(&contender->key, queue->scores, contender->scores);
+		pqueue_put(&queue->contenders, &contender->node);
 	} else {
-		pqueue_remove(&cycles->tenants, &tenant->node);
-		pqueue_free(&tenant->contenders);
+		pqueue_remove(&queue->contenders, &contender->node);
 	}
+	if (queue->contenders.count > 0)
+		pqueue_put(&cycles->tenants, &queue->node);
+	else
+		pqueue_remove(&cycles->tenants, &queue->node);
+	slicer_count(&cycles->placer->model->slicer, RERANK_WORK);
 }
 
 /* With no choice, the job sits out the rest of the batch. */
@@ -63,38 +90,63 @@ static void contend_with(struct cycles *cycles, struct job *job, const struct ch
 	rerank(cycles, job);
 }
 
+static void queue_free(void *item)
+{
+	struct tenant_queue *queue = item;
+
+	pqueue_free(&queue->contenders);
+	g_free(queue);
+}
+
+static struct tenant_queue *queue_of(struct cycles *cycles, struct tenant *tenant)
+{
+	struct tenant_queue *queue = g_hash_table_lookup(cycles->queues, tenant);
+
+	if (queue == NULL) {
+		queue = g_new0(struct tenant_queue, 1);
+		queue->contenders.before = job_before;
+		g_hash_table_insert(cycles->queues, tenant, queue);
+	}
+	return queue;
+}
+
 static void enter_contenders(struct cycles *cycles)
 {
-	const struct planner *planner = cycles->recruiting.planner;
+	const struct planner *planner = cycles->planner;
 
 	for (size_t word = 0; word < match_set_words(planner->plan->box_count); word++) {
-		for (uint64_t bits = cycles->met[word]; bits != 0; bits &= bits - 1) {
+		for (uint64_t bits = cycles->met[word]; bits != 0 && cycles_pause(cycles, JOB_WORK);
+		     bits &= bits - 1) {
 			const struct choice *choice =
 				planner_choice(planner, word * 64 + __builtin_ctzll(bits));
+			struct job *job = choice->job;
 
-			if (choice->job->contender.choice == NULL)
-				contend_with(cycles, choice->job, choice);
+			if (job->contender.choice != NULL || job->open == NULL)
+				continue;
+			job->contender.queue = queue_of(cycles, job->tenant);
+			contend_with(cycles, job, choice);
 		}
 		cycles->met[word] = 0;
 	}
 }
 
+/* Even an abandoned tick goes through with this. A heap's last node leaves without a comparison. */
 static void dismiss_contenders(struct cycles *cycles)
 {
-	for (uint32_t i = 1; i <= cycles->tenants.count; i++) {
-		struct tenant *tenant = CONTAINER_OF(cycles->tenants.nodes[i], struct tenant, node);
+	while (cycles->tenants.count > 0) {
+		struct pqueue_node *node = cycles->tenants.nodes[cycles->tenants.count];
+		struct pqueue *contenders =
+			&CONTAINER_OF(node, struct tenant_queue, node)->contenders;
 
-		for (uint32_t each = 1; each <= tenant->contenders.count; each++) {
-			struct contender *contender =
-				&job_of(tenant->contenders.nodes[each])->contender;
+		pqueue_remove(&cycles->tenants, node);
+		while (contenders->count > 0) {
+			struct job *job = job_of(contenders->nodes[contenders->count]);
 
-			contender->node.index = 0;
-			contender->choice = NULL;
+			pqueue_remove(contenders, &job->contender.node);
+			job->contender.choice = NULL;
+			cycles_pause(cycles, JOB_WORK / 4);
 		}
-		pqueue_free(&tenant->contenders);
-		tenant->node.index = 0;
 	}
-	pqueue_free(&cycles->tenants);
 }
 
 static void spend(struct cycles *cycles, struct candidate *candidate, uint32_t count)
@@ -106,7 +158,7 @@ static void spend(struct cycles *cycles, struct candidate *candidate, uint32_t c
 
 static bool can_take(struct cycles *cycles, struct job *job, struct candidate *candidate)
 {
-	const struct planner *planner = cycles->recruiting.planner;
+	const struct planner *planner = cycles->planner;
 	const struct choice *choice = job->contender.choice;
 
 	if (!match_run_holds(planner->plan->index, choice->start, choice->end,
@@ -140,17 +192,17 @@ static struct candidate *next_candidate(struct cycles *cycles, struct job *job, 
 static uint32_t place(struct cycles *cycles, struct job *job, struct candidate *candidate)
 {
 	const struct waiting_device *device = &candidate->device;
-	struct ranker *ranker = cycles->recruiting.planner->ranker;
-	uint32_t count = MIN(candidate->count, job->contender.wanted);
+	struct ranker *ranker = cycles->planner->ranker;
+	uint32_t count = MIN(candidate->count, job->wanted);
 
 	assert(count > 0);
 	while (count > 1 &&
 	       !job_is_admitted(ranker, job, &device->profile, &device->address, count))
 		count /= 2;
-	cycles->place(cycles->placer, job, candidate, count);
-	cycles->placements++;
+	cycles->operations->place(cycles, job, candidate, count);
+	slicer_count(&cycles->placer->model->slicer, PLACE_WORK);
 	spend(cycles, candidate, count);
-	recruiting_update(&cycles->recruiting, job);
+	planner_recount(cycles->planner, job);
 	rerank(cycles, job);
 	return count;
 }
@@ -158,13 +210,12 @@ static uint32_t place(struct cycles *cycles, struct job *job, struct candidate *
 /* Returns how many seats it placed. */
 static uint32_t take_turn(struct cycles *cycles, struct job *job)
 {
-	struct stack *stack = cycles->recruiting.planner->ranker->stack;
+	struct stack *stack = cycles->planner->ranker->stack;
 	struct muster_turn turn = {.incomplete = job->info.incomplete};
 	struct candidate *candidate;
 
 	for (enum phase phase = PHASE_DISPATCH; phase < PHASES; phase++) {
-		while (!stack_ends_phase(stack, phase, &job->info, &turn) &&
-		       job->contender.wanted > 0 &&
+		while (!stack_ends_phase(stack, phase, &job->info, &turn) && job->wanted > 0 &&
 		       (candidate = next_candidate(cycles, job, phase)) != NULL) {
 			turn.placed += place(cycles, job, candidate);
 			if (job->info.partial == 0 && best_job(cycles) != job)
@@ -178,11 +229,18 @@ void cycles_run(struct cycles *cycles)
 {
 	struct job *job;
 
-	for (enum phase phase = PHASE_DISPATCH; phase < PHASES; phase++)
-		batch_seal(&cycles->batch[phase]);
+	for (enum phase phase = PHASE_DISPATCH; phase < PHASES; phase++) {
+		struct batch *batch = &cycles->batch[phase];
+
+		for (size_t block = 0; block < batch_blocks(batch) &&
+		                       cycles_pause(cycles, BLOCK_WORD_WORK * batch->set_words);
+		     block++)
+			batch_seal(batch, block);
+	}
 	enter_contenders(cycles);
-	while (cycles->unspent > 0 && (job = best_job(cycles)) != NULL) {
-		if (recruiting_update(&cycles->recruiting, job) == 0)
+	while (cycles->unspent > 0 && cycles_pause(cycles, POLICY_WORK) &&
+	       (job = best_job(cycles)) != NULL) {
+		if (planner_recount(cycles->planner, job) == 0)
 			contend_with(cycles, job, NULL);
 		else if (take_turn(cycles, job) == 0)
 			contend_with(cycles, job, job->contender.choice->next);
@@ -197,7 +255,7 @@ void cycles_run(struct cycles *cycles)
 
 size_t cycles_shortfall(const struct cycles *cycles)
 {
-	size_t size = MIN(cycles->recruiting.seats, BATCH_MAX);
+	size_t size = MIN(cycles->planner->seats_wanted, BATCH_MAX);
 
 	return size - MIN(cycles->unspent, size);
 }
@@ -205,46 +263,56 @@ size_t cycles_shortfall(const struct cycles *cycles)
 void cycles_gather(struct cycles *cycles, enum phase phase, const struct waiting_device *device,
                    uint32_t count)
 {
-	const struct recruiting *recruiting = &cycles->recruiting;
+	const struct planner *planner = cycles->planner;
 	struct job_search search;
 
-	job_search_start(&search, recruiting, device);
-	if (device_holding(search.known) != NULL || job_search_next(&search, recruiting) == NULL)
+	job_search_start(&search, planner, device);
+	if (device_holding(search.known) != NULL || job_search_next(&search, planner) == NULL)
 		return;
 
 	struct candidate candidate = {.device = *device, .hash = search.hash, .count = count};
 
-	match_collect(recruiting->planner->plan->index, &search.query, recruiting->boxes,
-	              cycles->met_by_one);
+	match_collect(planner->plan->index, &search.query, planner->recruiting, cycles->met_by_one);
 	batch_add(&cycles->batch[phase], &candidate, cycles->met_by_one);
 	for (size_t word = 0; word < cycles->batch[phase].set_words; word++) {
 		cycles->met[word] |= cycles->met_by_one[word];
 		cycles->met_by_one[word] = 0;
 	}
 	cycles->unspent++;
+	slicer_count(&planner->model->slicer, CANDIDATE_WORD_WORK * cycles->batch[phase].set_words);
 }
 
-void cycles_begin(struct cycles *cycles, struct placer *placer, place_function *function)
+void cycles_begin(struct cycles *cycles, struct placer *placer,
+                  const struct cycles_operations *operations)
 {
-	const struct planner *planner = placer->planner;
+	struct planner *planner = placer->planner;
 
+	assert(planner_fits_settings(planner));
 	*cycles = (struct cycles){
 		.placer = placer,
-		.place = function,
+		.planner = planner,
+		.operations = operations,
 		.met = box_set_create(planner),
 		.met_by_one = box_set_create(planner),
+		.queues = g_hash_table_new_full(NULL, NULL, NULL, queue_free),
 		.tenants.before = tenant_before,
 	};
 	for (enum phase phase = PHASE_DISPATCH; phase < PHASES; phase++)
 		batch_init(&cycles->batch[phase], match_set_words(planner->plan->box_count));
-	recruiting_start(&cycles->recruiting, planner);
+	planner_recount_dirty(planner);
 }
 
 void cycles_end(struct cycles *cycles)
 {
+	GHashTableIter each;
+
+	g_hash_table_iter_init(&each, cycles->queues);
+	while (g_hash_table_iter_next(&each, NULL, NULL) && cycles_pause(cycles, JOB_WORK))
+		g_hash_table_iter_remove(&each);
+	g_hash_table_unref(cycles->queues);
+	pqueue_free(&cycles->tenants);
 	for (enum phase phase = PHASE_DISPATCH; phase < PHASES; phase++)
 		batch_free(&cycles->batch[phase]);
-	free(cycles->recruiting.boxes);
 	free(cycles->met);
 	free(cycles->met_by_one);
 }

@@ -13,16 +13,15 @@ static bool has_claim(const struct model *model, const struct job *rival,
 	       rival->open->record.opened >= member->record.accepted;
 }
 
-static bool is_wanted_ahead(const struct recruiting *recruiting, const struct lease *member)
+static bool is_wanted_ahead(const struct planner *planner, const struct lease *member)
 {
-	const struct planner *planner = recruiting->planner;
 	const struct waiting_device device = lease_device(member);
 	const struct choice *own = planner_choice_for(planner, member->round->job, &device.profile);
 	const struct choice *rival;
 	struct job_search search;
 
-	job_search_start(&search, recruiting, &device);
-	while ((rival = job_search_next(&search, recruiting)) != NULL && rival < own)
+	job_search_start(&search, planner, &device);
+	while ((rival = job_search_next(&search, planner)) != NULL && rival < own)
 		if (choice_ranks_before(rival, own) &&
 		    has_claim(planner->model, rival->job, member))
 			return true;
@@ -35,12 +34,12 @@ static bool has_partial_holds(const struct round *round)
 	return round_partial(round) > round_partial_bindings(round);
 }
 
-static bool must_give_way(const struct recruiting *recruiting, const struct round *round)
+static bool must_give_way(const struct planner *planner, const struct round *round)
 {
 	const GList *node = round->bindings.tail;
 
 	for (uint32_t left = round_partial_bindings(round); left > 0; left--, node = node->prev)
-		if (is_wanted_ahead(recruiting, node->data))
+		if (is_wanted_ahead(planner, node->data))
 			return true;
 	if (!has_partial_holds(round))
 		return false;
@@ -49,28 +48,30 @@ static bool must_give_way(const struct recruiting *recruiting, const struct roun
 
 	for (uint32_t rank = 0; rank < round_spec(round)->gang_size; rank++)
 		if (lease_holds_seat(gang->seats[rank].lease) &&
-		    is_wanted_ahead(recruiting, gang->seats[rank].lease))
+		    is_wanted_ahead(planner, gang->seats[rank].lease))
 			return true;
 	return false;
 }
 
 void gangs_give_way(struct placer *placer)
 {
-	struct recruiting recruiting = {0};
+	struct planner *planner = placer->planner;
+	const GPtrArray *jobs = planner->ranker->lists[LIST_PARTIAL];
 
-	if (!placer->planner->ranker->stack->serves_gangs ||
-	    !planner_fits_settings(placer->planner))
+	if (jobs->len == 0 || !planner_fits_settings(planner))
 		return;
-	EACH_JOB(job, placer->model, active) {
-		if (job->info.partial == 0 || job->choices == NULL)
-			continue;
-		if (recruiting.boxes == NULL)
-			recruiting_start(&recruiting, placer->planner);
-		if (must_give_way(&recruiting, job->open)) {
+	planner_recount_dirty(planner);
+	for (guint i = jobs->len; i-- > 0 && slicer_pause(&placer->model->slicer, JOB_WORK);) {
+		struct job *job = jobs->pdata[i];
+
+		if (job->info.partial == 0) {
+			job_list_drop(planner->ranker, LIST_PARTIAL, i);
+		} else if (job->choices != NULL && must_give_way(planner, job->open)) {
+			slicer_count(&placer->model->slicer,
+			             (uint64_t)POLICY_WORK * job->info.partial);
 			round_release_partial(placer->life, job->open,
 			                      has_partial_holds(job->open));
 			round_changed(placer->life, job->open);
 		}
 	}
-	free(recruiting.boxes);
 }

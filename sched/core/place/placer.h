@@ -15,8 +15,7 @@ struct placer {
 	GRand *random;
 	GArray *nominees; /* since the last tick; during one, they are taken from the end */
 	struct room_walk walk;
-	size_t probes_left; /* in this tick */
-	bool is_paused;     /* for a commit, with the tick's bindings not all made */
+	GArray *quota_holders; /* the ids of the jobs that the last tick gave a quota */
 };
 
 /* binder.c: offline mode. */
@@ -24,9 +23,7 @@ struct placer {
 /* Forgets the nominees and the walk, which were of another waiting room. */
 void binder_reset(struct placer *placer);
 
-/* binder_tick() begins a tick's work, and binder_resume() goes on with it while `is_paused`. */
 void binder_tick(struct placer *placer);
-void binder_resume(struct placer *placer);
 
 /* quotas.c: online mode, with a stack that shares the fleet out. */
 

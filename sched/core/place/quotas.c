@@ -8,57 +8,158 @@
 /* An ACCEPT past its job's quota is weighed against this many of the best jobs for its device. */
 #define RIVALS_MAX 64
 
-static void promise(struct placer *placer, struct job *job, const struct candidate *candidate,
-                    uint32_t count)
+/* A round that has been promised seats. */
+struct promise {
+	struct job *job;
+	uint32_t round;
+	uint32_t seats; /* while withdrawn */
+	/* While the promise stands, the job's real usage. Otherwise that of these seats. */
+	double usage[DEVICE_ATTRIBUTES_MAX];
+};
+
+struct sharing {
+	struct cycles cycles;
+	GArray *promises; /* no more than there are devices in the sample */
+};
+
+static GArray *promises_of(struct cycles *cycles)
 {
-	if (job->open->promised == 0)
-		memcpy(job->real_usage, job->usage, sizeof(job->usage));
-	job->open->promised += count;
-	job_charge(job, candidate->device.profile.values, placer->model->settings.attributes.count,
-	           count);
-	job_changed(placer->planner->ranker, job);
+	return CONTAINER_OF(cycles, struct sharing, cycles)->promises;
 }
 
-static void promise_free_devices(struct placer *placer)
+static void promise_seats(struct cycles *cycles, struct job *job, const struct candidate *candidate,
+                          uint32_t count)
+{
+	if (job->open->promised == 0) {
+		struct promise promise = {.job = job, .round = job->open->record.number};
+
+		memcpy(promise.usage, job->usage, sizeof(job->usage));
+		g_array_append_val(promises_of(cycles), promise);
+	}
+	job->open->promised += count;
+	job_charge(job, candidate->device.profile.values,
+	           cycles->placer->model->settings.attributes.count, count);
+	job_changed(cycles->planner->ranker, job);
+}
+
+/* Events must find the seats free, so no promise stands during a pause. */
+static void withdraw_promises(struct cycles *cycles)
+{
+	GArray *promises = promises_of(cycles);
+
+	for (guint i = 0; i < promises->len; i++) {
+		struct promise *promise = &g_array_index(promises, struct promise, i);
+		struct job *job = promise->job;
+
+		promise->seats = job->open->promised;
+		job->open->promised = 0;
+		for (int value = 0; value < DEVICE_ATTRIBUTES_MAX; value++) {
+			double real = promise->usage[value];
+
+			promise->usage[value] = job->usage[value] - real;
+			job->usage[value] = real;
+		}
+		job_changed(cycles->planner->ranker, job);
+	}
+}
+
+/* False if the round has closed or filled meanwhile. */
+static bool renew_promise(struct planner *planner, struct promise *promise)
+{
+	struct job *job = promise->job;
+	struct round *round = job->open;
+
+	if (round == NULL || round->record.number != promise->round || round_free(round) == 0)
+		return false;
+	round->promised = MIN(promise->seats, round_free(round));
+	for (int value = 0; value < DEVICE_ATTRIBUTES_MAX; value++) {
+		double real = job->usage[value];
+
+		job->usage[value] += promise->usage[value] * round->promised / promise->seats;
+		promise->usage[value] = real;
+	}
+	job_changed(planner->ranker, job);
+	planner_recount(planner, job);
+	return true;
+}
+
+static void renew_promises(struct cycles *cycles)
+{
+	GArray *promises = promises_of(cycles);
+
+	for (guint i = promises->len; i-- > 0;)
+		if (!renew_promise(cycles->planner, &g_array_index(promises, struct promise, i)))
+			g_array_remove_index_fast(promises, i);
+}
+
+static void promise_free_devices(struct cycles *cycles)
 {
 	double weight;
-	g_autoptr(GPtrArray) samples = fleet_free_devices(placer->fleet, &weight);
-	struct cycles cycles;
+	g_autoptr(GPtrArray) samples = fleet_free_devices(cycles->placer->fleet, &weight);
+	/* Copies, since the sample changes during a pause. */
+	g_autofree struct waiting_device *devices = g_new(struct waiting_device, samples->len);
 
-	cycles_begin(&cycles, placer, promise);
-	for (guint i = 0; i < samples->len && cycles.recruiting.seats > 0; i++) {
+	for (guint i = 0; i < samples->len; i++) {
 		const struct supply_sample *sample = samples->pdata[i];
-		struct waiting_device device = {
+
+		devices[i] = (struct waiting_device){
 			.id = sample->id, .address = sample->address, .profile = sample->profile};
+	}
+	for (guint i = 0; i < samples->len && cycles->planner->seats_wanted > 0 &&
+	                  cycles_pause(cycles, JOB_WORK);
+	     i++) {
 		/* Each sample stands for whole devices, and these add up to the weights. */
 		double count = round((i + 1) * weight) - round(i * weight);
 
-		cycles_gather(&cycles, PHASE_ALLOCATE, &device,
+		cycles_gather(cycles, PHASE_ALLOCATE, &devices[i],
 		              (uint32_t)CLAMP(count, 1, ROUND_SEATS_MAX));
-		if (cycles_shortfall(&cycles) == 0)
-			cycles_run(&cycles);
+		if (cycles_shortfall(cycles) == 0)
+			cycles_run(cycles);
 	}
-	cycles_run(&cycles);
-	cycles_end(&cycles);
+	cycles_run(cycles);
+}
+
+static void replace_quotas(struct placer *placer, const GArray *promises)
+{
+	GArray *holders = placer->quota_holders;
+
+	for (guint i = 0; i < holders->len; i++) {
+		struct job *job = job_by_id(placer->model, g_array_index(holders, uint32_t, i));
+
+		if (job == NULL || job->open == NULL)
+			continue;
+		job->open->quota = 0;
+		job_mark_dirty(placer->model, job);
+	}
+	g_array_set_size(holders, 0);
+	for (guint i = 0; i < promises->len; i++) {
+		const struct promise *promise = &g_array_index(promises, struct promise, i);
+
+		promise->job->open->quota = promise->seats;
+		g_array_append_val(holders, promise->job->record.id);
+	}
 }
 
 void quotas_set(struct placer *placer)
 {
+	static const struct cycles_operations operations = {promise_seats, withdraw_promises,
+	                                                    renew_promises};
+
 	if (!planner_fits_settings(placer->planner))
 		return;
+
+	struct sharing sharing = {.promises = g_array_new(FALSE, FALSE, sizeof(struct promise))};
+
 	/* The totals are counted now, or they would take promised seats for real ones. */
 	fleet_totals(placer->fleet);
-	promise_free_devices(placer);
-	EACH_JOB(job, placer->model, active) {
-		struct round *round = job->open;
-
-		round->quota = round->promised;
-		if (round->promised == 0)
-			continue;
-		round->promised = 0;
-		memcpy(job->usage, job->real_usage, sizeof(job->usage));
-		job_changed(placer->planner->ranker, job);
-	}
+	cycles_begin(&sharing.cycles, placer, &operations);
+	if (placer->planner->seats_wanted > 0)
+		promise_free_devices(&sharing.cycles);
+	cycles_end(&sharing.cycles);
+	withdraw_promises(&sharing.cycles);
+	if (!placer->model->slicer.is_cancelled)
+		replace_quotas(placer, sharing.promises);
+	g_array_unref(sharing.promises);
 }
 
 /* Whether the rival should have had the device, whatever the last tick's plan and budgets said. A

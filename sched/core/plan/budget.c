@@ -93,3 +93,28 @@ bool budget_renew(const struct model *model, struct job *job, uint32_t seats)
 	budget->pool = wanted;
 	return wanted > 0;
 }
+
+/* A policy's limit, or the server's, may lift with no change of the job. */
+static bool is_held_back(const struct job *job)
+{
+	const struct job_spec *spec = job->record.spec;
+	uint64_t more = (uint64_t)job->wanted + spec->gang_size;
+
+	return job->open != NULL && more <= round_free(job->open) &&
+	       (spec->concurrency == 0 || round_in_use(job->open) + more <= spec->concurrency);
+}
+
+void budget_note_rest(const struct model *model, struct job *job)
+{
+	struct budget *budget = &job->budget;
+	bool has_offers_out = budget->fresh > 0 || budget->stale > 0 || budget->taken > 0;
+
+	if (is_held_back(job))
+		budget->resting = RESTLESS;
+	else if (!model->settings.offer_budget)
+		budget->resting = job->listing->budget;
+	else
+		budget->resting = has_offers_out ? RESTLESS : budget->pool;
+	for (struct choice *choice = job->choices; choice != NULL; choice = choice->next)
+		choice->resting = budget->resting;
+}

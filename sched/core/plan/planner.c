@@ -7,11 +7,35 @@
 /* Past this many boxes, jobs are served as if no further group listed them. */
 #define GROUP_BOXES_MAX JOB_BOXES_MAX
 
+/* With so few open jobs, every tick renews every budget. That is cheap, and keeps periods exact. */
+#define FEW_JOBS 256
+
+/* For the slicer. */
+#define COMPARISON_WORK 30
+#define BOX_WORK 200
+#define INDEXED_BOX_WORK 60
+#define RESTING_JOB_WORK 20
+
 /* A choice of the plan that is being built. */
 struct draft {
 	struct choice choice;
-	struct device_set
-		*shared; /* the job's devices that are its group's too; NULL without one */
+	struct rank_key key;
+	struct device_set *shared; /* by the job and its group; NULL without a group */
+};
+
+/* A plan in the making. Jobs change while the tick pauses, and that is left to the next plan. */
+struct build {
+	struct planner *planner;
+	struct slicer *slicer;
+	GArray *drafts;   /* first each open job's general choice, then those in groups */
+	double *scores;   /* what the drafts' keys point to */
+	GPtrArray *order; /* the drafts, best first */
+
+	/* As in struct planner. */
+	struct plan *plan;
+	GArray *choices;
+	GArray *boxes;
+	uint32_t *box_choices;
 };
 
 void planner_init(struct planner *planner, struct ranker *ranker)
@@ -22,6 +46,7 @@ void planner_init(struct planner *planner, struct ranker *ranker)
 		.ranker = ranker,
 		.choices = g_array_new(FALSE, FALSE, sizeof(struct choice)),
 		.boxes = g_array_new(FALSE, FALSE, sizeof(struct box)),
+		.renews_all = true,
 	};
 }
 
@@ -37,14 +62,15 @@ void planner_free(struct planner *planner)
 	g_array_unref(planner->choices);
 	g_array_unref(planner->boxes);
 	g_free(planner->box_choices);
+	free(planner->recruiting);
 }
 
 bool planner_is_urgent(const struct planner *planner)
 {
 	const struct model *model = planner->model;
 
-	return model->dirty.owner_waits && model->active.length <= URGENT_BOXES_MAX &&
-	       planner->boxes->len <= URGENT_BOXES_MAX;
+	return model->dirty.owner_waits && model->slicer.state == SLICER_IDLE &&
+	       model->active.length <= URGENT_BOXES_MAX && planner->boxes->len <= URGENT_BOXES_MAX;
 }
 
 bool planner_fits_settings(const struct planner *planner)
@@ -66,6 +92,76 @@ const struct choice *planner_choice_for(const struct planner *planner, const str
 	return choice;
 }
 
+void *box_set_create(const struct planner *planner)
+{
+	size_t words = match_set_words(planner->plan->box_count);
+	size_t size = (words * sizeof(uint64_t) / MATCH_SET_ALIGNMENT + 1) * MATCH_SET_ALIGNMENT;
+	void *set = aligned_alloc(MATCH_SET_ALIGNMENT, size);
+
+	if (set == NULL)
+		g_error("out of memory");
+	return memset(set, 0, size);
+}
+
+uint32_t planner_recount(struct planner *planner, struct job *job)
+{
+	uint32_t wanted = job_seats_wanted(planner->ranker, job);
+
+	if ((wanted > 0) != (job->wanted > 0))
+		for (const struct choice *each = job->choices; each != NULL; each = each->next)
+			plan_set_boxes(planner->recruiting, each->start, each->end, wanted > 0);
+	if (job->choices != NULL) {
+		assert(planner->seats_wanted >= job->wanted);
+		planner->seats_wanted = planner->seats_wanted + wanted - job->wanted;
+	}
+	job->wanted = wanted;
+	return wanted;
+}
+
+void planner_recount_dirty(struct planner *planner)
+{
+	const GPtrArray *jobs = planner->model->dirty.jobs;
+
+	for (guint i = 0; i < jobs->len; i++)
+		planner_recount(planner, jobs->pdata[i]);
+	slicer_count(&planner->model->slicer, (uint64_t)jobs->len * JOB_WORK);
+}
+
+/* The work is that of the publication which follows. False if the tick is abandoned. */
+static bool renew(struct model *model, struct job *job)
+{
+	if (job->open != NULL)
+		job_mark_dirty(model, job);
+	return slicer_pause(&model->slicer, POLICY_WORK);
+}
+
+void planner_review_jobs(struct planner *planner)
+{
+	struct model *model = planner->model;
+	const GPtrArray *jobs = planner->ranker->lists[LIST_OPEN];
+
+	model->dirty.pacing = true;
+	if (planner->renews_all || model->active.length <= FEW_JOBS ||
+	    !planner->ranker->stack->is_incremental) {
+		for (guint i = 0; i < jobs->len; i++)
+			if (!renew(model, jobs->pdata[i]))
+				return;
+		planner->renews_all = false;
+		return;
+	}
+	for (guint i = 0; i < planner->choices->len; i++) {
+		const struct choice *choice = &g_array_index(planner->choices, struct choice, i);
+		bool rests = choice->next != NULL ||
+		             atomic_load_explicit(&choice->listing->budget, memory_order_relaxed) ==
+		                     choice->resting;
+
+		if (rests ? !slicer_pause(&model->slicer, RESTING_JOB_WORK)
+		          : !renew(model, choice->job))
+			return;
+	}
+}
+
+/* An abandoned check says no. */
 static bool is_in_order(const struct planner *planner)
 {
 	const struct choice *ahead = NULL;
@@ -73,72 +169,133 @@ static bool is_in_order(const struct planner *planner)
 	for (guint i = 0; i < planner->choices->len; i++) {
 		const struct choice *choice = &g_array_index(planner->choices, struct choice, i);
 
+		if (!slicer_pause(&planner->model->slicer, JOB_WORK))
+			return false;
 		if (choice->job->open == NULL)
 			continue;
-		if (ahead != NULL && choice_ranks_before(choice, ahead))
+		if (ahead != NULL && ahead->job->open != NULL && choice_ranks_before(choice, ahead))
 			return false;
 		ahead = choice;
 	}
 	return true;
 }
 
-static void draft_groups(const struct model *model, const struct policy *owner, GArray *drafts)
+/* Each stage of a build returns false if the tick is abandoned. */
+static bool draft_jobs(struct build *build, unsigned owner)
+{
+	struct ranker *ranker = build->planner->ranker;
+	const GPtrArray *jobs = ranker->lists[LIST_OPEN];
+	size_t policies = ranker->stack->count;
+	double *scores = build->scores = g_new(double, 2 * policies * jobs->len);
+
+	for (guint i = jobs->len; i-- > 0 && slicer_pause(build->slicer, JOB_WORK);) {
+		struct job *job = jobs->pdata[i];
+		struct draft draft = {.choice = {.job = job,
+		                                 .listing = job->listing,
+		                                 .owner = owner,
+		                                 .group = NO_GROUP}};
+
+		if (job->open == NULL) {
+			job_list_drop(ranker, LIST_OPEN, i);
+			continue;
+		}
+		draft.key = choice_key(&draft.choice);
+		key_copy_scores(&draft.key, scores, scores + policies);
+		scores += 2 * policies;
+		job->draft = build->drafts->len;
+		g_array_append_val(build->drafts, draft);
+	}
+	return !build->slicer->is_cancelled;
+}
+
+/* Returns how many boxes it added. */
+static uint32_t draft_member(struct build *build, const struct group *group, uint32_t number,
+                             uint32_t position)
+{
+	const struct job *job =
+		job_by_id(build->planner->model, g_array_index(group->jobs, uint32_t, position));
+
+	if (job == NULL || job->open == NULL || job->draft >= build->drafts->len)
+		return 0;
+
+	struct draft draft = g_array_index(build->drafts, struct draft, job->draft);
+
+	if (draft.choice.job != job)
+		return 0;
+	draft.key.group = draft.choice.group = number;
+	draft.key.position = draft.choice.position = position;
+	draft.shared = device_set_intersect(group->devices, job->rank->devices, NULL);
+	slicer_count(build->slicer,
+	             (uint64_t)BOX_WORK * group->devices->count * job->rank->devices->count);
+	if (draft.shared == NULL || draft.shared->count == 0) {
+		g_free(draft.shared);
+		return 0;
+	}
+	g_array_append_val(build->drafts, draft);
+	return draft.shared->count;
+}
+
+static bool draft_groups(struct build *build, const GPtrArray *groups)
 {
 	uint32_t boxes = 0;
 
-	for (uint32_t number = 0; number < owner->groups->len; number++) {
-		const struct group *group = owner->groups->pdata[number];
+	for (uint32_t number = 0; groups != NULL && number < groups->len; number++) {
+		const struct group *group = groups->pdata[number];
 
 		for (uint32_t i = 0; i < group->jobs->len && boxes < GROUP_BOXES_MAX; i++) {
-			struct job *job = job_by_id(model, g_array_index(group->jobs, uint32_t, i));
-			struct draft draft = {.choice = {.job = job,
-			                                 .owner = owner->index,
-			                                 .group = number,
-			                                 .position = i}};
-
-			if (job == NULL || job->open == NULL)
-				continue;
-			draft.shared =
-				device_set_intersect(group->devices, job->rank->devices, NULL);
-			if (draft.shared == NULL || draft.shared->count == 0) {
-				g_free(draft.shared);
-				continue;
-			}
-			boxes += draft.shared->count;
-			g_array_append_val(drafts, draft);
+			boxes += draft_member(build, group, number, i);
+			if (!slicer_pause(build->slicer, POLICY_WORK))
+				return false;
 		}
 	}
+	return true;
 }
 
-static int better_first(const void *a, const void *b)
+static int better_first(const void *a, const void *b, void *slicer)
 {
-	return choice_ranks_before(a, b) ? -1 : 1;
+	const struct draft *first = *(struct draft *const *)a;
+	const struct draft *second = *(struct draft *const *)b;
+
+	if (!slicer_pause(slicer, COMPARISON_WORK))
+		return 0;
+	return key_ranks_before(&first->key, &second->key) ? -1 : 1;
 }
 
-static void clear_draft(void *draft)
+static bool draft_choices(struct build *build)
 {
-	g_free(((struct draft *)draft)->shared);
+	const struct policy *owner = groups_owner(build->planner->ranker);
+	/* Held, since a command may replace them during a pause. */
+	g_autoptr(GPtrArray) groups = owner != NULL ? g_ptr_array_ref(owner->groups) : NULL;
+
+	if (!draft_jobs(build, owner != NULL ? owner->index : STACK_MAX) ||
+	    !draft_groups(build, groups))
+		return false;
+	for (guint i = 0; i < build->drafts->len; i++)
+		g_ptr_array_add(build->order, &g_array_index(build->drafts, struct draft, i));
+	g_ptr_array_sort_with_data(build->order, better_first, build->slicer);
+	return !build->slicer->is_cancelled;
 }
 
-static GArray *draft_choices(const struct planner *planner)
+static bool gather_boxes(struct build *build)
 {
-	const struct model *model = planner->model;
-	const struct policy *owner = groups_owner(planner->ranker);
-	GArray *drafts =
-		g_array_sized_new(FALSE, FALSE, sizeof(struct draft), model->active.length);
+	for (guint i = 0; i < build->order->len; i++) {
+		struct draft *draft = build->order->pdata[i];
+		const struct job *job = draft->choice.job;
+		g_autofree struct device_set *shared = g_steal_pointer(&draft->shared);
 
-	g_array_set_clear_func(drafts, clear_draft);
-	if (owner != NULL)
-		draft_groups(model, owner, drafts);
-	EACH_JOB(job, model, active) {
-		struct draft draft = {.choice = {.job = job,
-		                                 .owner = owner != NULL ? owner->index : STACK_MAX,
-		                                 .group = NO_GROUP}};
+		if (job_is_finished(job))
+			continue;
 
-		g_array_append_val(drafts, draft);
+		const struct device_set *devices = shared != NULL ? shared : job->rank->devices;
+
+		draft->choice.start = build->boxes->len;
+		g_array_append_vals(build->boxes, devices->boxes, devices->count);
+		draft->choice.end = build->boxes->len;
+		g_array_append_val(build->choices, draft->choice);
+		if (!slicer_pause(build->slicer, JOB_WORK + (uint64_t)BOX_WORK * devices->count))
+			return false;
 	}
-	g_array_sort(drafts, better_first);
-	return drafts;
+	return true;
 }
 
 static struct plan_rules present_rules(const struct planner *planner)
@@ -162,71 +319,130 @@ static struct plan_rules present_rules(const struct planner *planner)
 	return rules;
 }
 
-/* Gives each draft its boxes. Returns NULL if there is no memory for the plan. */
-static struct plan *build_plan(struct planner *planner, GArray *drafts)
+static void pause_index(void *slicer)
 {
-	GArray *boxes = g_array_sized_new(FALSE, FALSE, sizeof(struct box), drafts->len);
-	struct plan_rules rules = present_rules(planner);
-
-	for (guint i = 0; i < drafts->len; i++) {
-		struct draft *draft = &g_array_index(drafts, struct draft, i);
-		const struct device_set *devices =
-			draft->shared != NULL ? draft->shared : draft->choice.job->rank->devices;
-
-		draft->choice.start = boxes->len;
-		g_array_append_vals(boxes, devices->boxes, devices->count);
-		draft->choice.end = boxes->len;
-	}
-
-	struct plan *plan = plan_create(planner->model->shm->region, &rules,
-	                                (const void *)boxes->data, boxes->len);
-
-	g_array_unref(plan != NULL ? planner->boxes : boxes);
-	if (plan != NULL)
-		planner->boxes = boxes;
-	return plan;
+	slicer_pause(slicer, (uint64_t)INDEXED_BOX_WORK * MATCH_PROGRESS_BOXES);
 }
 
-static void adopt(struct planner *planner, struct plan *plan, const GArray *drafts)
+/* Also false if there is no memory for the plan. */
+static bool make_plan(struct build *build)
 {
-	free_unseen_plan(planner);
-	planner->plan = plan;
-	planner->model->dirty.plan = false;
-	planner->model->dirty.plan_unseen = true;
-	for (guint i = 0; i < planner->choices->len; i++)
-		g_array_index(planner->choices, struct choice, i).job->choices = NULL;
-	g_array_set_size(planner->choices, drafts->len);
-	planner->box_choices = g_renew(uint32_t, planner->box_choices, plan->box_count);
+	struct planner *planner = build->planner;
+	struct plan_rules rules = present_rules(planner);
+	struct plan *plan = build->plan = plan_create_noting(
+		planner->model->shm->region, &rules, (const void *)build->boxes->data,
+		build->boxes->len, &(struct match_progress){pause_index, build->slicer});
 
-	for (guint i = drafts->len; i-- > 0;) {
-		struct choice *choice = &g_array_index(planner->choices, struct choice, i);
+	if (plan == NULL && !planner->is_failing)
+		g_warning("there is no memory for a new plan; the old one keeps serving");
+	planner->is_failing = plan == NULL;
+	if (plan == NULL)
+		return false;
+	build->box_choices = g_new(uint32_t, plan->box_count);
+	for (guint i = 0; i < build->choices->len; i++) {
+		const struct choice *choice = &g_array_index(build->choices, struct choice, i);
 
-		*choice = g_array_index(drafts, struct draft, i).choice;
-		choice->next = choice->job->choices;
-		choice->job->choices = choice;
 		for (uint32_t box = choice->start; box < choice->end; box++) {
-			plan->choice_of[box] = (struct plan_choice){choice->job->listing,
-			                                            choice->start, choice->end};
-			planner->box_choices[box] = i;
+			plan->choice_of[box] =
+				(struct plan_choice){choice->listing, choice->start, choice->end};
+			build->box_choices[box] = i;
 		}
+		if (!slicer_pause(build->slicer, INDEXED_BOX_WORK))
+			return false;
 	}
+	return true;
+}
+
+/* The plan gets each job's bits as they were last published, so no check-in finds it empty. */
+static void link_choice(struct planner *planner, struct choice *choice)
+{
+	struct job *job = choice->job;
+
+	planner->seats_wanted += job->choices == NULL ? job->wanted : 0;
+	choice->resting = job->budget.resting;
+	choice->next = job->choices;
+	job->choices = choice;
+	if (job->shown_open)
+		plan_set_boxes(planner->plan->open, choice->start, choice->end, true);
+	if (job->shown_funded)
+		plan_set_boxes(planner->plan->funded, choice->start, choice->end, true);
+	if (job->wanted > 0)
+		plan_set_boxes(planner->recruiting, choice->start, choice->end, true);
+}
+
+/* This cannot pause, so it does only a few stores for each choice. It leaves the build the old
+ * plan's arrays. */
+static void adopt(struct build *build)
+{
+	struct planner *planner = build->planner;
+	const struct planner old = *planner;
+
+	free_unseen_plan(planner);
+	planner->model->dirty.plan_unseen = true;
+	planner->plan = g_steal_pointer(&build->plan);
+	planner->choices = build->choices;
+	planner->boxes = build->boxes;
+	planner->box_choices = build->box_choices;
+	build->choices = old.choices;
+	build->boxes = old.boxes;
+	build->box_choices = old.box_choices;
+
+	free(planner->recruiting);
+	planner->recruiting = box_set_create(planner);
+	planner->seats_wanted = 0;
+	for (guint i = 0; i < old.choices->len; i++)
+		g_array_index(old.choices, struct choice, i).job->choices = NULL;
+	for (guint i = planner->choices->len; i-- > 0;)
+		link_choice(planner, &g_array_index(planner->choices, struct choice, i));
+	slicer_count(build->slicer, (uint64_t)INDEXED_BOX_WORK * planner->choices->len);
+}
+
+static void clear_draft(void *draft)
+{
+	g_free(((struct draft *)draft)->shared);
+}
+
+static bool rebuild(struct planner *planner)
+{
+	guint guess = MAX(planner->model->active.length, planner->choices->len);
+	struct build build = {
+		.planner = planner,
+		.slicer = &planner->model->slicer,
+		.drafts = g_array_sized_new(FALSE, FALSE, sizeof(struct draft), guess),
+		.order = g_ptr_array_sized_new(guess),
+		.choices = g_array_sized_new(FALSE, FALSE, sizeof(struct choice), guess),
+		.boxes = g_array_sized_new(FALSE, FALSE, sizeof(struct box),
+	                                   MAX(guess, planner->boxes->len)),
+	};
+	bool is_built = draft_choices(&build) && gather_boxes(&build) && make_plan(&build);
+
+	if (is_built)
+		adopt(&build);
+	else
+		g_array_set_clear_func(build.drafts, clear_draft);
+	plan_free(planner->model->shm->region, build.plan);
+	g_array_unref(build.drafts);
+	g_free(build.scores);
+	g_ptr_array_unref(build.order);
+	g_array_unref(build.choices);
+	g_array_unref(build.boxes);
+	g_free(build.box_choices);
+	return is_built;
 }
 
 void planner_update(struct planner *planner)
 {
-	struct model *model = planner->model;
+	struct dirty *dirty = &planner->model->dirty;
+	bool may_be_reordered = planner->ranker->has_new_scores;
 
-	model->dirty.owner_waits = false;
-	if ((!model->dirty.plan && is_in_order(planner)) || !shm_takes_plan(model->shm))
+	/* Each mark is cleared first, since a change during a pause is for the next plan. */
+	dirty->owner_waits = false;
+	planner->ranker->has_new_scores = false;
+	if (!dirty->plan && may_be_reordered && !is_in_order(planner))
+		dirty->plan = true;
+	if (!dirty->plan || !shm_takes_plan(planner->model->shm))
 		return;
-
-	GArray *drafts = draft_choices(planner);
-	struct plan *plan = build_plan(planner, drafts);
-
-	if (plan != NULL)
-		adopt(planner, plan, drafts);
-	else if (!planner->is_failing)
-		g_warning("there is no memory for a new plan; the old one keeps serving");
-	planner->is_failing = plan == NULL;
-	g_array_unref(drafts);
+	dirty->plan = false;
+	if (!rebuild(planner))
+		dirty->plan = true;
 }

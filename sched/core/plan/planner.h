@@ -13,6 +13,11 @@ struct planner {
 	GArray *boxes;         /* its struct box, in the same order */
 	uint32_t *box_choices; /* the index of each box's choice */
 	bool is_failing;       /* the last plan could not be built, and the log has said so */
+	bool renews_all;       /* the settings are new, so no job's budget may rest */
+
+	/* The boxes of the plan's jobs that want more seats, and the sum of those seats. */
+	_Atomic uint64_t *recruiting;
+	uint64_t seats_wanted;
 };
 
 /* planner.c: the order, and building a plan from it. */
@@ -25,6 +30,18 @@ bool planner_is_urgent(const struct planner *planner);
 
 /* Builds a plan if the latest is dirty or out of order. If it cannot, the old one serves on. */
 void planner_update(struct planner *planner);
+
+/* Marks dirty the open jobs whose budgets or seats may have changed with no event. */
+void planner_review_jobs(struct planner *planner);
+
+/* Counts again how many seats the job wants, and returns that. */
+uint32_t planner_recount(struct planner *planner, struct job *job);
+
+/* The same for every dirty job. Publication keeps the others' counts. */
+void planner_recount_dirty(struct planner *planner);
+
+/* An empty set of the latest plan's boxes, which the caller free()s. */
+void *box_set_create(const struct planner *planner);
 
 /* Whether the latest plan reads devices as the present settings do. */
 bool planner_fits_settings(const struct planner *planner);
@@ -46,6 +63,9 @@ void budget_note_accept(struct job *job, uint32_t offer_age_ms);
 
 /* Sets the listing's budget for `seats` free seats. Returns whether any offer can be made. */
 bool budget_renew(const struct model *model, struct job *job, uint32_t seats);
+
+/* After publishing: notes whether ticks may leave the job alone until an offer is made. */
+void budget_note_rest(const struct model *model, struct job *job);
 
 /* publish.c */
 

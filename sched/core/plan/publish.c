@@ -96,7 +96,7 @@ static void publish_job(struct planner *planner, struct job *job)
 {
 	struct listing *listing = job->listing;
 	uint32_t round = job->open != NULL ? job->open->record.number : 0;
-	uint32_t seats = job_seats_wanted(planner->ranker, job);
+	uint32_t seats = planner_recount(planner, job);
 
 	/* A job with no quota gets a few offers: the sample misses rare devices, and those just
 	 * freed. */
@@ -105,15 +105,14 @@ static void publish_job(struct planner *planner, struct job *job)
 	if (listing->round != round)
 		listing->round = round;
 
-	bool funded = planner->model->settings.offer_budget
-	                      ? budget_renew(planner->model, job, seats)
-	                      : seats > 0;
-
+	job->shown_open = round != 0 && !job->open->record.sealed;
+	job->shown_funded = planner->model->settings.offer_budget
+	                            ? budget_renew(planner->model, job, seats)
+	                            : seats > 0;
+	budget_note_rest(planner->model, job);
 	for (const struct choice *choice = job->choices; choice != NULL; choice = choice->next) {
-		set_choice(planner->plan->open, choice, round != 0 && !job->open->record.sealed);
-		set_choice(planner->plan->funded, choice, funded);
-		if (choice->next == NULL && listing->general_box != choice->start)
-			listing->general_box = choice->start;
+		set_choice(planner->plan->open, choice, job->shown_open);
+		set_choice(planner->plan->funded, choice, job->shown_funded);
 	}
 }
 
@@ -129,33 +128,39 @@ static void publish_pacing(const struct planner *planner)
 		(uint32_t)fmin(fmax((double)settings->pacing.idle, least), INT32_MAX);
 }
 
-/* A new plan has its bits set before workers see it, so that no check-in finds it empty. */
-static void publish_jobs(struct planner *planner)
+static void publish_plan(struct planner *planner)
 {
 	struct model *model = planner->model;
-	struct dirty *dirty = &model->dirty;
-	bool all = dirty->budgets || dirty->plan_unseen;
+
+	if (!shm_publish_plan(model->shm, planner->plan))
+		return;
+	model->dirty.plan_unseen = false;
+	model->totals.plans++;
+	for (guint i = 0; i < planner->choices->len; i++) {
+		const struct choice *choice = &g_array_index(planner->choices, struct choice, i);
+
+		if (choice->next == NULL && choice->listing->general_box != choice->start)
+			atomic_store_explicit(&choice->listing->general_box, choice->start,
+			                      memory_order_relaxed);
+	}
+}
+
+static void publish_jobs(struct planner *planner)
+{
+	struct dirty *dirty = &planner->model->dirty;
 
 	for (guint i = 0; i < dirty->jobs->len; i++) {
 		struct job *job = dirty->jobs->pdata[i];
 
 		job->is_dirty = false;
-		if (!all || job->open == NULL)
-			publish_job(planner, job);
+		publish_job(planner, job);
 	}
 	g_ptr_array_set_size(dirty->jobs, 0);
-	dirty->budgets = false;
-	if (!all)
-		return;
-	EACH_JOB(job, model, active)
-		publish_job(planner, job);
-	if (planner->plan != NULL)
+	if (planner->plan != NULL && (dirty->pacing || dirty->plan_unseen))
 		publish_pacing(planner);
-	if (dirty->plan_unseen && planner_fits_settings(planner) &&
-	    shm_publish_plan(model->shm, planner->plan)) {
-		dirty->plan_unseen = false;
-		model->totals.plans++;
-	}
+	dirty->pacing = false;
+	if (dirty->plan_unseen && planner_fits_settings(planner))
+		publish_plan(planner);
 }
 
 bool planner_publish(struct planner *planner)

@@ -1,6 +1,9 @@
 /* The job groups that policies publish. The planner makes a choice of each job in each group. */
 #include "sched/core/rank/rank.h"
 
+/* For the slicer: parsing a condition, and making a group of it. */
+#define GROUP_WORK 2000
+
 static void group_free(void *item)
 {
 	struct group *group = item;
@@ -11,9 +14,11 @@ static void group_free(void *item)
 	g_free(group);
 }
 
-static bool list_jobs(const struct model *model, struct group *group,
-                      const struct muster_group *given, GError **error)
+static bool list_jobs(struct ranker *ranker, struct group *group, const struct muster_group *given,
+                      GError **error)
 {
+	const struct model *model = ranker->model;
+
 	if (given->jobs == NULL && given->job_count > 0)
 		return refuse(error, PROBLEM_INVALID, "its list of jobs is missing");
 	for (size_t i = 0; i < given->job_count; i++) {
@@ -24,14 +29,16 @@ static bool list_jobs(const struct model *model, struct group *group,
 			return refuse(error, PROBLEM_INVALID, "there is no job with the id %u", id);
 		if (job != NULL && !job_is_finished(job))
 			g_array_append_val(group->jobs, id);
+		if (!ranker_pause(ranker, JOB_WORK))
+			return false;
 	}
 	return true;
 }
 
 /* `former` is the group that this one replaces. If its condition is the same, that is not parsed.
  */
-static bool read_group(const struct model *model, struct group *group,
-                       const struct muster_group *given, const struct group *former, GError **error)
+static bool read_group(struct ranker *ranker, struct group *group, const struct muster_group *given,
+                       const struct group *former, GError **error)
 {
 	group->condition = g_strdup(given->condition);
 	group->jobs = g_array_new(FALSE, FALSE, sizeof(uint32_t));
@@ -40,8 +47,8 @@ static bool read_group(const struct model *model, struct group *group,
 		                           sizeof(struct device_set) +
 		                                   former->devices->count * sizeof(struct box));
 	else
-		group->devices = devices_meeting(model, given->condition, error);
-	return group->devices != NULL && list_jobs(model, group, given, error);
+		group->devices = devices_meeting(ranker->model, given->condition, error);
+	return group->devices != NULL && list_jobs(ranker, group, given, error);
 }
 
 static bool is_same(const struct group *group, const struct group *former)
@@ -54,33 +61,52 @@ static bool is_same(const struct group *group, const struct group *former)
 	        memcmp(jobs->data, former->jobs->data, jobs->len * sizeof(uint32_t)) == 0);
 }
 
-bool groups_replace(struct model *model, struct policy *policy, const struct muster_group *given,
+/* Only the tick may take the groups apart. Outside it, a paused tick may hold them too. */
+static void groups_release(struct ranker *ranker, GPtrArray *groups)
+{
+	if (groups == NULL)
+		return;
+	while (ranker->model->slicer.state == SLICER_RUNNING && groups->len > 0 &&
+	       ranker_pause(ranker, JOB_WORK))
+		g_ptr_array_remove_index(groups, groups->len - 1);
+	g_ptr_array_unref(groups);
+}
+
+bool groups_replace(struct ranker *ranker, struct policy *policy, const struct muster_group *given,
                     size_t count, GError **error)
 {
 	if (given == NULL && count > 0)
 		return refuse(error, PROBLEM_INVALID, "the list of groups is missing");
 
-	g_autoptr(GPtrArray) groups = g_ptr_array_new_with_free_func(group_free);
-	size_t former_count = policy->groups != NULL ? policy->groups->len : 0;
+	GPtrArray *groups = count > 0 ? g_ptr_array_new_with_free_func(group_free) : NULL;
+	/* Held, since another of the policy's hooks may replace them during a pause. */
+	GPtrArray *formers = policy->groups != NULL ? g_ptr_array_ref(policy->groups) : NULL;
+	size_t former_count = formers != NULL ? formers->len : 0;
 	bool same = count == former_count;
+	bool good = true;
 
-	for (size_t i = 0; i < count; i++) {
-		const struct group *former = i < former_count ? policy->groups->pdata[i] : NULL;
+	for (size_t i = 0; i < count && good; i++) {
+		const struct group *former = i < former_count ? formers->pdata[i] : NULL;
 		struct group *group = g_new0(struct group, 1);
 
 		g_ptr_array_add(groups, group);
-		if (!read_group(model, group, &given[i], former, error)) {
+		good = read_group(ranker, group, &given[i], former, error) &&
+		       ranker_pause(ranker, GROUP_WORK);
+		if (!good)
 			g_prefix_error(error, "group %zu: ", i + 1);
-			return false;
-		}
-		same = same && is_same(group, former);
+		same = same && good && is_same(group, former);
 	}
-	if (same)
-		return true;
-	g_clear_pointer(&policy->groups, g_ptr_array_unref);
-	policy->groups = count > 0 ? g_ptr_array_ref(groups) : NULL;
-	model->dirty.plan = true;
-	return true;
+	same = same && formers == policy->groups;
+	g_clear_pointer(&formers, g_ptr_array_unref);
+	if (good && !same) {
+		GPtrArray *replaced = policy->groups;
+
+		policy->groups = groups;
+		groups = replaced;
+		ranker->model->dirty.plan = true;
+	}
+	groups_release(ranker, groups);
+	return good;
 }
 
 const struct policy *groups_owner(const struct ranker *ranker)

@@ -50,6 +50,27 @@ static const struct muster_job *next_job(struct muster_host *host, const struct 
 	return job != NULL && job->rank != NULL ? job_info(model, job) : NULL;
 }
 
+static const struct muster_job *walk_jobs(struct muster_host *host, uint32_t *id)
+{
+	struct ranker *ranker = ranker_of(host);
+
+	if (!ranker_pause(ranker, POLICY_WORK))
+		return NULL;
+
+	const struct job *last = job_by_id(ranker->model, *id);
+	struct job *job =
+		job_at(last != NULL && !job_is_finished(last) ? last->unfinished_node.next
+	                                                      : ranker->model->unfinished.head);
+
+	/* If the last one finished during the pause, its place has to be found again. */
+	while (job != NULL && job->record.id <= *id)
+		job = job_at(job->unfinished_node.next);
+	if (job == NULL || job->rank == NULL)
+		return NULL;
+	*id = job->record.id;
+	return job_info(ranker->model, job);
+}
+
 static const struct muster_job *find_job(struct muster_host *host, const char *name)
 {
 	const struct model *model = ranker_of(host)->model;
@@ -204,8 +225,29 @@ static bool publish_groups(struct muster_host *host, const struct muster_group *
 {
 	GError *error = NULL;
 
-	groups_replace(ranker_of(host)->model, policy_of(host), groups, count, &error);
-	return check(host, error);
+	bool is_replaced = groups_replace(ranker_of(host), policy_of(host), groups, count, &error);
+
+	return check(host, error) && is_replaced;
+}
+
+static void rescore(struct muster_host *host)
+{
+	ranker_of(host)->needs_scores = true;
+}
+
+static bool pause_tick(struct muster_host *host, uint64_t work)
+{
+	return ranker_pause(ranker_of(host), work);
+}
+
+static bool afford(struct muster_host *host, uint64_t work)
+{
+	struct slicer *slicer = &ranker_of(host)->model->slicer;
+
+	if (slicer_is_spent(slicer))
+		return false;
+	slicer_count(slicer, work);
+	return true;
 }
 
 struct muster_host host_services(struct ranker *ranker)
@@ -230,5 +272,9 @@ struct muster_host host_services(struct ranker *ranker)
 		.narrow = narrow,
 		.require_runtime = require_runtime,
 		.publish_groups = publish_groups,
+		.rescore = rescore,
+		.pause = pause_tick,
+		.walk_jobs = walk_jobs,
+		.afford = afford,
 	};
 }

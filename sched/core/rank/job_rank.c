@@ -11,17 +11,53 @@ void job_rescore(struct ranker *ranker, struct job *job)
 {
 	stack_score_job(ranker->stack, &job->info, job->rank->scores);
 	stack_score_tenant(ranker->stack, job->tenant->name, job->tenant->scores);
+	ranker->has_new_scores = true;
+}
+
+static bool is_on_list(const struct job *job, enum job_list list)
+{
+	return (job->lists >> list & 1) != 0;
+}
+
+static void add_to_list(struct ranker *ranker, enum job_list list, struct job *job)
+{
+	job->lists |= 1U << list;
+	g_ptr_array_add(ranker->lists[list], job);
+}
+
+static void join_lists(struct ranker *ranker, struct job *job)
+{
+	if (job->open != NULL && !is_on_list(job, LIST_OPEN)) {
+		add_to_list(ranker, LIST_OPEN, job);
+		ranker->model->dirty.plan = true;
+	}
+	if (job->info.partial > 0 && !is_on_list(job, LIST_PARTIAL))
+		add_to_list(ranker, LIST_PARTIAL, job);
+}
+
+void job_list_drop(struct ranker *ranker, enum job_list list, guint index)
+{
+	struct job *job = g_ptr_array_remove_index_fast(ranker->lists[list], index);
+
+	job->lists &= ~(1U << list);
+}
+
+void job_mark_dirty(struct model *model, struct job *job)
+{
+	if (job->is_dirty)
+		return;
+	job->is_dirty = true;
+	g_ptr_array_add(model->dirty.jobs, job);
 }
 
 void job_changed(struct ranker *ranker, struct job *job)
 {
 	assert(job->rank != NULL);
 	job_notify(ranker, job, JOB_CHANGED);
+	fleet_count_usage(ranker->fleet, job);
 	job_rescore(ranker, job);
-	if (!job->is_dirty) {
-		job->is_dirty = true;
-		g_ptr_array_add(ranker->model->dirty.jobs, job);
-	}
+	join_lists(ranker, job);
+	job_mark_dirty(ranker->model, job);
 }
 
 void job_rank_free(struct job_rank *rank)
@@ -63,7 +99,7 @@ bool job_narrow(struct ranker *ranker, struct job *job, GError **error)
 	}
 	g_free(rank->devices);
 	rank->devices = devices;
-	ranker->model->dirty.plan |= job->choices != NULL;
+	ranker->model->dirty.plan |= is_on_list(job, LIST_OPEN);
 	return true;
 }
 
@@ -123,6 +159,7 @@ bool job_register(struct ranker *ranker, struct job *job, GError **error)
 			error, PROBLEM_LIMIT,
 			"the plan is full: all jobs' conditions together may have %d alternatives",
 			JOB_BOXES_MAX);
+	fleet_count_usage(ranker->fleet, job);
 	if (!order_resources(attributes, job, error) || !job_narrow(ranker, job, error))
 		return false;
 	job_notify(ranker, job, JOB_REGISTERED);
@@ -132,6 +169,7 @@ bool job_register(struct ranker *ranker, struct job *job, GError **error)
 		job_notify(ranker, job, JOB_ROUND_OPENED);
 	job_notify(ranker, job, JOB_CHANGED);
 	job_rescore(ranker, job);
+	join_lists(ranker, job);
 	return stack_take_failure(ranker->stack, error);
 }
 
@@ -177,22 +215,10 @@ uint32_t job_seats_wanted(struct ranker *ranker, struct job *job)
 
 bool choice_ranks_before(const struct choice *a, const struct choice *b)
 {
-	const struct job *first = a->job;
-	const struct job *second = b->job;
+	struct rank_key first = choice_key(a);
+	struct rank_key second = choice_key(b);
 
-	debug_assert(first->rank != NULL && second->rank != NULL);
-	for (unsigned i = 0; i < first->rank->policy_count; i++) {
-		if (i == a->owner && a->group != b->group)
-			return a->group < b->group;
-		if (i == a->owner && a->position != b->position)
-			return a->position < b->position;
-		if (first->tenant->scores[i] != second->tenant->scores[i])
-			return first->tenant->scores[i] > second->tenant->scores[i];
-		if (first->rank->scores[i] != second->rank->scores[i])
-			return first->rank->scores[i] > second->rank->scores[i];
-	}
-	/* Ids are given in order of registration, so this last tie-break is also `fifo`. */
-	return first->record.id < second->record.id;
+	return key_ranks_before(&first, &second);
 }
 
 bool job_ranks_before(const struct job *a, const struct job *b)

@@ -11,6 +11,10 @@
 
 #define NO_GROUP UINT32_MAX
 
+/* For the slicer: looking at a job, and asking the policies about it. */
+#define JOB_WORK 200
+#define POLICY_WORK 600
+
 /* What one policy keeps for one job. */
 struct policy_result {
 	void *data;
@@ -44,6 +48,8 @@ struct choice {
 	uint32_t position; /* in the group */
 	uint32_t start;    /* its boxes in the plan are those from `start` up to `end` */
 	uint32_t end;
+	uint32_t resting; /* these two are the job's, so that a tick need not look at that */
+	struct listing *listing;
 	struct choice *next; /* the same job's */
 };
 
@@ -51,6 +57,17 @@ struct choice {
 struct runtimes {
 	uint32_t count;
 	uint32_t codes[PLAN_RUNTIMES_MAX];
+};
+
+/*
+ * The jobs that a tick goes over. job_changed() adds a job that belongs on a list, and only a tick
+ * takes it off, some time after it has ceased to. No job is freed while it is on one, so a tick may
+ * pause in the middle of a list.
+ */
+enum job_list {
+	LIST_OPEN,    /* it has an open round */
+	LIST_PARTIAL, /* it has a partial gang */
+	JOB_LISTS,
 };
 
 struct ranker {
@@ -63,6 +80,10 @@ struct ranker {
 	GRand *random;  /* for policies alone, so that they draw the same in either mode */
 	char *error;    /* a policy's latest, until a while passes without one */
 	int64_t error_time;
+	GPtrArray *lists[JOB_LISTS];
+	bool needs_scores;   /* the next tick scores every open job */
+	bool has_new_scores; /* since the planner last checked the order */
+	bool may_pause;      /* the policies' ticks are running, so one of them may pause */
 };
 
 /* ranker.c: the stack's life. */
@@ -78,7 +99,7 @@ bool ranker_register_jobs(struct ranker *ranker, GError **error);
  * this puts `former` and the old stack back. */
 bool ranker_configure(struct ranker *ranker, const struct settings *former, GError **error);
 
-/* Runs the policies' ticks, and scores the jobs that have an open round. */
+/* Runs the policies' ticks, and scores the open jobs if their scores may have changed. */
 void ranker_tick(struct ranker *ranker);
 
 /* Logs and counts a policy's failure, where there is no command to refuse for it. */
@@ -90,8 +111,8 @@ struct muster_host host_services(struct ranker *ranker);
 
 /* groups.c: the job groups that policies publish. */
 
-/* Replaces the policy's groups, or fails and keeps them. */
-bool groups_replace(struct model *model, struct policy *policy, const struct muster_group *given,
+/* Replaces the policy's groups, or fails and keeps them. An abandoned tick sets no error. */
+bool groups_replace(struct ranker *ranker, struct policy *policy, const struct muster_group *given,
                     size_t count, GError **error);
 
 /* The first policy of the stack that has groups, or NULL. */
@@ -121,11 +142,61 @@ void job_rescore(struct ranker *ranker, struct job *job);
 /* After any change to the job's round or seats: tells the policies, and marks the job dirty. */
 void job_changed(struct ranker *ranker, struct job *job);
 
+/* Has the job published again. */
+void job_mark_dirty(struct model *model, struct job *job);
+
+/* Puts the list's last job in the place of this one, so a walk that drops jobs goes backward. */
+void job_list_drop(struct ranker *ranker, enum job_list list, guint index);
+
 /* Works out `rank->devices` again. Fails, changing nothing, if that takes too many boxes. */
 bool job_narrow(struct ranker *ranker, struct job *job, GError **error);
 
 /* How many more seats the job may take now, by its round, its concurrency and every policy. */
 uint32_t job_seats_wanted(struct ranker *ranker, struct job *job);
+
+/* The key points to the scores of the job, which has not finished, and of its tenant. */
+static inline struct rank_key choice_key(const struct choice *choice)
+{
+	const struct job *job = choice->job;
+
+	debug_assert(job->rank != NULL);
+	return (struct rank_key){
+		.tenant_scores = job->tenant->scores,
+		.scores = job->rank->scores,
+		.job = job->record.id,
+		.group = choice->group,
+		.position = choice->position,
+		.owner = (uint8_t)choice->owner,
+		.policy_count = (uint8_t)job->rank->policy_count,
+	};
+}
+
+/* Points the key at copies of its scores, which hold still while a tick pauses. */
+static inline void key_copy_scores(struct rank_key *key, double *tenant_scores, double *scores)
+{
+	for (unsigned i = 0; i < key->policy_count; i++) {
+		tenant_scores[i] = key->tenant_scores[i];
+		scores[i] = key->scores[i];
+	}
+	key->tenant_scores = tenant_scores;
+	key->scores = scores;
+}
+
+static inline bool key_ranks_before(const struct rank_key *a, const struct rank_key *b)
+{
+	for (unsigned i = 0; i < a->policy_count; i++) {
+		if (i == a->owner && a->group != b->group)
+			return a->group < b->group;
+		if (i == a->owner && a->position != b->position)
+			return a->position < b->position;
+		if (a->tenant_scores[i] != b->tenant_scores[i])
+			return a->tenant_scores[i] > b->tenant_scores[i];
+		if (a->scores[i] != b->scores[i])
+			return a->scores[i] > b->scores[i];
+	}
+	/* Ids are given in order of registration, so this last tie-break is also `fifo`. */
+	return a->job < b->job;
+}
 
 /* Whether `a` goes before `b`, by the scores as they stand. Neither job has finished. */
 bool choice_ranks_before(const struct choice *a, const struct choice *b);
@@ -144,6 +215,13 @@ static inline bool job_is_admitted(struct ranker *ranker, const struct job *job,
 	struct muster_fleet_device device = device_info(profile, address);
 
 	return stack_admits(ranker->stack, &job->info, &device, count);
+}
+
+/* slicer_pause(), on behalf of a policy. */
+static inline bool ranker_pause(struct ranker *ranker, uint64_t work)
+{
+	slicer_count(&ranker->model->slicer, work);
+	return !ranker->may_pause || slicer_pause(&ranker->model->slicer, 0);
 }
 
 /* Whether the stack shares the fleet out online, which takes quotas. See place/quotas.c. */

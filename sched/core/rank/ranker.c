@@ -16,6 +16,8 @@ bool ranker_init(struct ranker *ranker, struct fleet *fleet, GError **error)
 {
 	*ranker = (struct ranker){
 		.model = fleet->model, .fleet = fleet, .random = keys_make_random(fleet->model)};
+	for (int i = 0; i < JOB_LISTS; i++)
+		ranker->lists[i] = g_ptr_array_new();
 	return start_stack(ranker, error);
 }
 
@@ -24,6 +26,8 @@ void ranker_free(struct ranker *ranker)
 	stack_destroy(ranker->stack);
 	EACH_JOB(job, ranker->model, unfinished)
 		job_rank_free(job->rank);
+	for (int i = 0; i < JOB_LISTS; i++)
+		g_ptr_array_unref(ranker->lists[i]);
 	g_rand_free(ranker->random);
 	g_free(ranker->error);
 }
@@ -65,6 +69,7 @@ static bool keeps_stack(const struct ranker *ranker, const struct settings *form
 
 bool ranker_configure(struct ranker *ranker, const struct settings *former, GError **error)
 {
+	ranker->needs_scores = true;
 	if (keeps_stack(ranker, former))
 		return true;
 
@@ -100,13 +105,26 @@ bool ranker_configure(struct ranker *ranker, const struct settings *former, GErr
 
 void ranker_tick(struct ranker *ranker)
 {
-	if (ranker->model->now - ranker->error_time > ERROR_SHOWN_MS)
+	struct model *model = ranker->model;
+	const GPtrArray *jobs = ranker->lists[LIST_OPEN];
+
+	if (model->now - ranker->error_time > ERROR_SHOWN_MS)
 		g_free(g_steal_pointer(&ranker->error));
+	ranker->may_pause = true;
 	stack_tick(ranker->stack);
-	EACH_JOB(job, ranker->model, active) {
-		job_info(ranker->model, job);
+	ranker->may_pause = false;
+	if (ranker->stack->is_incremental && !ranker->needs_scores)
+		return;
+	ranker->needs_scores = false;
+	for (guint i = 0; i < jobs->len && slicer_pause(&model->slicer, POLICY_WORK); i++) {
+		struct job *job = jobs->pdata[i];
+
+		if (job->open == NULL)
+			continue;
+		job_info(model, job);
 		job_rescore(ranker, job);
 	}
+	ranker->needs_scores |= model->slicer.is_cancelled;
 }
 
 void ranker_log_failure(struct ranker *ranker)

@@ -44,6 +44,7 @@ struct drf {
 	uint64_t seats;
 	uint64_t declared_seats; /* of jobs with `resources` of their own */
 	struct charge charged;
+	struct charge fleet; /* its totals at the last tick; zeros if no seat was charged then */
 };
 
 static void charge_attribute(struct drf *drf, struct muster_host *host, const char *name)
@@ -186,6 +187,22 @@ static double fleet_total(const struct muster_fleet *fleet, int resource)
 	return resource == DEVICES ? fleet->devices : fleet->totals[resource];
 }
 
+/* Every share is of the fleet's totals. */
+static void follow_fleet(void *state, struct muster_host *host)
+{
+	struct drf *drf = state;
+	bool has_changed = false;
+
+	for (int i = 0; i < RESOURCES; i++) {
+		double total = drf->seats > 0 ? fleet_total(host->fleet(host), i) : 0;
+
+		has_changed |= total != drf->fleet.amounts[i];
+		drf->fleet.amounts[i] = total;
+	}
+	if (has_changed)
+		host->rescore(host);
+}
+
 static double dominant_share(struct muster_host *host, const struct charge *charge)
 {
 	double dominant = 0;
@@ -269,6 +286,7 @@ static void explain(void *state, struct muster_host *host, const struct muster_j
 
 const struct muster_policy drf_policy = {
 	MUSTER_POLICY("drf"),
+	.flags = MUSTER_INCREMENTAL,
 	.state_size = sizeof(struct drf),
 	.job_data_size = sizeof(struct job_account),
 	.create = create,
@@ -276,6 +294,7 @@ const struct muster_policy drf_policy = {
 	.job_registered = open_account,
 	.job_finished = close_account,
 	.job_changed = recharge,
+	.tick = follow_fleet,
 	.tenant_score = tenant_score,
 	.score = score,
 	.admits = admits,

@@ -115,6 +115,7 @@ static void keep_scores(struct external *external, struct muster_host *host, jso
 
 	external->generation++;
 	external->heard = host->now(host);
+	host->rescore(host);
 	json_object_foreach(scores, name, score) {
 		struct given_score *given = host->job_data(host, host->find_job(host, name));
 
@@ -145,6 +146,7 @@ static void forget_if_quiet(void *state, struct muster_host *host)
 	if (external->heard > 0 && host->now(host) - external->heard >= external->ttl) {
 		external->generation++;
 		external->heard = 0;
+		host->rescore(host);
 		host->publish_groups(host, NULL, 0);
 	}
 }
@@ -159,6 +161,7 @@ static double score(void *state, struct muster_host *host, const struct muster_j
 
 const struct muster_policy external_policy = {
 	MUSTER_POLICY("external"),
+	.flags = MUSTER_INCREMENTAL,
 	.state_size = sizeof(struct external),
 	.job_data_size = sizeof(struct given_score),
 	.create = create,

@@ -6,4 +6,8 @@ static double score(void *state, struct muster_host *host, const struct muster_j
 	return -job->registered;
 }
 
-const struct muster_policy fifo_policy = {MUSTER_POLICY("fifo"), .score = score};
+const struct muster_policy fifo_policy = {
+	MUSTER_POLICY("fifo"),
+	.flags = MUSTER_INCREMENTAL,
+	.score = score,
+};

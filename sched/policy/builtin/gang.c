@@ -12,7 +12,7 @@ static enum muster_verdict has_enough(void *state, struct muster_host *host,
 
 const struct muster_policy gang_policy = {
 	MUSTER_POLICY("gang"),
-	.flags = MUSTER_SERVES_GANGS,
+	.flags = MUSTER_SERVES_GANGS | MUSTER_INCREMENTAL,
 	.fulfilled = has_enough,
 	.ready = has_enough,
 };

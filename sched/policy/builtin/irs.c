@@ -3,8 +3,8 @@
  * class, smallest need first, and scarce devices are kept for the classes that depend on them.
  */
 #include <assert.h>
-#include <glib.h>
 
+#include "sched/policy/builtin/pass.h"
 #include "sched/policy/builtin/remaining.h"
 
 /* Keeps a job that is new, or that nothing fits, from outweighing all others without end. */
@@ -17,37 +17,46 @@
 struct irs {
 	enum scope scope;
 	double fairness;
-	unsigned jobs; /* unfinished, at the last ranking */
+	unsigned jobs; /* unfinished, at the last ranking under `fairness` */
 	bool changed;  /* a job has, since the groups were published */
 	uint64_t sample_version;
 };
 
+struct account {
+	double rate; /* of the job's devices, when last asked for */
+};
+
 struct ranked_job {
-	const struct muster_job *job;
 	double score;
+	double weight; /* in its class's queue */
+	uint32_t id;
+	uint32_t condition;
 };
 
 /* The unfinished jobs that have one condition. */
 struct job_class {
 	const char *condition;
-	GArray *jobs;          /* ids, best first */
+	uint32_t *jobs; /* ids, best first */
+	uint32_t job_count;
 	double queue;          /* how many they are, or their weight under `fairness` */
 	double rate;           /* arrivals a second that meet the condition */
 	const uint64_t *meets; /* as the host's select() has it */
-	GPtrArray *takers;     /* the classes that get the devices they share with it, in order */
+	GSList *takers;        /* the classes that get the devices they share with it, last first */
+	uint64_t *claimed;   /* the sample's devices that are kept for it; NULL if none ever was */
+	double claimed_rate; /* their arrivals a second */
 };
 
-/* The sample's devices that are kept for one class, as a bitset, and their arrivals a second. */
-struct claim {
-	struct job_class *class;
-	uint64_t *devices;
-	double rate;
-};
-
-struct claims {
+/* One working out of the groups. It has copies, since jobs may finish while the tick pauses. */
+struct pass {
+	struct muster_host *host;
 	const struct muster_sample *sample;
-	size_t words;
-	struct claim *list; /* the scarcest first */
+	size_t words; /* in a set of its devices */
+	struct conditions conditions;
+	GArray *ranked;
+	struct job_class *classes; /* by the number of the condition */
+	GArray *by_scarcity;       /* pointers to the same classes */
+	GPtrArray *holders;        /* those that claimed a device, so no more than the sample has */
+	uint32_t *ids;             /* holds the classes' `jobs` */
 	size_t relisted;
 };
 
@@ -72,9 +81,14 @@ static void note_change(void *state, struct muster_host *host, const struct must
  * it registered. Above 1, it has had more than its fair share. */
 static double service(const struct irs *irs, struct muster_host *host, const struct muster_job *job)
 {
-	const struct muster_supply *supply = host->supply(host, job->public_constraint);
+	struct account *account = host->job_data(host, job);
+
+	/* The server has checked a job's own condition, so the call cannot fail. */
+	if (host->afford(host, 0))
+		account->rate = host->supply(host, job->public_constraint)->rate;
+
 	double seats = (double)job->allocated_total + job->allocated + job->binding - job->partial;
-	double had = (seats + 1) / (supply != NULL && supply->rate > 0 ? supply->rate : 1);
+	double had = (seats + 1) / (account->rate > 0 ? account->rate : 1);
 	double due = (job->age + 1) / MAX(irs->jobs, 1);
 
 	return CLAMP(had / due, 1 / SERVICE_BOUND, SERVICE_BOUND);
@@ -98,68 +112,31 @@ static int better_first(const void *a, const void *b)
 	return (first->score < second->score) - (first->score > second->score);
 }
 
-static GArray *rank_jobs(struct irs *irs, struct muster_host *host)
+/* Each stage of a pass returns false if the tick is abandoned. */
+static bool rank_jobs(struct irs *irs, struct pass *pass)
 {
-	GArray *ranked = g_array_new(FALSE, FALSE, sizeof(struct ranked_job));
+	struct muster_host *host = pass->host;
+	const struct muster_job *job;
+	unsigned jobs = 0;
 
-	for (const struct muster_job *job = host->next_job(host, NULL); job != NULL;
-	     job = host->next_job(host, job))
-		g_array_append_val(ranked, ((struct ranked_job){.job = job}));
-	irs->jobs = ranked->len;
-	for (size_t i = 0; i < ranked->len; i++) {
-		struct ranked_job *each = &g_array_index(ranked, struct ranked_job, i);
-
-		each->score = score(irs, host, each->job);
+	if (irs->fairness > 0) {
+		for (uint32_t id = 0; host->walk_jobs(host, &id) != NULL;)
+			jobs++;
+		irs->jobs = jobs;
 	}
-	/* A stable sort, so ties stay in order of registration. */
-	g_array_sort(ranked, better_first);
-	return ranked;
-}
+	for (uint32_t id = 0; (job = host->walk_jobs(host, &id)) != NULL;) {
+		struct ranked_job ranked = {
+			.score = score(irs, host, job),
+			.weight = irs->fairness == 0 ? 1
+		                                     : pow(service(irs, host, job), -irs->fairness),
+			.id = id,
+			.condition = condition_number(&pass->conditions, job->public_constraint),
+		};
 
-static struct job_class *class_create(struct muster_host *host, const char *condition)
-{
-	struct job_class *class = g_new(struct job_class, 1);
-
-	/* The server has checked a job's own condition, so neither call can fail. */
-	*class = (struct job_class){
-		.condition = condition,
-		.jobs = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
-		.rate = host->supply(host, condition)->rate,
-		.meets = host->select(host, condition),
-		.takers = g_ptr_array_new(),
-	};
-	return class;
-}
-
-static void class_free(void *item)
-{
-	struct job_class *class = item;
-
-	g_array_unref(class->jobs);
-	g_ptr_array_unref(class->takers);
-	g_free(class);
-}
-
-static GPtrArray *classify(struct irs *irs, struct muster_host *host)
-{
-	g_autoptr(GArray) ranked = rank_jobs(irs, host);
-	g_autoptr(GHashTable) by_condition = g_hash_table_new(g_str_hash, g_str_equal);
-	GPtrArray *classes = g_ptr_array_new_with_free_func(class_free);
-
-	for (size_t i = 0; i < ranked->len; i++) {
-		const struct muster_job *job = g_array_index(ranked, struct ranked_job, i).job;
-		struct job_class *class = g_hash_table_lookup(by_condition, job->public_constraint);
-
-		if (class == NULL) {
-			class = class_create(host, job->public_constraint);
-			g_hash_table_insert(by_condition, (char *)class->condition, class);
-			g_ptr_array_add(classes, class);
-		}
-		g_array_append_val(class->jobs, job->id);
-		class->queue +=
-			irs->fairness == 0 ? 1 : pow(service(irs, host, job), -irs->fairness);
+		g_array_append_val(pass->ranked, ranked);
 	}
-	return classes;
+	/* Ties stay in order of registration. */
+	return sort_pausing(host, pass->ranked, better_first);
 }
 
 static int scarcer_first(const void *a, const void *b)
@@ -170,104 +147,158 @@ static int scarcer_first(const void *a, const void *b)
 	return (first->rate > second->rate) - (first->rate < second->rate);
 }
 
-/* Moves to `to` those of `from`'s devices that it can use. */
-static void take_devices(const struct claims *claims, struct claim *to, struct claim *from)
+static bool classify(struct pass *pass)
 {
-	bool emptied = true;
+	struct muster_host *host = pass->host;
+	const struct ranked_job *ranked = (const void *)pass->ranked->data;
+	struct job_class *classes = pass->classes =
+		g_new0(struct job_class, pass->conditions.by_number->len);
+	uint32_t *unused = pass->ids = g_new(uint32_t, pass->ranked->len);
 
-	assert(to != from);
-	for (size_t word = 0; word < claims->words; word++) {
-		uint64_t moved = from->devices[word] & to->class->meets[word];
+	for (guint i = 0; i < pass->ranked->len && host->pause(host, ITEM_WORK); i++)
+		classes[ranked[i].condition].job_count++;
+	for (guint i = 0; i < pass->ranked->len && host->pause(host, ITEM_WORK); i++) {
+		struct job_class *class = &classes[ranked[i].condition];
 
-		from->devices[word] &= ~moved;
-		to->devices[word] |= moved;
-		emptied &= from->devices[word] == 0;
-		for (; moved != 0; moved &= moved - 1) {
-			double rate = claims->sample->devices[word * 64 + __builtin_ctzll(moved)]
-			                      ->arrival_rate;
-
-			to->rate += rate;
-			from->rate -= rate;
+		if (class->condition == NULL) {
+			class->condition = pass->conditions.by_number->pdata[ranked[i].condition];
+			class->rate = host->supply(host, class->condition)->rate;
+			class->meets = host->select(host, class->condition);
+			class->jobs = unused;
+			unused += class->job_count;
+			class->job_count = 0;
+			g_array_append_val(pass->by_scarcity, class);
 		}
+		class->jobs[class->job_count++] = ranked[i].id;
+		class->queue += ranked[i].weight;
 	}
-	/* Rounding must not leave a rate to a claim that has no device. */
-	if (emptied)
-		from->rate = 0;
+	return sort_pausing(host, pass->by_scarcity, scarcer_first);
 }
 
-static bool shares_devices(const struct claims *claims, const struct claim *taker,
-                           const struct claim *other)
+static struct job_class *class_at(const struct pass *pass, size_t index)
 {
-	if (other->rate <= 0)
-		return false;
-	for (size_t word = 0; word < claims->words; word++)
-		if ((other->devices[word] & taker->class->meets[word]) != 0)
+	return g_array_index(pass->by_scarcity, struct job_class *, index);
+}
+
+static bool can_use_any(const struct pass *pass, const struct job_class *class,
+                        const uint64_t *devices)
+{
+	for (size_t word = 0; word < pass->words; word++)
+		if ((devices[word] & class->meets[word]) != 0)
 			return true;
 	return false;
 }
 
-static void take_from_scarcer(struct claims *claims, size_t index)
+/* Moves to `to` those of `from`'s devices that it can use. */
+static void take_devices(const struct pass *pass, struct job_class *to, struct job_class *from)
 {
-	struct claim *taker = &claims->list[index];
-	double queue = taker->class->queue;
+	bool emptied = true;
 
-	while (index-- > 0 && claims->relisted < RELISTED_JOBS_MAX) {
-		struct claim *other = &claims->list[index];
+	assert(to != from);
+	for (size_t word = 0; word < pass->words; word++) {
+		uint64_t moved = from->claimed[word] & to->meets[word];
 
-		if (!shares_devices(claims, taker, other))
+		from->claimed[word] &= ~moved;
+		if (to->claimed != NULL)
+			to->claimed[word] |= moved;
+		emptied &= from->claimed[word] == 0;
+		for (; moved != 0; moved &= moved - 1) {
+			double rate = pass->sample->devices[word * 64 + __builtin_ctzll(moved)]
+			                      ->arrival_rate;
+
+			to->claimed_rate += rate;
+			from->claimed_rate -= rate;
+		}
+	}
+	/* Rounding must not leave a rate to a class that has no device. */
+	if (emptied)
+		from->claimed_rate = 0;
+}
+
+/* The first `scarcer` of the holders are scarcer than the taker. Returns the work that it took. */
+static uint64_t take_from_scarcer(struct pass *pass, struct job_class *taker, size_t scarcer)
+{
+	double queue = taker->queue;
+	uint64_t work = 0;
+
+	while (scarcer-- > 0 && pass->relisted < RELISTED_JOBS_MAX) {
+		struct job_class *other = pass->holders->pdata[scarcer];
+
+		work += other->claimed_rate > 0 ? pass->words : 2;
+		if (other->claimed_rate <= 0 || !can_use_any(pass, taker, other->claimed))
 			continue;
 		/* Queue over supply, multiplied through, since a claim may be empty. */
-		if (queue * other->rate <= other->class->queue * taker->rate)
-			return;
-		take_devices(claims, taker, other);
-		queue += other->class->queue;
-		g_ptr_array_add(other->class->takers, taker->class);
-		claims->relisted += taker->class->jobs->len;
+		if (queue * other->claimed_rate <= other->queue * taker->claimed_rate)
+			break;
+		take_devices(pass, taker, other);
+		queue += other->queue;
+		other->takers = g_slist_prepend(other->takers, taker);
+		pass->relisted += taker->job_count;
+		work += ITEM_WORK;
 	}
+	return work;
 }
 
 /* Each class, scarcest first, claims the devices that no earlier one has. A class with a longer
- * queue for its supply then takes shared devices back. This sorts `classes`, and fills in takers.
- */
-static void claim_devices(GPtrArray *classes, const struct muster_sample *sample)
+ * queue for its supply then takes shared devices back. */
+static bool claim_devices(struct pass *pass)
 {
-	size_t words = sample->count / 64 + 1;
-	uint64_t *sets = g_new0(uint64_t, (classes->len + 1) * words);
-	struct claims claims = {sample, words, g_new(struct claim, classes->len), 0};
-	struct claim unclaimed = {.devices = sets + classes->len * words};
+	struct muster_host *host = pass->host;
+	g_autofree uint64_t *all = g_new(uint64_t, pass->words);
+	struct job_class unclaimed = {.claimed = memset(all, 0xff, pass->words * sizeof(*all))};
 
-	memset(unclaimed.devices, 0xff, words * sizeof(uint64_t));
-	g_ptr_array_sort(classes, scarcer_first);
-	for (size_t i = 0; i < classes->len; i++) {
-		claims.list[i] = (struct claim){classes->pdata[i], sets + i * words, 0};
-		take_devices(&claims, &claims.list[i], &unclaimed);
+	for (size_t i = 0; i < pass->by_scarcity->len && host->pause(host, ITEM_WORK); i++) {
+		struct job_class *class = class_at(pass, i);
+
+		if (!can_use_any(pass, class, unclaimed.claimed))
+			continue;
+		class->claimed = g_new0(uint64_t, pass->words);
+		g_ptr_array_add(pass->holders, class);
+		take_devices(pass, class, &unclaimed);
 	}
-	for (size_t i = classes->len; i-- > 0;)
-		take_from_scarcer(&claims, i);
-	g_free(claims.list);
-	g_free(sets);
+
+	size_t scarcer = pass->holders->len;
+	uint64_t work = 0;
+
+	for (size_t i = pass->by_scarcity->len; host->pause(host, work) && i-- > 0;) {
+		scarcer -= class_at(pass, i)->claimed != NULL;
+		work = COMPARISON_WORK + take_from_scarcer(pass, class_at(pass, i), scarcer);
+	}
+	return host->pause(host, 0);
 }
 
 static void add_group(GArray *groups, const char *condition, const struct job_class *class)
 {
-	struct muster_group group = {condition, (const void *)class->jobs->data, class->jobs->len};
+	struct muster_group group = {condition, class->jobs, class->job_count};
 
 	g_array_append_val(groups, group);
 }
 
-static void publish_groups(struct muster_host *host, const GPtrArray *classes)
+static bool publish_groups(const struct pass *pass)
 {
+	struct muster_host *host = pass->host;
 	g_autoptr(GArray) groups = g_array_new(FALSE, FALSE, sizeof(struct muster_group));
 
-	for (size_t i = 0; i < classes->len; i++) {
-		const struct job_class *class = classes->pdata[i];
+	for (size_t i = 0; i < pass->by_scarcity->len; i++) {
+		struct job_class *class = class_at(pass, i);
 
+		if (!host->pause(host, ITEM_WORK))
+			return false;
 		/* A taker goes ahead of the class, but gets only devices that its jobs can use. */
-		for (size_t taker = 0; taker < class->takers->len; taker++)
-			add_group(groups, class->condition, class->takers->pdata[taker]);
+		class->takers = g_slist_reverse(class->takers);
+		for (const GSList *taker = class->takers; taker != NULL; taker = taker->next)
+			add_group(groups, class->condition, taker->data);
 		add_group(groups, class->condition, class);
 	}
-	host->publish_groups(host, (const void *)groups->data, groups->len);
+	return host->publish_groups(host, (const void *)groups->data, groups->len);
+}
+
+static void release_claim(void *item)
+{
+	struct job_class *class = item;
+
+	g_free(class->claimed);
+	g_slist_free(class->takers);
 }
 
 static void regroup(void *state, struct muster_host *host)
@@ -278,17 +309,37 @@ static void regroup(void *state, struct muster_host *host)
 	if (!irs->changed && irs->sample_version == sample->version && irs->fairness == 0)
 		return;
 
-	g_autoptr(GPtrArray) classes = classify(irs, host);
+	struct pass pass = {
+		.host = host,
+		.sample = sample,
+		.words = sample->count / 64 + 1,
+		.conditions = conditions_create(),
+		.ranked = g_array_new(FALSE, FALSE, sizeof(struct ranked_job)),
+		.by_scarcity = g_array_new(FALSE, FALSE, sizeof(struct job_class *)),
+		.holders = g_ptr_array_new_with_free_func(release_claim),
+	};
 
-	claim_devices(classes, sample);
-	publish_groups(host, classes);
+	/* A change from here on is for the next pass. */
 	irs->changed = false;
 	irs->sample_version = sample->version;
+	if (!rank_jobs(irs, &pass) || !classify(&pass) || !claim_devices(&pass) ||
+	    !publish_groups(&pass))
+		irs->changed = true;
+	if (irs->fairness > 0)
+		host->rescore(host);
+	g_ptr_array_unref(pass.holders);
+	g_array_unref(pass.by_scarcity);
+	g_array_unref(pass.ranked);
+	g_free(pass.classes);
+	g_free(pass.ids);
+	conditions_free(&pass.conditions);
 }
 
 const struct muster_policy irs_policy = {
 	MUSTER_POLICY("irs"),
+	.flags = MUSTER_INCREMENTAL,
 	.state_size = sizeof(struct irs),
+	.job_data_size = sizeof(struct account),
 	.create = create,
 	.job_finished = note_change,
 	.job_changed = note_change,

@@ -4,7 +4,8 @@
 #include "sched/policy/policy.h"
 
 struct priority {
-	double ageing; /* 0: off */
+	double ageing;    /* 0: off */
+	double next_gain; /* no round gains a level before then */
 };
 
 static void create(void *state, struct muster_host *host)
@@ -16,17 +17,35 @@ static void create(void *state, struct muster_host *host)
 
 static double score(void *state, struct muster_host *host, const struct muster_job *job)
 {
-	const struct priority *priority = state;
+	struct priority *priority = state;
 
 	if (priority->ageing == 0 || job->round == 0)
 		return job->priority;
+
 	/* Whole levels, so that ties remain for the next policy to break. */
-	return job->priority + floor((host->now(host) - job->round_opened) / priority->ageing);
+	double levels = floor((host->now(host) - job->round_opened) / priority->ageing);
+
+	priority->next_gain =
+		fmin(priority->next_gain, job->round_opened + (levels + 1) * priority->ageing);
+	return job->priority + levels;
+}
+
+static void rescore_when_due(void *state, struct muster_host *host)
+{
+	struct priority *priority = state;
+
+	/* A millisecond early, for rounding. */
+	if (host->now(host) < priority->next_gain - 0.001)
+		return;
+	priority->next_gain = INFINITY;
+	host->rescore(host);
 }
 
 const struct muster_policy priority_policy = {
 	MUSTER_POLICY("priority"),
+	.flags = MUSTER_INCREMENTAL,
 	.state_size = sizeof(struct priority),
 	.create = create,
+	.tick = rescore_when_due,
 	.score = score,
 };

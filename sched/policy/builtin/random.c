@@ -17,6 +17,7 @@ static double score(void *state, struct muster_host *host, const struct muster_j
 
 const struct muster_policy random_policy = {
 	MUSTER_POLICY("random"),
+	.flags = MUSTER_INCREMENTAL,
 	.job_data_size = sizeof(double),
 	.round_opened = draw,
 	.score = score,

@@ -9,5 +9,6 @@ static void require_runtime(void *state, struct muster_host *host, const struct 
 
 const struct muster_policy shim_policy = {
 	MUSTER_POLICY("shim"),
+	.flags = MUSTER_INCREMENTAL,
 	.job_registered = require_runtime,
 };

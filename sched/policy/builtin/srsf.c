@@ -21,6 +21,7 @@ static double score(void *state, struct muster_host *host, const struct muster_j
 
 const struct muster_policy srsf_policy = {
 	MUSTER_POLICY("srsf"),
+	.flags = MUSTER_INCREMENTAL,
 	.state_size = sizeof(struct srsf),
 	.create = create,
 	.score = score,

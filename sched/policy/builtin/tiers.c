@@ -19,12 +19,24 @@
  * that predicts, it takes any device again. */
 #define PATIENCE 2
 
+/* What it takes to choose a tier, beside the selection. */
+#define CHOICE_WORK 15000
+
+struct ranked_device {
+	double speed;
+	size_t index; /* in the sample */
+};
+
 struct tiers {
 	unsigned count;
+	GArray *by_speed; /* the sample's devices of known speed, slowest first */
+	uint64_t sample_version;
+	double next_due; /* no job needs a tick's attention before then */
 };
 
 struct confinement {
-	double until; /* when it is lifted, if the round still has free seats; 0: not confined */
+	double until;    /* when it is lifted, if the round still has free seats; 0: not confined */
+	bool is_put_off; /* the round opened in a busy step, and gets its tier in a tick */
 };
 
 static void create(void *state, struct muster_host *host)
@@ -32,35 +44,62 @@ static void create(void *state, struct muster_host *host)
 	struct tiers *tiers = state;
 	double count = host->option_number(host, "count", 3);
 
+	tiers->by_speed = g_array_new(FALSE, FALSE, sizeof(struct ranked_device));
 	if (count < 2 || count > TIERS_MAX || count != floor(count))
 		host->fail(host, "count must be a whole number from 2 to %d", TIERS_MAX);
 	else
 		tiers->count = (unsigned)count;
 }
 
+static void destroy(void *state)
+{
+	g_array_unref(((struct tiers *)state)->by_speed);
+}
+
 static int slower_first(const void *a, const void *b)
 {
-	double first = *(const double *)a;
-	double second = *(const double *)b;
+	double first = ((const struct ranked_device *)a)->speed;
+	double second = ((const struct ranked_device *)b)->speed;
 
 	return (first > second) - (first < second);
 }
 
+static void sort_sample(struct tiers *tiers, const struct muster_sample *sample)
+{
+	g_array_set_size(tiers->by_speed, 0);
+	for (size_t i = 0; i < sample->count; i++) {
+		struct ranked_device device = {sample->devices[i]->speed, i};
+
+		if (!isnan(device.speed))
+			g_array_append_val(tiers->by_speed, device);
+	}
+	g_array_sort(tiers->by_speed, slower_first);
+	tiers->sample_version = sample->version;
+}
+
 /* The known speeds among the job's devices, in order. Returns how many devices it has. */
-static size_t gather_speeds(struct muster_host *host, const struct muster_job *job, GArray *speeds)
+static size_t gather_speeds(struct tiers *tiers, struct muster_host *host,
+                            const struct muster_job *job, GArray *speeds)
 {
 	const struct muster_sample *sample = host->sample(host);
+	/* The server has checked a job's own condition, so this cannot fail. */
 	const uint64_t *eligible = host->select(host, job->public_constraint);
 	size_t devices = 0;
+	guint known = 0;
 
-	for (size_t i = 0; eligible != NULL && i < sample->count; i++) {
-		if ((eligible[i / 64] >> (i % 64) & 1) == 0)
-			continue;
-		devices++;
-		if (!isnan(sample->devices[i]->speed))
-			g_array_append_val(speeds, sample->devices[i]->speed);
+	if (tiers->sample_version != sample->version)
+		sort_sample(tiers, sample);
+	g_array_set_size(speeds, tiers->by_speed->len);
+	for (guint i = 0; i < tiers->by_speed->len; i++) {
+		const struct ranked_device *device =
+			&g_array_index(tiers->by_speed, struct ranked_device, i);
+
+		g_array_index(speeds, double, known) = device->speed;
+		known += eligible[device->index / 64] >> device->index % 64 & 1;
 	}
-	g_array_sort(speeds, slower_first);
+	g_array_set_size(speeds, known);
+	for (size_t word = 0; word * 64 < sample->count; word++)
+		devices += __builtin_popcountll(eligible[word]);
 	return devices;
 }
 
@@ -116,37 +155,68 @@ static void lift(struct muster_host *host, const struct muster_job *job)
 	host->narrow(host, job, NULL);
 }
 
-static void choose_tier(void *state, struct muster_host *host, const struct muster_job *job)
+static void choose_tier(struct tiers *tiers, struct muster_host *host, const struct muster_job *job)
 {
-	const struct tiers *tiers = state;
-
-	lift(host, job);
-	if (isnan(job->last_response))
-		return;
-
 	g_autoptr(GArray) speeds = g_array_new(FALSE, FALSE, sizeof(double));
-	size_t devices = gather_speeds(host, job, speeds);
+	size_t devices = gather_speeds(tiers, host, job, speeds);
 
 	if (speeds->len >= tiers->count * SAMPLES_PER_TIER)
 		confine_if_faster(tiers, host, job, speeds, devices);
 }
 
-static void lift_overdue(void *state, struct muster_host *host)
+static void round_opened(void *state, struct muster_host *host, const struct muster_job *job)
 {
-	for (const struct muster_job *job = host->next_job(host, NULL); job != NULL;
-	     job = host->next_job(host, job)) {
-		const struct confinement *confinement = host->job_data(host, job);
+	struct confinement *confinement = host->job_data(host, job);
+	bool has_history = !isnan(job->last_response);
 
-		if (confinement->until > 0 && job->free > 0 && host->now(host) > confinement->until)
+	lift(host, job);
+	confinement->is_put_off = has_history && !host->afford(host, CHOICE_WORK);
+	if (has_history && !confinement->is_put_off)
+		choose_tier(state, host, job);
+}
+
+static void note_due(void *state, struct muster_host *host, const struct muster_job *job)
+{
+	struct tiers *tiers = state;
+	const struct confinement *confinement = host->job_data(host, job);
+
+	if (job->free > 0 && confinement->is_put_off)
+		tiers->next_due = 0;
+	else if (job->free > 0 && confinement->until > 0)
+		tiers->next_due = fmin(tiers->next_due, confinement->until);
+}
+
+static void attend_to_due_jobs(void *state, struct muster_host *host)
+{
+	struct tiers *tiers = state;
+	const struct muster_job *job;
+
+	if (host->now(host) <= tiers->next_due)
+		return;
+	tiers->next_due = INFINITY;
+	for (uint32_t id = 0; (job = host->walk_jobs(host, &id)) != NULL;) {
+		struct confinement *confinement = host->job_data(host, job);
+
+		if (job->free == 0)
+			continue;
+		if (confinement->is_put_off)
+			round_opened(tiers, host, job);
+		else if (confinement->until > 0 && host->now(host) > confinement->until)
 			lift(host, job);
+		note_due(tiers, host, job);
 	}
+	if (!host->pause(host, 0))
+		tiers->next_due = 0;
 }
 
 const struct muster_policy tiers_policy = {
 	MUSTER_POLICY("tiers"),
+	.flags = MUSTER_INCREMENTAL,
 	.state_size = sizeof(struct tiers),
 	.job_data_size = sizeof(struct confinement),
 	.create = create,
-	.round_opened = choose_tier,
-	.tick = lift_overdue,
+	.destroy = destroy,
+	.round_opened = round_opened,
+	.job_changed = note_due,
+	.tick = attend_to_due_jobs,
 };

@@ -16,6 +16,7 @@ unit_tests += {'sched/core/fleet/supply': [core_dep]}
 foreach name : [
   'core/invariants', 'core/lifecycle/gangs', 'core/lifecycle/rounds', 'core/lifecycle/seats',
   'core/place/binder', 'core/rank/stack', 'core/restore', 'core/revocations',
+  'core/tick',
   'policy/drf', 'policy/policies', 'policy/thrift', 'turn', 'view/explain',
 ]
   unit_tests += {'sched' / name: [rig_dep]}

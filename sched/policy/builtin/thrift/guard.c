@@ -164,14 +164,18 @@ static double set_paces(struct flow *flows, size_t count, const struct kinds *ki
 	return soonest;
 }
 
-static void run_fifo(struct flow *flows, size_t count, const struct kinds *kinds, double from,
-                     double until)
+/* False if the tick is abandoned. */
+static bool run_fifo(struct muster_host *host, struct flow *flows, size_t count,
+                     const struct kinds *kinds, double from, double until)
 {
 	for (double time = from; time < until;) {
+		if (!host->pause(host, count * (4 * kinds->count + COMPARISON_WORK)))
+			return false;
+
 		double step = fmin(set_paces(flows, count, kinds), until - time);
 
 		if (isinf(step))
-			return;
+			break;
 		time = step < until - time ? time + step : until;
 		for (struct flow *flow = flows; flow < flows + count; flow++) {
 			if (flow->finished != 0 || flow->pace == 0)
@@ -181,23 +185,27 @@ static void run_fifo(struct flow *flows, size_t count, const struct kinds *kinds
 				flow->finished = time;
 		}
 	}
+	return true;
 }
 
-static void advance_shadows(struct guard *guard, struct flow *flows, const struct kinds *kinds,
-                            double now)
+static bool advance_shadows(struct guard *guard, struct muster_host *host, struct flow *flows,
+                            const struct kinds *kinds, double now)
 {
-	run_fifo(flows, guard->shadows->len, kinds, guard->time, now);
+	if (!run_fifo(host, flows, guard->shadows->len, kinds, guard->time, now))
+		return false;
+	guard->time = now;
 	for (guint i = 0; i < guard->shadows->len; i++) {
 		struct shadow *shadow = shadow_at(guard, i);
 
 		shadow->rounds_done = shadow->job.rounds - flows[i].rounds_left;
 		shadow->finished = flows[i].finished;
 	}
+	return true;
 }
 
 /* `would_be` has run to its end. A job for which no device is known finishes in neither model. */
-static void find_late(const struct guard *guard, const struct flow *would_be,
-                      const struct kinds *kinds, double now)
+static void find_late(const struct guard *guard, struct muster_host *host,
+                      const struct flow *would_be, const struct kinds *kinds, double now)
 {
 	size_t count = guard->shadows->len;
 	g_autofree struct flow *from_now = g_memdup2(would_be, count * sizeof(*would_be));
@@ -208,7 +216,8 @@ static void find_late(const struct guard *guard, const struct flow *would_be,
 		from_now[i].rounds_left = from_now[i].job->rounds_left;
 		from_now[i].finished = shadow_at(guard, i)->present != NULL ? 0 : now;
 	}
-	run_fifo(from_now, count, kinds, now, INFINITY);
+	if (!run_fifo(host, from_now, count, kinds, now, INFINITY))
+		return;
 	for (size_t i = 0; i < count; i++) {
 		struct job_progress *progress = shadow_at(guard, i)->present;
 
@@ -228,27 +237,27 @@ void guard_review(struct guard *guard, struct muster_host *host, struct job_prog
 	if (guard->shadows->len == 0)
 		guard->time = now;
 	update_shadows(guard, jobs, count);
-	if (guard->shadows->len > 0 && host->sample(host)->count > 0) {
-		struct flow *flows = g_new(struct flow, guard->shadows->len);
-		struct kinds *kinds = g_new(struct kinds, 1);
-
-		for (guint i = 0; i < guard->shadows->len; i++) {
-			const struct shadow *shadow = shadow_at(guard, i);
-
-			flows[i] = (struct flow){
-				.job = &shadow->job,
-				.members = host->select(host, shadow->job.condition),
-				.response = shadow->job.response * BEST_RESPONSE,
-				.rounds_left = fmax(shadow->job.rounds - shadow->rounds_done, 0),
-				.finished = shadow->finished,
-			};
-		}
-		group_devices(kinds, host, flows, guard->shadows->len);
-		advance_shadows(guard, flows, kinds, now);
-		run_fifo(flows, guard->shadows->len, kinds, now, INFINITY);
-		find_late(guard, flows, kinds, now);
-		g_free(kinds);
-		g_free(flows);
+	if (guard->shadows->len == 0 || host->sample(host)->count == 0) {
+		guard->time = now;
+		return;
 	}
-	guard->time = now;
+
+	g_autofree struct flow *flows = g_new(struct flow, guard->shadows->len);
+	g_autofree struct kinds *kinds = g_new(struct kinds, 1);
+
+	for (guint i = 0; i < guard->shadows->len; i++) {
+		const struct shadow *shadow = shadow_at(guard, i);
+
+		flows[i] = (struct flow){
+			.job = &shadow->job,
+			.members = host->select(host, shadow->job.condition),
+			.response = shadow->job.response * BEST_RESPONSE,
+			.rounds_left = fmax(shadow->job.rounds - shadow->rounds_done, 0),
+			.finished = shadow->finished,
+		};
+	}
+	group_devices(kinds, host, flows, guard->shadows->len);
+	if (advance_shadows(guard, host, flows, kinds, now) &&
+	    run_fifo(host, flows, guard->shadows->len, kinds, now, INFINITY))
+		find_late(guard, host, flows, kinds, now);
 }

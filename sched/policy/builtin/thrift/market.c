@@ -51,60 +51,56 @@ static void compare(struct job_class *class, const struct job_class *other, size
 }
 
 /* With too many classes to compare in pairs, each is taken to overlap the others by chance. */
-static void compare_all(GPtrArray *classes, size_t words)
+static void compare_all(struct muster_host *host, struct job_class *classes, size_t count,
+                        size_t words)
 {
+	uint64_t work =
+		count <= COMPARED_MAX ? count * (4 * words + COMPARISON_WORK) : COMPARISON_WORK;
 	double chance_demand = 0;
 
-	for (size_t i = 0; i < classes->len; i++) {
-		const struct job_class *class = classes->pdata[i];
-
-		chance_demand += class->demand * class->supply.share;
-	}
-	for (size_t i = 0; i < classes->len; i++) {
-		struct job_class *class = classes->pdata[i];
+	for (size_t i = 0; i < count && host->pause(host, COMPARISON_WORK); i++)
+		chance_demand += classes[i].demand * classes[i].supply.share;
+	for (size_t i = 0; i < count && host->pause(host, work); i++) {
+		struct job_class *class = &classes[i];
 
 		class->crowd = class->jobs;
 		class->price = class->demand;
-		if (classes->len > COMPARED_MAX)
+		if (count > COMPARED_MAX)
 			class->price += chance_demand - class->demand * class->supply.share;
-		for (size_t other = 0; classes->len <= COMPARED_MAX && other < classes->len;
-		     other++)
+		for (size_t other = 0; count <= COMPARED_MAX && other < count; other++)
 			if (other != i)
-				compare(class, classes->pdata[other], words);
+				compare(class, &classes[other], words);
 	}
 }
 
-void market_assess(struct muster_host *host, struct bidder **bidders, size_t count)
+bool market_assess(struct muster_host *host, const struct conditions *conditions,
+                   struct bidder *bidders, size_t count)
 {
-	g_autoptr(GHashTable) by_condition = g_hash_table_new(g_str_hash, g_str_equal);
-	g_autoptr(GPtrArray) classes = g_ptr_array_new_with_free_func(g_free);
+	size_t class_count = conditions->by_number->len;
+	g_autofree struct job_class *classes = g_new0(struct job_class, class_count);
 	size_t sampled = host->sample(host)->count;
 
-	for (size_t i = 0; i < count; i++) {
-		const char *condition = bidders[i]->condition;
-		struct job_class *class = g_hash_table_lookup(by_condition, condition);
+	for (size_t i = 0; i < count && host->pause(host, ITEM_WORK); i++) {
+		const char *condition = conditions->by_number->pdata[bidders[i].condition];
+		struct job_class *class = &classes[bidders[i].condition];
 
 		/* The server has checked a job's own condition, so neither call can fail. */
-		if (class == NULL) {
-			class = g_new(struct job_class, 1);
-			*class = (struct job_class){.members = host->select(host, condition),
-			                            .supply = *host->supply(host, condition)};
+		if (class->jobs++ == 0) {
+			class->members = host->select(host, condition);
+			class->supply = *host->supply(host, condition);
 			class->size = round(class->supply.share * (double)sampled);
-			g_hash_table_insert(by_condition, (char *)condition, class);
-			g_ptr_array_add(classes, class);
 		}
-		class->jobs++;
-		class->demand += delay_per_device(class, bidders[i]);
+		class->demand += delay_per_device(class, &bidders[i]);
 	}
-	compare_all(classes, (sampled + 63) / 64);
-	for (size_t i = 0; i < count; i++) {
-		const struct job_class *class =
-			g_hash_table_lookup(by_condition, bidders[i]->condition);
+	compare_all(host, classes, class_count, (sampled + 63) / 64);
+	for (size_t i = 0; i < count && host->pause(host, COMPARISON_WORK); i++) {
+		const struct job_class *class = &classes[bidders[i].condition];
 
-		assert(class != NULL && class->jobs >= 1);
+		assert(class->jobs >= 1);
 		/* The share is never 0, so that size still counts for jobs with no device seen. */
-		bidders[i]->share = (class->size + 1) / ((double)sampled + 1);
-		bidders[i]->crowd = class->crowd;
-		bidders[i]->price = fmax(class->price - delay_per_device(class, bidders[i]), 0);
+		bidders[i].share = (class->size + 1) / ((double)sampled + 1);
+		bidders[i].crowd = class->crowd;
+		bidders[i].price = fmax(class->price - delay_per_device(class, &bidders[i]), 0);
 	}
+	return host->pause(host, 0);
 }

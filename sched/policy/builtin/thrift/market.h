@@ -1,15 +1,13 @@
 /* For `thrift`: how sought after each job's devices are, worked out on the sample of the fleet. */
 #pragma once
 
-#include <glib.h>
-
-#include "sched/policy/policy.h"
+#include "sched/policy/builtin/pass.h"
 
 /* One unfinished job, as it competes with the others for devices. */
 struct bidder {
-	const char *condition;
-	double shortage;  /* the part of its recent time that it was short of devices */
-	double task_time; /* 0 if unknown */
+	uint32_t condition; /* its number in the review */
+	double shortage;    /* the part of its recent time that it was short of devices */
+	double task_time;   /* 0 if unknown */
 
 	/* market_assess() sets these. */
 	double share; /* of the fleet, that it can use */
@@ -17,7 +15,9 @@ struct bidder {
 	double price; /* by how many seconds in all one of its devices delays the other jobs */
 };
 
-void market_assess(struct muster_host *host, struct bidder **bidders, size_t count);
+/* False if the tick is abandoned. */
+bool market_assess(struct muster_host *host, const struct conditions *conditions,
+                   struct bidder *bidders, size_t count);
 
 static inline bool sample_has(const uint64_t *members, size_t device)
 {

@@ -18,6 +18,9 @@
 /* Ticks between reviews of the supply, and so about how many `shortage` is a mean over. */
 #define REVIEW_TICKS 32
 
+/* What it takes to work out a target. */
+#define TARGET_WORK 20000
+
 struct thrift {
 	bool trims;         /* `recruit: needed`: a round gets only the spare seats that pay */
 	struct guard guard; /* off while its `shadows` is NULL */
@@ -56,11 +59,12 @@ static void destroy(void *state)
 	guard_free(&((struct thrift *)state)->guard);
 }
 
-static void learn_length(struct thrift *thrift, uint32_t rounds)
+static void learn_length(struct thrift *thrift, struct muster_host *host, uint32_t rounds)
 {
 	assert(rounds > 0);
 	thrift->known_lengths++;
 	thrift->log_rounds += (log(rounds) - thrift->log_rounds) / thrift->known_lengths;
+	host->rescore(host);
 }
 
 /* The more jobs there are, the less one of them matters and the more a review costs. */
@@ -73,17 +77,16 @@ static void job_registered(void *state, struct muster_host *host, const struct m
 {
 	struct account *account = host->job_data(host, job);
 
-	account->bidder =
-		(struct bidder){.condition = job->public_constraint, .share = 1, .crowd = 1};
+	account->bidder = (struct bidder){.share = 1, .crowd = 1};
 	if (job->total_round > 0)
-		learn_length(state, job->total_round);
+		learn_length(state, host, job->total_round);
 	review_soon(state);
 }
 
 static void job_finished(void *state, struct muster_host *host, const struct muster_job *job)
 {
 	if (job->total_round == 0 && job->rounds_done > 0)
-		learn_length(state, job->rounds_done);
+		learn_length(state, host, job->rounds_done);
 	review_soon(state);
 }
 
@@ -143,7 +146,7 @@ static bool can_trim(const struct thrift *thrift, struct account *account,
 }
 
 /* Up to its demand a round takes all that it can. From there on its cap is a target, which is
- * worked out anew after a quarter of a task's time. */
+ * worked out anew after a quarter of a task's time. A round that is yet to get one waits for it. */
 static uint32_t cap(void *state, struct muster_host *host, const struct muster_job *job)
 {
 	struct account *account = host->job_data(host, job);
@@ -153,8 +156,9 @@ static uint32_t cap(void *state, struct muster_host *host, const struct muster_j
 		return UINT32_MAX;
 	if (taken < job->round_demand)
 		return job->round_demand - job->reported;
-	if (account->target == 0 ||
-	    host->now(host) - account->target_time > account->bidder.task_time / 4) {
+	if ((account->target == 0 ||
+	     host->now(host) - account->target_time > account->bidder.task_time / 4) &&
+	    host->afford(host, TARGET_WORK)) {
 		account->target = taken + seats_worth_taking(&account->times, host, job,
 		                                             account->bidder.price);
 		account->target_time = host->now(host);
@@ -171,7 +175,6 @@ static struct job_progress progress_of(const struct thrift *thrift, struct accou
 
 	return (struct job_progress){
 		.id = job->id,
-		.condition = job->public_constraint,
 		.registered = job->registered,
 		.seats = job->seats,
 		.response = task_times_learn(&account->times)
@@ -182,30 +185,54 @@ static struct job_progress progress_of(const struct thrift *thrift, struct accou
 	};
 }
 
+/* Jobs may have come and gone since the lists were made. Both are in order of id. */
+static void keep_findings(struct muster_host *host, const struct bidder *bidders,
+                          const struct job_progress *jobs, size_t count)
+{
+	const struct muster_job *job;
+	size_t next = 0;
+
+	for (uint32_t id = 0; (job = host->walk_jobs(host, &id)) != NULL;) {
+		struct account *account = host->job_data(host, job);
+
+		while (next < count && jobs[next].id < id)
+			next++;
+		if (next == count)
+			break;
+		assert(jobs[next].id == id);
+		account->bidder = bidders[next];
+		account->is_late = jobs[next].is_late;
+	}
+	host->rescore(host);
+}
+
+/* It works on copies, since jobs may finish while the tick pauses. */
 static void review(struct thrift *thrift, struct muster_host *host)
 {
-	g_autoptr(GPtrArray) accounts = g_ptr_array_new();
+	g_autoptr(GArray) bidders = g_array_new(FALSE, FALSE, sizeof(struct bidder));
 	g_autoptr(GArray) jobs = g_array_new(FALSE, FALSE, sizeof(struct job_progress));
+	struct conditions conditions = conditions_create();
+	const struct muster_job *job;
 
-	for (const struct muster_job *job = host->next_job(host, NULL); job != NULL;
-	     job = host->next_job(host, job)) {
+	for (uint32_t id = 0; (job = host->walk_jobs(host, &id)) != NULL;) {
 		struct account *account = host->job_data(host, job);
 		struct job_progress progress = progress_of(thrift, account, job);
+		struct bidder bidder = account->bidder;
 
-		account->bidder.shortage +=
-			(is_short_of_devices(job) - account->bidder.shortage) / 4;
-		account->bidder.task_time = progress.response;
-		g_ptr_array_add(accounts, account);
+		bidder.condition = condition_number(&conditions, job->public_constraint);
+		bidder.shortage += (is_short_of_devices(job) - bidder.shortage) / 4;
+		bidder.task_time = progress.response;
+		progress.condition = conditions.by_number->pdata[bidder.condition];
+		g_array_append_val(bidders, bidder);
 		g_array_append_val(jobs, progress);
 	}
-	static_assert(offsetof(struct account, bidder) == 0, "an account serves as its bidder");
-	market_assess(host, (struct bidder **)accounts->pdata, accounts->len);
-	if (thrift->guard.shadows != NULL)
-		guard_review(&thrift->guard, host, (void *)jobs->data, jobs->len);
-	for (guint i = 0; i < jobs->len; i++)
-		((struct account *)accounts->pdata[i])->is_late =
-			g_array_index(jobs, struct job_progress, i).is_late;
-	thrift->jobs = accounts->len;
+	thrift->jobs = jobs->len;
+	if (market_assess(host, &conditions, (void *)bidders->data, bidders->len)) {
+		if (thrift->guard.shadows != NULL)
+			guard_review(&thrift->guard, host, (void *)jobs->data, jobs->len);
+		keep_findings(host, (void *)bidders->data, (void *)jobs->data, jobs->len);
+	}
+	conditions_free(&conditions);
 }
 
 static void review_when_due(void *state, struct muster_host *host)
@@ -214,8 +241,10 @@ static void review_when_due(void *state, struct muster_host *host)
 
 	if (thrift->ticks_to_review-- > 0)
 		return;
-	review(thrift, host);
 	thrift->ticks_to_review = REVIEW_TICKS;
+	review(thrift, host);
+	if (!host->pause(host, 0))
+		thrift->ticks_to_review = 0;
 }
 
 static void explain(void *state, struct muster_host *host, const struct muster_job *job, char *text,
@@ -232,6 +261,7 @@ static void explain(void *state, struct muster_host *host, const struct muster_j
 
 const struct muster_policy thrift_policy = {
 	MUSTER_POLICY("thrift"),
+	.flags = MUSTER_INCREMENTAL,
 	.state_size = sizeof(struct thrift),
 	.job_data_size = sizeof(struct account),
 	.create = create,
