@@ -13,7 +13,7 @@
 #define ARRIVALS_PER_MS 1000
 
 struct member {
-	struct emulated_device device; /* all zero until it is switched on */
+	struct emulated_device device;
 	bool answered;
 };
 
@@ -56,6 +56,21 @@ static int64_t work_of_options(void *population, G_GNUC_UNUSED const struct must
 	return ((struct population *)population)->options->work_ms;
 }
 
+static void set_up(struct population *population, uint32_t index)
+{
+	const struct options *options = population->options;
+	struct emulated_device *device = &population->members[index].device;
+	struct device_id id = fleet_device_id(options->seed, index);
+	size_t row = fleet_row_of(population->fleet, index);
+
+	device_init(&device->machine, &population->session, population->profiles->pdata[row], &id,
+	            options->seed ^ index);
+	if (options->fleet_key.number != 0)
+		device_key_derive(&device->machine.key, &options->fleet_key, &id);
+	emulated_device_start(device, &population->behaviour, index,
+	                      population->fleet->work_scales[row], MUSTER_NEVER);
+}
+
 struct population *population_new(const struct options *options, const struct fleet_file *fleet,
                                   GError **error)
 {
@@ -83,8 +98,11 @@ struct population *population_new(const struct options *options, const struct fl
 	};
 	for (size_t row = 0; row < MIN(fleet->row_count, options->count); row++)
 		g_ptr_array_add(population->profiles, profile_of_row(fleet, row));
-	for (uint32_t i = 0; i < options->count; i++)
+	/* Now, since touching new memory during the run would take longer than a seat does. */
+	for (uint32_t i = 0; i < options->count; i++) {
+		set_up(population, i);
 		wheel_set(population->wheel, i, i / ARRIVALS_PER_MS, LANE_ORDINARY);
+	}
 	return population;
 }
 
@@ -98,21 +116,6 @@ void population_free(struct population *population)
 	g_free(population->members);
 	g_ptr_array_unref(population->profiles);
 	g_free(population);
-}
-
-static void switch_on(struct population *population, uint32_t index)
-{
-	const struct options *options = population->options;
-	struct emulated_device *device = &population->members[index].device;
-	struct device_id id = fleet_device_id(options->seed, index);
-	size_t row = fleet_row_of(population->fleet, index);
-
-	device_init(&device->machine, &population->session, population->profiles->pdata[row], &id,
-	            options->seed ^ index);
-	if (options->fleet_key.number != 0)
-		device_key_derive(&device->machine.key, &options->fleet_key, &id);
-	emulated_device_start(device, &population->behaviour, index,
-	                      population->fleet->work_scales[row], MUSTER_NEVER);
 }
 
 /* When the generator falls behind, check-ins wait: real holders do not queue behind them. */
@@ -132,11 +135,7 @@ size_t population_send(struct population *population, int64_t now, uint32_t *dev
 	size_t size = 0;
 
 	while (size == 0 && wheel_take(population->wheel, now, device)) {
-		struct member *member = &population->members[*device];
-
-		if (member->device.behaviour == NULL)
-			switch_on(population, *device);
-		size = emulated_device_send(&member->device, now, datagram);
+		size = emulated_device_send(&population->members[*device].device, now, datagram);
 		schedule(population, *device, now);
 	}
 	return size;
