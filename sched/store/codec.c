@@ -1,8 +1,6 @@
 /* The encodings: varints, little-endian doubles, and spans with a varint for their size. */
 #include "sched/store/codec.h"
 
-#define NUMBER_BYTES_MAX 10
-
 void codec_fail(struct codec *codec)
 {
 	codec->failed = true;
@@ -11,13 +9,9 @@ void codec_fail(struct codec *codec)
 
 void codec_write_number(GByteArray *out, uint64_t value)
 {
-	uint8_t bytes[NUMBER_BYTES_MAX];
-	guint size = 0;
+	uint8_t bytes[CODEC_NUMBER_MAX];
 
-	for (; value >= CODEC_MORE; value >>= 7)
-		bytes[size++] = value | CODEC_MORE;
-	bytes[size++] = value;
-	g_byte_array_append(out, bytes, size);
+	g_byte_array_append(out, bytes, codec_put_number(bytes, value) - bytes);
 }
 
 struct span code_span(struct codec *codec, struct span span)

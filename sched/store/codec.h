@@ -33,6 +33,25 @@ static inline bool codec_has_more(const struct codec *codec)
 
 /* A number has seven bits to a byte, the lowest first. The top bit says that more follow. */
 #define CODEC_MORE 0x80
+#define CODEC_NUMBER_MAX 10
+
+/* These two write where the caller has made space, and return the end. */
+static inline uint8_t *codec_put_number(uint8_t *at, uint64_t value)
+{
+	for (; value >= CODEC_MORE; value >>= 7)
+		*at++ = value | CODEC_MORE;
+	*at++ = value;
+	return at;
+}
+
+static inline uint8_t *codec_put_real(uint8_t *at, double value)
+{
+	uint64_t bits;
+
+	memcpy(&bits, &value, sizeof(bits));
+	bits = GUINT64_TO_LE(bits);
+	return mempcpy(at, &bits, sizeof(bits));
+}
 
 /* Only for the three functions below, which are inline because a restart calls them for every field
  * of every lease. */
@@ -78,8 +97,7 @@ static inline double code_real(struct codec *codec, double value)
 {
 	uint64_t bits;
 
-	memcpy(&bits, &value, sizeof(bits));
-	bits = GUINT64_TO_LE(bits);
+	codec_put_real((uint8_t *)&bits, value);
 	code_bytes(codec, &bits, sizeof(bits));
 	bits = GUINT64_FROM_LE(bits);
 	memcpy(&value, &bits, sizeof(bits));

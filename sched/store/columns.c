@@ -134,6 +134,11 @@ inline bool column_set_integer(const struct column *column, struct row *row, uin
 	return true;
 }
 
+static bool is_text(const struct column *column)
+{
+	return column->type == COLUMN_NAMES || column->type == COLUMN_SPEC;
+}
+
 static char *write_names(const struct attribute_list *list)
 {
 	const char *names[DEVICE_ATTRIBUTES_MAX + 1] = {NULL};
@@ -155,7 +160,7 @@ char *column_text(const struct column *column, const void *record)
 {
 	const void *field = (const uint8_t *)record + column->offset;
 
-	assert(column->type == COLUMN_NAMES || column->type == COLUMN_SPEC);
+	assert(is_text(column));
 	return column->type == COLUMN_NAMES ? write_names(field)
 	                                    : write_spec(*(struct job_spec *const *)field);
 }
@@ -186,46 +191,49 @@ bool column_set_text(const struct column *column, struct row *row, const char *t
 {
 	void *field = (uint8_t *)row + column->offset;
 
-	assert(column->type == COLUMN_NAMES || column->type == COLUMN_SPEC);
+	assert(is_text(column));
 	return column->type == COLUMN_NAMES ? read_names(text, field, error)
 	                                    : read_spec(text, field, error);
 }
 
-static void pack_column(const struct column *column, const void *record, struct codec *codec)
+/* Takes at most twice the space that the field has in a row. */
+static uint8_t *put_column(uint8_t *at, const struct column *column, const void *record)
 {
-	void *field = (uint8_t *)record + column->offset;
+	const void *field = (const uint8_t *)record + column->offset;
 	const struct lease_record *lease = record;
 
-	switch (column->type) {
-	case COLUMN_INTEGER:
-		code_number(codec, column_integer(column, record), UINT64_MAX);
-		break;
-	case COLUMN_REAL:
-		code_real(codec, *(double *)field);
-		break;
-	case COLUMN_BYTES:
-		code_bytes(codec, field, column->size);
-		break;
-	case COLUMN_NAMES:
-	case COLUMN_SPEC: {
-		g_autofree char *text = column_text(column, record);
-
-		code_span(codec, TEXT_SPAN(text));
-		break;
-	}
-	case COLUMN_VALUES:
-		assert(lease->value_count <= DEVICE_VALUES);
-		code_number(codec, lease->value_count, DEVICE_VALUES);
-		for (uint32_t i = 0; i < lease->value_count; i++)
-			code_real(codec, lease->values[i]);
-		break;
-	}
+	if (column->type == COLUMN_INTEGER)
+		return codec_put_number(at, column_integer(column, record));
+	if (column->type == COLUMN_REAL)
+		return codec_put_real(at, *(const double *)field);
+	if (column->type == COLUMN_BYTES)
+		return mempcpy(at, field, column->size);
+	assert(column->type == COLUMN_VALUES && lease->value_count <= DEVICE_VALUES);
+	at = codec_put_number(at, lease->value_count);
+	for (uint32_t i = 0; i < lease->value_count; i++)
+		at = codec_put_real(at, lease->values[i]);
+	return at;
 }
 
+/* Appending each field by itself would cost as much as SQLite's whole insertion. */
 void columns_pack(const struct table *table, int first, const void *record, struct codec *codec)
 {
-	for (int i = first; i < table->column_count; i++)
-		pack_column(&table->columns[i], record, codec);
+	const struct column *column = &table->columns[first];
+	const struct column *end = &table->columns[table->column_count];
+	uint8_t bytes[2 * sizeof(struct row)];
+	uint8_t *at = bytes;
+
+	for (; column < end && !is_text(column); column++)
+		at = put_column(at, column, record);
+	code_bytes(codec, bytes, at - bytes);
+	if (column == end)
+		return;
+
+	g_autofree char *text = column_text(column, record);
+
+	/* A table has at most one text, as its last column. */
+	assert(column + 1 == end);
+	code_span(codec, TEXT_SPAN(text));
 }
 
 static bool unpack_text(const struct column *column, struct row *row, struct codec *codec,

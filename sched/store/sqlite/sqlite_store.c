@@ -15,6 +15,9 @@
 /* Syncing a log that has stopped growing is cheaper, and a short checkpoint delays few answers. */
 #define CHECKPOINT_PAGES 1000
 
+/* A statement for each lease would take a third more work than one for this many. */
+#define LEASES_AT_ONCE 16
+
 struct sqlite_store {
 	struct store store;
 	char *path;
@@ -23,8 +26,9 @@ struct sqlite_store {
 	sqlite3_stmt *commit;
 	sqlite3_stmt *write[RECORD_KINDS];
 	sqlite3_stmt *erase[RECORD_KINDS];
-	GByteArray *details; /* of the row that is being written */
-	int log_pages;       /* in the write-ahead log, after the latest commit */
+	sqlite3_stmt *write_leases;
+	GByteArray *details[LEASES_AT_ONCE]; /* of the rows that are being written */
+	int log_pages;                       /* in the write-ahead log, after the latest commit */
 	bool checkpoint_failing;
 };
 
@@ -34,36 +38,40 @@ static int count_plain_columns(const struct table *table)
 	return table->is_packed ? 1 : table->column_count;
 }
 
-static char *list_columns(const struct table *table, const char *prefix)
+static char *list_columns(const struct table *table)
 {
 	GString *list = g_string_new(NULL);
 
 	for (int i = 0; i < count_plain_columns(table); i++)
-		g_string_append_printf(list, "%s%s%s", i > 0 ? ", " : "", prefix,
-		                       table->columns[i].name);
+		g_string_append_printf(list, "%s%s", i > 0 ? ", " : "", table->columns[i].name);
 	if (table->is_packed)
-		g_string_append_printf(list, ", %sdetails", prefix);
+		g_string_append(list, ", details");
 	return g_string_free(list, FALSE);
 }
 
 static char *select_sql(enum record_kind kind)
 {
 	const struct table *table = &record_tables[kind];
-	g_autofree char *names = list_columns(table, "");
+	g_autofree char *names = list_columns(table);
 
 	return g_strdup_printf("SELECT %s FROM %s ORDER BY %s", names, table->name, table->key);
 }
 
-static char *write_sql(enum record_kind kind)
+static char *write_sql(enum record_kind kind, int rows)
 {
 	const struct table *table = &record_tables[kind];
-	g_autofree char *names = list_columns(table, "");
-	g_autofree char *parameters = list_columns(table, ":");
+	g_autofree char *names = list_columns(table);
+	GString *sql = g_string_new(NULL);
 
-	if (kind == RECORD_SERVER)
-		return g_strdup_printf("REPLACE INTO server (only_row, %s) VALUES (1, %s)", names,
-		                       parameters);
-	return g_strdup_printf("REPLACE INTO %s (%s) VALUES (%s)", table->name, names, parameters);
+	g_string_printf(sql, "REPLACE INTO %s (%s%s) VALUES ", table->name, names,
+	                kind == RECORD_SERVER ? ", only_row" : "");
+	for (int row = 0; row < rows; row++) {
+		g_string_append(sql, row > 0 ? ", (?" : "(?");
+		for (int i = 1; i < count_plain_columns(table) + table->is_packed; i++)
+			g_string_append(sql, ", ?");
+		g_string_append(sql, kind == RECORD_SERVER ? ", 1)" : ")");
+	}
+	return g_string_free(sql, FALSE);
 }
 
 static char *erase_sql(enum record_kind kind)
@@ -109,15 +117,17 @@ static bool bind_key(sqlite3_stmt *statement, const struct change *change)
 }
 
 /* The statement points into the record and into `details` until it has run. */
-static bool bind_change(sqlite3_stmt *statement, const struct change *change, GByteArray *details)
+static bool bind_change(sqlite3_stmt *statement, int row, const struct change *change,
+                        GByteArray *details)
 {
 	const struct table *table = &record_tables[change->kind];
+	int index = 1 + row * (count_plain_columns(table) + table->is_packed);
 	const void *record = change->server; /* the union's pointers are all the same one */
 
 	if (change->erase)
 		return bind_key(statement, change);
 	for (int i = 0; i < count_plain_columns(table); i++)
-		if (bind_column(statement, i + 1, &table->columns[i], record) != SQLITE_OK)
+		if (bind_column(statement, index++, &table->columns[i], record) != SQLITE_OK)
 			return false;
 	if (!table->is_packed)
 		return true;
@@ -125,7 +135,7 @@ static bool bind_change(sqlite3_stmt *statement, const struct change *change, GB
 	struct codec codec = codec_writer(g_byte_array_set_size(details, 0));
 
 	columns_pack(table, 1, record, &codec);
-	return sqlite3_bind_blob64(statement, 2, details->data, details->len, SQLITE_STATIC) ==
+	return sqlite3_bind_blob64(statement, index, details->data, details->len, SQLITE_STATIC) ==
 	       SQLITE_OK;
 }
 
@@ -258,15 +268,30 @@ static void roll_back(struct sqlite_store *self)
 		database_execute(self->database, "ROLLBACK", NULL);
 }
 
+static bool starts_with_leases(const struct change *changes, size_t count)
+{
+	for (size_t i = 0; i < LEASES_AT_ONCE; i++)
+		if (i == count || changes[i].kind != RECORD_LEASE || changes[i].erase)
+			return false;
+	return true;
+}
+
 /* Stops at the first error: the transaction may be gone, and the rest would commit singly. */
 static bool apply(struct sqlite_store *self, const struct change *changes, size_t count,
                   GError **error)
 {
-	for (const struct change *change = changes; count > 0; change++, count--) {
-		sqlite3_stmt *statement = (change->erase ? self->erase : self->write)[change->kind];
+	for (int rows; count > 0; changes += rows, count -= rows) {
+		sqlite3_stmt *statement =
+			(changes->erase ? self->erase : self->write)[changes->kind];
 
-		if (!bind_change(statement, change, self->details))
-			return database_failed(self->database, error);
+		rows = 1;
+		if (starts_with_leases(changes, count)) {
+			statement = self->write_leases;
+			rows = LEASES_AT_ONCE;
+		}
+		for (int row = 0; row < rows; row++)
+			if (!bind_change(statement, row, &changes[row], self->details[row]))
+				return database_failed(self->database, error);
 		if (!run(self, statement, error))
 			return false;
 	}
@@ -304,12 +329,14 @@ static void close_store(struct store *store)
 
 	sqlite3_finalize(self->begin);
 	sqlite3_finalize(self->commit);
+	sqlite3_finalize(self->write_leases);
 	for (int kind = 0; kind < RECORD_KINDS; kind++) {
 		sqlite3_finalize(self->write[kind]);
 		sqlite3_finalize(self->erase[kind]);
 	}
 	sqlite3_close(self->database);
-	g_byte_array_unref(self->details);
+	for (int row = 0; row < LEASES_AT_ONCE; row++)
+		g_byte_array_unref(self->details[row]);
 	g_free(self->path);
 	g_free(self);
 }
@@ -353,14 +380,18 @@ static bool open_database(struct sqlite_store *self, GError **error)
 static bool prepare_statements(struct sqlite_store *self, GError **error)
 {
 	for (enum record_kind kind = RECORD_SERVER; kind < RECORD_KINDS; kind++) {
-		g_autofree char *write = write_sql(kind);
+		g_autofree char *write = write_sql(kind, 1);
 		g_autofree char *erase = erase_sql(kind);
 
 		if (!prepare(self, write, &self->write[kind], error) ||
 		    !prepare(self, erase, &self->erase[kind], error))
 			return false;
 	}
-	return prepare(self, "BEGIN IMMEDIATE", &self->begin, error) &&
+
+	g_autofree char *write_leases = write_sql(RECORD_LEASE, LEASES_AT_ONCE);
+
+	return prepare(self, write_leases, &self->write_leases, error) &&
+	       prepare(self, "BEGIN IMMEDIATE", &self->begin, error) &&
 	       prepare(self, "COMMIT", &self->commit, error);
 }
 
@@ -371,7 +402,8 @@ struct store *sqlite_store_open(const char *path, GError **error)
 
 	self->store.operations = &operations;
 	self->path = g_strdup(path);
-	self->details = g_byte_array_new();
+	for (int row = 0; row < LEASES_AT_ONCE; row++)
+		self->details[row] = g_byte_array_new();
 	if (!create_privately(path, error) || !open_database(self, error) ||
 	    !prepare_statements(self, error)) {
 		g_prefix_error(error, "%s: ", path);

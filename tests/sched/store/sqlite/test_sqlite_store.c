@@ -347,6 +347,42 @@ static void damaged_row_is_named(void **state)
 	}
 }
 
+static bool note_seat(void *seats, const struct change *record, GError **error G_GNUC_UNUSED)
+{
+	((uint32_t *)seats)[record->lease->token.serial] = record->lease->seat;
+	return true;
+}
+
+/* The store writes a run of leases in groups. These runs have many lengths, and repeat keys. */
+static void leases_in_runs_apply_in_order(void **state)
+{
+	struct store *store = open_file(*state, NULL);
+	g_autoptr(GRand) random = g_rand_new_with_seed(1);
+	struct lease_record leases[200];
+	struct change changes[G_N_ELEMENTS(leases)];
+	uint32_t expected[50] = {0};
+
+	for (size_t count = 1; count <= G_N_ELEMENTS(leases); count += 5) {
+		uint32_t found[G_N_ELEMENTS(expected)] = {0};
+
+		for (size_t i = 0; i < count; i++) {
+			uint64_t serial = g_rand_int_range(random, 0, G_N_ELEMENTS(expected));
+			bool erases = g_rand_int_range(random, 0, 20) == 0;
+
+			expected[serial] = erases ? 0 : 1000 * count + i;
+			leases[i] = (struct lease_record){.token.serial = serial,
+			                                  .seat = expected[serial]};
+			changes[i] =
+				erases ? (struct change){RECORD_LEASE, true, .key.serial = serial}
+				       : (struct change){RECORD_LEASE, .lease = &leases[i]};
+		}
+		assert_int_equal(store_commit(store, changes, count, NULL), COMMIT_STORED);
+		assert_true(store_load(store, note_seat, found, NULL));
+		assert_memory_equal(found, expected, sizeof(found));
+	}
+	store_close(store);
+}
+
 static void log_does_not_grow_for_ever(void **state)
 {
 	const struct store_fixture *fixture = *state;
@@ -384,6 +420,7 @@ int main(void)
 		IN_A_FOLDER(foreign_database_is_refused),
 		IN_A_FOLDER(other_file_is_refused),
 		IN_A_FOLDER(damaged_row_is_named),
+		IN_A_FOLDER(leases_in_runs_apply_in_order),
 		IN_A_FOLDER(log_does_not_grow_for_ever),
 	};
 
