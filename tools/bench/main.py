@@ -36,13 +36,13 @@ def parse_options(known: dict[str, ModuleType]) -> argparse.Namespace:
     add("--pairs", metavar="N", type=int, default=5, help="runs of each kind (default: 5)")
     add("--seconds", metavar="S", type=float, default=2, help="of each timed run (default: 2)")
     add("--leases", metavar="N", type=int, default=1_000_000,
-        help="of the large round in scale and stalls (default: %(default)s)")
+        help="of the large round in cluster, scale and stalls (default: %(default)s)")
     add("--jobs", metavar="N", type=int, default=10_000,
-        help="that are open in stalls (default: %(default)s)")
+        help="that are open in cluster and stalls (default: %(default)s)")
     add("--part", metavar="WORD[+WORD]", action="append", default=[],
         help="run only the parts with these words, and repeat it for more. scale: plans, jobs, "
              "leases, rounds, tombstones, restart. stalls: leases, timeouts, jobs, a mode, a "
-             "policy")
+             "policy. cluster: rates, leases, restart, jobs")
     add("--baseline", metavar="BUILD", type=Path,
         help="the build folder of another version, for scale and seats to compare with")
     add("--version", action="version", version=f"bench {version()}")

@@ -101,6 +101,9 @@ class Child:
             raise self._failure()
         return written_to(self._stdout)
 
+    def log(self) -> str:
+        return written_to(self._stderr)
+
     def kill(self) -> None:
         self._process.kill()
         self._was_killed = True

@@ -1,15 +1,23 @@
-"""Seats a second on three nodes and on one, and the traffic between nodes at two check-in rates"""
+"""Three nodes on etcd: seats a second, the links' traffic, a takeover, and the longest step"""
 
 import json
 import shutil
 import socket
+import sys
 import time
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
-from typing import Sequence
+from typing import Callable, Sequence
 
+from bench.large_round import EXEC_TIMEOUT, ROUND, settings_for
 from bench.measure import Bench, Figure, ratios
+from bench.scenarios.stalls import (COMPETING_DEVICES, PROBE_SECONDS, STEP_MS_MAX, TASK_TIME,
+                                    competing_jobs, longest_step)
+from bench.traffic import Target, await_stats, submit
+from bench.workload import make_workload
 from launch.build import MUSTER_GEN, MUSTERCTL, MUSTERD
 from launch.child import Child, run_json
 from launch.cluster import Node, cluster_running, free_ports
@@ -97,7 +105,123 @@ def traffic(nodes: Sequence[Node], rate: int) -> float:
     return (link_bytes(nodes) - before) / (time.monotonic() - started)
 
 
-def run(bench: Bench) -> list[Figure]:
+def longest_wait(server: Server, path: str, work: Future[None]) -> float:
+    longest = 0.0
+    while not work.done():
+        sent = time.monotonic()
+        server.request("GET", path)
+        longest = max(longest, time.monotonic() - sent)
+        time.sleep(PROBE_SECONDS)
+    return longest
+
+
+def watch(follower: Target, name: str, work: Callable[[], None]) -> list[Figure]:
+    """A follower's main thread answers for the cluster itself, and passes the other request on."""
+    began = time.monotonic()
+    with ThreadPoolExecutor() as pool:
+        working = pool.submit(work)
+        leader, own = pool.map(lambda path: longest_wait(follower.server, path, working),
+                               ["/v1/jobs?limit=1", "/v1/cluster"])
+        working.result()
+    print(f"  {name}: in {time.monotonic() - began:.1f} s", file=sys.stderr, flush=True)
+    return [Figure(f"longest step, {name}", [1000 * longest_step(follower, began)], "ms",
+                   at_most=STEP_MS_MAX),
+            Figure("  longest API wait", [1000 * leader], "ms"),
+            Figure("  longest wait for the follower itself", [1000 * own], "ms")]
+
+
+class Observed:
+    """A cluster that has reached the newest version, as one of its followers shows it."""
+
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        while (shown := nodes[0].server.request("GET", "/v1/cluster"))["version"] in (None, 1):
+            time.sleep(0.1)
+        self.leader, follower, _ = sorted(nodes, key=lambda node: node.name != shown["leader"])
+        self.follower = Target(follower.server, [])
+        self._nodes = nodes
+
+    def count_terms(self) -> int:
+        return sum(node.server.process.log().count("leading, in term") for node in self._nodes)
+
+    def fleets(self, count: int, *flags: object) -> ExitStack:
+        running = ExitStack()
+        for seed, node in enumerate(self._nodes, 1):
+            running.enter_context(Child(MUSTER_GEN, "fleet", "--server", node.devices, "--seed",
+                                        seed, "--count", count // NODES + 1, *flags))
+        return running
+
+    def fill(self, leases: int) -> None:
+        self.follower.server.request("POST", "/v1/jobs", {
+            "name": "large", "demand": leases, "exec_timeout": EXEC_TIMEOUT, "auto": True,
+            "heartbeat_timeout": EXEC_TIMEOUT, "total_round": 1})
+        with self.fleets(leases, "--work", "100h"):
+            await_stats(self.follower, itemgetter("leases"), leases)
+
+
+def large_round(bench: Bench) -> list[Figure]:
+    def end() -> None:
+        follower.server.request("DELETE", ROUND)
+        await_stats(follower, itemgetter("leases"), 0)
+        await_no_commits(follower)
+
+    def prune() -> None:
+        await_stats(follower, itemgetter("tombstones"), 0)
+        await_no_commits(follower)
+
+    with cluster_running(fresh(bench.folder / "three"), NODES,
+                         settings_for("online", bench.leases)) as nodes:
+        cluster = Observed(nodes)
+        follower, terms = cluster.follower, cluster.count_terms()
+        figures = [*watch(follower, "the round fills", partial(cluster.fill, bench.leases)),
+                   *watch(follower, "it is ended", end), *watch(follower, "it is pruned", prune)]
+        return [Figure("changes of leader", [cluster.count_terms() - terms], at_most=0), *figures]
+
+
+def hand_over(bench: Bench) -> list[Figure]:
+    """The leader of a full round is stopped. A node serves once it has the new leader's table."""
+    def wait() -> None:
+        while ((shown := follower.server.request("GET", "/v1/cluster"))["trouble"] is not None
+               or shown["leader"] == cluster.leader.name):
+            time.sleep(PROBE_SECONDS)
+
+    with cluster_running(fresh(bench.folder / "three"), NODES,
+                         settings_for("online", bench.leases)) as nodes:
+        cluster = Observed(nodes)
+        cluster.fill(bench.leases)
+        follower, began = cluster.follower, time.monotonic()
+        with ThreadPoolExecutor() as pool:
+            pool.submit(cluster.leader.server.process.stop)
+            own = longest_wait(follower.server, "/v1/cluster", pool.submit(wait))
+            took = time.monotonic() - began
+        return [Figure("from stopping the large round's leader to serving", [took], "s"),
+                Figure("longest step of the next leader", [1000 * longest_step(follower, began)],
+                       "ms", at_most=STEP_MS_MAX),
+                Figure("  longest wait for the follower itself", [1000 * own], "ms")]
+
+
+def await_no_commits(target: Target) -> None:
+    """The leader stores its clock less often than this looks."""
+    commits = None
+    while (now := target.server.stats()["commits"]) != commits:
+        commits = now
+        time.sleep(2)
+
+
+def many_jobs(bench: Bench) -> list[Figure]:
+    def change_hands() -> None:
+        with cluster.fleets(COMPETING_DEVICES, "--work", TASK_TIME, "--devices",
+                            make_workload(bench.folder, jobs=1).devices_file):
+            await_stats(cluster.follower, lambda stats: stats["seats"]["reported"] > 1000, True)
+            time.sleep(2 * bench.seconds)
+
+    with cluster_running(fresh(bench.folder / "three"), NODES, {"policies": ["srsf"]}) as nodes:
+        cluster = Observed(nodes)
+        return [*watch(cluster.follower, "the jobs register",
+                       partial(submit, cluster.follower, competing_jobs(bench.jobs))),
+                *watch(cluster.follower, "their seats change hands", change_hands)]
+
+
+def rates_and_takeover(bench: Bench) -> list[Figure]:
     one, three = bench.interleave(partial(seat_on_one, bench), partial(seat_on_three, bench))
     single = [rate for rate, in one]
     rates, microseconds, sizes = zip(*three)
@@ -118,3 +242,10 @@ def run(bench: Bench) -> list[Figure]:
         Figure(f"links at {10 * LOW_RATE:,} check-ins/s", high, "B/s"),
         Figure("ten times the rate / the rate", ratios(high, low), at_most=1.2),
     ]
+
+
+def run(bench: Bench) -> list[Figure]:
+    return [*(rates_and_takeover(bench) if bench.wants("rates") else []),
+            *(large_round(bench) if bench.wants("leases") else []),
+            *(hand_over(bench) if bench.wants("restart") else []),
+            *(many_jobs(bench) if bench.wants("jobs") else [])]
