@@ -85,10 +85,51 @@ static CURLcode post(struct etcd *etcd, const char *path, const char *body, int6
 	return outcome;
 }
 
-/* A streaming call has its error one level down. */
-static json_t *read_response(const struct etcd *etcd, GError **error)
+/*
+ * Jansson reads a string a character at a time, which would be most of a new leader's time to load.
+ * So it is given a range with each value's index in that value's place. Base64 needs no escapes.
+ */
+static json_t *parse_range(const GString *text)
 {
-	json_auto_t *response = json_loadb(etcd->received->str, etcd->received->len, 0, NULL);
+	static const char opening[] = "\"value\":\"";
+	g_autoptr(GString) rest = g_string_new(NULL);
+	json_auto_t *values = json_array();
+	const char *at = text->str;
+
+	for (const char *found; (found = strstr(at, opening)) != NULL;) {
+		const char *value = found + strlen(opening);
+		size_t size = strcspn(value, "\"\\");
+
+		if (value[size] != '"')
+			break;
+		g_string_append_len(rest, at, value - 1 - at);
+		g_string_append_printf(rest, "%zu", json_array_size(values));
+		json_array_append_new(values, json_stringn_nocheck(value, size));
+		at = value + size + 1;
+	}
+	g_string_append(rest, at);
+
+	json_t *response = json_loadb(rest->str, rest->len, 0, NULL);
+	json_t *pair;
+	size_t i;
+
+	json_array_foreach(json_object_get(response, "kvs"), i, pair) {
+		const json_t *index = json_object_get(pair, "value");
+
+		if (json_is_integer(index))
+			json_object_set(pair, "value",
+			                json_array_get(values, json_integer_value(index)));
+	}
+	return response;
+}
+
+/* A streaming call has its error one level down. */
+static json_t *read_response(const struct etcd *etcd, const char *path, GError **error)
+{
+	json_auto_t *response =
+		g_str_equal(path, "kv/range")
+			? parse_range(etcd->received)
+			: json_loadb(etcd->received->str, etcd->received->len, 0, NULL);
 	const json_t *nested = json_object_get(response, "error");
 	const json_t *refusal = json_is_object(nested) ? nested : response;
 	const json_t *code =
@@ -122,7 +163,7 @@ static json_t *send_once(struct etcd *etcd, const char *path, const json_t *requ
 	       others-- > 0)
 		use_next_endpoint(etcd);
 	if (outcome == CURLE_OK)
-		response = read_response(etcd, error);
+		response = read_response(etcd, path, error);
 	else
 		refuse(error, PROBLEM_FAILED, "%s",
 		       etcd->detail[0] != '\0' ? etcd->detail : curl_easy_strerror(outcome));
