@@ -38,9 +38,9 @@ struct control {
 	struct api *api;
 	struct reloader reloader;
 	struct control_status status;
-	bool reload_requested;
-	int64_t nap;    /* microseconds */
-	int64_t waited; /* microseconds of this turn, for its commit */
+	int64_t reload_asked; /* by g_get_monotonic_time(); 0 if none is owed */
+	int64_t nap;          /* microseconds */
+	int64_t waited;       /* microseconds of this turn, for its commit */
 
 	/* On the service clock. */
 	int64_t busy_at;
@@ -153,9 +153,10 @@ static void run_commands(void *owner)
 	struct control *control = owner;
 
 	/* The reloader logs its own outcome, and nobody else waits for it. */
-	if (control->reload_requested)
-		control->reloader.reload(control->reloader.owner, control->turn.core, NULL);
-	control->reload_requested = false;
+	if (control->reload_asked != 0 &&
+	    control->reloader.try_reload(control->reloader.owner, control->reload_asked,
+	                                 control->turn.core, NULL))
+		control->reload_asked = 0;
 	api_act(control->api);
 }
 
@@ -182,6 +183,7 @@ static void take_turn(struct control *control)
 	bool has_responses = api_review(control->api, turn_seal(&control->turn));
 	bool overlapped = settle(control, !has_responses);
 
+	busy |= api_is_busy(control->api);
 	if (busy)
 		control->busy_at = core_now(control->turn.core);
 	control->nap = overlapped || control->turn.is_behind ? 0 : next_nap(control, busy);
@@ -252,7 +254,7 @@ void control_run(struct control *control, int interrupt)
 
 void control_request_reload(struct control *control)
 {
-	control->reload_requested = true;
+	control->reload_asked = g_get_monotonic_time();
 }
 
 struct control *control_create(struct shm *shm, const struct settings *settings,

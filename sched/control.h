@@ -35,7 +35,7 @@ struct core *control_core(const struct control *control);
  * on its way when this returns. */
 void control_run(struct control *control, int interrupt);
 
-/* Reloads in the next turn that can decide. */
+/* Reloads in the first turn that can decide once the settings are read. */
 void control_request_reload(struct control *control);
 
 /* Makes the last commit, with the clock, so that no deadline moves across a restart. */

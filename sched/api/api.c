@@ -63,7 +63,8 @@ void api_set_credentials(struct api *api, struct tokens *tokens, struct tls_iden
 
 void api_give_back(struct api *api, struct command *command)
 {
-	assert(command->status != 0 && (command->response != NULL || command->file >= 0));
+	assert(command->status != 0 &&
+	       (command->response != NULL || command->printed != NULL || command->file >= 0));
 	api->source.give_back(api->source.owner, command);
 }
 
@@ -89,6 +90,7 @@ void api_stop(struct api *api)
 {
 	api->source.close(api->source.owner);
 	api_collect(api);
+	long_responses_stop(&api->long_responses, &api->collected);
 	refuse_all(api, &api->collected);
 	refuse_all(api, &api->acted);
 	refuse_all(api, &api->waiting);
@@ -113,9 +115,11 @@ void api_collect(struct api *api)
 void api_act(struct api *api)
 {
 	assert(on_thread(api->owner) && api->context.kind != API_NODE);
-	for (struct command *command; (command = g_queue_pop_head(&api->collected)) != NULL;) {
+	for (guint left = api->collected.length; left > 0; left--) {
+		struct command *command = g_queue_pop_head(&api->collected);
+
 		route_act(&api->context, command);
-		g_queue_push_tail(&api->acted, command);
+		g_queue_push_tail(command->acts_later ? &api->collected : &api->acted, command);
 	}
 }
 
@@ -162,6 +166,11 @@ static bool start_backup(struct api *api, struct command *command)
 void api_answer(struct api *api, struct command *command)
 {
 	assert(on_thread(api->owner));
+	if (command->route->is_long && !command_failed(command) &&
+	    context_may_read_core(&api->context)) {
+		g_queue_push_tail(&api->long_responses.fresh, command);
+		return;
+	}
 	if (!command->route->copies_store)
 		route_show(&api->context, command);
 	else if (start_backup(api, command))
@@ -224,7 +233,13 @@ bool api_review(struct api *api, bool changed)
 		move_if(api, &api->waiting, &api->woken, now, client_left);
 		api->clients_reviewed = now;
 	}
-	return !g_queue_is_empty(&api->woken) || !g_queue_is_empty(&api->acted);
+	api->reads_core = api->woken.length > 0 || api->acted.length > 0 || api_is_busy(api);
+	return api->reads_core;
+}
+
+bool api_is_busy(const struct api *api)
+{
+	return long_responses_are_due(&api->long_responses);
 }
 
 static void park(struct api *api, struct command *command)
@@ -237,8 +252,16 @@ static void park(struct api *api, struct command *command)
 	              api->waiters_max);
 }
 
+static void give_back_printed(struct api *api, GQueue *done)
+{
+	long_responses_print(&api->long_responses, done);
+	for (struct command *command; (command = g_queue_pop_head(done)) != NULL;)
+		api_give_back(api, command);
+}
+
 void api_respond(struct api *api)
 {
+	GQueue done = G_QUEUE_INIT;
 	int64_t now = g_get_monotonic_time();
 
 	assert(on_thread(api->owner) && api->context.status->trouble == NULL);
@@ -249,6 +272,9 @@ void api_respond(struct api *api)
 		else
 			park(api, command);
 	}
+	if (api->reads_core)
+		long_responses_make(&api->long_responses, &api->context, &api->source, &done);
+	give_back_printed(api, &done);
 }
 
 /* Whether the command is to be answered although the trouble lasts. It may refuse it for that. */
@@ -288,5 +314,8 @@ void api_respond_in_trouble(struct api *api)
 	move_if(api, &api->acted, &ended, now, acted_ends);
 	move_if(api, &api->waiting, &ended, now, untried_ends);
 	move_if(api, &api->woken, &ended, now, untried_ends);
+	move_if(api, &api->long_responses.fresh, &ended, now, acted_ends);
+	move_if(api, &api->long_responses.begun, &ended, now, acted_ends);
 	answer_all(api, &ended);
+	give_back_printed(api, &ended);
 }

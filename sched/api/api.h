@@ -58,6 +58,9 @@ void api_act(struct api *api);
 bool api_review(struct api *api, bool changed);
 void api_respond(struct api *api);
 
+/* Whether a long response waits for its next slice, which each api_respond() gives. */
+bool api_is_busy(const struct api *api);
+
 /* Takes the place of both halves while the status tells of trouble. It answers what needs no core,
  * and refuses what has waited too long. */
 void api_respond_in_trouble(struct api *api);

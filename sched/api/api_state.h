@@ -2,7 +2,7 @@
 #pragma once
 
 #include "sched/api/api.h"
-#include "sched/api/routes/routes.h"
+#include "sched/api/long_responses.h"
 
 /* How often the API checks whether the clients of waiting commands are still there. */
 #define CLIENTS_REVIEW G_TIME_SPAN_SECOND
@@ -19,8 +19,10 @@ struct api {
 	GQueue acted;
 	GQueue waiting; /* on a round or, at a node, for a link to the leader */
 	GQueue woken;   /* by a commit that is sealed, and to be answered once it is stored */
+	struct long_responses long_responses;
 
-	bool changed; /* something was committed since the waiters were reviewed */
+	bool changed;    /* something was committed since the waiters were reviewed */
+	bool reads_core; /* as api_review() last said */
 	int64_t waiters_reviewed;
 	int64_t clients_reviewed;
 

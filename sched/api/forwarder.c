@@ -4,6 +4,10 @@
 #include "sched/api/api_state.h"
 #include "shm/base/invariant.h"
 
+/* A response that the leader has printed comes between this and a brace, so that a node can pass it
+ * on unparsed. It is still the JSON that a node of any version reads. */
+#define PRINTED_HEAD "{\"printed\":true,\"status\":200,\"response\":"
+
 struct forwarder {
 	struct api *api;
 	int64_t patience;
@@ -48,12 +52,18 @@ static bool may_wait_for_link(const struct forwarder *forwarder, const struct co
 	       !forwarder->api->source.client_left(command);
 }
 
-/* Returns whether the command is with the leader now. Else it has failed. */
+/* Returns whether the command is with the leader now, or waits for its next try. Else it has
+ * failed. */
 static bool forward(struct forwarder *forwarder, struct command *command, bool leads)
 {
 	/* Each node reloads its own file. The leader's control thread reloads the leader's. */
-	if (command->route->act == reload_settings && !leads)
+	if (command->route->act == reload_settings && !leads) {
 		route_act(&forwarder->api->context, command);
+		if (command->acts_later) {
+			g_queue_push_tail(&forwarder->api->waiting, command);
+			return true;
+		}
+	}
 	if (command_failed(command))
 		return false;
 
@@ -123,20 +133,24 @@ void forwarder_run(struct forwarder *forwarder, bool is_linked, bool leads)
 	}
 }
 
-void forwarder_take_response(struct forwarder *forwarder, uint64_t number, const char *response,
-                             size_t size)
+static bool take_printed(struct command *command, const char *response, size_t size)
 {
-	struct command *command =
-		g_hash_table_lookup(forwarder->forwarded, GSIZE_TO_POINTER(number));
-	const struct api_context *context = &forwarder->api->context;
+	size_t head = strlen(PRINTED_HEAD);
+
+	if (size <= head || memcmp(response, PRINTED_HEAD, head) != 0)
+		return false;
+	command->status = MHD_HTTP_OK;
+	command->printed = g_string_new_len(response + head, (gssize)(size - head - 1));
+	return true;
+}
+
+/* The response passes to the HTTP thread, so this keeps no reference to it. */
+static void take_json(const struct api_context *context, struct command *command,
+                      const char *response, size_t size)
+{
 	json_auto_t *document = json_loadb(response, size, 0, NULL);
 	g_autoptr(GError) error = NULL;
 
-	assert(on_thread(forwarder->api->owner));
-	/* It may have been withdrawn while the response was on its way. */
-	if (command == NULL)
-		return;
-	g_hash_table_remove(forwarder->forwarded, GSIZE_TO_POINTER(number));
 	if (json_unpack(document, "{si sO}", "status", &command->status, "response",
 	                &command->response) != 0 ||
 	    command->status == 0)
@@ -147,8 +161,21 @@ void forwarder_take_response(struct forwarder *forwarder, uint64_t number, const
 	else if (command->status == MHD_HTTP_OK && command->route->act == reload_settings &&
 	         !context->node.check_settings_agree(context->node.owner, &error))
 		command_fail(command, error);
-	/* The response passes to the HTTP thread, so this thread lets go of it first. */
-	g_clear_pointer(&document, json_decref);
+}
+
+void forwarder_take_response(struct forwarder *forwarder, uint64_t number, const char *response,
+                             size_t size)
+{
+	struct command *command =
+		g_hash_table_lookup(forwarder->forwarded, GSIZE_TO_POINTER(number));
+
+	assert(on_thread(forwarder->api->owner));
+	/* It may have been withdrawn while the response was on its way. */
+	if (command == NULL)
+		return;
+	g_hash_table_remove(forwarder->forwarded, GSIZE_TO_POINTER(number));
+	if (!take_printed(command, response, size))
+		take_json(&forwarder->api->context, command, response, size);
 	api_give_back(forwarder->api, command);
 }
 
@@ -206,6 +233,11 @@ struct command *forwarded_command_read(const char *request, size_t size)
 
 char *forwarded_command_response(const struct command *command)
 {
+	if (command->printed != NULL) {
+		assert(command->status == MHD_HTTP_OK);
+		return g_strconcat(PRINTED_HEAD, command->printed->str, "}", NULL);
+	}
+
 	json_auto_t *response =
 		json_pack("{si sO}", "status", command->status, "response", command->response);
 

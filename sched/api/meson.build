@@ -9,5 +9,6 @@ subdir('routes')
 
 api_dep = declare_dependency(
   link_with: static_library('api', route_sources, 'http/listener.c', 'http/port.c',
-    'http/response.c', 'http/tls.c', 'api.c', 'forwarder.c', dependencies: api_needs),
+    'http/response.c', 'http/tls.c', 'api.c', 'forwarder.c', 'long_responses.c',
+    dependencies: api_needs),
   dependencies: api_needs)

@@ -36,6 +36,7 @@ struct node {
 	struct settings settings;
 	_Atomic uint64_t settings_digest;
 	_Atomic bool owes_reload; /* a term may end before it gets to one */
+	int64_t reload_asked;
 };
 
 void node_configure(struct node *node, const struct settings *settings)
@@ -58,6 +59,8 @@ static void begin_term(struct node *node)
 	g_mutex_lock(&node->settings_lock);
 	node->term = term_begin(&setup, &node->settings);
 	g_mutex_unlock(&node->settings_lock);
+	if (node->owes_reload)
+		term_request_reload(node->term);
 }
 
 /* A term that is over may be in a call to etcd, so it is never waited for here. */
@@ -70,8 +73,9 @@ static void follow_election(struct node *node)
 		g_warning("cannot lead: %s", error->message);
 		election_resign(node->election);
 	}
-	if (node->term == NULL && atomic_exchange(&node->owes_reload, false))
-		node->reloader.reload(node->reloader.owner, NULL, NULL);
+	if (node->term == NULL && node->owes_reload &&
+	    node->reloader.try_reload(node->reloader.owner, node->reload_asked, NULL, NULL))
+		node->owes_reload = false;
 	/* A hung thread cannot be stopped, and while this process lives it would keep the lead. */
 	if (node->term != NULL && term_has_hung(node->term)) {
 		g_warning("the control thread has hung; exiting, so that another node leads");
@@ -148,6 +152,7 @@ void node_request_reload(struct node *node)
 {
 	assert(on_thread(node->owner));
 	node->owes_reload = true;
+	node->reload_asked = g_get_monotonic_time();
 	if (node->term != NULL)
 		term_request_reload(node->term);
 }

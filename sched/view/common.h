@@ -30,6 +30,64 @@ json_t *view_scores(struct core *core, struct job *job);
 
 json_t *view_device(const struct device_id *id);
 
+/* {"mode", "attributes"} */
+json_t *view_settings(const struct core *core);
+
+/* The progress's state, which is zeroed at the first call. */
+static inline void *view_state(struct view_progress *progress, size_t size, GDestroyNotify destroy)
+{
+	if (progress->state == NULL) {
+		progress->state = g_malloc0(size);
+		progress->free_state = destroy;
+	}
+	return progress->state;
+}
+
+static inline json_t *view_items(struct view_progress *progress)
+{
+	if (progress->items == NULL)
+		progress->items = json_array();
+	return progress->items;
+}
+
+static inline json_t *view_take_items(struct view_progress *progress)
+{
+	view_items(progress);
+	return g_steal_pointer(&progress->items);
+}
+
+enum walk {
+	WALK_KEPT,
+	WALK_UNFINISHED, /* it may still come upon a finished job */
+};
+
+#define WALK_ENDED UINT64_MAX
+
+/* A walk over the jobs in the order of their ids, from `progress->next` on. Both return NULL when
+ * the slice is spent, and after the last job, when `next` is WALK_ENDED. */
+struct job *walk_resume(struct view_progress *progress, const struct model *model);
+struct job *walk_on(struct view_progress *progress, const struct job *job, enum walk walk);
+
+/* The jobs that have an open round, by their scores as a walk found them. It starts zeroed. */
+struct ranking {
+	GArray *ids; /* best first */
+	struct pqueue unsorted;
+	struct ranked_job *jobs;
+	double *scores;
+	size_t capacity;
+	unsigned policy_count;
+	uint32_t last_id; /* later jobs are left out, so that the capacity holds */
+};
+
+/* Returns whether it is complete. */
+bool ranking_make(struct ranking *ranking, struct view_progress *progress, const struct core *core);
+void ranking_clear(struct ranking *ranking);
+
+/* NULL if that job has no open round any more. */
+struct job *ranking_job(const struct ranking *ranking, const struct model *model, size_t position);
+
+#define FORECAST_NAMES_MAX 100
+
 /* How long an open round will wait for its devices, were supply and rivals to stay as they are. */
 struct forecast {
 	struct supply_estimate supply; /* of the devices that fit */
@@ -37,10 +95,12 @@ struct forecast {
 	double barred;  /* and those that would be free, but have served or rest */
 	double willing; /* the share that meets the job's private constraint */
 	double offers;  /* that this share was judged from */
-	/* The jobs ranked ahead that want the same devices, best first. The caller frees it. */
-	GPtrArray *ahead;
-	double seats_ahead; /* how many of those devices they will take */
-	double wait;        /* seconds; NaN if no end is in sight */
+	size_t jobs_ahead;   /* those that rank ahead, and want the same devices */
+	json_t *names_ahead; /* of the best of them */
+	double seats_ahead;  /* how many of those devices they will take */
+	double wait;         /* seconds; NaN if no end is in sight */
 };
 
-void forecast_make(struct forecast *forecast, struct core *core, struct job *job);
+/* For a job with an open round. It is NULL until its last slice, and belongs to the progress. */
+const struct forecast *forecast_make(struct view_progress *progress, struct core *core,
+                                     struct job *job);

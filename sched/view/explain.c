@@ -2,7 +2,6 @@
 #include "sched/view/common.h"
 
 #define NAMES_IN_TEXT 3
-#define NAMES_IN_LIST 100
 
 /* Below these shares, a condition is worth pointing at. */
 #define FEW_FIT 0.1
@@ -110,15 +109,16 @@ static void explain_fit(struct explanation *why)
 
 static void explain_ahead(struct explanation *why)
 {
-	const GPtrArray *ahead = why->forecast.ahead;
+	size_t count = why->forecast.jobs_ahead;
 	g_autoptr(GString) names = g_string_new(NULL);
 
-	for (guint i = 0; i < MIN(ahead->len, NAMES_IN_TEXT); i++)
-		g_string_append_printf(names, "%s%s", i > 0 ? ", " : "",
-		                       ((struct job *)ahead->pdata[i])->info.name);
-	if (ahead->len > NAMES_IN_TEXT)
-		g_string_append_printf(names, " and %u more", ahead->len - NAMES_IN_TEXT);
-	if (ahead->len > 0)
+	for (size_t i = 0; i < MIN(count, NAMES_IN_TEXT); i++)
+		g_string_append_printf(
+			names, "%s%s", i > 0 ? ", " : "",
+			json_string_value(json_array_get(why->forecast.names_ahead, i)));
+	if (count > NAMES_IN_TEXT)
+		g_string_append_printf(names, " and %zu more", count - NAMES_IN_TEXT);
+	if (count > 0)
 		add_reason(why, "jobs_ahead",
 		           "Ranked ahead of it, and wanting about %.0f of the same devices: %s.",
 		           ceil(why->forecast.seats_ahead), names->str);
@@ -221,31 +221,30 @@ static bool explain_no_need(struct explanation *why)
 	return json_array_size(why->reasons) > 0;
 }
 
-json_t *view_explanation(struct core *core, struct job *job)
+json_t *view_explanation(struct view_progress *progress, struct core *core, struct job *job)
 {
-	struct explanation why = {.core = core, .job = job, .reasons = json_array()};
-	json_t *ahead = json_array();
+	json_auto_t *reasons = json_array();
+	struct explanation why = {.core = core, .job = job, .reasons = reasons};
 	bool waits = !explain_no_need(&why);
 
 	job_info(&core->model, job);
 	if (waits) {
-		forecast_make(&why.forecast, core, job);
+		const struct forecast *forecast = forecast_make(progress, core, job);
+
+		if (forecast == NULL)
+			return NULL;
+		why.forecast = *forecast;
 		explain_fit(&why);
 		explain_ahead(&why);
 		explain_gang(&why);
 		explain_limits(&why);
 		explain_supply(&why);
-		for (guint i = 0; i < MIN(why.forecast.ahead->len, NAMES_IN_LIST); i++)
-			json_array_append_new(
-				ahead,
-				json_string(
-					((struct job *)why.forecast.ahead->pdata[i])->info.name));
-		g_ptr_array_unref(why.forecast.ahead);
 	} else if (job->rank != NULL) {
 		why.forecast.supply = supply_estimate(core->fleet.supply, job->rank->devices);
 	}
-	return json_pack("{sI ss sb so so so so}", "job", (json_int_t)job->record.id, "name",
-	                 job->info.name, "waiting", waits, "reasons", why.reasons, "ahead", ahead,
-	                 "supply", view_estimate_of_supply(&why.forecast.supply), "expected_wait",
+	return json_pack("{sI ss sb sO so so so}", "job", (json_int_t)job->record.id, "name",
+	                 job->info.name, "waiting", waits, "reasons", reasons, "ahead",
+	                 waits ? json_incref(why.forecast.names_ahead) : json_array(), "supply",
+	                 view_estimate_of_supply(&why.forecast.supply), "expected_wait",
 	                 view_seconds(why.forecast.wait));
 }

@@ -1,10 +1,21 @@
 /* Estimates how long a round will wait, from its supply and the jobs that want the same devices. */
 #include "sched/view/common.h"
 
-/* How many samples are tested for all the open rounds together, so that one question cannot hold up
- * the scheduler. */
+/* How many samples are tested for all the open rounds together. */
 #define OVERLAP_TESTS 1000000
 #define OVERLAP_SAMPLES_MIN 32
+
+#define RIVAL_WORK 1000
+#define TEST_WORK 40
+#define SAMPLE_SCANS_WORK 1000000
+
+/* A forecast that is under way. */
+struct weighing {
+	struct forecast forecast;
+	struct ranking rivals;
+	size_t weighed;
+	double released; /* the devices a second that those will free for this job */
+};
 
 struct overlap {
 	double shared; /* the part of the other job's devices that the job could use too */
@@ -22,8 +33,8 @@ static bool gets_it_first(const struct core *core, const struct job *other, cons
 	                           planner_choice_for(&core->planner, job, profile));
 }
 
-static struct overlap measure_overlap(struct core *core, const struct job *job,
-                                      const struct job *other)
+static struct overlap measure_overlap(struct view_progress *progress, struct core *core,
+                                      const struct job *job, const struct job *other)
 {
 	size_t total;
 	const struct supply_sample *const *samples = supply_samples(core->fleet.supply, &total);
@@ -34,6 +45,7 @@ static struct overlap measure_overlap(struct core *core, const struct job *job,
 
 	if (!device_set_overlaps(job->rank->devices, other->rank->devices))
 		return seen;
+	progress->work_left -= (int64_t)count * TEST_WORK;
 	for (size_t i = 0; i < count; i++) {
 		const struct device_profile *profile = &samples[i]->profile;
 
@@ -98,25 +110,21 @@ static double release_rate(const struct job *job)
 	return job->open->running / (task_ms / 1000);
 }
 
-/* Returns how many devices a second other rounds will free for this one. */
-static double weigh_rivals(struct forecast *forecast, struct core *core, struct job *job)
+static void weigh_rival(struct view_progress *progress, struct core *core, const struct job *job,
+                        struct job *other)
 {
-	g_autoptr(GPtrArray) ranked = jobs_by_rank(&core->model);
-	double released = 0;
+	struct weighing *weighing = progress->state;
+	struct forecast *forecast = &weighing->forecast;
+	struct overlap overlap = measure_overlap(progress, core, job, other);
+	double wanted = overlap.ceded * job_seats_wanted(&core->ranker, other);
 
-	for (guint i = 0; i < ranked->len; i++) {
-		struct job *other = ranked->pdata[i];
-		struct overlap overlap = measure_overlap(core, job, other);
-		double wanted = overlap.ceded * job_seats_wanted(&core->ranker, other);
-
-		if (other != job || job->record.spec->reuse)
-			released += overlap.shared * release_rate(other);
-		if (wanted > 0) {
-			g_ptr_array_add(forecast->ahead, other);
-			forecast->seats_ahead += wanted * willing_share(other);
-		}
-	}
-	return released;
+	if (other != job || job->record.spec->reuse)
+		weighing->released += overlap.shared * release_rate(other);
+	if (wanted <= 0)
+		return;
+	if (forecast->jobs_ahead++ < FORECAST_NAMES_MAX)
+		json_array_append_new(forecast->names_ahead, json_string(other->info.name));
+	forecast->seats_ahead += wanted * willing_share(other);
 }
 
 /* The time until its own limits would let it take every seat. */
@@ -132,17 +140,15 @@ static double own_delay(const struct core *core, const struct job *job)
 	return fmax(rest, later / release_rate(job) * job->open->running / concurrency);
 }
 
-void forecast_make(struct forecast *forecast, struct core *core, struct job *job)
+static void conclude(struct forecast *forecast, struct core *core, const struct job *job,
+                     double released)
 {
-	*forecast = (struct forecast){
-		.supply = supply_estimate(core->fleet.supply, job->rank->devices),
-		.willing = willing_share(job),
-		.offers = offers_taken(job) + offers_passed(job),
-		.ahead = g_ptr_array_new(),
-	};
+	forecast->supply = supply_estimate(core->fleet.supply, job->rank->devices);
+	forecast->willing = willing_share(job);
+	forecast->offers = offers_taken(job) + offers_passed(job);
 	count_free(forecast, core, job);
 
-	double rate = forecast->supply.rate + weigh_rivals(forecast, core, job);
+	double rate = forecast->supply.rate + released;
 	double asked = forecast->willing > 0 ? round_free(job->open) / forecast->willing : INFINITY;
 	double short_by = asked + forecast->seats_ahead - forecast->free;
 	double check_in = in_seconds(core->model.settings.pacing.wanted);
@@ -152,4 +158,36 @@ void forecast_make(struct forecast *forecast, struct core *core, struct job *job
 	else
 		forecast->wait =
 			check_in + fmax(short_by > 0 ? short_by / rate : 0, own_delay(core, job));
+}
+
+static void weighing_free(void *state)
+{
+	struct weighing *weighing = state;
+
+	json_decref(weighing->forecast.names_ahead);
+	ranking_clear(&weighing->rivals);
+	g_free(weighing);
+}
+
+const struct forecast *forecast_make(struct view_progress *progress, struct core *core,
+                                     struct job *job)
+{
+	struct weighing *weighing = view_state(progress, sizeof(*weighing), weighing_free);
+
+	if (weighing->forecast.names_ahead == NULL)
+		weighing->forecast.names_ahead = json_array();
+	if (!ranking_make(&weighing->rivals, progress, core))
+		return NULL;
+	for (; weighing->weighed < weighing->rivals.ids->len; weighing->weighed++) {
+		struct job *other = ranking_job(&weighing->rivals, &core->model, weighing->weighed);
+
+		if (progress->work_left <= 0)
+			return NULL;
+		progress->work_left -= RIVAL_WORK;
+		if (other != NULL)
+			weigh_rival(progress, core, job, other);
+	}
+	conclude(&weighing->forecast, core, job, weighing->released);
+	progress->work_left -= SAMPLE_SCANS_WORK;
+	return &weighing->forecast;
 }

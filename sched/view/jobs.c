@@ -5,6 +5,9 @@
 #include "sched/spec/device_id.h"
 #include "sched/view/common.h"
 
+#define JOB_VIEW_WORK 20000
+#define ROUND_VIEW_WORK 4000
+
 static const char *const round_states[] = {
 	[ROUND_OPEN] = "open",
 	[ROUND_DONE] = "done",
@@ -92,19 +95,26 @@ bool job_belongs_to(const struct job *job, const char *tenant)
 	return tenant == NULL || g_str_equal(job->record.spec->tenant, tenant);
 }
 
-json_t *view_jobs(struct core *core, struct job_filter filter, uint32_t from, uint32_t limit)
+json_t *view_jobs(struct view_progress *progress, struct core *core, struct job_filter filter,
+                  struct page page)
 {
-	struct job *job = job_by_id(&core->model, from);
-	json_t *list = json_array();
+	json_t *list = view_items(progress);
 
-	if (job == NULL)
-		job = job_at(core->model.kept.head);
-	for (; job != NULL && json_array_size(list) < limit; job = job_at(job->kept_node.next))
-		if (job->record.id >= from && job_belongs_to(job, filter.tenant) &&
-		    (filter.state == NULL || g_str_equal(filter.state, job_state(job))))
+	progress->next = MAX(progress->next, page.from);
+	for (struct job *job = walk_resume(progress, &core->model);
+	     job != NULL && json_array_size(list) < page.limit;
+	     job = walk_on(progress, job, WALK_KEPT)) {
+		if (job_belongs_to(job, filter.tenant) &&
+		    (filter.state == NULL || g_str_equal(filter.state, job_state(job)))) {
 			json_array_append_new(list, view_job(core, job));
-	return json_pack("{so so}", "jobs", list, "next",
-	                 job != NULL ? json_integer(job->record.id) : json_null());
+			view_count_items(progress, 1, JOB_VIEW_WORK);
+		}
+	}
+	if (progress->next != WALK_ENDED && json_array_size(list) < page.limit)
+		return NULL;
+	return json_pack("{so so}", "jobs", view_take_items(progress), "next",
+	                 progress->next != WALK_ENDED ? json_integer((json_int_t)progress->next)
+	                                              : json_null());
 }
 
 json_t *view_round(const struct core *core, const struct round *round)
@@ -135,13 +145,26 @@ json_t *view_round(const struct core *core, const struct round *round)
 	return object;
 }
 
-json_t *view_rounds(const struct core *core, const struct job *job)
+static uint32_t number_at(const GList *node)
 {
+	return ((const struct round *)node->data)->record.number;
+}
+
+json_t *view_rounds(struct view_progress *progress, const struct core *core, const struct job *job,
+                    struct page page)
+{
+	struct page part = view_next_part(progress, page, ROUND_VIEW_WORK);
+	const GList *node = job->rounds.head;
 	json_t *list = json_array();
 
-	for (const GList *node = job->rounds.head; node != NULL; node = node->next)
+	while (node != NULL && number_at(node) < part.from)
+		node = node->next;
+	for (; node != NULL && json_array_size(list) < part.limit; node = node->next)
 		json_array_append_new(list, view_round(core, node->data));
-	return json_pack("{so}", "rounds", list);
+	return view_join_part(
+		progress, page, ROUND_VIEW_WORK, "rounds",
+		json_pack("{so so}", "rounds", list, "next",
+	                  node != NULL ? json_integer(number_at(node)) : json_null()));
 }
 
 json_t *view_device(const struct device_id *id)

@@ -1,7 +1,7 @@
-/* The plan, the counts, the supply and the revocations as JSON. */
+/* The counts, the supply and the revocations as JSON. */
 #include "sched/view/common.h"
 
-static json_t *view_settings(const struct core *core)
+json_t *view_settings(const struct core *core)
 {
 	const struct settings *settings = &core->model.settings;
 	json_t *attributes = json_array();
@@ -9,81 +9,6 @@ static json_t *view_settings(const struct core *core)
 	for (uint32_t i = 0; i < settings->attributes.count; i++)
 		json_array_append_new(attributes, json_string(settings->attributes.names[i]));
 	return json_pack("{ss so}", "mode", mode_name(settings->mode), "attributes", attributes);
-}
-
-static json_t *view_policies(const struct stack *stack)
-{
-	json_t *names = json_array();
-
-	/* All but the last, which is shim. */
-	for (unsigned i = 0; i + 1 < stack->count; i++)
-		json_array_append_new(names, json_string(stack->policies[i].definition.hooks.name));
-	return names;
-}
-
-static json_t *view_planned_job(struct core *core, struct job *job)
-{
-	json_t *object = json_pack("{sI ss sI}", "job", (json_int_t)job->record.id, "name",
-	                           job->info.name, "round", (json_int_t)job->open->record.number);
-
-	json_object_update_new(object, view_scores(core, job));
-	json_object_set_new(object, "condition", json_string(job->info.public_constraint));
-	view_put_count(object, "free", round_free(job->open));
-	view_put_count(object, "budget", job->listing->budget);
-	return object;
-}
-
-static json_t *view_group(const struct core *core, const struct group *group)
-{
-	json_t *ids = json_array();
-	json_t *names = json_array();
-
-	for (guint i = 0; i < group->jobs->len; i++) {
-		const struct job *job =
-			job_by_id(&core->model, g_array_index(group->jobs, uint32_t, i));
-
-		if (job == NULL || job_is_finished(job))
-			continue;
-		json_array_append_new(ids, json_integer(job->record.id));
-		json_array_append_new(names, json_string(job->info.name));
-	}
-	return json_pack("{ss so so}", "condition", group->condition, "jobs", ids, "names", names);
-}
-
-static json_t *view_groups(struct core *core, const GPtrArray *ranked)
-{
-	const struct policy *owner = groups_owner(&core->ranker);
-	json_t *groups = json_array();
-
-	for (guint i = 0; owner != NULL && i < owner->groups->len; i++)
-		json_array_append_new(groups, view_group(core, owner->groups->pdata[i]));
-	if (owner != NULL || !is_offline(&core->model) || ranked->len == 0)
-		return groups;
-
-	/* Offline, a stack that publishes none has one group for all devices. */
-	g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(uint32_t));
-
-	for (guint i = 0; i < ranked->len; i++)
-		g_array_append_val(ids, ((struct job *)ranked->pdata[i])->record.id);
-	json_array_append_new(groups,
-	                      view_group(core, &(struct group){.condition = "*", .jobs = ids}));
-	return groups;
-}
-
-json_t *view_plan(struct core *core)
-{
-	g_autoptr(GPtrArray) ranked = jobs_by_rank(&core->model);
-	json_t *object = view_settings(core);
-	json_t *jobs = json_array();
-
-	for (guint i = 0; i < ranked->len; i++)
-		json_array_append_new(jobs, view_planned_job(core, ranked->pdata[i]));
-	json_object_set_new(object, "policies", view_policies(core->ranker.stack));
-	view_put_count(object, "version", core->model.totals.plans);
-	json_object_set_new(object, "error", json_pack("s?", core->ranker.error));
-	json_object_set_new(object, "jobs", jobs);
-	json_object_set_new(object, "groups", view_groups(core, ranked));
-	return object;
 }
 
 static json_t *view_job_counts(const struct core *core)
@@ -96,15 +21,15 @@ static json_t *view_job_counts(const struct core *core)
 	return object;
 }
 
-/* Counts only the open rounds that have yet to fill. */
-static json_t *view_longest_wait(const struct core *core)
+json_t *view_longest_wait(struct view_progress *progress, const struct core *core)
 {
-	int64_t oldest = core->model.now;
+	int64_t *longest = view_state(progress, sizeof(*longest), g_free);
 
-	EACH_JOB(job, &core->model, active)
-		if (job->open->record.filled == 0 && !job->open->record.sealed)
-			oldest = MIN(oldest, job->open->record.opened);
-	return duration_to_json(core->model.now - oldest);
+	for (const struct job *job = walk_resume(progress, &core->model); job != NULL;
+	     job = walk_on(progress, job, WALK_UNFINISHED))
+		if (job->open != NULL && job->open->record.filled == 0 && !job->open->record.sealed)
+			*longest = MAX(*longest, core->model.now - job->open->record.opened);
+	return progress->next == WALK_ENDED ? duration_to_json(*longest) : NULL;
 }
 
 const struct histogram *core_fill_times(const struct core *core)
@@ -131,7 +56,6 @@ json_t *view_stats(struct core *core)
 	view_put_count(object, "bindings", core->model.bindings);
 	view_put_count(object, "tombstones", core->model.tombstones);
 	view_put_count(object, "lease_limit", core->model.leases_max);
-	json_object_set_new(object, "longest_wait", view_longest_wait(core));
 	json_object_set_new(object, "jobs", view_job_counts(core));
 	view_put_count(rounds, "opened", totals->rounds[ROUND_OPEN]);
 	view_put_count(rounds, "done", totals->rounds[ROUND_DONE]);

@@ -1,12 +1,13 @@
 /*
  * A view is a part of the core as JSON, in the shape that docs/api.md gives. Making one changes no
  * decision, though it may refresh a cache. Only the core's thread calls these, and each returns a
- * new reference.
+ * new reference. Those that take a progress are made in slices, as progress.h says.
  */
 #pragma once
 
 #include "sched/base/histogram.h"
 #include "sched/core/core.h"
+#include "sched/view/progress.h"
 
 /* A member that is NULL lets every job through. */
 struct job_filter {
@@ -31,13 +32,15 @@ bool job_belongs_to(const struct job *job, const char *tenant);
 /* The job's spec and progress, with its latest round under "round". */
 json_t *view_job(struct core *core, struct job *job);
 
-/* {"jobs": [...], "next": ID or null}: up to `limit` jobs, from the id `from` on. */
-json_t *view_jobs(struct core *core, struct job_filter filter, uint32_t from, uint32_t limit);
+/* {"jobs": [...], "next": ID or null} */
+json_t *view_jobs(struct view_progress *progress, struct core *core, struct job_filter filter,
+                  struct page page);
 
 json_t *view_round(const struct core *core, const struct round *round);
 
-/* {"rounds": [...]}: those that are kept, oldest first. */
-json_t *view_rounds(const struct core *core, const struct job *job);
+/* {"rounds": [...], "next": NUMBER or null}: those that are kept, oldest first. */
+json_t *view_rounds(struct view_progress *progress, const struct core *core, const struct job *job,
+                    struct page page);
 
 /* {"seats": [...], "next": SEAT or null}: up to `limit` seats, from the number `from` on. */
 json_t *view_seats(const struct round *round, uint32_t from, uint32_t limit);
@@ -54,15 +57,19 @@ json_t *view_job_key(const struct job *job);
 
 /* {"mode", "policies", "attributes", "version", "error",
  *  "jobs": [{"job", "name", "round", "score", "scores", "condition", "free", "budget"}],
- *  "groups": [{"condition", "jobs": [ID], "names": [NAME]}]}, both lists best first. */
-json_t *view_plan(struct core *core);
+ *  "groups": [{"index", "condition", "jobs": [ID], "names": [NAME]}], "next": POSITION or null},
+ * both lists best first. */
+json_t *view_plan(struct view_progress *progress, struct core *core, struct page page);
 
 /* {"mode", "attributes", "waiting", "live_devices", "leases", "bindings", "tombstones",
- *  "lease_limit", "longest_wait",
+ *  "lease_limit",
  *  "jobs": {"idle", "active", "finished"}, "rounds": {"opened", "done", "failed", "ended"},
  *  "seats": {"assigned", "reported", "lost"}, "plans", "policy_errors"}.
  * "rounds", "seats" and the last two count up from the server's start. */
 json_t *view_stats(struct core *core);
+
+/* The age, in seconds, of the oldest open round that has yet to fill. */
+json_t *view_longest_wait(struct view_progress *progress, const struct core *core);
 
 const struct histogram *core_fill_times(const struct core *core);
 
@@ -81,4 +88,4 @@ json_t *view_trace(struct core *core, uint32_t from);
 
 /* {"job", "name", "waiting": BOOL, "reasons": [{"cause", "text"}], "ahead": [NAME],
  *  "supply": {"share", "rate", "devices"}, "expected_wait": SECONDS or null} */
-json_t *view_explanation(struct core *core, struct job *job);
+json_t *view_explanation(struct view_progress *progress, struct core *core, struct job *job);

@@ -236,6 +236,15 @@ def test_a_wait_for_a_round_outlasts_the_leader(cluster):
     assert json.load(waiter.getresponse())["running"] == 1
 
 
+def test_a_long_response_reaches_every_node_whole(cluster):
+    nodes = cluster()
+    nodes[0].api.open("a", demand=10_000)
+
+    for node in nodes:
+        page = node.api.get("/v1/jobs/a/rounds/1/seats?limit=10000")
+        assert [seat["seat"] for seat in page["seats"]] == list(range(10_000))
+
+
 def test_the_cluster_is_shown_by_every_node(cluster, server):
     leader, b, c = nodes = cluster()
     for node in nodes:

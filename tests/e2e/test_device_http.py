@@ -86,6 +86,7 @@ def test_the_port_takes_nothing_but_datagrams(musterd, port):
 
     assert [post(port, body)[0] for body in (b"", b"junk", bytes(1232), bytes(1233))] == [
         204, 204, 204, 413]
+    assert post(port, b"[" + b"{}," * (8 * 1024 * 1024 // 3))[0] == 413
     assert post(port, b"junk", {"Origin": "null"})[0] == 403
     assert port.request("GET", "/v1/device").status == 405
     assert port.request("GET", "/v1/jobs").status == 404

@@ -119,14 +119,16 @@ def test_a_holder_keeps_its_seat_through_a_stall(server):
 
 @contextmanager
 def stalled_control_thread(server):
-    """It reloads a file that has become a pipe, and waits there for the text."""
+    """It loads a policy whose file is a pipe. That stays empty, so the reload is refused."""
     text = server.config_path.read_text()
-    server.config_path.unlink()
-    os.mkfifo(server.config_path)
+    pipe = server.folder / "policy.so"
+    os.mkfifo(pipe)
+    server.config_path.write_text(json.dumps(server.config | {"policies": [{"load": str(pipe)}]}))
     server.process.signal(signal.SIGHUP)
-    with server.config_path.open("w") as pipe:
+    with pipe.open("w"):
+        server.config_path.write_text(text)
+        pipe.unlink()
         yield
-        pipe.write(text)
 
 
 def test_workers_answer_while_the_control_thread_stalls(server):

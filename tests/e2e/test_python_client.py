@@ -102,6 +102,7 @@ def test_rounds_are_steered_and_lists_are_whole(client):
     round.resize(1500)
     assert [seat.seat for seat in round.seats()] == list(range(1500))
     assert job.explain()["waiting"] and client.plan()["jobs"][0]["name"] == "keyboard"
+    assert client.plan(limit=1, start=1)["jobs"] == []
     with pytest.raises(TimeoutError):
         list(round.watch(timeout=0.01))
     round.seal()

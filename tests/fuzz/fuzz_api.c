@@ -14,9 +14,11 @@
 #define READER "reader-0123456789abcdef"
 #define TENANT "tenant-0123456789abcdef"
 
-static bool reload(void *owner G_GNUC_UNUSED, struct core *core G_GNUC_UNUSED, GError **error)
+static bool reload(void *owner G_GNUC_UNUSED, int64_t asked G_GNUC_UNUSED,
+                   struct core *core G_GNUC_UNUSED, GError **error)
 {
-	return refuse(error, PROBLEM_CONFLICT, "there is no file");
+	refuse(error, PROBLEM_CONFLICT, "there is no file");
+	return true;
 }
 
 static int copy(void *owner G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
@@ -54,7 +56,9 @@ static bool serve(struct scene *scene, struct api *api, struct MHD_Connection *c
 
 	api_review(api, changed);
 	REQUIRE(turn_settle(&scene->turn, NULL));
-	api_respond(api);
+	do
+		api_respond(api);
+	while (api_is_busy(api));
 	return changed;
 }
 

@@ -73,7 +73,8 @@ void server_init(struct world *world)
 	draw_settings(world);
 }
 
-static bool reload(void *owner, struct core *core, GError **error G_GNUC_UNUSED)
+static bool reload(void *owner, int64_t asked G_GNUC_UNUSED, struct core *core,
+                   GError **error G_GNUC_UNUSED)
 {
 	struct world *world = owner;
 

@@ -2,6 +2,7 @@
 #include "tools/musterctl/commands.h"
 
 #include "sched/spec/duration.h"
+#include "sched/spec/value.h"
 
 bool show_answer(const struct invocation *call, json_t *answer, void (*print)(json_t *answer))
 {
@@ -45,6 +46,14 @@ bool show_pages(const struct invocation *call, const char *path, const char *key
 	}
 	table_destroy(table);
 	return page != NULL;
+}
+
+bool read_integer(const char *name, const char *text, int64_t least, int64_t most, int64_t *integer,
+                  GError **error)
+{
+	json_auto_t *value = json_string_nocheck(text);
+
+	return value_integer(value, least, most, integer, error) || blame_source(name, error);
 }
 
 bool option_time(const struct invocation *call, enum option_id option, int64_t *milliseconds,

@@ -23,6 +23,10 @@ bool show_sentence(const struct invocation *call, json_t *answer, const char *se
 bool show_pages(const struct invocation *call, const char *path, const char *key,
                 const struct table_column *columns, GError **error);
 
+/* `name` is that of the option or the argument, for an error. */
+bool read_integer(const char *name, const char *text, int64_t least, int64_t most, int64_t *integer,
+                  GError **error);
+
 /* Leaves `milliseconds` as it is if the option was not given. */
 bool option_time(const struct invocation *call, enum option_id option, int64_t *milliseconds,
                  GError **error);

@@ -47,14 +47,6 @@ static const struct table_column seat_columns[] = {
 	{0},
 };
 
-static bool read_integer(const char *name, const char *text, int64_t least, int64_t most,
-                         int64_t *integer, GError **error)
-{
-	json_auto_t *value = json_string_nocheck(text);
-
-	return value_integer(value, least, most, integer, error) || blame_source(name, error);
-}
-
 /* Puts an option, if it was given, into a request's body under its own name. */
 static bool pass_count(const struct invocation *call, enum option_id option, int64_t most,
                        json_t *body, GError **error)

@@ -6,6 +6,8 @@
 #include "sched/spec/condition.h"
 #include "tools/musterctl/commands.h"
 
+#define PAGE_MAX 10000
+
 static const struct table_column score_columns[] = {
 	{"JOB", "name", ALIGN_LEFT},
 	{"ROUND", "round", ALIGN_RIGHT},
@@ -31,14 +33,10 @@ static const struct table_column worker_columns[] = {
 };
 
 static const struct table_column node_columns[] = {
-	{"NODE", "name", ALIGN_LEFT},
-	{"STATE", "state", ALIGN_LEFT},
-	{"PLAN AGE", "plan_age", ALIGN_RIGHT},
-	{"CHECK-INS", "checkins", ALIGN_RIGHT},
-	{"WAITING", "waiting", ALIGN_RIGHT},
-	{"SAME SETTINGS", "same_settings", ALIGN_LEFT},
-	{"VERSION", "version", ALIGN_RIGHT},
-	{0},
+	{"NODE", "name", ALIGN_LEFT},          {"STATE", "state", ALIGN_LEFT},
+	{"PLAN AGE", "plan_age", ALIGN_RIGHT}, {"CHECK-INS", "checkins", ALIGN_RIGHT},
+	{"WAITING", "waiting", ALIGN_RIGHT},   {"SAME SETTINGS", "same_settings", ALIGN_LEFT},
+	{"VERSION", "version", ALIGN_RIGHT},   {0},
 };
 
 /* An empty list prints nothing. */
@@ -61,16 +59,28 @@ static void print_plan(json_t *plan)
 
 	json_object_del(heading, "jobs");
 	json_object_del(heading, "groups");
+	json_object_del(heading, "next");
 	output_record(heading);
 	if (json_array_size(json_object_get(plan, "jobs")) == 0)
 		puts("\nNo round is open.");
 	print_list(plan, "jobs", score_columns);
 	print_list(plan, "groups", group_columns);
+	if (json_is_integer(json_object_get(plan, "next")))
+		puts("\nThere is more; leave out --limit to see it.");
 }
 
 bool server_plan(const struct invocation *call, GError **error)
 {
-	return show_answer(call, client_call(call->client, "GET", NULL, error, "/v1/plan"),
+	const char *text = call->options[OPTION_LIMIT];
+	int64_t limit = 0;
+
+	if (text != NULL && !read_integer("--limit", text, 1, PAGE_MAX, &limit, error))
+		return false;
+
+	g_autofree char *query = limit > 0 ? g_strdup_printf("?limit=%d", (int)limit) : NULL;
+
+	return show_answer(call,
+	                   client_call(call->client, "GET", NULL, error, "/v1/plan%s", query ?: ""),
 	                   print_plan);
 }
 

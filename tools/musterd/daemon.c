@@ -11,6 +11,7 @@
 #include "sched/store/sqlite/sqlite_store.h"
 #include "sched/store/state_folder.h"
 #include "tools/musterd/ports.h"
+#include "tools/musterd/rereader.h"
 #include "tools/service/log.h"
 #include "tools/service/supervisor.h"
 
@@ -19,6 +20,7 @@ struct daemon {
 	const char *config_path;
 	struct config config; /* as it was at the start */
 	struct supervisor *supervisor;
+	struct rereader *rereader;
 	struct account account;
 	struct credentials credentials; /* until the ports have them */
 	struct shm *shm;
@@ -41,10 +43,9 @@ static bool place_refusal(const struct daemon *daemon, const struct config *conf
 	return refuse(error, refusal->code, "%s: %s", place, refusal->message);
 }
 
-static bool load_credentials(const struct daemon *daemon, const struct config *config,
-                             struct credentials *credentials, GError **error)
+static bool load_credentials(struct daemon *daemon, GError **error)
 {
-	if (credentials_load(credentials, config, error))
+	if (credentials_load(&daemon->credentials, &daemon->config, error))
 		return true;
 	g_prefix_error(error, "%s: ", daemon->config_path);
 	return false;
@@ -57,65 +58,44 @@ static bool configure(struct core *core, const struct settings *settings, GError
 	                    : control_check(settings, error);
 }
 
-static bool apply_config(const struct daemon *daemon, const struct config *wanted,
-                         struct core *core, GError **error)
+static bool apply(const struct daemon *daemon, struct reread *reread, struct core *core)
 {
+	const struct config *wanted = &reread->config;
 	const char *fixed = config_restart_key(&daemon->config, wanted);
 	g_autoptr(GError) refusal = NULL;
-	struct credentials credentials;
 
 	if (fixed != NULL)
 		return refuse(
-			error, PROBLEM_CONFLICT,
+			&reread->error, PROBLEM_CONFLICT,
 			"%s: %s: only a restart can change it; restart musterd, or change it back",
 			daemon->config_path, fixed);
-
-	bool applied = load_credentials(daemon, wanted, &credentials, error) &&
-	               (configure(core, &wanted->settings, &refusal) ||
-	                place_refusal(daemon, wanted, refusal, error));
-
-	if (applied) {
-		ports_set_credentials(&daemon->ports, &credentials);
-		log_set_format(wanted->log_format);
-		if (config_has_cluster(wanted))
-			node_configure(daemon->node, &wanted->settings);
-	}
-	credentials_clear(&credentials);
-	return applied;
+	if (!configure(core, &wanted->settings, &refusal))
+		return place_refusal(daemon, wanted, refusal, &reread->error);
+	ports_set_credentials(&daemon->ports, &reread->credentials);
+	log_set_format(wanted->log_format);
+	if (config_has_cluster(wanted))
+		node_configure(daemon->node, &wanted->settings);
+	return true;
 }
 
-static bool reread_config(const struct daemon *daemon, struct core *core, GError **error)
-{
-	struct config wanted;
-
-	if (daemon->config_path == NULL)
-		return refuse(error, PROBLEM_CONFLICT,
-		              "there is no file to reload; start musterd with -c FILE");
-	if (!config_load(&wanted, daemon->config_path, error))
-		return false;
-
-	bool applied = config_read_fleet_keys(&wanted, error) &&
-	               apply_config(daemon, &wanted, core, error);
-
-	config_clear(&wanted);
-	return applied;
-}
-
-static bool reload(void *owner, struct core *core, GError **error)
+static bool reload(void *owner, int64_t asked, struct core *core, GError **error)
 {
 	const struct daemon *daemon = owner;
-	GError *failure = NULL;
+	struct reread *reread = rereader_poll(daemon->rereader, asked);
 
+	if (reread == NULL)
+		return false;
 	supervisor_tell_reloading();
-	if (reread_config(daemon, core, &failure)) {
+	if (reread->error == NULL && apply(daemon, reread, core)) {
 		supervisor_tell_ready("Reloaded");
 		g_message("reloaded %s", daemon->config_path);
-		return true;
+	} else {
+		g_warning("not reloaded, so the old settings stay: %s", reread->error->message);
+		supervisor_tell_ready("Serving on the old settings, since a reload failed");
+		g_propagate_error(error, g_steal_pointer(&reread->error));
 	}
-	g_warning("not reloaded, so the old settings stay: %s", failure->message);
-	supervisor_tell_ready("Serving on the old settings, since a reload failed");
-	g_propagate_error(error, failure);
-	return false;
+	reread_free(reread);
+	return true;
 }
 
 static bool check_machine(const struct daemon *daemon, GError **error)
@@ -153,8 +133,7 @@ static bool build(struct daemon *daemon, GError **error)
 		return refuse(error, PROBLEM_FAILED, "cannot start libsodium");
 	if (!check_machine(daemon, error) || !find_account(daemon, error) ||
 	    !config_read_fleet_keys(&daemon->config, error) ||
-	    !config_read_etcd_files(&daemon->config, error) ||
-	    !load_credentials(daemon, &daemon->config, &daemon->credentials, error))
+	    !config_read_etcd_files(&daemon->config, error) || !load_credentials(daemon, error))
 		return false;
 	randombytes_buf(&hash_seed, sizeof(hash_seed));
 	if (!reserve_memory(daemon, hash_seed, error))
@@ -276,6 +255,7 @@ static void take_apart(struct daemon *daemon)
 	g_clear_pointer(&daemon->shm, shm_destroy);
 	g_clear_pointer(&daemon->store, store_close);
 	g_clear_pointer(&daemon->folder, state_folder_close);
+	g_clear_pointer(&daemon->rereader, rereader_destroy);
 	g_clear_pointer(&daemon->supervisor, supervisor_destroy);
 	credentials_clear(&daemon->credentials);
 	config_clear(&daemon->config);
@@ -305,6 +285,7 @@ bool daemon_serve(const char *config_path, GError **error)
 	prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
 	dataplane_leave_cpus(&daemon.config.dataplane);
 	daemon.supervisor = supervisor_create(error);
+	daemon.rereader = rereader_create(config_path);
 
 	bool served = daemon.supervisor != NULL && build(&daemon, error) &&
 	              (!config_has_cluster(&daemon.config) || join_cluster(&daemon, error)) &&

@@ -4,18 +4,19 @@
 #include <unistd.h>
 
 #include "sched/api/http/port.h"
-#include "sched/spec/number.h"
 
-static GString *render(json_t *response)
+static GString *take_text(struct command *command)
 {
-	if (json_is_string(response))
-		return g_string_new(json_string_value(response));
-	return g_string_append_c(number_dump(response), '\n');
+	if (json_is_string(command->response))
+		return g_string_new(json_string_value(command->response));
+	if (command->printed == NULL)
+		command_print(command);
+	return g_steal_pointer(&command->printed);
 }
 
 static struct MHD_Response *respond_with_text(struct command *command)
 {
-	GString *text = render(command->response);
+	GString *text = take_text(command);
 	size_t size = text->len;
 	char *bytes = g_string_free(text, FALSE);
 	struct MHD_Response *response =

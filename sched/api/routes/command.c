@@ -6,6 +6,7 @@
 #include "sched/api/routes/routes.h"
 #include "sched/spec/device_id.h"
 #include "sched/spec/duration.h"
+#include "sched/spec/number.h"
 #include "sched/spec/wording.h"
 #include "shm/base/invariant.h"
 
@@ -14,6 +15,12 @@
 #define TIMEOUT_DEFAULT_MS 60000
 #define TIMEOUT_MAX_MS (24 * 3600 * 1000)
 
+/* A parsed value takes up to a hundred times its text, so values are counted first. A plan may name
+ * every job in several groups, or give each a group of its own. */
+#define VALUES_MAX 4096
+#define PLAN_VALUES_MAX (1 << 20)
+#define PLAN_CONTAINERS_MAX (1 << 19)
+
 struct command *command_create(void)
 {
 	struct command *command = g_new0(struct command, 1);
@@ -21,9 +28,15 @@ struct command *command_create(void)
 	command->upload = g_string_new(NULL);
 	command->query = json_object();
 	command->file = -1;
-	command->limit = PAGE_DEFAULT;
+	command->page.limit = PAGE_DEFAULT;
 	command->timeout = TIMEOUT_DEFAULT_MS;
 	return command;
+}
+
+static void forget_printed(struct command *command)
+{
+	if (command->printed != NULL)
+		g_string_free(g_steal_pointer(&command->printed), TRUE);
 }
 
 void command_free(struct command *command)
@@ -34,11 +47,21 @@ void command_free(struct command *command)
 	json_decref(command->query);
 	g_free(command->condition);
 	json_decref(command->body);
+	view_progress_clear(&command->progress);
 	json_decref(command->response);
+	forget_printed(command);
 	g_free(command->allow);
 	if (command->file >= 0)
 		close(command->file);
 	g_free(command);
+}
+
+void command_print(struct command *command)
+{
+	assert(command->printed == NULL && json_is_object(command->response));
+	command->printed = g_string_append_c(number_dump(command->response), '\n');
+	g_clear_pointer(&command->response, json_decref);
+	view_progress_clear(&command->progress);
 }
 
 bool command_refuse(struct command *command, unsigned status, const char *format, ...)
@@ -54,6 +77,7 @@ bool command_refuse(struct command *command, unsigned status, const char *format
 
 	assert(status >= MHD_HTTP_BAD_REQUEST);
 	json_decref(command->response);
+	forget_printed(command);
 	command->response = json_pack("{ss}", "error", valid);
 	command->status = status;
 	return false;
@@ -191,9 +215,9 @@ static bool read_cursor(struct command *command, const char *text)
 static bool read_value(struct command *command, const char *name, const char *text)
 {
 	if (g_str_equal(name, "from"))
-		return read_number(command, name, text, 0, UINT32_MAX, &command->from);
+		return read_number(command, name, text, 0, UINT32_MAX, &command->page.from);
 	if (g_str_equal(name, "limit"))
-		return read_number(command, name, text, 1, PAGE_MAX, &command->limit);
+		return read_number(command, name, text, 1, PAGE_MAX, &command->page.limit);
 	if (g_str_equal(name, "wait"))
 		return read_wait(command, text);
 	if (g_str_equal(name, "timeout"))
@@ -230,6 +254,47 @@ static bool check_keys(struct command *command)
 	return true;
 }
 
+struct json_counts {
+	size_t values; /* and keys */
+	size_t containers;
+};
+
+/* Whether the text is JSON at all is left to the parser. */
+static struct json_counts count_values(const GString *text)
+{
+	struct json_counts counts = {0};
+	bool awaits_value = true;
+
+	for (size_t i = 0; i < text->len && counts.values <= PLAN_VALUES_MAX; i++) {
+		char byte = text->str[i];
+		bool opens = byte == '[' || byte == '{';
+
+		if (g_ascii_isspace(byte))
+			continue;
+		counts.values += awaits_value && byte != ']' && byte != '}';
+		counts.containers += opens;
+		awaits_value = opens || byte == ',' || byte == ':';
+		if (byte == '"')
+			for (i++; i < text->len && text->str[i] != '"'; i++)
+				i += text->str[i] == '\\';
+	}
+	return counts;
+}
+
+static bool check_value_count(struct command *command)
+{
+	struct json_counts counts = count_values(command->upload);
+	unsigned most = command->route->takes_plan ? PLAN_VALUES_MAX : VALUES_MAX;
+
+	if (counts.values > most)
+		return command_refuse(command, MHD_HTTP_CONTENT_TOO_LARGE,
+		                      "the body must have at most %u keys and values", most);
+	return counts.containers <= PLAN_CONTAINERS_MAX ||
+	       command_refuse(command, MHD_HTTP_CONTENT_TOO_LARGE,
+	                      "the body must have at most %d lists and objects",
+	                      PLAN_CONTAINERS_MAX);
+}
+
 bool command_read_body(struct command *command)
 {
 	const GString *upload = command->upload;
@@ -241,6 +306,8 @@ bool command_read_body(struct command *command)
 		       command_refuse(command, MHD_HTTP_BAD_REQUEST,
 		                      "the body is empty; send a JSON object");
 	}
+	if (!check_value_count(command))
+		return false;
 	command->body = json_loadb(upload->str, upload->len,
 	                           JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &syntax);
 	if (command->body == NULL)

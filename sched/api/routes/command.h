@@ -43,8 +43,7 @@ struct command {
 
 	/* From the query. */
 	json_t *query; /* each parameter's text */
-	uint32_t from;
-	uint32_t limit;
+	struct page page;
 	enum wait_for wait;
 	int64_t timeout; /* milliseconds */
 	int64_t period;  /* milliseconds; 0 if none is given */
@@ -54,14 +53,21 @@ struct command {
 
 	json_t *body; /* an object; empty if there was none */
 
+	bool acts_later;               /* its route could not act yet, and is to be asked again */
+	struct view_progress progress; /* of a long response */
+
 	unsigned status;  /* 0 until it is known */
 	json_t *response; /* a string is sent as plain text */
+	GString *printed; /* JSON to send in place of `response` */
 	int file;         /* a descriptor to send in place of `response`, or -1 */
 	char *allow;      /* the Allow header, with status 405 */
 };
 
 struct command *command_create(void);
 void command_free(struct command *command);
+
+/* Replaces a `response` in JSON by `printed`, and frees all that went into it. */
+void command_print(struct command *command);
 
 /* Both set an error status and its response. They return false, so a check is one statement. */
 G_GNUC_PRINTF(3, 4)

@@ -14,9 +14,13 @@ struct control_status {
 	char *trouble; /* why nothing can be decided at present, or NULL */
 };
 
-/* Reads the settings again and hands them to the core, or fails and changes nothing. */
+/*
+ * try_reload() has the settings read again, on another thread, and returns false until that is
+ * done. So its caller repeats it in each turn, with the time that the reload was `asked` for, by
+ * g_get_monotonic_time(). Then it hands them to the core, or sets the error and changes nothing.
+ */
 struct reloader {
-	bool (*reload)(void *owner, struct core *core, GError **error);
+	bool (*try_reload)(void *owner, int64_t asked, struct core *core, GError **error);
 	void *owner;
 };
 
@@ -43,6 +47,12 @@ struct api_context {
 	struct reloader reloader;
 	struct node_queries node; /* with API_NODE */
 };
+
+/* During trouble the core may hold what is not stored yet, which no response may show. */
+static inline bool context_may_read_core(const struct api_context *context)
+{
+	return context->kind != API_NODE && context->status->trouble == NULL;
+}
 
 struct command;
 

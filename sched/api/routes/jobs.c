@@ -1,6 +1,11 @@
 /* The handlers of the routes under /v1/jobs: jobs, their rounds, and the rounds' seats. */
 #include "sched/api/routes/routes.h"
 
+#define SEAT_VIEW_WORK 2500
+
+/* A response of changes is made in one slice, so that it lists no seat twice. */
+#define CHANGES_MAX 2000
+
 /* A tenant's token submits jobs for that tenant alone. */
 static bool claim_for_tenant(struct job_spec *spec, const char *tenant, GError **error)
 {
@@ -43,7 +48,7 @@ json_t *list_jobs(const struct route_args *args)
 	const struct command *command = args->command;
 	struct job_filter filter = {command_tenant(command), command->state};
 
-	return view_jobs(args->core, filter, command->from, command->limit);
+	return view_jobs(args->progress, args->core, filter, command->page);
 }
 
 json_t *show_job(const struct route_args *args)
@@ -53,7 +58,7 @@ json_t *show_job(const struct route_args *args)
 
 json_t *explain_job(const struct route_args *args)
 {
-	return view_explanation(args->core, args->job);
+	return view_explanation(args->progress, args->core, args->job);
 }
 
 json_t *show_job_key(const struct route_args *args)
@@ -140,7 +145,7 @@ void confirm_seat(const struct route_args *args)
 
 json_t *list_rounds(const struct route_args *args)
 {
-	return view_rounds(args->core, args->job);
+	return view_rounds(args->progress, args->core, args->job, page_or_all(args->command));
 }
 
 json_t *show_round(const struct route_args *args)
@@ -150,12 +155,21 @@ json_t *show_round(const struct route_args *args)
 
 json_t *list_changes(const struct route_args *args)
 {
-	return view_changes(args->core, args->round, args->command->after, args->command->limit);
+	json_t *changes = view_changes(args->core, args->round, args->command->after,
+	                               MIN(args->command->page.limit, CHANGES_MAX));
+
+	view_count_items(args->progress, json_array_size(json_object_get(changes, "seats")),
+	                 SEAT_VIEW_WORK);
+	return changes;
 }
 
 json_t *list_seats(const struct route_args *args)
 {
-	return view_seats(args->round, args->command->from, args->command->limit);
+	struct page page = args->command->page;
+	struct page part = view_next_part(args->progress, page, SEAT_VIEW_WORK);
+
+	return view_join_part(args->progress, page, SEAT_VIEW_WORK, "seats",
+	                      view_seats(args->round, part.from, part.limit));
 }
 
 json_t *show_seat(const struct route_args *args)

@@ -50,6 +50,7 @@ paths:
     get:
       operationId: listRounds
       summary: List the rounds that are kept, oldest first
+      parameters: [*from, &optional_limit {name: limit, in: query, description: All if it is left out, schema: {type: integer, minimum: 1, maximum: 10000}}]
       responses:
         "200": {description: The rounds, content: {application/json: {schema: {$ref: "#/components/schemas/RoundList"}}}}
         default: *error
@@ -123,10 +124,15 @@ paths:
     put: {operationId: revokeDevice, summary: Shut a device out, responses: {"200": *revocation, default: *error}}
     delete: {operationId: reinstateDevice, summary: Let a device in again, responses: {"200": *revocation, default: *error}}
   /v1/plan:
-    get: {operationId: getPlan, summary: Show the open rounds and job groups, responses: {"200": &plan {$ref: "#/components/responses/Plan"}, default: *error}}
+    get:
+      operationId: getPlan
+      summary: Show the open rounds and job groups. Pages run through the jobs, and then through each group's
+      parameters: [*from, *optional_limit]
+      responses: {"200": &plan {$ref: "#/components/responses/Plan"}, default: *error}
     put:
       operationId: putPlan
       summary: Set the external policy's scores and groups
+      parameters: [*optional_limit]
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Instructions"}}}}
       responses: {"200": *plan, default: *error}
   /v1/supply:
@@ -333,7 +339,7 @@ components:
         opened: *number
         age: *number
         waited: *number
-    RoundList: {type: object, required: all, properties: {rounds: {type: array, items: *round_schema}}}
+    RoundList: {type: object, required: all, properties: {rounds: {type: array, items: *round_schema}, next: *next}}
     Seat:
       type: object
       required: all
@@ -372,7 +378,8 @@ components:
                condition: *text, free: *count, budget: *count}
         groups:
           type: array
-          items: {type: object, required: all, properties: {condition: *text, jobs: {type: array, items: *positive}, names: *names}}
+          items: {type: object, required: all, properties: {index: *count, condition: *text, jobs: {type: array, items: *positive}, names: *names}}
+        next: *next
     Instructions:
       type: object
       additionalProperties: false

@@ -8,42 +8,45 @@
 #define OWNER .roles = 1U << ROLE_TENANT
 #define READER .roles = 1U << ROLE_READ
 #define ANY_ROLE .roles = (1U << ROLE_TENANT | 1U << ROLE_READ)
+#define LONG(handler) .show = (handler), .is_long = true
 
 /* A new route needs a line here, its handlers, and its description in openapi.yaml. */
 static const struct route routes[] = {
-	{"GET", "/v1/jobs", .show = list_jobs, ANY_ROLE, .parameters = {"from", "limit", "state"}},
+	{"GET", "/v1/jobs", LONG(list_jobs), ANY_ROLE, .parameters = {"from", "limit", "state"}},
 	{"POST", "/v1/jobs", submit_job, .show = show_job, OWNER, .takes_document = true},
 	{"GET", "/v1/jobs/JOB", .show = show_job, ANY_ROLE},
 	{"DELETE", "/v1/jobs/JOB", finish_job, .show = show_job, OWNER},
-	{"GET", "/v1/jobs/JOB/explain", .show = explain_job, ANY_ROLE},
+	{"GET", "/v1/jobs/JOB/explain", LONG(explain_job), ANY_ROLE},
 	{"GET", "/v1/jobs/JOB/key", .show = show_job_key, OWNER},
-	{"GET", "/v1/jobs/JOB/rounds", .show = list_rounds, ANY_ROLE},
+	{"GET", "/v1/jobs/JOB/rounds", LONG(list_rounds), ANY_ROLE,
+         .parameters = {"from", "limit"}},
 	{"GET", ROUND_PATH, .show = show_round, ANY_ROLE, .parameters = {"wait", "timeout"}},
 	{"PUT", ROUND_PATH, open_round, .show = show_round, OWNER, .keys = {"demand"}},
 	{"PATCH", ROUND_PATH, change_round, .show = show_round, OWNER,
          .keys = {"demand", "sealed"}},
 	{"DELETE", ROUND_PATH, end_round, .show = show_round, OWNER},
-	{"GET", ROUND_PATH "/changes", .show = list_changes, ANY_ROLE, .wait = WAIT_FOR_CHANGES,
+	{"GET", ROUND_PATH "/changes", LONG(list_changes), ANY_ROLE, .wait = WAIT_FOR_CHANGES,
          .parameters = {"after", "limit", "timeout"}},
-	{"GET", ROUND_PATH "/seats", .show = list_seats, ANY_ROLE, .parameters = {"from", "limit"}},
+	{"GET", ROUND_PATH "/seats", LONG(list_seats), ANY_ROLE, .parameters = {"from", "limit"}},
 	{"GET", ROUND_PATH "/seats/SEAT", .show = show_seat, ANY_ROLE},
 	{"PUT", ROUND_PATH "/seats/SEAT", confirm_seat, .show = show_confirmed_seat, OWNER,
          .keys = {"failed", "attempt"}},
-	{"GET", "/v1/revocations", .show = list_revocations, .parameters = {"from", "limit"}},
+	{"GET", "/v1/revocations", LONG(list_revocations), .parameters = {"from", "limit"}},
 	{"GET", "/v1/revocations/DEVICE", .show = show_revocation},
 	{"PUT", "/v1/revocations/DEVICE", revoke_device, .show = show_revocation},
 	{"DELETE", "/v1/revocations/DEVICE", reinstate_device, .show = show_revocation},
-	{"GET", "/v1/plan", .show = show_plan, READER},
-	{"PUT", "/v1/plan", instruct_policies, .show = show_plan, .takes_document = true},
+	{"GET", "/v1/plan", LONG(show_plan), READER, .parameters = {"from", "limit"}},
+	{"PUT", "/v1/plan", instruct_policies, LONG(show_plan), .takes_document = true,
+         .takes_plan = true, .parameters = {"limit"}},
 	{"GET", "/v1/supply", .show = show_supply, ANY_ROLE, .parameters = {"condition"}},
 	{"GET", "/v1/trace", .show = show_trace, READER, .parameters = {"from"}},
-	{"GET", "/v1/stats", .show = show_stats, ANY_ROLE, .parameters = {"period"}},
+	{"GET", "/v1/stats", LONG(show_stats), ANY_ROLE, .parameters = {"period"}},
 	{"GET", "/v1/cluster", .show = show_cluster, ANY_ROLE, .needs_no_core = true},
 	{"POST", "/v1/reload", reload_settings, .show = show_reloaded},
 	{"GET", "/v1/backup", .copies_store = true, .needs_no_core = true},
 	{"GET", "/v1/openapi.json", .show = show_description, ANY_ROLE, .needs_no_core = true},
 	{"GET", "/healthz", .show = show_health, ANY_ROLE, .open = true, .needs_no_core = true},
-	{"GET", "/metrics", .show = show_metrics, ANY_ROLE, .needs_no_core = true},
+	{"GET", "/metrics", LONG(show_metrics), ANY_ROLE, .needs_no_core = true},
 };
 
 bool route_is_open(const char *path)
@@ -138,16 +141,17 @@ void route_act(const struct api_context *context, struct command *command)
 void route_show(const struct api_context *context, struct command *command)
 {
 	g_autoptr(GError) error = NULL;
-	struct route_args args = {context, context->core, command, .error = &error};
+	struct route_args args = {context, context->core, command, .progress = &command->progress,
+	                          .error = &error};
 
 	if (!command_failed(command) && find_job_and_round(&args, true))
 		command->response = command->route->show(&args);
 	if (error != NULL)
 		command_fail(command, error);
-	else if (command->response == NULL)
+	else if (command->response == NULL && !command->route->is_long)
 		command_refuse(command, MHD_HTTP_INTERNAL_SERVER_ERROR,
 		               "cannot build the response");
-	else if (command->status == 0)
+	else if (command->response != NULL && command->status == 0)
 		command->status = MHD_HTTP_OK;
 }
 

@@ -13,7 +13,8 @@ struct route_args {
 	struct command *command;
 	struct job *job;
 	struct round *round;
-	GError **error; /* a handler fails by setting it */
+	struct view_progress *progress; /* the command's */
+	GError **error;                 /* a handler fails by setting it */
 };
 
 typedef void route_action(const struct route_args *args);
@@ -29,8 +30,10 @@ struct route {
 	unsigned roles;            /* who may use it besides an admin: a bit for each */
 	enum wait_for wait;        /* what it waits for, unless the query says */
 	bool open;                 /* it needs no token */
+	bool is_long;              /* `show` works in slices, and returns NULL until the last */
 	bool copies_store;         /* it has no `show`, and responds with a backup */
 	bool takes_document;       /* it needs a body, and `act` checks the keys itself */
+	bool takes_plan;           /* that body may have far more values */
 	bool needs_no_core; /* so a node answers it itself, and trouble does not hold it up */
 };
 
@@ -39,7 +42,8 @@ bool route_is_open(const char *path);
 /* Finds the command's route, and reads the path's variables into it. Else refuses the command. */
 bool route_command(struct command *command, const char *method, const char *path);
 
-/* Each runs one half of the command's route. After route_show() the command can be given back. */
+/* Each runs one half of the command's route. Once the command has a response, it can be given back.
+ */
 void route_act(const struct api_context *context, struct command *command);
 void route_show(const struct api_context *context, struct command *command);
 
@@ -50,6 +54,14 @@ bool route_keeps_waiting(const struct api_context *context, struct command *comm
 static inline const char *command_tenant(const struct command *command)
 {
 	return command->grant.role == ROLE_TENANT ? command->grant.tenant : NULL;
+}
+
+/* For a list that is paged only on request. */
+static inline struct page page_or_all(const struct command *command)
+{
+	bool is_paged = json_object_get(command->query, "limit") != NULL;
+
+	return (struct page){command->page.from, is_paged ? command->page.limit : WHOLE_LIST.limit};
 }
 
 /* The handlers in jobs.c. */

@@ -2,6 +2,8 @@
 #include "sched/api/routes/routes.h"
 #include "sched/core/core.h"
 
+#define REVOCATION_VIEW_WORK 1500
+
 /* The build makes this from openapi.yaml. */
 extern const char openapi_text[];
 
@@ -17,7 +19,11 @@ void reinstate_device(const struct route_args *args)
 
 json_t *list_revocations(const struct route_args *args)
 {
-	return view_revocations(args->core, args->command->from, args->command->limit);
+	struct page page = args->command->page;
+	struct page part = view_next_part(args->progress, page, REVOCATION_VIEW_WORK);
+
+	return view_join_part(args->progress, page, REVOCATION_VIEW_WORK, "revocations",
+	                      view_revocations(args->core, part.from, part.limit));
 }
 
 json_t *show_revocation(const struct route_args *args)
@@ -34,7 +40,7 @@ void instruct_policies(const struct route_args *args)
 
 json_t *show_plan(const struct route_args *args)
 {
-	return view_plan(args->core);
+	return view_plan(args->progress, args->core, page_or_all(args->command));
 }
 
 json_t *show_supply(const struct route_args *args)
@@ -44,12 +50,15 @@ json_t *show_supply(const struct route_args *args)
 
 json_t *show_trace(const struct route_args *args)
 {
-	return view_trace(args->core, args->command->from);
+	return view_trace(args->core, args->command->page.from);
 }
 
 void reload_settings(const struct route_args *args)
 {
-	args->context->reloader.reload(args->context->reloader.owner, args->core, args->error);
+	const struct reloader *reloader = &args->context->reloader;
+
+	args->command->acts_later = !reloader->try_reload(reloader->owner, args->command->received,
+	                                                  args->core, args->error);
 }
 
 json_t *show_reloaded(const struct route_args *args G_GNUC_UNUSED)

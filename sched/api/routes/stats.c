@@ -73,16 +73,25 @@ static void add_control(json_t *stats, const struct control_status *status, int6
 	json_object_set_new(stats, "version", json_string(MUSTER_VERSION));
 }
 
-/* During trouble the core may hold what is not stored yet, which no response may show. */
-static bool may_read_core(const struct api_context *context)
+static json_t *describe_core(const struct route_args *args)
 {
-	return context->kind != API_NODE && context->status->trouble == NULL;
+	json_t *longest_wait = view_longest_wait(args->progress, args->core);
+
+	if (longest_wait == NULL)
+		return NULL;
+
+	json_t *stats = view_stats(args->core);
+
+	json_object_set_new(stats, "longest_wait", longest_wait);
+	return stats;
 }
 
 json_t *show_stats(const struct route_args *args)
 {
-	json_t *stats = may_read_core(args->context) ? view_stats(args->core) : json_object();
+	json_t *stats = context_may_read_core(args->context) ? describe_core(args) : json_object();
 
+	if (stats == NULL)
+		return NULL;
 	stats_add_workers(stats, args->context->shm);
 	add_control(stats, args->context->status, args->command->period ?: DEFAULT_PERIOD_MS);
 	return stats;
@@ -219,7 +228,7 @@ static void write_histograms(GString *text, const struct api_context *context)
 	write_histogram(text, "muster_step_duration_seconds",
 	                "Time that a step of the control thread took.",
 	                &context->status->step_times, STEP_TIME_PARTS);
-	if (may_read_core(context))
+	if (context_may_read_core(context))
 		write_histogram(text, "muster_round_fill_seconds",
 		                "Time from a round's opening until every seat was taken.",
 		                core_fill_times(context->core), FILL_TIME_PARTS);
@@ -255,6 +264,8 @@ json_t *show_metrics(const struct route_args *args)
 	json_auto_t *one = json_integer(1);
 	g_autoptr(GString) text = g_string_new(NULL);
 
+	if (stats == NULL)
+		return NULL;
 	json_object_set_new(stats, "healthy", json_integer(context->status->trouble == NULL));
 	write_heading(text, &build);
 	write_sample(text, &build, "version", MUSTER_VERSION, one);

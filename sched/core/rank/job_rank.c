@@ -228,18 +228,3 @@ bool job_ranks_before(const struct job *a, const struct job *b)
 
 	return choice_ranks_before(&first, &second);
 }
-
-static int better_first(const void *a, const void *b)
-{
-	return job_ranks_before(*(struct job *const *)a, *(struct job *const *)b) ? -1 : 1;
-}
-
-GPtrArray *jobs_by_rank(const struct model *model)
-{
-	GPtrArray *jobs = g_ptr_array_sized_new(model->active.length);
-
-	EACH_JOB(job, model, active)
-		g_ptr_array_add(jobs, job);
-	g_ptr_array_sort(jobs, better_first);
-	return jobs;
-}

@@ -204,9 +204,6 @@ bool choice_ranks_before(const struct choice *a, const struct choice *b);
 /* The same, leaving groups aside. */
 bool job_ranks_before(const struct job *a, const struct job *b);
 
-/* The jobs with an open round, in that order. */
-GPtrArray *jobs_by_rank(const struct model *model);
-
 /* Whether every policy lets the job have `count` more seats on such a device. */
 static inline bool job_is_admitted(struct ranker *ranker, const struct job *job,
                                    const struct device_profile *profile,

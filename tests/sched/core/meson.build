@@ -17,7 +17,7 @@ foreach name : [
   'core/invariants', 'core/lifecycle/gangs', 'core/lifecycle/rounds', 'core/lifecycle/seats',
   'core/place/binder', 'core/rank/stack', 'core/restore', 'core/revocations',
   'core/tick',
-  'policy/drf', 'policy/policies', 'policy/thrift', 'turn', 'view/explain',
+  'policy/drf', 'policy/policies', 'policy/thrift', 'turn', 'view/explain', 'view/slices',
 ]
   unit_tests += {'sched' / name: [rig_dep]}
 endforeach

@@ -4,7 +4,8 @@
 /* Returns the expected wait, or NaN. */
 static double assert_reason(struct rig *rig, struct job *job, const char *cause, const char *words)
 {
-	json_t *view = view_explanation(rig->core, job);
+	struct view_progress progress = {.work_left = INT64_MAX};
+	json_t *view = view_explanation(&progress, rig->core, job);
 	json_t *wait = json_object_get(view, "expected_wait");
 	double seconds = json_is_null(wait) ? NAN : json_number_value(wait);
 	bool found = false;
@@ -17,6 +18,7 @@ static double assert_reason(struct rig *rig, struct job *job, const char *cause,
 	if (!found)
 		fail_msg("no %s with \"%s\" in %s", cause, words, json_dumps(view, 0));
 	json_decref(view);
+	view_progress_clear(&progress);
 	return seconds;
 }
 

@@ -210,8 +210,8 @@ class Client:
     def stats(self) -> Json:
         return run(self._client.stats())
 
-    def plan(self) -> Json:
-        return run(self._client.plan())
+    def plan(self, limit: int | None = None, start: int | None = None) -> Json:
+        return run(self._client.plan(limit, start))
 
     def set_plan(self, scores: Mapping[str, float] | None = None, groups: Groups = ()) -> Json:
         """Tells the `external` policy the jobs' scores by name, and the groups."""

@@ -134,8 +134,9 @@ class Client:
     async def stats(self) -> Json:
         return await self._api.call("GET", "/v1/stats")
 
-    async def plan(self) -> Json:
-        return await self._api.call("GET", "/v1/plan")
+    async def plan(self, limit: int | None = None, start: int | None = None) -> Json:
+        """All of it, or with `limit` a page. `start` is an earlier page's "next"."""
+        return await self._api.call("GET", "/v1/plan", None, limit=limit, **{"from": start})
 
     async def set_plan(self, scores: Mapping[str, float] | None = None,
                        groups: Groups = ()) -> Json:

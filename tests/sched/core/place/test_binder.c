@@ -222,12 +222,15 @@ static void a_finished_job_is_dropped_from_its_group(void **state)
 	gather(rig);
 	assert_int_equal(working_for(rig, jobs[1]), 1);
 
-	json_t *plan = view_plan(rig->core);
-	json_t *groups = parse("[{'condition': '*', 'jobs': [2, 1], 'names': ['job2', 'job1']}]");
+	struct view_progress progress = {.work_left = INT64_MAX};
+	json_t *plan = view_plan(&progress, rig->core, WHOLE_LIST);
+	json_t *groups = parse(
+		"[{'index': 0, 'condition': '*', 'jobs': [2, 1], 'names': ['job2', 'job1']}]");
 
 	assert_true(json_equal(json_object_get(plan, "groups"), groups));
 	json_decref(groups);
 	json_decref(plan);
+	view_progress_clear(&progress);
 }
 
 static void a_full_room_evicts_and_spares_leases(void **state)
