@@ -136,7 +136,8 @@ class Observed:
     def __init__(self, nodes: Sequence[Node]) -> None:
         while (shown := nodes[0].server.request("GET", "/v1/cluster"))["version"] in (None, 1):
             time.sleep(0.1)
-        self.leader, follower, _ = sorted(nodes, key=lambda node: node.name != shown["leader"])
+        name: str = shown["leader"]
+        self.leader, follower, _ = sorted(nodes, key=lambda node: node.name != name)
         self.follower = Target(follower.server, [])
         self._nodes = nodes
 
