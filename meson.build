@@ -24,7 +24,7 @@ jansson = dependency('jansson')
 libm = cc.find_library('m')
 sodium = dependency('libsodium')
 threads = dependency('threads')
-urcu = [dependency('liburcu-qsbr'), dependency('liburcu-cds')]
+urcu = dependency('liburcu-qsbr')
 xxhash = dependency('libxxhash')
 
 subdir('tests/threads')

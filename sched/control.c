@@ -141,7 +141,7 @@ static void advance_time(struct control *control)
 	core_set_time(control->turn.core, now);
 	if (stalled) {
 		control->status.stalls++;
-		core_grant_grace(control->turn.core);
+		core_note_lost_time(control->turn.core, gap);
 		g_usleep(CATCH_UP_US);
 	}
 	if (now - control->committed_at >= CLOCK_SAVE_MS)

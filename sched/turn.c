@@ -241,9 +241,7 @@ bool turn_publish(struct turn *turn, GError **error)
 	if (commit->count > 0)
 		core_committed(turn->core);
 	commit->count = 0;
-	if (!core_publish(turn->core))
-		return refuse(error, PROBLEM_LIMIT,
-		              "cannot publish: the device table has no space");
+	core_publish(turn->core);
 	turn->intake->operations->send(turn->intake);
 	commit->is_sealed = false;
 	return true;

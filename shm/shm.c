@@ -11,7 +11,7 @@
 /* These hold 100,000 jobs, and 10 million devices with a lease and a few tombstones each. */
 static const size_t default_arena_bytes[ARENA_COUNT] = {
 	[ARENA_PLANS] = (size_t)2 << 30,
-	[ARENA_DEVICES] = (size_t)4 << 30,
+	[ARENA_DEVICES] = (size_t)8 << 30,
 };
 
 static bool create_region(struct shm *shm, const struct shm_options *options)
@@ -23,7 +23,7 @@ static bool create_region(struct shm *shm, const struct shm_options *options)
 	shm->region = region_create(&limits);
 	if (shm->region == NULL)
 		return false;
-	shm->devices = device_table_create(shm->region);
+	shm->devices = device_table_create(shm->region, shm->hash_seed);
 	return shm->devices != NULL;
 }
 

@@ -17,6 +17,8 @@
 #pragma once
 
 #include "shm/base/counters.h"
+#include "shm/base/invariant.h"
+#include "shm/base/pages.h"
 #include "shm/channel/events.h"
 #include "shm/channel/ring.h"
 #include "shm/plan/plan.h"

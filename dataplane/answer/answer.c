@@ -182,13 +182,32 @@ static void refuse_revoked(struct answerer *answerer, struct exchange *exchange)
 	respond_refused(answerer, exchange, REFUSED_REVOKED);
 }
 
+static void find_live_lease(const struct answerer *answerer, struct exchange *exchange)
+{
+	struct device_lease *live = shown_live_lease(exchange->entry);
+
+	if (live == NULL)
+		return;
+
+	struct lease_status status = atomic_load_explicit(&live->shown, memory_order_relaxed);
+
+	/* After a change to online mode, bindings take a moment to leave the table. */
+	if (status.state != LEASE_BINDING)
+		exchange->held = live;
+	else if (answerer->plan->rules.room != NULL)
+		exchange->binding = live;
+}
+
 static void answer(struct answerer *answerer, struct exchange *exchange)
 {
 	const struct wire_header *header = &exchange->request.header;
 
 	debug_assert(exchange->query != NULL ||
 	             (header->type >= WIRE_ACCEPT && header->type <= WIRE_LEAVE));
-	if (exchange->entry != NULL && exchange->entry->revoked)
+	exchange->binding = exchange->held = NULL;
+	if (exchange->entry != NULL)
+		find_live_lease(answerer, exchange);
+	if (exchange->entry != NULL && shown_as_revoked(exchange->entry))
 		refuse_revoked(answerer, exchange);
 	else if (exchange->query != NULL)
 		answer_checkin(answerer, exchange);

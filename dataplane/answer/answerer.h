@@ -20,7 +20,10 @@ struct exchange {
 	uint64_t hash;
 	struct device_probe probe;
 	struct device_entry *entry; /* or NULL */
-	struct match_query *query;  /* NULL unless it is a CHECKIN */
+	/* Each may be NULL, and one is. They are read once, since the entry changes in place. */
+	struct device_lease *binding;
+	struct device_lease *held; /* or running */
+	struct match_query *query; /* NULL unless it is a CHECKIN */
 	struct wire_checkin checkin;
 	uint32_t room_guess;
 	bool address_proven; /* so the reply may be longer than the request */
@@ -101,53 +104,9 @@ static inline void note_holder(struct answerer *answerer, const struct exchange 
 
 static inline bool from_holders_address(const struct exchange *exchange)
 {
-	debug_assert(exchange->entry != NULL);
-	return memcmp(&exchange->entry->address, &exchange->datagram->source,
+	debug_assert(exchange->held != NULL);
+	return memcmp(&exchange->held->address, &exchange->datagram->source,
 	              sizeof(struct device_address)) == 0;
-}
-
-/*
- * These ask about a device's entry in the device table, which is NULL if it has none.
- *
- * Returns the device's newest lease, binding or tombstone in a round, or NULL.
- */
-static inline const struct device_lease *newest_in_round(const struct device_entry *entry,
-                                                         uint32_t job, uint32_t round)
-{
-	for (size_t i = 0; entry != NULL && i < entry->lease_count; i++)
-		if (entry->leases[i].job == job && entry->leases[i].round == round)
-			return &entry->leases[i];
-	return NULL;
-}
-
-/* Returns the turn that a new ticket for the round must name; see struct device_lease. */
-static inline uint16_t next_turn(const struct device_entry *entry, uint32_t job, uint32_t round)
-{
-	const struct device_lease *newest = newest_in_round(entry, job, round);
-
-	return newest != NULL ? newest->turn + 1 : 0;
-}
-
-/* Finds a lease or tombstone, but never a binding, since no device has been told its token. */
-static inline const struct device_lease *lease_by_serial(const struct device_entry *entry,
-                                                         uint64_t serial)
-{
-	for (size_t i = 0; entry != NULL && i < entry->lease_count; i++)
-		if (entry->leases[i].token.serial == serial &&
-		    entry->leases[i].state != LEASE_BINDING)
-			return &entry->leases[i];
-	return NULL;
-}
-
-static inline bool is_bound(const struct device_entry *entry)
-{
-	return entry != NULL && entry->leases[0].state == LEASE_BINDING;
-}
-
-/* Returns the lease that the device holds or runs, or NULL. */
-static inline const struct device_lease *held_lease(const struct device_entry *entry)
-{
-	return is_bound(entry) ? NULL : device_live_lease(entry);
 }
 
 /* leases.c */

@@ -80,7 +80,8 @@ static inline bool offer_lease(struct answerer *answerer, struct exchange *excha
 		respond_pad(answerer, exchange, offer_size_with(&offer, constraint));
 		return false;
 	}
-	offer_add(answerer, exchange, &offer, lease->job, lease->round, lease->turn, constraint);
+	offer_add(answerer, exchange, &offer, lease->round->job, lease->round->number, lease->turn,
+	          constraint);
 	offer_send(answerer, exchange, &offer, cursor);
 	return true;
 }
@@ -113,10 +114,20 @@ static inline bool search_next(const struct answerer *answerer, const struct exc
 		listing = search->choice->listing;
 		search->round = atomic_load_explicit(&listing->round, memory_order_acquire);
 		if (search->round != 0 &&
-		    !kept_from_round(exchange->entry, listing->job, search->round, answerer->now))
+		    (exchange->entry == NULL ||
+		     !shown_as_barred(exchange->entry, listing->job, search->round, answerer->now)))
 			return true;
 	}
 	return false;
+}
+
+/* Returns the turn that a new ticket for the round must name; see struct device_lease. */
+static inline uint16_t next_turn(const struct device_entry *entry, uint32_t job, uint32_t round)
+{
+	const struct device_lease *newest =
+		entry != NULL ? shown_in_round(entry, job, round) : NULL;
+
+	return newest != NULL ? newest->turn + 1 : 0;
 }
 
 static bool listed(const uint32_t *jobs, size_t count, uint32_t job)
@@ -318,7 +329,7 @@ static void decline(struct answerer *answerer, struct exchange *exchange, bool u
 		.kind = EVENT_DECLINE,
 		.device = *sender(exchange),
 		.address = exchange->datagram->source,
-		.decline = {exchange->entry->leases[0].token.serial, unwilling},
+		.decline = {exchange->binding->token.serial, unwilling},
 	};
 	uint32_t soon_ms = answerer->pacing.wanted_ms / 2;
 
@@ -331,20 +342,19 @@ static void decline(struct answerer *answerer, struct exchange *exchange, bool u
 /* Offers a device the seat that the binder has set aside for it, unless it declines. */
 static OUT_OF_LINE void answer_binding(struct answerer *answerer, struct exchange *exchange)
 {
-	struct device_entry *entry = exchange->entry;
-	const struct device_lease *binding = &entry->leases[0];
+	struct device_lease *binding = exchange->binding;
+	const struct listing *listing = binding->round->listing;
 	/* The cursor names the binding, so a late copy of a check-in cannot decline the next. */
 	uint32_t cursor = CURSOR_BINDING | (uint32_t)binding->token.serial;
 	int64_t not_yet = 0;
 
-	debug_assert(binding->state == LEASE_BINDING && binding->listing != NULL);
 	put_in_room(answerer, exchange, exchange->checkin.stay_ms);
 	if (exchange->checkin.cursor == cursor)
 		decline(answerer, exchange, true);
-	else if (!still_fits(answerer, &exchange->device.profile, binding->listing))
+	else if (!still_fits(answerer, &exchange->device.profile, listing))
 		decline(answerer, exchange, false);
-	else if (offer_lease(answerer, exchange, binding, constraint_of(binding->listing), cursor))
-		atomic_compare_exchange_strong(&entry->heard, &not_yet, answerer->now);
+	else if (offer_lease(answerer, exchange, binding, constraint_of(listing), cursor))
+		atomic_compare_exchange_strong(&binding->heard, &not_yet, answerer->now);
 }
 
 /* Asks a device in the waiting room back before it lapses, even with the longest jitter. Under
@@ -382,7 +392,7 @@ static OUT_OF_LINE void answer_holder(struct answerer *answerer, struct exchange
 	if (!from_holders_address(exchange))
 		count_one(answerer, COUNT_ID_CONFLICTS);
 	note_holder(answerer, exchange);
-	offer_lease(answerer, exchange, held_lease(exchange->entry), (struct wire_bytes){0}, 0);
+	offer_lease(answerer, exchange, exchange->held, (struct wire_bytes){0}, 0);
 }
 
 void answer_checkin(struct answerer *answerer, struct exchange *exchange)
@@ -391,9 +401,9 @@ void answer_checkin(struct answerer *answerer, struct exchange *exchange)
 	if (sampler_takes(&answerer->sampler, exchange->hash))
 		pass_on_sighting(answerer, exchange);
 
-	if (is_bound(exchange->entry))
+	if (exchange->binding != NULL)
 		answer_binding(answerer, exchange);
-	else if (held_lease(exchange->entry) != NULL)
+	else if (exchange->held != NULL)
 		answer_holder(answerer, exchange);
 	else if (answerer->plan->rules.room != NULL && admit_to_room(answerer, exchange))
 		ask_to_return(answerer, exchange);

@@ -57,7 +57,7 @@ static void respond_seated(struct answerer *answerer, struct exchange *exchange,
 {
 	const struct shm *shm = answerer->shm;
 	const struct device_id *id = sender(exchange);
-	const struct device_lease *lease = lease_by_serial(
+	const struct device_lease *lease = shown_by_serial(
 		device_table_find(shm->devices, id, device_hash(shm->hash_seed, id)), serial);
 
 	if (lease == NULL)

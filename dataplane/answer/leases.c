@@ -7,8 +7,8 @@
 /* Notes a request that names the device's live lease. It counts as a heartbeat. */
 static void hear_holder(struct answerer *answerer, struct exchange *exchange)
 {
-	debug_assert(held_lease(exchange->entry) != NULL);
-	atomic_store_explicit(&exchange->entry->heard, answerer->now, memory_order_relaxed);
+	debug_assert(exchange->held != NULL);
+	atomic_store_explicit(&exchange->held->heard, answerer->now, memory_order_relaxed);
 	note_holder(answerer, exchange);
 	exchange->address_proven |= from_holders_address(exchange);
 }
@@ -61,19 +61,19 @@ static bool answer_repeat(struct answerer *answerer, struct exchange *exchange, 
 {
 	const struct wire_accept *accept = &exchange->request.accept;
 	const struct device_lease *newest =
-		newest_in_round(exchange->entry, accept->job, accept->round);
+		shown_in_round(exchange->entry, accept->job, accept->round);
 	int16_t turns_ago;
 
 	if (newest == NULL)
 		return false;
 	turns_ago = (int16_t)(newest->turn - turn);
-	if (turns_ago < 0 || (turns_ago == 0 && newest->state == LEASE_BINDING))
+	if (turns_ago < 0 || (turns_ago == 0 && lease_status(newest).state == LEASE_BINDING))
 		return false;
 	if (turns_ago > 0) {
 		respond_gone(answerer, exchange, GONE_SERVED);
 		return true;
 	}
-	if (newest == held_lease(exchange->entry))
+	if (newest == exchange->held)
 		hear_holder(answerer, exchange);
 	respond_lease(answerer, exchange, newest);
 	return true;
@@ -111,7 +111,7 @@ void answer_accept(struct answerer *answerer, struct exchange *exchange)
 	fresh = ticket_time_left(fields, answerer->now) > 0;
 	exchange->address_proven = fresh;
 	/* A node may not have heard yet that the lease has ended, so the leader answers. */
-	if (fresh && in_cluster(answerer) && held_lease(exchange->entry) != NULL) {
+	if (fresh && in_cluster(answerer) && exchange->held != NULL) {
 		if (read_profile(answerer, exchange, exchange->request.profile))
 			ask_for_seat(answerer, exchange, fields);
 		return;
@@ -120,7 +120,7 @@ void answer_accept(struct answerer *answerer, struct exchange *exchange)
 		return;
 	if (!fresh)
 		refuse_ticket(answerer, exchange);
-	else if (held_lease(exchange->entry) != NULL)
+	else if (exchange->held != NULL)
 		respond_gone(answerer, exchange, GONE_OTHER_LEASE);
 	else if (read_profile(answerer, exchange, exchange->request.profile))
 		ask_for_seat(answerer, exchange, fields);
@@ -130,18 +130,26 @@ void answer_accept(struct answerer *answerer, struct exchange *exchange)
 static const struct device_lease *named_lease(struct answerer *answerer, struct exchange *exchange)
 {
 	const struct lease_token *token = &exchange->request.lease;
-	const struct device_lease *lease = lease_by_serial(exchange->entry, token->serial);
+	const struct device_lease *lease = shown_by_serial(exchange->entry, token->serial);
 
 	if (lease == NULL || lease->token.secret != token->secret)
 		return NULL;
-	if (lease == held_lease(exchange->entry))
+	if (lease == exchange->held)
 		hear_holder(answerer, exchange);
 	return lease;
 }
 
+/* A lease that was shown after the exchange looked is live, though it is not `held`. */
+static bool is_live(const struct device_lease *lease)
+{
+	return lease_status(lease).state < LEASE_REPORTED;
+}
+
 static bool ended_for(const struct device_lease *lease, enum gone_reason reason)
 {
-	return lease != NULL && lease->state == LEASE_ENDED && lease->reason == reason;
+	struct lease_status status = lease != NULL ? lease_status(lease) : (struct lease_status){0};
+
+	return status.state == LEASE_ENDED && status.reason == reason;
 }
 
 void answer_ping(struct answerer *answerer, struct exchange *exchange)
@@ -151,7 +159,7 @@ void answer_ping(struct answerer *answerer, struct exchange *exchange)
 	count_one(answerer, COUNT_PINGS);
 	if (lease == NULL)
 		refuse_lease(answerer, exchange);
-	else if (lease != held_lease(exchange->entry) || !wait_if_behind(answerer, exchange, 0))
+	else if (lease != exchange->held || !wait_if_behind(answerer, exchange, 0))
 		respond_lease(answerer, exchange, lease);
 }
 
@@ -168,9 +176,11 @@ void answer_report(struct answerer *answerer, struct exchange *exchange)
 	count_one(answerer, COUNT_REPORTS);
 	if (lease == NULL)
 		refuse_lease(answerer, exchange);
-	else if (lease == held_lease(exchange->entry))
+	else if (is_live(lease))
 		defer_request(answerer, exchange, &event);
-	else if (report->failed ? ended_for(lease, GONE_FAILED) : lease->state == LEASE_REPORTED)
+	else if (report->failed && ended_for(lease, GONE_FAILED))
+		respond_ok(answerer, exchange, 0);
+	else if (!report->failed && lease_status(lease).state == LEASE_REPORTED)
 		respond_ok(answerer, exchange, lease->speed);
 	else
 		respond_lease(answerer, exchange, lease);
@@ -179,7 +189,7 @@ void answer_report(struct answerer *answerer, struct exchange *exchange)
 void answer_leave(struct answerer *answerer, struct exchange *exchange)
 {
 	const struct device_lease *lease = named_lease(answerer, exchange);
-	bool gives_up_seat = lease != NULL && lease == held_lease(exchange->entry);
+	bool gives_up_seat = lease != NULL && is_live(lease);
 	struct event event = {.kind = EVENT_LEAVE};
 
 	count_one(answerer, COUNT_LEAVES);
@@ -193,7 +203,7 @@ void answer_leave(struct answerer *answerer, struct exchange *exchange)
 	leave_room(answerer, exchange);
 	if (gives_up_seat)
 		event.leave.lease = lease->token;
-	if (gives_up_seat || is_bound(exchange->entry))
+	if (gives_up_seat || exchange->binding != NULL)
 		defer_request(answerer, exchange, &event);
 	else
 		respond_ok(answerer, exchange, 0);

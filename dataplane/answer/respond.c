@@ -100,35 +100,36 @@ static uint32_t time_left(int64_t until, int64_t now)
 	return until - now < UINT32_MAX ? until - now : UINT32_MAX;
 }
 
-static struct wire_assign assignment(const struct device_lease *lease, int64_t now)
+static struct wire_assign assignment(const struct device_lease *lease, uint32_t time_left_ms)
 {
-	uint32_t gang_size = lease->listing->gang_size > 0 ? lease->listing->gang_size : 1;
+	uint32_t gang_size =
+		lease->round->listing->gang_size > 0 ? lease->round->listing->gang_size : 1;
 
 	return (struct wire_assign){
 		.lease = lease->token,
-		.job = lease->job,
-		.round = lease->round,
+		.job = lease->round->job,
+		.round = lease->round->number,
 		.seat = lease->seat,
 		.attempt = lease->attempt,
 		.gang = lease->seat / gang_size,
 		.rank = lease->seat % gang_size,
 		.gang_size = gang_size,
-		.time_left_ms = time_left(lease->until, now),
-		.heartbeat_ms = lease->listing->heartbeat_ms,
+		.time_left_ms = time_left_ms,
+		.heartbeat_ms = lease->round->listing->heartbeat_ms,
 	};
 }
 
 static void respond_assign(struct answerer *answerer, struct exchange *exchange,
-                           const struct device_lease *lease)
+                           const struct device_lease *lease, int64_t deadline)
 {
-	const struct listing *listing = lease->listing;
-	struct proof proof = {.claim = {.job = lease->job,
-	                                .round = lease->round,
+	const struct listing *listing = lease->round->listing;
+	struct proof proof = {.claim = {.job = lease->round->job,
+	                                .round = lease->round->number,
 	                                .seat = lease->seat,
 	                                .attempt = lease->attempt,
 	                                .device = *sender(exchange)}};
 	struct wire_reply reply = {
-		.assign = assignment(lease, answerer->now),
+		.assign = assignment(lease, time_left(deadline, answerer->now)),
 		.endpoint = {listing_endpoint(listing), listing->endpoint_size},
 		.payload = {listing_payload(listing), listing->payload_size},
 		.proof = {(const uint8_t *)&proof, sizeof(proof)},
@@ -143,12 +144,13 @@ static void respond_hold(struct answerer *answerer, struct exchange *exchange,
 {
 	/* A gang's member keeps its seat by asking again, so it must ask several times within the
 	 * heartbeat timeout: a few requests may be lost. */
-	uint32_t longest = lease->listing->heartbeat_ms / 6;
+	uint32_t longest = lease->round->listing->heartbeat_ms / 6;
 	uint32_t mean = answerer->pacing.wanted_ms;
-	struct wire_reply reply = {
-		.hold = {.lease = lease->token, .job = lease->job, .round = lease->round}};
+	struct wire_reply reply = {.hold = {.lease = lease->token,
+	                                    .job = lease->round->job,
+	                                    .round = lease->round->number}};
 
-	if (lease->listing->heartbeat_ms > 0 && mean > longest)
+	if (lease->round->listing->heartbeat_ms > 0 && mean > longest)
 		mean = longest;
 	reply.hold.delay_ms = pacing_jitter(&answerer->pacing, mean);
 	respond_with(answerer, exchange, WIRE_HOLD, &reply);
@@ -157,16 +159,17 @@ static void respond_hold(struct answerer *answerer, struct exchange *exchange,
 void respond_lease(struct answerer *answerer, struct exchange *exchange,
                    const struct device_lease *lease)
 {
-	debug_assert(lease->state != LEASE_BINDING);
-	debug_assert(lease->state >= LEASE_REPORTED || lease->listing != NULL);
-	if (lease->state == LEASE_RUNNING)
-		respond_assign(answerer, exchange, lease);
-	else if (lease->state == LEASE_HELD)
+	struct lease_status status = lease_status(lease);
+
+	debug_assert(status.state != LEASE_BINDING);
+	if (status.state == LEASE_RUNNING)
+		respond_assign(answerer, exchange, lease, status.until);
+	else if (status.state == LEASE_HELD)
 		respond_hold(answerer, exchange, lease);
-	else if (lease->state == LEASE_REPORTED)
+	else if (status.state == LEASE_REPORTED)
 		respond_gone(answerer, exchange, GONE_REPORTED);
 	else
-		respond_gone(answerer, exchange, lease->reason);
+		respond_gone(answerer, exchange, status.reason);
 }
 
 void respond_invalid(struct answerer *answerer, struct exchange *exchange,

@@ -4,7 +4,7 @@ cluster_sources = files(
   'leader/budget_split.c', 'leader/leader_links.c', 'leader/node_list.c',
   'leader/nomination.c', 'leader/plan_broadcast.c', 'leader/term.c', 'leader/upgrade.c',
   'follower/event_forwarder.c', 'follower/heartbeat_relay.c', 'follower/mirror.c',
-  'follower/nominator.c', 'follower/uplink.c',
+  'follower/nominator.c', 'follower/table_copy.c', 'follower/uplink.c',
   'node.c')
 
 cluster_dep = declare_dependency(

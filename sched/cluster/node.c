@@ -100,7 +100,7 @@ static char *explain_trouble(const struct node *node)
 	if (uplink->fault != NULL)
 		return g_strdup_printf("there is no link to the leader, %s at %s port %u: %s",
 		                       leader->node, leader->host, leader->port, uplink->fault);
-	if (uplink->is_greeted && mirror_has_caught_up(&uplink->mirror))
+	if (uplink->is_greeted && uplink->mirror.has_caught_up)
 		return g_strdup_printf("the leader, %s, has stopped deciding", leader->node);
 	return g_strdup_printf("this node is catching up with the leader, %s", leader->node);
 }

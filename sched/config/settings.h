@@ -38,8 +38,9 @@ struct settings {
 		uint32_t rate;  /* both grow to keep the fleet under this many check-ins a second */
 	} pacing;
 	struct {
-		int64_t seats; /* how long a closed round's seats can be read */
-		int64_t jobs;  /* how long a finished job can */
+		int64_t seats;          /* how long a closed round's seats can be read */
+		int64_t jobs;           /* how long a finished job can */
+		uint32_t finished_jobs; /* the most that are kept for that */
 	} keep;
 };
 

@@ -56,6 +56,8 @@ const struct setting setting_table[] = {
          .is_untraced = true, IN_LINK_1},
 	{"keep.jobs", SETTING_TIME, AT(settings.keep.jobs), "7d", RANGE(0, DURATION_MAX),
          .is_untraced = true, IN_LINK_1},
+	{"keep.finished_jobs", SETTING_COUNT, AT(settings.keep.finished_jobs), "100000",
+         RANGE(0, UINT32_MAX), .is_untraced = true},
 
 	{"dataplane", .type = SETTING_SECTION},
 	{"dataplane.driver", SETTING_CHOICE, AT(dataplane.driver), "socket", NEEDS_RESTART,

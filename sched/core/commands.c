@@ -142,16 +142,6 @@ static bool check_open(const struct round *round, GError **error)
 	return true;
 }
 
-/* Lets go of the devices that a round of this size does not need, unless they have begun. */
-static void shed_beyond(struct core *core, struct round *round, uint32_t seats)
-{
-	while (round->bindings.length > 0 &&
-	       round_allocated(round) + round->bindings.length > seats)
-		binding_drop(&core->model, g_queue_peek_tail(&round->bindings));
-	if (round_started(round) + round->gaps >= seats)
-		round_release_partial(&core->life, round, true);
-}
-
 bool core_resize_round(struct core *core, struct round *round, uint32_t demand, GError **error)
 {
 	if (demand == round->record.demand)
@@ -162,9 +152,8 @@ bool core_resize_round(struct core *core, struct round *round, uint32_t demand, 
 	if (round_started(round) < round->seats)
 		round->record.filled = 0;
 	journal_round(&core->model, round);
-	shed_beyond(core, round, round->seats);
 	core->model.dirty.owner_waits = true;
-	round_changed(&core->life, round);
+	round_shed(&core->life, round);
 	return true;
 }
 
@@ -176,8 +165,7 @@ bool core_seal_round(struct core *core, struct round *round, GError **error)
 		return false;
 	round->record.sealed = true;
 	journal_round(&core->model, round);
-	shed_beyond(core, round, 0);
-	round_changed(&core->life, round);
+	round_shed(&core->life, round);
 	return true;
 }
 
@@ -187,43 +175,30 @@ void core_end_round(struct core *core, struct round *round)
 		round_close(&core->life, round, ROUND_ENDED, FAILURE_NONE);
 }
 
-/* The lease that ran as that attempt at the seat, or the latest for 0. */
-static struct lease *find_attempt(const struct round *round, uint32_t number, uint32_t attempt)
-{
-	const struct seat *seat = round_seat(round, number);
-
-	if (seat == NULL || seat->lease == NULL)
-		return NULL;
-	if (attempt == 0 ||
-	    (attempt == seat->lease->record.attempt && seat->lease->record.started != 0))
-		return seat->lease;
-	for (GList *node = round->leases.tail; node != NULL; node = node->prev) {
-		const struct lease_record *record = &((struct lease *)node->data)->record;
-
-		if (record->seat == number && record->attempt == attempt && record->started != 0)
-			return node->data;
-	}
-	return NULL;
-}
-
 bool core_confirm_seat(struct core *core, struct round *round, uint32_t seat, uint32_t attempt,
                        bool failed, GError **error)
 {
-	struct lease *lease = find_attempt(round, seat, attempt);
+	struct lease *lease = round->stage < STAGE_PRUNING ? round_lease(round, seat) : NULL;
+	bool is_known = lease != NULL && attempt <= seat_attempts(lease);
 
-	if (lease == NULL && seat >= round->seats)
+	if (!is_known && seat >= round->seats)
 		return refuse(error, PROBLEM_NOT_FOUND,
 		              "there is no seat %u: the round has %u, from 0", seat, round->seats);
-	if (lease == NULL || lease->record.started == 0)
+	if (!is_known || (attempt == 0 && lease->started == 0))
 		return refuse(error, PROBLEM_CONFLICT, "no device has run in seat %u%s", seat,
 		              attempt != 0 ? " as that attempt" : " yet");
-	if (failed ? !lease_holds_seat(lease) : lease_holds_seat(lease) && lease->record.confirmed)
+	if (attempt == 0)
+		attempt = lease->shared.attempt;
+
+	bool holds = attempt == lease->shared.attempt && lease_holds_seat(lease);
+
+	if (failed ? !holds : holds && lease->confirmed)
 		return true;
 	if (!check_open(round, error))
 		return false;
-	if (!lease_holds_seat(lease))
-		return refuse(error, PROBLEM_CONFLICT, "attempt %u has lost seat %u",
-		              lease->record.attempt, seat);
+	if (!holds)
+		return refuse(error, PROBLEM_CONFLICT, "attempt %u has lost seat %u", attempt,
+		              seat);
 	if (failed) {
 		lease_end(&core->life, lease, GONE_REVOKED);
 	} else {
@@ -250,6 +225,11 @@ bool core_revoke(struct core *core, const struct device_id *id, GError **error)
 			REVOCATIONS_MAX);
 
 	struct revocation *revocation = revocation_add(model, id);
+
+	if (revocation == NULL)
+		return refuse(error, PROBLEM_LIMIT,
+		              "the device table has no space for a revocation");
+
 	struct lease *holding = device_holding(device_find(model, id, hash_of_device(model, id)));
 
 	journal_write(model, &revocation->mark, RECORD_REVOCATION, &revocation->record);

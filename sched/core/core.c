@@ -64,8 +64,10 @@ static bool keeps_room(const struct settings *settings, const struct settings *f
 /* Waiting devices are back within a check-in, so nothing of the old room is carried over. */
 static void replace_room(struct core *core, struct waiting_room *room)
 {
+	core->life.oldest_binding = core->model.server.next_lease;
 	EACH_JOB(job, &core->model, active)
-		round_drop_bindings(&core->model, job->open);
+		if (job->open->bindings.length > 0)
+			round_shed(&core->life, job->open);
 	binder_reset(&core->placer);
 	presence_replace_room(&core->fleet, room);
 }
@@ -98,7 +100,7 @@ bool core_configure(struct core *core, const struct settings *settings, GError *
 	if (needs_room)
 		replace_room(core, room);
 	fleet_configure(&core->fleet, settings->attributes.id != former.attributes.id);
-	model_reorder_attributes(model);
+	attributes_change(model);
 	/* A new room has dropped bindings, or come with new attributes. */
 	if (needs_room || !core->ranker.stack->is_incremental) {
 		EACH_JOB(job, model, active) {
@@ -130,6 +132,22 @@ int64_t core_now(const struct core *core)
 void core_grant_grace(struct core *core)
 {
 	core->life.grace_since = core->model.now;
+}
+
+void core_note_lost_time(struct core *core, int64_t length)
+{
+	expiry_note_stall(&core->life, length);
+}
+
+void core_keep_old_format(struct core *core, bool keeps)
+{
+	struct model *model = &core->model;
+
+	if (model->keeps_old_format && !keeps) {
+		journal_server(model);
+		attributes_store(model);
+	}
+	model->keeps_old_format = keeps;
 }
 
 /* A simulation's ticks are further apart while no round opens, fills or closes. */
@@ -217,19 +235,15 @@ const struct change *core_changes(struct core *core, size_t *count)
 {
 	struct model *model = &core->model;
 
-	/* The clock and the counters must be no older than any record that is stored. */
-	if (model->journal->len > 0) {
-		model->server.clock = model->now;
-		journal_server(model);
-	}
-	*count = model->journal->len;
-	return (const void *)model->journal->data;
+	journal_seal(model);
+	model->slice_left = model->slice;
+	*count = model->sealed.changes->len;
+	return (const void *)model->sealed.changes->data;
 }
 
 void core_committed(struct core *core)
 {
-	core->committed_next_lease = core->model.server.next_lease;
-	g_array_set_size(core->model.journal, 0);
+	core->committed_next_lease = core->model.sealed.next_lease;
 }
 
 void core_store_clock(struct core *core)
@@ -238,10 +252,10 @@ void core_store_clock(struct core *core)
 		journal_server(&core->model);
 }
 
-bool core_publish(struct core *core)
+void core_publish(struct core *core)
 {
 	assert(on_thread(core->thread));
-	return planner_publish(&core->planner);
+	planner_publish(&core->planner);
 }
 
 uint64_t core_plan_number(const struct core *core)
@@ -259,18 +273,11 @@ uint64_t core_unused_serial(const struct core *core)
 	return core->committed_next_lease;
 }
 
-bool core_job_is_open(const struct core *core, uint32_t job)
+uint32_t core_devices_wanted(struct core *core, uint32_t id)
 {
-	const struct job *found = job_by_id(&core->model, job);
+	struct job *job = job_by_id(&core->model, id);
 
-	return found != NULL && found->open != NULL;
-}
-
-uint32_t core_devices_wanted(struct core *core, uint32_t job)
-{
-	if (!is_offline(&core->model) || !core_job_is_open(core, job))
-		return 0;
-	return job_seats_wanted(&core->ranker, job_by_id(&core->model, job));
+	return is_offline(&core->model) && job != NULL ? job_seats_wanted(&core->ranker, job) : 0;
 }
 
 void core_nominate(struct core *core, const struct nominee *nominee, uint32_t attribute_list)

@@ -5,7 +5,7 @@
  *
  *	core_handle() and the owners' commands     any number
  *	core_step()                                timers, policies and cycles
- *	core_changes(), a commit, core_committed() the store
+ *	core_changes(), a commit, core_committed() the store; core_handle() may go on meanwhile
  *	core_publish()                             the device table, the plan, budgets
  *
  * and only then do the answers and responses go out. Workers see nothing before core_publish().
@@ -31,7 +31,10 @@ const struct settings *core_settings(const struct core *core);
 void core_set_time(struct core *core, int64_t now);
 int64_t core_now(const struct core *core);
 
-/* After a stall in which holders may have gone unheard: heartbeats get one more timeout. */
+/* After a stall of that length, in which holders may have gone unheard. Each gets the time back. */
+void core_note_lost_time(struct core *core, int64_t length);
+
+/* When it is no longer known who was heard when: heartbeats get one more timeout. */
 void core_grant_grace(struct core *core);
 
 /* Runs what is due. It is cheap when nothing is. */
@@ -43,17 +46,22 @@ int64_t core_next_due(const struct core *core);
 /* The same, leaving out the periodic tick. */
 int64_t core_next_deadline(const struct core *core);
 
-/* All that changed since core_committed(). It is good until the next call that changes the core. */
+/* Seals all that has changed since the last call. It is good until core_publish(), and until then
+ * only events and the time may change the core. */
 const struct change *core_changes(struct core *core, size_t *count);
 void core_committed(struct core *core);
 
 /* Has the next core_changes() list the clock, if any deadline depends on it. */
 void core_store_clock(struct core *core);
 
-/* False if the device table had no space. Then answers must wait: call again, taking no events. */
-bool core_publish(struct core *core);
+/* Shows workers what was sealed, and nothing later. */
+void core_publish(struct core *core);
 
 /* The rest of core.c serves a cluster's leader, whose workers share no memory with it. */
+
+/* While a cluster has nodes of a release that cannot follow them, the core uses neither sliced
+ * closing nor former attribute lists. It may be set only before core_restore(). */
+void core_keep_old_format(struct core *core, bool keeps);
 
 /* This changes whenever core_publish() replaces the plan. Right after that, the boxes are its. */
 uint64_t core_plan_number(const struct core *core);
@@ -62,10 +70,8 @@ const struct box *core_plan_boxes(const struct core *core);
 /* No lease has this serial or a later one, and no restart will give out an earlier one. */
 uint64_t core_unused_serial(const struct core *core);
 
-bool core_job_is_open(const struct core *core, uint32_t job);
-
 /* Offline: how many more devices the binder would take for the job. */
-uint32_t core_devices_wanted(struct core *core, uint32_t job);
+uint32_t core_devices_wanted(struct core *core, uint32_t id);
 
 /* Puts a device before the binder, for its next tick only. */
 void core_nominate(struct core *core, const struct nominee *nominee, uint32_t attribute_list);

@@ -8,7 +8,7 @@ static struct answer gone(enum gone_reason reason)
 
 static struct answer seated(const struct lease *lease)
 {
-	return (struct answer){.outcome = OUTCOME_SEATED, .serial = lease->record.token.serial};
+	return (struct answer){.outcome = OUTCOME_SEATED, .serial = lease->shared.token.serial};
 }
 
 static struct answer ok(double speed)
@@ -18,7 +18,8 @@ static struct answer ok(double speed)
 
 static struct answer seat(struct core *core, struct round *round, const struct event *event)
 {
-	struct answer answer = seated(lease_grant(&core->life, round, event));
+	const struct lease *lease = lease_grant(&core->life, round, event);
+	struct answer answer = lease != NULL ? seated(lease) : gone(GONE_FULL);
 
 	round_changed(&core->life, round);
 	return answer;
@@ -27,10 +28,10 @@ static struct answer seat(struct core *core, struct round *round, const struct e
 static struct answer accept_binding(struct core *core, struct lease *binding,
                                     const struct event *event)
 {
-	struct round *round = binding->round;
+	struct round *round = lease_round(binding);
 
 	if (!device_set_holds(round->job->rank->devices, &event->accept.profile)) {
-		presence_note_absent(&core->fleet, binding->device, core->model.now);
+		presence_note_absent(&core->fleet, binding, core->model.now);
 		lease_take_away(&core->life, binding, GONE_INELIGIBLE);
 		return gone(GONE_INELIGIBLE);
 	}
@@ -40,7 +41,7 @@ static struct answer accept_binding(struct core *core, struct lease *binding,
 }
 
 static struct answer accept_offer(struct core *core, struct round *round,
-                                  const struct device *device, const struct event *event)
+                                  const struct device_entry *device, const struct event *event)
 {
 	const struct device_profile *profile = &event->accept.profile;
 	struct job *job = round->job;
@@ -55,7 +56,7 @@ static struct answer accept_offer(struct core *core, struct round *round,
 	return seat(core, round, event);
 }
 
-static struct answer handle_accept(struct core *core, const struct device *device,
+static struct answer handle_accept(struct core *core, const struct device_entry *device,
                                    const struct event *event)
 {
 	struct lease *holding = device_holding(device);
@@ -71,7 +72,7 @@ static struct answer handle_accept(struct core *core, const struct device *devic
 	if (event->accept.turn != device_turn(device, round) ||
 	    device_is_barred(device, round, core->model.now))
 		return gone(GONE_SERVED);
-	if (holding != NULL && holding->round != round)
+	if (holding != NULL && lease_round(holding) != round)
 		return gone(GONE_OTHER_LEASE);
 	if (holding != NULL && !lease_is_binding(holding))
 		return seated(holding);
@@ -82,23 +83,25 @@ static struct answer handle_accept(struct core *core, const struct device *devic
 	                       : accept_offer(core, round, device, event);
 }
 
-static struct lease *named_lease(const struct device *device, const struct lease_token *token)
+static struct lease *named_lease(const struct device_entry *device, const struct lease_token *token)
 {
 	struct lease *lease = device_lease_by_serial(device, token->serial);
 
-	if (lease == NULL || lease_is_binding(lease) || lease->record.token.secret != token->secret)
+	if (lease == NULL || lease_is_binding(lease) || lease->shared.token.secret != token->secret)
 		return NULL;
 	return lease;
 }
 
-static struct answer repeat_report(const struct lease_record *record, bool failed)
+static struct answer repeat_report(const struct lease *tombstone, bool failed)
 {
-	if (record->state == LEASE_REPORTED)
-		return failed ? gone(GONE_REPORTED) : ok(record->speed);
-	return failed && record->reason == GONE_FAILED ? ok(0) : gone(record->reason);
+	struct lease_record record = lease_record(tombstone);
+
+	if (record.state == LEASE_REPORTED)
+		return failed ? gone(GONE_REPORTED) : ok(record.speed);
+	return failed && record.reason == GONE_FAILED ? ok(0) : gone(record.reason);
 }
 
-static struct answer handle_report(struct core *core, const struct device *device,
+static struct answer handle_report(struct core *core, const struct device_entry *device,
                                    const struct event *event)
 {
 	struct lease *lease = named_lease(device, &event->report.lease);
@@ -106,9 +109,9 @@ static struct answer handle_report(struct core *core, const struct device *devic
 	if (lease == NULL)
 		return gone(GONE_UNKNOWN);
 	if (!lease_is_live(lease))
-		return repeat_report(&lease->record, event->report.failed);
+		return repeat_report(lease, event->report.failed);
 	/* A device that waits for its gang has no work yet to report on. */
-	if (lease->record.state == LEASE_HELD)
+	if (lease->state == LEASE_HELD)
 		return seated(lease);
 	if (event->report.failed)
 		lease_end(&core->life, lease, GONE_FAILED);
@@ -116,13 +119,13 @@ static struct answer handle_report(struct core *core, const struct device *devic
 		lease_report(&core->life, lease, event->report.took_ms);
 	presence_note_idle(&core->fleet, lease, core->model.now + event->report.stay_ms);
 
-	struct answer answer = ok(event->report.failed ? 0 : lease->record.speed);
+	struct answer answer = ok(event->report.failed ? 0 : lease->shared.speed);
 
-	round_changed(&core->life, lease->round);
+	round_changed(&core->life, lease_round(lease));
 	return answer;
 }
 
-static struct answer handle_leave(struct core *core, const struct device *device,
+static struct answer handle_leave(struct core *core, const struct device_entry *device,
                                   const struct event *event)
 {
 	struct lease *holding = device_holding(device);
@@ -135,23 +138,36 @@ static struct answer handle_leave(struct core *core, const struct device *device
 	return ok(0);
 }
 
-static void handle_decline(struct core *core, const struct device *device,
+static void handle_decline(struct core *core, const struct device_entry *device,
                            const struct event *event)
 {
 	struct lease *binding = device_lease_by_serial(device, event->decline.serial);
 
-	if (binding == NULL || !lease_is_binding(binding))
+	if (binding == NULL || !lease_is_binding(binding) || !lease_is_live(binding))
 		return;
 	presence_note_declined(&core->fleet, binding, event->decline.unwilling);
 	lease_take_away(&core->life, binding, GONE_DECLINED);
 }
 
+/* The entry is good until the device's leases next change. */
+static const struct device_entry *find_sender(struct core *core, const struct event *event)
+{
+	uint64_t hash = hash_of_device(&core->model, &event->device);
+	const struct device_entry *device = device_find(&core->model, &event->device, hash);
+	struct lease *holding = device_holding(device);
+
+	if (holding == NULL || !lease_is_binding(holding) || !binding_is_void(&core->life, holding))
+		return device;
+	lease_take_away(&core->life, holding, GONE_FULL);
+	return device_find(&core->model, &event->device, hash);
+}
+
 bool core_handle(struct core *core, const struct event *event, struct answer *answer)
 {
-	const struct device *device = device_find(&core->model, &event->device,
-	                                          hash_of_device(&core->model, &event->device));
-
 	assert(on_thread(core->thread));
+
+	const struct device_entry *device = find_sender(core, event);
+
 	switch (event->kind) {
 	case EVENT_ACCEPT:
 		*answer = handle_accept(core, device, event);

@@ -2,11 +2,12 @@ core_needs = [base_dep, policy_dep, settings_dep, shm_dep, sodium]
 
 # From the bottom layer up.
 core_lib = static_library('core',
-  'model/devices.c', 'model/journal.c', 'model/keys.c', 'model/model.c', 'model/seats.c',
-  'model/timers.c',
+  'model/attributes.c', 'model/devices.c', 'model/feed.c', 'model/journal.c', 'model/keys.c',
+  'model/lease.c', 'model/model.c', 'model/seats.c', 'model/timers.c',
   'fleet/fleet.c', 'fleet/presence.c', 'fleet/supply.c',
   'rank/groups.c', 'rank/host.c', 'rank/job_info.c', 'rank/job_rank.c', 'rank/ranker.c',
-  'lifecycle/expiry.c', 'lifecycle/leases.c', 'lifecycle/progress.c', 'lifecycle/pruning.c',
+  'lifecycle/bindings.c', 'lifecycle/expiry.c', 'lifecycle/leases.c', 'lifecycle/progress.c',
+  'lifecycle/tidying.c',
   'plan/budget.c', 'plan/planner.c', 'plan/publish.c',
   'place/batch.c', 'place/binder.c', 'place/cycles.c', 'place/give_way.c', 'place/quotas.c',
   'place/recruiting.c',

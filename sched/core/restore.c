@@ -1,6 +1,26 @@
 /* From stored records back to a running core. A store may be damaged, so each record is checked. */
 #include "sched/core/state.h"
 
+/* A lease has so many bits for each of its times, and for those with a timeout added. */
+static bool is_time(int64_t time)
+{
+	return time >= 0 && time <= LEASE_TIME_MAX / 2;
+}
+
+static bool refuse_memory(GError **error)
+{
+	return refuse(error, PROBLEM_LIMIT, "the device table has no space for all that is stored");
+}
+
+static bool restore_server(struct core *core, const struct server_record *record, GError **error)
+{
+	if (!is_time(record->clock))
+		return refuse(error, PROBLEM_FAILED, "the stored clock is out of range");
+	core->model.server = *record;
+	core_set_time(core, record->clock);
+	return true;
+}
+
 static bool restore_job(struct model *model, const struct job_record *record, GError **error)
 {
 	struct job *job = job_add(model, record, error);
@@ -8,8 +28,6 @@ static bool restore_job(struct model *model, const struct job_record *record, GE
 	if (job == NULL)
 		return false;
 	job_info_init(job);
-	if (job_is_finished(job))
-		job_schedule_pruning(model, job);
 	return true;
 }
 
@@ -17,52 +35,73 @@ static bool restore_round(struct model *model, const struct round_record *record
 {
 	struct job *job = job_by_id(model, record->job);
 
-	if (job == NULL || record->demand == 0 ||
+	if (job == NULL || record->demand == 0 || !is_time(record->closed) ||
+	    job_find_round(job, record->number) != NULL ||
 	    (record->state == ROUND_OPEN && (job->open != NULL || job_is_finished(job))))
 		return refuse(error, PROBLEM_FAILED,
 		              "the stored round %u of job %u does not fit its job", record->number,
 		              record->job);
-	round_add(model, job, record);
+
+	struct round *round = round_add(model, job, record);
+
+	if (round_is_closed(round))
+		round_show_closed(model, round);
 	return true;
 }
 
-/* Whether the other members of a held or running lease agree with that state. */
-static bool can_be_live(const struct lease_record *record, const struct round *round)
+/* Whether the other members of a held or running lease agree with that state. Its round may have
+ * closed since it was stored. */
+static bool can_be_live(const struct lease_record *record)
 {
-	return !round_is_closed(round) && record->reason == GONE_UNKNOWN && !record->confirmed &&
+	return record->reason == GONE_UNKNOWN && !record->confirmed &&
 	       (record->state == LEASE_HELD) == (record->started == 0);
 }
 
-static bool fits_round(const struct model *model, const struct lease_record *record,
-                       const struct round *round)
+static bool is_whole(const struct lease_record *record)
 {
-	return round != NULL && record->seat < ROUND_SEATS_MAX && record->state != LEASE_BINDING &&
-	       record->value_count == model->server.attributes.count &&
-	       (record->state >= LEASE_REPORTED || can_be_live(record, round));
+	return record->seat < ROUND_SEATS_MAX && record->state != LEASE_BINDING &&
+	       record->state <= LEASE_ENDED && record->reason <= GONE_DECLINED &&
+	       record->value_count <= DEVICE_ATTRIBUTES_MAX && is_time(record->accepted) &&
+	       is_time(record->started) && is_time(record->ended) &&
+	       (record->state >= LEASE_REPORTED || can_be_live(record));
 }
 
 /* Whether an earlier lease still has the same seat, or the same device. */
 static bool is_second_lease(const struct model *model, const struct lease_record *record,
                             const struct round *round)
 {
-	const struct seat *seat = round_seat(round, record->seat);
 	uint64_t hash = hash_of_device(model, &record->device);
 
-	return (seat != NULL && lease_holds_seat(seat->lease)) ||
+	return lease_holds_seat(round_lease(round, record->seat)) ||
 	       device_holding(device_find(model, &record->device, hash)) != NULL;
+}
+
+static bool refuse_lease(uint64_t serial, GError **error)
+{
+	return refuse(error, PROBLEM_FAILED,
+	              "the stored lease %" G_GUINT64_FORMAT " does not fit its round", serial);
 }
 
 static bool restore_lease(struct core *core, const struct lease_record *record, GError **error)
 {
-	struct job *job = job_by_id(&core->model, record->job);
+	struct model *model = &core->model;
+	struct job *job = job_by_id(model, record->job);
 	struct round *round = job != NULL ? job_find_round(job, record->round) : NULL;
 
-	if (!fits_round(&core->model, record, round) ||
-	    is_second_lease(&core->model, record, round))
-		return refuse(error, PROBLEM_FAILED,
-		              "the stored lease %" G_GUINT64_FORMAT " does not fit its round",
-		              record->token.serial);
-	lease_restore(&core->life, round, record);
+	if (round == NULL || !is_whole(record) || is_second_lease(model, record, round))
+		return refuse_lease(record->token.serial, error);
+	model->server.next_lease = MAX(model->server.next_lease, record->token.serial + 1);
+	return lease_restore(&core->life, round, record,
+	                     !round_is_closed(round) ||
+	                             round_tombstones_expire(model, round) > model->now) ||
+	       refuse_memory(error);
+}
+
+static bool restore_revocation(struct model *model, const struct device_id *id, GError **error)
+{
+	if (revocation_add(model, id) == NULL)
+		return refuse_memory(error);
+	device_table_show_revocation(model->shm->devices, id);
 	return true;
 }
 
@@ -71,9 +110,7 @@ bool core_restore(struct core *core, const struct change *record, GError **error
 	assert(core->model.ticks == 0);
 	switch (record->kind) {
 	case RECORD_SERVER:
-		core->model.server = *record->server;
-		core_set_time(core, record->server->clock);
-		return true;
+		return restore_server(core, record->server, error);
 	case RECORD_JOB:
 		return restore_job(&core->model, record->job, error);
 	case RECORD_ROUND:
@@ -81,25 +118,67 @@ bool core_restore(struct core *core, const struct change *record, GError **error
 	case RECORD_LEASE:
 		return restore_lease(core, record->lease, error);
 	case RECORD_REVOCATION:
-		revocation_add(&core->model, &record->revocation->device);
-		return true;
+		return restore_revocation(&core->model, &record->revocation->device, error);
 	case RECORD_ATTRIBUTES:
-		break;
+		attributes_restore(&core->model, record->attributes);
+		return true;
 	}
 	return refuse(error, PROBLEM_FAILED, "a stored record is of no known kind");
+}
+
+/* The former attribute lists are loaded last, so only now is it known which a lease has. */
+static bool resume_round(struct core *core, struct round *round, GError **error)
+{
+	struct model *model = &core->model;
+
+	EACH_LEASE(lease, round) {
+		const struct former_attributes *former = lease_former_attributes(model, lease);
+		const struct attribute_list *list =
+			former != NULL ? &former->record.attributes : &model->server.attributes;
+
+		if (lease->value_count != list->count)
+			return refuse_lease(lease->shared.token.serial, error);
+		attributes_count(model, lease, +1);
+	}
+	round_resume(&core->life, round);
+	return true;
+}
+
+static int by_finish(const void *a, const void *b)
+{
+	int64_t first = (*(const struct job *const *)a)->record.finished;
+	int64_t second = (*(const struct job *const *)b)->record.finished;
+
+	return (first > second) - (first < second);
+}
+
+static bool resume_jobs(struct core *core, GError **error)
+{
+	g_autoptr(GPtrArray) finished = g_ptr_array_new();
+
+	EACH_JOB(job, &core->model, kept) {
+		EACH_ROUND(round, job)
+			if (!resume_round(core, round, error))
+				return false;
+		if (job_is_finished(job))
+			g_ptr_array_add(finished, job);
+	}
+	g_ptr_array_sort(finished, by_finish);
+	for (guint i = 0; i < finished->len; i++)
+		job_schedule_pruning(&core->life, finished->pdata[i]);
+	return true;
 }
 
 bool core_start(struct core *core, GError **error)
 {
 	struct model *model = &core->model;
 
-	model_reorder_attributes(model);
-	EACH_JOB(job, model, kept)
-		for (GList *node = job->rounds.head; node != NULL; node = node->next)
-			round_resume(model, node->data);
+	if (!resume_jobs(core, error))
+		return false;
+	attributes_change(model);
 	if (!ranker_register_jobs(&core->ranker, error))
 		return false;
-	core->committed_next_lease = model->server.next_lease;
+	core->committed_next_lease = model->sealed.next_lease = model->server.next_lease;
 	keys_renew(model);
 	core_grant_grace(core);
 	return true;

@@ -69,7 +69,7 @@ json_t *view_scores(struct core *core, struct job *job)
 json_t *view_job(struct core *core, struct job *job)
 {
 	const struct muster_job *info = job_info(&core->model, job);
-	const struct round *latest = g_queue_peek_tail(&job->rounds);
+	const struct round *latest = job_latest_round(job);
 	json_t *object = json_pack("{sI ss}", "id", (json_int_t)info->id, "state", job_state(job));
 
 	json_object_update_new(object, job_spec_to_json(job->record.spec));
@@ -131,7 +131,7 @@ json_t *view_round(const struct core *core, const struct round *round)
 	view_put_count(object, "seats", round->seats);
 	view_put_count(object, "allocated", closed ? record->allocated : round_allocated(round));
 	view_put_count(object, "free", closed ? 0 : round_free(round));
-	view_put_count(object, "binding", round->bindings.length);
+	view_put_count(object, "binding", closed ? 0 : round->bindings.length);
 	view_put_count(object, "held", round->held);
 	view_put_count(object, "running", round->running);
 	view_put_count(object, "reported", closed ? record->reported : round->reported);
@@ -145,26 +145,20 @@ json_t *view_round(const struct core *core, const struct round *round)
 	return object;
 }
 
-static uint32_t number_at(const GList *node)
-{
-	return ((const struct round *)node->data)->record.number;
-}
-
 json_t *view_rounds(struct view_progress *progress, const struct core *core, const struct job *job,
                     struct page page)
 {
 	struct page part = view_next_part(progress, page, ROUND_VIEW_WORK);
-	const GList *node = job->rounds.head;
+	const struct round *round =
+		round_at(g_tree_lower_bound(job->rounds, GUINT_TO_POINTER(part.from)));
 	json_t *list = json_array();
 
-	while (node != NULL && number_at(node) < part.from)
-		node = node->next;
-	for (; node != NULL && json_array_size(list) < part.limit; node = node->next)
-		json_array_append_new(list, view_round(core, node->data));
+	for (; round != NULL && json_array_size(list) < part.limit; round = round_after(round))
+		json_array_append_new(list, view_round(core, round));
 	return view_join_part(
 		progress, page, ROUND_VIEW_WORK, "rounds",
 		json_pack("{so so}", "rounds", list, "next",
-	                  node != NULL ? json_integer(number_at(node)) : json_null()));
+	                  round != NULL ? json_integer(round->record.number) : json_null()));
 }
 
 json_t *view_device(const struct device_id *id)
@@ -176,32 +170,30 @@ json_t *view_device(const struct device_id *id)
 
 static const struct lease *holder_of(const struct round *round, uint32_t number)
 {
-	const struct seat *seat = round_seat(round, number);
+	const struct lease *latest = round_lease(round, number);
 
-	return seat != NULL && lease_holds_seat(seat->lease) ? seat->lease : NULL;
+	return lease_holds_seat(latest) ? latest : NULL;
 }
 
 /* If `lease` is NULL the seat is free, and its attempt is the last that was made. */
 static json_t *view_seat_with(const struct round *round, uint32_t number, const struct lease *lease)
 {
-	const struct lease_record *record = lease != NULL ? &lease->record : NULL;
-	const struct seat *seat = round_seat(round, number);
-	uint32_t attempts = seat != NULL ? seat->attempts : 0;
+	uint32_t attempts = seat_attempts(round_lease(round, number));
 	uint32_t gang_size = round_spec(round)->gang_size;
 	json_t *object = json_object();
 
 	view_put_count(object, "seat", number);
-	view_put_count(object, "attempt", attempts + (record != NULL && record->started == 0));
+	view_put_count(object, "attempt", attempts + (lease != NULL && lease->started == 0));
 	json_object_set_new(object, "device",
-	                    record != NULL ? view_device(&record->device) : json_null());
+	                    lease != NULL ? view_device(&lease->shared.device) : json_null());
 	json_object_set_new(object, "state",
-	                    json_string(record != NULL ? seat_states[record->state] : "free"));
+	                    json_string(lease != NULL ? seat_states[lease->state] : "free"));
 	view_put_count(object, "gang", number / gang_size);
 	view_put_count(object, "rank", number % gang_size);
-	json_object_set_new(object, "confirmed", json_boolean(record != NULL && record->confirmed));
+	json_object_set_new(object, "confirmed", json_boolean(lease != NULL && lease->confirmed));
 	json_object_set_new(object, "took",
-	                    view_seconds(record != NULL && record->state == LEASE_REPORTED
-	                                         ? in_seconds(record->took_ms)
+	                    view_seconds(lease != NULL && lease->state == LEASE_REPORTED
+	                                         ? in_seconds(lease->took_ms)
 	                                         : NAN));
 	return object;
 }
@@ -214,9 +206,9 @@ json_t *view_seat(const struct round *round, uint32_t seat)
 /* A round that has shrunk keeps the seats that were taken beyond its new size. */
 static uint32_t seats_to_show(const struct round *round)
 {
-	uint32_t end = round->gangs->len * round_spec(round)->gang_size;
+	uint32_t end = round->seats_made;
 
-	if (round_is_closed(round) && round->leases.length == 0)
+	if (round_is_closed(round) && (round->lease_count == 0 || round->stage >= STAGE_PRUNING))
 		return 0;
 	while (end > round->seats && holder_of(round, end - 1) == NULL)
 		end--;
@@ -226,7 +218,7 @@ static uint32_t seats_to_show(const struct round *round)
 /* A binding has no seat until its device accepts, so bindings are shown in the first free ones. */
 json_t *view_seats(const struct round *round, uint32_t from, uint32_t limit)
 {
-	const GList *binding = round->bindings.head;
+	const GList *binding = round_is_closed(round) ? NULL : round->bindings.head;
 	uint32_t end = seats_to_show(round);
 	uint32_t number = 0;
 	json_t *list = json_array();
@@ -269,9 +261,10 @@ json_t *view_changes(const struct core *core, const struct round *round, struct 
 	json_t *list = json_array();
 
 	for (; position < feed_end(feed); position++) {
-		uint32_t seat = g_array_index(feed->seats, uint32_t, position - feed->start);
+		uint32_t seat = feed_seat(feed, position);
 
-		if (!g_hash_table_add(listed, GUINT_TO_POINTER(seat)))
+		if (round_lease(round, seat) == NULL ||
+		    !g_hash_table_add(listed, GUINT_TO_POINTER(seat)))
 			continue;
 		if (json_array_size(list) == limit)
 			break;

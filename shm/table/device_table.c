@@ -1,33 +1,55 @@
-/* The device table: liburcu's lock-free hash tables, each behind a Bloom filter. */
+/*
+ * A hash table with open addressing, in buckets of one cache line as in Folly's F14. So one line
+ * tells a worker that a device is absent, and a device costs about 17 bytes besides its leases.
+ */
 #include "shm/table/device_table.h"
 
 #include <errno.h>
 #include <stdalign.h>
+#include <stdlib.h>
 
-#include "shm/memory/rcu.h"
+#include "shm/base/device_hash.h"
+#include "shm/base/invariant.h"
+#include "shm/base/pages.h"
+#include "shm/table/history.h"
 
-#include <urcu/rculfhash.h>
-
-/*
- * Growing visits every entry, which takes seconds for millions of them. So the table is in parts
- * that grow one at a time, each with its own filter and hash table.
- */
 #define PARTS DEVICE_TABLE_PARTS
+
+/* The lowest byte of a hash is the tag, and its top bits pick the sample. */
+#define BUCKET_SHIFT 8
 #define PART_SHIFT 40
-#define INITIAL_CAPACITY 128
+
+struct bucket {
+	_Atomic uint64_t tags;
+	_Atomic(struct device_entry *) entries[BUCKET_ENTRIES]; /* NULL, with tag 0, if free */
+};
+
+static_assert(sizeof(struct bucket) == CACHE_LINE, "a look-up reads one line");
+
+struct buckets {
+	struct bucket *first;
+	size_t mask; /* their number, less one */
+};
 
 struct device_table {
-	alignas(CACHE_LINE) _Atomic struct device_filter filters[PARTS];
-	struct cds_lfht *entries[PARTS];
+	/* Each is its buckets' address plus the logarithm of their number, so one load gives both.
+	 */
+	alignas(CACHE_LINE) _Atomic(char *) parts[PARTS];
 
-	/* Only the control thread uses the rest, which lies on other lines than workers read. */
+	/* Only the writer uses the rest, which lies on other lines than workers read. */
 	size_t counts[PARTS];
-	size_t capacities[PARTS]; /* what the filter and the buckets are sized for */
 	size_t count;
+	uint64_t seed;
 	struct region *region;
-	device_visitor *watcher;
+	table_watcher *watcher;
 	void *watcher_context;
 	struct thread_owner writer;
+};
+
+/* Where an entry is. */
+struct position {
+	struct bucket *bucket;
+	unsigned index;
 };
 
 static size_t part_of(uint64_t hash)
@@ -35,81 +57,137 @@ static size_t part_of(uint64_t hash)
 	return (hash >> PART_SHIFT) % PARTS;
 }
 
-/* An entry's node lies just before it, in the same allocation. */
-static struct device_entry *entry_of(struct cds_lfht_node *node)
+static struct buckets buckets_of(const struct device_table *table, size_t part)
 {
-	return node == NULL ? NULL : (struct device_entry *)(node + 1);
+	char *both = atomic_load_explicit(&table->parts[part], memory_order_acquire);
+	unsigned logarithm = (uintptr_t)both % CACHE_LINE;
+
+	return (struct buckets){(struct bucket *)(both - logarithm), ((size_t)1 << logarithm) - 1};
 }
 
-static struct cds_lfht_node *node_of(struct device_entry *entry)
+static struct bucket *bucket_at(struct buckets buckets, uint64_t hash, size_t steps)
 {
-	return (struct cds_lfht_node *)entry - 1;
+	return &buckets.first[((hash >> BUCKET_SHIFT) + steps) & buckets.mask];
 }
 
-/* liburcu keeps the hash with its bits reversed. */
-static uint64_t hash_of(const struct cds_lfht_node *node)
+struct device_probe device_table_probe(const struct device_table *table, uint64_t hash)
 {
-	uint64_t bits = __builtin_bswap64(node->reverse_hash);
+	struct device_probe probe = {&bucket_at(buckets_of(table, part_of(hash)), hash, 0)->tags};
 
-	bits = (bits & 0x0f0f0f0f0f0f0f0f) << 4 | (bits >> 4 & 0x0f0f0f0f0f0f0f0f);
-	bits = (bits & 0x3333333333333333) << 2 | (bits >> 2 & 0x3333333333333333);
-	return (bits & 0x5555555555555555) << 1 | (bits >> 1 & 0x5555555555555555);
+	__builtin_prefetch(probe.tags);
+	return probe;
 }
 
-static int has_id(struct cds_lfht_node *node, const void *id)
+static inline struct device_entry *locate(const struct device_table *table,
+                                          const struct device_id *id, uint64_t hash,
+                                          struct position *position)
 {
-	return device_id_equal(&entry_of(node)->id, id);
+	struct buckets buckets = buckets_of(table, part_of(hash));
+
+	for (size_t steps = 0; steps <= buckets.mask; steps++) {
+		struct bucket *bucket = bucket_at(buckets, hash, steps);
+		uint64_t tags = atomic_load_explicit(&bucket->tags, memory_order_acquire);
+
+		for (uint64_t left = matching_tags(tags, hash); left != 0; left &= left - 1) {
+			unsigned index = __builtin_ctzll(left) / 8;
+			struct device_entry *entry = bucket->entries[index];
+
+			*position = (struct position){bucket, index};
+			if (entry != NULL && device_id_equal(entry_id(entry), id))
+				return entry;
+		}
+		if (tags < BUCKET_PASSED)
+			break;
+	}
+	return NULL;
 }
 
-static struct device_filter current_filter(const struct device_table *table, size_t part)
+struct device_entry *device_table_find(const struct device_table *table, const struct device_id *id,
+                                       uint64_t hash)
 {
-	return atomic_load_explicit(&table->filters[part], memory_order_acquire);
+	struct position position;
+
+	return locate(table, id, hash, &position);
 }
 
-/* At the arena's cap this changes nothing: a crowded table is slower, but still right. */
-static bool grow(struct device_table *table, size_t part, size_t capacity)
+static void set_tags(struct bucket *bucket, uint64_t tags)
 {
-	size_t lines = capacity / FILTER_DEVICES_PER_LINE;
-	void *memory = region_alloc(table->region, ARENA_DEVICES, lines * CACHE_LINE, CACHE_LINE);
+	atomic_store_explicit(&bucket->tags, tags, memory_order_release);
+}
 
-	if (memory == NULL)
+/* A count that reaches its maximum stays there, since it has lost count. */
+static void count_passed(struct bucket *bucket, int step)
+{
+	uint64_t tags = bucket->tags;
+
+	assert(step > 0 || tags >= BUCKET_PASSED);
+	if (tags / BUCKET_PASSED != UINT8_MAX)
+		set_tags(bucket, tags + step * BUCKET_PASSED);
+}
+
+/* The buckets are never all full. */
+static void place(struct buckets buckets, struct device_entry *entry, uint64_t hash)
+{
+	for (size_t steps = 0;; steps++) {
+		struct bucket *bucket = bucket_at(buckets, hash, steps);
+		uint64_t tags = bucket->tags;
+
+		for (uint64_t left = matching_tags(tags, 0); left != 0; left &= left - 1) {
+			unsigned index = __builtin_ctzll(left) / 8;
+
+			if (bucket->entries[index] != NULL)
+				continue;
+			atomic_store_explicit(&bucket->entries[index], entry, memory_order_release);
+			set_tags(bucket, tags | (uint64_t)(uint8_t)hash << 8 * index);
+			return;
+		}
+		count_passed(bucket, +1);
+	}
+}
+
+static bool grow(struct device_table *table, size_t part, size_t count)
+{
+	struct buckets old = buckets_of(table, part);
+	struct buckets grown = {
+		region_alloc(table->region, ARENA_DEVICES, count * CACHE_LINE, CACHE_LINE),
+		count - 1};
+
+	if (grown.first == NULL)
 		return false;
+	for (size_t at = 0; old.first != NULL && at <= old.mask; at++) {
+		for (unsigned i = 0; i < BUCKET_ENTRIES; i++) {
+			struct device_entry *entry = old.first[at].entries[i];
 
-	struct device_filter old = current_filter(table, part);
-	struct device_filter filter = filter_over(memory, lines);
-	struct cds_lfht_iter iter;
-	struct cds_lfht_node *node;
-
-	cds_lfht_for_each(table->entries[part], &iter, node)
-		filter_count(filter, hash_of(node), 1);
-	atomic_store_explicit(&table->filters[part], filter, memory_order_release);
-	region_retire(table->region, ARENA_DEVICES, filter_memory(old));
-
-	/* Only shrinking waits for a grace period, so the table never shrinks. */
-	cds_lfht_resize(table->entries[part], capacity);
-	table->capacities[part] = capacity;
+			/* The ids lie all over memory, so they are fetched a few buckets ahead. */
+			__builtin_prefetch(old.first[(at + 4) & old.mask].entries[i]);
+			if (entry != NULL)
+				place(grown, entry, device_hash(table->seed, entry_id(entry)));
+		}
+	}
+	table->parts[part] = (char *)grown.first + __builtin_ctzll(count);
+	region_retire(table->region, ARENA_DEVICES, old.first);
 	return true;
 }
 
-/*
- * The parts fill evenly, and would all grow at once. So each has a limit of its own, between half
- * its capacity and all of it.
- */
-static bool is_crowded(const struct device_table *table, size_t part)
+/* The parts fill evenly, and would all grow at once. So each has a limit of its own, between four
+ * and five entries a bucket. */
+static bool make_space(struct device_table *table, size_t part)
 {
-	return table->counts[part] * 2 * PARTS >= table->capacities[part] * (PARTS + 1 + part);
+	size_t count = buckets_of(table, part).mask + 1;
+
+	return table->counts[part] < count * (4 * PARTS + part) / PARTS ||
+	       grow(table, part, 2 * count);
 }
 
-struct device_table *device_table_create(struct region *region)
+struct device_table *device_table_create(struct region *region, uint64_t seed)
 {
 	struct device_table *table = aligned_alloc(alignof(struct device_table), sizeof(*table));
 
 	if (table == NULL)
 		return NULL;
-	*table = (struct device_table){.region = region};
+	*table = (struct device_table){.region = region, .seed = seed};
 	for (size_t part = 0; part < PARTS; part++) {
-		table->entries[part] = cds_lfht_new(INITIAL_CAPACITY, INITIAL_CAPACITY, 0, 0, NULL);
-		if (table->entries[part] == NULL || !grow(table, part, INITIAL_CAPACITY)) {
+		if (!grow(table, part, 1)) {
 			device_table_destroy(table);
 			errno = ENOMEM;
 			return NULL;
@@ -118,143 +196,218 @@ struct device_table *device_table_create(struct region *region)
 	return table;
 }
 
-static void destroy_part(struct device_table *table, size_t part)
+void device_table_visit(const struct device_table *table, size_t part, device_visitor *visit,
+                        void *context)
 {
-	struct cds_lfht *entries = table->entries[part];
-	struct cds_lfht_iter iter;
-	struct cds_lfht_node *node;
+	assert(part < PARTS);
 
-	cds_lfht_first(entries, &iter);
-	while ((node = cds_lfht_iter_get_node(&iter)) != NULL) {
-		cds_lfht_next(entries, &iter);
-		cds_lfht_del(entries, node);
-		region_free(table->region, ARENA_DEVICES, node);
+	struct buckets buckets = buckets_of(table, part);
+
+	for (size_t at = 0; at <= buckets.mask; at++) {
+		for (unsigned i = 0; i < BUCKET_ENTRIES; i++) {
+			const struct device_entry *entry = buckets.first[at].entries[i];
+
+			if (entry != NULL)
+				visit(context, entry_id(entry), entry);
+		}
 	}
-	cds_lfht_destroy(entries, NULL);
-	region_free(table->region, ARENA_DEVICES, filter_memory(current_filter(table, part)));
+}
+
+struct table_step device_table_step(const struct device_table *table, struct table_cursor *cursor)
+{
+	assert(!table_cursor_done(cursor));
+
+	struct buckets buckets = buckets_of(table, cursor->part);
+
+	if (cursor->buckets != buckets.mask + 1)
+		*cursor = (struct table_cursor){.part = cursor->part, .buckets = buckets.mask + 1};
+
+	size_t at = cursor->slot / BUCKET_ENTRIES;
+	unsigned index = cursor->slot % BUCKET_ENTRIES;
+	const struct device_entry *entry = buckets.first[at].entries[index];
+
+	if (entry != NULL && !cursor->is_in_entry) {
+		cursor->is_in_entry = true;
+		return (struct table_step){entry_id(entry), entry, NULL};
+	}
+
+	struct device_lease *lease = entry_oldest_from(entry, cursor->serial);
+
+	if (lease != NULL) {
+		cursor->serial = lease->token.serial + 1;
+		return (struct table_step){entry_id(entry), entry, lease};
+	}
+	do {
+		__builtin_prefetch(buckets.first[(at + 4) & buckets.mask].entries[index]);
+		cursor->slot++;
+	} while (++index < BUCKET_ENTRIES && buckets.first[at].entries[index] == NULL);
+	cursor->is_in_entry = false;
+	cursor->serial = 0;
+	if (cursor->slot == cursor->buckets * BUCKET_ENTRIES)
+		*cursor = (struct table_cursor){.part = cursor->part + 1};
+	return (struct table_step){0};
+}
+
+bool device_table_is_ahead(const struct device_table *table, const struct table_cursor *cursor,
+                           const struct device_lease *lease)
+{
+	uint64_t hash = device_hash(table->seed, &lease->device);
+	struct buckets buckets = buckets_of(table, part_of(hash));
+	struct position position;
+
+	if (part_of(hash) != cursor->part)
+		return part_of(hash) > cursor->part;
+	if (cursor->buckets != buckets.mask + 1)
+		return true;
+	if (locate(table, &lease->device, hash, &position) == NULL)
+		return false;
+
+	size_t slot = (position.bucket - buckets.first) * BUCKET_ENTRIES + position.index;
+
+	return slot != cursor->slot ? slot > cursor->slot : lease->token.serial >= cursor->serial;
+}
+
+static void free_history(void *region, const struct device_id *id, const struct device_entry *entry)
+{
+	(void)id;
+	region_free(region, ARENA_DEVICES, history_of(entry));
 }
 
 void device_table_destroy(struct device_table *table)
 {
 	if (table == NULL)
 		return;
-	for (size_t part = 0; part < PARTS && table->entries[part] != NULL; part++)
-		destroy_part(table, part);
+	for (size_t part = 0; part < PARTS && table->parts[part] != NULL; part++) {
+		device_table_visit(table, part, free_history, table->region);
+		region_free(table->region, ARENA_DEVICES, buckets_of(table, part).first);
+	}
 	free(table);
 }
 
-static const _Atomic uint8_t *line_of(const struct device_table *table, uint64_t hash)
+/* One device's entry, while the writer changes it. */
+struct edit {
+	uint64_t hash;
+	struct position position;
+	struct device_entry *entry; /* as it was found, or NULL */
+};
+
+static struct edit begin_edit(struct device_table *table, const struct device_id *id)
 {
-	return filter_line(current_filter(table, part_of(hash)), hash);
-}
-
-struct device_probe device_table_probe(const struct device_table *table, uint64_t hash)
-{
-	struct device_probe probe = {line_of(table, hash)};
-
-	__builtin_prefetch(probe.line);
-	return probe;
-}
-
-/* This is out of line, so that a miss in the filter needs no stack frame. */
-static __attribute__((noinline)) struct device_entry *
-look_up(const struct device_table *table, const struct device_id *id, uint64_t hash)
-{
-	struct cds_lfht_iter iter;
-
-	cds_lfht_lookup(table->entries[part_of(hash)], hash, has_id, id, &iter);
-	return entry_of(cds_lfht_iter_get_node(&iter));
-}
-
-struct device_entry *device_table_find(const struct device_table *table, const struct device_id *id,
-                                       uint64_t hash)
-{
-	if (!filter_may_hold(line_of(table, hash), hash))
-		return NULL;
-	return look_up(table, id, hash);
-}
-
-struct device_entry *device_entry_create(struct device_table *table, uint32_t lease_count)
-{
-	size_t size = sizeof(struct cds_lfht_node) + sizeof(struct device_entry) +
-	              lease_count * sizeof(struct device_lease);
-	struct device_entry *entry =
-		entry_of(region_alloc(table->region, ARENA_DEVICES, size, CACHE_LINE));
-
-	assert(lease_count > 0);
-	if (entry != NULL)
-		entry->lease_count = lease_count;
-	return entry;
-}
-
-void device_entry_free(struct device_table *table, struct device_entry *entry)
-{
-	region_free(table->region, ARENA_DEVICES, node_of(entry));
-}
-
-static bool same_first_lease(const struct device_entry *a, const struct device_entry *b)
-{
-	return a->leases[0].token.serial == b->leases[0].token.serial &&
-	       a->leases[0].state == b->leases[0].state;
-}
-
-static void keep_heard(struct device_entry *entry, const struct device_entry *old)
-{
-	int64_t heard = old->heard;
-	int64_t known = entry->heard;
-
-	if (heard > known && same_first_lease(entry, old))
-		atomic_compare_exchange_strong(&entry->heard, &known, heard);
-}
-
-static void replace(struct device_table *table, struct device_entry *old,
-                    struct device_entry *entry, uint64_t hash)
-{
-	keep_heard(entry, old);
-	cds_lfht_add_replace(table->entries[part_of(hash)], hash, has_id, &entry->id,
-	                     node_of(entry));
-	/* A worker may have stamped the old one meanwhile. */
-	keep_heard(entry, old);
-	region_retire(table->region, ARENA_DEVICES, node_of(old));
-}
-
-void device_table_put(struct device_table *table, struct device_entry *entry, uint64_t hash)
-{
-	struct device_entry *old = device_table_find(table, &entry->id, hash);
-	size_t part = part_of(hash);
+	struct edit edit = {.hash = device_hash(table->seed, id)};
 
 	debug_check_owner(&table->writer);
-	if (table->watcher != NULL)
-		table->watcher(table->watcher_context, &entry->id, entry);
-	if (old != NULL) {
-		replace(table, old, entry, hash);
-		return;
-	}
-	if (is_crowded(table, part))
-		grow(table, part, 2 * table->capacities[part]);
-	/* The filter comes first, so that it never hides an entry from a worker. */
-	filter_count(current_filter(table, part), hash, 1);
-	cds_lfht_add(table->entries[part], hash, node_of(entry));
-	table->counts[part]++;
-	table->count++;
+	edit.entry = locate(table, id, edit.hash, &edit.position);
+	return edit;
 }
 
-void device_table_remove(struct device_table *table, const struct device_id *id, uint64_t hash)
+static void vacate(struct device_table *table, const struct edit *edit)
 {
-	struct device_entry *entry = device_table_find(table, id, hash);
-	size_t part = part_of(hash);
+	size_t part = part_of(edit->hash);
+	struct buckets buckets = buckets_of(table, part);
+	struct bucket *bucket = edit->position.bucket;
 
-	debug_check_owner(&table->writer);
-	if (entry == NULL)
-		return;
-	if (table->watcher != NULL)
-		table->watcher(table->watcher_context, id, NULL);
-	assert(table->counts[part] > 0 && table->count >= table->counts[part]);
-	cds_lfht_del(table->entries[part], node_of(entry));
-	filter_count(current_filter(table, part), hash, -1);
-	region_retire(table->region, ARENA_DEVICES, node_of(entry));
+	assert(table->counts[part] > 0);
+	set_tags(bucket, bucket->tags & ~((uint64_t)UINT8_MAX << 8 * edit->position.index));
+	for (size_t steps = 0; bucket_at(buckets, edit->hash, steps) != bucket; steps++)
+		count_passed(bucket_at(buckets, edit->hash, steps), -1);
 	table->counts[part]--;
 	table->count--;
+}
+
+/* A device that is new to the table must have had make_space(). */
+static void finish_edit(struct device_table *table, const struct edit *edit,
+                        struct device_entry *entry)
+{
+	if (entry == edit->entry)
+		return;
+	if (edit->entry == NULL) {
+		place(buckets_of(table, part_of(edit->hash)), entry, edit->hash);
+		table->counts[part_of(edit->hash)]++;
+		table->count++;
+		return;
+	}
+	edit->position.bucket->entries[edit->position.index] = entry;
+	if (entry == NULL)
+		vacate(table, edit);
+	region_retire(table->region, ARENA_DEVICES, history_of(edit->entry));
+}
+
+static void tell(const struct device_table *table, struct table_change change)
+{
+	if (table->watcher != NULL)
+		table->watcher(table->watcher_context, &change);
+}
+
+bool device_table_add(struct device_table *table, struct device_lease *lease)
+{
+	struct edit edit = begin_edit(table, &lease->device);
+
+	if (edit.entry == NULL && !make_space(table, part_of(edit.hash)))
+		return false;
+
+	struct device_entry *entry = entry_add(table->region, edit.entry, lease);
+
+	if (entry != NULL)
+		finish_edit(table, &edit, entry);
+	return entry != NULL;
+}
+
+void device_table_show(struct device_table *table, struct device_lease *lease,
+                       struct lease_status status)
+{
+	debug_check_owner(&table->writer);
+	status.is_shown = true;
+	atomic_store_explicit(&lease->shown, status, memory_order_release);
+	tell(table, (struct table_change){TABLE_LEASE_SHOWN, &lease->device, lease, lease->round});
+}
+
+void device_table_remove(struct device_table *table, const struct device_lease *lease)
+{
+	struct edit edit = begin_edit(table, &lease->device);
+	struct lease_status status = lease->shown;
+
+	finish_edit(table, &edit, entry_remove(table->region, edit.entry, lease));
+	if (status.is_shown)
+		tell(table, (struct table_change){TABLE_LEASE_REMOVED, &lease->device, lease,
+		                                  lease->round});
+}
+
+void device_table_close_round(struct device_table *table, struct round_listing *round,
+                              int64_t rests_until)
+{
+	assert(rests_until > 0);
+	round->rests_until = rests_until < LEASE_TIME_MAX ? rests_until : LEASE_TIME_MAX;
+	tell(table, (struct table_change){.kind = TABLE_ROUND_CLOSED, .round = round});
+}
+
+bool device_table_revoke(struct device_table *table, const struct device_id *id, bool is_revoked)
+{
+	struct edit edit = begin_edit(table, id);
+
+	if (entry_is_revoked(edit.entry) == is_revoked)
+		return true;
+	if (edit.entry == NULL && !make_space(table, part_of(edit.hash)))
+		return false;
+
+	struct device_entry *entry = entry_expand(table->region, edit.entry, id);
+
+	if (entry == NULL)
+		return false;
+	history_of(entry)->is_revoked = is_revoked;
+	finish_edit(table, &edit, entry);
+	return true;
+}
+
+void device_table_show_revocation(struct device_table *table, const struct device_id *id)
+{
+	struct edit edit = begin_edit(table, id);
+	struct history *history = history_of(edit.entry);
+
+	if (history == NULL)
+		return;
+	history->shown_as_revoked = history->is_revoked;
+	finish_edit(table, &edit, entry_shrink(table->region, edit.entry));
+	tell(table, (struct table_change){.kind = TABLE_REVOCATION_SHOWN, .device = id});
 }
 
 size_t device_table_count(const struct device_table *table)
@@ -262,19 +415,8 @@ size_t device_table_count(const struct device_table *table)
 	return table->count;
 }
 
-void device_table_watch(struct device_table *table, device_visitor *visit, void *context)
+void device_table_watch(struct device_table *table, table_watcher *watch, void *context)
 {
-	table->watcher = visit;
+	table->watcher = watch;
 	table->watcher_context = context;
-}
-
-void device_table_visit(const struct device_table *table, size_t part, device_visitor *visit,
-                        void *context)
-{
-	struct cds_lfht_iter iter;
-	struct cds_lfht_node *node;
-
-	assert(part < PARTS);
-	cds_lfht_for_each(table->entries[part], &iter, node)
-		visit(context, &entry_of(node)->id, entry_of(node));
 }

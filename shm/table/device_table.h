@@ -1,126 +1,129 @@
 /*
- * Bindings, leases and tombstones by device id. The control thread writes, replacing a device's
- * entry whole; workers read under RCU, and write only an entry's atomic fields.
+ * Each device's entry, by its id. One thread writes, and workers read under RCU. The writer
+ * allocates each lease and retires it after its removal; the table keeps no copy.
  */
 #pragma once
 
-#include <stddef.h>
-
-#include "shm/table/device_filter.h"
-#include "shm/types/device.h"
-#include "shm/types/lease.h"
-
 #include "shm/memory/region.h"
+#include "shm/table/entry.h"
 
-#define DEVICE_TABLE_PARTS 64
-
-struct listing;
-
-/* A binding, a lease or a tombstone, as workers see it. */
-struct device_lease {
-	struct lease_token token;
-	uint32_t job;
-	uint32_t round;
-	uint32_t seat; /* its gang and rank are the quotient and remainder by gang_size */
-	uint32_t attempt;
-	/* How many leases the device had in this round before. A ticket names the turn that it is
-	 * for, so a late copy of an ACCEPT cannot take a second seat. */
-	uint16_t turn;
-	uint8_t state;   /* enum lease_state */
-	uint8_t reason;  /* enum gone_reason, when LEASE_ENDED */
-	bool bars_round; /* a tombstone that keeps the device out of this round */
-	float speed;     /* what its report showed, or 0 */
-	/* Running: its deadline. A tombstone: the device is kept from this job until then. */
-	int64_t until;
-	const struct listing *listing; /* NULL in a tombstone */
-};
-
-/* All that workers know of one device. It has at least one device_lease. */
-struct device_entry {
-	struct device_id id;
-	struct device_address address; /* where the live lease was accepted from, so it is proven */
-	/* When a worker last heard the holder, or first offered it its binding. 0: not yet. */
-	_Atomic int64_t heard;
-	uint32_t lease_count;
-	bool revoked;                 /* then its only lease is a blank tombstone */
-	struct device_lease leases[]; /* newest first; only the first can be live */
-};
+/* Growing visits every entry, so the table is in parts that grow one at a time. */
+#define DEVICE_TABLE_PARTS 256
 
 struct device_table;
 
-struct device_table *device_table_create(struct region *region);
+/* `seed` is that of device_hash(). Destroying frees no lease. */
+struct device_table *device_table_create(struct region *region, uint64_t seed);
 void device_table_destroy(struct device_table *table);
 
-/* Any RCU reader may call this. `hash` is device_hash() of the id, here and below. */
+/* Any RCU reader may call this. `hash` is device_hash() of the id. */
 struct device_entry *device_table_find(const struct device_table *table, const struct device_id *id,
                                        uint64_t hash);
 
 /*
- * A look-up in two steps, for bursts. device_table_probe() prefetches the device's line of the
- * filter. device_probe_may_hit() then rules out nearly every device that is not in the table, and
- * the rest need device_table_find().
+ * A look-up in two steps, for bursts. device_table_probe() prefetches the device's bucket.
+ * device_probe_may_hit() then rules out nearly every device that is not in the table, and the rest
+ * need device_table_find().
  */
 struct device_probe {
-	const _Atomic uint8_t *line;
+	const _Atomic uint64_t *tags;
 };
 
 struct device_probe device_table_probe(const struct device_table *table, uint64_t hash);
 
-static inline bool device_probe_may_hit(struct device_probe probe, uint64_t hash)
+/* A bucket's tags are the lowest byte of each entry's hash. Its top byte counts the entries that
+ * found it full, and went on to the next. */
+#define BUCKET_ENTRIES 7
+#define BUCKET_PASSED (UINT64_C(1) << 8 * BUCKET_ENTRIES)
+
+/* Sets the top bit of each tag that is this hash's, and now and then of another. */
+static inline uint64_t matching_tags(uint64_t tags, uint64_t hash)
 {
-	return filter_may_hold(probe.line, hash);
+	uint64_t ones = BUCKET_PASSED / UINT8_MAX;
+	uint64_t differences = tags ^ (uint8_t)hash * ones;
+
+	return (differences - ones) & ~differences & ones << 7;
 }
 
-/*
- * Only the control thread calls this and the functions after it, up to device_table_visit().
- *
- * Returns an entry to fill in and put, zeroed but for `lease_count`, or NULL at the arena's cap.
- */
-struct device_entry *device_entry_create(struct device_table *table, uint32_t lease_count);
+static inline bool device_probe_may_hit(struct device_probe probe, uint64_t hash)
+{
+	uint64_t tags = atomic_load_explicit(probe.tags, memory_order_relaxed);
 
-/* Frees an entry that was never put. */
-void device_entry_free(struct device_table *table, struct device_entry *entry);
+	return (matching_tags(tags, hash) | tags / BUCKET_PASSED) != 0;
+}
 
-/*
- * Putting cannot fail. It retires any entry that it replaces, and keeps that entry's `heard` if the
- * first lease is the same one in the same state.
- */
-void device_table_put(struct device_table *table, struct device_entry *entry, uint64_t hash);
-void device_table_remove(struct device_table *table, const struct device_id *id, uint64_t hash);
+/* Only the writer calls the rest. Adding, removing and revoking may replace the device's entry. */
+
+/* The lease is not shown yet. False at the arena's cap, and then nothing has changed. */
+bool device_table_add(struct device_table *table, struct device_lease *lease);
+void device_table_show(struct device_table *table, struct device_lease *lease,
+                       struct lease_status status);
+
+/* Workers lose sight of the lease at once. */
+void device_table_remove(struct device_table *table, const struct device_lease *lease);
+
+/* Shows the round as closed, and so each of its live leases as ended. `rests_until` is above 0. */
+void device_table_close_round(struct device_table *table, struct round_listing *round,
+                              int64_t rests_until);
+
+/* Decides whether a device is revoked, and then shows that. False at the arena's cap. */
+bool device_table_revoke(struct device_table *table, const struct device_id *id, bool is_revoked);
+void device_table_show_revocation(struct device_table *table, const struct device_id *id);
+
+/* Of devices. */
 size_t device_table_count(const struct device_table *table);
 
-/* A visitor may not change the table. `entry` is NULL for a device that was removed. */
+/* A change that workers can see, once it has been made. */
+struct table_change {
+	enum {
+		TABLE_LEASE_SHOWN,
+		TABLE_LEASE_REMOVED,
+		TABLE_REVOCATION_SHOWN,
+		TABLE_ROUND_CLOSED,
+	} kind;
+	const struct device_id *device;    /* NULL for a round */
+	const struct device_lease *lease;  /* or NULL */
+	const struct round_listing *round; /* NULL for a revocation */
+};
+
+typedef void table_watcher(void *context, const struct table_change *change);
+
+/* Has `watch` called for every later change, or stops that if it is NULL. */
+void device_table_watch(struct device_table *table, table_watcher *watch, void *context);
+
+/*
+ * A walk over the whole table, which may change between its steps. It meets all that stays in the
+ * table meanwhile, and some of that twice. A cursor starts as all zeros.
+ */
+struct table_cursor {
+	size_t part;
+	size_t buckets; /* that the part had; once it has more, it is walked again */
+	size_t slot;
+	bool is_in_entry;
+	uint64_t serial; /* the least that is still to come in that entry */
+};
+
+/* A step meets nothing, an entry, or one of its leases. They follow it, oldest first. */
+struct table_step {
+	const struct device_id *device;
+	const struct device_entry *entry;
+	struct device_lease *lease;
+};
+
+static inline bool table_cursor_done(const struct table_cursor *cursor)
+{
+	return cursor->part == DEVICE_TABLE_PARTS;
+}
+
+struct table_step device_table_step(const struct device_table *table, struct table_cursor *cursor);
+
+/* True only if the walk is sure to come to this lease, which is in the table. */
+bool device_table_is_ahead(const struct device_table *table, const struct table_cursor *cursor,
+                           const struct device_lease *lease);
+
 typedef void device_visitor(void *context, const struct device_id *id,
                             const struct device_entry *entry);
 
-/* Has `visit` called for every later put and removal, or stops that if it is NULL. */
-void device_table_watch(struct device_table *table, device_visitor *visit, void *context);
-
-/* Visits the entries of one of the DEVICE_TABLE_PARTS. A device never changes its part. */
+/* Visits the entries of one part, which a device never leaves. `visit` may not change the table. */
 void device_table_visit(const struct device_table *table, size_t part, device_visitor *visit,
                         void *context);
-
-/*
- * Returns the device's binding, or the lease that it holds or runs, or NULL. `entry` may be NULL.
- */
-static inline const struct device_lease *device_live_lease(const struct device_entry *entry)
-{
-	if (entry == NULL || entry->leases[0].state >= LEASE_REPORTED)
-		return NULL;
-	return &entry->leases[0];
-}
-
-/* Whether a device with no live lease has served in the round, or still rests from the job. */
-static inline bool kept_from_round(const struct device_entry *entry, uint32_t job, uint32_t round,
-                                   int64_t now)
-{
-	for (size_t i = 0; entry != NULL && i < entry->lease_count; i++) {
-		const struct device_lease *tombstone = &entry->leases[i];
-
-		if (tombstone->job == job &&
-		    ((tombstone->bars_round && tombstone->round == round) ||
-		     tombstone->until > now))
-			return true;
-	}
-	return false;
-}

@@ -24,14 +24,19 @@ static void nothing_is_published_or_answered_before_its_commit(void **state)
 	rig->turn.commits = &commits;
 	assert_true(turn_decide(&rig->turn));
 	assert_int_equal(rig->core->model.leases, 1);
+
+	const struct device_id id = {{0}};
+	const struct device_entry *entry =
+		device_find(&rig->core->model, &id, hash_of_device(&rig->core->model, &id));
+
 	assert_false(turn_settle(&rig->turn, &rig->error));
 	assert_error(rig, "cannot commit: the disk is full");
-	assert_int_equal(device_table_count(rig->shm->devices), 0);
+	assert_null(shown_live_lease(entry));
 	assert_int_equal(ring_count(answers), 0);
 
 	rig->turn.store = &rig->store;
 	assert_true(turn_settle(&rig->turn, NULL));
-	assert_int_equal(device_table_count(rig->shm->devices), 1);
+	assert_non_null(shown_live_lease(entry));
 	assert_int_equal(ring_count(answers), 1);
 	assert_true(commits.failed == 1 && commits.stored == 1);
 }

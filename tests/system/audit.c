@@ -72,7 +72,8 @@ void audit_reply(struct world *world, const struct packet *packet, uint8_t reque
 
 static void audit_lease(const struct world *world, const struct lease *lease)
 {
-	const struct lease_record *kept = &lease->record;
+	const struct lease_record record = lease_record(lease);
+	const struct lease_record *kept = &record;
 	const struct stored_lease *entry = ledger_lease(world->ledger, kept->token.serial);
 
 	require(entry != NULL);
@@ -80,19 +81,25 @@ static void audit_lease(const struct world *world, const struct lease *lease)
 	const struct lease_record *stored = &entry->record;
 	const struct shm *shm = world->server.shm;
 
-	require(SAME(state) && SAME(reason) && SAME(confirmed) && SAME(started) && SAME(ended));
+	if (stored->state < LEASE_REPORTED && entry->round->record.state != ROUND_OPEN)
+		require(kept->state == LEASE_ENDED && kept->reason == GONE_ROUND_CLOSED &&
+		        kept->ended == entry->round->record.closed);
+	else
+		require(SAME(state) && SAME(reason) && SAME(ended));
+	require(SAME(confirmed) && SAME(started));
 	require(SAME(turn) && SAME(took_ms) && SAME(speed) && SAME(value_count));
 	if (!lease_is_live(lease))
 		return;
 
-	const struct device_lease *shown = device_live_lease(device_table_find(
+	const struct device_lease *shown = shown_live_lease(device_table_find(
 		shm->devices, &kept->device, device_hash(shm->hash_seed, &kept->device)));
 
 	require(shown != NULL && shown->token.serial == kept->token.serial);
-	require(shown->state == kept->state && !world->ledger->revoked[kept->device.bytes[0]]);
+	require(lease_status(shown).state == kept->state &&
+	        !world->ledger->revoked[kept->device.bytes[0]]);
 	/* Nor does any lease outlive its time. */
 	require(kept->state != LEASE_RUNNING || world->server.turn->is_behind ||
-	        kept->started + round_spec(lease->round)->exec_timeout >
+	        kept->started + round_spec(lease_round(lease))->exec_timeout >
 	                world->server.core->model.now);
 }
 
@@ -107,8 +114,8 @@ static void audit_round(const struct world *world, const struct round *round)
 
 	require(SAME(state) && SAME(failure) && SAME(demand) && SAME(sealed));
 	require(SAME(quorum_met) && SAME(filled) && SAME(closed));
-	for (const GList *link = round->leases.head; link != NULL; link = link->next)
-		audit_lease(world, link->data);
+	EACH_LEASE(lease, round)
+		audit_lease(world, lease);
 	if (kept->state != ROUND_OPEN)
 		return;
 
@@ -129,9 +136,9 @@ static void audit_job(const struct world *world, const struct job *job)
 
 	require(SAME(finished) && SAME(rounds_opened) && SAME(rounds_done));
 	require(SAME(allocated_total) && SAME(waited));
-	require(kept->finished != 0 || job->rounds.length == entry->rounds->len);
-	for (const GList *link = job->rounds.head; link != NULL; link = link->next)
-		audit_round(world, link->data);
+	require(kept->finished != 0 || (guint)g_tree_nnodes(job->rounds) == entry->rounds->len);
+	EACH_ROUND(round, job)
+		audit_round(world, round);
 }
 
 void audit_server(struct world *world)

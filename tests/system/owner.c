@@ -71,12 +71,10 @@ static void meddle(struct world *world, struct round *round)
 
 static void confirm_a_report(struct core *core, struct round *round)
 {
-	for (const GList *link = round->leases.head; link != NULL; link = link->next) {
-		const struct lease *lease = link->data;
-
-		if (lease_holds_seat(lease) && !lease_is_live(lease) && !lease->record.confirmed) {
-			require(core_confirm_seat(core, round, lease->record.seat,
-			                          lease->record.attempt, false, NULL));
+	EACH_LEASE(lease, round) {
+		if (lease_holds_seat(lease) && !lease_is_live(lease) && !lease->confirmed) {
+			require(core_confirm_seat(core, round, lease->shared.seat,
+			                          lease->shared.attempt, false, NULL));
 			return;
 		}
 	}

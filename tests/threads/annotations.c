@@ -8,8 +8,6 @@
 
 #include "shm/memory/rcu.h"
 
-#include <urcu/rculfhash.h>
-
 /* Declares the wrapper with the type of what it wraps, and begins its definition. */
 #define WRAP(result, name)              \
 	__typeof__(name) __wrap_##name; \
@@ -115,40 +113,4 @@ WRAP(void, urcu_qsbr_barrier)(void)
 {
 	urcu_qsbr_barrier();
 	__tsan_acquire(&callbacks);
-}
-
-/* A lookup that reaches a node sees all that was written before the node was added. */
-
-WRAP(void, cds_lfht_add)(struct cds_lfht *table, unsigned long hash, struct cds_lfht_node *node)
-{
-	__tsan_release(node);
-	cds_lfht_add(table, hash, node);
-}
-
-WRAP(struct cds_lfht_node *, cds_lfht_add_replace)
-(struct cds_lfht *table, unsigned long hash, cds_lfht_match_fct match, const void *key,
- struct cds_lfht_node *node)
-{
-	__tsan_release(node);
-	return cds_lfht_add_replace(table, hash, match, key, node);
-}
-
-struct lookup {
-	cds_lfht_match_fct match;
-	const void *key;
-};
-
-static int acquire_and_match(struct cds_lfht_node *node, const void *context)
-{
-	const struct lookup *lookup = context;
-
-	__tsan_acquire(node);
-	return lookup->match(node, lookup->key);
-}
-
-WRAP(void, cds_lfht_lookup)
-(struct cds_lfht *table, unsigned long hash, cds_lfht_match_fct match, const void *key,
- struct cds_lfht_iter *found)
-{
-	cds_lfht_lookup(table, hash, acquire_and_match, &(struct lookup){match, key}, found);
 }

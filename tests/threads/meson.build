@@ -8,7 +8,7 @@ add_project_arguments(with_tsan ? ['-DRTE_USE_C11_MEM_MODEL', '-Wno-tsan'] : [],
 
 wraps = []
 foreach name : [
-  'cds_lfht_add', 'cds_lfht_add_replace', 'cds_lfht_lookup', 'g_atomic_rc_box_release_full',
+  'g_atomic_rc_box_release_full',
   'g_cond_wait', 'g_cond_wait_until', 'g_mutex_lock', 'g_mutex_unlock', 'urcu_qsbr_barrier',
   'urcu_qsbr_call_rcu', 'urcu_qsbr_quiescent_state', 'urcu_qsbr_thread_offline',
   'urcu_qsbr_unregister_thread',
@@ -23,6 +23,6 @@ race = executable('race', 'race.c', dependencies: [glib, annotations], build_by_
 
 if with_tsan
   glib = declare_dependency(dependencies: [glib, annotations])
-  urcu += annotations
+  urcu = [urcu, annotations]
   test('threads/race', race, should_fail: true)
 endif

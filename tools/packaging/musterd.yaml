@@ -64,7 +64,7 @@ state: /var/lib/muster
 #pacing: {wanted: 500ms, idle: 5s, rate: 1000000}
 
 # How long the seats of a closed round, and a finished job, can still be read.
-#keep: {seats: 24h, jobs: 7d}
+#keep: {seats: 24h, jobs: 7d, finished_jobs: 100000}
 
 # `text` or `json`.
 #log_format: text

@@ -1,119 +1,67 @@
-/* A watch for each live lease or binding that has a timeout, in a heap by when it is next due. */
+/* Keeps each live lease or binding that has a timeout in the queue of its period. */
 #include "sched/cluster/follower/heartbeat_relay.h"
-
-#include "sched/base/pqueue.h"
-#include "shm/base/invariant.h"
 
 /* A heartbeat reaches the leader late by up to this part of its timeout. */
 #define LOOKS_PER_TIMEOUT 8
-#define PERIOD_MIN_MS 20
+#define PERIOD_MIN_MS 16
 
-/* This bounds the work of one turn. */
-#define LOOKS_PER_REPORT 16384
+static_assert(UINT32_MAX / LOOKS_PER_TIMEOUT >> HEARTBEAT_PERIODS == 0, "each has a queue");
 
-struct watch {
-	struct pqueue_node node;
-	struct heartbeat heartbeat; /* as last sent */
-	uint64_t hash;
-	int64_t due; /* by g_get_monotonic_time() */
-	uint32_t period_ms;
-};
-
-struct heartbeat_relay {
-	const struct shm *shm;
-	struct pqueue due;
-	GHashTable *watches; /* by serial */
-};
-
-static struct watch *watch_of(const struct pqueue_node *node)
+static uint32_t now_ms(void)
 {
-	return node != NULL ? CONTAINER_OF(node, struct watch, node) : NULL;
+	return g_get_monotonic_time() / G_TIME_SPAN_MILLISECOND;
 }
 
-static bool is_sooner(const struct pqueue_node *a, const struct pqueue_node *b)
+void heartbeat_relay_init(struct heartbeat_relay *relay)
 {
-	return watch_of(a)->due < watch_of(b)->due;
+	for (unsigned period = 0; period < HEARTBEAT_PERIODS; period++)
+		TAILQ_INIT(&relay->queues[period]);
 }
 
-struct heartbeat_relay *heartbeat_relay_create(const struct shm *shm)
+static void requeue(struct heartbeat_relay *relay, struct copied_lease *watched, unsigned period,
+                    uint32_t now)
 {
-	struct heartbeat_relay *relay = g_new0(struct heartbeat_relay, 1);
-
-	relay->shm = shm;
-	relay->due.before = is_sooner;
-	relay->watches = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
-	return relay;
+	if (watched->period != 0)
+		TAILQ_REMOVE(&relay->queues[watched->period], watched, queued);
+	watched->period = period;
+	watched->due = now + (1U << period);
+	if (period != 0)
+		TAILQ_INSERT_TAIL(&relay->queues[period], watched, queued);
 }
 
-void heartbeat_relay_destroy(struct heartbeat_relay *relay)
+void heartbeat_relay_watch(struct heartbeat_relay *relay, struct copied_lease *watched,
+                           uint32_t timeout_ms)
 {
-	pqueue_free(&relay->due);
-	g_hash_table_unref(relay->watches);
-	g_free(relay);
+	uint32_t longest = MAX(timeout_ms / LOOKS_PER_TIMEOUT, PERIOD_MIN_MS);
+	unsigned period = timeout_ms > 0 ? g_bit_storage(longest) - 1 : 0;
+
+	if (period != watched->period)
+		requeue(relay, watched, period, now_ms());
 }
 
-static void schedule(struct heartbeat_relay *relay, struct watch *watch, int64_t now)
+/* Returns whether the lease is still live. Workers never read the time, so it is taken away. */
+static bool look(struct device_lease *lease, GByteArray *frame)
 {
-	assert(watch->period_ms > 0);
-	watch->due = now + watch->period_ms * G_TIME_SPAN_MILLISECOND;
-	pqueue_put(&relay->due, &watch->node);
-}
-
-void heartbeat_relay_watch(struct heartbeat_relay *relay, const struct device_entry *entry,
-                           uint64_t hash, uint32_t offer_ttl_ms)
-{
-	const struct device_lease *live = device_live_lease(entry);
-
-	if (live == NULL || g_hash_table_contains(relay->watches, &live->token.serial))
-		return;
-
-	uint32_t timeout =
-		live->state == LEASE_BINDING ? offer_ttl_ms : live->listing->heartbeat_ms;
-
-	if (timeout == 0)
-		return;
-
-	struct watch *watch = g_new(struct watch, 1);
-
-	*watch = (struct watch){
-		.heartbeat = {.device = entry->id, .serial = live->token.serial},
-		.hash = hash,
-		.period_ms = MAX(timeout / LOOKS_PER_TIMEOUT, PERIOD_MIN_MS),
-	};
-	g_hash_table_insert(relay->watches, &watch->heartbeat.serial, watch);
-	schedule(relay, watch, g_get_monotonic_time());
-}
-
-/* Returns whether the lease is still live. */
-static bool look(const struct heartbeat_relay *relay, struct watch *watch, GByteArray *frame)
-{
-	const struct device_entry *entry =
-		device_table_find(relay->shm->devices, &watch->heartbeat.device, watch->hash);
-	const struct device_lease *live = device_live_lease(entry);
-
-	if (live == NULL || live->token.serial != watch->heartbeat.serial)
+	if (lease_status(lease).state >= LEASE_REPORTED)
 		return false;
-	if (entry->heard != watch->heartbeat.heard) {
-		watch->heartbeat.heard = entry->heard;
-		code_heartbeat(NEW_MESSAGE(frame, MESSAGE_HEARTBEAT), &watch->heartbeat);
-	}
+	if (atomic_load_explicit(&lease->heard, memory_order_relaxed) != 0)
+		code_heartbeat(NEW_MESSAGE(frame, MESSAGE_HEARTBEAT),
+		               &(struct heartbeat){lease->device, lease->token.serial,
+		                                   atomic_exchange(&lease->heard, 0)});
 	return true;
 }
 
 void heartbeat_relay_report(struct heartbeat_relay *relay, GByteArray *frame)
 {
-	int64_t now = g_get_monotonic_time();
+	uint32_t now = now_ms();
 
-	for (int looks = 0; looks < LOOKS_PER_REPORT; looks++) {
-		struct watch *watch = watch_of(pqueue_first(&relay->due));
+	for (unsigned period = 1; period < HEARTBEAT_PERIODS; period++) {
+		for (int looks = 0; looks < HEARTBEAT_LOOKS_MAX; looks++) {
+			struct copied_lease *first = TAILQ_FIRST(&relay->queues[period]);
 
-		if (watch == NULL || watch->due > now)
-			return;
-		if (look(relay, watch, frame)) {
-			schedule(relay, watch, now);
-		} else {
-			pqueue_remove(&relay->due, &watch->node);
-			g_hash_table_remove(relay->watches, &watch->heartbeat.serial);
+			if (first == NULL || (int32_t)(first->due - now) > 0)
+				break;
+			requeue(relay, first, look(&first->lease, frame) ? period : 0, now);
 		}
 	}
 }

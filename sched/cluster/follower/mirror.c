@@ -4,8 +4,6 @@
 #include <errno.h>
 #include <sodium.h>
 
-#include "sched/cluster/follower/heartbeat_relay.h"
-#include "shm/base/device_hash.h"
 #include "shm/base/invariant.h"
 
 /* The leader's clock arrives late, so this node's is put back only when it is clearly ahead. */
@@ -232,62 +230,105 @@ static bool apply_plan(struct mirror *mirror, struct codec *codec, GError **erro
 	                     : adopt_plan(mirror, &head, choices, boxes, error);
 }
 
-static bool read_leases(const struct mirror *mirror, struct codec *codec,
-                        struct device_entry *entry)
+/* Returns false if the lease is live, and its job unknown. */
+static bool find_listing(const struct mirror *mirror, const struct sent_lease *lease,
+                         const struct listing **listing)
 {
-	for (uint32_t i = 0; i < entry->lease_count; i++)
-		code_device_lease(codec, &entry->leases[i]);
-	if (device_live_lease(entry) == NULL)
-		return !codec->failed;
+	if (lease->state >= LEASE_REPORTED)
+		return true;
 
-	const struct mirrored_job *job = find_job(mirror, entry->leases[0].job);
+	const struct mirrored_job *job = find_job(mirror, lease->job);
 
-	entry->leases[0].listing = job != NULL ? job->listing : NULL;
-	return job != NULL && !codec->failed;
+	*listing = job != NULL ? job->listing : NULL;
+	return job != NULL;
 }
 
+static bool put_lease(struct mirror *mirror, const struct sent_lease *lease, GError **error)
+{
+	const struct listing *listing = NULL;
+
+	if (lease->token.serial == 0 || !find_listing(mirror, lease, &listing))
+		return refuse_malformed(error);
+	return table_copy_put(mirror->table, lease, listing, mirror->head.rules.offer_ttl_ms) ||
+	       refuse_no_memory(error);
+}
+
+static bool apply_lease(struct mirror *mirror, struct codec *codec, GError **error)
+{
+	struct sent_lease lease = {0};
+
+	code_lease(codec, &lease);
+	return codec->failed ? refuse_malformed(error) : put_lease(mirror, &lease, error);
+}
+
+static int compare_serials(const void *a, const void *b)
+{
+	uint64_t first = ((const struct sent_lease *)a)->token.serial;
+	uint64_t second = ((const struct sent_lease *)b)->token.serial;
+
+	return (first > second) - (first < second);
+}
+
+/* Workers see each step, so a device is shut out before its leases go, and let in after. */
 static bool apply_device(struct mirror *mirror, struct codec *codec, GError **error)
 {
-	struct device_table *table = mirror->shm->devices;
-	struct device_entry head = {0};
+	g_autoptr(GArray) leases = g_array_new(FALSE, FALSE, sizeof(struct sent_lease));
+	struct device_head head = {0};
 
 	code_device_head(codec, &head);
+	for (uint32_t i = 0; i < head.lease_count && !codec->failed; i++) {
+		struct sent_lease lease = {.device = head.id, .address = head.address};
 
-	uint64_t hash = device_hash(mirror->shm->hash_seed, &head.id);
-
-	if (mirror->stale != NULL)
-		g_hash_table_remove(mirror->stale, &head.id);
-	if (head.lease_count == 0) {
-		device_table_remove(table, &head.id, hash);
-		return true;
+		code_entry_lease(codec, &lease);
+		if (!head.is_revoked)
+			g_array_append_val(leases, lease);
 	}
-
-	struct device_entry *entry = device_entry_create(table, head.lease_count);
-
-	if (entry == NULL)
-		return refuse_no_memory(error);
-	*entry = head;
-	if (!read_leases(mirror, codec, entry)) {
-		device_entry_free(table, entry);
+	if (codec->failed)
 		return refuse_malformed(error);
-	}
-	device_table_put(table, entry, hash);
-	heartbeat_relay_watch(mirror->heartbeats, entry, hash, mirror->head.rules.offer_ttl_ms);
+	if (head.is_revoked && !table_copy_revoke(mirror->table, &head.id))
+		return refuse_no_memory(error);
+	g_array_sort(leases, compare_serials);
+	for (guint i = 0; i < leases->len; i++)
+		if (!put_lease(mirror, &g_array_index(leases, struct sent_lease, i), error))
+			return false;
+	table_copy_keep_only(mirror->table, &head.id, (const void *)leases->data, leases->len);
+	if (!head.is_revoked)
+		table_copy_reinstate(mirror->table, &head.id);
 	return true;
 }
 
-static void remove_device(void *id, void *value G_GNUC_UNUSED, void *shared)
+static void apply_removal(struct mirror *mirror, struct codec *codec)
 {
-	struct shm *shm = shared;
+	struct removed_lease lease = {0};
 
-	device_table_remove(shm->devices, id, device_hash(shm->hash_seed, id));
+	code_removed_lease(codec, &lease);
+	if (!codec->failed)
+		table_copy_remove(mirror->table, &lease.device, lease.serial);
 }
 
-static void finish_catching_up(struct mirror *mirror)
+static bool apply_revocation(struct mirror *mirror, struct codec *codec, GError **error)
 {
-	if (mirror->stale != NULL)
-		g_hash_table_foreach(mirror->stale, remove_device, mirror->shm);
-	g_clear_pointer(&mirror->stale, g_hash_table_unref);
+	struct sent_revocation revocation = {0};
+
+	code_revocation(codec, &revocation);
+	if (codec->failed)
+		return refuse_malformed(error);
+	if (revocation.is_revoked)
+		return table_copy_revoke(mirror->table, &revocation.device) ||
+		       refuse_no_memory(error);
+	table_copy_reinstate(mirror->table, &revocation.device);
+	return true;
+}
+
+static bool apply_closed_round(struct mirror *mirror, struct codec *codec, GError **error)
+{
+	struct closed_round round = {0};
+
+	code_closed_round(codec, &round);
+	if (round.rests_until == 0)
+		return refuse_malformed(error);
+	table_copy_close_round(mirror->table, &round);
+	return true;
 }
 
 static gboolean retire_if_unlisted(void *id G_GNUC_UNUSED, void *value, void *context)
@@ -330,7 +371,8 @@ static void apply_leader_status(struct mirror *mirror, struct codec *codec)
 		shm_set_clock(shm, leader->clock);
 	set_word(&shm->sample_threshold, leader->sample_threshold);
 	if (publish_plan(mirror, leader->wanted_delay_ms, leader->idle_delay_ms) &&
-	    mirror->stale == NULL) {
+	    !table_copy_is_stale(mirror->table)) {
+		mirror->has_caught_up = true;
 		mirror->unseen_serial = leader->unused_serial;
 		if (mirror->has_unlisted)
 			g_hash_table_foreach_remove(mirror->jobs, retire_if_unlisted, mirror);
@@ -350,6 +392,15 @@ bool mirror_apply(struct mirror *mirror, enum message_kind kind, struct codec *c
 		return apply_plan(mirror, codec, error);
 	case MESSAGE_DEVICE:
 		return apply_device(mirror, codec, error);
+	case MESSAGE_LEASE:
+		return apply_lease(mirror, codec, error);
+	case MESSAGE_REVOCATION:
+		return apply_revocation(mirror, codec, error);
+	case MESSAGE_ROUND_CLOSED:
+		return apply_closed_round(mirror, codec, error);
+	case MESSAGE_LEASE_REMOVED:
+		apply_removal(mirror, codec);
+		return true;
 	case MESSAGE_UNLIST:
 		apply_unlist(mirror, codec);
 		return true;
@@ -357,7 +408,7 @@ bool mirror_apply(struct mirror *mirror, enum message_kind kind, struct codec *c
 		apply_share(mirror, codec);
 		return true;
 	case MESSAGE_CAUGHT_UP:
-		finish_catching_up(mirror);
+		table_copy_start_sweep(mirror->table);
 		return true;
 	case MESSAGE_LEADER_STATUS:
 		apply_leader_status(mirror, codec);
@@ -365,23 +416,6 @@ bool mirror_apply(struct mirror *mirror, enum message_kind kind, struct codec *c
 	default:
 		return refuse_malformed(error);
 	}
-}
-
-/* Devices choose their ids, so the seed is one that they cannot know: a randomised address. */
-static guint hash_id(const void *id)
-{
-	return device_hash((uintptr_t)hash_id, id);
-}
-
-static gboolean same_id(const void *a, const void *b)
-{
-	return device_id_equal(a, b);
-}
-
-static void add_id(void *ids, const struct device_id *id,
-                   const struct device_entry *entry G_GNUC_UNUSED)
-{
-	g_hash_table_add(ids, g_memdup2(id, sizeof(*id)));
 }
 
 static void unlist(void *id G_GNUC_UNUSED, void *job, void *context G_GNUC_UNUSED)
@@ -396,8 +430,8 @@ void mirror_restart(struct mirror *mirror, int64_t clock)
 	mirror->room_is_stale |= clock < mirror->leader.clock - CLOCK_SLACK_MS;
 	mirror->leader.clock = clock;
 	shm_set_clock(mirror->shm, clock);
-	heartbeat_relay_destroy(mirror->heartbeats);
-	mirror->heartbeats = heartbeat_relay_create(mirror->shm);
+	mirror->has_caught_up = false;
+	table_copy_restart(mirror->table);
 
 	g_hash_table_foreach(mirror->jobs, unlist, NULL);
 	mirror->has_unlisted = true;
@@ -406,16 +440,11 @@ void mirror_restart(struct mirror *mirror, int64_t clock)
 
 		job->offers_made = job->offers_reported = 0;
 	}
-
-	g_clear_pointer(&mirror->stale, g_hash_table_unref);
-	mirror->stale = g_hash_table_new_full(hash_id, same_id, g_free, NULL);
-	for (size_t part = 0; part < DEVICE_TABLE_PARTS; part++)
-		device_table_visit(mirror->shm->devices, part, add_id, mirror->stale);
 }
 
 void mirror_set_serving(struct mirror *mirror, bool serves)
 {
-	assert(on_thread(mirror->owner) && (!serves || mirror_has_caught_up(mirror)));
+	assert(on_thread(mirror->owner) && (!serves || mirror->has_caught_up));
 	set_word(&mirror->shm->unseen_serial, serves ? mirror->unseen_serial : 0);
 	/* The clock stops as the leader's does. Else the waiting room would fill with times that
 	 * lie in the leader's future. */
@@ -460,7 +489,7 @@ bool mirror_init(struct mirror *mirror, struct shm *shm, const struct settings *
 	*mirror = (struct mirror){
 		.owner = pthread_self(),
 		.shm = shm,
-		.heartbeats = heartbeat_relay_create(shm),
+		.table = table_copy_create(shm),
 		.jobs = g_hash_table_new_full(NULL, NULL, NULL, g_free),
 		.planned = g_ptr_array_new(),
 		.plan = plan_create(shm->region, &rules, NULL, 0),
@@ -479,11 +508,10 @@ static void free_listing(void *id G_GNUC_UNUSED, void *job, void *region)
 
 void mirror_free(struct mirror *mirror)
 {
+	table_copy_destroy(mirror->table);
 	drop_unpublished_plan(mirror, NULL);
 	g_hash_table_foreach(mirror->jobs, free_listing, mirror->shm->region);
 	g_hash_table_unref(mirror->jobs);
 	g_ptr_array_unref(mirror->planned);
-	g_clear_pointer(&mirror->stale, g_hash_table_unref);
 	g_free(mirror->next_choice);
-	heartbeat_relay_destroy(mirror->heartbeats);
 }

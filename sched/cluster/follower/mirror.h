@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "sched/cluster/link/messages.h"
+#include "sched/cluster/follower/table_copy.h"
 
 /* A node that has had no leader_status for this long stops serving. */
 #define LEADER_PATIENCE_MS 1000
@@ -24,7 +24,7 @@ struct mirrored_job {
 struct mirror {
 	pthread_t owner;
 	struct shm *shm;
-	struct heartbeat_relay *heartbeats;
+	struct table_copy *table;
 	GHashTable *jobs;   /* struct mirrored_job, by id */
 	GPtrArray *planned; /* those of them that are in `plan` */
 	bool has_unlisted;
@@ -37,7 +37,7 @@ struct mirror {
 	uint64_t unseen_serial; /* what shm is told, while the mirror serves */
 	bool room_is_stale;     /* the next plan needs a new waiting room */
 
-	GHashTable *stale; /* while it catches up: the ids of the devices not heard of yet */
+	bool has_caught_up; /* all that it has is from the present link */
 	bool serves;
 };
 
@@ -52,14 +52,9 @@ void mirror_free(struct mirror *mirror);
  * meanwhile. */
 void mirror_restart(struct mirror *mirror, int64_t clock);
 
-/* Reads one message of a kind from LISTING to LEADER_STATUS. An error calls for a restart. */
+/* Reads one message about the plan or the device table. An error calls for a restart. */
 bool mirror_apply(struct mirror *mirror, enum message_kind kind, struct codec *codec,
                   GError **error);
-
-static inline bool mirror_has_caught_up(const struct mirror *mirror)
-{
-	return mirror->stale == NULL && mirror->leader.clock != 0;
-}
 
 /* Call this every turn. While the mirror does not serve, workers make no offer and the clock stands
  * still. */

@@ -27,7 +27,7 @@ static uint32_t find_job_for(const struct search *search, const struct waiting_d
 		shm->devices, &device->id, device_hash(shm->hash_seed, &device->id));
 	struct match_query query;
 
-	if (device_live_lease(entry) != NULL || (entry != NULL && entry->revoked))
+	if (shown_live_lease(entry) != NULL || shown_as_revoked(entry))
 		return 0;
 	match_prepare(plan->index, &device->profile, &query);
 	for (uint32_t box = 0; box < plan->box_count; box = plan->choice_of[box].end_box) {
@@ -37,7 +37,7 @@ static uint32_t find_job_for(const struct search *search, const struct waiting_d
 
 		const struct listing *listing = plan->choice_of[box].listing;
 
-		if (!kept_from_round(entry, listing->job, listing->round, search->now))
+		if (!shown_as_barred(entry, listing->job, listing->round, search->now))
 			return listing->job;
 	}
 	return 0;

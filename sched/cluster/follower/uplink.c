@@ -1,7 +1,6 @@
 /* Connects to whoever leads, hands each message to the part that it is for, and sends their own. */
 #include "sched/cluster/follower/uplink.h"
 
-#include "sched/cluster/follower/heartbeat_relay.h"
 #include "shm/base/invariant.h"
 
 #define MS G_TIME_SPAN_MILLISECOND
@@ -197,8 +196,8 @@ void uplink_receive(struct uplink *uplink, const struct leadership *leader)
 		read_frames(uplink, &fault);
 	if (fault != NULL)
 		disconnect(uplink, fault);
-	mirror_set_serving(&uplink->mirror, uplink->is_greeted &&
-	                                            mirror_has_caught_up(&uplink->mirror) &&
+	uplink->is_sweeping = table_copy_sweep(uplink->mirror.table);
+	mirror_set_serving(&uplink->mirror, uplink->is_greeted && uplink->mirror.has_caught_up &&
 	                                            g_get_monotonic_time() - uplink->leader_heard <
 	                                                    LEADER_PATIENCE_MS * MS);
 }
@@ -245,7 +244,7 @@ static void send_reports(struct uplink *uplink, uint64_t settings_digest)
 		send_status(uplink, settings_digest);
 		uplink->next_status = now + STATUS_PERIOD;
 	}
-	heartbeat_relay_report(mirror->heartbeats, uplink->frame);
+	table_copy_report_heartbeats(mirror->table, uplink->frame);
 	if (now >= uplink->next_offer_count) {
 		mirror_send_offer_counts(mirror, 0, uplink->frame);
 		uplink->next_offer_count = now + OFFER_COUNT_PERIOD_MIN +
@@ -274,6 +273,6 @@ bool uplink_send(struct uplink *uplink, bool leads, uint64_t settings_digest)
 	g_byte_array_set_size(uplink->frame, 0);
 	if (!link_write(uplink->link, &fault))
 		disconnect(uplink, fault);
-	return busy || codec_has_more(&uplink->unread) ||
+	return busy || uplink->is_sweeping || codec_has_more(&uplink->unread) ||
 	       (uplink->is_greeted && link_backlog(uplink->link) > 0);
 }

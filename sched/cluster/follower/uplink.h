@@ -21,6 +21,7 @@ struct uplink {
 	struct codec unread;  /* the rest of a frame that one turn could not finish */
 	int64_t term;         /* of the leader that the link is to */
 	bool is_greeted;      /* that leader has answered with its HELLO */
+	bool is_sweeping;     /* the mirror has stale leases left to drop */
 	char *fault;          /* why the last link ended, until another is greeted */
 	uint64_t nomination;  /* the number of one that is not yet answered, or 0 */
 	json_t *node_list;    /* the latest on this link, or NULL */

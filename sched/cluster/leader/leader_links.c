@@ -34,6 +34,9 @@ static_assert(CLUSTER_NODES_MAX <= INTAKE_SOURCES_MAX, "each node is a source of
 /* A node that catches up gets more of the device table whenever less than this is queued for it. */
 #define CATCH_UP_BYTES (1 << 20)
 
+/* In one turn, for all nodes together. A lease takes up to three steps. */
+#define CATCH_UP_STEPS 49152
+
 /* The other end of a link. It counts as a node from its HELLO on. */
 struct peer {
 	struct link *link;
@@ -44,14 +47,14 @@ struct peer {
 	struct node_status status;
 	bool has_served;
 
-	GHashTable *commands; /* those that the API has and the node waits for, by number */
-	GArray *events;       /* struct event */
-	guint events_taken;   /* so many of those have been put to the core */
-	GByteArray *answers;  /* each held back until its commit */
-	guint answers_sealed; /* so many bytes of those belong to the present one */
-	GByteArray *frame;    /* the next one for it */
-	bool is_introduced;   /* it has been sent HELLO and the plan */
-	size_t next_part;     /* of the device table, while it catches up */
+	GHashTable *commands;         /* those that the API has and the node waits for, by number */
+	GArray *events;               /* struct event */
+	guint events_taken;           /* so many of those have been put to the core */
+	GByteArray *answers;          /* each held back until its commit */
+	guint answers_sealed;         /* so many bytes of those belong to the present one */
+	GByteArray *frame;            /* the next one for it */
+	bool is_introduced;           /* it has been sent HELLO and the plan */
+	struct subscriber subscriber; /* from then on; it writes to `frame` */
 	int64_t status_sent;
 };
 
@@ -101,6 +104,8 @@ static void drop_peer(struct leader_links *links, struct peer *peer)
 		budget_split_remove_node(links->split, peer->index);
 		list_node(links, peer, false);
 	}
+	if (peer->is_introduced)
+		plan_broadcast_remove(&links->broadcast, &peer->subscriber);
 	g_queue_remove(&links->peers, peer);
 	link_close(peer->link);
 	g_hash_table_unref(peer->commands);
@@ -230,17 +235,17 @@ static void read_heartbeat(const struct shm *shm, struct codec *codec)
 
 	code_heartbeat(codec, &heartbeat);
 
-	struct device_entry *entry = device_table_find(
+	const struct device_entry *entry = device_table_find(
 		shm->devices, &heartbeat.device, device_hash(shm->hash_seed, &heartbeat.device));
-	const struct device_lease *live = device_live_lease(entry);
+	struct device_lease *live = shown_live_lease(entry);
 	int64_t now = shm_now(shm);
 	int64_t heard = MIN(heartbeat.heard, now);
 
 	if (live == NULL || live->token.serial != heartbeat.serial)
 		return;
 	/* A binding keeps the time of its first offer. */
-	if (live->state == LEASE_BINDING ? entry->heard == 0 : entry->heard < heard)
-		entry->heard = heard;
+	if (lease_status(live).state == LEASE_BINDING ? live->heard == 0 : live->heard < heard)
+		live->heard = heard;
 }
 
 /* Once the API is stopping no response goes out, so that the node turns to the next leader. */
@@ -378,6 +383,7 @@ static void send_node_list(struct leader_links *links)
 	if (now < links->next_node_list)
 		return;
 	upgrade_check(links->upgrade, version_of_all(links));
+	links->broadcast.version = links->upgrade->version;
 
 	g_autofree char *text = node_list_text(links->node_list, shm_now(links->shm),
 	                                       settings_digest(core_settings(links->core)));
@@ -433,6 +439,20 @@ static void close_commands(void *owner)
 	((struct leader_links *)owner)->is_closed = true;
 }
 
+static bool is_catching_up(const struct peer *peer)
+{
+	return peer != NULL && !table_cursor_done(&peer->subscriber.copied);
+}
+
+static unsigned count_catching_up(const struct leader_links *links)
+{
+	unsigned count = 0;
+
+	for (unsigned i = 0; i < CLUSTER_NODES_MAX; i++)
+		count += is_catching_up(links->nodes[i]);
+	return count;
+}
+
 static bool collect(struct intake *intake, struct core *core)
 {
 	struct leader_links *links = (struct leader_links *)intake;
@@ -451,7 +471,7 @@ static bool collect(struct intake *intake, struct core *core)
 	for (const GList *node = links->peers.head; node != NULL; node = node->next)
 		has_backlog |= link_backlog(((struct peer *)node->data)->link) > 0;
 	nomination_finish(&links->nomination, core);
-	return has_backlog;
+	return has_backlog || count_catching_up(links) > 0;
 }
 
 static void take_events(struct intake *intake, unsigned node, struct event *events, size_t count)
@@ -483,26 +503,9 @@ static void seal_answers(struct intake *intake)
 static void introduce(struct leader_links *links, struct peer *peer)
 {
 	write_hello(links, peer->frame);
-	plan_broadcast_start(&links->broadcast, peer->frame);
+	plan_broadcast_add(&links->broadcast, &peer->subscriber, peer->frame);
 	budget_split_add_node(links->split, peer->index);
 	peer->is_introduced = true;
-}
-
-static void add_publication(struct leader_links *links, struct peer *peer)
-{
-	const GByteArray *changes = links->broadcast.changes;
-
-	assert(peer->frame->len == 0);
-	if (peer->is_introduced)
-		g_byte_array_append(peer->frame, changes->data, changes->len);
-	else
-		introduce(links, peer);
-	while (peer->next_part < DEVICE_TABLE_PARTS &&
-	       link_backlog(peer->link) + peer->frame->len < CATCH_UP_BYTES + changes->len) {
-		plan_broadcast_part(&links->broadcast, peer->next_part++, peer->frame);
-		if (peer->next_part == DEVICE_TABLE_PARTS)
-			start_message(peer->frame, MESSAGE_CAUGHT_UP);
-	}
 }
 
 /* The answers come last, so that a worker finds in the device table the lease that one tells of. */
@@ -524,19 +527,22 @@ static void send_frames(struct intake *intake)
 {
 	struct leader_links *links = (struct leader_links *)intake;
 	GByteArray *frames[CLUSTER_NODES_MAX] = {NULL};
+	size_t steps = CATCH_UP_STEPS / (count_catching_up(links) ?: 1);
 
 	assert(on_thread(links->owner));
 	if (plan_broadcast_update(&links->broadcast, links->core))
 		budget_split_follow_plan(links->split);
-	links->broadcast.has_nodes = false;
 	for (unsigned i = 0; i < CLUSTER_NODES_MAX; i++) {
-		if (links->nodes[i] == NULL)
+		struct peer *peer = links->nodes[i];
+
+		if (peer == NULL)
 			continue;
-		add_publication(links, links->nodes[i]);
-		frames[i] = links->nodes[i]->frame;
-		links->broadcast.has_nodes = true;
+		if (!peer->is_introduced)
+			introduce(links, peer);
+		if (is_catching_up(peer) && link_backlog(peer->link) < CATCH_UP_BYTES)
+			plan_broadcast_copy(&links->broadcast, &peer->subscriber, steps);
+		frames[i] = peer->frame;
 	}
-	g_byte_array_set_size(links->broadcast.changes, 0);
 	budget_split_send(links->split, links->core, frames);
 	nomination_start(&links->nomination, links->core, frames);
 	for (unsigned i = 0; i < CLUSTER_NODES_MAX; i++)
@@ -599,6 +605,7 @@ struct command_source leader_links_commands(struct leader_links *links, struct c
 {
 	links->core = core;
 	links->upgrade = upgrade;
+	links->broadcast.version = upgrade->version;
 	node_list_inherit(links->node_list, known_nodes, core_now(core));
 	return (struct command_source){take_commands,  give_back,     client_left,
 	                               close_commands, links->poller, links};

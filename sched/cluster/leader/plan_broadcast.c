@@ -2,62 +2,235 @@
 #include "sched/cluster/leader/plan_broadcast.h"
 
 #include "sched/core/core.h"
+#include "shm/base/device_hash.h"
 #include "shm/base/invariant.h"
 
-static void write_listing(GByteArray *frame, const struct listing *listing)
+/* A job whose listing the nodes have. */
+struct listed_job {
+	GByteArray *message; /* a copy, since the core may free the listing before it is unlisted */
+	uint64_t plan;       /* the number of the latest that had it */
+	uint32_t live_round; /* the open round of which nodes were sent a live lease, or 0 */
+};
+
+static void free_listed_job(void *job)
 {
-	struct codec codec = start_message(frame, MESSAGE_LISTING);
+	g_byte_array_unref(((struct listed_job *)job)->message);
+	g_free(job);
+}
+
+static void append(GByteArray *frame, const GByteArray *message)
+{
+	g_byte_array_append(frame, message->data, message->len);
+}
+
+static void send_to_all(const struct plan_broadcast *broadcast, const GByteArray *message)
+{
+	for (const GList *node = broadcast->subscribers.head; node != NULL; node = node->next)
+		append(((struct subscriber *)node->data)->frame, message);
+}
+
+static GByteArray *empty_scratch(const struct plan_broadcast *broadcast)
+{
+	return g_byte_array_set_size(broadcast->scratch, 0);
+}
+
+static struct listed_job *list_job(struct plan_broadcast *broadcast, const struct listing *listing)
+{
+	void *id = GUINT_TO_POINTER(listing->job);
+	struct listed_job *job = g_hash_table_lookup(broadcast->listed, id);
+
+	if (job != NULL)
+		return job;
+	job = g_new0(struct listed_job, 1);
+	job->message = g_byte_array_new();
+	g_hash_table_insert(broadcast->listed, id, job);
+
 	struct listing head = *listing;
+	size_t text_size = code_listing_head(NEW_MESSAGE(job->message, MESSAGE_LISTING), &head);
 
-	g_byte_array_append(frame, listing->text, code_listing_head(&codec, &head));
+	g_byte_array_append(job->message, listing->text, text_size);
+	send_to_all(broadcast, job->message);
+	return job;
 }
 
-static void add_listing(struct plan_broadcast *broadcast, const struct listing *listing)
+/* Returns false if workers do not see the lease. If it is live, its listing goes out now. */
+static bool prepare_lease(struct plan_broadcast *broadcast, const struct device_lease *lease,
+                          struct sent_lease *sent)
 {
-	if (g_hash_table_insert(broadcast->listed, GUINT_TO_POINTER(listing->job), (void *)listing))
-		write_listing(broadcast->changes, listing);
+	struct lease_status status = lease_status(lease);
+
+	if (!status.is_shown)
+		return false;
+	if (status.state < LEASE_REPORTED)
+		list_job(broadcast, lease->round->listing)->live_round = lease->round->number;
+	*sent = (struct sent_lease){
+		.device = lease->device,
+		.address = lease->address,
+		.token = lease->token,
+		.job = lease->round->job,
+		.round = lease->round->number,
+		.seat = lease->seat,
+		.attempt = lease->attempt,
+		.turn = lease->turn,
+		.state = status.state,
+		.reason = status.reason,
+		.bars_round = status.bars_round,
+		.speed = lease->speed,
+		.until = status.until,
+	};
+	return true;
 }
 
-static void write_device(void *frame, const struct device_id *id, const struct device_entry *entry)
+/* Version 1 has no other message for the device table than this one, of a whole entry. */
+static const GByteArray *device_message(struct plan_broadcast *broadcast,
+                                        const struct device_id *id)
 {
-	struct codec codec = start_message(frame, MESSAGE_DEVICE);
-	struct device_entry head = entry != NULL ? *entry : (struct device_entry){.id = *id};
+	const struct shm *shm = broadcast->shm;
+	const struct device_entry *entry =
+		device_table_find(shm->devices, id, device_hash(shm->hash_seed, id));
+	g_autoptr(GArray) leases = g_array_new(FALSE, FALSE, sizeof(struct sent_lease));
+	struct device_head head = {.id = *id, .is_revoked = shown_as_revoked(entry)};
+	struct sent_lease sent = {.state = LEASE_ENDED};
+
+	if (head.is_revoked) {
+		g_array_append_val(leases, sent);
+		broadcast->has_left_out_leases = true;
+	} else {
+		EACH_DEVICE_LEASE(lease, entry, 0)
+			if (prepare_lease(broadcast, lease, &sent))
+				g_array_append_val(leases, sent);
+	}
+	head.lease_count = leases->len;
+	if (leases->len > 0)
+		head.address = g_array_index(leases, struct sent_lease, 0).address;
+
+	struct codec codec = start_message(empty_scratch(broadcast), MESSAGE_DEVICE);
 
 	code_device_head(&codec, &head);
-	for (uint32_t i = 0; entry != NULL && i < entry->lease_count; i++) {
-		struct device_lease lease = entry->leases[i];
+	for (guint i = 0; i < leases->len; i++)
+		code_entry_lease(&codec, &g_array_index(leases, struct sent_lease, i));
+	return broadcast->scratch;
+}
 
-		code_device_lease(&codec, &lease);
+static const GByteArray *removal_message(const struct plan_broadcast *broadcast,
+                                         const struct device_lease *lease)
+{
+	code_removed_lease(NEW_MESSAGE(empty_scratch(broadcast), MESSAGE_LEASE_REMOVED),
+	                   &(struct removed_lease){lease->device, lease->token.serial});
+	return broadcast->scratch;
+}
+
+static const GByteArray *revocation_message(const struct plan_broadcast *broadcast,
+                                            const struct device_id *id, bool is_revoked)
+{
+	code_revocation(NEW_MESSAGE(empty_scratch(broadcast), MESSAGE_REVOCATION),
+	                &(struct sent_revocation){*id, is_revoked});
+	return broadcast->scratch;
+}
+
+/* A node's copy gets to a lease that lies ahead of it. Sent now, the lease would come before its
+ * device's older ones, and the node would have to sort each of those in. */
+static void send_lease(struct plan_broadcast *broadcast, const struct device_lease *lease)
+{
+	struct sent_lease sent;
+
+	if (!prepare_lease(broadcast, lease, &sent)) {
+		send_to_all(broadcast, removal_message(broadcast, lease));
+		return;
+	}
+	code_lease(NEW_MESSAGE(empty_scratch(broadcast), MESSAGE_LEASE), &sent);
+	for (const GList *node = broadcast->subscribers.head; node != NULL; node = node->next) {
+		const struct subscriber *subscriber = node->data;
+
+		if (table_cursor_done(&subscriber->copied) || subscriber->has_whole_entries ||
+		    !device_table_is_ahead(broadcast->shm->devices, &subscriber->copied, lease))
+			append(subscriber->frame, broadcast->scratch);
 	}
 }
 
-static void note_device(void *context, const struct device_id *id, const struct device_entry *entry)
+static void send_revocation(struct plan_broadcast *broadcast, const struct device_id *id)
+{
+	const struct shm *shm = broadcast->shm;
+	bool is_revoked = shown_as_revoked(
+		device_table_find(shm->devices, id, device_hash(shm->hash_seed, id)));
+
+	send_to_all(broadcast, !is_revoked && broadcast->has_left_out_leases
+	                               ? device_message(broadcast, id)
+	                               : revocation_message(broadcast, id, is_revoked));
+}
+
+/* In version 1 the core goes on to show each of the round's leases as ended. */
+static void close_round(const struct plan_broadcast *broadcast, const struct round_listing *round)
+{
+	struct listed_job *job =
+		g_hash_table_lookup(broadcast->listed, GUINT_TO_POINTER(round->job));
+
+	if (job != NULL && job->live_round == round->number)
+		job->live_round = 0;
+	if (broadcast->version == 1)
+		return;
+	code_closed_round(NEW_MESSAGE(empty_scratch(broadcast), MESSAGE_ROUND_CLOSED),
+	                  &(struct closed_round){round->job, round->number, round->rests_until});
+	send_to_all(broadcast, broadcast->scratch);
+}
+
+static void note_change(void *context, const struct table_change *change)
 {
 	struct plan_broadcast *broadcast = context;
-	const struct device_lease *live = device_live_lease(entry);
 
-	if (live != NULL)
-		add_listing(broadcast, live->listing);
-	if (broadcast->has_nodes)
-		write_device(broadcast->changes, id, entry);
+	if (change->kind == TABLE_ROUND_CLOSED)
+		close_round(broadcast, change->round);
+	else if (broadcast->subscribers.length == 0)
+		return;
+	else if (broadcast->version == 1)
+		g_array_append_vals(broadcast->changed_devices, change->device, 1);
+	else if (change->kind == TABLE_LEASE_SHOWN)
+		send_lease(broadcast, change->lease);
+	else if (change->kind == TABLE_LEASE_REMOVED)
+		send_to_all(broadcast, removal_message(broadcast, change->lease));
+	else
+		send_revocation(broadcast, change->device);
+}
+
+static int compare_ids(const void *a, const void *b)
+{
+	return memcmp(a, b, sizeof(struct device_id));
+}
+
+static void send_changed_devices(struct plan_broadcast *broadcast)
+{
+	GArray *changed = broadcast->changed_devices;
+
+	g_array_sort(changed, compare_ids);
+	for (guint i = 0; i < changed->len; i++) {
+		const struct device_id *id = &g_array_index(changed, struct device_id, i);
+
+		if (i == 0 || !device_id_equal(id - 1, id))
+			send_to_all(broadcast, device_message(broadcast, id));
+	}
+	g_array_set_size(changed, 0);
 }
 
 void plan_broadcast_init(struct plan_broadcast *broadcast, struct shm *shm)
 {
 	*broadcast = (struct plan_broadcast){
 		.shm = shm,
-		.listed = g_hash_table_new(NULL, NULL),
-		.changes = g_byte_array_new(),
+		.version = 1,
+		.listed = g_hash_table_new_full(NULL, NULL, NULL, free_listed_job),
+		.changed_devices = g_array_new(FALSE, FALSE, sizeof(struct device_id)),
+		.scratch = g_byte_array_new(),
 		.plan = g_byte_array_new(),
 	};
-	device_table_watch(shm->devices, note_device, broadcast);
+	device_table_watch(shm->devices, note_change, broadcast);
 }
 
 void plan_broadcast_free(struct plan_broadcast *broadcast)
 {
+	assert(broadcast->subscribers.length == 0);
 	device_table_watch(broadcast->shm->devices, NULL, NULL);
 	g_hash_table_unref(broadcast->listed);
-	g_byte_array_unref(broadcast->changes);
+	g_array_unref(broadcast->changed_devices);
+	g_byte_array_unref(broadcast->scratch);
 	g_byte_array_unref(broadcast->plan);
 }
 
@@ -86,61 +259,79 @@ static void write_plan(GByteArray *frame, const struct plan *plan, const struct 
 	}
 }
 
-/* A job that is neither in the plan nor open has no live lease, so nothing can name its listing. */
-static void unlist_idle_jobs(struct plan_broadcast *broadcast, GHashTable *planned,
-                             const struct core *core)
+static gboolean unlist_if_idle(void *id, void *value, void *context)
 {
-	GHashTableIter each;
-	void *job;
+	const struct plan_broadcast *broadcast = context;
+	const struct listed_job *job = value;
 
-	g_hash_table_iter_init(&each, broadcast->listed);
-	while (g_hash_table_iter_next(&each, &job, NULL)) {
-		if (g_hash_table_contains(planned, job) ||
-		    core_job_is_open(core, GPOINTER_TO_UINT(job)))
-			continue;
-
-		code_number(NEW_MESSAGE(broadcast->changes, MESSAGE_UNLIST), GPOINTER_TO_UINT(job),
-		            UINT32_MAX);
-		g_hash_table_iter_remove(&each);
-	}
+	if (job->plan == broadcast->plan_number || job->live_round != 0)
+		return FALSE;
+	code_number(NEW_MESSAGE(empty_scratch(broadcast), MESSAGE_UNLIST), GPOINTER_TO_UINT(id),
+	            UINT32_MAX);
+	send_to_all(broadcast, broadcast->scratch);
+	return TRUE;
 }
 
 bool plan_broadcast_update(struct plan_broadcast *broadcast, const struct core *core)
 {
 	const struct plan *plan = plan_current(broadcast->shm);
 
+	send_changed_devices(broadcast);
 	if (broadcast->plan_number == core_plan_number(core))
 		return false;
-
-	g_autoptr(GHashTable) planned = g_hash_table_new(NULL, NULL);
-
-	for (uint32_t box = 0; box < plan->box_count; box = plan->choice_of[box].end_box) {
-		add_listing(broadcast, plan->choice_of[box].listing);
-		g_hash_table_add(planned, GUINT_TO_POINTER(plan->choice_of[box].listing->job));
-	}
 	broadcast->plan_number = core_plan_number(core);
+	for (uint32_t box = 0; box < plan->box_count; box = plan->choice_of[box].end_box)
+		list_job(broadcast, plan->choice_of[box].listing)->plan = broadcast->plan_number;
 	write_plan(g_byte_array_set_size(broadcast->plan, 0), plan, core);
-	g_byte_array_append(broadcast->changes, broadcast->plan->data, broadcast->plan->len);
-	unlist_idle_jobs(broadcast, planned, core);
+	send_to_all(broadcast, broadcast->plan);
+	g_hash_table_foreach_remove(broadcast->listed, unlist_if_idle, broadcast);
 	return true;
 }
 
-void plan_broadcast_start(const struct plan_broadcast *broadcast, GByteArray *frame)
+void plan_broadcast_add(struct plan_broadcast *broadcast, struct subscriber *subscriber,
+                        GByteArray *frame)
 {
 	GHashTableIter each;
-	void *listing;
+	void *job;
 
 	assert(broadcast->plan->len > 0);
+	*subscriber =
+		(struct subscriber){.frame = frame, .has_whole_entries = broadcast->version == 1};
+	g_queue_push_tail(&broadcast->subscribers, subscriber);
 	g_hash_table_iter_init(&each, broadcast->listed);
-	while (g_hash_table_iter_next(&each, NULL, &listing))
-		write_listing(frame, listing);
-	g_byte_array_append(frame, broadcast->plan->data, broadcast->plan->len);
+	while (g_hash_table_iter_next(&each, NULL, &job))
+		append(frame, ((struct listed_job *)job)->message);
+	append(frame, broadcast->plan);
 }
 
-void plan_broadcast_part(const struct plan_broadcast *broadcast, size_t part, GByteArray *frame)
+void plan_broadcast_remove(struct plan_broadcast *broadcast, struct subscriber *subscriber)
 {
-	assert(part < DEVICE_TABLE_PARTS);
-	device_table_visit(broadcast->shm->devices, part, write_device, frame);
+	g_queue_remove(&broadcast->subscribers, subscriber);
+}
+
+static void copy_step(struct plan_broadcast *broadcast, struct subscriber *subscriber)
+{
+	struct table_step step = device_table_step(broadcast->shm->devices, &subscriber->copied);
+	struct sent_lease sent;
+
+	if (step.lease != NULL) {
+		if (!subscriber->has_whole_entries && prepare_lease(broadcast, step.lease, &sent))
+			code_lease(NEW_MESSAGE(subscriber->frame, MESSAGE_LEASE), &sent);
+	} else if (step.entry != NULL && subscriber->has_whole_entries) {
+		append(subscriber->frame, device_message(broadcast, step.device));
+	} else if (shown_as_revoked(step.entry)) {
+		append(subscriber->frame, revocation_message(broadcast, step.device, true));
+	}
+}
+
+void plan_broadcast_copy(struct plan_broadcast *broadcast, struct subscriber *subscriber,
+                         size_t steps)
+{
+	assert(!table_cursor_done(&subscriber->copied));
+	for (; steps > 0 && !table_cursor_done(&subscriber->copied); steps--)
+		copy_step(broadcast, subscriber);
+	if (table_cursor_done(&subscriber->copied))
+		start_message(subscriber->frame, MESSAGE_CAUGHT_UP);
 }
 
 void plan_broadcast_status(const struct plan_broadcast *broadcast, const struct core *core,

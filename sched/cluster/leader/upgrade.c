@@ -12,6 +12,7 @@ static_assert(LINK_VERSION == LOG_FORMAT, "a change to either is a new version o
 void upgrade_init(struct upgrade *upgrade, struct store *store, struct core *core)
 {
 	*upgrade = (struct upgrade){etcd_store_format(store), store, core, 0};
+	core_keep_old_format(core, upgrade->version == 1);
 }
 
 void upgrade_check(struct upgrade *upgrade, unsigned spoken)
@@ -24,6 +25,6 @@ void upgrade_check(struct upgrade *upgrade, unsigned spoken)
 		return;
 	/* The store comes first, so that no commit has newer records than its head says. */
 	etcd_store_raise_format(upgrade->store, spoken);
-	core_store_clock(upgrade->core);
+	core_keep_old_format(upgrade->core, false);
 	upgrade->version = spoken;
 }

@@ -158,17 +158,17 @@ size_t code_listing_head(struct codec *codec, struct listing *listing)
 	return (size_t)listing->constraint_size + listing->endpoint_size + listing->payload_size;
 }
 
-void code_device_head(struct codec *codec, struct device_entry *entry)
+void code_device_head(struct codec *codec, struct device_head *head)
 {
-	CODE_BYTES(codec, entry->id);
-	CODE(codec, entry->lease_count);
-	if (entry->lease_count == 0)
+	CODE_BYTES(codec, head->id);
+	CODE(codec, head->lease_count);
+	if (head->lease_count == 0)
 		return;
-	CODE_BYTES(codec, entry->address);
-	CODE(codec, entry->revoked);
+	CODE_BYTES(codec, head->address);
+	CODE(codec, head->is_revoked);
 }
 
-void code_device_lease(struct codec *codec, struct device_lease *lease)
+void code_entry_lease(struct codec *codec, struct sent_lease *lease)
 {
 	code_token(codec, &lease->token);
 	CODE(codec, lease->job);
@@ -182,6 +182,32 @@ void code_device_lease(struct codec *codec, struct device_lease *lease)
 	CODE(codec, lease->until);
 	if (lease->state == LEASE_REPORTED)
 		CODE_REAL(codec, lease->speed);
+}
+
+void code_lease(struct codec *codec, struct sent_lease *lease)
+{
+	CODE_BYTES(codec, lease->device);
+	CODE_BYTES(codec, lease->address);
+	code_entry_lease(codec, lease);
+}
+
+void code_removed_lease(struct codec *codec, struct removed_lease *lease)
+{
+	CODE_BYTES(codec, lease->device);
+	CODE(codec, lease->serial);
+}
+
+void code_revocation(struct codec *codec, struct sent_revocation *revocation)
+{
+	CODE_BYTES(codec, revocation->device);
+	CODE(codec, revocation->is_revoked);
+}
+
+void code_closed_round(struct codec *codec, struct closed_round *round)
+{
+	CODE(codec, round->job);
+	CODE(codec, round->number);
+	CODE_UP_TO(codec, round->rests_until, LEASE_TIME_MAX);
 }
 
 void code_event(struct codec *codec, struct event *event)

@@ -24,7 +24,7 @@ enum message_kind {
 	MESSAGE_UNLIST,  /* a job's id, once nothing names it any more */
 	MESSAGE_PLAN,    /* a plan_head, then each choice: a job, a count, and so many boxes */
 	MESSAGE_BUDGET_SHARE,
-	MESSAGE_DEVICE,        /* an entry, then its leases; with none, the entry is removed */
+	MESSAGE_DEVICE,        /* a device_head, then all its leases, newest first */
 	MESSAGE_CAUGHT_UP,     /* the whole device table has been sent */
 	MESSAGE_LEADER_STATUS, /* ends a publication, and shows that the leader still decides */
 	MESSAGE_ANSWER,        /* in the order of the events */
@@ -43,6 +43,10 @@ enum message_kind {
 
 	/* From the leader, since version 2. */
 	MESSAGE_VERSION, /* the one in use, before each NODE_LIST */
+	MESSAGE_LEASE,   /* a device's id and address, then one of its leases, new or changed */
+	MESSAGE_LEASE_REMOVED,
+	MESSAGE_REVOCATION,
+	MESSAGE_ROUND_CLOSED,
 
 	MESSAGE_KINDS,
 };
@@ -86,6 +90,48 @@ struct leader_status {
 	uint64_t sample_threshold;
 	uint32_t wanted_delay_ms;
 	uint32_t idle_delay_ms;
+};
+
+/* All of a device's entry but its leases. With none, the entry is removed. */
+struct device_head {
+	struct device_id id;
+	uint32_t lease_count;
+	struct device_address address; /* of its newest lease */
+	bool is_revoked;               /* then its only lease is a blank tombstone */
+};
+
+/* A binding, lease or tombstone as workers see it. One of a closed round travels as ended. */
+struct sent_lease {
+	struct device_id device;
+	struct device_address address;
+	struct lease_token token;
+	uint32_t job;
+	uint32_t round;
+	uint32_t seat;
+	uint32_t attempt;
+	uint16_t turn;
+	uint8_t state;
+	uint8_t reason;
+	bool bars_round;
+	float speed;
+	int64_t until;
+};
+
+struct removed_lease {
+	struct device_id device;
+	uint64_t serial;
+};
+
+struct sent_revocation {
+	struct device_id device;
+	bool is_revoked;
+};
+
+/* It ends every live lease of the round, as device_table_close_round() does. */
+struct closed_round {
+	uint32_t job;
+	uint32_t number;
+	int64_t rests_until;
 };
 
 /* When a worker last heard of a lease or binding. */
@@ -140,9 +186,15 @@ void code_nominee(struct codec *codec, struct nominee *nominee, uint32_t *attrib
 /* Codes a listing's fixed fields, and returns the size of the text that follows them. */
 size_t code_listing_head(struct codec *codec, struct listing *listing);
 
-/* Neither codes the `heard` time or the pointer to a listing, which are each node's own. */
-void code_device_head(struct codec *codec, struct device_entry *entry);
-void code_device_lease(struct codec *codec, struct device_lease *lease);
+void code_device_head(struct codec *codec, struct device_head *head);
+
+/* As it follows a device_head, without its device and address. */
+void code_entry_lease(struct codec *codec, struct sent_lease *lease);
+
+void code_lease(struct codec *codec, struct sent_lease *lease);
+void code_removed_lease(struct codec *codec, struct removed_lease *lease);
+void code_revocation(struct codec *codec, struct sent_revocation *revocation);
+void code_closed_round(struct codec *codec, struct closed_round *round);
 
 /* An origin stays on its node, and a sighting's hash and time are the leader's to set. */
 void code_event(struct codec *codec, struct event *event);

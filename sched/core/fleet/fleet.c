@@ -330,10 +330,10 @@ const struct muster_fleet *fleet_totals(struct fleet *fleet)
 
 /* The mean is of logarithms, so that one straggler does not make everyone else look fast. A known
  * speed is taken out of it, or a job confined to fast devices would come to find them ordinary. */
-double job_learn_speed(struct job *job, const struct lease_record *report)
+double job_learn_speed(struct job *job, uint32_t took_ms, double speed)
 {
-	double log_ms = log(MAX(report->took_ms, 1));
-	double known = report->speed > 0 ? CLAMP(report->speed, 1 / SPEED_BOUND, SPEED_BOUND) : 1;
+	double log_ms = log(MAX(took_ms, 1));
+	double known = speed > 0 ? CLAMP(speed, 1 / SPEED_BOUND, SPEED_BOUND) : 1;
 
 	job->timed_reports = MIN(job->timed_reports + 1, SPEED_MEMORY);
 	job->typical_log_ms += (log_ms + log(known) - job->typical_log_ms) / job->timed_reports;

@@ -82,7 +82,7 @@ GPtrArray *fleet_free_devices(struct fleet *fleet, double *weight);
 struct device_set *devices_meeting(const struct model *model, const char *text, GError **error);
 
 /* Adds a report to the job's typical task time. Returns the speed that its device showed. */
-double job_learn_speed(struct job *job, const struct lease_record *report);
+double job_learn_speed(struct job *job, uint32_t took_ms, double speed);
 
 static inline bool fleet_is_live(const struct fleet *fleet, const struct supply_sample *sample)
 {
@@ -114,7 +114,7 @@ void presence_replace_room(struct fleet *fleet, struct waiting_room *room);
 void presence_age(struct fleet *fleet);
 
 /* The device is not to be bound on the strength of a check-in up to `time`. */
-void presence_note_absent(struct fleet *fleet, const struct device *device, int64_t time);
+void presence_note_absent(struct fleet *fleet, const struct lease *lease, int64_t time);
 
 /* The device of this lease or binding is free, and stays until then. */
 void presence_note_idle(struct fleet *fleet, const struct lease *lease, int64_t until);

@@ -100,12 +100,15 @@ void presence_age(struct fleet *fleet)
 	}
 }
 
-void presence_note_absent(struct fleet *fleet, const struct device *device, int64_t time)
+void presence_note_absent(struct fleet *fleet, const struct lease *lease, int64_t time)
 {
 	if (!is_offline(fleet->model))
 		return;
-	expiring_set_add(&fleet->presence.absent, device->hash, time);
-	remove_idle(&fleet->presence, device->hash);
+
+	uint64_t hash = hash_of_device(fleet->model, &lease->shared.device);
+
+	expiring_set_add(&fleet->presence.absent, hash, time);
+	remove_idle(&fleet->presence, hash);
 }
 
 void presence_note_idle(struct fleet *fleet, const struct lease *lease, int64_t until)
@@ -116,13 +119,16 @@ void presence_note_idle(struct fleet *fleet, const struct lease *lease, int64_t 
 
 	if (!is_offline(model) || expires <= model->now)
 		return;
-	remove_idle(presence, lease->device->hash);
+
+	uint64_t hash = hash_of_device(model, &lease->shared.device);
+
+	remove_idle(presence, hash);
 	if (presence->idle->len == IDLE_MAX)
 		return;
 
 	struct idle_device *idle = g_new(struct idle_device, 1);
 
-	*idle = (struct idle_device){lease_device(lease), lease->device->hash, presence->idle->len};
+	*idle = (struct idle_device){lease_device(model, lease), hash, presence->idle->len};
 	idle->device.seen = lease_is_binding(lease) ? 0 : model->now;
 	idle->device.expires = expires;
 	g_ptr_array_add(presence->idle, idle);
@@ -131,8 +137,8 @@ void presence_note_idle(struct fleet *fleet, const struct lease *lease, int64_t 
 
 void presence_note_declined(struct fleet *fleet, const struct lease *binding, bool unwilling)
 {
-	struct job *job = binding->round->job;
-	uint64_t hash = binding->device->hash;
+	struct job *job = lease_round(binding)->job;
+	uint64_t hash = hash_of_device(fleet->model, &binding->shared.device);
 
 	if (unwilling) {
 		job->bindings_declined++;

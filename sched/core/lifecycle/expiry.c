@@ -1,56 +1,60 @@
-/* What happens when each kind of timer is due. */
+/* What happens when each kind of timer is due. A round that closes may leave some set for a while.
+ */
 #include "sched/core/lifecycle/lifecycle.h"
-
-/* When a million leases expire together, requests still get their turn in between. */
-#define TIMERS_PER_STEP 16384
 
 /* A job's hold doubles each time that one times out, up to eight hours with the default. */
 #define HOLD_DOUBLINGS_MAX 10
 
-/* When a worker last heard the holder, or first offered it its binding. 0 if none has. */
-static int64_t last_heard(const struct model *model, const struct lease *lease)
-{
-	const struct device_entry *entry =
-		device_table_find(model->shm->devices, &lease->device->id, lease->device->hash);
-
-	if (entry == NULL || entry->leases[0].token.serial != lease->record.token.serial)
-		return 0;
-	return atomic_load_explicit(&entry->heard, memory_order_relaxed);
-}
-
 /* A PING never leaves its worker, so the timer learns only here that it was set too early. */
-static void check_lease(struct lifecycle *life, struct lease *lease)
+static void check_leases(struct lifecycle *life, struct seat_block *block)
 {
-	int64_t deadline = lease_deadline(lease);
-	int64_t silent_at = lease_silent_at(life, lease, last_heard(life->model, lease));
-	int64_t due = MIN(deadline, silent_at);
+	struct model *model = life->model;
+	int64_t next = NEVER;
 
-	assert(lease_is_live(lease));
-	if (due > life->model->now)
-		timer_set(life->model, &lease->timer, TIMER_LEASE, due);
-	else
-		lease_take_away(life, lease, due == deadline ? GONE_EXPIRED : GONE_SILENT);
+	for (unsigned i = 0; i < BLOCK_SEATS; i++) {
+		struct lease *lease = block->seats[i];
+
+		if (lease == NULL || !lease_is_live(lease))
+			continue;
+
+		int64_t deadline = lease_deadline(lease);
+		int64_t silent_at = lease_silent_at(life, lease);
+		int64_t due = MIN(deadline, silent_at);
+
+		slice_take(model);
+		if (due > model->now)
+			next = MIN(next, due);
+		else
+			lease_take_away(life, lease, due == deadline ? GONE_EXPIRED : GONE_SILENT);
+	}
+	if (!round_is_closed(block->round))
+		timer_set(model, &block->timer, TIMER_LEASES, next);
 }
 
 /* A binding lasts while its device waits, or for offer_ttl from when the device first saw it. No
  * event tells of that moment, so this looks for it once every offer_ttl. */
-static void check_binding(struct lifecycle *life, struct lease *binding)
+static void check_binding(struct lifecycle *life, struct binding *binding)
 {
 	struct model *model = life->model;
+	struct lease *lease = &binding->lease;
 	int64_t ttl = model->settings.offer_ttl;
-	int64_t offered = last_heard(model, binding);
+	int64_t offered = atomic_load_explicit(&lease->shared.heard, memory_order_relaxed);
 	int64_t lapses = offered != 0 ? offered + ttl : binding->stays_until;
 
+	if (!lease_is_live(lease))
+		return;
 	if (lapses > model->now) {
 		timer_set(model, &binding->timer, TIMER_BINDING, MIN(lapses, model->now + ttl));
 		return;
 	}
-	presence_note_absent(life->fleet, binding->device, model->now - 1);
-	lease_take_away(life, binding, GONE_SILENT);
+	presence_note_absent(life->fleet, lease, model->now - 1);
+	lease_take_away(life, lease, GONE_SILENT);
 }
 
 static void give_up_replacement(struct lifecycle *life, struct gang *gang)
 {
+	if (round_is_closed(gang->round))
+		return;
 	gang_release(life, gang);
 	round_changed(life, gang->round);
 }
@@ -80,11 +84,14 @@ static void time_out_round(struct lifecycle *life, struct round *round)
 static void fire(struct lifecycle *life, struct timer *timer)
 {
 	switch (timer->kind) {
-	case TIMER_LEASE:
-		check_lease(life, CONTAINER_OF(timer, struct lease, timer));
+	case TIMER_LEASES:
+		check_leases(life, CONTAINER_OF(timer, struct seat_block, timer));
 		break;
 	case TIMER_BINDING:
-		check_binding(life, CONTAINER_OF(timer, struct lease, timer));
+		check_binding(life, CONTAINER_OF(timer, struct binding, timer));
+		break;
+	case TIMER_SHEDDING:
+		round_shed(life, CONTAINER_OF(timer, struct round, shedding));
 		break;
 	case TIMER_REPLACEMENT:
 		give_up_replacement(life, CONTAINER_OF(timer, struct gang, replacement));
@@ -95,17 +102,14 @@ static void fire(struct lifecycle *life, struct timer *timer)
 	case TIMER_ROUND:
 		time_out_round(life, CONTAINER_OF(timer, struct round, timer));
 		break;
-	case TIMER_TOMBSTONES:
-		prune_tombstones(life, CONTAINER_OF(timer, struct round, timer));
-		break;
-	case TIMER_SEATS:
-		prune_seats(life, CONTAINER_OF(timer, struct round, timer));
+	case TIMER_TIDYING:
+		round_tidy(life, CONTAINER_OF(timer, struct round, timer));
 		break;
 	case TIMER_BACKOFF:
 		job_changed(life->ranker, CONTAINER_OF(timer, struct job, backoff));
 		break;
 	case TIMER_JOB:
-		prune_job(life, CONTAINER_OF(timer, struct job, pruning));
+		job_prune(life, CONTAINER_OF(timer, struct job, pruning));
 		break;
 	case TIMER_TICKET_KEY:
 		keys_renew(life->model);
@@ -113,15 +117,31 @@ static void fire(struct lifecycle *life, struct timer *timer)
 	}
 }
 
+void expiry_note_stall(struct lifecycle *life, int64_t length)
+{
+	int64_t now = life->model->now;
+	int64_t counted = life->stalls[(life->stall_count - 1) % STALLS_KEPT].ended;
+
+	life->stalls[life->stall_count++ % STALLS_KEPT] =
+		(struct stall){MAX(now - length, counted), now};
+}
+
+/* Timers get a slice of their own, so that events which close rounds cannot starve them. */
 void expiry_run(struct lifecycle *life)
 {
 	struct model *model = life->model;
 	struct timer *timer;
 
-	for (int i = 0; i < TIMERS_PER_STEP && (timer = timer_first(model)) != NULL; i++) {
-		if (timer->due > model->now)
-			break;
+	model->slice_left = model->slice;
+	tidying_keep_limits(life);
+	while (model->slice_left > 0 && (timer = timer_first(model)) != NULL &&
+	       timer->due <= model->now) {
+		uint32_t left = model->slice_left;
+
 		timer_cancel(model, timer);
 		fire(life, timer);
+		if (model->slice_left == left)
+			slice_take(model);
+		tidying_keep_limits(life);
 	}
 }

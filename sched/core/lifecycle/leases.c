@@ -1,5 +1,5 @@
 /*
- * The life of a lease and of a binding:
+ * The life of a lease:
  *
  *	binding -> held -> running -> reported
  *	                \----------\-----------\-> ended
@@ -16,15 +16,13 @@
 static void lease_changed(struct model *model, struct lease *lease)
 {
 	assert(!lease_is_binding(lease));
-	journal_write(model, &lease->mark, RECORD_LEASE, &lease->record);
-	device_mark_dirty(model, lease->device);
-	feed_add(lease->round, lease->record.seat);
+	journal_lease(model, lease);
+	feed_add(lease_round(lease), lease->shared.seat);
 }
 
-/* The record points into `profile`. */
-static struct lease_record new_record(struct model *model, const struct round *round,
-                                      const struct device_id *id,
-                                      const struct device_profile *profile, uint16_t turn)
+struct lease_record lease_new_record(struct model *model, const struct round *round,
+                                     const struct device_id *id,
+                                     const struct device_profile *profile, uint16_t turn)
 {
 	assert(!round_is_closed(round));
 	return (struct lease_record){
@@ -40,23 +38,50 @@ static struct lease_record new_record(struct model *model, const struct round *r
 	};
 }
 
-int64_t lease_silent_at(const struct lifecycle *life, const struct lease *lease, int64_t heard)
+static int64_t time_lost_since(const struct lifecycle *life, int64_t since)
 {
-	int64_t timeout = round_spec(lease->round)->heartbeat_timeout;
-	int64_t since = MAX(lease->record.accepted, lease->record.started);
+	int64_t lost = 0;
 
-	return timeout > 0 ? MAX(MAX(since, heard), life->grace_since) + timeout : NEVER;
+	for (uint64_t back = 1; back <= MIN(life->stall_count, STALLS_KEPT); back++) {
+		const struct stall *stall = &life->stalls[(life->stall_count - back) % STALLS_KEPT];
+
+		if (stall->ended <= since)
+			break;
+		lost += stall->ended - MAX(stall->began, since);
+	}
+	return lost;
 }
 
-static void time_lease(struct lifecycle *life, struct lease *lease)
+int64_t lease_silent_at(const struct lifecycle *life, const struct lease *lease)
 {
-	timer_set(life->model, &lease->timer, TIMER_LEASE,
-	          MIN(lease_deadline(lease), lease_silent_at(life, lease, 0)));
+	int64_t timeout = round_spec(lease_round(lease))->heartbeat_timeout;
+
+	if (timeout == 0)
+		return NEVER;
+
+	int64_t heard = atomic_load_explicit(&lease->shared.heard, memory_order_relaxed);
+	int64_t began = MAX(lease->accepted, lease->started);
+	int64_t since = MAX(MAX(began, heard), life->grace_since);
+
+	return since + timeout + time_lost_since(life, since);
+}
+
+void lease_set_timer(struct lifecycle *life, const struct lease *lease)
+{
+	struct timer *timer = &round_block(lease_round(lease), lease->shared.seat)->timer;
+	int64_t silent_at = lease_silent_at(life, lease);
+	int64_t due = MIN(lease_deadline(lease), silent_at);
+
+	if (!timer_is_set(timer) || due < timer->due)
+		timer_set(life->model, timer, TIMER_LEASES, due);
 }
 
 /* A running gang waits one hold_timeout for a lost member's replacement. */
 static void time_replacement(struct model *model, struct gang *gang)
 {
+	if (gang == NULL)
+		return;
+
 	const struct round *round = gang->round;
 
 	if (!gang->started || gang->taken == round_spec(round)->gang_size || round_is_closed(round))
@@ -70,33 +95,32 @@ static void start_running(struct lifecycle *life, struct lease *lease)
 {
 	struct model *model = life->model;
 
-	assert(lease->record.state == LEASE_HELD);
+	assert(lease->state == LEASE_HELD);
 	seat_count_out(model, lease);
-	lease->record.state = LEASE_RUNNING;
-	lease->record.started = model->now;
+	lease->state = LEASE_RUNNING;
+	lease->started = model->now;
 	seat_count_in(model, lease);
-	round_seat(lease->round, lease->record.seat)->attempts = lease->record.attempt;
 	model->totals.assigned++;
-	time_lease(life, lease);
+	lease_set_timer(life, lease);
 	lease_changed(model, lease);
 }
 
-static void start_gang(struct lifecycle *life, struct gang *gang)
+/* The job has made progress, so its next partial gang gets a fresh hold. */
+static void start_gang(struct lifecycle *life, struct round *round, uint32_t number)
 {
-	struct round *round = gang->round;
+	uint32_t size = round_spec(round)->gang_size;
 
-	for (uint32_t rank = 0; rank < round_spec(round)->gang_size; rank++)
-		start_running(life, gang->seats[rank].lease);
-	/* The job has made progress, so its next partial gang gets a fresh hold. */
+	for (uint32_t rank = 0; rank < size; rank++)
+		start_running(life, round_lease(round, number * size + rank));
 	round->job->failed_holds = 0;
 	timer_cancel(life->model, &round->hold);
 }
 
 void tombstone_expire(struct model *model, struct lease *lease)
 {
-	if (lease->device == NULL)
+	if (!lease->is_in_table)
 		return;
-	assert(!lease_is_live(lease) && model->tombstones > 0);
+	assert(model->tombstones > 0);
 	lease_detach(model, lease);
 	model->tombstones--;
 }
@@ -104,90 +128,123 @@ void tombstone_expire(struct model *model, struct lease *lease)
 void lease_erase(struct model *model, struct lease *lease)
 {
 	tombstone_expire(model, lease);
-	journal_erase(model, &lease->mark, RECORD_LEASE, &lease->record);
-	lease_remove(lease);
+	seat_forget(lease);
+	attributes_count(model, lease, -1);
+	journal_erase_lease(model, lease);
 }
 
-static void trim_tombstones(struct model *model, const struct lease *newest)
+/* The device's tombstone in the lease's job that is one too many, or NULL. */
+static struct lease *surplus_tombstone(const struct model *model, const struct lease *newest)
 {
+	const struct device_id *id = &newest->shared.device;
 	unsigned kept = 0;
 
-	for (struct lease *lease = newest->older; lease != NULL; lease = lease->older) {
-		if (lease->round->job != newest->round->job || ++kept <= TOMBSTONES_PER_JOB)
-			continue;
-		if (round_seat(lease->round, lease->record.seat)->lease == lease)
-			tombstone_expire(model, lease);
-		else
-			lease_erase(model, lease);
-		return;
+	EACH_DEVICE_LEASE(each, device_find(model, id, hash_of_device(model, id)),
+	                  newest->shared.round->job) {
+		struct lease *lease = (struct lease *)each;
+
+		if (lease != newest && !lease_is_binding(lease) && ++kept > TOMBSTONES_PER_JOB)
+			return lease;
 	}
+	return NULL;
+}
+
+/* A seat's latest lease is kept to be read there, even once its tombstone has expired. */
+static void trim_tombstones(struct model *model, const struct lease *newest)
+{
+	struct lease *surplus = surplus_tombstone(model, newest);
+
+	if (surplus == NULL)
+		return;
+	if (round_lease(lease_round(surplus), surplus->shared.seat) == surplus)
+		tombstone_expire(model, surplus);
+	else
+		lease_erase(model, surplus);
 }
 
 struct lease *lease_grant(struct lifecycle *life, struct round *round, const struct event *accept)
 {
 	struct model *model = life->model;
 	const struct device_profile *profile = &accept->accept.profile;
+	uint32_t gang_size = round_spec(round)->gang_size;
+	uint32_t seat = round_next_seat(round);
+	struct lease *former = round_lease(round, seat);
 	struct lease_record record =
-		new_record(model, round, &accept->device, profile, accept->accept.turn);
+		lease_new_record(model, round, &accept->device, profile, accept->accept.turn);
 
 	record.token.secret = keys_lease_secret(model, record.token.serial);
 	record.address = accept->address;
 	record.state = LEASE_HELD;
-	record.seat = round_next_seat(round);
+	record.seat = seat;
+	record.attempt = seat_attempts(former) + 1;
 
-	const struct seat former = *round_seat(round, record.seat);
+	struct lease *lease = lease_create(model, round, &record, true);
 
-	record.attempt = former.attempts + 1;
-
-	struct lease *lease = lease_add(model, round, &record);
-	struct gang *gang = lease_gang(lease);
-
+	if (lease == NULL)
+		return NULL;
 	lease->runtimes = profile->runtimes;
+	attributes_count(model, lease, +1);
+	lease_charge(model, lease, +1);
 	seat_give(model, lease);
-	time_lease(life, lease);
-	lease_changed(model, lease);
-	/* The seat's last lease was kept only to be read there, if its tombstone has expired. */
-	if (former.lease != NULL && former.lease->device == NULL)
-		lease_erase(model, former.lease);
+	if (former != NULL && !former->is_in_table)
+		lease_erase(model, former);
 	trim_tombstones(model, lease);
 
-	if (gang->started)
+	struct gang *gang = lease_gang(lease);
+
+	if (gang != NULL && gang->started) {
 		start_running(life, lease);
-	else if (gang->taken == round_spec(round)->gang_size)
-		start_gang(life, gang);
+	} else if (gang == NULL || gang->taken == gang_size) {
+		start_gang(life, round, seat / gang_size);
+	} else {
+		lease_set_timer(life, lease);
+		lease_changed(model, lease);
+	}
 	time_replacement(model, gang);
 	return lease;
 }
 
+void lease_announce_end(struct lifecycle *life, const struct lease *lease,
+                        enum muster_task_outcome outcome, int64_t ended)
+{
+	const struct job *job = lease_round(lease)->job;
+	struct muster_ended_task task = {outcome, in_seconds(ended - lease->started)};
+
+	assert(lease->state == LEASE_HELD || lease->state == LEASE_RUNNING);
+	if (lease->state == LEASE_RUNNING && job->rank != NULL)
+		stack_tell_task(life->ranker->stack, &job->info, &task);
+	/* A holder is not put in the waiting room, so any later check-in there came after its
+	 * lease. */
+	presence_note_absent(life->fleet, lease, lease->accepted);
+}
+
+/* The lease has been counted out. */
 static void become_tombstone(struct lifecycle *life, struct lease *lease,
                              enum muster_task_outcome outcome)
 {
 	struct model *model = life->model;
-	struct muster_ended_task task = {outcome, in_seconds(model->now - lease->record.started)};
+	struct seat_block *block = round_block(lease_round(lease), lease->shared.seat);
 
-	assert(lease->record.state == LEASE_HELD || lease->record.state == LEASE_RUNNING);
-	if (lease->record.state == LEASE_RUNNING)
-		stack_tell_task(life->ranker->stack, &lease->round->job->info, &task);
-	lease->record.state = outcome == MUSTER_TASK_REPORTED ? LEASE_REPORTED : LEASE_ENDED;
-	lease->record.ended = model->now;
-	timer_cancel(model, &lease->timer);
+	lease_charge(model, lease, -1);
+	lease_announce_end(life, lease, outcome, model->now);
+	lease->state = outcome == MUSTER_TASK_REPORTED ? LEASE_REPORTED : LEASE_ENDED;
+	lease->ended = model->now;
+	if (block->live == 0)
+		timer_cancel(model, &block->timer);
 	model->tombstones++;
-	/* A holder is not put in the waiting room, so any later check-in there came after its
-	 * lease. */
-	presence_note_absent(life->fleet, lease->device, lease->record.accepted);
 }
 
 void lease_report(struct lifecycle *life, struct lease *lease, uint32_t took_ms)
 {
 	struct model *model = life->model;
-	struct lease_record *record = &lease->record;
-	uint32_t ran_ms = (uint32_t)MIN(model->now - record->started, UINT32_MAX);
+	uint32_t ran_ms = (uint32_t)MIN(model->now - lease->started, UINT32_MAX);
 
-	assert(record->state == LEASE_RUNNING);
+	assert(lease->state == LEASE_RUNNING && lease_is_live(lease));
 	seat_count_out(model, lease);
 	become_tombstone(life, lease, MUSTER_TASK_REPORTED);
-	record->took_ms = took_ms > 0 ? took_ms : ran_ms;
-	record->speed = job_learn_speed(lease->round->job, record);
+	lease->took_ms = took_ms > 0 ? took_ms : ran_ms;
+	lease->shared.speed = (float)job_learn_speed(lease_round(lease)->job, lease->took_ms,
+	                                             lease->shared.speed);
 	seat_count_in(model, lease);
 	model->totals.reported++;
 	lease_changed(model, lease);
@@ -195,9 +252,9 @@ void lease_report(struct lifecycle *life, struct lease *lease, uint32_t took_ms)
 
 void lease_confirm(struct lifecycle *life, struct lease *lease)
 {
-	assert(lease->record.state == LEASE_REPORTED && lease_holds_seat(lease));
+	assert(lease->state == LEASE_REPORTED && lease_holds_seat(lease));
 	seat_count_out(life->model, lease);
-	lease->record.confirmed = true;
+	lease->confirmed = true;
 	seat_count_in(life->model, lease);
 	lease_changed(life->model, lease);
 }
@@ -205,104 +262,55 @@ void lease_confirm(struct lifecycle *life, struct lease *lease)
 void lease_end(struct lifecycle *life, struct lease *lease, enum gone_reason reason)
 {
 	struct model *model = life->model;
-	struct round *round = lease->round;
-	bool is_blameless = reason == GONE_GANG_RELEASED || reason == GONE_ROUND_CLOSED;
+	struct round *round = lease_round(lease);
+	bool is_blameless = reason == GONE_GANG_RELEASED;
 
-	assert(lease_holds_seat(lease) && reason != GONE_UNKNOWN);
+	assert(!round_is_closed(round) && lease_holds_seat(lease) && reason != GONE_UNKNOWN);
 	seat_count_out(model, lease);
 	if (lease_is_live(lease))
 		become_tombstone(life, lease,
 		                 is_blameless ? MUSTER_TASK_CUT_SHORT : MUSTER_TASK_LOST);
-	lease->record.reason = reason;
+	lease->reason = reason;
+	seat_vacate(lease);
 	lease_changed(model, lease);
 	time_replacement(model, lease_gang(lease));
-	if (lease->record.started != 0 && !is_blameless) {
+	if (lease->started != 0 && !is_blameless) {
 		model->totals.lost++;
-		round->worst_attempt = MAX(round->worst_attempt, lease->record.attempt);
+		round->worst_attempt = MAX(round->worst_attempt, lease->shared.attempt);
 	}
 }
 
 void gang_release(struct lifecycle *life, struct gang *gang)
 {
 	for (uint32_t rank = 0; rank < round_spec(gang->round)->gang_size; rank++)
-		if (lease_holds_seat(gang->seats[rank].lease))
-			lease_end(life, gang->seats[rank].lease, GONE_GANG_RELEASED);
+		if (lease_holds_seat(gang_member(gang, rank)))
+			lease_end(life, gang_member(gang, rank), GONE_GANG_RELEASED);
 	assert(gang->taken == 0);
 }
 
-void lease_restore(struct lifecycle *life, struct round *round, const struct lease_record *record)
+bool lease_restore(struct lifecycle *life, struct round *round, const struct lease_record *record,
+                   bool in_table)
 {
 	struct model *model = life->model;
-	struct lease *lease = lease_add(model, round, record);
+	struct lease *lease = lease_create(model, round, record, in_table);
 
+	if (lease == NULL)
+		return false;
 	seat_give(model, lease);
-	round_seat(round, record->seat)->attempts =
-		record->attempt - (record->started == 0 ? 1 : 0);
-	feed_add(round, record->seat);
 	time_replacement(model, lease_gang(lease));
 	if (record->state == LEASE_REPORTED)
-		job_learn_speed(round->job, record);
+		job_learn_speed(round->job, record->took_ms, record->speed);
+	if (!in_table)
+		return true;
+	device_table_show(model->shm->devices, &lease->shared, lease_to_show(lease));
 	if (lease_is_live(lease))
-		time_lease(life, lease);
+		lease_set_timer(life, lease);
 	else
 		model->tombstones++;
-	trim_tombstones(model, lease);
-}
 
-void binding_make(struct model *model, struct round *round, const struct waiting_device *device,
-                  uint16_t turn)
-{
-	struct lease_record record = new_record(model, round, &device->id, &device->profile, turn);
+	struct lease *surplus = surplus_tombstone(model, lease);
 
-	assert(is_offline(model) && round_free(round) > 0);
-	record.address = device->address;
-	record.state = LEASE_BINDING;
-
-	struct lease *binding = lease_add(model, round, &record);
-
-	binding->runtimes = device->profile.runtimes;
-	binding->stays_until = device->expires;
-	timer_set(model, &binding->timer, TIMER_BINDING,
-	          MIN(device->expires, model->now + model->settings.offer_ttl));
-	job_charge(round->job, record.values, record.value_count, +1);
-	model->bindings++;
-}
-
-void binding_drop(struct model *model, struct lease *binding)
-{
-	assert(lease_is_binding(binding) && model->bindings > 0);
-	job_charge(binding->round->job, binding->record.values, binding->record.value_count, -1);
-	model->bindings--;
-	timer_cancel(model, &binding->timer);
-	lease_detach(model, binding);
-	lease_remove(binding);
-}
-
-void round_drop_bindings(struct model *model, struct round *round)
-{
-	while (!g_queue_is_empty(&round->bindings))
-		binding_drop(model, g_queue_peek_tail(&round->bindings));
-}
-
-void round_release_partial(struct lifecycle *life, struct round *round, bool held)
-{
-	struct model *model = life->model;
-	const struct gang *gang = held && round->held > 0 ? round_forming_gang(round) : NULL;
-
-	for (uint32_t rank = 0; gang != NULL && rank < round_spec(round)->gang_size; rank++) {
-		struct lease *lease = gang->seats[rank].lease;
-
-		if (lease_holds_seat(lease)) {
-			lease_end(life, lease, GONE_GANG_RELEASED);
-			/* The device has been asking after its gang, so it will be back soon. */
-			presence_note_idle(life->fleet, lease,
-			                   model->now + model->settings.offer_ttl);
-		}
-	}
-	for (uint32_t left = round_partial_bindings(round); left > 0; left--) {
-		struct lease *binding = g_queue_peek_tail(&round->bindings);
-
-		presence_note_idle(life->fleet, binding, binding->stays_until);
-		binding_drop(model, binding);
-	}
+	if (surplus != NULL)
+		tombstone_expire(model, surplus);
+	return true;
 }

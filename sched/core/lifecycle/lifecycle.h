@@ -1,25 +1,45 @@
 /*
  * Leases, rounds and jobs from start to end. From the bottom up: leases.c changes one seat,
- * pruning.c forgets what is over, progress.c works out what follows when a seat changes, and
- * expiry.c acts on the timers.
+ * bindings.c one binding, tidying.c clears up after a closed round, progress.c works out what
+ * follows when a seat changes, and expiry.c acts on the timers.
  */
 #pragma once
 
 #include "sched/core/rank/rank.h"
 
+#define STALLS_KEPT 256
+
+/* A time in which holders may have gone unheard. */
+struct stall {
+	int64_t began;
+	int64_t ended;
+};
+
 struct lifecycle {
 	struct model *model;
 	struct fleet *fleet;
 	struct ranker *ranker;
-	int64_t grace_since; /* no holder counts as silent before this time */
+	int64_t grace_since;              /* no holder counts as silent before this time */
+	struct stall stalls[STALLS_KEPT]; /* the latest, as a ring */
+	uint64_t stall_count;
+	uint64_t oldest_binding; /* a serial; bindings before it came from a former waiting room */
+	GQueue finished_jobs; /* oldest first, but for those that keep.finished_jobs has let go */
 	/* The closed rounds that keep their seats only for reading, oldest first. */
 	GQueue readable_rounds;
 	size_t readable_seats;
 };
 
+/* The old format stores the end of each lease with its round's, and a loaded policy was promised
+ * every task's end before the round's. Then closing a round is one step, however long. */
+static inline bool closes_at_once(const struct lifecycle *life)
+{
+	return life->model->keeps_old_format || life->ranker->stack->loaded;
+}
+
 /* leases.c. These change seats and nothing else: the caller goes on to round_changed(). */
 
-/* Seats the device. It is held until its gang is whole; then all of that gang run. */
+/* Seats the device. It is held until its gang is whole; then all of that gang run. Returns
+ * NULL, having changed nothing, if there is no memory for the lease. */
 struct lease *lease_grant(struct lifecycle *life, struct round *round, const struct event *accept);
 
 /* A `took_ms` of 0 stands for as long as the lease has run. */
@@ -29,8 +49,20 @@ void lease_confirm(struct lifecycle *life, struct lease *lease);
 /* Frees the lease's seat, whether it is held, running or reported. */
 void lease_end(struct lifecycle *life, struct lease *lease, enum gone_reason reason);
 
-/* When the holder counts as silent, if it was last heard at `heard`. */
-int64_t lease_silent_at(const struct lifecycle *life, const struct lease *lease, int64_t heard);
+/* Tells the policies and the binder that a lease which was held or running has ended. */
+void lease_announce_end(struct lifecycle *life, const struct lease *lease,
+                        enum muster_task_outcome outcome, int64_t ended);
+
+/* When the holder counts as silent, unless a worker hears it first. */
+int64_t lease_silent_at(const struct lifecycle *life, const struct lease *lease);
+
+/* Has the lease's block checked by the time that the lease is due. */
+void lease_set_timer(struct lifecycle *life, const struct lease *lease);
+
+/* A record for the device in the round, with the next serial. It points into `profile`. */
+struct lease_record lease_new_record(struct model *model, const struct round *round,
+                                     const struct device_id *id,
+                                     const struct device_profile *profile, uint16_t turn);
 
 /* The lease itself stays for as long as its seat can be read. */
 void tombstone_expire(struct model *model, struct lease *lease);
@@ -38,29 +70,51 @@ void tombstone_expire(struct model *model, struct lease *lease);
 /* Expires the tombstone, erases the lease from the store and frees it. */
 void lease_erase(struct model *model, struct lease *lease);
 
-/* Stored leases must come in the order that they were made. */
-void lease_restore(struct lifecycle *life, struct round *round, const struct lease_record *record);
+/* Stored leases must come in the order that they were made. False if there is no memory. */
+bool lease_restore(struct lifecycle *life, struct round *round, const struct lease_record *record,
+                   bool in_table);
 
 /* Ends every lease that has a seat in the gang. */
 void gang_release(struct lifecycle *life, struct gang *gang);
 
-void binding_make(struct model *model, struct round *round, const struct waiting_device *device,
+/* bindings.c. The caller goes on to round_changed() after these too. */
+
+/* False if there is no memory for it. */
+bool binding_make(struct model *model, struct round *round, const struct waiting_device *device,
                   uint16_t turn);
 
 /* Frees the binding. Bindings are not stored, and leave no tombstone. */
 void binding_drop(struct model *model, struct lease *binding);
-void round_drop_bindings(struct model *model, struct round *round);
+
+/* Whether the binding can get no seat, and only waits to be dropped. */
+bool binding_is_void(const struct lifecycle *life, const struct lease *binding);
+
+/* Drops the bindings that the round cannot use. False if the slice has ended first. */
+bool round_drop_surplus(struct lifecycle *life, struct round *round);
 
 /* Lets go of the devices that are bound to no whole gang; with `held`, of the held ones too. */
 void round_release_partial(struct lifecycle *life, struct round *round, bool held);
 
-/* pruning.c. A closed round first loses its tombstones, then its seats, and at last its summary. */
+/* tidying.c. A closed round first loses its tombstones, then its seats, and at last its summary. */
 
-void round_schedule_pruning(struct model *model, struct round *round);
-void job_schedule_pruning(struct model *model, struct job *job);
-void prune_tombstones(struct lifecycle *life, struct round *round);
-void prune_seats(struct lifecycle *life, struct round *round);
-void prune_job(struct lifecycle *life, struct job *job);
+int64_t round_tombstones_expire(const struct model *model, const struct round *round);
+
+/* For a round that has just closed. A small one's first stage is over when this returns. */
+void round_begin_tidying(struct lifecycle *life, struct round *round);
+
+/* Does the work of a closed round's stage, as far as the slice goes, and sets its timer. Past its
+ * tombstones, that may remove the round. */
+void round_tidy(struct lifecycle *life, struct round *round);
+
+/* Sets the stage and the timer of a stored round that is closed, once its leases are in. */
+void round_resume_tidying(struct lifecycle *life, struct round *round);
+
+/* Finished jobs must come in the order that they finished. */
+void job_schedule_pruning(struct lifecycle *life, struct job *job);
+void job_prune(struct lifecycle *life, struct job *job);
+
+/* Has the oldest closed rounds' seats and finished jobs pruned early, while there are too many. */
+void tidying_keep_limits(struct lifecycle *life);
 
 /* progress.c */
 
@@ -68,7 +122,11 @@ void prune_job(struct lifecycle *life, struct job *job);
 struct round *round_open(struct lifecycle *life, struct job *job, uint32_t demand);
 
 /* Sets the timers of a stored round, once its leases are in. */
-void round_resume(struct model *model, struct round *round);
+void round_resume(struct lifecycle *life, struct round *round);
+
+/* After a change to its size or to the waiting room: lets go of the devices that an open round does
+ * not need, unless they have begun, and goes on to round_changed(). */
+void round_shed(struct lifecycle *life, struct round *round);
 
 /* Sets or cancels the timer for how long a partial gang may hold its devices. */
 void round_time_hold(struct model *model, struct round *round);
@@ -90,5 +148,8 @@ void job_finish(struct lifecycle *life, struct job *job);
 
 /* expiry.c */
 
-/* Acts on the timers that are due, or on as many as one step has time for. */
+/* Holders may have gone unheard for so long until now, which does not count as their silence. */
+void expiry_note_stall(struct lifecycle *life, int64_t length);
+
+/* Acts on the timers that are due, for one slice. */
 void expiry_run(struct lifecycle *life);

@@ -45,15 +45,25 @@ struct round *round_open(struct lifecycle *life, struct job *job, uint32_t deman
 	return round;
 }
 
-void round_resume(struct model *model, struct round *round)
+void round_resume(struct lifecycle *life, struct round *round)
 {
 	job_info_note_round(round->job, round);
+	feed_restart(&round->feed, round->seats_made);
 	if (round_is_closed(round)) {
-		round_schedule_pruning(model, round);
+		round_resume_tidying(life, round);
 		return;
 	}
-	time_round(model, round);
-	round_time_hold(model, round);
+	for (uint32_t seat = 0; seat < round->seats_made; seat++) {
+		struct lease *lease = round_lease(round, seat);
+
+		if (lease != NULL && !lease_holds_seat(lease))
+			seat_vacate(lease);
+		else if (lease != NULL && lease_is_live(lease))
+			lease_charge(life->model, lease, +1);
+		round->lowest_unused += lease != NULL && round->lowest_unused == seat;
+	}
+	time_round(life->model, round);
+	round_time_hold(life->model, round);
 }
 
 static void note_progress(struct model *model, struct round *round)
@@ -93,7 +103,7 @@ void round_changed(struct lifecycle *life, struct round *round)
 
 void lease_take_away(struct lifecycle *life, struct lease *lease, enum gone_reason reason)
 {
-	struct round *round = lease->round;
+	struct round *round = lease_round(lease);
 
 	if (lease_is_binding(lease))
 		binding_drop(life->model, lease);
@@ -102,16 +112,15 @@ void lease_take_away(struct lifecycle *life, struct lease *lease, enum gone_reas
 	round_changed(life, round);
 }
 
-static void end_leases(struct lifecycle *life, struct round *round)
+void round_shed(struct lifecycle *life, struct round *round)
 {
-	round_drop_bindings(life->model, round);
-	for (GList *node = round->leases.head; node != NULL; node = node->next)
-		if (lease_is_live(node->data))
-			lease_end(life, node->data, GONE_ROUND_CLOSED);
-	for (GList *node = round->vacant.head; node != NULL; node = node->next)
-		timer_cancel(life->model, &((struct gang *)node->data)->replacement);
-	timer_cancel(life->model, &round->hold);
-	assert(round_in_use(round) == 0);
+	bool is_done = round_drop_surplus(life, round);
+
+	timer_set(life->model, &round->shedding, TIMER_SHEDDING,
+	          is_done ? NEVER : life->model->now);
+	if (is_done && round_started(round) + round->gaps >= round_seat_limit(round))
+		round_release_partial(life, round, true);
+	round_changed(life, round);
 }
 
 /* The job has no open round any more. */
@@ -125,7 +134,7 @@ static void retire(struct lifecycle *life, struct job *job)
 	job_unregister(life->ranker, job);
 	timer_cancel(model, &job->backoff);
 	journal_job(model, job);
-	job_schedule_pruning(model, job);
+	job_schedule_pruning(life, job);
 	model->dirty.plan = true;
 }
 
@@ -171,8 +180,9 @@ void round_close(struct lifecycle *life, struct round *round, enum round_state s
 	g_queue_unlink(&model->active, &job->active_node);
 	model->totals.rounds[state]++;
 	model->dirty.rounds = true;
-	end_leases(life, round);
-	round_schedule_pruning(model, round);
+	timer_cancel(model, &round->hold);
+	timer_cancel(model, &round->shedding);
+	round_begin_tidying(life, round);
 	advance_job(life, job, round);
 }
 

@@ -1,25 +1,71 @@
-/* The journal lists each record that has changed since the last commit, once. */
+/*
+ * The journal lists each record that has changed since the last seal, once. Sealing copies them, so
+ * the core may go on deciding while they are stored, and workers are later shown just those copies.
+ */
 #include "sched/core/model/model.h"
+
+void journal_init(struct model *model)
+{
+	model->journal = (struct journal){g_array_new(FALSE, FALSE, sizeof(struct change)),
+	                                  g_ptr_array_new()};
+	model->sealed = (struct sealed){
+		.changes = g_array_new(FALSE, FALSE, sizeof(struct change)),
+		.copies = g_ptr_array_new_with_free_func(g_free),
+		.leases = g_array_new(FALSE, FALSE, sizeof(struct sealed_lease)),
+		.closed = g_ptr_array_new(),
+		.erased = g_ptr_array_new(),
+	};
+}
+
+void journal_free(struct model *model)
+{
+	struct sealed *sealed = &model->sealed;
+
+	for (guint i = 0; i < model->journal.leases->len; i++)
+		if (((struct lease *)model->journal.leases->pdata[i])->is_erased)
+			g_ptr_array_add(sealed->erased, model->journal.leases->pdata[i]);
+	for (guint i = 0; i < sealed->erased->len; i++)
+		region_free(model->shm->region, ARENA_DEVICES,
+		            lease_memory(sealed->erased->pdata[i]));
+	g_array_unref(model->journal.changes);
+	g_ptr_array_unref(model->journal.leases);
+	g_array_unref(sealed->changes);
+	g_ptr_array_unref(sealed->copies);
+	g_array_unref(sealed->leases);
+	g_ptr_array_unref(sealed->closed);
+	g_ptr_array_unref(sealed->erased);
+}
 
 /* A mark may be from an earlier commit, so it counts only if it leads back to the record. Pointers
  * to structures are all alike, so any member of the union will do for that. */
-static struct change *change_for(GArray *journal, struct journal_mark *mark, const void *record)
+static bool is_listed(const GArray *changes, const struct journal_mark *mark, const void *record)
 {
-	if (mark->index < journal->len) {
-		struct change *listed = &g_array_index(journal, struct change, mark->index);
+	const struct change *listed = (const struct change *)(const void *)changes->data;
 
-		if (!listed->erase && listed->server == record)
-			return listed;
+	return mark->index < changes->len && !listed[mark->index].erase &&
+	       listed[mark->index].server == record;
+}
+
+static struct change *change_for(GArray *changes, struct journal_mark *mark, const void *record)
+{
+	if (!is_listed(changes, mark, record)) {
+		mark->index = changes->len;
+		g_array_set_size(changes, changes->len + 1);
 	}
-	mark->index = journal->len;
-	g_array_set_size(journal, journal->len + 1);
-	return &g_array_index(journal, struct change, mark->index);
+	return &g_array_index(changes, struct change, mark->index);
+}
+
+bool journal_lists_job(const struct model *model, const struct job *job)
+{
+	return is_listed(model->journal.changes, &job->mark, &job->record);
 }
 
 void journal_write(struct model *model, struct journal_mark *mark, enum record_kind kind,
                    const void *record)
 {
-	*change_for(model->journal, mark, record) = (struct change){.kind = kind, .server = record};
+	assert(kind != RECORD_LEASE);
+	*change_for(model->journal.changes, mark, record) =
+		(struct change){.kind = kind, .server = record};
 }
 
 void journal_erase(struct model *model, struct journal_mark *mark, enum record_kind kind,
@@ -28,7 +74,6 @@ void journal_erase(struct model *model, struct journal_mark *mark, enum record_k
 	const struct change written = {.server = record};
 	struct change erased = {.kind = kind, .erase = true, .key = {0}};
 
-	assert(kind != RECORD_SERVER);
 	if (kind == RECORD_JOB) {
 		erased.key.job = written.job->id;
 	} else if (kind == RECORD_ROUND) {
@@ -37,7 +82,146 @@ void journal_erase(struct model *model, struct journal_mark *mark, enum record_k
 	} else if (kind == RECORD_REVOCATION) {
 		erased.key.device = written.revocation->device;
 	} else {
-		erased.key.serial = written.lease->token.serial;
+		assert(kind == RECORD_ATTRIBUTES);
+		erased.key.number = written.attributes->number;
 	}
-	*change_for(model->journal, mark, record) = erased;
+	*change_for(model->journal.changes, mark, record) = erased;
+}
+
+void journal_lease(struct model *model, struct lease *lease)
+{
+	assert(!lease->is_erased);
+	if (!lease->is_journaled)
+		g_ptr_array_add(model->journal.leases, lease);
+	lease->is_journaled = true;
+}
+
+void journal_erase_lease(struct model *model, struct lease *lease)
+{
+	assert(!lease->is_in_table);
+	journal_lease(model, lease);
+	lease->is_erased = true;
+}
+
+static void *keep_copy(struct sealed *sealed, const void *original, size_t size)
+{
+	void *copy = g_memdup2(original, size);
+
+	g_ptr_array_add(sealed->copies, copy);
+	return copy;
+}
+
+static void seal_change(struct sealed *sealed, struct change change)
+{
+	static const size_t sizes[] = {
+		[RECORD_SERVER] = sizeof(struct server_record),
+		[RECORD_JOB] = sizeof(struct job_record),
+		[RECORD_ROUND] = sizeof(struct round_record),
+		[RECORD_REVOCATION] = sizeof(struct revocation_record),
+		[RECORD_ATTRIBUTES] = sizeof(struct attributes_record),
+	};
+
+	if (!change.erase) {
+		if (change.kind == RECORD_ROUND && change.round->state != ROUND_OPEN)
+			g_ptr_array_add(sealed->closed,
+			                CONTAINER_OF(change.round, struct round, record));
+		change.server = keep_copy(sealed, change.server, sizes[change.kind]);
+	}
+	g_array_append_val(sealed->changes, change);
+}
+
+/* An erased lease may have outlived its round. Any other's values never change, and need no copy.
+ */
+static void seal_lease(struct model *model, struct lease *lease)
+{
+	struct sealed *sealed = &model->sealed;
+
+	lease->is_journaled = false;
+	if (lease->is_erased) {
+		struct change erasure = {RECORD_LEASE, true,
+		                         .key.serial = lease->shared.token.serial};
+
+		g_ptr_array_add(sealed->erased, lease);
+		if (!lease_is_binding(lease))
+			g_array_append_val(sealed->changes, erasure);
+		return;
+	}
+
+	const struct former_attributes *former = lease_former_attributes(model, lease);
+	struct sealed_lease copy = {lease, lease_to_show(lease), lease_record(lease)};
+
+	if (former != NULL) {
+		double values[DEVICE_ATTRIBUTES_MAX];
+
+		copy.record.value_count = former->record.attributes.count;
+		values_reorder(values, lease->values, former->stored, copy.record.value_count);
+		copy.record.values =
+			keep_copy(sealed, values, copy.record.value_count * sizeof(double));
+	}
+	g_array_append_val(sealed->leases, copy);
+}
+
+/* A lease is erased before its round, and written after it. */
+void journal_seal(struct model *model)
+{
+	struct journal *journal = &model->journal;
+	struct sealed *sealed = &model->sealed;
+	bool stores = journal->changes->len > 0;
+
+	assert(sealed->changes->len == 0 && sealed->leases->len == 0 && sealed->erased->len == 0);
+	for (guint i = 0; i < journal->leases->len; i++) {
+		stores |= !lease_is_binding(journal->leases->pdata[i]);
+		seal_lease(model, journal->leases->pdata[i]);
+	}
+	/* The clock and the counters must be no older than any record that is stored. */
+	if (stores) {
+		model->server.clock = model->now;
+		journal_server(model);
+		sealed->next_lease = model->server.next_lease;
+	}
+	for (guint i = 0; i < journal->changes->len; i++)
+		seal_change(sealed, g_array_index(journal->changes, struct change, i));
+	for (guint i = 0; i < sealed->leases->len; i++) {
+		const struct sealed_lease *copy =
+			&g_array_index(sealed->leases, struct sealed_lease, i);
+		struct change change = {RECORD_LEASE, .lease = &copy->record};
+
+		if (!lease_is_binding(copy->lease))
+			g_array_append_val(sealed->changes, change);
+	}
+	g_array_set_size(journal->changes, 0);
+	g_ptr_array_set_size(journal->leases, 0);
+}
+
+/* Leases come before rounds, or the report that closed one would for a moment seem cut off. */
+void journal_publish(struct model *model)
+{
+	struct sealed *sealed = &model->sealed;
+	struct device_table *table = model->shm->devices;
+
+	for (guint i = 0; i < sealed->leases->len; i++) {
+		const struct sealed_lease *copy =
+			&g_array_index(sealed->leases, struct sealed_lease, i);
+
+		if (copy->lease->is_in_table)
+			device_table_show(table, &copy->lease->shared, copy->status);
+	}
+	for (guint i = 0; i < sealed->closed->len; i++)
+		round_show_closed(model, sealed->closed->pdata[i]);
+	for (guint i = 0; i < sealed->changes->len; i++) {
+		const struct change *change = &g_array_index(sealed->changes, struct change, i);
+
+		if (change->kind == RECORD_REVOCATION)
+			device_table_show_revocation(table, change->erase
+			                                            ? &change->key.device
+			                                            : &change->revocation->device);
+	}
+	for (guint i = 0; i < sealed->erased->len; i++)
+		region_retire(model->shm->region, ARENA_DEVICES,
+		              lease_memory(sealed->erased->pdata[i]));
+	g_array_set_size(sealed->changes, 0);
+	g_ptr_array_set_size(sealed->copies, 0);
+	g_array_set_size(sealed->leases, 0);
+	g_ptr_array_set_size(sealed->closed, 0);
+	g_ptr_array_set_size(sealed->erased, 0);
 }

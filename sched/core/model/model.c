@@ -1,9 +1,9 @@
 /* Makes, finds and frees the model's jobs, tenants and rounds. */
 #include "sched/core/model/model.h"
-#include "sched/spec/attributes.h"
 
-/* Twice what a lease takes in the device table, which leaves space for entries that are retired. */
-#define LEASE_TABLE_BYTES 256
+/* More than a lease with every attribute takes in the device table, with a history. The rest is
+ * for leases that are kept only to be read, and for what is retired. */
+#define LEASE_TABLE_BYTES 512
 
 void model_init(struct model *model, struct shm *shm, const struct settings *settings,
                 const uint8_t seed[CORE_SEED_SIZE])
@@ -14,53 +14,65 @@ void model_init(struct model *model, struct shm *shm, const struct settings *set
 		.now = 1,
 		.timers.before = timer_is_due_before,
 		.server = {.next_job = 1, .next_lease = 1, .attributes = settings->attributes},
-		.journal = g_array_new(FALSE, FALSE, sizeof(struct change)),
-		.dirty = {.plan = true,
-	                  .plan_unseen = true,
-	                  .jobs = g_ptr_array_new(),
-	                  .devices = g_ptr_array_new()},
+		.slice = SLICE_ITEMS,
+		.slice_left = SLICE_ITEMS,
+		.dirty = {.plan = true, .plan_unseen = true, .jobs = g_ptr_array_new()},
 		.jobs = g_hash_table_new(NULL, NULL),
 		.job_names = g_hash_table_new(g_str_hash, g_str_equal),
 		.tenants = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free),
-		.devices = devices_create(),
+		.former_attributes = g_ptr_array_new_with_free_func(g_free),
 		.revocations = g_sequence_new(g_free),
 		.leases_max = region_cap(shm->region, ARENA_DEVICES) / LEASE_TABLE_BYTES,
 	};
 	memcpy(model->keys.seed, seed, CORE_SEED_SIZE);
+	journal_init(model);
 }
 
-void round_free_memory(struct round *round)
+/* No worker is left. */
+static gboolean free_round(void *number G_GNUC_UNUSED, void *value, void *region)
 {
-	while (!g_queue_is_empty(&round->leases))
-		lease_remove(g_queue_peek_head(&round->leases));
+	struct round *round = value;
+
 	while (!g_queue_is_empty(&round->bindings))
-		lease_remove(g_queue_peek_head(&round->bindings));
-	round_clear_seats(round);
+		region_free(region, ARENA_DEVICES,
+		            lease_memory(g_queue_pop_head_link(&round->bindings)->data));
+	for (struct lease *lease = LIST_FIRST(&round->superseded), *next; lease != NULL;
+	     lease = next) {
+		next = LIST_NEXT(lease, superseded);
+		region_free(region, ARENA_DEVICES, lease);
+	}
+	for (uint32_t seat = 0; seat < round->seats_made; seat++)
+		region_free(region, ARENA_DEVICES, round_lease(round, seat));
+	g_ptr_array_set_free_func(round->blocks, g_free);
+	g_ptr_array_set_free_func(round->gangs, g_free);
+	g_ptr_array_unref(round->blocks);
 	g_ptr_array_unref(round->gangs);
+	feed_restart(&round->feed, 0);
 	g_free(round);
+	return FALSE;
 }
 
 static void job_free_memory(struct job *job)
 {
-	g_queue_clear_full(&job->rounds, (GDestroyNotify)round_free_memory);
+	g_tree_unref(job->rounds);
 	job_spec_free(job->record.spec);
 	g_free(job);
 }
 
 void model_free(struct model *model)
 {
+	journal_free(model);
 	while (!g_queue_is_empty(&model->kept)) {
 		struct job *job = g_queue_pop_head_link(&model->kept)->data;
 
+		g_tree_foreach(job->rounds, free_round, model->shm->region);
 		region_free(model->shm->region, ARENA_PLANS, job->listing);
 		job_free_memory(job);
 	}
 	pqueue_free(&model->timers);
-	g_array_unref(model->journal);
-	g_ptr_array_unref(model->dirty.devices);
 	g_ptr_array_unref(model->dirty.jobs);
 	g_sequence_free(model->revocations);
-	g_hash_table_unref(model->devices);
+	g_ptr_array_unref(model->former_attributes);
 	g_hash_table_unref(model->tenants);
 	g_hash_table_unref(model->job_names);
 	g_hash_table_unref(model->jobs);
@@ -126,6 +138,12 @@ static void join_tenant(struct model *model, struct job *job)
 	job->tenant = tenant;
 }
 
+static int by_number(const void *a, const void *b)
+{
+	return (GPOINTER_TO_UINT(a) > GPOINTER_TO_UINT(b)) -
+	       (GPOINTER_TO_UINT(a) < GPOINTER_TO_UINT(b));
+}
+
 struct job *job_add(struct model *model, const struct job_record *record, GError **error)
 {
 	struct listing *listing = make_listing(model, record, error);
@@ -137,7 +155,10 @@ struct job *job_add(struct model *model, const struct job_record *record, GError
 
 	struct job *job = g_new(struct job, 1);
 
-	*job = (struct job){.record = *record, .listing = listing, .budget = BUDGET_INITIAL};
+	*job = (struct job){.record = *record,
+	                    .rounds = g_tree_new(by_number),
+	                    .listing = listing,
+	                    .budget = BUDGET_INITIAL};
 	job->kept_node.data = job->unfinished_node.data = job->active_node.data = job;
 	if (listing->constraint_size > 0)
 		job->constraint_hash = XXH3_64bits(listing->text, listing->constraint_size) | 1;
@@ -164,7 +185,7 @@ void job_remove(struct model *model, struct job *job)
 {
 	/* Nothing may point at it any more. */
 	assert(job->tenant == NULL && job->rank == NULL && job->choices == NULL && !job->is_dirty);
-	assert(job->rounds.length == 0);
+	assert(g_tree_nnodes(job->rounds) == 0 && job->finished_node.data == NULL);
 	assert(!timer_is_set(&job->pruning) && !timer_is_set(&job->backoff));
 	g_queue_unlink(&model->kept, &job->kept_node);
 	g_hash_table_remove(model->jobs, GUINT_TO_POINTER(job->record.id));
@@ -189,19 +210,34 @@ struct round *round_add(struct model *model, struct job *job, const struct round
 	struct round *round = g_new(struct round, 1);
 
 	*round = (struct round){
+		.listing = {.job = record->job, .number = record->number, .listing = job->listing},
 		.record = *record,
 		.job = job,
 		.opening_tick = model->ticks,
-		.gangs = g_ptr_array_new_with_free_func(g_free),
+		.blocks = g_ptr_array_new(),
+		.gangs = g_ptr_array_new(),
 	};
+	STAILQ_INIT(&round->vacancies);
 	round_set_demand(round, record->demand);
-	g_queue_push_tail(&job->rounds, round);
+	g_tree_insert(job->rounds, GUINT_TO_POINTER(record->number), round);
 	if (!round_is_closed(round)) {
 		assert(job->open == NULL && !job_is_finished(job));
 		job->open = round;
 		g_queue_push_tail_link(&model->active, &job->active_node);
 	}
 	return round;
+}
+
+void round_remove(struct model *model, struct round *round)
+{
+	assert(round->stage == STAGE_SUMMARY && round->lease_count == 0);
+	assert(!timer_is_set(&round->timer) && !timer_is_set(&round->shedding));
+	g_tree_remove(round->job->rounds, GUINT_TO_POINTER(round->record.number));
+	journal_erase(model, &round->mark, RECORD_ROUND, &round->record);
+	g_ptr_array_unref(round->blocks);
+	g_ptr_array_unref(round->gangs);
+	/* A worker may still be reading one of its leases, which point to it. */
+	region_defer(model->shm->region, g_free, round);
 }
 
 int64_t round_waited(const struct round *round, int64_t now)
@@ -211,50 +247,4 @@ int64_t round_waited(const struct round *round, int64_t now)
 	if (record->filled != 0)
 		return record->filled - record->opened;
 	return (record->closed != 0 ? record->closed : now) - record->opened;
-}
-
-/* `sources` has the old position of each attribute, or -1. */
-static void reorder(double *to, const double *from, const int *sources, uint32_t count,
-                    double missing)
-{
-	for (uint32_t i = 0; i < count; i++)
-		to[i] = sources[i] >= 0 ? from[sources[i]] : missing;
-}
-
-static void reorder_leases(struct model *model, struct round *round, const int *sources)
-{
-	uint32_t count = model->settings.attributes.count;
-
-	assert(round->bindings.length == 0);
-	for (GList *node = round->leases.head; node != NULL; node = node->next) {
-		struct lease *lease = node->data;
-		double *values = g_new(double, count);
-
-		reorder(values, lease->record.values, sources, count, VALUE_MISSING);
-		g_free(lease->record.values);
-		lease->record.values = values;
-		lease->record.value_count = count;
-		journal_write(model, &lease->mark, RECORD_LEASE, &lease->record);
-	}
-}
-
-void model_reorder_attributes(struct model *model)
-{
-	const struct attribute_list *attributes = &model->settings.attributes;
-	int sources[DEVICE_ATTRIBUTES_MAX] = {0};
-
-	if (attributes->id == model->server.attributes.id)
-		return;
-	for (uint32_t i = 0; i < attributes->count; i++)
-		sources[i] = attribute_list_find(&model->server.attributes, attributes->names[i]);
-	EACH_JOB(job, model, kept) {
-		double usage[DEVICE_ATTRIBUTES_MAX] = {0};
-
-		reorder(usage, job->usage, sources, attributes->count, 0);
-		memcpy(job->usage, usage, sizeof(usage));
-		for (GList *node = job->rounds.head; node != NULL; node = node->next)
-			reorder_leases(model, node->data, sources);
-	}
-	model->server.attributes = *attributes;
-	journal_server(model);
 }

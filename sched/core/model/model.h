@@ -25,14 +25,39 @@ struct totals {
 };
 
 struct dirty {
-	bool rounds;        /* one has opened, filled or closed since the last tick */
-	bool plan;          /* something that goes into a plan has changed, other than the order */
-	bool owner_waits;   /* for a command's effect, so a small plan is not left until the tick */
-	bool plan_unseen;   /* workers do not have the latest plan yet */
-	bool pacing;        /* the plan's delays are to be worked out again */
-	GPtrArray *jobs;    /* whose listing and bits in the plan are out of date */
-	GPtrArray *devices; /* whose entry in the device table is */
+	bool rounds;      /* one has opened, filled or closed since the last tick */
+	bool plan;        /* something that goes into a plan has changed, other than the order */
+	bool owner_waits; /* for a command's effect, so a small plan is not left until the tick */
+	bool plan_unseen; /* workers do not have the latest plan yet */
+	bool pacing;      /* the plan's delays are to be worked out again */
+	GPtrArray *jobs;  /* whose listing and bits in the plan are out of date */
 };
+
+/* What has changed since the last commit was sealed. */
+struct journal {
+	GArray *changes;   /* of struct change: one for each record that is not a lease's */
+	GPtrArray *leases; /* and bindings */
+};
+
+struct sealed_lease {
+	struct lease *lease;
+	struct lease_status status;
+	struct lease_record record;
+};
+
+/* A commit from its sealing to its publication. Nothing that the core does meanwhile changes it. */
+struct sealed {
+	GArray *changes;   /* of struct change */
+	GPtrArray *copies; /* of what those point to */
+	GArray *leases;    /* of struct sealed_lease, to be shown */
+	GPtrArray *closed; /* rounds */
+	GPtrArray *erased; /* leases and bindings, to be freed */
+	uint64_t next_lease;
+};
+
+/* Work that grows with leases or jobs is done in slices of so many. That is a few milliseconds for
+ * the core, and about ten for a store. */
+#define SLICE_ITEMS 4096
 
 struct keys {
 	uint8_t seed[CORE_SEED_SIZE];
@@ -49,10 +74,16 @@ struct model {
 	struct pqueue timers;
 	uint32_t timers_set;
 	struct keys keys;
+	uint32_t slice;      /* SLICE_ITEMS, unless a test wants less */
+	uint32_t slice_left; /* of the present one */
 
 	struct server_record server;
 	struct journal_mark server_mark;
-	GArray *journal; /* of struct change: each record that changed since the last commit */
+	struct journal journal;
+	struct sealed sealed;
+	/* The store and the nodes' links are those of a release that knew neither a closed round
+	 * with live leases, nor former attribute lists. */
+	bool keeps_old_format;
 	struct dirty dirty;
 
 	GHashTable *jobs; /* by id */
@@ -61,8 +92,10 @@ struct model {
 	GQueue unfinished; /* in the same order */
 	GQueue active;     /* the jobs with an open round */
 	GHashTable *tenants;
-	GHashTable *devices;
 	GSequence *revocations; /* in order of device id */
+
+	GPtrArray *former_attributes; /* oldest first */
+	size_t present_leases;        /* and bindings, whose values are in the server's order */
 
 	size_t leases; /* held or running */
 	size_t bindings;
@@ -76,14 +109,20 @@ static inline bool is_offline(const struct model *model)
 	return model->settings.mode == MODE_OFFLINE;
 }
 
+/* Counts one item of work. False if the slice is used up, and the work must wait for the next. */
+static inline bool slice_take(struct model *model)
+{
+	if (model->slice_left == 0)
+		return false;
+	model->slice_left--;
+	return true;
+}
+
 /* model.c: the model itself, and making and freeing its jobs and rounds. */
 
 void model_init(struct model *model, struct shm *shm, const struct settings *settings,
                 const uint8_t seed[CORE_SEED_SIZE]);
 void model_free(struct model *model);
-
-/* Brings the values kept with leases and jobs into the order of the settings' attribute list. */
-void model_reorder_attributes(struct model *model);
 
 /* Takes over the record's spec, even if it fails. */
 struct job *job_add(struct model *model, const struct job_record *record, GError **error);
@@ -100,7 +139,9 @@ struct job *job_by_name(const struct model *model, const char *name);
 
 struct round *round_add(struct model *model, struct job *job, const struct round_record *record);
 void round_set_demand(struct round *round, uint32_t demand);
-void round_free_memory(struct round *round);
+
+/* Takes a round that has no leases left from its job and from the store. */
+void round_remove(struct model *model, struct round *round);
 
 /* How long the round has been short of devices. */
 int64_t round_waited(const struct round *round, int64_t now);
@@ -117,26 +158,39 @@ static inline struct job *job_at(const GList *node)
 
 /* seats.c: a round's seats, and the counts over them. */
 
-/* NULL for a seat that no device has had. */
-struct seat *round_seat(const struct round *round, uint32_t number);
+/* Walks a round's stored leases: each seat's latest, then the superseded. NULL begins and ends. */
+struct lease *round_next_lease(const struct round *round, const struct lease *previous);
+
+#define EACH_LEASE(each, round) \
+	for (struct lease * (each) = NULL; ((each) = round_next_lease(round, each)) != NULL;)
+
+/* NULL if the job has no gangs. */
 struct gang *lease_gang(const struct lease *lease);
 
 /* The seat for the next device: a gap in a running gang comes before any other. */
 uint32_t round_next_seat(struct round *round);
 
-/* Makes the lease the latest of the seat that its record names, and counts it in. */
+/* Makes the lease the latest of the seat that it names, and counts it in. */
 void seat_give(struct model *model, struct lease *lease);
 
 /* A change to a seated lease's state, reason or confirmation goes between these two. */
 void seat_count_out(struct model *model, struct lease *lease);
 void seat_count_in(struct model *model, struct lease *lease);
 
-/* Counts the round's leases again, for an assertion. */
+/* Puts the seat, which this lease has lost, in line to be given again. */
+void seat_vacate(struct lease *lease);
+
+/* Counts the live leases and bindings of a round that has just closed as ended. */
+void round_count_closed(struct model *model, struct round *round);
+
+/* Counts an open round's leases again, for an assertion. */
 bool round_counts_add_up(const struct round *round);
 
-/* Frees the seats of a round that has no leases left. */
-void round_clear_seats(struct round *round);
-void feed_add(struct round *round, uint32_t seat);
+/* Takes a tombstone from its round, whether it is the latest of its seat or superseded. */
+void seat_forget(struct lease *lease);
+
+/* Frees what ends with this seat. It and those before it have no leases left. */
+void seat_free_memory(struct round *round, uint32_t seat);
 
 /* Adds `count` seats on such a device to the job's usage; a negative count takes them off. */
 void job_charge(struct job *job, const double *values, uint32_t value_count, double count);
@@ -160,39 +214,89 @@ static inline uint32_t excess(uint32_t count, uint32_t limit)
 	return count > limit ? count - limit : 0;
 }
 
-/* devices.c: each device's leases, of which the device table is a published copy. */
+/* feed.c: the order in which a round's seats changed. */
 
-GHashTable *devices_create(void);
+void feed_add(struct round *round, uint32_t seat);
 
-/* NULL if the device has no lease or tombstone, and is not revoked. */
-struct device *device_find(const struct model *model, const struct device_id *id, uint64_t hash);
-void device_mark_dirty(struct model *model, struct device *device);
+/* Begins again with seats 0 to `seats`, so that every reader reads those once more. */
+void feed_restart(struct feed *feed, uint32_t seats);
 
-/* Makes a lease from a copy of the record, as its device's newest and its round's last. */
-struct lease *lease_add(struct model *model, struct round *round,
-                        const struct lease_record *record);
+/* `position` is from `start` on, and before the end. The seat may never have been taken. */
+uint32_t feed_seat(const struct feed *feed, uint64_t position);
 
-/* Takes a binding or a tombstone from its device for good. */
+/* lease.c: one lease in memory, in the store and in the device table. */
+
+/* Makes a lease or binding from the record. It is in no seat or list yet, and is not shown.
+ * Returns NULL if there is no memory for it. */
+struct lease *lease_create(struct model *model, struct round *round,
+                           const struct lease_record *record, bool in_table);
+
+/* Takes a binding or a tombstone from its device for good. Workers see that at once, which is sound
+ * since neither bindings nor the expiry of tombstones are stored. */
 void lease_detach(struct model *model, struct lease *lease);
 
-/* Takes the lease from its round, and frees it. */
-void lease_remove(struct lease *lease);
+/* The allocation that the lease lies in. */
+void *lease_memory(struct lease *lease);
 
-/* These take NULL for a device that is not known. A binding is live too. */
-struct lease *device_holding(const struct device *device);
-struct lease *device_lease_by_serial(const struct device *device, uint64_t serial);
-uint16_t device_turn(const struct device *device, const struct round *round);
-bool device_is_barred(const struct device *device, const struct round *round, int64_t now);
+/* Its `values` are the lease's own. */
+struct lease_record lease_record(const struct lease *lease);
 
-/* A tombstone may keep its device from its round, and from its job until a time. */
-bool lease_bars_round(const struct lease *lease);
-int64_t lease_rests_until(const struct lease *lease);
+/* What workers are to see of it. */
+struct lease_status lease_to_show(const struct lease *lease);
+
+/* Shows workers that the round is closed, and so that its leases have ended. */
+void round_show_closed(struct model *model, struct round *round);
+
+/* The list that the lease was made under, or NULL for the present one. */
+struct former_attributes *lease_former_attributes(const struct model *model,
+                                                  const struct lease *lease);
+
+/* `sources` has the position in `from` of each value, or -1 for one that is missing. */
+void values_reorder(double *to, const double *from, const int *sources, uint32_t count);
+
+/* Returns the lease's values in the present order, for which it may use `space`. */
+const double *lease_values(const struct model *model, const struct lease *lease,
+                           double space[DEVICE_ATTRIBUTES_MAX]);
+
+/* Adds the lease's device to its job's usage, or with a `sign` of -1 takes it off. */
+void lease_charge(const struct model *model, const struct lease *lease, int sign);
 
 /* The lease's device as it was when it accepted, or was bound. */
-struct waiting_device lease_device(const struct lease *lease);
+struct waiting_device lease_device(const struct model *model, const struct lease *lease);
+
+/* attributes.c: a lease keeps its values in the order of the list that it was made under. */
+
+/* Makes the settings' attribute list the present one, and reorders each job's usage. */
+void attributes_change(struct model *model);
+
+/* Former lists come in the order that they were replaced. */
+void attributes_restore(struct model *model, const struct attributes_record *record);
+
+/* Has the former lists stored, once the format has a place for them. */
+void attributes_store(struct model *model);
+
+/* Counts a lease in or out of its list, which goes with its last. */
+void attributes_count(struct model *model, const struct lease *lease, int sign);
+
+/* devices.c: each device's leases, for which the device table is the core's own index. */
+
+/* NULL if the device has no lease or tombstone, and is not revoked. */
+static inline struct device_entry *device_find(const struct model *model,
+                                               const struct device_id *id, uint64_t hash)
+{
+	return device_table_find(model->shm->devices, id, hash);
+}
+
+/* These take NULL for a device that is not known. A binding is live too. */
+struct lease *device_holding(const struct device_entry *device);
+struct lease *device_lease_by_serial(const struct device_entry *device, uint64_t serial);
+uint16_t device_turn(const struct device_entry *device, const struct round *round);
+bool device_is_barred(const struct device_entry *device, const struct round *round, int64_t now);
 
 /* The device's position among the revocations, or NULL. */
 GSequenceIter *revocation_find(const struct model *model, const struct device_id *id);
+
+/* NULL if the device table has no space. */
 struct revocation *revocation_add(struct model *model, const struct device_id *id);
 void revocation_remove(struct model *model, GSequenceIter *position);
 
@@ -201,13 +305,36 @@ static inline uint64_t hash_of_device(const struct model *model, const struct de
 	return device_hash(model->shm->hash_seed, id);
 }
 
-/* journal.c: what the next commit will write. */
+/* journal.c: what the next commit will write, and then show in the device table. */
 
 /* `record` is of that kind, and must stay where it is until it is committed or erased. */
 void journal_write(struct model *model, struct journal_mark *mark, enum record_kind kind,
                    const void *record);
 void journal_erase(struct model *model, struct journal_mark *mark, enum record_kind kind,
                    const void *record);
+
+/* Has the lease stored and shown as it is when the commit is sealed. A binding is only shown. */
+void journal_lease(struct model *model, struct lease *lease);
+
+/* Has a lease or binding that nothing else points to erased, and then freed. */
+void journal_erase_lease(struct model *model, struct lease *lease);
+
+/* Whether one of the job's rounds may have opened or closed since the last seal. */
+bool journal_lists_job(const struct model *model, const struct job *job);
+
+static inline bool journal_is_empty(const struct model *model)
+{
+	return model->journal.changes->len == 0 && model->journal.leases->len == 0;
+}
+
+void journal_init(struct model *model);
+void journal_free(struct model *model);
+
+/* Moves all that the journal lists into `sealed`, which must be empty. */
+void journal_seal(struct model *model);
+
+/* Shows the sealed leases, rounds and revocations in the device table, and empties `sealed`. */
+void journal_publish(struct model *model);
 
 static inline void journal_server(struct model *model)
 {

@@ -5,11 +5,14 @@
  */
 #pragma once
 
+#include <sys/queue.h>
+
 #include "sched/base/pqueue.h"
 #include "sched/core/model/records.h"
 #include "sched/policy/stack.h"
 #include "shm/base/invariant.h"
 #include "shm/room/waiting_room.h"
+#include "shm/table/entry.h"
 
 #define CORE_SEED_SIZE 32
 
@@ -17,13 +20,13 @@
 
 /* What a timer is for. lifecycle/expiry.c says what happens when each is due. */
 enum timer_kind {
-	TIMER_LEASE,       /* lease->timer: exec_timeout or heartbeat_timeout */
-	TIMER_BINDING,     /* lease->timer: the device has not accepted */
+	TIMER_LEASES,      /* block->timer: exec_timeout or heartbeat_timeout */
+	TIMER_BINDING,     /* binding->timer: the device has not accepted */
+	TIMER_SHEDDING,    /* round->shedding */
 	TIMER_REPLACEMENT, /* gang->replacement */
 	TIMER_HOLD,        /* round->hold */
 	TIMER_ROUND,       /* round->timer: sched_timeout or deadline */
-	TIMER_TOMBSTONES,  /* round->timer, once it has closed */
-	TIMER_SEATS,       /* round->timer, once its tombstones have expired */
+	TIMER_TIDYING,     /* round->timer, once it has closed: the work of its stage */
 	TIMER_BACKOFF,     /* job->backoff */
 	TIMER_JOB,         /* job->pruning */
 	TIMER_TICKET_KEY,  /* keys->rotation */
@@ -98,7 +101,7 @@ struct job {
 	struct journal_mark mark;
 	struct tenant *tenant; /* NULL once it has finished */
 	struct round *open;    /* or NULL */
-	GQueue rounds;         /* those that are kept, oldest first */
+	GTree *rounds;         /* those that are kept, by number */
 	GList kept_node;
 	GList unfinished_node;
 	GList active_node;
@@ -122,6 +125,7 @@ struct job {
 	uint8_t lists;        /* a bit for each of the ranker's lists that it is on */
 
 	/* lifecycle/ */
+	GList finished_node; /* its `data` is set while it counts towards keep.finished_jobs */
 	struct timer pruning;
 	struct timer backoff; /* set while it starts no gang, after a hold timed out */
 	unsigned failed_holds;
@@ -138,12 +142,55 @@ struct job {
 	struct contender contender;
 };
 
-struct seat {
-	struct lease *lease; /* its latest, live or not */
-	uint32_t attempts;   /* those that began to run */
+/* A binding, a lease or a tombstone. There may be ten million, so every byte counts. */
+struct lease {
+	struct device_lease shared; /* in the device table */
+	/* As in struct lease_record. Closing a round changes none of its leases, so read `state`,
+	 * `reason` and `ended` through lease_record(), unless the round is known to be open. */
+	struct __attribute__((packed)) {
+		int64_t accepted : LEASE_TIME_BITS;
+		int64_t started : LEASE_TIME_BITS;
+		int64_t ended : LEASE_TIME_BITS;
+		uint32_t took_ms : 32;
+		enum lease_state state : 3;
+		enum gone_reason reason : 4;
+		unsigned value_count : 5;
+		bool confirmed : 1;
+		bool is_in_table : 1; /* until its tombstone expires */
+		bool is_journaled : 1;
+		bool is_erased : 1; /* it is freed once that is published */
+	};
+	union {
+		struct {
+			uint64_t runtimes;
+			STAILQ_ENTRY(lease) vacancy;
+		};
+		LIST_ENTRY(lease) superseded;
+	};
+	double values[]; /* in the order of the attribute list that it was made under */
 };
 
-/* A job without gangs has gangs of one. */
+static_assert(sizeof(struct lease) == 128, "with four values it fills a size class of jemalloc");
+static_assert(GONE_DECLINED < 1 << 4 && DEVICE_ATTRIBUTES_MAX < 1 << 5, "they fit their bits");
+
+struct binding {
+	GList node; /* in the round's `bindings`; its `data` is the lease */
+	struct timer timer;
+	int64_t stays_until; /* its device */
+	struct lease lease;
+};
+
+#define BLOCK_SEATS 16
+
+/* Neighbouring seats were taken at nearly the same time, so they can share a timer. */
+struct seat_block {
+	struct round *round;
+	struct timer timer;               /* due no later than any of its leases */
+	uint32_t live;                    /* leases that are held or running */
+	struct lease *seats[BLOCK_SEATS]; /* the latest lease of each, live or not */
+};
+
+/* Only a job with a gang_size above 1 has these. */
 struct gang {
 	struct round *round;
 	uint32_t number;
@@ -153,7 +200,6 @@ struct gang {
 	bool started;
 	GList node;               /* in the round's `vacant` while it has a free seat */
 	struct timer replacement; /* set while it runs with a member missing */
-	struct seat seats[];
 };
 
 /*
@@ -162,11 +208,23 @@ struct gang {
  * that was ever taken. A position in it counts the changes before that one.
  */
 struct feed {
-	GArray *seats;  /* NULL while empty */
-	uint64_t start; /* the position of the first */
+	uint64_t start;    /* the position of the first */
+	uint32_t in_order; /* it begins with so many seats from 0 up, which take no memory */
+	uint32_t listed;   /* and goes on with so many in `pages` */
+	GPtrArray *pages;  /* of arrays of numbers; NULL while there are none */
+};
+
+/* What remains to be done for a closed round. Each stage may take many steps. */
+enum round_stage {
+	STAGE_CUT_OFF,    /* policies, the binder and the feed learn of the leases that it ended */
+	STAGE_TOMBSTONES, /* they leave the device table when their time is up */
+	STAGE_READABLE,   /* nothing, until its seats' time is up */
+	STAGE_PRUNING,    /* its leases are erased */
+	STAGE_SUMMARY,    /* nothing: only its record is left */
 };
 
 struct round {
+	struct round_listing listing;
 	struct round_record record;
 	struct journal_mark mark;
 	struct job *job;
@@ -175,10 +233,16 @@ struct round {
 	uint32_t quorum;
 	uint64_t opening_tick;
 
-	/* A gang is made when a device first needs it, so a large round costs nothing up front. */
-	GPtrArray *gangs;
+	/* Seats and gangs are made as devices need them, so a large round costs nothing up front.
+	 */
+	GPtrArray *blocks; /* one that has been pruned is NULL */
+	GPtrArray *gangs;  /* empty if the job has none */
+	uint32_t seats_made;
+	uint32_t lowest_unused; /* every seat below this has had a lease */
 	GQueue vacant; /* gangs that have lost a member, then the one that forms, then empty ones */
-	GQueue leases; /* every stored one, until the seats are pruned */
+	STAILQ_HEAD(, lease) vacancies; /* without gangs: who lost each free seat, earliest first */
+	LIST_HEAD(, lease) superseded;  /* tombstones whose seat has been given again */
+	size_t lease_count;             /* in its seats, and superseded */
 	/* A binding gets its seat when its device accepts. So whoever comes first makes up the next
 	 * gang, and a round never has more than one that is forming. */
 	GQueue bindings;
@@ -193,7 +257,10 @@ struct round {
 	/* lifecycle/ */
 	uint32_t worst_attempt; /* the highest that a seat has lost */
 	struct timer timer;
-	struct timer hold;   /* set while a partial gang holds devices */
+	struct timer hold;     /* set while a partial gang holds devices */
+	struct timer shedding; /* set while it has bindings that it cannot use */
+	enum round_stage stage;
+	uint32_t tidied;     /* the seats below this have had the work of that stage */
 	GList readable_node; /* its `data` is set while it is among the readable rounds */
 
 	/* place/, for quotas */
@@ -201,26 +268,15 @@ struct round {
 	uint32_t quota;    /* what is left of the seats that the last tick's cycles gave it */
 };
 
-/* A binding, a lease or a tombstone, as `record.state` says. */
-struct lease {
-	struct lease_record record;
+/* An attribute list that was replaced while leases had their values in its order. */
+struct former_attributes {
+	struct attributes_record record; /* the order in which the store has those values */
 	struct journal_mark mark;
-	struct round *round;
-	struct device *device; /* NULL once its tombstone has expired */
-	struct lease *older;   /* the device's next */
-	GList node;            /* in the round's `leases` or `bindings` */
-	struct timer timer;
-	int64_t stays_until; /* a binding's device */
-	uint64_t runtimes;
-};
-
-/* A device that has a binding, a lease or a tombstone, or is revoked. */
-struct device {
-	struct device_id id;
-	uint64_t hash;
-	struct lease *leases; /* newest first; only the first can be live */
-	bool revoked;
-	bool is_dirty;
+	size_t leases;
+	/* Where in such a lease each value is, or -1: for the present list, and for the record's.
+	 */
+	int present[DEVICE_ATTRIBUTES_MAX];
+	int stored[DEVICE_ATTRIBUTES_MAX];
 };
 
 struct revocation {
@@ -255,11 +311,35 @@ static inline bool job_is_finished(const struct job *job)
 /* NULL if the round is not kept. */
 static inline struct round *job_find_round(const struct job *job, uint32_t number)
 {
-	for (const GList *node = job->rounds.tail; node != NULL; node = node->prev)
-		if (((struct round *)node->data)->record.number == number)
-			return node->data;
-	return NULL;
+	return g_tree_lookup(job->rounds, GUINT_TO_POINTER(number));
 }
+
+static inline struct round *round_at(GTreeNode *node)
+{
+	return node != NULL ? g_tree_node_value(node) : NULL;
+}
+
+/* These two return NULL if no round is kept. */
+static inline struct round *job_oldest_round(const struct job *job)
+{
+	return round_at(g_tree_node_first(job->rounds));
+}
+
+static inline struct round *job_latest_round(const struct job *job)
+{
+	return round_at(g_tree_node_last(job->rounds));
+}
+
+/* The job's next round that is kept, or NULL. */
+static inline struct round *round_after(const struct round *round)
+{
+	return round_at(
+		g_tree_upper_bound(round->job->rounds, GUINT_TO_POINTER(round->record.number)));
+}
+
+#define EACH_ROUND(each, job)                                               \
+	for (struct round * (each) = job_oldest_round(job); (each) != NULL; \
+	     (each) = round_after(each))
 
 static inline const struct job_spec *round_spec(const struct round *round)
 {
@@ -293,37 +373,86 @@ static inline uint32_t round_binding(const struct round *round)
 	return round->bindings.length + round->promised;
 }
 
+/* How many seats its bindings and leases may have between them. */
+static inline uint32_t round_seat_limit(const struct round *round)
+{
+	return round_is_closed(round) || round->record.sealed ? 0 : round->seats;
+}
+
 static inline uint32_t round_in_use(const struct round *round)
 {
 	return round_binding(round) + round->held + round->running;
 }
 
+/* NULL if none of its seats has been taken, or it has been pruned. */
+static inline struct seat_block *round_block(const struct round *round, uint32_t seat)
+{
+	return seat < round->seats_made ? round->blocks->pdata[seat / BLOCK_SEATS] : NULL;
+}
+
+/* The seat's latest lease, or NULL if it has had none. */
+static inline struct lease *round_lease(const struct round *round, uint32_t seat)
+{
+	const struct seat_block *block = round_block(round, seat);
+
+	return block != NULL ? block->seats[seat % BLOCK_SEATS] : NULL;
+}
+
+static inline struct lease *gang_member(const struct gang *gang, uint32_t rank)
+{
+	return round_lease(gang->round, gang->number * round_spec(gang->round)->gang_size + rank);
+}
+
 static inline uint64_t feed_end(const struct feed *feed)
 {
-	return feed->start + (feed->seats != NULL ? feed->seats->len : 0);
+	return feed->start + feed->in_order + feed->listed;
+}
+
+static inline struct round *lease_round(const struct lease *lease)
+{
+	return CONTAINER_OF(lease->shared.round, struct round, listing);
+}
+
+/* Whether it was held or running when its round closed, and has ended for that reason alone. */
+static inline bool lease_is_cut_off(const struct lease *lease)
+{
+	return (lease->state == LEASE_HELD || lease->state == LEASE_RUNNING) &&
+	       round_is_closed(lease_round(lease));
 }
 
 static inline bool lease_is_live(const struct lease *lease)
 {
-	return lease->record.state < LEASE_REPORTED;
+	return lease->state < LEASE_REPORTED && !round_is_closed(lease_round(lease));
 }
 
 static inline bool lease_is_binding(const struct lease *lease)
 {
-	return lease->record.state == LEASE_BINDING;
+	return lease->state == LEASE_BINDING;
+}
+
+static inline struct binding *lease_binding(const struct lease *lease)
+{
+	assert(lease_is_binding(lease));
+	return CONTAINER_OF(lease, struct binding, lease);
 }
 
 /* A report that was later set aside keeps its state, to answer repeats, and gains a reason. */
 static inline bool lease_holds_seat(const struct lease *lease)
 {
-	return lease != NULL && lease->record.state != LEASE_ENDED &&
-	       lease->record.reason == GONE_UNKNOWN;
+	return lease != NULL && lease->state != LEASE_ENDED && lease->reason == GONE_UNKNOWN &&
+	       !lease_is_cut_off(lease);
 }
 
-/* When a lease overruns its job's exec_timeout. */
+/* How many attempts at a seat have begun to run, given its latest lease or NULL. */
+static inline uint32_t seat_attempts(const struct lease *latest)
+{
+	return latest != NULL ? latest->shared.attempt - (latest->started == 0) : 0;
+}
+
+/* When a live lease overruns its job's exec_timeout. */
 static inline int64_t lease_deadline(const struct lease *lease)
 {
-	if (lease->record.state != LEASE_RUNNING)
+	if (lease->state != LEASE_RUNNING)
 		return NEVER;
-	return lease->record.started + round_spec(lease->round)->exec_timeout;
+	return lease->started + round_spec(lease_round(lease))->exec_timeout;
 }

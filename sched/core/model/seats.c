@@ -4,67 +4,130 @@
  */
 #include "sched/core/model/model.h"
 
-/* A feed is cut short past this length, which it reaches only if seats are lost again and again. */
-#define FEED_CHANGES_PER_SEAT 8
-#define FEED_SPARE_CHANGES 1024
-
-struct seat *round_seat(const struct round *round, uint32_t number)
+static uint32_t gang_size_of(const struct round *round)
 {
-	uint32_t size = round_spec(round)->gang_size;
+	return round_spec(round)->gang_size;
+}
 
-	if (number / size >= round->gangs->len)
-		return NULL;
+struct lease *round_next_lease(const struct round *round, const struct lease *previous)
+{
+	uint32_t seat = previous != NULL ? previous->shared.seat + 1 : 0;
 
-	struct gang *gang = round->gangs->pdata[number / size];
-
-	return &gang->seats[number % size];
+	if (previous != NULL && round_lease(round, seat - 1) != previous)
+		return LIST_NEXT(previous, superseded);
+	for (; seat < round->seats_made; seat++)
+		if (round_lease(round, seat) != NULL)
+			return round_lease(round, seat);
+	return LIST_FIRST(&round->superseded);
 }
 
 struct gang *lease_gang(const struct lease *lease)
 {
-	const struct round *round = lease->round;
-	uint32_t number = lease->record.seat / round_spec(round)->gang_size;
+	const struct round *round = lease_round(lease);
 
-	debug_assert(!lease_is_binding(lease) && number < round->gangs->len);
-	return round->gangs->pdata[number];
+	debug_assert(!lease_is_binding(lease) && lease->shared.seat < round->seats_made);
+	if (gang_size_of(round) == 1)
+		return NULL;
+	return round->gangs->pdata[lease->shared.seat / gang_size_of(round)];
 }
 
-static void add_gang(struct round *round)
+/* Makes the seats of one more gang. Their blocks come with their first leases. */
+static void add_seats(struct round *round)
 {
-	uint32_t size = round_spec(round)->gang_size;
-	struct gang *gang = g_malloc0(sizeof(*gang) + size * sizeof(struct seat));
+	round->seats_made += gang_size_of(round);
+	while (round->blocks->len * BLOCK_SEATS < round->seats_made)
+		g_ptr_array_add(round->blocks, NULL);
+	if (gang_size_of(round) == 1)
+		return;
 
-	gang->round = round;
-	gang->number = round->gangs->len;
-	gang->node.data = gang;
+	struct gang *gang = g_new(struct gang, 1);
+
+	*gang = (struct gang){.round = round, .number = round->gangs->len, .node.data = gang};
 	g_ptr_array_add(round->gangs, gang);
 	g_queue_push_tail_link(&round->vacant, &gang->node);
 }
 
 uint32_t round_next_seat(struct round *round)
 {
-	if (g_queue_is_empty(&round->vacant))
-		add_gang(round);
-
+	const struct lease *lost = STAILQ_FIRST(&round->vacancies);
 	struct gang *gang = g_queue_peek_head(&round->vacant);
-	uint32_t size = round_spec(round)->gang_size;
 
-	assert(gang->taken < size);
-	while (lease_holds_seat(gang->seats[gang->lowest_vacancy].lease))
+	if (lost != NULL)
+		return lost->shared.seat;
+	if (gang == NULL) {
+		while (round_lease(round, round->lowest_unused) != NULL)
+			round->lowest_unused++;
+		return round->lowest_unused;
+	}
+	assert(gang->taken < gang_size_of(round));
+	while (lease_holds_seat(gang_member(gang, gang->lowest_vacancy)))
 		gang->lowest_vacancy++;
-	return gang->number * size + gang->lowest_vacancy;
+	return gang->number * gang_size_of(round) + gang->lowest_vacancy;
+}
+
+void seat_vacate(struct lease *lease)
+{
+	assert(!lease_holds_seat(lease));
+	if (lease_gang(lease) == NULL)
+		STAILQ_INSERT_TAIL(&lease_round(lease)->vacancies, lease, vacancy);
 }
 
 void seat_give(struct model *model, struct lease *lease)
 {
-	struct seat *seat;
+	struct round *round = lease_round(lease);
+	uint32_t seat = lease->shared.seat;
+	struct lease *former = round_lease(round, seat);
 
-	while ((seat = round_seat(lease->round, lease->record.seat)) == NULL)
-		add_gang(lease->round);
 	/* No seat is given twice. */
-	assert(!lease_holds_seat(seat->lease));
-	seat->lease = lease;
+	assert(!lease_holds_seat(former));
+	while (seat >= round->seats_made)
+		add_seats(round);
+	if (round_block(round, seat) == NULL)
+		round->blocks->pdata[seat / BLOCK_SEATS] =
+			g_memdup2(&(struct seat_block){.round = round}, sizeof(struct seat_block));
+	if (!STAILQ_EMPTY(&round->vacancies)) {
+		assert(former == STAILQ_FIRST(&round->vacancies));
+		STAILQ_REMOVE_HEAD(&round->vacancies, vacancy);
+	}
+	if (former != NULL)
+		LIST_INSERT_HEAD(&round->superseded, former, superseded);
+	round_block(round, seat)->seats[seat % BLOCK_SEATS] = lease;
+	round->lease_count++;
 	seat_count_in(model, lease);
+}
+
+void seat_forget(struct lease *lease)
+{
+	struct round *round = lease_round(lease);
+	uint32_t seat = lease->shared.seat;
+
+	assert(round->lease_count > 0);
+	round->lease_count--;
+	if (round_lease(round, seat) != lease) {
+		LIST_REMOVE(lease, superseded);
+		return;
+	}
+	assert(round->stage == STAGE_PRUNING);
+	round_block(round, seat)->seats[seat % BLOCK_SEATS] = NULL;
+}
+
+void seat_free_memory(struct round *round, uint32_t seat)
+{
+	uint32_t size = gang_size_of(round);
+	bool is_last = seat + 1 == round->seats_made;
+
+	if (is_last || (seat + 1) % BLOCK_SEATS == 0)
+		g_clear_pointer(&round->blocks->pdata[seat / BLOCK_SEATS], g_free);
+	if (size > 1 && (seat + 1) % size == 0)
+		g_clear_pointer(&round->gangs->pdata[seat / size], g_free);
+	if (!is_last)
+		return;
+	/* New arrays, since an emptied one keeps its memory. */
+	g_ptr_array_unref(round->blocks);
+	g_ptr_array_unref(round->gangs);
+	round->blocks = g_ptr_array_new();
+	round->gangs = g_ptr_array_new();
+	round->seats_made = 0;
 }
 
 /* Puts the gang where the order of `round->vacant` wants it. */
@@ -89,7 +152,7 @@ static void enqueue_vacant(struct gang *gang)
 static void count_gang(struct gang *gang, int sign)
 {
 	struct round *round = gang->round;
-	uint32_t size = round_spec(round)->gang_size;
+	uint32_t size = gang_size_of(round);
 
 	assert(gang->finished <= gang->taken && gang->taken <= size);
 	round->gaps += gang->started ? sign * (size - gang->taken) : 0;
@@ -107,31 +170,37 @@ void job_charge(struct job *job, const double *values, uint32_t value_count, dou
 			job->usage[i] += values[i] * count;
 }
 
-static void count_lease(struct model *model, struct lease *lease, int sign)
+static void count_member(struct gang *gang, const struct lease *lease, bool finished, int sign)
 {
-	const struct lease_record *record = &lease->record;
-	struct round *round = lease->round;
-	struct gang *gang = lease_gang(lease);
-	uint32_t rank = record->seat % round_spec(round)->gang_size;
-	bool reported = record->state == LEASE_REPORTED;
-
-	assert(gang->seats[rank].lease == lease);
 	count_gang(gang, -1);
 	gang->taken += sign;
-	if (reported && (record->confirmed || !round_spec(round)->owner_confirms))
-		gang->finished += sign;
-	gang->started = gang->taken > 0 && (gang->started || record->state != LEASE_HELD);
-	gang->lowest_vacancy = MIN(gang->lowest_vacancy, rank);
+	gang->finished += finished ? sign : 0;
+	gang->started = gang->taken > 0 && (gang->started || lease->state != LEASE_HELD);
+	gang->lowest_vacancy =
+		MIN(gang->lowest_vacancy, lease->shared.seat % gang_size_of(gang->round));
 	count_gang(gang, +1);
+}
 
-	round->held += record->state == LEASE_HELD ? sign : 0;
-	round->running += record->state == LEASE_RUNNING ? sign : 0;
+static void count_lease(struct model *model, struct lease *lease, int sign)
+{
+	struct round *round = lease_round(lease);
+	struct gang *gang = lease_gang(lease);
+	bool reported = lease->state == LEASE_REPORTED;
+	bool finished = reported && (lease->confirmed || !round_spec(round)->owner_confirms);
+
+	assert(round_lease(round, lease->shared.seat) == lease);
+	if (gang != NULL)
+		count_member(gang, lease, finished, sign);
+	else
+		round->counted += finished ? sign : 0;
+	round->held += lease->state == LEASE_HELD ? sign : 0;
+	round->running += lease->state == LEASE_RUNNING ? sign : 0;
 	round->reported += reported ? sign : 0;
-	round->confirmed += record->confirmed ? sign : 0;
+	round->confirmed += lease->confirmed ? sign : 0;
 	if (!reported) {
 		assert(sign > 0 || model->leases > 0);
 		model->leases += sign;
-		job_charge(round->job, record->values, record->value_count, sign);
+		round_block(round, lease->shared.seat)->live += sign;
 	}
 }
 
@@ -147,48 +216,34 @@ void seat_count_in(struct model *model, struct lease *lease)
 		count_lease(model, lease, +1);
 }
 
+void round_count_closed(struct model *model, struct round *round)
+{
+	uint32_t live = round->held + round->running;
+
+	assert(round_is_closed(round));
+	assert(model->leases >= live && model->bindings >= round->bindings.length);
+	model->leases -= live;
+	model->tombstones += live;
+	model->bindings -= round->bindings.length;
+	round->held = round->running = 0;
+	memset(round->job->usage, 0, sizeof(round->job->usage));
+}
+
 bool round_counts_add_up(const struct round *round)
 {
 	uint32_t by_state[LEASE_ENDED + 1] = {0};
 	uint32_t confirmed = 0;
 
-	for (const GList *node = round->leases.head; node != NULL; node = node->next) {
-		const struct lease *lease = node->data;
+	for (uint32_t seat = 0; seat < round->seats_made; seat++) {
+		const struct lease *lease = round_lease(round, seat);
 
-		by_state[lease->record.state] += lease_holds_seat(lease);
-		confirmed += lease_holds_seat(lease) && lease->record.confirmed;
+		if (lease_holds_seat(lease)) {
+			by_state[lease->state]++;
+			confirmed += lease->confirmed;
+		}
 	}
 	return by_state[LEASE_HELD] == round->held && by_state[LEASE_RUNNING] == round->running &&
 	       by_state[LEASE_REPORTED] == round->reported && confirmed == round->confirmed;
-}
-
-void feed_add(struct round *round, uint32_t seat)
-{
-	struct feed *feed = &round->feed;
-	uint32_t seats = round->gangs->len * round_spec(round)->gang_size;
-
-	if (feed->seats == NULL)
-		feed->seats = g_array_new(FALSE, FALSE, sizeof(seat));
-	/* A reader left before the new start reads every seat again, and so misses nothing. */
-	if (feed->seats->len >= (uint64_t)FEED_CHANGES_PER_SEAT * seats + FEED_SPARE_CHANGES) {
-		feed->start = feed_end(feed);
-		g_array_set_size(feed->seats, 0);
-		for (uint32_t number = 0; number < seats; number++)
-			if (round_seat(round, number)->lease != NULL)
-				g_array_append_val(feed->seats, number);
-	}
-	g_array_append_val(feed->seats, seat);
-}
-
-void round_clear_seats(struct round *round)
-{
-	assert(round->leases.length == 0);
-	round->feed.start = feed_end(&round->feed);
-	g_clear_pointer(&round->feed.seats, g_array_unref);
-	g_queue_init(&round->vacant);
-	/* A new array, since an emptied one keeps its memory. */
-	g_ptr_array_unref(round->gangs);
-	round->gangs = g_ptr_array_new_with_free_func(g_free);
 }
 
 uint32_t round_free(const struct round *round)
@@ -201,8 +256,7 @@ uint32_t round_free(const struct round *round)
 uint32_t round_partial(const struct round *round)
 {
 	/* The first devices to accept will fill the gaps. */
-	return (excess(round_binding(round), round->gaps) + round->held) %
-	       round_spec(round)->gang_size;
+	return (excess(round_binding(round), round->gaps) + round->held) % gang_size_of(round);
 }
 
 uint32_t round_partial_bindings(const struct round *round)

@@ -25,12 +25,13 @@ static void bind_candidate(struct cycles *cycles, struct job *job,
                            const struct candidate *candidate, uint32_t count)
 {
 	struct placer *placer = cycles->placer;
-	const struct device *known =
+	const struct device_entry *known =
 		device_find(placer->model, &candidate->device.id, candidate->hash);
 
 	assert(count == 1);
-	binding_make(placer->model, job->open, &candidate->device, device_turn(known, job->open));
-	round_changed(placer->life, job->open);
+	if (binding_make(placer->model, job->open, &candidate->device,
+	                 device_turn(known, job->open)))
+		round_changed(placer->life, job->open);
 }
 
 static void gather_if_present(struct cycles *cycles, const struct waiting_device *device)

@@ -165,7 +165,7 @@ static bool can_take(struct cycles *cycles, struct job *job, struct candidate *c
 	                     &candidate->device.profile))
 		return false;
 
-	const struct device *known =
+	const struct device_entry *known =
 		device_find(planner->model, &candidate->device.id, candidate->hash);
 
 	/* An idle device may be in the batch as a waiting one too. */

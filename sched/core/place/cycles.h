@@ -8,13 +8,14 @@
 
 /* Whether the job could seat the device, were it free. `known` is its record, or NULL. */
 bool job_can_use(const struct planner *planner, struct job *job,
-                 const struct waiting_device *device, uint64_t hash, const struct device *known);
+                 const struct waiting_device *device, uint64_t hash,
+                 const struct device_entry *known);
 
 /* A search for the recruiting jobs that can use one device, in the plan's order. */
 struct job_search {
 	const struct waiting_device *device;
 	uint64_t hash;
-	const struct device *known; /* NULL if it has no lease or tombstone */
+	const struct device_entry *known; /* NULL if it has no lease or tombstone */
 	uint32_t from;
 	struct match_query query;
 };

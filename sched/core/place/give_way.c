@@ -10,13 +10,14 @@ static bool has_claim(const struct model *model, const struct job *rival,
 	/* Online, a device that was offered the rival and came here fails its private constraint.
 	 */
 	return is_offline(model) || rival->constraint_hash == 0 ||
-	       rival->open->record.opened >= member->record.accepted;
+	       rival->open->record.opened >= member->accepted;
 }
 
 static bool is_wanted_ahead(const struct planner *planner, const struct lease *member)
 {
-	const struct waiting_device device = lease_device(member);
-	const struct choice *own = planner_choice_for(planner, member->round->job, &device.profile);
+	const struct waiting_device device = lease_device(planner->model, member);
+	const struct choice *own =
+		planner_choice_for(planner, lease_round(member)->job, &device.profile);
 	const struct choice *rival;
 	struct job_search search;
 
@@ -47,8 +48,8 @@ static bool must_give_way(const struct planner *planner, const struct round *rou
 	const struct gang *gang = round_forming_gang(round);
 
 	for (uint32_t rank = 0; rank < round_spec(round)->gang_size; rank++)
-		if (lease_holds_seat(gang->seats[rank].lease) &&
-		    is_wanted_ahead(planner, gang->seats[rank].lease))
+		if (lease_holds_seat(gang_member(gang, rank)) &&
+		    is_wanted_ahead(planner, gang_member(gang, rank)))
 			return true;
 	return false;
 }

@@ -31,7 +31,7 @@ void quotas_set(struct placer *placer);
 
 /* Whether the job may seat this device, which then counts against its quota. `known` is the
  * model's record of the device, or NULL. */
-bool quota_take(struct placer *placer, struct job *job, const struct device *known,
+bool quota_take(struct placer *placer, struct job *job, const struct device_entry *known,
                 const struct event *accept);
 
 /* give_way.c */

@@ -164,7 +164,7 @@ void quotas_set(struct placer *placer)
 
 /* Whether the rival should have had the device, whatever the last tick's plan and budgets said. A
  * rival with a private constraint was most likely offered to the device, and passed over. */
-static bool is_owed(struct ranker *ranker, struct job *rival, const struct device *known,
+static bool is_owed(struct ranker *ranker, struct job *rival, const struct device_entry *known,
                     const struct event *accept)
 {
 	return rival->constraint_hash == 0 && job_seats_wanted(ranker, rival) > 0 &&
@@ -173,7 +173,7 @@ static bool is_owed(struct ranker *ranker, struct job *rival, const struct devic
 }
 
 static bool is_owed_to_another(const struct planner *planner, const struct job *job,
-                               const struct device *known, const struct event *accept)
+                               const struct device_entry *known, const struct event *accept)
 {
 	const struct plan *plan = planner->plan;
 	struct match_query query;
@@ -196,7 +196,7 @@ static bool is_owed_to_another(const struct planner *planner, const struct job *
 	return false;
 }
 
-bool quota_take(struct placer *placer, struct job *job, const struct device *known,
+bool quota_take(struct placer *placer, struct job *job, const struct device_entry *known,
                 const struct event *accept)
 {
 	const struct planner *planner = placer->planner;

@@ -2,7 +2,8 @@
 #include "sched/core/place/cycles.h"
 
 bool job_can_use(const struct planner *planner, struct job *job,
-                 const struct waiting_device *device, uint64_t hash, const struct device *known)
+                 const struct waiting_device *device, uint64_t hash,
+                 const struct device_entry *known)
 {
 	slicer_count(&planner->model->slicer, JOB_WORK);
 	/* The plan may be older than the job's latest narrowing. */

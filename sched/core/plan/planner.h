@@ -69,5 +69,5 @@ void budget_note_rest(const struct model *model, struct job *job);
 
 /* publish.c */
 
-/* Publishes all that is dirty. False if the device table had no space for it. */
-bool planner_publish(struct planner *planner);
+/* Publishes what was sealed, and the jobs that are dirty. */
+void planner_publish(struct planner *planner);

@@ -1,89 +1,6 @@
 /* Shows the workers what was decided: the device table first, then the budgets and the plan. */
 #include "sched/core/plan/planner.h"
 
-static struct device_lease published_lease(const struct lease *lease)
-{
-	const struct lease_record *record = &lease->record;
-	bool runs = record->state == LEASE_RUNNING;
-
-	return (struct device_lease){
-		.token = record->token,
-		.job = record->job,
-		.round = record->round,
-		.seat = record->seat,
-		.attempt = record->attempt,
-		.turn = record->turn,
-		.state = record->state,
-		.reason = record->reason,
-		.bars_round = lease_bars_round(lease),
-		.speed = record->state == LEASE_REPORTED ? (float)record->speed : 0,
-		.until = runs ? lease_deadline(lease) : lease_rests_until(lease),
-		.listing = lease_is_live(lease) ? lease->round->job->listing : NULL,
-	};
-}
-
-static struct device_entry *entry_of_leases(struct device_table *table, const struct device *device)
-{
-	uint32_t count = 0;
-
-	for (const struct lease *lease = device->leases; lease != NULL; lease = lease->older)
-		count++;
-
-	struct device_entry *entry = device_entry_create(table, count);
-
-	if (entry == NULL)
-		return NULL;
-	entry->address = device->leases->record.address;
-	count = 0;
-	for (const struct lease *lease = device->leases; lease != NULL; lease = lease->older)
-		entry->leases[count++] = published_lease(lease);
-	return entry;
-}
-
-static struct device_entry *revoked_entry(struct device_table *table)
-{
-	struct device_entry *entry = device_entry_create(table, 1);
-
-	if (entry != NULL) {
-		entry->revoked = true;
-		entry->leases[0].state = LEASE_ENDED;
-	}
-	return entry;
-}
-
-static bool publish_device(struct model *model, struct device *device)
-{
-	struct device_table *table = model->shm->devices;
-
-	if (device->leases == NULL && !device->revoked) {
-		device_table_remove(table, &device->id, device->hash);
-		g_hash_table_remove(model->devices, device);
-		return true;
-	}
-
-	struct device_entry *entry =
-		device->revoked ? revoked_entry(table) : entry_of_leases(table, device);
-
-	if (entry == NULL)
-		return false;
-	entry->id = device->id;
-	device_table_put(table, entry, device->hash);
-	device->is_dirty = false;
-	return true;
-}
-
-static bool publish_devices(struct model *model)
-{
-	GPtrArray *devices = model->dirty.devices;
-	guint done = 0;
-
-	while (done < devices->len && publish_device(model, devices->pdata[done]))
-		done++;
-	if (done > 0)
-		g_ptr_array_remove_range(devices, 0, done);
-	return devices->len == 0;
-}
-
 /* Workers read these words all the time, so one that is right already is not written. */
 static void set_choice(_Atomic uint64_t *set, const struct choice *choice, bool member)
 {
@@ -148,14 +65,19 @@ static void publish_plan(struct planner *planner)
 static void publish_jobs(struct planner *planner)
 {
 	struct dirty *dirty = &planner->model->dirty;
+	guint left = 0;
 
 	for (guint i = 0; i < dirty->jobs->len; i++) {
 		struct job *job = dirty->jobs->pdata[i];
 
-		job->is_dirty = false;
-		publish_job(planner, job);
+		/* A round that has opened or closed since the seal must wait for its own commit. */
+		job->is_dirty = journal_lists_job(planner->model, job);
+		if (job->is_dirty)
+			dirty->jobs->pdata[left++] = job;
+		else
+			publish_job(planner, job);
 	}
-	g_ptr_array_set_size(dirty->jobs, 0);
+	g_ptr_array_set_size(dirty->jobs, (gint)left);
 	if (planner->plan != NULL && (dirty->pacing || dirty->plan_unseen))
 		publish_pacing(planner);
 	dirty->pacing = false;
@@ -163,20 +85,14 @@ static void publish_jobs(struct planner *planner)
 		publish_plan(planner);
 }
 
-bool planner_publish(struct planner *planner)
+void planner_publish(struct planner *planner)
 {
 	struct shm *shm = planner->model->shm;
 	uint64_t threshold = supply_threshold(planner->fleet->supply);
 
-	/* Nothing is published before its commit. */
-	assert(planner->model->journal->len == 0);
-
-	bool fits = publish_devices(planner->model);
-
-	if (fits)
-		publish_jobs(planner);
+	journal_publish(planner->model);
+	publish_jobs(planner);
 	if (shm->sample_threshold != threshold)
 		shm->sample_threshold = threshold;
 	region_flush(shm->region);
-	return fits;
 }

@@ -97,14 +97,14 @@ static size_t task_ages(struct muster_host *host, const struct muster_job *info,
 		return 0;
 
 	uint32_t stride = (round->running + most - 1) / most;
-	uint32_t end = round->gangs->len * job->info.gang_size;
 
-	for (uint32_t number = 0; number < end && count < most; number += stride) {
-		const struct lease *lease = round_seat(round, number)->lease;
+	for (uint32_t seat = 0; seat < round->seats_made && count < most; seat += stride) {
+		const struct seat_block *block = round_block(round, seat);
+		const struct lease *lease =
+			block != NULL && block->live > 0 ? round_lease(round, seat) : NULL;
 
-		if (lease != NULL && lease->record.state == LEASE_RUNNING)
-			ages[count++] =
-				in_seconds(ranker_of(host)->model->now - lease->record.started);
+		if (lease != NULL && lease->state == LEASE_RUNNING)
+			ages[count++] = in_seconds(ranker_of(host)->model->now - lease->started);
 	}
 	return count;
 }

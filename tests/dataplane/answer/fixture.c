@@ -50,6 +50,10 @@ int fixture_teardown(void **state)
 	for (uint32_t job = 1; job <= fixture->job_count; job++)
 		region_free(fixture->shm->region, ARENA_PLANS, fixture->listings[job]);
 	shm_destroy(fixture->shm);
+	for (struct placed_lease *next; fixture->leases != NULL; fixture->leases = next) {
+		next = fixture->leases->next;
+		free(fixture->leases);
+	}
 	free(fixture);
 	return 0;
 }
@@ -152,50 +156,60 @@ struct device_address address_of(uint8_t host)
 	return (struct device_address){{[10] = 0xff, 0xff, 192, 0, 2, host}};
 }
 
-struct device_entry *entry_of(const struct fixture *fixture, uint32_t device)
+struct device_lease *newest_of(const struct fixture *fixture, uint32_t device)
 {
 	struct device_id id = id_of(device);
 
-	return device_table_find(fixture->shm->devices, &id,
-	                         device_hash(fixture->shm->hash_seed, &id));
+	return entry_newest(device_table_find(fixture->shm->devices, &id,
+	                                      device_hash(fixture->shm->hash_seed, &id)));
 }
 
-struct device_lease lease_in(const struct fixture *fixture, uint32_t job, uint64_t serial,
-                             enum lease_state state)
+struct lease_setup lease_in(const struct fixture *fixture, uint32_t job, uint64_t serial,
+                            enum lease_state state)
 {
-	return (struct device_lease){.token = {serial, ~serial},
-	                             .job = job,
-	                             .round = 1,
-	                             .attempt = 1,
-	                             .state = state,
-	                             .until = state == LEASE_RUNNING ? fixture->now + 600000 : 0,
-	                             .listing = state < LEASE_REPORTED ? fixture->listings[job]
-	                                                               : NULL};
+	return (struct lease_setup){.token = {serial, ~serial},
+	                            .job = job,
+	                            .round = 1,
+	                            .attempt = 1,
+	                            .state = state,
+	                            .until = state == LEASE_RUNNING ? fixture->now + 600000 : 0};
 }
 
-struct device_lease tombstone_in(uint32_t job, uint64_t serial, enum gone_reason reason)
+struct lease_setup tombstone_in(uint32_t job, uint64_t serial, enum gone_reason reason)
 {
-	struct device_lease tombstone = lease_in(NULL, job, serial, LEASE_ENDED);
+	struct lease_setup tombstone = lease_in(NULL, job, serial, LEASE_ENDED);
 
 	tombstone.reason = reason;
 	return tombstone;
 }
 
-void put_lease(struct fixture *fixture, uint32_t device, struct device_lease lease)
+void put_lease(struct fixture *fixture, uint32_t device, struct lease_setup lease)
 {
-	const struct device_entry *old = entry_of(fixture, device);
-	uint32_t old_count = old != NULL ? old->lease_count : 0;
-	uint32_t replaced = old != NULL && old->leases[0].token.serial == lease.token.serial;
-	struct device_entry *entry =
-		device_entry_create(fixture->shm->devices, 1 + old_count - replaced);
+	struct device_table *table = fixture->shm->devices;
+	struct device_lease *newest = newest_of(fixture, device);
+	struct placed_lease *placed = malloc(sizeof(*placed));
 
-	entry->id = id_of(device);
-	entry->address = fixture->source;
-	entry->leases[0] = lease;
-	for (uint32_t i = replaced; i < old_count; i++)
-		entry->leases[1 + i - replaced] = old->leases[i];
-	device_table_put(fixture->shm->devices, entry,
-	                 device_hash(fixture->shm->hash_seed, &entry->id));
+	*placed = (struct placed_lease){
+		.lease = {.device = id_of(device),
+	                  .round = &placed->round,
+	                  .token = lease.token,
+	                  .address = fixture->source,
+	                  .seat = lease.seat,
+	                  .attempt = lease.attempt,
+	                  .speed = lease.speed,
+	                  .turn = lease.turn},
+		.round = {lease.job, lease.round, fixture->listings[lease.job]},
+		.next = fixture->leases,
+	};
+	fixture->leases = placed;
+	if (newest != NULL && newest->token.serial == lease.token.serial)
+		device_table_remove(table, newest);
+	assert_true(device_table_add(table, &placed->lease));
+	device_table_show(table, &placed->lease,
+	                  (struct lease_status){.until = lease.until,
+	                                        .reason = lease.reason,
+	                                        .state = lease.state,
+	                                        .bars_round = lease.bars_round});
 }
 
 struct wire_request checkin_request(const struct fixture *fixture, uint32_t device)

@@ -31,6 +31,27 @@ struct job_setup {
 	const char *payload;
 };
 
+struct lease_setup {
+	struct lease_token token;
+	uint32_t job;
+	uint32_t round;
+	uint32_t seat;
+	uint32_t attempt;
+	uint16_t turn;
+	enum lease_state state;
+	enum gone_reason reason;
+	bool bars_round;
+	float speed;
+	int64_t until;
+};
+
+/* A lease in the table, with a round of its own. */
+struct placed_lease {
+	struct device_lease lease;
+	struct round_listing round;
+	struct placed_lease *next;
+};
+
 struct fixture {
 	struct shm *shm;
 	struct answerer *answerers[FIXTURE_WORKERS];
@@ -41,6 +62,7 @@ struct fixture {
 	struct box boxes[FIXTURE_JOBS_MAX];
 	uint32_t box_count;
 	struct plan *plan;
+	struct placed_lease *leases;
 	int64_t now;
 
 	/* How the next request is sent. */
@@ -77,15 +99,17 @@ void add_fleet_key(struct fixture *fixture, uint8_t number);
 
 struct device_id id_of(uint32_t device);
 struct device_address address_of(uint8_t host);
-struct device_entry *entry_of(const struct fixture *fixture, uint32_t device);
+
+/* NULL if the device is not in the table. */
+struct device_lease *newest_of(const struct fixture *fixture, uint32_t device);
 
 /* In the job's round 1, with a secret that follows from its serial. */
-struct device_lease lease_in(const struct fixture *fixture, uint32_t job, uint64_t serial,
-                             enum lease_state state);
-struct device_lease tombstone_in(uint32_t job, uint64_t serial, enum gone_reason reason);
+struct lease_setup lease_in(const struct fixture *fixture, uint32_t job, uint64_t serial,
+                            enum lease_state state);
+struct lease_setup tombstone_in(uint32_t job, uint64_t serial, enum gone_reason reason);
 
-/* Makes it the device's newest, accepted from fixture->source. */
-void put_lease(struct fixture *fixture, uint32_t device, struct device_lease lease);
+/* Shows it, accepted from fixture->source, in place of any with its serial. */
+void put_lease(struct fixture *fixture, uint32_t device, struct lease_setup lease);
 
 struct wire_request checkin_request(const struct fixture *fixture, uint32_t device);
 struct wire_request lease_request(enum wire_type type, uint32_t device, struct lease_token lease);

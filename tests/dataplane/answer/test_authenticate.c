@@ -28,7 +28,7 @@ static struct fixture *set_scene(void **state, struct wire_request requests[WIRE
                                  struct kept_offer *offer)
 {
 	struct fixture *fixture = *state;
-	struct device_lease lease =
+	struct lease_setup lease =
 		lease_in(fixture, add_job(fixture, (struct job_setup){0}), 5, LEASE_RUNNING);
 
 	fixture->rules.clock_epoch = 123456;
@@ -57,7 +57,7 @@ static bool waits_since(const struct fixture *fixture, int64_t since)
 static void assert_nothing_done_since(const struct fixture *fixture, int64_t since)
 {
 	assert_int_equal(events_queued(fixture), 0);
-	assert_true(entry_of(fixture, HOLDER)->heard < since);
+	assert_true(newest_of(fixture, HOLDER)->heard < since);
 	assert_false(waits_since(fixture, since));
 }
 
@@ -169,7 +169,7 @@ static void every_assign_is_encrypted_under_a_new_nonce(void **state)
 {
 	struct fixture *fixture = *state;
 	uint32_t job = add_job(fixture, (struct job_setup){.payload = "the model"});
-	struct device_lease lease = lease_in(fixture, job, 5, LEASE_RUNNING);
+	struct lease_setup lease = lease_in(fixture, job, 5, LEASE_RUNNING);
 	uint8_t nonces[1 + FIXTURE_WORKERS][WIRE_NONCE_SIZE];
 
 	add_fleet_key(fixture, 1);

@@ -205,7 +205,7 @@ static void a_device_that_has_served_is_offered_the_next_job(void **state)
 	struct fixture *fixture = *state;
 	uint32_t best = add_job(fixture, (struct job_setup){0});
 	uint32_t next = add_job(fixture, (struct job_setup){0});
-	struct device_lease served = lease_in(fixture, best, 1, LEASE_REPORTED);
+	struct lease_setup served = lease_in(fixture, best, 1, LEASE_REPORTED);
 
 	served.bars_round = true;
 	put_lease(fixture, 1, served);
@@ -219,7 +219,7 @@ static void a_resting_device_is_not_wanted_until_its_cooldown_ends(void **state)
 {
 	struct fixture *fixture = *state;
 	uint32_t job = add_job(fixture, (struct job_setup){0});
-	struct device_lease served = lease_in(fixture, job, 1, LEASE_REPORTED);
+	struct lease_setup served = lease_in(fixture, job, 1, LEASE_REPORTED);
 
 	served.until = fixture->now + 1000;
 	put_lease(fixture, 1, served);

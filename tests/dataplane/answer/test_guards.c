@@ -95,7 +95,7 @@ static void a_lease_proves_only_the_address_that_accepted_it(void **state)
 	struct wire_request ping;
 
 	set_scene(fixture);
-	ping = lease_request(WIRE_PING, RUNNER, entry_of(fixture, RUNNER)->leases[0].token);
+	ping = lease_request(WIRE_PING, RUNNER, newest_of(fixture, RUNNER)->token);
 	fixture->pad_to = 0;
 	fixture->source = address_of(9);
 	assert_int_equal(send_request(fixture, ping), WIRE_ASSIGN);

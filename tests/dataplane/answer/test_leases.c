@@ -9,7 +9,7 @@ static void an_accept_goes_to_the_control_thread_and_comes_back_assigned(void **
 		fixture,
 		(struct job_setup){.gang_size = 4, .heartbeat_ms = 30000, .payload = "model-v7"});
 	struct kept_offer offer = get_offer(fixture, 1);
-	struct device_lease lease = lease_in(fixture, job, 5, LEASE_RUNNING);
+	struct lease_setup lease = lease_in(fixture, job, 5, LEASE_RUNNING);
 	struct proof proof = {.claim = {.job = job, .round = 1, .seat = 9, .attempt = 2, id_of(1)}};
 	struct wire_assign assign = {lease.token, job, 1, 9, 2, 2, 1, 4, 599750, 30000};
 	struct event event;
@@ -134,7 +134,7 @@ static void a_repeated_accept_gets_the_same_lease_from_any_worker(void **state)
 		assert_int_equal(send_request(fixture, accept_request(fixture, 1, &offer)),
 		                 WIRE_ASSIGN);
 		assert_int_equal(fixture->reply.assign.lease.serial, 5);
-		assert_int_equal(entry_of(fixture, 1)->heard, fixture->now);
+		assert_int_equal(newest_of(fixture, 1)->heard, fixture->now);
 		assert_int_equal(events_queued(fixture), 0);
 		fixture->now += OFFER_TTL_MS;
 	}
@@ -144,7 +144,7 @@ static void a_holder_is_offered_its_own_lease_at_any_address(void **state)
 {
 	struct fixture *fixture = *state;
 	uint32_t job;
-	struct device_lease lease;
+	struct lease_setup lease;
 	struct kept_offer offer;
 
 	add_job(fixture, (struct job_setup){0});
@@ -183,8 +183,8 @@ static void a_late_accept_or_ping_leaves_an_ended_lease_dead(void **state)
 	struct fixture *fixture = *state;
 	uint32_t job = add_job(fixture, (struct job_setup){0});
 	struct kept_offer first = get_offer(fixture, 1);
-	struct device_lease left = tombstone_in(job, 5, GONE_LEFT);
-	struct device_lease again = lease_in(fixture, job, 6, LEASE_RUNNING);
+	struct lease_setup left = tombstone_in(job, 5, GONE_LEFT);
+	struct lease_setup again = lease_in(fixture, job, 6, LEASE_RUNNING);
 	struct kept_offer second;
 
 	put_lease(fixture, 1, left);
@@ -205,13 +205,13 @@ static void a_ping_is_stamped_and_never_reaches_the_control_thread(void **state)
 {
 	struct fixture *fixture = *state;
 	uint32_t job = add_job(fixture, (struct job_setup){.heartbeat_ms = 600});
-	struct device_lease lease = lease_in(fixture, job, 5, LEASE_HELD);
+	struct lease_setup lease = lease_in(fixture, job, 5, LEASE_HELD);
 
 	put_lease(fixture, 1, lease);
 	assert_int_equal(send_request(fixture, lease_request(WIRE_PING, 1, lease.token)),
 	                 WIRE_HOLD);
 	assert_in_range(fixture->reply.hold.delay_ms, 1, 600 / 4);
-	assert_int_equal(entry_of(fixture, 1)->heard, fixture->now);
+	assert_int_equal(newest_of(fixture, 1)->heard, fixture->now);
 	put_lease(fixture, 1, lease_in(fixture, job, 5, LEASE_RUNNING));
 	assert_int_equal(send_request(fixture, lease_request(WIRE_PING, 1, lease.token)),
 	                 WIRE_ASSIGN);
@@ -221,7 +221,7 @@ static void a_ping_is_stamped_and_never_reaches_the_control_thread(void **state)
 static void a_lease_needs_its_secret_and_its_device(void **state)
 {
 	struct fixture *fixture = *state;
-	struct device_lease lease =
+	struct lease_setup lease =
 		lease_in(fixture, add_job(fixture, (struct job_setup){0}), 5, LEASE_RUNNING);
 	struct lease_token wrong = {5, 0};
 
@@ -231,14 +231,14 @@ static void a_lease_needs_its_secret_and_its_device(void **state)
 	assert_gone(fixture, lease_request(WIRE_REPORT, 2, lease.token), GONE_UNKNOWN);
 	assert_int_equal(send_request(fixture, lease_request(WIRE_LEAVE, 1, wrong)), WIRE_OK);
 	assert_int_equal(events_queued(fixture), 0);
-	assert_int_equal(entry_of(fixture, 1)->heard, 0);
+	assert_int_equal(newest_of(fixture, 1)->heard, 0);
 }
 
 static void a_report_counts_once_and_its_repeats_get_the_same_answer(void **state)
 {
 	struct fixture *fixture = *state;
 	uint32_t job = add_job(fixture, (struct job_setup){0});
-	struct device_lease reported = lease_in(fixture, job, 5, LEASE_REPORTED);
+	struct lease_setup reported = lease_in(fixture, job, 5, LEASE_REPORTED);
 	struct wire_request report = lease_request(WIRE_REPORT, 1, reported.token);
 	struct event event;
 
@@ -263,8 +263,8 @@ static void a_report_counts_once_and_its_repeats_get_the_same_answer(void **stat
 static void only_a_report_that_was_stored_is_acknowledged(void **state)
 {
 	struct fixture *fixture = *state;
-	struct device_lease failed = tombstone_in(1, 5, GONE_FAILED);
-	struct device_lease late = tombstone_in(1, 6, GONE_ROUND_CLOSED);
+	struct lease_setup failed = tombstone_in(1, 5, GONE_FAILED);
+	struct lease_setup late = tombstone_in(1, 6, GONE_ROUND_CLOSED);
 	struct wire_request report = lease_request(WIRE_REPORT, 1, failed.token);
 
 	put_lease(fixture, 1, failed);
@@ -278,7 +278,7 @@ static void only_a_report_that_was_stored_is_acknowledged(void **state)
 static void leave_gives_up_only_the_lease_that_it_names(void **state)
 {
 	struct fixture *fixture = *state;
-	struct device_lease lease =
+	struct lease_setup lease =
 		lease_in(fixture, add_job(fixture, (struct job_setup){0}), 5, LEASE_RUNNING);
 
 	put_lease(fixture, 1, lease);

@@ -118,7 +118,7 @@ static void a_bound_device_is_offered_its_job_alone(void **state)
 	assert_int_equal(offer.constraint_size, 2);
 	fixture->now += 100;
 	assert_int_equal(job_offered(fixture, 1), job);
-	assert_int_equal(entry_of(fixture, 1)->heard, first_offer);
+	assert_int_equal(newest_of(fixture, 1)->heard, first_offer);
 	assert_int_equal(in_room(fixture, 1).seen, fixture->now);
 
 	assert_int_equal(send_request(fixture, accept_request(fixture, 1, &offer)), 0);
@@ -132,7 +132,7 @@ static void a_binding_is_not_offered_until_the_offer_fits(void **state)
 	bind_device(fixture);
 	fixture->pad_to = 0;
 	assert_int_equal(check_in(fixture, 1), WIRE_RETRY);
-	assert_int_equal(entry_of(fixture, 1)->heard, 0);
+	assert_int_equal(newest_of(fixture, 1)->heard, 0);
 }
 
 static void a_bindings_token_opens_nothing(void **state)

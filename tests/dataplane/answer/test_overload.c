@@ -21,7 +21,7 @@ static void a_rush_for_seats_leaves_holders_room_to_report(void **state)
 {
 	struct fixture *fixture = *state;
 	struct wire_request accept = rush_for_seats(fixture);
-	struct lease_token lease = entry_of(fixture, HOLDER)->leases[0].token;
+	struct lease_token lease = newest_of(fixture, HOLDER)->token;
 
 	for (size_t i = 0; i < CHANNEL_EVENTS / 4; i++) {
 		assert_int_equal(
@@ -58,7 +58,7 @@ static void delays_grow_while_the_ring_is_full_and_then_recover(void **state)
 static void only_holders_are_picked_to_be_sent_first(void **state)
 {
 	struct fixture *fixture = *state;
-	struct device_lease lease =
+	struct lease_setup lease =
 		lease_in(fixture, add_job(fixture, (struct job_setup){0}), 5, LEASE_RUNNING);
 	struct wire_request requests[] = {
 		checkin_request(fixture, 1),

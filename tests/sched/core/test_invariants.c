@@ -72,7 +72,7 @@ static void submit_any(struct world *world)
 	         extras[draw(world, G_N_ELEMENTS(extras))]);
 }
 
-static const struct device *record_of(const struct rig *rig, const struct phone *phone)
+static const struct device_entry *record_of(const struct rig *rig, const struct phone *phone)
 {
 	struct device_id id = {{0}};
 
@@ -91,20 +91,19 @@ static void check_round(struct world *world, const struct round *round, uint32_t
 	uint32_t held = 0;
 
 	for (const GList *link = round->bindings.head; link != NULL; link = link->next)
-		leases_of[((struct lease *)link->data)->record.device.bytes[0]]++;
-	for (const GList *link = round->leases.head; link != NULL; link = link->next) {
-		const struct lease *lease = link->data;
-
+		leases_of[((struct lease *)link->data)->shared.device.bytes[0]]++;
+	EACH_LEASE(lease, round) {
 		/* An earlier attempt counts too, though its tombstone may be gone. */
-		ran[lease->record.seat] += lease->record.started != 0 || lease->record.attempt > 1;
+		ran[lease->shared.seat] += lease->started != 0 || lease->shared.attempt > 1;
 		if (!lease_holds_seat(lease))
 			continue;
 		taken++;
-		require(world, ++holders[lease->record.seat] == 1);
-		held += lease->record.state == LEASE_HELD;
-		require(world, (lease->record.state != LEASE_HELD) == lease_gang(lease)->started);
+		require(world, ++holders[lease->shared.seat] == 1);
+		held += lease->state == LEASE_HELD;
+		require(world, (lease->state != LEASE_HELD) ==
+		                       (lease_gang(lease) == NULL || lease_gang(lease)->started));
 		in_use += lease_is_live(lease);
-		leases_of[lease->record.device.bytes[0]] += lease_is_live(lease);
+		leases_of[lease->shared.device.bytes[0]] += lease_is_live(lease);
 	}
 	require(world, taken <= round->seats);
 	require(world, in_use == round_in_use(round));
@@ -140,7 +139,7 @@ static bool may_grow(const struct job *job)
 static bool is_wasted(const struct world *world, const struct phone *phone)
 {
 	struct core *core = world->rig->core;
-	const struct device *known = record_of(world->rig, phone);
+	const struct device_entry *known = record_of(world->rig, phone);
 	struct device_profile profile = {0};
 
 	memcpy(profile.values, phone->values, sizeof(phone->values));

@@ -12,11 +12,12 @@ static bool loads_after(struct rig *rig, void (*damage)(struct lease_record *sec
 	gather(rig);
 	assert_int_equal(round->running, 2);
 
-	struct lease_record second = round_seat(round, 1)->lease->record;
+	struct lease_record first = lease_record(round_lease(round, 0));
+	struct lease_record second = lease_record(round_lease(round, 1));
 	struct shm *shm = shm_create(&(struct shm_options){.workers = 1, .single_threaded = true});
 	struct turn turn = {.store = &rig->store};
 
-	damage(&second, &round_seat(round, 0)->lease->record);
+	damage(&second, &first);
 	memory_store_commit(rig->rows, &(struct change){.kind = RECORD_LEASE, .lease = &second}, 1);
 	assert_true(turn_init(&turn, shm, &rig->settings, (uint8_t[CORE_SEED_SIZE]){0}, NULL));
 

@@ -64,7 +64,7 @@ static struct answer settle(struct world *world, const struct event *event)
 {
 	uint32_t number = event->device.bytes[15];
 	struct player *player = &world->players[number];
-	struct device_lease lease;
+	struct lease_setup lease;
 
 	if (draw(world, 10) == 0)
 		return (struct answer){.outcome = OUTCOME_BUSY};
@@ -75,10 +75,12 @@ static struct answer settle(struct world *world, const struct event *event)
 		lease.turn = event->accept.turn;
 		player->leases++;
 	} else {
-		lease = entry_of(world->fixture, number)->leases[0];
-		lease.state = event->kind == EVENT_REPORT ? LEASE_REPORTED : LEASE_ENDED;
+		const struct device_lease *held = newest_of(world->fixture, number);
+
+		lease = lease_in(world->fixture, held->round->job, held->token.serial,
+		                 event->kind == EVENT_REPORT ? LEASE_REPORTED : LEASE_ENDED);
+		lease.turn = held->turn;
 		lease.reason = GONE_LEFT;
-		lease.until = 0;
 		player->reports += event->kind == EVENT_REPORT;
 		player->leaves += event->kind == EVENT_LEAVE;
 	}

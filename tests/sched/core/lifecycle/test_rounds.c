@@ -252,7 +252,7 @@ static void a_feed_stays_small_and_a_late_reader_misses_no_seat(void **state)
 	json_auto_t *changes = view_changes(rig->core, job->open, (struct cursor){0}, 10);
 	json_t *seats = json_object_get(changes, "seats");
 
-	assert_in_range(job->open->feed.seats->len, 2, 1100);
+	assert_in_range(job->open->feed.listed, 2, 1100);
 	assert_int_equal(json_array_size(seats), 2);
 	assert_int_equal(json_integer_value(json_object_get(json_array_get(seats, 1), "attempt")),
 	                 1000);

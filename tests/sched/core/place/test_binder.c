@@ -12,7 +12,7 @@ static uint32_t claimed_by(const struct rig *rig, const struct phone *phone)
 	const struct lease *lease = device_holding(
 		device_find(&rig->core->model, &id, device_hash(rig->shm->hash_seed, &id)));
 
-	return lease != NULL ? lease->record.job : 0;
+	return lease != NULL ? lease->shared.round->job : 0;
 }
 
 static void instruct(struct rig *rig, const char *text)

@@ -1,0 +1,292 @@
+/* Allocates what the leader's messages tell of, and knows which copy of its table each came in. */
+#include "sched/cluster/follower/table_copy.h"
+
+#include "sched/cluster/follower/heartbeat_relay.h"
+#include "shm/base/device_hash.h"
+#include "shm/base/invariant.h"
+
+/* A revoked device has a lease with this serial, never shown, so that the sweep covers both. */
+#define REVOCATION_SERIAL 0
+
+#define COPIES (1U << 27)
+
+struct copied_round {
+	struct round_listing round; /* first, so that a lease leads back here */
+	size_t leases;
+};
+
+struct table_copy {
+	struct shm *shm;
+	GHashTable *rounds; /* a set of struct copied_round */
+	struct heartbeat_relay heartbeats;
+	unsigned number; /* of the present copy */
+	enum {
+		COPY_WHOLE,
+		COPY_ARRIVING,
+		COPY_SWEEPING
+	} state;
+	struct table_cursor swept;
+};
+
+static guint hash_round(const void *key)
+{
+	const struct round_listing *round = key;
+
+	return round->job * 2654435769U + round->number;
+}
+
+static gboolean same_round(const void *a, const void *b)
+{
+	const struct round_listing *first = a;
+	const struct round_listing *second = b;
+
+	return first->job == second->job && first->number == second->number;
+}
+
+struct table_copy *table_copy_create(struct shm *shm)
+{
+	struct table_copy *copy = g_new0(struct table_copy, 1);
+
+	copy->shm = shm;
+	copy->rounds = g_hash_table_new(hash_round, same_round);
+	heartbeat_relay_init(&copy->heartbeats);
+	return copy;
+}
+
+static struct copied_round *find_round(const struct table_copy *copy, uint32_t job, uint32_t number)
+{
+	return g_hash_table_lookup(copy->rounds,
+	                           &(struct round_listing){.job = job, .number = number});
+}
+
+static struct round_listing *hold_round(struct table_copy *copy, uint32_t job, uint32_t number)
+{
+	struct copied_round *held = find_round(copy, job, number);
+
+	if (held == NULL) {
+		held = region_alloc(copy->shm->region, ARENA_DEVICES, sizeof(*held),
+		                    alignof(struct copied_round));
+		if (held == NULL)
+			return NULL;
+		held->round.job = job;
+		held->round.number = number;
+		g_hash_table_add(copy->rounds, held);
+	}
+	held->leases++;
+	return &held->round;
+}
+
+static void release_round(struct table_copy *copy, struct round_listing *round)
+{
+	struct copied_round *held = (struct copied_round *)round;
+
+	assert(held->leases > 0);
+	if (--held->leases > 0)
+		return;
+	g_hash_table_remove(copy->rounds, held);
+	region_retire(copy->shm->region, ARENA_DEVICES, held);
+}
+
+static const struct device_entry *find_entry(const struct table_copy *copy,
+                                             const struct device_id *id)
+{
+	return device_table_find(copy->shm->devices, id, device_hash(copy->shm->hash_seed, id));
+}
+
+static struct copied_lease *find_lease(const struct table_copy *copy, const struct device_id *id,
+                                       uint64_t serial)
+{
+	return (struct copied_lease *)entry_by_serial(find_entry(copy, id), serial);
+}
+
+/* The lease is not shown yet. */
+static struct copied_lease *add_lease(struct table_copy *copy, const struct sent_lease *sent)
+{
+	struct region *region = copy->shm->region;
+	struct round_listing *round = hold_round(copy, sent->job, sent->round);
+
+	if (round == NULL)
+		return NULL;
+
+	struct copied_lease *added =
+		region_alloc(region, ARENA_DEVICES, sizeof(*added), alignof(struct copied_lease));
+
+	if (added != NULL) {
+		added->lease = (struct device_lease){
+			.device = sent->device,
+			.round = round,
+			.token = sent->token,
+			.address = sent->address,
+			.seat = sent->seat,
+			.attempt = sent->attempt,
+			.turn = sent->turn,
+		};
+		if (device_table_add(copy->shm->devices, &added->lease))
+			return added;
+	}
+	region_free(region, ARENA_DEVICES, added);
+	release_round(copy, round);
+	return NULL;
+}
+
+static void drop_lease(struct table_copy *copy, struct copied_lease *dropped)
+{
+	struct device_table *table = copy->shm->devices;
+	struct device_lease *lease = &dropped->lease;
+
+	if (lease->token.serial == REVOCATION_SERIAL) {
+		device_table_revoke(table, &lease->device, false);
+		device_table_show_revocation(table, &lease->device);
+	}
+	heartbeat_relay_watch(&copy->heartbeats, dropped, 0);
+	device_table_remove(table, lease);
+	release_round(copy, lease->round);
+	region_retire(copy->shm->region, ARENA_DEVICES, dropped);
+}
+
+/* A serial is used again only after etcd has been put back to a snapshot. */
+static bool is_same_lease(const struct device_lease *lease, const struct sent_lease *sent)
+{
+	return lease->token.secret == sent->token.secret && lease->round->job == sent->job &&
+	       lease->round->number == sent->round && lease->seat == sent->seat &&
+	       lease->attempt == sent->attempt && lease->turn == sent->turn;
+}
+
+/* Workers may be reading the lease and its round, so what is right already is not written. */
+static void show_lease(struct table_copy *copy, struct device_lease *lease,
+                       const struct sent_lease *sent, const struct listing *listing)
+{
+	if (listing != NULL && lease->round->listing != listing)
+		lease->round->listing = listing;
+	/* The leader sends no live lease of a closed round, but it may have been put back. */
+	if (listing != NULL && lease->round->rests_until != 0)
+		lease->round->rests_until = 0;
+	if (sent->state == LEASE_REPORTED && lease->speed != sent->speed)
+		lease->speed = sent->speed;
+	device_table_show(copy->shm->devices, lease,
+	                  (struct lease_status){.until = CLAMP(sent->until, 0, LEASE_TIME_MAX),
+	                                        .reason = sent->reason,
+	                                        .state = sent->state,
+	                                        .bars_round = sent->bars_round});
+}
+
+bool table_copy_put(struct table_copy *copy, const struct sent_lease *sent,
+                    const struct listing *listing, uint32_t offer_ttl_ms)
+{
+	struct copied_lease *copied = find_lease(copy, &sent->device, sent->token.serial);
+	uint32_t timeout = 0;
+
+	assert(sent->token.serial != REVOCATION_SERIAL);
+	assert((listing != NULL) == (sent->state < LEASE_REPORTED));
+	if (copied != NULL && !is_same_lease(&copied->lease, sent))
+		drop_lease(copy, g_steal_pointer(&copied));
+	if (copied == NULL && (copied = add_lease(copy, sent)) == NULL)
+		return false;
+	copied->copy = copy->number;
+	show_lease(copy, &copied->lease, sent, listing);
+	if (listing != NULL)
+		timeout = sent->state == LEASE_BINDING ? offer_ttl_ms : listing->heartbeat_ms;
+	heartbeat_relay_watch(&copy->heartbeats, copied, timeout);
+	return true;
+}
+
+void table_copy_remove(struct table_copy *copy, const struct device_id *id, uint64_t serial)
+{
+	struct copied_lease *copied = find_lease(copy, id, serial);
+
+	if (copied != NULL)
+		drop_lease(copy, copied);
+}
+
+void table_copy_keep_only(struct table_copy *copy, const struct device_id *id,
+                          const struct sent_lease *kept, size_t count)
+{
+	uint64_t serial = REVOCATION_SERIAL;
+	struct device_lease *lease;
+
+	for (size_t at = 0;
+	     serial < UINT64_MAX &&
+	     (lease = entry_oldest_from(find_entry(copy, id), serial + 1)) != NULL;) {
+		serial = lease->token.serial;
+		while (at < count && kept[at].token.serial < serial)
+			at++;
+		if (at == count || kept[at].token.serial != serial)
+			drop_lease(copy, (struct copied_lease *)lease);
+	}
+}
+
+void table_copy_close_round(struct table_copy *copy, const struct closed_round *closed)
+{
+	struct copied_round *held = find_round(copy, closed->job, closed->number);
+
+	if (held != NULL)
+		device_table_close_round(copy->shm->devices, &held->round, closed->rests_until);
+}
+
+bool table_copy_revoke(struct table_copy *copy, const struct device_id *id)
+{
+	struct copied_lease *mark = find_lease(copy, id, REVOCATION_SERIAL);
+
+	if (mark == NULL && (mark = add_lease(copy, &(struct sent_lease){.device = *id})) == NULL)
+		return false;
+	mark->copy = copy->number;
+	if (!device_table_revoke(copy->shm->devices, id, true))
+		return false;
+	device_table_show_revocation(copy->shm->devices, id);
+	return true;
+}
+
+void table_copy_reinstate(struct table_copy *copy, const struct device_id *id)
+{
+	table_copy_remove(copy, id, REVOCATION_SERIAL);
+}
+
+void table_copy_restart(struct table_copy *copy)
+{
+	copy->number = (copy->number + 1) % COPIES;
+	copy->state = COPY_ARRIVING;
+}
+
+void table_copy_start_sweep(struct table_copy *copy)
+{
+	copy->state = COPY_SWEEPING;
+	copy->swept = (struct table_cursor){0};
+	/* A small table is done at once, and so serves from the next status on. */
+	table_copy_sweep(copy);
+}
+
+bool table_copy_sweep(struct table_copy *copy)
+{
+	for (int steps = 0; steps < SWEEP_STEPS && copy->state == COPY_SWEEPING; steps++) {
+		struct copied_lease *met =
+			(struct copied_lease *)device_table_step(copy->shm->devices, &copy->swept)
+				.lease;
+
+		if (met != NULL && met->copy != copy->number)
+			drop_lease(copy, met);
+		if (table_cursor_done(&copy->swept))
+			copy->state = COPY_WHOLE;
+	}
+	return copy->state == COPY_SWEEPING;
+}
+
+bool table_copy_is_stale(const struct table_copy *copy)
+{
+	return copy->state != COPY_WHOLE;
+}
+
+void table_copy_report_heartbeats(struct table_copy *copy, GByteArray *frame)
+{
+	heartbeat_relay_report(&copy->heartbeats, frame);
+}
+
+void table_copy_destroy(struct table_copy *copy)
+{
+	table_copy_restart(copy);
+	table_copy_start_sweep(copy);
+	while (table_copy_sweep(copy))
+		region_flush(copy->shm->region);
+	assert(g_hash_table_size(copy->rounds) == 0);
+	g_hash_table_unref(copy->rounds);
+	g_free(copy);
+}

@@ -1,0 +1,172 @@
+/* One lease in each of its forms: packed in memory, as a record, and as workers see it. */
+#include "sched/core/model/model.h"
+
+struct lease *lease_create(struct model *model, struct round *round,
+                           const struct lease_record *record, bool in_table)
+{
+	size_t before = record->state == LEASE_BINDING ? offsetof(struct binding, lease) : 0;
+	size_t values_size = record->value_count * sizeof(double);
+	char *memory =
+		region_alloc(model->shm->region, ARENA_DEVICES,
+	                     before + sizeof(struct lease) + values_size, alignof(struct lease));
+
+	if (memory == NULL)
+		return NULL;
+
+	struct lease *lease = (struct lease *)(memory + before);
+
+	*lease = (struct lease){
+		.shared = {.device = record->device,
+	                   .round = &round->listing,
+	                   .token = record->token,
+	                   .address = record->address,
+	                   .seat = record->seat,
+	                   .attempt = record->attempt,
+	                   .speed = (float)record->speed,
+	                   .turn = record->turn},
+		.accepted = record->accepted,
+		.started = record->started,
+		.ended = record->ended,
+		.took_ms = record->took_ms,
+		.state = record->state,
+		.reason = record->reason,
+		.value_count = record->value_count,
+		.confirmed = record->confirmed,
+		.is_in_table = in_table,
+	};
+	if (values_size > 0)
+		memcpy(lease->values, record->values, values_size);
+	if (!in_table || device_table_add(model->shm->devices, &lease->shared))
+		return lease;
+	region_free(model->shm->region, ARENA_DEVICES, memory);
+	return NULL;
+}
+
+void lease_detach(struct model *model, struct lease *lease)
+{
+	assert(lease->is_in_table && (lease_is_binding(lease) || !lease_is_live(lease)));
+	device_table_remove(model->shm->devices, &lease->shared);
+	lease->is_in_table = false;
+}
+
+void *lease_memory(struct lease *lease)
+{
+	return lease_is_binding(lease) ? (void *)lease_binding(lease) : lease;
+}
+
+static int64_t ended_at(const struct lease *lease)
+{
+	return lease_is_cut_off(lease) ? lease_round(lease)->record.closed : lease->ended;
+}
+
+struct lease_record lease_record(const struct lease *lease)
+{
+	const struct device_lease *shared = &lease->shared;
+	bool is_cut_off = lease_is_cut_off(lease);
+
+	return (struct lease_record){
+		.token = shared->token,
+		.device = shared->device,
+		.address = shared->address,
+		.job = shared->round->job,
+		.round = shared->round->number,
+		.seat = shared->seat,
+		.attempt = shared->attempt,
+		.state = is_cut_off ? LEASE_ENDED : lease->state,
+		.reason = is_cut_off ? GONE_ROUND_CLOSED : lease->reason,
+		.turn = shared->turn,
+		.confirmed = lease->confirmed,
+		.took_ms = lease->took_ms,
+		.accepted = lease->accepted,
+		.started = lease->started,
+		.ended = ended_at(lease),
+		.speed = shared->speed,
+		.value_count = lease->value_count,
+		.values = (double *)lease->values,
+	};
+}
+
+/* A device whose gang was released is not to blame, and one that never ran has not served. */
+static bool has_served(const struct lease *lease)
+{
+	return !lease_is_live(lease) && lease->started != 0 && lease->reason != GONE_GANG_RELEASED;
+}
+
+struct lease_status lease_to_show(const struct lease *lease)
+{
+	const struct job_spec *spec = round_spec(lease_round(lease));
+	bool is_cut_off = lease_is_cut_off(lease);
+	int64_t until = 0;
+
+	if (has_served(lease) && spec->cooldown > 0)
+		until = ended_at(lease) + spec->cooldown;
+	else if (lease->state == LEASE_RUNNING && !is_cut_off)
+		until = lease_deadline(lease);
+	return (struct lease_status){.until = MIN(until, LEASE_TIME_MAX),
+	                             .reason = is_cut_off ? GONE_ROUND_CLOSED : lease->reason,
+	                             .state = is_cut_off ? LEASE_ENDED : lease->state,
+	                             .bars_round = has_served(lease) && !spec->reuse};
+}
+
+void round_show_closed(struct model *model, struct round *round)
+{
+	int64_t cooldown = round_spec(round)->cooldown;
+
+	/* The clock is never below 1, so that is no rest at all. */
+	device_table_close_round(model->shm->devices, &round->listing,
+	                         cooldown > 0 ? round->record.closed + cooldown : 1);
+}
+
+struct former_attributes *lease_former_attributes(const struct model *model,
+                                                  const struct lease *lease)
+{
+	struct former_attributes *found = NULL;
+
+	for (guint i = model->former_attributes->len; i-- > 0;) {
+		struct former_attributes *former = model->former_attributes->pdata[i];
+
+		if (lease->shared.token.serial >= former->record.end_serial)
+			break;
+		found = former;
+	}
+	return found;
+}
+
+void values_reorder(double *to, const double *from, const int *sources, uint32_t count)
+{
+	for (uint32_t i = 0; i < count; i++)
+		to[i] = sources[i] >= 0 ? from[sources[i]] : VALUE_MISSING;
+}
+
+const double *lease_values(const struct model *model, const struct lease *lease,
+                           double space[DEVICE_ATTRIBUTES_MAX])
+{
+	const struct former_attributes *former = lease_former_attributes(model, lease);
+
+	if (former == NULL)
+		return lease->values;
+	values_reorder(space, lease->values, former->present, model->server.attributes.count);
+	return space;
+}
+
+void lease_charge(const struct model *model, const struct lease *lease, int sign)
+{
+	double space[DEVICE_ATTRIBUTES_MAX];
+
+	job_charge(lease_round(lease)->job, lease_values(model, lease, space),
+	           model->server.attributes.count, sign);
+}
+
+struct waiting_device lease_device(const struct model *model, const struct lease *lease)
+{
+	struct waiting_device device = {.id = lease->shared.device,
+	                                .address = lease->shared.address,
+	                                .profile.runtimes = lease->runtimes};
+	double *values = device.profile.values;
+	const double *own = lease_values(model, lease, values);
+
+	for (uint32_t i = 0; i < DEVICE_ATTRIBUTES_MAX; i++)
+		values[i] = i < model->server.attributes.count ? own[i] : VALUE_MISSING;
+	values[DEVICE_SPEED] = lease->shared.speed > 0 ? lease->shared.speed : VALUE_MISSING;
+	return device;
+}

@@ -1,0 +1,447 @@
+/* A leader's device table, changed by hand, and a node's copy of it. A core gives only the plan. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "sched/cluster/follower/heartbeat_relay.h"
+#include "sched/cluster/follower/mirror.h"
+#include "sched/cluster/leader/plan_broadcast.h"
+#include "shm/base/device_hash.h"
+
+#define JOBS 3
+#define HEARTBEAT_MS 100
+#define RESTS_UNTIL 5000
+
+struct pair {
+	struct settings settings;
+	struct shm *leader;
+	struct core *core;
+	struct plan_broadcast broadcast;
+	struct subscriber subscriber;
+	GByteArray *frame;
+	struct listing listings[JOBS];
+	struct round_listing *open[JOBS];
+	GPtrArray *rounds;
+	GPtrArray *leases;
+	uint64_t serial;
+
+	struct shm *node;
+	struct mirror mirror;
+};
+
+static struct shm *make_shm(uint64_t seed)
+{
+	return shm_create(
+		&(struct shm_options){.workers = 1, .hash_seed = seed, .single_threaded = true});
+}
+
+static void open_round(struct pair *pair, unsigned job)
+{
+	pair->open[job] = g_new(struct round_listing, 1);
+	g_ptr_array_add(pair->rounds, pair->open[job]);
+	*pair->open[job] =
+		(struct round_listing){job + 1, pair->rounds->len, &pair->listings[job], 0};
+}
+
+static void connect_node(struct pair *pair)
+{
+	g_byte_array_set_size(pair->frame, 0);
+	mirror_restart(&pair->mirror, 1);
+	plan_broadcast_add(&pair->broadcast, &pair->subscriber, pair->frame);
+}
+
+/* What the node has not been given yet is lost. */
+static void disconnect_node(struct pair *pair)
+{
+	plan_broadcast_remove(&pair->broadcast, &pair->subscriber);
+}
+
+static void start_pair(struct pair *pair, unsigned version)
+{
+	size_t changes;
+
+	*pair = (struct pair){
+		.leader = make_shm(1),
+		.node = make_shm(2),
+		.frame = g_byte_array_new(),
+		.rounds = g_ptr_array_new_with_free_func(g_free),
+		.leases = g_ptr_array_new_with_free_func(g_free),
+	};
+	settings_init(&pair->settings);
+	plan_broadcast_init(&pair->broadcast, pair->leader);
+	pair->broadcast.version = version;
+	pair->core = core_create(pair->leader, &pair->settings, (uint8_t[CORE_SEED_SIZE]){1}, NULL);
+	assert_true(core_start(pair->core, NULL));
+	core_step(pair->core);
+	core_changes(pair->core, &changes);
+	core_committed(pair->core);
+	core_publish(pair->core);
+	assert_true(plan_broadcast_update(&pair->broadcast, pair->core));
+	assert_true(mirror_init(&pair->mirror, pair->node, &pair->settings, NULL));
+	for (unsigned job = 0; job < JOBS; job++) {
+		pair->listings[job] =
+			(struct listing){.job = job + 1, .heartbeat_ms = HEARTBEAT_MS};
+		open_round(pair, job);
+	}
+	connect_node(pair);
+}
+
+static void stop_pair(struct pair *pair)
+{
+	disconnect_node(pair);
+	plan_broadcast_free(&pair->broadcast);
+	for (guint i = 0; i < pair->leases->len; i++)
+		device_table_remove(pair->leader->devices, pair->leases->pdata[i]);
+	mirror_free(&pair->mirror);
+	core_destroy(pair->core);
+	shm_destroy(pair->leader);
+	shm_destroy(pair->node);
+	g_byte_array_unref(pair->frame);
+	g_ptr_array_unref(pair->rounds);
+	g_ptr_array_unref(pair->leases);
+	settings_clear(&pair->settings);
+}
+
+static struct device_id id_of(uint32_t device)
+{
+	struct device_id id = {0};
+
+	memcpy(id.bytes, &device, sizeof(device));
+	return id;
+}
+
+static const struct device_entry *entry_of(const struct shm *shm, uint32_t device)
+{
+	struct device_id id = id_of(device);
+
+	return device_table_find(shm->devices, &id, device_hash(shm->hash_seed, &id));
+}
+
+static struct device_lease *decide_lease(struct pair *pair, uint32_t device, unsigned job)
+{
+	struct device_lease *lease = g_new(struct device_lease, 1);
+	uint64_t serial = ++pair->serial;
+
+	*lease = (struct device_lease){
+		.device = id_of(device),
+		.round = pair->open[job],
+		.token = {serial, ~serial},
+		.address = {{serial}},
+		.seat = serial % 1000,
+		.attempt = serial % 7,
+		.turn = serial % 3,
+	};
+	assert_true(device_table_add(pair->leader->devices, lease));
+	g_ptr_array_add(pair->leases, lease);
+	return lease;
+}
+
+static void show(struct pair *pair, struct device_lease *lease, enum lease_state state)
+{
+	lease->speed = state == LEASE_REPORTED ? 1.5F : 0;
+	device_table_show(pair->leader->devices, lease,
+	                  (struct lease_status){.until = 1000 + state,
+	                                        .reason = state == LEASE_ENDED ? GONE_LEFT : 0,
+	                                        .state = state,
+	                                        .bars_round = state == LEASE_REPORTED});
+}
+
+static void remove_lease(struct pair *pair, guint index)
+{
+	device_table_remove(pair->leader->devices, pair->leases->pdata[index]);
+	g_ptr_array_remove_index_fast(pair->leases, index);
+}
+
+/* In version 1 the core shows each lease too. */
+static void close_round(struct pair *pair, unsigned job)
+{
+	device_table_close_round(pair->leader->devices, pair->open[job], RESTS_UNTIL);
+	for (guint i = pair->leases->len; pair->broadcast.version == 1 && i-- > 0;) {
+		struct device_lease *lease = pair->leases->pdata[i];
+
+		if (lease->round != pair->open[job])
+			continue;
+		if (lease_status(lease).is_shown)
+			device_table_show(pair->leader->devices, lease, lease_status(lease));
+		else
+			remove_lease(pair, i);
+	}
+	open_round(pair, job);
+}
+
+/* One turn of both ends. Returns the bytes that went over the link. */
+static size_t take_turn(struct pair *pair, size_t steps)
+{
+	plan_broadcast_update(&pair->broadcast, pair->core);
+	if (!table_cursor_done(&pair->subscriber.copied))
+		plan_broadcast_copy(&pair->broadcast, &pair->subscriber, steps);
+
+	size_t size = pair->frame->len;
+
+	plan_broadcast_status(&pair->broadcast, pair->core, pair->frame);
+	for (struct codec codec = codec_reader(pair->frame->data, pair->frame->len);
+	     codec_has_more(&codec);) {
+		enum message_kind kind = code_kind(&codec, 0);
+
+		assert_true(kind < MESSAGE_VERSION || pair->broadcast.version > 1);
+		assert_true(mirror_apply(&pair->mirror, kind, &codec, NULL));
+		assert_false(codec.failed);
+	}
+	g_byte_array_set_size(pair->frame, 0);
+	table_copy_sweep(pair->mirror.table);
+	return size;
+}
+
+static void catch_up(struct pair *pair)
+{
+	do
+		take_turn(pair, 10000);
+	while (!pair->mirror.has_caught_up);
+}
+
+static const struct device_lease *next_shown(struct lease_walk *walk)
+{
+	const struct device_lease *lease;
+
+	while ((lease = lease_walk_next(walk)) != NULL && !lease_status(lease).is_shown)
+		continue;
+	return lease;
+}
+
+static void expect_same_lease(const struct pair *pair, const struct device_lease *copy,
+                              const struct device_lease *lease)
+{
+	struct lease_status status = lease_status(lease);
+	struct lease_status copied = lease_status(copy);
+
+	assert_memory_equal(&copy->token, &lease->token, sizeof(lease->token));
+	assert_true(copy->round->job == lease->round->job &&
+	            copy->round->number == lease->round->number);
+	assert_true(copy->seat == lease->seat && copy->attempt == lease->attempt &&
+	            copy->turn == lease->turn && copy->speed == lease->speed);
+	assert_true(copied.state == status.state && copied.until == status.until &&
+	            copied.reason == status.reason && copied.bars_round == status.bars_round);
+	if (status.state >= LEASE_REPORTED)
+		return;
+
+	const struct mirrored_job *job =
+		g_hash_table_lookup(pair->mirror.jobs, GUINT_TO_POINTER(lease->round->job));
+
+	assert_non_null(job);
+	assert_ptr_equal(copy->round->listing, job->listing);
+	assert_memory_equal(&copy->address, &lease->address, sizeof(lease->address));
+}
+
+static void expect_same_device(const struct pair *pair, uint32_t device)
+{
+	struct lease_walk leases = entry_walk(entry_of(pair->leader, device), 0);
+	struct lease_walk copies = entry_walk(entry_of(pair->node, device), 0);
+
+	assert_int_equal(shown_as_revoked(copies.entry), shown_as_revoked(leases.entry));
+	if (shown_as_revoked(leases.entry))
+		return;
+	for (const struct device_lease *lease; (lease = next_shown(&leases)) != NULL;) {
+		const struct device_lease *copy = next_shown(&copies);
+
+		assert_non_null(copy);
+		expect_same_lease(pair, copy, lease);
+	}
+	assert_null(next_shown(&copies));
+}
+
+/* Only a device's newest lease is ever live. */
+static void change_a_device(struct pair *pair, uint32_t device, GRand *random)
+{
+	struct device_lease *newest = entry_newest(entry_of(pair->leader, device));
+	struct lease_status status = {.state = LEASE_ENDED};
+	struct device_id id = id_of(device);
+
+	if (newest != NULL)
+		status = lease_status(newest);
+	if (status.state < LEASE_REPORTED) {
+		show(pair, newest, g_rand_int_range(random, status.state, LEASE_ENDED + 1));
+	} else if (g_rand_int_range(random, 0, 8) > 0) {
+		decide_lease(pair, device, g_rand_int_range(random, 0, JOBS));
+	} else {
+		assert_true(
+			device_table_revoke(pair->leader->devices, &id, g_rand_boolean(random)));
+		device_table_show_revocation(pair->leader->devices, &id);
+	}
+}
+
+static void run_at_random(uint32_t seed)
+{
+	g_autoptr(GRand) random = g_rand_new_with_seed(seed);
+	int32_t devices = seed % 2 == 0 ? 20 : 4000;
+	struct pair pair;
+
+	start_pair(&pair, seed % 3 == 0 ? 2 : 1);
+	for (int step = 1; step <= 20000; step++) {
+		int32_t choice = g_rand_int_range(random, 0, 2000);
+
+		if (choice == 0) {
+			disconnect_node(&pair);
+			connect_node(&pair);
+		} else if (choice < 4) {
+			close_round(&pair, choice % JOBS);
+		} else if (choice < 20) {
+			pair.broadcast.plan_number = 0; /* as if there were a new plan */
+		} else if (choice < 200) {
+			take_turn(&pair, 30);
+		} else if (choice < 500 && pair.leases->len > 0) {
+			remove_lease(&pair, g_rand_int_range(random, 0, (int32_t)pair.leases->len));
+		} else {
+			change_a_device(&pair, g_rand_int_range(random, 0, devices), random);
+		}
+		if (seed % 3 == 1 && step == 9000)
+			pair.broadcast.version = 2;
+		if (step % 2500 != 0)
+			continue;
+		catch_up(&pair);
+		for (int32_t device = 0; device < devices; device++)
+			expect_same_device(&pair, device);
+	}
+	stop_pair(&pair);
+}
+
+static void a_copy_is_true_through_lost_links_and_an_upgrade(void **state G_GNUC_UNUSED)
+{
+	for (uint32_t seed = 0; seed < 18; seed++)
+		run_at_random(seed);
+}
+
+static void fill_round(struct pair *pair, uint32_t leases)
+{
+	for (uint32_t device = 0; device < leases; device++)
+		show(pair, decide_lease(pair, device, 0), LEASE_RUNNING);
+	catch_up(pair);
+}
+
+static void count_change(void *count, const struct table_change *change G_GNUC_UNUSED)
+{
+	++*(size_t *)count;
+}
+
+static void ending_a_round_is_one_message_and_one_change(void **state G_GNUC_UNUSED)
+{
+	struct pair pair;
+	size_t changes = 0;
+
+	start_pair(&pair, 2);
+	fill_round(&pair, 50000);
+	device_table_watch(pair.node->devices, count_change, &changes);
+	close_round(&pair, 0);
+	assert_in_range(take_turn(&pair, 0), 1, 16);
+	assert_int_equal(changes, 1);
+
+	pair.broadcast.plan_number = 0;
+	take_turn(&pair, 0);
+	assert_int_equal(g_hash_table_size(pair.mirror.jobs), 0);
+	for (uint32_t device = 0; device < 50000; device++) {
+		assert_null(shown_live_lease(entry_of(pair.node, device)));
+		expect_same_device(&pair, device);
+	}
+	stop_pair(&pair);
+}
+
+/* A lease that comes out of order costs as much as its device has tombstones. */
+static void expect_in_order(void *latest, const struct table_change *change)
+{
+	assert_true(change->lease->token.serial > *(uint64_t *)latest);
+	*(uint64_t *)latest = change->lease->token.serial;
+}
+
+static void no_turn_grows_with_a_devices_tombstones(void **state G_GNUC_UNUSED)
+{
+	struct pair pair;
+	uint64_t latest = 0;
+
+	start_pair(&pair, 2);
+	disconnect_node(&pair);
+	for (int i = 0; i < 20000; i++)
+		show(&pair, decide_lease(&pair, 1, 0), LEASE_REPORTED);
+	connect_node(&pair);
+	take_turn(&pair, 1);
+	device_table_watch(pair.node->devices, expect_in_order, &latest);
+	for (int turn = 0; turn < 400; turn++) {
+		show(&pair, decide_lease(&pair, 1, 0), LEASE_REPORTED);
+		assert_in_range(take_turn(&pair, 100), 0,
+		                pair.mirror.has_caught_up ? 100 : 100 * 100);
+	}
+	assert_true(pair.mirror.has_caught_up);
+	expect_same_device(&pair, 1);
+	device_table_watch(pair.node->devices, NULL, NULL);
+	stop_pair(&pair);
+}
+
+static void what_a_new_leader_lacks_is_swept_in_slices(void **state G_GNUC_UNUSED)
+{
+	struct pair pair;
+	size_t changes = 0;
+
+	start_pair(&pair, 2);
+	fill_round(&pair, 3 * SWEEP_STEPS);
+	disconnect_node(&pair);
+	while (pair.leases->len > 1)
+		remove_lease(&pair, 1);
+	device_table_watch(pair.node->devices, count_change, &changes);
+	connect_node(&pair);
+	while (!pair.mirror.has_caught_up) {
+		take_turn(&pair, 10000);
+		assert_in_range(changes, 0, SWEEP_STEPS);
+		changes = 0;
+	}
+	assert_int_equal(device_table_count(pair.node->devices), 1);
+	expect_same_device(&pair, 0);
+	stop_pair(&pair);
+}
+
+static size_t count_heartbeats(struct pair *pair)
+{
+	g_autoptr(GByteArray) frame = g_byte_array_new();
+	size_t count = 0;
+
+	table_copy_report_heartbeats(pair->mirror.table, frame);
+	for (struct codec codec = codec_reader(frame->data, frame->len); codec_has_more(&codec);
+	     count++) {
+		struct heartbeat heartbeat = {0};
+
+		assert_int_equal(code_kind(&codec, 0), MESSAGE_HEARTBEAT);
+		code_heartbeat(&codec, &heartbeat);
+		assert_int_equal(heartbeat.heard, heartbeat.serial);
+	}
+	return count;
+}
+
+static void each_heartbeat_goes_up_once_in_bounded_reports(void **state G_GNUC_UNUSED)
+{
+	struct pair pair;
+
+	start_pair(&pair, 2);
+	fill_round(&pair, 2 * HEARTBEAT_LOOKS_MAX + 5);
+	for (uint32_t device = 0; device < pair.leases->len; device++)
+		shown_live_lease(entry_of(pair.node, device))->heard = device + 1;
+	g_usleep(HEARTBEAT_MS * G_TIME_SPAN_MILLISECOND);
+	assert_int_equal(count_heartbeats(&pair), HEARTBEAT_LOOKS_MAX);
+	assert_int_equal(count_heartbeats(&pair), HEARTBEAT_LOOKS_MAX);
+	assert_int_equal(count_heartbeats(&pair), 5);
+	g_usleep(HEARTBEAT_MS * G_TIME_SPAN_MILLISECOND);
+	assert_int_equal(count_heartbeats(&pair), 0);
+	stop_pair(&pair);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_copy_is_true_through_lost_links_and_an_upgrade),
+		cmocka_unit_test(ending_a_round_is_one_message_and_one_change),
+		cmocka_unit_test(no_turn_grows_with_a_devices_tombstones),
+		cmocka_unit_test(what_a_new_leader_lacks_is_swept_in_slices),
+		cmocka_unit_test(each_heartbeat_goes_up_once_in_bounded_reports),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
