@@ -2,19 +2,17 @@
 
 import json
 import shutil
-import sqlite3
 import time
-from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, Callable
 
 from bench.large_round import driver_for, filled, settings_for
+from bench.many_jobs import with_open_jobs
 from bench.measure import Bench, Figure, ratios
 from bench.traffic import (TRAFFIC_PROGRAMS, Target, Traffic, await_stats, control_seconds,
                            processor_seconds, resident_bytes, submit)
-from bench.workload import wide_conditions
 from launch.build import BUILD, MUSTERD
 from launch.child import Child
 from launch.command import Failure
@@ -33,17 +31,6 @@ RESTART_SHARE_MAX = 1 / 3
 HUGE_PAGE = 2 << 20
 
 EAGER: dict[str, Any] = {"pacing": {"idle": "1ms", "wanted": "1ms"}}
-
-# The store is filled with copies of what one real job left, which is far quicker.
-COPY_JOB = """
-INSERT INTO jobs SELECT :id, json_set(spec, '$.name', 'job-' || :id, '$.public_constraint', :text),
-    proof_key, registered, finished, rounds_opened, rounds_done, allocated_total, waited
-FROM jobs WHERE id = 1
-"""
-COPY_ROUNDS = """
-INSERT INTO rounds SELECT id, number, state, failure, demand, sealed, opened, quorum_met, filled,
-    closed, allocated, reported, confirmed FROM rounds, jobs WHERE job = 1 AND id > 1
-"""
 
 
 @dataclass(frozen=True)
@@ -75,16 +62,7 @@ class Scale:
 
     def with_jobs(self, count: int) -> float:
         """The time is that of a reload, which compiles, ranks and plans them all."""
-        with self._new_musterd() as target:
-            submit(target, [{"name": "job-1", "demand": 100, "auto": True}])
-        with closing(sqlite3.connect(self._state / "muster.db")) as database, database:
-            database.executemany(COPY_JOB, ({"id": number, "text": text} for number, text in
-                                            enumerate(wide_conditions(count - 1), start=2)))
-            database.execute(COPY_ROUNDS)
-            database.execute("UPDATE server SET next_job = ?", [count + 1])
-        with self._traffic.musterd("socket", state=str(self._state), tick="1h") as target:
-            if target.server.stats()["jobs"]["active"] != count:
-                raise Failure("musterd did not restore every job")
+        with with_open_jobs(self._traffic, self._state, count, tick="1h") as target:
             return min(reload_seconds(target) for _ in range(self._bench.pairs))
 
     def with_leases(self, count: int, program: Path = MUSTERD) -> float:

@@ -8,14 +8,17 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from http.client import HTTPConnection
 from operator import itemgetter
 from typing import Any, Iterator
 
 from bench.large_round import EXEC_TIMEOUT, ROUND, driver_for, filled, settings_for
+from bench.many_jobs import with_open_jobs
 from bench.measure import Bench, Figure
 from bench.traffic import (TRAFFIC_PROGRAMS, Target, Traffic, await_stats, control_seconds,
                            resident_bytes, submit)
 from bench.workload import RANGES, wide_conditions
+from launch.child import PATIENCE
 from launch.command import Failure
 
 PROGRAMS = TRAFFIC_PROGRAMS
@@ -28,6 +31,9 @@ POLICIES = ("priority", "fifo", "random", "srsf", "irs", "tiers", "thrift", "drf
             "gang")
 # The first attribute goes last, so that every stored value has a new position.
 NEW_ATTRIBUTES = [*list(RANGES)[1:], "battery", list(RANGES)[0]]
+
+LONG_RESPONSES = ("plan", "plan?limit=1000", "jobs?limit=10000", "jobs?state=idle",
+                  "jobs/large/explain", "jobs/large/rounds/1/seats?limit=10000", "stats")
 
 COMPETING_DEVICES = 20_000
 TASK_TIME = "2s"
@@ -92,6 +98,16 @@ def await_quiet(target: Target) -> None:
            or control_seconds(target) - spent > QUIET_SECONDS / 2):
         commits, spent = now, control_seconds(target)
         time.sleep(QUIET_SECONDS)
+
+
+def download(target: Target, path: str) -> None:
+    """Parsing a large response would hold up the probe, which shares this interpreter."""
+    with closing(HTTPConnection(target.server.api, timeout=PATIENCE)) as connection:
+        connection.request("GET", path)
+        response = connection.getresponse()
+        body = response.read()
+    if response.status != 200:
+        raise Failure(f"GET {path}: {body.decode()}")
 
 
 def reload(bench: Bench, target: Target, **changes: object) -> None:
@@ -244,10 +260,22 @@ def with_many_jobs(bench: Bench, traffic: Traffic, watch: Watch, mode: str) -> N
                     time.sleep(bench.seconds / 2)
             with watch.phase(target, f"{mode}: the plan and the jobs are read"):
                 for path in "plan", "jobs?limit=10000", "jobs/job-0/explain":
-                    target.server.request("GET", f"/v1/{path}")
+                    download(target, f"/v1/{path}")
             for policy in policies:
                 run_stack(bench, target, watch, mode, policy)
             fleet.check_running()
+
+
+def with_long_responses(bench: Bench, traffic: Traffic, watch: Watch) -> None:
+    """Ten times the jobs, and a sample of devices for `explain` to weigh them on."""
+    state = bench.folder / "responses"
+    with with_open_jobs(traffic, state, 10 * bench.jobs, mode="offline", tick="1h") as target:
+        traffic.flood(target.flags, QUIET_SECONDS)
+        target.server.request("POST", "/v1/jobs", {"name": "large", "demand": 10_000, "auto": True})
+        for path in LONG_RESPONSES:
+            await_quiet(target)
+            with watch.phase(target, f"GET {path}", totals=True):
+                download(target, f"/v1/{path}")
 
 
 def run(bench: Bench) -> list[Figure]:
@@ -255,4 +283,6 @@ def run(bench: Bench) -> list[Figure]:
     for mode in MODES:
         with_large_round(bench, traffic, watch, mode)
         with_many_jobs(bench, traffic, watch, mode)
+    if bench.wants("responses"):
+        with_long_responses(bench, traffic, watch)
     return [*watch.steps, *watch.others]
