@@ -203,6 +203,17 @@ json_t *view_seat(const struct round *round, uint32_t seat)
 	return view_seat_with(round, seat, holder_of(round, seat));
 }
 
+/* Of the block that begins with this seat. These spare a page from reading every lease before it.
+ */
+static uint32_t holders_in_block(const struct round *round, uint32_t first)
+{
+	const struct seat_block *block = round_block(round, first);
+
+	if (block == NULL)
+		return 0;
+	return block->reported + (round_is_closed(round) ? 0 : block->live);
+}
+
 /* A round that has shrunk keeps the seats that were taken beyond its new size. */
 static uint32_t seats_to_show(const struct round *round)
 {
@@ -210,22 +221,37 @@ static uint32_t seats_to_show(const struct round *round)
 
 	if (round_is_closed(round) && (round->lease_count == 0 || round->stage >= STAGE_PRUNING))
 		return 0;
-	while (end > round->seats && holder_of(round, end - 1) == NULL)
-		end--;
+	while (end > round->seats && holder_of(round, end - 1) == NULL) {
+		uint32_t first = (end - 1) / BLOCK_SEATS * BLOCK_SEATS;
+
+		end = holders_in_block(round, first) == 0 ? first : end - 1;
+	}
 	return MAX(end, round->seats);
 }
 
 /* A binding has no seat until its device accepts, so bindings are shown in the first free ones. */
+static const GList *first_binding_from(const struct round *round, uint32_t from)
+{
+	uint32_t end = MIN(from, round->seats_made);
+	uint32_t holders = 0;
+	uint32_t seat = 0;
+
+	if (round_is_closed(round) || round->bindings.length == 0)
+		return NULL;
+	for (; seat + BLOCK_SEATS <= end; seat += BLOCK_SEATS)
+		holders += holders_in_block(round, seat);
+	for (; seat < end; seat++)
+		holders += holder_of(round, seat) != NULL;
+	return g_queue_peek_nth_link((GQueue *)&round->bindings, from - holders);
+}
+
 json_t *view_seats(const struct round *round, uint32_t from, uint32_t limit)
 {
-	const GList *binding = round_is_closed(round) ? NULL : round->bindings.head;
+	const GList *binding = first_binding_from(round, from);
 	uint32_t end = seats_to_show(round);
-	uint32_t number = 0;
+	uint32_t number;
 	json_t *list = json_array();
 
-	for (; binding != NULL && number < MIN(from, end); number++)
-		if (holder_of(round, number) == NULL)
-			binding = binding->next;
 	for (number = from; number < end && number - from < limit; number++) {
 		const struct lease *lease = holder_of(round, number);
 

@@ -186,7 +186,8 @@ struct binding {
 struct seat_block {
 	struct round *round;
 	struct timer timer;               /* due no later than any of its leases */
-	uint32_t live;                    /* leases that are held or running */
+	uint16_t reported;                /* seats that are held by a report */
+	uint16_t live;                    /* leases that are held or running */
 	struct lease *seats[BLOCK_SEATS]; /* the latest lease of each, live or not */
 };
 

@@ -197,11 +197,13 @@ static void count_lease(struct model *model, struct lease *lease, int sign)
 	round->running += lease->state == LEASE_RUNNING ? sign : 0;
 	round->reported += reported ? sign : 0;
 	round->confirmed += lease->confirmed ? sign : 0;
-	if (!reported) {
-		assert(sign > 0 || model->leases > 0);
-		model->leases += sign;
-		round_block(round, lease->shared.seat)->live += sign;
+	if (reported) {
+		round_block(round, lease->shared.seat)->reported += sign;
+		return;
 	}
+	assert(sign > 0 || model->leases > 0);
+	model->leases += sign;
+	round_block(round, lease->shared.seat)->live += sign;
 }
 
 void seat_count_out(struct model *model, struct lease *lease)

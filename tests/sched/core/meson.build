@@ -15,6 +15,7 @@ unit_tests += {'sched/core/fleet/supply': [core_dep]}
 # The policies, the turn and the views are tested through the core, on the same rig.
 foreach name : [
   'core/invariants', 'core/lifecycle/gangs', 'core/lifecycle/rounds', 'core/lifecycle/seats',
+  'core/lifecycle/slices',
   'core/place/binder', 'core/rank/stack', 'core/restore', 'core/revocations',
   'core/tick',
   'policy/drf', 'policy/policies', 'policy/thrift', 'turn', 'view/explain', 'view/slices',
