@@ -142,6 +142,76 @@ def test_pings_at_a_follower_keep_a_seat_and_silence_loses_it(cluster):
     wait_until(lambda: silent.ping(lost)["reply"] == "gone", "the follower to hear of it")
 
 
+def test_a_node_that_is_often_quiet_adds_only_that_time_to_heartbeats(cluster):
+    """It is paused before a whole timeout can pass, again and again."""
+    leader, follower, _ = cluster(election_ttl="5m")
+    leader.api.open("job", demand=1, heartbeat_timeout="3s")
+    leader.device(1, ram=1).join()
+
+    def has_lost_its_seat():
+        follower.process.signal(signal.SIGSTOP)
+        time.sleep(1.3)
+        follower.process.signal(signal.SIGCONT)
+        time.sleep(1.5)
+        return leader.api.round("job")["running"] == 0
+
+    wait_until(has_lost_its_seat, "the silent device to lose its seat")
+
+
+def test_a_holder_keeps_its_seat_while_its_node_is_quiet(cluster):
+    leader, follower, _ = cluster(election_ttl="5m")
+    leader.api.open("job", demand=1, heartbeat_timeout="4s")
+    device = follower.device(1, ram=1)
+    lease = device.join()["lease"]
+    follower.process.signal(signal.SIGSTOP)
+    time.sleep(7)
+    follower.process.signal(signal.SIGCONT)
+    assert settled(lambda: device.report(lease))["reply"] == "ok"
+
+
+def log_bytes_since(etcd, keys, revision):
+    """Also returns the present revision."""
+    start = f"/muster/{keys['name']}/log"
+    found = ask_etcd(etcd, "kv/range", {"key": encoded(f"{start}/"), "min_mod_revision": revision,
+                                        "range_end": encoded(f"{start}0")})
+    return (sum(len(base64.b64decode(each["value"])) for each in found.get("kvs", [])),
+            int(found["header"]["revision"]))
+
+
+def test_ending_a_large_round_costs_less_than_a_byte_a_lease(cluster, etcd, keys):
+    def link_bytes():
+        """As of a list of nodes that is later than this call."""
+        time.sleep(0.6)
+        return max(line["link_bytes"] for line in standing(nodes[0])["nodes"])
+
+    def await_the_end(among):
+        for node in among:
+            wait_until(lambda: node.device(1 << 40).ping(lease).get("reason") == "round_closed")
+
+    leases = 50_000
+    nodes = cluster()
+    nodes[0].api.open("large", demand=leases, exec_timeout="1h")
+    lease = nodes[1].device(1 << 40, ram=1).join()["lease"]
+    fleet = nodes[0].gen("fleet", "--count", leases, "--work", "100h", "--duration", "2m")
+    wait_until(lambda: nodes[0].api.stats()["leases"] == leases, "the round to fill")
+    fleet.kill()
+    term, sent = standing(nodes[0])["term"], link_bytes()
+    stored, revision = log_bytes_since(etcd, keys, 0)
+    assert min(sent, stored) > 50 * leases
+
+    nodes[2].api.delete("/v1/jobs/large/rounds/1")
+    await_the_end(nodes)
+    assert link_bytes() - sent < leases
+    assert 0 < log_bytes_since(etcd, keys, revision + 1)[0] < leases
+    assert [standing(node)["term"] for node in nodes] == [term] * 3
+
+    # The next leader finds the leases stored as running, and a new node has only its word.
+    nodes[0].stop()
+    assert await_leader(nodes[1:]).api.stats()["leases"] == 0
+    nodes[0].start()
+    await_the_end(nodes)
+
+
 def test_a_node_that_is_behind_says_wait_and_never_gone(cluster):
     """The TTL is long, so that nobody takes over from the paused leader."""
     leader, behind, _ = cluster(election_ttl="5m")

@@ -6,6 +6,7 @@ import base64
 import json
 import threading
 import time
+from io import BytesIO
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, Iterator
@@ -16,6 +17,9 @@ import link
 from harness import Server, free_port, wait_until
 from harness.cluster import JOINING_SECONDS, Member, standing
 from stores import call_etcd, fill_etcd, ping, server_on, stored_format
+
+LEASE_ENDED = 4
+GONE_ROUND_CLOSED = 3
 
 HERE = Path(__file__).parent
 RECORDED = [base64.b64decode(line) for line in (HERE / "link-1.base64").read_text().split()]
@@ -59,12 +63,24 @@ def follow_a_released_leader(node: Server, etcd: Member) -> None:
             leader.join()
 
 
+def end_a_round(node: Server, messages: Iterator[bytes]) -> None:
+    """The release learns of a round's end only from its holders' entries."""
+    node.api.delete("/v1/jobs/active/rounds/1")
+    holders = {number.to_bytes(16, "big") for number in (5, 11)}
+    while holders:
+        if (message := next(messages))[0] == link.DEVICE and message[1:17] in holders:
+            state, reason = link.numbers(BytesIO(message[35:]), 9)[7:]
+            assert (state, reason) == (LEASE_ENDED, GONE_ROUND_CLOSED)
+            holders.remove(message[1:17])
+
+
 def lead_a_released_node(node: Server, etcd: Member) -> None:
     call_etcd(etcd, "deleterange", key=b"/muster/stored/leader")
     wait_until(lambda: "node old is down" in (standing(node)["version_reason"] or ""), "its term")
     with link.old_node(etcd) as messages:
         began = time.monotonic()
         sent = list(takewhile(lambda _: time.monotonic() < began + JOINING_SECONDS + 1, messages))
+        end_a_round(node, messages)
     assert sent[0][:2] == RECORDED[0][:2]
     for kind in link.LISTING, link.DEVICE, link.CAUGHT_UP:
         assert ({message for message in sent if message[0] == kind}
