@@ -9,6 +9,8 @@
 /* The leader's clock arrives late, so this node's is put back only when it is clearly ahead. */
 #define CLOCK_SLACK_MS 250
 
+#define JOBS_PER_COUNT 1024
+
 static bool refuse_no_memory(GError **error)
 {
 	return refuse(error, PROBLEM_LIMIT, "this node has no memory for its copy of the plan");
@@ -469,14 +471,22 @@ static void send_offer_counts(struct mirrored_job *job, GByteArray *frame)
 	job->offers_reported = job->offers_made;
 }
 
-void mirror_send_offer_counts(struct mirror *mirror, uint32_t job, GByteArray *frame)
+void mirror_send_offer_counts(struct mirror *mirror, uint32_t id, GByteArray *frame)
 {
-	struct mirrored_job *one = find_job(mirror, job);
+	struct mirrored_job *job = find_job(mirror, id);
 
-	if (one != NULL && one->plan == mirror->plans)
-		send_offer_counts(one, frame);
-	for (guint i = 0; job == 0 && i < mirror->planned->len; i++)
-		send_offer_counts(mirror->planned->pdata[i], frame);
+	if (job != NULL && job->plan == mirror->plans)
+		send_offer_counts(job, frame);
+}
+
+size_t mirror_count_offers(struct mirror *mirror, GByteArray *frame)
+{
+	const GPtrArray *planned = mirror->planned;
+	size_t count = MIN(planned->len, JOBS_PER_COUNT);
+
+	for (size_t i = 0; i < count; i++)
+		send_offer_counts(planned->pdata[mirror->jobs_counted++ % planned->len], frame);
+	return count;
 }
 
 bool mirror_init(struct mirror *mirror, struct shm *shm, const struct settings *settings,

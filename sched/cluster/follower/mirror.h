@@ -25,8 +25,9 @@ struct mirror {
 	pthread_t owner;
 	struct shm *shm;
 	struct table_copy *table;
-	GHashTable *jobs;   /* struct mirrored_job, by id */
-	GPtrArray *planned; /* those of them that are in `plan` */
+	GHashTable *jobs;    /* struct mirrored_job, by id */
+	GPtrArray *planned;  /* those of them that are in `plan` */
+	size_t jobs_counted; /* by mirror_count_offers() */
 	bool has_unlisted;
 
 	struct plan *plan; /* the latest, which is published at the leader_status that follows it */
@@ -60,8 +61,11 @@ bool mirror_apply(struct mirror *mirror, enum message_kind kind, struct codec *c
  * still. */
 void mirror_set_serving(struct mirror *mirror, bool serves);
 
-/* Writes how many offers workers have made since the last time: for one job, or with 0 for all. */
-void mirror_send_offer_counts(struct mirror *mirror, uint32_t job, GByteArray *frame);
+/* Writes how many offers workers have made for the job since the last time. */
+void mirror_send_offer_counts(struct mirror *mirror, uint32_t id, GByteArray *frame);
+
+/* The same for the next few jobs of the plan, which take turns. Returns how many those were. */
+size_t mirror_count_offers(struct mirror *mirror, GByteArray *frame);
 
 /* Sets or clears all the job's boxes in a box set of the latest plan. */
 void mirror_set_boxes(const struct mirror *mirror, const struct mirrored_job *job,

@@ -14,7 +14,7 @@
 /* A frame may hold a whole round's leases, and the node must go on talking while it reads one. */
 #define MESSAGES_PER_TURN 8192
 
-/* Counting offers goes over every job, so with many it is done less often. */
+/* With many jobs, offers are counted less often. In microseconds. */
 #define OFFER_COUNT_PERIOD_MIN (2 * MS)
 #define OFFER_COUNT_PERIOD_PER_JOB 2
 
@@ -245,11 +245,10 @@ static void send_reports(struct uplink *uplink, uint64_t settings_digest)
 		uplink->next_status = now + STATUS_PERIOD;
 	}
 	table_copy_report_heartbeats(mirror->table, uplink->frame);
-	if (now >= uplink->next_offer_count) {
-		mirror_send_offer_counts(mirror, 0, uplink->frame);
+	if (now >= uplink->next_offer_count)
 		uplink->next_offer_count = now + OFFER_COUNT_PERIOD_MIN +
-		                           mirror->planned->len * OFFER_COUNT_PERIOD_PER_JOB;
-	}
+		                           (int64_t)mirror_count_offers(mirror, uplink->frame) *
+		                                   OFFER_COUNT_PERIOD_PER_JOB;
 	if (uplink->nomination == 0)
 		return;
 	if (mirror->serves)
