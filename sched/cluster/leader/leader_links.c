@@ -416,8 +416,10 @@ static void take_commands(void *owner, GQueue *commands)
 		bool stays = serve_peer(links, peer, commands, &error);
 
 		next = node->next;
-		if (peer->has_served && (!stays || link_silence_ms(peer->link) > QUIET_MS))
+		if (peer->has_served && !stays)
 			core_grant_grace(links->core);
+		else if (peer->has_served && link_silence_ms(peer->link) > QUIET_MS)
+			core_note_lost_time(links->core, link_silence_ms(peer->link));
 		if (stays)
 			continue;
 		if (peer->name != NULL)

@@ -120,10 +120,13 @@ static void fire(struct lifecycle *life, struct timer *timer)
 void expiry_note_stall(struct lifecycle *life, int64_t length)
 {
 	int64_t now = life->model->now;
-	int64_t counted = life->stalls[(life->stall_count - 1) % STALLS_KEPT].ended;
+	struct stall *latest = &life->stalls[(life->stall_count - 1) % STALLS_KEPT];
 
-	life->stalls[life->stall_count++ % STALLS_KEPT] =
-		(struct stall){MAX(now - length, counted), now};
+	/* A cluster's leader tells of a quiet node in every turn, and that is all one stall. */
+	if (life->stall_count > 0 && now - length <= latest->ended)
+		latest->ended = now;
+	else
+		life->stalls[life->stall_count++ % STALLS_KEPT] = (struct stall){now - length, now};
 }
 
 /* Timers get a slice of their own, so that events which close rounds cannot starve them. */
