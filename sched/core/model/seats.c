@@ -276,7 +276,6 @@ struct gang *round_forming_gang(const struct round *round)
 	return node->data;
 }
 
-/* A full device table could publish nothing, not even what would empty it. */
 size_t lease_capacity(const struct model *model)
 {
 	size_t kept = model->leases + model->bindings + model->tombstones;
