@@ -9,12 +9,16 @@
 #include "sched/cluster/membership/membership.h"
 #include "sched/core/core.h"
 
+/* The binder gets no more from one nomination, however many nodes there are. */
+#define MERGED_NOMINEES_MAX 32768
+
 struct nomination {
 	uint64_t number;
 	int64_t started;
 	uint32_t attribute_list;
-	uint32_t awaited; /* a bit for each node that has yet to answer */
-	GArray *nominees;
+	uint32_t awaited;                    /* a bit for each node that has yet to answer */
+	GArray *nominees[CLUSTER_NODES_MAX]; /* from each node, in the order of its walk */
+	size_t count;
 };
 
 void nomination_init(struct nomination *nomination);
@@ -29,6 +33,9 @@ void nomination_read_nominee(struct nomination *nomination, unsigned node, struc
 
 /* The node has sent all its nominees, or has left. */
 void nomination_stop_awaiting(struct nomination *nomination, unsigned node);
+
+/* Returns the nominees that came earliest in the nodes' walks, in that order. */
+GPtrArray *nomination_merge(const struct nomination *nomination);
 
 /* Hands the nominees to the core, if every node has answered or has had its time. */
 void nomination_finish(struct nomination *nomination, struct core *core);

@@ -1,1 +1,5 @@
-unit_tests += {'sched/cluster/follower/mirror': [cluster_dep], 'sched/cluster/link/link': [cluster_dep]}
+unit_tests += {
+  'sched/cluster/follower/mirror': [cluster_dep],
+  'sched/cluster/leader/nomination': [cluster_dep],
+  'sched/cluster/link/link': [cluster_dep],
+}
