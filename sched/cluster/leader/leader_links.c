@@ -350,11 +350,21 @@ static bool read_frame(struct leader_links *links, struct peer *peer, struct cod
 	return !frame->failed || refuse(error, PROBLEM_CONFLICT, "it has sent what makes no sense");
 }
 
+static unsigned count_nodes(const struct leader_links *links)
+{
+	unsigned count = 0;
+
+	for (unsigned i = 0; i < CLUSTER_NODES_MAX; i++)
+		count += links->nodes[i] != NULL;
+	return count;
+}
+
 static bool serve_peer(struct leader_links *links, struct peer *peer, GQueue *commands,
                        GError **error)
 {
 	struct codec frame;
 
+	link_set_sharers(peer->link, count_nodes(links));
 	if (!link_write(peer->link, error) || !link_read(peer->link, error))
 		return false;
 	while (link_next_frame(peer->link, &frame))

@@ -11,7 +11,8 @@
 #include "sched/spec/problem.h"
 #include "shm/base/invariant.h"
 
-#define PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:-KX-ALL:+ECDHE-PSK"
+/* A shared key rules out AES-256, and GnuTLS would then prefer ChaCha20 to the faster AES-128. */
+#define PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:-KX-ALL:+ECDHE-PSK:-CHACHA20-POLY1305"
 #define IDENTITY "muster"
 
 #define RECORD_BYTES 16384
@@ -37,6 +38,7 @@ struct link {
 	GQueue out;       /* of GByteArray */
 	size_t out_taken; /* of the first block */
 	size_t backlog;
+	unsigned sharers;
 	int64_t last_read;
 	uint64_t traffic;
 };
@@ -77,6 +79,7 @@ static struct link *link_over(int socket, const uint8_t *key, unsigned side)
 		.owner = pthread_self(),
 		.socket = socket,
 		.key = key,
+		.sharers = 1,
 		.in = g_byte_array_new(),
 		.last_read = g_get_monotonic_time(),
 	};
@@ -173,6 +176,16 @@ void link_set_timeout(struct link *link, int64_t milliseconds)
 	           sizeof(unsigned));
 }
 
+void link_set_sharers(struct link *link, unsigned count)
+{
+	link->sharers = count;
+}
+
+static size_t share_of(const struct link *link, size_t bytes)
+{
+	return bytes * LINKS_AT_FULL_PACE / MAX(link->sharers, LINKS_AT_FULL_PACE);
+}
+
 int link_descriptor(const struct link *link)
 {
 	return link->socket;
@@ -223,7 +236,8 @@ bool link_write(struct link *link, GError **error)
 		return refuse(error, PROBLEM_FAILED, "the other end has fallen too far behind");
 	if (!shake_hands(link, error))
 		return false;
-	for (size_t total = 0; link->is_secured && link->backlog > 0 && total < LINK_WRITE_BYTES;) {
+	for (size_t total = 0;
+	     link->is_secured && link->backlog > 0 && total < share_of(link, LINK_WRITE_BYTES);) {
 		const GByteArray *block = g_queue_peek_head(&link->out);
 		ssize_t sent = link->is_sending
 		                       ? gnutls_record_send(link->session, NULL, 0)
@@ -256,7 +270,7 @@ bool link_read(struct link *link, GError **error)
 	if (link->in_taken > 0)
 		g_byte_array_remove_range(link->in, 0, link->in_taken);
 	link->in_taken = 0;
-	for (size_t total = 0; link->is_secured && total < LINK_READ_BYTES;) {
+	for (size_t total = 0; link->is_secured && total < share_of(link, LINK_READ_BYTES);) {
 		ssize_t size = gnutls_record_recv(link->session, record, sizeof(record));
 
 		if (size <= 0)

@@ -13,6 +13,7 @@
  * read makes a few thousand messages, each of which costs more than its bytes. */
 #define LINK_READ_BYTES (256 << 10)
 #define LINK_WRITE_BYTES (1 << 20)
+#define LINKS_AT_FULL_PACE 4
 
 struct link;
 
@@ -27,6 +28,9 @@ void link_close(struct link *link);
 
 /* Makes the link fail once the other machine has left bytes unacknowledged for this long. */
 void link_set_timeout(struct link *link, int64_t milliseconds);
+
+/* Of a thread's `count` links, each moves less once they are more than LINKS_AT_FULL_PACE. */
+void link_set_sharers(struct link *link, unsigned count);
 
 int link_descriptor(const struct link *link);
 

@@ -24,7 +24,8 @@ static GByteArray *numbered_frame(unsigned number)
 	return frame;
 }
 
-static void a_long_backlog_arrives_whole_in_bounded_steps(void **state G_GNUC_UNUSED)
+/* Each call may move that part of what a link moves alone. */
+static void move_a_long_backlog(unsigned sharers, size_t part)
 {
 	static const uint8_t key[LINK_KEY_SIZE] = {1};
 	uint16_t port = 0;
@@ -35,6 +36,8 @@ static void a_long_backlog_arrives_whole_in_bounded_steps(void **state G_GNUC_UN
 
 	struct link *leader = link_accept(listener, key);
 
+	link_set_sharers(leader, sharers);
+	link_set_sharers(node, sharers);
 	for (unsigned i = 0; i < FRAMES; i++) {
 		g_autoptr(GByteArray) frame = numbered_frame(i);
 
@@ -50,8 +53,9 @@ static void a_long_backlog_arrives_whole_in_bounded_steps(void **state G_GNUC_UN
 
 		assert_true(link_write(leader, NULL) && link_read(node, NULL));
 		assert_in_range(link_traffic(leader) - written, 0,
-		                LINK_WRITE_BYTES + TLS_RECORD_BYTES);
-		assert_in_range(link_traffic(node) - read, 0, LINK_READ_BYTES + TLS_RECORD_BYTES);
+		                LINK_WRITE_BYTES / part + TLS_RECORD_BYTES);
+		assert_in_range(link_traffic(node) - read, 0,
+		                LINK_READ_BYTES / part + TLS_RECORD_BYTES);
 		assert_int_equal(link_backlog(leader), backlog - link_traffic(leader));
 		while (link_next_frame(node, &frame)) {
 			g_autoptr(GByteArray) expected = numbered_frame(arrived++);
@@ -66,10 +70,21 @@ static void a_long_backlog_arrives_whole_in_bounded_steps(void **state G_GNUC_UN
 	close(listener);
 }
 
+static void a_long_backlog_arrives_whole_in_bounded_steps(void **state G_GNUC_UNUSED)
+{
+	move_a_long_backlog(1, 1);
+}
+
+static void many_links_move_no_more_in_a_turn_than_a_few(void **state G_GNUC_UNUSED)
+{
+	move_a_long_backlog(4 * LINKS_AT_FULL_PACE, 4);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_long_backlog_arrives_whole_in_bounded_steps),
+		cmocka_unit_test(many_links_move_no_more_in_a_turn_than_a_few),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
