@@ -1,20 +1,17 @@
 """One round in which very many devices of muster-gen each take a seat and keep it."""
 
-from contextlib import contextmanager
+import math
+from contextlib import ExitStack
 from operator import itemgetter
-from typing import Any, Iterator
+from typing import Any
 
 from bench.traffic import Target, Traffic, await_stats
 
 ROUND = "/v1/jobs/large/rounds/1"
 EXEC_TIMEOUT = 3600
 
-# Each holder pings twice a minute, and a socket cannot carry that for many more.
-SOCKET_LEASES_MAX = 2_000_000
-
-
-def driver_for(leases: int) -> str:
-    return "socket" if leases <= SOCKET_LEASES_MAX else "dpdk"
+# Each has 256 requests under way, so together they can fill a commit.
+GENERATORS = 8
 
 
 def settings_for(mode: str, leases: int) -> dict[str, Any]:
@@ -23,13 +20,14 @@ def settings_for(mode: str, leases: int) -> dict[str, Any]:
             "waiting_room": {"capacity": 2 * leases, "ttl": 60}}
 
 
-@contextmanager
-def filled(traffic: Traffic, target: Target, leases: int) -> Iterator[None]:
-    """Opens the round and waits until it is full. Its devices stay until the block ends."""
+def fill(traffic: Traffic, target: Target, leases: int) -> None:
+    """Opens the round and waits until it is full. Its devices keep their seats in silence: the
+    control thread sees no pings, and sending them would leave the generator no time for seats."""
     target.server.request("POST", "/v1/jobs", {
         "name": "large", "demand": leases, "exec_timeout": EXEC_TIMEOUT, "auto": True,
         "total_round": 1})
-    with traffic.fleet(target, leases, "--work", "100h") as fleet:
+    with ExitStack() as fleets:
+        for seed in range(GENERATORS):
+            fleets.enter_context(traffic.fleet(target, math.ceil(leases / GENERATORS),
+                                               "--dropout", 1, "--seed", seed))
         await_stats(target, itemgetter("leases"), leases)
-        yield
-        fleet.check_running()

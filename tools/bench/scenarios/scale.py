@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Callable
 
-from bench.large_round import driver_for, filled, settings_for
+from bench.large_round import fill, settings_for
 from bench.many_jobs import with_open_jobs
 from bench.measure import Bench, Figure, ratios
 from bench.traffic import (TRAFFIC_PROGRAMS, Target, Traffic, await_stats, control_seconds,
@@ -50,9 +50,9 @@ class Scale:
         self._traffic = Traffic(bench, jobs=1)
         self._state = bench.folder / "state"
 
-    def _new_musterd(self, driver: str = "socket", **config: Any) -> Any:
+    def _new_musterd(self, **config: Any) -> Any:
         shutil.rmtree(self._state, ignore_errors=True)
-        return self._traffic.musterd(driver, state=str(self._state), **config)
+        return self._traffic.musterd("socket", state=str(self._state), **config)
 
     def restart(self, state: Path, program: Path = MUSTERD) -> Restart:
         started = time.monotonic()
@@ -66,9 +66,8 @@ class Scale:
             return min(reload_seconds(target) for _ in range(self._bench.pairs))
 
     def with_leases(self, count: int, program: Path = MUSTERD) -> float:
-        with (self._new_musterd(driver_for(self._bench.leases), program=program,
-                                **settings_for("online", count)) as target,
-              filled(self._traffic, target, count)):
+        with self._new_musterd(program=program, **settings_for("online", count)) as target:
+            fill(self._traffic, target, count)
             return control_seconds(target)
 
     def with_rounds(self, count: int) -> float:

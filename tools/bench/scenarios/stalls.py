@@ -7,12 +7,12 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 from operator import itemgetter
 from typing import Any, Iterator
 
-from bench.large_round import EXEC_TIMEOUT, ROUND, driver_for, filled, settings_for
+from bench.large_round import EXEC_TIMEOUT, ROUND, fill, settings_for
 from bench.many_jobs import with_open_jobs
 from bench.measure import Bench, Figure
 from bench.traffic import (TRAFFIC_PROGRAMS, Target, Traffic, await_stats, control_seconds,
@@ -52,7 +52,8 @@ class Watch:
         self.others: list[Figure] = []
 
     @contextmanager
-    def phase(self, target: Target, name: str, totals: bool = False) -> Iterator[None]:
+    def phase(self, target: Target, name: str, totals: bool = False,
+              from_start: bool = False) -> Iterator[None]:
         def probe() -> float:
             """The longest wait for a request that the control thread answers."""
             longest = 0.0
@@ -63,6 +64,9 @@ class Watch:
             return longest
 
         over, began, before = threading.Event(), time.monotonic(), control_seconds(target)
+        if from_start:
+            began -= target.server.stats()["uptime"]
+            self.others.append(Figure(f"control thread's start, {name}", [before], "s"))
         with ThreadPoolExecutor() as pool:
             probing = pool.submit(probe)
             try:
@@ -95,7 +99,7 @@ def await_quiet(target: Target) -> None:
     thread has little to do."""
     commits, spent = None, 0.0
     while ((now := target.server.stats()["commits"]) != commits
-           or control_seconds(target) - spent > QUIET_SECONDS / 2):
+           or control_seconds(target) - spent > QUIET_SECONDS / 10):
         commits, spent = now, control_seconds(target)
         time.sleep(QUIET_SECONDS)
 
@@ -125,15 +129,20 @@ class LargeRound:
         self._state = bench.folder / "large"
         self._full = bench.folder / "full"
 
-    def _musterd(self, driver: str = "socket") -> Any:
-        return self._traffic.musterd(driver, state=str(self._state), **self._settings)
+    def _musterd(self) -> Any:
+        return self._traffic.musterd("socket", state=str(self._state), **self._settings)
 
-    def _phase(self, target: Target, what: str) -> Any:
-        return self._watch.phase(target, f"{self._mode}: {what}", totals=True)
+    def _phase(self, target: Target, what: str, from_start: bool = False) -> Any:
+        return self._watch.phase(target, f"{self._mode}: {what}", True, from_start)
 
     def _edit_store(self, script: str) -> None:
         with closing(sqlite3.connect(self._state / "muster.db")) as database:
             database.executescript(script)
+
+    def _require_stored(self, what: str, query: str) -> None:
+        with closing(sqlite3.connect(self._state / "muster.db")) as database:
+            if not database.execute(query).fetchone()[0]:
+                raise Failure(f"the store does not show that {what}")
 
     def _note_memory(self, idle: int, full: int) -> None:
         """Offline, the waiting room is resident too."""
@@ -156,10 +165,10 @@ class LargeRound:
     def live(self, keeps_copy: bool) -> None:
         leases = self._bench.leases
         shutil.rmtree(self._state, ignore_errors=True)
-        with self._musterd(driver_for(leases)) as target, ExitStack() as devices:
+        with self._musterd() as target:
             idle = resident_bytes(target)
             with self._phase(target, "the round fills"):
-                devices.enter_context(filled(self._traffic, target, leases))
+                fill(self._traffic, target, leases)
             self._note_memory(idle, resident_bytes(target))
             if keeps_copy:
                 self._keep_copy()
@@ -179,25 +188,29 @@ class LargeRound:
         self._edit_store(f"""
             UPDATE server SET clock = (SELECT closed FROM rounds) + {TOMBSTONE_MS - LEAD_MS}""")
         self._settings["attributes"] = NEW_ATTRIBUTES
-        with self._musterd() as target, self._phase(target, "it is pruned"):
+        with self._musterd() as target, self._phase(target, "it is pruned", True):
             self._await_fall(target, "tombstones")
         del self._settings["attributes"]
+        self._require_stored("the round was pruned", "SELECT count(*) = 0 FROM leases")
 
     def time_out_leases(self) -> None:
+        """All are overdue at the start, which is worse than the pace that they were given at."""
         self._start_from_copy()
-        self._edit_store(f"""
-            UPDATE server SET clock = (SELECT opened FROM rounds) + {1000 * EXEC_TIMEOUT - LEAD_MS}
-            """)
-        with self._musterd() as target, self._phase(target, "its leases time out"):
+        self._edit_store(f"UPDATE server SET clock = clock + {1000 * EXEC_TIMEOUT}")
+        with self._musterd() as target, self._phase(target, "its leases time out", True):
             self._await_fall(target, "leases")
+            if target.server.stats()["seats"]["lost"] != self._bench.leases:
+                raise Failure("not every lease timed out")
 
     def time_out_round(self) -> None:
         self._start_from_copy()
         self._edit_store(f"""
             UPDATE jobs SET spec = json_set(spec, '$.deadline', 600);
             UPDATE server SET clock = (SELECT quorum_met FROM rounds) + {600_000 - LEAD_MS}""")
-        with self._musterd() as target, self._phase(target, "it times out"):
+        with self._musterd() as target, self._phase(target, "it times out", True):
             self._await_fall(target, "leases")
+            if target.server.request("GET", ROUND)["failure"] != "deadline":
+                raise Failure("the round was not failed by its deadline")
 
     def _await_fall(self, target: Target, figure: str) -> None:
         if target.server.stats()[figure] == 0:
