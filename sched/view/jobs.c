@@ -8,6 +8,9 @@
 #define JOB_VIEW_WORK 20000
 #define ROUND_VIEW_WORK 4000
 
+/* A long stretch of a feed may name only a few seats, again and again. */
+#define CHANGES_READ_MAX 65536
+
 static const char *const round_states[] = {
 	[ROUND_OPEN] = "open",
 	[ROUND_DONE] = "done",
@@ -284,9 +287,10 @@ json_t *view_changes(const struct core *core, const struct round *round, struct 
 	const struct feed *feed = &round->feed;
 	uint64_t position = feed_position(core, feed, after);
 	g_autoptr(GHashTable) listed = g_hash_table_new(NULL, NULL);
+	uint64_t end = MIN(feed_end(feed), position + CHANGES_READ_MAX);
 	json_t *list = json_array();
 
-	for (; position < feed_end(feed); position++) {
+	for (; position < end; position++) {
 		uint32_t seat = feed_seat(feed, position);
 
 		if (round_lease(round, seat) == NULL ||
