@@ -24,9 +24,6 @@
  * gap in the core's time. */
 #define OVERLAP_MS 50
 
-/* The core does not seal its changes yet. */
-#define OVERLAPS false
-
 #define COMMIT_RETRY_MS 100
 #define TROUBLE_LOG_MS 10000
 
@@ -110,7 +107,7 @@ static bool settle(struct control *control, bool may_overlap)
 
 	if (stores) {
 		committer_begin(control->committer);
-		if (may_overlap && OVERLAPS)
+		if (may_overlap)
 			overlap(control);
 		wait_for_commit(control, COMMITTER_FOREVER);
 	}

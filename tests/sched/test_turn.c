@@ -112,6 +112,86 @@ static void no_deadline_passes_a_report_that_waits_for_a_later_commit(void **sta
 	assert_int_equal(job->record.rounds_done, 1);
 }
 
+static bool is_shown_live(const struct rig *rig, uint32_t seat, const struct round *round)
+{
+	const struct device_id *id = &round_lease(round, seat)->shared.device;
+	const struct model *model = &rig->core->model;
+
+	return shown_live_lease(device_find(model, id, hash_of_device(model, id))) != NULL;
+}
+
+/* The first phone's seat is sealed, and the second's is decided after that. */
+static struct round *overlap_two_seats(struct rig *rig)
+{
+	struct round *round = open_job(rig, "'demand': 10")->open;
+
+	add_phones(rig, 2, 1, 1);
+	for (unsigned i = 0; i < 2; i++) {
+		phone_at(rig, i)->worker = i;
+		assert_int_equal(check_in(rig, phone_at(rig, i)), 1);
+	}
+	send_accept(rig, phone_at(rig, 0));
+	turn_decide(&rig->turn);
+	assert_true(turn_seal(&rig->turn));
+	send_accept(rig, phone_at(rig, 1));
+	assert_true(turn_drain(&rig->turn));
+	assert_int_equal(round->running, 2);
+	return round;
+}
+
+static void a_commit_neither_stores_shows_nor_answers_what_overlapped_it(void **state)
+{
+	struct rig *rig = start(state, MODE_ONLINE, "[]");
+	struct round *round = overlap_two_seats(rig);
+
+	assert_true(turn_settle(&rig->turn, NULL));
+	assert_true(is_shown_live(rig, 0, round) && answers_in_rings(rig, 0) == 1);
+	assert_true(!is_shown_live(rig, 1, round) && answers_in_rings(rig, 1) == 0);
+	restart(rig);
+	assert_int_equal(rig->core->model.leases, 1);
+}
+
+static void a_failed_commit_loses_nothing_that_overlapped_it(void **state)
+{
+	struct rig *rig = start(state, MODE_ONLINE, "[]");
+	struct store full = {&(struct store_operations){.commit = fail_to_commit}};
+	struct round *round = overlap_two_seats(rig);
+
+	rig->turn.store = &full;
+	assert_false(turn_settle(&rig->turn, NULL));
+	assert_false(is_shown_live(rig, 0, round) || is_shown_live(rig, 1, round));
+	assert_int_equal(answers_in_rings(rig, 0) + answers_in_rings(rig, 1), 0);
+	rig->turn.store = &rig->store;
+	assert_true(turn_settle(&rig->turn, NULL));
+	settle(rig);
+	assert_true(phone_at(rig, 0)->state == WORKING && phone_at(rig, 1)->state == WORKING);
+	restart(rig);
+	assert_int_equal(rig->core->model.leases, 2);
+}
+
+/* After a long stall, its tombstones are due before its end is stored. */
+static void a_round_that_closed_in_an_overlap_is_shown_open_until_its_commit(void **state)
+{
+	struct rig *rig = start(state, MODE_ONLINE, "[]");
+	struct round *round = open_job(rig, "'demand': 1, 'over_selection': 2")->open;
+
+	add_phones(rig, 2, 1, 1);
+	gather(rig);
+	turn_decide(&rig->turn);
+	turn_seal(&rig->turn);
+	send_about_lease(rig, phone_at(rig, 0), WIRE_REPORT, false);
+	turn_drain(&rig->turn);
+	assert_true(turn_settle(&rig->turn, NULL) && round_is_closed(round));
+	rig->now += 100 * SECOND;
+	core_set_time(rig->core, rig->now);
+	turn_decide(&rig->turn);
+	assert_true(is_shown_live(rig, 0, round) && is_shown_live(rig, 1, round));
+	settle(rig);
+	assert_int_equal(phone_at(rig, 0)->reply, WIRE_OK);
+	pass(rig, 100 * SECOND);
+	assert_int_equal(device_table_count(rig->shm->devices), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -119,6 +199,9 @@ int main(void)
 		rig_test(the_last_seats_are_shared_among_the_sources),
 		rig_test(a_commit_holds_a_bounded_number_of_events_from_all_sources),
 		rig_test(no_deadline_passes_a_report_that_waits_for_a_later_commit),
+		rig_test(a_commit_neither_stores_shows_nor_answers_what_overlapped_it),
+		rig_test(a_failed_commit_loses_nothing_that_overlapped_it),
+		rig_test(a_round_that_closed_in_an_overlap_is_shown_open_until_its_commit),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -26,6 +26,14 @@ static void audit_assign(const struct stored_lease *lease, const struct wire_ass
 	require(assign->gang * assign->gang_size + assign->rank == assign->seat);
 }
 
+static void audit_offer(const struct world *world, struct wire_bytes items)
+{
+	struct wire_offer_item item;
+
+	while (wire_offer_item_next(&items, &item))
+		require(ledger_round(world->ledger, item.job, item.round) != NULL);
+}
+
 void audit_reply(struct world *world, const struct packet *packet, uint8_t request_type,
                  uint64_t named_lease)
 {
@@ -46,6 +54,8 @@ void audit_reply(struct world *world, const struct packet *packet, uint8_t reque
 	     type == WIRE_GONE ? wire_gone_name(reply.gone.reason) : "");
 	if (type == WIRE_ASSIGN)
 		audit_assign(promised(world, packet, reply.assign.lease), &reply.assign);
+	if (type == WIRE_OFFER)
+		audit_offer(world, reply.items);
 	if (type == WIRE_HOLD)
 		promised(world, packet, reply.hold.lease);
 	if (type == WIRE_REFUSED)
@@ -68,6 +78,36 @@ void audit_reply(struct world *world, const struct packet *packet, uint8_t reque
 		named->heard = server_now(world);
 }
 
+static void audit_entry(const struct world *world, uint8_t phone)
+{
+	const struct shm *shm = world->server.shm;
+	const struct device_id id = {{phone}};
+	const struct device_entry *entry =
+		device_table_find(shm->devices, &id, device_hash(shm->hash_seed, &id));
+	const struct device_lease *shown = shown_live_lease(entry);
+	const GPtrArray *leases = world->ledger->leases_of[phone];
+	const struct stored_lease *live = NULL;
+
+	for (guint i = 0; i < leases->len; i++)
+		if (stored_is_live(leases->pdata[i]))
+			live = leases->pdata[i];
+	require(shown_as_revoked(entry) == world->ledger->revoked[phone]);
+	if (live == NULL) {
+		require(shown == NULL || lease_status(shown).state == LEASE_BINDING);
+		return;
+	}
+	require(shown != NULL && shown->token.serial == live->record.token.serial);
+	require(lease_status(shown).state == live->record.state && !shown_as_revoked(entry));
+}
+
+/* Workers see what is stored and nothing later, however far the core has gone on. */
+void audit_shown(struct world *world)
+{
+	for (uint8_t phone = 0; phone < PHONES; phone++)
+		audit_entry(world, phone);
+	require(core_unused_serial(world->server.core) <= MAX(world->ledger->server.next_lease, 1));
+}
+
 #define SAME(field) (kept->field == stored->field)
 
 static void audit_lease(const struct world *world, const struct lease *lease)
@@ -79,7 +119,10 @@ static void audit_lease(const struct world *world, const struct lease *lease)
 	require(entry != NULL);
 
 	const struct lease_record *stored = &entry->record;
-	const struct shm *shm = world->server.shm;
+	const struct model *model = &world->server.core->model;
+	const struct attribute_list *list = &model->settings.attributes;
+	double space[DEVICE_ATTRIBUTES_MAX];
+	const double *values = lease_values(model, lease, space);
 
 	if (stored->state < LEASE_REPORTED && entry->round->record.state != ROUND_OPEN)
 		require(kept->state == LEASE_ENDED && kept->reason == GONE_ROUND_CLOSED &&
@@ -87,20 +130,14 @@ static void audit_lease(const struct world *world, const struct lease *lease)
 	else
 		require(SAME(state) && SAME(reason) && SAME(ended));
 	require(SAME(confirmed) && SAME(started));
-	require(SAME(turn) && SAME(took_ms) && SAME(speed) && SAME(value_count));
-	if (!lease_is_live(lease))
-		return;
+	require(SAME(turn) && SAME(took_ms) && SAME(speed));
+	for (uint32_t i = 0; i < list->count; i++)
+		require(values[i] == phone_value(kept->device.bytes[0], list->names[i]));
 
-	const struct device_lease *shown = shown_live_lease(device_table_find(
-		shm->devices, &kept->device, device_hash(shm->hash_seed, &kept->device)));
-
-	require(shown != NULL && shown->token.serial == kept->token.serial);
-	require(lease_status(shown).state == kept->state &&
-	        !world->ledger->revoked[kept->device.bytes[0]]);
-	/* Nor does any lease outlive its time. */
-	require(kept->state != LEASE_RUNNING || world->server.turn->is_behind ||
-	        kept->started + round_spec(lease_round(lease))->exec_timeout >
-	                world->server.core->model.now);
+	/* No lease outlives its time, unless the step had more timers due than a slice takes. */
+	if (lease_is_live(lease) && lease_deadline(lease) <= world->server.stepped_at)
+		require(model->slice < SLICE_ITEMS &&
+		        timer_first(model)->due <= lease_deadline(lease));
 }
 
 static void audit_round(const struct world *world, const struct round *round)

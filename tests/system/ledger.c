@@ -246,6 +246,20 @@ static void check(const struct ledger *ledger, const struct change *change)
 	}
 }
 
+/* The release knows neither former attribute lists, nor a closed round with live leases. */
+static void check_old_format(const struct ledger *ledger, const struct change *change)
+{
+	require(change->kind != RECORD_ATTRIBUTES);
+	if (change->kind != RECORD_ROUND || change->erase || change->round->state == ROUND_OPEN)
+		return;
+
+	const GPtrArray *leases =
+		ledger_round(ledger, change->round->job, change->round->number)->leases;
+
+	for (guint i = 0; i < leases->len; i++)
+		require(!record_is_live(&((struct stored_lease *)leases->pdata[i])->record));
+}
+
 static void check_every_fit(const struct ledger *ledger)
 {
 	GHashTableIter each;
@@ -274,6 +288,8 @@ void ledger_enter(struct world *world, const struct change *changes, size_t coun
 	for (size_t i = 0; i < count; i++) {
 		if (!changes[i].erase)
 			check(ledger, &changes[i]);
+		if (world->keeps_old_format)
+			check_old_format(ledger, &changes[i]);
 		changes_lists |= changes[i].kind == RECORD_ATTRIBUTES;
 	}
 	if (changes_lists || memcmp(&list, &ledger->server.attributes, sizeof(list)) != 0)

@@ -3,6 +3,7 @@
 #include <poll.h>
 
 #include "sched/committer.h"
+#include "sched/core/state.h"
 
 /* The calls carry no context. */
 static struct world *current;
@@ -34,13 +35,13 @@ void __wrap_g_usleep(gulong microseconds UNUSED)
 {
 }
 
-/* Naps are interrupted, so control_run() takes one turn. One that is behind mostly goes on. */
+/* Naps are interrupted, so control_run() takes one turn. One of no length mostly is not. */
 WRAPS(ppoll);
-int __wrap_ppoll(struct pollfd *watched, nfds_t count UNUSED, const struct timespec *length UNUSED,
+int __wrap_ppoll(struct pollfd *watched, nfds_t count UNUSED, const struct timespec *length,
                  const sigset_t *mask UNUSED)
 {
-	bool goes_on = current->server.turn->is_behind && !current->disk.behind &&
-	               !current->server.is_dead && !mishap(current, 3);
+	bool goes_on = length->tv_nsec == 0 && !current->disk.behind && !current->server.is_dead &&
+	               !mishap(current, 3);
 
 	watched[0].revents = goes_on ? 0 : POLLIN;
 	return !goes_on;
@@ -63,8 +64,26 @@ bool __wrap_turn_start(struct turn *turn, GError **error)
 	current->server.turn = turn;
 	current->server.core = turn->core;
 	turn->events_max = DRAW_FROM(current, limits);
+	slices_draw(current);
+	core_keep_old_format(turn->core, current->keeps_old_format);
 	return __real_turn_start(turn, error);
 }
+
+/* A paused tick is inside one of these. */
+#define MARKS_STAGE(name, type, task)                        \
+	__typeof__(name) __real_##name;                      \
+	WRAPS(name);                                         \
+	void __wrap_##name(struct type *layer)               \
+	{                                                    \
+		current->server.tick_stages ^= 1U << (task); \
+		__real_##name(layer);                        \
+		current->server.tick_stages ^= 1U << (task); \
+	}
+
+MARKS_STAGE(ranker_tick, ranker, SAW_CRASH_IN_RANKING)
+MARKS_STAGE(planner_update, planner, SAW_CRASH_IN_PLANNING)
+MARKS_STAGE(binder_tick, placer, SAW_CRASH_IN_BINDING)
+MARKS_STAGE(quotas_set, placer, SAW_CRASH_IN_QUOTAS)
 
 WRAPS(committer_create);
 struct committer *__wrap_committer_create(struct turn *turn UNUSED)
@@ -91,6 +110,7 @@ bool __wrap_committer_wait(struct committer *committer UNUSED, int64_t microseco
 WRAPS(api_act);
 void __wrap_api_act(struct api *api UNUSED)
 {
+	current->server.stepped_at = core_now(current->server.core);
 	owner_act(current);
 }
 
@@ -107,8 +127,17 @@ void __wrap_api_respond(struct api *api UNUSED)
 	bool is_ahead = current->server.turn->events > 0;
 
 	require(!has_responses || !is_ahead);
-	if (!is_ahead && !current->server.is_dead)
+	if (current->server.is_dead)
+		return;
+	audit_shown(current);
+	if (!is_ahead)
 		audit_server(current);
+}
+
+WRAPS(api_is_busy);
+bool __wrap_api_is_busy(const struct api *api UNUSED)
+{
+	return false;
 }
 
 WRAPS(api_collect);

@@ -1,5 +1,6 @@
 /* The server: it starts, stalls, reloads, stops and crashes, and its workers answer packets. */
 #include "dataplane/wire/request.h"
+#include "sched/core/state.h"
 #include "sched/spec/attributes.h"
 #include "tests/system/ledger.h"
 #include "tests/system/seams.h"
@@ -70,6 +71,8 @@ void server_init(struct world *world)
 	settings->pacing.idle = SECOND;
 	settings->keep.seats = 70 * SECOND;
 	settings->keep.jobs = 90 * SECOND;
+	if (draw(world, 2) == 0)
+		settings->keep.finished_jobs = 1;
 	draw_settings(world);
 }
 
@@ -93,6 +96,7 @@ void server_stop(struct world *world)
 	g_clear_pointer(&server->control, control_destroy);
 	g_clear_pointer(&server->shm, shm_destroy);
 	server->core = NULL;
+	server->stepped_at = 0;
 	server->is_dead = world->disk.behind = false;
 }
 
@@ -210,8 +214,33 @@ static void go_down(struct world *world)
 	if (cleanly)
 		control_finish(world->server.control, NULL);
 	world->sights[SAW_CRASH] += !cleanly;
+	for (uint32_t tasks = cleanly ? 0 : slices_unfinished(world); tasks != 0;
+	     tasks &= tasks - 1)
+		world->sights[__builtin_ctz(tasks)]++;
 	server_stop(world);
 	world->server.down_until = world->now + draw(world, SECOND);
+}
+
+/* A crash has most to lose while a commit is in doubt, or a brief task is half done. */
+static int crash_odds(const struct world *world)
+{
+	uint32_t lasting = 1U << SAW_CRASH_WITH_FORMER_ATTRIBUTES | world->server.tick_stages;
+	uint32_t rare = 1U << SAW_CRASH_IN_SHEDDING | 1U << SAW_CRASH_IN_TIMEOUTS;
+	uint32_t tasks = world->stormy ? slices_unfinished(world) & ~lasting : 0;
+
+	if (tasks != 0)
+		return (tasks & rare) != 0 ? 2 : 20;
+	return world->disk.behind ? 40 : 600;
+}
+
+static void maybe_raise_format(struct world *world)
+{
+	if (!world->keeps_old_format || !mishap(world, 1500))
+		return;
+	tell(world, "the format is raised");
+	world->sights[SAW_FORMAT_RAISED]++;
+	world->keeps_old_format = false;
+	core_keep_old_format(world->server.core, false);
 }
 
 static void pass_time_in_commit(struct world *world)
@@ -219,18 +248,27 @@ static void pass_time_in_commit(struct world *world)
 	struct server *server = &world->server;
 
 	world->now += draw(world, mishap(world, 300) ? 2 * SECOND : 15);
+	/* Then a round that an overlapping event has closed is due for tidying before its commit.
+	 */
+	if (server->core->model.journal.changes->len > 0 && mishap(world, 30))
+		world->now += draw_suspension(world);
+	maybe_raise_format(world);
 	phones_step(world);
 	for (int i = 0; i < WORKERS; i++)
 		run_worker(world, i);
-	if (!mishap(world, server->turn->events > 0 ? 100 : 1000))
+	if (!mishap(world, server->turn->events > 0 ? 100 : crash_odds(world)))
 		return;
 	server->is_dead = true;
+	if (server->turn->events > 0)
+		world->sights[server->commit_stage == COMMIT_BEGUN ? SAW_CRASH_BEFORE_WRITE
+		                                                   : SAW_CRASH_AFTER_WRITE]++;
 }
 
 /* The store reads the changes late, so it would find any that the core had touched since. */
 bool server_await_commit(struct world *world)
 {
 	struct server *server = &world->server;
+	bool has_overlapped = server->turn->events > 0;
 
 	if (server->commit_stage == COMMIT_NONE)
 		return true;
@@ -239,10 +277,14 @@ bool server_await_commit(struct world *world)
 		if (server->is_dead)
 			server->commit_stage = COMMIT_NONE;
 	} else if (server->commit_stage == COMMIT_BEGUN) {
+		if (!world->disk.behind)
+			audit_shown(world);
 		turn_store(server->turn);
 		server->commit_stage = COMMIT_TRIED;
 	} else {
 		server->commit_stage = COMMIT_NONE;
+		world->sights[world->disk.behind ? SAW_OVERLAP_OF_FAILED_COMMIT : SAW_OVERLAP] +=
+			has_overlapped;
 	}
 	return server->commit_stage == COMMIT_NONE;
 }
@@ -257,6 +299,7 @@ static void run_control(struct world *world)
 	}
 	if (mishap(world, 600))
 		control_request_reload(server->control);
+	maybe_raise_format(world);
 	if (world->now >= server->stalled_until)
 		control_run(server->control, -1);
 }
@@ -270,7 +313,6 @@ void server_step(struct world *world)
 	for (int i = 0; i < WORKERS; i++)
 		run_worker(world, i);
 	run_control(world);
-	/* A crash has most to lose while a commit is in doubt. */
-	if (world->server.is_dead || mishap(world, world->disk.behind ? 40 : 600))
+	if (world->server.is_dead || mishap(world, crash_odds(world)))
 		go_down(world);
 }

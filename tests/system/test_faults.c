@@ -10,18 +10,20 @@
 #include "sched/core/state.h"
 #include "tests/system/world.h"
 
+#define USUAL_SEEDS 200
 #define STORM_STEPS 1200
 #define STEP_MAX_MS 50
 #define CALM_MAX (600 * SECOND)
 
 static bool tells_story;
 static unsigned sights[SIGHTS];
+static unsigned seeds_run;
 
 static void storm(struct world *world)
 {
-	/* Now and then the whole machine is suspended, for longer than tombstones are kept. */
 	for (int step = 0; step < STORM_STEPS; step++)
-		world_step(world, mishap(world, 3000) ? 65 * SECOND : draw(world, STEP_MAX_MS));
+		world_step(world,
+		           mishap(world, 1000) ? draw_suspension(world) : draw(world, STEP_MAX_MS));
 }
 
 static bool is_at_rest(const struct world *world)
@@ -67,6 +69,7 @@ static uint64_t run(unsigned seed)
 
 	for (int i = 0; i < SIGHTS; i++)
 		sights[i] += world->sights[i];
+	seeds_run++;
 	world_destroy(world);
 	return digest;
 }
@@ -85,9 +88,12 @@ static void a_seed_replays(void **state G_GNUC_UNUSED)
 
 static void the_storms_had_every_fault(void **state G_GNUC_UNUSED)
 {
-	for (int i = 0; i < SIGHTS; i++)
-		if (sights[i] < 100)
-			fail_msg("number %d of enum sight came only %u times", i, sights[i]);
+	for (int i = 0; i < SIGHTS; i++) {
+		bool is_rare = i >= SAW_CRASH_BEFORE_WRITE && i <= SAW_FORMAT_RAISED;
+
+		print_message("number %d of enum sight came %u times\n", i, sights[i]);
+		assert_true(sights[i] >= seeds_run / (is_rare ? 20 : 2));
+	}
 }
 
 /* The server warns of every failed commit. */
@@ -113,7 +119,7 @@ int main(void)
 	const struct CMUnitTest about_the_test[] = {cmocka_unit_test(the_storms_had_every_fault),
 	                                            cmocka_unit_test(a_seed_replays)};
 	guint64 first = 1;
-	guint64 last = 200;
+	guint64 last = USUAL_SEEDS;
 
 	if (chosen != NULL && !read_seeds(chosen, &first, &last)) {
 		fprintf(stderr, "MUSTER_SEEDS must be a number or FIRST-LAST, not \"%s\"\n",
@@ -138,7 +144,7 @@ int main(void)
 		g_ptr_array_add(names, (char *)test.name);
 		g_array_append_val(tests, test);
 	}
-	if (chosen == NULL)
+	if (last - first + 1 >= USUAL_SEEDS)
 		g_array_append_vals(tests, about_the_test, G_N_ELEMENTS(about_the_test));
 	return _cmocka_run_group_tests("faults", (void *)tests->data, tests->len, NULL, NULL) != 0;
 }

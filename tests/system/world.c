@@ -41,6 +41,7 @@ struct world *world_create(unsigned seed, bool tells_story)
 	world->tells_story = tells_story;
 	world->stormy = true;
 	world->gangs = draw(world, 3) > 0;
+	world->keeps_old_format = draw(world, 5) == 0;
 	if (draw(world, 2) == 0)
 		make_fleet_keys(&world->fleet_keys);
 	world->loss = DRAW_FROM(world, rates);

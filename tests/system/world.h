@@ -62,6 +62,8 @@ struct server {
 	enum commit_stage commit_stage;
 	/* It has crashed within a turn, which runs to its end unseen by the disk and the phones. */
 	bool is_dead;
+	uint32_t tick_stages; /* as slices_unfinished() gives them */
+	int64_t stepped_at;   /* the core's time at its last step */
 	int64_t clock_offset;
 	int64_t down_until;
 	int64_t stalled_until;
@@ -83,6 +85,23 @@ enum sight {
 	SAW_FAILED_COMMIT,
 	SAW_UNKNOWN_COMMIT,
 	SAW_CRASH,
+	SAW_OVERLAP,
+	SAW_OVERLAP_OF_FAILED_COMMIT,
+	SAW_CRASH_BEFORE_WRITE,
+	SAW_CRASH_AFTER_WRITE,
+	SAW_CRASH_IN_CUT_OFF,
+	SAW_CRASH_IN_TOMBSTONES,
+	SAW_CRASH_IN_ROUND_PRUNING,
+	SAW_CRASH_IN_JOB_PRUNING,
+	SAW_CRASH_IN_SHEDDING,
+	SAW_CRASH_IN_TIMEOUTS,
+	SAW_CRASH_IN_RELOAD,
+	SAW_CRASH_WITH_FORMER_ATTRIBUTES,
+	SAW_CRASH_IN_RANKING,
+	SAW_CRASH_IN_PLANNING,
+	SAW_CRASH_IN_BINDING,
+	SAW_CRASH_IN_QUOTAS,
+	SAW_FORMAT_RAISED,
 	SAW_RELOAD,
 	SAW_HOLD,
 	SAW_REPORT,
@@ -101,6 +120,7 @@ struct world {
 	bool tells_story;
 	bool stormy;
 	bool gangs;
+	bool keeps_old_format;        /* as a cluster does, until its last node is upgraded */
 	struct fleet_keys fleet_keys; /* none in half of the seeds */
 	int64_t now;
 
@@ -144,6 +164,12 @@ static inline bool workers_may_lag(const struct world *world)
 	return world->disk.behind || world->server.commit_stage == COMMIT_TRIED;
 }
 
+/* The whole machine is suspended, for longer than tombstones are kept, or jobs. */
+static inline int64_t draw_suspension(struct world *world)
+{
+	return draw(world, 2) == 0 ? 65 * SECOND : 95 * SECOND;
+}
+
 #define DRAW_FROM(world, choices) ((choices)[draw(world, G_N_ELEMENTS(choices))])
 
 /* world.c */
@@ -159,6 +185,11 @@ void server_stop(struct world *world);
 /* Lets a moment of the commit pass, in which workers answer. Returns whether it has ended. */
 bool server_await_commit(struct world *world);
 int64_t server_now(const struct world *world);
+
+/* slices.c */
+void slices_draw(struct world *world);
+/* The sliced tasks that have begun and not ended: for each, the bit of its SAW_CRASH_IN. */
+uint32_t slices_unfinished(const struct world *world);
 
 /* disk.c */
 void disk_init(struct world *world);
@@ -181,4 +212,5 @@ void owner_act(struct world *world);
 /* audit.c */
 void audit_reply(struct world *world, const struct packet *packet, uint8_t request_type,
                  uint64_t named_lease);
+void audit_shown(struct world *world);
 void audit_server(struct world *world);

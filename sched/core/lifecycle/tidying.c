@@ -103,7 +103,9 @@ static bool expire_tombstones(struct lifecycle *life, struct round *round)
 {
 	struct model *model = life->model;
 
-	if (!erase_superseded(model, round))
+	/* After a long stall the round's end may not be stored yet, and workers still need these.
+	 */
+	if (round->listing.rests_until == 0 || !erase_superseded(model, round))
 		return false;
 	for (; round->tidied < round->seats_made; round->tidied++) {
 		if (!slice_take(model))
