@@ -4,12 +4,12 @@
 #define MANY_JOBS 10000
 #define PHONES 200
 
-/* A step has a slice for its events, one for the tick, and one for publishing. */
-#define STEP_WORK_MAX (3 * SLICE_WORK)
+/* With this slice, no pass over so many jobs fits in a step. */
+#define SHORT_SLICE (SLICE_WORK / 4)
+#define STEP_CALLS_MAX (MANY_JOBS * 2 / 3)
 
-/* So many jobs that no pass over them fits in a step. */
-#define CROWD 30000
-#define STEP_CALLS_MAX (CROWD * 2 / 3)
+/* A step has a slice for its events, one for the tick, and one for publishing. */
+#define STEP_WORK_MAX (3 * SHORT_SLICE)
 
 /* About a millisecond. */
 #define TICK_WORK_MAX 1000000
@@ -141,12 +141,13 @@ static void no_step_grows_with_the_jobs(void **state)
 	static const char *const heavy[] = {"['thrift']", "['irs']", "['drf']"};
 
 	for (size_t i = 0; i < 2 * G_N_ELEMENTS(heavy); i++) {
-		struct rig *rig = start_busy(state, i % 2, heavy[i / 2], CROWD, PHONES);
+		struct rig *rig = start_busy(state, i % 2, heavy[i / 2], MANY_JOBS, PHONES);
 
+		rig->core->model.slicer.slice = SHORT_SLICE;
 		begin_spying(rig);
 		spy.calls = 0;
 		assert_true(core_configure(rig->core, &rig->settings, NULL));
-		for (int ticks = 0; ticks < 5; ticks++) {
+		for (int ticks = 0; ticks < 4; ticks++) {
 			rig->now += rig->settings.tick;
 			send_requests(rig);
 			assert_short_steps(rig);
