@@ -1,5 +1,5 @@
 /* Times the core's ticks while jobs of distinct conditions compete for a fleet that is too small.
- * Prints the means of a tick as JSON. */
+ * Prints the means of a tick as JSON, and the time of each tick once the fleet has gone. */
 #include <err.h>
 #include <stdio.h>
 
@@ -15,6 +15,10 @@
 /* The slowest devices take five times as long as the median one. */
 #define WARM_UP_TICKS 100
 #define TIMED_TICKS 50
+
+/* Time enough for every offer and binding to lapse, and for the waiting room to empty. */
+#define LULL_MS 600000
+#define LULL_TICKS 100
 
 /* muster-gen's devices, wired straight to one worker's answering code. */
 struct crowd {
@@ -97,6 +101,18 @@ static double run_ticks(struct driver *driver, struct crowd *crowd, int64_t tick
 	return spent;
 }
 
+/* Returns the time of each tick. */
+static json_t *run_lull(struct driver *driver, int64_t tick)
+{
+	json_t *times = json_array();
+
+	for (int i = 0; i < LULL_TICKS; i++) {
+		driver->now += tick;
+		json_array_append_new(times, json_real(driver_settle(driver)));
+	}
+	return times;
+}
+
 int main(int argc, char **argv)
 {
 	struct settings settings;
@@ -123,6 +139,8 @@ int main(int argc, char **argv)
 	                  (double)(driver_count(&driver, "assigned") - assigned) / TIMED_TICKS,
 	                  "plans", (double)(driver_count(&driver, "plans") - plans) / TIMED_TICKS);
 
+	json_decref(run_lull(&driver, LULL_MS / LULL_TICKS));
+	json_object_set_new(result, "uneventful_ms", run_lull(&driver, settings.tick));
 	json_dumpf(result, stdout, JSON_REAL_PRECISION(6));
 	putchar('\n');
 	answerer_destroy(crowd.answerer);

@@ -42,7 +42,8 @@ def parse_options(known: dict[str, ModuleType]) -> argparse.Namespace:
     add("--part", metavar="WORD[+WORD]", action="append", default=[],
         help="run only the parts with these words, and repeat it for more. scale: plans, jobs, "
              "leases, rounds, tombstones, restart. stalls: leases, timeouts, jobs, responses, "
-             "a mode, a policy. cluster: rates, leases, restart, jobs")
+             "a mode, a policy. cluster: rates, leases, restart, jobs. cycle: busy, uneventful, "
+             "a mode, a stack")
     add("--baseline", metavar="BUILD", type=Path,
         help="the build folder of another version, for scale and seats to compare with")
     add("--version", action="version", version=f"bench {version()}")

@@ -3,6 +3,7 @@
 import json
 from functools import partial
 from itertools import product
+from statistics import mean
 from typing import Any
 
 from bench.measure import Bench, Figure, ratios
@@ -12,8 +13,11 @@ from launch.child import Child
 PROGRAM = BUILD / "tools/bench/cycle"
 PROGRAMS = [PROGRAM]
 
+MODES = ("online", "offline")
 # Each has a policy whose ranks move as seats are filled.
 STACKS = ["srsf", "srsf,gang", "drf", "drf,gang"]
+LULL_STACKS = ["priority", "srsf", "drf", "irs", "thrift"]
+UNEVENTFUL_MS_MAX = 1
 
 
 def time_ticks(mode: str, stack: str, jobs: int) -> Any:
@@ -33,6 +37,19 @@ def compare(bench: Bench, mode: str, stack: str) -> list[Figure]:
     ]
 
 
+def lull(mode: str, stack: str) -> list[Figure]:
+    """The mean includes the few ticks that review the jobs, or find the sample changed."""
+    times = time_ticks(mode, stack, 10_000)["uneventful_ms"]
+    return [Figure(f"{mode} {stack}: an uneventful tick", times, "ms", at_most=UNEVENTFUL_MS_MAX),
+            Figure("  the mean", [mean(times)], "ms")]
+
+
 def run(bench: Bench) -> list[Figure]:
-    return [figure for mode, stack in product(("online", "offline"), STACKS)
-            for figure in compare(bench, mode, stack)]
+    figures: list[Figure] = []
+    for mode, stack in product(MODES, STACKS):
+        if bench.wants("busy", mode, stack):
+            figures += compare(bench, mode, stack)
+    for mode, stack in product(MODES, LULL_STACKS):
+        if bench.wants("uneventful", mode, stack):
+            figures += lull(mode, stack)
+    return figures
