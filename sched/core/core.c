@@ -104,6 +104,8 @@ bool core_configure(struct core *core, const struct settings *settings, GError *
 	/* A new room has dropped bindings, or come with new attributes. */
 	if (needs_room || !core->ranker.stack->is_incremental) {
 		EACH_JOB(job, model, active) {
+			if (job->info.in_use == 0 && core->ranker.stack->is_incremental)
+				continue;
 			round_time_hold(model, job->open);
 			job_changed(&core->ranker, job);
 		}

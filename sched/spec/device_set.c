@@ -169,6 +169,25 @@ static struct device_set *expand_range(const struct condition *range, bool negat
 	return set;
 }
 
+/* The usual condition is an AND of ranges. A reload expands every job's, so that takes a short cut:
+ * each range narrows the one box in place. False if this is no such case. */
+static bool narrow_in_place(struct device_set *set, const struct condition *range,
+                            const struct attribute_list *attributes)
+{
+	if (set->count != 1 || range->kind != CONDITION_RANGE)
+		return false;
+
+	struct box *box = &set->boxes[0];
+	int index = condition_value_index(attributes, range->attribute);
+
+	if (index < 0)
+		return false;
+	box->low[index] = MAX(box->low[index], range->low);
+	box->high[index] = MIN(box->high[index], range->high);
+	set->count = box->low[index] <= box->high[index];
+	return true;
+}
+
 /* NOT is carried down to the ranges, and swaps AND and OR on its way. */
 static struct device_set *expand(const struct condition *condition, bool negated,
                                  const struct attribute_list *attributes, GError **error)
@@ -184,9 +203,13 @@ static struct device_set *expand(const struct condition *condition, bool negated
 	struct device_set *set = intersects ? device_set_all(0) : set_empty();
 
 	for (guint i = 0; set != NULL && i < condition->operands->len; i++) {
+		const struct condition *operand = condition_operand(condition, i);
+
+		if (intersects && !negated && narrow_in_place(set, operand, attributes))
+			continue;
+
 		struct device_set *so_far = set;
-		struct device_set *next =
-			expand(condition_operand(condition, i), negated, attributes, error);
+		struct device_set *next = expand(operand, negated, attributes, error);
 
 		set = next == NULL ? NULL
 		                   : (intersects ? device_set_intersect : set_unite)(so_far, next,

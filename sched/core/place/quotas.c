@@ -39,7 +39,7 @@ static void promise_seats(struct cycles *cycles, struct job *job, const struct c
 	job->open->promised += count;
 	job_charge(job, candidate->device.profile.values,
 	           cycles->placer->model->settings.attributes.count, count);
-	job_changed(cycles->planner->ranker, job);
+	job_reassess(cycles->planner->ranker, job);
 }
 
 /* Events must find the seats free, so no promise stands during a pause. */
@@ -59,7 +59,7 @@ static void withdraw_promises(struct cycles *cycles)
 			promise->usage[value] = job->usage[value] - real;
 			job->usage[value] = real;
 		}
-		job_changed(cycles->planner->ranker, job);
+		job_reassess(cycles->planner->ranker, job);
 	}
 }
 
@@ -78,7 +78,7 @@ static bool renew_promise(struct planner *planner, struct promise *promise)
 		job->usage[value] += promise->usage[value] * round->promised / promise->seats;
 		promise->usage[value] = real;
 	}
-	job_changed(planner->ranker, job);
+	job_reassess(planner->ranker, job);
 	planner_recount(planner, job);
 	return true;
 }
@@ -157,6 +157,9 @@ void quotas_set(struct placer *placer)
 		promise_free_devices(&sharing.cycles);
 	cycles_end(&sharing.cycles);
 	withdraw_promises(&sharing.cycles);
+	for (guint i = 0; i < sharing.promises->len; i++)
+		job_mark_dirty(placer->model,
+		               g_array_index(sharing.promises, struct promise, i).job);
 	if (!placer->model->slicer.is_cancelled)
 		replace_quotas(placer, sharing.promises);
 	g_array_unref(sharing.promises);

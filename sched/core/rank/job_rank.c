@@ -50,14 +50,26 @@ void job_mark_dirty(struct model *model, struct job *job)
 	g_ptr_array_add(model->dirty.jobs, job);
 }
 
-void job_changed(struct ranker *ranker, struct job *job)
+void job_reassess(struct ranker *ranker, struct job *job)
 {
 	assert(job->rank != NULL);
 	job_notify(ranker, job, JOB_CHANGED);
 	fleet_count_usage(ranker->fleet, job);
 	job_rescore(ranker, job);
+}
+
+void job_changed(struct ranker *ranker, struct job *job)
+{
+	job_reassess(ranker, job);
 	join_lists(ranker, job);
 	job_mark_dirty(ranker->model, job);
+}
+
+static void set_devices(struct job_rank *rank, struct device_set *devices)
+{
+	if (rank->devices != rank->eligible)
+		g_free(rank->devices);
+	rank->devices = devices;
 }
 
 void job_rank_free(struct job_rank *rank)
@@ -69,8 +81,8 @@ void job_rank_free(struct job_rank *rank)
 		g_free(rank->results[i].narrowing);
 		g_free(rank->results[i].narrowed);
 	}
+	set_devices(rank, NULL);
 	g_free(rank->eligible);
-	g_free(rank->devices);
 	g_free(rank);
 }
 
@@ -97,8 +109,7 @@ bool job_narrow(struct ranker *ranker, struct job *job, GError **error)
 		if (narrowed != NULL && !intersect(&devices, narrowed, error))
 			return false;
 	}
-	g_free(rank->devices);
-	rank->devices = devices;
+	set_devices(rank, devices);
 	ranker->model->dirty.plan |= is_on_list(job, LIST_OPEN);
 	return true;
 }
@@ -127,7 +138,7 @@ static struct job_rank *rank_create(const struct stack *stack, struct device_set
 	struct job_rank *rank =
 		g_malloc0(sizeof(*rank) + stack->count * sizeof(struct policy_result));
 
-	rank->eligible = eligible;
+	rank->devices = rank->eligible = eligible;
 	rank->policy_count = stack->count;
 	for (unsigned i = 0; i < stack->count; i++)
 		rank->results[i].data =
@@ -159,8 +170,9 @@ bool job_register(struct ranker *ranker, struct job *job, GError **error)
 			error, PROBLEM_LIMIT,
 			"the plan is full: all jobs' conditions together may have %d alternatives",
 			JOB_BOXES_MAX);
-	fleet_count_usage(ranker->fleet, job);
-	if (!order_resources(attributes, job, error) || !job_narrow(ranker, job, error))
+	if (job->open != NULL && round_in_use(job->open) > 0)
+		fleet_count_usage(ranker->fleet, job);
+	if (!order_resources(attributes, job, error))
 		return false;
 	job_notify(ranker, job, JOB_REGISTERED);
 	if (!stack_take_failure(ranker->stack, error))

@@ -26,7 +26,9 @@ struct policy_result {
 struct job_rank {
 	double scores[STACK_MAX];
 	struct device_set *eligible; /* by its own condition */
-	struct device_set *devices;  /* and by every policy's, with the runtimes that it needs */
+	/* And by every policy's, with the runtimes that it needs. Without any, this is `eligible`.
+	 */
+	struct device_set *devices;
 	uint64_t runtimes;
 	double resources[DEVICE_ATTRIBUTES_MAX];
 	unsigned policy_count;
@@ -138,6 +140,10 @@ void job_rank_free(struct job_rank *rank);
 
 void job_notify(struct ranker *ranker, struct job *job, enum job_news news);
 void job_rescore(struct ranker *ranker, struct job *job);
+
+/* Tells the policies that the job has changed, and scores it. By itself, this is for a change that
+ * is undone before anything is published. */
+void job_reassess(struct ranker *ranker, struct job *job);
 
 /* After any change to the job's round or seats: tells the policies, and marks the job dirty. */
 void job_changed(struct ranker *ranker, struct job *job);

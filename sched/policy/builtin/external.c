@@ -49,7 +49,8 @@ static const struct muster_job *named_job(struct muster_host *host, const char *
 	return job;
 }
 
-static bool check_scores(struct muster_host *host, json_t *scores)
+/* Lists each job's data, in the order of `scores`. A finished job has none. */
+static bool check_scores(struct muster_host *host, json_t *scores, GPtrArray *jobs)
 {
 	const char *name;
 	json_t *score;
@@ -57,8 +58,11 @@ static bool check_scores(struct muster_host *host, json_t *scores)
 	if (scores != NULL && !json_is_object(scores))
 		return refuse_shape(host, "scores is no object");
 	json_object_foreach(scores, name, score) {
-		if (named_job(host, name) == NULL)
+		const struct muster_job *job = named_job(host, name);
+
+		if (job == NULL)
 			return false;
+		g_ptr_array_add(jobs, host->job_data(host, job));
 		if (!json_is_number(score)) {
 			host->fail(host, "the score of %s is no number", name);
 			return false;
@@ -108,16 +112,18 @@ static bool publish_groups(struct muster_host *host, json_t *list)
 	return good;
 }
 
-static void keep_scores(struct external *external, struct muster_host *host, json_t *scores)
+static void keep_scores(struct external *external, struct muster_host *host, json_t *scores,
+                        const GPtrArray *jobs)
 {
 	const char *name;
 	json_t *score;
+	guint next = 0;
 
 	external->generation++;
 	external->heard = host->now(host);
 	host->rescore(host);
 	json_object_foreach(scores, name, score) {
-		struct given_score *given = host->job_data(host, host->find_job(host, name));
+		struct given_score *given = jobs->pdata[next++];
 
 		if (given != NULL)
 			*given = (struct given_score){external->generation,
@@ -128,6 +134,7 @@ static void keep_scores(struct external *external, struct muster_host *host, jso
 static void instruct(void *state, struct muster_host *host, const char *document)
 {
 	json_auto_t *plan = json_loads(document, JSON_DECODE_ANY, NULL);
+	g_autoptr(GPtrArray) jobs = g_ptr_array_new();
 	json_t *scores = NULL;
 	json_t *groups = NULL;
 	json_error_t error;
@@ -135,8 +142,8 @@ static void instruct(void *state, struct muster_host *host, const char *document
 	if (json_unpack_ex(plan, &error, JSON_STRICT, "{s?o s?o}", "scores", &scores, "groups",
 	                   &groups) != 0)
 		refuse_shape(host, error.text);
-	else if (check_scores(host, scores) && publish_groups(host, groups))
-		keep_scores(state, host, scores);
+	else if (check_scores(host, scores, jobs) && publish_groups(host, groups))
+		keep_scores(state, host, scores, jobs);
 }
 
 static void forget_if_quiet(void *state, struct muster_host *host)

@@ -24,6 +24,7 @@
 struct thrift {
 	bool trims;         /* `recruit: needed`: a round gets only the spare seats that pay */
 	struct guard guard; /* off while its `shadows` is NULL */
+	GHashTable *times;  /* owns the accounts' */
 	unsigned ticks_to_review;
 	unsigned jobs;
 	/* The mean logarithm of the rounds of the jobs whose length is known, and their count. */
@@ -33,8 +34,8 @@ struct thrift {
 
 struct account {
 	struct bidder bidder;
-	struct task_times times;
-	bool is_late;    /* the guard has put it ahead of the others */
+	struct task_times *times; /* NULL until a task has ended, since it is large */
+	bool is_late;             /* the guard has put it ahead of the others */
 	uint32_t target; /* the seats that the open round is to have; 0 until that is worked out */
 	double target_time; /* when `target` was worked out */
 };
@@ -45,6 +46,7 @@ static void create(void *state, struct muster_host *host)
 	double max_slowdown = host->option_number(host, "max_slowdown", INFINITY);
 	const char *recruit = host->option_text(host, "recruit", "needed");
 
+	thrift->times = g_hash_table_new_full(NULL, NULL, g_free, NULL);
 	thrift->trims = g_ascii_strcasecmp(recruit, "needed") == 0;
 	if (!thrift->trims && g_ascii_strcasecmp(recruit, "all") != 0)
 		host->fail(host, "recruit is needed or all, not %s", recruit);
@@ -56,7 +58,10 @@ static void create(void *state, struct muster_host *host)
 
 static void destroy(void *state)
 {
-	guard_free(&((struct thrift *)state)->guard);
+	struct thrift *thrift = state;
+
+	guard_free(&thrift->guard);
+	g_hash_table_unref(thrift->times);
 }
 
 static void learn_length(struct thrift *thrift, struct muster_host *host, uint32_t rounds)
@@ -85,6 +90,9 @@ static void job_registered(void *state, struct muster_host *host, const struct m
 
 static void job_finished(void *state, struct muster_host *host, const struct muster_job *job)
 {
+	const struct account *account = host->job_data(host, job);
+
+	g_hash_table_remove(((struct thrift *)state)->times, account->times);
 	if (job->total_round == 0 && job->rounds_done > 0)
 		learn_length(state, host, job->rounds_done);
 	review_soon(state);
@@ -100,7 +108,11 @@ static void time_task(void *state, struct muster_host *host, const struct muster
 {
 	struct account *account = host->job_data(host, job);
 
-	task_times_add(&account->times, task->seconds, task->outcome == MUSTER_TASK_REPORTED);
+	if (account->times == NULL) {
+		account->times = g_new0(struct task_times, 1);
+		g_hash_table_add(((struct thrift *)state)->times, account->times);
+	}
+	task_times_add(account->times, task->seconds, task->outcome == MUSTER_TASK_REPORTED);
 }
 
 /* A job that does not say is taken to be as long as the others, and to have at least half as much
@@ -136,13 +148,18 @@ static bool is_short_of_devices(const struct muster_job *job)
 	return job->round > 0 && job->free > 0 && job->allocated + job->binding < job->round_demand;
 }
 
+static bool knows_times(struct account *account)
+{
+	return account->times != NULL && task_times_learn(account->times);
+}
+
 /* Gangs report together, and an owner who confirms may wait for more than the reports. */
 static bool can_trim(const struct thrift *thrift, struct account *account,
                      const struct muster_job *job)
 {
 	return thrift->trims && job->round > 0 && job->seats > job->round_demand &&
 	       job->gang_size == 1 && account->bidder.price > 0 && !account->is_late &&
-	       task_times_learn(&account->times);
+	       knows_times(account);
 }
 
 /* Up to its demand a round takes all that it can. From there on its cap is a target, which is
@@ -159,7 +176,7 @@ static uint32_t cap(void *state, struct muster_host *host, const struct muster_j
 	if ((account->target == 0 ||
 	     host->now(host) - account->target_time > account->bidder.task_time / 4) &&
 	    host->afford(host, TARGET_WORK)) {
-		account->target = taken + seats_worth_taking(&account->times, host, job,
+		account->target = taken + seats_worth_taking(account->times, host, job,
 		                                             account->bidder.price);
 		account->target_time = host->now(host);
 	}
@@ -177,9 +194,7 @@ static struct job_progress progress_of(const struct thrift *thrift, struct accou
 		.id = job->id,
 		.registered = job->registered,
 		.seats = job->seats,
-		.response = task_times_learn(&account->times)
-	                            ? task_times_quantile(&account->times, needed)
-	                            : 0,
+		.response = knows_times(account) ? task_times_quantile(account->times, needed) : 0,
 		.rounds = job->rounds_done + ceil(left),
 		.rounds_left = left,
 	};
