@@ -133,6 +133,16 @@ static void format_2_still_opens(void **state)
 	store_close(store);
 }
 
+static bool count_running(void *count, const struct change *record, GError **error G_GNUC_UNUSED)
+{
+	if (record->kind == RECORD_JOB)
+		job_spec_free(record->job->spec);
+	if (record->kind == RECORD_LEASE && record->lease->state == LEASE_RUNNING)
+		++*(int *)count;
+	return true;
+}
+
+/* Its only round is closed, and yet has a running lease. */
 static void format_3_still_opens(void **state)
 {
 	struct change erasures[] = {
@@ -142,6 +152,7 @@ static void format_3_still_opens(void **state)
 	         .key = {.device = {{0x00, 0x11, 0x22, 0x33, 0x44, 0x55, 0x66, 0x77, 0x88, 0x99,
 	                             0xaa, 0xbb, 0xcc, 0xdd, 0xee, 0xff}}}},
 	};
+	int running = 0;
 
 	write_format(*state, 3);
 
@@ -149,6 +160,8 @@ static void format_3_still_opens(void **state)
 
 	assert_keys(store, "server job:4294967295 round:4294967295.21=22 lease:1099511627776 "
 	                   "lease:1099511627777 attributes:1<1099511627777=ram");
+	assert_true(store_load(store, count_running, &running, NULL));
+	assert_int_equal(running, 1);
 	assert_int_equal(store_commit(store, erasures, G_N_ELEMENTS(erasures), NULL),
 	                 COMMIT_STORED);
 	assert_holds_samples(store);
