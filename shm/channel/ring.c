@@ -58,7 +58,12 @@ size_t ring_take(struct ring *ring, void *items, size_t count)
 	                                      RTE_MIN(count, RING_CAPACITY_MAX), NULL);
 }
 
+/* This is rte_ring_count(), whose volatile reads ThreadSanitizer takes for a race. */
 size_t ring_count(const struct ring *ring)
 {
-	return rte_ring_count(&ring->queue);
+	const struct rte_ring *queue = &ring->queue;
+	uint32_t put = __atomic_load_n(&queue->prod.tail, __ATOMIC_RELAXED);
+	uint32_t taken = __atomic_load_n(&queue->cons.tail, __ATOMIC_RELAXED);
+
+	return RTE_MIN((put - taken) & queue->mask, queue->capacity);
 }
