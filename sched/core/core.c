@@ -183,6 +183,12 @@ static void tick(void *argument)
 		quotas_set(&core->placer);
 }
 
+/* The first tick is whole, since workers cannot start without a plan. */
+static bool slices_ticks(const struct core *core)
+{
+	return core->ranker.stack->is_incremental && core->planner.plan != NULL;
+}
+
 static void begin_tick(struct core *core)
 {
 	struct model *model = &core->model;
@@ -191,11 +197,18 @@ static void begin_tick(struct core *core)
 	core->last_tick = model->now;
 	core->next_tick = model->now + MAX(model->settings.tick, model->settings.quiet_tick);
 	model->dirty.rounds = false;
-	/* The first tick is whole, since workers cannot start without a plan. */
-	if (core->ranker.stack->is_incremental && core->planner.plan != NULL)
+	if (slices_ticks(core))
 		slicer_start(&model->slicer, tick, core);
 	else
 		tick(core);
+}
+
+static void advance_tick(struct core *core)
+{
+	if (core->model.slicer.state == SLICER_PAUSED)
+		slicer_resume(&core->model.slicer);
+	else if (core->model.now >= tick_due(core))
+		begin_tick(core);
 }
 
 void core_step(struct core *core)
@@ -204,10 +217,12 @@ void core_step(struct core *core)
 
 	assert(on_thread(core->thread));
 	expiry_run(&core->life);
-	if (slicer->state == SLICER_PAUSED)
-		slicer_resume(slicer);
-	else if (core->model.now >= tick_due(core))
-		begin_tick(core);
+	/* A step that has been long already leaves the tick to the next, but never twice running.
+	 */
+	core->has_put_off_tick =
+		!core->has_put_off_tick && slices_ticks(core) && slicer_is_spent(slicer);
+	if (!core->has_put_off_tick)
+		advance_tick(core);
 	if (planner_is_urgent(&core->planner)) {
 		planner_update(&core->planner);
 		if (core->model.dirty.plan_unseen)

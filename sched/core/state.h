@@ -14,6 +14,7 @@ struct core {
 
 	pthread_t thread; /* the one that made the core, and alone may call it */
 	int64_t last_tick;
+	bool has_put_off_tick; /* in the last step */
 	int64_t next_tick;
 	uint64_t committed_next_lease;
 };

@@ -14,6 +14,11 @@ static void group_free(void *item)
 	g_free(group);
 }
 
+GPtrArray *groups_create(void)
+{
+	return g_ptr_array_new_with_free_func(group_free);
+}
+
 static bool list_jobs(struct ranker *ranker, struct group *group, const struct muster_group *given,
                       GError **error)
 {
@@ -78,7 +83,7 @@ bool groups_replace(struct ranker *ranker, struct policy *policy, const struct m
 	if (given == NULL && count > 0)
 		return refuse(error, PROBLEM_INVALID, "the list of groups is missing");
 
-	GPtrArray *groups = count > 0 ? g_ptr_array_new_with_free_func(group_free) : NULL;
+	GPtrArray *groups = count > 0 ? groups_create() : NULL;
 	/* Held, since another of the policy's hooks may replace them during a pause. */
 	GPtrArray *formers = policy->groups != NULL ? g_ptr_array_ref(policy->groups) : NULL;
 	size_t former_count = formers != NULL ? formers->len : 0;

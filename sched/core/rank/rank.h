@@ -83,6 +83,8 @@ struct ranker {
 	char *error;    /* a policy's latest, until a while passes without one */
 	int64_t error_time;
 	GPtrArray *lists[JOB_LISTS];
+	GPtrArray *former_ranks; /* these two are a replaced stack's, for the next tick to free */
+	GPtrArray *former_groups;
 	bool needs_scores;   /* the next tick scores every open job */
 	bool has_new_scores; /* since the planner last checked the order */
 	bool may_pause;      /* the policies' ticks are running, so one of them may pause */
@@ -116,6 +118,9 @@ struct muster_host host_services(struct ranker *ranker);
 /* Replaces the policy's groups, or fails and keeps them. An abandoned tick sets no error. */
 bool groups_replace(struct ranker *ranker, struct policy *policy, const struct muster_group *given,
                     size_t count, GError **error);
+
+/* An empty list, which frees the groups that it is given. */
+GPtrArray *groups_create(void);
 
 /* The first policy of the stack that has groups, or NULL. */
 const struct policy *groups_owner(const struct ranker *ranker);

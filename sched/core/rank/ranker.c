@@ -4,6 +4,9 @@
 /* How long GET /v1/plan shows a policy's error. */
 #define ERROR_SHOWN_MS 60000
 
+/* For the slicer. */
+#define REGISTER_WORK 1500
+
 static bool start_stack(struct ranker *ranker, GError **error)
 {
 	struct muster_host services = host_services(ranker);
@@ -12,12 +15,19 @@ static bool start_stack(struct ranker *ranker, GError **error)
 	return ranker->stack != NULL && stack_start(ranker->stack, error);
 }
 
+static void free_rank(void *rank)
+{
+	job_rank_free(rank);
+}
+
 bool ranker_init(struct ranker *ranker, struct fleet *fleet, GError **error)
 {
 	*ranker = (struct ranker){
 		.model = fleet->model, .fleet = fleet, .random = keys_make_random(fleet->model)};
 	for (int i = 0; i < JOB_LISTS; i++)
 		ranker->lists[i] = g_ptr_array_new();
+	ranker->former_ranks = g_ptr_array_new_with_free_func(free_rank);
+	ranker->former_groups = groups_create();
 	return start_stack(ranker, error);
 }
 
@@ -28,6 +38,8 @@ void ranker_free(struct ranker *ranker)
 		job_rank_free(job->rank);
 	for (int i = 0; i < JOB_LISTS; i++)
 		g_ptr_array_unref(ranker->lists[i]);
+	g_ptr_array_unref(ranker->former_ranks);
+	g_ptr_array_unref(ranker->former_groups);
 	g_rand_free(ranker->random);
 	g_free(ranker->error);
 }
@@ -67,6 +79,17 @@ static bool keeps_stack(const struct ranker *ranker, const struct settings *form
 	       settings->mode == former->mode && settings->attributes.id == former->attributes.id;
 }
 
+static void retire_stack(struct ranker *ranker, struct stack *stack)
+{
+	for (unsigned i = 0; i < stack->count; i++) {
+		GPtrArray *groups = g_steal_pointer(&stack->policies[i].groups);
+
+		if (groups != NULL)
+			g_ptr_array_extend_and_steal(ranker->former_groups, groups);
+	}
+	stack_destroy(stack);
+}
+
 bool ranker_configure(struct ranker *ranker, const struct settings *former, GError **error)
 {
 	ranker->needs_scores = true;
@@ -84,7 +107,7 @@ bool ranker_configure(struct ranker *ranker, const struct settings *former, GErr
 	bool is_taken = start_stack(ranker, error) && ranker_register_jobs(ranker, error);
 
 	if (is_taken) {
-		stack_destroy(old.stack);
+		retire_stack(ranker, old.stack);
 		g_clear_pointer(&ranker->error, g_free);
 	} else {
 		model->settings = *former;
@@ -98,9 +121,16 @@ bool ranker_configure(struct ranker *ranker, const struct settings *former, GErr
 			job_rescore(ranker, job);
 	}
 	for (guint i = 0; i < model->unfinished.length; i++)
-		job_rank_free(aside[i]);
+		g_ptr_array_add(ranker->former_ranks, aside[i]);
 	g_free(aside);
+	slicer_count(&model->slicer, (uint64_t)REGISTER_WORK * model->unfinished.length);
 	return is_taken;
+}
+
+static void free_in_slices(struct slicer *slicer, GPtrArray *items)
+{
+	while (items->len > 0 && slicer_pause(slicer, POLICY_WORK))
+		g_ptr_array_remove_index(items, items->len - 1);
 }
 
 void ranker_tick(struct ranker *ranker)
@@ -110,6 +140,10 @@ void ranker_tick(struct ranker *ranker)
 
 	if (model->now - ranker->error_time > ERROR_SHOWN_MS)
 		g_free(g_steal_pointer(&ranker->error));
+	free_in_slices(&model->slicer, ranker->former_ranks);
+	free_in_slices(&model->slicer, ranker->former_groups);
+	if (model->slicer.is_cancelled)
+		return;
 	ranker->may_pause = true;
 	stack_tick(ranker->stack);
 	ranker->may_pause = false;

@@ -133,7 +133,7 @@ static void assert_short_steps(struct rig *rig)
 
 		assert_in_range(cost.work, 0, STEP_WORK_MAX);
 		assert_in_range(cost.calls, 0, STEP_CALLS_MAX);
-	} while (is_paused(rig));
+	} while (core_next_due(rig->core) <= rig->now);
 }
 
 static void no_step_grows_with_the_jobs(void **state)
@@ -156,6 +156,22 @@ static void no_step_grows_with_the_jobs(void **state)
 		assert_true(rig->core->model.totals.reported > 0);
 		rig_teardown(state);
 	}
+}
+
+static void a_long_reload_has_its_step_to_itself(void **state)
+{
+	struct rig *rig = start_busy(state, MODE_ONLINE, "['irs']", MANY_JOBS, 0);
+	const struct ranker *ranker = &rig->core->ranker;
+	uint64_t ticks = rig->core->model.ticks;
+
+	assert_true(try_reload(rig, "['srsf']"));
+	assert_int_equal(rig->core->model.ticks, ticks);
+	assert_int_equal(ranker->former_ranks->len, MANY_JOBS);
+	assert_int_equal(ranker->former_groups->len, MANY_JOBS);
+	pass(rig, 0);
+	assert_int_equal(rig->core->model.ticks, ticks + 1);
+	assert_int_equal(ranker->former_ranks->len + ranker->former_groups->len, 0);
+	rig_teardown(state);
 }
 
 static void an_uneventful_tick_asks_about_no_job(void **state)
@@ -318,6 +334,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(no_step_grows_with_the_jobs),
+		cmocka_unit_test(a_long_reload_has_its_step_to_itself),
 		cmocka_unit_test(an_uneventful_tick_asks_about_no_job),
 		cmocka_unit_test(pauses_change_no_decision),
 		cmocka_unit_test(anything_may_happen_during_a_pause),
