@@ -7,6 +7,7 @@ import re
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
@@ -18,9 +19,14 @@ from harness.programs import BUILD, plain_build_only
 
 sys.path.insert(0, str(ROOT / "tools"))
 
-from bench import main as bench_main  # noqa: E402
+from bench import capture, main as bench_main  # noqa: E402
+from bench.capture import Framing  # noqa: E402
+from bench.conditions import Devices  # noqa: E402
 from bench.measure import Bench  # noqa: E402
+from bench.scenarios import replay  # noqa: E402
 from bench.traffic import Sample, online_figures  # noqa: E402
+from launch.build import MUSTERD  # noqa: E402
+from launch.command import Failure  # noqa: E402
 
 SMALL = ["--count", "50000"]
 
@@ -171,8 +177,8 @@ def test_a_benchmark_sets_each_figure_beside_its_baseline(monkeypatch, capsys, t
 
 def test_a_benchmarks_runs_take_turns_and_keep_their_own_results(tmp_path):
     turns = count(1)
-    first, second = Bench(tmp_path, pairs=3, seconds=1).interleave(
-        lambda: next(turns), lambda: -next(turns))
+    bench = Bench(tmp_path, pairs=3, seconds=1, leases=0, jobs=0, parts=[], baseline=None)
+    first, second = bench.interleave(lambda: next(turns), lambda: -next(turns))
     assert (first, second) == ([1, 4, 5], [-2, -3, -6])
 
 
@@ -186,6 +192,24 @@ def test_a_benchmark_loads_musterd_and_its_baseline(tmp_path):
     figures = {figure["name"]: figure["value"] for figure in listed}
     assert figures["musterd on memif"] > 0 and figures["testpmd 5tswap"] > 0
     assert 85 < figures["check-ins that drew an offer"] < 95
+
+
+@plain_build_only
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="the benchmarks need two cores")
+def test_replay_fails_unless_each_frame_draws_the_reply_that_is_due(tmp_path, monkeypatch):
+    bench = Bench(tmp_path, pairs=1, seconds=0.2, leases=0, jobs=0, parts=[], baseline=None)
+    rows = [[float(row % 4)] for row in range(replay.FRAMES)]
+    load = replay.Load("quarter", Devices(["ram"], rows), ["@ram:[3 +inf]"], 0.25)
+
+    def rate(load):
+        return replay.Replay(bench, load, Framing(vlan=True, rare_share=0.1)).musterd_rate(MUSTERD)
+
+    assert rate(load) > 0
+    with pytest.raises(Failure, match="should draw OFFER"):
+        rate(replace(load, offered_share=0.3))
+    monkeypatch.setattr(capture, "checksum", lambda data: b"no")
+    with pytest.raises(Failure, match="'checksum': [1-9]"):
+        rate(load)
 
 
 def test_an_unknown_scenario_is_refused(tmp_path):

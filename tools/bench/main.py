@@ -43,9 +43,11 @@ def parse_options(known: dict[str, ModuleType]) -> argparse.Namespace:
         help="run only the parts with these words, and repeat it for more. scale: plans, jobs, "
              "leases, rounds, tombstones, restart. stalls: leases, timeouts, jobs, responses, "
              "a mode, a policy. cluster: rates, leases, restart, jobs. cycle: busy, uneventful, "
-             "a mode, a stack")
+             "a mode, a stack. replay: idle, online, online-10k, random, or-not, 16-attributes, "
+             "devices, vlan, mixed; ipv4, ipv6; time, two-workers, instructions")
     add("--baseline", metavar="BUILD", type=Path,
-        help="the build folder of another version, for scale and seats to compare with")
+        help="the build folder of another version, for replay, scale and seats to compare with")
+    add("--devices", metavar="FILE", type=Path, help="a devices file, for a further part of replay")
     add("--version", action="version", version=f"bench {version()}")
     options = parser.parse_args()
     if options.pairs < 1 or not 0.1 <= options.seconds <= 600:
@@ -56,6 +58,8 @@ def parse_options(known: dict[str, ModuleType]) -> argparse.Namespace:
         options.baseline = options.baseline.resolve() / MUSTERD.relative_to(BUILD)
         if not options.baseline.exists():
             parser.error(f"--baseline: there is no {options.baseline}")
+    if options.devices is not None and not options.devices.is_file():
+        parser.error(f"--devices: there is no file {options.devices}")
     for name in options.scenarios:
         if name not in known:
             parser.error(f"there is no scenario {name!r}; choose from {', '.join(known)}")
@@ -78,7 +82,7 @@ def run_scenario(module: ModuleType, options: argparse.Namespace) -> list[Figure
     before = cpu_ticks()
     with tempfile.TemporaryDirectory(prefix="muster-bench-") as folder:
         figures = module.run(Bench(Path(folder), options.pairs, options.seconds, options.leases,
-                                   options.jobs, options.part, options.baseline))
+                                   options.jobs, options.part, options.baseline, options.devices))
     if not figures:
         raise Failure(f"--part chooses nothing in {module.__name__}; see --help", EXIT_USAGE)
     total, stolen = (now - then for now, then in zip(cpu_ticks(), before))

@@ -18,6 +18,7 @@ class Bench:
     jobs: int  # that are open at once, where there are many
     parts: Sequence[str]  # words that choose among a scenario's parts; empty for all
     baseline: Optional[Path]  # the musterd of another build
+    devices: Optional[Path] = None  # a devices file of the user's
 
     def wants(self, *words: str) -> bool:
         """Whether to run the part that these words describe."""

@@ -52,14 +52,24 @@ def free_udp_address() -> str:
         return f"127.0.0.1:{probe.getsockname()[1]}"
 
 
+def two_cpus() -> list[int]:
+    cpus = sorted(os.sched_getaffinity(0))
+    if len(cpus) < 2:
+        raise Failure("this scenario needs two cores")
+    return cpus[-2:]
+
+
+def start_testpmd(cpu: int, vdev: str) -> Child:
+    return Child("dpdk-testpmd", f"--lcores=0@{cpu},1@{cpu}", "--no-huge", "-m", 512, "--no-pci",
+                 "--no-shconf", "--no-telemetry", vdev, "--", "--forward-mode=5tswap",
+                 "--total-num-mbufs=16384", "--no-mlockall", "--no-flush-rx", "--stats-period=600")
+
+
 class Traffic:
     """Every run starts its own processes, so that none idles beside another's measurement."""
 
     def __init__(self, bench: Bench, count: int = DEVICES, jobs: int = JOBS) -> None:
-        cpus = sorted(os.sched_getaffinity(0))
-        if len(cpus) < 2:
-            raise Failure("this scenario needs two cores, one for each end")
-        self.generator_cpu, self.worker_cpu = cpus[-2:]
+        self.generator_cpu, self.worker_cpu = two_cpus()
         self._bench = bench
         self._count = count
         self.workload = make_workload(bench.folder, jobs=jobs)
@@ -72,10 +82,7 @@ class Traffic:
     def testpmd(self, *flags: str) -> Sample:
         link = Memif()
         # Its exit status is not looked at: it has no guard against its memif peer's leaving.
-        with Child("dpdk-testpmd", f"--lcores=0@{self.worker_cpu},1@{self.worker_cpu}",
-                   "--no-huge", "-m", 512, "--no-pci", "--no-shconf", "--no-telemetry",
-                   link.vdev("server"), "--", "--forward-mode=5tswap", "--total-num-mbufs=16384",
-                   "--no-mlockall", "--stats-period=600") as reflector:
+        with start_testpmd(self.worker_cpu, link.vdev("server")) as reflector:
             reflector.await_line("Port statistics")
             return Sample(self.flood(["--echo", *link.generator_flags(), *flags],
                                      self._bench.seconds))
@@ -109,11 +116,8 @@ class Traffic:
             yield Target(server, flags)
 
     def open_jobs(self) -> None:
-        jobs = [{"name": f"rank-{rank}", "priority": -rank, "demand": SEATS_PER_JOB,
-                 "total_round": ROUNDS_PER_JOB, "public_constraint": condition, "auto": True}
-                for rank, condition in enumerate(self.workload.conditions)]
         with self.musterd("socket") as target:
-            submit(target, jobs)
+            submit(target, ranked_jobs(self.workload.conditions))
 
     def fleet(self, target: Target, count: int, *flags: object) -> Child:
         """Devices that take seats, until the `with` block ends."""
@@ -146,6 +150,12 @@ class Traffic:
         return self.run_musterd("dpdk", *flags, offer_budget=False, **config)
 
 
+def ranked_jobs(conditions: Sequence[str]) -> list[object]:
+    return [{"name": f"rank-{rank}", "priority": -rank, "demand": SEATS_PER_JOB,
+             "total_round": ROUNDS_PER_JOB, "public_constraint": condition, "auto": True}
+            for rank, condition in enumerate(conditions)]
+
+
 def submit(target: Target, jobs: Sequence[object]) -> None:
     """Many at once, so that they share commits and plans."""
     with ThreadPoolExecutor(SUBMITTERS) as pool:
@@ -173,9 +183,14 @@ def processor_seconds(target: Target) -> float:
     return time.clock_gettime(~target.server.process.pid << 3 | 2)
 
 
+def thread_seconds(thread: int) -> float:
+    """Its processor time since it started."""
+    return int(Path(f"/proc/{thread}/schedstat").read_text().split()[0]) / 1e9
+
+
 def control_seconds(target: Target) -> float:
     """The processor time of the control thread, which is the main one."""
-    return int(Path(f"/proc/{target.server.process.pid}/schedstat").read_text().split()[0]) / 1e9
+    return thread_seconds(target.server.process.pid)
 
 
 def rates(samples: list[Sample]) -> list[float]:

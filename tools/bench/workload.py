@@ -30,6 +30,7 @@ class Workload:
     devices_file: Path
     conditions: list[str]  # best rank first
     first_matches: list[int]  # for each rank, of how many devices
+    matched: int  # the devices that fit some job
 
 
 def value_at(attribute: str, step: float) -> str:
@@ -59,6 +60,7 @@ def inside(box: Box, below: list[list[int]], devices: int) -> int:
 
 
 def draw_boxes(rng: random.Random, points: list[list[int]], jobs: int) -> list[tuple[Box, int]]:
+    """Each with the devices whose first match it is."""
     below = [sets_below(list(column)) for column in zip(*points)]
     share = int(len(points) * MATCHED_SHARE / jobs)
     unmatched = (1 << len(points)) - 1
@@ -73,7 +75,7 @@ def draw_boxes(rng: random.Random, points: list[list[int]], jobs: int) -> list[t
         box = box_around(centre, growth)
         taken = inside(box, below, unmatched)
         unmatched ^= taken
-        boxes.append((box, taken.bit_count()))
+        boxes.append((box, taken))
     return boxes
 
 
@@ -97,4 +99,5 @@ def make_workload(folder: Path, devices: int = DEVICES, jobs: int = JOBS) -> Wor
     path = folder / "devices.csv"
     path.write_text("\n".join([",".join(RANGES), *rows, ""]))
     boxes = draw_boxes(rng, points, jobs)
-    return Workload(path, [condition_of(box) for box, _ in boxes], [count for _, count in boxes])
+    return Workload(path, [condition_of(box) for box, _ in boxes],
+                    [taken.bit_count() for _, taken in boxes], sum(taken for _, taken in boxes))
