@@ -16,4 +16,4 @@ def run(bench: Bench) -> list[Figure]:
     # testpmd gets padding in place of the MAC, so that signing does not slow its generator.
     testpmd, memif = bench.interleave(partial(traffic.testpmd, "--size", str(SIGNED_SIZE)),
                                       partial(traffic.run_online, authenticated=True))
-    return online_figures(memif, testpmd, at_least=0.4)
+    return online_figures(memif, testpmd, at_least=0.6)

@@ -52,7 +52,7 @@ def run(bench: Bench) -> list[Figure]:
     traffic.open_jobs()
     testpmd, memif = bench.interleave(traffic.testpmd, run_offline)
     return [
-        *against_testpmd(memif, testpmd, at_least=0.45),
+        *against_testpmd(memif, testpmd, at_least=0.5),
         Figure("waiting, by musterd's count", waiting, "devices"),
         Figure("memory for each waiting device", [memory], "bytes", at_most=100),
         Figure("all of musterd, with jobs and bindings", resident, "MB"),

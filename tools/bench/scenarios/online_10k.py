@@ -10,4 +10,4 @@ def run(bench: Bench) -> list[Figure]:
     traffic = Traffic(bench, jobs=10_000)
     traffic.open_jobs()
     testpmd, memif = bench.interleave(traffic.testpmd, traffic.run_online)
-    return online_figures(memif, testpmd, at_least=0.45)
+    return online_figures(memif, testpmd, at_least=0.5)
