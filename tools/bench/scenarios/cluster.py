@@ -16,7 +16,7 @@ from bench.large_round import EXEC_TIMEOUT, ROUND, settings_for
 from bench.measure import Bench, Figure, ratios
 from bench.scenarios.stalls import (COMPETING_DEVICES, PROBE_SECONDS, STEP_MS_MAX, TASK_TIME,
                                     competing_jobs, longest_step)
-from bench.traffic import Target, await_stats, submit
+from bench.traffic import Target, await_stats, resident_bytes, submit
 from bench.workload import make_workload
 from launch.build import MUSTER_GEN, MUSTERCTL, MUSTERD
 from launch.child import Child, run_json
@@ -188,13 +188,19 @@ def hand_over(bench: Bench) -> list[Figure]:
     with cluster_running(fresh(bench.folder / "three"), NODES,
                          settings_for("online", bench.leases)) as nodes:
         cluster = Observed(nodes)
+        both = Target(cluster.leader.server, []), cluster.follower
+        idle = [resident_bytes(node) for node in both]
         cluster.fill(bench.leases)
+        leading, following = ((resident_bytes(node) - before) / bench.leases
+                              for node, before in zip(both, idle))
         follower, began = cluster.follower, time.monotonic()
         with ThreadPoolExecutor() as pool:
             pool.submit(cluster.leader.server.process.stop)
             own = longest_wait(follower.server, "/v1/cluster", pool.submit(wait))
             took = time.monotonic() - began
-        return [Figure("from stopping the large round's leader to serving", [took], "s"),
+        return [Figure("a lease's memory at the leader", [leading], "bytes"),
+                Figure("  and at a follower", [following], "bytes"),
+                Figure("from stopping the large round's leader to serving", [took], "s"),
                 Figure("longest step of the next leader", [1000 * longest_step(follower, began)],
                        "ms", at_most=STEP_MS_MAX),
                 Figure("  longest wait for the follower itself", [1000 * own], "ms")]
