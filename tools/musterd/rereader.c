@@ -87,8 +87,9 @@ static void begin(struct rereader *rereader)
 struct reread *rereader_poll(struct rereader *rereader, int64_t asked)
 {
 	g_mutex_lock(&rereader->lock);
-	if (rereader->began < asked)
+	if (rereader->began < asked) {
 		g_clear_pointer(&rereader->result, reread_free);
+	}
 	if (rereader->result == NULL && !rereader->is_reading)
 		begin(rereader);
 

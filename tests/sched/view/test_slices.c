@@ -251,6 +251,26 @@ static void rounds_come_whole_or_in_pages(void **state)
 	assert_int_equal(json_integer_value(json_object_get(page, "next")), 900);
 }
 
+static void one_response_reads_only_so_many_changes(void **state)
+{
+	struct rig *rig = start(state, MODE_ONLINE, "[]");
+	struct round *round = open_job(rig, "'demand': 10000")->open;
+
+	add_phones(rig, 10000, 1, 1);
+	for (size_t i = 0; i < 10000; i++)
+		visit(rig, phone_at(rig, i));
+
+	struct cursor after = {keys_feed_epoch(&rig->core->model), feed_end(&round->feed)};
+
+	for (int i = 0; i < 70000; i++)
+		feed_add(round, 7);
+
+	json_auto_t *changes = view_changes(rig->core, round, after, 1000);
+
+	assert_int_equal(length_of(changes, "seats"), 1);
+	assert_true(json_is_true(json_object_get(changes, "more")));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -261,6 +281,7 @@ int main(void)
 		rig_test(looking_for_what_is_rare_takes_slices_too),
 		rig_test(an_explanation_weighs_every_rival),
 		rig_test(rounds_come_whole_or_in_pages),
+		rig_test(one_response_reads_only_so_many_changes),
 	};
 
 	json_set_alloc_funcs(count_and_allocate, free);
