@@ -1,5 +1,6 @@
 """One generator on one core, against one worker or bare reflector on another."""
 
+import json
 import os
 import re
 import socket
@@ -26,6 +27,7 @@ ROUNDS_PER_JOB = 1000
 SUBMITTERS = 32
 WARM_UP_SECONDS = 0.5
 STUCK_SECONDS = 120
+QUIET_SECONDS = 0.4
 
 
 @dataclass(frozen=True)
@@ -171,6 +173,22 @@ def await_stats(target: Target, figure: Callable[[Any], Any], wanted: int) -> No
         if time.monotonic() - moved > STUCK_SECONDS:
             raise Failure(f"musterd is stuck at {now:,} on its way to {wanted:,}")
         time.sleep(0.05)
+
+
+def await_quiet(target: Target) -> None:
+    """Waits until the slices that follow an event are over: nothing is committed, and the control
+    thread has little to do."""
+    commits, spent = None, 0.0
+    while ((now := target.server.stats()["commits"]) != commits
+           or control_seconds(target) - spent > QUIET_SECONDS / 10):
+        commits, spent = now, control_seconds(target)
+        time.sleep(QUIET_SECONDS)
+
+
+def reload(bench: Bench, target: Target, **changes: object) -> None:
+    path = bench.folder / "musterd" / "musterd.yaml"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+    target.server.request("POST", "/v1/reload")
 
 
 def resident_bytes(target: Target) -> int:

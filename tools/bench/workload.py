@@ -18,6 +18,8 @@ MATCHED_SHARE = 0.9
 SEED = 1
 
 RANGES = {"cpu_f": (1, 21), "ram": (1, 17), "fp16_mem": (200, 2200), "android_os": (6, 14)}
+# The first attribute goes last, so that every stored value has a new position.
+NEW_ATTRIBUTES = [*list(RANGES)[1:], "battery", list(RANGES)[0]]
 
 # Bounds lie on a grid of so many steps, and devices between its lines.
 STEPS = 1000

@@ -11,8 +11,9 @@ from typing import Any, Callable
 from bench.large_round import fill, settings_for
 from bench.many_jobs import with_open_jobs
 from bench.measure import Bench, Figure, ratios
-from bench.traffic import (TRAFFIC_PROGRAMS, Target, Traffic, await_stats, control_seconds,
-                           processor_seconds, resident_bytes, submit)
+from bench.traffic import (TRAFFIC_PROGRAMS, Traffic, await_quiet, await_stats, control_seconds,
+                           processor_seconds, reload, resident_bytes, submit)
+from bench.workload import NEW_ATTRIBUTES, RANGES
 from launch.build import BUILD, MUSTERD
 from launch.child import Child
 from launch.command import Failure
@@ -61,9 +62,16 @@ class Scale:
                            resident_bytes(target), target.server.stats())
 
     def with_jobs(self, count: int) -> float:
-        """The time is that of a reload, which compiles, ranks and plans them all."""
+        """The time is that of a reload to other attributes, which compiles, ranks and plans all."""
         with with_open_jobs(self._traffic, self._state, count, tick="1h") as target:
-            return min(reload_seconds(target) for _ in range(self._bench.pairs))
+            spent = []
+            for attributes in NEW_ATTRIBUTES, [*RANGES]:
+                await_quiet(target)
+                before = control_seconds(target)
+                reload(self._bench, target, attributes=attributes)
+                await_quiet(target)
+                spent.append(control_seconds(target) - before)
+            return min(spent)
 
     def with_leases(self, count: int, program: Path = MUSTERD) -> float:
         with self._new_musterd(program=program, **settings_for("online", count)) as target:
@@ -129,12 +137,6 @@ class Scale:
                         Figure(f"musterd / baseline, {name}", ratios(times, base),
                                at_most=round(RESTART_SHARE_MAX, 3))]
         return figures
-
-
-def reload_seconds(target: Target) -> float:
-    before = control_seconds(target)
-    target.server.request("POST", "/v1/reload")
-    return control_seconds(target) - before
 
 
 def plan_alone(count: int) -> list[Figure]:

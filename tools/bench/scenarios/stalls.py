@@ -1,6 +1,5 @@
 """The control thread's longest step, through a large round's life and with many open jobs"""
 
-import json
 import shutil
 import sqlite3
 import sys
@@ -15,9 +14,9 @@ from typing import Any, Iterator
 from bench.large_round import EXEC_TIMEOUT, ROUND, fill, settings_for
 from bench.many_jobs import with_open_jobs
 from bench.measure import Bench, Figure
-from bench.traffic import (TRAFFIC_PROGRAMS, Target, Traffic, await_stats, control_seconds,
-                           resident_bytes, submit)
-from bench.workload import RANGES, wide_conditions
+from bench.traffic import (TRAFFIC_PROGRAMS, WARM_UP_SECONDS, Target, Traffic, await_quiet,
+                           await_stats, control_seconds, reload, resident_bytes, submit)
+from bench.workload import NEW_ATTRIBUTES, RANGES, wide_conditions
 from launch.child import PATIENCE
 from launch.command import Failure
 
@@ -29,8 +28,6 @@ LEASE_BYTES_MAX = 250
 MODES = ("online", "offline")
 POLICIES = ("priority", "fifo", "random", "srsf", "irs", "tiers", "thrift", "drf", "external",
             "gang")
-# The first attribute goes last, so that every stored value has a new position.
-NEW_ATTRIBUTES = [*list(RANGES)[1:], "battery", list(RANGES)[0]]
 
 LONG_RESPONSES = ("plan", "plan?limit=1000", "jobs?limit=10000", "jobs?state=idle",
                   "jobs/large/explain", "jobs/large/rounds/1/seats?limit=10000", "stats")
@@ -39,7 +36,6 @@ COMPETING_DEVICES = 20_000
 TASK_TIME = "2s"
 TOMBSTONE_MS = 60_000
 PROBE_SECONDS = 0.02
-QUIET_SECONDS = 0.4
 # How long before a deadline a restarted server's clock is set.
 LEAD_MS = 500
 
@@ -94,16 +90,6 @@ def longest_step(target: Target, since: float) -> float:
         margin *= 2
 
 
-def await_quiet(target: Target) -> None:
-    """Waits until the slices that follow an event are over: nothing is committed, and the control
-    thread has little to do."""
-    commits, spent = None, 0.0
-    while ((now := target.server.stats()["commits"]) != commits
-           or control_seconds(target) - spent > QUIET_SECONDS / 10):
-        commits, spent = now, control_seconds(target)
-        time.sleep(QUIET_SECONDS)
-
-
 def download(target: Target, path: str) -> None:
     """Parsing a large response would hold up the probe, which shares this interpreter."""
     with closing(HTTPConnection(target.server.api, timeout=PATIENCE)) as connection:
@@ -112,12 +98,6 @@ def download(target: Target, path: str) -> None:
         body = response.read()
     if response.status != 200:
         raise Failure(f"GET {path}: {body.decode()}")
-
-
-def reload(bench: Bench, target: Target, **changes: object) -> None:
-    path = bench.folder / "musterd" / "musterd.yaml"
-    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
-    target.server.request("POST", "/v1/reload")
 
 
 class LargeRound:
@@ -283,7 +263,7 @@ def with_long_responses(bench: Bench, traffic: Traffic, watch: Watch) -> None:
     """Ten times the jobs, and a sample of devices for `explain` to weigh them on."""
     state = bench.folder / "responses"
     with with_open_jobs(traffic, state, 10 * bench.jobs, mode="offline", tick="1h") as target:
-        traffic.flood(target.flags, QUIET_SECONDS)
+        traffic.flood(target.flags, WARM_UP_SECONDS)
         target.server.request("POST", "/v1/jobs", {"name": "large", "demand": 10_000, "auto": True})
         for path in LONG_RESPONSES:
             await_quiet(target)
