@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <assert.h>
 #include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -18,6 +19,7 @@ struct codec {
 
 static inline struct codec codec_writer(GByteArray *out)
 {
+	assert(out != NULL);
 	return (struct codec){.out = out};
 }
 

@@ -81,7 +81,7 @@ static const struct column attributes_columns[] = {
 	{"attributes", COLUMN_NAMES, FIELD(attributes, attributes)},
 };
 
-#define COLUMNS(array) array, G_N_ELEMENTS(array)
+#define COLUMNS(array) .columns = (array), .column_count = G_N_ELEMENTS(array)
 
 const struct table record_tables[RECORD_KINDS] = {
 	[RECORD_SERVER] = {"server", "only_row", "1", COLUMNS(server_columns)},

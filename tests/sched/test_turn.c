@@ -114,7 +114,11 @@ static void no_deadline_passes_a_report_that_waits_for_a_later_commit(void **sta
 
 static bool is_shown_live(const struct rig *rig, uint32_t seat, const struct round *round)
 {
-	const struct device_id *id = &round_lease(round, seat)->shared.device;
+	const struct lease *lease = round_lease(round, seat);
+
+	assert(lease != NULL);
+
+	const struct device_id *id = &lease->shared.device;
 	const struct model *model = &rig->core->model;
 
 	return shown_live_lease(device_find(model, id, hash_of_device(model, id))) != NULL;

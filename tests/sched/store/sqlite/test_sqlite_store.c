@@ -238,12 +238,11 @@ struct work {
 	uint64_t pages; /* read or written */
 };
 
-static struct work migrate_and_load(int format, int leases)
+/* Leaves the folder empty again. */
+static struct work migrate_and_load(const struct store_fixture *fixture, int format, int leases)
 {
-	void *fixture;
 	uint64_t count = 0;
 
-	assert_int_equal(make_folder(&fixture), 0);
 	write_format(fixture, format);
 	add_old_leases(fixture, leases);
 	sqlite3_auto_extension((void (*)(void))watch);
@@ -259,16 +258,16 @@ static struct work migrate_and_load(int format, int leases)
 	                                          watched_status(SQLITE_DBSTATUS_CACHE_WRITE)};
 
 	store_close(store);
-	assert_int_equal(remove_folder(&fixture), 0);
+	assert_int_equal(g_unlink(fixture->place), 0);
 	return work;
 }
 
 /* Even the smaller store is larger than the cache. */
-static void a_large_store_migrates_whole_and_in_linear_work(void **state G_GNUC_UNUSED)
+static void a_large_store_migrates_whole_and_in_linear_work(void **state)
 {
 	for (int format = 1; format <= 2; format++) {
-		struct work small = migrate_and_load(format, 30000);
-		struct work large = migrate_and_load(format, 300000);
+		struct work small = migrate_and_load(*state, format, 30000);
+		struct work large = migrate_and_load(*state, format, 300000);
 
 		assert_in_range(large.instructions, 8 * small.instructions,
 		                12 * small.instructions);
@@ -427,7 +426,7 @@ int main(void)
 		IN_A_FOLDER(format_1_still_opens),
 		IN_A_FOLDER(format_2_still_opens),
 		IN_A_FOLDER(format_3_still_opens),
-		cmocka_unit_test(a_large_store_migrates_whole_and_in_linear_work),
+		IN_A_FOLDER(a_large_store_migrates_whole_and_in_linear_work),
 		IN_A_FOLDER(a_failed_migration_leaves_the_old_format),
 		IN_A_FOLDER(newer_format_is_refused),
 		IN_A_FOLDER(foreign_database_is_refused),
