@@ -3,31 +3,19 @@
 #include "shm/base/pages.h"
 #include "shm/match/layout.h"
 
-#define CUTS_MAX (AXIS_INTERVALS - 1)
-
 /* What the boxes bound, which decides the index's size. */
 struct shape {
 	uint32_t axis_count;
 	uint32_t window_count;
 	uint64_t runtimes;
 	uint8_t window_starts[WINDOWS_MAX];
-	struct axis_shape {
-		uint32_t value;
-		uint32_t window;
-		uint32_t cut_count;
-		double cuts[AXIS_INTERVALS];
-	} axes[DEVICE_VALUES];
+	uint8_t window_of[DEVICE_VALUES]; /* by axis */
+	struct axis *axes;
 };
 
 size_t match_set_words(uint32_t box_count)
 {
 	return round_up(box_count > 0 ? box_count : 1, MATCH_SET_ALIGNMENT * 8) / 64;
-}
-
-static void note_progress(const struct match_progress *progress, uint64_t done)
-{
-	if ((done + 1) % MATCH_PROGRESS_BOXES == 0 && progress != NULL)
-		progress->note(progress->context);
 }
 
 static void add_axis(struct shape *shape, uint32_t value)
@@ -39,15 +27,9 @@ static void add_axis(struct shape *shape, uint32_t value)
 	if (windows == 0 || value >= shape->window_starts[windows - 1] + (uint32_t)WINDOW_VALUES)
 		shape->window_starts[shape->window_count++] =
 			value < last_start ? value : last_start;
-
-	struct axis_shape *axis = &shape->axes[shape->axis_count++];
-
 	assert(shape->window_count <= WINDOWS_MAX);
-	axis->value = value;
-	axis->window = shape->window_count - 1;
-	axis->cut_count = 0;
-	for (int i = 0; i < AXIS_INTERVALS; i++)
-		axis->cuts[i] = NAN;
+	shape->window_of[shape->axis_count] = shape->window_count - 1;
+	shape->axes[shape->axis_count++].value = value;
 }
 
 static void find_axes(struct shape *shape, const struct box *boxes, uint32_t box_count,
@@ -80,45 +62,6 @@ static void find_axes(struct shape *shape, const struct box *boxes, uint32_t box
 		add_axis(shape, 0);
 }
 
-static void add_cut(struct axis_shape *axis, double cut)
-{
-	size_t place = cuts_at_or_below(axis->cuts, cut);
-
-	if (axis->cut_count == CUTS_MAX || (place > 0 && axis->cuts[place - 1] == cut))
-		return;
-	memmove(&axis->cuts[place + 1], &axis->cuts[place],
-	        (axis->cut_count - place) * sizeof(cut));
-	axis->cuts[place] = cut;
-	axis->cut_count++;
-}
-
-/*
- * Any cuts give right answers, and cuts at the bounds spare exact checks. When there are too many
- * bounds, those met first are a fair sample: a golden-ratio stride spreads them over the boxes.
- */
-static void choose_cuts(struct axis_shape *axis, const struct box *boxes, uint32_t box_count,
-                        const struct match_progress *progress)
-{
-	uint64_t span = 1;
-
-	while (span < box_count)
-		span *= 2;
-
-	uint64_t stride = (uint64_t)((double)span * 0.6180339887) | 1;
-
-	for (uint64_t i = 0; i < span && axis->cut_count < CUTS_MAX; i++) {
-		uint64_t box = i * stride & (span - 1);
-
-		note_progress(progress, i);
-		if (box >= box_count)
-			continue;
-		if (boxes[box].low[axis->value] > -INFINITY)
-			add_cut(axis, boxes[box].low[axis->value]);
-		if (boxes[box].high[axis->value] < INFINITY)
-			add_cut(axis, nextafter(boxes[box].high[axis->value], INFINITY));
-	}
-}
-
 /*
  * Returns how many rows one byte of the runtime bits needs. Runtimes get their bits from the lowest
  * up, so a table is seldom larger than it has to be.
@@ -130,45 +73,93 @@ static unsigned runtime_rows(uint64_t runtimes, unsigned byte)
 	return needed == 0 ? 0 : 1U << (32 - __builtin_clz(needed));
 }
 
-static size_t index_size(const struct shape *shape, uint32_t box_count)
+static size_t count_rows(const struct shape *shape)
 {
-	size_t rows = 0;
+	size_t rows = 1; /* FULL_ROW */
 
 	for (uint32_t i = 0; i < shape->axis_count; i++)
-		rows += shape->axes[i].cut_count + 1;
+		rows += shape->axes[i].interval_count;
 	for (unsigned byte = 0; byte < MATCH_RUNTIME_ROWS; byte++)
 		rows += runtime_rows(shape->runtimes, byte);
-	return sizeof(struct match_index) + shape->axis_count * sizeof(struct axis) +
-	       (size_t)box_count * shape->window_count * sizeof(struct window) +
-	       rows * match_set_words(box_count) * sizeof(uint64_t);
+	return rows;
 }
 
-static void fill_windows(struct match_index *index, const struct box *boxes,
-                         const struct match_progress *progress)
+static size_t count_cells(const struct shape *shape)
 {
-	struct window *window = index->windows;
+	size_t cells = 1; /* that of the lanes without a grid */
 
+	for (uint32_t i = 0; i < shape->axis_count; i++)
+		if (shape->axes[i].lookup != LOOKUP_SEARCH)
+			cells += shape->axes[i].grid.last_cell + 1;
+	return cells;
+}
+
+/* The header and its axes are followed by the bounds, the rows and the cells. */
+static struct match_index *allocate(struct region *region, const struct shape *shape,
+                                    uint32_t box_count)
+{
+	size_t axes_size = shape->axis_count * sizeof(struct axis);
+	size_t bounds_at = round_up(sizeof(struct match_index) + axes_size, alignof(struct bounds));
+	size_t rows_at =
+		bounds_at + ((size_t)box_count + 1) * shape->window_count * sizeof(struct bounds);
+	size_t row_words = count_rows(shape) * match_set_words(box_count);
+	size_t cells_at = rows_at + row_words * sizeof(uint64_t);
+
+	/* A row's place is 32 bits, and a box's number 31. */
+	if (row_words > UINT32_MAX || box_count > INT32_MAX)
+		return NULL;
+
+	char *memory =
+		region_alloc(region, ARENA_PLANS, cells_at + count_cells(shape) * sizeof(uint32_t),
+	                     alignof(struct match_index));
+	struct match_index *index = (struct match_index *)memory;
+
+	if (index == NULL)
+		return NULL;
+	index->box_count = box_count;
+	index->words = match_set_words(box_count);
+	index->axis_count = shape->axis_count;
+	index->window_count = shape->window_count;
+	index->bounds = (struct bounds *)(memory + bounds_at) + shape->window_count;
+	index->rows = (uint64_t *)(memory + rows_at);
+	index->cells = (uint32_t *)(memory + cells_at);
+	memcpy(index->axes, shape->axes, axes_size);
+	for (uint32_t i = 0; i < shape->window_count; i++)
+		index->windows[i].start = shape->window_starts[i];
+	return index;
+}
+
+static void fill_bounds(struct match_index *index, const struct box *boxes,
+                        const struct match_progress *progress)
+{
+	struct bounds *bounds = index->bounds - index->window_count;
+
+	for (; bounds < index->bounds; bounds++) {
+		for (int lane = 0; lane < WINDOW_VALUES; lane++) {
+			bounds->low[lane] = -INFINITY;
+			bounds->high[lane] = INFINITY;
+		}
+	}
 	for (uint32_t box = 0; box < index->box_count; box++) {
-		const struct box *bounds = &boxes[box];
+		for (uint32_t i = 0; i < index->window_count; i++, bounds++) {
+			size_t start = index->windows[i].start;
 
-		for (uint32_t i = 0; i < index->window_count; i++, window++) {
-			memcpy(window->low, &bounds->low[index->window_starts[i]],
-			       sizeof(window->low));
-			memcpy(window->high, &bounds->high[index->window_starts[i]],
-			       sizeof(window->high));
+			memcpy(bounds->low, &boxes[box].low[start], sizeof(bounds->low));
+			memcpy(bounds->high, &boxes[box].high[start], sizeof(bounds->high));
 		}
 		note_progress(progress, box);
 	}
 }
 
-static size_t interval_of(const struct match_index *index, const struct axis *axis, double value)
+static inline size_t interval_of(const struct match_index *index, const struct axis *axis,
+                                 double value)
 {
-#ifdef MATCH_HAS_AVX2
-	if (index->avx2)
+#ifdef HAS_AVX2
+	if (axis->lookup != LOOKUP_CELL && index->avx2)
 		return match_avx2_interval(axis, value);
 #endif
 	(void)index;
-	return cuts_at_or_below(axis->cuts, value);
+	return axis_interval(axis, value);
 }
 
 static void flip_box(uint64_t *row, uint32_t box)
@@ -185,33 +176,28 @@ static void flip_row(uint64_t *restrict row, const uint64_t *restrict flips, siz
 }
 
 /* Marks where each box's range starts and stops; a running XOR then fills in between. */
-static void fill_axis(const struct match_index *index, struct axis *axis,
-                      const struct axis_shape *planned, const struct match_progress *progress)
+static void fill_axis(const struct match_index *index, const struct axis *axis, uint32_t window,
+                      uint64_t *restrict rows, const struct match_progress *progress)
 {
-	const struct window *window = &index->windows[planned->window];
-	size_t lane = planned->value - index->window_starts[planned->window];
+	const struct bounds *bounds = &index->bounds[window];
+	size_t lane = axis->value - index->windows[window].start;
 	size_t words = index->words;
 
-	assert(lane < WINDOW_VALUES && planned->cut_count <= CUTS_MAX);
-	axis->value = planned->value;
-	axis->cut_count = planned->cut_count;
-	memcpy(axis->cuts, planned->cuts, sizeof(axis->cuts));
-	for (int i = 0; i < AXIS_FANOUT; i++)
-		axis->pivots[i] = axis->cuts[(i + 1) * AXIS_FANOUT - 1];
+	assert(lane < WINDOW_VALUES && axis->interval_count <= AXIS_INTERVALS);
 	for (uint32_t box = 0; box < index->box_count; box++) {
-		const struct window *bounds = &window[(size_t)box * index->window_count];
-		size_t first = interval_of(index, axis, bounds->low[lane]);
-		size_t last = interval_of(index, axis, bounds->high[lane]);
+		const struct bounds *range = &bounds[(size_t)box * index->window_count];
+		size_t first = interval_of(index, axis, range->low[lane]);
+		size_t end = interval_of(index, axis, range->high[lane]) + 1;
 
 		note_progress(progress, box);
-		if (first > last)
+		if (first >= end)
 			continue;
-		flip_box(axis->rows + first * words, box);
-		if (last < planned->cut_count)
-			flip_box(axis->rows + (last + 1) * words, box);
+		flip_box(rows + first * words, box);
+		if (end < axis->interval_count)
+			flip_box(rows + end * words, box);
 	}
-	for (size_t row = 1; row <= planned->cut_count; row++)
-		flip_row(axis->rows + row * words, axis->rows + (row - 1) * words, words);
+	for (size_t row = 1; row < axis->interval_count; row++)
+		flip_row(rows + row * words, rows + (row - 1) * words, words);
 }
 
 /*
@@ -220,28 +206,28 @@ static void fill_axis(const struct match_index *index, struct axis *axis,
 static void fill_runtime_table(const struct match_index *index, const struct runtime_table *table,
                                const struct box *boxes, const struct match_progress *progress)
 {
+	uint64_t *rows = index->rows + table->first_row;
 	size_t words = index->words;
 
 	for (uint32_t box = 0; box < index->box_count; box++) {
-		flip_box(runtime_row(index, table, boxes[box].runtimes), box);
+		flip_box(index->rows + runtime_row(index, table, boxes[box].runtimes), box);
 		note_progress(progress, box);
 	}
 	for (size_t bit = 1; bit <= table->mask; bit *= 2)
 		for (size_t row = bit; row <= table->mask; row = (row + 1) | bit)
-			flip_row(table->rows + row * words, table->rows + (row - bit) * words,
-			         words);
+			flip_row(rows + row * words, rows + (row - bit) * words, words);
 }
 
 static void fill_rows(struct match_index *index, const struct shape *shape, const struct box *boxes,
                       const struct match_progress *progress)
 {
-	uint64_t *rows =
-		(uint64_t *)&index->windows[(size_t)index->box_count * index->window_count];
+	size_t row = FULL_ROW + index->words;
 
+	memset(&index->rows[FULL_ROW], 0xff, index->words * sizeof(uint64_t));
 	for (uint32_t i = 0; i < index->axis_count; i++) {
-		index->axes[i].rows = rows;
-		fill_axis(index, &index->axes[i], &shape->axes[i], progress);
-		rows += (shape->axes[i].cut_count + 1) * index->words;
+		index->first_rows[i] = row;
+		fill_axis(index, &index->axes[i], shape->window_of[i], &index->rows[row], progress);
+		row += index->axes[i].interval_count * index->words;
 	}
 	for (unsigned byte = 0; byte < MATCH_RUNTIME_ROWS; byte++) {
 		unsigned count = runtime_rows(shape->runtimes, byte);
@@ -251,13 +237,51 @@ static void fill_rows(struct match_index *index, const struct shape *shape, cons
 
 		struct runtime_table *table = &index->runtime_tables[index->runtime_table_count++];
 
-		*table = (struct runtime_table){.rows = rows, .shift = 8 * byte, .mask = count - 1};
+		*table = (struct runtime_table){
+			.first_row = row, .shift = 8 * byte, .mask = count - 1};
 		fill_runtime_table(index, table, boxes, progress);
-		rows += count * index->words;
+		row += count * index->words;
 	}
 	index->row_count = index->axis_count + index->runtime_table_count;
+	assert(index->row_count <= SPARE_SLOT);
 	if (index->row_count < QUERY_ROWS_MIN)
 		index->row_count = QUERY_ROWS_MIN;
+}
+
+/* Gives an axis its lane of a window, and its cells from `first_cell` on. */
+static void fill_lane(struct match_index *index, struct window *window, uint32_t slot,
+                      size_t first_cell)
+{
+	const struct axis *axis = &index->axes[slot];
+	size_t lane = axis->value - window->start;
+	uint32_t base = axis->lookup == LOOKUP_CELL ? index->first_rows[slot] : 0;
+	uint32_t step = axis->lookup == LOOKUP_CELL ? index->words : 1;
+
+	window->low[lane] = axis->grid.low;
+	window->high[lane] = axis->grid.high;
+	window->origin[lane] = axis->grid.origin;
+	window->shift[lane] = axis->grid.shift;
+	window->bias[lane] = axis->grid.bias - first_cell;
+	window->first_cell[lane] = first_cell;
+	window->last_cell[lane] = first_cell + axis->grid.last_cell;
+	window->slots[lane] = slot;
+	window->has_grid = true;
+	for (size_t cell = 0; cell <= axis->grid.last_cell; cell++)
+		index->cells[first_cell + cell] = base + axis->intervals[cell] * step;
+}
+
+static void fill_windows(struct match_index *index, const struct shape *shape)
+{
+	size_t cell = 1;
+
+	for (uint32_t i = 0; i < index->window_count; i++)
+		memset(index->windows[i].slots, SPARE_SLOT, sizeof(index->windows[i].slots));
+	for (uint32_t i = 0; i < index->axis_count; i++) {
+		if (index->axes[i].lookup == LOOKUP_SEARCH)
+			continue;
+		fill_lane(index, &index->windows[shape->window_of[i]], i, cell);
+		cell += index->axes[i].grid.last_cell + 1;
+	}
 }
 
 struct match_index *match_index_build(struct region *region, const struct box *boxes,
@@ -270,29 +294,24 @@ struct match_index *match_index_build_noting(struct region *region, const struct
                                              uint32_t box_count, enum match_engine engine,
                                              const struct match_progress *progress)
 {
-	struct shape shape = {0};
+	struct axis axes[DEVICE_VALUES];
+	struct shape shape = {.axes = axes};
+	bool exact = true;
 
 	find_axes(&shape, boxes, box_count, progress);
-	for (uint32_t i = 0; i < shape.axis_count; i++)
-		choose_cuts(&shape.axes[i], boxes, box_count, progress);
+	for (uint32_t i = 0; i < shape.axis_count; i++) {
+		axis_divide(&axes[i], boxes, box_count, progress);
+		exact &= axes[i].exact;
+	}
 
-	struct match_index *index = region_alloc(region, ARENA_PLANS, index_size(&shape, box_count),
-	                                         alignof(struct match_index));
+	struct match_index *index = allocate(region, &shape, box_count);
 
 	if (index == NULL)
 		return NULL;
-#ifdef MATCH_HAS_AVX2
-	index->avx2 = engine == MATCH_FASTEST && match_avx2_supported();
-#endif
-	(void)engine;
-	index->box_count = box_count;
-	index->words = match_set_words(box_count);
-	index->axis_count = shape.axis_count;
-	index->window_count = shape.window_count;
-	memcpy(index->window_starts, shape.window_starts, sizeof(index->window_starts));
-	index->windows = (struct window *)&index->axes[index->axis_count];
-	fill_windows(index, boxes, progress);
+	index->avx2 = engine == MATCH_FASTEST && avx2_supported();
+	index->checked_windows = exact ? 0 : index->window_count;
+	fill_bounds(index, boxes, progress);
 	fill_rows(index, &shape, boxes, progress);
-	assert(index->row_count <= DEVICE_VALUES + MATCH_RUNTIME_ROWS);
+	fill_windows(index, &shape);
 	return index;
 }

@@ -17,6 +17,7 @@
 
 /* A query has at most one row for each byte of a profile's runtimes. */
 #define MATCH_RUNTIME_ROWS 8
+#define MATCH_QUERY_ROWS (DEVICE_VALUES + MATCH_RUNTIME_ROWS + 1)
 
 enum match_engine {
 	MATCH_FASTEST, /* AVX2 where the processor has it */
@@ -28,8 +29,8 @@ struct match_index;
 /* One device's place in an index, found once for any number of searches. */
 struct match_query {
 	const struct device_profile *profile;
-	const uint64_t *rows[DEVICE_VALUES + MATCH_RUNTIME_ROWS];
 	uint32_t first; /* what match_burst() found */
+	uint32_t rows[MATCH_QUERY_ROWS];
 };
 
 size_t match_set_words(uint32_t box_count);

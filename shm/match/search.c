@@ -5,32 +5,36 @@
 void match_prepare(const struct match_index *index, const struct device_profile *profile,
                    struct match_query *query)
 {
+	uint32_t count = 0;
+
 	query->profile = profile;
-#ifdef MATCH_HAS_AVX2
+#ifdef HAS_AVX2
 	if (index->avx2) {
 		match_avx2_prepare(index, query);
 		return;
 	}
 #endif
-	for (uint32_t i = 0; i < index->axis_count; i++) {
-		const struct axis *axis = &index->axes[i];
-		size_t interval = cuts_at_or_below(axis->cuts, profile->values[axis->value]);
-
-		query->rows[i] = axis->rows + interval * index->words;
-	}
-	finish_query(index, query);
+	for (size_t i = 0; i < QUERY_ROWS_MIN; i++)
+		query->rows[i] = FULL_ROW;
+	for (const struct axis *axis = index->axes; count < index->axis_count; axis++, count++)
+		query->rows[count] =
+			index->first_rows[count] +
+			axis_interval(axis, profile->values[axis->value]) * index->words;
+	for (uint32_t i = 0; i < index->runtime_table_count; i++)
+		query->rows[count++] =
+			runtime_row(index, &index->runtime_tables[i], profile->runtimes);
 }
 
 static bool within_bounds(const struct match_index *index, size_t box,
                           const struct device_profile *profile)
 {
-	const struct window *window = &index->windows[box * index->window_count];
+	const struct bounds *bounds = &index->bounds[box * index->window_count];
 
-	for (uint32_t i = 0; i < index->window_count; i++, window++) {
-		const double *values = &profile->values[index->window_starts[i]];
+	for (uint32_t i = 0; i < index->window_count; i++, bounds++) {
+		const double *values = &profile->values[index->windows[i].start];
 
 		for (int lane = 0; lane < WINDOW_VALUES; lane++)
-			if (values[lane] < window->low[lane] || values[lane] > window->high[lane])
+			if (values[lane] < bounds->low[lane] || values[lane] > bounds->high[lane])
 				return false;
 	}
 	return true;
@@ -42,7 +46,7 @@ static uint64_t candidates(const struct match_index *index, const struct match_q
 	uint64_t bits = atomic_load_explicit(&set[word], memory_order_relaxed);
 
 	for (uint32_t i = 0; i < index->row_count && bits != 0; i++)
-		bits &= query->rows[i][word];
+		bits &= index->rows[query->rows[i] + word];
 	return bits;
 }
 
@@ -70,7 +74,7 @@ uint32_t match_next(const struct match_index *index, const struct match_query *q
                     const _Atomic uint64_t *set, uint32_t from)
 {
 	debug_assert((uintptr_t)set % MATCH_SET_ALIGNMENT == 0);
-#ifdef MATCH_HAS_AVX2
+#ifdef HAS_AVX2
 	if (index->avx2)
 		return match_avx2_next(index, query, set, from);
 #endif
@@ -81,7 +85,7 @@ void match_burst(const struct match_index *index, struct match_query *queries, s
                  const _Atomic uint64_t *set)
 {
 	debug_assert((uintptr_t)set % MATCH_SET_ALIGNMENT == 0);
-#ifdef MATCH_HAS_AVX2
+#ifdef HAS_AVX2
 	if (index->avx2) {
 		match_avx2_burst(index, queries, count, set);
 		return;
@@ -97,7 +101,7 @@ void match_collect(const struct match_index *index, const struct match_query *qu
                    const _Atomic uint64_t *set, uint64_t *found)
 {
 	debug_assert((uintptr_t)set % MATCH_SET_ALIGNMENT == 0);
-#ifdef MATCH_HAS_AVX2
+#ifdef HAS_AVX2
 	if (index->avx2) {
 		match_avx2_collect(index, query, set, found);
 		return;
@@ -112,13 +116,13 @@ bool match_box_holds(const struct match_index *index, uint32_t box,
 {
 	debug_assert(box < index->box_count);
 	for (uint32_t i = 0; i < index->runtime_table_count; i++) {
-		const uint64_t *row =
-			runtime_row(index, &index->runtime_tables[i], profile->runtimes);
+		const uint64_t *row = index->rows + runtime_row(index, &index->runtime_tables[i],
+		                                                profile->runtimes);
 
 		if ((row[box / 64] >> box % 64 & 1) == 0)
 			return false;
 	}
-#ifdef MATCH_HAS_AVX2
+#ifdef HAS_AVX2
 	if (index->avx2)
 		return match_avx2_within_bounds(index, box, profile);
 #endif

@@ -1,32 +1,76 @@
 /*
- * Searches a match index with AVX2. Only these functions are compiled for it, so the program still
- * runs on any x86-64.
+ * Searches a match index with AVX2. A burst first picks its rows, in a loop over the queries for
+ * each window, axis and table. Then each query finds the first box that is in all its rows and
+ * passes the check of its bounds.
+ *
+ * Other threads change a set meanwhile, which is safe: an aligned load tears no word, and bits are
+ * independent.
  */
 #include "shm/match/layout.h"
 
-#ifdef MATCH_HAS_AVX2
+#ifdef HAS_AVX2
 
-#include <immintrin.h>
+/* A cache line of a row is two blocks, and a row is whole lines. */
+#define LINE_WORDS ((size_t)2 * BLOCK_WORDS)
+#define LINE_BOXES (64 * LINE_WORDS)
 
-#define AVX2 __attribute__((target("avx2,bmi,popcnt")))
-#define AVX2_INLINE inline __attribute__((always_inline)) AVX2
+/* Rows of up to two lines are read whole, which costs less than one mispredicted branch. */
+#define SHORT_BLOCKS 4
 
-bool match_avx2_supported(void)
+static AVX2_INLINE __m256i load(const uint64_t *words)
 {
-	return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
-	       __builtin_cpu_supports("popcnt");
+	return _mm256_load_si256((const __m256i *)words);
 }
 
-static inline AVX2 __m256i at_or_below(const double *keys, __m256d value)
+static AVX2_INLINE bool is_empty(__m256i bits)
 {
-	return _mm256_castpd_si256(_mm256_cmp_pd(value, _mm256_load_pd(keys), _CMP_GE_OQ));
+	return _mm256_testz_si256(bits, bits);
+}
+
+static AVX2_INLINE __m256i choose(__m256d mask, __m256i if_set, __m256i if_clear)
+{
+	return (__m256i)_mm256_blendv_pd((__m256d)if_clear, (__m256d)if_set, mask);
+}
+
+/* Does grid_cell() for four values at once, and gives each query what `cells` has for them. */
+static AVX2_INLINE void look_up_cells(const struct match_index *index, const struct window *grids,
+                                      struct match_query *queries, const struct match_query *end)
+{
+	const struct window window = *grids;
+	const uint32_t *table = index->cells;
+
+	for (struct match_query *query = queries; query < end; query++) {
+		__m256d values = _mm256_loadu_pd(&query->profile->values[window.start]);
+		__m256i bits = (__m256i)(values - _mm256_load_pd(window.origin));
+		__m256i cells = _mm256_srlv_epi64(bits, load(window.shift)) - load(window.bias);
+
+		cells = choose(_mm256_cmp_pd(values, _mm256_load_pd(window.high), _CMP_GE_OQ),
+		               load(window.last_cell), cells);
+		cells = choose(_mm256_cmp_pd(values, _mm256_load_pd(window.low), _CMP_GE_OQ), cells,
+		               load(window.first_cell));
+#pragma GCC unroll 4
+		for (int lane = 0; lane < WINDOW_VALUES; lane++)
+			query->rows[window.slots[lane]] = table[cells[lane]];
+	}
+}
+
+/* Returns how many of four keys are at or below the value. */
+static AVX2_INLINE uint32_t count_four(const double *keys, __m256d value)
+{
+	return _mm_popcnt_u32(
+		_mm256_movemask_pd(_mm256_cmp_pd(value, _mm256_loadu_pd(keys), _CMP_GE_OQ)));
+}
+
+static AVX2_INLINE __m256i at_or_below(const double *keys, __m256d value)
+{
+	return (__m256i)_mm256_cmp_pd(value, _mm256_load_pd(keys), _CMP_GE_OQ);
 }
 
 /*
  * Returns twice the number of the AXIS_FANOUT keys that are at or below the value. The mask has two
  * bits a key, and callers fold the halving into their own arithmetic.
  */
-static inline AVX2 size_t count_twice(const double *keys, __m256d value)
+static AVX2_INLINE size_t count_twice(const double *keys, __m256d value)
 {
 	__m256i first = _mm256_packs_epi32(at_or_below(keys, value), at_or_below(keys + 4, value));
 	__m256i last =
@@ -36,194 +80,397 @@ static inline AVX2 size_t count_twice(const double *keys, __m256d value)
 }
 
 /* Returns twice the number of the value's interval. */
-static inline AVX2 size_t interval_twice(const struct axis *axis, __m256d value)
+static AVX2_INLINE size_t search_twice(const struct axis *axis, __m256d value)
 {
 	size_t passed = count_twice(axis->pivots, value) * (AXIS_FANOUT / 2);
 
 	return 2 * passed + count_twice(&axis->cuts[passed], value);
 }
 
+/* Returns the value's interval, given the first of its cell. */
+static AVX2_INLINE uint32_t pass_cuts(const struct axis *axis, uint32_t interval, __m256d value)
+{
+	uint32_t passed = count_four(&axis->cuts[interval], value);
+
+	if (__builtin_expect(passed == CELL_CUTS, false))
+		return search_twice(axis, value) / 2;
+	return interval + passed;
+}
+
 AVX2 size_t match_avx2_interval(const struct axis *axis, double value)
 {
-	return interval_twice(axis, _mm256_set1_pd(value)) / 2;
+	return search_twice(axis, _mm256_set1_pd(value)) / 2;
 }
 
-/* Gives each query its row of one axis. With `few_cuts`, all cuts precede the first pivot. */
-static AVX2_INLINE void place_on_axis(const struct match_index *index, size_t row, bool few_cuts,
-                                      struct match_query *queries, const struct match_query *end)
+static AVX2_INLINE __m256d value_of(const struct match_query *query, size_t position)
 {
-	const struct axis *axis = &index->axes[row];
-	const char *rows = (const char *)axis->rows;
-	size_t half_row = index->words * sizeof(uint64_t) / 2;
+	return _mm256_set1_pd(query->profile->values[position]);
+}
+
+/* Gives each query its row of an axis that has cuts. */
+static AVX2_INLINE void look_up_cuts(const struct match_index *index, size_t slot,
+                                     struct match_query *query, const struct match_query *end)
+{
+	const struct axis *axis = &index->axes[slot];
 	size_t position = axis->value;
+	uint32_t first_row = index->first_rows[slot];
+	uint32_t words = index->words;
 
-	for (struct match_query *query = queries; query < end; query++) {
-		__m256d value = _mm256_set1_pd(query->profile->values[position]);
-		size_t twice =
-			few_cuts ? count_twice(axis->cuts, value) : interval_twice(axis, value);
-
-		query->rows[row] = (const uint64_t *)(rows + twice * half_row);
-	}
+	if (axis->lookup == LOOKUP_CELL_AND_CUTS)
+		for (; query < end; query++)
+			query->rows[slot] =
+				first_row + words * pass_cuts(axis, query->rows[slot],
+			                                      value_of(query, position));
+	else if (axis->interval_count <= CELL_CUTS + 1)
+		for (; query < end; query++)
+			query->rows[slot] =
+				first_row +
+				words * count_four(axis->cuts, value_of(query, position));
+	else if (axis->interval_count <= AXIS_FANOUT)
+		for (; query < end; query++)
+			query->rows[slot] =
+				first_row +
+				words / 2 * count_twice(axis->cuts, value_of(query, position));
+	else
+		for (; query < end; query++)
+			query->rows[slot] =
+				first_row +
+				words / 2 * search_twice(axis, value_of(query, position));
 }
 
-static AVX2_INLINE void prepare(const struct match_index *index, struct match_query *queries,
-                                const struct match_query *end)
+static AVX2_INLINE void pick_rows(const struct match_index *restrict index,
+                                  struct match_query *restrict queries,
+                                  const struct match_query *end)
 {
-	for (size_t row = 0; row < index->axis_count; row++) {
-		if (index->axes[row].cut_count < AXIS_FANOUT)
-			place_on_axis(index, row, true, queries, end);
-		else
-			place_on_axis(index, row, false, queries, end);
-	}
-	if (index->row_count > index->axis_count)
+	if (index->axis_count < QUERY_ROWS_MIN)
 		for (struct match_query *query = queries; query < end; query++)
-			finish_query(index, query);
+			for (size_t i = 0; i < QUERY_ROWS_MIN; i++)
+				query->rows[i] = FULL_ROW;
+	for (size_t i = 0; i < index->window_count; i++)
+		if (index->windows[i].has_grid)
+			look_up_cells(index, &index->windows[i], queries, end);
+	for (size_t i = 0; i < index->axis_count; i++)
+		if (index->axes[i].lookup != LOOKUP_CELL)
+			look_up_cuts(index, i, queries, end);
+	for (size_t i = 0; i < index->runtime_table_count; i++)
+		for (struct match_query *query = queries; query < end; query++)
+			query->rows[index->axis_count + i] = runtime_row(
+				index, &index->runtime_tables[i], query->profile->runtimes);
 }
 
 AVX2 void match_avx2_prepare(const struct match_index *index, struct match_query *query)
 {
-	prepare(index, query, query + 1);
+	pick_rows(index, query, query + 1);
 }
 
-static inline AVX2 __m256i load_block(const uint64_t *row, size_t word)
+/* What a search reads of the index and the set. As a local copy, it stays in registers. */
+struct search {
+	const struct match_index *index;
+	const uint64_t *set;
+	const uint64_t *rows;
+	const struct bounds *bounds;
+	size_t words;
+	size_t row_count;
+	size_t window_count; /* to check */
+};
+
+static AVX2_INLINE struct search start_search(const struct match_index *index,
+                                              const _Atomic uint64_t *set)
 {
-	return _mm256_load_si256((const __m256i *)&row[word]);
+	return (struct search){
+		.index = index,
+		.set = (const uint64_t *)set,
+		.rows = index->rows,
+		.bounds = index->bounds,
+		.words = index->words,
+		.row_count = index->row_count,
+		.window_count = index->checked_windows,
+	};
 }
 
-/*
- * Returns one block of the boxes that are in the set and in all the query's rows. Other threads
- * change the set meanwhile, which is safe: an aligned load tears no word, and bits are independent.
- */
-static inline AVX2 __m256i candidates(const struct match_index *index,
-                                      const struct match_query *query, const _Atomic uint64_t *set,
-                                      size_t word)
+/* States the commonest counts as constants, so that inlined code has no loop over either. */
+static AVX2_INLINE struct search narrow(struct search search)
 {
-	__m256i bits = load_block((const uint64_t *)set, word);
-
-#pragma GCC unroll 4
-	for (size_t i = 0; i < QUERY_ROWS_MIN; i++)
-		bits &= load_block(query->rows[i], word);
-	for (size_t i = QUERY_ROWS_MIN; i < index->row_count; i++)
-		bits &= load_block(query->rows[i], word);
-	return bits;
+	search.row_count = QUERY_ROWS_MIN;
+	search.window_count = 1;
+	return search;
 }
 
-static inline AVX2 bool outside(const struct window *window, const double *first_value)
-{
-	__m256d values = _mm256_loadu_pd(first_value);
-	__m256d below = _mm256_cmp_pd(values, _mm256_load_pd(window->low), _CMP_LT_OQ);
-	__m256d above = _mm256_cmp_pd(values, _mm256_load_pd(window->high), _CMP_GT_OQ);
-
-	return _mm256_movemask_pd(_mm256_or_pd(below, above)) != 0;
-}
-
-static inline AVX2 bool within_bounds(const struct match_index *index, size_t box,
+/* `box` may be -1, which holds every device. */
+static AVX2_INLINE bool within_bounds(struct search search, ptrdiff_t box,
                                       const struct device_profile *profile)
 {
-	const struct window *windows = &index->windows[box * index->window_count];
-	size_t i = 0;
+	const struct bounds *bounds = &search.bounds[box * (ptrdiff_t)search.window_count];
 
-	do {
-		if (outside(&windows[i], &profile->values[index->window_starts[i]]))
+	for (size_t i = 0; i < search.window_count; i++) {
+		__m256d values = _mm256_loadu_pd(&profile->values[search.index->windows[i].start]);
+		__m256d below = _mm256_cmp_pd(values, _mm256_load_pd(bounds[i].low), _CMP_LT_OQ);
+		__m256d above = _mm256_cmp_pd(values, _mm256_load_pd(bounds[i].high), _CMP_GT_OQ);
+		__m256d outside = _mm256_or_pd(below, above);
+
+		if (__builtin_expect(!_mm256_testz_pd(outside, outside), false))
 			return false;
-	} while (++i < index->window_count);
+	}
 	return true;
 }
 
 AVX2 bool match_avx2_within_bounds(const struct match_index *index, uint32_t box,
                                    const struct device_profile *profile)
 {
-	return within_bounds(index, box, profile);
+	struct search search = {
+		.index = index, .bounds = index->bounds, .window_count = index->window_count};
+
+	return within_bounds(search, box, profile);
 }
 
-/* Returns a mask of a block's bits from `first` on. A shift by 64 or more leaves nothing. */
-static inline AVX2 __m256i bits_from(uint32_t first)
+/* The empty statement keeps gcc from regrouping a chain of these, which costs it a load a group. */
+static AVX2_INLINE __m256i and_row(__m256i block, const uint64_t *words)
 {
-	__m256i starts = _mm256_setr_epi64x(0, 64, 128, 192);
+	block &= load(words);
+	__asm__("" : "+x"(block));
+	return block;
+}
+
+static AVX2_INLINE void keep_row(__m256i *blocks, size_t block_count, const uint64_t *rows,
+                                 size_t row)
+{
+#pragma GCC unroll 4
+	for (size_t i = 0; i < block_count; i++)
+		blocks[i] = and_row(blocks[i], &rows[i * BLOCK_WORDS] + row);
+}
+
+/* Keeps in the blocks what is in the query's rows from `slot` on. `rows` is at the first block. */
+static AVX2_INLINE void intersect(struct search search, const struct match_query *query,
+                                  size_t slot, const uint64_t *rows, __m256i *blocks,
+                                  size_t block_count)
+{
+#pragma GCC unroll 4
+	for (size_t i = slot; i < QUERY_ROWS_MIN; i++)
+		keep_row(blocks, block_count, rows, query->rows[i]);
+	for (size_t i = QUERY_ROWS_MIN; i < search.row_count; i++)
+		keep_row(blocks, block_count, rows, query->rows[i]);
+}
+
+/* Returns a block's bits from `first` on, counting as if the block began at bit `start`. */
+static AVX2_INLINE __m256i bits_from(__m256i block, int64_t start, uint32_t first)
+{
+	__m256i starts = _mm256_setr_epi64x(start, start + 64, start + 128, start + 192);
 	__m256i shifts = _mm256_subs_epu16(_mm256_set1_epi64x(first), starts);
 
-	return _mm256_sllv_epi64(_mm256_set1_epi64x(-1), shifts);
+	/* A shift by 64 or more leaves nothing. */
+	return _mm256_sllv_epi64(_mm256_srlv_epi64(block, shifts), shifts);
 }
 
-/* Returns the position of the lowest set bit. The block must have one. */
-static inline AVX2 uint32_t lowest_bit(__m256i bits)
-{
-	uint32_t empty_bytes =
-		_mm256_movemask_epi8(_mm256_cmpeq_epi8(bits, _mm256_setzero_si256()));
-	uint32_t byte = _tzcnt_u32(~empty_bytes);
-	__m256i moved = _mm256_permutevar8x32_epi32(
-		bits, _mm256_castsi128_si256(_mm_cvtsi32_si128(byte / 4)));
+/* Blocks as pieces of 32 boxes. One more piece stays empty, and is the first if all others are. */
+union pieces {
+	__m256i blocks[SHORT_BLOCKS];
+	uint32_t bits[8 * SHORT_BLOCKS + 1];
+};
 
-	return byte / 4 * 32 + _tzcnt_u32(_mm256_cvtsi256_si32(moved));
+/* Returns a bit for each piece that has a box, of two or four blocks. */
+static AVX2_INLINE uint32_t filled_pieces(const __m256i *blocks, size_t block_count)
+{
+	__m256i zero = _mm256_setzero_si256();
+
+	/* Packing saturates, so a piece with a box becomes a byte that is not 0. */
+	__m256i bytes = _mm256_packs_epi16(
+		_mm256_packs_epi32(blocks[0], blocks[1]),
+		block_count > 2 ? _mm256_packs_epi32(blocks[2], blocks[3]) : zero);
+
+	bytes = _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+	return ~_mm256_movemask_epi8(_mm256_cmpeq_epi8(bytes, zero));
 }
 
-/* Moves on from the block at `*word`, whose candidates are `*bits`, to the first that has any. */
-static AVX2_INLINE bool find_candidates(const struct match_index *index,
-                                        const struct match_query *query,
-                                        const _Atomic uint64_t *set, size_t *word, __m256i *bits)
+/* Returns the pieces that still have a box, after dropping the first box of the first. */
+static AVX2_INLINE uint32_t drop_first(union pieces *pieces, uint32_t filled)
 {
-	while (_mm256_testz_si256(*bits, *bits)) {
-		*word += BLOCK_WORDS;
-		if (*word == index->words)
-			return false;
-		/* Where no round is open, the rows need not be fetched. */
-		*bits = load_block((const uint64_t *)set, *word);
-		if (!_mm256_testz_si256(*bits, *bits))
-			*bits = candidates(index, query, set, *word);
+	uint32_t *bits = &pieces->bits[_tzcnt_u32(filled)];
+
+	*bits = _blsr_u32(*bits);
+	return *bits != 0 ? filled : _blsr_u32(filled);
+}
+
+static AVX2_INLINE uint32_t split(union pieces *pieces, const __m256i *blocks, size_t block_count)
+{
+#pragma GCC unroll 4
+	for (size_t i = 0; i < block_count; i++)
+		pieces->blocks[i] = blocks[i];
+	return filled_pieces(blocks, block_count);
+}
+
+/*
+ * Searches rows that are `block_count` blocks long. Finding no box takes no branch of its own: the
+ * empty piece leads to box -1, which passes the check and is MATCH_NONE.
+ */
+static AVX2_INLINE void search_short_rows(struct search search, size_t block_count,
+                                          struct match_query *query, const struct match_query *end)
+{
+	/* Where each piece starts. The empty one has 32 trailing zeros. */
+	static const int32_t starts[] = {
+		0,   32,  64,  96,  128, 160, 192, 224, 256, 288, 320,
+		352, 384, 416, 448, 480, 512, 544, 576, 608, 640, 672,
+		704, 736, 768, 800, 832, 864, 896, 928, 960, 992, -1 - 32,
+	};
+	__m256i wanted[SHORT_BLOCKS];
+	union pieces pieces;
+
+	pieces.bits[8 * SHORT_BLOCKS] = 0;
+#pragma GCC unroll 4
+	for (size_t i = 0; i < block_count; i++)
+		wanted[i] = load(&search.set[i * BLOCK_WORDS]);
+	for (; query < end; query++) {
+		__m256i blocks[SHORT_BLOCKS];
+
+#pragma GCC unroll 4
+		for (size_t i = 0; i < block_count; i++)
+			blocks[i] = wanted[i];
+		intersect(search, query, 0, search.rows, blocks, block_count);
+		for (uint32_t filled = split(&pieces, blocks, block_count);;
+		     filled = drop_first(&pieces, filled)) {
+			size_t piece = _tzcnt_u32(filled);
+			int32_t box = starts[piece] + (int32_t)_tzcnt_u32(pieces.bits[piece]);
+
+			query->first = box;
+			if (within_bounds(search, box, query->profile))
+				break;
+		}
 	}
-	return true;
+}
+
+/* Sets `box` to the first one that holds the device, in the line at `word`. */
+static AVX2_INLINE bool find_holder(struct search search, const struct match_query *query,
+                                    size_t word, const __m256i line[2], uint32_t *box)
+{
+	union pieces pieces;
+
+	for (uint32_t filled = split(&pieces, line, 2); filled != 0;
+	     filled = drop_first(&pieces, filled)) {
+		size_t piece = _tzcnt_u32(filled);
+
+		*box = word * 64 + piece * 32 + _tzcnt_u32(pieces.bits[piece]);
+		if (within_bounds(search, *box, query->profile))
+			return true;
+	}
+	return false;
+}
+
+/* Searches a set that has most boxes, so it is read only where the rows have one. */
+static AVX2_INLINE uint32_t walk_dense(struct search search, const struct match_query *query)
+{
+	const uint64_t *end = search.rows + search.words;
+	const uint64_t *rows = search.rows;
+	uint32_t box;
+
+	do {
+		const uint64_t *first = rows + query->rows[0];
+		__m256i line[] = {load(first), load(first + BLOCK_WORDS)};
+
+		intersect(search, query, 1, rows, line, 2);
+		if (__builtin_expect(!is_empty(line[0] | line[1]), false)) {
+			size_t word = rows - search.rows;
+
+			keep_row(line, 2, search.set, word);
+			if (find_holder(search, query, word, line, &box))
+				return box;
+		}
+		rows += LINE_WORDS;
+	} while (rows != end);
+	return MATCH_NONE;
+}
+
+/*
+ * Searches from the line at `word` on, where only the boxes in `line` count. Where the set is
+ * empty, the rows are not fetched.
+ */
+static AVX2_INLINE uint32_t walk(struct search search, const struct match_query *query, size_t word,
+                                 __m256i line[2])
+{
+	for (uint32_t box;;) {
+		if (!is_empty(line[0] | line[1])) {
+			intersect(search, query, 0, &search.rows[word], line, 2);
+			if (!is_empty(line[0] | line[1]) &&
+			    find_holder(search, query, word, line, &box))
+				return box;
+		}
+		word += LINE_WORDS;
+		if (word == search.words)
+			return MATCH_NONE;
+		line[0] = load(&search.set[word]);
+		line[1] = load(&search.set[word + BLOCK_WORDS]);
+	}
+}
+
+/* Guesses from four words whether the set has most boxes. The last line may be partly unused. */
+static AVX2_INLINE bool seems_dense(struct search search)
+{
+	size_t step = (search.words - LINE_WORDS) / 4;
+	size_t members = 0;
+
+#pragma GCC unroll 4
+	for (size_t i = 0; i < 4; i++)
+		members += _mm_popcnt_u64(__atomic_load_n(&search.set[i * step], __ATOMIC_RELAXED));
+	return members > 3 * 64;
+}
+
+static AVX2_INLINE void search_burst(struct search search, struct match_query *query,
+                                     const struct match_query *end)
+{
+	if (search.words == LINE_WORDS)
+		search_short_rows(search, 2, query, end);
+	else if (search.words == 2 * LINE_WORDS)
+		search_short_rows(search, 4, query, end);
+	else if (seems_dense(search))
+		for (; query < end; query++)
+			query->first = walk_dense(search, query);
+	else
+		for (; query < end; query++)
+			query->first =
+				walk(search, query, 0,
+			             (__m256i[]){load(search.set), load(&search.set[BLOCK_WORDS])});
+}
+
+AVX2 void match_avx2_burst(const struct match_index *restrict index,
+                           struct match_query *restrict queries, size_t count,
+                           const _Atomic uint64_t *set)
+{
+	pick_rows(index, queries, queries + count);
+
+	struct search search = start_search(index, set);
+
+	if (search.row_count == QUERY_ROWS_MIN && search.window_count == 1)
+		search_burst(narrow(search), queries, queries + count);
+	else
+		search_burst(search, queries, queries + count);
 }
 
 AVX2 uint32_t match_avx2_next(const struct match_index *index, const struct match_query *query,
                               const _Atomic uint64_t *set, uint32_t from)
 {
-	size_t word = (size_t)(from / BLOCK_BOXES) * BLOCK_WORDS;
+	struct search search = start_search(index, set);
+	size_t word = from / LINE_BOXES * LINE_WORDS;
 
-	if (word >= index->words)
+	if (word >= search.words)
 		return MATCH_NONE;
 
-	__m256i bits = candidates(index, query, set, word) & bits_from(from % BLOCK_BOXES);
+	__m256i line[] = {
+		bits_from(load(&search.set[word]), 0, from % LINE_BOXES),
+		bits_from(load(&search.set[word + BLOCK_WORDS]), LINE_BOXES / 2, from % LINE_BOXES),
+	};
 
-	while (find_candidates(index, query, set, &word, &bits)) {
-		uint32_t bit = lowest_bit(bits);
-
-		if (within_bounds(index, word * 64 + bit, query->profile))
-			return word * 64 + bit;
-		bits &= bits_from(bit + 1);
-	}
-	return MATCH_NONE;
-}
-
-/* The exact checks come in a pass of their own, by when their bounds are in the cache. */
-AVX2 void match_avx2_burst(const struct match_index *restrict index,
-                           struct match_query *restrict queries, size_t count,
-                           const _Atomic uint64_t *set)
-{
-	prepare(index, queries, queries + count);
-	for (struct match_query *query = queries; query < queries + count; query++) {
-		__m256i bits = candidates(index, query, set, 0);
-		size_t word = 0;
-
-		query->first = MATCH_NONE;
-		if (find_candidates(index, query, set, &word, &bits)) {
-			query->first = word * 64 + lowest_bit(bits);
-			__builtin_prefetch(&index->windows[query->first * index->window_count]);
-		}
-	}
-	for (struct match_query *query = queries; query < queries + count; query++)
-		if (query->first != MATCH_NONE &&
-		    !within_bounds(index, query->first, query->profile))
-			query->first = match_avx2_next(index, query, set, query->first + 1);
+	return walk(search, query, word, line);
 }
 
 AVX2 void match_avx2_collect(const struct match_index *index, const struct match_query *query,
                              const _Atomic uint64_t *set, uint64_t *found)
 {
-	for (size_t word = 0; word < index->words; word += BLOCK_WORDS) {
-		__m256i *block = (__m256i *)&found[word];
+	struct search search = start_search(index, set);
 
-		_mm256_storeu_si256(block, _mm256_loadu_si256(block) |
-		                                   candidates(index, query, set, word));
+	for (size_t word = 0; word < search.words; word += BLOCK_WORDS) {
+		__m256i *into = (__m256i *)&found[word];
+		__m256i block = load(&search.set[word]);
+
+		intersect(search, query, 0, &search.rows[word], &block, 1);
+		_mm256_storeu_si256(into, _mm256_loadu_si256(into) | block);
 	}
 }
 

@@ -4,23 +4,60 @@
 #include <float.h>
 #include <stdlib.h>
 
-#include "shm/match/match_index.h"
+#include "shm/match/layout.h"
+
+#define DEVICES 20
+
+/* How a world's numbers are spread. */
+enum spread {
+	ODD,
+	EVEN,
+	GEOMETRIC,
+	VAST,
+	TINY,
+	BUNCHED,
+	MOSTLY_ONE,
+	SPREADS
+};
 
 struct world {
 	uint64_t random;
 	uint32_t bounded;  /* a bit for each value that boxes may bound */
 	uint64_t runtimes; /* those that boxes may need */
 	uint64_t numbers;  /* how many ordinary numbers there are */
+	enum spread spread;
+	bool closed; /* every range has two ordinary numbers as its ends */
 };
+
+static double draw_ordinary(struct world *world)
+{
+	uint64_t step = draw_below(&world->random, world->numbers);
+	double share = (double)step / (double)world->numbers;
+
+	switch (world->spread) {
+	case GEOMETRIC:
+		return exp(20 * share);
+	case VAST:
+		return (2 * share - 1) * (DBL_MAX / 1.001);
+	case TINY:
+		return ((double)step - 10) * DBL_TRUE_MIN;
+	case BUNCHED:
+		return (double)(step % 3) * 1e7 + share / 1000;
+	case MOSTLY_ONE:
+		return step % 4 == 0 ? 0.5 : share;
+	default:
+		return (double)step / 10 - 1;
+	}
+}
 
 static double draw_number(struct world *world)
 {
 	static const double odd[] = {0.0, -0.0, DBL_MIN, -1e300, 1e300, 20261224, 20261225, 8.1};
-	double number = (double)draw_below(&world->random, world->numbers) / 10 - 1;
+	double number = draw_ordinary(world);
 
-	if (draw_below(&world->random, 16) == 0)
+	if (world->spread == ODD && draw_below(&world->random, 16) == 0)
 		number = odd[draw_below(&world->random, sizeof(odd) / sizeof(odd[0]))];
-	if (draw_below(&world->random, 4) == 0)
+	if (!world->closed && draw_below(&world->random, 4) == 0)
 		return nextafter(number, draw(&world->random) % 2 ? INFINITY : -INFINITY);
 	return number;
 }
@@ -34,7 +71,7 @@ static void draw_range(struct world *world, double *low, double *high)
 		{a, b},        {-INFINITY, a}, {-INFINITY, -INFINITY},
 		{a, DBL_MAX},  {a, a},
 	};
-	const double *range = ranges[draw_below(&world->random, 8)];
+	const double *range = ranges[world->closed ? 2 : draw_below(&world->random, 8)];
 
 	*low = range[0];
 	*high = range[1];
@@ -75,18 +112,17 @@ static bool has(const uint64_t *set, uint32_t box)
 /* Returns how many boxes matched. */
 static size_t check_device(const struct match_index *index, const struct box *boxes,
                            uint32_t box_count, const uint64_t *set,
-                           const struct device_profile *profile)
+                           const struct match_query *in_burst)
 {
+	const struct device_profile *profile = in_burst->profile;
 	const _Atomic uint64_t *shared = (const _Atomic uint64_t *)set;
 	uint64_t *found = test_calloc(match_set_words(box_count), sizeof(*found));
-	struct match_query alone = {.profile = profile};
 	struct match_query query;
 	size_t matches = 0;
 	uint32_t from = 0;
 
 	match_prepare(index, profile, &query);
-	match_burst(index, &alone, 1, shared);
-	assert_int_equal(alone.first, match_next(index, &query, shared, 0));
+	assert_int_equal(in_burst->first, match_next(index, &query, shared, 0));
 	match_collect(index, &query, shared, found);
 	for (uint32_t box = 0; box < box_count; box++) {
 		bool holds = box_holds(&boxes[box], profile);
@@ -97,7 +133,7 @@ static size_t check_device(const struct match_index *index, const struct box *bo
 			continue;
 		assert_true(has(found, box));
 		assert_int_equal(match_next(index, &query, shared, from), box);
-		assert_int_equal(match_next(index, &query, shared, box), box);
+		assert_int_equal(match_next(index, in_burst, shared, box), box);
 		from = box + 1;
 		matches++;
 	}
@@ -107,28 +143,64 @@ static size_t check_device(const struct match_index *index, const struct box *bo
 	return matches;
 }
 
-static size_t check_world(struct region *region, struct world *world, uint32_t box_count)
+/* Nearly full, half full, or empty but for a few words. Bits past the last box must not be found.
+ */
+static uint64_t *draw_set(struct world *world, uint32_t box_count)
 {
 	size_t words = match_set_words(box_count);
 	uint64_t *set = aligned_alloc(MATCH_SET_ALIGNMENT, words * sizeof(*set));
+	uint64_t kind = draw_below(&world->random, 3);
+
+	for (size_t word = 0; word < words; word++) {
+		set[word] = draw(&world->random);
+		for (int i = 0; i < 3 && kind == 0; i++)
+			set[word] |= draw(&world->random);
+		if (kind == 1 && draw_below(&world->random, 16) != 0)
+			set[word] = 0;
+	}
+	return set;
+}
+
+/* Puts a device on a box's corner, or just off it. */
+static void move_to_corner(struct world *world, struct device_profile *profile,
+                           const struct box *box)
+{
+	for (int i = 0; i < DEVICE_VALUES; i++) {
+		bool low = draw(&world->random) % 2;
+		double value = low ? box->low[i] : box->high[i];
+
+		if (draw_below(&world->random, 8) == 0)
+			value = nextafter(value, low ? -INFINITY : INFINITY);
+		if (isfinite(value))
+			profile->values[i] = value;
+	}
+}
+
+static size_t check_world(struct region *region, struct world *world, uint32_t box_count)
+{
+	uint64_t *set = draw_set(world, box_count);
 	struct box *boxes = calloc(box_count + 1, sizeof(*boxes));
-	uint64_t sparseness = 1 + draw_below(&world->random, 2) * 15;
 	size_t matches = 0;
 
 	for (uint32_t box = 0; box < box_count; box++)
 		boxes[box] = draw_box(world);
-	/* With stray bits past the last box, which must never be found. */
-	for (size_t word = 0; word < words; word++)
-		set[word] = draw_below(&world->random, sparseness) == 0 ? draw(&world->random) : 0;
 	for (int engine = MATCH_FASTEST; engine <= MATCH_PORTABLE; engine++) {
 		struct match_index *index = match_index_build(region, boxes, box_count, engine);
+		struct device_profile profiles[DEVICES];
+		struct match_query queries[DEVICES];
 
 		assert_non_null(index);
-		for (int device = 0; device < 20; device++) {
-			struct device_profile profile = draw_profile(world);
-
-			matches += check_device(index, boxes, box_count, set, &profile);
+		memset(queries, 0xff, sizeof(queries));
+		for (int i = 0; i < DEVICES; i++) {
+			profiles[i] = draw_profile(world);
+			if (i % 2 == 0 && box_count > 0)
+				move_to_corner(world, &profiles[i],
+				               &boxes[draw_below(&world->random, box_count)]);
+			queries[i].profile = &profiles[i];
 		}
+		match_burst(index, queries, DEVICES, (const _Atomic uint64_t *)set);
+		for (int i = 0; i < DEVICES; i++)
+			matches += check_device(index, boxes, box_count, set, &queries[i]);
 		region_free(region, ARENA_PLANS, index);
 	}
 	free(boxes);
@@ -142,12 +214,10 @@ static void both_engines_find_just_the_boxes_that_hold(void **state)
 	                                 257, 512, 513, 1000, 5000, 20000};
 	static const uint32_t bounded[] = {0, 0x1, 0xf, 0x10000, 0x1a421, 0x1ffff};
 	static const uint64_t runtimes[] = {0, 0x5, 0x8000000000100fff};
-	struct region_limits limits = {.bytes[ARENA_PLANS] = 1 << 30, .single_threaded = true};
-	struct region *region = region_create(&limits);
+	struct region *region = *state;
 	struct world world = {.random = SEED};
 	size_t matches = 0;
 
-	(void)state;
 	for (size_t size = 0; size < sizeof(sizes) / sizeof(sizes[0]); size++) {
 		for (size_t i = 0; i < sizeof(bounded) / sizeof(bounded[0]); i++) {
 			for (size_t j = 0; j < sizeof(runtimes) / sizeof(runtimes[0]); j++) {
@@ -159,14 +229,144 @@ static void both_engines_find_just_the_boxes_that_hold(void **state)
 		}
 	}
 	assert_true(matches > 100000);
-	region_destroy(region);
+}
+
+static void they_do_however_the_bounds_are_spread(void **state)
+{
+	static const uint32_t sizes[] = {9, 128, 400, 1024, 1025, 3000};
+	static const uint32_t bounded[] = {0x2, 0xf, 0x1e000, 0x3f};
+	struct world world = {.random = SEED};
+
+	for (world.spread = EVEN; world.spread < SPREADS; world.spread++) {
+		size_t matches = 0;
+
+		for (size_t size = 0; size < sizeof(sizes) / sizeof(sizes[0]); size++) {
+			for (size_t i = 0; i < 2 * sizeof(bounded) / sizeof(bounded[0]); i++) {
+				world.bounded = bounded[i / 2];
+				world.closed = i % 2;
+				world.numbers = draw(&world.random) % 3 ? 100000 : 60;
+				matches += check_world(*state, &world, sizes[size]);
+			}
+		}
+		assert_true(matches > 10000);
+	}
+}
+
+/* Returns the index of 1,000 ranges of the first value. */
+static struct match_index *index_ranges(struct region *region, struct world *world,
+                                        struct box boxes[1000], enum match_engine engine)
+{
+	world->bounded = 1;
+	world->closed = true;
+	for (uint32_t box = 0; box < 1000; box++)
+		boxes[box] = draw_box(world);
+	return match_index_build(region, boxes, 1000, engine);
+}
+
+/* Returns the least value whose cell is `cell` or a later one, by halving. */
+static double start_of_cell(const struct grid *grid, size_t cell)
+{
+	double below = nextafter(grid->low, -INFINITY);
+	double start = grid->high;
+
+	while (nextafter(below, INFINITY) < start) {
+		double middle = fmax(below / 2 + start / 2, nextafter(below, INFINITY));
+
+		middle = fmin(middle, nextafter(start, -INFINITY));
+		*(grid_cell(grid, middle) < cell ? &below : &start) = middle;
+	}
+	return start;
+}
+
+static void a_device_on_either_side_of_any_cell_s_edge_finds_its_boxes(void **state)
+{
+	static const struct {
+		enum spread spread;
+		uint64_t numbers;
+		enum axis_lookup lookup;
+	} cases[] = {
+		{EVEN, 100000, LOOKUP_CELL},
+		{GEOMETRIC, 100000, LOOKUP_CELL},
+		{EVEN, 60, LOOKUP_CELL_AND_CUTS},
+		{MOSTLY_ONE, 100000, LOOKUP_CELL_AND_CUTS},
+	};
+	static struct box boxes[1000];
+
+	for (size_t i = 0; i < 2 * sizeof(cases) / sizeof(cases[0]); i++) {
+		struct world world = {.random = SEED,
+		                      .spread = cases[i / 2].spread,
+		                      .numbers = cases[i / 2].numbers};
+		struct match_index *index = index_ranges(*state, &world, boxes, i % 2);
+		const struct grid *grid = &index->axes[0].grid;
+		uint64_t *set = draw_set(&world, 1000);
+
+		assert_int_equal(index->axes[0].lookup, cases[i / 2].lookup);
+		for (size_t cell = 1; cell <= grid->last_cell; cell++) {
+			double start = start_of_cell(grid, cell);
+			struct device_profile sides[] = {{.values = {start}},
+			                                 {.values = {nextafter(start, -INFINITY)}}};
+			struct match_query queries[] = {{.profile = &sides[0]},
+			                                {.profile = &sides[1]}};
+
+			match_burst(index, queries, 2, (const _Atomic uint64_t *)set);
+			check_device(index, boxes, 1000, set, &queries[0]);
+			check_device(index, boxes, 1000, set, &queries[1]);
+		}
+		free(set);
+		region_free(*state, ARENA_PLANS, index);
+	}
+}
+
+/* Each box that is collected in vain costs a search an exact check. */
+static void few_boxes_are_checked_in_vain(void **state)
+{
+	static struct box boxes[1000];
+	alignas(MATCH_SET_ALIGNMENT) uint64_t set[16];
+
+	memset(set, 0xff, sizeof(set));
+	for (enum spread spread = EVEN; spread < SPREADS; spread++) {
+		struct world world = {.random = SEED, .spread = spread, .numbers = 100000};
+		struct match_index *index = index_ranges(*state, &world, boxes, MATCH_FASTEST);
+		size_t in_vain = 0;
+
+		for (int device = 0; device < 200; device++) {
+			struct device_profile profile = {.values = {draw_number(&world)}};
+			struct match_query query;
+			uint64_t found[16] = {0};
+
+			match_prepare(index, &profile, &query);
+			match_collect(index, &query, (const _Atomic uint64_t *)set, found);
+			for (uint32_t box = 0; box < 1000; box++)
+				in_vain += has(found, box) && !box_holds(&boxes[box], &profile);
+		}
+		/* An even share of the 2,000 bounds is 8 an interval, and a device is past half. */
+		assert_in_range(in_vain / 200, 0, 12);
+		region_free(*state, ARENA_PLANS, index);
+	}
+}
+
+static int make_region(void **state)
+{
+	struct region_limits limits = {.bytes[ARENA_PLANS] = 1 << 30, .single_threaded = true};
+
+	*state = region_create(&limits);
+	return *state == NULL;
+}
+
+static int destroy_region(void **state)
+{
+	region_destroy(*state);
+	return 0;
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(both_engines_find_just_the_boxes_that_hold),
+		cmocka_unit_test(they_do_however_the_bounds_are_spread),
+		cmocka_unit_test(a_device_on_either_side_of_any_cell_s_edge_finds_its_boxes),
+		cmocka_unit_test(few_boxes_are_checked_in_vain),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return cmocka_run_group_tests(tests, make_region, destroy_region);
 }
