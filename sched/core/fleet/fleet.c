@@ -15,10 +15,9 @@
 /* Selections kept beyond one for each job. A policy may make up new conditions without end. */
 #define SPARE_SELECTIONS 1024
 
-/* For the slicer: looking a condition up, parsing it, testing one device against a box, and
+/* For the slicer: looking a condition up, testing one device against a box, and
  * freeing the result. */
 #define LOOKUP_WORK 150
-#define PARSE_WORK 3000
 #define TEST_WORK 3
 #define FREE_WORK 200
 
@@ -252,7 +251,7 @@ const struct selection *fleet_select(struct fleet *fleet, const char *condition,
 		return NULL;
 	selection = select_from(snapshot, devices);
 	slicer_count(&fleet->model->slicer,
-	             PARSE_WORK + TEST_WORK * snapshot->sample.count * devices->count);
+	             parse_work(condition) + TEST_WORK * snapshot->sample.count * devices->count);
 	g_hash_table_insert(snapshot->selections, g_strdup(condition), selection);
 	return selection;
 }

@@ -66,6 +66,12 @@ void fleet_configure(struct fleet *fleet, bool has_new_attributes);
 /* The snapshot is taken again when it is next asked for. */
 void fleet_discard_snapshot(struct fleet *fleet);
 
+/* For the slicer: what devices_meeting() takes on this condition. */
+static inline uint64_t parse_work(const char *condition)
+{
+	return 1000 + 150 * strlen(condition);
+}
+
 /* Follows a change of the job's `usage`. */
 void fleet_count_usage(struct fleet *fleet, struct job *job);
 

@@ -1,8 +1,8 @@
 /* The job groups that policies publish. The planner makes a choice of each job in each group. */
 #include "sched/core/rank/rank.h"
 
-/* For the slicer: parsing a condition, and making a group of it. */
-#define GROUP_WORK 2000
+/* For the slicer: making a group, beside parsing its condition. */
+#define GROUP_WORK 1000
 
 static void group_free(void *item)
 {
@@ -40,20 +40,26 @@ static bool list_jobs(struct ranker *ranker, struct group *group, const struct m
 	return true;
 }
 
-/* `former` is the group that this one replaces. If its condition is the same, that is not parsed.
- */
+/* `parsed` has device sets by condition. Groups are reordered far more often than they are new. */
 static bool read_group(struct ranker *ranker, struct group *group, const struct muster_group *given,
-                       const struct group *former, GError **error)
+                       GHashTable *parsed, GError **error)
 {
+	const struct device_set *known =
+		given->condition != NULL ? g_hash_table_lookup(parsed, given->condition) : NULL;
+
 	group->condition = g_strdup(given->condition);
 	group->jobs = g_array_new(FALSE, FALSE, sizeof(uint32_t));
-	if (former != NULL && g_strcmp0(former->condition, given->condition) == 0)
-		group->devices = g_memdup2(former->devices,
-		                           sizeof(struct device_set) +
-		                                   former->devices->count * sizeof(struct box));
-	else
+	if (known != NULL) {
+		group->devices =
+			g_memdup2(known, sizeof(*known) + known->count * sizeof(struct box));
+	} else {
 		group->devices = devices_meeting(ranker->model, given->condition, error);
-	return group->devices != NULL && list_jobs(ranker, group, given, error);
+		if (group->devices == NULL)
+			return false;
+		slicer_count(&ranker->model->slicer, parse_work(given->condition));
+		g_hash_table_insert(parsed, group->condition, group->devices);
+	}
+	return list_jobs(ranker, group, given, error);
 }
 
 static bool is_same(const struct group *group, const struct group *former)
@@ -89,13 +95,19 @@ bool groups_replace(struct ranker *ranker, struct policy *policy, const struct m
 	size_t former_count = formers != NULL ? formers->len : 0;
 	bool same = count == former_count;
 	bool good = true;
+	g_autoptr(GHashTable) parsed = g_hash_table_new(g_str_hash, g_str_equal);
 
+	for (size_t i = 0; count > 0 && i < former_count && ranker_pause(ranker, JOB_WORK); i++) {
+		const struct group *former = formers->pdata[i];
+
+		g_hash_table_insert(parsed, former->condition, former->devices);
+	}
 	for (size_t i = 0; i < count && good; i++) {
 		const struct group *former = i < former_count ? formers->pdata[i] : NULL;
 		struct group *group = g_new0(struct group, 1);
 
 		g_ptr_array_add(groups, group);
-		good = read_group(ranker, group, &given[i], former, error) &&
+		good = read_group(ranker, group, &given[i], parsed, error) &&
 		       ranker_pause(ranker, GROUP_WORK);
 		if (!good)
 			g_prefix_error(error, "group %zu: ", i + 1);
