@@ -12,6 +12,9 @@
 /* A grid has up to this many cells for each cut. */
 #define CELLS_PER_CUT 8
 
+/* Past this, rows outgrow a core's cache, and half as many repay the further exact checks. */
+#define CACHED_BOXES_MAX 4096
+
 /* Bounds, each as the least value on its upper side. One that many boxes share comes many times. */
 struct sample {
 	uint32_t count;
@@ -151,7 +154,7 @@ static uint32_t choose_grid(struct axis *axis)
  * Makes each interval a run of cells, with an equal share of the bounds. Refuses if a cell has far
  * more than that share, as where many boxes have one bound: only a cut there keeps devices apart.
  */
-static bool divide_by_cells(struct axis *axis, const struct sample *sample)
+static bool divide_by_cells(struct axis *axis, const struct sample *sample, uint32_t intervals)
 {
 	const struct grid *grid = &axis->grid;
 	uint32_t cell_limit = 4 + 3 * sample->count / AXIS_INTERVALS;
@@ -175,7 +178,7 @@ static bool divide_by_cells(struct axis *axis, const struct sample *sample)
 	axis->intervals[0] = 0;
 	for (size_t cell = 1; cell < grid->last_cell; cell++) {
 		axis->intervals[cell] = interval;
-		owed += (bounds_in[cell] + 1) * (AXIS_INTERVALS - 2);
+		owed += (bounds_in[cell] + 1) * (intervals - 2);
 
 		bool ends = owed >= total;
 
@@ -183,7 +186,7 @@ static bool divide_by_cells(struct axis *axis, const struct sample *sample)
 		owed -= ends * total;
 	}
 	axis->intervals[grid->last_cell] = ++interval;
-	assert(interval < AXIS_INTERVALS);
+	assert(interval < intervals);
 	axis->interval_count = interval + 1;
 	return true;
 }
@@ -204,6 +207,7 @@ static void divide_by_cuts(struct axis *axis)
 void axis_divide(struct axis *axis, const struct box *boxes, uint32_t box_count,
                  const struct match_progress *progress)
 {
+	uint32_t intervals = box_count > CACHED_BOXES_MAX ? AXIS_INTERVALS / 2 : AXIS_INTERVALS;
 	struct sample sample;
 
 	sample.count = 0;
@@ -216,7 +220,7 @@ void axis_divide(struct axis *axis, const struct box *boxes, uint32_t box_count,
 		axis->pivots[i] = axis->cuts[(i + 1) * AXIS_FANOUT - 1];
 	if (axis->interval_count <= AXIS_FANOUT || choose_grid(axis) == crowded_limit(axis)) {
 		axis->lookup = LOOKUP_SEARCH;
-	} else if (!axis->exact && divide_by_cells(axis, &sample)) {
+	} else if (!axis->exact && divide_by_cells(axis, &sample, intervals)) {
 		axis->lookup = LOOKUP_CELL;
 	} else {
 		axis->lookup = LOOKUP_CELL_AND_CUTS;

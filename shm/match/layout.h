@@ -87,6 +87,20 @@ static inline uint32_t runtime_row(const struct match_index *index,
 	return table->first_row + (runtimes >> table->shift & table->mask) * index->words;
 }
 
+static inline void start_query(struct match_query *query)
+{
+	for (size_t i = 0; i < QUERY_ROWS_MIN; i++)
+		query->rows[i] = FULL_ROW;
+}
+
+/* Completes a query that has its axes' rows. */
+static inline void finish_query(const struct match_index *index, struct match_query *query)
+{
+	for (size_t i = 0; i < index->runtime_table_count; i++)
+		query->rows[index->axis_count + i] =
+			runtime_row(index, &index->runtime_tables[i], query->profile->runtimes);
+}
+
 #ifdef HAS_AVX2
 size_t match_avx2_interval(const struct axis *axis, double value);
 void match_avx2_prepare(const struct match_index *index, struct match_query *query);

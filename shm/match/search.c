@@ -5,8 +5,6 @@
 void match_prepare(const struct match_index *index, const struct device_profile *profile,
                    struct match_query *query)
 {
-	uint32_t count = 0;
-
 	query->profile = profile;
 #ifdef HAS_AVX2
 	if (index->avx2) {
@@ -14,15 +12,14 @@ void match_prepare(const struct match_index *index, const struct device_profile 
 		return;
 	}
 #endif
-	for (size_t i = 0; i < QUERY_ROWS_MIN; i++)
-		query->rows[i] = FULL_ROW;
-	for (const struct axis *axis = index->axes; count < index->axis_count; axis++, count++)
-		query->rows[count] =
-			index->first_rows[count] +
-			axis_interval(axis, profile->values[axis->value]) * index->words;
-	for (uint32_t i = 0; i < index->runtime_table_count; i++)
-		query->rows[count++] =
-			runtime_row(index, &index->runtime_tables[i], profile->runtimes);
+	start_query(query);
+	for (size_t i = 0; i < index->axis_count; i++) {
+		const struct axis *axis = &index->axes[i];
+		size_t interval = axis_interval(axis, profile->values[axis->value]);
+
+		query->rows[i] = index->first_rows[i] + interval * index->words;
+	}
+	finish_query(index, query);
 }
 
 static bool within_bounds(const struct match_index *index, size_t box,

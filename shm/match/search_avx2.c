@@ -17,6 +17,8 @@
 /* Rows of up to two lines are read whole, which costs less than one mispredicted branch. */
 #define SHORT_BLOCKS 4
 
+#define AVX2_APART __attribute__((noinline)) AVX2
+
 static AVX2_INLINE __m256i load(const uint64_t *words)
 {
 	return _mm256_load_si256((const __m256i *)words);
@@ -144,8 +146,7 @@ static AVX2_INLINE void pick_rows(const struct match_index *restrict index,
 {
 	if (index->axis_count < QUERY_ROWS_MIN)
 		for (struct match_query *query = queries; query < end; query++)
-			for (size_t i = 0; i < QUERY_ROWS_MIN; i++)
-				query->rows[i] = FULL_ROW;
+			start_query(query);
 	for (size_t i = 0; i < index->window_count; i++)
 		if (index->windows[i].has_grid)
 			look_up_cells(index, &index->windows[i], queries, end);
@@ -158,9 +159,27 @@ static AVX2_INLINE void pick_rows(const struct match_index *restrict index,
 				index, &index->runtime_tables[i], query->profile->runtimes);
 }
 
-AVX2 void match_avx2_prepare(const struct match_index *index, struct match_query *query)
+/* For one query, setting up the loops of pick_rows() would cost more than they save. */
+AVX2 void match_avx2_prepare(const struct match_index *restrict index,
+                             struct match_query *restrict query)
 {
-	pick_rows(index, query, query + 1);
+	const double *values = query->profile->values;
+
+	start_query(query);
+	for (size_t i = 0; i < index->axis_count; i++) {
+		const struct axis *axis = &index->axes[i];
+		double value = values[axis->value];
+		size_t twice;
+
+		if (axis->interval_count <= AXIS_FANOUT)
+			twice = count_twice(axis->cuts, _mm256_set1_pd(value));
+		else if (axis->lookup != LOOKUP_CELL)
+			twice = search_twice(axis, _mm256_set1_pd(value));
+		else
+			twice = (size_t)2 * axis->intervals[grid_cell(&axis->grid, value)];
+		query->rows[i] = index->first_rows[i] + index->words / 2 * twice;
+	}
+	finish_query(index, query);
 }
 
 /* What a search reads of the index and the set. As a local copy, it stays in registers. */
@@ -189,10 +208,10 @@ static AVX2_INLINE struct search start_search(const struct match_index *index,
 }
 
 /* States the commonest counts as constants, so that inlined code has no loop over either. */
-static AVX2_INLINE struct search narrow(struct search search)
+static AVX2_INLINE struct search narrow(struct search search, size_t window_count)
 {
 	search.row_count = QUERY_ROWS_MIN;
-	search.window_count = 1;
+	search.window_count = window_count;
 	return search;
 }
 
@@ -357,24 +376,34 @@ static AVX2_INLINE bool find_holder(struct search search, const struct match_que
 /* Searches a set that has most boxes, so it is read only where the rows have one. */
 static AVX2_INLINE uint32_t walk_dense(struct search search, const struct match_query *query)
 {
-	const uint64_t *end = search.rows + search.words;
-	const uint64_t *rows = search.rows;
+	/* The position counts up to 0 from the rows' ends, which spares the loop a comparison. */
+	const uint64_t *ends = search.rows + search.words;
+	ptrdiff_t position = -(ptrdiff_t)search.words;
+	const uint64_t *rows[QUERY_ROWS_MIN];
 	uint32_t box;
 
+#pragma GCC unroll 4
+	for (size_t i = 0; i < QUERY_ROWS_MIN; i++) {
+		rows[i] = ends + query->rows[i];
+		__asm__("" : "+r"(rows[i])); /* or gcc adds the parts up again in the loop */
+	}
 	do {
-		const uint64_t *first = rows + query->rows[0];
-		__m256i line[] = {load(first), load(first + BLOCK_WORDS)};
+		__m256i line[] = {load(&rows[0][position]), load(&rows[0][position + BLOCK_WORDS])};
 
-		intersect(search, query, 1, rows, line, 2);
+#pragma GCC unroll 4
+		for (size_t i = 1; i < QUERY_ROWS_MIN; i++)
+			keep_row(line, 2, &rows[i][position], 0);
+		intersect(search, query, QUERY_ROWS_MIN, &ends[position], line, 2);
 		if (__builtin_expect(!is_empty(line[0] | line[1]), false)) {
-			size_t word = rows - search.rows;
+			size_t word = search.words + position;
 
+			__asm__("" : "+r"(word)); /* or gcc counts this too in the loop */
 			keep_row(line, 2, search.set, word);
 			if (find_holder(search, query, word, line, &box))
 				return box;
 		}
-		rows += LINE_WORDS;
-	} while (rows != end);
+		position += LINE_WORDS;
+	} while (position != 0);
 	return MATCH_NONE;
 }
 
@@ -412,14 +441,20 @@ static AVX2_INLINE bool seems_dense(struct search search)
 	return members > 3 * 64;
 }
 
-static AVX2_INLINE void search_burst(struct search search, struct match_query *query,
-                                     const struct match_query *end)
+/* How a burst goes along its rows. */
+enum course {
+	ONE_LINE,
+	TWO_LINES,
+	DENSE,
+	SPARSE
+};
+
+static AVX2_INLINE void follow(enum course course, struct search search, struct match_query *query,
+                               const struct match_query *end)
 {
-	if (search.words == LINE_WORDS)
-		search_short_rows(search, 2, query, end);
-	else if (search.words == 2 * LINE_WORDS)
-		search_short_rows(search, 4, query, end);
-	else if (seems_dense(search))
+	if (course == ONE_LINE || course == TWO_LINES)
+		search_short_rows(search, course == ONE_LINE ? 2 : 4, query, end);
+	else if (course == DENSE)
 		for (; query < end; query++)
 			query->first = walk_dense(search, query);
 	else
@@ -429,18 +464,66 @@ static AVX2_INLINE void search_burst(struct search search, struct match_query *q
 			             (__m256i[]){load(search.set), load(&search.set[BLOCK_WORDS])});
 }
 
+static AVX2_INLINE void search_burst(enum course course, struct search search,
+                                     struct match_query *queries, const struct match_query *end)
+{
+	if (search.row_count > QUERY_ROWS_MIN || search.window_count > 1)
+		follow(course, search, queries, end);
+	else if (search.window_count == 1)
+		follow(course, narrow(search, 1), queries, end);
+	else
+		follow(course, narrow(search, 0), queries, end);
+}
+
+/* Each course is a function of its own. In one function, gcc runs out of registers for their loops.
+ */
+static AVX2_APART void search_one_line(const struct match_index *restrict index,
+                                       const _Atomic uint64_t *set,
+                                       struct match_query *restrict queries,
+                                       const struct match_query *end)
+{
+	search_burst(ONE_LINE, start_search(index, set), queries, end);
+}
+
+static AVX2_APART void search_two_lines(const struct match_index *restrict index,
+                                        const _Atomic uint64_t *set,
+                                        struct match_query *restrict queries,
+                                        const struct match_query *end)
+{
+	search_burst(TWO_LINES, start_search(index, set), queries, end);
+}
+
+static AVX2_APART void search_dense(const struct match_index *restrict index,
+                                    const _Atomic uint64_t *set,
+                                    struct match_query *restrict queries,
+                                    const struct match_query *end)
+{
+	search_burst(DENSE, start_search(index, set), queries, end);
+}
+
+static AVX2_APART void search_sparse(const struct match_index *restrict index,
+                                     const _Atomic uint64_t *set,
+                                     struct match_query *restrict queries,
+                                     const struct match_query *end)
+{
+	search_burst(SPARSE, start_search(index, set), queries, end);
+}
+
 AVX2 void match_avx2_burst(const struct match_index *restrict index,
                            struct match_query *restrict queries, size_t count,
                            const _Atomic uint64_t *set)
 {
-	pick_rows(index, queries, queries + count);
+	const struct match_query *end = queries + count;
 
-	struct search search = start_search(index, set);
-
-	if (search.row_count == QUERY_ROWS_MIN && search.window_count == 1)
-		search_burst(narrow(search), queries, queries + count);
+	pick_rows(index, queries, end);
+	if (index->words == LINE_WORDS)
+		search_one_line(index, set, queries, end);
+	else if (index->words == 2 * LINE_WORDS)
+		search_two_lines(index, set, queries, end);
+	else if (seems_dense(start_search(index, set)))
+		search_dense(index, set, queries, end);
 	else
-		search_burst(search, queries, queries + count);
+		search_sparse(index, set, queries, end);
 }
 
 AVX2 uint32_t match_avx2_next(const struct match_index *index, const struct match_query *query,
@@ -457,7 +540,11 @@ AVX2 uint32_t match_avx2_next(const struct match_index *index, const struct matc
 		bits_from(load(&search.set[word + BLOCK_WORDS]), LINE_BOXES / 2, from % LINE_BOXES),
 	};
 
-	return walk(search, query, word, line);
+	if (search.row_count > QUERY_ROWS_MIN || search.window_count > 1)
+		return walk(search, query, word, line);
+	if (search.window_count == 1)
+		return walk(narrow(search, 1), query, word, line);
+	return walk(narrow(search, 0), query, word, line);
 }
 
 AVX2 void match_avx2_collect(const struct match_index *index, const struct match_query *query,

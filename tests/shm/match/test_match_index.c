@@ -233,7 +233,7 @@ static void both_engines_find_just_the_boxes_that_hold(void **state)
 
 static void they_do_however_the_bounds_are_spread(void **state)
 {
-	static const uint32_t sizes[] = {9, 128, 400, 1024, 1025, 3000};
+	static const uint32_t sizes[] = {9, 128, 400, 1024, 1025, 4100};
 	static const uint32_t bounded[] = {0x2, 0xf, 0x1e000, 0x3f};
 	struct world world = {.random = SEED};
 
