@@ -4,3 +4,5 @@ executable('binding', 'binding.c', 'driver.c', dependencies: [turn_dep, view_dep
 executable('plan', 'plan.c', 'driver.c', dependencies: [turn_dep, view_dep, fleet_dep])
 executable('cycle', 'cycle.c', 'driver.c',
   dependencies: [answer_dep, turn_dep, view_dep, gen_parts_dep])
+executable('matcher', 'matcher.c', 'acl_peer.c', 'driver.c',
+  dependencies: [dpdk, turn_dep, view_dep, fleet_dep])
