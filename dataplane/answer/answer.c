@@ -1,17 +1,16 @@
 /*
  * Answers a burst of requests: answer_requests() lists the stages. Each stage runs over the whole
- * burst, so that one request's loads from memory hide behind the work on another.
- *
- * This is the general path, which takes any datagram. A check-in goes from here to checkin.c, and
- * any other request to leases.c.
+ * burst, so that one request's loads from memory hide behind the work on another. Reading and
+ * answering each have a fast path, in fast.c, and a general one, in general.c.
  */
 #include "dataplane/answer/answer.h"
 
 #include <stdlib.h>
 
 #include "dataplane/answer/checkin.h"
-#include "dataplane/wire/checkin.h"
-#include "shm/base/device_hash.h"
+
+/* So many listings stay in a core's own cache, and are not worth a prefetch. */
+#define CACHED_LISTINGS 2048
 
 struct answerer *answerer_create(struct shm *shm, unsigned worker, uint64_t seed)
 {
@@ -26,11 +25,18 @@ struct answerer *answerer_create(struct shm *shm, unsigned worker, uint64_t seed
 		return NULL;
 	}
 	answerer->shm = shm;
+	answerer->devices = shm->devices;
 	answerer->worker = worker;
+	answerer->is_fast = avx2_supported();
 	answerer->attribute_count = UINT32_MAX;
 	answerer->channel = shm->channels[worker];
 	answerer->pacing.random = XXH3_64bits_withSeed(&worker, sizeof(worker), seed);
 	return answerer;
+}
+
+void answerer_keep_to_general_path(struct answerer *answerer)
+{
+	answerer->is_fast = false;
 }
 
 void answerer_destroy(struct answerer *answerer)
@@ -60,7 +66,7 @@ static void start_burst(struct answerer *answerer, size_t count, int64_t now)
 	answerer->plan = plan;
 	answerer->auth.on = plan->rules.fleet_keys.count > 0;
 	answerer->any_open = any_box(plan->open, plan->box_count);
-	answerer->any_funded = any_box(plan->funded, plan->box_count);
+	answerer->any_funded = answerer->any_open && any_box(plan->funded, plan->box_count);
 	answerer->sampler.threshold =
 		atomic_load_explicit(&answerer->shm->sample_threshold, memory_order_relaxed);
 	sampler_sweep(&answerer->sampler, now);
@@ -74,62 +80,29 @@ static void start_burst(struct answerer *answerer, size_t count, int64_t now)
 	answerer->attribute_count = plan->rules.attributes.count;
 }
 
-/* Reads any request but a valid CHECKIN. Returns false for one that it has refused or dropped. */
-static bool read_other(struct answerer *answerer, struct exchange *exchange)
-{
-	const struct datagram *datagram = exchange->datagram;
-	enum wire_verdict verdict =
-		wire_request_read(datagram->payload, datagram->size, &exchange->request);
-
-	exchange->query = NULL;
-	if (verdict == WIRE_UNKNOWN_KEY)
-		auth_reject(answerer, exchange);
-	else if (verdict != WIRE_VALID)
-		respond_invalid(answerer, exchange, verdict);
-	return verdict == WIRE_VALID;
-}
-
-/* How many of a burst's exchanges and queries are in use. */
-struct parsed {
-	size_t exchanges;
-	size_t queries;
-};
-
 /* Gives each valid request an exchange, and each CHECKIN a query too. It answers the rest. */
-static struct parsed parse(struct answerer *answerer, struct datagram *burst, size_t count)
+static struct parsed read_requests(struct answerer *answerer, size_t count)
 {
-	struct exchange *exchange = answerer->exchanges;
-	struct match_query *query = answerer->queries;
+	struct parsed next = {answerer->exchanges, answerer->queries};
 
-	for (struct datagram *datagram = burst; datagram < burst + count; datagram++) {
-		struct wire_profile sent;
-
-		exchange->datagram = datagram;
-		exchange->address_proven = false;
-		if (!wire_checkin_read(datagram->payload, datagram->size, &exchange->checkin,
-		                       &sent)) {
-			exchange += read_other(answerer, exchange);
-		} else if (read_profile(answerer, exchange, sent)) {
-			query->profile = &exchange->device.profile;
-			exchange->query = query++;
-			exchange++;
-		}
-	}
-	return (struct parsed){exchange - answerer->exchanges, query - answerer->queries};
+#ifdef HAS_AVX2
+	if (answerer->is_fast)
+		return fast_read(answerer, count);
+#endif
+	for (size_t i = 0; i < count; i++)
+		next = general_read(answerer, &answerer->burst[i], next);
+	return next;
 }
 
-/* Hashes each sender's id, and prefetches what look_up() and the sampler will read. */
-static void probe_table(struct answerer *answerer, size_t count)
+static void hash_senders(struct answerer *answerer, size_t count)
 {
-	const struct device_table *devices = answerer->shm->devices;
-	uint64_t seed = answerer->shm->hash_seed;
-	struct exchange *exchanges = answerer->exchanges;
-
-	for (struct exchange *exchange = exchanges; exchange < exchanges + count; exchange++) {
-		exchange->hash = device_hash(seed, sender(exchange));
-		exchange->probe = device_table_probe(devices, exchange->hash);
-		sampler_prefetch(&answerer->sampler, exchange->hash);
+#ifdef HAS_AVX2
+	if (answerer->is_fast) {
+		fast_probe(answerer, count);
+		return;
 	}
+#endif
+	probe_table(answerer, count);
 }
 
 static void locate_in_room(struct answerer *answerer, size_t count)
@@ -146,17 +119,13 @@ static void locate_in_room(struct answerer *answerer, size_t count)
 		answerer->exchanges[i].room_guess = guesses[i];
 }
 
-/* Finds each check-in's first box, in the box set that most of them will ask about first. */
+/* Finds each check-in's first open box. That one search settles nearly every reply. */
 static void match(struct answerer *answerer, size_t count)
 {
 	const struct plan *plan = answerer->plan;
 
-	answerer->searched =
-		plan->rules.room == NULL && answerer->any_funded ? plan->funded : plan->open;
-	if (!answerer->any_open && !answerer->any_funded)
-		return;
-	match_burst(plan->index, answerer->queries, count, answerer->searched);
-	for (size_t i = 0; i < count; i++) {
+	match_burst(plan->index, answerer->queries, count, plan->open);
+	for (size_t i = 0; plan->box_count > CACHED_LISTINGS && i < count; i++) {
 		uint32_t box = answerer->queries[i].first;
 
 		/* Box 0 stands in for none, which is cheaper than an unpredictable branch. */
@@ -164,68 +133,42 @@ static void match(struct answerer *answerer, size_t count)
 	}
 }
 
-static void look_up(struct answerer *answerer, size_t count)
+static void write_replies(struct answerer *answerer, const struct exchange *end)
 {
-	const struct device_table *devices = answerer->shm->devices;
-	struct exchange *exchanges = answerer->exchanges;
-
-	for (struct exchange *exchange = exchanges; exchange < exchanges + count; exchange++)
-		exchange->entry =
-			device_probe_may_hit(exchange->probe, exchange->hash)
-				? device_table_find(devices, sender(exchange), exchange->hash)
-				: NULL;
-}
-
-static void refuse_revoked(struct answerer *answerer, struct exchange *exchange)
-{
-	count_one(answerer, COUNT_REVOKED_REQUESTS);
-	respond_refused(answerer, exchange, REFUSED_REVOKED);
-}
-
-static void find_live_lease(const struct answerer *answerer, struct exchange *exchange)
-{
-	struct device_lease *live = shown_live_lease(exchange->entry);
-
-	if (live == NULL)
+#ifdef HAS_AVX2
+	if (answerer->is_fast) {
+		fast_answer(answerer, end);
 		return;
-
-	struct lease_status status = atomic_load_explicit(&live->shown, memory_order_relaxed);
-
-	/* After a change to online mode, bindings take a moment to leave the table. */
-	if (status.state != LEASE_BINDING)
-		exchange->held = live;
-	else if (answerer->plan->rules.room != NULL)
-		exchange->binding = live;
+	}
+#endif
+	for (struct exchange *exchange = answerer->exchanges; exchange < end; exchange++)
+		general_answer(answerer, exchange, look_up(answerer, exchange));
 }
 
-static void answer(struct answerer *answerer, struct exchange *exchange)
+/* Out of line, so that the count of instructions can leave it out. */
+static __attribute__((noinline)) void pass_on_sightings(struct answerer *answerer)
 {
-	const struct wire_header *header = &exchange->request.header;
+	struct sighting sightings[BURST_MAX];
 
-	debug_assert(exchange->query != NULL ||
-	             (header->type >= WIRE_ACCEPT && header->type <= WIRE_LEAVE));
-	exchange->binding = exchange->held = NULL;
-	if (exchange->entry != NULL)
-		find_live_lease(answerer, exchange);
-	if (exchange->entry != NULL && shown_as_revoked(exchange->entry))
-		refuse_revoked(answerer, exchange);
-	else if (exchange->query != NULL)
-		answer_checkin(answerer, exchange);
-	else if (header->type == WIRE_ACCEPT)
-		answer_accept(answerer, exchange);
-	else if (header->type == WIRE_PING)
-		answer_ping(answerer, exchange);
-	else if (header->type == WIRE_REPORT)
-		answer_report(answerer, exchange);
-	else
-		answer_leave(answerer, exchange);
+	for (size_t i = 0; i < answerer->sighted_count; i++) {
+		const struct exchange *exchange = answerer->sighted[i];
+
+		sightings[i] = (struct sighting){
+			.id = *sender(exchange),
+			.hash = exchange->hash,
+			.time = answerer->now,
+			.attribute_list = answerer->plan->rules.attributes.id,
+			.address = exchange->datagram->source,
+			.profile = exchange->device.profile,
+		};
+	}
+	ring_put(answerer->channel.sightings, sightings, answerer->sighted_count);
+	answerer->sighted_count = 0;
 }
 
 uint32_t answer_requests(struct answerer *answerer, struct datagram *burst, size_t count,
                          const struct path_source *paths, int64_t now)
 {
-	struct parsed parsed;
-
 	debug_check_owner(&answerer->owner);
 	debug_assert(count <= BURST_MAX);
 	if (count == 0)
@@ -237,14 +180,17 @@ uint32_t answer_requests(struct answerer *answerer, struct datagram *burst, size
 
 	if (answerer->auth.on)
 		auth_open_burst(answerer, count);
-	parsed = parse(answerer, burst, count);
-	probe_table(answerer, parsed.exchanges);
+
+	struct parsed end = read_requests(answerer, count);
+
+	hash_senders(answerer, end.exchange - answerer->exchanges);
 	if (answerer->plan->rules.room != NULL)
-		locate_in_room(answerer, parsed.exchanges);
-	match(answerer, parsed.queries);
-	look_up(answerer, parsed.exchanges);
-	for (size_t i = 0; i < parsed.exchanges; i++)
-		answer(answerer, &answerer->exchanges[i]);
+		locate_in_room(answerer, end.exchange - answerer->exchanges);
+	if (answerer->any_open)
+		match(answerer, end.query - answerer->queries);
+	write_replies(answerer, end.exchange);
+	if (answerer->sighted_count > 0)
+		pass_on_sightings(answerer);
 	sign_tickets(answerer);
 	if (answerer->auth.on)
 		auth_seal_burst(answerer, count);

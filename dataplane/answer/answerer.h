@@ -1,7 +1,7 @@
 /*
  * The answerer's state, shared by the files of this folder and used by its one thread. Calls go
- * down this list: answer.c, leases.c, checkin.c, defer.c, authenticate.c, respond.c, and then
- * budget.c and pacing.c.
+ * down this list: answer.c, fast.c, general.c, leases.c, checkin.c, defer.c, authenticate.c,
+ * respond.c, and then budget.c and pacing.c.
  */
 #pragma once
 
@@ -12,6 +12,8 @@
 #include "dataplane/wire/auth.h"
 #include "dataplane/wire/request.h"
 #include "dataplane/wire/ticket.h"
+#include "shm/base/avx2.h"
+#include "shm/base/device_hash.h"
 #include "shm/room/waiting_room.h"
 
 /* One request on its way to being a reply. */
@@ -19,17 +21,18 @@ struct exchange {
 	alignas(CACHE_LINE) struct datagram *datagram; /* of the request's size until answered */
 	uint64_t hash;
 	struct device_probe probe;
+	struct match_query *query; /* NULL unless it is a CHECKIN */
+	struct wire_checkin checkin;
+	uint32_t room_guess;
+	/* The sender. Only its profile is kept up in online mode. */
+	struct waiting_device device;
+
+	/* The rest is for the general path. */
+	bool address_proven;        /* so the reply may be longer than the request */
 	struct device_entry *entry; /* or NULL */
 	/* Each may be NULL, and one is. They are read once, since the entry changes in place. */
 	struct device_lease *binding;
 	struct device_lease *held; /* or running */
-	struct match_query *query; /* NULL unless it is a CHECKIN */
-	struct wire_checkin checkin;
-	uint32_t room_guess;
-	bool address_proven; /* so the reply may be longer than the request */
-
-	/* The sender. Only its profile is kept up in online mode. */
-	struct waiting_device device;
 	/* Any request but CHECKIN. It points into the datagram, so read it before replying. */
 	struct wire_request request;
 };
@@ -38,6 +41,8 @@ struct exchange {
 struct request_keys {
 	const struct fleet_key *fleet_key; /* NULL unless the request is authentic */
 	uint8_t mac_key[SIPHASH_KEY_SIZE];
+	uint8_t mac[WIRE_MAC_SIZE]; /* as it should be */
+	struct replay_line *replay_line;
 };
 
 struct authenticator {
@@ -53,7 +58,9 @@ struct answerer {
 	struct ticket_queue tickets;
 
 	struct shm *shm;
+	const struct device_table *devices; /* that of `shm` */
 	unsigned worker;
+	bool is_fast;
 	struct channel channel;
 	size_t answers_owed; /* deferred requests that the control thread has yet to answer */
 
@@ -65,7 +72,6 @@ struct answerer {
 	uint32_t clock_epoch;
 	bool any_open;
 	bool any_funded;
-	const _Atomic uint64_t *searched;   /* the set that queries have their `first` of */
 	struct ticket_fields ticket_fields; /* with turn 0 */
 	struct datagram *burst;
 	const struct path_source *paths;
@@ -76,6 +82,8 @@ struct answerer {
 	struct match_query queries[BURST_MAX];
 	struct authenticator auth;
 	struct budget_chunks chunks;
+	size_t sighted_count;
+	const struct exchange *sighted[BURST_MAX]; /* to be passed on for the supply sample */
 	struct sampler sampler;
 	struct thread_owner owner;
 };
@@ -102,12 +110,61 @@ static inline void note_holder(struct answerer *answerer, const struct exchange 
 	answerer->holders |= 1U << (exchange->datagram - answerer->burst);
 }
 
+static inline void note_sighting(struct answerer *answerer, const struct exchange *exchange)
+{
+	debug_assert(answerer->sighted_count < BURST_MAX);
+	answerer->sighted[answerer->sighted_count++] = exchange;
+}
+
 static inline bool from_holders_address(const struct exchange *exchange)
 {
 	debug_assert(exchange->held != NULL);
 	return memcmp(&exchange->held->address, &exchange->datagram->source,
 	              sizeof(struct device_address)) == 0;
 }
+
+/* Hashes each sender's id, and prefetches what look_up() and the sampler will read. */
+static inline __attribute__((always_inline)) void probe_table(struct answerer *answerer,
+                                                              size_t count)
+{
+	const struct device_table *devices = answerer->devices;
+	uint64_t seed = answerer->shm->hash_seed;
+	uint64_t sampled = sampler_prefetch_mask(&answerer->sampler);
+
+	for (struct exchange *exchange = answerer->exchanges;
+	     exchange < answerer->exchanges + count; exchange++) {
+		uint64_t hash = device_hash(seed, sender(exchange));
+
+		exchange->hash = hash;
+		exchange->probe = device_table_probe(devices, hash);
+		__builtin_prefetch(answerer->sampler.taken[hash & sampled]);
+	}
+}
+
+static inline struct device_entry *look_up(const struct answerer *answerer,
+                                           const struct exchange *exchange)
+{
+	if (__builtin_expect(!device_probe_may_hit(exchange->probe, exchange->hash), true))
+		return NULL;
+	return device_table_find(answerer->devices, sender(exchange), exchange->hash);
+}
+
+/* The first exchange and the first query that a burst has not used yet. */
+struct parsed {
+	struct exchange *exchange;
+	struct match_query *query;
+};
+
+/* fast.c: a stage each, for the whole burst. */
+struct parsed fast_read(struct answerer *answerer, size_t count);
+void fast_probe(struct answerer *answerer, size_t count);
+void fast_answer(struct answerer *answerer, const struct exchange *end);
+
+/* general.c: the same for one request. Reading answers or drops one that is not valid. */
+struct parsed general_read(struct answerer *answerer, struct datagram *datagram,
+                           struct parsed next);
+void general_answer(struct answerer *answerer, struct exchange *exchange,
+                    struct device_entry *entry);
 
 /* leases.c */
 void answer_accept(struct answerer *answerer, struct exchange *exchange);

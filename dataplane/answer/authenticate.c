@@ -10,11 +10,7 @@
 
 #include "dataplane/answer/respond.h"
 
-static_assert(BURST_MAX <= SIPHASH_TASKS_MAX, "a burst's MACs must fit one queue");
-
-/* Requests are hashed this many at a time, while their lines of the replay filter are fetched. The
- * processor would stall on a whole burst of such fetches. */
-#define FETCH_GROUP 8
+static_assert(BURST_MAX <= MAC_QUEUE_MAX, "a burst's MACs must fit one queue");
 
 bool auth_init(struct authenticator *auth)
 {
@@ -34,11 +30,6 @@ static const uint8_t *claimed_mac(const struct datagram *datagram)
 	return datagram->payload + wire_signed_size(datagram->payload);
 }
 
-static struct replay_line *line_of(const struct shm *shm, const uint8_t *mac)
-{
-	return replay_line_of(shm->replays, shm->hash_seed, mac);
-}
-
 /* Returns NULL unless the datagram is a request long enough for a MAC, under a known key. */
 static const struct fleet_key *claimed_key(const struct fleet_keys *keys,
                                            const struct datagram *datagram)
@@ -53,20 +44,39 @@ static const struct fleet_key *claimed_key(const struct fleet_keys *keys,
 	return fleet_key_find(keys, header->key);
 }
 
-static void derive_keys(struct answerer *answerer, size_t start, size_t end)
+/* All that claimed_key() goes by: the header up to its flags, and the size. */
+static uint64_t form_of(const struct datagram *datagram)
 {
+	uint64_t start;
+
+	memcpy(&start, datagram->payload, sizeof(start));
+	return start << 16 | datagram->size;
+}
+
+/* Hashing falls between the fetches from the replay filter, since the processor would stall on a
+ * whole burst of those. */
+static void compute_macs(struct answerer *answerer, size_t count)
+{
+	const struct fleet_keys *known = &answerer->plan->rules.fleet_keys;
 	struct authenticator *auth = &answerer->auth;
+	struct replay_filter *replays = answerer->shm->replays;
+	const struct datagram *datagram = answerer->burst;
+	uint64_t seed = answerer->shm->hash_seed | 1;
+	const struct fleet_key *fleet_key = NULL;
+	uint64_t form = 0;
 
-	for (size_t i = start; i < end; i++) {
-		const struct datagram *datagram = &answerer->burst[i];
-		struct request_keys *keys = &auth->keys[i];
-
-		keys->fleet_key = claimed_key(&answerer->plan->rules.fleet_keys, datagram);
-		if (keys->fleet_key == NULL)
+	for (struct request_keys *keys = auth->keys; keys < auth->keys + count;
+	     keys++, datagram++) {
+		if (form_of(datagram) != form) {
+			form = form_of(datagram);
+			fleet_key = claimed_key(known, datagram);
+		}
+		keys->fleet_key = fleet_key;
+		if (fleet_key == NULL)
 			continue;
-		__builtin_prefetch(line_of(answerer->shm, claimed_mac(datagram)), 1);
-		mac_queue_derive(&auth->macs, keys->fleet_key, &header_of(datagram)->device,
-		                 keys->mac_key);
+		keys->replay_line = replay_line_of(replays, seed, claimed_mac(datagram));
+		__builtin_prefetch(keys->replay_line, 1);
+		mac_queue_add(&auth->macs, datagram->payload, fleet_key, keys->mac_key, keys->mac);
 	}
 	mac_queue_run(&auth->macs);
 }
@@ -84,47 +94,30 @@ static bool is_fresh(const struct answerer *answerer, const struct wire_header *
  * Clears the header's key number, which lets the request be read, unless it is stale or a replay.
  */
 static void admit_authentic(struct answerer *answerer, struct datagram *datagram,
-                            const uint8_t *mac)
+                            const struct request_keys *keys)
 {
 	struct wire_header *header = header_of(datagram);
 
 	datagram->size -= WIRE_MAC_SIZE;
 	if (!is_fresh(answerer, header))
 		count_one(answerer, COUNT_STALE_REQUESTS);
-	else if (!replay_line_add(line_of(answerer->shm, mac), mac))
+	else if (!replay_line_add(keys->replay_line, keys->mac))
 		count_one(answerer, COUNT_REPLAYS);
 	else
 		header->key = 0;
 }
 
-static void compute_macs(struct answerer *answerer, size_t start, size_t end,
-                         uint8_t macs[][WIRE_MAC_SIZE])
-{
-	struct authenticator *auth = &answerer->auth;
-
-	derive_keys(answerer, start, end);
-	for (size_t i = start; i < end; i++)
-		if (auth->keys[i].fleet_key != NULL)
-			mac_queue_add(&auth->macs, answerer->burst[i].payload,
-			              auth->keys[i].mac_key, macs[i]);
-	mac_queue_run(&auth->macs);
-}
-
 void auth_open_burst(struct answerer *answerer, size_t count)
 {
-	struct authenticator *auth = &answerer->auth;
-	uint8_t macs[BURST_MAX][WIRE_MAC_SIZE];
+	struct request_keys *first = answerer->auth.keys;
+	struct datagram *datagram = answerer->burst;
 
-	for (size_t start = 0; start < count; start += FETCH_GROUP)
-		compute_macs(answerer, start,
-		             start + FETCH_GROUP < count ? start + FETCH_GROUP : count, macs);
-	for (size_t i = 0; i < count; i++) {
-		struct datagram *datagram = &answerer->burst[i];
-
-		if (auth->keys[i].fleet_key != NULL && mac_equal(macs[i], claimed_mac(datagram))) {
-			admit_authentic(answerer, datagram, macs[i]);
+	compute_macs(answerer, count);
+	for (struct request_keys *keys = first; keys < first + count; keys++, datagram++) {
+		if (keys->fleet_key != NULL && mac_equal(keys->mac, claimed_mac(datagram))) {
+			admit_authentic(answerer, datagram, keys);
 		} else {
-			auth->keys[i].fleet_key = NULL;
+			keys->fleet_key = NULL;
 			header_of(datagram)->key = UINT8_MAX;
 		}
 	}
@@ -169,22 +162,24 @@ void auth_seal_reply(struct authenticator *auth, const struct fleet_key *fleet_k
 void auth_seal_burst(struct answerer *answerer, size_t count)
 {
 	struct authenticator *auth = &answerer->auth;
+	struct datagram *datagram = answerer->burst;
 
-	for (size_t i = 0; i < count; i++) {
-		struct datagram *datagram = &answerer->burst[i];
-		const struct request_keys *keys = &auth->keys[i];
+	for (struct request_keys *keys = auth->keys; keys < auth->keys + count;
+	     keys++, datagram++) {
+		struct wire_header *header = header_of(datagram);
+		size_t size = datagram->size;
 
-		if (keys->fleet_key == NULL || datagram->size == 0)
+		if (keys->fleet_key == NULL || size == 0)
 			continue;
-		if (header_of(datagram)->type == WIRE_ASSIGN) {
+		if (header->type == WIRE_ASSIGN) {
 			auth_seal_reply(auth, keys->fleet_key, datagram);
 			continue;
 		}
-		debug_assert(datagram->size + WIRE_MAC_SIZE <= WIRE_PAYLOAD_MAX);
-		header_of(datagram)->key = keys->fleet_key->number;
-		mac_queue_add(&auth->macs, datagram->payload, keys->mac_key,
-		              datagram->payload + datagram->size);
-		datagram->size += WIRE_MAC_SIZE;
+		debug_assert(size + WIRE_MAC_SIZE <= WIRE_PAYLOAD_MAX);
+		header->key = keys->fleet_key->number;
+		datagram->size = size + WIRE_MAC_SIZE;
+		mac_queue_add(&auth->macs, (uint8_t *)header, NULL, keys->mac_key,
+		              (uint8_t *)header + size);
 	}
 	mac_queue_run(&auth->macs);
 }

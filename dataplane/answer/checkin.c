@@ -1,5 +1,5 @@
 /*
- * Answers CHECKIN, which is nearly all the traffic. answer_checkin(), at the end, picks the case.
+ * Answers any CHECKIN. answer_checkin(), at the end, picks the case.
  * Above it come the writing of an OFFER, the search of the plan in online mode, and the waiting
  * room and bindings of offline mode.
  */
@@ -100,10 +100,10 @@ static inline bool search_next(const struct answerer *answerer, const struct exc
 	const struct plan *plan = answerer->plan;
 
 	while (search->from < plan->box_count) {
-		uint32_t box =
-			search->from == 0 && set == answerer->searched
-				? exchange->query->first
-				: match_next(plan->index, exchange->query, set, search->from);
+		uint32_t box = search->from > 0
+		                       ? match_next(plan->index, exchange->query, set, search->from)
+		               : set == plan->open ? exchange->query->first
+		                                   : first_funded(answerer, exchange->query);
 		const struct listing *listing;
 
 		if (box == MATCH_NONE)
@@ -190,11 +190,6 @@ static inline bool wanted(const struct answerer *answerer, const struct exchange
 	return answerer->any_open && search_next(answerer, exchange, &search, answerer->plan->open);
 }
 
-static inline uint32_t at_most(uint32_t value, uint32_t limit)
-{
-	return value < limit ? value : limit;
-}
-
 static OUT_OF_LINE bool offer_any_job(struct answerer *answerer, struct exchange *exchange)
 {
 	uint32_t cursor = exchange->checkin.cursor;
@@ -203,68 +198,16 @@ static OUT_OF_LINE bool offer_any_job(struct answerer *answerer, struct exchange
 	return offer_jobs(answerer, exchange, &search);
 }
 
-/*
- * A short cut for the usual case of offer_any_job(): the device is not in the table, and its best
- * job is funded and has no private constraint. In any other it writes nothing and returns false.
- */
-static inline bool offer_best_job(struct answerer *answerer, struct exchange *exchange)
-{
-	const struct plan *plan = answerer->plan;
-	const struct wire_bytes unconstrained = {0};
-	struct offer offer = OFFER_EMPTY;
-	struct search search;
-
-	if (answerer->searched != plan->funded || exchange->entry != NULL ||
-	    exchange->checkin.cursor != 0 || exchange->query->first == MATCH_NONE)
-		return false;
-	search.choice = &plan->choice_of[exchange->query->first];
-
-	const struct listing *listing = search.choice->listing;
-
-	search.round = atomic_load_explicit(&listing->round, memory_order_acquire);
-	if (search.round == 0 || listing->constraint_size != 0 ||
-	    !reply_fits(exchange, offer_size_with(&offer, unconstrained)) ||
-	    !draw_offer(answerer, &search))
-		return false;
-	offer_add(answerer, exchange, &offer, listing->job, search.round, 0, unconstrained);
-	offer_send(answerer, exchange, &offer, 0);
-	return true;
-}
-
 /* Answers a check-in in online mode, or that of a device that cannot wait in offline mode. */
 static inline void match_at_once(struct answerer *answerer, struct exchange *exchange)
 {
-	if (answerer->any_funded &&
-	    (offer_best_job(answerer, exchange) || offer_any_job(answerer, exchange)))
+	if (answerer->any_funded && exchange->query->first != MATCH_NONE &&
+	    offer_any_job(answerer, exchange))
 		return;
 	if (wanted(answerer, exchange))
 		respond_wait(answerer, exchange, WAIT_WANTED, answerer->pacing.wanted_ms);
 	else
 		respond_wait(answerer, exchange, WAIT_NO_WORK, answerer->pacing.idle_ms);
-}
-
-/*
- * A device enters the waiting room only if it stays for this many of a wanted device's delays. With
- * less it might be gone before it learns of its binding.
- */
-#define DELAYS_TO_STAY 2
-
-static inline void put_in_room(struct answerer *answerer, struct exchange *exchange,
-                               uint32_t stay_ms)
-{
-	const struct plan_rules *rules = &answerer->plan->rules;
-	struct waiting_device *device = &exchange->device;
-
-	if (rules->room == NULL)
-		return;
-	device->id = *sender(exchange);
-	device->address = exchange->datagram->source;
-	device->seen = answerer->now;
-	device->expires =
-		answerer->now + (stay_ms < rules->waiting_ttl_ms ? stay_ms : rules->waiting_ttl_ms);
-	if (waiting_room_put_at(rules->room, answerer->worker, exchange->hash, exchange->room_guess,
-	                        device))
-		count_one(answerer, COUNT_EVICTIONS);
 }
 
 void leave_room(struct answerer *answerer, struct exchange *exchange)
@@ -287,12 +230,8 @@ static OUT_OF_LINE bool in_room(const struct answerer *answerer, const struct ex
 /* Puts the device in the waiting room and returns true, if it can stay long enough. */
 static OUT_OF_LINE bool admit_to_room(struct answerer *answerer, struct exchange *exchange)
 {
-	uint32_t stay_ms = exchange->checkin.stay_ms;
-	uint32_t delay_ms =
-		atomic_load_explicit(&answerer->plan->wanted_delay_ms, memory_order_relaxed);
-
-	if (stay_ms > 0 && stay_ms / DELAYS_TO_STAY >= delay_ms) {
-		put_in_room(answerer, exchange, stay_ms);
+	if (stays_long_enough(answerer, exchange)) {
+		put_in_room(answerer, exchange, exchange->checkin.stay_ms);
 		return true;
 	}
 	/* An earlier check-in may have promised to stay, and must no longer earn a binding. */
@@ -357,34 +296,12 @@ static OUT_OF_LINE void answer_binding(struct answerer *answerer, struct exchang
 		atomic_compare_exchange_strong(&binding->heard, &not_yet, answerer->now);
 }
 
-/* Asks a device in the waiting room back before it lapses, even with the longest jitter. Under
- * overload that holds only for those that are wanted. */
 static void ask_to_return(struct answerer *answerer, struct exchange *exchange)
 {
-	const struct pacing *pacing = &answerer->pacing;
-	uint32_t kept_ms = exchange->device.expires - answerer->now;
+	bool is_wanted = wanted(answerer, exchange);
 
-	if (wanted(answerer, exchange))
-		respond_wait(answerer, exchange, WAIT_WANTED,
-		             at_most(pacing->wanted_ms, kept_ms / 3));
-	else
-		respond_wait(answerer, exchange, WAIT_NO_WORK,
-		             pacing->slowdown > 1 ? pacing->idle_ms
-		                                  : at_most(pacing->idle_ms, kept_ms / 2));
-}
-
-static OUT_OF_LINE void pass_on_sighting(struct answerer *answerer, const struct exchange *exchange)
-{
-	struct sighting sighting = {
-		.id = *sender(exchange),
-		.hash = exchange->hash,
-		.time = answerer->now,
-		.attribute_list = answerer->plan->rules.attributes.id,
-		.address = exchange->datagram->source,
-		.profile = exchange->device.profile,
-	};
-
-	ring_put(answerer->channel.sightings, &sighting, 1);
+	respond_wait(answerer, exchange, is_wanted ? WAIT_WANTED : WAIT_NO_WORK,
+	             room_delay(answerer, exchange, is_wanted));
 }
 
 static OUT_OF_LINE void answer_holder(struct answerer *answerer, struct exchange *exchange)
@@ -399,7 +316,7 @@ void answer_checkin(struct answerer *answerer, struct exchange *exchange)
 {
 	count_one(answerer, COUNT_CHECKINS);
 	if (sampler_takes(&answerer->sampler, exchange->hash))
-		pass_on_sighting(answerer, exchange);
+		note_sighting(answerer, exchange);
 
 	if (exchange->binding != NULL)
 		answer_binding(answerer, exchange);

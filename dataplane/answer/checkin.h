@@ -62,7 +62,73 @@ static inline void sign_tickets(struct answerer *answerer)
 	ticket_queue_sign(&answerer->tickets, rules->ticket_keys[rules->ticket_key_number % 2]);
 }
 
-/* The profile must have been read, and matched if any round is open or funded. */
+/* A funded box is an open one, so none lies before the query's first. */
+static inline uint32_t first_funded(const struct answerer *answerer,
+                                    const struct match_query *query)
+{
+	const struct plan *plan = answerer->plan;
+	uint32_t first = query->first;
+
+	debug_assert(first != MATCH_NONE);
+	if (atomic_load_explicit(&plan->funded[first / 64], memory_order_relaxed) >> first % 64 & 1)
+		return first;
+	return answerer->any_funded ? match_next(plan->index, query, plan->funded, first)
+	                            : MATCH_NONE;
+}
+
+/*
+ * A device enters the waiting room only if it stays for this many of a wanted device's delays. With
+ * less it might be gone before it learns of its binding.
+ */
+#define DELAYS_TO_STAY 2
+
+static inline bool stays_long_enough(const struct answerer *answerer,
+                                     const struct exchange *exchange)
+{
+	uint32_t stay_ms = exchange->checkin.stay_ms;
+	uint32_t delay_ms =
+		atomic_load_explicit(&answerer->plan->wanted_delay_ms, memory_order_relaxed);
+
+	return stay_ms > 0 && stay_ms / DELAYS_TO_STAY >= delay_ms;
+}
+
+static inline void put_in_room(struct answerer *answerer, struct exchange *exchange,
+                               uint32_t stay_ms)
+{
+	const struct plan_rules *rules = &answerer->plan->rules;
+	struct waiting_device *device = &exchange->device;
+
+	if (rules->room == NULL)
+		return;
+	device->id = *sender(exchange);
+	device->address = exchange->datagram->source;
+	device->seen = answerer->now;
+	device->expires =
+		answerer->now + (stay_ms < rules->waiting_ttl_ms ? stay_ms : rules->waiting_ttl_ms);
+	if (waiting_room_put_at(rules->room, answerer->worker, exchange->hash, exchange->room_guess,
+	                        device))
+		count_one(answerer, COUNT_EVICTIONS);
+}
+
+static inline uint32_t at_most(uint32_t value, uint32_t limit)
+{
+	return value < limit ? value : limit;
+}
+
+/* Asks a device in the waiting room back before it lapses, even with the longest jitter. Under
+ * overload that holds only for those that are wanted. */
+static inline uint32_t room_delay(const struct answerer *answerer, const struct exchange *exchange,
+                                  bool is_wanted)
+{
+	const struct pacing *pacing = &answerer->pacing;
+	uint32_t kept_ms = exchange->device.expires - answerer->now;
+
+	if (is_wanted)
+		return at_most(pacing->wanted_ms, kept_ms / 3);
+	return pacing->slowdown > 1 ? pacing->idle_ms : at_most(pacing->idle_ms, kept_ms / 2);
+}
+
+/* The profile must have been read, and matched if any round is open. */
 void answer_checkin(struct answerer *answerer, struct exchange *exchange);
 
 /* Takes the sender of a LEAVE out of the waiting room. In online mode it does nothing. */

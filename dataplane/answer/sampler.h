@@ -34,10 +34,22 @@ static inline void sampler_sweep(struct sampler *sampler, int64_t now)
 	sampler->swept = due;
 }
 
-/* Bucket 0 stands in for a device outside the sample, which is cheaper than a branch. */
-static inline void sampler_prefetch(const struct sampler *sampler, uint64_t hash)
+static inline uint32_t *sampler_bucket(struct sampler *sampler, uint64_t hash)
 {
-	__builtin_prefetch(sampler->taken[hash % SAMPLER_BUCKETS * (hash <= sampler->threshold)]);
+	return sampler->taken[hash % SAMPLER_BUCKETS];
+}
+
+static inline uint32_t sampler_tag(uint64_t hash)
+{
+	return (uint32_t)(hash / SAMPLER_BUCKETS) | 1;
+}
+
+/* A mask for the hashes whose bucket is to be prefetched. Where the sample is a small share of the
+ * fleet, it leaves bucket 0 for all, so that the cache is not filled with buckets that nobody
+ * reads. */
+static inline uint64_t sampler_prefetch_mask(const struct sampler *sampler)
+{
+	return sampler->threshold >= UINT64_MAX / 16 ? SAMPLER_BUCKETS - 1 : 0;
 }
 
 /* Returns true once a period for a device in the sample, or more often if its bucket is full. */
@@ -46,8 +58,8 @@ static inline bool sampler_takes(struct sampler *sampler, uint64_t hash)
 	if (hash > sampler->threshold)
 		return false;
 
-	uint32_t *bucket = sampler->taken[hash % SAMPLER_BUCKETS];
-	uint32_t tag = (uint32_t)(hash / SAMPLER_BUCKETS) | 1;
+	uint32_t *bucket = sampler_bucket(sampler, hash);
+	uint32_t tag = sampler_tag(hash);
 	uint32_t matches = 0;
 	uint32_t used = 0;
 

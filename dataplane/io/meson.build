@@ -4,8 +4,12 @@ port_dep = declare_dependency(
     dependencies: [dpdk, glib, net_dep, threads]),
   dependencies: [dpdk, glib, net_dep, threads])
 
+io_frames_dep = declare_dependency(
+  link_with: static_library('io_frames', 'frames.c', dependencies: [glib, net_dep, shm_dep]),
+  dependencies: [glib, net_dep, shm_dep])
+
 drivers = static_library('drivers',
   'dpdk/driver.c',
   'socket/driver.c', 'socket/listener.c',
   'xdp/driver.c', 'xdp/interface.c', 'xdp/program.c', 'xdp/socket.c',
-  dependencies: [dependency('libbpf'), dependency('libxdp'), port_dep, shm_dep])
+  dependencies: [dependency('libbpf'), dependency('libxdp'), io_frames_dep, port_dep])

@@ -4,8 +4,11 @@
  */
 #pragma once
 
+#include <sodium/crypto_verify_16.h>
+
 #include "dataplane/wire/reply.h"
 #include "dataplane/wire/siphash.h"
+#include "shm/base/avx2.h"
 #include "shm/base/invariant.h"
 #include "shm/types/fleet_keys.h"
 
@@ -53,47 +56,73 @@ enum wire_verdict wire_reply_open(const uint8_t *datagram, size_t size,
                                   const struct device_key *key, uint8_t plain[WIRE_PAYLOAD_MAX],
                                   struct wire_reply *reply);
 
-/* Hashes of many devices, queued so that they are computed together. Zeroed, it is empty. */
+#define MAC_QUEUE_MAX 32
+
+/* MACs of many datagrams, grouped by size so that they are computed together. It is empty if `used`
+ * is 0. */
 struct mac_queue {
-	struct siphash_task tasks[SIPHASH_TASKS_MAX];
-	size_t count;
+	size_t used;
+	struct siphash_group groups[MAC_QUEUE_MAX];
 };
 
-/* Queues the derivation of a device's MAC key, which mac_queue_run() writes to `key`. */
-static inline void mac_queue_derive(struct mac_queue *queue, const struct fleet_key *fleet,
-                                    const struct device_id *id, uint8_t key[SIPHASH_KEY_SIZE])
+/* Finds the group for such messages, or begins it. */
+static inline struct siphash_group *mac_queue_group(struct mac_queue *queue, size_t size,
+                                                    const uint8_t *root)
 {
-	debug_assert(queue->count < SIPHASH_TASKS_MAX);
-	queue->tasks[queue->count++] =
-		(struct siphash_task){fleet->mac_root, id->bytes, sizeof(id->bytes), key};
+	struct siphash_group *group = queue->groups;
+
+	for (; group < queue->groups + queue->used; group++)
+		if (group->size == size && group->root == root)
+			return group;
+	debug_assert(queue->used < MAC_QUEUE_MAX);
+	queue->used++;
+	group->size = size;
+	group->root = root;
+	group->name_offset = offsetof(struct wire_header, device);
+	group->count = 0;
+	return group;
 }
 
-/* Queues a datagram's MAC, which mac_queue_run() writes to `mac`. */
+/*
+ * Has the datagram's MAC written to `mac`, at the latest by mac_queue_run(). Unless `fleet` is
+ * NULL, its device's key is first derived from that, and written to `key`.
+ */
 static inline void mac_queue_add(struct mac_queue *queue, const uint8_t *datagram,
-                                 const uint8_t key[SIPHASH_KEY_SIZE], uint8_t mac[WIRE_MAC_SIZE])
+                                 const struct fleet_key *fleet, uint8_t key[SIPHASH_KEY_SIZE],
+                                 uint8_t mac[WIRE_MAC_SIZE])
 {
-	debug_assert(queue->count < SIPHASH_TASKS_MAX);
-	queue->tasks[queue->count++] =
-		(struct siphash_task){key, datagram, wire_signed_size(datagram), mac};
+	const uint8_t *root = fleet != NULL ? fleet->mac_root : NULL;
+	size_t size = wire_signed_size(datagram);
+	struct siphash_group *group = queue->groups;
+
+	if (__builtin_expect(queue->used == 0 || group->size != size || group->root != root, false))
+		group = mac_queue_group(queue, size, root);
+
+	size_t lane = group->count++;
+
+	group->messages[lane] = datagram;
+	group->keys[lane] = key;
+	group->hashes[lane] = mac;
+	if (lane == SIPHASH_GROUP - 1)
+		siphash128_group(group);
 }
 
 static inline void mac_queue_run(struct mac_queue *queue)
 {
-	siphash128_many(queue->tasks, queue->count);
-	queue->count = 0;
+	for (size_t i = 0; i < queue->used; i++)
+		siphash128_group(&queue->groups[i]);
+	queue->used = 0;
 }
 
 /* Compares in the same time wherever the MACs differ. */
 static inline bool mac_equal(const uint8_t a[WIRE_MAC_SIZE], const uint8_t b[WIRE_MAC_SIZE])
 {
-	uint64_t first[2];
-	uint64_t second[2];
+#ifdef __x86_64__
+	__m128i equal =
+		_mm_cmpeq_epi8(_mm_loadu_si128((const void *)a), _mm_loadu_si128((const void *)b));
 
-	memcpy(first, a, sizeof(first));
-	memcpy(second, b, sizeof(second));
-
-	/* Volatile, or the compiler might test the halves one after the other. */
-	volatile uint64_t difference = (first[0] ^ second[0]) | (first[1] ^ second[1]);
-
-	return difference == 0;
+	return _mm_movemask_epi8(equal) == 0xffff;
+#else
+	return crypto_verify_16(a, b) == 0;
+#endif
 }

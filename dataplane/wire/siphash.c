@@ -4,6 +4,9 @@
 #include <sodium.h>
 #include <string.h>
 
+#include "shm/base/avx2.h"
+#include "shm/base/invariant.h"
+
 uint64_t siphash_one(const uint64_t words[SIPHASH_WORDS], const uint8_t key[SIPHASH_KEY_SIZE])
 {
 	uint64_t hash;
@@ -25,19 +28,16 @@ void siphash_many_portable(struct siphash_messages *messages, size_t count,
 	}
 }
 
-static void siphash128_one(const struct siphash_task *task)
+static void siphash128_one(const struct siphash_group *group, size_t i)
 {
-	crypto_shorthash_siphashx24(task->hash, task->message, task->size, task->key);
+	if (group->root != NULL)
+		crypto_shorthash_siphashx24(group->keys[i], group->messages[i] + group->name_offset,
+		                            SIPHASH_KEY_SIZE, group->root);
+	crypto_shorthash_siphashx24(group->hashes[i], group->messages[i], group->size,
+	                            group->keys[i]);
 }
 
-#ifdef __x86_64__
-
-#include <immintrin.h>
-
-#include "shm/base/invariant.h"
-
-#define AVX2 __attribute__((target("avx2")))
-#define AVX2_INLINE __attribute__((target("avx2"), always_inline)) inline
+#ifdef HAS_AVX2
 
 #define LANES 4
 
@@ -158,144 +158,140 @@ static AVX2 void siphash_many_avx2(struct siphash_messages *messages, size_t cou
 
 /* 128-bit hashes, each under its own key: MACs and device keys. */
 
-#define GROUP (2 * LANES)
-
-/* This many or fewer are quicker one by one than as a group. */
-#define FEW 2
+static_assert(SIPHASH_GROUP == 2 * LANES, "a group fills two states");
 
 /* Two words of each of four messages. */
 struct word_pair {
 	__m256i first, second;
 };
 
-static AVX2_INLINE struct word_pair load_pairs(const uint8_t *a, const uint8_t *b, const uint8_t *c,
-                                               const uint8_t *d)
+static AVX2_INLINE struct word_pair pairs_at(const uint8_t *const *from, size_t at)
 {
-	__m256i ac = _mm256_loadu2_m128i((const __m128i_u *)c, (const __m128i_u *)a);
-	__m256i bd = _mm256_loadu2_m128i((const __m128i_u *)d, (const __m128i_u *)b);
+	__m256i even =
+		_mm256_loadu2_m128i((const void *)(from[2] + at), (const void *)(from[0] + at));
+	__m256i odd =
+		_mm256_loadu2_m128i((const void *)(from[3] + at), (const void *)(from[1] + at));
 
-	return (struct word_pair){_mm256_unpacklo_epi64(ac, bd), _mm256_unpackhi_epi64(ac, bd)};
+	return (struct word_pair){_mm256_unpacklo_epi64(even, odd),
+	                          _mm256_unpackhi_epi64(even, odd)};
 }
 
-static AVX2_INLINE struct word_pair pairs_at(const struct siphash_task *const *tasks, size_t at)
+static AVX2_INLINE void store_pairs(uint8_t *const *to, struct word_pair pairs)
 {
-	return load_pairs(tasks[0]->message + at, tasks[1]->message + at, tasks[2]->message + at,
-	                  tasks[3]->message + at);
+	_mm256_storeu2_m128i((void *)to[2], (void *)to[0],
+	                     _mm256_unpacklo_epi64(pairs.first, pairs.second));
+	_mm256_storeu2_m128i((void *)to[3], (void *)to[1],
+	                     _mm256_unpackhi_epi64(pairs.first, pairs.second));
 }
 
-static AVX2_INLINE __m256i words_at(const struct siphash_task *const *tasks, size_t at)
+static AVX2_INLINE __m256i words_at(const uint8_t *const *from, size_t at)
 {
 	long long words[LANES];
 
-	memcpy(&words[0], tasks[0]->message + at, 8);
-	memcpy(&words[1], tasks[1]->message + at, 8);
-	memcpy(&words[2], tasks[2]->message + at, 8);
-	memcpy(&words[3], tasks[3]->message + at, 8);
+#pragma GCC unroll 4
+	for (size_t lane = 0; lane < LANES; lane++)
+		memcpy(&words[lane], from[lane] + at, 8);
 	return _mm256_setr_epi64x(words[0], words[1], words[2], words[3]);
 }
 
-/* The bytes after the last whole word, under the length. A shift by 64 leaves none. */
-static AVX2_INLINE __m256i last_words(const struct siphash_task *const *tasks, size_t size)
+/* The bytes after the last whole word, under the length. */
+static AVX2_INLINE __m256i last_words(const uint8_t *const *from, size_t end, size_t size)
 {
-	return _mm256_srli_epi64(words_at(tasks, size - 8), 64 - 8 * (size % 8)) |
-	       _mm256_set1_epi64x(size << 56);
+	__m256i length = _mm256_set1_epi64x(size << 56);
+
+	if (size % 8 == 0)
+		return length;
+	return _mm256_srli_epi64(words_at(from, end - 8), 64 - 8 * (size % 8)) | length;
 }
 
-static AVX2_INLINE struct state keyed_state_128(const struct siphash_task *const *tasks)
-{
-	struct word_pair key =
-		load_pairs(tasks[0]->key, tasks[1]->key, tasks[2]->key, tasks[3]->key);
-	struct state state = initial_state(key.first, key.second);
+/* For the first four of a group, and the last four. Work on a half that is not used is dropped by
+ * the compiler. */
+struct halves {
+	struct word_pair a, b;
+};
 
-	state.v1 ^= _mm256_set1_epi64x(0xee);
-	return state;
-}
-
-static AVX2_INLINE void store_hashes(const struct siphash_task *const *tasks, __m256i low,
-                                     __m256i high)
+static AVX2_INLINE struct halves finish_128(struct state *a, struct state *b)
 {
-	_mm256_storeu2_m128i((__m128i_u *)tasks[2]->hash, (__m128i_u *)tasks[0]->hash,
-	                     _mm256_unpacklo_epi64(low, high));
-	_mm256_storeu2_m128i((__m128i_u *)tasks[3]->hash, (__m128i_u *)tasks[1]->hash,
-	                     _mm256_unpackhi_epi64(low, high));
-}
+	struct halves hashes;
 
-static AVX2_INLINE void finish_128(struct state *a, struct state *b,
-                                   const struct siphash_task *const *tasks)
-{
 	a->v2 ^= _mm256_set1_epi64x(0xee);
 	b->v2 ^= _mm256_set1_epi64x(0xee);
 	two_rounds(a, b);
 	two_rounds(a, b);
-
-	__m256i low_a = digest(a);
-	__m256i low_b = digest(b);
-
+	hashes.a.first = digest(a);
+	hashes.b.first = digest(b);
 	a->v1 ^= _mm256_set1_epi64x(0xdd);
 	b->v1 ^= _mm256_set1_epi64x(0xdd);
 	two_rounds(a, b);
 	two_rounds(a, b);
-	store_hashes(tasks, low_a, digest(a));
-	store_hashes(tasks + LANES, low_b, digest(b));
+	hashes.a.second = digest(a);
+	hashes.b.second = digest(b);
+	return hashes;
 }
 
-/* All the messages have the same size. */
-static AVX2 void hash_group(const struct siphash_task *const tasks[GROUP])
+/* Hashes the bytes of each message from `start` up to `end`. */
+static AVX2_INLINE struct halves hash_128(const uint8_t *const *messages, size_t start, size_t end,
+                                          struct halves keys)
 {
-	struct state a = keyed_state_128(tasks);
-	struct state b = keyed_state_128(tasks + LANES);
-	size_t size = tasks[0]->size;
-	size_t at = 0;
+	struct state a = initial_state(keys.a.first, keys.a.second);
+	struct state b = initial_state(keys.b.first, keys.b.second);
+	size_t at = start;
 
-	debug_assert(size >= 8);
-	for (; at + 16 <= size; at += 16) {
-		struct word_pair for_a = pairs_at(tasks, at);
-		struct word_pair for_b = pairs_at(tasks + LANES, at);
+	a.v1 ^= _mm256_set1_epi64x(0xee);
+	b.v1 ^= _mm256_set1_epi64x(0xee);
+	for (; at + 16 <= end; at += 16) {
+		struct word_pair for_a = pairs_at(messages, at);
+		struct word_pair for_b = pairs_at(messages + LANES, at);
 
 		compress(&a, &b, for_a.first, for_b.first);
 		compress(&a, &b, for_a.second, for_b.second);
 	}
-	if (at + 8 <= size)
-		compress(&a, &b, words_at(tasks, at), words_at(tasks + LANES, at));
-	compress(&a, &b, last_words(tasks, size), last_words(tasks + LANES, size));
-	finish_128(&a, &b, tasks);
+	if (at + 8 <= end)
+		compress(&a, &b, words_at(messages, at), words_at(messages + LANES, at));
+	compress(&a, &b, last_words(messages, end, end - start),
+	         last_words(messages + LANES, end, end - start));
+	return finish_128(&a, &b);
 }
 
-/* `tasks` has space up to a whole group, whose spare lanes repeat a task. */
-static void hash_alike(const struct siphash_task **tasks, size_t count)
+static AVX2_INLINE void store_halves(uint8_t *const *to, struct halves halves, bool both)
 {
-	size_t done = 0;
-
-	for (size_t spare = count; spare % GROUP != 0; spare++)
-		tasks[spare] = tasks[count - 1];
-	for (; done + FEW < count; done += GROUP)
-		hash_group(tasks + done);
-	for (; done < count; done++)
-		siphash128_one(tasks[done]);
+	store_pairs(to, halves.a);
+	if (both)
+		store_pairs(to + LANES, halves.b);
 }
 
-/* A burst has few distinct sizes, so this takes one size at a time. */
-static void hash_by_size(const struct siphash_task *tasks, size_t count)
+static AVX2_INLINE void hash_lanes(const struct siphash_group *group, bool both)
 {
-	uint64_t left = (UINT64_C(1) << count) - 1;
+	struct halves keys;
 
-	while (left != 0) {
-		const struct siphash_task *alike[SIPHASH_TASKS_MAX];
-		size_t size = tasks[__builtin_ctzll(left)].size;
-		size_t found = 0;
-		uint64_t others = 0;
+	if (group->root != NULL) {
+		long long words[2];
 
-		for (; left != 0; left &= left - 1) {
-			const struct siphash_task *task = &tasks[__builtin_ctzll(left)];
-
-			if (task->size == size)
-				alike[found++] = task;
-			else
-				others |= left & -left;
-		}
-		hash_alike(alike, found);
-		left = others;
+		memcpy(words, group->root, sizeof(words));
+		keys.a = keys.b = (struct word_pair){_mm256_set1_epi64x(words[0]),
+		                                     _mm256_set1_epi64x(words[1])};
+		keys = hash_128(group->messages, group->name_offset,
+		                group->name_offset + SIPHASH_KEY_SIZE, keys);
+		store_halves(group->keys, keys, both);
+	} else {
+		keys.a = pairs_at((const uint8_t *const *)group->keys, 0);
+		keys.b = pairs_at((const uint8_t *const *)group->keys + LANES, 0);
 	}
+	store_halves(group->hashes, hash_128(group->messages, 0, group->size, keys), both);
+}
+
+/* Spare lanes repeat the first message. */
+static AVX2 void hash_group(struct siphash_group *group)
+{
+	for (size_t spare = group->count; spare < SIPHASH_GROUP; spare++) {
+		group->messages[spare] = group->messages[0];
+		group->keys[spare] = group->keys[0];
+		group->hashes[spare] = group->hashes[0];
+	}
+	if (group->count > LANES)
+		hash_lanes(group, true);
+	else
+		hash_lanes(group, false);
 }
 
 #endif
@@ -304,8 +300,8 @@ void siphash_many(struct siphash_messages *messages, size_t count,
                   const uint8_t key[SIPHASH_KEY_SIZE])
 {
 	debug_assert(count <= SIPHASH_MESSAGES_MAX);
-#ifdef __x86_64__
-	if (count > 2 && __builtin_cpu_supports("avx2")) {
+#ifdef HAS_AVX2
+	if (count > 2 && avx2_supported()) {
 		siphash_many_avx2(messages, count, key);
 		return;
 	}
@@ -313,15 +309,16 @@ void siphash_many(struct siphash_messages *messages, size_t count,
 	siphash_many_portable(messages, count, key);
 }
 
-void siphash128_many(const struct siphash_task *tasks, size_t count)
+void siphash128_group(struct siphash_group *group)
 {
-	debug_assert(count <= SIPHASH_TASKS_MAX);
-#ifdef __x86_64__
-	if (count > FEW && __builtin_cpu_supports("avx2")) {
-		hash_by_size(tasks, count);
-		return;
+	debug_assert(group->count <= SIPHASH_GROUP && group->size >= 8);
+#ifdef HAS_AVX2
+	if (group->count > 1 && avx2_supported()) {
+		hash_group(group);
+		group->count = 0;
 	}
 #endif
-	for (size_t i = 0; i < count; i++)
-		siphash128_one(&tasks[i]);
+	for (size_t i = 0; i < group->count; i++)
+		siphash128_one(group, i);
+	group->count = 0;
 }

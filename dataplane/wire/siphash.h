@@ -27,15 +27,21 @@ void siphash_many(struct siphash_messages *messages, size_t count,
 void siphash_many_portable(struct siphash_messages *messages, size_t count,
                            const uint8_t key[SIPHASH_KEY_SIZE]);
 
-#define SIPHASH_TASKS_MAX 32
+#define SIPHASH_GROUP 8
 
-/* One SipHash-2-4 with a 128-bit result, under a key of its own. */
-struct siphash_task {
-	const uint8_t *key;
-	const uint8_t *message;
+/* SipHash-2-4 with 128-bit results, of messages of one size that each have a key of their own. */
+struct siphash_group {
 	size_t size; /* at least 8 */
-	uint8_t *hash;
+	/* Unless this is NULL, each key is first written: it is the hash, under this root, of the
+	 * 16 bytes at `name_offset` of its message. */
+	const uint8_t *root;
+	size_t name_offset;
+	size_t count;
+	const uint8_t *messages[SIPHASH_GROUP];
+	uint8_t *keys[SIPHASH_GROUP];
+	uint8_t *hashes[SIPHASH_GROUP];
 };
 
-/* No task's hash may overlap a key or a message. Uses AVX2 where the processor has it. */
-void siphash128_many(const struct siphash_task *tasks, size_t count);
+/* Empties the group. No hash may overlap a key or a message. Uses AVX2 where the processor has it.
+ */
+void siphash128_group(struct siphash_group *group);

@@ -10,14 +10,9 @@
 
 #include "shm/base/device_hash.h"
 #include "shm/base/invariant.h"
-#include "shm/base/pages.h"
 #include "shm/table/history.h"
 
 #define PARTS DEVICE_TABLE_PARTS
-
-/* The lowest byte of a hash is the tag, and its top bits pick the sample. */
-#define BUCKET_SHIFT 8
-#define PART_SHIFT 40
 
 struct bucket {
 	_Atomic uint64_t tags;
@@ -32,9 +27,7 @@ struct buckets {
 };
 
 struct device_table {
-	/* Each is its buckets' address plus the logarithm of their number, so one load gives both.
-	 */
-	alignas(CACHE_LINE) _Atomic(char *) parts[PARTS];
+	alignas(CACHE_LINE) _Atomic(char *) parts[PARTS]; /* as device_table_probe() reads them */
 
 	/* Only the writer uses the rest, which lies on other lines than workers read. */
 	size_t counts[PARTS];
@@ -68,14 +61,6 @@ static struct buckets buckets_of(const struct device_table *table, size_t part)
 static struct bucket *bucket_at(struct buckets buckets, uint64_t hash, size_t steps)
 {
 	return &buckets.first[((hash >> BUCKET_SHIFT) + steps) & buckets.mask];
-}
-
-struct device_probe device_table_probe(const struct device_table *table, uint64_t hash)
-{
-	struct device_probe probe = {&bucket_at(buckets_of(table, part_of(hash)), hash, 0)->tags};
-
-	__builtin_prefetch(probe.tags);
-	return probe;
 }
 
 static inline struct device_entry *locate(const struct device_table *table,
@@ -147,7 +132,8 @@ static void place(struct buckets buckets, struct device_entry *entry, uint64_t h
 
 static bool grow(struct device_table *table, size_t part, size_t count)
 {
-	struct buckets old = buckets_of(table, part);
+	struct buckets old =
+		table->parts[part] != NULL ? buckets_of(table, part) : (struct buckets){0};
 	struct buckets grown = {
 		region_alloc(table->region, ARENA_DEVICES, count * CACHE_LINE, CACHE_LINE),
 		count - 1};

@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include "shm/base/avx2.h"
+#include "shm/base/pages.h"
 #include "shm/memory/region.h"
 #include "shm/table/entry.h"
 
@@ -29,7 +31,25 @@ struct device_probe {
 	const _Atomic uint64_t *tags;
 };
 
-struct device_probe device_table_probe(const struct device_table *table, uint64_t hash);
+/* The lowest byte of a hash is the tag, and its top bits pick the sample. */
+#define BUCKET_SHIFT 8
+#define PART_SHIFT 40
+
+/* A table begins with a word for each part: its buckets' address plus the logarithm of their
+ * number, so that one load gives both. */
+static inline struct device_probe device_table_probe(const struct device_table *table,
+                                                     uint64_t hash)
+{
+	const _Atomic(char *) *parts = (const void *)table;
+	char *both = atomic_load_explicit(&parts[(hash >> PART_SHIFT) % DEVICE_TABLE_PARTS],
+	                                  memory_order_acquire);
+	unsigned logarithm = (uintptr_t)both % CACHE_LINE;
+	size_t bucket = hash >> BUCKET_SHIFT & ((UINT64_C(1) << logarithm) - 1);
+	struct device_probe probe = {(const void *)(both - logarithm + bucket * CACHE_LINE)};
+
+	__builtin_prefetch(probe.tags);
+	return probe;
+}
 
 /* A bucket's tags are the lowest byte of each entry's hash. Its top byte counts the entries that
  * found it full, and went on to the next. */
@@ -49,7 +69,16 @@ static inline bool device_probe_may_hit(struct device_probe probe, uint64_t hash
 {
 	uint64_t tags = atomic_load_explicit(probe.tags, memory_order_relaxed);
 
-	return (matching_tags(tags, hash) | tags / BUCKET_PASSED) != 0;
+	if (tags >= BUCKET_PASSED)
+		return true;
+#ifdef __x86_64__
+	__m128i equal =
+		_mm_cmpeq_epi8(_mm_cvtsi64_si128((long long)tags), _mm_set1_epi8((char)hash));
+
+	return (_mm_movemask_epi8(equal) & ((1 << BUCKET_ENTRIES) - 1)) != 0;
+#else
+	return matching_tags(tags, hash) != 0;
+#endif
 }
 
 /* Only the writer calls the rest. Adding, removing and revoking may replace the device's entry. */

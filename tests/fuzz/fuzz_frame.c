@@ -1,4 +1,8 @@
-/* The frame parser, against a plain reading of the same frame. An input is choices and a frame. */
+/*
+ * The frame parser, against a plain reading of the same frame, and the fast path against the
+ * parser. An input is choices and a frame.
+ */
+#include "dataplane/io/frames.h"
 #include "tests/dataplane/net/frames.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -6,6 +10,7 @@ enum choice {
 	CARD_CHECKED = 1,
 	ANY_ADDRESS = 2,
 	RESEALED = 4, /* few mutations would get past the checksums */
+	CARD_WRITES = 8,
 };
 
 /* Where the parts of an IP packet lie in its frame. */
@@ -158,6 +163,72 @@ static void check_was_sealed(const struct sample *request)
 	        (!at.ipv6 && get_16(request->bytes + at.transport + 6) == 0));
 }
 
+/* Has the queue read one frame and echo a part of it. Returns whether it was a request. */
+static bool pass_through(struct frames *frames, struct sample *sample, uint8_t choices,
+                         struct datagram *request)
+{
+	frames->frames[0] = frame_of(sample);
+	if (frames_read(frames, 1, choices & CARD_CHECKED ? 1 : 0, request) != 0)
+		return false;
+
+	struct datagram reply = *request;
+
+	/* Replies of every size follow from requests of a few. */
+	reply.size = request->size < WIRE_HEADER_SIZE
+	                     ? 0
+	                     : WIRE_HEADER_SIZE +
+	                               request->payload[0] % (request->size - WIRE_HEADER_SIZE + 1);
+	frames_turn_around(frames, &reply, 1,
+	                   choices & CARD_WRITES ? NET_BY_CARD : NET_BY_SOFTWARE);
+	return true;
+}
+
+/* The fast path has learnt from `teacher`, of which it gets a copy. */
+static void compare_paths(const struct sample *request, struct sample teacher, uint8_t choices)
+{
+	static struct frames paths[2];
+	struct net_host host = chosen_host(choices);
+	struct sample replies[2] = {*request, *request};
+	struct datagram read[2];
+	bool taken[2];
+
+	for (int path = 0; path < 2; path++) {
+		frames_init(&paths[path], &host);
+		if (path == 0)
+			paths[path].is_fast = false;
+		else
+			pass_through(&paths[path], &teacher, CARD_CHECKED, &read[path]);
+		memset(replies[path].bytes + request->size, path ? 0xa5 : 0,
+		       sizeof(request->bytes) - request->size);
+		taken[path] = pass_through(&paths[path], &replies[path], choices, &read[path]);
+	}
+	REQUIRE(taken[0] == taken[1] && paths[0].frames[0].size == paths[1].frames[0].size);
+	REQUIRE(memcmp(replies[0].bytes, replies[1].bytes, request->size) == 0);
+	if (!taken[0]) {
+		REQUIRE(paths[0].readings[0].verdict == paths[1].readings[0].verdict);
+		REQUIRE(paths[0].readings[0].reason == paths[1].readings[0].reason);
+		return;
+	}
+	REQUIRE(read[0].payload - replies[0].bytes == read[1].payload - replies[1].bytes);
+	REQUIRE(read[0].size == read[1].size && ip_equal(&read[0].source, &read[1].source));
+}
+
+/* Its teacher is the frame itself, and then a good one of its size on each route. */
+static void check_fast_path(const struct sample *request, uint8_t choices)
+{
+	static const uint8_t zeros[WIRE_PAYLOAD_MAX];
+
+	compare_paths(request, *request, choices);
+	for (unsigned number = 0; number < ROUTES; number++) {
+		size_t headers = udp_sample(route_in(number), zeros, 0).size;
+
+		if (request->size >= headers && request->size - headers <= sizeof(zeros))
+			compare_paths(request,
+			              udp_sample(route_in(number), zeros, request->size - headers),
+			              choices);
+	}
+}
+
 void fuzz_try(const uint8_t *data, size_t size)
 {
 	struct sample request = {.size = size - 1};
@@ -167,6 +238,7 @@ void fuzz_try(const uint8_t *data, size_t size)
 	memcpy(request.bytes, data + 1, request.size);
 	if (data[0] & RESEALED)
 		reseal(&request);
+	check_fast_path(&request, data[0]);
 
 	struct sample reply = request;
 	struct sample again = request;
@@ -214,6 +286,7 @@ void fuzz_write_seeds(void)
 		const uint8_t ping[12] = {ipv6 ? 128 : 8};
 
 		seed(udp_sample(route, "hello", 5));
+		seed(udp_sample(route, (uint8_t[82]){35}, 82));
 		seed(icmp_sample(route, ping, sizeof(ping)));
 		if (ipv6) {
 			seed_discovery(route, 135, HOST_IPV6);

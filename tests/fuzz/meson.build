@@ -1,13 +1,14 @@
 # tests/fuzz/run builds these with clang. Other builds only list them, for clang-tidy.
 samples_dep = declare_dependency(sources: 'samples.c', dependencies: wire_dep)
-scene_dep = declare_dependency(sources: 'scene.c', link_args: '-Wl,--wrap=ring_create',
-  dependencies: turn_dep)
+small_rings_dep = declare_dependency(sources: 'small_rings.c', link_args: '-Wl,--wrap=ring_create')
+scene_dep = declare_dependency(sources: 'scene.c', dependencies: [small_rings_dep, turn_dep])
 
 fuzzers = {
   'answer': [answer_dep, samples_dep, scene_dep],
   'api': [api_dep, declare_dependency(sources: 'connection.c'), scene_dep],
   'condition': [libmuster_dep, spec_dep],
-  'frame': [frames_dep],
+  'fast': [answer_fixture_dep, samples_dep, small_rings_dep],
+  'frame': [frames_dep, io_frames_dep],
   'sdk': [libmuster_dep, samples_dep],
   'wire': [samples_dep],
 }

@@ -4,13 +4,6 @@
 
 #include "tests/fuzz/fuzz.h"
 
-/* Under ASan, rings of their real size would take most of the time. See meson.build. */
-__typeof__(ring_create) __real_ring_create, __wrap_ring_create;
-struct ring *__wrap_ring_create(size_t capacity, size_t item_size)
-{
-	return __real_ring_create(MIN(capacity, 63), item_size);
-}
-
 static enum commit_outcome check_jobs(struct store *store G_GNUC_UNUSED,
                                       const struct change *changes, size_t count,
                                       GError **error G_GNUC_UNUSED)

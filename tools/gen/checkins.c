@@ -88,22 +88,19 @@ static void write_next(struct checkins *checkins, struct packet *packet, uint32_
 
 static void sign(const struct checkins *checkins, struct packet *packets, size_t count)
 {
-	G_STATIC_ASSERT(TRANSPORT_BURST <= SIPHASH_TASKS_MAX);
+	G_STATIC_ASSERT(TRANSPORT_BURST <= MAC_QUEUE_MAX);
 	uint8_t keys[TRANSPORT_BURST][SIPHASH_KEY_SIZE];
 	struct mac_queue batch;
 
-	batch.count = 0;
+	batch.used = 0;
 	for (size_t i = 0; i < count; i++) {
 		struct wire_header *header = (struct wire_header *)packets[i].payload;
 
 		header->key = checkins->fleet_key->number;
 		header->clock = checkins->clock;
-		mac_queue_derive(&batch, checkins->fleet_key, &header->device, keys[i]);
-	}
-	mac_queue_run(&batch);
-	for (size_t i = 0; i < count; i++)
-		mac_queue_add(&batch, packets[i].payload, keys[i],
+		mac_queue_add(&batch, packets[i].payload, checkins->fleet_key, keys[i],
 		              packets[i].payload + checkins->signed_size);
+	}
 	mac_queue_run(&batch);
 	/* The key is the high byte of a word, and the MAC starts a word. */
 	for (size_t i = 0; i < count; i++)

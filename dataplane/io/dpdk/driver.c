@@ -9,10 +9,9 @@ struct dpdk_queue {
 	unsigned index;
 	bool usable;      /* false while a memif peer has not connected this queue */
 	int64_t slept_ns; /* since a frame last came */
-	struct net_host host;
 	/* The requests of the burst last received. */
 	struct rte_mbuf *buffers[BURST_MAX];
-	struct net_frame frames[BURST_MAX];
+	struct frames frames;
 };
 
 struct dpdk_io {
@@ -37,9 +36,10 @@ static void transmit(const struct dpdk_queue *queue, struct rte_mbuf **buffers, 
  * Answers or drops a frame that is not a request. Those are rare, so each is finished with alone.
  */
 static __attribute__((cold)) void dispose(const struct dpdk_queue *queue, struct rte_mbuf *buffer,
-                                          const struct net_frame *frame, enum net_verdict verdict,
-                                          enum drop_reason reason)
+                                          const struct net_frame *frame, struct net_reading reading)
 {
+	enum net_verdict verdict = reading.verdict;
+
 	if (verdict == NET_NEIGHBOUR_REPLY || verdict == NET_ECHO_REPLY) {
 		enum counter kind =
 			verdict == NET_ECHO_REPLY ? COUNT_ECHO_REPLIES : COUNT_NEIGHBOUR_REPLIES;
@@ -48,63 +48,98 @@ static __attribute__((cold)) void dispose(const struct dpdk_queue *queue, struct
 		port_finish(buffer, frame, NET_BY_SOFTWARE);
 		transmit(queue, &buffer, 1);
 	} else {
-		count_drops(queue, verdict == NET_DROP ? reason : DROP_NOT_OURS, 1);
+		count_drops(queue, verdict == NET_DROP ? reading.reason : DROP_NOT_OURS, 1);
 		rte_pktmbuf_free(buffer);
 	}
 }
 
-static bool take_request(struct dpdk_queue *queue, struct rte_mbuf *buffer, size_t index,
-                         struct datagram *request)
+/* Notes where each buffer's frame is. Returns which of them the card has checked. */
+static uint32_t find_frames(struct dpdk_queue *queue, size_t count)
 {
-	/* Some drivers take the tag off unasked, and the reply needs it. */
-	if (unlikely(buffer->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED))
-		rte_vlan_insert(&buffer);
+	uint32_t by_card = 0;
 
-	struct net_frame frame = port_frame(buffer);
+	for (size_t i = 0; i < count; i++) {
+		struct rte_mbuf *buffer = queue->buffers[i];
 
-	if (unlikely(buffer->nb_segs > 1 ||
-	             buffer->buf_len - buffer->data_off < NET_FRAME_CAPACITY)) {
-		dispose(queue, buffer, &frame, NET_DROP, DROP_OVERSIZE);
-		return false;
+		if (buffer->ol_flags &
+		    (RTE_MBUF_F_RX_VLAN_STRIPPED | RTE_MBUF_F_RX_L4_CKSUM_MASK)) {
+			/* Some drivers take the tag off unasked, and the reply needs it. */
+			if (buffer->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED)
+				rte_vlan_insert(&queue->buffers[i]);
+			by_card |= (uint32_t)(port_checked_by(buffer) == NET_BY_CARD) << i;
+		}
+
+		struct net_frame *frame = &queue->frames.frames[i];
+
+		frame->bytes = rte_pktmbuf_mtod(buffer, uint8_t *);
+		frame->size = buffer->data_len;
+		/* A card writes to memory, not to this core's cache. A check-in spans two lines. */
+		rte_prefetch0(frame->bytes);
+		rte_prefetch0(frame->bytes + RTE_CACHE_LINE_SIZE);
+		/* No reply would fit, so it is passed off as too long. */
+		if (unlikely(buffer->nb_segs > 1 ||
+		             buffer->buf_len - buffer->data_off < NET_FRAME_CAPACITY))
+			frame->size = UINT16_MAX;
 	}
+	return by_card;
+}
 
-	struct net_reading reading = net_read(&queue->host, &frame, port_checked_by(buffer));
+/* Returns how many requests are left, with no gaps between them. */
+static size_t dispose_of_others(struct dpdk_queue *queue, struct datagram *burst, size_t count,
+                                uint32_t others)
+{
+	size_t kept = __builtin_ctz(others);
 
-	if (unlikely(reading.verdict != NET_DATAGRAM)) {
-		dispose(queue, buffer, &frame, reading.verdict, reading.reason);
-		return false;
+	for (size_t i = kept; i < count; i++) {
+		if (others >> i & 1) {
+			dispose(queue, queue->buffers[i], &queue->frames.frames[i],
+			        queue->frames.readings[i]);
+			continue;
+		}
+		queue->buffers[kept] = queue->buffers[i];
+		frames_move(&queue->frames, burst, kept++, i);
 	}
-	if (unlikely(net_payload_size(&frame) > WIRE_PAYLOAD_MAX)) {
-		dispose(queue, buffer, &frame, NET_DROP, DROP_OVERSIZE);
-		return false;
-	}
-	queue->buffers[index] = buffer;
-	queue->frames[index] = frame;
-	*request = frame_request(&frame);
-	return true;
+	return kept;
 }
 
 static size_t dpdk_receive(void *context, struct datagram burst[BURST_MAX], bool *heard)
 {
 	struct dpdk_queue *queue = context;
-	struct rte_mbuf *buffers[BURST_MAX];
-	size_t received = 0;
-	size_t count = 0;
+	size_t count = queue->usable ? rte_eth_rx_burst(queue->port->id, queue->index,
+	                                                queue->buffers, BURST_MAX)
+	                             : 0;
 
-	if (queue->usable)
-		received = rte_eth_rx_burst(queue->port->id, queue->index, buffers, BURST_MAX);
-	/* A card writes to memory, not to this core's cache. A check-in spans two lines. */
-	for (size_t i = 0; i < received; i++) {
-		rte_prefetch0(rte_pktmbuf_mtod(buffers[i], void *));
-		rte_prefetch0(rte_pktmbuf_mtod_offset(buffers[i], void *, RTE_CACHE_LINE_SIZE));
+	*heard = count > 0;
+	if (count == 0)
+		return 0;
+	counter_add(&queue->counters->counts[COUNT_RECEIVED], count);
+	queue->slept_ns = 0;
+
+	uint32_t others = frames_read(&queue->frames, count, find_frames(queue, count), burst);
+
+	return others == 0 ? count : dispose_of_others(queue, burst, count, others);
+}
+
+/* Returns how many of these places have a reply, and frees the others' buffers. */
+static inline __attribute__((always_inline)) size_t
+gather_replies(struct dpdk_queue *queue, const struct datagram *burst, uint32_t places,
+               enum net_checksums checksums, struct rte_mbuf **replies)
+{
+	const struct net_frame *frame = queue->frames.frames;
+	struct rte_mbuf **buffer = queue->buffers;
+	struct rte_mbuf **next = replies;
+
+	for (; places != 0; places >>= 1, burst++, frame++, buffer++) {
+		if (unlikely((places & 1) == 0))
+			continue;
+		if (unlikely(burst->size == 0)) {
+			rte_pktmbuf_free(*buffer);
+			continue;
+		}
+		*next = *buffer;
+		port_finish(*next++, frame, checksums);
 	}
-	for (size_t i = 0; i < received; i++)
-		count += take_request(queue, buffers[i], count, &burst[count]);
-	counter_add(&queue->counters->counts[COUNT_RECEIVED], received);
-	*heard = received > 0;
-	if (received > 0)
-		queue->slept_ns = 0;
-	return count;
+	return next - replies;
 }
 
 static void dpdk_send(void *context, const struct datagram *burst, uint32_t places)
@@ -112,27 +147,19 @@ static void dpdk_send(void *context, const struct datagram *burst, uint32_t plac
 	struct dpdk_queue *queue = context;
 	enum net_checksums checksums = queue->port->send_checksums;
 	struct rte_mbuf *replies[BURST_MAX];
-	size_t ready = 0;
 
-	for (; places != 0; places &= places - 1) {
-		size_t i = __builtin_ctz(places);
-
-		if (unlikely(burst[i].size == 0)) {
-			rte_pktmbuf_free(queue->buffers[i]);
-			continue;
-		}
-		net_turn_around(&queue->host, &queue->frames[i], burst[i].size, checksums);
-		port_finish(queue->buffers[i], &queue->frames[i], checksums);
-		replies[ready++] = queue->buffers[i];
-	}
-	transmit(queue, replies, ready);
+	frames_turn_around(&queue->frames, burst, places, checksums);
+	transmit(queue, replies,
+	         checksums == NET_BY_CARD
+	                 ? gather_replies(queue, burst, places, NET_BY_CARD, replies)
+	                 : gather_replies(queue, burst, places, NET_BY_SOFTWARE, replies));
 }
 
 static void dpdk_save_path(void *context, size_t index, struct return_path *path)
 {
 	const struct dpdk_queue *queue = context;
 
-	frame_save_path(&queue->host, &queue->frames[index], path);
+	frame_save_path(&queue->frames.host, &queue->frames.frames[index], path);
 }
 
 static void dpdk_send_deferred(void *context, const struct datagram *replies,
@@ -198,6 +225,7 @@ static void *dpdk_open(const struct dataplane_config *config, struct shm *shm, G
 
 	size_t size = sizeof(struct dpdk_io) + config->workers * sizeof(struct dpdk_queue);
 	struct dpdk_io *io = g_aligned_alloc0(1, size, alignof(struct dpdk_io));
+	struct net_host host = frames_host(config, port->mac);
 
 	io->port = port;
 	for (unsigned i = 0; i < config->workers; i++) {
@@ -205,8 +233,8 @@ static void *dpdk_open(const struct dataplane_config *config, struct shm *shm, G
 			.port = port,
 			.counters = shm->channels[i].counters,
 			.index = i,
-			.host = frames_host(config, port->mac),
 		};
+		frames_init(&io->queues[i].frames, &host);
 	}
 	return io;
 }

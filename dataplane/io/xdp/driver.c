@@ -13,7 +13,6 @@
 struct xdp_queue {
 	alignas(64) struct worker_counters *counters;
 	void *kernel; /* the socket driver's queue */
-	struct net_host host;
 	unsigned polls;
 	unsigned socket_count;
 	unsigned next_socket;
@@ -22,7 +21,7 @@ struct xdp_queue {
 	struct pollfd *descriptors;
 	/* The burst last received: where it came from, or NULL for the kernel, and its requests. */
 	struct xdp_socket *source;
-	struct net_frame frames[BURST_MAX];
+	struct frames frames;
 };
 
 struct xdp_io {
@@ -32,42 +31,41 @@ struct xdp_io {
 	struct xdp_queue queues[];
 };
 
-static bool take_request(struct xdp_queue *queue, struct net_frame *frame, struct datagram *request)
+/* Returns how many requests are left, with no gaps between them. */
+static size_t drop_others(struct xdp_queue *queue, struct datagram *burst, size_t count,
+                          uint32_t others)
 {
-	struct net_reading reading = net_read(&queue->host, frame, NET_BY_SOFTWARE);
+	size_t kept = __builtin_ctz(others);
 
-	if (reading.verdict == NET_DATAGRAM && net_payload_size(frame) <= WIRE_PAYLOAD_MAX) {
-		*request = frame_request(frame);
-		return true;
+	for (size_t i = kept; i < count; i++) {
+		if ((others >> i & 1) == 0) {
+			frames_move(&queue->frames, burst, kept++, i);
+			continue;
+		}
+		/* The XDP program passes on nothing but UDP, so there is no third verdict. */
+		counter_add(&queue->counters->drops[queue->frames.readings[i].reason], 1);
+		xdp_socket_free(queue->source, &queue->frames.frames[i]);
 	}
-
-	/* The XDP program passes on nothing but UDP, so there is no third verdict. */
-	enum drop_reason reason = reading.verdict == NET_DROP ? reading.reason : DROP_OVERSIZE;
-
-	counter_add(&queue->counters->drops[reason], 1);
-	xdp_socket_free(queue->source, frame);
-	return false;
+	return kept;
 }
 
 static size_t receive_from_xdp(struct xdp_queue *queue, struct datagram burst[BURST_MAX],
                                bool *heard)
 {
 	size_t received = 0;
-	size_t count = 0;
 
 	for (unsigned i = 0; i < queue->socket_count && received == 0; i++) {
 		queue->source = queue->sockets[queue->next_socket];
 		queue->next_socket = (queue->next_socket + 1) % queue->socket_count;
-		received = xdp_socket_receive(queue->source, queue->frames, BURST_MAX);
-	}
-	for (size_t i = 0; i < received; i++) {
-		queue->frames[count] = queue->frames[i];
-		count += take_request(queue, &queue->frames[count], &burst[count]);
+		received = xdp_socket_receive(queue->source, queue->frames.frames, BURST_MAX);
 	}
 	counter_add(&queue->counters->counts[COUNT_RECEIVED], received);
 	counter_add(&queue->counters->counts[COUNT_XDP_RECEIVED], received);
 	*heard = received > 0;
-	return count;
+
+	uint32_t others = frames_read(&queue->frames, received, 0, burst);
+
+	return others == 0 ? received : drop_others(queue, burst, received, others);
 }
 
 static size_t receive_from_kernel(struct xdp_queue *queue, struct datagram burst[BURST_MAX],
@@ -107,15 +105,14 @@ static void xdp_send(void *context, const struct datagram *burst, uint32_t place
 		socket_driver.send(queue->kernel, burst, places);
 		return;
 	}
+	frames_turn_around(&queue->frames, burst, places, NET_BY_SOFTWARE);
 	for (; places != 0; places &= places - 1) {
 		size_t i = __builtin_ctz(places);
 
-		if (burst[i].size == 0) {
-			xdp_socket_free(queue->source, &queue->frames[i]);
-			continue;
-		}
-		net_turn_around(&queue->host, &queue->frames[i], burst[i].size, NET_BY_SOFTWARE);
-		replies[ready++] = queue->frames[i];
+		if (burst[i].size == 0)
+			xdp_socket_free(queue->source, &queue->frames.frames[i]);
+		else
+			replies[ready++] = queue->frames.frames[i];
 	}
 	transmit(queue, queue->source, replies, ready);
 }
@@ -127,7 +124,7 @@ static void xdp_save_path(void *context, size_t index, struct return_path *path)
 	if (queue->source == NULL)
 		socket_driver.save_path(queue->kernel, index, path);
 	else
-		frame_save_path(&queue->host, &queue->frames[index], path);
+		frame_save_path(&queue->frames.host, &queue->frames.frames[index], path);
 	path->bytes[PATH_SPARE_BYTE] = queue->source != NULL;
 }
 
@@ -236,10 +233,10 @@ static void *xdp_open(const struct dataplane_config *config, struct shm *shm, GE
 	for (unsigned i = 0; i < config->workers; i++) {
 		io->queues[i] = (struct xdp_queue){
 			.counters = shm->channels[i].counters,
-			.host = host,
 			.sockets = g_new0(struct xdp_socket *, interface.queues),
 			.descriptors = g_new0(struct pollfd, LISTEN_MAX + interface.queues),
 		};
+		frames_init(&io->queues[i].frames, &host);
 	}
 	/* The ordinary sockets are bound first, so that the XDP program never takes datagrams from
 	 * another process that has the port. */

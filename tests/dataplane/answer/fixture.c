@@ -198,7 +198,9 @@ void put_lease(struct fixture *fixture, uint32_t device, struct lease_setup leas
 	                  .attempt = lease.attempt,
 	                  .speed = lease.speed,
 	                  .turn = lease.turn},
-		.round = {lease.job, lease.round, fixture->listings[lease.job]},
+		.round = {.job = lease.job,
+	                  .number = lease.round,
+	                  .listing = fixture->listings[lease.job]},
 		.next = fixture->leases,
 	};
 	fixture->leases = placed;

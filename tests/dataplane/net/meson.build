@@ -4,4 +4,5 @@ unit_tests += {
   'dataplane/net/datagrams': [frames_dep],
   'dataplane/net/drops': [frames_dep, glib],
   'dataplane/net/neighbours': [frames_dep],
+  'dataplane/net/templates': [frames_dep],
 }

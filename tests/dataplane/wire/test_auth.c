@@ -119,27 +119,42 @@ static void an_assign_in_the_clear_is_not_taken(G_GNUC_UNUSED void **state)
 	assert_false(is_authentic(&assign, wire_sign(assign.bytes, assign.size, &key), &key));
 }
 
-static void batches_hash_as_libsodium_does(G_GNUC_UNUSED void **state)
+static void queued_macs_are_those_of_libsodium(void **state)
 {
-	static uint8_t noise[4096];
-	uint8_t hashes[SIPHASH_TASKS_MAX][WIRE_MAC_SIZE];
-	struct siphash_task jobs[SIPHASH_TASKS_MAX];
+	struct fleet_key fleet_keys[2];
+	struct mac_queue queue = {0};
 
-	randombytes_buf_deterministic(noise, sizeof(noise), (uint8_t[randombytes_SEEDBYTES]){1});
-	for (size_t size = 8; size <= WIRE_PAYLOAD_MAX; size++) {
-		size_t count = size % (SIPHASH_TASKS_MAX + 1);
+	(void)state;
+	for (uint8_t i = 0; i < 2; i++)
+		fleet_key_expand(&fleet_keys[i], i + 1, (uint8_t[FLEET_SECRET_SIZE]){i});
+	for (size_t size = 0; size <= WIRE_PAYLOAD_MAX - WIRE_HEADER_SIZE; size++) {
+		uint8_t datagrams[MAC_QUEUE_MAX][WIRE_PAYLOAD_MAX + 4];
+		uint8_t keys[MAC_QUEUE_MAX][SIPHASH_KEY_SIZE];
+		uint8_t macs[MAC_QUEUE_MAX][WIRE_MAC_SIZE];
+		uint8_t seed[randombytes_SEEDBYTES] = {size, size >> 8};
+		size_t count = size % (MAC_QUEUE_MAX + 1);
 		size_t sizes = 1 + size % 5;
+		bool derives = size % 2 == 0;
 
-		for (size_t i = 0; i < count; i++)
-			jobs[i] = (struct siphash_task){noise + size + i, noise + 7 * i,
-			                                size + i % sizes, hashes[i]};
-		siphash128_many(jobs, count);
+		randombytes_buf_deterministic(datagrams, sizeof(datagrams), seed);
+		randombytes_buf_deterministic(keys, sizeof(keys), seed);
+		for (size_t i = 0; i < count; i++) {
+			((struct wire_header *)datagrams[i])->body_size = size + i % sizes;
+			mac_queue_add(&queue, datagrams[i], derives ? &fleet_keys[i / 20] : NULL,
+			              keys[i], macs[i]);
+		}
+		mac_queue_run(&queue);
 		for (size_t i = 0; i < count; i++) {
 			uint8_t expected[WIRE_MAC_SIZE];
+			struct device_key key;
 
-			crypto_shorthash_siphashx24(expected, jobs[i].message, jobs[i].size,
-			                            jobs[i].key);
-			assert_memory_equal(hashes[i], expected, sizeof(expected));
+			device_key_derive(&key, &fleet_keys[i / 20],
+			                  &wire_header_of(datagrams[i])->device);
+			if (derives)
+				assert_memory_equal(keys[i], key.mac, sizeof(key.mac));
+			crypto_shorthash_siphashx24(expected, datagrams[i],
+			                            wire_signed_size(datagrams[i]), keys[i]);
+			assert_memory_equal(macs[i], expected, sizeof(expected));
 		}
 	}
 }
@@ -151,7 +166,7 @@ int main(void)
 		cmocka_unit_test(messages_are_sealed_as_in_the_vectors),
 		cmocka_unit_test(only_a_whole_unaltered_reply_is_authentic),
 		cmocka_unit_test(an_assign_in_the_clear_is_not_taken),
-		cmocka_unit_test(batches_hash_as_libsodium_does),
+		cmocka_unit_test(queued_macs_are_those_of_libsodium),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

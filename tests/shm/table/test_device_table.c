@@ -23,7 +23,8 @@ static void open_table(struct fixture *fixture, size_t bytes, bool single_thread
 	struct region_limits limits = {.bytes[ARENA_DEVICES] = bytes,
 	                               .single_threaded = single_threaded};
 
-	*fixture = (struct fixture){.region = region_create(&limits), .round = {1, 1}};
+	*fixture = (struct fixture){.region = region_create(&limits),
+	                            .round = {.job = 1, .number = 1}};
 	fixture->table = device_table_create(fixture->region, SEED);
 	assert_non_null(fixture->table);
 }

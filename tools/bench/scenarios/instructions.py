@@ -1,18 +1,19 @@
-"""Instructions that a worker runs for each check-in, counted by callgrind"""
+"""Instructions that a worker runs for each check-in outside DPDK, counted by callgrind"""
 
 import re
 from dataclasses import replace
 from typing import Any
 
 from bench.measure import Bench, Figure
+from bench.scenarios.replay import CALL_TO_PORT
 from bench.traffic import TRAFFIC_PROGRAMS, Traffic
 from launch.child import Child
 from launch.command import Failure
 
 PROGRAMS = TRAFFIC_PROGRAMS
 
-# With gcc 12 and DPDK 22.11, on AVX2. Set them anew when a change is meant to move them.
-RECORDED = {"idle": 1135, "online": 1563, "auth": 2329, "offline": 1635, "online-10k": 1969}
+# Outside DPDK, with gcc 12 on AVX2. Set them anew when a change is meant to move them.
+RECORDED = {"idle": 370, "online": 605, "auth": 1195, "offline": 700, "online-10k": 790}
 TOLERANCE = 1.1
 
 # From the memif ring and back to it.
@@ -28,7 +29,8 @@ DEVICES = 20_000
 def count(bench: Bench, traffic: Traffic, name: str, **config: Any) -> Figure:
     profile = bench.folder / name
     callgrind = ["valgrind", "--tool=callgrind", "--fair-sched=yes", "--instr-atstart=no",
-                 "--dump-before=show_stats", f"--callgrind-out-file={profile}",
+                 "--compress-strings=no", "--compress-pos=no", "--dump-before=show_stats",
+                 f"--callgrind-out-file={profile}",
                  *(f"--toggle-collect={function}" for function in (*COUNTED, LEFT_OUT))]
     marks = []
     with traffic.musterd("dpdk", prefix=callgrind, offer_budget=False, tick="1h",
@@ -40,10 +42,12 @@ def count(bench: Bench, traffic: Traffic, name: str, **config: Any) -> Figure:
             while (flood := traffic.flood(target.flags, seconds))["answered"] < DEVICES:
                 seconds *= 1.5 * DEVICES / max(flood["answered"], DEVICES / 10)
             marks.append(target.server.stats()["checkins"])
-    totals = re.findall(r"^totals: (\d+)", profile.with_suffix(".2").read_text(), re.MULTILINE)
-    if not totals or totals[0] == "0":
-        raise Failure(f"callgrind saw none of {', '.join(COUNTED)}")
-    return Figure(name, [int(totals[0]) / (marks[1] - marks[0])], "instructions",
+    measured = profile.with_suffix(".2").read_text()
+    totals = re.findall(r"^totals: (\d+)", measured, re.MULTILINE)
+    in_port = sum(int(cost) for _, _, cost in CALL_TO_PORT.findall(measured))
+    if not totals or in_port == 0:
+        raise Failure(f"callgrind saw no call to the port from {', '.join(COUNTED)}")
+    return Figure(name, [(int(totals[0]) - in_port) / (marks[1] - marks[0])], "instructions",
                   at_most=round(TOLERANCE * RECORDED[name]))
 
 
