@@ -13,7 +13,7 @@ from launch.command import Failure
 PROGRAMS = TRAFFIC_PROGRAMS
 
 # Outside DPDK, with gcc 12 on AVX2. Set them anew when a change is meant to move them.
-RECORDED = {"idle": 370, "online": 605, "auth": 1195, "offline": 700, "online-10k": 790}
+RECORDED = {"idle": 361, "online": 607, "auth": 1197, "offline": 693, "online-10k": 772}
 TOLERANCE = 1.1
 
 # From the memif ring and back to it.
