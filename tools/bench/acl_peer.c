@@ -185,7 +185,7 @@ static size_t build_tries(struct rte_acl_ctx *context)
 	};
 	size_t before = heap_bytes();
 
-	for (size_t i = 0; i < ACL_ATTRIBUTES; i++)
+	for (size_t i = 0; i < ACL_ATTRIBUTES; i++) {
 		config.defs[1 + i] = (struct rte_acl_field_def){
 			.type = RTE_ACL_FIELD_TYPE_RANGE,
 			.size = 1,
@@ -193,6 +193,7 @@ static size_t build_tries(struct rte_acl_ctx *context)
 			.input_index = 1,
 			.offset = offsetof(struct input, ranks) + i,
 		};
+	}
 
 	int result = rte_acl_build(context, &config);
 

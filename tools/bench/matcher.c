@@ -11,7 +11,8 @@
 #include "tools/bench/driver.h"
 #include "tools/fleet/fleet.h"
 
-#define BURST 32 /* a worker's */
+#define BURST 32          /* a worker's */
+#define DEVICES_MAX 25600 /* as many as the plain scan checks in a second or so */
 #define BUILDS 9
 #define TRIAL_MS 30
 
@@ -81,8 +82,14 @@ static double time_passes(const struct contest *contest, pass_function *pass, do
 
 	pass(contest);
 	memset(contest->found, 0, contest->device_count * sizeof(*contest->found));
-	for (double started = thread_ms(); spent < ms; spent = thread_ms() - started, passes++)
+
+	double started = thread_ms();
+
+	while (spent < ms) {
 		pass(contest);
+		passes++;
+		spent = thread_ms() - started;
+	}
 	for (size_t i = 0; i < contest->device_count; i++)
 		if (contest->found[i] != contest->expected[i])
 			errx(EXIT_FAILURE, "device %zu was given box %d, and a plain scan finds %d",
@@ -139,7 +146,7 @@ static struct contest read_contest(const char *devices_path, const char *conditi
 	for (size_t i = 0; i < ACL_ATTRIBUTES; i++)
 		g_strlcpy(attributes.names[i], fleet->columns[i], sizeof(attributes.names[i]));
 
-	size_t count = fleet->row_count / ACL_BURST_MAX * ACL_BURST_MAX;
+	size_t count = MIN(fleet->row_count, DEVICES_MAX) / ACL_BURST_MAX * ACL_BURST_MAX;
 	struct contest contest = {
 		.device_count = count,
 		.values = g_malloc_n(count, sizeof(*contest.values)),

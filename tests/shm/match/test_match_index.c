@@ -282,7 +282,7 @@ static void a_device_on_either_side_of_any_cell_s_edge_finds_its_boxes(void **st
 {
 	static const struct {
 		enum spread spread;
-		uint64_t numbers;
+		uint32_t numbers;
 		enum axis_lookup lookup;
 	} cases[] = {
 		{EVEN, 100000, LOOKUP_CELL},

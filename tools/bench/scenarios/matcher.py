@@ -1,8 +1,6 @@
 """The match index against DPDK's rte_acl, on the conditions and devices of online and online-10k"""
 
 import json
-from statistics import median
-from typing import Any
 
 from bench.measure import Bench, Figure, ratios
 from bench.workload import make_workload
@@ -13,28 +11,21 @@ PROGRAM = BUILD / "tools/bench/matcher"
 PROGRAMS = [PROGRAM]
 
 JOBS = {"1k": 1_000, "10k": 10_000}
-# The boxes in one of rte_acl's contexts. More take fewer searches, and far more memory.
-RUN_LENGTHS = (64, 127)
+# The boxes in one of rte_acl's contexts: the most that fit, since fewer are slower.
+RUN_LENGTH = 127
 
 
 def compare(bench: Bench, jobs: int) -> list[Figure]:
     workload = make_workload(bench.folder, jobs=jobs)
     conditions = bench.folder / "conditions"
     conditions.write_text("\n".join(workload.conditions))
-
-    def race(run_length: int) -> Any:
-        with Child(PROGRAM, workload.devices_file, conditions, run_length, bench.pairs,
-                   max(1, round(bench.seconds * 1000))) as child:
-            return {"run_length": run_length, **json.loads(child.wait(timeout=3600))}
-
-    # The peer is shown at its best.
-    result = min(map(race, RUN_LENGTHS), key=lambda one: median(
-        ratios(one["ns"]["peer"], one["ns"]["index"])))
+    with Child(PROGRAM, workload.devices_file, conditions, RUN_LENGTH, bench.pairs,
+               round(bench.seconds * 1000)) as child:
+        result = json.loads(child.wait(timeout=120 + 4 * bench.pairs * (bench.seconds + 1)))
     index, peer, ns = result["index"], result["peer"], result["ns"]
     return [
         Figure(f"{jobs:,} jobs: the match index", ns["index"], "ns"),
-        Figure(f"  rte_acl: {peer['method']}, bursts of {peer['burst']}, "
-               f"runs of {result['run_length']}", ns["peer"], "ns"),
+        Figure(f"  rte_acl: {peer['method']}, bursts of {peer['burst']}", ns["peer"], "ns"),
         Figure("  the index's rate / rte_acl's", ratios(ns["peer"], ns["index"]), at_least=1),
         Figure("  with rte_acl's ranks given free", ratios(ns["tries"], ns["index"]), at_least=1),
         Figure("  building the plan", index["build_ms"], "ms"),
