@@ -6,6 +6,7 @@ import select
 import signal
 import socket
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -95,6 +96,24 @@ def test_musterd_outlives_generators_that_leave_in_full_flood(musterd, workers):
         flood.signal(signal.SIGKILL if departure % 2 == 0 else signal.SIGTERM)
         flood.wait(status=None)
     assert link.gen("flood", "--duration", "0.1s").json()["answered"] > 0
+
+
+@pytest.mark.parametrize("flags", [[], ["--skip-pauses"]])
+def test_a_flood_counts_its_own_pause_unless_told_to_skip_it(musterd, flags):
+    link = Link(musterd, "memif")
+    started = time.monotonic()
+    flood = link.gen("flood", "--duration", 600, "--rate", 20000, *flags)
+    await_traffic(link, flood)
+    flood.signal(signal.SIGSTOP)
+    time.sleep(2)
+    flood.signal(signal.SIGCONT)
+    await_traffic(link, flood)
+    flood.signal(signal.SIGTERM)
+    seconds = flood.json()["seconds"]
+    if flags:
+        assert seconds < time.monotonic() - started - 1.9
+    else:
+        assert seconds > 2
 
 
 def test_a_worker_goes_back_to_sleep_after_a_flood(musterd):

@@ -14,6 +14,9 @@
 #define PENDING_CLOSED_LOOP (1 << 14)
 #define PENDING_OPEN_LOOP (1 << 20)
 
+/* A step takes far less, so a longer one means that something else had the generator's core. */
+#define PAUSE_NS (20 * NS_PER_US)
+
 #define GREETING_PATIENCE_MS 10000
 #define GREET_EVERY_NS (100 * NS_PER_MS)
 
@@ -42,11 +45,29 @@ struct flood {
 	uint64_t offered; /* to the transport, which may have been full */
 	uint64_t sent;
 	uint64_t answered;
-	uint64_t delays_ms;              /* the sum of those that WAITs gave */
-	int64_t idle_ns;                 /* with nothing to send and nothing to read */
+	uint64_t delays_ms; /* the sum of those that WAITs gave */
+	int64_t idle_ns;    /* with nothing to send and nothing to read */
+	int64_t read_at;    /* by own_time(); 0 while no pause is skipped */
+	int64_t paused_ns;
 	uint64_t replies[UINT8_MAX + 1]; /* by type */
 	struct latency latency;
 };
+
+/* With --skip-pauses it stands still while the generator does. Otherwise a reply that waited to be
+ * read, and the queue that a rush to catch up makes, would be measured as the server's delay. */
+static int64_t own_time(struct flood *flood, int64_t may_have_slept_ns)
+{
+	int64_t now = clock_ns();
+
+	if (flood->read_at != 0) {
+		int64_t unexplained_ns = now - flood->read_at - may_have_slept_ns;
+
+		if (unexplained_ns > PAUSE_NS)
+			flood->paused_ns += unexplained_ns;
+		flood->read_at = now;
+	}
+	return now - flood->paused_ns;
+}
 
 static uint32_t device_tail(const struct wire_header *header)
 {
@@ -146,7 +167,7 @@ static int64_t receive_replies(struct flood *flood, int64_t patience_ns)
 	if (count == 0)
 		flood->transport->idle(flood->transport, patience_ns);
 
-	int64_t now = clock_ns();
+	int64_t now = own_time(flood, count == 0 ? patience_ns : 0);
 
 	for (size_t i = 0; i < count; i++)
 		matched += take_reply(flood, &packets[i], now);
@@ -205,7 +226,9 @@ static double pour(struct flood *flood, int64_t duration_ms)
 	struct run run = run_start(duration_ms);
 	int64_t now = run.started;
 
-	while (run_continues(&run, now)) {
+	if (flood->options->skips_pauses)
+		flood->read_at = now;
+	while (run_continues(&run, now + flood->paused_ns)) {
 		uint64_t handled = flood->sent + flood->answered;
 		int64_t before = now;
 
@@ -217,6 +240,7 @@ static double pour(struct flood *flood, int64_t duration_ms)
 
 	double seconds = (double)(now - run.started) / NS_PER_SECOND;
 
+	flood->read_at = 0;
 	/* So that what is still on its way does not look lost. */
 	while (flood->answered < flood->sent && now - flood->window.heard_at < WINDOW_PATIENCE_NS)
 		now = receive_replies(flood, NS_PER_MS);

@@ -87,6 +87,8 @@ static bool read_flags(struct options *options, char **argv, GError **error)
 	struct flag flood[] = {
 		{"rate", "N", "Check-ins a second (as fast as they are answered)", read_rate,
 	         .target = &options->rate},
+		{"skip-pauses", NULL, "Count no time in which something else had our core",
+	         flag_switch, .target = &options->skips_pauses},
 		{"size", "BYTES", "Pad each check-in to this size", flag_whole,
 	         .target = &options->size, WIRE_REQUEST_MIN, WIRE_PAYLOAD_MAX},
 		{"echo", NULL, "Expect each check-in back unchanged", flag_switch,

@@ -35,6 +35,7 @@ struct options {
 
 	/* flood */
 	double rate; /* 0: as fast as it is answered */
+	bool skips_pauses;
 	bool echo;
 	uint64_t size;
 

@@ -1,36 +1,51 @@
-"""Round trips in an open loop, at half of online's rate"""
+"""Round trips in an open loop: online and testpmd, each at half of its own peak"""
 
 from functools import partial
-from statistics import median
+from typing import Callable
 
 from bench.measure import Bench, Figure, ratios
-from bench.traffic import TRAFFIC_PROGRAMS, Sample, Traffic
+from bench.traffic import TRAFFIC_PROGRAMS, Sample, Traffic, rates
 
 PROGRAMS = TRAFFIC_PROGRAMS
+
+# On two cores the control thread runs on the generator's, and stops it hundreds of times a second.
+CLOCKS: dict[str, list[str]] = {"by the wall clock": [],
+                                "less the generator's pauses": ["--skip-pauses"]}
+
+
+def at_half_of_peak(flood: Callable[..., Sample]) -> dict[str, Sample]:
+    """The peak is found anew each time, since it moves with the host."""
+    rate = f"{flood().rate / 2:.0f}"
+    return {clock: flood("--rate", rate, *flags) for clock, flags in CLOCKS.items()}
+
+
+def run_musterd(traffic: Traffic) -> dict[str, Sample]:
+    with traffic.warm_musterd("dpdk", offer_budget=False) as target:
+        return at_half_of_peak(partial(traffic.measure, target))
 
 
 def latencies(samples: list[Sample], rank: str) -> list[float]:
     return [sample.flood["latency_us"][rank] for sample in samples]
 
 
+def describe(name: str, samples: list[Sample]) -> list[Figure]:
+    return [Figure(name, rates(samples), "replies/s"),
+            Figure(f"{name}, answered",
+                   [100 * each.flood["answered"] / each.flood["offered"] for each in samples], "%"),
+            *(Figure(f"{name}, {rank}", latencies(samples, rank), "µs")
+              for rank in ("p50", "p99", "p999"))]
+
+
 def run(bench: Bench) -> list[Figure]:
     traffic = Traffic(bench)
     traffic.open_jobs()
-    rate = median(traffic.run_online().rate for _ in range(3)) / 2
-    flags = ["--rate", f"{rate:.0f}"]
-    own_rate = median(traffic.testpmd().rate for _ in range(3)) / 2
-    # A stall delays more requests the less room there is to catch up, so the last is as loaded.
-    testpmd, memif, loaded = bench.interleave(
-        partial(traffic.testpmd, *flags), partial(traffic.run_online, *flags),
-        partial(traffic.testpmd, "--rate", f"{own_rate:.0f}"))
-    return [
-        Figure("offered", [rate], "check-ins/s"),
-        *(Figure(f"{name}, {rank}", latencies(samples, rank), "µs") for rank in ("p50", "p99")
-          for name, samples in (("musterd", memif), ("testpmd", testpmd))),
-        Figure("musterd / testpmd, p99",
-               ratios(latencies(memif, "p99"), latencies(testpmd, "p99")), at_most=2),
-        Figure("half of testpmd's own rate", [own_rate], "frames/s"),
-        Figure("testpmd at that rate, p99", latencies(loaded, "p99"), "µs"),
-        Figure("answered by musterd",
-               [100 * each.flood["answered"] / each.flood["offered"] for each in memif], "%"),
-    ]
+    results = bench.interleave(partial(run_musterd, traffic),
+                               partial(at_half_of_peak, traffic.testpmd))
+    figures = []
+    for clock in CLOCKS:
+        memif, testpmd = ([run[clock] for run in runs] for runs in results)
+        figures += [*describe(f"{clock}: musterd", memif),
+                    *describe(f"{clock}: testpmd", testpmd),
+                    Figure(f"{clock}: musterd / testpmd, p99",
+                           ratios(latencies(memif, "p99"), latencies(testpmd, "p99")), at_most=2)]
+    return figures

@@ -32,7 +32,8 @@ MEASURES = ("time", "two-workers", "instructions")
 WARM_UP_SECONDS = 0.2
 
 # In an uncompressed callgrind profile: the function, how often, and all that those calls ran.
-CALL_TO_PORT = re.compile(r"cob=.*librte_net_.*\n(?:cf[il]=.*\n)?cfn=(.*)\ncalls=(\d+).*\n\d+ (\d+)")
+CALL_TO_PORT = re.compile(
+    r"cob=.*librte_net_.*\n(?:cf[il]=.*\n)?cfn=(.*)\ncalls=(\d+).*\n\d+ (\d+)")
 
 
 @dataclass(frozen=True)
