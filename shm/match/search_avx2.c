@@ -17,6 +17,9 @@
 /* Rows of up to two lines are read whole, which costs less than one mispredicted branch. */
 #define SHORT_BLOCKS 4
 
+/* With more rows than this, a second line costs more than the branch. */
+#define SHORT_ROWS_MAX 8
+
 #define AVX2_APART __attribute__((noinline)) AVX2
 
 static AVX2_INLINE __m256i load(const uint64_t *words)
@@ -518,7 +521,7 @@ AVX2 void match_avx2_burst(const struct match_index *restrict index,
 	pick_rows(index, queries, end);
 	if (index->words == LINE_WORDS)
 		search_one_line(index, set, queries, end);
-	else if (index->words == 2 * LINE_WORDS)
+	else if (index->words == 2 * LINE_WORDS && index->row_count <= SHORT_ROWS_MAX)
 		search_two_lines(index, set, queries, end);
 	else if (seems_dense(start_search(index, set)))
 		search_dense(index, set, queries, end);
