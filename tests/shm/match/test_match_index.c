@@ -260,6 +260,10 @@ static struct match_index *index_ranges(struct region *region, struct world *wor
 	world->closed = true;
 	for (uint32_t box = 0; box < 1000; box++)
 		boxes[box] = draw_box(world);
+	/* One range starts at the greatest bound of all, where a grid ends. */
+	for (uint32_t box = 0; box < 1000; box++)
+		boxes[0].low[0] = fmax(boxes[0].low[0], nextafter(boxes[box].high[0], INFINITY));
+	boxes[0].high[0] = INFINITY;
 	return match_index_build(region, boxes, 1000, engine);
 }
 
@@ -300,6 +304,7 @@ static void a_device_on_either_side_of_any_cell_s_edge_finds_its_boxes(void **st
 		const struct grid *grid = &index->axes[0].grid;
 		uint64_t *set = draw_set(&world, 1000);
 
+		set[0] |= 1;
 		assert_int_equal(index->axes[0].lookup, cases[i / 2].lookup);
 		for (size_t cell = 1; cell <= grid->last_cell; cell++) {
 			double start = start_of_cell(grid, cell);
