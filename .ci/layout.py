@@ -11,7 +11,7 @@ from layers import may_use
 TOP = {"LICENSE", "README.md", "meson.build", "dataplane", "docs", "sched", "shm", "tests", "tools"}
 
 # Plain data with no library behind it.
-DEVICE_HEADERS = ("shm/base/invariant.h", "shm/types/")
+DEVICE_HEADERS = ("shm/base/avx2.h", "shm/base/invariant.h", "shm/types/")
 
 SOURCES_IN_A_FOLDER = 16
 
