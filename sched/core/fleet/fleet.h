@@ -69,7 +69,7 @@ void fleet_discard_snapshot(struct fleet *fleet);
 /* For the slicer: what devices_meeting() takes on this condition. */
 static inline uint64_t parse_work(const char *condition)
 {
-	return 1000 + 150 * strlen(condition);
+	return 1000 + (condition != NULL ? 150 * strlen(condition) : 0);
 }
 
 /* Follows a change of the job's `usage`. */

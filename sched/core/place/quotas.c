@@ -97,7 +97,7 @@ static void promise_free_devices(struct cycles *cycles)
 	double weight;
 	g_autoptr(GPtrArray) samples = fleet_free_devices(cycles->placer->fleet, &weight);
 	/* Copies, since the sample changes during a pause. */
-	g_autofree struct waiting_device *devices = g_new(struct waiting_device, samples->len);
+	struct waiting_device *devices = g_new(struct waiting_device, samples->len);
 
 	for (guint i = 0; i < samples->len; i++) {
 		const struct supply_sample *sample = samples->pdata[i];
@@ -117,6 +117,7 @@ static void promise_free_devices(struct cycles *cycles)
 			cycles_run(cycles);
 	}
 	cycles_run(cycles);
+	g_free(devices);
 }
 
 static void replace_quotas(struct placer *placer, const GArray *promises)

@@ -244,7 +244,7 @@ static uint64_t take_from_scarcer(struct pass *pass, struct job_class *taker, si
 static bool claim_devices(struct pass *pass)
 {
 	struct muster_host *host = pass->host;
-	g_autofree uint64_t *all = g_new(uint64_t, pass->words);
+	uint64_t *all = g_new(uint64_t, pass->words);
 	struct job_class unclaimed = {.claimed = memset(all, 0xff, pass->words * sizeof(*all))};
 
 	for (size_t i = 0; i < pass->by_scarcity->len && host->pause(host, ITEM_WORK); i++) {
@@ -256,6 +256,7 @@ static bool claim_devices(struct pass *pass)
 		g_ptr_array_add(pass->holders, class);
 		take_devices(pass, class, &unclaimed);
 	}
+	g_free(all);
 
 	size_t scarcer = pass->holders->len;
 	uint64_t work = 0;

@@ -76,13 +76,14 @@ static bool is_paused(const struct rig *rig)
 /* Each job has a condition of its own, and they overlap. */
 static void open_jobs(struct rig *rig, unsigned count, unsigned gang_size)
 {
-	for (unsigned i = 0; i < count; i++)
+	for (unsigned i = 0; i < count; i++) {
 		assert_non_null(
 			try_submit(rig,
 		                   "'auto': true, 'reuse': true, 'demand': %u, 'total_round': %u, "
 		                   "'gang_size': %u, 'tenant': 't%u', "
 		                   "'public_constraint': '@cpu_f:[%u +inf] @ram:[0 %u]'",
 		                   4 + 2 * (i % 5), 50 + i % 7, gang_size, i % 3, i % 4, 10 + i));
+	}
 }
 
 static struct rig *start_busy(void **state, enum mode mode, const char *stack, unsigned jobs,

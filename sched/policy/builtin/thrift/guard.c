@@ -242,8 +242,8 @@ void guard_review(struct guard *guard, struct muster_host *host, struct job_prog
 		return;
 	}
 
-	g_autofree struct flow *flows = g_new(struct flow, guard->shadows->len);
-	g_autofree struct kinds *kinds = g_new(struct kinds, 1);
+	struct flow *flows = g_new(struct flow, guard->shadows->len);
+	struct kinds *kinds = g_new(struct kinds, 1);
 
 	for (guint i = 0; i < guard->shadows->len; i++) {
 		const struct shadow *shadow = shadow_at(guard, i);
@@ -260,4 +260,6 @@ void guard_review(struct guard *guard, struct muster_host *host, struct job_prog
 	if (advance_shadows(guard, host, flows, kinds, now) &&
 	    run_fifo(host, flows, guard->shadows->len, kinds, now, INFINITY))
 		find_late(guard, host, flows, kinds, now);
+	g_free(kinds);
+	g_free(flows);
 }

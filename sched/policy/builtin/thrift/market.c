@@ -34,6 +34,7 @@ static double count_both(const struct job_class *a, const struct job_class *b, s
 {
 	size_t count = 0;
 
+	assert(a->members != NULL && b->members != NULL);
 	for (size_t word = 0; word < words; word++)
 		count += __builtin_popcountll(a->members[word] & b->members[word]);
 	return (double)count;
@@ -77,7 +78,7 @@ bool market_assess(struct muster_host *host, const struct conditions *conditions
                    struct bidder *bidders, size_t count)
 {
 	size_t class_count = conditions->by_number->len;
-	g_autofree struct job_class *classes = g_new0(struct job_class, class_count);
+	struct job_class *classes = g_new0(struct job_class, class_count);
 	size_t sampled = host->sample(host)->count;
 
 	for (size_t i = 0; i < count && host->pause(host, ITEM_WORK); i++) {
@@ -102,5 +103,6 @@ bool market_assess(struct muster_host *host, const struct conditions *conditions
 		bidders[i].crowd = class->crowd;
 		bidders[i].price = fmax(class->price - delay_per_device(class, &bidders[i]), 0);
 	}
+	g_free(classes);
 	return host->pause(host, 0);
 }
