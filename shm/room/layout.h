@@ -41,6 +41,7 @@ struct room_shard {
 	uint32_t capacity;
 
 	alignas(CACHE_LINE) _Atomic uint32_t used; /* the slots below this are in the index */
+	_Atomic int64_t latest_expiry;             /* no occupant waits beyond this */
 	struct slot_allocator allocator;
 	struct thread_owner writer;
 };

@@ -172,6 +172,14 @@ static size_t drop_superseded(const struct waiting_room *room, const unsigned *s
 }
 
 /* Place p is slot p / shards of shard p % shards, so every shard counts as long as the longest. */
+bool waiting_room_has_emptied(const struct waiting_room *room, int64_t now)
+{
+	for (unsigned i = 0; i < room->shard_count; i++)
+		if (room->shards[i].latest_expiry > now)
+			return false;
+	return true;
+}
+
 void room_walk_start(const struct waiting_room *room, struct room_walk *walk, uint64_t seed)
 {
 	uint64_t longest = 0;

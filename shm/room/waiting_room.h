@@ -42,6 +42,9 @@ bool waiting_room_put(struct waiting_room *room, unsigned shard, uint64_t hash,
 bool waiting_room_put_at(struct waiting_room *room, unsigned shard, uint64_t hash, uint32_t guess,
                          const struct waiting_device *device);
 
+/* True only if no device waits. It may stay false a while after the last has left early. */
+bool waiting_room_has_emptied(const struct waiting_room *room, int64_t now);
+
 /* A walk of the whole room in an order drawn from a seed, to be resumed at will. */
 struct room_walk {
 	uint64_t seed;

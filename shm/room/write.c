@@ -194,6 +194,8 @@ bool waiting_room_put_at(struct waiting_room *room, unsigned shard, uint64_t has
 	debug_check_owner(&own->writer);
 	if (room->shard_count > 1)
 		note_longest_wait(room, wait_of(device));
+	if (device->expires > atomic_load_explicit(&own->latest_expiry, memory_order_relaxed))
+		atomic_store_explicit(&own->latest_expiry, device->expires, memory_order_relaxed);
 	if (device->seen != own->allocator.trimmed)
 		allocator_trim(room, own, device->seen);
 	/* A slot from `used` on may still bear the id, but has left the index. */

@@ -124,6 +124,9 @@ void binder_tick(struct placer *placer)
 		room_walk_start(placer->fleet->presence.room, &placer->walk,
 		                seed | g_rand_int(placer->random));
 	}
+	/* Only a check-in shortens the walk, so it stays long after the last. */
+	if (waiting_room_has_emptied(placer->fleet->presence.room, placer->model->now))
+		placer->walk.position = placer->walk.length;
 	g_array_sort(placer->nominees, later_first);
 	if (planner_fits_settings(placer->planner))
 		bind_devices(placer);

@@ -348,9 +348,36 @@ static void the_mode_changes_with_no_lease_lost(void **state)
 	}
 }
 
+static uint64_t work_of_a_tick(struct rig *rig)
+{
+	uint64_t before = rig->core->model.slicer.work;
+
+	tick(rig);
+	return rig->core->model.slicer.work - before;
+}
+
+static void a_room_whose_devices_have_all_gone_is_not_walked(void **state)
+{
+	struct rig *rig = start(state, MODE_OFFLINE, "[]");
+	struct job *job = open_job(rig, "'demand': 1, 'public_constraint': '@ram:[8 +inf]'");
+
+	add_phones(rig, 5000, 1, 1);
+	gather(rig);
+	pass(rig, rig->settings.waiting_room.ttl - SECOND);
+
+	uint64_t walking = work_of_a_tick(rig);
+
+	pass(rig, 2 * SECOND);
+	assert_in_range(work_of_a_tick(rig), 0, walking / 100);
+	check_in(rig, add_phones(rig, 1, 1, 8));
+	tick(rig);
+	assert_int_equal(job->open->bindings.length, 1);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		rig_test(a_room_whose_devices_have_all_gone_is_not_walked),
 		rig_test(a_group_binds_only_what_meets_both_conditions),
 		rig_test(a_device_is_not_bound_after_its_ttl_or_its_leave),
 		rig_test(a_device_that_reported_and_went_is_not_bound),
