@@ -23,7 +23,7 @@ uint32_t pacing_busy_delay(struct pacing *pacing, int64_t now);
 /* Returns a delay drawn uniformly from half the mean to one and a half times it. */
 static inline uint32_t pacing_jitter(struct pacing *pacing, uint32_t mean_ms)
 {
-	/* A linear congruential generator with Knuth's multiplier, whose high bits are good. */
-	pacing->random = pacing->random * 6364136223846793005U + 1;
+	/* Knuth's linear congruential generator, whose high bits are good. */
+	pacing->random = pacing->random * 6364136223846793005U + 1442695040888963407U;
 	return mean_ms / 2 + (uint32_t)((pacing->random >> 32) * mean_ms >> 32);
 }
