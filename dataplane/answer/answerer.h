@@ -55,6 +55,7 @@ struct authenticator {
 
 struct answerer {
 	struct exchange exchanges[BURST_MAX];
+	struct sampler sampler;
 	struct ticket_queue tickets;
 
 	struct shm *shm;
@@ -84,7 +85,6 @@ struct answerer {
 	struct budget_chunks chunks;
 	size_t sighted_count;
 	const struct exchange *sighted[BURST_MAX]; /* to be passed on for the supply sample */
-	struct sampler sampler;
 	struct thread_owner owner;
 };
 

@@ -62,14 +62,14 @@ static struct fixture *start(struct setup setup)
 	if (setup.flags & OFFLINE)
 		rules->room = waiting_room_create(16, FIXTURE_WORKERS, rules->attributes.count,
 		                                  fixture->shm->hash_seed);
-	for (unsigned i = 0; i < JOBS; i++)
-		add_job(fixture,
-		        (struct job_setup){.min_ram = 2 * (JOBS - i),
-		                           .budget = 2,
-		                           .runtimes = i % 4 == 1,
-		                           .constraint = {constraint, setup.constrained >> i & 1
-		                                                              ? sizeof(constraint)
-		                                                              : 0}});
+	for (unsigned i = 0; i < JOBS; i++) {
+		size_t size = setup.constrained >> i & 1 ? sizeof(constraint) : 0;
+
+		add_job(fixture, (struct job_setup){.min_ram = 2 * (JOBS - i),
+		                                    .budget = 2,
+		                                    .runtimes = i % 4 == 1,
+		                                    .constraint = {constraint, size}});
+	}
 	for (unsigned i = 0; i < JOBS; i++) {
 		struct lease_setup tombstone = tombstone_in(i + 1, i + 1, GONE_FAILED);
 
@@ -251,7 +251,7 @@ static void seed(struct setup setup)
 
 void fuzz_write_seeds(void)
 {
-	for (uint8_t flags = 0; flags < 2 * RUNTIMES; flags++) {
+	for (unsigned flags = 0; flags < 2 * RUNTIMES; flags++) {
 		seed((struct setup){flags, flags % (DEVICE_ATTRIBUTES_MAX + 1), 0, 0, 0, 0, 0});
 		seed((struct setup){flags, 4, 0x01, 0x84, 0x08, 0x10, 0x42});
 	}

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <assert.h>
 #include <endian.h>
 
 #include "sched/spec/problem.h"
@@ -34,6 +35,7 @@ void fleet_profile(const struct fleet_file *fleet, size_t row,
 
 static inline size_t fleet_row_of(const struct fleet_file *fleet, uint64_t device)
 {
+	assert(fleet->row_count > 0);
 	return device % fleet->row_count;
 }
 

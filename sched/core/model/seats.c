@@ -117,9 +117,9 @@ void seat_free_memory(struct round *round, uint32_t seat)
 	bool is_last = seat + 1 == round->seats_made;
 
 	if (is_last || (seat + 1) % BLOCK_SEATS == 0)
-		g_clear_pointer(&round->blocks->pdata[seat / BLOCK_SEATS], g_free);
+		g_free(g_steal_pointer(&round->blocks->pdata[seat / BLOCK_SEATS]));
 	if (size > 1 && (seat + 1) % size == 0)
-		g_clear_pointer(&round->gangs->pdata[seat / size], g_free);
+		g_free(g_steal_pointer(&round->gangs->pdata[seat / size]));
 	if (!is_last)
 		return;
 	/* New arrays, since an emptied one keeps its memory. */

@@ -63,7 +63,7 @@ static void release(struct chunk *chunk)
 {
 	assert(chunk->live > 0);
 	if (--chunk->live == 0)
-		g_clear_pointer(&chunk->bytes, g_bytes_unref);
+		g_bytes_unref(g_steal_pointer(&chunk->bytes));
 }
 
 static void apply_item(struct log_index *index, struct chunk *chunk, struct span item, bool erases)
