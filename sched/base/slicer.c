@@ -27,7 +27,7 @@ static void run_tasks(unsigned high, unsigned low)
 {
 	struct slicer *slicer = GSIZE_TO_POINTER((uint64_t)high << 32 | low);
 
-	for (;;) {
+	while (slicer->task != NULL) {
 		slicer->task(slicer->argument);
 		slicer->state = SLICER_IDLE;
 		switch_context(&slicer->inside, &slicer->outside);
@@ -44,6 +44,7 @@ static void make_stack(struct slicer *slicer)
 		g_error("cannot map a stack: %s", g_strerror(errno));
 	getcontext(&slicer->inside);
 	slicer->inside.uc_stack = (stack_t){.ss_sp = slicer->stack, .ss_size = STACK_BYTES};
+	slicer->inside.uc_link = &slicer->outside;
 	makecontext(&slicer->inside, (void (*)(void))run_tasks, 2, (unsigned)(address >> 32),
 	            (unsigned)address);
 }
@@ -91,6 +92,10 @@ void slicer_cancel(struct slicer *slicer)
 void slicer_free(struct slicer *slicer)
 {
 	slicer_cancel(slicer);
-	if (slicer->stack != NULL)
-		munmap(g_steal_pointer(&slicer->stack), STACK_BYTES);
+	if (slicer->stack == NULL)
+		return;
+	/* Its last frames return, or AddressSanitizer would guard whatever is mapped there next. */
+	slicer->task = NULL;
+	switch_context(&slicer->outside, &slicer->inside);
+	munmap(g_steal_pointer(&slicer->stack), STACK_BYTES);
 }
