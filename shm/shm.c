@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "shm/base/clock.h"
+#include "shm/base/device_hash.h"
 #include "shm/base/pages.h"
 #include "shm/room/waiting_room.h"
 
@@ -145,6 +146,11 @@ bool shm_publish_plan(struct shm *shm, struct plan *plan)
 	if (old != NULL)
 		retire_plan(shm, old, plan);
 	return true;
+}
+
+struct device_entry *shm_find_device(const struct shm *shm, const struct device_id *id)
+{
+	return device_table_find(shm->devices, id, device_hash(shm->hash_seed, id));
 }
 
 int64_t shm_now(const struct shm *shm)

@@ -92,6 +92,9 @@ static inline struct plan *plan_current(const struct shm *shm)
 	return atomic_load_explicit(&shm->plan, memory_order_acquire);
 }
 
+/* device_table_find(), for a caller that has no hash of the id yet. */
+struct device_entry *shm_find_device(const struct shm *shm, const struct device_id *id);
+
 /* Reads the service clock. The core and the answering code are told the time instead. */
 int64_t shm_now(const struct shm *shm);
 void shm_set_clock(struct shm *shm, int64_t now);

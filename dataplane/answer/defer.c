@@ -3,7 +3,6 @@
  * reply is written when the answer comes back.
  */
 #include "dataplane/answer/respond.h"
-#include "shm/base/device_hash.h"
 
 /* What is kept of a request in order to reply to it later. */
 struct deferred_request {
@@ -55,10 +54,8 @@ void defer_request(struct answerer *answerer, struct exchange *exchange, struct 
 
 static void respond_seated(struct answerer *answerer, struct exchange *exchange, uint64_t serial)
 {
-	const struct shm *shm = answerer->shm;
-	const struct device_id *id = sender(exchange);
-	const struct device_lease *lease = shown_by_serial(
-		device_table_find(shm->devices, id, device_hash(shm->hash_seed, id)), serial);
+	const struct device_lease *lease =
+		shown_by_serial(shm_find_device(answerer->shm, sender(exchange)), serial);
 
 	if (lease == NULL)
 		respond_gone(answerer, exchange, GONE_UNKNOWN);

@@ -230,7 +230,7 @@ bool core_revoke(struct core *core, const struct device_id *id, GError **error)
 		return refuse(error, PROBLEM_LIMIT,
 		              "the device table has no space for a revocation");
 
-	struct lease *holding = device_holding(device_find(model, id, hash_of_device(model, id)));
+	struct lease *holding = device_holding(shm_find_device(model->shm, id));
 
 	journal_write(model, &revocation->mark, RECORD_REVOCATION, &revocation->record);
 	if (holding != NULL)

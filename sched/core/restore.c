@@ -70,10 +70,8 @@ static bool is_whole(const struct lease_record *record)
 static bool is_second_lease(const struct model *model, const struct lease_record *record,
                             const struct round *round)
 {
-	uint64_t hash = hash_of_device(model, &record->device);
-
 	return lease_holds_seat(round_lease(round, record->seat)) ||
-	       device_holding(device_find(model, &record->device, hash)) != NULL;
+	       device_holding(shm_find_device(model->shm, &record->device)) != NULL;
 }
 
 static bool refuse_lease(uint64_t serial, GError **error)

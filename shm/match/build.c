@@ -285,14 +285,8 @@ static void fill_windows(struct match_index *index, const struct shape *shape)
 }
 
 struct match_index *match_index_build(struct region *region, const struct box *boxes,
-                                      uint32_t box_count, enum match_engine engine)
-{
-	return match_index_build_noting(region, boxes, box_count, engine, NULL);
-}
-
-struct match_index *match_index_build_noting(struct region *region, const struct box *boxes,
-                                             uint32_t box_count, enum match_engine engine,
-                                             const struct match_progress *progress)
+                                      uint32_t box_count, enum match_engine engine,
+                                      const struct match_progress *progress)
 {
 	struct axis axes[DEVICE_VALUES];
 	struct shape shape = {.axes = axes};

@@ -35,10 +35,6 @@ struct match_query {
 
 size_t match_set_words(uint32_t box_count);
 
-/* The index is one allocation from ARENA_PLANS, or NULL at its cap. `box_count` may be 0. */
-struct match_index *match_index_build(struct region *region, const struct box *boxes,
-                                      uint32_t box_count, enum match_engine engine);
-
 /* How a caller that must not be held up hears of a build's progress. */
 struct match_progress {
 	/* Called whenever one of the build's passes has gone over MATCH_PROGRESS_BOXES more. */
@@ -48,10 +44,11 @@ struct match_progress {
 
 #define MATCH_PROGRESS_BOXES 1024
 
-/* The same. `progress` may be NULL. */
-struct match_index *match_index_build_noting(struct region *region, const struct box *boxes,
-                                             uint32_t box_count, enum match_engine engine,
-                                             const struct match_progress *progress);
+/* The index is one allocation from ARENA_PLANS, or NULL at its cap. `box_count` may be 0, and
+ * `progress` NULL. */
+struct match_index *match_index_build(struct region *region, const struct box *boxes,
+                                      uint32_t box_count, enum match_engine engine,
+                                      const struct match_progress *progress);
 
 /* The query points to `profile`, which must outlive it. */
 void match_prepare(const struct match_index *index, const struct device_profile *profile,

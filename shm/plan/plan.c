@@ -3,16 +3,10 @@
 
 #include "shm/base/pages.h"
 
-struct plan *plan_create(struct region *region, const struct plan_rules *rules,
-                         const struct box *boxes, uint32_t count)
-{
-	return plan_create_noting(region, rules, boxes, count, NULL);
-}
-
 /* The plan, its two box sets and its choices are one allocation. The index is another. */
-struct plan *plan_create_noting(struct region *region, const struct plan_rules *rules,
-                                const struct box *boxes, uint32_t count,
-                                const struct match_progress *progress)
+struct plan *plan_create(struct region *region, const struct plan_rules *rules,
+                         const struct box *boxes, uint32_t count,
+                         const struct match_progress *progress)
 {
 	size_t head_size = round_up(sizeof(struct plan), MATCH_SET_ALIGNMENT);
 	size_t set_size = match_set_words(count) * sizeof(uint64_t);
@@ -25,7 +19,7 @@ struct plan *plan_create_noting(struct region *region, const struct plan_rules *
 	assert(rules->fleet_keys.count <= FLEET_KEYS_MAX);
 	if (plan == NULL)
 		return NULL;
-	plan->index = match_index_build_noting(region, boxes, count, MATCH_FASTEST, progress);
+	plan->index = match_index_build(region, boxes, count, MATCH_FASTEST, progress);
 	if (plan->index == NULL) {
 		region_free(region, ARENA_PLANS, plan);
 		return NULL;

@@ -109,15 +109,11 @@ struct plan {
 
 /*
  * Returns a plan whose index is built, whose box sets are empty and whose choices the caller must
- * fill in, or NULL at the arena's cap.
+ * fill in, or NULL at the arena's cap. `progress`, unless NULL, hears of the index's build.
  */
 struct plan *plan_create(struct region *region, const struct plan_rules *rules,
-                         const struct box *boxes, uint32_t count);
-
-/* The same, telling `progress` of the index's build. */
-struct plan *plan_create_noting(struct region *region, const struct plan_rules *rules,
-                                const struct box *boxes, uint32_t count,
-                                const struct match_progress *progress);
+                         const struct box *boxes, uint32_t count,
+                         const struct match_progress *progress);
 
 /* Frees a plan that no worker can be reading. */
 void plan_free(struct region *region, struct plan *plan);

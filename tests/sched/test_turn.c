@@ -26,8 +26,7 @@ static void nothing_is_published_or_answered_before_its_commit(void **state)
 	assert_int_equal(rig->core->model.leases, 1);
 
 	const struct device_id id = {{0}};
-	const struct device_entry *entry =
-		device_find(&rig->core->model, &id, hash_of_device(&rig->core->model, &id));
+	const struct device_entry *entry = shm_find_device(rig->shm, &id);
 
 	assert_false(turn_settle(&rig->turn, &rig->error));
 	assert_error(rig, "cannot commit: the disk is full");
@@ -117,11 +116,7 @@ static bool is_shown_live(const struct rig *rig, uint32_t seat, const struct rou
 	const struct lease *lease = round_lease(round, seat);
 
 	assert(lease != NULL);
-
-	const struct device_id *id = &lease->shared.device;
-	const struct model *model = &rig->core->model;
-
-	return shown_live_lease(device_find(model, id, hash_of_device(model, id))) != NULL;
+	return shown_live_lease(shm_find_device(rig->shm, &lease->shared.device)) != NULL;
 }
 
 /* The first phone's seat is sealed, and the second's is decided after that. */

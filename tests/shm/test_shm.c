@@ -23,7 +23,7 @@ static struct shm *make_shm(size_t plan_bytes)
 static bool publish(struct shm *shm, uint32_t number, struct waiting_room *room)
 {
 	struct plan_rules rules = {.ticket_key_number = number, .room = room};
-	struct plan *plan = plan_create(shm->region, &rules, NULL, 0);
+	struct plan *plan = plan_create(shm->region, &rules, NULL, 0, NULL);
 
 	assert_non_null(plan);
 
@@ -117,7 +117,7 @@ static void a_plan_that_does_not_fit_takes_nothing(void **state)
 	struct plan_rules rules = {0};
 
 	(void)state;
-	assert_null(plan_create(shm->region, &rules, NULL, 0));
+	assert_null(plan_create(shm->region, &rules, NULL, 0, NULL));
 	assert_int_equal(region_used(shm->region, ARENA_PLANS), 0);
 	shm_destroy(shm);
 }

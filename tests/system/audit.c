@@ -1,7 +1,6 @@
 /* Nothing is said that is not stored: each reply, the core and the device table against the ledger.
  */
 #include "sched/core/state.h"
-#include "shm/base/device_hash.h"
 #include "tests/system/ledger.h"
 
 static struct stored_lease *promised(struct world *world, const struct packet *packet,
@@ -82,8 +81,7 @@ static void audit_entry(const struct world *world, uint8_t phone)
 {
 	const struct shm *shm = world->server.shm;
 	const struct device_id id = {{phone}};
-	const struct device_entry *entry =
-		device_table_find(shm->devices, &id, device_hash(shm->hash_seed, &id));
+	const struct device_entry *entry = shm_find_device(shm, &id);
 	const struct device_lease *shown = shown_live_lease(entry);
 	const GPtrArray *leases = world->ledger->leases_of[phone];
 	const struct stored_lease *live = NULL;

@@ -178,7 +178,7 @@ static json_t *build_index(struct contest *contest, struct region *region)
 
 		contest->plan =
 			plan_create(region, &(struct plan_rules){0},
-		                    (struct box *)contest->boxes->data, contest->boxes->len);
+		                    (struct box *)contest->boxes->data, contest->boxes->len, NULL);
 		if (contest->plan == NULL)
 			errx(EXIT_FAILURE, "a plan of %u boxes does not fit", contest->boxes->len);
 		json_array_append_new(times, json_real(thread_ms() - started));

@@ -38,7 +38,8 @@ int main(int argc, char **argv)
 		boxes[i] = random_box(random);
 	for (int build = 0; build < BUILDS; build++) {
 		double started = thread_ms();
-		struct plan *plan = plan_create(shm->region, &(struct plan_rules){0}, boxes, jobs);
+		struct plan *plan =
+			plan_create(shm->region, &(struct plan_rules){0}, boxes, jobs, NULL);
 
 		if (plan == NULL)
 			errx(EXIT_FAILURE, "a plan of %u jobs does not fit", jobs);

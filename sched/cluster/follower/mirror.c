@@ -183,7 +183,7 @@ static bool adopt_plan(struct mirror *mirror, struct plan_head *head, const GArr
 		return false;
 
 	struct plan *plan = plan_create(mirror->shm->region, &head->rules,
-	                                (const void *)boxes->data, boxes->len);
+	                                (const void *)boxes->data, boxes->len, NULL);
 
 	if (plan == NULL) {
 		if (head->rules.room != mirror->head.rules.room)
@@ -502,7 +502,7 @@ bool mirror_init(struct mirror *mirror, struct shm *shm, const struct settings *
 		.table = table_copy_create(shm),
 		.jobs = g_hash_table_new_full(NULL, NULL, NULL, g_free),
 		.planned = g_ptr_array_new(),
-		.plan = plan_create(shm->region, &rules, NULL, 0),
+		.plan = plan_create(shm->region, &rules, NULL, 0, NULL),
 		.plans = 1,
 	};
 	shm->unseen_serial = 0;

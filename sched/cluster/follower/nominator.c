@@ -3,7 +3,6 @@
 
 #include <sodium.h>
 
-#include "shm/base/device_hash.h"
 #include "shm/base/invariant.h"
 
 #define PROBES_AT_ONCE 64
@@ -23,8 +22,7 @@ static uint32_t find_job_for(const struct search *search, const struct waiting_d
 {
 	const struct shm *shm = search->mirror->shm;
 	const struct plan *plan = search->mirror->plan;
-	const struct device_entry *entry = device_table_find(
-		shm->devices, &device->id, device_hash(shm->hash_seed, &device->id));
+	const struct device_entry *entry = shm_find_device(shm, &device->id);
 	struct match_query query;
 
 	if (shown_live_lease(entry) != NULL || shown_as_revoked(entry))

@@ -2,7 +2,6 @@
 #include "sched/cluster/follower/table_copy.h"
 
 #include "sched/cluster/follower/heartbeat_relay.h"
-#include "shm/base/device_hash.h"
 #include "shm/base/invariant.h"
 
 /* A revoked device has a lease with this serial, never shown, so that the sweep covers both. */
@@ -87,16 +86,10 @@ static void release_round(struct table_copy *copy, struct round_listing *round)
 	region_retire(copy->shm->region, ARENA_DEVICES, held);
 }
 
-static const struct device_entry *find_entry(const struct table_copy *copy,
-                                             const struct device_id *id)
-{
-	return device_table_find(copy->shm->devices, id, device_hash(copy->shm->hash_seed, id));
-}
-
 static struct copied_lease *find_lease(const struct table_copy *copy, const struct device_id *id,
                                        uint64_t serial)
 {
-	return (struct copied_lease *)entry_by_serial(find_entry(copy, id), serial);
+	return (struct copied_lease *)entry_by_serial(shm_find_device(copy->shm, id), serial);
 }
 
 /* The lease is not shown yet. */
@@ -206,7 +199,7 @@ void table_copy_keep_only(struct table_copy *copy, const struct device_id *id,
 
 	for (size_t at = 0;
 	     serial < UINT64_MAX &&
-	     (lease = entry_oldest_from(find_entry(copy, id), serial + 1)) != NULL;) {
+	     (lease = entry_oldest_from(shm_find_device(copy->shm, id), serial + 1)) != NULL;) {
 		serial = lease->token.serial;
 		while (at < count && kept[at].token.serial < serial)
 			at++;

@@ -235,9 +235,7 @@ static void read_heartbeat(const struct shm *shm, struct codec *codec)
 
 	code_heartbeat(codec, &heartbeat);
 
-	const struct device_entry *entry = device_table_find(
-		shm->devices, &heartbeat.device, device_hash(shm->hash_seed, &heartbeat.device));
-	struct device_lease *live = shown_live_lease(entry);
+	struct device_lease *live = shown_live_lease(shm_find_device(shm, &heartbeat.device));
 	int64_t now = shm_now(shm);
 	int64_t heard = MIN(heartbeat.heard, now);
 

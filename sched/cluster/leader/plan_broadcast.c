@@ -2,7 +2,6 @@
 #include "sched/cluster/leader/plan_broadcast.h"
 
 #include "sched/core/core.h"
-#include "shm/base/device_hash.h"
 #include "shm/base/invariant.h"
 
 /* A job whose listing the nodes have. */
@@ -85,9 +84,7 @@ static bool prepare_lease(struct plan_broadcast *broadcast, const struct device_
 static const GByteArray *device_message(struct plan_broadcast *broadcast,
                                         const struct device_id *id)
 {
-	const struct shm *shm = broadcast->shm;
-	const struct device_entry *entry =
-		device_table_find(shm->devices, id, device_hash(shm->hash_seed, id));
+	const struct device_entry *entry = shm_find_device(broadcast->shm, id);
 	g_autoptr(GArray) leases = g_array_new(FALSE, FALSE, sizeof(struct sent_lease));
 	struct device_head head = {.id = *id, .is_revoked = shown_as_revoked(entry)};
 	struct sent_lease sent = {.state = LEASE_ENDED};
@@ -150,9 +147,7 @@ static void send_lease(struct plan_broadcast *broadcast, const struct device_lea
 
 static void send_revocation(struct plan_broadcast *broadcast, const struct device_id *id)
 {
-	const struct shm *shm = broadcast->shm;
-	bool is_revoked = shown_as_revoked(
-		device_table_find(shm->devices, id, device_hash(shm->hash_seed, id)));
+	bool is_revoked = shown_as_revoked(shm_find_device(broadcast->shm, id));
 
 	send_to_all(broadcast, !is_revoked && broadcast->has_left_out_leases
 	                               ? device_message(broadcast, id)

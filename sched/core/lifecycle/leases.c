@@ -66,7 +66,8 @@ int64_t lease_silent_at(const struct lifecycle *life, const struct lease *lease)
 	return since + timeout + time_lost_since(life, since);
 }
 
-void lease_set_timer(struct lifecycle *life, const struct lease *lease)
+/* Has the lease's block checked by the time that the lease is due. */
+static void lease_set_timer(struct lifecycle *life, const struct lease *lease)
 {
 	struct timer *timer = &round_block(lease_round(lease), lease->shared.seat)->timer;
 	int64_t silent_at = lease_silent_at(life, lease);
@@ -139,8 +140,7 @@ static struct lease *surplus_tombstone(const struct model *model, const struct l
 	const struct device_id *id = &newest->shared.device;
 	unsigned kept = 0;
 
-	EACH_DEVICE_LEASE(each, device_find(model, id, hash_of_device(model, id)),
-	                  newest->shared.round->job) {
+	EACH_DEVICE_LEASE(each, shm_find_device(model->shm, id), newest->shared.round->job) {
 		struct lease *lease = (struct lease *)each;
 
 		if (lease != newest && !lease_is_binding(lease) && ++kept > TOMBSTONES_PER_JOB)

@@ -56,9 +56,6 @@ void lease_announce_end(struct lifecycle *life, const struct lease *lease,
 /* When the holder counts as silent, unless a worker hears it first. */
 int64_t lease_silent_at(const struct lifecycle *life, const struct lease *lease);
 
-/* Has the lease's block checked by the time that the lease is due. */
-void lease_set_timer(struct lifecycle *life, const struct lease *lease);
-
 /* A record for the device in the round, with the next serial. It points into `profile`. */
 struct lease_record lease_new_record(struct model *model, const struct round *round,
                                      const struct device_id *id,

@@ -322,11 +322,6 @@ void journal_erase_lease(struct model *model, struct lease *lease);
 /* Whether one of the job's rounds may have opened or closed since the last seal. */
 bool journal_lists_job(const struct model *model, const struct job *job);
 
-static inline bool journal_is_empty(const struct model *model)
-{
-	return model->journal.changes->len == 0 && model->journal.leases->len == 0;
-}
-
 void journal_init(struct model *model);
 void journal_free(struct model *model);
 

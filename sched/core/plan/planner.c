@@ -329,7 +329,7 @@ static bool make_plan(struct build *build)
 {
 	struct planner *planner = build->planner;
 	struct plan_rules rules = present_rules(planner);
-	struct plan *plan = build->plan = plan_create_noting(
+	struct plan *plan = build->plan = plan_create(
 		planner->model->shm->region, &rules, (const void *)build->boxes->data,
 		build->boxes->len, &(struct match_progress){pause_index, build->slicer});
 

@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "shm/base/device_hash.h"
-
 #define ENDPOINT "trainer.example:8443"
 
 static void save_number(void *context, size_t index, struct return_path *path)
@@ -61,7 +59,7 @@ int fixture_teardown(void **state)
 void publish(struct fixture *fixture)
 {
 	struct plan *plan = plan_create(fixture->shm->region, &fixture->rules, fixture->boxes,
-	                                fixture->box_count);
+	                                fixture->box_count, NULL);
 
 	for (uint32_t box = 0; box < fixture->box_count; box++) {
 		plan->choice_of[box] = (struct plan_choice){fixture->choices[box], box, box + 1};
@@ -160,8 +158,7 @@ struct device_lease *newest_of(const struct fixture *fixture, uint32_t device)
 {
 	struct device_id id = id_of(device);
 
-	return entry_newest(device_table_find(fixture->shm->devices, &id,
-	                                      device_hash(fixture->shm->hash_seed, &id)));
+	return entry_newest(shm_find_device(fixture->shm, &id));
 }
 
 struct lease_setup lease_in(const struct fixture *fixture, uint32_t job, uint64_t serial,

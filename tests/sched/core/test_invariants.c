@@ -4,7 +4,6 @@
  */
 #include <stdio.h>
 
-#include "shm/base/device_hash.h"
 #include "tests/sched/core/rig.h"
 
 #define PHONES 24
@@ -77,7 +76,7 @@ static const struct device_entry *record_of(const struct rig *rig, const struct 
 	struct device_id id = {{0}};
 
 	memcpy(id.bytes, &phone->number, sizeof(phone->number));
-	return device_find(&rig->core->model, &id, device_hash(rig->shm->hash_seed, &id));
+	return shm_find_device(rig->shm, &id);
 }
 
 /* Counts again from the leases themselves. */

@@ -168,9 +168,10 @@ static size_t check_burst(const struct world *world, const struct match_index *i
 static size_t check_plan(struct world *world, struct region *region)
 {
 	const struct box *boxes = (const struct box *)world->boxes->data;
-	struct plan *plan = plan_create(region, &(struct plan_rules){0}, boxes, world->boxes->len);
+	struct plan *plan =
+		plan_create(region, &(struct plan_rules){0}, boxes, world->boxes->len, NULL);
 	struct match_index *portable =
-		match_index_build(region, boxes, world->boxes->len, MATCH_PORTABLE);
+		match_index_build(region, boxes, world->boxes->len, MATCH_PORTABLE, NULL);
 	size_t fits = 0;
 
 	for (guint i = 0; i < world->jobs->len; i++) {

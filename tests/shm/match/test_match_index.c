@@ -185,7 +185,8 @@ static size_t check_world(struct region *region, struct world *world, uint32_t b
 	for (uint32_t box = 0; box < box_count; box++)
 		boxes[box] = draw_box(world);
 	for (int engine = MATCH_FASTEST; engine <= MATCH_PORTABLE; engine++) {
-		struct match_index *index = match_index_build(region, boxes, box_count, engine);
+		struct match_index *index =
+			match_index_build(region, boxes, box_count, engine, NULL);
 		struct device_profile profiles[DEVICES];
 		struct match_query queries[DEVICES];
 
@@ -264,7 +265,7 @@ static struct match_index *index_ranges(struct region *region, struct world *wor
 	for (uint32_t box = 0; box < 1000; box++)
 		boxes[0].low[0] = fmax(boxes[0].low[0], nextafter(boxes[box].high[0], INFINITY));
 	boxes[0].high[0] = INFINITY;
-	return match_index_build(region, boxes, 1000, engine);
+	return match_index_build(region, boxes, 1000, engine, NULL);
 }
 
 /* Returns the least value whose cell is `cell` or a later one, by halving. */

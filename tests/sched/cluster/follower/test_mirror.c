@@ -9,7 +9,6 @@
 #include "sched/cluster/follower/heartbeat_relay.h"
 #include "sched/cluster/follower/mirror.h"
 #include "sched/cluster/leader/plan_broadcast.h"
-#include "shm/base/device_hash.h"
 
 #define JOBS 3
 #define HEARTBEAT_MS 100
@@ -117,7 +116,7 @@ static const struct device_entry *entry_of(const struct shm *shm, uint32_t devic
 {
 	struct device_id id = id_of(device);
 
-	return device_table_find(shm->devices, &id, device_hash(shm->hash_seed, &id));
+	return shm_find_device(shm, &id);
 }
 
 static struct device_lease *decide_lease(struct pair *pair, uint32_t device, unsigned job)

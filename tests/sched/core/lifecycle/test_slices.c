@@ -85,7 +85,7 @@ static struct device_entry *entry_of(const struct rig *rig, uint32_t number)
 {
 	struct device_id id = id_of(number);
 
-	return device_find(&rig->core->model, &id, hash_of_device(&rig->core->model, &id));
+	return shm_find_device(rig->shm, &id);
 }
 
 /* Hands the core an ACCEPT, as a worker would. The device's `ram` is 8. */

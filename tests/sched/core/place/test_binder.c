@@ -9,8 +9,7 @@ static uint32_t claimed_by(const struct rig *rig, const struct phone *phone)
 
 	memcpy(id.bytes, &phone->number, sizeof(phone->number));
 
-	const struct lease *lease = device_holding(
-		device_find(&rig->core->model, &id, device_hash(rig->shm->hash_seed, &id)));
+	const struct lease *lease = device_holding(shm_find_device(rig->shm, &id));
 
 	return lease != NULL ? lease->shared.round->job : 0;
 }
