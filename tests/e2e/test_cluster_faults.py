@@ -82,6 +82,11 @@ class Site:
         node = await_leader([host.node for host in hosts])
         return next(host for host in hosts if host.node is node)
 
+    def await_recovery(self, what):
+        """A member of etcd that returns forces an election, so the fault lasts until that ends."""
+        wait_until(lambda: all(host.etcd.is_healthy() for host in self.hosts), "etcd's members")
+        self.await_seats(self.hosts, what)
+
     def events(self):
         text = self.log.read_text() if self.log.exists() else ""
         return [json.loads(line) for line in text.split("\n")[:-1]]
@@ -149,6 +154,7 @@ def cut_off_the_leader(site):
     wait_until(lambda: standing(leader.node)["trouble"], "the old leader to notice")
     assert checks_in(leader) == "wait"
     leader.reconnect()
+    site.await_recovery("reconnected")
 
 
 def kill_a_follower(site):
@@ -170,7 +176,7 @@ def lose_the_quorum(site):
     assert [checks_in(host) for host in site.hosts] == ["wait"] * 3
     for host in site.hosts[:2]:
         host.etcd.start()
-    site.await_seats(site.hosts, "regained-quorum")
+    site.await_recovery("regained-quorum")
 
 
 def seat_of(event):

@@ -20,6 +20,7 @@ class Member:
         peer = peer or f"http://127.0.0.1:{free_port()}"
         self.endpoint = endpoint or f"http://127.0.0.1:{free_port()}"
         self.log = folder / f"{name}.log"
+        self.prefix = prefix
         self.command = [*prefix, "etcd", "--name", name, "--data-dir", folder / name,
                         "--listen-client-urls", self.endpoint,
                         "--advertise-client-urls", self.endpoint,
@@ -34,6 +35,12 @@ class Member:
     def await_ready(self) -> "Member":
         wait_until(lambda: "ready to serve client requests" in self.log.read_text(), "etcd")
         return self
+
+    def is_healthy(self) -> bool:
+        """Whether it follows a leader, and can read through a quorum."""
+        return subprocess.run([*self.prefix, "curl", "--silent", "--fail", "--noproxy", "*",
+                               "--max-time", "2", f"{self.endpoint}/health"],
+                              capture_output=True).returncode == 0
 
     def kill(self) -> None:
         self.process.kill()
