@@ -11,7 +11,7 @@ from typing import Iterator
 # its own layer and those on the lines above it here.
 LAYERS = """
     shm/types/
-    shm/base/
+    shm/base/ shm/typed/
     shm/memory/ shm/channel/ shm/room/
     shm/match/
     shm/plan/

@@ -19,7 +19,7 @@ SOURCES_IN_A_FOLDER = 16
 MAY_INCLUDE = {
     "dataplane/wire/": ("dataplane/wire/", *DEVICE_HEADERS),
     "sched/": ("sched/", "shm/"),
-    "tools/libmuster/": ("tools/libmuster/", "dataplane/wire/", *DEVICE_HEADERS),
+    "tools/libmuster/": ("tools/libmuster/", "dataplane/wire/", "shm/typed/", *DEVICE_HEADERS),
     "": ("",),
 }
 

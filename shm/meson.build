@@ -1,3 +1,5 @@
+subdir('typed')
+
 # DPDK's compiler flags stay with the one file that includes it.
 ring_library = static_library('ring', 'channel/ring.c',
   include_directories: top,

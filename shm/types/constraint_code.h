@@ -5,6 +5,9 @@
  * A range is its opcode with the bound flags, a length byte, the attribute's name in lower case,
  * and each bound that is flagged as a little-endian binary64, low first. Bounds are inclusive. An
  * attribute that the device lacks fails the range, unless the range has no bound at all.
+ *
+ * "One of" is its opcode, the name as in a range, a count byte, and that many values of
+ * text_hash(), each a little-endian binary64. The attribute's text, or any of its tags, meets it.
  */
 #pragma once
 
@@ -18,6 +21,8 @@ enum constraint_opcode {
 	CONSTRAINT_AND = 0x03,
 	CONSTRAINT_OR = 0x04,
 	CONSTRAINT_RANGE = 0x10,
+	CONSTRAINT_VERSION_RANGE = 0x14,
+	CONSTRAINT_ONE_OF = 0x20,
 };
 
 enum constraint_range_flag {

@@ -7,4 +7,5 @@ unit_tests += {
   'shm/room/walk': [shm_dep],
   'shm/shm': [shm_dep],
   'shm/table/device_table': [shm_dep],
+  'shm/typed/typed_value': [typed_dep, libm],
 }
