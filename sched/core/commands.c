@@ -22,6 +22,10 @@ static struct job *resubmit(struct job *job, struct job_spec *spec, GError **err
 
 static bool admit(struct core *core, struct job *job, GError **error)
 {
+	const char *late_key = job_spec_late_key(job->record.spec);
+
+	if (late_key != NULL && !model_check_upgraded(&core->model, late_key, error))
+		return false;
 	if (core->model.unfinished.length > UNFINISHED_JOBS_MAX)
 		return refuse(error, PROBLEM_LIMIT,
 		              "there are %d unfinished jobs already; finish some",

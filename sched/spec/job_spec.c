@@ -65,7 +65,7 @@ static bool read_name(const struct job_field *field, json_t *value, struct job_s
 
 static json_t *write_name(const struct job_field *field, const struct job_spec *spec)
 {
-	return json_string(&MEMBER(char));
+	return MEMBER(char) == '\0' ? json_null() : json_string(&MEMBER(char));
 }
 
 static bool read_count(const struct job_field *field, json_t *value, struct job_spec *spec,
@@ -292,6 +292,94 @@ static json_t *write_resources(G_GNUC_UNUSED const struct job_field *field,
 	return amounts;
 }
 
+/* "10%" is what people type. */
+static bool read_share(const json_t *value, double *share, GError **error)
+{
+	g_autofree char *text =
+		value_word(value, "a percentage, or a slice such as [10, 50]", error);
+
+	if (text == NULL)
+		return false;
+	if (g_str_has_suffix(text, "%"))
+		text[strlen(text) - 1] = '\0';
+
+	json_auto_t *number = json_string(text);
+
+	return value_number(number, share, error) &&
+	       ((*share >= 0 && *share <= 100) || refuse_text(error, text, "is not from 0 to 100"));
+}
+
+static bool read_percent(const struct job_field *field, json_t *value, struct job_spec *spec,
+                         GError **error)
+{
+	struct percent *percent = &MEMBER(struct percent);
+
+	if (!json_is_array(value))
+		return read_share(value, &percent->high, error);
+	if (json_array_size(value) != 2)
+		return refuse(error, PROBLEM_INVALID, "a slice has two numbers, such as [10, 50]");
+	return read_share(json_array_get(value, 0), &percent->low, error) &&
+	       read_share(json_array_get(value, 1), &percent->high, error) &&
+	       (percent->low < percent->high ||
+	        refuse(error, PROBLEM_INVALID, "a slice must end above its start"));
+}
+
+static json_t *write_percent(const struct job_field *field, const struct job_spec *spec)
+{
+	struct percent percent = MEMBER(struct percent);
+
+	if (percent.low == 0)
+		return number_to_json(percent.high);
+	return json_pack("[oo]", number_to_json(percent.low), number_to_json(percent.high));
+}
+
+static int by_name(const void *a, const void *b)
+{
+	return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+/* One name by itself stands for a list of one. */
+static bool read_names(const struct job_field *field, json_t *value, struct job_spec *spec,
+                       GError **error)
+{
+	json_auto_t *list = json_is_array(value) ? json_incref(value) : json_pack("[O]", value);
+	size_t count = 0;
+	size_t index;
+	json_t *item;
+
+	if (json_array_size(list) > (size_t)field->most)
+		return refuse(error, PROBLEM_INVALID, "there can be %d at most", (int)field->most);
+	if (json_array_size(list) == 0)
+		return true;
+
+	char **names = MEMBER(char **) = g_new0(char *, json_array_size(list) + 1);
+
+	json_array_foreach(list, index, item) {
+		g_autofree char *name = value_word(item, "a list of names", error);
+
+		if (name == NULL || !job_name_check(name, error))
+			return false;
+		if (!g_strv_contains((const char *const *)names, name))
+			names[count++] = g_steal_pointer(&name);
+	}
+	qsort((void *)names, count, sizeof(*names), by_name);
+	return true;
+}
+
+static json_t *write_names(const struct job_field *field, const struct job_spec *spec)
+{
+	json_t *list = json_array();
+
+	for (char **name = MEMBER(char **); name != NULL && *name != NULL; name++)
+		json_array_append_new(list, json_string(*name));
+	return list;
+}
+
+static void free_names(void *names)
+{
+	g_strfreev((char **)names);
+}
+
 static const struct job_field_type as_name = {read_name, write_name, NULL};
 static const struct job_field_type as_count = {read_count, write_count, NULL};
 static const struct job_field_type as_integer = {read_integer, write_integer, NULL};
@@ -303,6 +391,8 @@ static const struct job_field_type as_runtime = {read_runtime, write_text, g_fre
 static const struct job_field_type as_confirmer = {read_confirmer, write_confirmer, NULL};
 static const struct job_field_type as_condition = {read_condition, write_condition, free_condition};
 static const struct job_field_type as_resources = {read_resources, write_resources, g_free};
+static const struct job_field_type as_percent = {read_percent, write_percent, NULL};
+static const struct job_field_type as_names = {read_names, write_names, free_names};
 
 #define AT(member) offsetof(struct job_spec, member)
 
@@ -334,7 +424,18 @@ static const struct job_field job_fields[] = {
 	{"max_attempts", &as_count, AT(max_attempts), NULL, 1, INT32_MAX},
 	{"confirm", &as_confirmer, AT(owner_confirms), NULL, 0, 0},
 	{"cooldown", &as_time, AT(cooldown), NULL, 0, DURATION_MAX},
+	{"series", &as_name, AT(series), NULL, 0, 0},
+	{"percent", &as_percent, AT(percent), "100", 0, 0},
+	{"max_participation", &as_count, AT(max_participation), NULL, 1, INT32_MAX},
+	{"min_separation", &as_count, AT(min_separation), NULL, 0, INT32_MAX},
+	{"exclude", &as_names, AT(exclude), NULL, 0, EXCLUDED_SERIES_MAX},
+	{"max_failures", &as_count, AT(max_failures), NULL, 1, INT32_MAX},
+	{"skip_failed", &as_flag, AT(skip_failed), NULL, 0, 0},
+	{"paused", &as_flag, AT(paused), NULL, 0, 0},
 };
+
+/* The rows before this one are the keys of release 0.1.0, which refuses any other. */
+#define FIRST_LATE_FIELD 25
 
 #define JOB_FIELD_COUNT ((int)G_N_ELEMENTS(job_fields))
 
@@ -502,6 +603,40 @@ json_t *job_spec_to_json(const struct job_spec *spec)
 		json_object_set_new(object, job_fields[i].key,
 		                    job_fields[i].type->write(&job_fields[i], spec));
 	return object;
+}
+
+static bool has_default(const struct job_field *field, const struct job_spec *spec)
+{
+	struct job_spec plain = {0};
+	json_auto_t *fallback = json_string(field->fallback);
+
+	/* Otherwise the default would have to be freed. */
+	assert(fallback == NULL || field->type->free == NULL);
+	if (fallback != NULL)
+		field->type->read(field, fallback, &plain, NULL);
+
+	json_auto_t *usual = field->type->write(field, &plain);
+	json_auto_t *given = field->type->write(field, spec);
+
+	return json_equal(usual, given);
+}
+
+json_t *job_spec_to_portable_json(const struct job_spec *spec)
+{
+	json_t *object = job_spec_to_json(spec);
+
+	for (int i = FIRST_LATE_FIELD; i < JOB_FIELD_COUNT; i++)
+		if (has_default(&job_fields[i], spec))
+			json_object_del(object, job_fields[i].key);
+	return object;
+}
+
+const char *job_spec_late_key(const struct job_spec *spec)
+{
+	for (int i = FIRST_LATE_FIELD; i < JOB_FIELD_COUNT; i++)
+		if (!has_default(&job_fields[i], spec))
+			return job_fields[i].key;
+	return NULL;
 }
 
 bool job_spec_equal(const struct job_spec *a, const struct job_spec *b)

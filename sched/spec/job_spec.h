@@ -13,6 +13,15 @@
 
 #define GANG_SIZE_MAX 65535
 
+/* Workers look a device up in each series that a job excludes. */
+#define EXCLUDED_SERIES_MAX 16
+
+/* The devices whose draw, from 0 up to 100, is at least `low` and below `high`. */
+struct percent {
+	double low;
+	double high;
+};
+
 struct job_resource {
 	char name[ATTRIBUTE_NAME_MAX + 1];
 	double amount;
@@ -47,6 +56,14 @@ struct job_spec {
 	uint32_t max_attempts;
 	bool owner_confirms;
 	int64_t cooldown;
+	char series[JOB_NAME_MAX + 1]; /* "" if not given; see job_spec_series() */
+	struct percent percent;
+	uint32_t max_participation;
+	uint32_t min_separation;
+	char **exclude; /* sorted, and ending with NULL; or NULL for none */
+	uint32_t max_failures;
+	bool skip_failed;
+	bool paused;
 };
 
 /* Where a job's description is wrong, for a caller that knows the lines of its file. */
@@ -70,6 +87,18 @@ const char *job_spec_nearest_key(const char *typed);
 
 /* Every key, with times in seconds and null for what was not given. It reads back the same. */
 json_t *job_spec_to_json(const struct job_spec *spec);
+
+/* The same without the keys that release 0.1.0 lacks, where they have their defaults. */
+json_t *job_spec_to_portable_json(const struct job_spec *spec);
+
+/* A key that release 0.1.0 lacks and that does not have its default, or NULL. */
+const char *job_spec_late_key(const struct job_spec *spec);
+
+static inline const char *job_spec_series(const struct job_spec *spec)
+{
+	return spec->series[0] != '\0' ? spec->series : spec->name;
+}
+
 bool job_spec_equal(const struct job_spec *a, const struct job_spec *b);
 
 /* For a round of `demand`, in exact arithmetic: ceil(demand x over_selection), that rounded up to

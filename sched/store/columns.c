@@ -21,7 +21,6 @@ static const struct column server_columns[] = {
 	{"attributes", COLUMN_NAMES, FIELD(server, attributes)},
 };
 
-/* The spec is last, so that a damaged row is refused before anything is allocated for it. */
 static const struct column job_columns[] = {
 	{"id", COLUMN_INTEGER, FIELD(job, id)},
 	{"proof_key", COLUMN_BYTES, FIELD(job, key)},
@@ -151,7 +150,7 @@ static char *write_names(const struct attribute_list *list)
 
 static char *write_spec(const struct job_spec *spec)
 {
-	json_auto_t *document = job_spec_to_json(spec);
+	json_auto_t *document = job_spec_to_portable_json(spec);
 
 	return json_dumps(document, JSON_COMPACT);
 }
@@ -215,6 +214,16 @@ static uint8_t *put_column(uint8_t *at, const struct column *column, const void 
 	return at;
 }
 
+static bool is_zero(const struct column *column, const void *record)
+{
+	const uint8_t *field = (const uint8_t *)record + column->offset;
+
+	for (size_t i = 0; i < column->size; i++)
+		if (field[i] != 0)
+			return false;
+	return true;
+}
+
 /* Appending each field by itself would cost as much as SQLite's whole insertion. */
 void columns_pack(const struct table *table, int first, const void *record, struct codec *codec)
 {
@@ -223,17 +232,21 @@ void columns_pack(const struct table *table, int first, const void *record, stru
 	uint8_t bytes[2 * sizeof(struct row)];
 	uint8_t *at = bytes;
 
-	for (; column < end && !is_text(column); column++)
-		at = put_column(at, column, record);
+	while (end[-1].is_late && is_zero(&end[-1], record))
+		end--;
+	for (; column < end; column++) {
+		if (!is_text(column)) {
+			at = put_column(at, column, record);
+			continue;
+		}
+
+		g_autofree char *text = column_text(column, record);
+
+		code_bytes(codec, bytes, at - bytes);
+		code_span(codec, TEXT_SPAN(text));
+		at = bytes;
+	}
 	code_bytes(codec, bytes, at - bytes);
-	if (column == end)
-		return;
-
-	g_autofree char *text = column_text(column, record);
-
-	/* A table has at most one text, as its last column. */
-	assert(column + 1 == end);
-	code_span(codec, TEXT_SPAN(text));
 }
 
 static bool unpack_text(const struct column *column, struct row *row, struct codec *codec,
@@ -276,11 +289,22 @@ static bool unpack_column(const struct column *column, struct row *row, struct c
 	return !codec->failed || refuse(error, PROBLEM_FAILED, "it is cut short");
 }
 
+void row_discard(enum record_kind kind, struct row *row)
+{
+	if (kind == RECORD_JOB)
+		job_spec_free(row->job.spec);
+}
+
 const struct column *columns_unpack(const struct table *table, int first, struct row *row,
                                     struct codec *codec, GError **error)
 {
-	for (int i = first; i < table->column_count; i++)
-		if (!unpack_column(&table->columns[i], row, codec, error))
-			return &table->columns[i];
+	for (int i = first; i < table->column_count; i++) {
+		const struct column *column = &table->columns[i];
+
+		if (column->is_late && !codec_has_more(codec))
+			memset((uint8_t *)row + column->offset, 0, column->size);
+		else if (!unpack_column(column, row, codec, error))
+			return column;
+	}
 	return NULL;
 }

@@ -37,6 +37,9 @@ struct column {
 	size_t offset;
 	size_t size;
 	uint64_t most; /* the highest value that may be loaded; 0: whatever fits the field */
+	/* Late columns end a table. Those that are zero are not packed, so a record that uses none
+	 * has the bytes of the format before them. */
+	bool is_late;
 };
 
 struct table {
@@ -60,6 +63,9 @@ bool column_set_integer(const struct column *column, struct row *row, uint64_t v
 char *column_text(const struct column *column, const void *record);
 bool column_set_text(const struct column *column, struct row *row, const char *text,
                      GError **error);
+
+/* Frees what a row has allocated, if it was zeroed and then turned out to be damaged. */
+void row_discard(enum record_kind kind, struct row *row);
 
 /* A record's fields as bytes, from the column `first` on. Unpacking returns the column that is cut
  * short or out of range, with the error set, or else NULL. */

@@ -100,7 +100,7 @@ static bool check_constraints(struct client *client, const struct job_files *fil
 static bool send_job(struct client *client, const struct job_definition *definition,
                      struct table *table, GError **error)
 {
-	json_auto_t *spec = job_spec_to_json(definition->spec);
+	json_auto_t *spec = job_spec_to_portable_json(definition->spec);
 	json_auto_t *job = client_call(client, "POST", spec, error, "/v1/jobs");
 
 	if (job == NULL)

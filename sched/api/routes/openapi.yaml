@@ -269,6 +269,18 @@ components:
         max_attempts: *optional_count
         confirm: {type: string, enum: [device, owner], default: device}
         cooldown: *time
+        series: {type: [string, "null"], description: "By default, the job's name"}
+        percent:
+          oneOf:
+            - &share {type: number, minimum: 0, maximum: 100}
+            - {type: array, items: *share, minItems: 2, maxItems: 2}
+          default: 100
+        max_participation: *optional_count
+        min_separation: *optional_count
+        exclude: {type: array, items: {type: string}, maxItems: 16}
+        max_failures: *optional_count
+        skip_failed: {type: boolean, default: false}
+        paused: {type: boolean, default: false}
     Job:
       type: object
       required: all

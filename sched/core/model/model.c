@@ -79,6 +79,15 @@ void model_free(struct model *model)
 	settings_clear(&model->settings);
 }
 
+bool model_check_upgraded(const struct model *model, const char *what, GError **error)
+{
+	return !model->keeps_old_format ||
+	       refuse(error, PROBLEM_CONFLICT,
+	              "%s needs every node of the cluster to be newer than release 0.1.0; "
+	              "`musterctl cluster` shows their versions",
+	              what);
+}
+
 struct job *job_by_id(const struct model *model, uint32_t id)
 {
 	return g_hash_table_lookup(model->jobs, GUINT_TO_POINTER(id));

@@ -124,6 +124,9 @@ void model_init(struct model *model, struct shm *shm, const struct settings *set
                 const uint8_t seed[CORE_SEED_SIZE]);
 void model_free(struct model *model);
 
+/* Refuses `what` while a cluster has nodes that could not follow it. */
+bool model_check_upgraded(const struct model *model, const char *what, GError **error);
+
 /* Takes over the record's spec, even if it fails. */
 struct job *job_add(struct model *model, const struct job_record *record, GError **error);
 

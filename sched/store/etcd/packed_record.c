@@ -72,6 +72,7 @@ bool visit_item(struct item item, store_visitor *visit, void *context, GError **
 
 	if (damaged != NULL) {
 		g_prefix_error(error, "%s.%s is damaged: ", table->name, damaged->name);
+		row_discard(kind, &row);
 		return false;
 	}
 	return visit(context, &(struct change){.kind = kind, .server = &row.server}, error);

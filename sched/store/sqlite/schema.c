@@ -58,6 +58,9 @@ static const char *const migrations[] = {
 	"  turn, state, reason, confirmed, accepted, started, ended, took_ms, speed,"
 	"  length(attributes) / 8, attributes) FROM old_leases;"
 	"DROP TABLE old_leases;",
+
+	/* From this format on, a job may have keys that release 0.1.0 lacks. */
+	"",
 };
 
 #define NEWEST_FORMAT ((int)G_N_ELEMENTS(migrations))

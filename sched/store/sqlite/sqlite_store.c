@@ -217,10 +217,17 @@ static bool visit_rows(sqlite3_stmt *select, enum record_kind kind, store_visito
 
 	/* Each row sets the same fields, so the others stay zero. */
 	memset(&row, 0, sizeof(row));
-	while ((status = sqlite3_step(select)) == SQLITE_ROW)
-		if (!read_row(select, &record_tables[kind], &row, error) ||
-		    !visit(context, &(struct change){.kind = kind, .server = &row.server}, error))
+	while ((status = sqlite3_step(select)) == SQLITE_ROW) {
+		if (!read_row(select, &record_tables[kind], &row, error)) {
+			row_discard(kind, &row);
 			return false;
+		}
+		if (!visit(context, &(struct change){.kind = kind, .server = &row.server}, error))
+			return false;
+		/* The visitor has taken it over. */
+		if (kind == RECORD_JOB)
+			row.job.spec = NULL;
+	}
 	return status == SQLITE_DONE || database_failed(sqlite3_db_handle(select), error);
 }
 

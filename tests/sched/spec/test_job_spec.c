@@ -41,7 +41,10 @@ static void test_defaults(G_GNUC_UNUSED void **state)
 	               " 'deadline': null, 'heartbeat_timeout': null, 'auto': false, 'priority': 0,"
 	               " 'tenant': 'default', 'weight': 1, 'resources': null, 'gang_size': 1,"
 	               " 'concurrency': null, 'runtime': null, 'reuse': false,"
-	               " 'max_attempts': null, 'confirm': 'device', 'cooldown': null}");
+	               " 'max_attempts': null, 'confirm': 'device', 'cooldown': null,"
+	               " 'series': null, 'percent': 100, 'max_participation': null,"
+	               " 'min_separation': null, 'exclude': [], 'max_failures': null,"
+	               " 'skip_failed': false, 'paused': false}");
 }
 
 static void test_every_key(G_GNUC_UNUSED void **state)
@@ -54,7 +57,10 @@ static void test_every_key(G_GNUC_UNUSED void **state)
 		" 'deadline': 1000, 'heartbeat_timeout': '200ms', 'auto': 'Yes',"
 		" 'priority': -3, 'tenant': 'ads', 'weight': 2.5, 'resources': {'Ram': 2},"
 		" 'gang_size': 4, 'concurrency': 50, 'runtime': 'WASM', 'reuse': true,"
-		" 'max_attempts': 5, 'confirm': 'Owner', 'cooldown': '24h'",
+		" 'max_attempts': 5, 'confirm': 'Owner', 'cooldown': '24h',"
+		" 'series': 's', 'percent': ['0.5', '10%'], 'max_participation': 3,"
+		" 'min_separation': 10, 'exclude': ['z', 'a', 'z'], 'max_failures': 7,"
+		" 'skip_failed': true, 'paused': 'on'",
 		"{'name': 'j', 'demand': 100, 'total_round': 150, 'over_selection': 1.3,"
 		" 'quorum': 0.8, 'public_constraint': '@cpu_f:[6.5 +inf] @ram:[4 +inf]',"
 		" 'private_constraint': '@rows:[100 +inf]', 'endpoint': 'host:1',"
@@ -62,7 +68,25 @@ static void test_every_key(G_GNUC_UNUSED void **state)
 		" 'deadline': 1000, 'heartbeat_timeout': 0.2, 'auto': true, 'priority': -3,"
 		" 'tenant': 'ads', 'weight': 2.5, 'resources': {'ram': 2}, 'gang_size': 4,"
 		" 'concurrency': 50, 'runtime': 'wasm', 'reuse': true, 'max_attempts': 5,"
-		" 'confirm': 'owner', 'cooldown': 86400}");
+		" 'confirm': 'owner', 'cooldown': 86400, 'series': 's', 'percent': [0.5, 10],"
+		" 'max_participation': 3, 'min_separation': 10, 'exclude': ['a', 'z'],"
+		" 'max_failures': 7, 'skip_failed': true, 'paused': true}");
+}
+
+static void test_release_reads_a_job_without_late_keys(G_GNUC_UNUSED void **state)
+{
+	struct job_spec *plain = accept_keys("'percent': 100, 'exclude': [], 'min_separation': 0");
+	struct job_spec *late = accept_keys("'percent': 0");
+	json_auto_t *first = job_spec_to_portable_json(plain);
+	json_auto_t *second = job_spec_to_portable_json(late);
+
+	assert_null(job_spec_late_key(plain));
+	assert_int_equal(json_object_size(first), 25);
+	assert_non_null(json_object_get(first, "cooldown"));
+	assert_string_equal(job_spec_late_key(late), "percent");
+	assert_int_equal(json_object_size(second), 26);
+	job_spec_free(plain);
+	job_spec_free(late);
 }
 
 static void test_jobs_that_differ_are_not_equal(G_GNUC_UNUSED void **state)
@@ -233,6 +257,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_defaults),
 		cmocka_unit_test(test_every_key),
+		cmocka_unit_test(test_release_reads_a_job_without_late_keys),
 		cmocka_unit_test(test_jobs_that_differ_are_not_equal),
 		cmocka_unit_test(test_seats),
 		cmocka_unit_test(test_factors_agree_with_whole_number_arithmetic),
