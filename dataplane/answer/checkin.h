@@ -11,6 +11,7 @@ static inline void clear_profile(struct device_profile *profile)
 	for (size_t i = 0; i < DEVICE_VALUES; i++)
 		profile->values[i] = VALUE_MISSING;
 	profile->runtimes = 0;
+	profile->tag_count = 0;
 }
 
 /* Turns the codes of a device's runtimes into the plan's bits for them. */

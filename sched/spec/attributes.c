@@ -9,16 +9,44 @@
 #define FNV_OFFSET 2166136261U
 #define FNV_PRIME 16777619U
 
-/* 32-bit FNV-1a over each name and the zero byte that ends it. Devices and stores keep ids, so the
- * hash must never change. */
-static uint32_t list_id(const struct attribute_list *list)
+const char *const attribute_type_names[ATTRIBUTE_TYPES + 1] = {
+	[ATTRIBUTE_NUMBER] = "number",
+	[ATTRIBUTE_VERSION] = "version",
+	[ATTRIBUTE_TEXT] = "text",
+	[ATTRIBUTE_TAGS] = "tags",
+};
+
+/* 32-bit FNV-1a over each name and a byte for its type, which is 0 for a number. Devices and stores
+ * keep ids, so the hash must never change. */
+static uint32_t list_id(const struct attribute_list *list, bool numbers_alone)
 {
 	uint32_t hash = FNV_OFFSET;
 
-	for (uint32_t i = 0; i < list->count; i++)
-		for (size_t at = 0; at <= strlen(list->names[i]); at++)
-			hash = (hash ^ (uint8_t)list->names[i][at]) * FNV_PRIME;
+	for (uint32_t i = 0; i < list->count; i++) {
+		if (numbers_alone && list->types[i] != ATTRIBUTE_NUMBER)
+			continue;
+		for (const char *letter = list->names[i]; *letter != '\0'; letter++)
+			hash = (hash ^ (uint8_t)*letter) * FNV_PRIME;
+		hash = (hash ^ list->types[i]) * FNV_PRIME;
+	}
 	return hash == 0 ? 1 : hash;
+}
+
+void attribute_list_seal(struct attribute_list *list)
+{
+	list->id = list_id(list, false);
+	list->numbers_id = list_id(list, true);
+	list->number_count = 0;
+	for (uint32_t i = 0; i < list->count; i++)
+		list->number_count += list->types[i] == ATTRIBUTE_NUMBER;
+}
+
+bool attribute_type_parse(const char *name, enum attribute_type *type, GError **error)
+{
+	for (*type = 0; *type < ATTRIBUTE_TYPES; ++*type)
+		if (strcmp(name, attribute_type_names[*type]) == 0)
+			return true;
+	return refuse_unknown(error, "type", name, attribute_type_names);
 }
 
 size_t attribute_name_length(const char *text)
@@ -48,10 +76,16 @@ bool attribute_name_check(const char *name, GError **error)
 void attribute_list_init(struct attribute_list *list)
 {
 	memset(list, 0, sizeof(*list));
-	list->id = list_id(list);
+	attribute_list_seal(list);
 }
 
 bool attribute_list_add(struct attribute_list *list, const char *name, GError **error)
+{
+	return attribute_list_add_typed(list, name, ATTRIBUTE_NUMBER, error);
+}
+
+bool attribute_list_add_typed(struct attribute_list *list, const char *name,
+                              enum attribute_type type, GError **error)
 {
 	g_autofree char *lower = g_ascii_strdown(name, -1);
 
@@ -69,8 +103,9 @@ bool attribute_list_add(struct attribute_list *list, const char *name, GError **
 		              "\"%s\" is one too many: there can be %d public attributes", name,
 		              DEVICE_ATTRIBUTES_MAX);
 	}
+	list->types[list->count] = type;
 	g_strlcpy(list->names[list->count++], lower, sizeof(list->names[0]));
-	list->id = list_id(list);
+	attribute_list_seal(list);
 	return true;
 }
 

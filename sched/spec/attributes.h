@@ -4,8 +4,18 @@
 #include "sched/spec/problem.h"
 #include "shm/types/device.h"
 
-/* Checks the name, appends it and brings the list's id up to date. */
+/* By enum attribute_type, and then NULL. */
+extern const char *const attribute_type_names[ATTRIBUTE_TYPES + 1];
+
+bool attribute_type_parse(const char *name, enum attribute_type *type, GError **error);
+
+/* Checks the name, appends it and brings the list's ids up to date. The first adds a number. */
 bool attribute_list_add(struct attribute_list *list, const char *name, GError **error);
+bool attribute_list_add_typed(struct attribute_list *list, const char *name,
+                              enum attribute_type type, GError **error);
+
+/* Works out the ids and `number_count` of a list whose names and types were written directly. */
+void attribute_list_seal(struct attribute_list *list);
 
 /* A list with no names yet, and its id. */
 void attribute_list_init(struct attribute_list *list);

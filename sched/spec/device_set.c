@@ -41,6 +41,7 @@ static bool box_intersect(const struct box *a, const struct box *b, struct box *
 			return false;
 	}
 	shared->runtimes = a->runtimes | b->runtimes;
+	shared->tests = NULL;
 	return true;
 }
 

@@ -3,6 +3,8 @@
 
 #include <sodium.h>
 
+#include "sched/spec/attributes.h"
+
 struct codec start_message(GByteArray *frame, enum message_kind kind)
 {
 	struct codec codec = codec_writer(frame);
@@ -41,6 +43,7 @@ static void code_attributes(struct codec *codec, struct attribute_list *list)
 	CODE_UP_TO(codec, list->count, DEVICE_ATTRIBUTES_MAX);
 	for (uint32_t i = 0; i < list->count; i++)
 		code_bytes(codec, list->names[i], ATTRIBUTE_NAME_MAX);
+	attribute_list_seal(list);
 }
 
 static void code_fleet_keys(struct codec *codec, struct fleet_keys *keys)
