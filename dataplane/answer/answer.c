@@ -28,7 +28,6 @@ struct answerer *answerer_create(struct shm *shm, unsigned worker, uint64_t seed
 	answerer->devices = shm->devices;
 	answerer->worker = worker;
 	answerer->is_fast = avx2_supported();
-	answerer->attribute_count = UINT32_MAX;
 	answerer->channel = shm->channels[worker];
 	answerer->pacing.random = XXH3_64bits_withSeed(&worker, sizeof(worker), seed);
 	return answerer;
@@ -74,10 +73,10 @@ static void start_burst(struct answerer *answerer, size_t count, int64_t now)
 	answerer->ticket_fields =
 		(struct ticket_fields){.expiry = now + plan->rules.offer_ttl_ms,
 	                               .key_number = plan->rules.ticket_key_number};
-	if (plan->rules.attributes.count < answerer->attribute_count)
+	if (plan->rules.attributes.id != answerer->attribute_list)
 		for (size_t i = 0; i < BURST_MAX; i++)
 			clear_profile(&answerer->exchanges[i].device.profile);
-	answerer->attribute_count = plan->rules.attributes.count;
+	answerer->attribute_list = plan->rules.attributes.id;
 }
 
 /* Gives each valid request an exchange, and each CHECKIN a query too. It answers the rest. */
@@ -86,7 +85,7 @@ static struct parsed read_requests(struct answerer *answerer, size_t count)
 	struct parsed next = {answerer->exchanges, answerer->queries};
 
 #ifdef HAS_AVX2
-	if (answerer->is_fast)
+	if (answerer->is_fast && !attribute_list_is_typed(&answerer->plan->rules.attributes))
 		return fast_read(answerer, count);
 #endif
 	for (size_t i = 0; i < count; i++)

@@ -1,7 +1,7 @@
 /*
  * The answerer's state, shared by the files of this folder and used by its one thread. Calls go
- * down this list: answer.c, fast.c, general.c, leases.c, checkin.c, defer.c, authenticate.c,
- * respond.c, and then budget.c and pacing.c.
+ * down this list: answer.c, fast.c, general.c, leases.c, checkin.c, typed_profile.c, defer.c,
+ * authenticate.c, respond.c, and then budget.c and pacing.c.
  */
 #pragma once
 
@@ -78,7 +78,7 @@ struct answerer {
 	const struct path_source *paths;
 	uint32_t holders; /* a bit for each place in the burst that a lease's holder sent */
 
-	uint32_t attribute_count; /* past it, the values of every exchange are missing */
+	uint32_t attribute_list; /* every exchange lacks what this list has no place for */
 	struct pacing pacing;
 	struct match_query queries[BURST_MAX];
 	struct authenticator auth;
@@ -102,6 +102,11 @@ static inline void count_one(struct answerer *answerer, enum counter counter)
 static inline const struct device_id *sender(const struct exchange *exchange)
 {
 	return &wire_header_of(exchange->datagram->payload)->device;
+}
+
+static inline bool knows_types(const struct exchange *exchange)
+{
+	return (wire_header_of(exchange->datagram->payload)->flags & WIRE_FLAG_TYPES) != 0;
 }
 
 static inline void note_holder(struct answerer *answerer, const struct exchange *exchange)

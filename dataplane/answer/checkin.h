@@ -26,29 +26,53 @@ static inline uint64_t runtime_bits(const struct plan_rules *rules, const struct
 	return bits;
 }
 
+/* Returns false, having answered or dropped the request, unless it was built for this list. */
+static inline bool follows_list(struct answerer *answerer, struct exchange *exchange,
+                                const struct wire_profile *sent, uint32_t id, size_t least,
+                                size_t most)
+{
+	if (sent->attribute_list != id) {
+		respond_attribute_list(answerer, exchange);
+		return false;
+	}
+	if (sent->value_count < least || sent->value_count > most) {
+		respond_invalid(answerer, exchange, WIRE_MALFORMED);
+		return false;
+	}
+	return true;
+}
+
+static inline double sent_value(const struct wire_profile *sent, size_t position)
+{
+	double value = wire_profile_value(sent, position);
+
+	return __builtin_expect(isnan(value), false) ? VALUE_MISSING : value;
+}
+
+/* The values and tags of read_profile(), for a list that has more than numbers. */
+bool read_typed_values(struct answerer *answerer, struct exchange *exchange,
+                       struct wire_profile sent);
+
 /*
  * Turns the profile that a CHECKIN or ACCEPT carries into the one that the plan is matched against.
- * The exchange's values past the attribute list must be missing already. Returns false, having
- * answered or dropped the request, if it does not follow that list.
+ * The exchange must lack already whatever the attribute list has no place for. Returns false,
+ * having answered or dropped the request, if it does not follow that list.
  */
 static inline bool read_profile(struct answerer *answerer, struct exchange *exchange,
                                 struct wire_profile sent)
 {
 	const struct plan_rules *rules = &answerer->plan->rules;
+	const struct attribute_list *list = &rules->attributes;
 	struct device_profile *profile = &exchange->device.profile;
 
-	if (sent.attribute_list != rules->attributes.id) {
-		respond_attribute_list(answerer, exchange);
-		return false;
-	}
-	if (sent.value_count != rules->attributes.count) {
-		respond_invalid(answerer, exchange, WIRE_MALFORMED);
-		return false;
-	}
-	for (size_t i = 0; i < sent.value_count; i++) {
-		double value = wire_profile_value(&sent, i);
-
-		profile->values[i] = __builtin_expect(isnan(value), false) ? VALUE_MISSING : value;
+	if (attribute_list_is_typed(list)) {
+		if (!read_typed_values(answerer, exchange, sent))
+			return false;
+	} else {
+		if (!follows_list(answerer, exchange, &sent, list->id, list->count, list->count))
+			return false;
+		for (size_t i = 0; i < sent.value_count; i++)
+			profile->values[i] = sent_value(&sent, i);
 	}
 	profile->values[DEVICE_SPEED] = sent.speed > 0 ? sent.speed : VALUE_MISSING;
 	profile->runtimes = runtime_bits(rules, &sent);

@@ -83,12 +83,9 @@ void respond_refused(struct answerer *answerer, struct exchange *exchange, enum 
 
 void respond_attribute_list(struct answerer *answerer, struct exchange *exchange)
 {
-	const struct attribute_list *list = &answerer->plan->rules.attributes;
 	uint8_t names[WIRE_NAMES_MAX];
-	struct wire_reply reply = {
-		.retry = {.attribute_list = list->id, .name_count = list->count},
-		.names = wire_names_write(list, names),
-	};
+	struct wire_reply reply = wire_retry_with_list(&answerer->plan->rules.attributes,
+	                                               knows_types(exchange), names);
 
 	respond_with(answerer, exchange, WIRE_RETRY, &reply);
 }

@@ -68,7 +68,25 @@ static inline enum wire_verdict open_body(const uint8_t *datagram, size_t size,
 	return WIRE_VALID;
 }
 
-/* Checks what is left of a body after its fields. This version knows no extension. */
+/* Writes nothing for an empty value. */
+static inline uint8_t *put_extension(uint8_t *at, uint16_t type, struct wire_bytes value)
+{
+	return value.size > 0 ? put_counted(put(at, &type, sizeof(type)), value, 2) : at;
+}
+
+/* The value of the first extension of this type, which is empty if there is none. */
+static inline struct wire_bytes find_extension(struct wire_bytes rest, uint16_t wanted)
+{
+	struct wire_bytes value;
+	uint16_t type;
+
+	while (take(&rest, &type, sizeof(type)) && take_counted(&rest, &value, 2))
+		if (type == wanted)
+			return value;
+	return (struct wire_bytes){0};
+}
+
+/* Checks what is left of a body after its fields. This version knows no critical extension. */
 static inline enum wire_verdict skip_extensions(struct wire_bytes rest)
 {
 	while (rest.size > 0) {

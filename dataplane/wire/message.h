@@ -31,6 +31,9 @@
 /* Follows the MAC when the body is encrypted. */
 #define WIRE_NONCE_SIZE 24
 
+/* In a request: the device knows attributes of every type, and not numbers alone. */
+#define WIRE_FLAG_TYPES 0x0001
+
 #define WIRE_FLAG_ENCRYPTED 0x0100
 
 /* For how many seconds an authenticated request may echo a reply's clock. */
@@ -41,6 +44,9 @@
 /* A receiver ignores other flags and extensions that it does not know, but never these. */
 #define WIRE_FLAGS_CRITICAL 0xff00
 #define WIRE_EXTENSION_CRITICAL 0x8000
+
+/* In RETRY: a byte for the type of each attribute of the list. */
+#define WIRE_EXTENSION_TYPES 3
 
 enum wire_type {
 	WIRE_CHECKIN = 0x01,

@@ -26,7 +26,8 @@ static uint8_t *put_rest(uint8_t *at, const struct wire_reply *reply)
 	case WIRE_OFFER:
 		return put(at, reply->items.data, reply->items.size);
 	case WIRE_RETRY:
-		return put(at, reply->names.data, reply->names.size);
+		at = put(at, reply->names.data, reply->names.size);
+		return put_extension(at, WIRE_EXTENSION_TYPES, reply->types);
 	case WIRE_ASSIGN:
 		at = put_counted(at, reply->endpoint, 1);
 		at = put_counted(at, reply->payload, 2);
@@ -83,13 +84,20 @@ static bool take_names(struct wire_bytes *rest, size_t count, struct wire_bytes 
 	return take_span(rest, names, rest->size - after.size);
 }
 
+static bool find_types(struct wire_bytes extensions, struct wire_reply *reply)
+{
+	reply->types = find_extension(extensions, WIRE_EXTENSION_TYPES);
+	return reply->types.size == 0 || reply->types.size == reply->retry.name_count;
+}
+
 static bool take_rest(struct wire_bytes *rest, struct wire_reply *reply)
 {
 	switch (reply->header.type) {
 	case WIRE_OFFER:
 		return take_items(rest, reply->offer.count, &reply->items);
 	case WIRE_RETRY:
-		return take_names(rest, reply->retry.name_count, &reply->names);
+		return take_names(rest, reply->retry.name_count, &reply->names) &&
+		       find_types(*rest, reply);
 	case WIRE_ASSIGN:
 		return take_counted(rest, &reply->endpoint, 1) &&
 		       take_counted(rest, &reply->payload, 2) &&
@@ -134,22 +142,34 @@ void wire_retry_list(const struct wire_reply *reply, struct attribute_list *list
 	struct wire_bytes name;
 
 	*list = (struct attribute_list){.id = reply->retry.attribute_list};
-	while (take_name(&rest, &name))
-		memcpy(list->names[list->count++], name.data, name.size);
+	put(list->types, reply->types.data, reply->types.size);
+	for (; take_name(&rest, &name); list->count++) {
+		memcpy(list->names[list->count], name.data, name.size);
+		list->number_count += list->types[list->count] == ATTRIBUTE_NUMBER;
+	}
 }
 
-struct wire_bytes wire_names_write(const struct attribute_list *list,
-                                   uint8_t buffer[WIRE_NAMES_MAX])
+struct wire_reply wire_retry_with_list(const struct attribute_list *list, bool knows_types,
+                                       uint8_t names[WIRE_NAMES_MAX])
 {
-	uint8_t *at = buffer;
+	bool has_types = knows_types && attribute_list_is_typed(list);
+	struct wire_reply reply = {
+		.retry.attribute_list = knows_types ? list->id : list->numbers_id,
+		.types = {list->types, has_types ? list->count : 0},
+	};
+	uint8_t *at = names;
 
 	debug_assert(list->count <= DEVICE_ATTRIBUTES_MAX);
 	for (size_t i = 0; i < list->count; i++) {
 		struct wire_bytes name = {(const uint8_t *)list->names[i], strlen(list->names[i])};
 
-		at = put_counted(at, name, 1);
+		if (knows_types || list->types[i] == ATTRIBUTE_NUMBER) {
+			at = put_counted(at, name, 1);
+			reply.retry.name_count++;
+		}
 	}
-	return (struct wire_bytes){buffer, at - buffer};
+	reply.names = (struct wire_bytes){names, at - names};
+	return reply;
 }
 
 const char *wire_gone_name(unsigned reason)

@@ -3,7 +3,7 @@
 
 #include "dataplane/wire/message.h"
 
-/* A request of this size draws any attribute list at the first try. */
+/* A request of this size draws any list of numbers at the first try, and nearly any other. */
 #define WIRE_LIST_REQUEST_SIZE 576
 
 enum wait_reason {
@@ -94,8 +94,11 @@ struct wire_reply {
 	/* What follows those fixed fields. */
 	union {
 		struct wire_bytes items; /* OFFER: for wire_offer_item_next() */
-		struct wire_bytes names; /* RETRY: for wire_retry_list() */
-		struct {                 /* ASSIGN */
+		struct {                 /* RETRY: for wire_retry_list() */
+			struct wire_bytes names;
+			struct wire_bytes types; /* one for each name, or none if all are numbers */
+		};
+		struct { /* ASSIGN */
 			struct wire_bytes endpoint;
 			struct wire_bytes payload;
 			struct wire_bytes proof;
@@ -113,14 +116,17 @@ enum wire_verdict wire_reply_read(const uint8_t *datagram, size_t size, struct w
 /* Takes the first of a valid OFFER's items off `items`. Returns false when none is left. */
 bool wire_offer_item_next(struct wire_bytes *items, struct wire_offer_item *item);
 
-/* Decodes the attribute list that a valid RETRY carries. */
+/* Decodes the attribute list that a valid RETRY carries, but for its `numbers_id`. */
 void wire_retry_list(const struct wire_reply *reply, struct attribute_list *list);
 
 #define WIRE_NAMES_MAX (DEVICE_ATTRIBUTES_MAX * (1 + ATTRIBUTE_NAME_MAX))
 
-/* Encodes a RETRY's `names` into `buffer`. */
-struct wire_bytes wire_names_write(const struct attribute_list *list,
-                                   uint8_t buffer[WIRE_NAMES_MAX]);
+/*
+ * A RETRY, without its header, that gives the list to a device. One that knows no types gets the
+ * numbers alone. The reply points into `list` and `names`.
+ */
+struct wire_reply wire_retry_with_list(const struct attribute_list *list, bool knows_types,
+                                       uint8_t names[WIRE_NAMES_MAX]);
 
 /* The names that users see, such as "round_closed". A number from a newer server is "unknown". */
 const char *wire_gone_name(unsigned reason);

@@ -37,6 +37,7 @@ size_t wire_request_write(const struct wire_request *request, size_t pad_to, uin
 	uint8_t *end = put_fields(put(datagram, &request->header, WIRE_HEADER_SIZE), request);
 	size_t size = close_body(datagram, end, request->header.type, request->header.clock);
 
+	((struct wire_header *)datagram)->flags = request->header.flags & WIRE_FLAG_TYPES;
 	if (pad_to > WIRE_PAYLOAD_MAX)
 		pad_to = WIRE_PAYLOAD_MAX;
 	if (size >= pad_to)

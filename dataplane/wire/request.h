@@ -6,11 +6,13 @@
 /* This limit lets a request with every attribute and runtime fit a datagram. */
 #define WIRE_RUNTIMES_MAX 64
 
+#define WIRE_VALUES_MAX (DEVICE_ATTRIBUTES_MAX + DEVICE_TAGS_MAX)
+
 /* A device's public side, as CHECKIN and ACCEPT carry it. */
 struct wire_profile {
 	uint32_t attribute_list; /* the id that RETRY gave, or 0 to ask for it */
 	float speed;             /* 1 is typical, higher is faster, 0 is unknown */
-	uint8_t value_count;
+	uint8_t value_count;     /* one for each attribute of the list, and then one for each tag */
 	uint8_t runtime_count;
 	const void *values;   /* doubles by position, perhaps unaligned; NaN: not sent */
 	const void *runtimes; /* runtime_code()s, perhaps unaligned */
@@ -48,7 +50,8 @@ struct wire_request {
 
 /*
  * Writes a request, padded to at least `pad_to` bytes, into a buffer of WIRE_PAYLOAD_MAX, and
- * returns its size. Of the header it reads only the type, clock, serial and device.
+ * returns its size. Of the header it reads only the type, clock, serial, device and
+ * WIRE_FLAG_TYPES.
  */
 size_t wire_request_write(const struct wire_request *request, size_t pad_to, uint8_t *datagram);
 

@@ -11,7 +11,6 @@
 #include <utf8proc.h>
 
 #define DIGITS "0123456789"
-#define SPACES " \t\n\v\f\r"
 #define LABEL_CHARACTERS DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz.-_"
 
 /*
@@ -105,7 +104,7 @@ int version_parse(const char *text, double *value)
 	struct version_code code = {.left = CODE_BITS};
 	bool is_prerelease;
 
-	text += strspn(text, SPACES);
+	text += strspn(text, VALUE_SPACES);
 	text += *text == 'v' || *text == 'V';
 	for (int parts = 1;; parts++) {
 		size_t digits = strspn(text, DIGITS);
@@ -120,7 +119,7 @@ int version_parse(const char *text, double *value)
 	}
 	is_prerelease = skip_label(&text, '-');
 	skip_label(&text, '+');
-	if (text[strspn(text, SPACES)] != '\0')
+	if (text[strspn(text, VALUE_SPACES)] != '\0')
 		return -EINVAL;
 	if (code.overflowed)
 		return -ERANGE;
@@ -201,8 +200,8 @@ int text_hash(const char *attribute, const char *text, size_t size, double *valu
 
 	if (end < 0)
 		return (int)end;
-	start = (ptrdiff_t)strspn((const char *)folded, SPACES);
-	while (end > start && memchr(SPACES, folded[end - 1], strlen(SPACES)) != NULL)
+	start = (ptrdiff_t)strspn((const char *)folded, VALUE_SPACES);
+	while (end > start && memchr(VALUE_SPACES, folded[end - 1], strlen(VALUE_SPACES)) != NULL)
 		end--;
 	if (end > start)
 		*value = hash(attribute, folded + start, end - start);

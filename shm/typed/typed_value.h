@@ -13,6 +13,9 @@
 #define VERSION_PARTS 4
 #define VERSION_TEXT_SIZE 72
 
+/* These are ignored around any value. */
+#define VALUE_SPACES " \t\n\v\f\r"
+
 /* Any of these ends a tag in a list of them. */
 #define TAG_SEPARATORS ",;"
 

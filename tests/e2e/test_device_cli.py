@@ -154,7 +154,6 @@ def test_a_lost_request_is_repeated_and_a_refusal_is_a_reply() -> None:
 WRONG_USAGE = {
     "dance": 'unknown command "dance"',
     "checkin --attr ram": "NAME=VALUE",
-    "checkin --attr ram=lots": "--attr ram=lots",
     "checkin --attr ram=1 --attr RAM=2": "twice",
     "checkin --attr ram=1 cpu_f=2": '"cpu_f=2" is one word too many',
     "checkin --private size=1": "--private",

@@ -11,8 +11,9 @@ import pytest
 
 from harness import ROOT
 from harness.package import muster
-from muster import _constraint, _wire
+from muster import _constraint, _values, _wire
 from muster._keys import Key, parse_id
+from muster._profile import Profile
 
 PAGE = {name: bytes.fromhex(re.sub("#.*", "", text)) for name, text in re.findall(
     r"### (.*) vector\n\n```\n([^`]*)```", (ROOT / "docs/protocol.md").read_text())}
@@ -38,6 +39,8 @@ REQUESTS = {
 }
 REPLIES = {
     "RETRY": (1, _wire.Retry(0, 0x761380f4, ["cpu_f", "ram"])),
+    "Typed RETRY": (1, _wire.Retry(0, 0x716cb0bd, ["app", "ram", "abis", "country"], b"\1\0\3\2")),
+    "Untyped RETRY": (1, _wire.Retry(0, 0xdf99afd9, ["ram"])),
     "WAIT": (2, _wire.Wait(2500, 1)),
     "Extended WAIT": (2, _wire.Wait(2500, 1)),
     "OFFER": (2, _wire.Offer(0, 500, [FIRST, _wire.Entry(9, 1, b"second ticket..", b"")])),
@@ -61,7 +64,8 @@ def is_ignored(datagram, key=None):
 def test_every_vector_is_used():
     assert set(SEALED) <= {*REQUESTS, *REPLIES}
     assert set(PAGE) - {*REQUESTS, *REPLIES} == {
-        "Constraint", "Device key", "Signed CHECKIN", "Encrypted ASSIGN"}
+        "Constraint", "Device key", "Signed CHECKIN", "Encrypted ASSIGN",
+        "Versions", "Texts", "Typed CHECKIN", "Typed constraint"}
     assert PAGE["Signed CHECKIN"] == SEALED["CHECKIN"]
     assert PAGE["Encrypted ASSIGN"] == SEALED["ASSIGN"]
 
@@ -147,13 +151,17 @@ def test_damaged_replies_are_read_or_ignored(name):
         assert is_ignored(datagram) or fields(datagram)[len(_wire.Header._fields):] != body, at
 
 
+def is_met(program, attributes):
+    return _constraint.is_met(program, Profile({}, attributes, [], 0).attributes)
+
+
 def test_a_damaged_constraint_means_what_it_now_says():
     """The vector is -@c:[3 +inf] (@a:[1 2] | @b:[-inf 8.1]), and the device has only `a`."""
     for at, program in damage("Constraint", range(len(PAGE["Constraint"]))):
         low, high = struct.unpack_from("<dd", program, 15)
-        met = _constraint.is_met(program, {"a": 1.5})
+        met = is_met(program, {"a": 1.5})
         if at in (0, 11, 12, 31, 42, 43):
-            assert not met or program[at] in (0x01, 0x02, 0x03, 0x04, 0x10, 0x11, 0x12, 0x13), at
+            assert not met or program[at] in (0x01, 0x02, 0x03, 0x04, *range(0x10, 0x18)), at
         elif at not in (1, 13, 32):  # the names' lengths, after which anything may follow
             assert met == (program[14:15] == b"a" and low <= 1.5 <= high), at
 
@@ -162,7 +170,7 @@ def test_a_damaged_constraint_means_what_it_now_says():
     ({"a": 1}, True), ({"a": 2.1}, False), ({"b": 8.1}, True), ({"b": 8.2}, False), ({}, False),
     ({"a": 2, "c": 3}, False), ({"a": 2, "c": 2.9}, True)])
 def test_the_constraint_vector(attributes, met):
-    assert _constraint.is_met(PAGE["Constraint"], attributes) == met
+    assert is_met(PAGE["Constraint"], attributes) == met
 
 
 @pytest.mark.parametrize("program, met", [
@@ -170,7 +178,50 @@ def test_the_constraint_vector(attributes, met):
     (b"\1" * 65 + b"\3" * 64, False), (b"\1\1", False), (b"\1\4", False), (b"\1\x05", False),
     (b"\x11\1z\0", False), (b"\1" + b"\2" * 1024, False)])
 def test_a_faulty_constraint_is_not_met(program, met):
-    assert _constraint.is_met(program, {}) == met
+    assert is_met(program, {}) == met
+
+
+def test_versions_and_texts_have_the_values_of_their_vectors():
+    versions = ["0", "3.10-beta", "3.10", "v3.10.1+77", "10.0.22631.3007", "1.2.20240101",
+                "20241231235959"]
+    texts = [_values.text_value("country", text) for text in ("DE", "Côte d'Ivoire", " STRAẞE ")]
+    assert struct.pack("<7d", *map(_values.version_value, versions)) == PAGE["Versions"]
+    assert struct.pack("<3d", *texts) == PAGE["Texts"]
+
+
+@pytest.mark.parametrize("abis", ["arm64-v8a; X86,", ["arm64-v8a", "x86", "X86"]])
+def test_a_typed_profile_is_written_as_its_vector(abis):
+    listed = REPLIES["Typed RETRY"][1]
+    profile = Profile({"ram": "8", "app": "3.10.1", "Country": "de", "abis": abis}, {}, "wasm", 1.5)
+    body = profile.encode(listed.attribute_list, zip(listed.names, listed.types))
+    assert PAGE["Typed CHECKIN"] == _wire.write_request(
+        _wire.Type.CHECKIN, _wire.checkin(5, 60000, body), clock=3600, serial=2,
+        device=DEVICE.bytes, flags=_wire.KNOWS_TYPES)
+
+
+@pytest.mark.parametrize("name, value", [
+    ("app", 3.10), ("app", "new"), ("ram", "lots"), ("country", 49), ("country", ["DE"]),
+    ("abis", 64), ("abis", [f"abi{i}" for i in range(33)])])
+def test_a_value_of_another_type_is_left_out_with_one_warning(name, value, caplog):
+    listed = list(zip(*REPLIES["Typed RETRY"][1][2:]))
+    profile = Profile({name: value}, {}, [], 0)
+    for _ in range(2):
+        assert profile.encode(1, listed) == Profile({name: " "}, {}, [], 0).encode(1, listed)
+    [warning] = caplog.messages
+    assert warning.startswith(f"the attribute {name}={value!r} is not sent: the server wants ")
+
+
+def test_a_list_needs_a_type_for_each_name():
+    short = changed("Typed RETRY", 4, PAGE["Typed RETRY"][4] - 1)[:-6] + b"\3\0\1\0\3"
+    assert is_ignored(short) and not is_ignored(changed("Typed RETRY", -1, 9))
+
+
+@pytest.mark.parametrize("app, abis, met", [
+    ("3.10", "X86", True), ("4.0", ["arm", "riscv64"], True), ("4-rc1", "arm,x86", True),
+    ("3.9", "x86", False), ("3.10-beta", "x86", False), ("4.0.1", "x86", False),
+    (3.5, "x86", False), ("3.10", "x86_64", False), ("3.10", [], False)])
+def test_the_typed_constraint_vector(app, abis, met):
+    assert is_met(PAGE["Typed constraint"], {"app": app, "abis": abis}) == met
 
 
 def test_keys_derive_as_the_vectors():

@@ -249,7 +249,8 @@ def test_a_gang_runs_under_asyncio(server):
     ({"id": -1}, "UUID or a number"), ({"id": "seven"}, "UUID or a number"),
     ({"id": 1.5}, "UUID or a number"), ({"server": "::1:7420"}, "HOST:PORT"),
     ({"server": "h:0"}, "HOST:PORT"), ({"server": []}, "needs a server"),
-    ({"public": {"ram": "8"}}, "finite number"), ({"private": {"n": float("nan")}}, "finite"),
+    ({"public": {"ram": b"8"}}, "finite number"), ({"private": {"n": float("nan")}}, "finite"),
+    ({"public": {"abis": ["x86", 64]}}, "list of texts"),
     ({"public": {"n": 1}, "private": {"N": 1}}, "both public and private"),
     ({"key": "device.key"}, "98 hexadecimal"), ({"http": "ftp://h"}, "https URL"),
     ({"http": "https://h", "cacert": "missing.pem"}, "missing.pem"), ({"speed": -1}, "speed")])

@@ -77,11 +77,11 @@ def test_an_application_learns_that_its_task_was_taken_away(
     assert device.returncode == 1
 
 
-def test_the_library_exports_its_header_and_needs_only_libsodium(installed: Path) -> None:
+def test_the_library_exports_its_header_and_needs_only_two_libraries(installed: Path) -> None:
     library = next(installed.rglob("libmuster.so"))
     header = next(installed.rglob("muster.h")).read_text()
     symbols = [line.split() for line in output("nm", "-D", "--defined-only", library).splitlines()]
     exported = {name.split("@")[0] for _, kind, name in symbols if kind != "A"}
     assert exported == set(re.findall(r"\b(muster_\w+)\(", header))
     needed = set(re.findall(r"NEEDED +lib([\w-]+)\.so", output("objdump", "-p", library)))
-    assert needed - {"asan", "ubsan"} == {"c", "sodium"}
+    assert needed - {"asan", "ubsan"} == {"c", "sodium", "utf8proc"}

@@ -7,10 +7,12 @@
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/samples.h"
 #include "tests/fuzz/scene.h"
+#include "tests/shm/lists.h"
 
 enum flag {
 	SIGNED = 1, /* for the server: it authenticates */
 	OFFLINE = 2,
+	TYPED = 4,
 };
 
 struct request {
@@ -54,6 +56,8 @@ static void check_reply(const struct request *request, const struct datagram *an
 	REQUIRE(reply.header.serial == asked->serial);
 	REQUIRE(device_id_equal(&reply.header.device, &asked->device));
 	REQUIRE(reply.header.type != WIRE_ASSIGN && reply.header.type != WIRE_HOLD);
+	if (reply.header.type == WIRE_RETRY && (asked->flags & WIRE_FLAG_TYPES) == 0)
+		REQUIRE(reply.types.size == 0 && reply.retry.attribute_list != TYPED_LIST.id);
 	if (keyed && !request->authentic)
 		REQUIRE(reply.header.type == WIRE_REFUSED && reply.header.key == 0);
 }
@@ -98,6 +102,8 @@ void fuzz_try(const uint8_t *data, size_t size)
 	settings.mode = data[0] & OFFLINE ? MODE_OFFLINE : MODE_ONLINE;
 	if (data[0] & SIGNED)
 		settings.fleet_keys = (struct fleet_keys){1, {sample_fleet_key()}};
+	if (data[0] & TYPED)
+		settings.attributes = TYPED_LIST;
 	scene_start(&scene, &settings);
 	answer(&scene, (struct wire_bytes){data + 1, size - 1}, data[0] & SIGNED);
 	scene_stop(&scene);
@@ -128,5 +134,10 @@ void fuzz_write_seeds(void)
 	for (enum wire_type type = WIRE_CHECKIN; type <= WIRE_LEAVE; type++)
 		for (unsigned choices = 0; choices <= (SIGNED | OFFLINE); choices++)
 			seed(sample_request(type, settings.attributes.id), choices);
+	for (unsigned choices = TYPED; choices <= (TYPED | SIGNED | OFFLINE); choices++) {
+		seed(sample_typed_checkin(), choices);
+		seed(sample_request(WIRE_CHECKIN, TYPED_LIST.id), choices);
+		seed(sample_request(WIRE_CHECKIN, TYPED_LIST.numbers_id), choices);
+	}
 	settings_clear(&settings);
 }

@@ -52,6 +52,7 @@ static struct fixture *start(struct setup setup)
 	struct plan_rules *rules = &fixture->rules;
 
 	rules->attributes.count = setup.attributes % (DEVICE_ATTRIBUTES_MAX + 1);
+	rules->attributes.number_count = rules->attributes.count;
 	rules->offer_budget = setup.flags & BUDGETED;
 	rules->runtime_count = setup.flags & RUNTIMES ? 1 : 0;
 	rules->runtimes[0] = RUNTIME_CODE;

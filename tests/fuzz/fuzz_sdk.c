@@ -22,6 +22,8 @@ enum choice {
 
 struct app {
 	struct muster_device *device;
+	const struct muster_session *session;
+	const struct muster_profile *profile;
 	struct device_key key;
 	int64_t now;
 	uint32_t serial; /* of its last request */
@@ -36,6 +38,25 @@ static void command(struct app *app, uint8_t choices)
 	if (choices & RESUME_FIRST)
 		muster_device_resume(app->device, app->now, (const uint8_t[MUSTER_LEASE_SIZE]){1});
 	muster_device_join(app->device, app->now);
+}
+
+/* Whatever the list, a value is sent only as its type, and never if it is private. */
+static void check_profile(const struct app *app, const struct wire_profile *sent)
+{
+	size_t count = 0;
+
+	for (const char *name; (name = muster_session_attribute(app->session, count)) != NULL;
+	     count++) {
+		const char *type = muster_session_attribute_type(app->session, count);
+
+		if (isnan(wire_profile_value(sent, count)))
+			continue;
+		REQUIRE(muster_session_attribute_fault(app->session, count, app->profile) == NULL);
+		REQUIRE(strcmp(name, "app") == 0 ||
+		        (strcmp(name, "ram") == 0 && strcmp(type, "number") == 0) ||
+		        (strcmp(name, "abis") == 0 && strcmp(type, "text") == 0));
+	}
+	REQUIRE(sent->value_count >= count && sent->value_count <= count + DEVICE_TAGS_MAX);
 }
 
 /* No reply silences the device, or has it send what the server could not read. */
@@ -54,6 +75,8 @@ static void send_request(struct app *app)
 	REQUIRE(wire_header_of(datagram)->key == app->key.number);
 	((struct wire_header *)datagram)->key = 0;
 	REQUIRE(wire_request_read(datagram, size, &request) == WIRE_VALID);
+	if (request.header.type == WIRE_CHECKIN || request.header.type == WIRE_ACCEPT)
+		check_profile(app, &request.profile);
 	app->serial = request.header.serial;
 }
 
@@ -114,6 +137,11 @@ void fuzz_try(const uint8_t *data, size_t size)
 
 	muster_profile_set_public(profile, "ram", 8);
 	muster_profile_set_private(profile, "n", 1);
+	muster_profile_set_public_text(profile, "app", "3.10");
+	muster_profile_set_public_text(profile, "abis", "a,b,c,d,e,f,g,h,i,j,k");
+	muster_profile_set_private_text(profile, "country", "DE");
+	app.session = session;
+	app.profile = profile;
 	if (take(&rest, &choices, 1) && (choices & SEALED)) {
 		app.key = sample_key(&sample_device);
 		REQUIRE(muster_device_set_key(app.device, device_key_format(&app.key, key)) == 0);
@@ -137,7 +165,8 @@ static void seed_story(const enum wire_type *types)
 		if (*types == WIRE_REPORT || *types == WIRE_LEAVE)
 			choices |= *types++ == WIRE_REPORT ? REPORT_FIRST : LEAVE_FIRST;
 
-		struct sample_datagram reply = sample_reply(*types);
+		struct sample_datagram reply =
+			*types == WIRE_RETRY ? sample_typed_retry() : sample_reply(*types);
 
 		end = put_counted(put(end, &choices, 1),
 		                  (struct wire_bytes){reply.bytes, reply.size}, 2);

@@ -1,25 +1,27 @@
 /*
- * The wire parser. An input is a datagram, read as a request, a reply, a sealed reply and a key.
- * The seeds alone take every branch of the parser, which tests/fuzz/coverage checks.
+ * The wire parser. An input is a datagram, read as a request, a reply, a sealed reply, a key and
+ * a typed value. The seeds alone take every branch of the parser, which tests/fuzz/coverage checks.
  */
 #include <glib.h>
 
 #include "dataplane/wire/checkin.h"
+#include "shm/typed/typed_value.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/samples.h"
 
 /* Written again, a message is the same but for flags, extensions and padding. */
-static void check_rewritten(const uint8_t *read, const uint8_t *written)
+static void check_rewritten(const uint8_t *read, const uint8_t *written, size_t extensions_size)
 {
 	struct wire_header expected = *wire_header_of(read);
 	size_t body_size = wire_header_of(written)->body_size;
 
 	REQUIRE(body_size <= expected.body_size);
 	REQUIRE(expected.key == 0 && (expected.flags & WIRE_FLAGS_CRITICAL) == 0);
-	expected.flags = 0;
+	expected.flags &= (expected.type & WIRE_REPLY_BIT) == 0 ? WIRE_FLAG_TYPES : 0;
 	expected.body_size = body_size;
 	REQUIRE(memcmp(&expected, written, WIRE_HEADER_SIZE) == 0);
-	REQUIRE(memcmp(read + WIRE_HEADER_SIZE, written + WIRE_HEADER_SIZE, body_size) == 0);
+	REQUIRE(memcmp(read + WIRE_HEADER_SIZE, written + WIRE_HEADER_SIZE,
+	               body_size - extensions_size) == 0);
 }
 
 static void check_profile(const struct wire_profile *profile)
@@ -51,7 +53,7 @@ static void try_request(const uint8_t *data, size_t size)
 		check_profile(&request.profile);
 	REQUIRE(wire_request_write(&request, 0, written) <= size);
 	REQUIRE(wire_request_write(&request, SIZE_MAX, written) == WIRE_PAYLOAD_MAX);
-	check_rewritten(data, written);
+	check_rewritten(data, written, 0);
 
 	struct device_key key = sample_key(&sample_device);
 
@@ -90,10 +92,14 @@ static void check_names(const struct wire_reply *reply)
 
 	wire_retry_list(reply, &list);
 
-	struct wire_bytes names = wire_names_write(&list, room);
+	struct wire_reply again = wire_retry_with_list(&list, true, room);
 
-	REQUIRE(list.count == reply->retry.name_count && names.size == reply->names.size);
-	REQUIRE(memcmp(names.data, reply->names.data, names.size) == 0);
+	REQUIRE(list.count == reply->retry.name_count && again.names.size == reply->names.size);
+	REQUIRE(memcmp(again.names.data, reply->names.data, again.names.size) == 0);
+	for (size_t i = 0; i < reply->types.size; i++)
+		REQUIRE(reply->types.data[i] == (again.types.size > 0 ? again.types.data[i] : 0));
+	again = wire_retry_with_list(&list, false, room);
+	REQUIRE(again.retry.name_count == list.number_count && again.types.size == 0);
 }
 
 static bool opens(const uint8_t *data, size_t size, const struct device_key *key,
@@ -131,6 +137,13 @@ static void check_sealing(struct sample_datagram reply, uint32_t bit)
 	        (wire_header_of(reply.bytes)->type != WIRE_ASSIGN));
 }
 
+/* Those that are written again may have had others before them. */
+static size_t extensions_size(const struct wire_reply *reply)
+{
+	return reply->header.type == WIRE_RETRY && reply->types.size > 0 ? 4 + reply->types.size
+	                                                                 : 0;
+}
+
 static void try_reply(const uint8_t *data, size_t size)
 {
 	struct device_key key = sample_key(&sample_device);
@@ -146,7 +159,7 @@ static void try_reply(const uint8_t *data, size_t size)
 	if (reply.header.type == WIRE_REFUSED)
 		REQUIRE(wire_refusal_name(reply.refused.reason) != NULL);
 	else
-		check_rewritten(data, written.bytes);
+		check_rewritten(data, written.bytes, extensions_size(&reply));
 	if (reply.header.type == WIRE_GONE)
 		REQUIRE(wire_gone_name(reply.gone.reason) != NULL);
 	if (reply.header.type == WIRE_OFFER)
@@ -169,11 +182,31 @@ static void try_key(const uint8_t *data, size_t size)
 	REQUIRE(memcmp(&key, &again, sizeof(key)) == 0);
 }
 
+/* A version is written as text that has the same value. */
+static void try_values(const uint8_t *data, size_t size)
+{
+	g_autofree char *text = g_strndup((const char *)data, size);
+	char written[VERSION_TEXT_SIZE];
+	double tags[DEVICE_TAGS_MAX];
+	double value;
+	int count = tags_hash("a", text, tags, DEVICE_TAGS_MAX);
+
+	if (version_parse(text, &value) == 0)
+		REQUIRE(isnormal(value) && value > 0 && version_format(value, written));
+	if (take(&(struct wire_bytes){data, size}, &value, sizeof(value)))
+		version_format(value, written);
+	if (text_hash("a", text, strlen(text), &value) == 0)
+		REQUIRE(isnormal(value) && value > 0 && g_utf8_validate(text, -1, NULL));
+	for (int i = 1; i < count; i++)
+		REQUIRE(tags[i] != tags[i - 1]);
+}
+
 void fuzz_try(const uint8_t *data, size_t size)
 {
 	try_request(data, size);
 	try_reply(data, size);
 	try_key(data, size);
+	try_values(data, size);
 }
 
 /* With a true body size, and padded to the least that a request may have. */
@@ -255,6 +288,17 @@ static void seed_keys(void)
 	fuzz_seed(device_key_format(&key, text), sizeof(text) - 1);
 }
 
+static void seed_types(void)
+{
+	static const char *const texts[] = {"v10.0.22631.3007-rc.1+x64", "C\u00f4te, STRA\u1e9eE;"};
+
+	seed_variants(sample_typed_checkin());
+	seed_variants(sample_typed_retry());
+	seed_extended(sample_reply(WIRE_RETRY), "\3\0\1\0\2", 5);
+	for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
+		fuzz_seed(texts[i], strlen(texts[i]));
+}
+
 void fuzz_write_seeds(void)
 {
 	for (enum wire_type type = WIRE_CHECKIN; type <= WIRE_LEAVE; type++)
@@ -264,4 +308,5 @@ void fuzz_write_seeds(void)
 	seed_variants(sample_reply(WIRE_REFUSED));
 	seed_excesses();
 	seed_keys();
+	seed_types();
 }

@@ -10,7 +10,7 @@ fuzzers = {
   'fast': [answer_fixture_dep, samples_dep, small_rings_dep],
   'frame': [frames_dep, io_frames_dep],
   'sdk': [libmuster_dep, samples_dep],
-  'wire': [samples_dep],
+  'wire': [samples_dep, typed_dep],
 }
 
 foreach name, needs : fuzzers

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "tests/shm/lists.h"
+
 #define BYTES(text) ((struct wire_bytes){(const uint8_t *)(text), sizeof(text) - 1})
 
 const struct device_id sample_device = {{7}};
@@ -26,14 +28,17 @@ struct sample_datagram sample_request(enum wire_type type, uint32_t attribute_li
 
 struct sample_datagram sample_reply(enum wire_type type)
 {
-	/* The first wants "@n:[2 +inf] | -*", and the second any device. */
-	static const char entries[] = "\7\0\0\0\3\0\0\0\2T1\16\0\21\1n\0\0\0\0\0\0\0\100\1\2\4"
-				      "\11\0\0\0\1\0\0\0\2T2\0\0";
+	/* The first wants "@n:[2 +inf] | -*", the second a version and a tag, and the third any
+	 * device. */
+	static const char entries[] =
+		"\7\0\0\0\3\0\0\0\2T1\16\0\21\1n\0\0\0\0\0\0\0\100\1\2\4"
+		"\10\0\0\0\1\0\0\0\2T3\35\0\25\3app\1\0\0\0\0\0\20\0\40\4abis\1a hash..\3"
+		"\11\0\0\0\1\0\0\0\2T2\0\0";
 	struct wire_reply reply = {.header = {.type = type, .device = sample_device}};
 	struct sample_datagram sample;
 
 	if (type == WIRE_OFFER) {
-		reply.offer = (struct wire_offer){.cursor = 5, .delay_ms = 500, .count = 2};
+		reply.offer = (struct wire_offer){.cursor = 5, .delay_ms = 500, .count = 3};
 		reply.items = BYTES(entries);
 	} else if (type == WIRE_RETRY) {
 		reply.retry =
@@ -45,6 +50,31 @@ struct sample_datagram sample_reply(enum wire_type type)
 		reply.payload = BYTES("model-v7");
 		reply.proof = BYTES("proof");
 	}
+	sample.size = wire_reply_write(&reply, sample.bytes);
+	return sample;
+}
+
+struct sample_datagram sample_typed_checkin(void)
+{
+	static const double values[] = {0x1p-900, 8, NAN, 0.5, 3, 4};
+	struct wire_request request = {
+		.header = {.type = WIRE_CHECKIN, .flags = WIRE_FLAG_TYPES, .device = sample_device},
+		.profile = {TYPED_LIST.id, 1.5F, 6, 0, values, NULL},
+	};
+	struct sample_datagram sample;
+
+	sample.size = wire_request_write(&request, 0, sample.bytes);
+	return sample;
+}
+
+struct sample_datagram sample_typed_retry(void)
+{
+	struct attribute_list list = TYPED_LIST;
+	uint8_t names[WIRE_NAMES_MAX];
+	struct wire_reply reply = wire_retry_with_list(&list, true, names);
+	struct sample_datagram sample;
+
+	reply.header = (struct wire_header){.type = WIRE_RETRY, .device = sample_device};
 	sample.size = wire_reply_write(&reply, sample.bytes);
 	return sample;
 }

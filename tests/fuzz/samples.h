@@ -15,6 +15,10 @@ extern const struct device_id sample_device;
 struct sample_datagram sample_request(enum wire_type type, uint32_t attribute_list);
 struct sample_datagram sample_reply(enum wire_type type);
 
+/* These follow TYPED_LIST. */
+struct sample_datagram sample_typed_checkin(void);
+struct sample_datagram sample_typed_retry(void);
+
 struct fleet_key sample_fleet_key(void);
 struct device_key sample_key(const struct device_id *device);
 

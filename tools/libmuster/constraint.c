@@ -27,9 +27,11 @@ static bool pop(struct stack *stack, bool *value)
 	return true;
 }
 
-static bool run_range(uint8_t flags, struct wire_bytes *code, const struct muster_profile *profile,
+static bool run_range(uint8_t opcode, struct wire_bytes *code, const struct muster_profile *profile,
                       struct stack *stack)
 {
+	uint8_t flags = opcode & RANGE_FLAGS;
+	const struct readings *readings;
 	struct wire_bytes name;
 	double low = -INFINITY;
 	double high = INFINITY;
@@ -39,8 +41,35 @@ static bool run_range(uint8_t flags, struct wire_bytes *code, const struct muste
 	    ((flags & CONSTRAINT_HAS_LOW) != 0 && !take(code, &low, sizeof(low))) ||
 	    ((flags & CONSTRAINT_HAS_HIGH) != 0 && !take(code, &high, sizeof(high))))
 		return false;
-	value = profile_value(profile, name);
+	readings = profile_readings(profile, name);
+	value = opcode - flags == CONSTRAINT_RANGE ? readings->number : readings->version;
 	return push(stack, flags == 0 || (value >= low && value <= high));
+}
+
+static bool has_text_or_tag(const struct readings *readings, double hash)
+{
+	for (size_t i = 0; i < readings->tag_count; i++)
+		if (readings->tags[i] == hash)
+			return true;
+	return readings->text == hash;
+}
+
+static bool run_one_of(struct wire_bytes *code, const struct muster_profile *profile,
+                       struct stack *stack)
+{
+	const struct readings *readings;
+	struct wire_bytes name;
+	struct wire_bytes hashes;
+	uint8_t count;
+	bool found = false;
+
+	if (!take_counted(code, &name, 1) || !take(code, &count, sizeof(count)) ||
+	    !take_span(code, &hashes, count * sizeof(double)))
+		return false;
+	readings = profile_readings(profile, name);
+	for (double hash; !found && take(&hashes, &hash, sizeof(hash));)
+		found = has_text_or_tag(readings, hash);
+	return push(stack, found);
 }
 
 static bool run(uint8_t opcode, struct wire_bytes *code, const struct muster_profile *profile,
@@ -58,9 +87,12 @@ static bool run(uint8_t opcode, struct wire_bytes *code, const struct muster_pro
 		return pop(stack, &a) && pop(stack, &b) && push(stack, a && b);
 	case CONSTRAINT_OR:
 		return pop(stack, &a) && pop(stack, &b) && push(stack, a || b);
+	case CONSTRAINT_ONE_OF:
+		return run_one_of(code, profile, stack);
 	default:
-		return (opcode & ~RANGE_FLAGS) == CONSTRAINT_RANGE &&
-		       run_range(opcode & RANGE_FLAGS, code, profile, stack);
+		return ((opcode & ~RANGE_FLAGS) == CONSTRAINT_RANGE ||
+		        (opcode & ~RANGE_FLAGS) == CONSTRAINT_VERSION_RANGE) &&
+		       run_range(opcode, code, profile, stack);
 	}
 }
 

@@ -63,6 +63,24 @@ const char *muster_session_attribute(const struct muster_session *session, size_
 	return position < session->attributes.count ? session->attributes.names[position] : NULL;
 }
 
+const char *muster_session_attribute_type(const struct muster_session *session, size_t position)
+{
+	static const char *const names[ATTRIBUTE_TYPES] = {"number", "version", "text", "tags"};
+	const struct attribute_list *list = &session->attributes;
+
+	if (position >= list->count)
+		return NULL;
+	return list->types[position] < ATTRIBUTE_TYPES ? names[list->types[position]] : "unknown";
+}
+
+const char *muster_session_attribute_fault(const struct muster_session *session, size_t position,
+                                           const struct muster_profile *profile)
+{
+	if (position >= session->attributes.count)
+		return NULL;
+	return profile_fault(profile, &session->attributes, position);
+}
+
 /* SplitMix64, which makes even neighbouring seeds unrelated. */
 static uint32_t next_random(struct muster_device *device)
 {
@@ -296,6 +314,7 @@ void device_next_request(struct muster_device *device, int64_t now,
 	assert(device->state != MUSTER_IDLE && now >= device->due);
 	device->sent = now;
 	request->header = (struct wire_header){.type = device->type,
+	                                       .flags = WIRE_FLAG_TYPES,
 	                                       .clock = device->session->clock,
 	                                       .serial = device->serial,
 	                                       .device = device->id};
@@ -322,7 +341,7 @@ void device_next_request(struct muster_device *device, int64_t now,
 size_t muster_device_send(struct muster_device *device, int64_t now,
                           uint8_t datagram[MUSTER_DATAGRAM_MAX])
 {
-	double values[DEVICE_ATTRIBUTES_MAX];
+	double values[WIRE_VALUES_MAX];
 	struct wire_profile profile = {0};
 	struct wire_request request;
 

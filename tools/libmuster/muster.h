@@ -49,6 +49,15 @@ void muster_profile_free(struct muster_profile *profile);
 int muster_profile_set_public(struct muster_profile *profile, const char *name, double value);
 int muster_profile_set_private(struct muster_profile *profile, const char *name, double value);
 
+/* The same for UTF-8 text, which is read as whatever type the server's list or a private constraint
+ * asks for: "3.10" as a version or a number, "DE" as text, "arm64-v8a,x86" as tags. Where it is not
+ * of that type the device lacks the attribute. -EILSEQ: it is not UTF-8. -E2BIG: it has over 1,024
+ * tags. */
+int muster_profile_set_public_text(struct muster_profile *profile, const char *name,
+                                   const char *text);
+int muster_profile_set_private_text(struct muster_profile *profile, const char *name,
+                                    const char *text);
+
 /* -EINVAL for an empty name, and -E2BIG beyond 64 runtimes. */
 int muster_profile_add_runtime(struct muster_profile *profile, const char *name);
 
@@ -62,6 +71,14 @@ void muster_session_free(struct muster_session *session);
 /* The name of a public attribute that the server lists. NULL past the last, or until it has said.
  */
 const char *muster_session_attribute(const struct muster_session *session, size_t position);
+
+/* Its type: "number", "version", "text" or "tags". NULL where the name is. */
+const char *muster_session_attribute_type(const struct muster_session *session, size_t position);
+
+/* Why it is not sent although the profile has it as public, in words that follow its value, as in
+ * "is not a number". Otherwise NULL. */
+const char *muster_session_attribute_fault(const struct muster_session *session, size_t position,
+                                           const struct muster_profile *profile);
 
 /* Devices. */
 

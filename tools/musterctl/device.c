@@ -3,7 +3,7 @@
 
 #include "sched/spec/duration.h"
 #include "tools/libmuster/client_socket.h"
-#include "tools/libmuster/profile.h"
+#include "tools/libmuster/device.h"
 #include "tools/musterctl/device_output.h"
 
 #define RESEND_FIRST_MS 250
@@ -46,8 +46,9 @@ static bool time_out(const struct device_options *options, const char *what, GEr
 static size_t write_request(const struct query *query, uint8_t *datagram)
 {
 	struct wire_request request = query->options->request;
-	double values[DEVICE_ATTRIBUTES_MAX];
+	double values[WIRE_VALUES_MAX];
 
+	request.header.flags = WIRE_FLAG_TYPES;
 	request.header.clock = query->clock;
 	request.header.serial = query->serial;
 	if (request.header.type == WIRE_CHECKIN || request.header.type == WIRE_ACCEPT)
@@ -95,15 +96,11 @@ static bool exchange(struct query *query, GError **error)
 
 static bool learn_attributes(struct query *query, GError **error)
 {
-	const char *names[DEVICE_ATTRIBUTES_MAX + 1] = {NULL};
-
 	if (query->reply.retry.attribute_list == 0)
 		return true;
 	wire_retry_list(&query->reply, &query->attributes);
-	for (size_t i = 0; i < query->attributes.count; i++)
-		names[i] = query->attributes.names[i];
 	return query->options->request.header.type != WIRE_CHECKIN ||
-	       device_options_check_listed(query->options, names, error);
+	       device_options_check_listed(query->options, &query->attributes, error);
 }
 
 static bool follow_retries(struct query *query, GError **error)
@@ -131,16 +128,6 @@ static json_t *ask(const struct device_options *options, GError **error)
 
 	client_socket_close(&query.udp);
 	return answered ? describe_reply(&query.reply, options) : NULL;
-}
-
-static bool check_listed(const struct device_options *options, const struct muster_client *client,
-                         GError **error)
-{
-	const char *names[DEVICE_ATTRIBUTES_MAX + 1] = {NULL};
-
-	for (size_t i = 0; i < DEVICE_ATTRIBUTES_MAX; i++)
-		names[i] = muster_session_attribute(muster_client_session(client), i);
-	return device_options_check_listed(options, names, error);
 }
 
 static json_t *refused(const struct device_options *options, const char *reason, GError **error)
@@ -188,7 +175,9 @@ static json_t *seek(const struct device_options *options, struct muster_client *
 			return NULL;
 		}
 		/* The first reply brings the attribute list. */
-		if (!answered && !check_listed(options, client, error))
+		if (!answered &&
+		    !device_options_check_listed(options,
+		                                 &muster_client_session(client)->attributes, error))
 			return NULL;
 		answered = true;
 	}

@@ -1,11 +1,15 @@
 #include "tools/musterctl/device_options.h"
 
+#include <errno.h>
 #include <sodium.h>
 
+#include "sched/spec/attributes.h"
 #include "sched/spec/device_id.h"
 #include "sched/spec/number.h"
+#include "sched/spec/wording.h"
 #include "shm/base/invariant.h"
 #include "tools/formats/text_file.h"
+#include "tools/libmuster/profile.h"
 
 #define DEFAULT_SERVER "127.0.0.1:7420"
 #define DEFAULT_TIMEOUT_MS 5000
@@ -197,19 +201,26 @@ static bool read_attribute(struct muster_profile *profile, const char *pair, boo
 {
 	const char *equals = strchr(pair, '=');
 	g_autofree char *name = name_of(pair);
-	double value;
+	int status;
 
 	if (equals == NULL)
 		return refuse(error, PROBLEM_INVALID, "write NAME=VALUE, as in ram=8");
-	if (!number_parse(equals + 1, &value, error))
-		return false;
+	/* A ticket has a line for each attribute. */
+	if (strchr(pair, '\n') != NULL)
+		return refuse(error, PROBLEM_INVALID, "a value has one line");
 	if (!g_hash_table_add(names, g_strdup(name)))
 		return refuse(error, PROBLEM_INVALID, "'%s' is given twice", name);
-	if ((public ? muster_profile_set_public : muster_profile_set_private)(profile, name,
-	                                                                      value) != 0)
+	status = public ? muster_profile_set_public_text(profile, name, equals + 1)
+	                : muster_profile_set_private_text(profile, name, equals + 1);
+	if (status == -EINVAL)
 		return refuse(error, PROBLEM_INVALID, "a name has 1 to %d characters",
 		              ATTRIBUTE_NAME_MAX);
-	return true;
+	if (status == -EILSEQ)
+		return refuse(error, PROBLEM_INVALID, "the value is not UTF-8");
+	if (status == -E2BIG)
+		return refuse(error, PROBLEM_INVALID, "an attribute has up to %d tags",
+		              ATTRIBUTE_TAGS_MAX);
+	return status == 0 || refuse(error, PROBLEM_FAILED, "out of memory");
 }
 
 static bool read_attributes(struct muster_profile *profile, char **pairs, bool public,
@@ -269,19 +280,47 @@ void device_options_clear(struct device_options *options)
 	muster_profile_free(options->profile);
 }
 
-bool device_options_check_listed(const struct device_options *options, const char *const *listed,
-                                 GError **error)
+static bool refuse_unlisted(const char *name, const struct attribute_list *list, GError **error)
 {
-	g_autofree char *all = g_strjoinv(", ", (char **)listed);
+	const char *names[DEVICE_ATTRIBUTES_MAX + 1] = {"none"};
 
+	for (size_t i = 0; i < list->count; i++)
+		names[i] = list->names[i];
+
+	g_autofree char *all = g_strjoinv(", ", (char **)names);
+
+	return refuse(error, PROBLEM_INVALID,
+	              "the server has no public attribute '%s'; it lists %s", name, all);
+}
+
+static bool check_listed(const char *pair, const struct muster_profile *profile,
+                         const struct attribute_list *list, GError **error)
+{
+	g_autofree char *name = name_of(pair);
+	const char *text = strchr(pair, '=') + 1;
+	int position = attribute_list_find(list, name);
+	const char *fault;
+	double number;
+
+	if (position < 0)
+		return refuse_unlisted(name, list, error);
+	fault = profile_fault(profile, list, position);
+	if (fault == NULL)
+		return true;
+	/* This knows the usual slips, such as a decimal comma. */
+	if (list->types[position] == ATTRIBUTE_NUMBER && !number_parse(text, &number, error))
+		return false;
+	return refuse_text(error, text, "%s", fault);
+}
+
+bool device_options_check_listed(const struct device_options *options,
+                                 const struct attribute_list *list, GError **error)
+{
 	for (char **pair = options->attributes; *pair != NULL; pair++) {
-		g_autofree char *name = name_of(*pair);
-
-		if (!g_strv_contains(listed, name))
-			return refuse(
-				error, PROBLEM_INVALID,
-				"--attr %s: the server has no public attribute '%s'; it lists %s",
-				*pair, name, *listed != NULL ? all : "none");
+		if (!check_listed(*pair, options->profile, list, error)) {
+			g_prefix_error(error, "--attr %s: ", *pair);
+			return false;
+		}
 	}
 	return true;
 }

@@ -25,9 +25,10 @@ bool device_options_read(struct device_options *options, const struct invocation
                          GError **error);
 void device_options_clear(struct device_options *options);
 
-/* Fails if the server does not list one of the attributes that were given as public. */
-bool device_options_check_listed(const struct device_options *options, const char *const *listed,
-                                 GError **error);
+/* Fails if the server does not list one of the attributes that were given as public, or lists
+ * it with a type that its value is not of. */
+bool device_options_check_listed(const struct device_options *options,
+                                 const struct attribute_list *list, GError **error);
 
 /* ACCEPT repeats the device's profile, so the string holds its attributes and runtimes as well. */
 char *ticket_pack(const struct wire_offer_item *offer, const struct device_options *options);

@@ -20,12 +20,13 @@ int fixture_setup(void **state)
 
 	*state = fixture;
 	fixture->shm = shm_create(&options);
-	fixture->rules = (struct plan_rules){.attributes = {FIXTURE_LIST, 2, {"cpu_f", "ram"}},
-	                                     .ticket_key_number = 6,
-	                                     .ticket_keys = {"the even key", "the odd key"},
-	                                     .offer_ttl_ms = OFFER_TTL_MS,
-	                                     .offer_budget = true,
-	                                     .waiting_ttl_ms = WAITING_TTL_MS};
+	fixture->rules =
+		(struct plan_rules){.attributes = NUMBERS_LIST(FIXTURE_LIST, 2, "cpu_f", "ram"),
+	                            .ticket_key_number = 6,
+	                            .ticket_keys = {"the even key", "the odd key"},
+	                            .offer_ttl_ms = OFFER_TTL_MS,
+	                            .offer_budget = true,
+	                            .waiting_ttl_ms = WAITING_TTL_MS};
 	fixture->now = 1000000;
 	fixture->source = address_of(1);
 	fixture->pad_to = WIRE_PAYLOAD_MAX;

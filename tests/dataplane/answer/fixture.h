@@ -12,6 +12,7 @@
 #include "dataplane/wire/auth.h"
 #include "dataplane/wire/request.h"
 #include "shm/room/waiting_room.h"
+#include "tests/shm/lists.h"
 
 #define FIXTURE_WORKERS 4
 #define FIXTURE_JOBS_MAX 10001

@@ -84,10 +84,11 @@ static void another_attribute_list_is_never_misread(void **state)
 	struct attribute_list list;
 
 	add_job(fixture, (struct job_setup){0});
-	fixture->rules.attributes = (struct attribute_list){99, 2, {"ram", "cpu_f"}};
+	fixture->rules.attributes = NUMBERS_LIST(99, 2, "ram", "cpu_f");
 	publish(fixture);
 	assert_int_equal(check_in(fixture, 1), WIRE_RETRY);
 	wire_retry_list(&fixture->reply, &list);
+	list.numbers_id = list.id;
 	assert_memory_equal(&list, &fixture->rules.attributes, sizeof(list));
 }
 
@@ -98,7 +99,7 @@ static void a_shorter_list_leaves_no_value_of_an_earlier_device(void **state)
 
 	add_job(fixture, (struct job_setup){.min_ram = 1});
 	assert_int_equal(check_in(fixture, 1), WIRE_OFFER);
-	fixture->rules.attributes = (struct attribute_list){99, 1, {"cpu_f"}};
+	fixture->rules.attributes = NUMBERS_LIST(99, 1, "cpu_f");
 	publish(fixture);
 	request.profile.attribute_list = 99;
 	request.profile.value_count = 1;

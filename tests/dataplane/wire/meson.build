@@ -6,5 +6,6 @@ unit_tests += {
   'dataplane/wire/auth': [samples_dep, spec_dep, declare_dependency(compile_args: vectors)],
   'dataplane/wire/messages': [samples_dep],
   'dataplane/wire/tickets': [wire_dep],
-  'dataplane/wire/vectors': [samples_dep, spec_dep, declare_dependency(compile_args: manual)],
+  'dataplane/wire/vectors': [
+    libmuster_dep, samples_dep, spec_dep, declare_dependency(compile_args: manual)],
 }

@@ -4,6 +4,7 @@
 
 #include "dataplane/wire/checkin.h"
 #include "dataplane/wire/proof.h"
+#include "tests/shm/lists.h"
 
 #define TEXT(text) ((struct wire_bytes){(const uint8_t *)(text), sizeof(text) - 1})
 #define FIRST_TICKET TEXT("first ticket...")
@@ -96,15 +97,20 @@ static struct sample assign(void)
 	return reply("ASSIGN", message);
 }
 
+struct sample sample_retry(const char *name, struct attribute_list list, bool knows_types)
+{
+	uint8_t names[WIRE_NAMES_MAX];
+	struct wire_reply message = wire_retry_with_list(&list, knows_types, names);
+
+	message.header = header(WIRE_RETRY, 1);
+	return reply(name, message);
+}
+
 void write_samples(struct sample samples[SAMPLE_COUNT])
 {
-	const struct attribute_list list = {SAMPLE_LIST, 2, {"cpu_f", "ram"}};
 	struct sample *next = write_requests(samples);
-	uint8_t names[WIRE_NAMES_MAX];
 
-	*next++ =
-		reply("RETRY", (struct wire_reply){header(WIRE_RETRY, 1), .retry = {0, list.id, 2},
-	                                           .names = wire_names_write(&list, names)});
+	*next++ = sample_retry("RETRY", NUMBERS_LIST(SAMPLE_LIST, 2, "cpu_f", "ram"), false);
 	*next++ = offer();
 	*next++ = reply("WAIT",
 	                (struct wire_reply){header(WIRE_WAIT, 2), .wait = {2500, WAIT_WANTED}});

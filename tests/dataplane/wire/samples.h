@@ -25,6 +25,7 @@ struct sample {
 /* The requests, and then the replies. */
 void write_samples(struct sample samples[SAMPLE_COUNT]);
 struct sample sample_named(const char *name);
+struct sample sample_retry(const char *name, struct attribute_list list, bool knows_types);
 
 /* Reads a datagram as the side that it is meant for would, from memory of just its size. If it is
  * valid, `again` is what writing it out again gives. */

@@ -125,8 +125,9 @@ static void check_flags(struct sample plain)
 {
 	for (int bit = 0; bit < 8; bit++) {
 		struct sample optional = with_byte(plain, FIELD(flags), 1 << bit);
+		bool is_known = 1 << bit == WIRE_FLAG_TYPES && !is_reply(&plain);
 
-		assert_reads_as(&optional, &plain);
+		assert_reads_as(&optional, is_known ? &optional : &plain);
 		assert_byte_gives(plain, FIELD(flags) + 1, 1 << bit, WIRE_UNKNOWN_FEATURE);
 	}
 }

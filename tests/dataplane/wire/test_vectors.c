@@ -6,6 +6,9 @@
 #include "dataplane/wire/auth.h"
 #include "sched/spec/attributes.h"
 #include "sched/spec/condition.h"
+#include "shm/typed/typed_value.h"
+#include "tests/shm/lists.h"
+#include "tools/libmuster/constraint.h"
 
 /* A vector is the block under its heading: bytes in hexadecimal, and remarks after a '#'. */
 static struct sample vector(const char *name)
@@ -85,6 +88,76 @@ static void a_constraint_compiles_to_its_vector(void **state)
 	condition_free(condition);
 }
 
+static void versions_and_texts_have_the_values_of_their_vectors(void **state)
+{
+	static const char *const versions[] = {"0",
+	                                       "3.10-beta",
+	                                       "3.10",
+	                                       "v3.10.1+77",
+	                                       "10.0.22631.3007",
+	                                       "1.2.20240101",
+	                                       "20241231235959"};
+	static const char *const texts[] = {"DE", "C\u00f4te d'Ivoire", " STRA\u1e9eE "};
+	double codes[G_N_ELEMENTS(versions)];
+	double hashes[G_N_ELEMENTS(texts)];
+	struct sample expected[] = {vector("Versions"), vector("Texts")};
+
+	(void)state;
+	for (size_t i = 0; i < G_N_ELEMENTS(versions); i++)
+		assert_int_equal(version_parse(versions[i], &codes[i]), 0);
+	for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
+		assert_int_equal(text_hash("country", texts[i], strlen(texts[i]), &hashes[i]), 0);
+	assert_true(expected[0].size == sizeof(codes) && expected[1].size == sizeof(hashes));
+	assert_memory_equal(codes, expected[0].bytes, sizeof(codes));
+	assert_memory_equal(hashes, expected[1].bytes, sizeof(hashes));
+}
+
+static void a_typed_list_is_written_as_its_vectors(void **state)
+{
+	struct attribute_list list = TYPED_LIST;
+
+	(void)state;
+	attribute_list_seal(&list);
+	assert_true(list.id == TYPED_LIST.id && list.numbers_id == TYPED_LIST.numbers_id);
+	for (int typed = 0; typed <= 1; typed++) {
+		struct sample expected = vector(typed ? "Typed RETRY" : "Untyped RETRY");
+		struct sample written = sample_retry(expected.name, list, typed);
+
+		assert_same_bytes(&written, &expected);
+	}
+}
+
+static void a_typed_device_follows_the_vectors(void **state)
+{
+	struct muster_profile *device = muster_profile_new();
+	struct sample retry = vector("Typed RETRY");
+	struct sample expected = vector("Typed CHECKIN");
+	struct sample program = vector("Typed constraint");
+	struct wire_request request = {*wire_header_of(expected.bytes), .checkin = {5, 60000}};
+	struct sample written = {.name = expected.name};
+	double values[WIRE_VALUES_MAX];
+	struct attribute_list list;
+	struct wire_reply reply;
+
+	(void)state;
+	muster_profile_set_public(device, "ram", 8);
+	muster_profile_set_public_text(device, "app", "3.10.1");
+	muster_profile_set_public_text(device, "Country", "de");
+	muster_profile_set_public_text(device, "abis", "arm64-v8a,x86");
+	muster_profile_add_runtime(device, "wasm");
+	assert_int_equal(wire_reply_read(retry.bytes, retry.size, &reply), WIRE_VALID);
+	wire_retry_list(&reply, &list);
+	request.profile = profile_for_list(device, &list, values);
+	request.profile.speed = 1.5F;
+	written.size = wire_request_write(&request, 0, written.bytes);
+	assert_same_bytes(&written, &expected);
+
+	assert_true(constraint_met((struct wire_bytes){program.bytes, program.size}, device));
+	muster_profile_set_private_text(device, "app", "3.9");
+	assert_false(constraint_met((struct wire_bytes){program.bytes, program.size}, device));
+	muster_profile_free(device);
+}
+
 static void keys_and_seals_are_as_their_vectors(void **state)
 {
 	struct sample made[] = {
@@ -115,6 +188,9 @@ int main(void)
 		cmocka_unit_test(the_extended_vector_reads_as_the_plain_one),
 		cmocka_unit_test(names_hash_as_in_the_vectors),
 		cmocka_unit_test(a_constraint_compiles_to_its_vector),
+		cmocka_unit_test(versions_and_texts_have_the_values_of_their_vectors),
+		cmocka_unit_test(a_typed_list_is_written_as_its_vectors),
+		cmocka_unit_test(a_typed_device_follows_the_vectors),
 		cmocka_unit_test(keys_and_seals_are_as_their_vectors),
 	};
 

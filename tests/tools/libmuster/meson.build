@@ -9,4 +9,5 @@ unit_tests += {
   'tools/libmuster/network': [libmuster_dep, answer_fixture_dep],
   'tools/libmuster/seeking': [script_dep],
   'tools/libmuster/stampede': [libmuster_dep, answer_fixture_dep, glib],
+  'tools/libmuster/types': [script_dep],
 }

@@ -100,6 +100,14 @@ enum muster_event reply_ok(struct script *script, float speed)
 	return reply_with(script, WIRE_OK, (struct wire_reply){.ok = {speed}});
 }
 
+void reply_list(struct script *script, struct attribute_list list)
+{
+	uint8_t names[WIRE_NAMES_MAX];
+
+	assert_int_equal(reply_with(script, WIRE_RETRY, wire_retry_with_list(&list, true, names)),
+	                 MUSTER_EVENT_PROGRESS);
+}
+
 enum muster_event reply_offer(struct script *script, const char *jobs, uint32_t cursor,
                               uint32_t delay_ms)
 {

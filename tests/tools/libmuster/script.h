@@ -10,6 +10,7 @@
 
 #include "dataplane/wire/reply.h"
 #include "dataplane/wire/request.h"
+#include "tests/shm/lists.h"
 #include "tools/libmuster/muster.h"
 
 #define LEASE ((struct lease_token){11, 12})
@@ -43,6 +44,7 @@ enum muster_event reply_gone(struct script *script, enum gone_reason reason);
 enum muster_event reply_hold(struct script *script, uint32_t delay_ms);
 enum muster_event reply_assign(struct script *script, uint32_t time_left_ms, uint32_t heartbeat_ms);
 enum muster_event reply_ok(struct script *script, float speed);
+void reply_list(struct script *script, struct attribute_list list);
 
 /* Jobs from 1, one for each letter: the device meets the constraint of a 'y', and not of an 'n'. */
 enum muster_event reply_offer(struct script *script, const char *jobs, uint32_t cursor,

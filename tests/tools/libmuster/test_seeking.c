@@ -5,15 +5,6 @@
 
 #define HOUR_MS 3600000
 
-static void reply_list(struct script *script, struct attribute_list list)
-{
-	uint8_t names[WIRE_NAMES_MAX];
-	struct wire_reply reply = {.retry = {0, list.id, list.count},
-	                           .names = wire_names_write(&list, names)};
-
-	assert_int_equal(reply_with(script, WIRE_RETRY, reply), MUSTER_EVENT_PROGRESS);
-}
-
 static void reply_pad(struct script *script, uint16_t size)
 {
 	reply_with(script, WIRE_RETRY, (struct wire_reply){.retry.pad_to = size});
@@ -31,7 +22,7 @@ static void it_learns_the_list_and_sends_only_public_values(void **state)
 	assert_int_equal(script->size, WIRE_LIST_REQUEST_SIZE);
 	assert_null(muster_session_attribute(script->session, 0));
 
-	reply_list(script, (struct attribute_list){5, 3, {"size", "ram", "os"}});
+	reply_list(script, NUMBERS_LIST(5, 3, "size", "ram", "os"));
 	expect_request(script, WIRE_CHECKIN);
 	assert_int_equal(script->pause, 0);
 	assert_in_range(script->size, 67, 100);
@@ -50,7 +41,7 @@ static void a_list_that_changes_under_an_accept_costs_no_ticket(void **state)
 	struct script *script = *state;
 
 	reach_accept(script);
-	reply_list(script, (struct attribute_list){6, 1, {"ram"}});
+	reply_list(script, NUMBERS_LIST(6, 1, "ram"));
 	expect_request(script, WIRE_ACCEPT);
 	assert_int_equal(script->request.profile.attribute_list, 6);
 	assert_true(wire_profile_value(&script->request.profile, 0) == 8);
@@ -81,7 +72,7 @@ static void endless_retries_do_not_spin_it(void **state)
 	for (uint32_t i = 0; i < 300; i++) {
 		expect_request(script, WIRE_CHECKIN);
 		assert_int_equal(script->pause >= 150, i > 3);
-		reply_list(script, (struct attribute_list){1 + i % 2, 1, {"ram"}});
+		reply_list(script, NUMBERS_LIST(1 + i % 2, 1, "ram"));
 	}
 }
 

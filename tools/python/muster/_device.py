@@ -17,6 +17,7 @@ from ._link import Link
 from ._profile import Profile
 from ._session import Session, jitter, obey
 from ._task import FAREWELL, PATIENCE, SAVED_PREFIX, Task, stay_ms
+from ._values import Attribute
 from ._waiting import within
 from ._wire import Type
 
@@ -50,12 +51,15 @@ class BaseDevice:
     `listen_http`, for when UDP gets no answer, and `cacert` the certificates to trust there.
     `key` is for a server that authenticates, and `speed` an earlier run's `device.speed`.
 
+    An attribute is a number, a list of tags, or a text. A text is read as the type that is asked
+    for, so "3.10" may be a version and "arm64-v8a,x86" tags.
+
     A device has one task at a time, and holds a socket only while it seeks or has one.
     """
 
     def __init__(self, server: str | Sequence[str], *, id: DeviceId,
-                 public: Mapping[str, float] | None = None,
-                 private: Mapping[str, float] | None = None, runtimes: Iterable[str] = (),
+                 public: Mapping[str, Attribute] | None = None,
+                 private: Mapping[str, Attribute] | None = None, runtimes: Iterable[str] = (),
                  key: str | None = None, http: str | None = None, cacert: File | None = None,
                  speed: float = 0) -> None:
         self.id = parse_id(id)
@@ -72,8 +76,8 @@ class BaseDevice:
         """A running mean of what the server made of its reports: 1 is typical, 0 unknown."""
         return self._profile.speed
 
-    def update(self, *, public: Mapping[str, float] | None = None,
-               private: Mapping[str, float] | None = None, key: str | None = None) -> None:
+    def update(self, *, public: Mapping[str, Attribute] | None = None,
+               private: Mapping[str, Attribute] | None = None, key: str | None = None) -> None:
         """Sets these attributes, or a new key, for all that it sends from now on."""
         parsed = self._session.key if key is None else Key.parse(key)
         self._profile.update(public or {}, private or {})

@@ -53,7 +53,7 @@ class Session:
         self.link = link
         self.key = key
         self.attribute_list = 0
-        self.attributes: list[str] = []
+        self.attributes: list[tuple[str, int]] = []  # each name with its type
         self.asked_at = 0.0  # when the latest request was last sent
         self.heard_at = -math.inf
         self._device = device.bytes
@@ -72,7 +72,8 @@ class Session:
             if isinstance(reply, _wire.Retry):
                 pad_to = max(pad_to, reply.pad_to)
                 if reply.attribute_list != 0:
-                    self.attribute_list, self.attributes = reply.attribute_list, reply.names
+                    self.attribute_list = reply.attribute_list
+                    self.attributes = list(zip(reply.names, reply.types or bytes(len(reply.names))))
                 if retries > PROMPT_RETRIES:
                     await asyncio.sleep(
                         back_off(retries - PROMPT_RETRIES - 1, heartbeat * TRY_SHARE))
@@ -89,7 +90,7 @@ class Session:
         while True:
             await self.link.send(_wire.write_request(
                 type, body(), clock=self._clock, serial=self._serial, device=self._device,
-                key=self.key, pad_to=pad_to))
+                key=self.key, pad_to=pad_to, flags=_wire.KNOWS_TYPES))
             self.asked_at = time.monotonic()
             until = self.asked_at + back_off(sends, longest_pause)
             sends += 1

@@ -16,9 +16,11 @@ VERSION = 1
 DATAGRAM_MAX = 1232
 MAC_SIZE = 16
 NONCE_SIZE = 24
+KNOWS_TYPES = 0x0001
 ENCRYPTED = 0x0100
 CRITICAL_FLAGS = 0xff00
 CRITICAL_EXTENSION = 0x8000
+TYPES_EXTENSION = 3
 FOREVER = 0xffffffff
 NO_LEASE = bytes(16)
 BUSY = 2  # a reason to WAIT
@@ -113,6 +115,7 @@ class Retry(NamedTuple):
     pad_to: int
     attribute_list: int
     names: list[str]
+    types: bytes = b""  # one for each name, or none if all are numbers
 
 
 class Refusal(NamedTuple):
@@ -173,9 +176,10 @@ def report(lease: bytes, failed: bool, took: int, stay: int) -> bytes:
 
 
 def write_request(type: Type, body: bytes, *, clock: int, serial: int, device: bytes,
-                  key: Key | None = None, pad_to: int = 0) -> bytes:
+                  key: Key | None = None, pad_to: int = 0, flags: int = 0) -> bytes:
     number = key.number if key else 0
-    datagram = HEADER.pack(MAGIC, VERSION, type, number, len(body), 0, clock, serial, device) + body
+    datagram = HEADER.pack(MAGIC, VERSION, type, number, len(body), flags, clock, serial, device)
+    datagram += body
     if key:
         datagram += key.mac(datagram)
     return datagram.ljust(min(pad_to, DATAGRAM_MAX), b"\0")
@@ -219,6 +223,16 @@ def _read_fields(type: int, body: Reader) -> Reply:
     raise Malformed("of an unknown type")
 
 
+def _read_extensions(rest: Reader) -> dict[int, bytes]:
+    extensions: dict[int, bytes] = {}
+    while rest.rest:
+        [type] = rest.fields("H")
+        if type & CRITICAL_EXTENSION:
+            raise Malformed("of a later version")
+        extensions.setdefault(type, rest.counted("H"))
+    return extensions
+
+
 def _unseal(header: Header, datagram: bytes, key: Key) -> bytes | None:
     """The body, if the datagram is authentic."""
     end = HEADER.size + header.body_size
@@ -254,8 +268,9 @@ def read_reply(datagram: bytes, key: Key | None = None) -> tuple[Header, Reply]:
 
     reader = Reader(body)
     reply = _read_fields(header.type, reader)
-    while reader.rest:
-        if reader.fields("H")[0] & CRITICAL_EXTENSION:
-            raise Malformed("of a later version")
-        reader.counted("H")
+    extensions = _read_extensions(reader)
+    if isinstance(reply, Retry):
+        reply = reply._replace(types=extensions.get(TYPES_EXTENSION, b""))
+        if len(reply.types) not in (0, len(reply.names)):
+            raise Malformed("not an attribute list")
     return header, reply
