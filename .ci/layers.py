@@ -13,7 +13,7 @@ LAYERS = """
     shm/types/
     shm/base/ shm/typed/
     shm/memory/ shm/channel/ shm/room/
-    shm/match/
+    shm/match/ shm/series/
     shm/plan/
     shm/table/
     shm/

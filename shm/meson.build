@@ -17,6 +17,7 @@ shm_library = static_library('shm',
   'match/axis.c', 'match/build.c', 'match/search.c', 'match/search_avx2.c',
   'table/device_table.c', 'table/entry.c',
   'room/allocator.c', 'room/read.c', 'room/write.c',
+  'series/series_table.c',
   'plan/plan.c',
   'shm.c',
   include_directories: top, dependencies: shm_needs, link_with: ring_library)

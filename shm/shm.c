@@ -25,7 +25,8 @@ static bool create_region(struct shm *shm, const struct shm_options *options)
 	if (shm->region == NULL)
 		return false;
 	shm->devices = device_table_create(shm->region, shm->hash_seed);
-	return shm->devices != NULL;
+	shm->series = series_table_create(shm->region, shm->hash_seed);
+	return shm->devices != NULL && shm->series != NULL;
 }
 
 static bool create_replay_filter(struct shm *shm)
@@ -93,6 +94,7 @@ void shm_destroy(struct shm *shm)
 		waiting_room_destroy(plan->rules.room);
 	plan_free(shm->region, plan);
 	device_table_destroy(shm->devices);
+	series_table_destroy(shm->series);
 	region_destroy(shm->region);
 	if (shm->replays != NULL)
 		pages_release(shm->replays, sizeof(*shm->replays));
@@ -151,6 +153,23 @@ bool shm_publish_plan(struct shm *shm, struct plan *plan)
 struct device_entry *shm_find_device(const struct shm *shm, const struct device_id *id)
 {
 	return device_table_find(shm->devices, id, device_hash(shm->hash_seed, id));
+}
+
+bool shm_bars_device(const struct shm *shm, const struct listing *listing, uint32_t round,
+                     const struct device_id *id, uint64_t hash, const struct device_entry *entry,
+                     int64_t now)
+{
+	uint32_t last_job = 0;
+
+	if (shown_as_barred(entry, listing->job, round, now))
+		return true;
+	if (!listing->has_limits)
+		return false;
+	if (series_table_bars(shm->series, &listing->limits, listing->series_round, id, hash,
+	                      &last_job) != BAR_NONE)
+		return true;
+	/* No round has the number 0, so only a cooldown counts. */
+	return last_job != 0 && shown_as_barred(entry, last_job, 0, now);
 }
 
 int64_t shm_now(const struct shm *shm)

@@ -22,6 +22,7 @@
 #include "shm/channel/events.h"
 #include "shm/channel/ring.h"
 #include "shm/plan/plan.h"
+#include "shm/series/series_table.h"
 #include "shm/table/device_table.h"
 #include "shm/table/replay_filter.h"
 
@@ -44,6 +45,7 @@ struct channel {
 struct shm {
 	struct region *region;
 	struct device_table *devices;
+	struct series_table *series;
 	struct replay_filter *replays; /* its pages come as they are used */
 	_Atomic(struct plan *) plan;   /* NULL until the first is published; workers start after */
 	uint64_t hash_seed;
@@ -94,6 +96,14 @@ static inline struct plan *plan_current(const struct shm *shm)
 
 /* device_table_find(), for a caller that has no hash of the id yet. */
 struct device_entry *shm_find_device(const struct shm *shm, const struct device_id *id);
+
+/*
+ * Whether a device with no live lease is kept from the listing's round: by its tombstones, or by
+ * the history of a series. `entry` is the device's, and `hash` that of its id.
+ */
+bool shm_bars_device(const struct shm *shm, const struct listing *listing, uint32_t round,
+                     const struct device_id *id, uint64_t hash, const struct device_entry *entry,
+                     int64_t now);
 
 /* Reads the service clock. The core and the answering code are told the time instead. */
 int64_t shm_now(const struct shm *shm);

@@ -114,8 +114,9 @@ static inline bool search_next(const struct answerer *answerer, const struct exc
 		listing = search->choice->listing;
 		search->round = atomic_load_explicit(&listing->round, memory_order_acquire);
 		if (search->round != 0 &&
-		    (exchange->entry == NULL ||
-		     !shown_as_barred(exchange->entry, listing->job, search->round, answerer->now)))
+		    ((exchange->entry == NULL && !listing->has_limits) ||
+		     !shm_bars_device(answerer->shm, listing, search->round, sender(exchange),
+		                      exchange->hash, exchange->entry, answerer->now)))
 			return true;
 	}
 	return false;

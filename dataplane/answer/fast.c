@@ -266,7 +266,8 @@ static AVX2_INLINE bool offer_job(struct answerer *answerer, struct replies *rep
 	const struct listing *listing = choice->listing;
 	uint32_t round = open_round_of(replies, box);
 
-	if (round == 0 || listing->constraint_size != 0 || exchange->checkin.cursor != 0 ||
+	if (round == 0 || listing->constraint_size != 0 || listing->has_limits ||
+	    exchange->checkin.cursor != 0 ||
 	    exchange->datagram->size < sizeof(struct offer_reply) ||
 	    (replies->plan->rules.offer_budget &&
 	     !budget_draw(&answerer->chunks, answerer->plan, choice, round, answerer->now)))
@@ -291,7 +292,7 @@ static AVX2_INLINE bool match_at_once(struct answerer *answerer, struct replies 
 
 	if (funded != MATCH_NONE)
 		return offer_job(answerer, replies, exchange, funded);
-	if (open_round_of(replies, first) == 0)
+	if (open_round_of(replies, first) == 0 || replies->choice_of[first].listing->has_limits)
 		return false;
 	sample(answerer, exchange);
 	write_wait(answerer, replies, exchange->datagram, WAIT_WANTED, answerer->pacing.wanted_ms);

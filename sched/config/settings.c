@@ -36,6 +36,8 @@ bool setting_read_number(const struct setting *setting, const json_t *value, voi
 	if (setting->type == SETTING_TIME) {
 		good = value_duration(value, setting->least, &number, error) &&
 		       duration_check_most(number, setting->most, error);
+	} else if (setting->type == SETTING_SIZE) {
+		good = value_size(value, setting->most, &number, error);
 	} else if (setting->type == SETTING_COUNT) {
 		good = value_integer(value, setting->least, setting->most, &number, error);
 	} else {

@@ -42,6 +42,9 @@ struct settings {
 		int64_t jobs;           /* how long a finished job can */
 		uint32_t finished_jobs; /* the most that are kept for that */
 	} keep;
+	struct {
+		size_t max_memory; /* bytes, for the participants of all together */
+	} series;
 };
 
 /* Sets the defaults. The settings own a reference to `policies`, which settings_clear() drops. */

@@ -59,6 +59,10 @@ const struct setting setting_table[] = {
 	{"keep.finished_jobs", SETTING_COUNT, AT(settings.keep.finished_jobs), "100000",
          RANGE(0, UINT32_MAX), .is_untraced = true},
 
+	{"series", .type = SETTING_SECTION},
+	{"series.max_memory", SETTING_SIZE, AT(settings.series.max_memory), "4GiB",
+         RANGE(0, INT64_C(1) << 44), .is_untraced = true},
+
 	{"dataplane", .type = SETTING_SECTION},
 	{"dataplane.driver", SETTING_CHOICE, AT(dataplane.driver), "socket", NEEDS_RESTART,
          .choices = drivers},

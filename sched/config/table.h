@@ -3,10 +3,11 @@
 
 #include "sched/config/config.h"
 
-/* The comments give the member's C type. `struct settings` may have the first six. */
+/* The comments give the member's C type. `struct settings` may have the first seven. */
 enum setting_type {
 	SETTING_FLAG,       /* bool */
 	SETTING_COUNT,      /* an integer of 32 or 64 bits */
+	SETTING_SIZE,       /* size_t, in bytes */
 	SETTING_TIME,       /* int64_t, in milliseconds */
 	SETTING_CHOICE,     /* an enum */
 	SETTING_ATTRIBUTES, /* struct attribute_list */

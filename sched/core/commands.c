@@ -30,7 +30,8 @@ static bool admit(struct core *core, struct job *job, GError **error)
 		return refuse(error, PROBLEM_LIMIT,
 		              "there are %d unfinished jobs already; finish some",
 		              UNFINISHED_JOBS_MAX);
-	return job_register(&core->ranker, job, error);
+	return series_check(&core->model, job, job->record.spec, error) &&
+	       job_register(&core->ranker, job, error);
 }
 
 struct job *core_submit(struct core *core, struct job_spec *spec, bool *created, GError **error)
@@ -58,6 +59,9 @@ struct job *core_submit(struct core *core, struct job_spec *spec, bool *created,
 		return NULL;
 	}
 	model->server.next_job++;
+	series_join(model, job);
+	series_set_limits(model, job);
+	listing_set_limits(job->listing, &job->limits);
 	journal_job(model, job);
 	model->dirty.owner_waits = true;
 	if (spec->auto_open)
@@ -253,6 +257,22 @@ void core_reinstate(struct core *core, const struct device_id *id)
 
 	journal_erase(&core->model, &revocation->mark, RECORD_REVOCATION, &revocation->record);
 	revocation_remove(&core->model, position);
+}
+
+struct series *core_find_series(const struct core *core, const char *tenant, const char *name)
+{
+	return series_by_name(&core->model, tenant, name);
+}
+
+bool core_delete_series(struct core *core, struct series *series, GError **error)
+{
+	if (series->users > 0)
+		return refuse(error, PROBLEM_CONFLICT,
+		              "unfinished jobs belong to the series %s or exclude it; finish them "
+		              "first",
+		              series->record.name);
+	series_delete(&core->model, series);
+	return true;
 }
 
 bool core_instruct(struct core *core, const char *document, GError **error)

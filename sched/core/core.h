@@ -124,5 +124,11 @@ bool core_confirm_seat(struct core *core, struct round *round, uint32_t seat, ui
 bool core_revoke(struct core *core, const struct device_id *id, GError **error);
 void core_reinstate(struct core *core, const struct device_id *id);
 
+/* NULL if there is none. */
+struct series *core_find_series(const struct core *core, const char *tenant, const char *name);
+
+/* Forgets who has served it, unless an unfinished job relies on that. */
+bool core_delete_series(struct core *core, struct series *series, GError **error);
+
 /* Hands a document to the `external` policy, or any other that takes one. */
 bool core_instruct(struct core *core, const char *document, GError **error);

@@ -69,13 +69,19 @@ static struct answer handle_accept(struct core *core, const struct device_entry 
 
 	if (round == NULL || round->record.number != event->accept.round)
 		return gone(GONE_ROUND_CLOSED);
-	if (event->accept.turn != device_turn(device, round) ||
-	    device_is_barred(device, round, core->model.now))
+	if (event->accept.turn != device_turn(device, round))
 		return gone(GONE_SERVED);
+	/* This comes first, since the series has counted that very seat. */
+	if (holding != NULL && lease_round(holding) == round && !lease_is_binding(holding))
+		return seated(holding);
+	if (device_bar(&core->model, round, &event->device, device) != BARRED_NOT) {
+		/* The job's limits may have changed since the device was bound. */
+		if (holding != NULL && lease_round(holding) == round)
+			lease_take_away(&core->life, holding, GONE_SERVED);
+		return gone(GONE_SERVED);
+	}
 	if (holding != NULL && lease_round(holding) != round)
 		return gone(GONE_OTHER_LEASE);
-	if (holding != NULL && !lease_is_binding(holding))
-		return seated(holding);
 	/* The attribute list changed while the event was on its way. The device will ask again. */
 	if (event->accept.attribute_list != core->model.settings.attributes.id)
 		return (struct answer){.outcome = OUTCOME_BUSY};

@@ -103,6 +103,15 @@ static bool restore_revocation(struct model *model, const struct device_id *id, 
 	return true;
 }
 
+static bool restore_series(struct model *model, const struct series_record *record, GError **error)
+{
+	if (record->id == 0 ||
+	    (!record->deleted && series_by_name(model, record->tenant, record->name) != NULL))
+		return refuse(error, PROBLEM_FAILED, "the stored series %u is damaged", record->id);
+	series_add(model, record);
+	return true;
+}
+
 bool core_restore(struct core *core, const struct change *record, GError **error)
 {
 	assert(core->model.ticks == 0);
@@ -120,6 +129,14 @@ bool core_restore(struct core *core, const struct change *record, GError **error
 	case RECORD_ATTRIBUTES:
 		attributes_restore(&core->model, record->attributes);
 		return true;
+	case RECORD_SERIES:
+		return restore_series(&core->model, record->series, error);
+	case RECORD_PARTICIPANTS:
+		return series_restore_participants(&core->model, record->participants) ||
+		       refuse(error, PROBLEM_FAILED,
+		              "the stored participants of series %u are damaged, or there is no "
+		              "memory for them",
+		              (uint32_t)(record->participants->key >> 32));
 	}
 	return refuse(error, PROBLEM_FAILED, "a stored record is of no known kind");
 }
@@ -134,7 +151,12 @@ static bool resume_round(struct core *core, struct round *round, GError **error)
 		const struct attribute_list *list =
 			former != NULL ? &former->record.attributes : &model->server.attributes;
 
-		if (lease->value_count != list->count)
+		uint32_t series = round->job->limits.series;
+
+		if (lease->value_count != list->count ||
+		    (series != 0 && lease->state == LEASE_HELD &&
+		     series_table_find(model->shm->series, series, &lease->shared.device) ==
+		             NO_PARTICIPANT))
 			return refuse_lease(lease->shared.token.serial, error);
 		attributes_count(model, lease, +1);
 	}
@@ -155,6 +177,11 @@ static bool resume_jobs(struct core *core, GError **error)
 	g_autoptr(GPtrArray) finished = g_ptr_array_new();
 
 	EACH_JOB(job, &core->model, kept) {
+		if (!job_is_finished(job) && !series_set_limits(&core->model, job))
+			return refuse(error, PROBLEM_FAILED,
+			              "the stored job %s needs a series that is not stored",
+			              job->record.spec->name);
+		listing_set_limits(job->listing, &job->limits);
 		EACH_ROUND(round, job)
 			if (!resume_round(core, round, error))
 				return false;

@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "sched/spec/condition.h"
+#include "shm/types/series.h"
 
 #define JOB_NAME_MAX 63
 #define JOB_DEFAULT_TENANT "default"
@@ -12,9 +13,6 @@
 #define ROUND_SEATS_MAX 10000000
 
 #define GANG_SIZE_MAX 65535
-
-/* Workers look a device up in each series that a job excludes. */
-#define EXCLUDED_SERIES_MAX 16
 
 /* The devices whose draw, from 0 up to 100, is at least `low` and below `high`. */
 struct percent {

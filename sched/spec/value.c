@@ -120,6 +120,39 @@ static int find_choice(const json_t *value, const char *const *choices)
 	return -1;
 }
 
+bool value_size(const json_t *value, int64_t most, int64_t *bytes, GError **error)
+{
+	static const struct {
+		const char *name;
+		double bytes;
+	} units[] = {{"", 1},      {"B", 1},        {"kB", 1e3}, {"KiB", 0x1p10},
+	             {"MB", 1e6},  {"MiB", 0x1p20}, {"GB", 1e9}, {"GiB", 0x1p30},
+	             {"TB", 1e12}, {"TiB", 0x1p40}};
+	g_autofree char *text = value_word(value, "a size such as 4GiB", error);
+
+	if (text == NULL)
+		return false;
+
+	size_t digits = number_length(text);
+	g_autofree char *number = g_strndup(text, digits);
+
+	for (size_t i = 0; i < G_N_ELEMENTS(units) && digits > 0 && text[0] != '-'; i++) {
+		double size = g_ascii_strtod(number, NULL) * units[i].bytes;
+
+		if (!key_matches(text + digits, units[i].name))
+			continue;
+		if (size > (double)most) {
+			g_autofree char *largest =
+				g_format_size_full(most, G_FORMAT_SIZE_IEC_UNITS);
+
+			return refuse_text(error, text, "is too large: the most is %s", largest);
+		}
+		*bytes = (int64_t)size;
+		return true;
+	}
+	return refuse_text(error, text, "is not a size such as 500MB or 4GiB");
+}
+
 bool value_flag(const json_t *value, bool *flag, GError **error)
 {
 	static const char *const words[] = {"false", "true", "no", "yes", "off", "on", NULL};

@@ -21,6 +21,9 @@ bool value_integer(const json_t *value, int64_t least, int64_t most, int64_t *in
                    GError **error);
 bool value_duration(const json_t *value, int64_t least, int64_t *milliseconds, GError **error);
 
+/* A number of bytes, or one with a unit such as MB or GiB. */
+bool value_size(const json_t *value, int64_t most, int64_t *bytes, GError **error);
+
 /* true, yes or on; false, no or off. */
 bool value_flag(const json_t *value, bool *flag, GError **error);
 

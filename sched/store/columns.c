@@ -31,6 +31,7 @@ static const struct column job_columns[] = {
 	{"allocated_total", COLUMN_INTEGER, FIELD(job, allocated_total)},
 	{"waited", COLUMN_INTEGER, FIELD(job, waited)},
 	{"spec", COLUMN_SPEC, FIELD(job, spec)},
+	{"series", COLUMN_INTEGER, FIELD(job, series), .is_late = true},
 };
 
 static const struct column round_columns[] = {
@@ -47,6 +48,7 @@ static const struct column round_columns[] = {
 	{"allocated", COLUMN_INTEGER, FIELD(round, allocated)},
 	{"reported", COLUMN_INTEGER, FIELD(round, reported)},
 	{"confirmed", COLUMN_INTEGER, FIELD(round, confirmed)},
+	{"series_round", COLUMN_INTEGER, FIELD(round, series_round), .is_late = true},
 };
 
 static const struct column lease_columns[] = {
@@ -80,6 +82,19 @@ static const struct column attributes_columns[] = {
 	{"attributes", COLUMN_NAMES, FIELD(attributes, attributes)},
 };
 
+static const struct column series_columns[] = {
+	{"id", COLUMN_INTEGER, FIELD(series, id)},
+	{"tenant", COLUMN_NAME, FIELD(series, tenant)},
+	{"name", COLUMN_NAME, FIELD(series, name)},
+	{"rounds", COLUMN_INTEGER, FIELD(series, rounds)},
+	{"deleted", COLUMN_INTEGER, FIELD(series, deleted), .most = true},
+};
+
+static const struct column participants_columns[] = {
+	{"id", COLUMN_INTEGER, FIELD(participants, key)},
+	{"devices", COLUMN_PARTICIPANTS, FIELD(participants, each)},
+};
+
 #define COLUMNS(array) .columns = (array), .column_count = G_N_ELEMENTS(array)
 
 const struct table record_tables[RECORD_KINDS] = {
@@ -89,6 +104,9 @@ const struct table record_tables[RECORD_KINDS] = {
 	[RECORD_LEASE] = {"leases", "serial", "?", COLUMNS(lease_columns), .is_packed = true},
 	[RECORD_REVOCATION] = {"revocations", "device", "?", COLUMNS(revocation_columns)},
 	[RECORD_ATTRIBUTES] = {"attribute_lists", "number", "?", COLUMNS(attributes_columns)},
+	[RECORD_SERIES] = {"series", "id", "?", COLUMNS(series_columns)},
+	[RECORD_PARTICIPANTS] = {"participants", "id", "?", COLUMNS(participants_columns),
+                                 .is_packed = true},
 };
 
 /* Copies an integer of 1, 2, 4 or 8 bytes to or from the low bytes of one of 64 bits. Each size is
@@ -135,7 +153,8 @@ inline bool column_set_integer(const struct column *column, struct row *row, uin
 
 static bool is_text(const struct column *column)
 {
-	return column->type == COLUMN_NAMES || column->type == COLUMN_SPEC;
+	return column->type == COLUMN_NAMES || column->type == COLUMN_NAME ||
+	       column->type == COLUMN_SPEC;
 }
 
 static char *write_names(const struct attribute_list *list)
@@ -160,6 +179,8 @@ char *column_text(const struct column *column, const void *record)
 	const void *field = (const uint8_t *)record + column->offset;
 
 	assert(is_text(column));
+	if (column->type == COLUMN_NAME)
+		return g_strdup(field);
 	return column->type == COLUMN_NAMES ? write_names(field)
 	                                    : write_spec(*(struct job_spec *const *)field);
 }
@@ -191,8 +212,40 @@ bool column_set_text(const struct column *column, struct row *row, const char *t
 	void *field = (uint8_t *)row + column->offset;
 
 	assert(is_text(column));
+	if (column->type == COLUMN_NAME)
+		return job_name_check(text, error) && strncpy(field, text, column->size) != NULL;
 	return column->type == COLUMN_NAMES ? read_names(text, field, error)
 	                                    : read_spec(text, field, error);
+}
+
+void code_participant(struct codec *codec, struct participant *participant)
+{
+	CODE_BYTES(codec, participant->device);
+	CODE(codec, participant->count);
+	CODE(codec, participant->round);
+	CODE(codec, participant->job);
+	CODE(codec, participant->time);
+}
+
+static void code_participants(struct codec *codec, struct participants_record *record)
+{
+	CODE_UP_TO(codec, record->count, RECORD_PARTICIPANTS_MAX);
+	for (uint32_t i = 0; i < record->count; i++)
+		code_participant(codec, &record->each[i]);
+}
+
+/* For a column that put_column() does not take. */
+static void pack_column(const struct column *column, const void *record, struct codec *codec)
+{
+	if (column->type == COLUMN_PARTICIPANTS) {
+		struct participants_record copy = *(const struct participants_record *)record;
+
+		code_participants(codec, &copy);
+	} else {
+		g_autofree char *text = column_text(column, record);
+
+		code_span(codec, TEXT_SPAN(text));
+	}
 }
 
 /* Takes at most twice the space that the field has in a row. */
@@ -235,15 +288,12 @@ void columns_pack(const struct table *table, int first, const void *record, stru
 	while (end[-1].is_late && is_zero(&end[-1], record))
 		end--;
 	for (; column < end; column++) {
-		if (!is_text(column)) {
+		if (!is_text(column) && column->type != COLUMN_PARTICIPANTS) {
 			at = put_column(at, column, record);
 			continue;
 		}
-
-		g_autofree char *text = column_text(column, record);
-
 		code_bytes(codec, bytes, at - bytes);
-		code_span(codec, TEXT_SPAN(text));
+		pack_column(column, record, codec);
 		at = bytes;
 	}
 	code_bytes(codec, bytes, at - bytes);
@@ -274,7 +324,11 @@ static bool unpack_column(const struct column *column, struct row *row, struct c
 	case COLUMN_BYTES:
 		code_bytes(codec, field, column->size);
 		break;
+	case COLUMN_PARTICIPANTS:
+		code_participants(codec, &row->participants);
+		break;
 	case COLUMN_NAMES:
+	case COLUMN_NAME:
 	case COLUMN_SPEC:
 		if (!unpack_text(column, row, codec, error))
 			return false;

@@ -7,8 +7,6 @@
 #include "sched/core/model/records.h"
 #include "sched/store/codec.h"
 
-#define RECORD_KINDS (RECORD_ATTRIBUTES + 1)
-
 /* Holds one record of any kind while a store reads it. */
 struct row {
 	union {
@@ -18,6 +16,8 @@ struct row {
 		struct lease_record lease;
 		struct revocation_record revocation;
 		struct attributes_record attributes;
+		struct series_record series;
+		struct participants_record participants;
 	};
 	double values[DEVICE_VALUES]; /* what lease.values points to */
 };
@@ -27,8 +27,10 @@ enum column_type {
 	COLUMN_REAL,
 	COLUMN_BYTES,
 	COLUMN_NAMES,  /* an attribute list, with commas between the names */
+	COLUMN_NAME,   /* of a job, a tenant or a series */
 	COLUMN_SPEC,   /* JSON */
 	COLUMN_VALUES, /* a lease's attributes, as little-endian binary64 */
+	COLUMN_PARTICIPANTS,
 };
 
 struct column {
@@ -59,10 +61,13 @@ uint64_t column_integer(const struct column *column, const void *record);
 bool column_set_integer(const struct column *column, struct row *row, uint64_t value,
                         GError **error);
 
-/* For COLUMN_NAMES and COLUMN_SPEC. The text is a new string. */
+/* For COLUMN_NAMES, COLUMN_NAME and COLUMN_SPEC. The text is a new string. */
 char *column_text(const struct column *column, const void *record);
 bool column_set_text(const struct column *column, struct row *row, const char *text,
                      GError **error);
+
+/* The cluster's link has them in the same form. */
+void code_participant(struct codec *codec, struct participant *participant);
 
 /* Frees what a row has allocated, if it was zeroed and then turned out to be damaged. */
 void row_discard(enum record_kind kind, struct row *row);

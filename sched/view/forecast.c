@@ -93,8 +93,8 @@ static void count_free(struct forecast *forecast, struct core *core, const struc
 
 		if (!device_set_holds(job->rank->devices, &sample->profile))
 			continue;
-		if (device_is_barred(device_find(&core->model, &sample->id, sample->hash),
-		                     job->open, core->model.now))
+		if (device_bar(&core->model, job->open, &sample->id,
+		               device_find(&core->model, &sample->id, sample->hash)) != BARRED_NOT)
 			forecast->barred += weight;
 		else
 			forecast->free += weight;

@@ -12,6 +12,7 @@
 
 #include "shm/match/match_index.h"
 #include "shm/types/fleet_keys.h"
+#include "shm/types/series.h"
 
 #define JOB_KEY_SIZE 32
 #define JOB_ENDPOINT_MAX 255
@@ -27,6 +28,7 @@ struct listing {
 	/* A box of the job's general choice in the latest plan. */
 	_Atomic uint32_t general_box;
 	uint16_t constraint_size; /* 0: the job has no private constraint */
+	bool has_limits;          /* series_limits_apply() */
 	uint16_t endpoint_size;
 	uint16_t payload_size;
 	uint32_t heartbeat_ms; /* heartbeat_timeout, or 0 */
@@ -37,8 +39,18 @@ struct listing {
 	 * a cache line of its own, so that drawing does not disturb readers of the fields above. */
 	alignas(64) _Atomic uint32_t budget;
 
-	alignas(64) uint8_t text[]; /* the constraint's code, the endpoint, the payload */
+	alignas(64) struct series_limits limits;
+	_Atomic uint32_t series_round; /* the open round's number in its series */
+
+	uint8_t text[]; /* the constraint's code, the endpoint, the payload */
 };
+
+/* Only before workers can see the listing. */
+static inline void listing_set_limits(struct listing *listing, const struct series_limits *limits)
+{
+	listing->limits = *limits;
+	listing->has_limits = series_limits_apply(limits);
+}
 
 static inline const uint8_t *listing_constraint(const struct listing *listing)
 {

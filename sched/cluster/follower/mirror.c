@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <sodium.h>
 
+#include "sched/store/columns.h"
 #include "shm/base/invariant.h"
 
 /* The leader's clock arrives late, so this node's is put back only when it is clearly ahead. */
@@ -37,6 +38,8 @@ static bool apply_listing(struct mirror *mirror, struct codec *codec, GError **e
 	if (listing == NULL)
 		return refuse_no_memory(error);
 	*listing = head;
+	listing_set_limits(listing, &mirror->next_limits);
+	mirror->next_limits = (struct series_limits){0};
 	code_bytes(codec, listing->text, text_size);
 	/* A job's listing is the same under every leader. */
 	if (job != NULL) {
@@ -88,6 +91,7 @@ static void set_budget(struct mirror *mirror, struct mirrored_job *job)
 	uint32_t left = atomic_load(&job->listing->budget);
 	uint32_t offers;
 
+	job->listing->series_round = job->share.series_round;
 	job->listing->round = job->share.round;
 	do {
 		note_budget(job, left);
@@ -113,9 +117,31 @@ static void apply_share(struct mirror *mirror, struct codec *codec)
 	struct mirrored_job *job = find_job(mirror, share.job);
 
 	if (job != NULL && job->plan == mirror->plans) {
+		share.series_round = job->share.series_round;
 		job->share = share;
 		set_budget(mirror, job);
 	}
+}
+
+static void apply_series_round(struct mirror *mirror, struct codec *codec)
+{
+	struct mirrored_job *job = find_job(mirror, code_number(codec, 0, UINT32_MAX));
+	uint32_t round = code_number(codec, 0, UINT32_MAX);
+
+	if (job != NULL)
+		job->share.series_round = round;
+}
+
+static bool apply_participant(struct mirror *mirror, struct codec *codec, GError **error)
+{
+	uint32_t series = code_number(codec, 0, UINT32_MAX);
+	struct participant participant = {0};
+
+	code_participant(codec, &participant);
+	if (codec->failed || series == 0)
+		return refuse_malformed(error);
+	return series_table_put(mirror->shm->series, series, &participant) != NO_PARTICIPANT ||
+	       refuse_no_memory(error);
 }
 
 /* Frees a plan that no worker has seen, and its waiting room unless another plan has that too. */
@@ -400,6 +426,17 @@ bool mirror_apply(struct mirror *mirror, enum message_kind kind, struct codec *c
 		return apply_revocation(mirror, codec, error);
 	case MESSAGE_ROUND_CLOSED:
 		return apply_closed_round(mirror, codec, error);
+	case MESSAGE_PARTICIPANT:
+		return apply_participant(mirror, codec, error);
+	case MESSAGE_SERIES_REMOVED:
+		series_table_remove(mirror->shm->series, code_number(codec, 0, UINT32_MAX));
+		return true;
+	case MESSAGE_SERIES_LIMITS:
+		code_series_limits(codec, &mirror->next_limits);
+		return true;
+	case MESSAGE_SERIES_ROUND:
+		apply_series_round(mirror, codec);
+		return true;
 	case MESSAGE_LEASE_REMOVED:
 		apply_removal(mirror, codec);
 		return true;
@@ -434,6 +471,9 @@ void mirror_restart(struct mirror *mirror, int64_t clock)
 	shm_set_clock(mirror->shm, clock);
 	mirror->has_caught_up = false;
 	table_copy_restart(mirror->table);
+	/* The last leader may have sent participants that it never stored. */
+	series_table_clear(mirror->shm->series);
+	mirror->next_limits = (struct series_limits){0};
 
 	g_hash_table_foreach(mirror->jobs, unlist, NULL);
 	mirror->has_unlisted = true;

@@ -1,6 +1,6 @@
 /*
- * A node's copy of what the leader publishes: listings, the plan and the device table, in the
- * shared memory that its workers read. The node's main thread owns it, and is the only writer
+ * A node's copy of what the leader publishes: listings, the plan, series and the device table, in
+ * the shared memory that its workers read. The node's main thread owns it, and is the only writer
  * there, as the control thread is on a single server.
  */
 #pragma once
@@ -29,6 +29,7 @@ struct mirror {
 	GPtrArray *planned;  /* those of them that are in `plan` */
 	size_t jobs_counted; /* by mirror_count_offers() */
 	bool has_unlisted;
+	struct series_limits next_limits; /* for the listing that comes next */
 
 	struct plan *plan; /* the latest, which is published at the leader_status that follows it */
 	struct plan_head head;

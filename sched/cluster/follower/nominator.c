@@ -1,6 +1,8 @@
 /* Walks the waiting room in random order, and picks devices for the jobs that are owed nominees. */
 #include "sched/cluster/follower/nominator.h"
 
+#include "shm/base/device_hash.h"
+
 #include <sodium.h>
 
 #include "shm/base/invariant.h"
@@ -22,7 +24,8 @@ static uint32_t find_job_for(const struct search *search, const struct waiting_d
 {
 	const struct shm *shm = search->mirror->shm;
 	const struct plan *plan = search->mirror->plan;
-	const struct device_entry *entry = shm_find_device(shm, &device->id);
+	uint64_t hash = device_hash(shm->hash_seed, &device->id);
+	const struct device_entry *entry = device_table_find(shm->devices, &device->id, hash);
 	struct match_query query;
 
 	if (shown_live_lease(entry) != NULL || shown_as_revoked(entry))
@@ -35,7 +38,8 @@ static uint32_t find_job_for(const struct search *search, const struct waiting_d
 
 		const struct listing *listing = plan->choice_of[box].listing;
 
-		if (!shown_as_barred(entry, listing->job, listing->round, search->now))
+		if (!shm_bars_device(shm, listing, listing->round, &device->id, hash, entry,
+		                     search->now))
 			return listing->job;
 	}
 	return 0;

@@ -212,7 +212,7 @@ static bool same_share(const struct budget_share *a, const struct budget_share *
 {
 	return a->job == b->job && a->round == b->round && a->open == b->open &&
 	       a->offers == b->offers && a->offers_made == b->offers_made &&
-	       a->nominees == b->nominees;
+	       a->nominees == b->nominees && a->series_round == b->series_round;
 }
 
 static void send_shares(const struct budget_split *split, struct job_split *job,
@@ -228,6 +228,12 @@ static void send_shares(const struct budget_split *split, struct job_split *job,
 
 		if (same_share(&share, &job->sent[node]))
 			continue;
+		if (share.series_round != 0) {
+			struct codec codec = start_message(frames[node], MESSAGE_SERIES_ROUND);
+
+			CODE(&codec, share.job);
+			CODE(&codec, share.series_round);
+		}
 		code_budget_share(NEW_MESSAGE(frames[node], MESSAGE_BUDGET_SHARE), &share);
 		job->sent[node] = share;
 	}

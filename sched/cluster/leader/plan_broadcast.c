@@ -2,6 +2,7 @@
 #include "sched/cluster/leader/plan_broadcast.h"
 
 #include "sched/core/core.h"
+#include "sched/store/columns.h"
 #include "shm/base/invariant.h"
 
 /* A job whose listing the nodes have. */
@@ -45,6 +46,10 @@ static struct listed_job *list_job(struct plan_broadcast *broadcast, const struc
 	g_hash_table_insert(broadcast->listed, id, job);
 
 	struct listing head = *listing;
+
+	if (head.has_limits)
+		code_series_limits(NEW_MESSAGE(job->message, MESSAGE_SERIES_LIMITS), &head.limits);
+
 	size_t text_size = code_listing_head(NEW_MESSAGE(job->message, MESSAGE_LISTING), &head);
 
 	g_byte_array_append(job->message, listing->text, text_size);
@@ -187,6 +192,27 @@ static void note_change(void *context, const struct table_change *change)
 		send_revocation(broadcast, change->device);
 }
 
+static void write_participant(GByteArray *frame, uint32_t series, struct participant participant)
+{
+	struct codec codec = start_message(frame, MESSAGE_PARTICIPANT);
+
+	CODE(&codec, series);
+	code_participant(&codec, &participant);
+}
+
+/* No series exists in version 1. */
+static void note_participant(void *context, uint32_t series, const struct participant *participant)
+{
+	struct plan_broadcast *broadcast = context;
+	GByteArray *message = empty_scratch(broadcast);
+
+	if (participant != NULL)
+		write_participant(message, series, *participant);
+	else
+		code_number(NEW_MESSAGE(message, MESSAGE_SERIES_REMOVED), series, UINT32_MAX);
+	send_to_all(broadcast, message);
+}
+
 static int compare_ids(const void *a, const void *b)
 {
 	return memcmp(a, b, sizeof(struct device_id));
@@ -217,12 +243,14 @@ void plan_broadcast_init(struct plan_broadcast *broadcast, struct shm *shm)
 		.plan = g_byte_array_new(),
 	};
 	device_table_watch(shm->devices, note_change, broadcast);
+	series_table_watch(shm->series, note_participant, broadcast);
 }
 
 void plan_broadcast_free(struct plan_broadcast *broadcast)
 {
 	assert(broadcast->subscribers.length == 0);
 	device_table_watch(broadcast->shm->devices, NULL, NULL);
+	series_table_watch(broadcast->shm->series, NULL, NULL);
 	g_hash_table_unref(broadcast->listed);
 	g_array_unref(broadcast->changed_devices);
 	g_byte_array_unref(broadcast->scratch);
@@ -322,7 +350,13 @@ static void copy_step(struct plan_broadcast *broadcast, struct subscriber *subsc
 void plan_broadcast_copy(struct plan_broadcast *broadcast, struct subscriber *subscriber,
                          size_t steps)
 {
+	struct series_cursor *cursor = &subscriber->participants;
+	struct participant participant;
+
 	assert(!table_cursor_done(&subscriber->copied));
+	for (; steps > 0 && series_table_step(broadcast->shm->series, cursor, &participant);
+	     steps--)
+		write_participant(subscriber->frame, cursor->series, participant);
 	for (; steps > 0 && !table_cursor_done(&subscriber->copied); steps--)
 		copy_step(broadcast, subscriber);
 	if (table_cursor_done(&subscriber->copied))

@@ -9,8 +9,9 @@
 /* A node, to whose next frame every change is written. */
 struct subscriber {
 	GByteArray *frame;
-	struct table_cursor copied; /* how far its first copy of the device table has come */
-	bool has_whole_entries;     /* that copy began in version 1, and goes on so */
+	struct series_cursor participants; /* how far its first copy of those has come */
+	struct table_cursor copied;        /* how far its first copy of the device table has come */
+	bool has_whole_entries;            /* that copy began in version 1, and goes on so */
 };
 
 struct plan_broadcast {
@@ -36,7 +37,8 @@ void plan_broadcast_add(struct plan_broadcast *broadcast, struct subscriber *sub
                         GByteArray *frame);
 void plan_broadcast_remove(struct plan_broadcast *broadcast, struct subscriber *subscriber);
 
-/* Takes its copy of the device table on by so many steps. Call it until `copied` is done. */
+/* Takes its copy of the series and the device table on by so many steps. Call it until `copied` is
+ * done. */
 void plan_broadcast_copy(struct plan_broadcast *broadcast, struct subscriber *subscriber,
                          size_t steps);
 

@@ -161,6 +161,16 @@ size_t code_listing_head(struct codec *codec, struct listing *listing)
 	return (size_t)listing->constraint_size + listing->endpoint_size + listing->payload_size;
 }
 
+void code_series_limits(struct codec *codec, struct series_limits *limits)
+{
+	CODE(codec, limits->series);
+	CODE(codec, limits->max_participation);
+	CODE(codec, limits->min_separation);
+	CODE_UP_TO(codec, limits->excluded_count, EXCLUDED_SERIES_MAX);
+	for (uint32_t i = 0; i < limits->excluded_count; i++)
+		CODE(codec, limits->excluded[i]);
+}
+
 void code_device_head(struct codec *codec, struct device_head *head)
 {
 	CODE_BYTES(codec, head->id);

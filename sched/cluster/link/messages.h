@@ -47,6 +47,10 @@ enum message_kind {
 	MESSAGE_LEASE_REMOVED,
 	MESSAGE_REVOCATION,
 	MESSAGE_ROUND_CLOSED,
+	MESSAGE_SERIES_LIMITS,  /* those of the LISTING that follows */
+	MESSAGE_SERIES_ROUND,   /* a job and its series_round, before its BUDGET_SHARE */
+	MESSAGE_PARTICIPANT,    /* a series, then one of its participants, new or changed */
+	MESSAGE_SERIES_REMOVED, /* a series */
 
 	MESSAGE_KINDS,
 };
@@ -71,9 +75,10 @@ struct budget_share {
 	uint32_t job;
 	uint32_t round;
 	bool open;
-	uint32_t offers;      /* that the node may make, on top of `offers_made` */
-	uint64_t offers_made; /* the latest offer_count.total that the leader has from it */
-	uint32_t nominees;    /* offline: that it may send in each nomination */
+	uint32_t offers;       /* that the node may make, on top of `offers_made` */
+	uint64_t offers_made;  /* the latest offer_count.total that the leader has from it */
+	uint32_t nominees;     /* offline: that it may send in each nomination */
+	uint32_t series_round; /* it travels in a message of its own, unless it is 0 */
 };
 
 /* The offers that a node's workers have made for a job. */
@@ -185,6 +190,8 @@ void code_nominee(struct codec *codec, struct nominee *nominee, uint32_t *attrib
 
 /* Codes a listing's fixed fields, and returns the size of the text that follows them. */
 size_t code_listing_head(struct codec *codec, struct listing *listing);
+
+void code_series_limits(struct codec *codec, struct series_limits *limits);
 
 void code_device_head(struct codec *codec, struct device_head *head);
 

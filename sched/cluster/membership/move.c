@@ -20,13 +20,8 @@ static void free_record(void *element)
 /* The record is good only during the call, so the change that is kept points to a copy. */
 static bool add_record(void *context, const struct change *record, GError **error G_GNUC_UNUSED)
 {
-	static const size_t sizes[RECORD_KINDS] = {
-		sizeof(struct server_record),     sizeof(struct job_record),
-		sizeof(struct round_record),      sizeof(struct lease_record),
-		sizeof(struct revocation_record), sizeof(struct attributes_record)};
-
 	GArray *changes = context;
-	size_t size = sizes[record->kind];
+	size_t size = record_size(record->kind);
 	size_t values =
 		record->kind == RECORD_LEASE ? record->lease->value_count * sizeof(double) : 0;
 	void *copy = memcpy(g_malloc(size + values), record->server, size);

@@ -111,6 +111,9 @@ static void fire(struct lifecycle *life, struct timer *timer)
 	case TIMER_JOB:
 		job_prune(life, CONTAINER_OF(timer, struct job, pruning));
 		break;
+	case TIMER_SERIES:
+		series_erase(life->model, CONTAINER_OF(timer, struct series, erasing));
+		break;
 	case TIMER_TICKET_KEY:
 		keys_renew(life->model);
 		break;

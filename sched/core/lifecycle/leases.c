@@ -102,6 +102,7 @@ static void start_running(struct lifecycle *life, struct lease *lease)
 	lease->started = model->now;
 	seat_count_in(model, lease);
 	model->totals.assigned++;
+	series_count_service(model, lease);
 	lease_set_timer(life, lease);
 	lease_changed(model, lease);
 }
@@ -165,6 +166,10 @@ static void trim_tombstones(struct model *model, const struct lease *newest)
 struct lease *lease_grant(struct lifecycle *life, struct round *round, const struct event *accept)
 {
 	struct model *model = life->model;
+
+	if (!series_enrol(model, round->job, &accept->device))
+		return NULL;
+
 	const struct device_profile *profile = &accept->accept.profile;
 	uint32_t gang_size = round_spec(round)->gang_size;
 	uint32_t seat = round_next_seat(round);

@@ -37,6 +37,7 @@ struct round *round_open(struct lifecycle *life, struct job *job, uint32_t deman
 
 	journal_round(model, round);
 	journal_job(model, job);
+	series_number_round(model, round);
 	time_round(model, round);
 	model->totals.rounds[ROUND_OPEN]++;
 	model->dirty.rounds = true;

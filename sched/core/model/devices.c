@@ -23,18 +23,54 @@ uint16_t device_turn(const struct device_entry *device, const struct round *roun
 	return 0;
 }
 
-bool device_is_barred(const struct device_entry *device, const struct round *round, int64_t now)
+/* What the device's tombstones in a job say of a round, which may be another job's. */
+static enum device_bar tombstones_bar(const struct device_entry *device, uint32_t job,
+                                      const struct round *round, int64_t now)
 {
-	if (device == NULL)
-		return false;
-	EACH_DEVICE_LEASE(lease, device, round->record.job) {
+	enum device_bar bar = BARRED_NOT;
+
+	EACH_DEVICE_LEASE(lease, device, job) {
 		struct lease_status status = lease_to_show((struct lease *)lease);
 
-		if (status.state >= LEASE_REPORTED &&
-		    ((lease->round == &round->listing && status.bars_round) || status.until > now))
-			return true;
+		if (status.state < LEASE_REPORTED)
+			continue;
+		if (lease->round == &round->listing && status.bars_round)
+			return BARRED_SERVED;
+		if (status.until > now)
+			bar = BARRED_RESTING;
 	}
-	return entry_is_revoked(device);
+	return bar;
+}
+
+static enum device_bar history_bar(const struct model *model, const struct round *round,
+                                   const struct device_id *id, const struct device_entry *device)
+{
+	static const enum device_bar bars[] = {[BAR_PARTICIPATION] = BARRED_PARTICIPATION,
+	                                       [BAR_SEPARATION] = BARRED_SEPARATION,
+	                                       [BAR_EXCLUDED] = BARRED_EXCLUDED};
+	uint32_t last_job;
+	enum series_bar bar = series_table_bars(model->shm->series, &round->job->limits,
+	                                        round->record.series_round, id,
+	                                        hash_of_device(model, id), &last_job);
+
+	if (bar != BAR_NONE)
+		return bars[bar];
+	/* Any earlier job's cooldown was over before the last job could have the device. */
+	return last_job != 0 ? tombstones_bar(device, last_job, round, model->now) : BARRED_NOT;
+}
+
+enum device_bar device_bar(const struct model *model, const struct round *round,
+                           const struct device_id *id, const struct device_entry *device)
+{
+	enum device_bar bar = series_limits_apply(&round->job->limits)
+	                              ? history_bar(model, round, id, device)
+	                              : BARRED_NOT;
+
+	if (bar != BARRED_NOT || device == NULL)
+		return bar;
+	return entry_is_revoked(device)
+	               ? BARRED_REVOKED
+	               : tombstones_bar(device, round->record.job, round, model->now);
 }
 
 static int by_device(const void *a, const void *b, void *unused G_GNUC_UNUSED)

@@ -6,8 +6,9 @@
 
 void journal_init(struct model *model)
 {
-	model->journal = (struct journal){g_array_new(FALSE, FALSE, sizeof(struct change)),
-	                                  g_ptr_array_new()};
+	model->journal =
+		(struct journal){g_array_new(FALSE, FALSE, sizeof(struct change)),
+	                         g_ptr_array_new(), g_array_new(FALSE, FALSE, sizeof(uint64_t))};
 	model->sealed = (struct sealed){
 		.changes = g_array_new(FALSE, FALSE, sizeof(struct change)),
 		.copies = g_ptr_array_new_with_free_func(g_free),
@@ -29,6 +30,7 @@ void journal_free(struct model *model)
 		            lease_memory(sealed->erased->pdata[i]));
 	g_array_unref(model->journal.changes);
 	g_ptr_array_unref(model->journal.leases);
+	g_array_unref(model->journal.participants);
 	g_array_unref(sealed->changes);
 	g_ptr_array_unref(sealed->copies);
 	g_array_unref(sealed->leases);
@@ -81,6 +83,8 @@ void journal_erase(struct model *model, struct journal_mark *mark, enum record_k
 		erased.key.number = written.round->number;
 	} else if (kind == RECORD_REVOCATION) {
 		erased.key.device = written.revocation->device;
+	} else if (kind == RECORD_SERIES) {
+		erased.key.number = written.series->id;
 	} else {
 		assert(kind == RECORD_ATTRIBUTES);
 		erased.key.number = written.attributes->number;
@@ -103,6 +107,23 @@ void journal_erase_lease(struct model *model, struct lease *lease)
 	lease->is_erased = true;
 }
 
+void journal_participant(struct model *model, uint32_t series, uint32_t position)
+{
+	GArray *keys = model->journal.participants;
+	uint64_t key = participants_key(series, position / RECORD_PARTICIPANTS_MAX);
+
+	if (keys->len == 0 || g_array_index(keys, uint64_t, keys->len - 1) != key)
+		g_array_append_val(keys, key);
+}
+
+void journal_erase_participants(struct model *model, uint32_t series, uint32_t number)
+{
+	struct change erasure = {RECORD_PARTICIPANTS, true,
+	                         .key.serial = participants_key(series, number)};
+
+	g_array_append_val(model->journal.changes, erasure);
+}
+
 static void *keep_copy(struct sealed *sealed, const void *original, size_t size)
 {
 	void *copy = g_memdup2(original, size);
@@ -113,19 +134,11 @@ static void *keep_copy(struct sealed *sealed, const void *original, size_t size)
 
 static void seal_change(struct sealed *sealed, struct change change)
 {
-	static const size_t sizes[] = {
-		[RECORD_SERVER] = sizeof(struct server_record),
-		[RECORD_JOB] = sizeof(struct job_record),
-		[RECORD_ROUND] = sizeof(struct round_record),
-		[RECORD_REVOCATION] = sizeof(struct revocation_record),
-		[RECORD_ATTRIBUTES] = sizeof(struct attributes_record),
-	};
-
 	if (!change.erase) {
 		if (change.kind == RECORD_ROUND && change.round->state != ROUND_OPEN)
 			g_ptr_array_add(sealed->closed,
 			                CONTAINER_OF(change.round, struct round, record));
-		change.server = keep_copy(sealed, change.server, sizes[change.kind]);
+		change.server = keep_copy(sealed, change.server, record_size(change.kind));
 	}
 	g_array_append_val(sealed->changes, change);
 }
@@ -161,12 +174,44 @@ static void seal_lease(struct model *model, struct lease *lease)
 	g_array_append_val(sealed->leases, copy);
 }
 
+static int compare_keys(const void *a, const void *b)
+{
+	uint64_t first = *(const uint64_t *)a;
+	uint64_t second = *(const uint64_t *)b;
+
+	return (first > second) - (first < second);
+}
+
+/* A series that was deleted meanwhile has none. */
+static void seal_participants(struct model *model)
+{
+	const struct series_table *table = model->shm->series;
+	GArray *keys = model->journal.participants;
+
+	g_array_sort(keys, compare_keys);
+	for (guint i = 0; i < keys->len; i++) {
+		struct participants_record record = {.key = g_array_index(keys, uint64_t, i)};
+		uint32_t series = record.key >> 32;
+		uint32_t first = (uint32_t)record.key * RECORD_PARTICIPANTS_MAX;
+		uint32_t left = excess(series_table_count(table, series), first);
+
+		if (left == 0 || (i > 0 && record.key == g_array_index(keys, uint64_t, i - 1)))
+			continue;
+		for (; record.count < MIN(left, RECORD_PARTICIPANTS_MAX); record.count++)
+			record.each[record.count] =
+				series_table_get(table, series, first + record.count);
+		seal_change(&model->sealed,
+		            (struct change){RECORD_PARTICIPANTS, .participants = &record});
+	}
+	g_array_set_size(keys, 0);
+}
+
 /* A lease is erased before its round, and written after it. */
 void journal_seal(struct model *model)
 {
 	struct journal *journal = &model->journal;
 	struct sealed *sealed = &model->sealed;
-	bool stores = journal->changes->len > 0;
+	bool stores = journal->changes->len > 0 || journal->participants->len > 0;
 
 	assert(sealed->changes->len == 0 && sealed->leases->len == 0 && sealed->erased->len == 0);
 	for (guint i = 0; i < journal->leases->len; i++) {
@@ -181,6 +226,7 @@ void journal_seal(struct model *model)
 	}
 	for (guint i = 0; i < journal->changes->len; i++)
 		seal_change(sealed, g_array_index(journal->changes, struct change, i));
+	seal_participants(model);
 	for (guint i = 0; i < sealed->leases->len; i++) {
 		const struct sealed_lease *copy =
 			&g_array_index(sealed->leases, struct sealed_lease, i);

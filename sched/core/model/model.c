@@ -26,6 +26,7 @@ void model_init(struct model *model, struct shm *shm, const struct settings *set
 	};
 	memcpy(model->keys.seed, seed, CORE_SEED_SIZE);
 	journal_init(model);
+	series_init(model);
 }
 
 /* No worker is left. */
@@ -70,6 +71,7 @@ void model_free(struct model *model)
 		job_free_memory(job);
 	}
 	pqueue_free(&model->timers);
+	series_free(model);
 	g_ptr_array_unref(model->dirty.jobs);
 	g_sequence_free(model->revocations);
 	g_ptr_array_unref(model->former_attributes);
@@ -188,6 +190,7 @@ void job_retire(struct model *model, struct job *job)
 	if (--job->tenant->jobs == 0)
 		g_hash_table_remove(model->tenants, job->tenant->name);
 	job->tenant = NULL;
+	series_drop_limits(model, job);
 }
 
 void job_remove(struct model *model, struct job *job)

@@ -35,8 +35,9 @@ struct dirty {
 
 /* What has changed since the last commit was sealed. */
 struct journal {
-	GArray *changes;   /* of struct change: one for each record that is not a lease's */
-	GPtrArray *leases; /* and bindings */
+	GArray *changes;      /* of struct change: one for each record that is not a lease's */
+	GPtrArray *leases;    /* and bindings */
+	GArray *participants; /* the keys of their records, some more than once */
 };
 
 struct sealed_lease {
@@ -92,6 +93,8 @@ struct model {
 	GQueue unfinished; /* in the same order */
 	GQueue active;     /* the jobs with an open round */
 	GHashTable *tenants;
+	GHashTable *series; /* by id, with those that are being erased */
+	GHashTable *series_names;
 	GSequence *revocations; /* in order of device id */
 
 	GPtrArray *former_attributes; /* oldest first */
@@ -294,7 +297,21 @@ static inline struct device_entry *device_find(const struct model *model,
 struct lease *device_holding(const struct device_entry *device);
 struct lease *device_lease_by_serial(const struct device_entry *device, uint64_t serial);
 uint16_t device_turn(const struct device_entry *device, const struct round *round);
-bool device_is_barred(const struct device_entry *device, const struct round *round, int64_t now);
+
+/* Why a device may not take a seat of a round. */
+enum device_bar {
+	BARRED_NOT,
+	BARRED_SERVED,
+	BARRED_RESTING,
+	BARRED_REVOKED,
+	BARRED_PARTICIPATION,
+	BARRED_SEPARATION,
+	BARRED_EXCLUDED,
+	BARRED_KINDS,
+};
+
+enum device_bar device_bar(const struct model *model, const struct round *round,
+                           const struct device_id *id, const struct device_entry *device);
 
 /* The device's position among the revocations, or NULL. */
 GSequenceIter *revocation_find(const struct model *model, const struct device_id *id);
@@ -307,6 +324,48 @@ static inline uint64_t hash_of_device(const struct model *model, const struct de
 {
 	return device_hash(model->shm->hash_seed, id);
 }
+
+/* series.c: series, and who has served each. */
+
+#define SERIES_MAX 200000
+
+void series_init(struct model *model);
+void series_free(struct model *model);
+struct series *series_add(struct model *model, const struct series_record *record);
+
+/* These return NULL if there is none, or it is deleted. */
+struct series *series_by_id(const struct model *model, uint32_t id);
+struct series *series_by_name(const struct model *model, const char *tenant, const char *name);
+
+/* Whether the job, which is new or is being changed, may have this spec. */
+bool series_check(const struct model *model, const struct job *job, const struct job_spec *spec,
+                  GError **error);
+
+/* Puts the job in its series, which it may begin, unless it keeps no history. */
+void series_join(struct model *model, struct job *job);
+
+/* Works out `job->limits`. False, with no change, if a series is missing, as in a damaged store. */
+bool series_set_limits(struct model *model, struct job *job);
+void series_drop_limits(struct model *model, struct job *job);
+
+/* For a round that has just opened. */
+void series_number_round(struct model *model, struct round *round);
+
+/* Whether series.max_memory allows the series one more participant. The id 0 has no limit. */
+bool series_has_space(const struct model *model, uint32_t id);
+
+/* Makes a place for a device that is to get a seat. False if there is no space for it. */
+bool series_enrol(struct model *model, const struct job *job, const struct device_id *device);
+
+/* For an enrolled device whose lease has just begun to run. */
+void series_count_service(struct model *model, const struct lease *lease);
+
+/* Forgets a series that no job uses. series_erase() then takes it from the store, in slices. */
+void series_delete(struct model *model, struct series *series);
+void series_erase(struct model *model, struct series *series);
+
+/* They come in the order of their keys. False if they do not fit, or there is no memory. */
+bool series_restore_participants(struct model *model, const struct participants_record *record);
 
 /* journal.c: what the next commit will write, and then show in the device table. */
 
@@ -321,6 +380,10 @@ void journal_lease(struct model *model, struct lease *lease);
 
 /* Has a lease or binding that nothing else points to erased, and then freed. */
 void journal_erase_lease(struct model *model, struct lease *lease);
+
+/* Has the record stored that has this participant, as the series table has it at the seal. */
+void journal_participant(struct model *model, uint32_t series, uint32_t position);
+void journal_erase_participants(struct model *model, uint32_t series, uint32_t number);
 
 /* Whether one of the job's rounds may have opened or closed since the last seal. */
 bool journal_lists_job(const struct model *model, const struct job *job);

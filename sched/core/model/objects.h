@@ -29,6 +29,7 @@ enum timer_kind {
 	TIMER_TIDYING,     /* round->timer, once it has closed: the work of its stage */
 	TIMER_BACKOFF,     /* job->backoff */
 	TIMER_JOB,         /* job->pruning */
+	TIMER_SERIES,      /* series->erasing */
 	TIMER_TICKET_KEY,  /* keys->rotation */
 };
 
@@ -52,6 +53,17 @@ struct tenant {
 
 	/* rank/ */
 	double scores[STACK_MAX];
+};
+
+/* The jobs of one tenant that share a history. Its participants are in the series table. */
+struct series {
+	struct series_record record;
+	struct journal_mark mark;
+	uint32_t served; /* participants that have been assigned a seat */
+	uint32_t users;  /* how often unfinished jobs belong to it or exclude it */
+	/* Once it is deleted. */
+	struct timer erasing;
+	uint32_t records_left;
 };
 
 /* A job's offer budget, which plan/budget.c explains. */
@@ -109,6 +121,7 @@ struct job {
 	uint64_t constraint_hash; /* of its private constraint; 0 if it has none */
 	/* By attribute, summed over the devices that are bound, held or running. */
 	double usage[DEVICE_ATTRIBUTES_MAX];
+	struct series_limits limits; /* all zeros once it has finished */
 	bool is_dirty;
 
 	/* fleet/ */

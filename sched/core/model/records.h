@@ -30,6 +30,7 @@ struct job_record {
 	uint32_t rounds_done;
 	uint64_t allocated_total; /* seats taken in the rounds that are done */
 	int64_t waited;           /* time that its closed rounds spent short of devices */
+	uint32_t series;          /* the id of the one that keeps its history, or 0 */
 };
 
 /* Stored: never renumber. */
@@ -64,6 +65,7 @@ struct round_record {
 	uint32_t allocated;
 	uint32_t reported;
 	uint32_t confirmed;
+	uint32_t series_round; /* its number among the rounds of its job's series, or 0 */
 };
 
 /* A lease, or its tombstone. Its key is `token.serial`. Bindings are not stored. */
@@ -101,6 +103,29 @@ struct attributes_record {
 	struct attribute_list attributes;
 };
 
+/* Its key is `id`, which is that of the job that began it. */
+struct series_record {
+	uint32_t id;
+	char tenant[JOB_NAME_MAX + 1];
+	char name[JOB_NAME_MAX + 1];
+	uint32_t rounds; /* that its jobs have opened */
+	bool deleted;    /* its participants are being erased */
+};
+
+#define RECORD_PARTICIPANTS_MAX 16
+
+/* The participants of a series from the position `number` x RECORD_PARTICIPANTS_MAX on. */
+struct participants_record {
+	uint64_t key; /* participants_key() */
+	uint32_t count;
+	struct participant each[RECORD_PARTICIPANTS_MAX];
+};
+
+static inline uint64_t participants_key(uint32_t series, uint32_t number)
+{
+	return (uint64_t)series << 32 | number;
+}
+
 /* Stored: never renumber. */
 enum record_kind {
 	RECORD_SERVER,
@@ -109,7 +134,27 @@ enum record_kind {
 	RECORD_LEASE,
 	RECORD_REVOCATION,
 	RECORD_ATTRIBUTES,
+	RECORD_SERIES,
+	RECORD_PARTICIPANTS,
 };
+
+#define RECORD_KINDS (RECORD_PARTICIPANTS + 1)
+
+static inline size_t record_size(enum record_kind kind)
+{
+	static const size_t sizes[RECORD_KINDS] = {
+		[RECORD_SERVER] = sizeof(struct server_record),
+		[RECORD_JOB] = sizeof(struct job_record),
+		[RECORD_ROUND] = sizeof(struct round_record),
+		[RECORD_LEASE] = sizeof(struct lease_record),
+		[RECORD_REVOCATION] = sizeof(struct revocation_record),
+		[RECORD_ATTRIBUTES] = sizeof(struct attributes_record),
+		[RECORD_SERIES] = sizeof(struct series_record),
+		[RECORD_PARTICIPANTS] = sizeof(struct participants_record),
+	};
+
+	return sizes[kind];
+}
 
 /* A record to write over any with its key, or the key of one to erase. */
 struct change {
@@ -122,10 +167,12 @@ struct change {
 		const struct lease_record *lease;
 		const struct revocation_record *revocation;
 		const struct attributes_record *attributes;
+		const struct series_record *series;
+		const struct participants_record *participants;
 		struct {
 			uint32_t job;            /* of a job or a round */
-			uint32_t number;         /* of a round, or of attributes */
-			uint64_t serial;         /* of a lease */
+			uint32_t number;         /* of a round or of attributes, or a series' id */
+			uint64_t serial;         /* of a lease, or the key of participants */
 			struct device_id device; /* of a revocation */
 		} key;
 	};

@@ -172,7 +172,7 @@ static bool is_owed(struct ranker *ranker, struct job *rival, const struct devic
                     const struct event *accept)
 {
 	return rival->constraint_hash == 0 && job_seats_wanted(ranker, rival) > 0 &&
-	       !device_is_barred(known, rival->open, ranker->model->now) &&
+	       device_bar(ranker->model, rival->open, &accept->device, known) == BARRED_NOT &&
 	       job_is_admitted(ranker, rival, &accept->accept.profile, &accept->address, 1);
 }
 

@@ -8,7 +8,7 @@ bool job_can_use(const struct planner *planner, struct job *job,
 	slicer_count(&planner->model->slicer, JOB_WORK);
 	/* The plan may be older than the job's latest narrowing. */
 	return device_set_holds(job->rank->devices, &device->profile) &&
-	       !device_is_barred(known, job->open, planner->model->now) &&
+	       device_bar(planner->model, job->open, &device->id, known) == BARRED_NOT &&
 	       !presence_expects_refusal(planner->fleet, job, hash) &&
 	       job_is_admitted(planner->ranker, job, &device->profile, &device->address, 1);
 }

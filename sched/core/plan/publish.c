@@ -19,6 +19,8 @@ static void publish_job(struct planner *planner, struct job *job)
 	 * freed. */
 	if (seats > 0 && ranker_uses_quotas(planner->ranker))
 		seats = MIN(seats, MAX(job->open->quota, 1));
+	if (round != 0 && listing->series_round != job->open->record.series_round)
+		listing->series_round = job->open->record.series_round;
 	if (listing->round != round)
 		listing->round = round;
 

@@ -202,6 +202,7 @@ uint32_t job_seats_wanted(struct ranker *ranker, struct job *job)
 	const struct job_spec *spec = job->record.spec;
 
 	if (round == NULL || round_free(round) == 0 ||
+	    !series_has_space(ranker->model, job->limits.series) ||
 	    !stack_admits(ranker->stack, &job->info, NULL, 1))
 		return 0;
 

@@ -38,6 +38,12 @@ static size_t pack_key(const struct change *change, uint8_t key[KEY_MAX])
 	case RECORD_ATTRIBUTES:
 		return append_big_endian(
 			key, 1, erase ? change->key.number : change->attributes->number, 4);
+	case RECORD_SERIES:
+		return append_big_endian(key, 1, erase ? change->key.number : change->series->id,
+		                         4);
+	case RECORD_PARTICIPANTS:
+		return append_big_endian(key, 1,
+		                         erase ? change->key.serial : change->participants->key, 8);
 	}
 	return 1;
 }

@@ -60,7 +60,14 @@ static const char *const migrations[] = {
 	"DROP TABLE old_leases;",
 
 	/* From this format on, a job may have keys that release 0.1.0 lacks. */
-	"",
+	"CREATE TABLE series (\n"
+	"  id INTEGER PRIMARY KEY, tenant TEXT NOT NULL, name TEXT NOT NULL,\n"
+	"  rounds INTEGER NOT NULL, deleted INTEGER NOT NULL\n"
+	") STRICT;"
+
+	"CREATE TABLE participants (id INTEGER PRIMARY KEY, details BLOB NOT NULL) STRICT;"
+	"ALTER TABLE jobs ADD COLUMN series INTEGER NOT NULL DEFAULT 0;"
+	"ALTER TABLE rounds ADD COLUMN series_round INTEGER NOT NULL DEFAULT 0;",
 };
 
 #define NEWEST_FORMAT ((int)G_N_ELEMENTS(migrations))

@@ -106,11 +106,13 @@ static bool bind_key(sqlite3_stmt *statement, const struct change *change)
 		return sqlite3_bind_int64(statement, 1, change->key.job) == SQLITE_OK &&
 		       sqlite3_bind_int64(statement, 2, change->key.number) == SQLITE_OK;
 	case RECORD_LEASE:
+	case RECORD_PARTICIPANTS:
 		return sqlite3_bind_int64(statement, 1, (int64_t)change->key.serial) == SQLITE_OK;
 	case RECORD_REVOCATION:
 		return sqlite3_bind_blob(statement, 1, &change->key.device,
 		                         sizeof(change->key.device), SQLITE_STATIC) == SQLITE_OK;
 	case RECORD_ATTRIBUTES:
+	case RECORD_SERIES:
 		return sqlite3_bind_int64(statement, 1, change->key.number) == SQLITE_OK;
 	}
 	return false;

@@ -13,6 +13,8 @@ struct row {
 		struct lease_record lease;
 		struct revocation_record revocation;
 		struct attributes_record attributes;
+		struct series_record series;
+		struct participants_record participants;
 	};
 };
 
@@ -63,6 +65,12 @@ static struct row *copy_of(const struct change *change)
 	} else if (change->kind == RECORD_ATTRIBUTES) {
 		row->attributes = *change->attributes;
 		row->key = row->attributes.number;
+	} else if (change->kind == RECORD_SERIES) {
+		row->series = *change->series;
+		row->key = row->series.id;
+	} else if (change->kind == RECORD_PARTICIPANTS) {
+		row->participants = *change->participants;
+		row->key = row->participants.key;
 	} else {
 		row->lease = *change->lease;
 		row->key = row->lease.token.serial;
