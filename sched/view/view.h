@@ -62,7 +62,7 @@ json_t *view_job_key(const struct job *job);
 json_t *view_plan(struct view_progress *progress, struct core *core, struct page page);
 
 /* {"mode", "attributes", "waiting", "live_devices", "leases", "bindings", "tombstones",
- *  "lease_limit",
+ *  "lease_limit", "series", "series_memory", "series_memory_limit",
  *  "jobs": {"idle", "active", "finished"}, "rounds": {"opened", "done", "failed", "ended"},
  *  "seats": {"assigned", "reported", "lost"}, "plans", "policy_errors"}.
  * "rounds", "seats" and the last two count up from the server's start. */
@@ -75,6 +75,16 @@ const struct histogram *core_fill_times(const struct core *core);
 
 /* {"condition", "share", "rate", "devices", "sample"} */
 json_t *view_supply(struct core *core, const char *condition, GError **error);
+
+/* {"name", "tenant", "rounds", "participants", "memory", "in_use", "full"} */
+json_t *view_series(const struct core *core, const struct series *series);
+
+/* NULL if the job keeps no history, or that has been deleted. */
+const struct series *job_series(const struct core *core, const struct job *job);
+
+/* {"participants": [...], "next": POSITION or null}: those in `limit` positions from `from` on. */
+json_t *view_participants(const struct core *core, const struct series *series, uint32_t from,
+                          uint32_t limit);
 
 /* {"device", "revoked": BOOL} */
 json_t *view_revocation(const struct core *core, const struct device_id *id);

@@ -25,6 +25,11 @@ CALLS = [
     ("PATCH", ROUND, {"demand": 4, "sealed": True}),
     ("PUT", f"{ROUND}/seats/0", {"attempt": 1, "failed": False}),
     ("PUT", REVOCATION, None),
+    ("POST", "/v1/jobs", {"name": "once", "demand": 1, "series": "s", "exclude": ["a"]}),
+    ("DELETE", "/v1/jobs/once", None),
+    *[("GET", path, None) for path in (
+        "/v1/series/a?tenant=default", "/v1/series/a/participants", "/v1/jobs/a/participants")],
+    ("DELETE", "/v1/series/s", None),
     *[("GET", path, None) for path in (
         "/v1/jobs?limit=2", "/v1/jobs?state=idle&from=1", "/v1/jobs/a", "/v1/jobs/none",
         "/v1/jobs/full/explain", "/v1/jobs/b/explain", "/v1/jobs/a/key", "/v1/jobs/a/rounds",
@@ -63,7 +68,7 @@ def test_real_requests_and_responses_fit_the_description(musterd, tmp_path, requ
     node = musterd(cluster={"etcd": etcd.await_ready().endpoint})
     wait_until(lambda: node.api.get("/v1/cluster")["nodes"], "the node to lead")
     server = musterd(policies=["external", "priority"])
-    server.api.open("a", demand=3)
+    server.api.open("a", demand=3, max_participation=1)
     server.device(1, ram=4).take_seat()
     description = json.loads(server.api.request("GET", "/v1/openapi.json").text, object_hook=strict)
     succeeded = set()

@@ -42,7 +42,8 @@ bool show_pages(const struct invocation *call, const char *path, const char *key
 		}
 		json_decref(page);
 		page = client_call(call->client, "GET", NULL, error,
-		                   "%s?from=%" JSON_INTEGER_FORMAT, path, next);
+		                   "%s%cfrom=%" JSON_INTEGER_FORMAT, path,
+		                   strchr(path, '?') != NULL ? '&' : '?', next);
 	}
 	table_destroy(table);
 	return page != NULL;

@@ -58,6 +58,12 @@ bool round_seats(const struct invocation *call, GError **error);
 bool round_confirm(const struct invocation *call, GError **error);
 bool round_list(const struct invocation *call, GError **error);
 
+/* series.c */
+bool job_participants(const struct invocation *call, GError **error);
+bool series_show(const struct invocation *call, GError **error);
+bool series_participants(const struct invocation *call, GError **error);
+bool series_forget(const struct invocation *call, GError **error);
+
 /* keys.c */
 bool key_new(const struct invocation *call, GError **error);
 bool key_device(const struct invocation *call, GError **error);

@@ -21,6 +21,8 @@ const struct option_spec option_specs[OPTION_COUNT] = {
                            "the key's number, from 1 to 255; by default a random one"},
 	[OPTION_FLEET_KEY] = {"--fleet-key", "FILE", "the fleet key to derive it from"},
 	[OPTION_ID] = {"--id", "ID", "the device: a UUID or a decimal number"},
+	[OPTION_TENANT] = {"--tenant", "NAME",
+                           "whose series; by default the token's, or \"default\""},
 	[OPTION_LIMIT] = {"--limit", "N", "only the first N jobs, from 1 to 10000"},
 	[OPTION_INTERVAL] = {"--interval", "TIME", "between readings; by default 1s"},
 	[OPTION_ONCE] = {"--once", NULL, "print one frame, as it does when not on a terminal"},

@@ -88,6 +88,14 @@ groups:
           summary: "{{ $labels.instance }} is near its limit of leases"
           description: At the limit it gives no seats. Long cooldowns keep tombstones for longer.
 
+      - alert: MusterNearSeriesLimit
+        expr: muster_series_memory_bytes / muster_series_memory_limit_bytes > 0.75
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is near series.max_memory"
+          description: At the limit, jobs with a history get no devices. Delete a series, or raise it.
+
       - alert: MusterWaitingRoomFull
         expr: rate(muster_evictions_total[5m]) > 0
         for: 30m

@@ -66,5 +66,8 @@ state: /var/lib/muster
 # How long the seats of a closed round, and a finished job, can still be read.
 #keep: {seats: 24h, jobs: 7d, finished_jobs: 100000}
 
+# The most memory for the history of all series: about 40 bytes for each device in each.
+#series: {max_memory: 4GiB}
+
 # `text` or `json`.
 #log_format: text

@@ -44,6 +44,7 @@ void command_free(struct command *command)
 	g_string_free(command->upload, TRUE);
 	g_free(command->path);
 	g_free(command->job);
+	g_free(command->series);
 	json_decref(command->query);
 	g_free(command->condition);
 	json_decref(command->body);
@@ -144,8 +145,8 @@ bool command_read_variable(struct command *command, const char *name, const char
 	if (g_str_equal(name, "DEVICE"))
 		return device_id_parse(text, &command->device, &error) ||
 		       command_fail(command, error);
-	assert(g_str_equal(name, "JOB"));
-	command->job = g_steal_pointer(&text);
+	assert(g_str_equal(name, "JOB") || g_str_equal(name, "SERIES"));
+	*(g_str_equal(name, "JOB") ? &command->job : &command->series) = g_steal_pointer(&text);
 	return true;
 }
 
@@ -228,6 +229,8 @@ static bool read_value(struct command *command, const char *name, const char *te
 		return read_state(command, text);
 	if (g_str_equal(name, "after"))
 		return read_cursor(command, text);
+	if (g_str_equal(name, "tenant"))
+		return true;
 	assert(g_str_equal(name, "condition"));
 	command->condition = g_strdup(text);
 	return true;

@@ -40,6 +40,7 @@ struct command {
 	uint32_t round; /* 0 if it names none */
 	uint32_t seat;
 	struct device_id device;
+	char *series;
 
 	/* From the query. */
 	json_t *query; /* each parameter's text */

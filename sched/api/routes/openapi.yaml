@@ -107,6 +107,38 @@ paths:
           application/json:
             schema: {type: object, additionalProperties: false, properties: {failed: &flag {type: boolean}, attempt: *positive}}
       responses: {"200": *seat, default: *error}
+  /v1/jobs/{job}/participants:
+    parameters: [*job_name]
+    get:
+      operationId: listJobParticipants
+      summary: List the devices that have served the job's series, in the order that they came
+      parameters: [*from, *limit]
+      responses: &participants
+        "200": {description: A page, content: {application/json: {schema: {$ref: "#/components/schemas/ParticipantPage"}}}}
+        default: *error
+  /v1/series/{series}:
+    parameters: [&series_name {name: series, in: path, required: true, schema: *name}]
+    get:
+      operationId: getSeries
+      summary: Show a series
+      parameters: [&tenant {name: tenant, in: query, description: "By default the token's, or `default`", schema: *name}]
+      responses:
+        "200": {description: The series, content: {application/json: {schema: {$ref: "#/components/schemas/Series"}}}}
+        default: *error
+    delete:
+      operationId: deleteSeries
+      summary: Forget a series that no unfinished job belongs to or excludes. A repeat gets 404
+      parameters: [*tenant]
+      responses:
+        "200": {description: It is gone, content: {application/json: {schema: {$ref: "#/components/schemas/DeletedSeries"}}}}
+        default: *error
+  /v1/series/{series}/participants:
+    parameters: [*series_name]
+    get:
+      operationId: listSeriesParticipants
+      summary: List the devices that have served a series, in the order that they came
+      parameters: [*tenant, *from, *limit]
+      responses: *participants
   /v1/revocations:
     get:
       operationId: listRevocations
@@ -371,6 +403,22 @@ components:
       type: object
       required: all
       properties: {revocations: {type: array, items: {$ref: "#/components/schemas/Revocation"}}, next: *next}
+    Series:
+      type: object
+      required: all
+      properties: {name: *name, tenant: *name, rounds: *count, participants: *count, memory: *count, in_use: *flag, full: *flag}
+    DeletedSeries: {type: object, required: all, properties: {name: *name, deleted: *flag}}
+    ParticipantPage:
+      type: object
+      required: all
+      properties:
+        participants:
+          type: array
+          items:
+            type: object
+            required: all
+            properties: {device: *device, count: *positive, last_job: *positive, last_round: *positive, last_served: *count, ago: *count}
+        next: *next
     Plan:
       type: object
       required: all

@@ -22,7 +22,7 @@ typedef json_t *route_response(const struct route_args *args);
 
 struct route {
 	const char *method;
-	const char *path;  /* JOB, ROUND, SEAT and DEVICE each stand for a segment */
+	const char *path;  /* JOB, ROUND, SEAT, SERIES and DEVICE each stand for a segment */
 	route_action *act; /* NULL for a read */
 	route_response *show;
 	const char *parameters[4]; /* of the query, up to a NULL */
@@ -68,6 +68,10 @@ static inline struct page page_or_all(const struct command *command)
 route_action submit_job, finish_job, open_round, change_round, end_round, confirm_seat;
 route_response list_jobs, show_job, explain_job, show_job_key, list_rounds, show_round,
 	list_changes, list_seats, show_seat, show_confirmed_seat;
+
+/* The handlers in series.c. */
+route_action delete_series;
+route_response show_series, show_deleted_series, list_participants;
 
 /* The handlers in server.c. */
 route_action revoke_device, reinstate_device, instruct_policies, reload_settings;

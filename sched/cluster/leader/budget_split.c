@@ -205,6 +205,7 @@ static struct budget_share share_of(const struct budget_split *split, const stru
 		.nominees = wanted > 0 ? (uint32_t)fmax(NOMINEES_PER_SEAT * wanted * fraction,
 	                                                NOMINEES_MIN)
 	                               : 0,
+		.series_round = listing->series_round,
 	};
 }
 

@@ -354,6 +354,9 @@ void series_number_round(struct model *model, struct round *round);
 /* Whether series.max_memory allows the series one more participant. The id 0 has no limit. */
 bool series_has_space(const struct model *model, uint32_t id);
 
+/* Logs that the job has stopped for that limit, once each time that it does. */
+void series_note_space(const struct model *model, struct job *job);
+
 /* Makes a place for a device that is to get a seat. False if there is no space for it. */
 bool series_enrol(struct model *model, const struct job *job, const struct device_id *device);
 

@@ -122,6 +122,7 @@ struct job {
 	/* By attribute, summed over the devices that are bound, held or running. */
 	double usage[DEVICE_ATTRIBUTES_MAX];
 	struct series_limits limits; /* all zeros once it has finished */
+	bool lacks_series_space;     /* as last logged */
 	bool is_dirty;
 
 	/* fleet/ */

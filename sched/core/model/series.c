@@ -207,6 +207,17 @@ bool series_has_space(const struct model *model, uint32_t id)
 	                          model->settings.series.max_memory;
 }
 
+void series_note_space(const struct model *model, struct job *job)
+{
+	bool is_stopped = job->open != NULL && !series_has_space(model, job->limits.series);
+
+	if (is_stopped && !job->lacks_series_space)
+		g_warning("job %s gets no more devices, since the history of series has reached "
+		          "series.max_memory; raise that, or delete a series",
+		          job->record.spec->name);
+	job->lacks_series_space = is_stopped;
+}
+
 static bool put_participant(struct model *model, uint32_t id, const struct participant *participant)
 {
 	uint32_t position = series_table_put(model->shm->series, id, participant);

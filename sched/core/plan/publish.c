@@ -15,6 +15,7 @@ static void publish_job(struct planner *planner, struct job *job)
 	uint32_t round = job->open != NULL ? job->open->record.number : 0;
 	uint32_t seats = planner_recount(planner, job);
 
+	series_note_space(planner->model, job);
 	/* A job with no quota gets a few offers: the sample misses rare devices, and those just
 	 * freed. */
 	if (seats > 0 && ranker_uses_quotas(planner->ranker))

@@ -140,12 +140,15 @@ static bool is_wasted(const struct world *world, const struct phone *phone)
 	struct core *core = world->rig->core;
 	const struct device_entry *known = record_of(world->rig, phone);
 	struct device_profile profile = {0};
+	struct device_id id = {{0}};
 
+	memcpy(id.bytes, &phone->number, sizeof(phone->number));
 	memcpy(profile.values, phone->values, sizeof(phone->values));
 	if (world->away[phone->number] || device_holding(known) != NULL)
 		return false;
 	EACH_JOB(job, &core->model, active)
-		if (may_grow(job) && !device_is_barred(known, job->open, core->model.now) &&
+		if (may_grow(job) &&
+		    device_bar(&core->model, job->open, &id, known) == BARRED_NOT &&
 		    condition_holds(job->record.spec->public_constraint,
 		                    &core->model.settings.attributes, &profile))
 			return true;

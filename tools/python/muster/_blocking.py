@@ -169,6 +169,10 @@ class Job:
         """The device and seat that a proof stands for, of any round. Raises InvalidProof."""
         return run(self._job.verify(proof))
 
+    def participants(self) -> Iterator[Json]:
+        """The devices that have served its series, with how often and when."""
+        return iterate(self._job.participants())
+
     def explain(self) -> Json:
         """Why it waits."""
         return run(self._job.explain())
@@ -203,6 +207,13 @@ class Client:
 
     def jobs(self, state: JobState | None = None) -> list[Job]:
         return [Job(job) for job in run(self._client.jobs(state))]
+
+    def series(self, name: str, tenant: str | None = None) -> Json:
+        return run(self._client.series(name, tenant))
+
+    def delete_series(self, name: str, tenant: str | None = None) -> None:
+        """Forgets who has served it. ApiError 409: an unfinished job relies on it."""
+        run(self._client.delete_series(name, tenant))
 
     def supply(self, condition: str = "*") -> Json:
         return run(self._client.supply(condition))

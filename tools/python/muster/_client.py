@@ -17,9 +17,13 @@ Groups = Sequence[tuple[str, Sequence[str]]]
 PATIENCE = 60.0
 
 
-def _job_path(name: str) -> str:
+def _segment(name: str) -> str:
     # Dots too, or a name of them alone would be read as a folder.
-    return "/v1/jobs/" + quote(name, safe="").replace(".", "%2E")
+    return quote(name, safe="").replace(".", "%2E")
+
+
+def _job_path(name: str) -> str:
+    return "/v1/jobs/" + _segment(name)
 
 
 class Job:
@@ -85,6 +89,11 @@ class Job:
         """
         return verify(proof, await self.key())
 
+    async def participants(self) -> AsyncGenerator[Json, None]:
+        """The devices that have served its series, with how often and when."""
+        async for each in self._api.pages(f"{self._path}/participants", "participants"):
+            yield each
+
     async def explain(self) -> Json:
         """Why it waits."""
         return await self._api.call("GET", f"{self._path}/explain")
@@ -127,6 +136,13 @@ class Client:
     async def jobs(self, state: JobState | None = None) -> list[Job]:
         return [Job(self._api, info)
                 async for info in self._api.pages("/v1/jobs", "jobs", state=state)]
+
+    async def series(self, name: str, tenant: str | None = None) -> Json:
+        return await self._api.call("GET", f"/v1/series/{_segment(name)}", tenant=tenant)
+
+    async def delete_series(self, name: str, tenant: str | None = None) -> None:
+        """Forgets who has served it. ApiError 409: an unfinished job relies on it."""
+        await self._api.call("DELETE", f"/v1/series/{_segment(name)}", tenant=tenant)
 
     async def supply(self, condition: str = "*") -> Json:
         return await self._api.call("GET", "/v1/supply", condition=condition)
