@@ -5,6 +5,7 @@ unit_tests += {
   'shm/memory/region': [shm_dep],
   'shm/room/waiting_room': [shm_dep],
   'shm/room/walk': [shm_dep],
+  'shm/series/series_table': [shm_dep],
   'shm/shm': [shm_dep],
   'shm/table/device_table': [shm_dep],
   'shm/typed/typed_value': [typed_dep, libm],

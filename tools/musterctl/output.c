@@ -46,9 +46,9 @@ void output_complaint(const char *kind, const char *message)
 
 static bool names_time(const char *key)
 {
-	static const char *const others[] = {"age",      "opened",        "registered", "cooldown",
-	                                     "deadline", "expected_wait", "took",       "uptime",
-	                                     "waited",   "longest_wait",  NULL};
+	static const char *const others[] = {"age",      "ago",      "opened",        "registered",
+	                                     "cooldown", "deadline", "expected_wait", "took",
+	                                     "uptime",   "waited",   "longest_wait",  NULL};
 
 	return g_str_has_suffix(key, "_timeout") || g_str_has_suffix(key, "_time") ||
 	       g_strv_contains(others, key);
