@@ -91,10 +91,11 @@ struct job *ranking_job(const struct ranking *ranking, const struct model *model
 /* How long an open round will wait for its devices, were supply and rivals to stay as they are. */
 struct forecast {
 	struct supply_estimate supply; /* of the devices that fit */
-	double free;    /* of those, the live ones that hold nothing and may serve in the round */
-	double barred;  /* and those that would be free, but have served or rest */
-	double willing; /* the share that meets the job's private constraint */
-	double offers;  /* that this share was judged from */
+	double free;   /* of those, the live ones that hold nothing and may serve in the round */
+	double barred; /* and those that would be free, but have served or rest */
+	double barred_by[BARRED_KINDS];
+	double willing;      /* the share that meets the job's private constraint */
+	double offers;       /* that this share was judged from */
 	size_t jobs_ahead;   /* those that rank ahead, and want the same devices */
 	json_t *names_ahead; /* of the best of them */
 	double seats_ahead;  /* how many of those devices they will take */

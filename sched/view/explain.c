@@ -147,6 +147,49 @@ static void explain_gang(struct explanation *why)
 		           plural(round->gaps));
 }
 
+static void explain_series(struct explanation *why)
+{
+	const struct model *model = &why->core->model;
+	const struct job_spec *spec = why->job->record.spec;
+	const struct forecast *forecast = &why->forecast;
+	const double *barred = forecast->barred_by;
+
+	if (!series_has_space(model, why->job->limits.series)) {
+		g_autofree char *most = g_format_size_full(model->settings.series.max_memory,
+		                                           G_FORMAT_SIZE_IEC_UNITS);
+
+		add_reason(
+			why, "series_full",
+			"The history of series has reached series.max_memory, %s. Raise that, or "
+			"delete a series.",
+			most);
+	}
+	if (forecast->free >= why->job->info.free + forecast->seats_ahead)
+		return;
+	if (barred[BARRED_PARTICIPATION] > 0)
+		add_reason(why, "max_participation",
+		           "About %.0f of the devices that fit have served the series %s as often "
+		           "as they "
+		           "may: %u time%s.",
+		           ceil(barred[BARRED_PARTICIPATION]), job_spec_series(spec),
+		           spec->max_participation, plural(spec->max_participation));
+	if (barred[BARRED_SEPARATION] > 0)
+		add_reason(why, "min_separation",
+		           "About %.0f of the devices that fit sit out %u round%s of the series "
+		           "%s, after "
+		           "one that they served.",
+		           ceil(barred[BARRED_SEPARATION]), spec->min_separation,
+		           plural(spec->min_separation), job_spec_series(spec));
+	if (barred[BARRED_EXCLUDED] > 0) {
+		g_autofree char *names = g_strjoinv(", ", spec->exclude);
+
+		add_reason(why, "exclude",
+		           "About %.0f of the devices that fit have served a series that it "
+		           "excludes: %s.",
+		           ceil(barred[BARRED_EXCLUDED]), names);
+	}
+}
+
 static void explain_limits(struct explanation *why)
 {
 	const struct muster_job *info = &why->job->info;
@@ -237,6 +280,7 @@ json_t *view_explanation(struct view_progress *progress, struct core *core, stru
 		explain_fit(&why);
 		explain_ahead(&why);
 		explain_gang(&why);
+		explain_series(&why);
 		explain_limits(&why);
 		explain_supply(&why);
 	} else if (job->rank != NULL) {

@@ -93,11 +93,13 @@ static void count_free(struct forecast *forecast, struct core *core, const struc
 
 		if (!device_set_holds(job->rank->devices, &sample->profile))
 			continue;
-		if (device_bar(&core->model, job->open, &sample->id,
-		               device_find(&core->model, &sample->id, sample->hash)) != BARRED_NOT)
-			forecast->barred += weight;
-		else
-			forecast->free += weight;
+
+		enum device_bar bar =
+			device_bar(&core->model, job->open, &sample->id,
+		                   device_find(&core->model, &sample->id, sample->hash));
+
+		forecast->barred_by[bar] += weight;
+		*(bar != BARRED_NOT ? &forecast->barred : &forecast->free) += weight;
 	}
 }
 
