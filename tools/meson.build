@@ -1,6 +1,6 @@
 subdir('formats')
-subdir('fleet')
 subdir('libmuster')
+subdir('fleet')
 subdir('config')
 subdir('device_http')
 subdir('service')

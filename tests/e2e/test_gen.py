@@ -51,7 +51,7 @@ def test_a_bad_flag_is_named(silent, arguments, complaint):
     ("", "devices.csv"),
     ("ram,cpu_f\n", "devices.csv"),
     ("ram,cpu_f\n4,8\n4,8,9\n", "devices.csv:3"),
-    ("ram,cpu_f\n4,8\n6,9\n8,7\n4,fast\n", "devices.csv:5"),
+    ("ram,cpu_f\n4,8\n6,9\n8,7\n4\n", "devices.csv:5"),
 ])
 def test_a_bad_devices_file_is_refused_with_its_place(silent, tmp_path, text, place):
     (tmp_path / "devices.csv").write_text(text)

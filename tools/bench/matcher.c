@@ -140,11 +140,12 @@ static struct contest read_contest(const char *devices_path, const char *conditi
 
 	if (fleet == NULL)
 		errx(EXIT_FAILURE, "%s", error->message);
-	if (fleet->column_count < ACL_ATTRIBUTES || fleet->row_count < ACL_BURST_MAX)
+	if (fleet->table->column_count < ACL_ATTRIBUTES || fleet->row_count < ACL_BURST_MAX)
 		errx(EXIT_FAILURE, "%s needs %d columns of numbers and %d rows", devices_path,
 		     ACL_ATTRIBUTES, ACL_BURST_MAX);
 	for (size_t i = 0; i < ACL_ATTRIBUTES; i++)
-		g_strlcpy(attributes.names[i], fleet->columns[i], sizeof(attributes.names[i]));
+		g_strlcpy(attributes.names[i], fleet->table->columns[i].name,
+		          sizeof(attributes.names[i]));
 
 	size_t count = MIN(fleet->row_count, DEVICES_MAX) / ACL_BURST_MAX * ACL_BURST_MAX;
 	struct contest contest = {

@@ -7,42 +7,41 @@
 #include <assert.h>
 #include <endian.h>
 
-#include "sched/spec/problem.h"
-#include "shm/types/device.h"
+#include "dataplane/wire/request.h"
+#include "tools/formats/csv_table.h"
 
 /* The column that scales the time that work takes. */
 #define FLEET_SAMPLE_MS "sample_ms"
 
 struct fleet_file {
+	struct csv_table *table;
 	size_t row_count;    /* at least 1 */
-	size_t column_count; /* the numeric columns, public and private alike */
-	char **columns;      /* their names: each an attribute's, in lower case */
-	double *values;      /* row by row; finite, or VALUE_MISSING for an empty cell */
 	double *work_scales; /* for each row, its sample_ms over the median one; 1 without */
+	bool is_synthetic;
 };
 
-/* A CSV file with a header. With no `path`, the synthetic fleet: the same on every run, with the
- * columns cpu_f, ram, fp16_mem, android_os, sample_ms and dataset_size. */
+/* A CSV file with a header, or with no `path` the synthetic fleet. It checks no cell: see uses.h.
+ */
 struct fleet_file *fleet_file_load(const char *path, GError **error);
 void fleet_file_free(struct fleet_file *fleet);
 
-/* Its position in `columns`, or -1. Names ignore case. */
-int fleet_find_column(const struct fleet_file *fleet, const char *name);
+/* A cell that is read as a version, text or tags. NULL if it says that the device lacks that. */
+const char *fleet_text(const struct fleet_file *fleet, size_t row, const struct csv_column *column,
+                       enum attribute_type type);
 
-/* The row's values in the order of a server's list. Speed and all that it lacks are missing. */
+/* The row's values by a server's list. Speed, what it lacks and what has a fault are missing. */
 void fleet_profile(const struct fleet_file *fleet, size_t row,
                    const struct attribute_list *attributes, struct device_profile *profile);
+
+/* The same as a request carries them: a value or NaN for each attribute, and then the tags.
+ * Returns how many. */
+size_t fleet_sent_values(const struct fleet_file *fleet, size_t row,
+                         const struct attribute_list *attributes, double values[WIRE_VALUES_MAX]);
 
 static inline size_t fleet_row_of(const struct fleet_file *fleet, uint64_t device)
 {
 	assert(fleet->row_count > 0);
 	return device % fleet->row_count;
-}
-
-/* One for each of `columns`. */
-static inline const double *fleet_row_values(const struct fleet_file *fleet, size_t row)
-{
-	return fleet->values + row * fleet->column_count;
 }
 
 /* Fleets of different seeds share no id. With seed 0, device i has the decimal id i + 1. */

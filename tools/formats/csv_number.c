@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "sched/spec/number.h"
-#include "sched/spec/wording.h"
 
 #define MINUS_SIGN "\u2212"
 #define GROUP_DIGITS 3
@@ -51,6 +50,10 @@ static const char *copy_whole_part(const char *cell, enum decimal_mark mark, GSt
 /* False if the cell is no finite number where `mark` is the decimal mark. */
 static bool read_with_mark(const char *cell, enum decimal_mark mark, double *value)
 {
+	/* Most cells are plain, and a large file has millions. */
+	if (*cell != '\0' && cell[strspn(cell, G_CSET_DIGITS)] == '\0')
+		return number_parse(cell, value, NULL);
+
 	g_autoptr(GString) plain = g_string_new(NULL);
 
 	if (g_str_has_prefix(cell, MINUS_SIGN)) {
@@ -78,56 +81,41 @@ unsigned csv_number_marks(const char *cell)
 	       (read_with_mark(cell, MARK_COMMA, &value) ? MARK_COMMA : 0);
 }
 
-bool csv_cell_is_missing(const char *cell)
+bool csv_text_is_missing(const char *cell)
 {
-	static const char *const words[] = {"",    "-",    "na",   "n/a", "#n/a",
-	                                    "nan", "null", "none", "\\n", NULL};
+	static const char *const words[] = {"", "-", "n/a", "#n/a", "null", "\\n", NULL};
 
 	return is_among(cell, words);
 }
 
-bool csv_cell_has_unit(const char *cell)
+bool csv_cell_is_missing(const char *cell)
 {
-	static const char *const units[] = {"%",   "kb",  "mb",  "gb", "tb", "kib", "mib",
-	                                    "gib", "mhz", "ghz", "ms", "s",  "mah", NULL};
-	size_t digits = strspn(cell, G_CSET_DIGITS "., ");
+	static const char *const words[] = {"na", "nan", "none", NULL};
 
-	return g_ascii_isdigit(*cell) && is_among(cell + digits, units);
+	return csv_text_is_missing(cell) || is_among(cell, words);
 }
 
-bool csv_number_read(const char *cell, unsigned marks, char separator, double *value,
-                     GError **error)
+bool csv_number_read(const char *cell, unsigned marks, char separator, double *value)
 {
 	double with_comma = 0;
 	bool fits_point = read_with_mark(cell, MARK_POINT, value);
 	bool fits_comma = read_with_mark(cell, MARK_COMMA, &with_comma);
 
-	if (!fits_point && !fits_comma) {
-		return refuse_text(error, cell,
-		                   csv_cell_has_unit(cell)
-		                           ? "has a unit; leave only the number"
-		                           : "is not a number, as others in its column are; "
-		                             "correct it or leave it empty");
-	}
 	if (fits_comma && (!fits_point || marks == MARK_COMMA))
 		*value = with_comma;
-	if (!fits_point || !fits_comma || *value == with_comma || marks == MARK_POINT)
-		return true;
+	if (!fits_point || !fits_comma)
+		return fits_point || fits_comma;
 	/* Where commas mark decimals, files have semicolons; elsewhere 1.234 is what it seems. */
-	if (marks == 0 && separator != ';' && strchr(cell, ',') == NULL)
-		return true;
-	return refuse_text(error, cell,
-	                   "could be %g or %g; save the file without thousands separators, with "
-	                   "commas between cells and decimal points",
-	                   *value, with_comma);
+	return *value == with_comma || marks == MARK_POINT ||
+	       (marks == 0 && separator != ';' && strchr(cell, ',') == NULL);
 }
 
-bool csv_number_check_mark(const char *cell, unsigned *seen, GError **error)
+char *csv_number_write(double value, enum decimal_mark mark)
 {
-	unsigned marks = csv_number_marks(cell);
+	char text[NUMBER_TEXT_SIZE];
+	const char *point = strchr(number_format(value, text), '.');
+	bool looks_grouped = point != NULL && csv_number_marks(text) == MARK_EITHER;
 
-	*seen |= marks == MARK_EITHER ? 0 : marks;
-	return *seen != MARK_EITHER ||
-	       refuse_text(error, cell, "has a decimal %s, unlike a number above it; use one kind",
-	                   marks == MARK_COMMA ? "comma" : "point");
+	return g_strdelimit(g_strconcat(text, looks_grouped ? "0" : "", NULL), ".",
+	                    mark == MARK_COMMA ? ',' : '.');
 }

@@ -14,13 +14,13 @@ enum decimal_mark {
 
 /*
  * `marks` are those that the file shows to be decimal marks: one, or else none or both. With the
- * file's `separator` they settle a cell that fits both marks, or else that cell is refused.
+ * file's `separator` they settle a cell that fits both marks. False if they do not, or if the cell
+ * is no number.
  */
-bool csv_number_read(const char *cell, unsigned marks, char separator, double *value,
-                     GError **error);
+bool csv_number_read(const char *cell, unsigned marks, char separator, double *value);
 
-/* Refuses a decimal mark unlike those of the cells above, which `seen` gathers. */
-bool csv_number_check_mark(const char *cell, unsigned *seen, GError **error);
+/* A cell that can be read only as `value`. The caller frees it. */
+char *csv_number_write(double value, enum decimal_mark mark);
 
 /* The marks with which the cell is a number, or 0. */
 unsigned csv_number_marks(const char *cell);
@@ -28,5 +28,5 @@ unsigned csv_number_marks(const char *cell);
 /* Empty, or a word such as N/A. */
 bool csv_cell_is_missing(const char *cell);
 
-/* As in "8 GB" or "15%". */
-bool csv_cell_has_unit(const char *cell);
+/* The same in a column of text, where NA is Namibia and "none" may be a value. */
+bool csv_text_is_missing(const char *cell);

@@ -17,8 +17,8 @@
 /* How many rows to judge the separator by. */
 #define SAMPLE_ROWS 200
 
-/* Text with fewer than one number in this many cells is labels, such as the model "3310". */
-#define LABELS_PER_NUMBER 10
+/* The most columns that a message names. */
+#define NAMES_SHOWN 30
 
 struct csv_row {
 	size_t line;
@@ -195,13 +195,31 @@ static bool blame_row(const struct csv_table *table, size_t index, GError **erro
 	return text_file_blame(table->path, row_at(table->rows, index)->line, error);
 }
 
-bool csv_table_blame(const struct csv_table *table, size_t row, const struct csv_column *column,
-                     GError **error)
+size_t csv_table_line(const struct csv_table *table, size_t row)
 {
-	g_autofree char *name = wording_escape(column->name);
+	return row_at(table->rows, table->rows->header + 1 + row)->line;
+}
 
-	g_prefix_error(error, "%s: ", name);
-	return blame_row(table, table->rows->header + 1 + row, error);
+const struct csv_column *csv_table_column(const struct csv_table *table, const char *name)
+{
+	for (size_t i = 0; i < table->column_count; i++)
+		if (g_ascii_strcasecmp(table->columns[i].name, name) == 0)
+			return &table->columns[i];
+	return NULL;
+}
+
+char *csv_table_names(const struct csv_table *table)
+{
+	GString *names = g_string_new(NULL);
+
+	for (size_t i = 0; i < MIN(table->column_count, NAMES_SHOWN); i++) {
+		g_autofree char *quoted = wording_quote(table->columns[i].name);
+
+		g_string_append_printf(names, "%s%s", i > 0 ? ", " : "", quoted);
+	}
+	if (table->column_count > NAMES_SHOWN)
+		g_string_append_printf(names, " and %zu more", table->column_count - NAMES_SHOWN);
+	return g_string_free(names, FALSE);
 }
 
 static bool has_number(const struct csv_rows *rows, size_t index)
@@ -264,7 +282,7 @@ static bool name_columns(struct csv_table *table, GError **error)
 
 		char *name = g_strdelimit(g_ascii_strdown(cell, -1), " \n", '_');
 
-		table->columns[table->column_count++] = (struct csv_column){name, i, NULL};
+		table->columns[table->column_count++] = (struct csv_column){name, .position = i};
 		if (!g_hash_table_add(names, name)) {
 			refuse_text(error, cell,
 			            "names two columns (names ignore case); rename one");
@@ -318,81 +336,53 @@ static bool check_last_row(const struct csv_table *table, GError **error)
 	return true;
 }
 
-/* What a column's cells look like. */
-struct cell_kinds {
-	size_t numbers; /* with a unit or without */
-	size_t texts;
-	unsigned marks; /* the decimal marks that some cell cannot do without */
-};
-
-static struct cell_kinds classify_cells(const struct csv_table *table,
-                                        const struct csv_column *column)
+/* Gathers the marks that some cell cannot do without. False if a cell is no number. */
+static bool find_marks(const struct csv_table *table, struct csv_column *column)
 {
-	struct cell_kinds kinds = {0};
+	bool all_fit = true;
 
 	for (size_t row = 0; row < table->row_count; row++) {
 		const char *cell = csv_table_text(table, row, column);
 		unsigned marks = csv_number_marks(cell);
 
-		if (marks != 0 || csv_cell_has_unit(cell))
-			kinds.numbers++;
-		else if (!csv_cell_is_missing(cell))
-			kinds.texts++;
-		if (marks != MARK_EITHER)
-			kinds.marks |= marks;
+		all_fit &= marks != 0 || csv_cell_is_missing(cell);
+		column->marks |= marks == MARK_EITHER ? 0 : marks;
 	}
-	return kinds;
+	return all_fit && column->marks != MARK_EITHER;
 }
 
-static bool holds_text(const struct csv_column *column, const struct cell_kinds *kinds)
+static bool read_numbers(const struct csv_table *table, struct csv_column *column)
 {
-	static const char *const label_names[] = {"device", "id", "label", "model", "name", NULL};
-
-	return kinds->texts > 0 &&
-	       (kinds->numbers * LABELS_PER_NUMBER < kinds->texts + kinds->numbers ||
-	        g_strv_contains(label_names, column->name));
-}
-
-static bool read_numbers(const struct csv_table *table, struct csv_column *column, unsigned marks,
-                         GError **error)
-{
-	unsigned seen = 0;
-
 	for (size_t row = 0; row < table->row_count; row++) {
 		const char *cell = csv_table_text(table, row, column);
 
 		if (csv_cell_is_missing(cell))
 			column->numbers[row] = NAN;
-		else if (!csv_number_check_mark(cell, &seen, error) ||
-		         !csv_number_read(cell, marks, table->rows->separator,
-		                          &column->numbers[row], error))
-			return csv_table_blame(table, row, column, error);
+		else if (!csv_number_read(cell, column->marks, table->separator,
+		                          &column->numbers[row]))
+			return false;
 	}
 	return true;
 }
 
-static bool read_columns(struct csv_table *table, GError **error)
+static void read_columns(struct csv_table *table)
 {
-	unsigned *marks = g_new0(unsigned, table->column_count);
+	struct csv_column *end = table->columns + table->column_count;
 	unsigned file_marks = 0;
-	bool read = true;
 
-	for (size_t i = 0; i < table->column_count; i++) {
-		struct cell_kinds kinds = classify_cells(table, &table->columns[i]);
-
-		if (holds_text(&table->columns[i], &kinds))
-			continue;
-		table->columns[i].numbers = g_new(double, table->row_count);
-		marks[i] = kinds.marks;
-		file_marks |= kinds.marks;
+	for (struct csv_column *column = table->columns; column < end; column++) {
+		if (find_marks(table, column)) {
+			column->numbers = g_new(double, table->row_count);
+			file_marks |= column->marks;
+		}
 	}
-	/* A column's own cells speak first: versions keep their point in any country. */
-	for (size_t i = 0; read && i < table->column_count; i++)
-		if (table->columns[i].numbers != NULL)
-			read = read_numbers(table, &table->columns[i],
-			                    marks[i] != 0 ? marks[i] : file_marks, error);
-	g_free(marks);
-	return read;
+	for (struct csv_column *column = table->columns; column < end; column++) {
+		/* A column's own cells speak first: versions keep their point in any country. */
+		if (column->marks == 0)
+			column->marks = file_marks;
+		if (column->numbers != NULL && !read_numbers(table, column))
+			g_clear_pointer(&column->numbers, g_free);
+	}
 }
 
 static bool read_table(struct csv_table *table, const char *text, GError **error)
@@ -404,18 +394,16 @@ static bool read_table(struct csv_table *table, const char *text, GError **error
 		              "%s: the file is empty; it needs a header and a row",
 		              text_file_name(table->path));
 	}
-	return find_header(table, error) && name_columns(table, error) &&
-	       check_last_row(table, error) && check_widths(table, error) &&
-	       read_columns(table, error);
+	table->separator = table->rows->separator;
+	if (!find_header(table, error) || !name_columns(table, error) ||
+	    !check_last_row(table, error) || !check_widths(table, error))
+		return false;
+	read_columns(table);
+	return true;
 }
 
-struct csv_table *csv_table_read(const char *path, GError **error)
+struct csv_table *csv_table_parse(const char *path, const char *text, GError **error)
 {
-	g_autofree char *text = text_file_read(path, CSV_SIZE_MAX, LEGACY_WINDOWS_1252, error);
-
-	if (text == NULL)
-		return NULL;
-
 	struct csv_table *table = g_new0(struct csv_table, 1);
 
 	table->path = g_strdup(path);
@@ -424,6 +412,13 @@ struct csv_table *csv_table_read(const char *path, GError **error)
 		return table;
 	csv_table_free(table);
 	return NULL;
+}
+
+struct csv_table *csv_table_read(const char *path, GError **error)
+{
+	g_autofree char *text = text_file_read(path, CSV_SIZE_MAX, LEGACY_WINDOWS_1252, error);
+
+	return text != NULL ? csv_table_parse(path, text, error) : NULL;
 }
 
 void csv_table_free(struct csv_table *table)

@@ -1,6 +1,6 @@
 /*
- * A CSV file with a header, as people and spreadsheets save it. Each column is numbers or text.
- * What could be read in two ways is refused, with its line.
+ * A CSV file with a header, as people and spreadsheets save it. Reading it refuses only a fault in
+ * its shape. Whoever uses a column checks its cells, so an unused one may hold anything.
  */
 #pragma once
 
@@ -13,7 +13,10 @@
 struct csv_column {
 	char *name;      /* in lower case, with "_" for spaces */
 	size_t position; /* among a row's cells */
-	double *numbers; /* for each row, NAN where the cell is empty; NULL for a column of text */
+	/* For each row, NAN where the cell is empty. NULL unless every other cell is surely a
+	 * number. */
+	double *numbers;
+	unsigned marks; /* the decimal marks that its cells show, or else those of the file */
 };
 
 struct csv_table {
@@ -22,15 +25,23 @@ struct csv_table {
 	size_t column_count;
 	struct csv_column *columns; /* those that have a name */
 	size_t header_line;
+	char separator;
 	struct csv_rows *rows; /* private */
 };
 
 struct csv_table *csv_table_read(const char *path, GError **error);
+/* The same from plain UTF-8, which messages call `path`. */
+struct csv_table *csv_table_parse(const char *path, const char *text, GError **error);
 void csv_table_free(struct csv_table *table);
+
+/* NULL if there is none. Names ignore case. */
+const struct csv_column *csv_table_column(const struct csv_table *table, const char *name);
+
+/* The columns' names in quotes, for a message. The caller frees it. */
+char *csv_table_names(const struct csv_table *table);
 
 const char *csv_table_text(const struct csv_table *table, size_t row,
                            const struct csv_column *column);
 
-/* Puts the file, line and column before an error that is set already, and returns false. */
-bool csv_table_blame(const struct csv_table *table, size_t row, const struct csv_column *column,
-                     GError **error);
+/* The line of the file on which the row starts. */
+size_t csv_table_line(const struct csv_table *table, size_t row);

@@ -6,7 +6,7 @@
 /* What to make of bytes that are not UTF-8, UTF-16 or UTF-32. */
 enum legacy_text {
 	LEGACY_REFUSED,
-	LEGACY_WINDOWS_1252, /* for formats in which a wrong letter changes no result */
+	LEGACY_WINDOWS_1252, /* for what spreadsheets save */
 };
 
 /* The path "-" is standard input. An error names the file. The caller frees the text. */

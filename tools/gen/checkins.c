@@ -26,32 +26,48 @@ void checkins_clear(struct checkins *checkins)
 	g_clear_pointer(&checkins->sums, g_free);
 }
 
-/* With 0 for the serial and the device. */
-static size_t write_row(const struct fleet_file *fleet, size_t row,
-                        const struct attribute_list *list, size_t pad_to, uint8_t *datagram)
+/* The most values that any row sends. */
+static size_t count_values(const struct checkins *checkins, const struct attribute_list *list)
 {
-	struct device_profile profile;
+	double values[WIRE_VALUES_MAX];
+	size_t most = list->count;
+	bool has_tags = memchr(list->types, ATTRIBUTE_TAGS, list->count) != NULL;
+
+	for (size_t row = 0; has_tags && row < checkins->row_count; row++) {
+		size_t count = fleet_sent_values(checkins->fleet, row, list, values);
+
+		most = MAX(most, count);
+	}
+	return most;
+}
+
+/* With 0 for the serial and the device. A row with fewer tags than others makes up for them with
+ * NaN, so that all check-ins have one size. */
+static size_t write_row(const struct fleet_file *fleet, size_t row,
+                        const struct attribute_list *list, size_t value_count, size_t pad_to,
+                        uint8_t *datagram)
+{
+	double values[WIRE_VALUES_MAX];
 	const struct wire_request request = {
-		.header.type = WIRE_CHECKIN,
+		.header = {.type = WIRE_CHECKIN, .flags = WIRE_FLAG_TYPES},
 		.profile = {.attribute_list = list->id,
-	                    .value_count = list->count,
-	                    .values = profile.values},
+	                    .value_count = value_count,
+	                    .values = values},
 		.checkin.stay_ms = STAY_UNLIMITED,
 	};
 
-	fleet_profile(fleet, row, list, &profile);
-	for (size_t i = 0; i < list->count; i++)
-		if (profile.values[i] == VALUE_MISSING)
-			profile.values[i] = NAN;
+	for (size_t i = fleet_sent_values(fleet, row, list, values); i < value_count; i++)
+		values[i] = NAN;
 	return wire_request_write(&request, pad_to, datagram);
 }
 
 void checkins_build(struct checkins *checkins, const struct attribute_list *list, size_t pad_to)
 {
 	uint8_t datagram[WIRE_PAYLOAD_MAX];
+	size_t value_count = count_values(checkins, list);
 
 	checkins_clear(checkins);
-	checkins->signed_size = write_row(checkins->fleet, 0, list, 0, datagram);
+	checkins->signed_size = write_row(checkins->fleet, 0, list, value_count, 0, datagram);
 	pad_to = MAX(pad_to,
 	             checkins->signed_size + (checkins->fleet_key != NULL ? WIRE_MAC_SIZE : 0));
 	checkins->size = MIN(pad_to, WIRE_PAYLOAD_MAX);
@@ -59,7 +75,7 @@ void checkins_build(struct checkins *checkins, const struct attribute_list *list
 	checkins->datagrams = g_malloc0_n(checkins->row_count, checkins->stride);
 	checkins->sums = g_new(uint16_t, checkins->row_count);
 	for (size_t row = 0; row < checkins->row_count; row++) {
-		write_row(checkins->fleet, row, list, pad_to, datagram);
+		write_row(checkins->fleet, row, list, value_count, pad_to, datagram);
 		memcpy(checkins->datagrams + row * checkins->stride, datagram, checkins->size);
 		checkins->sums[row] = checksum_fold(checksum_sum(datagram, checkins->size));
 	}

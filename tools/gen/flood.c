@@ -1,5 +1,6 @@
 /* muster-gen flood: check-ins alone, as many as the server can answer or at a set rate. */
 #include "dataplane/wire/auth.h"
+#include "tools/fleet/uses.h"
 #include "tools/gen/checkins.h"
 #include "tools/gen/latency.h"
 #include "tools/gen/modes.h"
@@ -38,6 +39,7 @@ struct flood {
 	struct transport *transport;
 	struct checkins checkins;
 	struct attribute_list list;
+	GError *file_fault; /* in a column that the list has */
 	struct window window;
 	struct pending *pending;
 	uint32_t pending_mask;
@@ -102,6 +104,18 @@ static size_t send_checkins(struct flood *flood, size_t count, int64_t now)
 	return sent;
 }
 
+static void build_for_list(struct flood *flood, const struct attribute_list *list)
+{
+	struct fleet_uses *uses = fleet_uses_new(flood->checkins.fleet);
+
+	fleet_warn_if_unlisted(flood->checkins.fleet, list);
+	fleet_use_list(uses, list);
+	if (flood->file_fault == NULL)
+		fleet_uses_check(uses, &flood->file_fault);
+	fleet_uses_free(uses);
+	checkins_build(&flood->checkins, list, flood->options->size);
+}
+
 /* The server wants another list, or longer requests. */
 static void follow_retry(struct flood *flood, const struct packet *packet)
 {
@@ -116,7 +130,7 @@ static void follow_retry(struct flood *flood, const struct packet *packet)
 		return;
 	if (reply.retry.attribute_list != 0 && reply.retry.attribute_list != flood->list.id) {
 		wire_retry_list(&reply, &flood->list);
-		checkins_build(&flood->checkins, &flood->list, flood->options->size);
+		build_for_list(flood, &flood->list);
 	} else if (reply.retry.pad_to > flood->checkins.size) {
 		checkins_build(&flood->checkins, &flood->list,
 		               MIN(reply.retry.pad_to, WIRE_PAYLOAD_MAX));
@@ -228,7 +242,7 @@ static double pour(struct flood *flood, int64_t duration_ms)
 
 	if (flood->options->skips_pauses)
 		flood->read_at = now;
-	while (run_continues(&run, now + flood->paused_ns)) {
+	while (flood->file_fault == NULL && run_continues(&run, now + flood->paused_ns)) {
 		uint64_t handled = flood->sent + flood->answered;
 		int64_t before = now;
 
@@ -289,18 +303,21 @@ json_t *flood_run(const struct options *options, const struct fleet_file *fleet,
 	flood->pending_mask = slots - 1;
 	checkins_init(&flood->checkins, fleet, options);
 	if (options->echo)
-		checkins_build(&flood->checkins, &default_list, options->size);
+		build_for_list(flood, &default_list);
 	else
 		checkins_build(&flood->checkins, &flood->list, WIRE_LIST_REQUEST_SIZE);
 
 	struct run greeting = run_start(GREETING_PATIENCE_MS);
+	bool is_answered = greet(flood, &greeting);
 	double seconds = 0;
 
-	if (greet(flood, &greeting) && !greeting.interrupted)
+	if (is_answered && !greeting.interrupted)
 		seconds = pour(flood, options->duration_ms);
-	else if (!greeting.interrupted)
+	if (flood->file_fault != NULL)
+		g_propagate_error(error, flood->file_fault);
+	else if (!is_answered && !greeting.interrupted)
 		refuse_silence(options, error);
-	if (flood->replies[WIRE_REFUSED] > 0)
+	else if (flood->replies[WIRE_REFUSED] > 0)
 		refuse(error, PROBLEM_FAILED,
 		       "the server refused these check-ins; if it authenticates devices, give its "
 		       "--fleet-key, and otherwise none");

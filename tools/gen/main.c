@@ -32,22 +32,36 @@ static bool pin(uint64_t cpu, GError **error)
 	       refuse(error, PROBLEM_INVALID, "--cpu: this process can't run on CPU %lu", cpu);
 }
 
-static void generate(const struct options *options, const struct fleet_file *fleet, GError **error)
+static void log_plainly(G_GNUC_UNUSED const char *domain, G_GNUC_UNUSED GLogLevelFlags level,
+                        const char *message, G_GNUC_UNUSED void *context)
+{
+	fprintf(stderr, "muster-gen: %s\n", message);
+}
+
+/* Returns the exit status. */
+static int generate(const struct options *options, const struct fleet_file *fleet, GError **error)
 {
 	struct transport *transport = options->eal != NULL ? dpdk_transport_open(options, error)
 	                                                   : socket_transport_open(options, error);
 
 	if (transport == NULL)
-		return;
+		return EXIT_FAILURE;
 
 	json_t *results = options->mode == GEN_FLOOD
 	                          ? flood_run(options, fleet, transport, error)
 	                          : emulation_run(options, fleet, transport, error);
 
-	if (results != NULL)
+	/* Which columns of the devices file are used, and so its faults, show only during the run.
+	 */
+	bool is_input_bad = g_error_matches(*error, PROBLEM, PROBLEM_INVALID);
+
+	if (results != NULL && !is_input_bad)
 		results_print(results, options->json);
 	json_decref(results);
 	transport->close(transport);
+	if (is_input_bad)
+		return EXIT_USAGE;
+	return *error == NULL ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 static int run_mode(enum gen_mode mode, char **argv)
@@ -59,9 +73,8 @@ static int run_mode(enum gen_mode mode, char **argv)
 	int status = EXIT_USAGE;
 
 	if (fleet != NULL) {
-		generate(&options, fleet, &error);
+		status = generate(&options, fleet, &error);
 		fleet_file_free(fleet);
-		status = error == NULL ? EXIT_SUCCESS : EXIT_FAILURE;
 	}
 	if (error != NULL)
 		fprintf(stderr, "muster-gen: %s\n", error->message);
@@ -74,6 +87,7 @@ int main(int argc, char **argv)
 	const char *first = argc > 1 ? argv[1] : "";
 
 	setlocale(LC_CTYPE, "");
+	g_log_set_default_handler(log_plainly, NULL);
 	run_catch_signals();
 	/* By default the kernel may stretch a sleep by 50 us, which would show as latency. */
 	prctl(PR_SET_TIMERSLACK, NS_PER_US);

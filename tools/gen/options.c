@@ -100,6 +100,8 @@ static bool read_flags(struct options *options, char **argv, GError **error)
 	         .target = &options->work_ms},
 		{"dropout", "P", "Chance that a device vanishes with its task (0)", flag_number,
 	         .target = &options->dropout, 0, 1},
+		{"failure", "P", "Chance that a device reports its task as failed (0)", flag_number,
+	         .target = &options->failure, 0, 1},
 		{"loss", "P", "Chance that a datagram is lost, in each direction (0)", flag_number,
 	         .target = &options->loss, 0, 1},
 		{"duplicate", "P", "Chance that a datagram comes twice, in each direction (0)",

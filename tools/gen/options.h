@@ -42,6 +42,7 @@ struct options {
 	/* fleet */
 	int64_t work_ms;
 	double dropout;
+	double failure;
 	double loss;
 	double duplicate;
 	char *log;

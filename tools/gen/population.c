@@ -7,6 +7,7 @@
 
 #include "sched/spec/device_id.h"
 #include "tools/emulator/emulated_device.h"
+#include "tools/fleet/uses.h"
 #include "tools/gen/wheel.h"
 
 /* Devices are switched on at this rate, so a million take a second. */
@@ -23,27 +24,15 @@ struct population {
 	struct muster_session session;
 	struct behaviour behaviour;
 	GPtrArray *profiles; /* by row */
+	struct fleet_uses *uses;
+	uint32_t used_list; /* the id of the server's list that `uses` has */
+	GError *file_fault;
 	struct member *members;
 	struct wheel *wheel;
 	FILE *log;
 	const char *refusal;
 	struct tally tally;
 };
-
-/* The library sends only what the server lists, so the rest stays private. */
-static struct muster_profile *profile_of_row(const struct fleet_file *fleet, size_t row)
-{
-	struct muster_profile *profile = muster_profile_new();
-	const double *values = fleet_row_values(fleet, row);
-
-	if (profile == NULL)
-		g_error("out of memory: use a smaller --count");
-	for (size_t i = 0; i < fleet->column_count; i++)
-		if (values[i] != VALUE_MISSING &&
-		    muster_profile_set_public(profile, fleet->columns[i], values[i]) != 0)
-			g_error("cannot give a device the attribute %s", fleet->columns[i]);
-	return profile;
-}
 
 static bool refuse_log(const struct options *options, GError **error)
 {
@@ -88,16 +77,19 @@ struct population *population_new(const struct options *options, const struct fl
 		.fleet = fleet,
 		.behaviour = {.seed = options->seed,
 	                      .dropout = options->dropout,
+	                      .failure = options->failure,
 	                      .comes_back = true,
 	                      .work_ms = work_of_options,
 	                      .context = population},
 		.profiles = g_ptr_array_new_with_free_func((GDestroyNotify)muster_profile_free),
+		.uses = fleet_uses_new(fleet),
 		.members = g_new0(struct member, options->count),
 		.wheel = wheel_new(options->count),
 		.log = log,
 	};
+	fleet_use_work_times(population->uses);
 	for (size_t row = 0; row < MIN(fleet->row_count, options->count); row++)
-		g_ptr_array_add(population->profiles, profile_of_row(fleet, row));
+		g_ptr_array_add(population->profiles, fleet_numbers_profile(fleet, row));
 	/* Now, since touching new memory during the run would take longer than a seat does. */
 	for (uint32_t i = 0; i < options->count; i++) {
 		set_up(population, i);
@@ -115,6 +107,8 @@ void population_free(struct population *population)
 	wheel_free(population->wheel);
 	g_free(population->members);
 	g_ptr_array_unref(population->profiles);
+	fleet_uses_free(population->uses);
+	g_clear_error(&population->file_fault);
 	g_free(population);
 }
 
@@ -177,6 +171,44 @@ static void count_event(struct population *population, const struct muster_devic
 	}
 }
 
+static void follow_uses(struct population *population)
+{
+	if (population->file_fault != NULL ||
+	    !fleet_uses_check(population->uses, &population->file_fault))
+		return;
+	for (guint row = 0; row < population->profiles->len; row++)
+		fleet_uses_add_texts(population->uses, row, population->profiles->pdata[row]);
+}
+
+/* Only offers tell which private columns are used, and as what. So they are read before the device
+ * tests itself against them. */
+static void learn_from_offer(struct population *population, const struct device_key *key,
+                             const uint8_t *datagram, size_t size)
+{
+	uint8_t plain[WIRE_PAYLOAD_MAX];
+	struct wire_reply reply;
+	struct wire_offer_item item;
+
+	if (wire_header_of(datagram)->type != WIRE_OFFER ||
+	    wire_reply_open(datagram, size, key, plain, &reply) != WIRE_VALID)
+		return;
+	while (wire_offer_item_next(&reply.items, &item))
+		if (fleet_use_private(population->uses, item.constraint))
+			follow_uses(population);
+}
+
+static void learn_list(struct population *population)
+{
+	const struct attribute_list *list = &population->session.attributes;
+
+	if (list->id == population->used_list)
+		return;
+	population->used_list = list->id;
+	fleet_warn_if_unlisted(population->fleet, list);
+	fleet_use_list(population->uses, list);
+	follow_uses(population);
+}
+
 bool population_receive(struct population *population, int64_t now, const uint8_t *datagram,
                         size_t size, uint32_t *device)
 {
@@ -186,10 +218,14 @@ bool population_receive(struct population *population, int64_t now, const uint8_
 	if (index >= population->options->count)
 		return false;
 
-	/* A device that is not switched on yet is idle, and ignores it. */
 	struct member *member = &population->members[index];
+
+	learn_from_offer(population, &member->device.machine.key, datagram, size);
+
+	/* A device that is not switched on yet is idle, and ignores it. */
 	enum muster_event event = emulated_device_receive(&member->device, now, datagram, size);
 
+	learn_list(population);
 	if (event == MUSTER_EVENT_IGNORED)
 		return false;
 	*device = index;
@@ -202,6 +238,10 @@ bool population_receive(struct population *population, int64_t now, const uint8_
 
 bool population_check(struct population *population, GError **error)
 {
+	if (population->file_fault != NULL) {
+		g_propagate_error(error, g_steal_pointer(&population->file_fault));
+		return false;
+	}
 	if (population->log != NULL && (fflush(population->log) != 0 || ferror(population->log)))
 		return refuse_log(population->options, error);
 	return population->refusal == NULL ||

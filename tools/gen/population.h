@@ -30,7 +30,8 @@ size_t population_send(struct population *population, int64_t now, uint32_t *dev
 bool population_receive(struct population *population, int64_t now, const uint8_t *datagram,
                         size_t size, uint32_t *device);
 
-/* Flushes the log. False if that fails, or once the server has refused a device. */
+/* Flushes the log. False if that fails, once the server has refused a device, or once a column with
+ * faults has come into use. */
 bool population_check(struct population *population, GError **error);
 
 const struct tally *population_tally(const struct population *population);

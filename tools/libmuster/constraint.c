@@ -27,23 +27,34 @@ static bool pop(struct stack *stack, bool *value)
 	return true;
 }
 
-static bool run_range(uint8_t opcode, struct wire_bytes *code, const struct muster_profile *profile,
-                      struct stack *stack)
+/* An instruction that tests an attribute. */
+struct test {
+	enum attribute_type type; /* text for "one of" */
+	struct wire_bytes name;
+	struct wire_bytes hashes;
+	double low;
+	double high;
+	bool has_bounds;
+};
+
+/* Reads the operands that follow `opcode`. False if they are cut short, or it is no test. */
+static bool take_test(uint8_t opcode, struct wire_bytes *code, struct test *test)
 {
 	uint8_t flags = opcode & RANGE_FLAGS;
-	const struct readings *readings;
-	struct wire_bytes name;
-	double low = -INFINITY;
-	double high = INFINITY;
-	double value;
+	uint8_t count;
 
-	if (!take_counted(code, &name, 1) ||
-	    ((flags & CONSTRAINT_HAS_LOW) != 0 && !take(code, &low, sizeof(low))) ||
-	    ((flags & CONSTRAINT_HAS_HIGH) != 0 && !take(code, &high, sizeof(high))))
+	*test = (struct test){.low = -INFINITY, .high = INFINITY, .has_bounds = flags != 0};
+	if (!take_counted(code, &test->name, 1))
 		return false;
-	readings = profile_readings(profile, name);
-	value = opcode - flags == CONSTRAINT_RANGE ? readings->number : readings->version;
-	return push(stack, flags == 0 || (value >= low && value <= high));
+	if (opcode == CONSTRAINT_ONE_OF) {
+		test->type = ATTRIBUTE_TEXT;
+		return take(code, &count, sizeof(count)) &&
+		       take_span(code, &test->hashes, count * sizeof(double));
+	}
+	test->type = opcode - flags == CONSTRAINT_RANGE ? ATTRIBUTE_NUMBER : ATTRIBUTE_VERSION;
+	return (opcode - flags == CONSTRAINT_RANGE || opcode - flags == CONSTRAINT_VERSION_RANGE) &&
+	       ((flags & CONSTRAINT_HAS_LOW) == 0 || take(code, &test->low, sizeof(double))) &&
+	       ((flags & CONSTRAINT_HAS_HIGH) == 0 || take(code, &test->high, sizeof(double)));
 }
 
 static bool has_text_or_tag(const struct readings *readings, double hash)
@@ -54,27 +65,23 @@ static bool has_text_or_tag(const struct readings *readings, double hash)
 	return readings->text == hash;
 }
 
-static bool run_one_of(struct wire_bytes *code, const struct muster_profile *profile,
-                       struct stack *stack)
+static bool passes(struct test test, const struct muster_profile *profile)
 {
-	const struct readings *readings;
-	struct wire_bytes name;
-	struct wire_bytes hashes;
-	uint8_t count;
-	bool found = false;
+	const struct readings *readings = profile_readings(profile, test.name);
+	double value = test.type == ATTRIBUTE_NUMBER ? readings->number : readings->version;
 
-	if (!take_counted(code, &name, 1) || !take(code, &count, sizeof(count)) ||
-	    !take_span(code, &hashes, count * sizeof(double)))
-		return false;
-	readings = profile_readings(profile, name);
-	for (double hash; !found && take(&hashes, &hash, sizeof(hash));)
-		found = has_text_or_tag(readings, hash);
-	return push(stack, found);
+	if (test.type != ATTRIBUTE_TEXT)
+		return !test.has_bounds || (value >= test.low && value <= test.high);
+	for (double hash; take(&test.hashes, &hash, sizeof(hash));)
+		if (has_text_or_tag(readings, hash))
+			return true;
+	return false;
 }
 
 static bool run(uint8_t opcode, struct wire_bytes *code, const struct muster_profile *profile,
                 struct stack *stack)
 {
+	struct test test;
 	bool a;
 	bool b;
 
@@ -87,12 +94,8 @@ static bool run(uint8_t opcode, struct wire_bytes *code, const struct muster_pro
 		return pop(stack, &a) && pop(stack, &b) && push(stack, a && b);
 	case CONSTRAINT_OR:
 		return pop(stack, &a) && pop(stack, &b) && push(stack, a || b);
-	case CONSTRAINT_ONE_OF:
-		return run_one_of(code, profile, stack);
 	default:
-		return ((opcode & ~RANGE_FLAGS) == CONSTRAINT_RANGE ||
-		        (opcode & ~RANGE_FLAGS) == CONSTRAINT_VERSION_RANGE) &&
-		       run_range(opcode, code, profile, stack);
+		return take_test(opcode, code, &test) && push(stack, passes(test, profile));
 	}
 }
 
@@ -107,4 +110,22 @@ bool constraint_met(struct wire_bytes code, const struct muster_profile *profile
 		if (!run(opcode, &code, profile, &stack))
 			return false;
 	return stack.depth == 1 && stack.values[0];
+}
+
+bool constraint_next_attribute(struct wire_bytes *code, char name[ATTRIBUTE_NAME_MAX + 1],
+                               enum attribute_type *type)
+{
+	struct test test;
+	uint8_t opcode;
+
+	do {
+		if (!take(code, &opcode, sizeof(opcode)))
+			return false;
+	} while (opcode >= CONSTRAINT_TRUE && opcode <= CONSTRAINT_OR);
+	if (!take_test(opcode, code, &test) || test.name.size > ATTRIBUTE_NAME_MAX)
+		return false;
+	memcpy(name, test.name.data, test.name.size);
+	name[test.name.size] = '\0';
+	*type = test.type;
+	return true;
 }

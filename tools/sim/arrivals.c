@@ -3,6 +3,8 @@
 
 #include "sched/spec/duration.h"
 #include "tools/emulator/chance.h"
+#include "tools/formats/csv_rule.h"
+#include "tools/formats/csv_time.h"
 
 #define DAY_MS (24.0 * 3600 * 1000)
 
@@ -34,48 +36,50 @@ static int earlier_first(const void *a, const void *b)
 	return (first > second) - (first < second);
 }
 
-static bool read_cell(const struct fleet_file *fleet, const char *path, size_t row,
-                      const char *name, double least, double most, double *value, GError **error)
+/* NULL if the column is missing or has faults. */
+static const double *read_column(struct csv_faults *faults, const struct csv_column *column,
+                                 const struct csv_rule *rule)
 {
-	int column = fleet_find_column(fleet, name);
-
-	if (column < 0)
-		return refuse(error, PROBLEM_INVALID,
-		              "%s: a trace needs a column of numbers named %s", path, name);
-	*value = fleet_row_values(fleet, row)[column];
-	if (*value >= least && *value <= most)
-		return true;
-	return refuse(error, PROBLEM_INVALID,
-	              "%s: row %zu below the header: %s must be a number from %g to %g", path,
-	              row + 1, name, least, most);
+	return column != NULL && csv_check_numbers(faults, column, rule) ? column->numbers : NULL;
 }
 
-static bool read_trace(struct population *population, const char *path, GError **error)
+/* It stays empty if there is a fault. */
+static void read_trace(struct population *population, struct csv_faults *faults)
 {
-	const struct fleet_file *fleet = population->fleet;
-	const double most = (double)DURATION_MAX / 1000;
+	static const struct csv_rule stay_rule = {
+		.most = (double)DURATION_MAX / 1000,
+		.unit = "s",
+		.is_required = true,
+		.complaint = "is not a number of seconds from 0 to ten years",
+	};
+	static const struct csv_rule copies_rule = {
+		.most = COPIES_MAX,
+		.is_required = true,
+		.complaint = "is not a number from 0 to " G_STRINGIFY(COPIES_MAX),
+	};
+	const struct csv_column *time_column = csv_require_column(faults, "time");
+	const struct csv_column *copies_column =
+		csv_table_column(population->fleet->table, "copies");
+	g_autofree int64_t *times =
+		time_column != NULL ? csv_read_times(faults, time_column) : NULL;
+	const double *stays = read_column(faults, csv_require_column(faults, "stay"), &stay_rule);
+	const double *copies = read_column(faults, copies_column, &copies_rule);
 	double total = 0;
 
-	for (size_t row = 0; row < fleet->row_count; row++) {
-		double time = 0;
-		double stay = 0;
-		double copies = 1;
+	if (times == NULL || stays == NULL || (copies_column != NULL && copies == NULL))
+		return;
+	for (size_t row = 0; row < population->fleet->row_count; row++) {
+		double before = total;
 
-		if (!read_cell(fleet, path, row, "time", -most, most, &time, error) ||
-		    !read_cell(fleet, path, row, "stay", 0, most, &stay, error) ||
-		    (fleet_find_column(fleet, "copies") >= 0 &&
-		     !read_cell(fleet, path, row, "copies", 0, COPIES_MAX, &copies, error)))
-			return false;
+		total += copies != NULL ? copies[row] : 1;
 
-		struct trace_line line = {llround(time * 1000), llround(stay * 1000), row,
-		                          llround(total + copies) - llround(total), 0};
+		struct trace_line line = {times[row], llround(stays[row] * 1000), row,
+		                          llround(total) - llround(before), 0};
 
-		total += copies;
 		population->stays |= line.stay > 0;
 		g_array_append_val(population->trace, line);
 	}
 	g_array_sort(population->trace, earlier_first);
-	return true;
 }
 
 /* A trace with no past gets its own beginning as one: other devices like those, that are gone from
@@ -116,30 +120,23 @@ static void settle_trace(struct population *population, int64_t ttl)
 	population->start = lines[0].time;
 }
 
-bool population_load(struct population *population, const struct options *options, GError **error)
+void population_init(struct population *population, const struct fleet_file *fleet,
+                     const struct options *options, struct csv_faults *faults)
 {
-	*population = (struct population){
-		.fleet = fleet_file_load(options->trace != NULL ? options->trace : options->devices,
-	                                 error),
-		.stays = options->stay > 0,
-	};
-	if (population->fleet == NULL)
-		return false;
+	*population = (struct population){.fleet = fleet, .stays = options->stay > 0};
 	if (options->trace == NULL) {
 		population->start = -llround(
 			fmin(DAY_MS * options->scale, EARLY_ARRIVALS_MAX / options->rate * 1000));
-		return true;
+		return;
 	}
 	population->trace = g_array_new(FALSE, FALSE, sizeof(struct trace_line));
-	if (!read_trace(population, options->trace, error))
-		return false;
-	settle_trace(population, options->config.settings.waiting_room.ttl);
-	return true;
+	read_trace(population, faults);
+	if (population->trace->len > 0)
+		settle_trace(population, options->config.settings.waiting_room.ttl);
 }
 
 void population_clear(struct population *population)
 {
-	g_clear_pointer(&population->fleet, fleet_file_free);
 	g_clear_pointer(&population->trace, g_array_unref);
 }
 

@@ -6,17 +6,20 @@
 #pragma once
 
 #include "tools/fleet/fleet.h"
+#include "tools/formats/csv_faults.h"
 #include "tools/sim/options.h"
 
 /* It never changes once it is made, so runs share it. */
 struct population {
-	struct fleet_file *fleet;
+	const struct fleet_file *fleet;
 	GArray *trace; /* NULL for the model */
 	int64_t start; /* no arrival is earlier */
 	bool stays;    /* whether any device does */
 };
 
-bool population_load(struct population *population, const struct options *options, GError **error);
+/* It is of no use if a trace's own columns add to `faults`. */
+void population_init(struct population *population, const struct fleet_file *fleet,
+                     const struct options *options, struct csv_faults *faults);
 void population_clear(struct population *population);
 
 struct arrival {

@@ -8,7 +8,7 @@ static_assert(NEVER == MUSTER_NEVER, "a device's times go into the run as they a
 struct member {
 	struct pqueue_node node;
 	int64_t due;
-	const double *values; /* its public attributes */
+	const struct device_type *type;
 	struct emulated_device device;
 };
 
@@ -34,7 +34,6 @@ void crowd_init(struct crowd *crowd, const struct scenario *scenario, struct ser
 	*crowd = (struct crowd){scenario, server, .due.before = wakes_before};
 	crowd->public = (struct wire_profile){
 		.attribute_list = settings->attributes.id,
-		.value_count = settings->attributes.count,
 		.runtime_count = scenario->runtime_count,
 		.runtimes = scenario->runtimes,
 	};
@@ -51,6 +50,7 @@ void crowd_init(struct crowd *crowd, const struct scenario *scenario, struct ser
 	crowd->behaviour = (struct behaviour){
 		.seed = options->seed,
 		.dropout = options->dropout,
+		.failure = options->failure,
 		.rest_ms = 1,
 		.work_ms = work_of_job,
 		.context = crowd,
@@ -84,7 +84,8 @@ static void converse(struct crowd *crowd, struct member *member, int64_t now)
 	struct wire_request request;
 	struct wire_reply reply;
 
-	crowd->public.values = member->values;
+	crowd->public.values = member->type->sent;
+	crowd->public.value_count = member->type->sent_count;
 	do {
 		emulated_device_next_request(device, now, &crowd->public, &request);
 		server_ask(crowd->server, &request, &reply);
@@ -105,13 +106,11 @@ void crowd_admit(struct crowd *crowd, const struct arrival *arrival)
 	struct member member;
 
 	member.node = (struct pqueue_node){0};
-	member.values = &scenario->sent_values[arrival->row * crowd->public.value_count];
-	device_init(&member.device.machine, &crowd->session,
-	            scenario->device_types[arrival->row].whole, &id,
+	member.type = &scenario->device_types[arrival->row];
+	device_init(&member.device.machine, &crowd->session, member.type->whole, &id,
 	            crowd->behaviour.seed ^ arrival->number);
 	emulated_device_start(&member.device, &crowd->behaviour, arrival->number,
-	                      scenario->population.fleet->work_scales[arrival->row],
-	                      now + arrival->stay);
+	                      scenario->fleet->work_scales[arrival->row], now + arrival->stay);
 	converse(crowd, &member, now);
 	/* Most devices ask once and go, and never need the heap. */
 	if (member.due != NEVER)

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "sched/config/table.h"
+#include "sched/spec/attributes.h"
 #include "sched/spec/wording.h"
 #include "tools/formats/flags.h"
 #include "tools/sim/stack_text.h"
@@ -58,6 +59,37 @@ static bool read_stack(const struct flag *flag, const char *text, GError **error
 	return policies != NULL;
 }
 
+static bool read_attributes(const struct flag *flag, const char *text, GError **error)
+{
+	g_auto(GStrv) items = g_strsplit(text, ",", -1);
+
+	attribute_list_init(flag->target);
+	for (char **item = items; *item != NULL; item++) {
+		g_auto(GStrv) parts = g_strsplit(*item, ":", 2);
+		enum attribute_type type = ATTRIBUTE_NUMBER;
+
+		if (parts[0] == NULL)
+			continue;
+		if ((parts[1] != NULL &&
+		     !attribute_type_parse(g_strstrip(parts[1]), &type, error)) ||
+		    !attribute_list_add_typed(flag->target, g_strstrip(parts[0]), type, error))
+			return false;
+	}
+	return true;
+}
+
+static bool are_default(const struct attribute_list *attributes)
+{
+	struct config defaults;
+	bool are_same = false;
+
+	if (config_load(&defaults, NULL, NULL)) {
+		are_same = defaults.settings.attributes.id == attributes->id;
+		config_clear(&defaults);
+	}
+	return are_same;
+}
+
 static void stack_choice_free(void *item)
 {
 	struct stack_choice *choice = item;
@@ -78,6 +110,7 @@ bool options_parse(struct options *options, char **argv, GError **error)
 
 	g_autofree char *mode = NULL;
 	g_autofree char *config = NULL;
+	struct attribute_list attributes;
 	bool version = false;
 	struct flag table[] = {
 		{"jobs", "FILE", "A job file; jobs also take arrival, work and rounds", flag_text,
@@ -102,6 +135,10 @@ bool options_parse(struct options *options, char **argv, GError **error)
 	         .target = &options->trace},
 		{"dropout", "P", "Chance that a device vanishes with its task (0)", flag_number,
 	         .target = &options->dropout, 0, 0.99},
+		{"failure", "P", "Chance that a device reports its task as failed (0)", flag_number,
+	         .target = &options->failure, 0, 1},
+		{"attributes", "LIST", "Public columns, as ram,app:version (the configuration's)",
+	         read_attributes, .target = &attributes},
 		{"policies", "STACK", "A stack, such as irs:scope=round,gang; repeat to compare",
 	         read_stack, .target = options->stacks},
 		{"mode", "MODE", "online or offline (the configuration's)", flag_text,
@@ -131,6 +168,10 @@ bool options_parse(struct options *options, char **argv, GError **error)
 	}
 	if (!check_together(options, flags, error) || !config_load(&options->config, config, error))
 		return false;
+	if (flag_given(flags, "attributes"))
+		options->config.settings.attributes = attributes;
+	else
+		options->has_default_attributes = are_default(&options->config.settings.attributes);
 	if (options->stacks->len == 0)
 		add_stack(options->stacks, json_deep_copy(options->config.settings.policies));
 	return mode == NULL || set_mode(&options->config.settings, mode, error);

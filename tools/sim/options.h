@@ -10,6 +10,7 @@ struct options {
 	uint64_t threads;
 	bool json;
 	bool every_tick;
+	bool has_default_attributes;
 
 	/* The jobs: a file, or drawn from shapes. */
 	char *jobs;
@@ -25,6 +26,7 @@ struct options {
 	double rate;
 	int64_t stay;
 	double dropout;
+	double failure;
 };
 
 struct stack_choice {

@@ -8,15 +8,16 @@
 
 /* One row of the fleet. */
 struct device_type {
-	struct device_profile public;
+	double *sent; /* its public attributes, as requests carry them */
+	size_t sent_count;
 	struct muster_profile *whole; /* for private constraints; NULL if no job has one */
 };
 
 struct scenario {
 	const struct options *options;
+	struct fleet_file *fleet;
 	struct population population;
 	struct device_type *device_types;
-	double *sent_values;    /* row by row, the public attributes as requests carry them */
 	GArray *jobs;           /* struct planned_job */
 	double *shares;         /* of the fleet's rows that meet each job's public constraint */
 	uint32_t runtime_count; /* every device has all that jobs ask for */

@@ -1,7 +1,7 @@
 /* Draws jobs as in the experiment of Venn (arXiv 2312.08298). */
 #include "sched/spec/wording.h"
 #include "tools/emulator/chance.h"
-#include "tools/formats/csv_table.h"
+#include "tools/formats/csv_rule.h"
 #include "tools/formats/text_file.h"
 #include "tools/sim/workload.h"
 
@@ -34,30 +34,31 @@ struct shapes {
 	GArray *rows; /* of the workload */
 };
 
-static bool find_column(struct shapes *shapes, int which, GError **error)
+static bool find_columns(struct shapes *shapes, GError **error)
 {
-	const struct csv_table *table = shapes->table;
-	const struct csv_column *column = table->columns;
+	static const struct csv_rule count = {
+		.least = 1,
+		.most = ROUND_SEATS_MAX,
+		.is_whole = true,
+		.is_required = true,
+		.complaint = "is no whole number from 1 to " G_STRINGIFY(ROUND_SEATS_MAX),
+	};
+	static const struct csv_rule seconds = {
+		.least = DBL_MIN,
+		.most = ROUND_SEATS_MAX,
+		.unit = "s",
+		.is_required = true,
+		.complaint = "is no number above 0 and up to " G_STRINGIFY(ROUND_SEATS_MAX),
+	};
+	struct csv_faults *faults = csv_faults_new(shapes->table);
 
-	while (column < table->columns + table->column_count &&
-	       strcmp(column->name, column_names[which]) != 0)
-		column++;
-	if (column == table->columns + table->column_count)
-		return refuse(error, PROBLEM_INVALID, "%s: there is no column %s", table->path,
-		              column_names[which]);
-	shapes->columns[which] = column;
-	for (size_t row = 0; which != WORKLOADS && row < table->row_count; row++) {
-		double value = column->numbers != NULL ? column->numbers[row] : NAN;
-		bool counts = which == SEATS || which == ROUNDS;
-
-		if (value > 0 && value <= ROUND_SEATS_MAX && (!counts || value == floor(value)))
-			continue;
-		refuse_text(error, csv_table_text(table, row, column),
-		            "is no %snumber above 0 and up to %d", counts ? "whole " : "",
-		            ROUND_SEATS_MAX);
-		return csv_table_blame(table, row, column, error);
+	for (int which = 0; which < COLUMNS; which++) {
+		shapes->columns[which] = csv_require_column(faults, column_names[which]);
+		if (shapes->columns[which] != NULL && which != WORKLOADS)
+			csv_check_numbers(faults, shapes->columns[which],
+			                  which == SEATS || which == ROUNDS ? &count : &seconds);
 	}
-	return true;
+	return csv_faults_finish(faults, error);
 }
 
 static bool find_rows(struct shapes *shapes, const char *workload, GError **error)
@@ -109,19 +110,17 @@ static bool draw_job(const struct shapes *shapes, const struct options *options,
 		json_object_set_new(object, "total_round", json_integer(job->rounds));
 	job->spec = job_spec_from_json(object, NULL, error);
 	return job->spec != NULL ||
-	       csv_table_blame(shapes->table, row, shapes->columns[SEATS], error);
+	       text_file_blame(shapes->table->path, csv_table_line(shapes->table, row), error);
 }
 
 bool workload_draw(GArray *jobs, const struct options *options, GError **error)
 {
 	g_autoptr(GArray) rows = g_array_new(FALSE, FALSE, sizeof(size_t));
 	struct shapes shapes = {.table = csv_table_read(options->shapes, error), .rows = rows};
-	bool good = shapes.table != NULL;
+	bool good = shapes.table != NULL && find_columns(&shapes, error) &&
+	            find_rows(&shapes, options->workload, error);
 	double time = 0;
 
-	for (int which = 0; good && which < COLUMNS; which++)
-		good = find_column(&shapes, which, error);
-	good = good && find_rows(&shapes, options->workload, error);
 	for (uint32_t number = 0; good && number < options->count; number++) {
 		struct planned_job job = {.arrival = llround(time)};
 

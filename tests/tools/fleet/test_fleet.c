@@ -1,8 +1,7 @@
 /* Devices files, and through them the CSV reader. */
 #include "sched/spec/attributes.h"
 #include "tests/tools/formats/saved_file.h"
-#include "tools/fleet/fleet.h"
-#include "tools/formats/csv_table.h"
+#include "tools/fleet/uses.h"
 
 #define CLEAN "device,cpu_f,fp16_mem\nCaf\u00e9 7,20.2,2100\nB,1.5,800\n"
 #define CLEAN_ROWS "Caf\u00e9 7: cpu_f=20.2 fp16_mem=2100; B: cpu_f=1.5 fp16_mem=800"
@@ -33,21 +32,23 @@ static void append_texts(GString *found, const struct csv_table *table, size_t r
 static void assert_rows(const char *path, const char *title, const char *expected)
 {
 	struct fleet_file *fleet = accept_file(path, title);
-	struct csv_table *table = csv_table_read(path, NULL);
+	const struct csv_table *table = fleet->table;
 	g_autoptr(GString) found = g_string_new(NULL);
 
 	for (size_t row = 0; row < fleet->row_count; row++) {
 		g_string_append(found, row > 0 ? "; " : "");
 		append_texts(found, table, row);
 		g_string_append_c(found, ':');
-		for (size_t i = 0; i < fleet->column_count; i++)
-			if (fleet_row_values(fleet, row)[i] != VALUE_MISSING)
-				g_string_append_printf(found, " %s=%.15g", fleet->columns[i],
-				                       fleet_row_values(fleet, row)[i]);
+		for (size_t i = 0; i < table->column_count; i++) {
+			const struct csv_column *column = &table->columns[i];
+
+			if (column->numbers != NULL && !isnan(column->numbers[row]))
+				g_string_append_printf(found, " %s=%.15g", column->name,
+				                       column->numbers[row]);
+		}
 	}
 	if (strcmp(found->str, expected) != 0)
 		fail_msg("%s\nread as %s\nand not as %s", title, found->str, expected);
-	csv_table_free(table);
 	fleet_file_free(fleet);
 }
 
@@ -98,6 +99,23 @@ static void test_cells(G_GNUC_UNUSED void **state)
 	assert_rows(save("f", (*row)[0]), (*row)[0], (*row)[1]);
 }
 
+static void use_as_numbers(const char *path, GError **error)
+{
+	struct fleet_file *fleet = fleet_file_load(path, error);
+
+	if (fleet == NULL)
+		return;
+
+	struct fleet_uses *uses = fleet_uses_new(fleet);
+
+	fleet_use_public(uses, "a", ATTRIBUTE_NUMBER);
+	fleet_use_public(uses, "b", ATTRIBUTE_NUMBER);
+	fleet_use_work_times(uses);
+	fleet_uses_check(uses, error);
+	fleet_uses_free(uses);
+	fleet_file_free(fleet);
+}
+
 static void test_what_cannot_be_read_surely_is_refused(G_GNUC_UNUSED void **state)
 {
 	static const struct refusal rows[] = {
@@ -107,8 +125,7 @@ static void test_what_cannot_be_read_surely_is_refused(G_GNUC_UNUSED void **stat
 		{"a,b\n", "f:1: there are no rows below the header"},
 		{"1,2\n3,4\n", "f:1: expected a header"},
 		{"a,A\n1,2\n", "f:1: \"A\" names two columns"},
-		{"a,b\nx,y\n", "f:1: no column holds numbers"},
-		{"ram (GB),b\n1,2\n", "f:1: \"ram_(gb)\" cannot name an attribute"},
+		{"a,b\n1,y\n", "f:1: b: it holds no numbers, but words such as \"y\""},
 		{"a,b\n1,2\n3\n4,5\n", "f:3: the header has 2 cells, but this row has 1"},
 		{"a,b\n1,5,2\n3,5,4\n", "f:2: the header has 2 cells, but this row has 3"},
 		{"ram\n4,5\n8,5\n", "if they have decimal commas, put quotes around them"},
@@ -117,9 +134,11 @@ static void test_what_cannot_be_read_surely_is_refused(G_GNUC_UNUSED void **stat
 		{CLEAN "Total:,21.7,2900\n", "f:4: \"Total:\" looks like a summary"},
 		{"a,b\n1,8 GB\n", "f:2: b: \"8 GB\" has a unit"},
 		{"a,b\n1,2\n1,inf\n", "f:3: b: \"inf\" is not a number"},
-		{"a;b\n1.234;1\n", "f:2: a: \"1.234\" could be 1.234 or 1234"},
-		{"a,b\n\"1,234\",1\n", "f:2: a: \"1,234\" could be 1234 or 1.234"},
-		{"a;b\n1,5;1\n2.5;1\n", "f:3: a: \"2.5\" has a decimal point, unlike"},
+		{"a;b\n1.234;1\n",
+	         "f:2: a: \"1.234\" could be either of two numbers; write \"1234\" or \"1.2340\""},
+		{"a,b\n\"1,234\",1\n", "f:2: a: \"1,234\" could be either of two numbers"},
+		{"a;b\n1,5;1\n2.5;1\n",
+	         "f:3: a: \"2.5\" has another decimal mark than a number above it; write \"2,5\""},
 		{"sample_ms\n5\n0\n",
 	         "f:3: sample_ms: \"0\" is not a number of milliseconds above 0"},
 	};
@@ -127,7 +146,7 @@ static void test_what_cannot_be_read_surely_is_refused(G_GNUC_UNUSED void **stat
 
 	FOR_EACH(row, rows)
 	{
-		assert_null(fleet_file_load(save("f", row->input), &error));
+		use_as_numbers(save("f", row->input), &error);
 		assert_refused(&error, row);
 	}
 }
@@ -161,16 +180,28 @@ static void test_a_profile_follows_the_servers_list(G_GNUC_UNUSED void **state)
 	fleet_file_free(fleet);
 }
 
+/* The sums are those of release 0.1.0, whose simulations must repeat. */
 static void test_the_synthetic_fleet_is_always_the_same(G_GNUC_UNUSED void **state)
 {
-	struct fleet_file *first = fleet_file_load(NULL, NULL);
-	struct fleet_file *second = fleet_file_load(NULL, NULL);
+	static const struct {
+		const char *name;
+		long long sum;
+	} columns[] = {
+		{"cpu_f", 4141260},      {"ram", 3300025},        {"fp16_mem", 587882300},
+		{"android_os", 4960347}, {"sample_ms", 68626254}, {"dataset_size", 116113445},
+	};
+	struct fleet_file *fleet = fleet_file_load(NULL, NULL);
 
-	assert_int_equal(fleet_find_column(first, "RAM"), 1);
-	assert_memory_equal(first->values, second->values,
-	                    first->row_count * first->column_count * sizeof(double));
-	fleet_file_free(first);
-	fleet_file_free(second);
+	FOR_EACH(column, columns)
+	{
+		const double *numbers = csv_table_column(fleet->table, column->name)->numbers;
+		double sum = 0;
+
+		for (size_t row = 0; row < fleet->row_count; row++)
+			sum += numbers[row] * (double)(row + 1);
+		assert_int_equal(llround(sum), column->sum);
+	}
+	fleet_file_free(fleet);
 }
 
 int main(void)
