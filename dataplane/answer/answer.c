@@ -118,11 +118,26 @@ static void locate_in_room(struct answerer *answerer, size_t count)
 		answerer->exchanges[i].room_guess = guesses[i];
 }
 
+/* A query's profile is that of its exchange. */
+static void hash_for_draws(struct answerer *answerer, size_t count)
+{
+	for (struct match_query *query = answerer->queries; query < answerer->queries + count;
+	     query++) {
+		const char *profile = (const char *)query->profile;
+		const struct exchange *exchange =
+			(const void *)(profile - offsetof(struct exchange, device.profile));
+
+		query->draw_hash = draw_hash(sender(exchange));
+	}
+}
+
 /* Finds each check-in's first open box. That one search settles nearly every reply. */
 static void match(struct answerer *answerer, size_t count)
 {
 	const struct plan *plan = answerer->plan;
 
+	if (plan->has_draws)
+		hash_for_draws(answerer, count);
 	match_burst(plan->index, answerer->queries, count, plan->open);
 	for (size_t i = 0; plan->box_count > CACHED_LISTINGS && i < count; i++) {
 		uint32_t box = answerer->queries[i].first;

@@ -252,14 +252,16 @@ static const struct plan_choice *general_choice(const struct plan *plan,
 	               : NULL;
 }
 
-static bool still_fits(struct answerer *answerer, const struct device_profile *profile,
+static bool still_fits(struct answerer *answerer, const struct exchange *exchange,
                        const struct listing *listing)
 {
 	const struct plan_choice *general = general_choice(answerer->plan, listing);
 
 	/* The plan may lag behind the device table. ACCEPT is checked again in any case. */
-	return general == NULL || match_run_holds(answerer->plan->index, general->first_box,
-	                                          general->end_box, profile);
+	return general == NULL ||
+	       (match_box_draws(answerer->plan->index, general->first_box, sender(exchange)) &&
+	        match_run_holds(answerer->plan->index, general->first_box, general->end_box,
+	                        &exchange->device.profile));
 }
 
 /* Tells the control thread that the device will not take its binding. */
@@ -291,7 +293,7 @@ static OUT_OF_LINE void answer_binding(struct answerer *answerer, struct exchang
 	put_in_room(answerer, exchange, exchange->checkin.stay_ms);
 	if (exchange->checkin.cursor == cursor)
 		decline(answerer, exchange, true);
-	else if (!still_fits(answerer, &exchange->device.profile, listing))
+	else if (!still_fits(answerer, exchange, listing))
 		decline(answerer, exchange, false);
 	else if (offer_lease(answerer, exchange, binding, constraint_of(listing), cursor))
 		atomic_compare_exchange_strong(&binding->heard, &not_yet, answerer->now);

@@ -30,7 +30,7 @@ static struct answer accept_binding(struct core *core, struct lease *binding,
 {
 	struct round *round = lease_round(binding);
 
-	if (!device_set_holds(round->job->rank->devices, &event->accept.profile)) {
+	if (!job_fits(round->job, &event->device, &event->accept.profile)) {
 		presence_note_absent(&core->fleet, binding, core->model.now);
 		lease_take_away(&core->life, binding, GONE_INELIGIBLE);
 		return gone(GONE_INELIGIBLE);
@@ -47,7 +47,7 @@ static struct answer accept_offer(struct core *core, struct round *round,
 	struct job *job = round->job;
 
 	budget_note_accept(job, event->accept.offer_age_ms);
-	if (!device_set_holds(job->rank->devices, profile))
+	if (!job_fits(job, &event->device, profile))
 		return gone(GONE_INELIGIBLE);
 	if (job_seats_wanted(&core->ranker, job) == 0 ||
 	    !job_is_admitted(&core->ranker, job, profile, &event->address, 1) ||

@@ -20,6 +20,11 @@ struct percent {
 	double high;
 };
 
+static inline double percent_share(struct percent percent)
+{
+	return (percent.high - percent.low) / 100;
+}
+
 struct job_resource {
 	char name[ATTRIBUTE_NAME_MAX + 1];
 	double amount;

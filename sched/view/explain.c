@@ -79,6 +79,11 @@ static struct requirement hardest_requirement(const struct core *core, const str
 					"The limit %s, set by the policy %s,", result->narrowing,
 					core->ranker.stack->policies[i].definition.hooks.name));
 	}
+	if (percent_share(job->record.spec->percent) < fmin(hardest.share, 1)) {
+		g_free(hardest.text);
+		hardest = (struct requirement){g_strdup("Its `percent`"),
+		                               percent_share(job->record.spec->percent)};
+	}
 	return hardest;
 }
 
@@ -105,6 +110,25 @@ static void explain_fit(struct explanation *why)
 		           "Only %.2g%% of the fleet fits. %s excludes most: %.4g%% of the fleet.",
 		           100 * supply->share, hardest.text, excluded);
 	g_free(hardest.text);
+}
+
+static void explain_percent(struct explanation *why)
+{
+	const struct job *job = why->job;
+
+	if (job->rank->draws.left_out == 0 || why->forecast.free >= job->info.free)
+		return;
+
+	double left_out = supply_estimate(why->core->fleet.supply, job->rank->devices).live -
+	                  why->forecast.supply.live;
+
+	if (left_out > 0)
+		add_reason(
+			why, "percent",
+			"It is for %.4g%% of the fleet, which leaves out about %.0f device%s that "
+			"would fit.",
+			100 * percent_share(job->record.spec->percent), left_out,
+			plural(round(left_out)));
 }
 
 static void explain_ahead(struct explanation *why)
@@ -278,13 +302,14 @@ json_t *view_explanation(struct view_progress *progress, struct core *core, stru
 			return NULL;
 		why.forecast = *forecast;
 		explain_fit(&why);
+		explain_percent(&why);
 		explain_ahead(&why);
 		explain_gang(&why);
 		explain_series(&why);
 		explain_limits(&why);
 		explain_supply(&why);
 	} else if (job->rank != NULL) {
-		why.forecast.supply = supply_estimate(core->fleet.supply, job->rank->devices);
+		why.forecast.supply = job_supply(&core->fleet, job);
 	}
 	return json_pack("{sI ss sb sO so so so}", "job", (json_int_t)job->record.id, "name",
 	                 job->info.name, "waiting", waits, "reasons", reasons, "ahead",

@@ -49,10 +49,10 @@ static struct overlap measure_overlap(struct view_progress *progress, struct cor
 	for (size_t i = 0; i < count; i++) {
 		const struct device_profile *profile = &samples[i]->profile;
 
-		if (!device_set_holds(other->rank->devices, profile))
+		if (!job_fits(other, &samples[i]->id, profile))
 			continue;
 		theirs++;
-		if (device_set_holds(job->rank->devices, profile)) {
+		if (job_fits(job, &samples[i]->id, profile)) {
 			seen.shared++;
 			seen.ceded += gets_it_first(core, other, job, profile);
 		}
@@ -91,7 +91,7 @@ static void count_free(struct forecast *forecast, struct core *core, const struc
 	for (guint i = 0; i < samples->len; i++) {
 		const struct supply_sample *sample = samples->pdata[i];
 
-		if (!device_set_holds(job->rank->devices, &sample->profile))
+		if (!job_fits(job, &sample->id, &sample->profile))
 			continue;
 
 		enum device_bar bar =
@@ -145,7 +145,7 @@ static double own_delay(const struct core *core, const struct job *job)
 static void conclude(struct forecast *forecast, struct core *core, const struct job *job,
                      double released)
 {
-	forecast->supply = supply_estimate(core->fleet.supply, job->rank->devices);
+	forecast->supply = job_supply(&core->fleet, job);
 	forecast->willing = willing_share(job);
 	forecast->offers = offers_taken(job) + offers_passed(job);
 	count_free(forecast, core, job);

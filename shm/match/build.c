@@ -1,4 +1,4 @@
-/* Builds a match index, in time linear in the number of boxes. */
+/* Builds a match index, in time linear in its boxes and their sets. */
 #include "shm/base/invariant.h"
 #include "shm/base/pages.h"
 #include "shm/match/layout.h"
@@ -8,9 +8,11 @@ struct shape {
 	uint32_t axis_count;
 	uint32_t window_count;
 	uint64_t runtimes;
+	bool has_draws;
 	uint8_t window_starts[WINDOWS_MAX];
 	uint8_t window_of[DEVICE_VALUES]; /* by axis */
 	struct axis *axes;
+	struct set_draft sets;
 };
 
 size_t match_set_words(uint32_t box_count)
@@ -52,6 +54,7 @@ static void find_axes(struct shape *shape, const struct box *boxes, uint32_t box
 				bounds->high[i] < lowest_high[i] ? bounds->high[i] : lowest_high[i];
 		}
 		shape->runtimes |= bounds->runtimes;
+		shape->has_draws |= bounds->draws.left_out != 0;
 		note_progress(progress, box);
 	}
 	for (int i = 0; i < DEVICE_VALUES; i++)
@@ -75,7 +78,7 @@ static unsigned runtime_rows(uint64_t runtimes, unsigned byte)
 
 static size_t count_rows(const struct shape *shape)
 {
-	size_t rows = 1; /* FULL_ROW */
+	size_t rows = 1 + shape->sets.rows; /* with FULL_ROW */
 
 	for (uint32_t i = 0; i < shape->axis_count; i++)
 		rows += shape->axes[i].interval_count;
@@ -94,16 +97,26 @@ static size_t count_cells(const struct shape *shape)
 	return cells;
 }
 
-/* The header and its axes are followed by the bounds, the rows and the cells. */
+static bool is_plain(const struct shape *shape)
+{
+	return !shape->has_draws && shape->sets.tables[TAG_TABLE].layers == 0 &&
+	       !shape->sets.has_checks;
+}
+
+/* The header and its axes are followed by the bounds, the rows, the draws, the sets' tables and the
+ * cells. */
 static struct match_index *allocate(struct region *region, const struct shape *shape,
-                                    uint32_t box_count)
+                                    uint32_t box_count, char **set_memory)
 {
 	size_t axes_size = shape->axis_count * sizeof(struct axis);
 	size_t bounds_at = round_up(sizeof(struct match_index) + axes_size, alignof(struct bounds));
 	size_t rows_at =
 		bounds_at + ((size_t)box_count + 1) * shape->window_count * sizeof(struct bounds);
 	size_t row_words = count_rows(shape) * match_set_words(box_count);
-	size_t cells_at = rows_at + row_words * sizeof(uint64_t);
+	size_t draws_at = rows_at + row_words * sizeof(uint64_t);
+	size_t draw_lines = is_plain(shape) ? 0 : match_set_words(box_count) / LINE_WORDS;
+	size_t sets_at = draws_at + draw_lines * sizeof(struct line_draws);
+	size_t cells_at = sets_at + shape->sets.bytes;
 
 	/* A row's place is 32 bits, and a box's number 31. */
 	if (row_words > UINT32_MAX || box_count > INT32_MAX)
@@ -116,13 +129,16 @@ static struct match_index *allocate(struct region *region, const struct shape *s
 
 	if (index == NULL)
 		return NULL;
+	index->has_draws = shape->has_draws;
 	index->box_count = box_count;
 	index->words = match_set_words(box_count);
 	index->axis_count = shape->axis_count;
 	index->window_count = shape->window_count;
 	index->bounds = (struct bounds *)(memory + bounds_at) + shape->window_count;
 	index->rows = (uint64_t *)(memory + rows_at);
+	index->draws = draw_lines > 0 ? (struct line_draws *)(memory + draws_at) : NULL;
 	index->cells = (uint32_t *)(memory + cells_at);
+	*set_memory = memory + sets_at;
 	memcpy(index->axes, shape->axes, axes_size);
 	for (uint32_t i = 0; i < shape->window_count; i++)
 		index->windows[i].start = shape->window_starts[i];
@@ -151,6 +167,19 @@ static void fill_bounds(struct match_index *index, const struct box *boxes,
 	}
 }
 
+static void fill_draws(struct match_index *index, const struct box *boxes,
+                       const struct match_progress *progress)
+{
+	for (uint32_t box = 0; index->draws != NULL && box < index->box_count; box++) {
+		struct line_draws *line = &index->draws[box / LINE_BOXES];
+
+		line->multipliers[box % LINE_BOXES] = boxes[box].draws.multiplier;
+		line->offsets[box % LINE_BOXES] = boxes[box].draws.offset;
+		line->left_out[box % LINE_BOXES] = boxes[box].draws.left_out;
+		note_progress(progress, box);
+	}
+}
+
 static inline size_t interval_of(const struct match_index *index, const struct axis *axis,
                                  double value)
 {
@@ -165,14 +194,6 @@ static inline size_t interval_of(const struct match_index *index, const struct a
 static void flip_box(uint64_t *row, uint32_t box)
 {
 	row[box / 64] ^= (uint64_t)1 << box % 64;
-}
-
-/* A set's size is a multiple of a block, which lets the compiler use vectors. */
-static void flip_row(uint64_t *restrict row, const uint64_t *restrict flips, size_t words)
-{
-	for (size_t word = 0; word < words; word += BLOCK_WORDS)
-		for (size_t i = 0; i < BLOCK_WORDS; i++)
-			row[word + i] ^= flips[word + i];
 }
 
 /* Marks where each box's range starts and stops; a running XOR then fills in between. */
@@ -218,8 +239,8 @@ static void fill_runtime_table(const struct match_index *index, const struct run
 			flip_row(rows + row * words, rows + (row - bit) * words, words);
 }
 
-static void fill_rows(struct match_index *index, const struct shape *shape, const struct box *boxes,
-                      const struct match_progress *progress)
+static void fill_rows(struct match_index *index, struct shape *shape, const struct box *boxes,
+                      char *set_memory, const struct match_progress *progress)
 {
 	size_t row = FULL_ROW + index->words;
 
@@ -242,7 +263,8 @@ static void fill_rows(struct match_index *index, const struct shape *shape, cons
 		fill_runtime_table(index, table, boxes, progress);
 		row += count * index->words;
 	}
-	index->row_count = index->axis_count + index->runtime_table_count;
+	set_draft_fill(&shape->sets, index, row, set_memory);
+	index->row_count = index->axis_count + index->runtime_table_count + index->text_count;
 	assert(index->row_count <= SPARE_SLOT);
 	if (index->row_count < QUERY_ROWS_MIN)
 		index->row_count = QUERY_ROWS_MIN;
@@ -290,6 +312,8 @@ struct match_index *match_index_build(struct region *region, const struct box *b
 {
 	struct axis axes[DEVICE_VALUES];
 	struct shape shape = {.axes = axes};
+	struct match_index *index = NULL;
+	char *set_memory = NULL;
 	bool exact = true;
 
 	find_axes(&shape, boxes, box_count, progress);
@@ -297,15 +321,16 @@ struct match_index *match_index_build(struct region *region, const struct box *b
 		axis_divide(&axes[i], boxes, box_count, progress);
 		exact &= axes[i].exact;
 	}
-
-	struct match_index *index = allocate(region, &shape, box_count);
-
-	if (index == NULL)
-		return NULL;
-	index->avx2 = engine == MATCH_FASTEST && avx2_supported();
-	index->checked_windows = exact ? 0 : index->window_count;
-	fill_bounds(index, boxes, progress);
-	fill_rows(index, &shape, boxes, progress);
-	fill_windows(index, &shape);
+	if (set_draft_make(&shape.sets, boxes, box_count, progress))
+		index = allocate(region, &shape, box_count, &set_memory);
+	if (index != NULL) {
+		index->avx2 = engine == MATCH_FASTEST && avx2_supported();
+		index->checked_windows = exact ? 0 : index->window_count;
+		fill_bounds(index, boxes, progress);
+		fill_draws(index, boxes, progress);
+		fill_rows(index, &shape, boxes, set_memory, progress);
+		fill_windows(index, &shape);
+	}
+	set_draft_clear(&shape.sets);
 	return index;
 }

@@ -3,21 +3,27 @@
  *
  * A row is a box set. Each value that some box bounds is an axis, and each of its intervals has a
  * row: the boxes whose range touches the interval. Each byte of the runtime bits that some box
- * needs has a row for each of its values. A device picks one row from every such table, and only a
- * box that is in them all is checked against its exact bounds. A search knows nothing of how rows
- * were picked, so another kind of attribute needs only another kind of table.
+ * needs has a row for each of its values, and so has each text. A device picks one row from every
+ * such table, and the boxes that are in them all are its candidates, if its tags' rows agree.
+ * Only a candidate is tested for its draws, and checked against what the rows cannot settle.
  */
 #pragma once
 
 #include <stdalign.h>
 
 #include "shm/base/avx2.h"
+#include "shm/base/device_hash.h"
 #include "shm/match/axis.h"
+#include "shm/match/set_table.h"
 
 /* A vector holds a block of a row, or a window of a device's values. */
 #define BLOCK_WORDS 4
 #define WINDOW_VALUES 4
 #define WINDOWS_MAX ((DEVICE_VALUES + WINDOW_VALUES - 1) / WINDOW_VALUES)
+
+/* A cache line of a row is two blocks, and a row is whole lines. */
+#define LINE_WORDS ((size_t)2 * BLOCK_WORDS)
+#define LINE_BOXES (64 * LINE_WORDS)
 
 /* A query has at least this many rows, so that they need no loop. FULL_ROW makes up the number. */
 #define QUERY_ROWS_MIN 4
@@ -58,13 +64,22 @@ struct bounds {
 	double high[WINDOW_VALUES];
 };
 
+/* The draw ranges of a line's boxes, by member, so that a box's number indexes each directly. */
+struct line_draws {
+	uint64_t multipliers[LINE_BOXES];
+	uint64_t offsets[LINE_BOXES];
+	uint64_t left_out[LINE_BOXES];
+};
+
 struct match_index {
 	bool avx2;
+	bool has_draws;
 	uint32_t box_count;
 	size_t words;        /* in a row */
 	uint32_t axis_count; /* at least 1 */
 	uint32_t runtime_table_count;
-	uint32_t row_count;    /* in a query: the axes', the runtime tables', any FULL_ROW */
+	uint32_t text_count;
+	uint32_t row_count; /* in a query: for axes, runtime tables and texts, then any FULL_ROW */
 	uint32_t window_count; /* at least 1 */
 	/* All of them, or none if every axis is exact: then a box in all its rows holds a device.
 	 */
@@ -75,7 +90,13 @@ struct match_index {
 	/* For each cell, its row with LOOKUP_CELL, and its first interval with
 	 * LOOKUP_CELL_AND_CUTS. */
 	uint32_t *cells;
+	/* By line. NULL if the index is plain: if no box has draws, tags or a check. */
+	struct line_draws *draws;
+	/* By box: its tests, if the rows cannot settle them. NULL if no box has such. */
+	const struct set_tests **checks;
+	struct set_table tags;              /* its `step` is 0 if no box tests tags */
 	uint32_t first_rows[DEVICE_VALUES]; /* by axis */
+	struct set_table texts[DEVICE_ATTRIBUTES_MAX];
 	struct runtime_table runtime_tables[MATCH_RUNTIME_ROWS];
 	struct window windows[WINDOWS_MAX];
 	struct axis axes[];
@@ -85,6 +106,46 @@ static inline uint32_t runtime_row(const struct match_index *index,
                                    const struct runtime_table *table, uint64_t runtimes)
 {
 	return table->first_row + (runtimes >> table->shift & table->mask) * index->words;
+}
+
+/* A set's size is a multiple of a block, which lets the compiler use vectors. */
+static inline void flip_row(uint64_t *restrict row, const uint64_t *restrict flips, size_t words)
+{
+	for (size_t word = 0; word < words; word += BLOCK_WORDS)
+		for (size_t i = 0; i < BLOCK_WORDS; i++)
+			row[word + i] ^= flips[word + i];
+}
+
+static inline size_t text_slot(const struct match_index *index, size_t text)
+{
+	return index->axis_count + index->runtime_table_count + text;
+}
+
+static inline uint32_t text_row(const struct set_table *text, const struct device_profile *profile)
+{
+	return set_table_row(text, &profile->values[text->value]);
+}
+
+static inline void pick_tag_rows(const struct set_table *tags, struct match_query *query)
+{
+	const struct device_profile *profile = query->profile;
+
+	for (size_t i = 0, count = profile->tag_count; i < count; i++)
+		query->tag_rows[i] = set_table_row(tags, &profile->tags[i]);
+}
+
+/* `place` is the box's within its line. */
+static inline bool is_drawn(const struct line_draws *line, size_t place, uint64_t hash)
+{
+	return draw_range_has(&(struct draw_range){line->multipliers[place], line->offsets[place],
+	                                           line->left_out[place]},
+	                      hash);
+}
+
+static inline bool passes_check(const struct match_index *index, size_t box,
+                                const struct device_profile *profile)
+{
+	return index->checks == NULL || set_tests_hold(index->checks[box], profile);
 }
 
 static inline void start_query(struct match_query *query)
@@ -99,6 +160,10 @@ static inline void finish_query(const struct match_index *index, struct match_qu
 	for (size_t i = 0; i < index->runtime_table_count; i++)
 		query->rows[index->axis_count + i] =
 			runtime_row(index, &index->runtime_tables[i], query->profile->runtimes);
+	for (size_t i = 0; i < index->text_count; i++)
+		query->rows[text_slot(index, i)] = text_row(&index->texts[i], query->profile);
+	if (index->tags.step != 0)
+		pick_tag_rows(&index->tags, query);
 }
 
 #ifdef HAS_AVX2

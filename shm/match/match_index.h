@@ -1,7 +1,8 @@
 /*
  * Finds the first of many boxes that holds a device, without walking them. A box is known by its
  * number, which is its place in the array that the index was built from. An index never changes
- * once built, so workers and the binder search the same one.
+ * once built, so workers and the binder search the same one. A search passes over the boxes whose
+ * `draws` leave the device out.
  */
 #pragma once
 
@@ -31,6 +32,8 @@ struct match_query {
 	const struct device_profile *profile;
 	uint32_t first; /* what match_burst() found */
 	uint32_t rows[MATCH_QUERY_ROWS];
+	uint64_t draw_hash;
+	uint32_t tag_rows[DEVICE_TAGS_MAX];
 };
 
 size_t match_set_words(uint32_t box_count);
@@ -51,8 +54,8 @@ struct match_index *match_index_build(struct region *region, const struct box *b
                                       const struct match_progress *progress);
 
 /* The query points to `profile`, which must outlive it. */
-void match_prepare(const struct match_index *index, const struct device_profile *profile,
-                   struct match_query *query);
+void match_prepare(const struct match_index *index, const struct device_id *id,
+                   const struct device_profile *profile, struct match_query *query);
 
 /* Returns the first box from `from` on that is in `set` and holds the device, or MATCH_NONE. */
 uint32_t match_next(const struct match_index *index, const struct match_query *query,
@@ -60,7 +63,8 @@ uint32_t match_next(const struct match_index *index, const struct match_query *q
 
 /*
  * Prepares queries whose `profile` is set, and sets each one's `first` as match_next() from box 0
- * would. That takes less work for a burst than one by one.
+ * would. That takes less work for a burst than one by one. If any box has `draws`, each query's
+ * `draw_hash` must be set too.
  */
 void match_burst(const struct match_index *index, struct match_query *queries, size_t count,
                  const _Atomic uint64_t *set);
@@ -69,7 +73,13 @@ void match_burst(const struct match_index *index, struct match_query *queries, s
 void match_collect(const struct match_index *index, const struct match_query *query,
                    const _Atomic uint64_t *set, uint64_t *found);
 
-/* Whether one box holds the device. */
+/* Whether any box has `draws`. */
+bool match_has_draws(const struct match_index *index);
+
+/* Whether one box's `draws` take the device. */
+bool match_box_draws(const struct match_index *index, uint32_t box, const struct device_id *id);
+
+/* Whether one box holds the device, whatever its `draws`. */
 bool match_box_holds(const struct match_index *index, uint32_t box,
                      const struct device_profile *profile);
 

@@ -2,24 +2,30 @@
 #include "shm/base/invariant.h"
 #include "shm/match/layout.h"
 
-void match_prepare(const struct match_index *index, const struct device_profile *profile,
-                   struct match_query *query)
+static void portable_prepare(const struct match_index *index, struct match_query *query)
+{
+	start_query(query);
+	for (size_t i = 0; i < index->axis_count; i++) {
+		const struct axis *axis = &index->axes[i];
+		size_t interval = axis_interval(axis, query->profile->values[axis->value]);
+
+		query->rows[i] = index->first_rows[i] + interval * index->words;
+	}
+	finish_query(index, query);
+}
+
+void match_prepare(const struct match_index *index, const struct device_id *id,
+                   const struct device_profile *profile, struct match_query *query)
 {
 	query->profile = profile;
+	query->draw_hash = draw_hash(id);
 #ifdef HAS_AVX2
 	if (index->avx2) {
 		match_avx2_prepare(index, query);
 		return;
 	}
 #endif
-	start_query(query);
-	for (size_t i = 0; i < index->axis_count; i++) {
-		const struct axis *axis = &index->axes[i];
-		size_t interval = axis_interval(axis, profile->values[axis->value]);
-
-		query->rows[i] = index->first_rows[i] + interval * index->words;
-	}
-	finish_query(index, query);
+	portable_prepare(index, query);
 }
 
 static bool within_bounds(const struct match_index *index, size_t box,
@@ -37,6 +43,29 @@ static bool within_bounds(const struct match_index *index, size_t box,
 	return true;
 }
 
+/* In each layer a box passes by a hit or by none, as the rows before the table's first say. */
+static uint64_t passing_tags(const struct match_index *index, const struct match_query *query,
+                             size_t word)
+{
+	const struct set_table *tags = &index->tags;
+	uint64_t bits = UINT64_MAX;
+
+	for (size_t layer = word; layer < tags->step; layer += index->words) {
+		uint64_t hits = 0;
+
+		for (size_t i = 0; i < query->profile->tag_count; i++)
+			hits |= index->rows[query->tag_rows[i] + layer];
+		bits &= hits ^ index->rows[tags->first_row - tags->step + layer];
+	}
+	return bits;
+}
+
+static bool box_draws(const struct match_index *index, size_t box, uint64_t hash)
+{
+	return index->draws == NULL ||
+	       is_drawn(&index->draws[box / LINE_BOXES], box % LINE_BOXES, hash);
+}
+
 static uint64_t candidates(const struct match_index *index, const struct match_query *query,
                            const _Atomic uint64_t *set, size_t word)
 {
@@ -44,7 +73,7 @@ static uint64_t candidates(const struct match_index *index, const struct match_q
 
 	for (uint32_t i = 0; i < index->row_count && bits != 0; i++)
 		bits &= index->rows[query->rows[i] + word];
-	return bits;
+	return bits != 0 ? bits & passing_tags(index, query, word) : 0;
 }
 
 /* This is out of line, so that choosing the other engine needs no stack frame. */
@@ -60,7 +89,9 @@ static __attribute__((noinline)) uint32_t portable_next(const struct match_index
 		for (; bits != 0; bits &= bits - 1) {
 			size_t box = word * 64 + __builtin_ctzll(bits);
 
-			if (within_bounds(index, box, query->profile))
+			if (box_draws(index, box, query->draw_hash) &&
+			    within_bounds(index, box, query->profile) &&
+			    passes_check(index, box, query->profile))
 				return box;
 		}
 	}
@@ -89,7 +120,7 @@ void match_burst(const struct match_index *index, struct match_query *queries, s
 	}
 #endif
 	for (struct match_query *query = queries; query < queries + count; query++) {
-		match_prepare(index, query->profile, query);
+		portable_prepare(index, query);
 		query->first = portable_next(index, query, set, 0);
 	}
 }
@@ -108,17 +139,48 @@ void match_collect(const struct match_index *index, const struct match_query *qu
 		found[word] |= candidates(index, query, set, word);
 }
 
+bool match_has_draws(const struct match_index *index)
+{
+	return index->has_draws;
+}
+
+bool match_box_draws(const struct match_index *index, uint32_t box, const struct device_id *id)
+{
+	debug_assert(box < index->box_count);
+	return box_draws(index, box, draw_hash(id));
+}
+
+static bool in_row(const struct match_index *index, uint32_t row, uint32_t box)
+{
+	return (index->rows[row + box / 64] >> box % 64 & 1) != 0;
+}
+
+static bool within_sets(const struct match_index *index, uint32_t box,
+                        const struct device_profile *profile)
+{
+	for (uint32_t i = 0; i < index->text_count; i++)
+		if (!in_row(index, text_row(&index->texts[i], profile), box))
+			return false;
+	if (index->tags.step != 0) {
+		struct match_query query = {.profile = profile};
+
+		pick_tag_rows(&index->tags, &query);
+		if ((passing_tags(index, &query, box / 64) >> box % 64 & 1) == 0)
+			return false;
+	}
+	return passes_check(index, box, profile);
+}
+
 bool match_box_holds(const struct match_index *index, uint32_t box,
                      const struct device_profile *profile)
 {
 	debug_assert(box < index->box_count);
-	for (uint32_t i = 0; i < index->runtime_table_count; i++) {
-		const uint64_t *row = index->rows + runtime_row(index, &index->runtime_tables[i],
-		                                                profile->runtimes);
-
-		if ((row[box / 64] >> box % 64 & 1) == 0)
+	for (uint32_t i = 0; i < index->runtime_table_count; i++)
+		if (!in_row(index, runtime_row(index, &index->runtime_tables[i], profile->runtimes),
+		            box))
 			return false;
-	}
+	if (!within_sets(index, box, profile))
+		return false;
 #ifdef HAS_AVX2
 	if (index->avx2)
 		return match_avx2_within_bounds(index, box, profile);

@@ -1,7 +1,8 @@
 /*
  * Searches a match index with AVX2. A burst first picks its rows, in a loop over the queries for
  * each window, axis and table. Then each query finds the first box that is in all its rows and
- * passes the check of its bounds.
+ * passes the check of its bounds. An index that is not plain has a course of its own, which also
+ * tests tags and draws.
  *
  * Other threads change a set meanwhile, which is safe: an aligned load tears no word, and bits are
  * independent.
@@ -9,10 +10,6 @@
 #include "shm/match/layout.h"
 
 #ifdef HAS_AVX2
-
-/* A cache line of a row is two blocks, and a row is whole lines. */
-#define LINE_WORDS ((size_t)2 * BLOCK_WORDS)
-#define LINE_BOXES (64 * LINE_WORDS)
 
 /* Rows of up to two lines are read whole, which costs less than one mispredicted branch. */
 #define SHORT_BLOCKS 4
@@ -160,6 +157,13 @@ static AVX2_INLINE void pick_rows(const struct match_index *restrict index,
 		for (struct match_query *query = queries; query < end; query++)
 			query->rows[index->axis_count + i] = runtime_row(
 				index, &index->runtime_tables[i], query->profile->runtimes);
+	for (size_t i = 0; i < index->text_count; i++) {
+		const struct set_table text = index->texts[i];
+		size_t slot = text_slot(index, i);
+
+		for (struct match_query *query = queries; query < end; query++)
+			query->rows[slot] = text_row(&text, query->profile);
+	}
 }
 
 /* For one query, setting up the loops of pick_rows() would cost more than they save. */
@@ -194,6 +198,10 @@ struct search {
 	size_t words;
 	size_t row_count;
 	size_t window_count; /* to check */
+	/* These are for an index that is not plain. */
+	bool has_checks; /* of bounds or of sets */
+	size_t tag_step;
+	size_t unhit_row;
 };
 
 static AVX2_INLINE struct search start_search(const struct match_index *index,
@@ -207,6 +215,9 @@ static AVX2_INLINE struct search start_search(const struct match_index *index,
 		.words = index->words,
 		.row_count = index->row_count,
 		.window_count = index->checked_windows,
+		.has_checks = index->checked_windows > 0 || index->checks != NULL,
+		.tag_step = index->tags.step,
+		.unhit_row = index->tags.first_row - index->tags.step,
 	};
 }
 
@@ -432,6 +443,80 @@ static AVX2_INLINE uint32_t walk(struct search search, const struct match_query 
 	}
 }
 
+/* Keeps in the line at `word` the boxes whose tests on tags pass; see passing_tags(). */
+static AVX2_INLINE void keep_tagged(struct search search, const struct match_query *query,
+                                    size_t word, __m256i line[2])
+{
+	const uint32_t *end = query->tag_rows + query->profile->tag_count;
+
+	for (size_t layer = 0; layer < search.tag_step; layer += search.words) {
+		const uint64_t *rows = &search.rows[word + layer];
+		__m256i hits[] = {_mm256_setzero_si256(), _mm256_setzero_si256()};
+
+		for (const uint32_t *row = query->tag_rows; row < end; row++) {
+			hits[0] |= load(&rows[*row]);
+			hits[1] |= load(&rows[*row] + BLOCK_WORDS);
+		}
+		line[0] &= hits[0] ^ load(&rows[search.unhit_row]);
+		line[1] &= hits[1] ^ load(&rows[search.unhit_row] + BLOCK_WORDS);
+	}
+}
+
+union line {
+	__m256i blocks[2];
+	uint64_t words[LINE_WORDS];
+};
+
+/* Returns the place of the line's first box that draws the device, or LINE_BOXES. With a low
+ * `percent` most candidates go no further, so each word has its own loop, of fixed addresses. */
+static AVX2_INLINE size_t first_drawn(const union line *line, const struct line_draws *draws,
+                                      uint64_t hash)
+{
+#pragma GCC unroll 8
+	for (size_t word = 0; word < LINE_WORDS; word++)
+		for (uint64_t bits = line->words[word]; bits != 0; bits = _blsr_u64(bits))
+			if (is_drawn(draws, word * 64 + _tzcnt_u64(bits), hash))
+				return word * 64 + _tzcnt_u64(bits);
+	return LINE_BOXES;
+}
+
+/* As walk(), for an index that is not plain. */
+static AVX2_INLINE uint32_t walk_drawn(struct search search, const struct match_query *query,
+                                       size_t word, __m256i blocks[2])
+{
+	for (;;) {
+		if (!is_empty(blocks[0] | blocks[1])) {
+			const struct line_draws *draws = &search.index->draws[word / LINE_WORDS];
+
+			intersect(search, query, 0, &search.rows[word], blocks, 2);
+			keep_tagged(search, query, word, blocks);
+			while (!is_empty(blocks[0] | blocks[1])) {
+				union line line = {{blocks[0], blocks[1]}};
+
+				__asm__(""
+				        : "+m"(line)); /* or gcc extracts each word in two steps */
+
+				size_t place = first_drawn(&line, draws, query->draw_hash);
+				size_t box = word * 64 + place;
+
+				if (place == LINE_BOXES)
+					break;
+				if (!search.has_checks ||
+				    (within_bounds(search, box, query->profile) &&
+				     passes_check(search.index, box, query->profile)))
+					return box;
+				blocks[0] = bits_from(line.blocks[0], 0, place + 1);
+				blocks[1] = bits_from(line.blocks[1], LINE_BOXES / 2, place + 1);
+			}
+		}
+		word += LINE_WORDS;
+		if (word == search.words)
+			return MATCH_NONE;
+		blocks[0] = load(&search.set[word]);
+		blocks[1] = load(&search.set[word + BLOCK_WORDS]);
+	}
+}
+
 /* Guesses from four words whether the set has most boxes. The last line may be partly unused. */
 static AVX2_INLINE bool seems_dense(struct search search)
 {
@@ -512,6 +597,40 @@ static AVX2_APART void search_sparse(const struct match_index *restrict index,
 	search_burst(SPARSE, start_search(index, set), queries, end);
 }
 
+static AVX2_INLINE void follow_drawn(struct search search, struct match_query *query,
+                                     const struct match_query *end)
+{
+	for (; query < end; query++)
+		query->first =
+			walk_drawn(search, query, 0,
+		                   (__m256i[]){load(search.set), load(&search.set[BLOCK_WORDS])});
+}
+
+static AVX2_APART void search_drawn(const struct match_index *restrict index,
+                                    const _Atomic uint64_t *set,
+                                    struct match_query *restrict queries,
+                                    const struct match_query *end)
+{
+	struct search search = start_search(index, set);
+	const struct set_table tags = index->tags;
+
+	for (struct match_query *query = queries; tags.step != 0 && query < end; query++)
+		pick_tag_rows(&tags, query);
+	if (search.row_count > QUERY_ROWS_MIN || search.has_checks) {
+		follow_drawn(search, queries, end);
+		return;
+	}
+	search.has_checks = false;
+	follow_drawn(narrow(search, 0), queries, end);
+}
+
+static AVX2_APART uint32_t next_drawn(const struct match_index *index,
+                                      const struct match_query *query, const _Atomic uint64_t *set,
+                                      size_t word, __m256i first, __m256i second)
+{
+	return walk_drawn(start_search(index, set), query, word, (__m256i[]){first, second});
+}
+
 AVX2 void match_avx2_burst(const struct match_index *restrict index,
                            struct match_query *restrict queries, size_t count,
                            const _Atomic uint64_t *set)
@@ -519,7 +638,9 @@ AVX2 void match_avx2_burst(const struct match_index *restrict index,
 	const struct match_query *end = queries + count;
 
 	pick_rows(index, queries, end);
-	if (index->words == LINE_WORDS)
+	if (index->draws != NULL)
+		search_drawn(index, set, queries, end);
+	else if (index->words == LINE_WORDS)
 		search_one_line(index, set, queries, end);
 	else if (index->words == 2 * LINE_WORDS && index->row_count <= SHORT_ROWS_MAX)
 		search_two_lines(index, set, queries, end);
@@ -543,6 +664,8 @@ AVX2 uint32_t match_avx2_next(const struct match_index *index, const struct matc
 		bits_from(load(&search.set[word + BLOCK_WORDS]), LINE_BOXES / 2, from % LINE_BOXES),
 	};
 
+	if (index->draws != NULL)
+		return next_drawn(index, query, set, word, line[0], line[1]);
 	if (search.row_count > QUERY_ROWS_MIN || search.window_count > 1)
 		return walk(search, query, word, line);
 	if (search.window_count == 1)
@@ -555,12 +678,14 @@ AVX2 void match_avx2_collect(const struct match_index *index, const struct match
 {
 	struct search search = start_search(index, set);
 
-	for (size_t word = 0; word < search.words; word += BLOCK_WORDS) {
+	for (size_t word = 0; word < search.words; word += LINE_WORDS) {
 		__m256i *into = (__m256i *)&found[word];
-		__m256i block = load(&search.set[word]);
+		__m256i line[] = {load(&search.set[word]), load(&search.set[word + BLOCK_WORDS])};
 
-		intersect(search, query, 0, &search.rows[word], &block, 1);
-		_mm256_storeu_si256(into, _mm256_loadu_si256(into) | block);
+		intersect(search, query, 0, &search.rows[word], line, 2);
+		keep_tagged(search, query, word, line);
+		for (size_t i = 0; i < 2; i++)
+			_mm256_storeu_si256(&into[i], _mm256_loadu_si256(&into[i]) | line[i]);
 	}
 }
 

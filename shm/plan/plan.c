@@ -26,6 +26,7 @@ struct plan *plan_create(struct region *region, const struct plan_rules *rules,
 	}
 	plan->rules = *rules;
 	plan->box_count = count;
+	plan->has_draws = match_has_draws(plan->index);
 	plan->open = (_Atomic uint64_t *)(memory + head_size);
 	plan->funded = (_Atomic uint64_t *)(memory + head_size + set_size);
 	plan->choice_of = (struct plan_choice *)(memory + head_size + 2 * set_size);

@@ -106,6 +106,7 @@ struct plan {
 	struct plan_rules rules;
 	const struct match_index *index;
 	uint32_t box_count;
+	bool has_draws;                /* some job has a `percent`, so queries need a draw_hash */
 	struct plan_choice *choice_of; /* by box: the choice that it belongs to */
 
 	/* The boxes whose round is open, full or not: their devices are asked back soon. */

@@ -91,6 +91,13 @@ struct set_tests {
 	struct set_test each[];
 };
 
+/* The devices that a job's `percent` takes; see draw_range_has(). Zeroed, it takes them all. */
+struct draw_range {
+	uint64_t multiplier;
+	uint64_t offset;
+	uint64_t left_out;
+};
+
 /*
  * A box is an AND of closed ranges, one for each value, and of tests on text and tags, whose own
  * ranges are endless. A condition is an OR of boxes.
@@ -101,6 +108,8 @@ struct box {
 	uint64_t runtimes; /* the device needs all of these */
 	/* NULL if there are none. They belong to whoever made the box, so an index copies them. */
 	const struct set_tests *tests;
+	/* Only a plan's boxes have this. It needs the device's id, so box_holds() leaves it out. */
+	struct draw_range draws;
 };
 
 static inline bool device_id_equal(const struct device_id *a, const struct device_id *b)

@@ -83,6 +83,30 @@ def test_a_ticket_and_a_lease_are_good_at_every_node(cluster, mode):
     assert c.api.stats()["seats"]["reported"] == 1
 
 
+def test_percent_draws_the_same_devices_at_every_node_and_under_the_next_leader(cluster):
+    def drawn(node):
+        def job_offered(number):
+            return node.device(number, ram=1).offer()["job"]
+
+        with ThreadPoolExecutor(4) as pool:
+            return [job == half["id"] for job in pool.map(job_offered, range(1, 33))]
+
+    leader, *followers = cluster(offer_budget=False)
+    half = leader.api.open("half", demand=100, percent=50, series="half",
+                           public_constraint={"ram": 1})
+    leader.api.open("rest", demand=100, percent=[50, 100], series="half",
+                    public_constraint={"ram": 1})
+    expected = drawn(leader)
+    assert 0 < sum(expected) < len(expected)
+    assert drawn(followers[0]) == expected
+    leader.stop()
+    successor = await_leader(followers)
+    # Only the new leader's plan has this job.
+    successor.api.open("later", demand=1, public_constraint={"cpu_f": 8})
+    successor.device(99, cpu_f=8).offer()
+    assert drawn(successor) == expected
+
+
 @pytest.mark.parametrize("mode", MODES)
 def test_a_gang_forms_across_nodes(cluster, mode):
     nodes = cluster(mode=mode)

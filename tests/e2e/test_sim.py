@@ -157,3 +157,11 @@ def test_any_space_parts_the_workloads_of_a_shape(tmp_path: Path) -> None:
     [result] = run_json("muster-sim", "--shapes", shapes, "--workload", "small", "--count", 1,
                         "--rate", 4)
     assert result["jobs"][0]["demand"] == 8
+
+
+@pytest.mark.parametrize("mode", ["online", "offline"])
+def test_a_job_for_a_tenth_of_the_fleet_takes_ten_times_as_long(tmp_path: Path, mode: str) -> None:
+    jobs = write(tmp_path / "jobs.json", [{"demand": 200, "work": 0, "percent": 10}])
+    arrivals = trace(tmp_path, [(time, 0, 4) for time in range(1, 3001)])
+    (result,) = run_json("muster-sim", "--jobs", jobs, "--trace", arrivals, "--mode", mode)
+    assert 1600 < result["makespan"] < 2400

@@ -183,6 +183,10 @@ static bool measure_share(struct scenario *scenario, guint index, const struct n
 		*share = share_of_rows(scenario, needs, 1);
 	if (*share == 0 && !any_may_fit)
 		return refuse_unmet(scenario, index, needs, public_text, error);
+	if (percent_share(spec->percent) == 0)
+		return refuse(error, PROBLEM_INVALID, "job %s would never finish: its percent is 0",
+		              spec->name);
+	*share *= percent_share(spec->percent);
 	for (size_t row = 0; row < scenario->fleet->row_count; row++)
 		if ((any_may_fit || meets_public(scenario, needs, row)) &&
 		    constraint_met(private_code(needs), scenario->device_types[row].whole))

@@ -19,7 +19,7 @@ struct scenario {
 	struct population population;
 	struct device_type *device_types;
 	GArray *jobs;           /* struct planned_job */
-	double *shares;         /* of the fleet's rows that meet each job's public constraint */
+	double *shares;         /* of the fleet that fits each job's constraint and percent */
 	uint32_t runtime_count; /* every device has all that jobs ask for */
 	uint32_t runtimes[PLAN_RUNTIMES_MAX];
 };

@@ -30,7 +30,7 @@ static uint32_t find_job_for(const struct search *search, const struct waiting_d
 
 	if (shown_live_lease(entry) != NULL || shown_as_revoked(entry))
 		return 0;
-	match_prepare(plan->index, &device->profile, &query);
+	match_prepare(plan->index, &device->id, &device->profile, &query);
 	for (uint32_t box = 0; box < plan->box_count; box = plan->choice_of[box].end_box) {
 		box = match_next(plan->index, &query, search->wanting, box);
 		if (box == MATCH_NONE)

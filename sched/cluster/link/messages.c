@@ -13,21 +13,26 @@ struct codec start_message(GByteArray *frame, enum message_kind kind)
 	return codec;
 }
 
-/* Codes a mask of the values that are not `usual`, and then those values alone. */
-static void code_values(struct codec *codec, double values[DEVICE_VALUES], double usual)
+/*
+ * Codes a mask of the values that are not `usual`, and then those values alone. The mask has one
+ * more bit, `has_more`, which is returned. It announces what version 1 of the link lacks.
+ */
+static bool code_values(struct codec *codec, double values[DEVICE_VALUES], double usual,
+                        bool has_more)
 {
-	uint32_t given = 0;
+	uint32_t given = (uint32_t)has_more << DEVICE_VALUES;
 
 	for (int i = 0; i < DEVICE_VALUES; i++)
 		given |= (uint32_t)(values[i] != usual) << i;
 	CODE(codec, given);
 	for (int i = 0; i < DEVICE_VALUES; i++)
 		values[i] = (given >> i & 1) != 0 ? code_real(codec, values[i]) : usual;
+	return (given >> DEVICE_VALUES & 1) != 0;
 }
 
 static void code_profile(struct codec *codec, struct device_profile *profile)
 {
-	code_values(codec, profile->values, VALUE_MISSING);
+	code_values(codec, profile->values, VALUE_MISSING, false);
 	CODE(codec, profile->runtimes);
 }
 
@@ -85,8 +90,12 @@ void code_plan_head(struct codec *codec, struct plan_head *head)
 
 void code_box(struct codec *codec, struct box *box)
 {
-	code_values(codec, box->low, -INFINITY);
-	code_values(codec, box->high, INFINITY);
+	code_values(codec, box->low, -INFINITY, false);
+	if (code_values(codec, box->high, INFINITY, box->draws.left_out != 0)) {
+		CODE(codec, box->draws.multiplier);
+		CODE(codec, box->draws.offset);
+		CODE(codec, box->draws.left_out);
+	}
 	CODE(codec, box->runtimes);
 }
 

@@ -1,5 +1,6 @@
 #include "sched/core/fleet/supply.h"
 
+#include "shm/base/device_hash.h"
 #include "shm/base/invariant.h"
 
 /* The size of the sample of a large fleet: a share is then good to 0.4 points, one sigma. */
@@ -358,15 +359,24 @@ void supply_set_ttl(struct supply *supply, int64_t ttl)
 
 struct supply_estimate supply_estimate(const struct supply *supply, const struct device_set *set)
 {
+	return supply_estimate_within(supply, set, &(struct draw_range){0});
+}
+
+struct supply_estimate supply_estimate_within(const struct supply *supply,
+                                              const struct device_set *set,
+                                              const struct draw_range *draws)
+{
 	size_t total = supply->listed->len;
 	size_t sampled = set == NULL ? total : 0;
 	size_t live = set == NULL ? supply->listed_live : 0;
 	double arrivals = set == NULL ? supply->arrivals : 0;
 
+	assert(set != NULL || draws->left_out == 0);
 	for (guint i = 0; set != NULL && i < total; i++) {
 		const struct member *member = listed_member(supply, i);
 
-		if (device_set_holds(set, &member->sample.profile)) {
+		if (draw_range_has(draws, draw_hash(&member->sample.id)) &&
+		    device_set_holds(set, &member->sample.profile)) {
 			sampled++;
 			live += member->is_live;
 			arrivals += member->arrivals;

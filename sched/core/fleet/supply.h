@@ -43,6 +43,11 @@ uint64_t supply_threshold(const struct supply *supply);
 /* `set` NULL: the whole fleet, in constant time. Otherwise one pass over the sample. */
 struct supply_estimate supply_estimate(const struct supply *supply, const struct device_set *set);
 
+/* The same for the devices of a set that these draws take. */
+struct supply_estimate supply_estimate_within(const struct supply *supply,
+                                              const struct device_set *set,
+                                              const struct draw_range *draws);
+
 /* The sample, in an order that has nothing to do with the devices' attributes or habits, so that
  * any prefix is a smaller fair sample. Good until the next supply_add() or supply_advance(). */
 const struct supply_sample *const *supply_samples(struct supply *supply, size_t *count);

@@ -52,6 +52,31 @@ uint64_t keys_lease_secret(const struct model *model, uint64_t serial)
 	return secret;
 }
 
+/* The first draw past so many percent of them, modulo 2^64. */
+static uint64_t draw_at(double percent)
+{
+	return percent < 100 ? (uint64_t)ldexp(percent / 100, 64) : 0;
+}
+
+struct draw_range keys_draw_range(const struct model *model, const struct job_spec *spec)
+{
+	uint64_t low = draw_at(spec->percent.low);
+	uint64_t high = draw_at(spec->percent.high);
+	uint64_t secret[2];
+
+	/* It is for every device or for none. */
+	if (low == high)
+		return (struct draw_range){.left_out = spec->percent.high - spec->percent.low < 50};
+
+	g_autofree char *name = g_strdup_printf("draw %s %s", spec->tenant, job_spec_series(spec));
+
+	crypto_generichash((uint8_t *)secret, sizeof(secret), (const uint8_t *)name, strlen(name),
+	                   model->server.lease_key, sizeof(model->server.lease_key));
+	return (struct draw_range){.multiplier = GUINT64_FROM_LE(secret[0]) | 1,
+	                           .offset = GUINT64_FROM_LE(secret[1]) - high,
+	                           .left_out = low - high};
+}
+
 /* The same bits for the same `purpose`, which has eight letters. */
 static uint64_t fixed_bits(const struct model *model, const char *purpose)
 {

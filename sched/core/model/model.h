@@ -440,6 +440,10 @@ GRand *keys_make_random(struct model *model);
 /* Makes the keys of a new server, or the next ticket key if that is due, and sets the timer. */
 void keys_renew(struct model *model);
 
+/* The devices within a job's `percent`. They follow from its tenant, its series and a stored key.
+ */
+struct draw_range keys_draw_range(const struct model *model, const struct job_spec *spec);
+
 uint64_t keys_lease_secret(const struct model *model, uint64_t serial);
 
 /* These stay the same until the server stops. See struct plan_rules, and struct cursor. */

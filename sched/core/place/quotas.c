@@ -183,7 +183,7 @@ static bool is_owed_to_another(const struct planner *planner, const struct job *
 	struct match_query query;
 	uint32_t box = 0;
 
-	match_prepare(plan->index, &accept->accept.profile, &query);
+	match_prepare(plan->index, &accept->device, &accept->accept.profile, &query);
 	for (int i = 0; i < RIVALS_MAX && box < plan->box_count; i++) {
 		box = match_next(plan->index, &query, plan->open, box);
 		if (box == MATCH_NONE)

@@ -7,7 +7,7 @@ bool job_can_use(const struct planner *planner, struct job *job,
 {
 	slicer_count(&planner->model->slicer, JOB_WORK);
 	/* The plan may be older than the job's latest narrowing. */
-	return device_set_holds(job->rank->devices, &device->profile) &&
+	return job_fits(job, &device->id, &device->profile) &&
 	       device_bar(planner->model, job->open, &device->id, known) == BARRED_NOT &&
 	       !presence_expects_refusal(planner->fleet, job, hash) &&
 	       job_is_admitted(planner->ranker, job, &device->profile, &device->address, 1);
@@ -20,7 +20,7 @@ void job_search_start(struct job_search *search, const struct planner *planner,
 	search->hash = hash_of_device(planner->model, &device->id);
 	search->known = device_find(planner->model, &device->id, search->hash);
 	search->from = 0;
-	match_prepare(planner->plan->index, &device->profile, &search->query);
+	match_prepare(planner->plan->index, &device->id, &device->profile, &search->query);
 	slicer_count(&planner->model->slicer, JOB_WORK + match_set_words(planner->plan->box_count));
 }
 

@@ -291,6 +291,8 @@ static bool gather_boxes(struct build *build)
 		draft->choice.start = build->boxes->len;
 		g_array_append_vals(build->boxes, devices->boxes, devices->count);
 		draft->choice.end = build->boxes->len;
+		for (uint32_t box = draft->choice.start; box < draft->choice.end; box++)
+			g_array_index(build->boxes, struct box, box).draws = job->rank->draws;
 		g_array_append_val(build->choices, draft->choice);
 		if (!slicer_pause(build->slicer, JOB_WORK + (uint64_t)BOX_WORK * devices->count))
 			return false;

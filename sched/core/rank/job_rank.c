@@ -164,6 +164,7 @@ bool job_register(struct ranker *ranker, struct job *job, GError **error)
 		return false;
 	}
 	job->rank = rank_create(ranker->stack, eligible);
+	job->rank->draws = keys_draw_range(ranker->model, spec);
 	ranker->boxes += eligible->count;
 	if (ranker->boxes > JOB_BOXES_MAX)
 		return refuse(

@@ -30,6 +30,7 @@ struct job_rank {
 	 */
 	struct device_set *devices;
 	uint64_t runtimes;
+	struct draw_range draws; /* by its `percent` */
 	double resources[DEVICE_ATTRIBUTES_MAX];
 	unsigned policy_count;
 	struct policy_result results[];
@@ -214,6 +215,20 @@ bool choice_ranks_before(const struct choice *a, const struct choice *b);
 
 /* The same, leaving groups aside. */
 bool job_ranks_before(const struct job *a, const struct job *b);
+
+/* Whether the device is within the job's `percent`, and meets its conditions and the policies'. */
+static inline bool job_fits(const struct job *job, const struct device_id *id,
+                            const struct device_profile *profile)
+{
+	return draw_range_has(&job->rank->draws, draw_hash(id)) &&
+	       device_set_holds(job->rank->devices, profile);
+}
+
+/* The devices that fit the job. */
+static inline struct supply_estimate job_supply(const struct fleet *fleet, const struct job *job)
+{
+	return supply_estimate_within(fleet->supply, job->rank->devices, &job->rank->draws);
+}
 
 /* Whether every policy lets the job have `count` more seats on such a device. */
 static inline bool job_is_admitted(struct ranker *ranker, const struct job *job,

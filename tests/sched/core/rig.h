@@ -58,6 +58,7 @@ struct phone {
 
 	int reply; /* the type of the last, or 0 */
 	enum gone_reason reason;
+	enum wait_reason wait_reason;
 };
 
 struct rig {

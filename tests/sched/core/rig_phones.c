@@ -35,6 +35,8 @@ static void hear(struct phone *phone, const struct wire_reply *reply)
 	} else if (phone->reply == WIRE_GONE) {
 		phone->state = UNSEATED;
 		phone->reason = reply->gone.reason;
+	} else if (phone->reply == WIRE_WAIT) {
+		phone->wait_reason = reply->wait.reason;
 	} else if (phone->reply == WIRE_OK) {
 		phone->state = UNSEATED;
 		phone->speed = reply->ok.speed > 0 ? reply->ok.speed : phone->speed;

@@ -8,6 +8,13 @@
 
 #define DEVICES 20
 
+/* Where a world with sets has them. It bounds none of these values. */
+#define FIRST_TEXT 4
+#define TEXTS 3
+#define TAGS_AT (FIRST_TEXT + TEXTS)
+
+#define SETS 300
+
 /* How a world's numbers are spread. */
 enum spread {
 	ODD,
@@ -27,7 +34,126 @@ struct world {
 	uint64_t numbers;  /* how many ordinary numbers there are */
 	enum spread spread;
 	bool closed; /* every range has two ordinary numbers as its ends */
+
+	uint64_t words;     /* how many texts or tags an attribute has; 0 in a world without sets */
+	uint64_t set_size;  /* at most */
+	uint64_t tag_tests; /* in a box, at most */
+	struct hash_set *sets[TEXTS + 1][SETS];
+	bool has_draws;
+	size_t checked_indexes; /* so far */
+	size_t sharing_indexes;
 };
+
+static double hash_of_word(unsigned attribute, uint64_t word)
+{
+	uint64_t random = word * 32 + attribute;
+
+	return (double)(draw(&random) >> 11) + 1;
+}
+
+static int ascending(const void *a, const void *b)
+{
+	return (*(const double *)a > *(const double *)b) -
+	       (*(const double *)a < *(const double *)b);
+}
+
+static struct hash_set *draw_hash_set(struct world *world, unsigned attribute)
+{
+	size_t size = 1 + draw_below(&world->random, world->set_size);
+	struct hash_set *set = calloc(1, sizeof(*set) + size * sizeof(double));
+
+	for (size_t i = 0; i < size; i++)
+		set->hashes[i] = hash_of_word(attribute, draw_below(&world->random, world->words));
+	qsort(set->hashes, size, sizeof(double), ascending);
+	for (size_t i = 0; i < size; i++)
+		if (i == 0 || set->hashes[i] != set->hashes[i - 1])
+			set->hashes[set->count++] = set->hashes[i];
+	return set;
+}
+
+/* Half are among a few sets, so that neighbouring boxes share some. */
+static struct set_test draw_test(struct world *world, unsigned attribute, bool may_negate)
+{
+	uint64_t choices = draw(&world->random) % 2 ? 3 : SETS;
+	struct hash_set **set =
+		&world->sets[attribute - FIRST_TEXT][draw_below(&world->random, choices)];
+
+	if (*set == NULL)
+		*set = draw_hash_set(world, attribute);
+	return (struct set_test){*set, attribute, attribute == TAGS_AT,
+	                         may_negate && draw(&world->random) % 2};
+}
+
+static struct set_tests *draw_tests(struct world *world)
+{
+	size_t tag_tests = draw_below(&world->random, world->tag_tests + 1);
+	struct set_tests *tests =
+		calloc(1, sizeof(*tests) + (TEXTS + tag_tests) * sizeof(struct set_test));
+
+	for (unsigned attribute = FIRST_TEXT; attribute < TAGS_AT; attribute++)
+		if (draw_below(&world->random, 3) == 0)
+			tests->each[tests->count++] = draw_test(world, attribute, true);
+	for (size_t i = 0; i < tag_tests; i++)
+		tests->each[tests->count++] = draw_test(world, TAGS_AT, i + 1 == tag_tests);
+	if (tests->count > 0)
+		return tests;
+	free(tests);
+	return NULL;
+}
+
+static void free_sets(struct world *world, struct box *boxes, uint32_t box_count)
+{
+	for (uint32_t box = 0; box < box_count; box++)
+		free((void *)boxes[box].tests);
+	for (size_t i = 0; i <= TEXTS; i++)
+		for (size_t set = 0; set < SETS; set++)
+			free(world->sets[i][set]);
+	memset(world->sets, 0, sizeof(world->sets));
+}
+
+/* Some are named by no set. A device may also send 0, which no hash is. */
+static double draw_word(struct world *world, unsigned attribute)
+{
+	if (draw_below(&world->random, 8) == 0)
+		return draw(&world->random) % 2 ? VALUE_MISSING : 0;
+	return hash_of_word(attribute, draw_below(&world->random, world->words + 2));
+}
+
+static void draw_words(struct world *world, struct device_profile *profile)
+{
+	for (unsigned attribute = FIRST_TEXT; attribute < TAGS_AT; attribute++)
+		profile->values[attribute] = draw_word(world, attribute);
+	profile->tag_count = draw_below(&world->random, 8) == 0 ? DEVICE_TAGS_MAX
+	                                                        : draw_below(&world->random, 4);
+	for (size_t i = 0; i < DEVICE_TAGS_MAX; i++)
+		profile->tags[i] = draw_word(world, TAGS_AT);
+}
+
+/* Gives the device a member of each of the box's sets, whether the box wants that or not. */
+static void move_into_sets(struct world *world, struct device_profile *profile,
+                           const struct set_tests *tests)
+{
+	profile->tag_count = 0;
+	for (const struct set_test *test = tests->each; test < tests->each + tests->count; test++) {
+		double hash = test->set->hashes[draw_below(&world->random, test->set->count)];
+
+		if (draw_below(&world->random, test->is_negated ? 2 : 8) == 0)
+			continue;
+		if (test->is_tags)
+			profile->tags[profile->tag_count++] = hash;
+		else
+			profile->values[test->attribute] = hash;
+	}
+}
+
+/* A device's id is the bits of its first values, so that it need not be passed around. */
+static struct device_id id_of(const struct device_profile *profile)
+{
+	struct device_id id = {{0}};
+
+	memcpy(id.bytes, profile->values, sizeof(id.bytes));
+	return id;
+}
 
 static double draw_ordinary(struct world *world)
 {
@@ -90,6 +216,11 @@ static struct box draw_box(struct world *world)
 		if ((world->bounded >> i & 1) && draw_below(&world->random, bounded) < 3)
 			draw_range(world, &box.low[i], &box.high[i]);
 	}
+	if (world->words > 0)
+		box.tests = draw_tests(world);
+	if (world->has_draws && draw_below(&world->random, 8) != 0)
+		box.draws = (struct draw_range){draw(&world->random), draw(&world->random),
+		                                draw(&world->random) | draw(&world->random)};
 	return box;
 }
 
@@ -101,6 +232,8 @@ static struct device_profile draw_profile(struct world *world)
 		profile.runtimes |= draw(&world->random);
 	for (int i = 0; i < DEVICE_VALUES; i++)
 		profile.values[i] = draw(&world->random) % 8 ? draw_number(world) : VALUE_MISSING;
+	if (world->words > 0)
+		draw_words(world, &profile);
 	return profile;
 }
 
@@ -117,19 +250,22 @@ static size_t check_device(const struct match_index *index, const struct box *bo
 	const struct device_profile *profile = in_burst->profile;
 	const _Atomic uint64_t *shared = (const _Atomic uint64_t *)set;
 	uint64_t *found = test_calloc(match_set_words(box_count), sizeof(*found));
+	struct device_id id = id_of(profile);
 	struct match_query query;
 	size_t matches = 0;
 	uint32_t from = 0;
 
-	match_prepare(index, profile, &query);
+	match_prepare(index, &id, profile, &query);
 	assert_int_equal(in_burst->first, match_next(index, &query, shared, 0));
 	match_collect(index, &query, shared, found);
 	for (uint32_t box = 0; box < box_count; box++) {
 		bool holds = box_holds(&boxes[box], profile);
+		bool draws = draw_range_has(&boxes[box].draws, query.draw_hash);
 
 		assert_int_equal(match_box_holds(index, box, profile), holds);
+		assert_true(!holds || match_box_draws(index, box, &id) == draws);
 		assert_true(has(set, box) || !has(found, box));
-		if (!holds || !has(set, box))
+		if (!holds || !draws || !has(set, box))
 			continue;
 		assert_true(has(found, box));
 		assert_int_equal(match_next(index, &query, shared, from), box);
@@ -174,6 +310,8 @@ static void move_to_corner(struct world *world, struct device_profile *profile,
 		if (isfinite(value))
 			profile->values[i] = value;
 	}
+	if (box->tests != NULL)
+		move_into_sets(world, profile, box->tests);
 }
 
 static size_t check_world(struct region *region, struct world *world, uint32_t box_count)
@@ -191,19 +329,27 @@ static size_t check_world(struct region *region, struct world *world, uint32_t b
 		struct match_query queries[DEVICES];
 
 		assert_non_null(index);
+		world->checked_indexes += index->checks != NULL;
+		world->sharing_indexes += index->texts[0].shared_mask > 0;
 		memset(queries, 0xff, sizeof(queries));
 		for (int i = 0; i < DEVICES; i++) {
 			profiles[i] = draw_profile(world);
 			if (i % 2 == 0 && box_count > 0)
 				move_to_corner(world, &profiles[i],
 				               &boxes[draw_below(&world->random, box_count)]);
+
+			struct device_id id = id_of(&profiles[i]);
+
 			queries[i].profile = &profiles[i];
+			if (match_has_draws(index))
+				queries[i].draw_hash = draw_hash(&id);
 		}
 		match_burst(index, queries, DEVICES, (const _Atomic uint64_t *)set);
 		for (int i = 0; i < DEVICES; i++)
 			matches += check_device(index, boxes, box_count, set, &queries[i]);
 		region_free(region, ARENA_PLANS, index);
 	}
+	free_sets(world, boxes, box_count);
 	free(boxes);
 	free(set);
 	return matches;
@@ -251,6 +397,130 @@ static void they_do_however_the_bounds_are_spread(void **state)
 		}
 		assert_true(matches > 10000);
 	}
+}
+
+static void they_do_with_text_tags_and_draws(void **state)
+{
+	static const uint32_t sizes[] = {1, 65, 513, 1100, 5000};
+	static const struct {
+		uint64_t words;
+		uint64_t set_size;
+		uint64_t tag_tests;
+	} kinds[] = {
+		{0, 0, 0},
+		{6, 3, 0},
+		{6, 3, 1},
+		{200, 80, TAG_LAYERS_MAX},
+		{4, 3, TAG_LAYERS_MAX + 2},
+		{1000000, 60, 2},
+	};
+	struct world world = {.random = SEED};
+
+	for (size_t kind = 0; kind < sizeof(kinds) / sizeof(kinds[0]); kind++) {
+		size_t matches = 0;
+
+		world.words = kinds[kind].words;
+		world.set_size = kinds[kind].set_size;
+		world.tag_tests = kinds[kind].tag_tests;
+		for (size_t i = 0; i < 4 * sizeof(sizes) / sizeof(sizes[0]); i++) {
+			world.has_draws = i % 2;
+			world.bounded = i / 2 % 2 ? 0x1000b : 0x1;
+			world.runtimes = i / 2 % 2 ? 0x101 : 0;
+			world.numbers = draw(&world.random) % 2 ? 20 : 3000;
+			matches += check_world(*state, &world, sizes[i / 4]);
+		}
+		assert_true(matches > 1000);
+		/* The rows settle all but too many tests on tags, and too many words. */
+		assert_int_equal(world.checked_indexes > 0, kind >= 4);
+		assert_int_equal(world.sharing_indexes > 0, kind >= 5);
+	}
+}
+
+struct cost {
+	size_t bytes;
+	size_t pauses;
+	size_t in_vain; /* candidates for each device */
+};
+
+static void count_pause(void *cost)
+{
+	((struct cost *)cost)->pauses++;
+}
+
+/* Each job lists 1,000 texts that no other does, and has so many boxes. */
+static struct cost cost_of_lists(struct region *region, uint32_t jobs, uint32_t boxes_each)
+{
+	uint32_t count = jobs * boxes_each;
+	size_t words = match_set_words(count);
+	struct world world = {.random = SEED};
+	struct box *boxes = calloc(count, sizeof(*boxes));
+	uint64_t *all = aligned_alloc(MATCH_SET_ALIGNMENT, words * sizeof(*all));
+	uint64_t *found = malloc(words * sizeof(*found));
+	struct cost cost = {0};
+
+	for (uint32_t box = 0; box < count; box += boxes_each) {
+		struct hash_set *set = malloc(sizeof(*set) + 1000 * sizeof(double));
+		struct set_tests *tests = malloc(sizeof(*tests) + sizeof(struct set_test));
+
+		for (set->count = 0; set->count < 1000; set->count++)
+			set->hashes[set->count] =
+				(double)(set->count << 42 | (draw(&world.random) >> 22 | 1));
+		tests->count = 1;
+		tests->each[0] = (struct set_test){.set = set};
+		for (uint32_t i = box; i < box + boxes_each; i++) {
+			boxes[i] = draw_box(&world);
+			boxes[i].tests = tests;
+		}
+	}
+
+	size_t before = region_used(region, ARENA_PLANS);
+	struct match_index *index = match_index_build(region, boxes, count, MATCH_FASTEST,
+	                                              &(struct match_progress){count_pause, &cost});
+
+	cost.bytes = region_used(region, ARENA_PLANS) - before;
+	memset(all, 0xff, words * sizeof(*all));
+	for (uint32_t i = 0; i < DEVICES; i++) {
+		uint32_t box = draw_below(&world.random, jobs) * boxes_each;
+		struct device_profile profile = {
+			.values = {boxes[box].tests->each[0].set->hashes[i]}};
+		struct match_query query;
+
+		memset(found, 0, words * sizeof(*found));
+		match_prepare(index, &(struct device_id){0}, &profile, &query);
+		match_collect(index, &query, (const _Atomic uint64_t *)all, found);
+		assert_int_equal(match_next(index, &query, (const _Atomic uint64_t *)all, 0), box);
+		for (size_t word = 0; word < words; word++)
+			cost.in_vain += __builtin_popcountll(found[word]);
+		cost.in_vain -= boxes_each;
+	}
+	cost.in_vain /= DEVICES;
+	region_free(region, ARENA_PLANS, index);
+	for (uint32_t box = 0; box < count; box += boxes_each) {
+		free((void *)boxes[box].tests->each[0].set);
+		free((void *)boxes[box].tests);
+	}
+	free(found);
+	free(all);
+	free(boxes);
+	return cost;
+}
+
+static void long_lists_cost_in_proportion(void **state)
+{
+	struct cost few = cost_of_lists(*state, 512, 1);
+	struct cost many = cost_of_lists(*state, 2048, 1);
+	struct cost shared = cost_of_lists(*state, 32, 64);
+
+	/* A row for each text would be 64 and 256 bytes. */
+	assert_in_range(few.bytes, 1, 40 * 512 * 1000);
+	assert_in_range(many.bytes, 1, 40 * 2048 * 1000);
+	assert_in_range(many.in_vain, 0, 2048 / 32);
+	/* The build pauses at least once for every 10,000 texts, and its work grows as they do. */
+	assert_in_range(few.pauses, 512 / 10, 2 * 512);
+	assert_in_range(many.pauses, 2048 / 10, 5 * few.pauses);
+	/* A job's boxes pay for their list once. */
+	assert_in_range(shared.bytes, 1, many.bytes / 8);
+	assert_in_range(shared.pauses, 1, many.pauses / 8);
 }
 
 /* Returns the index of 1,000 ranges of the first value. */
@@ -340,7 +610,7 @@ static void few_boxes_are_checked_in_vain(void **state)
 			struct match_query query;
 			uint64_t found[16] = {0};
 
-			match_prepare(index, &profile, &query);
+			match_prepare(index, &(struct device_id){0}, &profile, &query);
 			match_collect(index, &query, (const _Atomic uint64_t *)set, found);
 			for (uint32_t box = 0; box < 1000; box++)
 				in_vain += has(found, box) && !box_holds(&boxes[box], &profile);
@@ -370,6 +640,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(both_engines_find_just_the_boxes_that_hold),
 		cmocka_unit_test(they_do_however_the_bounds_are_spread),
+		cmocka_unit_test(they_do_with_text_tags_and_draws),
+		cmocka_unit_test(long_lists_cost_in_proportion),
 		cmocka_unit_test(a_device_on_either_side_of_any_cell_s_edge_finds_its_boxes),
 		cmocka_unit_test(few_boxes_are_checked_in_vain),
 	};
