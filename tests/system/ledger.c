@@ -227,8 +227,10 @@ static void enter(struct world *world, const struct change *change)
 		enter_lease(world, change->lease);
 }
 
-static void check(const struct ledger *ledger, const struct change *change)
+static void check(struct world *world, const struct change *change)
 {
+	const struct ledger *ledger = world->ledger;
+
 	if (change->kind == RECORD_JOB) {
 		check_job(ledger_job(ledger, change->job->id));
 	} else if (change->kind == RECORD_ROUND) {
@@ -236,12 +238,14 @@ static void check(const struct ledger *ledger, const struct change *change)
 			ledger_round(ledger, change->round->job, change->round->number);
 
 		check_round(round);
+		check_series_round(ledger, round);
 		round->was_closed = round->record.state != ROUND_OPEN;
 	} else if (change->kind == RECORD_LEASE) {
 		const struct stored_lease *lease =
 			ledger_lease(ledger, change->lease->token.serial);
 
 		check_lease(ledger, lease);
+		check_series(world, lease);
 		check_round(lease->round);
 	}
 }
@@ -249,7 +253,7 @@ static void check(const struct ledger *ledger, const struct change *change)
 /* The release knows neither former attribute lists, nor a closed round with live leases. */
 static void check_old_format(const struct ledger *ledger, const struct change *change)
 {
-	require(change->kind != RECORD_ATTRIBUTES);
+	require(change->kind < RECORD_ATTRIBUTES);
 	if (change->kind != RECORD_ROUND || change->erase || change->round->state == ROUND_OPEN)
 		return;
 
@@ -287,7 +291,7 @@ void ledger_enter(struct world *world, const struct change *changes, size_t coun
 				enter_erasure(ledger, &changes[i]);
 	for (size_t i = 0; i < count; i++) {
 		if (!changes[i].erase)
-			check(ledger, &changes[i]);
+			check(world, &changes[i]);
 		if (world->keeps_old_format)
 			check_old_format(ledger, &changes[i]);
 		changes_lists |= changes[i].kind == RECORD_ATTRIBUTES;

@@ -69,6 +69,16 @@ static inline bool stored_is_live(const struct stored_lease *lease)
 	return record_is_live(&lease->record) && lease->round->record.state == ROUND_OPEN;
 }
 
+static inline bool share_a_series(const struct job_spec *a, const struct job_spec *b)
+{
+	return a->series[0] != '\0' && g_str_equal(a->series, b->series) &&
+	       g_str_equal(a->tenant, b->tenant);
+}
+
+/* series.c */
+void check_series_round(const struct ledger *ledger, const struct stored_round *round);
+void check_series(struct world *world, const struct stored_lease *lease);
+
 /* rules.c: what must hold of a record once the whole of its commit is in. */
 struct seat_counts count_seats(const struct stored_round *round);
 void check_job(const struct stored_job *job);

@@ -11,7 +11,7 @@ endforeach
 
 world_dep = declare_dependency(
   sources: files('audit.c', 'disk.c', 'ledger.c', 'network.c', 'owner.c', 'phones.c', 'rules.c',
-                 'seams.c', 'server.c', 'slices.c', 'world.c'),
+                 'seams.c', 'series.c', 'server.c', 'slices.c', 'world.c'),
   link_args: seams,
   dependencies: [emulator_dep, rig_dep, sched_dep, xxhash])
 

@@ -37,6 +37,7 @@ static void submit(struct world *world)
 	for (size_t i = 0; i < G_N_ELEMENTS(extras); i++)
 		if (draw(world, 3) == 0)
 			g_string_append_printf(text, ", %s", extras[i]);
+	series_draw_keys(world, text);
 	g_string_append_c(text, '}');
 	tell(world, "submit as job %u: %s", world->server.core->model.server.next_job, text->str);
 
@@ -86,7 +87,9 @@ static void look_after(struct world *world, struct job *job)
 	struct round *round = job->open;
 	bool created;
 
-	if (round == NULL)
+	if (!world->stormy && series_may_starve(job->record.spec) && draw(world, 20) == 0)
+		core_finish_job(core, job);
+	else if (round == NULL)
 		require(core_open_round(core, job, job->record.rounds_opened + 1, 0, &created,
 		                        NULL) != NULL);
 	else if (mishap(world, 15))
@@ -114,6 +117,8 @@ void owner_act(struct world *world)
 	GQueue *unfinished = &world->server.core->model.unfinished;
 
 	revoke_or_reinstate(world);
+	if (draw(world, 20) == 0 || !world->stormy)
+		series_look_after(world);
 	if (unfinished->length < UNFINISHED_MAX && mishap(world, 40))
 		submit(world);
 	while (unfinished->length > 0 && draw(world, 3) == 0)

@@ -131,10 +131,13 @@ static void check_device(const struct ledger *ledger, const struct stored_lease 
 		if (earlier->record.token.serial >= lease->record.token.serial)
 			continue;
 		require(!stored_is_live(earlier));
-		if (earlier->round->job != lease->round->job || !has_served(earlier))
+
+		const struct job_spec *served = earlier->round->job->spec;
+
+		if ((served != spec && !share_a_series(served, spec)) || !has_served(earlier))
 			continue;
 		require(spec->reuse || earlier->round != lease->round);
-		require(lease->record.accepted >= end_of(earlier) + spec->cooldown);
+		require(lease->record.accepted >= end_of(earlier) + served->cooldown);
 	}
 }
 

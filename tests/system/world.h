@@ -112,6 +112,7 @@ enum sight {
 	SAW_DONE_ROUND,
 	SAW_SEALED_REPLY,
 	SAW_REFUSAL,
+	SAW_LAST_PARTICIPATION,
 	SIGHTS,
 };
 
@@ -214,3 +215,10 @@ void audit_reply(struct world *world, const struct packet *packet, uint8_t reque
                  uint64_t named_lease);
 void audit_shown(struct world *world);
 void audit_server(struct world *world);
+
+/* series.c: what owners do with series. */
+void series_draw_keys(struct world *world, GString *keys);
+void series_look_after(struct world *world);
+
+/* Whether the job's limits may leave it too few devices to finish. */
+bool series_may_starve(const struct job_spec *spec);

@@ -64,6 +64,7 @@ static const char every_key[] =
 	"waiting_room: {capacity: 1e7, ttl: 5s}\n"
 	"pacing: {wanted: 1s, idle: 2s, rate: 9}\n"
 	"keep: {seats: 0, jobs: 1h}\n"
+	"series: {max_memory: 1.5 gib}\n"
 	"dataplane:\n"
 	"  driver: DPDK\n"
 	"  cpus: [2, 3]\n"
@@ -87,6 +88,7 @@ static void assert_every_setting(const struct settings *settings)
 	assert_int_equal(settings->pacing.rate, 9);
 	assert_int_equal(settings->keep.seats, 0);
 	assert_int_equal(settings->keep.jobs, 3600000);
+	assert_int_equal(settings->series.max_memory, 3 << 29);
 }
 
 static void test_every_key_however_it_was_saved(G_GNUC_UNUSED void **state)
@@ -130,6 +132,9 @@ static void test_errors_name_the_file_line_and_key(G_GNUC_UNUSED void **state)
 		{"tick: 1\nTick: 2", "f:2: \"Tick\" is given twice"},
 		{"\npolicy: [drf]", "f:2: unknown key \"policy\"; did you mean \"policies\"?"},
 		{"dataplane:\n  worker: 2", "f:2: dataplane: unknown key \"worker\"; did you mean"},
+		{"series: {max_memory: 4G}",
+	         "f:1: series.max_memory: \"4G\" is not a size such as"},
+		{"series: {max_memory: 1e9TB}", "f:1: series.max_memory: \"1e9TB\" is too large"},
 		{"keep.jobs: 1", "f:1: unknown key \"keep.jobs\""},
 		{"workers: 2", "f:1: \"workers\" belongs under \"dataplane\""},
 		{"mode: batch", "f:1: mode: expected online or offline, but found \"batch\""},
