@@ -47,8 +47,11 @@ struct request_keys {
 
 struct authenticator {
 	bool on; /* whether the replies being written will be sealed */
+	/* A bit for each place in the burst whose request came encrypted. 0 between bursts. */
+	uint32_t encrypted;
 	struct request_keys keys[BURST_MAX];
 	struct mac_queue macs;
+	struct device_key device_keys[BURST_MAX]; /* of the encrypted requests alone */
 	/* It starts random and counts up, since drawing each nonce would take a system call. */
 	uint8_t nonce[WIRE_NONCE_SIZE];
 };
@@ -107,6 +110,20 @@ static inline const struct device_id *sender(const struct exchange *exchange)
 static inline bool knows_types(const struct exchange *exchange)
 {
 	return (wire_header_of(exchange->datagram->payload)->flags & WIRE_FLAG_TYPES) != 0;
+}
+
+static inline bool came_encrypted(const struct answerer *answerer, const struct exchange *exchange)
+{
+	debug_assert((size_t)(exchange->datagram - answerer->burst) < BURST_MAX);
+	return answerer->auth.encrypted >> (exchange->datagram - answerer->burst) & 1;
+}
+
+/* The bytes that sealing will add to any reply, for which the request's size leaves space. */
+static inline size_t seal_size(const struct answerer *answerer, const struct exchange *exchange)
+{
+	if (came_encrypted(answerer, exchange))
+		return WIRE_CIPHER_SIZE;
+	return answerer->auth.on ? WIRE_MAC_SIZE : 0;
 }
 
 static inline void note_holder(struct answerer *answerer, const struct exchange *exchange)
@@ -204,4 +221,4 @@ uint8_t auth_key_number(const struct answerer *answerer, const struct datagram *
 
 /* Seals one reply by itself, deriving the device's keys anew. */
 void auth_seal_reply(struct authenticator *auth, const struct fleet_key *fleet_key,
-                     struct datagram *datagram);
+                     struct datagram *datagram, bool encrypts);

@@ -2,8 +2,11 @@
  * Authentication, before and after the other stages of a burst, which see only plain datagrams.
  *
  * A request that is authentic, fresh and no replay becomes the plain one that it carries, and its
- * size leaves out the space that its reply's MAC will need. Any other is left naming a key, so that
- * the parser passes it to auth_reject().
+ * size leaves out the space that its reply's seal will need. Any other is left naming a key, so
+ * that the parser passes it to auth_reject().
+ *
+ * An encrypted request is signed as well, so it passes the same checks, and a forged one is turned
+ * away as cheaply. Decrypting and encrypting are passes of their own, which other bursts skip.
  */
 #include <assert.h>
 #include <sodium.h>
@@ -44,18 +47,23 @@ static const struct fleet_key *claimed_key(const struct fleet_keys *keys,
 	return fleet_key_find(keys, header->key);
 }
 
-/* All that claimed_key() goes by: the header up to its flags, and the size. */
+static bool is_encrypted(const struct datagram *datagram)
+{
+	return (header_of(datagram)->flags & WIRE_FLAG_ENCRYPTED) != 0;
+}
+
+/* The header up to its clock. With the size, it is all that the two functions above go by. */
 static uint64_t form_of(const struct datagram *datagram)
 {
 	uint64_t start;
 
 	memcpy(&start, datagram->payload, sizeof(start));
-	return start << 16 | datagram->size;
+	return start;
 }
 
 /* Hashing falls between the fetches from the replay filter, since the processor would stall on a
- * whole burst of those. */
-static void compute_macs(struct answerer *answerer, size_t count)
+ * whole burst of those. Returns whether any request claims to be encrypted. */
+static bool compute_macs(struct answerer *answerer, size_t count)
 {
 	const struct fleet_keys *known = &answerer->plan->rules.fleet_keys;
 	struct authenticator *auth = &answerer->auth;
@@ -64,11 +72,15 @@ static void compute_macs(struct answerer *answerer, size_t count)
 	uint64_t seed = answerer->shm->hash_seed | 1;
 	const struct fleet_key *fleet_key = NULL;
 	uint64_t form = 0;
+	uint16_t size = 0;
+	bool any_encrypted = false;
 
 	for (struct request_keys *keys = auth->keys; keys < auth->keys + count;
 	     keys++, datagram++) {
-		if (form_of(datagram) != form) {
+		if (form_of(datagram) != form || datagram->size != size) {
 			form = form_of(datagram);
+			size = datagram->size;
+			any_encrypted |= is_encrypted(datagram);
 			fleet_key = claimed_key(known, datagram);
 		}
 		keys->fleet_key = fleet_key;
@@ -79,6 +91,7 @@ static void compute_macs(struct answerer *answerer, size_t count)
 		mac_queue_add(&auth->macs, datagram->payload, fleet_key, keys->mac_key, keys->mac);
 	}
 	mac_queue_run(&auth->macs);
+	return any_encrypted;
 }
 
 /*
@@ -107,20 +120,65 @@ static void admit_authentic(struct answerer *answerer, struct datagram *datagram
 		header->key = 0;
 }
 
+static void disown(struct datagram *datagram, struct request_keys *keys)
+{
+	keys->fleet_key = NULL;
+	header_of(datagram)->key = UINT8_MAX;
+}
+
+static void decrypt_request(struct answerer *answerer, size_t place)
+{
+	struct authenticator *auth = &answerer->auth;
+	struct datagram *datagram = &answerer->burst[place];
+	struct wire_header *header = header_of(datagram);
+	struct device_key *key = &auth->device_keys[place];
+	bool is_admitted = header->key == 0;
+
+	device_key_derive(key, auth->keys[place].fleet_key, &header->device);
+	/* The tag covers the header as it was sent. */
+	header->key = key->number;
+	if (!wire_decrypt_request(datagram->payload, key)) {
+		disown(datagram, &auth->keys[place]);
+		return;
+	}
+	if (is_admitted)
+		header->key = 0;
+	datagram->size -= WIRE_NONCE_SIZE;
+	debug_assert(datagram->size >= WIRE_REQUEST_MIN);
+	auth->encrypted |= 1U << place;
+	count_one(answerer, COUNT_ENCRYPTED_REQUESTS);
+}
+
+/* Decrypts the authentic requests that need it, and holds back the rest if the rules say so. */
+static __attribute__((noinline)) void decrypt_requests(struct answerer *answerer, size_t count)
+{
+	for (size_t place = 0; place < count; place++) {
+		const struct fleet_key *fleet_key = answerer->auth.keys[place].fleet_key;
+
+		if (fleet_key == NULL)
+			continue;
+		if (is_encrypted(&answerer->burst[place]))
+			decrypt_request(answerer, place);
+		else if (answerer->plan->rules.requires_encryption)
+			header_of(&answerer->burst[place])->key = fleet_key->number;
+	}
+}
+
 void auth_open_burst(struct answerer *answerer, size_t count)
 {
 	struct request_keys *first = answerer->auth.keys;
 	struct datagram *datagram = answerer->burst;
+	bool any_encrypted = compute_macs(answerer, count);
 
-	compute_macs(answerer, count);
+	debug_assert(answerer->auth.encrypted == 0);
 	for (struct request_keys *keys = first; keys < first + count; keys++, datagram++) {
-		if (keys->fleet_key != NULL && mac_equal(keys->mac, claimed_mac(datagram))) {
+		if (keys->fleet_key != NULL && mac_equal(keys->mac, claimed_mac(datagram)))
 			admit_authentic(answerer, datagram, keys);
-		} else {
-			keys->fleet_key = NULL;
-			header_of(datagram)->key = UINT8_MAX;
-		}
+		else
+			disown(datagram, keys);
 	}
+	if (any_encrypted || answerer->plan->rules.requires_encryption)
+		decrypt_requests(answerer, count);
 }
 
 uint8_t auth_key_number(const struct answerer *answerer, const struct datagram *datagram)
@@ -136,6 +194,11 @@ void auth_reject(struct answerer *answerer, struct exchange *exchange)
 	if (auth_key_number(answerer, exchange->datagram) == 0) {
 		count_one(answerer, COUNT_BAD_KEYS);
 		respond_refused(answerer, exchange, REFUSED_KEY);
+	} else if (answerer->plan->rules.requires_encryption &&
+	           !came_encrypted(answerer, exchange)) {
+		/* Even if it is stale: a device's first request has none of its attributes yet. */
+		count_one(answerer, COUNT_CLEAR_REFUSALS);
+		respond_refused(answerer, exchange, REFUSED_NOT_ENCRYPTED);
 	} else if (exchange->datagram->size + WIRE_MAC_SIZE >= WIRE_LIST_REQUEST_SIZE) {
 		/* Any RETRY brings the clock. A device's first request wants the list as well. */
 		respond_attribute_list(answerer, exchange);
@@ -144,18 +207,37 @@ void auth_reject(struct answerer *answerer, struct exchange *exchange)
 	}
 }
 
+static void encrypt_reply(struct authenticator *auth, const struct device_key *key,
+                          struct datagram *datagram)
+{
+	debug_assert(datagram->size + WIRE_CIPHER_SIZE <= WIRE_PAYLOAD_MAX);
+	sodium_increment(auth->nonce, sizeof(auth->nonce));
+	datagram->size = wire_encrypt(datagram->payload, key, auth->nonce);
+}
+
 void auth_seal_reply(struct authenticator *auth, const struct fleet_key *fleet_key,
-                     struct datagram *datagram)
+                     struct datagram *datagram, bool encrypts)
 {
 	struct device_key key;
 
 	debug_assert(datagram->size >= WIRE_HEADER_SIZE);
 	device_key_derive(&key, fleet_key, &header_of(datagram)->device);
-	if (header_of(datagram)->type == WIRE_ASSIGN) {
-		sodium_increment(auth->nonce, sizeof(auth->nonce));
-		datagram->size = wire_encrypt(datagram->payload, &key, auth->nonce);
-	} else {
+	if (encrypts || header_of(datagram)->type == WIRE_ASSIGN)
+		encrypt_reply(auth, &key, datagram);
+	else
 		datagram->size = wire_sign(datagram->payload, datagram->size, &key);
+}
+
+/* Seals the replies to encrypted requests, and leaves them no key to be signed with. */
+static __attribute__((noinline)) void encrypt_replies(struct authenticator *auth,
+                                                      struct datagram *burst)
+{
+	for (; auth->encrypted != 0; auth->encrypted &= auth->encrypted - 1) {
+		unsigned place = __builtin_ctz(auth->encrypted);
+
+		auth->keys[place].fleet_key = NULL;
+		if (burst[place].size > 0)
+			encrypt_reply(auth, &auth->device_keys[place], &burst[place]);
 	}
 }
 
@@ -164,6 +246,8 @@ void auth_seal_burst(struct answerer *answerer, size_t count)
 	struct authenticator *auth = &answerer->auth;
 	struct datagram *datagram = answerer->burst;
 
+	if (auth->encrypted != 0)
+		encrypt_replies(auth, datagram);
 	for (struct request_keys *keys = auth->keys; keys < auth->keys + count;
 	     keys++, datagram++) {
 		struct wire_header *header = header_of(datagram);
@@ -172,7 +256,7 @@ void auth_seal_burst(struct answerer *answerer, size_t count)
 		if (keys->fleet_key == NULL || size == 0)
 			continue;
 		if (header->type == WIRE_ASSIGN) {
-			auth_seal_reply(auth, keys->fleet_key, datagram);
+			auth_seal_reply(auth, keys->fleet_key, datagram, true);
 			continue;
 		}
 		debug_assert(size + WIRE_MAC_SIZE <= WIRE_PAYLOAD_MAX);

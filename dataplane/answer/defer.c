@@ -10,6 +10,7 @@ struct deferred_request {
 	struct wire_header header;
 	uint16_t size;
 	bool address_proven;
+	bool is_encrypted;
 	uint8_t key_number;
 };
 
@@ -35,6 +36,7 @@ void defer_request(struct answerer *answerer, struct exchange *exchange, struct 
 	struct deferred_request deferred = {.header = exchange->request.header,
 	                                    .size = datagram->size,
 	                                    .address_proven = exchange->address_proven,
+	                                    .is_encrypted = came_encrypted(answerer, exchange),
 	                                    .key_number = auth_key_number(answerer, datagram)};
 
 	event->device = *sender(exchange);
@@ -89,6 +91,8 @@ static void write_decided(struct answerer *answerer, const struct answer *answer
 	exchange.address_proven = deferred.address_proven;
 	*path = deferred.path;
 	answerer->answers_owed--;
+	/* The reply is a burst of its own. */
+	answerer->burst = datagram;
 
 	const struct fleet_keys *keys = &plan_current(answerer->shm)->rules.fleet_keys;
 	const struct fleet_key *key = fleet_key_find(keys, deferred.key_number);
@@ -99,9 +103,11 @@ static void write_decided(struct answerer *answerer, const struct answer *answer
 		return;
 	}
 	answerer->auth.on = key != NULL;
+	answerer->auth.encrypted = deferred.is_encrypted;
 	respond_decided(answerer, &exchange, answer);
+	answerer->auth.encrypted = 0;
 	if (key != NULL)
-		auth_seal_reply(&answerer->auth, key, datagram);
+		auth_seal_reply(&answerer->auth, key, datagram, deferred.is_encrypted);
 }
 
 size_t answer_next_decided(struct answerer *answerer, uint8_t *payload, struct return_path *path,
@@ -115,6 +121,7 @@ size_t answer_next_decided(struct answerer *answerer, uint8_t *payload, struct r
 		return 0;
 	set_time(answerer, now);
 	write_decided(answerer, &decided, &datagram, path);
+	answerer->burst = NULL;
 	return datagram.size;
 }
 

@@ -15,7 +15,7 @@
 #define LONGEST_OFFER_OF_ONE                                                          \
 	(sizeof(struct wire_offer) + 2 * sizeof(uint32_t) + 1 + WIRE_TICKET_MAX + 2 + \
 	 CONSTRAINT_CODE_MAX)
-#define ENCRYPTED_BODY_MAX (WIRE_PAYLOAD_MAX - WIRE_HEADER_SIZE - WIRE_MAC_SIZE - WIRE_NONCE_SIZE)
+#define ENCRYPTED_BODY_MAX (WIRE_PAYLOAD_MAX - WIRE_HEADER_SIZE - WIRE_CIPHER_SIZE)
 
 static_assert(LONGEST_ASSIGN <= ENCRYPTED_BODY_MAX && LONGEST_OFFER_OF_ONE <= ENCRYPTED_BODY_MAX,
               "any job must fit a datagram, even an encrypted one");
@@ -34,7 +34,7 @@ void respond_retry(struct answerer *answerer, struct exchange *exchange, uint16_
 
 void respond_pad(struct answerer *answerer, struct exchange *exchange, size_t size)
 {
-	size_t sealed = size + (answerer->auth.on ? WIRE_MAC_SIZE : 0);
+	size_t sealed = size + seal_size(answerer, exchange);
 	size_t rounded = (sealed + PAD_STEP - 1) / PAD_STEP * PAD_STEP;
 
 	respond_retry(answerer, exchange, rounded < WIRE_PAYLOAD_MAX ? rounded : WIRE_PAYLOAD_MAX);
@@ -49,7 +49,10 @@ static void respond_with(struct answerer *answerer, struct exchange *exchange, e
 	reply->header.type = type;
 
 	size_t size = wire_reply_write(reply, payload);
-	size_t nonce_size = type == WIRE_ASSIGN && answerer->auth.on ? WIRE_NONCE_SIZE : 0;
+	/* ASSIGN is encrypted even if its request was only signed. */
+	size_t nonce_size = type == WIRE_ASSIGN && answerer->auth.on
+	                            ? WIRE_CIPHER_SIZE - seal_size(answerer, exchange)
+	                            : 0;
 
 	if (reply_fits(exchange, size + nonce_size))
 		respond(answerer, exchange, type, payload + size);

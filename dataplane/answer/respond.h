@@ -18,7 +18,7 @@ static inline bool reply_fits(const struct exchange *exchange, size_t size)
 	return size <= exchange->datagram->size || exchange->address_proven;
 }
 
-/* Answers RETRY, asking for a request padded to hold a reply of `size` bytes and its MAC. */
+/* Answers RETRY, asking for a request padded to hold a reply of `size` bytes and its seal. */
 void respond_pad(struct answerer *answerer, struct exchange *exchange, size_t size);
 void respond_retry(struct answerer *answerer, struct exchange *exchange, uint16_t pad_to);
 

@@ -53,32 +53,81 @@ size_t wire_sign(uint8_t *datagram, size_t size, const struct device_key *key)
 	return size > end + WIRE_MAC_SIZE ? size : end + WIRE_MAC_SIZE;
 }
 
-size_t wire_encrypt(uint8_t *datagram, const struct device_key *key,
-                    const uint8_t nonce[WIRE_NONCE_SIZE])
+/* The tag covers the header, and so its type: no reply opens as a request, or the reverse. */
+static size_t encrypt_body(uint8_t *datagram, size_t size, const struct device_key *key,
+                           const uint8_t nonce[WIRE_NONCE_SIZE])
 {
 	struct wire_header *header = (struct wire_header *)datagram;
 	uint8_t *body = datagram + WIRE_HEADER_SIZE;
-	size_t end = wire_signed_size(datagram) + WIRE_MAC_SIZE;
 
 	header->key = key->number;
 	header->flags |= WIRE_FLAG_ENCRYPTED;
-	crypto_aead_xchacha20poly1305_ietf_encrypt(body, NULL, body, header->body_size, datagram,
+	crypto_aead_xchacha20poly1305_ietf_encrypt(body, NULL, body, size, datagram,
 	                                           WIRE_HEADER_SIZE, NULL, nonce, key->cipher);
-	memcpy(datagram + end, nonce, WIRE_NONCE_SIZE);
-	return end + WIRE_NONCE_SIZE;
+	memcpy(body + size + WIRE_MAC_SIZE, nonce, WIRE_NONCE_SIZE);
+	return WIRE_HEADER_SIZE + size + WIRE_CIPHER_SIZE;
+}
+
+/* `size` is that of the plain body, which goes behind the header of `plain`. */
+static bool decrypt_body(const uint8_t *datagram, size_t size, const struct device_key *key,
+                         uint8_t *plain)
+{
+	const uint8_t *body = datagram + WIRE_HEADER_SIZE;
+
+	return crypto_aead_xchacha20poly1305_ietf_decrypt(
+		       plain + WIRE_HEADER_SIZE, NULL, NULL, body, size + WIRE_MAC_SIZE, datagram,
+		       WIRE_HEADER_SIZE, body + size + WIRE_MAC_SIZE, key->cipher) == 0;
+}
+
+size_t wire_encrypt(uint8_t *datagram, const struct device_key *key,
+                    const uint8_t nonce[WIRE_NONCE_SIZE])
+{
+	return encrypt_body(datagram, wire_header_of(datagram)->body_size, key, nonce);
+}
+
+size_t wire_encrypt_request(uint8_t *datagram, size_t size, const struct device_key *key,
+                            const uint8_t nonce[WIRE_NONCE_SIZE])
+{
+	struct wire_header *header = (struct wire_header *)datagram;
+	size_t plain_size = header->body_size;
+
+	assert(wire_signed_size(datagram) + WIRE_CIPHER_SIZE + WIRE_MAC_SIZE <= WIRE_PAYLOAD_MAX);
+	header->body_size += WIRE_CIPHER_SIZE;
+	encrypt_body(datagram, plain_size, key, nonce);
+	return wire_sign(datagram, size, key);
+}
+
+size_t wire_seal_request(uint8_t *datagram, size_t size, const struct device_key *key,
+                         bool encrypts)
+{
+	uint8_t nonce[WIRE_NONCE_SIZE];
+
+	assert(key->number != 0 || !encrypts);
+	if (!encrypts)
+		return key->number != 0 ? wire_sign(datagram, size, key) : size;
+	/* Not from a seed or a count, which a restart or a cloned image would repeat. */
+	randombytes_buf(nonce, sizeof(nonce));
+	return wire_encrypt_request(datagram, size, key, nonce);
+}
+
+bool wire_decrypt_request(uint8_t *datagram, const struct device_key *key)
+{
+	struct wire_header *header = (struct wire_header *)datagram;
+
+	if (header->body_size < WIRE_CIPHER_SIZE ||
+	    !decrypt_body(datagram, header->body_size - WIRE_CIPHER_SIZE, key, datagram))
+		return false;
+	header->body_size -= WIRE_CIPHER_SIZE;
+	header->flags &= ~WIRE_FLAG_ENCRYPTED;
+	return true;
 }
 
 static bool decrypt(const uint8_t *datagram, size_t size, const struct device_key *key,
                     uint8_t *plain)
 {
-	size_t end = wire_signed_size(datagram) + WIRE_MAC_SIZE;
-
 	memcpy(plain, datagram, WIRE_HEADER_SIZE);
-	return end + WIRE_NONCE_SIZE <= size &&
-	       crypto_aead_xchacha20poly1305_ietf_decrypt(
-		       plain + WIRE_HEADER_SIZE, NULL, NULL, datagram + WIRE_HEADER_SIZE,
-		       end - WIRE_HEADER_SIZE, datagram, WIRE_HEADER_SIZE, datagram + end,
-		       key->cipher) == 0;
+	return wire_signed_size(datagram) + WIRE_CIPHER_SIZE <= size &&
+	       decrypt_body(datagram, wire_header_of(datagram)->body_size, key, plain);
 }
 
 static bool verify(const uint8_t *datagram, size_t size, const struct device_key *key,
@@ -123,6 +172,7 @@ enum wire_verdict wire_reply_open(const uint8_t *datagram, size_t size,
 	if (unseal(datagram, size, key, plain)) {
 		verdict = wire_reply_read(plain, wire_signed_size(plain), reply);
 		reply->header.key = key->number;
+		reply->header.flags = wire_header_of(datagram)->flags;
 	} else if (wire_header_of(datagram)->type == WIRE_REFUSED) {
 		/* A server that lacks the key can say so only in the clear. */
 		verdict = wire_reply_read(datagram, size, reply);

@@ -44,13 +44,28 @@ static inline size_t wire_signed_size(const uint8_t *datagram)
  * if there is any. */
 size_t wire_sign(uint8_t *datagram, size_t size, const struct device_key *key);
 
-/* Seals an ASSIGN, which is encrypted as well, and returns its size. No nonce may be used twice. */
+/* Seals a reply by encrypting it, and returns its size. No nonce may be used twice. */
 size_t wire_encrypt(uint8_t *datagram, const struct device_key *key,
                     const uint8_t nonce[WIRE_NONCE_SIZE]);
 
+/* As wire_sign(), but it first encrypts the request's body. */
+size_t wire_encrypt_request(uint8_t *datagram, size_t size, const struct device_key *key,
+                            const uint8_t nonce[WIRE_NONCE_SIZE]);
+
+/* Seals a request as its device does. If it is to be encrypted, the nonce is random. */
+size_t wire_seal_request(uint8_t *datagram, size_t size, const struct device_key *key,
+                         bool encrypts);
+
+/*
+ * Turns an encrypted request, whose MAC has been checked, into a plain one that still names its
+ * key. Returns false if it does not open, and its body is then lost.
+ */
+bool wire_decrypt_request(uint8_t *datagram, const struct device_key *key);
+
 /*
  * wire_reply_read() for a device that may have a key. The reply points into `plain` or `datagram`.
- * If it has one, a valid reply is authentic, but for a REFUSED whose `header.key` is 0.
+ * If it has one, a valid reply is authentic, but for a REFUSED whose `header.key` is 0. The header
+ * keeps its flags.
  */
 enum wire_verdict wire_reply_open(const uint8_t *datagram, size_t size,
                                   const struct device_key *key, uint8_t plain[WIRE_PAYLOAD_MAX],

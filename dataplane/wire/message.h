@@ -28,8 +28,11 @@
 /* Follows the body when the header names a key. */
 #define WIRE_MAC_SIZE 16
 
-/* Follows the MAC when the body is encrypted. */
 #define WIRE_NONCE_SIZE 24
+
+/* A tag and a nonce. They follow the body of an encrypted reply, in place of its MAC. They end the
+ * body of an encrypted request, which is then signed as any other. */
+#define WIRE_CIPHER_SIZE (WIRE_MAC_SIZE + WIRE_NONCE_SIZE)
 
 /* In a request: the device knows attributes of every type, and not numbers alone. */
 #define WIRE_FLAG_TYPES 0x0001

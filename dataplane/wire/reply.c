@@ -204,7 +204,35 @@ const char *wire_refusal_name(unsigned reason)
 		[REFUSED_TYPE] = "type",
 		[REFUSED_FEATURE] = "feature",
 		[REFUSED_REVOKED] = "revoked",
+		[REFUSED_NOT_ENCRYPTED] = "not_encrypted",
 	};
 
 	return reason < sizeof(names) / sizeof(names[0]) ? names[reason] : "unknown";
+}
+
+const char *wire_refusal_cause(const struct wire_reply *reply, bool asked_encrypted)
+{
+	/* A server that could read the request would have encrypted its refusal. */
+	if (asked_encrypted && reply->refused.reason == REFUSED_FEATURE &&
+	    (reply->header.flags & WIRE_FLAG_ENCRYPTED) == 0)
+		return "cannot_decrypt";
+	return wire_refusal_name(reply->refused.reason);
+}
+
+const char *wire_refusal_advice(const char *cause)
+{
+	static const char *const advice[][2] = {
+		{"version", "the server does not speak this version of the protocol"},
+		{"key",
+	         "the device's key is wrong or missing, or the server does not authenticate"},
+		{"revoked", "the device is revoked"},
+		{"not_encrypted", "the server takes only encrypted requests; turn encryption on"},
+		{"cannot_decrypt", "the server is too old for encrypted requests; upgrade it, or "
+	                           "turn encryption off"},
+	};
+
+	for (size_t i = 0; i < sizeof(advice) / sizeof(advice[0]); i++)
+		if (strcmp(cause, advice[i][0]) == 0)
+			return advice[i][1];
+	return cause;
 }

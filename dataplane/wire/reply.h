@@ -3,7 +3,8 @@
 
 #include "dataplane/wire/message.h"
 
-/* A request of this size draws any list of numbers at the first try, and nearly any other. */
+/* A request of this size draws any list of numbers at the first try, and nearly any other. An
+ * encrypted one needs WIRE_NONCE_SIZE more. */
 #define WIRE_LIST_REQUEST_SIZE 576
 
 enum wait_reason {
@@ -18,6 +19,7 @@ enum refusal {
 	REFUSED_TYPE = 3,
 	REFUSED_FEATURE = 4,
 	REFUSED_REVOKED = 5,
+	REFUSED_NOT_ENCRYPTED = 6,
 };
 
 struct WIRE_LAYOUT wire_offer {
@@ -131,3 +133,9 @@ struct wire_reply wire_retry_with_list(const struct attribute_list *list, bool k
 /* The names that users see, such as "round_closed". A number from a newer server is "unknown". */
 const char *wire_gone_name(unsigned reason);
 const char *wire_refusal_name(unsigned reason);
+
+/* The name of why an opened REFUSED came, given whether the request was encrypted. */
+const char *wire_refusal_cause(const struct wire_reply *reply, bool asked_encrypted);
+
+/* What such a name means, and what to do. Any other text is returned as it is. */
+const char *wire_refusal_advice(const char *cause);

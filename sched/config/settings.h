@@ -15,10 +15,16 @@ enum mode {
 	MODE_OFFLINE,
 };
 
+enum encryption {
+	ENCRYPTION_OPTIONAL,
+	ENCRYPTION_REQUIRED,
+};
+
 /* Times are milliseconds. */
 struct settings {
 	struct attribute_list attributes;
 	struct fleet_keys fleet_keys; /* read from the files that `auth.fleet_key` names */
+	enum encryption encryption;
 	enum mode mode;
 	/* An array of objects: {"name": NAME, option: value, ...} or {"load": PATH, ...}. */
 	json_t *policies;

@@ -20,6 +20,8 @@
 static_assert(offsetof(struct config, settings) == 0, "one offset serves both structs");
 
 static const char *const modes[] = {[MODE_ONLINE] = "online", [MODE_OFFLINE] = "offline", NULL};
+static const char *const encryptions[] = {
+	[ENCRYPTION_OPTIONAL] = "optional", [ENCRYPTION_REQUIRED] = "required", NULL};
 static const char *const drivers[] = {[DRIVER_SOCKET] = "socket", [DRIVER_DPDK] = "dpdk", NULL};
 static const char *const log_formats[] = {[LOG_TEXT] = "text", [LOG_JSON] = "json", NULL};
 
@@ -77,6 +79,8 @@ const struct setting setting_table[] = {
 	{"auth", SETTING_SECTION, .takes_none = true},
 	{"auth.fleet_key", SETTING_KEY_FILES, AT(auth.fleet_keys), .takes_none = true,
          COUNT_AT(auth.fleet_key_count), .wanted = "file, or \"none\""},
+	{"auth.encrypt", SETTING_CHOICE, AT(settings.encryption), "optional",
+         .choices = encryptions, .is_untraced = true},
 	{"auth.api_tokens", SETTING_FILE, AT(auth.api_tokens), .takes_none = true},
 
 	{"api_tls", SETTING_SECTION, .reload = RESTART_TO_SWITCH},

@@ -83,6 +83,10 @@ bool core_configure(struct core *core, const struct settings *settings, GError *
 	if (!shm_takes_plan(model->shm))
 		return refuse(error, PROBLEM_FAILED,
 		              "a worker has stalled, so no new plan can be published");
+	if (settings->encryption == ENCRYPTION_REQUIRED &&
+	    former.encryption != ENCRYPTION_REQUIRED &&
+	    !model_check_upgraded(model, "auth: encrypt: required", error))
+		return false;
 	if (needs_room && !presence_make_room(model->shm, settings, &room, error))
 		return false;
 	slicer_cancel(&model->slicer);
@@ -148,7 +152,12 @@ void core_keep_old_format(struct core *core, bool keeps)
 	if (model->keeps_old_format && !keeps) {
 		journal_server(model);
 		attributes_store(model);
+		model->dirty.plan = true;
 	}
+	/* A leader that refused to start could never find out that every node is new. */
+	if (keeps && model->settings.encryption == ENCRYPTION_REQUIRED)
+		g_warning("auth: encrypt: requests in the clear are served until every node of the "
+		          "cluster is known to be newer than release 0.1.0");
 	model->keeps_old_format = keeps;
 }
 

@@ -33,6 +33,8 @@ static const char *const counter_names[COUNTER_KINDS] = {
 	[COUNT_STALE_REQUESTS] = "stale_requests",
 	[COUNT_REPLAYS] = "replays",
 	[COUNT_REVOKED_REQUESTS] = "revoked_requests",
+	[COUNT_ENCRYPTED_REQUESTS] = "encrypted_requests",
+	[COUNT_CLEAR_REFUSALS] = "clear_refusals",
 };
 
 static const char *const drop_reason_names[DROP_REASONS] = {

@@ -37,6 +37,8 @@ enum counter {
 	COUNT_STALE_REQUESTS, /* authentic, but without a recent clock */
 	COUNT_REPLAYS,        /* authentic, but seen before */
 	COUNT_REVOKED_REQUESTS,
+	COUNT_ENCRYPTED_REQUESTS,
+	COUNT_CLEAR_REFUSALS, /* authentic, but not encrypted as the rules require */
 	COUNT_XDP_RECEIVED, /* of COUNT_RECEIVED, those that bypassed the kernel on a shared card */
 	COUNTER_KINDS,
 };

@@ -84,6 +84,7 @@ struct plan_rules {
 	uint8_t ticket_keys[2][TICKET_KEY_SIZE];
 
 	struct fleet_keys fleet_keys;
+	bool requires_encryption;
 	/* Added to the clock that replies carry. With fleet keys it is drawn at each start, so that
 	 * no request outlives the replay filter that saw it. */
 	uint32_t clock_epoch;

@@ -64,8 +64,8 @@ def is_ignored(datagram, key=None):
 def test_every_vector_is_used():
     assert set(SEALED) <= {*REQUESTS, *REPLIES}
     assert set(PAGE) - {*REQUESTS, *REPLIES} == {
-        "Constraint", "Device key", "Signed CHECKIN", "Encrypted ASSIGN",
-        "Versions", "Texts", "Typed CHECKIN", "Typed constraint"}
+        "Constraint", "Device key", "Signed CHECKIN", "Encrypted ASSIGN", "Encrypted CHECKIN",
+        "Encrypted WAIT", "Versions", "Texts", "Typed CHECKIN", "Typed constraint"}
     assert PAGE["Signed CHECKIN"] == SEALED["CHECKIN"]
     assert PAGE["Encrypted ASSIGN"] == SEALED["ASSIGN"]
 
@@ -101,6 +101,15 @@ def test_only_an_authentic_reply_is_believed(name):
     assert is_ignored(PAGE[name], KEY)
     assert is_ignored(sealed, Key.parse(AUTH["devices"][1]["key"]))
     assert is_ignored(sealed) or name == "REFUSED"
+
+
+def test_a_private_check_in_is_as_the_vectors(monkeypatch):
+    sealed = PAGE["Encrypted CHECKIN"]
+    monkeypatch.setattr(_wire.os, "urandom", lambda size: sealed[-16 - size:-16])
+    assert _wire.write_request(_wire.Type.CHECKIN, REQUESTS["CHECKIN"][1], clock=3600, serial=2,
+                               device=DEVICE.bytes, key=KEY, encrypted=True) == sealed
+    assert _wire.read_reply(PAGE["Encrypted WAIT"], KEY)[1] == REPLIES["WAIT"][1]
+    assert is_ignored(sealed, KEY)
 
 
 def test_an_assign_that_is_only_signed_is_ignored():

@@ -13,11 +13,13 @@ enum flag {
 	SIGNED = 1, /* for the server: it authenticates */
 	OFFLINE = 2,
 	TYPED = 4,
+	ENCRYPTED = 8, /* for the server: it requires that */
 };
 
 struct request {
 	struct sample_datagram sent;
 	bool authentic;
+	bool encrypted;
 };
 
 static void save_path(void *context G_GNUC_UNUSED, size_t index G_GNUC_UNUSED,
@@ -32,19 +34,16 @@ static struct request make_request(uint8_t choices, struct wire_bytes bytes)
 	struct sample_datagram *sent = &request.sent;
 
 	put(sent->bytes, bytes.data, sent->size);
-	request.authentic = (choices & SIGNED) && wire_signed_size(sent->bytes) <= sent->size &&
-	                    wire_signed_size(sent->bytes) + WIRE_MAC_SIZE <= WIRE_PAYLOAD_MAX;
-	if (request.authentic) {
-		struct device_key key = sample_key(&wire_header_of(sent->bytes)->device);
-
-		sent->size = wire_sign(sent->bytes, sent->size, &key);
-	}
+	request.authentic = (choices & SIGNED) && sample_seal_request(sent, choices & ENCRYPTED);
+	request.encrypted = request.authentic && (choices & ENCRYPTED);
 	return request;
 }
 
 /* No input can guess a ticket or a lease, so none proves its address. */
-static void check_reply(const struct request *request, const struct datagram *answered, bool keyed)
+static void check_reply(const struct request *request, const struct datagram *answered,
+                        uint8_t server)
 {
+	bool keyed = server & SIGNED;
 	const struct wire_header *asked = wire_header_of(request->sent.bytes);
 	struct device_key key = keyed ? sample_key(&asked->device) : (struct device_key){0};
 	uint8_t plain[WIRE_PAYLOAD_MAX];
@@ -60,9 +59,13 @@ static void check_reply(const struct request *request, const struct datagram *an
 		REQUIRE(reply.types.size == 0 && reply.retry.attribute_list != TYPED_LIST.id);
 	if (keyed && !request->authentic)
 		REQUIRE(reply.header.type == WIRE_REFUSED && reply.header.key == 0);
+	if (reply.header.key != 0)
+		REQUIRE(((reply.header.flags & WIRE_FLAG_ENCRYPTED) != 0) == request->encrypted);
+	if (keyed && (server & ENCRYPTED) && !request->encrypted)
+		REQUIRE(reply.header.type == WIRE_REFUSED);
 }
 
-static void answer(struct scene *scene, struct wire_bytes rest, bool keyed)
+static void answer(struct scene *scene, struct wire_bytes rest, uint8_t server)
 {
 	struct answerer *answerer = answerer_create(scene->shm, 0, 1);
 	struct request requests[BURST_MAX];
@@ -83,7 +86,7 @@ static void answer(struct scene *scene, struct wire_bytes rest, bool keyed)
 	                core_now(scene->turn.core));
 	for (size_t i = 0; i < count; i++) {
 		if (burst[i].size > 0)
-			check_reply(&requests[i], &burst[i], keyed);
+			check_reply(&requests[i], &burst[i], server);
 		free(burst[i].payload);
 	}
 	REQUIRE(!answerer_expects_answers(answerer));
@@ -104,8 +107,10 @@ void fuzz_try(const uint8_t *data, size_t size)
 		settings.fleet_keys = (struct fleet_keys){1, {sample_fleet_key()}};
 	if (data[0] & TYPED)
 		settings.attributes = TYPED_LIST;
+	if ((data[0] & SIGNED) && (data[0] & ENCRYPTED))
+		settings.encryption = ENCRYPTION_REQUIRED;
 	scene_start(&scene, &settings);
-	answer(&scene, (struct wire_bytes){data + 1, size - 1}, data[0] & SIGNED);
+	answer(&scene, (struct wire_bytes){data + 1, size - 1}, data[0]);
 	scene_stop(&scene);
 	settings_clear(&settings);
 }
@@ -124,6 +129,8 @@ static void seed(struct sample_datagram request, uint8_t choices)
 		request.size += 64;
 	}
 	fuzz_seed_with(choices, burst, end - burst);
+	if (choices & SIGNED)
+		fuzz_seed_with(choices ^ ENCRYPTED, burst, end - burst);
 }
 
 void fuzz_write_seeds(void)
@@ -132,8 +139,10 @@ void fuzz_write_seeds(void)
 
 	settings_init(&settings);
 	for (enum wire_type type = WIRE_CHECKIN; type <= WIRE_LEAVE; type++)
-		for (unsigned choices = 0; choices <= (SIGNED | OFFLINE); choices++)
+		for (unsigned choices = 0; choices <= (SIGNED | OFFLINE); choices++) {
 			seed(sample_request(type, settings.attributes.id), choices);
+			seed(sample_request(type, settings.attributes.id), choices | ENCRYPTED);
+		}
 	for (unsigned choices = TYPED; choices <= (TYPED | SIGNED | OFFLINE); choices++) {
 		seed(sample_typed_checkin(), choices);
 		seed(sample_request(WIRE_CHECKIN, TYPED_LIST.id), choices);

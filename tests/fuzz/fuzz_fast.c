@@ -23,6 +23,7 @@ enum server_flag {
 enum datagram_flag {
 	UNSIGNED = 1,
 	ENDS_BURST = 2,
+	ENCRYPTED = 4,
 };
 
 #define JOBS 8
@@ -92,13 +93,8 @@ static struct sample_datagram make_request(struct setup setup, uint8_t flags,
 	                                                                     : WIRE_PAYLOAD_MAX};
 
 	put(sent.bytes, bytes.data, sent.size);
-	if ((setup.flags & SIGNED) && !(flags & UNSIGNED) &&
-	    wire_signed_size(sent.bytes) <= sent.size &&
-	    wire_signed_size(sent.bytes) + WIRE_MAC_SIZE <= WIRE_PAYLOAD_MAX) {
-		struct device_key key = sample_key(&wire_header_of(sent.bytes)->device);
-
-		sent.size = wire_sign(sent.bytes, sent.size, &key);
-	}
+	if ((setup.flags & SIGNED) && !(flags & UNSIGNED))
+		sample_seal_request(&sent, flags & ENCRYPTED);
 	return sent;
 }
 
@@ -137,6 +133,23 @@ static void compare_waiting(struct fixture *const servers[2], const struct devic
 	         same_profile(&found[0].profile, &found[1].profile)));
 }
 
+/* Each server has nonces of its own, so an encrypted reply is compared as what it carries. */
+static void decrypt_reply(struct datagram *reply)
+{
+	const struct wire_header *header = wire_header_of(reply->payload);
+	uint8_t plain[WIRE_PAYLOAD_MAX];
+	struct wire_reply opened;
+
+	if (reply->size == 0 || (header->flags & WIRE_FLAG_ENCRYPTED) == 0)
+		return;
+
+	struct device_key key = sample_key(&header->device);
+
+	REQUIRE(wire_reply_open(reply->payload, reply->size, &key, plain, &opened) == WIRE_VALID);
+	reply->size = wire_signed_size(plain);
+	memcpy(reply->payload, plain, reply->size);
+}
+
 static void compare_burst(struct fixture *const servers[2], const struct sample_datagram *sent,
                           size_t count)
 {
@@ -166,6 +179,8 @@ static void compare_burst(struct fixture *const servers[2], const struct sample_
 		REQUIRE(servers[0]->listings[job]->budget == servers[1]->listings[job]->budget);
 	compare_sightings(servers);
 	for (size_t i = 0; i < count; i++) {
+		decrypt_reply(&bursts[0][i]);
+		decrypt_reply(&bursts[1][i]);
 		REQUIRE(bursts[0][i].size == bursts[1][i].size);
 		REQUIRE(memcmp(bursts[0][i].payload, bursts[1][i].payload, bursts[0][i].size) == 0);
 		if (servers[0]->rules.room != NULL)
@@ -243,9 +258,9 @@ static void seed(struct setup setup)
 		};
 		uint8_t datagram[WIRE_PAYLOAD_MAX];
 		size_t size = wire_request_write(&request, device % 4 == 0 ? 128 : 0, datagram);
+		uint8_t flags = (device == 9 ? ENDS_BURST : 0) | (device % 5 == 2 ? ENCRYPTED : 0);
 
-		end = put_counted(put(end, &(uint8_t){device == 9 ? ENDS_BURST : 0}, 1),
-		                  (struct wire_bytes){datagram, size}, 2);
+		end = put_counted(put(end, &flags, 1), (struct wire_bytes){datagram, size}, 2);
 	}
 	fuzz_seed(input, end - input);
 }

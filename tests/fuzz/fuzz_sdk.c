@@ -15,6 +15,7 @@ enum choice {
 	REPORT_FIRST = 4,
 	LEAVE_FIRST = 8,
 	RESUME_FIRST = 16,
+	ENCRYPTED = 32,
 };
 
 /* The protocol's longest delay, with its jitter. */
@@ -25,6 +26,7 @@ struct app {
 	const struct muster_session *session;
 	const struct muster_profile *profile;
 	struct device_key key;
+	bool encrypts;
 	int64_t now;
 	uint32_t serial; /* of its last request */
 };
@@ -73,6 +75,7 @@ static void send_request(struct app *app)
 
 	REQUIRE(size > 0 && muster_device_due(app->device) > app->now);
 	REQUIRE(wire_header_of(datagram)->key == app->key.number);
+	REQUIRE(!app->encrypts || wire_decrypt_request(datagram, &app->key));
 	((struct wire_header *)datagram)->key = 0;
 	REQUIRE(wire_request_read(datagram, size, &request) == WIRE_VALID);
 	if (request.header.type == WIRE_CHECKIN || request.header.type == WIRE_ACCEPT)
@@ -122,7 +125,8 @@ static void step(struct app *app, uint8_t choices, struct wire_bytes datagram)
 		header->device = sample_device;
 	}
 	receive(app, &reply,
-	        (choices & SEALED) && app->key.number != 0 && sample_seal_reply(&reply, &app->key));
+	        (choices & SEALED) && app->key.number != 0 &&
+	                sample_seal_reply(&reply, &app->key, choices & ENCRYPTED));
 }
 
 void fuzz_try(const uint8_t *data, size_t size)
@@ -145,6 +149,8 @@ void fuzz_try(const uint8_t *data, size_t size)
 	if (take(&rest, &choices, 1) && (choices & SEALED)) {
 		app.key = sample_key(&sample_device);
 		REQUIRE(muster_device_set_key(app.device, device_key_format(&app.key, key)) == 0);
+		app.encrypts = choices & ENCRYPTED;
+		REQUIRE(muster_device_set_encryption(app.device, app.encrypts) == 0);
 	}
 	while (take(&rest, &choices, 1) && take_counted(&rest, &datagram, 2))
 		step(&app, choices, datagram);
@@ -160,7 +166,7 @@ static void seed_story(const enum wire_type *types)
 	uint8_t *end = story;
 
 	for (; *types != 0; types++) {
-		uint8_t choices = ADDRESSED | SEALED;
+		uint8_t choices = ADDRESSED | SEALED | (*types == WIRE_OFFER ? ENCRYPTED : 0);
 
 		if (*types == WIRE_REPORT || *types == WIRE_LEAVE)
 			choices |= *types++ == WIRE_REPORT ? REPORT_FIRST : LEAVE_FIRST;
@@ -173,6 +179,7 @@ static void seed_story(const enum wire_type *types)
 	}
 	fuzz_seed_with(0, story, end - story);
 	fuzz_seed_with(SEALED, story, end - story);
+	fuzz_seed_with(SEALED | ENCRYPTED, story, end - story);
 }
 
 void fuzz_write_seeds(void)

@@ -123,7 +123,7 @@ static void check_sealing(struct sample_datagram reply, uint32_t bit)
 	struct sample_datagram sealed = reply;
 	uint8_t opened[WIRE_PAYLOAD_MAX];
 
-	if (!sample_seal_reply(&sealed, &key))
+	if (!sample_seal_reply(&sealed, &key, bit % 2 == 1))
 		return;
 	REQUIRE(opens(sealed.bytes, sealed.size, &key, opened));
 	REQUIRE(memcmp(opened, reply.bytes, reply.size) == 0);

@@ -97,12 +97,29 @@ struct device_key sample_key(const struct device_id *device)
 	return key;
 }
 
-bool sample_seal_reply(struct sample_datagram *reply, const struct device_key *key)
+bool sample_seal_request(struct sample_datagram *request, bool encrypts)
+{
+	size_t end = wire_signed_size(request->bytes);
+
+	if (end > request->size ||
+	    end + (encrypts ? WIRE_CIPHER_SIZE : 0) + WIRE_MAC_SIZE > WIRE_PAYLOAD_MAX)
+		return false;
+
+	struct device_key key = sample_key(&wire_header_of(request->bytes)->device);
+
+	/* The nonce is fixed, so that an input does the same each time. */
+	request->size = encrypts ? wire_encrypt_request(request->bytes, request->size, &key,
+	                                                (const uint8_t[WIRE_NONCE_SIZE]){2})
+	                         : wire_sign(request->bytes, request->size, &key);
+	return true;
+}
+
+bool sample_seal_reply(struct sample_datagram *reply, const struct device_key *key, bool encrypts)
 {
 	if (reply->size < WIRE_HEADER_SIZE || wire_signed_size(reply->bytes) > reply->size ||
 	    reply->size + WIRE_MAC_SIZE + WIRE_NONCE_SIZE > WIRE_PAYLOAD_MAX)
 		return false;
-	if (wire_header_of(reply->bytes)->type == WIRE_ASSIGN)
+	if (encrypts || wire_header_of(reply->bytes)->type == WIRE_ASSIGN)
 		reply->size = wire_encrypt(reply->bytes, key, (const uint8_t[WIRE_NONCE_SIZE]){1});
 	else
 		reply->size = wire_sign(reply->bytes, wire_signed_size(reply->bytes), key);

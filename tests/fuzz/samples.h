@@ -22,8 +22,9 @@ struct sample_datagram sample_typed_retry(void);
 struct fleet_key sample_fleet_key(void);
 struct device_key sample_key(const struct device_id *device);
 
-/* Seals a reply as a server would, if its body size is true and there is room. */
-bool sample_seal_reply(struct sample_datagram *reply, const struct device_key *key);
+/* Each seals a datagram as its sender would, if its body size is true and there is room. */
+bool sample_seal_request(struct sample_datagram *request, bool encrypts);
+bool sample_seal_reply(struct sample_datagram *reply, const struct device_key *key, bool encrypts);
 
 /* A copy with nothing behind it, so that ASan sees any read past its end. Free it. */
 uint8_t *exact_copy(const uint8_t *data, size_t size);

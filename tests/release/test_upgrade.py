@@ -4,18 +4,20 @@ MUSTER_RELEASE names a build of it, or MUSTER_LONG=1 makes one from git's histor
 import os
 import subprocess
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from itertools import count
 from pathlib import Path
 from typing import Any, Iterator, Sequence
 
 import pytest
 
-from harness import LONG, ROOT, Server, wait_until
+from harness import LONG, PATIENCE, ROOT, Server, wait_until
 from harness.cluster import JOINING_SECONDS, Member, await_leader, standing
+from harness.package import muster
 from harness.programs import BUILD
 from harness.scheduling import QUICK
 from stores import ask, server_on, stored_format
+from test_auth import key_of, new_key
 
 COMMIT = "8eee8b22bb1eec6dd5aaa534c2a8874895ffb8af"
 
@@ -126,3 +128,22 @@ def test_a_released_cluster_is_upgraded_one_node_at_a_time(nodes: list[Server],
     run_a_round([a], keeper)
     upgrade(forgotten)
     run_a_round([a, forgotten], keeper)
+
+
+def test_a_released_server_tells_a_device_that_it_cannot_decrypt(released: Path,
+                                                                 tmp_path: Path) -> None:
+    auth = {"fleet_key": new_key(tmp_path, 1)}
+    key = key_of(auth["fleet_key"], 7)
+    with closing(Server(tmp_path / "old", {"auth": auth})) as server:
+        server.build = released
+        server.start()
+        assert server.device(7).checkin("--key", key, "--encrypt")["reason"] == "cannot_decrypt"
+        assert "too old" in server.ctl("device", "join", "--id", 7, "--key", key, "--encrypt",
+                                       status=1).stderr
+        for mode in "flood", "fleet":
+            generator = server.gen(mode, "--fleet-key", auth["fleet_key"], "--encrypt",
+                                   "--count", 1, "--duration", 1)
+            assert "too old" in generator.wait(1).stderr
+        with pytest.raises(muster.Refused, match="too old"):
+            muster.Device(server.address, id=7, key=key, encrypt=True).join(PATIENCE)
+        assert server.api.stats()["checkins"] == 0

@@ -100,7 +100,8 @@ class Traffic:
 
     @contextmanager
     def musterd(self, driver: str, authenticated: bool = False, prefix: Sequence[object] = (),
-                program: Path = MUSTERD, **config: object) -> Iterator[Target]:
+                program: Path = MUSTERD, encrypted: bool = False,
+                **config: object) -> Iterator[Target]:
         """All share one state folder, and so the jobs that open_jobs() gave to any, unless
         `state` names another."""
         if driver == "dpdk":
@@ -113,7 +114,7 @@ class Traffic:
             flags = ["--server", address]
         if authenticated:
             config["auth"] = {"fleet_key": self._fleet_key}
-            flags += ["--fleet-key", self._fleet_key]
+            flags += ["--fleet-key", self._fleet_key] + ["--encrypt"] * encrypted
         with serving(self._bench.folder / "musterd", config, prefix, program) as server:
             yield Target(server, flags)
 

@@ -103,6 +103,17 @@ static bool check_listen_http(struct reading *reading)
 	                 "it takes one of the %d workers; lower dataplane.workers", WORKERS_MAX);
 }
 
+static bool check_encryption(struct reading *reading)
+{
+	const struct config *config = reading->config;
+
+	return config->settings.encryption != ENCRYPTION_REQUIRED ||
+	       config->auth.fleet_key_count > 0 ||
+	       refuse_at(reading, "auth.encrypt",
+	                 "devices encrypt with their keys, so this needs \"fleet_key: FILE\"; "
+	                 "`musterctl key new FILE` makes one");
+}
+
 /* An address off loopback needs its `guard`, a setting under `auth`, or "none" in place of it. */
 static bool check_exposure(struct reading *reading, const char *name,
                            const struct sockaddr_storage *address, const char *guard)
@@ -124,6 +135,7 @@ bool check_together(struct reading *reading)
 	return check_tls(reading, "api_tls", &config->api_tls) &&
 	       check_tls(reading, "listen_http_tls", &config->listen_http_tls) &&
 	       check_cluster(reading) && check_dataplane(reading) && check_listen_http(reading) &&
+	       check_encryption(reading) &&
 	       check_exposure(reading, "listen", outer_address(&config->dataplane),
 	                      "auth.fleet_key") &&
 	       check_exposure(reading, "listen_http", &config->listen_http, "auth.fleet_key") &&

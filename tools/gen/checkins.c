@@ -14,6 +14,7 @@ void checkins_init(struct checkins *checkins, const struct fleet_file *fleet,
 	*checkins = (struct checkins){
 		.fleet = fleet,
 		.fleet_key = options->fleet_key.number != 0 ? &options->fleet_key : NULL,
+		.encrypts = options->encrypts,
 		.seed = options->seed,
 		.device_count = options->count,
 		.row_count = MIN(fleet->row_count, options->count),
@@ -68,8 +69,9 @@ void checkins_build(struct checkins *checkins, const struct attribute_list *list
 
 	checkins_clear(checkins);
 	checkins->signed_size = write_row(checkins->fleet, 0, list, value_count, 0, datagram);
-	pad_to = MAX(pad_to,
-	             checkins->signed_size + (checkins->fleet_key != NULL ? WIRE_MAC_SIZE : 0));
+	pad_to = MAX(pad_to, checkins->signed_size +
+	                             (checkins->fleet_key != NULL ? WIRE_MAC_SIZE : 0) +
+	                             (checkins->encrypts ? WIRE_CIPHER_SIZE : 0));
 	checkins->size = MIN(pad_to, WIRE_PAYLOAD_MAX);
 	checkins->stride = (checkins->size + PIECE - 1) / PIECE * PIECE;
 	checkins->datagrams = g_malloc0_n(checkins->row_count, checkins->stride);
@@ -125,6 +127,19 @@ static void sign(const struct checkins *checkins, struct packet *packets, size_t
 			checksum_sum(packets[i].payload + checkins->signed_size, WIRE_MAC_SIZE);
 }
 
+static void encrypt_each(const struct checkins *checkins, struct packet *packets, size_t count)
+{
+	for (struct packet *packet = packets; packet < packets + count; packet++) {
+		struct wire_header *header = (struct wire_header *)packet->payload;
+		struct device_key key;
+
+		header->clock = checkins->clock;
+		device_key_derive(&key, checkins->fleet_key, &header->device);
+		packet->size = wire_seal_request(packet->payload, packet->size, &key, true);
+		packet->sum = checksum_sum(packet->payload, packet->size);
+	}
+}
+
 void checkins_write(struct checkins *checkins, struct packet *packets, size_t count,
                     uint32_t serial)
 {
@@ -134,7 +149,9 @@ void checkins_write(struct checkins *checkins, struct packet *packets, size_t co
 	for (size_t i = 0; i < count; i++)
 		write_next(&local, &packets[i], serial + i);
 	*checkins = local;
-	if (checkins->fleet_key != NULL)
+	if (checkins->encrypts)
+		encrypt_each(checkins, packets, count);
+	else if (checkins->fleet_key != NULL)
 		sign(checkins, packets, count);
 }
 

@@ -8,6 +8,7 @@ struct checkins {
 	const struct fleet_file *fleet;
 	const struct fleet_key *fleet_key; /* or NULL */
 	uint32_t clock;                    /* the server's, for signed check-ins to echo */
+	bool encrypts;
 	uint64_t seed;
 	uint64_t device_count;
 	uint64_t next_device;

@@ -52,6 +52,7 @@ struct flood {
 	int64_t read_at;    /* by own_time(); 0 while no pause is skipped */
 	int64_t paused_ns;
 	uint64_t replies[UINT8_MAX + 1]; /* by type */
+	const char *refusal;             /* the cause of the latest authentic one */
 	struct latency latency;
 };
 
@@ -117,7 +118,19 @@ static void build_for_list(struct flood *flood, const struct attribute_list *lis
 }
 
 /* The server wants another list, or longer requests. */
-static void follow_retry(struct flood *flood, const struct packet *packet)
+static void follow_retry(struct flood *flood, const struct wire_reply *reply)
+{
+	if (reply->retry.attribute_list != 0 && reply->retry.attribute_list != flood->list.id) {
+		wire_retry_list(reply, &flood->list);
+		build_for_list(flood, &flood->list);
+	} else if (reply->retry.pad_to > flood->checkins.size) {
+		checkins_build(&flood->checkins, &flood->list,
+		               MIN(reply->retry.pad_to, WIRE_PAYLOAD_MAX));
+	}
+}
+
+/* Opening a reply is slow, so it is kept for those whose fields cannot be had otherwise. */
+static void open_reply(struct flood *flood, const struct packet *packet)
 {
 	struct device_key key = {0};
 	uint8_t plain[WIRE_PAYLOAD_MAX];
@@ -128,13 +141,12 @@ static void follow_retry(struct flood *flood, const struct packet *packet)
 		                  &wire_header_of(packet->payload)->device);
 	if (wire_reply_open(packet->payload, packet->size, &key, plain, &reply) != WIRE_VALID)
 		return;
-	if (reply.retry.attribute_list != 0 && reply.retry.attribute_list != flood->list.id) {
-		wire_retry_list(&reply, &flood->list);
-		build_for_list(flood, &flood->list);
-	} else if (reply.retry.pad_to > flood->checkins.size) {
-		checkins_build(&flood->checkins, &flood->list,
-		               MIN(reply.retry.pad_to, WIRE_PAYLOAD_MAX));
-	}
+	if (reply.header.type == WIRE_RETRY)
+		follow_retry(flood, &reply);
+	else if (reply.header.type == WIRE_WAIT)
+		flood->delays_ms += reply.wait.delay_ms;
+	else if (reply.header.key != 0)
+		flood->refusal = wire_refusal_cause(&reply, flood->options->encrypts);
 }
 
 static bool is_answer(const struct flood *flood, const struct packet *packet)
@@ -163,11 +175,12 @@ static bool take_reply(struct flood *flood, const struct packet *packet, int64_t
 	request->sent_at = 0;
 	flood->replies[header->type]++;
 	flood->checkins.clock = header->clock;
-	if (header->type == WIRE_WAIT &&
+	if (header->type == WIRE_WAIT && (header->flags & WIRE_FLAG_ENCRYPTED) == 0 &&
 	    packet->size >= WIRE_HEADER_SIZE + sizeof(struct wire_wait))
 		flood->delays_ms += ((const struct wire_wait *)(header + 1))->delay_ms;
-	if (G_UNLIKELY(header->type == WIRE_RETRY))
-		follow_retry(flood, packet);
+	else if (G_UNLIKELY(header->type == WIRE_RETRY || header->type == WIRE_WAIT ||
+	                    header->type == WIRE_REFUSED))
+		open_reply(flood, packet);
 	return true;
 }
 
@@ -305,7 +318,8 @@ json_t *flood_run(const struct options *options, const struct fleet_file *fleet,
 	if (options->echo)
 		build_for_list(flood, &default_list);
 	else
-		checkins_build(&flood->checkins, &flood->list, WIRE_LIST_REQUEST_SIZE);
+		checkins_build(&flood->checkins, &flood->list,
+		               WIRE_LIST_REQUEST_SIZE + (options->encrypts ? WIRE_NONCE_SIZE : 0));
 
 	struct run greeting = run_start(GREETING_PATIENCE_MS);
 	bool is_answered = greet(flood, &greeting);
@@ -317,6 +331,9 @@ json_t *flood_run(const struct options *options, const struct fleet_file *fleet,
 		g_propagate_error(error, flood->file_fault);
 	else if (!is_answered && !greeting.interrupted)
 		refuse_silence(options, error);
+	else if (flood->refusal != NULL)
+		refuse(error, PROBLEM_FAILED, "the server refused these check-ins: %s",
+		       wire_refusal_advice(flood->refusal));
 	else if (flood->replies[WIRE_REFUSED] > 0)
 		refuse(error, PROBLEM_FAILED,
 		       "the server refused these check-ins; if it authenticates devices, give its "

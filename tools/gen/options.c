@@ -3,6 +3,7 @@
 
 #include <netinet/ether.h>
 #include <sched.h>
+#include <sodium.h>
 
 #include "dataplane/wire/message.h"
 #include "sched/spec/number.h"
@@ -71,6 +72,8 @@ static bool read_flags(struct options *options, char **argv, GError **error)
 	         .target = &options->seed},
 		{"fleet-key", "FILE", "Give each device its key under this one (no keys)", read_key,
 	         .target = &options->fleet_key},
+		{"encrypt", NULL, "With --fleet-key: encrypt requests and replies", flag_switch,
+	         .target = &options->encrypts},
 		{"cpu", "N", "Run on this CPU", flag_whole, .target = &options->cpu, 0,
 	         CPU_SETSIZE - 1},
 		{"queues", "N", "Sockets or DPDK queues, to reach several workers (1)", flag_whole,
@@ -144,6 +147,14 @@ static bool settle_source(struct options *options, GError **error)
 	              "--source and --server must both be IPv4 or both IPv6");
 }
 
+static bool settle_encryption(const struct options *options, GError **error)
+{
+	if (options->encrypts && options->fleet_key.number == 0)
+		return refuse(error, PROBLEM_INVALID, "--encrypt needs --fleet-key");
+	return !options->encrypts || sodium_init() >= 0 ||
+	       refuse(error, PROBLEM_FAILED, "--encrypt: there is no source of randomness");
+}
+
 bool options_parse(struct options *options, enum gen_mode mode, char **argv, GError **error)
 {
 	*options = (struct options){
@@ -156,7 +167,7 @@ bool options_parse(struct options *options, enum gen_mode mode, char **argv, GEr
 	};
 	g_set_prgname(mode == GEN_FLOOD ? "muster-gen flood" : "muster-gen fleet");
 	return read_flags(options, argv, error) && settle_server(options, error) &&
-	       settle_source(options, error);
+	       settle_source(options, error) && settle_encryption(options, error);
 }
 
 void options_clear(struct options *options)

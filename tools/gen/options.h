@@ -27,6 +27,7 @@ struct options {
 	uint64_t cpu;
 	uint64_t queues;
 	struct fleet_key fleet_key; /* number 0: none */
+	bool encrypts;
 
 	char *eal; /* NULL: sockets */
 	struct device_address source;

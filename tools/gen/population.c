@@ -56,6 +56,7 @@ static void set_up(struct population *population, uint32_t index)
 	            options->seed ^ index);
 	if (options->fleet_key.number != 0)
 		device_key_derive(&device->machine.key, &options->fleet_key, &id);
+	device->machine.encrypts = options->encrypts;
 	emulated_device_start(device, &population->behaviour, index,
 	                      population->fleet->work_scales[row], MUSTER_NEVER);
 }
@@ -246,7 +247,7 @@ bool population_check(struct population *population, GError **error)
 		return refuse_log(population->options, error);
 	return population->refusal == NULL ||
 	       refuse(error, PROBLEM_FAILED, "the server refused a device: %s",
-	              population->refusal);
+	              wire_refusal_advice(population->refusal));
 }
 
 const struct tally *population_tally(const struct population *population)

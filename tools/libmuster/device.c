@@ -191,6 +191,14 @@ int muster_device_set_key(struct muster_device *device, const char *key)
 	return good ? 0 : -EINVAL;
 }
 
+int muster_device_set_encryption(struct muster_device *device, int on)
+{
+	if (on && device->key.number == 0)
+		return -EINVAL;
+	device->encrypts = on != 0;
+	return 0;
+}
+
 void muster_device_stay_until(struct muster_device *device, int64_t until)
 {
 	device->stay_until = until;
@@ -292,14 +300,15 @@ static uint32_t stay_ms(const struct muster_device *device, int64_t now)
 /* Pads a check-in that is sure to draw a long reply, which saves a RETRY. */
 static size_t padding(const struct muster_device *device)
 {
-	size_t size = CHECKIN_SIZE_MIN + (device->key.number != 0 ? WIRE_MAC_SIZE : 0);
+	size_t nonce_size = device->encrypts ? WIRE_NONCE_SIZE : 0;
+	size_t size = CHECKIN_SIZE_MIN + (device->key.number != 0 ? WIRE_MAC_SIZE : 0) + nonce_size;
 
 	if (device->type != WIRE_CHECKIN)
 		return device->pad_to;
 	if (device->cursor != 0)
 		size = WIRE_PAYLOAD_MAX;
 	else if (device->session->attributes.id == 0)
-		size = WIRE_LIST_REQUEST_SIZE;
+		size = WIRE_LIST_REQUEST_SIZE + nonce_size;
 	return size > device->pad_to ? size : device->pad_to;
 }
 
@@ -357,7 +366,7 @@ size_t muster_device_send(struct muster_device *device, int64_t now,
 
 	size_t size = wire_request_write(&request, padding(device), datagram);
 
-	return device->key.number != 0 ? wire_sign(datagram, size, &device->key) : size;
+	return wire_seal_request(datagram, size, &device->key, device->encrypts);
 }
 
 enum muster_state muster_device_state(const struct muster_device *device)
@@ -373,6 +382,11 @@ const struct muster_task *muster_device_task(const struct muster_device *device)
 const char *muster_device_reason(const struct muster_device *device)
 {
 	return device->reason;
+}
+
+const char *muster_device_advice(const struct muster_device *device)
+{
+	return wire_refusal_advice(device->reason);
 }
 
 static enum muster_event finish(struct muster_device *device, enum muster_event event)
@@ -555,7 +569,7 @@ static enum muster_event on_refused(struct muster_device *device, const struct w
 	if (reply->header.key != device->key.number && device->key.number != 0 &&
 	    device->sends < SENDS_TO_BELIEVE_REFUSAL)
 		return MUSTER_EVENT_IGNORED;
-	device->reason = wire_refusal_name(reply->refused.reason);
+	device->reason = wire_refusal_cause(reply, device->encrypts);
 	return finish(device, MUSTER_EVENT_REFUSED);
 }
 

@@ -38,6 +38,7 @@ struct muster_device {
 	int64_t started; /* when the task was assigned */
 	float speed;
 	uint8_t state; /* enum muster_state */
+	bool encrypts; /* it then has a key */
 	bool resumed;  /* the task began before this device knew of it */
 
 	/* The request in hand. */

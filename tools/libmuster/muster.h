@@ -138,6 +138,11 @@ void muster_device_free(struct muster_device *device);
  * it. It may be replaced at any time. -EINVAL: it is no such text, and the key stays as it was. */
 int muster_device_set_key(struct muster_device *device, const char *key);
 
+/* Has the device encrypt its requests, and so the server its replies, or with 0 stop that. It never
+ * falls back on clear text: a server of release 0.1.0 refuses it, for the reason "cannot_decrypt".
+ * -EINVAL: the device has no key yet. */
+int muster_device_set_encryption(struct muster_device *device, int on);
+
 /* The time up to which the device expects to be reachable. By default, MUSTER_NEVER. */
 void muster_device_stay_until(struct muster_device *device, int64_t until);
 
@@ -177,6 +182,9 @@ const struct muster_task *muster_device_task(const struct muster_device *device)
 
 /* Why the last MUSTER_EVENT_MISSED, _LOST or _REFUSED came, as in "full" or "expired". */
 const char *muster_device_reason(const struct muster_device *device);
+
+/* After MUSTER_EVENT_REFUSED, that reason in words for a log, with what to do about it. */
+const char *muster_device_advice(const struct muster_device *device);
 
 /* For many devices on one socket: the id, within a datagram, of the device that it is for. NULL if
  * it is not a muster reply. */

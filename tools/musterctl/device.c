@@ -78,9 +78,8 @@ static bool exchange(struct query *query, GError **error)
 	size_t size;
 
 	query->serial = g_random_int();
-	size = write_request(query, datagram);
-	if (query->options->key.number != 0)
-		size = wire_sign(datagram, size, &query->options->key);
+	size = wire_seal_request(datagram, write_request(query, datagram), &query->options->key,
+	                         query->options->encrypts);
 	for (int64_t pause = RESEND_FIRST_MS; muster_now() < query->deadline;
 	     pause = MIN(2 * pause, RESEND_MAX_MS)) {
 		int64_t resend = muster_now() + pause;
@@ -134,10 +133,12 @@ static json_t *refused(const struct device_options *options, const char *reason,
 {
 	if (g_str_equal(reason, wire_refusal_name(REFUSED_REVOKED)))
 		refuse(error, PROBLEM_FAILED, "%s has revoked the device", options->server);
+	else if (g_str_equal(reason, wire_refusal_name(REFUSED_KEY)))
+		refuse(error, PROBLEM_FAILED, "%s refused the device's key", options->server);
 	else
-		refuse(error, PROBLEM_FAILED, "%s refused the device's %s", options->server,
-		       reason);
-	return describe_kind("refused", options, json_pack("{ss}", "reason", reason));
+		refuse(error, PROBLEM_FAILED, "%s refused the device: %s", options->server,
+		       wire_refusal_advice(reason));
+	return describe_refusal(reason, options);
 }
 
 /* Leaves, so that no gang or binding waits for a device that is gone. */
@@ -197,6 +198,7 @@ static json_t *join(const struct device_options *options, GError **error)
 	if (options->key.number != 0)
 		muster_device_set_key(muster_client_device(client),
 		                      device_key_format(&options->key, key));
+	muster_device_set_encryption(muster_client_device(client), options->encrypts);
 	if (options->request.checkin.stay_ms != STAY_UNLIMITED)
 		muster_device_stay_until(muster_client_device(client),
 		                         muster_now() + options->request.checkin.stay_ms);

@@ -142,8 +142,11 @@ static bool read_key(struct device_options *options, const struct invocation *ca
 	const char *given = option_or_variable(call, OPTION_KEY, "MUSTER_KEY");
 	const char *source = call->options[OPTION_KEY] != NULL ? "--key" : "MUSTER_KEY";
 
+	options->encrypts = call->options[OPTION_ENCRYPT] != NULL;
 	if (given == NULL)
-		return true;
+		return !options->encrypts ||
+		       refuse(error, PROBLEM_INVALID,
+		              "--encrypt needs --key; `musterctl key device` prints it");
 	if (call->options[OPTION_ID] == NULL)
 		return refuse(error, PROBLEM_INVALID, "%s needs --id: a key is for one device",
 		              source);

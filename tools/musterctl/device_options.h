@@ -11,6 +11,7 @@
 struct device_options {
 	const char *server;
 	struct device_key key; /* its number is 0 if there is none */
+	bool encrypts;
 	int64_t timeout_ms;
 	/* All but its profile, clock and serial. For `join`, a CHECKIN. */
 	struct wire_request request;

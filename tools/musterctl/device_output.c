@@ -114,6 +114,13 @@ static json_t *describe_hold(const struct wire_hold *hold, const struct device_o
 	return object;
 }
 
+json_t *describe_refusal(const char *cause, const struct device_options *options)
+{
+	return describe_kind(
+		"refused", options,
+		json_pack("{ss ss}", "reason", cause, "advice", wire_refusal_advice(cause)));
+}
+
 json_t *describe_reply(const struct wire_reply *reply, const struct device_options *options)
 {
 	switch (reply->header.type) {
@@ -136,9 +143,7 @@ json_t *describe_reply(const struct wire_reply *reply, const struct device_optio
 			json_pack("{so*}", "speed",
 		                  reply->ok.speed > 0 ? json_real(reply->ok.speed) : NULL));
 	default:
-		return describe_kind(
-			"refused", options,
-			json_pack("{ss}", "reason", wire_refusal_name(reply->refused.reason)));
+		return describe_refusal(wire_refusal_cause(reply, options->encrypts), options);
 	}
 }
 

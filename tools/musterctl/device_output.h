@@ -4,6 +4,7 @@
 #include "tools/musterctl/device_options.h"
 
 /* Any reply but RETRY. */
+json_t *describe_refusal(const char *cause, const struct device_options *options);
 json_t *describe_reply(const struct wire_reply *reply, const struct device_options *options);
 
 /* As the ASSIGN that it came from. */

@@ -19,7 +19,7 @@
 #define PROFILE (TAKES(OPTION_ATTR) | TAKES(OPTION_RUNTIME) | TAKES(OPTION_STAY))
 #define DEVICE_OPTIONS                                                                         \
 	(TAKES(OPTION_SERVER) | TAKES(OPTION_ID) | TAKES(OPTION_KEY) | TAKES(OPTION_TIMEOUT) | \
-	 TAKES(OPTION_JSON) | TAKES(OPTION_HELP))
+	 TAKES(OPTION_ENCRYPT) | TAKES(OPTION_JSON) | TAKES(OPTION_HELP))
 
 struct command {
 	const char *group; /* NULL for a command of one word */

@@ -37,6 +37,7 @@ const struct option_spec option_specs[OPTION_COUNT] = {
 	[OPTION_STAY] = {"--stay", "TIME", "how long it can wait; by default any time"},
 	[OPTION_SERVER] = {"--server", "HOST:PORT", "by default $MUSTER_SERVER, or 127.0.0.1:7420"},
 	[OPTION_KEY] = {"--key", "KEY", "the id's key, or a file with it; by default $MUSTER_KEY"},
+	[OPTION_ENCRYPT] = {"--encrypt", NULL, "encrypt requests and replies; it needs the key"},
 	[OPTION_API] = {"--api", "HOST:PORT",
                         "musterd's API; by default $MUSTER_API, or 127.0.0.1:7421"},
 	[OPTION_TOKEN] = {"--token", "TOKEN",

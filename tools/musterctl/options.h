@@ -34,6 +34,7 @@ enum option_id {
 	OPTION_STAY,
 	OPTION_SERVER,
 	OPTION_KEY,
+	OPTION_ENCRYPT,
 	/* Every command but a device's takes the rest. */
 	OPTION_API,
 	OPTION_TOKEN,

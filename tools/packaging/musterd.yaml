@@ -30,6 +30,7 @@ state: /var/lib/muster
 
 # Who may connect. Each file must belong to the user muster, with mode 600.
 # `musterctl key new FILE` makes a fleet key. On a network that you trust, `auth: none` will do.
+# With `encrypt: required`, devices must encrypt their requests.
 #   auth: {fleet_key: fleet.key, api_tokens: tokens}
 
 # TLS for the API. Turning it on or off needs a restart.

@@ -533,7 +533,9 @@ bool mirror_init(struct mirror *mirror, struct shm *shm, const struct settings *
                  GError **error)
 {
 	struct plan_rules rules = {.attributes = settings->attributes,
-	                           .fleet_keys = settings->fleet_keys};
+	                           .fleet_keys = settings->fleet_keys,
+	                           .requires_encryption =
+	                                   settings->encryption == ENCRYPTION_REQUIRED};
 
 	randombytes_buf(rules.ticket_keys, sizeof(rules.ticket_keys));
 	*mirror = (struct mirror){

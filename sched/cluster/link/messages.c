@@ -61,6 +61,16 @@ static void code_fleet_keys(struct codec *codec, struct fleet_keys *keys)
 	}
 }
 
+/* Version 1 has only the lowest bit, and a plan has no other until the cluster is past that. */
+static void code_switches(struct codec *codec, struct plan_rules *rules)
+{
+	uint64_t bits =
+		code_number(codec, rules->offer_budget | rules->requires_encryption << 1, 3);
+
+	rules->offer_budget = (bits & 1) != 0;
+	rules->requires_encryption = (bits & 2) != 0;
+}
+
 void code_hello(struct codec *codec, struct hello *hello)
 {
 	CODE(codec, hello->version);
@@ -81,7 +91,7 @@ void code_plan_head(struct codec *codec, struct plan_head *head)
 	code_fleet_keys(codec, &rules->fleet_keys);
 	CODE(codec, rules->clock_epoch);
 	CODE(codec, rules->offer_ttl_ms);
-	CODE(codec, rules->offer_budget);
+	code_switches(codec, rules);
 	CODE(codec, rules->waiting_ttl_ms);
 	CODE(codec, head->room_capacity);
 	CODE(codec, head->settings_digest);

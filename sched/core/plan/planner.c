@@ -309,6 +309,8 @@ static struct plan_rules present_rules(const struct planner *planner)
 		.runtime_count = planner->ranker->runtimes.count,
 		.ticket_key_number = model->server.ticket_key_number,
 		.fleet_keys = settings->fleet_keys,
+		.requires_encryption =
+			settings->encryption == ENCRYPTION_REQUIRED && !model->keeps_old_format,
 		.clock_epoch = settings->fleet_keys.count > 0 ? keys_clock_epoch(model) : 0,
 		.offer_ttl_ms = (uint32_t)settings->offer_ttl,
 		.offer_budget = settings->offer_budget,

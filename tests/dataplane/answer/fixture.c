@@ -278,7 +278,7 @@ size_t write_request(struct fixture *fixture, struct wire_request *request)
 	size_t size = wire_request_write(request, fixture->pad_to, fixture->datagram);
 	struct device_key key = key_of_datagram(fixture);
 
-	return wire_sign(fixture->datagram, size, &key);
+	return wire_seal_request(fixture->datagram, size, &key, fixture->encrypts);
 }
 
 static int read_reply(struct fixture *fixture, size_t size)
@@ -294,6 +294,8 @@ static int read_reply(struct fixture *fixture, size_t size)
 		WIRE_VALID);
 	assert_int_equal(fixture->reply.header.clock,
 	                 fixture->now / 1000 + fixture->rules.clock_epoch);
+	if (fixture->encrypts && fixture->reply.header.key != 0)
+		assert_int_equal(fixture->reply.header.flags, WIRE_FLAG_ENCRYPTED);
 	return fixture->reply.header.type;
 }
 

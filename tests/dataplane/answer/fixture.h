@@ -72,7 +72,8 @@ struct fixture {
 	size_t pad_to;
 	double values[2];
 	struct fleet_key fleet_key; /* that its sender's key derives from; number 0: none */
-	uint32_t serials_used;      /* with a key, so that no request is a replay by accident */
+	bool encrypts;
+	uint32_t serials_used; /* with a key, so that no request is a replay by accident */
 
 	/* What came of the last. */
 	uint8_t datagram[WIRE_PAYLOAD_MAX];

@@ -249,9 +249,25 @@ static void a_mixed_burst_is_answered_each_under_its_own_key(void **state)
 	}
 }
 
+static int encrypting_setup(void **state)
+{
+	int status = fixture_setup(state);
+
+	((struct fixture *)*state)->encrypts = true;
+	return status;
+}
+
+#define encrypting_test(test)                                                       \
+	{                                                                           \
+		"encrypted: " #test, test, encrypting_setup, fixture_teardown, NULL \
+	}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		encrypting_test(no_key_and_a_wrong_one_are_refused),
+		encrypting_test(no_bit_of_a_request_can_be_altered),
+		encrypting_test(a_replay_does_nothing_at_any_worker_address_or_time),
 		fixture_test(no_key_and_a_wrong_one_are_refused),
 		fixture_test(no_bit_of_a_request_can_be_altered),
 		fixture_test(a_replay_does_nothing_at_any_worker_address_or_time),

@@ -72,6 +72,12 @@ static void nor_does_one_that_is_signed_or_encrypted(void **state)
 	no_reply_to_an_unproven_address_outgrows_its_request(state);
 }
 
+static void nor_one_to_an_encrypted_request(void **state)
+{
+	((struct fixture *)*state)->encrypts = true;
+	nor_does_one_that_is_signed_or_encrypted(state);
+}
+
 static void nor_one_to_a_request_that_is_turned_away(void **state)
 {
 	struct fixture *fixture = *state;
@@ -87,6 +93,12 @@ static void nor_one_to_a_request_that_is_turned_away(void **state)
 	}
 	assert_int_equal(shm_count(fixture->shm, COUNT_STALE_REQUESTS), 5 * (WIRE_PAYLOAD_MAX + 1));
 	assert_int_equal(shm_count(fixture->shm, COUNT_BAD_KEYS), 5 * (WIRE_PAYLOAD_MAX + 1));
+}
+
+static void nor_if_that_request_is_encrypted(void **state)
+{
+	((struct fixture *)*state)->encrypts = true;
+	nor_one_to_a_request_that_is_turned_away(state);
 }
 
 static void a_lease_proves_only_the_address_that_accepted_it(void **state)
@@ -183,7 +195,9 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		fixture_test(no_reply_to_an_unproven_address_outgrows_its_request),
 		fixture_test(nor_does_one_that_is_signed_or_encrypted),
+		fixture_test(nor_one_to_an_encrypted_request),
 		fixture_test(nor_one_to_a_request_that_is_turned_away),
+		fixture_test(nor_if_that_request_is_encrypted),
 		fixture_test(a_lease_proves_only_the_address_that_accepted_it),
 		fixture_test(a_reply_is_never_answered),
 		fixture_test(what_this_version_lacks_is_refused_by_name),

@@ -160,10 +160,14 @@ static void a_typed_device_follows_the_vectors(void **state)
 
 static void keys_and_seals_are_as_their_vectors(void **state)
 {
-	struct sample made[] = {
-		{.size = sizeof(struct device_key)}, vector("CHECKIN"), vector("ASSIGN")};
+	struct sample made[] = {{.size = sizeof(struct device_key)},
+	                        vector("CHECKIN"),
+	                        vector("ASSIGN"),
+	                        vector("CHECKIN"),
+	                        vector("WAIT")};
 	struct sample expected[] = {vector("Device key"), vector("Signed CHECKIN"),
-	                            vector("Encrypted ASSIGN")};
+	                            vector("Encrypted ASSIGN"), vector("Encrypted CHECKIN"),
+	                            vector("Encrypted WAIT")};
 	uint8_t secret[FLEET_SECRET_SIZE];
 	struct fleet_key fleet_key;
 	struct device_key key;
@@ -177,6 +181,11 @@ static void keys_and_seals_are_as_their_vectors(void **state)
 	made[1].size = wire_sign(made[1].bytes, made[1].size, &key);
 	made[2].size = wire_encrypt(made[2].bytes, &key,
 	                            expected[2].bytes + expected[2].size - WIRE_NONCE_SIZE);
+	made[3].size = wire_encrypt_request(made[3].bytes, made[3].size, &key,
+	                                    expected[3].bytes + expected[3].size - WIRE_MAC_SIZE -
+	                                            WIRE_NONCE_SIZE);
+	made[4].size = wire_encrypt(made[4].bytes, &key,
+	                            expected[4].bytes + expected[4].size - WIRE_NONCE_SIZE);
 	for (size_t i = 0; i < G_N_ELEMENTS(made); i++)
 		assert_same_bytes(&made[i], &expected[i]);
 }

@@ -13,7 +13,8 @@ from launch.command import Failure
 PROGRAMS = TRAFFIC_PROGRAMS
 
 # Outside DPDK, with gcc 12 on AVX2. Set them anew when a change is meant to move them.
-RECORDED = {"idle": 361, "online": 607, "auth": 1197, "offline": 693, "online-10k": 772}
+RECORDED = {"idle": 361, "online": 607, "auth": 1197, "offline": 693, "online-10k": 772,
+            "encrypted": 10000}
 TOLERANCE = 1.1
 
 # From the memif ring and back to it.
@@ -57,6 +58,7 @@ def run(bench: Bench) -> list[Figure]:
     traffic.open_jobs()
     figures += [count(bench, traffic, "online"),
                 count(bench, traffic, "auth", authenticated=True),
+                count(bench, traffic, "encrypted", authenticated=True, encrypted=True),
                 count(bench, traffic, "offline", mode="offline")]
 
     apart = replace(bench, folder=bench.folder / "10k")

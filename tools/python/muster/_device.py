@@ -49,7 +49,8 @@ class Joining:
 class BaseDevice:
     """`server` is HOST[:PORT], or a list of them to try in turn. `http` is the URL of the server's
     `listen_http`, for when UDP gets no answer, and `cacert` the certificates to trust there.
-    `key` is for a server that authenticates, and `speed` an earlier run's `device.speed`.
+    `key` is for a server that authenticates, and `speed` an earlier run's `device.speed`. With
+    `encrypt`, which needs the key, no request or reply travels in the clear.
 
     An attribute is a number, a list of tags, or a text. A text is read as the type that is asked
     for, so "3.10" may be a version and "arm64-v8a,x86" tags.
@@ -61,11 +62,14 @@ class BaseDevice:
                  public: Mapping[str, Attribute] | None = None,
                  private: Mapping[str, Attribute] | None = None, runtimes: Iterable[str] = (),
                  key: str | None = None, http: str | None = None, cacert: File | None = None,
-                 speed: float = 0) -> None:
+                 speed: float = 0, encrypt: bool = False) -> None:
+        if encrypt and key is None:
+            raise ValueError("encrypt=True needs the device's key")
         self.id = parse_id(id)
         self._profile = Profile(public or {}, private or {}, runtimes, speed)
         self._link = Link([server] if isinstance(server, str) else server, http, cacert)
-        self._session = Session(self._link, self.id, None if key is None else Key.parse(key))
+        self._session = Session(self._link, self.id, None if key is None else Key.parse(key),
+                                encrypt)
         self._busy = False
         # What must be given back if the search is called off.
         self._accepting: _wire.Entry | None = None
@@ -145,6 +149,7 @@ class BaseDevice:
         pad_to = CHECKIN_SIZE + (_wire.MAC_SIZE if self._session.key else 0)
         if cursor != 0 or self._session.attribute_list == 0:
             pad_to = _wire.DATAGRAM_MAX if cursor != 0 else LIST_REQUEST_SIZE
+        pad_to += _wire.NONCE_SIZE if self._session.encrypts else 0
         return await self._session.ask(Type.CHECKIN, lambda: _wire.checkin(
             cursor, stay_ms(stays_until), self._encode_profile()), pad_to)
 

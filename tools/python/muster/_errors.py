@@ -12,6 +12,8 @@ class Refused(Error):
         "version": "it does not speak this version of the protocol",
         "key": "the device's key is wrong or missing, or the server does not authenticate",
         "revoked": "the device is revoked",
+        "not_encrypted": "it takes only encrypted requests; give the Device encrypt=True",
+        "cannot_decrypt": "it is too old for encrypted requests; upgrade it, or do not encrypt",
     }
 
     def __init__(self, reason: str) -> None:

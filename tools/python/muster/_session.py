@@ -49,9 +49,10 @@ async def obey(delay_ms: int, longest: float = DELAY_MAX) -> None:
 
 
 class Session:
-    def __init__(self, link: Link, device: UUID, key: Key | None) -> None:
+    def __init__(self, link: Link, device: UUID, key: Key | None, encrypts: bool) -> None:
         self.link = link
         self.key = key
+        self.encrypts = encrypts
         self.attribute_list = 0
         self.attributes: list[tuple[str, int]] = []  # each name with its type
         self.asked_at = 0.0  # when the latest request was last sent
@@ -90,7 +91,7 @@ class Session:
         while True:
             await self.link.send(_wire.write_request(
                 type, body(), clock=self._clock, serial=self._serial, device=self._device,
-                key=self.key, pad_to=pad_to, flags=_wire.KNOWS_TYPES))
+                key=self.key, encrypted=self.encrypts, pad_to=pad_to, flags=_wire.KNOWS_TYPES))
             self.asked_at = time.monotonic()
             until = self.asked_at + back_off(sends, longest_pause)
             sends += 1
@@ -108,6 +109,9 @@ class Session:
         if isinstance(reply, _wire.Refusal):
             # Anyone who saw the request can forge one, but not stop the real answers.
             doubtful = self.key and header.key == 0 and sends < SENDS_TO_BELIEVE_REFUSAL
+            # A server that could read the request would have encrypted its refusal.
+            if self.encrypts and reply.reason == "feature" and not header.flags & _wire.ENCRYPTED:
+                reply = _wire.Refusal("cannot_decrypt")
             return None if doubtful else reply
         if header.type not in (Type.WAIT, Type.RETRY, *ANSWERS[asked]):
             return None

@@ -1,12 +1,14 @@
 """The device protocol's datagrams, as docs/protocol.md gives them. Times are milliseconds."""
 
 import hmac
+import os
 import struct
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, NamedTuple, Sequence
 
 from nacl.bindings import crypto_aead_xchacha20poly1305_ietf_decrypt as decrypt
+from nacl.bindings import crypto_aead_xchacha20poly1305_ietf_encrypt as encrypt
 from nacl.exceptions import CryptoError
 
 from ._keys import Key
@@ -30,7 +32,7 @@ HEADER = struct.Struct("<BBBBHHII16s")
 GONE_REASONS = ("unknown", "ticket", "full", "round_closed", "served", "other_lease", "ineligible",
                 "expired", "silent", "left", "failed", "reported", "revoked", "gang_released",
                 "declined")
-REFUSALS = ("unknown", "version", "key", "type", "feature", "revoked")
+REFUSALS = ("unknown", "version", "key", "type", "feature", "revoked", "not_encrypted")
 
 
 class Type(IntEnum):
@@ -176,10 +178,17 @@ def report(lease: bytes, failed: bool, took: int, stay: int) -> bytes:
 
 
 def write_request(type: Type, body: bytes, *, clock: int, serial: int, device: bytes,
-                  key: Key | None = None, pad_to: int = 0, flags: int = 0) -> bytes:
+                  key: Key | None = None, encrypted: bool = False, pad_to: int = 0,
+                  flags: int = 0) -> bytes:
     number = key.number if key else 0
-    datagram = HEADER.pack(MAGIC, VERSION, type, number, len(body), flags, clock, serial, device)
-    datagram += body
+    size = len(body) + (MAC_SIZE + NONCE_SIZE if encrypted else 0)
+    flags |= ENCRYPTED if encrypted else 0
+    header = HEADER.pack(MAGIC, VERSION, type, number, size, flags, clock, serial, device)
+    if encrypted:
+        assert key is not None
+        nonce = os.urandom(NONCE_SIZE)
+        body = encrypt(body, header, nonce, key.cipher_key) + nonce
+    datagram = header + body
     if key:
         datagram += key.mac(datagram)
     return datagram.ljust(min(pad_to, DATAGRAM_MAX), b"\0")
