@@ -20,7 +20,8 @@ int64_t muster_now(void)
 {
 	struct timespec time;
 
-	clock_gettime(CLOCK_MONOTONIC, &time);
+	/* The server's deadlines run on while a phone sleeps, and CLOCK_MONOTONIC does not. */
+	clock_gettime(CLOCK_BOOTTIME, &time);
 	return (int64_t)time.tv_sec * 1000 + time.tv_nsec / 1000000;
 }
 
@@ -76,6 +77,11 @@ const struct muster_session *muster_client_session(const struct muster_client *c
 	return client->session;
 }
 
+int muster_client_trouble(const struct muster_client *client)
+{
+	return client->udp.trouble;
+}
+
 static enum muster_event receive(struct muster_client *client, int64_t now)
 {
 	uint8_t datagram[MUSTER_DATAGRAM_MAX];
@@ -107,8 +113,11 @@ static int step_until(struct muster_client *client, int64_t deadline)
 		if (event != MUSTER_EVENT_IGNORED)
 			return event;
 		size = muster_device_send(client->device, now, datagram);
-		if (size > 0)
+		if (size > 0) {
 			client_socket_send(&client->udp, datagram, size);
+			/* It may have waited long for the name service. */
+			now = muster_now();
+		}
 		if (now >= deadline)
 			return -ETIMEDOUT;
 		due = muster_device_due(client->device);

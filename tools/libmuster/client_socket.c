@@ -2,7 +2,6 @@
 #include "tools/libmuster/client_socket.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <poll.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -11,6 +10,10 @@
 
 #define DEFAULT_PORT "7420"
 #define SENDS_PER_ADDRESS 3
+
+/* poll() does not count the time for which the machine sleeps, so its caller must often look at a
+ * clock that does. This does not wake a machine. */
+#define WAIT_MAX_MS 1000
 
 static bool is_port(const char *text)
 {
@@ -117,14 +120,14 @@ static int use_next_server(struct client_socket *udp)
 
 /* Tries the server's other addresses, and then each server once. If all fail it keeps what it has.
  */
-static int move_on(struct client_socket *udp)
+static void move_on(struct client_socket *udp)
 {
 	int status = use_address(udp, udp->current != NULL ? udp->current->ai_next : NULL);
 
 	udp->unanswered = 0;
 	for (size_t tries = 0; status != 0 && tries < udp->count; tries++)
 		status = use_next_server(udp);
-	return status;
+	udp->trouble = status;
 }
 
 int client_socket_open(struct client_socket *udp, const char *servers)
@@ -138,7 +141,8 @@ int client_socket_open(struct client_socket *udp, const char *servers)
 	for (char *rest = udp->servers; strsep(&rest, ",") != NULL;)
 		if (!split_server(server_at(udp, udp->count++), host, &port))
 			return -EINVAL;
-	return move_on(udp);
+	move_on(udp);
+	return 0;
 }
 
 void client_socket_close(struct client_socket *udp)
@@ -152,9 +156,12 @@ void client_socket_close(struct client_socket *udp)
 
 void client_socket_send(struct client_socket *udp, const uint8_t *datagram, size_t size)
 {
-	/* A new socket helps even with one address: the device's own may have changed. */
-	if (udp->unanswered >= SENDS_PER_ADDRESS)
+	/* A new socket helps even with one address: the device's own may have changed. The caller
+	 * sends with back-off, which so holds for the name service too. */
+	if (udp->fd < 0 || udp->unanswered >= SENDS_PER_ADDRESS)
 		move_on(udp);
+	if (udp->fd < 0)
+		return;
 	udp->unanswered++;
 	if (send(udp->fd, datagram, size, 0) < 0 && errno != EAGAIN)
 		udp->unanswered = SENDS_PER_ADDRESS;
@@ -162,6 +169,9 @@ void client_socket_send(struct client_socket *udp, const uint8_t *datagram, size
 
 size_t client_socket_receive(struct client_socket *udp, uint8_t *datagram, size_t capacity)
 {
+	if (udp->fd < 0)
+		return 0;
+
 	ssize_t size = recv(udp->fd, datagram, capacity, 0);
 
 	if (size < 0 && errno != EAGAIN)
@@ -172,6 +182,7 @@ size_t client_socket_receive(struct client_socket *udp, uint8_t *datagram, size_
 void client_socket_note_answer(struct client_socket *udp)
 {
 	udp->unanswered = 0;
+	udp->trouble = 0;
 }
 
 int client_socket_wait(const struct client_socket *udp, int64_t timeout)
@@ -180,5 +191,6 @@ int client_socket_wait(const struct client_socket *udp, int64_t timeout)
 
 	if (timeout <= 0)
 		return 0;
-	return poll(&readable, 1, timeout < INT_MAX ? (int)timeout : INT_MAX) < 0 ? -errno : 0;
+	return poll(&readable, 1, timeout < WAIT_MAX_MS ? (int)timeout : WAIT_MAX_MS) < 0 ? -errno
+	                                                                                  : 0;
 }

@@ -11,11 +11,13 @@ struct client_socket {
 	size_t next;                /* the one to resolve when the addresses run out */
 	struct addrinfo *addresses; /* of the server in use */
 	const struct addrinfo *current;
-	int fd;
+	int fd;      /* -1 until an address has been found */
+	int trouble; /* why the latest search for an address failed, or 0 */
 	unsigned unanswered;
 };
 
-/* `servers` has commas between them. One that can be reached is enough. */
+/* `servers` has commas between them. If none can be reached it succeeds with `trouble`, and looks
+ * again at each send. */
 int client_socket_open(struct client_socket *udp, const char *servers);
 void client_socket_close(struct client_socket *udp);
 
@@ -28,5 +30,5 @@ size_t client_socket_receive(struct client_socket *udp, uint8_t *datagram, size_
 /* The datagram was the reply awaited. Without that, it moves on after a few sends. */
 void client_socket_note_answer(struct client_socket *udp);
 
-/* Until a datagram is there, or for `timeout` milliseconds. */
+/* Until a datagram is there, or for `timeout` milliseconds. It may return earlier. */
 int client_socket_wait(const struct client_socket *udp, int64_t timeout);

@@ -12,7 +12,8 @@
  *
  * A muster_client runs that loop on a UDP socket, for programs that would rather block.
  *
- * Times are milliseconds, and `now` is any clock that never goes back. Functions that return int
+ * Times are milliseconds, and `now` is any clock that never goes back, and runs on while the
+ * machine sleeps, as muster_now() does. Functions that return int
  * give 0 or a negative errno value. Nothing locks: a session and its devices belong to one thread
  * at a time. Later versions may add values to any enum, and fields to the end of struct
  * muster_task.
@@ -191,7 +192,7 @@ const char *muster_device_advice(const struct muster_device *device);
 const uint8_t *muster_datagram_device(const uint8_t *datagram, size_t size);
 
 /*
- * Clients: one device on a UDP socket, with CLOCK_MONOTONIC as its clock. A negative timeout means
+ * Clients: one device on a UDP socket, with muster_now() as its clock. A negative timeout means
  * no limit. After -ETIMEDOUT or -EINTR the device is as it was, and the call can be made again.
  * -EPROTO means that the server refused the device, and -ECANCELED that its task was taken away;
  * muster_device_reason() says why.
@@ -201,8 +202,8 @@ struct muster_client;
 
 /* `server` is "HOST:PORT", "[IPV6]:PORT" or "HOST", or several with commas between them. After
  * silence the client moves on to the next address, and resolves names anew, which may outlast a
- * call's timeout. The profile must outlive it. -EINVAL: bad syntax; -ENXIO: none of the hosts
- * exists; -EAGAIN: the name service did not answer. */
+ * call's timeout. It opens even if no name resolves yet, and tries again with back-off. The
+ * profile must outlive it. -EINVAL: bad syntax. */
 int muster_client_open(struct muster_client **client, const char *server,
                        const struct muster_profile *profile, const uint8_t id[MUSTER_ID_SIZE]);
 void muster_client_close(struct muster_client *client);
@@ -211,7 +212,11 @@ void muster_client_close(struct muster_client *client);
 struct muster_device *muster_client_device(struct muster_client *client);
 const struct muster_session *muster_client_session(const struct muster_client *client);
 
-/* The clock that the client gives its device. */
+/* Why the client's latest search for a server failed, or 0; of use after -ETIMEDOUT. -ENXIO: none
+ * of the hosts exists; -EAGAIN: the name service did not answer; others are connect()'s. */
+int muster_client_trouble(const struct muster_client *client);
+
+/* The clock that the client gives its device: CLOCK_BOOTTIME, which counts time asleep. */
 int64_t muster_now(void);
 
 /* Runs the device until an event other than MUSTER_EVENT_IGNORED, and returns that or an error. */

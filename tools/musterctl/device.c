@@ -121,9 +121,10 @@ static bool follow_retries(struct query *query, GError **error)
 static json_t *ask(const struct device_options *options, GError **error)
 {
 	struct query query = {.options = options, .deadline = muster_now() + options->timeout_ms};
-	bool answered = check_opened(client_socket_open(&query.udp, options->server),
-	                             options->server, error) &&
-	                follow_retries(&query, error);
+	int status = client_socket_open(&query.udp, options->server);
+	bool answered =
+		check_opened(status != 0 ? status : query.udp.trouble, options->server, error) &&
+		follow_retries(&query, error);
 
 	client_socket_close(&query.udp);
 	return answered ? describe_reply(&query.reply, options) : NULL;
@@ -193,8 +194,12 @@ static json_t *join(const struct device_options *options, GError **error)
 	char key[DEVICE_KEY_TEXT_SIZE];
 	json_t *description;
 
-	if (!check_opened(status, options->server, error))
+	/* Someone is watching, who would rather hear of a mistyped name than wait for it. */
+	if (!check_opened(status != 0 ? status : muster_client_trouble(client), options->server,
+	                  error)) {
+		muster_client_close(client);
 		return NULL;
+	}
 	if (options->key.number != 0)
 		muster_device_set_key(muster_client_device(client),
 		                      device_key_format(&options->key, key));

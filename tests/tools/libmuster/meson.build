@@ -1,6 +1,8 @@
 script_dep = declare_dependency(sources: files('script.c'), dependencies: libmuster_dep)
 
 unit_tests += {
+  'tools/libmuster/client': [libmuster_dep, declare_dependency(
+    link_args: '-Wl,--wrap=clock_gettime,--wrap=getaddrinfo,--wrap=poll')],
   'tools/libmuster/client_socket': [
     libmuster_dep, declare_dependency(link_args: '-Wl,--wrap=getaddrinfo')],
   'tools/libmuster/constraints': [libmuster_dep, spec_dep],

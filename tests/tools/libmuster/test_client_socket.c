@@ -110,7 +110,22 @@ static void a_bad_list_is_refused(void **state)
 		assert_int_equal(client_socket_open(&udp, lists[i]), -EINVAL);
 		client_socket_close(&udp);
 	}
-	assert_int_equal(client_socket_open(&udp, "missing,absent"), -ENXIO);
+}
+
+static void it_opens_before_any_name_exists_and_says_why_it_cannot_send(void **state)
+{
+	struct client_socket udp;
+	uint8_t byte = 0;
+
+	(void)state;
+	fleet = "";
+	assert_int_equal(client_socket_open(&udp, "missing,fleet"), 0);
+	client_socket_send(&udp, &byte, 1);
+	assert_int_equal(client_socket_receive(&udp, &byte, 1), 0);
+	assert_int_equal(udp.trouble, -ENXIO);
+	fleet = "2";
+	expect_route(&udp, "2");
+	assert_int_equal(udp.trouble, 0);
 	client_socket_close(&udp);
 }
 
@@ -120,6 +135,7 @@ int main(void)
 		cmocka_unit_test(it_tries_every_address_of_every_server_until_one_answers),
 		cmocka_unit_test(it_follows_a_name_that_moves_and_outlasts_one_that_fails),
 		cmocka_unit_test(a_bad_list_is_refused),
+		cmocka_unit_test(it_opens_before_any_name_exists_and_says_why_it_cannot_send),
 	};
 
 	return cmocka_run_group_tests(tests, open_servers, NULL);

@@ -1,10 +1,8 @@
 """The device's side, for asyncio."""
 
-import asyncio
 import contextlib
 import math
 import re
-import time
 from types import TracebackType
 from typing import Any, Callable, Coroutine, Generator, Iterable, Mapping, Sequence
 
@@ -18,7 +16,7 @@ from ._profile import Profile
 from ._session import Session, jitter, obey
 from ._task import FAREWELL, PATIENCE, SAVED_PREFIX, Task, stay_ms
 from ._values import Attribute
-from ._waiting import within
+from ._waiting import now, sleep, within
 from ._wire import Type
 
 MISSED_PAUSE = 0.1
@@ -117,7 +115,7 @@ class BaseDevice:
         self._busy = True
         self._accepting, self._lease = None, _wire.NO_LEASE
         self._link.prefer_udp()
-        return time.monotonic()
+        return now()
 
     def _release(self) -> None:
         self._busy = False
@@ -127,7 +125,7 @@ class BaseDevice:
             silent = self._session.heard_at < began
             cause = "the server did not answer" if silent else "no task came"
             trouble = f" ({self._link.trouble})" if self._link.trouble else ""
-            error.args = (f"{cause} within {time.monotonic() - began:.1f} s{trouble}",)
+            error.args = (f"{cause} within {now() - began:.1f} s{trouble}",)
         try:
             if withdraw and not isinstance(error, Refused):
                 with contextlib.suppress(TimeoutError, Refused):
@@ -192,7 +190,7 @@ class BaseDevice:
                 entry = await self._find_offer(stays_until)
                 return await self._await_gang(await self._accept(entry))
             except TaskLost:
-                await asyncio.sleep(jitter(MISSED_PAUSE))
+                await sleep(jitter(MISSED_PAUSE))
 
     async def _ask_after(self, lease: bytes) -> _wire.Assign:
         self._lease = lease

@@ -4,11 +4,11 @@ import asyncio
 import logging
 import re
 import socket
-import time
 from collections import deque
 from typing import TYPE_CHECKING, Any, Sequence
 
 from . import _http
+from ._waiting import now, wait_for
 
 if TYPE_CHECKING:
     import httpx
@@ -43,6 +43,7 @@ class Link(asyncio.DatagramProtocol):
 
         self._place = 0  # among the servers; one past them is HTTP
         self._addresses: list[Any] = []  # of that server; the first is in use
+        self._resolved: dict[int, list[Any]] = {}  # by place, as the name service last gave them
         self._unanswered = 0
         self._moved_at = 0.0
         self._udp: asyncio.DatagramTransport | None = None
@@ -56,7 +57,7 @@ class Link(asyncio.DatagramProtocol):
         return self._place == len(self._servers)
 
     def prefer_udp(self) -> None:
-        if self.on_http and time.monotonic() - self._moved_at > HTTP_SPELL:
+        if self.on_http and now() - self._moved_at > HTTP_SPELL:
             self._place = 0
 
     def note_answer(self) -> None:
@@ -79,10 +80,10 @@ class Link(asyncio.DatagramProtocol):
             self.error_received(error)
 
     async def receive(self, until: float) -> bytes | None:
-        """The next datagram, or None once the monotonic clock has reached `until`."""
+        """The next datagram, or None once now() has reached `until`."""
         if not self._inbox:
             self._arrival = asyncio.get_running_loop().create_future()
-            await asyncio.wait([self._arrival], timeout=until - time.monotonic())
+            await wait_for(self._arrival, until)
         return self._inbox.popleft() if self._inbox else None
 
     async def close(self) -> None:
@@ -115,18 +116,27 @@ class Link(asyncio.DatagramProtocol):
         """A new socket helps even with one address: the device's own may have changed."""
         self._close_udp()
         self._unanswered = 0
-        self._moved_at = time.monotonic()
+        self._moved_at = now()
         del self._addresses[:1]
         if not self._addresses:
             self._place = (self._place + 1) % (len(self._servers) + (self._url is not None))
         if self.on_http and self._servers:
             log.info("no answer by UDP; trying %s", self._url)
 
+    async def _resolve(self) -> list[Any]:
+        """A name service that fails must not cost the device a server that it knows."""
+        try:
+            self._resolved[self._place] = await asyncio.get_running_loop().getaddrinfo(
+                *self._servers[self._place], type=socket.SOCK_DGRAM)
+        except OSError:
+            if self._place not in self._resolved:
+                raise
+        return list(self._resolved[self._place])
+
     async def _open_udp(self) -> asyncio.DatagramTransport:
         loop = asyncio.get_running_loop()
         if not self._addresses:
-            self._addresses = await loop.getaddrinfo(*self._servers[self._place],
-                                                     type=socket.SOCK_DGRAM)
+            self._addresses = await self._resolve()
         family, kind, _, _, address = self._addresses[0]
         connected = socket.socket(family, kind)
         try:

@@ -1,9 +1,7 @@
 """One request at a time, repeated until it is answered. Times are seconds."""
 
-import asyncio
 import math
 import random
-import time
 from typing import Callable
 from uuid import UUID
 
@@ -11,6 +9,7 @@ from . import _wire
 from ._errors import Refused
 from ._keys import Key
 from ._link import Link
+from ._waiting import now, sleep
 from ._wire import Type
 
 FIRST_PAUSE = 0.3
@@ -45,7 +44,7 @@ def back_off(tries: int, longest: float = math.inf) -> float:
 
 async def obey(delay_ms: int, longest: float = DELAY_MAX) -> None:
     longest = min(longest, DELAY_MAX)
-    await asyncio.sleep(delay_ms / 1000 if delay_ms / 1000 <= longest else jitter(longest))
+    await sleep(delay_ms / 1000 if delay_ms / 1000 <= longest else jitter(longest))
 
 
 class Session:
@@ -76,7 +75,7 @@ class Session:
                     self.attribute_list = reply.attribute_list
                     self.attributes = list(zip(reply.names, reply.types or bytes(len(reply.names))))
                 if retries > PROMPT_RETRIES:
-                    await asyncio.sleep(
+                    await sleep(
                         back_off(retries - PROMPT_RETRIES - 1, heartbeat * TRY_SHARE))
             elif isinstance(reply, _wire.Wait) and (type != Type.CHECKIN or
                                                     reply.reason == _wire.BUSY):
@@ -92,7 +91,7 @@ class Session:
             await self.link.send(_wire.write_request(
                 type, body(), clock=self._clock, serial=self._serial, device=self._device,
                 key=self.key, encrypted=self.encrypts, pad_to=pad_to, flags=_wire.KNOWS_TYPES))
-            self.asked_at = time.monotonic()
+            self.asked_at = now()
             until = self.asked_at + back_off(sends, longest_pause)
             sends += 1
             while (datagram := await self.link.receive(until)) is not None:
@@ -116,6 +115,6 @@ class Session:
         if header.type not in (Type.WAIT, Type.RETRY, *ANSWERS[asked]):
             return None
         self._clock = header.clock
-        self.heard_at = time.monotonic()
+        self.heard_at = now()
         self.link.note_answer()
         return reply

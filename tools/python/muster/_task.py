@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import math
-import time
 from types import TracebackType
 from typing import Callable
 
@@ -11,7 +10,7 @@ from . import _wire
 from ._errors import Refused, TaskLost
 from ._profile import Profile
 from ._session import PING_SHARE, Session, back_off, jitter
-from ._waiting import stop, within
+from ._waiting import now, sleep, stop, within
 from ._wire import Type
 
 PATIENCE = 60.0
@@ -26,7 +25,7 @@ SAVED_PREFIX = "muster-task-1:"
 
 
 def stay_ms(until: float) -> int:
-    return int(min(max(until - time.monotonic(), 0) * 1000, _wire.FOREVER))
+    return int(min(max(until - now(), 0) * 1000, _wire.FOREVER))
 
 
 class Assignment:
@@ -67,7 +66,7 @@ class Task(Assignment):
         self.reported = False  # whether the server has stored the report
         self._session = session
         self._profile = profile
-        self._started = None if resumed else time.monotonic()
+        self._started = None if resumed else now()
         self._stays_until = stays_until
         self._release = release
         self._deadline = session.asked_at + assign.time_left / 1000
@@ -78,7 +77,7 @@ class Task(Assignment):
     @property
     def time_left(self) -> float:
         """Seconds until the lease runs out."""
-        return max(self._deadline - time.monotonic(), 0)
+        return max(self._deadline - now(), 0)
 
     def check(self) -> None:
         """Raises TaskLost if the seat was taken away. Call it between steps of long work."""
@@ -95,7 +94,7 @@ class Task(Assignment):
 
         After TimeoutError the device is free, and Device.resume() can try again.
         """
-        took = 0 if self._started is None else max(int((time.monotonic() - self._started) * 1e3), 1)
+        took = 0 if self._started is None else max(int((now() - self._started) * 1e3), 1)
         await self._end(Type.REPORT, timeout, lambda: _wire.report(
             self._assign.lease, failed, min(took, _wire.FOREVER), stay_ms(self._stays_until)))
         return self.reported
@@ -156,7 +155,7 @@ class Task(Assignment):
         period = min(self._heartbeat * PING_SHARE, PING_PERIOD_MAX)
         while True:
             # Soon after the deadline, find out whether the task is over.
-            await asyncio.sleep(min(jitter(period), self.time_left + back_off(0)))
+            await sleep(min(jitter(period), self.time_left + back_off(0)))
             reply = await self._ask(Type.PING, lambda: self._assign.lease)
             if isinstance(reply, _wire.Gone):
                 break
