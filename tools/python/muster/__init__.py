@@ -1,6 +1,7 @@
 """muster for devices and for the owners of jobs.
 
 `muster.aio` has the same classes for asyncio. `python3 -m muster.plot` draws muster-sim's results.
+`muster.flower` lets Flower's jobs share a fleet.
 """
 
 from . import aio

@@ -119,6 +119,10 @@ class Task(Assignment):
         with contextlib.suppress(TimeoutError):
             await self.report(True, PATIENCE if isinstance(error, Exception) else FAREWELL)
 
+    async def _await_end(self) -> None:
+        """Waits until the server has taken the seat, or its owner has confirmed it."""
+        await asyncio.wait([self._pinging])
+
     async def _finish(self) -> None:
         if self._over.is_set():
             return
