@@ -8,14 +8,24 @@ struct job *core_find_job(const struct core *core, const char *name)
 	return job_by_name(&core->model, name);
 }
 
+struct job *core_job_by_id(const struct core *core, uint32_t id)
+{
+	return job_by_id(&core->model, id);
+}
+
 static struct job *resubmit(struct job *job, struct job_spec *spec, GError **error)
 {
+	spec->paused = false;
+
 	bool same = job_spec_equal(job->record.spec, spec);
 
 	if (!same)
 		refuse(error, PROBLEM_CONFLICT,
-		       "a different job is named %s already%s; choose another name", spec->name,
-		       job_is_finished(job) ? ", and is kept though it has finished" : "");
+		       "a different job is named %s already%s; choose another name, or %s",
+		       spec->name,
+		       job_is_finished(job) ? ", and is kept though it has finished" : "",
+		       job_is_finished(job) ? "free this one with `musterctl job delete`"
+		                            : "change that job with `musterctl job apply`");
 	job_spec_free(spec);
 	return same ? job : NULL;
 }
@@ -62,6 +72,8 @@ struct job *core_submit(struct core *core, struct job_spec *spec, bool *created,
 	series_join(model, job);
 	series_set_limits(model, job);
 	listing_set_limits(job->listing, &job->limits);
+	job_set_paused(&core->life, job, spec->paused);
+	spec->paused = false;
 	journal_job(model, job);
 	model->dirty.owner_waits = true;
 	if (spec->auto_open)
@@ -156,12 +168,8 @@ bool core_resize_round(struct core *core, struct round *round, uint32_t demand, 
 		return true;
 	if (!check_open(round, error) || !check_demand(round->job, demand, error))
 		return false;
-	round_set_demand(round, demand);
-	if (round_started(round) < round->seats)
-		round->record.filled = 0;
-	journal_round(&core->model, round);
 	core->model.dirty.owner_waits = true;
-	round_shed(&core->life, round);
+	round_resize(&core->life, round, demand);
 	return true;
 }
 

@@ -100,10 +100,12 @@ void core_sight(struct core *core, const struct sighting *sighting);
 #define UNFINISHED_JOBS_MAX 200000
 #define REVOCATIONS_MAX 1000000
 
-/* NULL if there is none. */
+/* NULL if there is none. A job that is deleted has only its id, until it is pruned. */
 struct job *core_find_job(const struct core *core, const char *name);
+struct job *core_job_by_id(const struct core *core, uint32_t id);
 
-/* Takes over `spec`. The same job again leaves `created` false. */
+/* Takes over `spec`. The same job again leaves `created` false, and neither pauses nor resumes it.
+ */
 struct job *core_submit(struct core *core, struct job_spec *spec, bool *created, GError **error);
 
 /* Ends the job's open round too. */
@@ -132,3 +134,11 @@ bool core_delete_series(struct core *core, struct series *series, GError **error
 
 /* Hands a document to the `external` policy, or any other that takes one. */
 bool core_instruct(struct core *core, const char *document, GError **error);
+
+/* updates.c: commands that change a job, under the same rules. */
+
+/* Takes over `spec`, which is the whole job as it is to be, with whether it is `paused`. */
+bool core_update_job(struct core *core, struct job *job, struct job_spec *spec, GError **error);
+
+/* Finishes the job and frees its name. It is pruned once its tombstones have had their time. */
+bool core_delete_job(struct core *core, struct job *job, GError **error);

@@ -49,6 +49,9 @@ static struct answer accept_offer(struct core *core, struct round *round,
 	budget_note_accept(job, event->accept.offer_age_ms);
 	if (!job_fits(job, &event->device, profile))
 		return gone(GONE_INELIGIBLE);
+	if (core->model.now - event->accept.offer_age_ms < job->oldest_offer &&
+	    job->oldest_offer != 0)
+		return gone(GONE_FULL);
 	if (job_seats_wanted(&core->ranker, job) == 0 ||
 	    !job_is_admitted(&core->ranker, job, profile, &event->address, 1) ||
 	    !quota_take(&core->placer, job, device, event))
@@ -123,6 +126,8 @@ static struct answer handle_report(struct core *core, const struct device_entry 
 		lease_end(&core->life, lease, GONE_FAILED);
 	else
 		lease_report(&core->life, lease, event->report.took_ms);
+	if (event->report.failed)
+		job_note_failure(&core->life, lease_round(lease)->job);
 	presence_note_idle(&core->fleet, lease, core->model.now + event->report.stay_ms);
 
 	struct answer answer = ok(event->report.failed ? 0 : lease->shared.speed);

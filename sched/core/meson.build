@@ -6,12 +6,12 @@ core_lib = static_library('core',
   'model/lease.c', 'model/model.c', 'model/seats.c', 'model/series.c', 'model/timers.c',
   'fleet/fleet.c', 'fleet/presence.c', 'fleet/supply.c',
   'rank/groups.c', 'rank/host.c', 'rank/job_info.c', 'rank/job_rank.c', 'rank/ranker.c',
-  'lifecycle/bindings.c', 'lifecycle/expiry.c', 'lifecycle/leases.c', 'lifecycle/progress.c',
-  'lifecycle/tidying.c',
+  'lifecycle/bindings.c', 'lifecycle/changes.c', 'lifecycle/expiry.c', 'lifecycle/leases.c',
+  'lifecycle/progress.c', 'lifecycle/tidying.c',
   'plan/budget.c', 'plan/planner.c', 'plan/publish.c',
   'place/batch.c', 'place/binder.c', 'place/cycles.c', 'place/give_way.c', 'place/quotas.c',
   'place/recruiting.c',
-  'commands.c', 'core.c', 'events.c', 'restore.c',
+  'commands.c', 'core.c', 'events.c', 'restore.c', 'updates.c',
   dependencies: core_needs)
 
 core_dep = declare_dependency(link_with: core_lib, dependencies: core_needs)

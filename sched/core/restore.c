@@ -23,6 +23,13 @@ static bool restore_server(struct core *core, const struct server_record *record
 
 static bool restore_job(struct model *model, const struct job_record *record, GError **error)
 {
+	if (!is_time(record->paused) || !is_time(record->forgotten) ||
+	    (record->deleted ? record->finished == 0
+	                     : job_by_name(model, record->spec->name) != NULL)) {
+		job_spec_free(record->spec);
+		return refuse(error, PROBLEM_FAILED, "the stored job %u is damaged", record->id);
+	}
+
 	struct job *job = job_add(model, record, error);
 
 	if (job == NULL)
@@ -36,7 +43,7 @@ static bool restore_round(struct model *model, const struct round_record *record
 	struct job *job = job_by_id(model, record->job);
 
 	if (job == NULL || record->demand == 0 || !is_time(record->closed) ||
-	    job_find_round(job, record->number) != NULL ||
+	    !is_time(record->paused_for) || job_find_round(job, record->number) != NULL ||
 	    (record->state == ROUND_OPEN && (job->open != NULL || job_is_finished(job))))
 		return refuse(error, PROBLEM_FAILED,
 		              "the stored round %u of job %u does not fit its job", record->number,

@@ -207,6 +207,9 @@ enum muster_policy_flag {
 	 * hooks may run on a coroutine's stack. If every policy has this, a tick asks only about
 	 * the jobs that changed or are held back, and a long one is done in slices. */
 	MUSTER_INCREMENTAL = 2,
+	/* A job that is updated keeps its job_data(), which is otherwise zeroed as it registers
+	 * again. */
+	MUSTER_KEEPS_JOB_DATA = 4,
 };
 
 struct muster_policy {
@@ -221,7 +224,8 @@ struct muster_policy {
 	/* Also after a create() that failed. */
 	void (*destroy)(void *state);
 
-	/* A new stack hears of every unfinished job and open round, as if they were new. */
+	/* A new stack hears of every unfinished job and open round, as if they were new. A job
+	 * that is updated loses its round, finishes, and comes back so, with its id and history. */
 	void (*job_registered)(void *state, struct muster_host *host, const struct muster_job *job);
 	/* Also for a job that a policy refused, which this one may not have heard of. */
 	void (*job_finished)(void *state, struct muster_host *host, const struct muster_job *job);

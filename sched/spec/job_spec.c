@@ -586,6 +586,30 @@ struct job_spec *job_spec_from_json(json_t *object, struct spec_report *report, 
 	return NULL;
 }
 
+struct job_spec *job_spec_with_changes(const struct job_spec *spec, json_t *changes, GError **error)
+{
+	json_auto_t *object = job_spec_to_json(spec);
+	const char *key;
+	json_t *value;
+
+	json_object_foreach(changes, key, value)
+		if (find_field(key) >= 0)
+			json_object_del(object, job_fields[find_field(key)].key);
+	json_object_update(object, changes);
+	return job_spec_from_json(object, NULL, error);
+}
+
+/* A failed round does not count toward total_round, and every new round takes new devices. */
+const char *job_spec_warning(const struct job_spec *spec)
+{
+	if (!spec->auto_open || spec->max_attempts == 0 || spec->max_failures > 0 ||
+	    (spec->skip_failed && spec->total_round > 0))
+		return NULL;
+	return "with `auto`, each round that runs out of max_attempts opens another, so a task "
+	       "that "
+	       "always fails would go through the whole fleet; set max_failures to pause it";
+}
+
 void job_spec_free(struct job_spec *spec)
 {
 	for (int i = 0; spec != NULL && i < JOB_FIELD_COUNT; i++)

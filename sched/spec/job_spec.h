@@ -82,6 +82,13 @@ struct spec_report {
 struct job_spec *job_spec_from_json(json_t *object, struct spec_report *report, GError **error);
 void job_spec_free(struct job_spec *spec);
 
+/* The job with the keys of `changes` in place of its own. One that is null takes its default. */
+struct job_spec *job_spec_with_changes(const struct job_spec *spec, json_t *changes,
+                                       GError **error);
+
+/* What its owner should know of a job that is allowed, but likely to do harm. Or NULL. */
+const char *job_spec_warning(const struct job_spec *spec);
+
 /* The naming rule of jobs, tenants and runtimes. */
 bool job_name_check(const char *name, GError **error);
 

@@ -32,6 +32,10 @@ static const struct column job_columns[] = {
 	{"waited", COLUMN_INTEGER, FIELD(job, waited)},
 	{"spec", COLUMN_SPEC, FIELD(job, spec)},
 	{"series", COLUMN_INTEGER, FIELD(job, series), .is_late = true},
+	{"paused", COLUMN_INTEGER, FIELD(job, paused), .is_late = true},
+	{"failures", COLUMN_INTEGER, FIELD(job, failures), .is_late = true},
+	{"deleted", COLUMN_INTEGER, FIELD(job, deleted), .most = true, .is_late = true},
+	{"forgotten", COLUMN_INTEGER, FIELD(job, forgotten), .is_late = true},
 };
 
 static const struct column round_columns[] = {
@@ -49,6 +53,8 @@ static const struct column round_columns[] = {
 	{"reported", COLUMN_INTEGER, FIELD(round, reported)},
 	{"confirmed", COLUMN_INTEGER, FIELD(round, confirmed)},
 	{"series_round", COLUMN_INTEGER, FIELD(round, series_round), .is_late = true},
+	{"seats", COLUMN_INTEGER, FIELD(round, seats), .most = ROUND_SEATS_MAX, .is_late = true},
+	{"paused_for", COLUMN_INTEGER, FIELD(round, paused_for), .is_late = true},
 };
 
 static const struct column lease_columns[] = {

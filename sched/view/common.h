@@ -92,8 +92,10 @@ struct job *ranking_job(const struct ranking *ranking, const struct model *model
 struct forecast {
 	struct supply_estimate supply; /* of the devices that fit */
 	double free;   /* of those, the live ones that hold nothing and may serve in the round */
-	double barred; /* and those that would be free, but have served or rest */
+	double barred; /* and those that would be free, but may not for another cause than a rest */
 	double barred_by[BARRED_KINDS];
+	double first_rested; /* seconds until the first that rests may serve, and the last */
+	double last_rested;
 	double willing;      /* the share that meets the job's private constraint */
 	double offers;       /* that this share was judged from */
 	size_t jobs_ahead;   /* those that rank ahead, and want the same devices */

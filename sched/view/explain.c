@@ -243,6 +243,22 @@ static void explain_limits(struct explanation *why)
 	}
 }
 
+static void explain_rest(struct explanation *why)
+{
+	const struct forecast *forecast = &why->forecast;
+	double resting = forecast->barred_by[BARRED_RESTING];
+
+	if (resting == 0 || forecast->free >= why->job->info.free + forecast->seats_ahead)
+		return;
+
+	g_autofree char *rest = duration_format((int64_t)ceil(forecast->first_rested) * 1000);
+
+	add_reason(why, "cooldown",
+	           "About %.0f of the devices that fit must rest under a cooldown. The first may "
+	           "serve again in %s.",
+	           ceil(resting), rest);
+}
+
 static void explain_supply(struct explanation *why)
 {
 	const struct forecast *forecast = &why->forecast;
@@ -268,6 +284,25 @@ static void explain_supply(struct explanation *why)
 		           "Nothing holds it back: its seats fill as devices check in.");
 }
 
+static void explain_pause(struct explanation *why)
+{
+	const struct job_record *record = &why->job->record;
+	const struct job_spec *spec = record->spec;
+
+	if (spec->max_failures > 0 && record->failures >= spec->max_failures)
+		add_reason(why, "max_failures",
+		           "It is paused: its devices have reported %u failure%s, and its "
+		           "max_failures "
+		           "is %u. `musterctl job resume %s` starts the count again.",
+		           record->failures, plural(record->failures), spec->max_failures,
+		           spec->name);
+	else
+		add_reason(
+			why, "paused",
+			"It is paused, and takes no new devices until `musterctl job resume %s`.",
+			spec->name);
+}
+
 /* Returns whether there was such a reason. */
 static bool explain_no_need(struct explanation *why)
 {
@@ -275,6 +310,8 @@ static bool explain_no_need(struct explanation *why)
 
 	if (job_is_finished(why->job))
 		add_reason(why, "finished", "It has finished.");
+	else if (job_is_paused(why->job))
+		explain_pause(why);
 	else if (round == NULL)
 		add_reason(why, "no_round",
 		           "It has no open round: open one, or give the job `auto: true`.");
@@ -307,9 +344,11 @@ json_t *view_explanation(struct view_progress *progress, struct core *core, stru
 		explain_gang(&why);
 		explain_series(&why);
 		explain_limits(&why);
+		explain_rest(&why);
 		explain_supply(&why);
 	} else if (job->rank != NULL) {
 		why.forecast.supply = job_supply(&core->fleet, job);
+		why.forecast.wait = job_is_paused(job) ? NAN : 0;
 	}
 	return json_pack("{sI ss sb sO so so so}", "job", (json_int_t)job->record.id, "name",
 	                 job->info.name, "waiting", waits, "reasons", reasons, "ahead",

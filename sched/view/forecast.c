@@ -83,6 +83,13 @@ static double willing_share(const struct job *job)
 	return offers_taken(job) / (offers_taken(job) + offers_passed(job));
 }
 
+static void note_rest(struct forecast *forecast, double rest)
+{
+	forecast->first_rested =
+		forecast->first_rested > 0 ? fmin(forecast->first_rested, rest) : rest;
+	forecast->last_rested = fmax(forecast->last_rested, rest);
+}
+
 static void count_free(struct forecast *forecast, struct core *core, const struct job *job)
 {
 	double weight;
@@ -94,12 +101,16 @@ static void count_free(struct forecast *forecast, struct core *core, const struc
 		if (!job_fits(job, &sample->id, &sample->profile))
 			continue;
 
-		enum device_bar bar =
-			device_bar(&core->model, job->open, &sample->id,
-		                   device_find(&core->model, &sample->id, sample->hash));
+		const struct device_entry *known =
+			device_find(&core->model, &sample->id, sample->hash);
+		enum device_bar bar = device_bar(&core->model, job->open, &sample->id, known);
 
+		if (bar == BARRED_RESTING)
+			note_rest(forecast, in_seconds(device_rest_left(&core->model, job->open,
+			                                                &sample->id, known)));
+		else
+			*(bar != BARRED_NOT ? &forecast->barred : &forecast->free) += weight;
 		forecast->barred_by[bar] += weight;
-		*(bar != BARRED_NOT ? &forecast->barred : &forecast->free) += weight;
 	}
 }
 
@@ -142,6 +153,36 @@ static double own_delay(const struct core *core, const struct job *job)
 	return fmax(rest, later / release_rate(job) * job->open->running / concurrency);
 }
 
+/* Devices that rest are no supply, and neither are their arrivals. */
+static void leave_out_resting(struct forecast *forecast)
+{
+	struct supply_estimate *supply = &forecast->supply;
+	double resting = forecast->barred_by[BARRED_RESTING];
+	double awake = resting > 0 ? fmax(1 - resting / supply->live, 0) : 1;
+
+	supply->live *= awake;
+	supply->rate *= awake;
+}
+
+/* Until so many more devices are there, by arrivals or because their rests end. NaN: never. */
+static double time_to_gain(const struct forecast *forecast, double devices, double rate)
+{
+	double resting = forecast->barred_by[BARRED_RESTING];
+	double arriving = rate > 0 && isfinite(devices) ? devices / rate : NAN;
+
+	if (devices <= 0)
+		return 0;
+	if (forecast->supply.sampled == 0)
+		return NAN;
+	if (devices > resting)
+		return arriving;
+
+	double part = resting > 1 ? fmax(devices - 1, 0) / (resting - 1) : 0;
+
+	return fmin(arriving, forecast->first_rested +
+	                              part * (forecast->last_rested - forecast->first_rested));
+}
+
 static void conclude(struct forecast *forecast, struct core *core, const struct job *job,
                      double released)
 {
@@ -149,17 +190,15 @@ static void conclude(struct forecast *forecast, struct core *core, const struct 
 	forecast->willing = willing_share(job);
 	forecast->offers = offers_taken(job) + offers_passed(job);
 	count_free(forecast, core, job);
+	leave_out_resting(forecast);
 
 	double rate = forecast->supply.rate + released;
 	double asked = forecast->willing > 0 ? round_free(job->open) / forecast->willing : INFINITY;
 	double short_by = asked + forecast->seats_ahead - forecast->free;
 	double check_in = in_seconds(core->model.settings.pacing.wanted);
+	double gaining = time_to_gain(forecast, short_by, rate);
 
-	if (short_by > 0 && (rate <= 0 || isinf(short_by) || forecast->supply.sampled == 0))
-		forecast->wait = NAN;
-	else
-		forecast->wait =
-			check_in + fmax(short_by > 0 ? short_by / rate : 0, own_delay(core, job));
+	forecast->wait = isnan(gaining) ? NAN : check_in + fmax(gaining, own_delay(core, job));
 }
 
 static void weighing_free(void *state)

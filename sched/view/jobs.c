@@ -76,6 +76,13 @@ json_t *view_job(struct core *core, struct job *job)
 	json_t *object = json_pack("{sI ss}", "id", (json_int_t)info->id, "state", job_state(job));
 
 	json_object_update_new(object, job_spec_to_json(job->record.spec));
+	json_object_set_new(object, "paused", json_boolean(job_is_paused(job)));
+	json_object_set_new(object, "failures",
+	                    job->record.spec->max_failures > 0 ? json_integer(job->record.failures)
+	                                                       : json_null());
+	json_object_set_new(
+		object, "warning",
+		json_pack("s?", job_is_finished(job) ? NULL : job_spec_warning(job->record.spec)));
 	json_object_update_new(object, view_scores(core, job));
 	view_put_count(object, "rounds_done", info->rounds_done);
 	view_put_count(object, "allocated_total", info->allocated_total);
@@ -107,7 +114,7 @@ json_t *view_jobs(struct view_progress *progress, struct core *core, struct job_
 	for (struct job *job = walk_resume(progress, &core->model);
 	     job != NULL && json_array_size(list) < page.limit;
 	     job = walk_on(progress, job, WALK_KEPT)) {
-		if (job_belongs_to(job, filter.tenant) &&
+		if (!job->record.deleted && job_belongs_to(job, filter.tenant) &&
 		    (filter.state == NULL || g_str_equal(filter.state, job_state(job)))) {
 			json_array_append_new(list, view_job(core, job));
 			view_count_items(progress, 1, JOB_VIEW_WORK);

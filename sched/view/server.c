@@ -17,7 +17,8 @@ static json_t *view_job_counts(const struct core *core)
 
 	view_put_count(object, "idle", core->model.unfinished.length - core->model.active.length);
 	view_put_count(object, "active", core->model.active.length);
-	view_put_count(object, "finished", core->model.kept.length - core->model.unfinished.length);
+	view_put_count(object, "finished",
+	               g_hash_table_size(core->model.job_names) - core->model.unfinished.length);
 	return object;
 }
 
@@ -27,7 +28,8 @@ json_t *view_longest_wait(struct view_progress *progress, const struct core *cor
 
 	for (const struct job *job = walk_resume(progress, &core->model); job != NULL;
 	     job = walk_on(progress, job, WALK_UNFINISHED))
-		if (job->open != NULL && job->open->record.filled == 0 && !job->open->record.sealed)
+		if (job->open != NULL && job->open->record.filled == 0 &&
+		    round_takes_devices(job->open))
 			*longest = MAX(*longest, core->model.now - job->open->record.opened);
 	return progress->next == WALK_ENDED ? duration_to_json(*longest) : NULL;
 }

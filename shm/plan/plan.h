@@ -20,7 +20,8 @@
 
 /*
  * A job as workers see it. The control thread makes a listing when the job registers and retires it
- * when the job finishes, so it outlives plans. Only its atomic fields change.
+ * when the job is pruned, so it outlives plans. Only its atomic fields change: an update that
+ * workers must know of makes a new listing, which the next plan has in place of the old.
  */
 struct listing {
 	uint32_t job;
@@ -38,6 +39,9 @@ struct listing {
 	/* The offers left to make. Workers draw it down, and the control thread replaces it. It has
 	 * a cache line of its own, so that drawing does not disturb readers of the fields above. */
 	alignas(64) _Atomic uint32_t budget;
+	/* These two are not for workers. */
+	uint32_t revision; /* how many listings the job had before, since the core started */
+	uint64_t digest;   /* of all that it says, but for its `limits` */
 
 	alignas(64) struct series_limits limits;
 	_Atomic uint32_t series_round; /* the open round's number in its series */
@@ -50,6 +54,11 @@ static inline void listing_set_limits(struct listing *listing, const struct seri
 {
 	listing->limits = *limits;
 	listing->has_limits = series_limits_apply(limits);
+}
+
+static inline bool listings_are_alike(const struct listing *a, const struct listing *b)
+{
+	return a->digest == b->digest && memcmp(&a->limits, &b->limits, sizeof(a->limits)) == 0;
 }
 
 static inline const uint8_t *listing_constraint(const struct listing *listing)

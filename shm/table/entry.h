@@ -21,7 +21,7 @@ struct listing;
 struct round_listing {
 	uint32_t job;
 	uint32_t number;
-	const struct listing *listing; /* good only while a lease is live */
+	const struct listing *_Atomic listing; /* good only while a lease is live */
 	/* 0 while the round is open. Then, until when the devices that it cut short must rest. */
 	_Atomic int64_t rests_until;
 };

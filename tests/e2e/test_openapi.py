@@ -20,6 +20,7 @@ CALLS = [
         "resources": {"ram": 2}, "runtime": "wasm", "confirm": "owner", "cooldown": 60}),
     ("POST", "/v1/jobs", {"name": "b", "demand": 1}),
     ("POST", "/v1/jobs", {"name": "b", "demand": 2}),
+    ("PATCH", "/v1/jobs/full", {"max_failures": 3, "deadline": None}),
     ("PUT", "/v1/jobs/full/rounds/1", {"demand": 3}),
     ("PUT", "/v1/plan", {"scores": {"a": 1}, "groups": [{"condition": "*", "jobs": ["a"]}]}),
     ("PATCH", ROUND, {"demand": 4, "sealed": True}),
@@ -39,7 +40,7 @@ CALLS = [
         "/v1/trace", "/v1/stats", "/v1/backup", "/v1/openapi.json", "/metrics", "/healthz")],
     ("POST", "/v1/reload", None),
     ("GET", "/v1/cluster", None),
-    *[("DELETE", path, None) for path in (REVOCATION, ROUND, "/v1/jobs/a")],
+    *[("DELETE", path, None) for path in (REVOCATION, ROUND, "/v1/jobs/a", "/v1/jobs/b?purge=true")],
 ]
 
 

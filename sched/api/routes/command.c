@@ -201,6 +201,14 @@ static bool read_state(struct command *command, const char *text)
 	return check_known(command, "state", text, states);
 }
 
+static bool read_purge(struct command *command, const char *text)
+{
+	command->purge = g_str_equal(text, "true");
+	return command->purge || g_str_equal(text, "false") ||
+	       command_refuse(command, MHD_HTTP_BAD_REQUEST,
+	                      "purge must be true or false, not \"%s\"", text);
+}
+
 static bool read_cursor(struct command *command, const char *text)
 {
 	g_auto(GStrv) parts = g_strsplit(text, "-", 2);
@@ -231,6 +239,8 @@ static bool read_value(struct command *command, const char *name, const char *te
 		return read_cursor(command, text);
 	if (g_str_equal(name, "tenant"))
 		return true;
+	if (g_str_equal(name, "purge"))
+		return read_purge(command, text);
 	assert(g_str_equal(name, "condition"));
 	command->condition = g_strdup(text);
 	return true;

@@ -36,8 +36,9 @@ struct command {
 
 	/* From the path. */
 	char *path;
-	char *job;      /* NULL if it names none */
-	uint32_t round; /* 0 if it names none */
+	char *job;       /* NULL if it names none */
+	uint32_t job_id; /* once that job is found, since its name may then pass to another */
+	uint32_t round;  /* 0 if it names none */
 	uint32_t seat;
 	struct device_id device;
 	char *series;
@@ -51,6 +52,7 @@ struct command {
 	char *condition;
 	const char *state;
 	struct cursor after;
+	bool purge;
 
 	json_t *body; /* an object; empty if there was none */
 

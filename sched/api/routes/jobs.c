@@ -34,13 +34,55 @@ void submit_job(const struct route_args *args)
 		return;
 	}
 	command->job = g_strdup(spec->name);
-	if (core_submit(args->core, spec, &created, args->error) != NULL && created)
+
+	const struct job *job = core_submit(args->core, spec, &created, args->error);
+
+	command->job_id = job != NULL ? job->record.id : 0;
+	if (created)
 		command->status = MHD_HTTP_CREATED;
+}
+
+json_t *show_submitted_job(const struct route_args *args)
+{
+	json_t *job = view_job(args->core, args->job);
+
+	if (job_is_finished(args->job) && args->command->status != MHD_HTTP_CREATED)
+		json_object_set_new(
+			job, "warning",
+			json_sprintf("it has finished, and nothing runs; to run it again, "
+		                     "`musterctl job delete %s` and submit it anew",
+		                     args->command->job));
+	return job;
+}
+
+void update_job(const struct route_args *args)
+{
+	struct job_spec own = *args->job->record.spec;
+	const char *tenant = command_tenant(args->command);
+
+	if (json_object_size(args->command->body) == 0) {
+		refuse(args->error, PROBLEM_INVALID,
+		       "nothing to change; give keys of a job, such as priority");
+		return;
+	}
+	own.paused = job_is_paused(args->job);
+
+	struct job_spec *spec = job_spec_with_changes(&own, args->command->body, args->error);
+
+	if (spec == NULL)
+		return;
+	/* The file that the job was submitted from need not name its token's tenant. The core
+	 * refuses any other. */
+	claim_for_tenant(spec, tenant, NULL);
+	core_update_job(args->core, args->job, spec, args->error);
 }
 
 void finish_job(const struct route_args *args)
 {
-	core_finish_job(args->core, args->job);
+	if (args->command->purge)
+		core_delete_job(args->core, args->job, args->error);
+	else
+		core_finish_job(args->core, args->job);
 }
 
 json_t *list_jobs(const struct route_args *args)

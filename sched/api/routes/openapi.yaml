@@ -28,7 +28,16 @@ paths:
   /v1/jobs/{job}:
     parameters: [&job_name {name: job, in: path, required: true, schema: &name {type: string, pattern: "^[A-Za-z0-9._-]{1,63}$"}}]
     get: {operationId: getJob, summary: Show a job, responses: {"200": *job, default: *error}}
-    delete: {operationId: finishJob, summary: Finish a job and end its open round, responses: {"200": *job, default: *error}}
+    patch:
+      operationId: updateJob
+      summary: Change some of a job's keys, all or none. 409 for name, tenant, series and gang_size, and for a finished job
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/JobChanges"}}}}
+      responses: {"200": *job, default: *error}
+    delete:
+      operationId: finishJob
+      summary: Finish a job and end its open round
+      parameters: [{name: purge, in: query, description: Also delete it and free its name, schema: {type: boolean, default: false}}]
+      responses: {"200": *job, default: *error}
   /v1/jobs/{job}/explain:
     parameters: [*job_name]
     get:
@@ -313,6 +322,7 @@ components:
         max_failures: *optional_count
         skip_failed: {type: boolean, default: false}
         paused: {type: boolean, default: false}
+    JobChanges: {type: object, description: "A key that is null takes its default", additionalProperties: false, minProperties: 1, properties: *spec}
     Job:
       type: object
       required: all
@@ -327,6 +337,8 @@ components:
         cooldown: *optional_number
         id: *positive
         state: *job_state
+        failures: {type: [integer, "null"], description: "Counted toward max_failures, if it has that key"}
+        warning: *optional_text
         score: *optional_number
         scores: &scores {type: object, additionalProperties: *optional_number, description: By policy}
         rounds_done: *count

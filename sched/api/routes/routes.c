@@ -13,9 +13,10 @@
 /* A new route needs a line here, its handlers, and its description in openapi.yaml. */
 static const struct route routes[] = {
 	{"GET", "/v1/jobs", LONG(list_jobs), ANY_ROLE, .parameters = {"from", "limit", "state"}},
-	{"POST", "/v1/jobs", submit_job, .show = show_job, OWNER, .takes_document = true},
+	{"POST", "/v1/jobs", submit_job, .show = show_submitted_job, OWNER, .takes_document = true},
 	{"GET", "/v1/jobs/JOB", .show = show_job, ANY_ROLE},
-	{"DELETE", "/v1/jobs/JOB", finish_job, .show = show_job, OWNER},
+	{"PATCH", "/v1/jobs/JOB", update_job, .show = show_job, OWNER, .takes_document = true},
+	{"DELETE", "/v1/jobs/JOB", finish_job, .show = show_job, OWNER, .parameters = {"purge"}},
 	{"GET", "/v1/jobs/JOB/explain", LONG(explain_job), ANY_ROLE},
 	{"GET", "/v1/jobs/JOB/key", .show = show_job_key, OWNER},
 	{"GET", "/v1/jobs/JOB/rounds", LONG(list_rounds), ANY_ROLE,
@@ -114,16 +115,18 @@ bool route_command(struct command *command, const char *method, const char *path
 /* Another tenant's job is reported as missing, so that its name gives nothing away. */
 static bool find_job_and_round(struct route_args *args, bool needs_round)
 {
-	const struct command *command = args->command;
+	struct command *command = args->command;
 
 	assert(args->context->kind != API_NODE || command->route->needs_no_core ||
 	       command->route->act == reload_settings);
 	if (command->job == NULL)
 		return true;
-	args->job = core_find_job(args->core, command->job);
+	args->job = command->job_id != 0 ? core_job_by_id(args->core, command->job_id)
+	                                 : core_find_job(args->core, command->job);
 	if (args->job == NULL || !job_belongs_to(args->job, command_tenant(command)))
 		return refuse(args->error, PROBLEM_NOT_FOUND, "there is no job \"%s\"",
 		              command->job);
+	command->job_id = args->job->record.id;
 	if (command->round == 0 || !needs_round)
 		return true;
 	args->round = job_find_round(args->job, command->round);

@@ -65,9 +65,9 @@ static inline struct page page_or_all(const struct command *command)
 }
 
 /* The handlers in jobs.c. */
-route_action submit_job, finish_job, open_round, change_round, end_round, confirm_seat;
-route_response list_jobs, show_job, explain_job, show_job_key, list_rounds, show_round,
-	list_changes, list_seats, show_seat, show_confirmed_seat;
+route_action submit_job, update_job, finish_job, open_round, change_round, end_round, confirm_seat;
+route_response list_jobs, show_job, show_submitted_job, explain_job, show_job_key, list_rounds,
+	show_round, list_changes, list_seats, show_seat, show_confirmed_seat;
 
 /* The handlers in series.c. */
 route_action delete_series;

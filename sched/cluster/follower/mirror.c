@@ -5,6 +5,7 @@
 #include <sodium.h>
 
 #include "sched/store/columns.h"
+#include "shm/base/device_hash.h"
 #include "shm/base/invariant.h"
 
 /* The leader's clock arrives late, so this node's is put back only when it is clearly ahead. */
@@ -27,8 +28,29 @@ static struct mirrored_job *find_job(const struct mirror *mirror, uint32_t id)
 	return g_hash_table_lookup(mirror->jobs, GUINT_TO_POINTER(id));
 }
 
+/* Workers only take from a budget, so what is missing from it since the last look was offered. */
+static void note_budget(struct mirrored_job *job, uint32_t left)
+{
+	job->offers_made += job->budget_seen - MIN(left, job->budget_seen);
+	job->budget_seen = left;
+}
+
+/* The job makes no offers until the next plan, which has the new listing. */
+static void replace_listing(struct mirror *mirror, struct mirrored_job *job,
+                            struct listing *listing)
+{
+	job->listing->round = 0;
+	note_budget(job, atomic_exchange(&job->listing->budget, 0));
+	job->budget_seen = 0;
+	g_ptr_array_add(mirror->former_listings, job->listing);
+	mirror->former_plan = mirror->plans;
+	job->listing = listing;
+	table_copy_relist(mirror->table, job->live_round, listing);
+}
+
 static bool apply_listing(struct mirror *mirror, struct codec *codec, GError **error)
 {
+	const uint8_t *start = codec->at;
 	struct listing head = {0};
 	size_t text_size = code_listing_head(codec, &head);
 	struct listing *listing = region_alloc(mirror->shm->region, ARENA_PLANS,
@@ -41,9 +63,12 @@ static bool apply_listing(struct mirror *mirror, struct codec *codec, GError **e
 	listing_set_limits(listing, &mirror->next_limits);
 	mirror->next_limits = (struct series_limits){0};
 	code_bytes(codec, listing->text, text_size);
-	/* A job's listing is the same under every leader. */
-	if (job != NULL) {
+	/* A new leader sends every listing again, and most have not changed. */
+	listing->digest = XXH3_64bits(start, codec->at - start);
+	if (job != NULL && (codec->failed || listings_are_alike(listing, job->listing))) {
 		region_free(mirror->shm->region, ARENA_PLANS, listing);
+	} else if (job != NULL) {
+		replace_listing(mirror, job, listing);
 	} else {
 		job = g_new0(struct mirrored_job, 1);
 		job->listing = listing;
@@ -68,13 +93,6 @@ void mirror_set_boxes(const struct mirror *mirror, const struct mirrored_job *jo
 	assert(job->plan == mirror->plans);
 	for (uint32_t box = job->first_box; box != MATCH_NONE; box = mirror->next_choice[box])
 		plan_set_boxes(set, box, mirror->plan->choice_of[box].end_box, member);
-}
-
-/* Workers only take from a budget, so what is missing from it since the last look was offered. */
-static void note_budget(struct mirrored_job *job, uint32_t left)
-{
-	job->offers_made += job->budget_seen - MIN(left, job->budget_seen);
-	job->budget_seen = left;
 }
 
 /* Offers that the leader has not heard of yet come out of the share. */
@@ -190,7 +208,8 @@ static void index_choices(struct mirror *mirror)
 		assert(job != NULL);
 		if (job->plan < mirror->plans - 1)
 			*job = (struct mirrored_job){.listing = job->listing,
-			                             .is_listed = job->is_listed};
+			                             .is_listed = job->is_listed,
+			                             .live_round = job->live_round};
 		if (job->plan != mirror->plans) {
 			job->plan = mirror->plans;
 			job->first_box = MATCH_NONE;
@@ -265,10 +284,13 @@ static bool find_listing(const struct mirror *mirror, const struct sent_lease *l
 	if (lease->state >= LEASE_REPORTED)
 		return true;
 
-	const struct mirrored_job *job = find_job(mirror, lease->job);
+	struct mirrored_job *job = find_job(mirror, lease->job);
 
-	*listing = job != NULL ? job->listing : NULL;
-	return job != NULL;
+	if (job == NULL)
+		return false;
+	job->live_round = lease->round;
+	*listing = job->listing;
+	return true;
 }
 
 static bool put_lease(struct mirror *mirror, const struct sent_lease *lease, GError **error)
@@ -370,6 +392,13 @@ static gboolean retire_if_unlisted(void *id G_GNUC_UNUSED, void *value, void *co
 	return goes;
 }
 
+static void retire_former_listings(struct mirror *mirror)
+{
+	for (guint i = 0; i < mirror->former_listings->len; i++)
+		region_retire(mirror->shm->region, ARENA_PLANS, mirror->former_listings->pdata[i]);
+	g_ptr_array_set_size(mirror->former_listings, 0);
+}
+
 static bool publish_plan(struct mirror *mirror, uint32_t wanted_delay_ms, uint32_t idle_delay_ms)
 {
 	struct plan *plan = mirror->plan;
@@ -405,6 +434,8 @@ static void apply_leader_status(struct mirror *mirror, struct codec *codec)
 		if (mirror->has_unlisted)
 			g_hash_table_foreach_remove(mirror->jobs, retire_if_unlisted, mirror);
 		mirror->has_unlisted = false;
+		if (mirror->former_plan < mirror->plans)
+			retire_former_listings(mirror);
 	}
 	region_flush(shm->region);
 }
@@ -544,6 +575,7 @@ bool mirror_init(struct mirror *mirror, struct shm *shm, const struct settings *
 		.table = table_copy_create(shm),
 		.jobs = g_hash_table_new_full(NULL, NULL, NULL, g_free),
 		.planned = g_ptr_array_new(),
+		.former_listings = g_ptr_array_new(),
 		.plan = plan_create(shm->region, &rules, NULL, 0, NULL),
 		.plans = 1,
 	};
@@ -564,6 +596,9 @@ void mirror_free(struct mirror *mirror)
 	drop_unpublished_plan(mirror, NULL);
 	g_hash_table_foreach(mirror->jobs, free_listing, mirror->shm->region);
 	g_hash_table_unref(mirror->jobs);
+	for (guint i = 0; i < mirror->former_listings->len; i++)
+		region_free(mirror->shm->region, ARENA_PLANS, mirror->former_listings->pdata[i]);
+	g_ptr_array_unref(mirror->former_listings);
 	g_ptr_array_unref(mirror->planned);
 	g_free(mirror->next_choice);
 }

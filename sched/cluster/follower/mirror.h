@@ -13,6 +13,7 @@
 struct mirrored_job {
 	struct listing *listing;
 	bool is_listed;            /* else it is freed as soon as nothing here can name it */
+	uint32_t live_round;       /* of the latest live lease that was sent */
 	struct budget_share share; /* as the leader last sent it */
 	uint64_t plan;             /* the number of the latest plan that had it */
 	uint32_t first_box;        /* in that plan; `next_choice` leads to its other choices */
@@ -30,6 +31,8 @@ struct mirror {
 	size_t jobs_counted; /* by mirror_count_offers() */
 	bool has_unlisted;
 	struct series_limits next_limits; /* for the listing that comes next */
+	GPtrArray *former_listings;       /* replaced ones, which no plan after `former_plan` has */
+	uint64_t former_plan;
 
 	struct plan *plan; /* the latest, which is published at the leader_status that follows it */
 	struct plan_head head;

@@ -208,6 +208,14 @@ void table_copy_keep_only(struct table_copy *copy, const struct device_id *id,
 	}
 }
 
+void table_copy_relist(struct table_copy *copy, uint32_t round, const struct listing *listing)
+{
+	struct copied_round *held = find_round(copy, listing->job, round);
+
+	if (held != NULL)
+		held->round.listing = listing;
+}
+
 void table_copy_close_round(struct table_copy *copy, const struct closed_round *closed)
 {
 	struct copied_round *held = find_round(copy, closed->job, closed->number);

@@ -26,6 +26,9 @@ void table_copy_remove(struct table_copy *copy, const struct device_id *id, uint
 void table_copy_keep_only(struct table_copy *copy, const struct device_id *id,
                           const struct sent_lease *kept, size_t count);
 
+/* Points that round of the listing's job to it, if the round has leases here. */
+void table_copy_relist(struct table_copy *copy, uint32_t round, const struct listing *listing);
+
 void table_copy_close_round(struct table_copy *copy, const struct closed_round *closed);
 bool table_copy_revoke(struct table_copy *copy, const struct device_id *id);
 void table_copy_reinstate(struct table_copy *copy, const struct device_id *id);

@@ -8,6 +8,7 @@
 /* A job whose listing the nodes have. */
 struct listed_job {
 	GByteArray *message; /* a copy, since the core may free the listing before it is unlisted */
+	uint32_t revision;   /* of that listing */
 	uint64_t plan;       /* the number of the latest that had it */
 	uint32_t live_round; /* the open round of which nodes were sent a live lease, or 0 */
 };
@@ -39,11 +40,16 @@ static struct listed_job *list_job(struct plan_broadcast *broadcast, const struc
 	void *id = GUINT_TO_POINTER(listing->job);
 	struct listed_job *job = g_hash_table_lookup(broadcast->listed, id);
 
-	if (job != NULL)
+	/* After an update, the plan has the former listing for a while. */
+	if (job != NULL && job->revision >= listing->revision)
 		return job;
-	job = g_new0(struct listed_job, 1);
-	job->message = g_byte_array_new();
-	g_hash_table_insert(broadcast->listed, id, job);
+	if (job == NULL) {
+		job = g_new0(struct listed_job, 1);
+		job->message = g_byte_array_new();
+		g_hash_table_insert(broadcast->listed, id, job);
+	}
+	job->revision = listing->revision;
+	g_byte_array_set_size(job->message, 0);
 
 	struct listing head = *listing;
 

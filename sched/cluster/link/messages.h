@@ -20,7 +20,7 @@ enum message_kind {
 	                       its last */
 
 	/* From the leader. */
-	MESSAGE_LISTING, /* before anything names its job */
+	MESSAGE_LISTING, /* before anything names its job; again when an update changes it */
 	MESSAGE_UNLIST,  /* a job's id, once nothing names it any more */
 	MESSAGE_PLAN,    /* a plan_head, then each choice: a job, a count, and so many boxes */
 	MESSAGE_BUDGET_SHARE,

@@ -51,7 +51,8 @@ bool binding_is_void(const struct lifecycle *life, const struct lease *binding)
 {
 	const struct round *round = lease_round(binding);
 
-	return binding->shared.token.serial < life->oldest_binding ||
+	return binding->shared.token.serial <
+	               MAX(life->oldest_binding, round->job->oldest_binding) ||
 	       round_allocated(round) >= round_seat_limit(round);
 }
 

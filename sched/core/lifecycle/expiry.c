@@ -108,6 +108,9 @@ static void fire(struct lifecycle *life, struct timer *timer)
 	case TIMER_BACKOFF:
 		job_changed(life->ranker, CONTAINER_OF(timer, struct job, backoff));
 		break;
+	case TIMER_RESHOWING:
+		job_reshow(life->model, CONTAINER_OF(timer, struct job, reshowing.timer));
+		break;
 	case TIMER_JOB:
 		job_prune(life, CONTAINER_OF(timer, struct job, pruning));
 		break;

@@ -1,7 +1,7 @@
 /*
  * Leases, rounds and jobs from start to end. From the bottom up: leases.c changes one seat,
  * bindings.c one binding, tidying.c clears up after a closed round, progress.c works out what
- * follows when a seat changes, and expiry.c acts on the timers.
+ * follows when a seat changes, changes.c when a job does, and expiry.c acts on the timers.
  */
 #pragma once
 
@@ -96,6 +96,11 @@ void round_release_partial(struct lifecycle *life, struct round *round, bool hel
 
 int64_t round_tombstones_expire(const struct model *model, const struct round *round);
 
+/* After the job's cooldown or `reuse` has changed from that of `former`: has its tombstones shown
+ * to workers again, and their time worked out again. */
+void job_begin_reshowing(struct model *model, struct job *job, const struct job_spec *former);
+void job_reshow(struct model *model, struct job *job);
+
 /* For a round that has just closed. A small one's first stage is over when this returns. */
 void round_begin_tidying(struct lifecycle *life, struct round *round);
 
@@ -106,7 +111,8 @@ void round_tidy(struct lifecycle *life, struct round *round);
 /* Sets the stage and the timer of a stored round that is closed, once its leases are in. */
 void round_resume_tidying(struct lifecycle *life, struct round *round);
 
-/* Finished jobs must come in the order that they finished. */
+/* Finished jobs must come in the order that they finished. It is called again for one that is
+ * deleted, which goes as soon as its tombstones have. */
 void job_schedule_pruning(struct lifecycle *life, struct job *job);
 void job_prune(struct lifecycle *life, struct job *job);
 
@@ -117,6 +123,18 @@ void tidying_keep_limits(struct lifecycle *life);
 
 /* Opens the job's next round. */
 struct round *round_open(struct lifecycle *life, struct job *job, uint32_t demand);
+
+/* When an open round's sched_timeout began to run, or its deadline. */
+static inline int64_t round_timed_since(const struct round *round)
+{
+	return round->record.quorum_met != 0 ? round->record.quorum_met : round->record.opened;
+}
+
+/* Sets or cancels the timer for that timeout. */
+void round_time(struct model *model, struct round *round);
+
+/* Gives an open round another demand, and goes on to round_shed(). */
+void round_resize(struct lifecycle *life, struct round *round, uint32_t demand);
 
 /* Sets the timers of a stored round, once its leases are in. */
 void round_resume(struct lifecycle *life, struct round *round);
@@ -142,6 +160,26 @@ void lease_take_away(struct lifecycle *life, struct lease *lease, enum gone_reas
 
 /* Ends the job's open round too. */
 void job_finish(struct lifecycle *life, struct job *job);
+
+/* changes.c */
+
+/* Pausing a paused job, or resuming one that is not, changes nothing. */
+void job_set_paused(struct lifecycle *life, struct job *job, bool paused);
+
+/* Counts a device's report of failure against max_failures. The caller goes on to round_changed().
+ */
+void job_note_failure(struct lifecycle *life, struct job *job);
+
+/* An open round follows a change of its job's demand, unless it was given one of its own. */
+static inline uint32_t round_demand_under(const struct round *round, const struct job_spec *former,
+                                          const struct job_spec *spec)
+{
+	return round->record.demand == former->demand ? spec->demand : round->record.demand;
+}
+
+/* After the job's spec has replaced `former`. It takes over the listing that was made for it. */
+void job_follow_update(struct lifecycle *life, struct job *job, const struct job_spec *former,
+                       struct listing *listing, bool paused);
 
 /* expiry.c */
 

@@ -5,14 +5,15 @@
 #include "sched/core/lifecycle/lifecycle.h"
 
 /* Until its quorum is met a round runs against sched_timeout, and from then on against deadline. */
-static void time_round(struct model *model, struct round *round)
+void round_time(struct model *model, struct round *round)
 {
 	const struct round_record *record = &round->record;
 	const struct job_spec *spec = round_spec(round);
-	int64_t since = record->quorum_met != 0 ? record->quorum_met : record->opened;
+	int64_t since = round_timed_since(round) + record->paused_for;
 	int64_t limit = record->quorum_met != 0 ? spec->deadline : spec->sched_timeout;
 
-	timer_set(model, &round->timer, TIMER_ROUND, limit > 0 ? since + limit : NEVER);
+	timer_set(model, &round->timer, TIMER_ROUND,
+	          limit > 0 && !job_is_paused(round->job) ? since + limit : NEVER);
 }
 
 void round_time_hold(struct model *model, struct round *round)
@@ -38,7 +39,7 @@ struct round *round_open(struct lifecycle *life, struct job *job, uint32_t deman
 	journal_round(model, round);
 	journal_job(model, job);
 	series_number_round(model, round);
-	time_round(model, round);
+	round_time(model, round);
 	model->totals.rounds[ROUND_OPEN]++;
 	model->dirty.rounds = true;
 	job_notify(life->ranker, job, JOB_ROUND_OPENED);
@@ -63,7 +64,7 @@ void round_resume(struct lifecycle *life, struct round *round)
 			lease_charge(life->model, lease, +1);
 		round->lowest_unused += lease != NULL && round->lowest_unused == seat;
 	}
-	time_round(life->model, round);
+	round_time(life->model, round);
 	round_time_hold(life->model, round);
 }
 
@@ -73,7 +74,8 @@ static void note_progress(struct model *model, struct round *round)
 
 	if (record->quorum_met == 0 && round_started(round) >= round->quorum) {
 		record->quorum_met = model->now;
-		time_round(model, round);
+		record->paused_for = 0;
+		round_time(model, round);
 		journal_round(model, round);
 	}
 	if (record->filled == 0 && round_is_filled(round)) {
@@ -124,12 +126,22 @@ void round_shed(struct lifecycle *life, struct round *round)
 	round_changed(life, round);
 }
 
+void round_resize(struct lifecycle *life, struct round *round, uint32_t demand)
+{
+	round_set_demand(round, demand);
+	if (round_started(round) < round->seats)
+		round->record.filled = 0;
+	journal_round(life->model, round);
+	round_shed(life, round);
+}
+
 /* The job has no open round any more. */
 static void retire(struct lifecycle *life, struct job *job)
 {
 	struct model *model = life->model;
 
 	job->record.finished = model->now;
+	job->record.paused = 0;
 	job_changed(life->ranker, job);
 	job_retire(model, job);
 	job_unregister(life->ranker, job);
@@ -176,6 +188,7 @@ void round_close(struct lifecycle *life, struct round *round, enum round_state s
 	record->allocated = round_started(round);
 	record->reported = round->reported;
 	record->confirmed = round->confirmed;
+	record->seats = model->keeps_old_format ? 0 : round->seats;
 	journal_round(model, round);
 	job->open = NULL;
 	g_queue_unlink(&model->active, &job->active_node);

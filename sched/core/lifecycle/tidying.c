@@ -13,15 +13,76 @@
 /* For each job. */
 #define ROUND_SUMMARIES_MAX 1000
 
-static int64_t tombstone_time(const struct model *model, const struct job *job)
+static int64_t tombstone_time(const struct model *model, const struct job_spec *spec)
 {
-	return MAX(MAX(model->settings.offer_ttl, job->record.spec->cooldown), TOMBSTONE_MIN_MS);
+	return MAX(MAX(model->settings.offer_ttl, spec->cooldown), TOMBSTONE_MIN_MS);
 }
 
 int64_t round_tombstones_expire(const struct model *model, const struct round *round)
 {
 	assert(round_is_closed(round));
-	return round->record.closed + tombstone_time(model, round->job);
+	if (round->record.closed <= round->job->record.forgotten)
+		return round->record.closed;
+	return round->record.closed + tombstone_time(model, round_spec(round));
+}
+
+void job_begin_reshowing(struct model *model, struct job *job, const struct job_spec *former)
+{
+	job->record.forgotten =
+		MAX(job->record.forgotten, model->now - tombstone_time(model, former));
+	job->reshowing.round = job->reshowing.seat = 0;
+	job->reshowing.superseded = NULL;
+	timer_set(model, &job->reshowing.timer, TIMER_RESHOWING, model->now);
+}
+
+static void reshow_lease(struct model *model, struct lease *lease)
+{
+	if (lease != NULL && lease->is_in_table && !lease_is_live(lease))
+		journal_lease(model, lease);
+}
+
+/* The superseded come last, since a lease may join them between slices. */
+static bool reshow_round(struct model *model, struct round *round)
+{
+	struct reshowing *at = &round->job->reshowing;
+
+	for (; at->seat < round->seats_made; at->seat++) {
+		if (!slice_take(model))
+			return false;
+		reshow_lease(model, round_lease(round, at->seat));
+	}
+	if (at->seat != UINT32_MAX)
+		at->superseded = LIST_FIRST(&round->superseded);
+	at->seat = UINT32_MAX;
+	for (; at->superseded != NULL; at->superseded = LIST_NEXT(at->superseded, superseded)) {
+		if (!slice_take(model))
+			return false;
+		reshow_lease(model, at->superseded);
+	}
+	if (round->stage == STAGE_TOMBSTONES)
+		timer_set(model, &round->timer, TIMER_TIDYING,
+		          round_tombstones_expire(model, round));
+	return true;
+}
+
+void job_reshow(struct model *model, struct job *job)
+{
+	struct reshowing *at = &job->reshowing;
+	struct round *round =
+		round_at(g_tree_lower_bound(job->rounds, GUINT_TO_POINTER(at->round)));
+
+	for (; round != NULL; round = round_after(round)) {
+		if (at->round != round->record.number) {
+			at->round = round->record.number;
+			at->seat = 0;
+			at->superseded = NULL;
+		}
+		if (!slice_take(model) ||
+		    (round->stage <= STAGE_TOMBSTONES && !reshow_round(model, round))) {
+			timer_set(model, &at->timer, TIMER_RESHOWING, model->now);
+			return;
+		}
+	}
 }
 
 static void begin_stage(struct model *model, struct round *round, enum round_stage stage,
@@ -103,6 +164,12 @@ static bool expire_tombstones(struct lifecycle *life, struct round *round)
 {
 	struct model *model = life->model;
 
+	/* A longer cooldown may have come since the timer was set. */
+	if (round_tombstones_expire(model, round) > model->now) {
+		timer_set(model, &round->timer, TIMER_TIDYING,
+		          round_tombstones_expire(model, round));
+		return true;
+	}
 	/* After a long stall the round's end may not be stored yet, and workers still need these.
 	 */
 	if (round->listing.rests_until == 0 || !erase_superseded(model, round))
@@ -186,15 +253,7 @@ void round_resume_tidying(struct lifecycle *life, struct round *round)
 static void time_pruning(struct model *model, struct job *job, int64_t kept)
 {
 	timer_set(model, &job->pruning, TIMER_JOB,
-	          job->record.finished + MAX(kept, tombstone_time(model, job)));
-}
-
-void job_schedule_pruning(struct lifecycle *life, struct job *job)
-{
-	assert(job_is_finished(job));
-	job->finished_node.data = job;
-	g_queue_push_tail_link(&life->finished_jobs, &job->finished_node);
-	time_pruning(life->model, job, life->model->settings.keep.jobs);
+	          job->record.finished + MAX(kept, tombstone_time(model, job->record.spec)));
 }
 
 static void stop_counting(struct lifecycle *life, struct job *job)
@@ -202,6 +261,19 @@ static void stop_counting(struct lifecycle *life, struct job *job)
 	if (job->finished_node.data != NULL)
 		g_queue_unlink(&life->finished_jobs, &job->finished_node);
 	job->finished_node.data = NULL;
+}
+
+void job_schedule_pruning(struct lifecycle *life, struct job *job)
+{
+	assert(job_is_finished(job));
+	if (job->record.deleted) {
+		stop_counting(life, job);
+		time_pruning(life->model, job, 0);
+		return;
+	}
+	job->finished_node.data = job;
+	g_queue_push_tail_link(&life->finished_jobs, &job->finished_node);
+	time_pruning(life->model, job, life->model->settings.keep.jobs);
 }
 
 void job_prune(struct lifecycle *life, struct job *job)

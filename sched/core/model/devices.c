@@ -73,6 +73,35 @@ enum device_bar device_bar(const struct model *model, const struct round *round,
 	               : tombstones_bar(device, round->record.job, round, model->now);
 }
 
+static int64_t rests_until(const struct device_entry *device, uint32_t job)
+{
+	int64_t until = 0;
+
+	EACH_DEVICE_LEASE(lease, device, job) {
+		struct lease_status status = lease_to_show((struct lease *)lease);
+
+		if (status.state >= LEASE_REPORTED && status.until > until)
+			until = status.until;
+	}
+	return until;
+}
+
+int64_t device_rest_left(const struct model *model, const struct round *round,
+                         const struct device_id *id, const struct device_entry *device)
+{
+	uint32_t last_job = 0;
+
+	if (series_limits_apply(&round->job->limits))
+		series_table_bars(model->shm->series, &round->job->limits,
+		                  round->record.series_round, id, hash_of_device(model, id),
+		                  &last_job);
+
+	int64_t own = rests_until(device, round->record.job);
+	int64_t shared = last_job != 0 ? rests_until(device, last_job) : 0;
+
+	return MAX(own, shared) - model->now;
+}
+
 static int by_device(const void *a, const void *b, void *unused G_GNUC_UNUSED)
 {
 	const struct revocation *first = a;

@@ -20,6 +20,7 @@ void model_init(struct model *model, struct shm *shm, const struct settings *set
 		.jobs = g_hash_table_new(NULL, NULL),
 		.job_names = g_hash_table_new(g_str_hash, g_str_equal),
 		.tenants = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free),
+		.former_listings = g_array_new(FALSE, FALSE, sizeof(struct former_listing)),
 		.former_attributes = g_ptr_array_new_with_free_func(g_free),
 		.revocations = g_sequence_new(g_free),
 		.leases_max = region_cap(shm->region, ARENA_DEVICES) / LEASE_TABLE_BYTES,
@@ -70,6 +71,11 @@ void model_free(struct model *model)
 		region_free(model->shm->region, ARENA_PLANS, job->listing);
 		job_free_memory(job);
 	}
+	for (guint i = 0; i < model->former_listings->len; i++)
+		region_free(
+			model->shm->region, ARENA_PLANS,
+			g_array_index(model->former_listings, struct former_listing, i).listing);
+	g_array_unref(model->former_listings);
 	pqueue_free(&model->timers);
 	series_free(model);
 	g_ptr_array_unref(model->dirty.jobs);
@@ -132,7 +138,51 @@ static struct listing *make_listing(struct model *model, const struct job_record
 		memcpy(listing->text, code, code_size);
 	memcpy(listing->text + code_size, spec->endpoint, endpoint_size);
 	memcpy(listing->text + code_size + endpoint_size, spec->payload, payload_size);
+	listing->digest = XXH3_64bits(listing, size);
 	return listing;
+}
+
+static void set_listing(struct job *job, struct listing *listing)
+{
+	job->listing = listing;
+	job->constraint_hash = listing->constraint_size > 0
+	                               ? XXH3_64bits(listing->text, listing->constraint_size) | 1
+	                               : 0;
+}
+
+struct listing *job_make_listing(struct model *model, const struct job *job, struct job_spec *spec,
+                                 GError **error)
+{
+	struct job_record record = job->record;
+
+	record.spec = spec;
+	return make_listing(model, &record, error);
+}
+
+bool job_replace_listing(struct model *model, struct job *job, struct listing *listing)
+{
+	struct former_listing former = {job->listing, job->open};
+
+	if (listings_are_alike(listing, job->listing)) {
+		region_free(model->shm->region, ARENA_PLANS, listing);
+		return false;
+	}
+	listing->revision = former.listing->revision + 1;
+	listing->budget = former.listing->budget;
+	g_array_append_val(model->former_listings, former);
+	set_listing(job, listing);
+	model->dirty.plan = true;
+	return true;
+}
+
+struct job_spec *job_swap_spec(struct model *model, struct job *job, struct job_spec *spec)
+{
+	struct job_spec *former = job->record.spec;
+
+	assert(!job->record.deleted && strcmp(spec->name, former->name) == 0);
+	job->record.spec = spec;
+	g_hash_table_replace(model->job_names, spec->name, job);
+	return former;
 }
 
 static void join_tenant(struct model *model, struct job *job)
@@ -166,16 +216,14 @@ struct job *job_add(struct model *model, const struct job_record *record, GError
 
 	struct job *job = g_new(struct job, 1);
 
-	*job = (struct job){.record = *record,
-	                    .rounds = g_tree_new(by_number),
-	                    .listing = listing,
-	                    .budget = BUDGET_INITIAL};
+	*job = (struct job){
+		.record = *record, .rounds = g_tree_new(by_number), .budget = BUDGET_INITIAL};
 	job->kept_node.data = job->unfinished_node.data = job->active_node.data = job;
-	if (listing->constraint_size > 0)
-		job->constraint_hash = XXH3_64bits(listing->text, listing->constraint_size) | 1;
+	set_listing(job, listing);
 	g_queue_push_tail_link(&model->kept, &job->kept_node);
 	g_hash_table_insert(model->jobs, GUINT_TO_POINTER(record->id), job);
-	g_hash_table_insert(model->job_names, record->spec->name, job);
+	if (!record->deleted)
+		g_hash_table_insert(model->job_names, record->spec->name, job);
 	if (!job_is_finished(job)) {
 		join_tenant(model, job);
 		g_queue_push_tail_link(&model->unfinished, &job->unfinished_node);
@@ -193,15 +241,24 @@ void job_retire(struct model *model, struct job *job)
 	series_drop_limits(model, job);
 }
 
+void job_drop_name(struct model *model, struct job *job)
+{
+	assert(job_is_finished(job) && job_by_name(model, job->record.spec->name) == job);
+	g_hash_table_remove(model->job_names, job->record.spec->name);
+	job->record.deleted = true;
+}
+
 void job_remove(struct model *model, struct job *job)
 {
 	/* Nothing may point at it any more. */
 	assert(job->tenant == NULL && job->rank == NULL && job->choices == NULL && !job->is_dirty);
 	assert(g_tree_nnodes(job->rounds) == 0 && job->finished_node.data == NULL);
 	assert(!timer_is_set(&job->pruning) && !timer_is_set(&job->backoff));
+	timer_cancel(model, &job->reshowing.timer);
 	g_queue_unlink(&model->kept, &job->kept_node);
 	g_hash_table_remove(model->jobs, GUINT_TO_POINTER(job->record.id));
-	g_hash_table_remove(model->job_names, job->record.spec->name);
+	if (!job->record.deleted)
+		g_hash_table_remove(model->job_names, job->record.spec->name);
 	region_retire(model->shm->region, ARENA_PLANS, job->listing);
 	job_free_memory(job);
 }
@@ -231,6 +288,8 @@ struct round *round_add(struct model *model, struct job *job, const struct round
 	};
 	STAILQ_INIT(&round->vacancies);
 	round_set_demand(round, record->demand);
+	if (record->seats > 0)
+		round->seats = record->seats;
 	g_tree_insert(job->rounds, GUINT_TO_POINTER(record->number), round);
 	if (!round_is_closed(round)) {
 		assert(job->open == NULL && !job_is_finished(job));

@@ -56,6 +56,12 @@ struct sealed {
 	uint64_t next_lease;
 };
 
+/* A listing that an update has replaced, and that workers may still reach. */
+struct former_listing {
+	struct listing *listing;
+	struct round *round; /* that was open then, or NULL; good until the next publication */
+};
+
 /* Work that grows with leases or jobs is done in slices of so many. That is a few milliseconds for
  * the core, and about ten for a store. */
 #define SLICE_ITEMS 4096
@@ -87,15 +93,16 @@ struct model {
 	bool keeps_old_format;
 	struct dirty dirty;
 
-	GHashTable *jobs; /* by id */
-	GHashTable *job_names;
-	GQueue kept;       /* every job, in order of id */
-	GQueue unfinished; /* in the same order */
-	GQueue active;     /* the jobs with an open round */
+	GHashTable *jobs;      /* by id */
+	GHashTable *job_names; /* but for those that are deleted */
+	GQueue kept;           /* every job, in order of id */
+	GQueue unfinished;     /* in the same order */
+	GQueue active;         /* the jobs with an open round */
 	GHashTable *tenants;
 	GHashTable *series; /* by id, with those that are being erased */
 	GHashTable *series_names;
-	GSequence *revocations; /* in order of device id */
+	GArray *former_listings; /* oldest first */
+	GSequence *revocations;  /* in order of device id */
 
 	GPtrArray *former_attributes; /* oldest first */
 	size_t present_leases;        /* and bindings, whose values are in the server's order */
@@ -133,8 +140,21 @@ bool model_check_upgraded(const struct model *model, const char *what, GError **
 /* Takes over the record's spec, even if it fails. */
 struct job *job_add(struct model *model, const struct job_record *record, GError **error);
 
+/* Returns the spec that the job had. */
+struct job_spec *job_swap_spec(struct model *model, struct job *job, struct job_spec *spec);
+
+/* A listing for the job as it would be with this spec, or NULL. */
+struct listing *job_make_listing(struct model *model, const struct job *job, struct job_spec *spec,
+                                 GError **error);
+
+/* Takes over the listing. Returns whether it differs from the job's, and so replaces that. */
+bool job_replace_listing(struct model *model, struct job *job, struct listing *listing);
+
 /* Takes the job from its tenant and from the unfinished jobs. */
 void job_retire(struct model *model, struct job *job);
+
+/* Marks a finished job as deleted, which frees its name. */
+void job_drop_name(struct model *model, struct job *job);
 
 /* Frees a retired job that has no rounds left. */
 void job_remove(struct model *model, struct job *job);
@@ -312,6 +332,10 @@ enum device_bar {
 
 enum device_bar device_bar(const struct model *model, const struct round *round,
                            const struct device_id *id, const struct device_entry *device);
+
+/* For a device that is BARRED_RESTING: for how much longer. */
+int64_t device_rest_left(const struct model *model, const struct round *round,
+                         const struct device_id *id, const struct device_entry *device);
 
 /* The device's position among the revocations, or NULL. */
 GSequenceIter *revocation_find(const struct model *model, const struct device_id *id);

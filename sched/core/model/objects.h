@@ -28,6 +28,7 @@ enum timer_kind {
 	TIMER_ROUND,       /* round->timer: sched_timeout or deadline */
 	TIMER_TIDYING,     /* round->timer, once it has closed: the work of its stage */
 	TIMER_BACKOFF,     /* job->backoff */
+	TIMER_RESHOWING,   /* job->reshowing.timer */
 	TIMER_JOB,         /* job->pruning */
 	TIMER_SERIES,      /* series->erasing */
 	TIMER_TICKET_KEY,  /* keys->rotation */
@@ -108,6 +109,14 @@ struct contender {
 	double scores[STACK_MAX]; /* a copy, so that a queue stays in order while the tick pauses */
 };
 
+/* How far a job's tombstones have been shown to workers again, after its rests have changed. */
+struct reshowing {
+	struct timer timer;
+	uint32_t round;
+	uint32_t seat; /* UINT32_MAX once the round's superseded leases have their turn */
+	struct lease *superseded; /* the next of those */
+};
+
 struct job {
 	struct job_record record;
 	struct journal_mark mark;
@@ -143,6 +152,9 @@ struct job {
 	struct timer pruning;
 	struct timer backoff; /* set while it starts no gang, after a hold timed out */
 	unsigned failed_holds;
+	struct reshowing reshowing;
+	uint64_t oldest_binding; /* a serial; bindings before it were made for a former listing */
+	int64_t oldest_offer;    /* offers made before then carried a former private constraint */
 
 	/* plan/ */
 	struct choice *choices; /* in the latest plan, best first; NULL if that lacks the job */
@@ -209,8 +221,9 @@ struct seat_block {
 struct gang {
 	struct round *round;
 	uint32_t number;
-	uint32_t taken;          /* seats held, running or reported */
-	uint32_t finished;       /* seats whose work counts */
+	uint32_t taken; /* seats held, running or reported */
+	uint32_t reported;
+	uint32_t confirmed;
 	uint32_t lowest_vacancy; /* no rank below this is free */
 	bool started;
 	GList node;               /* in the round's `vacant` while it has a free seat */
@@ -266,8 +279,9 @@ struct round {
 	uint32_t running;
 	uint32_t reported;
 	uint32_t confirmed;
-	uint32_t counted; /* seats of gangs whose members have all finished */
-	uint32_t gaps;    /* free seats in gangs that have started */
+	uint32_t counted;           /* seats of gangs whose members have all finished */
+	uint32_t counted_otherwise; /* the same, were the job's `confirm` changed */
+	uint32_t gaps;              /* free seats in gangs that have started */
 
 	/* lifecycle/ */
 	uint32_t worst_attempt; /* the highest that a seat has lost */
@@ -321,6 +335,11 @@ static inline bool timer_is_set(const struct timer *timer)
 static inline bool job_is_finished(const struct job *job)
 {
 	return job->record.finished != 0;
+}
+
+static inline bool job_is_paused(const struct job *job)
+{
+	return job->record.paused != 0;
 }
 
 /* NULL if the round is not kept. */
@@ -388,10 +407,15 @@ static inline uint32_t round_binding(const struct round *round)
 	return round->bindings.length + round->promised;
 }
 
+static inline bool round_takes_devices(const struct round *round)
+{
+	return !round_is_closed(round) && !round->record.sealed && !job_is_paused(round->job);
+}
+
 /* How many seats its bindings and leases may have between them. */
 static inline uint32_t round_seat_limit(const struct round *round)
 {
-	return round_is_closed(round) || round->record.sealed ? 0 : round->seats;
+	return round_takes_devices(round) ? round->seats : 0;
 }
 
 static inline uint32_t round_in_use(const struct round *round)

@@ -22,7 +22,9 @@ struct server_record {
 /* Its key is `id`. */
 struct job_record {
 	uint32_t id;
-	struct job_spec *spec; /* never changes, so a store may write it only once */
+	/* Only a command replaces it, and none runs during a commit, so a sealed record needs no
+	 * copy. Its `paused` is always false: a device's report may pause the job at any time. */
+	struct job_spec *spec;
 	uint8_t key[JOB_KEY_SIZE];
 	int64_t registered;
 	int64_t finished;
@@ -31,6 +33,11 @@ struct job_record {
 	uint64_t allocated_total; /* seats taken in the rounds that are done */
 	int64_t waited;           /* time that its closed rounds spent short of devices */
 	uint32_t series;          /* the id of the one that keeps its history, or 0 */
+	int64_t paused;           /* since when */
+	uint32_t failures;        /* reported under max_failures, since it was last resumed */
+	bool deleted;             /* it has no name any more, and only waits to be pruned */
+	/* The rounds that closed by then get no tombstones back from a longer cooldown. */
+	int64_t forgotten;
 };
 
 /* Stored: never renumber. */
@@ -66,6 +73,10 @@ struct round_record {
 	uint32_t reported;
 	uint32_t confirmed;
 	uint32_t series_round; /* its number among the rounds of its job's series, or 0 */
+	uint32_t seats;        /* 0 in the old format, where it follows from the job */
+	/* How long the running timeout, sched_timeout or deadline, stood still in pauses that are
+	 * over. */
+	int64_t paused_for;
 };
 
 /* A lease, or its tombstone. Its key is `token.serial`. Bindings are not stored. */

@@ -104,6 +104,8 @@ void seat_forget(struct lease *lease)
 	assert(round->lease_count > 0);
 	round->lease_count--;
 	if (round_lease(round, seat) != lease) {
+		if (round->job->reshowing.superseded == lease)
+			round->job->reshowing.superseded = LIST_NEXT(lease, superseded);
 		LIST_REMOVE(lease, superseded);
 		return;
 	}
@@ -148,15 +150,25 @@ static void enqueue_vacant(struct gang *gang)
 	g_queue_insert_after_link(vacant, ahead, &gang->node);
 }
 
+/* Both counts are kept, so that a change of the job's `confirm` only exchanges them. */
+static void count_results(struct round *round, uint32_t reported, uint32_t confirmed)
+{
+	bool owner_confirms = round_spec(round)->owner_confirms;
+
+	round->counted += owner_confirms ? confirmed : reported;
+	round->counted_otherwise += owner_confirms ? reported : confirmed;
+}
+
 /* Takes the gang's part out of its round's counts, with `sign` -1, or puts it back. */
 static void count_gang(struct gang *gang, int sign)
 {
 	struct round *round = gang->round;
 	uint32_t size = gang_size_of(round);
 
-	assert(gang->finished <= gang->taken && gang->taken <= size);
+	assert(gang->reported <= gang->taken && gang->taken <= size);
 	round->gaps += gang->started ? sign * (size - gang->taken) : 0;
-	round->counted += gang->finished == size ? sign * size : 0;
+	count_results(round, gang->reported == size ? sign * size : 0,
+	              gang->confirmed == size ? sign * size : 0);
 	if (gang->taken < size && sign < 0)
 		g_queue_unlink(&round->vacant, &gang->node);
 	else if (gang->taken < size)
@@ -170,11 +182,12 @@ void job_charge(struct job *job, const double *values, uint32_t value_count, dou
 			job->usage[i] += values[i] * count;
 }
 
-static void count_member(struct gang *gang, const struct lease *lease, bool finished, int sign)
+static void count_member(struct gang *gang, const struct lease *lease, int sign)
 {
 	count_gang(gang, -1);
 	gang->taken += sign;
-	gang->finished += finished ? sign : 0;
+	gang->reported += lease->state == LEASE_REPORTED ? sign : 0;
+	gang->confirmed += lease->confirmed ? sign : 0;
 	gang->started = gang->taken > 0 && (gang->started || lease->state != LEASE_HELD);
 	gang->lowest_vacancy =
 		MIN(gang->lowest_vacancy, lease->shared.seat % gang_size_of(gang->round));
@@ -186,13 +199,12 @@ static void count_lease(struct model *model, struct lease *lease, int sign)
 	struct round *round = lease_round(lease);
 	struct gang *gang = lease_gang(lease);
 	bool reported = lease->state == LEASE_REPORTED;
-	bool finished = reported && (lease->confirmed || !round_spec(round)->owner_confirms);
 
 	assert(round_lease(round, lease->shared.seat) == lease);
 	if (gang != NULL)
-		count_member(gang, lease, finished, sign);
+		count_member(gang, lease, sign);
 	else
-		round->counted += finished ? sign : 0;
+		count_results(round, reported ? sign : 0, lease->confirmed ? sign : 0);
 	round->held += lease->state == LEASE_HELD ? sign : 0;
 	round->running += lease->state == LEASE_RUNNING ? sign : 0;
 	round->reported += reported ? sign : 0;
@@ -250,9 +262,7 @@ bool round_counts_add_up(const struct round *round)
 
 uint32_t round_free(const struct round *round)
 {
-	if (round->record.sealed)
-		return 0;
-	return excess(round->seats, round_allocated(round) + round_binding(round));
+	return excess(round_seat_limit(round), round_allocated(round) + round_binding(round));
 }
 
 uint32_t round_partial(const struct round *round)

@@ -362,6 +362,12 @@ static void link_choice(struct planner *planner, struct choice *choice)
 {
 	struct job *job = choice->job;
 
+	/* An update may have come during a pause. */
+	if (choice->listing != job->listing) {
+		choice->listing = job->listing;
+		for (uint32_t box = choice->start; box < choice->end; box++)
+			planner->plan->choice_of[box].listing = job->listing;
+	}
 	planner->seats_wanted += job->choices == NULL ? job->wanted : 0;
 	choice->resting = job->budget.resting;
 	choice->next = job->choices;
@@ -387,6 +393,7 @@ static void adopt(struct build *build)
 	planner->choices = build->choices;
 	planner->boxes = build->boxes;
 	planner->box_choices = build->box_choices;
+	planner->listings_unplanned = planner->model->former_listings->len;
 	build->choices = old.choices;
 	build->boxes = old.boxes;
 	build->box_choices = old.box_choices;

@@ -14,6 +14,9 @@ struct planner {
 	uint32_t *box_choices; /* the index of each box's choice */
 	bool is_failing;       /* the last plan could not be built, and the log has said so */
 	bool renews_all;       /* the settings are new, so no job's budget may rest */
+	/* So many of the model's former listings make no more offers; and are not in `plan`. */
+	guint listings_withdrawn;
+	guint listings_unplanned;
 
 	/* The boxes of the plan's jobs that want more seats, and the sum of those seats. */
 	_Atomic uint64_t *recruiting;

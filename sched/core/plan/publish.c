@@ -25,7 +25,7 @@ static void publish_job(struct planner *planner, struct job *job)
 	if (listing->round != round)
 		listing->round = round;
 
-	job->shown_open = round != 0 && !job->open->record.sealed;
+	job->shown_open = round != 0 && round_takes_devices(job->open);
 	job->shown_funded = planner->model->settings.offer_budget
 	                            ? budget_renew(planner->model, job, seats)
 	                            : seats > 0;
@@ -48,6 +48,34 @@ static void publish_pacing(const struct planner *planner)
 		(uint32_t)fmin(fmax((double)settings->pacing.idle, least), INT32_MAX);
 }
 
+/* Until a plan has the new listing, its job makes no offers rather than wrong ones. */
+static void withdraw_listings(struct planner *planner)
+{
+	const GArray *all = planner->model->former_listings;
+
+	for (; planner->listings_withdrawn < all->len; planner->listings_withdrawn++) {
+		const struct former_listing *former =
+			&g_array_index(all, struct former_listing, planner->listings_withdrawn);
+
+		former->listing->round = 0;
+		if (former->round != NULL)
+			former->round->listing.listing = former->round->job->listing;
+	}
+}
+
+static void retire_listings(struct planner *planner)
+{
+	GArray *all = planner->model->former_listings;
+
+	assert(planner->listings_unplanned <= planner->listings_withdrawn);
+	for (guint i = 0; i < planner->listings_unplanned; i++)
+		region_retire(planner->model->shm->region, ARENA_PLANS,
+		              g_array_index(all, struct former_listing, i).listing);
+	g_array_remove_range(all, 0, planner->listings_unplanned);
+	planner->listings_withdrawn -= planner->listings_unplanned;
+	planner->listings_unplanned = 0;
+}
+
 static void publish_plan(struct planner *planner)
 {
 	struct model *model = planner->model;
@@ -56,6 +84,7 @@ static void publish_plan(struct planner *planner)
 		return;
 	model->dirty.plan_unseen = false;
 	model->totals.plans++;
+	retire_listings(planner);
 	for (guint i = 0; i < planner->choices->len; i++) {
 		const struct choice *choice = &g_array_index(planner->choices, struct choice, i);
 
@@ -93,6 +122,7 @@ void planner_publish(struct planner *planner)
 	struct shm *shm = planner->model->shm;
 	uint64_t threshold = supply_threshold(planner->fleet->supply);
 
+	withdraw_listings(planner);
 	journal_publish(planner->model);
 	publish_jobs(planner);
 	if (shm->sample_threshold != threshold)

@@ -1,7 +1,7 @@
 /* Keeps struct muster_job, which is what policies see of a job. */
 #include "sched/core/rank/rank.h"
 
-void job_info_init(struct job *job)
+void job_info_describe(struct job *job)
 {
 	const struct job_spec *spec = job->record.spec;
 
@@ -21,11 +21,17 @@ void job_info_init(struct job *job)
 		.gang_size = spec->gang_size,
 		.concurrency = spec->concurrency,
 		.registered = in_seconds(job->record.registered),
-		.last_wait = NAN,
-		.last_response = NAN,
+		.last_wait = job->info.last_wait,
+		.last_response = job->info.last_response,
 		.usage = job->usage,
 	};
 	job->usual_seats = (uint32_t)job_spec_seats(spec, spec->demand);
+}
+
+void job_info_init(struct job *job)
+{
+	job->info.last_wait = job->info.last_response = NAN;
+	job_info_describe(job);
 }
 
 void job_info_note_round(struct job *job, const struct round *round)

@@ -146,7 +146,8 @@ static struct job_rank *rank_create(const struct stack *stack, struct device_set
 	return rank;
 }
 
-bool job_register(struct ranker *ranker, struct job *job, GError **error)
+/* The settings' part of registering. The job may have a rank even if this fails. */
+static bool give_rank(struct ranker *ranker, struct job *job, GError **error)
 {
 	const struct job_spec *spec = job->record.spec;
 	const struct attribute_list *attributes = &ranker->model->settings.attributes;
@@ -173,28 +174,130 @@ bool job_register(struct ranker *ranker, struct job *job, GError **error)
 			JOB_BOXES_MAX);
 	if (job->open != NULL && round_in_use(job->open) > 0)
 		fleet_count_usage(ranker->fleet, job);
-	if (!order_resources(attributes, job, error))
-		return false;
-	job_notify(ranker, job, JOB_REGISTERED);
-	if (!stack_take_failure(ranker->stack, error))
-		return false;
+	return order_resources(attributes, job, error);
+}
+
+static void tell_state(struct ranker *ranker, struct job *job)
+{
 	if (job->open != NULL)
 		job_notify(ranker, job, JOB_ROUND_OPENED);
 	job_notify(ranker, job, JOB_CHANGED);
 	job_rescore(ranker, job);
 	join_lists(ranker, job);
+}
+
+/* Returns whether every policy has taken the job. */
+static bool introduce(struct ranker *ranker, struct job *job, GError **error)
+{
+	job_notify(ranker, job, JOB_REGISTERED);
 	return stack_take_failure(ranker->stack, error);
+}
+
+bool job_register(struct ranker *ranker, struct job *job, GError **error)
+{
+	if (!give_rank(ranker, job, error) || !introduce(ranker, job, error))
+		return false;
+	tell_state(ranker, job);
+	return stack_take_failure(ranker->stack, error);
+}
+
+/* Returns the rank, or NULL if the job had none. */
+static struct job_rank *take_rank(struct ranker *ranker, struct job *job)
+{
+	uint32_t boxes = job->rank != NULL ? job->rank->eligible->count : 0;
+
+	assert(ranker->boxes >= boxes);
+	ranker->boxes -= boxes;
+	job->info.resources = NULL;
+	return g_steal_pointer(&job->rank);
 }
 
 void job_unregister(struct ranker *ranker, struct job *job)
 {
-	if (job->rank == NULL)
-		return;
+	if (job->rank != NULL)
+		job_notify(ranker, job, JOB_FINISHED);
+	job_rank_free(take_rank(ranker, job));
+}
+
+/* Policies count on a job's round having closed before it finishes, so it is hidden from them. */
+static void tell_end(struct ranker *ranker, struct job *job, bool has_told_state)
+{
+	struct round *open = g_steal_pointer(&job->open);
+	double usage[DEVICE_ATTRIBUTES_MAX];
+
+	memcpy(usage, job->usage, sizeof(usage));
+	if (has_told_state)
+		job_notify(ranker, job, JOB_CHANGED);
 	job_notify(ranker, job, JOB_FINISHED);
-	assert(ranker->boxes >= job->rank->eligible->count);
-	ranker->boxes -= job->rank->eligible->count;
-	g_clear_pointer(&job->rank, job_rank_free);
-	job->info.resources = NULL;
+	memcpy(job->usage, usage, sizeof(usage));
+	job->open = open;
+}
+
+static void set_spec(struct ranker *ranker, struct job *job, struct job_spec *spec)
+{
+	job_swap_spec(ranker->model, job, spec);
+	job_info_describe(job);
+}
+
+/* Leaves the job as it was, so that the policies hear nothing of what the settings refuse. */
+static bool fits_settings(struct ranker *ranker, struct job *job, struct job_spec *spec,
+                          GError **error)
+{
+	uint32_t boxes = ranker->boxes;
+	struct job_rank *rank = take_rank(ranker, job);
+	struct job_spec *own = job_swap_spec(ranker->model, job, spec);
+	bool fits = give_rank(ranker, job, error);
+
+	job_rank_free(take_rank(ranker, job));
+	job_swap_spec(ranker->model, job, own);
+	job->rank = rank;
+	ranker->boxes = boxes;
+	job_info(ranker->model, job);
+	return fits;
+}
+
+static void renew_rank(struct ranker *ranker, struct job *job, struct job_spec *spec)
+{
+	struct job_rank *former = take_rank(ranker, job);
+
+	set_spec(ranker, job, spec);
+
+	bool fits = give_rank(ranker, job, NULL);
+
+	assert(fits);
+	for (unsigned i = 0; i < former->policy_count; i++) {
+		const struct muster_policy *hooks = &ranker->stack->policies[i].definition.hooks;
+
+		if ((hooks->flags & MUSTER_KEEPS_JOB_DATA) != 0 && hooks->job_data_size > 0)
+			memcpy(job->rank->results[i].data, former->results[i].data,
+			       hooks->job_data_size);
+	}
+	job_rank_free(former);
+}
+
+bool job_reregister(struct ranker *ranker, struct job *job, struct job_spec *spec, GError **error)
+{
+	struct job_spec *own = job->record.spec;
+
+	if (!fits_settings(ranker, job, spec, error))
+		return false;
+	tell_end(ranker, job, true);
+	renew_rank(ranker, job, spec);
+	/* An earlier failure of a policy must not be taken for a refusal of this spec. */
+	ranker_log_failure(ranker);
+
+	bool is_taken = introduce(ranker, job, error);
+
+	if (!is_taken) {
+		tell_end(ranker, job, false);
+		renew_rank(ranker, job, own);
+		/* The job cannot be refused any more, so a failure is only logged. */
+		job_notify(ranker, job, JOB_REGISTERED);
+	}
+	tell_state(ranker, job);
+	job_mark_dirty(ranker->model, job);
+	ranker->model->dirty.plan = true;
+	return is_taken;
 }
 
 uint32_t job_seats_wanted(struct ranker *ranker, struct job *job)

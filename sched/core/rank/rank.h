@@ -128,8 +128,10 @@ const struct policy *groups_owner(const struct ranker *ranker);
 
 /* job_info.c: what policies see of a job. */
 
-/* Fills in the part of a new job's `info` that never changes. */
 void job_info_init(struct job *job);
+
+/* Fills in the part that follows from its spec. */
+void job_info_describe(struct job *job);
 
 /* Takes `last_wait` and `last_response` from the round, if it is one that counts. */
 void job_info_note_round(struct job *job, const struct round *round);
@@ -143,6 +145,10 @@ const struct muster_job *job_info(const struct model *model, struct job *job);
 bool job_register(struct ranker *ranker, struct job *job, GError **error);
 void job_unregister(struct ranker *ranker, struct job *job);
 void job_rank_free(struct job_rank *rank);
+
+/* Gives the job another spec, which the policies see as the job finishing and registering again.
+ * If that is refused, it registers once more with its own. The caller frees the one left over. */
+bool job_reregister(struct ranker *ranker, struct job *job, struct job_spec *spec, GError **error);
 
 void job_notify(struct ranker *ranker, struct job *job, enum job_news news);
 void job_rescore(struct ranker *ranker, struct job *job);

@@ -168,7 +168,7 @@ static double score(void *state, struct muster_host *host, const struct muster_j
 
 const struct muster_policy external_policy = {
 	MUSTER_POLICY("external"),
-	.flags = MUSTER_INCREMENTAL,
+	.flags = MUSTER_INCREMENTAL | MUSTER_KEEPS_JOB_DATA,
 	.state_size = sizeof(struct external),
 	.job_data_size = sizeof(struct given_score),
 	.create = create,

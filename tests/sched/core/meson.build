@@ -17,7 +17,7 @@ foreach name : [
   'core/invariants', 'core/lifecycle/gangs', 'core/lifecycle/rounds', 'core/lifecycle/seats',
   'core/lifecycle/slices', 'core/place/percent',
   'core/place/binder', 'core/rank/stack', 'core/restore', 'core/revocations',
-  'core/series', 'core/tick', 'core/encryption',
+  'core/series', 'core/tick', 'core/encryption', 'core/updates',
   'policy/drf', 'policy/policies', 'policy/thrift', 'turn', 'view/explain', 'view/slices',
 ]
   unit_tests += {'sched' / name: [rig_dep]}

@@ -214,6 +214,26 @@ struct round *open_round(struct rig *rig, struct job *job)
 	return round;
 }
 
+bool try_update(struct rig *rig, struct job *job, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	g_autofree char *keys = g_strdup_vprintf(format, arguments);
+	va_end(arguments);
+
+	json_auto_t *changes = parse("{%s}", keys);
+	struct job_spec own = *job->record.spec;
+
+	own.paused = job_is_paused(job);
+	g_clear_error(&rig->error);
+
+	struct job_spec *spec = job_spec_with_changes(&own, changes, &rig->error);
+
+	assert_no_error(rig);
+	return core_update_job(rig->core, job, spec, &rig->error);
+}
+
 bool try_instruct(struct rig *rig, const char *document)
 {
 	g_autofree char *json = g_strdelimit(g_strdup(document), "'", '"');

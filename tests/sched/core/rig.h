@@ -97,6 +97,10 @@ G_GNUC_PRINTF(2, 3) struct job *try_submit(struct rig *rig, const char *format, 
 G_GNUC_PRINTF(2, 3) struct job *open_job(struct rig *rig, const char *format, ...);
 struct round *open_round(struct rig *rig, struct job *job);
 
+/* Each takes the keys to change. change_job() expects success, and settles. */
+G_GNUC_PRINTF(3, 4) bool try_update(struct rig *rig, struct job *job, const char *format, ...);
+#define change_job(rig, ...) (assert_true(try_update(rig, __VA_ARGS__)), settle(rig))
+
 /* Hands a JSON document to the policies, and settles. */
 bool try_instruct(struct rig *rig, const char *document);
 

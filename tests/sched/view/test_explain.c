@@ -58,6 +58,41 @@ static void a_full_server_gives_no_seat_until_tombstones_pass(void **state)
 	assert_int_equal(working_for(rig, second), 3);
 }
 
+static void it_names_a_pause_and_max_failures(void **state)
+{
+	struct rig *rig = start(state, MODE_ONLINE, "[]");
+	struct job *job = open_job(rig, "'demand': 2, 'max_failures': 1, 'paused': true");
+
+	assert_true(isnan(assert_reason(rig, job, "paused", "musterctl job resume job1")));
+	change_job(rig, job, "'paused': false");
+	visit(rig, add_phones(rig, 1, 1, 1));
+	report_failure(rig, phone_at(rig, 0));
+	assert_reason(rig, job, "max_failures", "reported 1 failure, and its max_failures is 1");
+}
+
+static void it_names_the_rest_under_cooldown_and_counts_no_supply(void **state)
+{
+	struct rig *rig = start(state, MODE_ONLINE, "[]");
+	struct job *job = open_job(rig, "'demand': 1, 'auto': true, 'cooldown': '1h'");
+	struct phone *phone = add_phones(rig, 1, 1, 1);
+	struct view_progress progress = {.work_left = INT64_MAX};
+
+	visit(rig, phone);
+	report(rig, phone);
+	pass(rig, 10 * SECOND);
+	gather(rig);
+
+	double wait =
+		assert_reason(rig, job, "cooldown", "About 1 of the devices that fit must rest");
+	json_auto_t *view = view_explanation(&progress, rig->core, job);
+
+	assert_float_equal(wait, 3590, 5);
+	assert_float_equal(
+		json_number_value(json_object_get(json_object_get(view, "supply"), "devices")), 0,
+		0);
+	view_progress_clear(&progress);
+}
+
 static void it_names_the_jobs_ahead_and_foresees_the_wait(void **state)
 {
 	struct rig *rig = start(state, MODE_ONLINE, "[]");
@@ -148,6 +183,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		rig_test(it_names_the_clause_that_excludes_most),
 		rig_test(a_full_server_gives_no_seat_until_tombstones_pass),
+		rig_test(it_names_a_pause_and_max_failures),
+		rig_test(it_names_the_rest_under_cooldown_and_counts_no_supply),
 		rig_test(it_names_the_jobs_ahead_and_foresees_the_wait),
 		rig_test(under_groups_who_is_ahead_follows_the_groups),
 		rig_test(it_tells_of_an_incomplete_gang),

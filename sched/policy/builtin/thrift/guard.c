@@ -70,13 +70,14 @@ static void update_shadows(struct guard *guard, struct job_progress *jobs, size_
 
 	for (guint i = 0; i < guard->shadows->len; i++) {
 		struct shadow *shadow = shadow_at(guard, i);
-		const char *condition = shadow->job.condition;
 
 		shadow->present =
 			next < count && jobs[next].id == shadow->job.id ? &jobs[next++] : NULL;
-		if (shadow->present != NULL)
+		if (shadow->present != NULL) {
+			clear_shadow(shadow);
 			shadow->job = *shadow->present;
-		shadow->job.condition = condition;
+			shadow->job.condition = g_strdup(shadow->job.condition);
+		}
 		if (shadow->present == NULL && shadow->finished != 0)
 			g_array_remove_index(guard->shadows, i--);
 	}
