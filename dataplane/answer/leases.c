@@ -163,21 +163,36 @@ void answer_ping(struct answerer *answerer, struct exchange *exchange)
 		respond_lease(answerer, exchange, lease);
 }
 
+static void defer_report(struct answerer *answerer, struct exchange *exchange)
+{
+	const struct wire_request *request = &exchange->request;
+	struct event event = {
+		.kind = EVENT_REPORT,
+		.report = {request->lease, request->report.failed, request->report.took_ms,
+	                   request->report.stay_ms, request->result.size},
+	};
+
+	put(event.report.result, request->result.data, request->result.size);
+	defer_request(answerer, exchange, &event);
+}
+
+/* An owner may confirm a seat before its device reports, and the result must still be stored. */
+static bool may_lack_result(const struct device_lease *lease, const struct wire_request *request)
+{
+	return request->result.size > 0 && !request->report.failed &&
+	       lease_status(lease).state == LEASE_REPORTED;
+}
+
 void answer_report(struct answerer *answerer, struct exchange *exchange)
 {
 	const struct device_lease *lease = named_lease(answerer, exchange);
 	const struct wire_report *report = &exchange->request.report;
-	struct event event = {
-		.kind = EVENT_REPORT,
-		.report = {exchange->request.lease, report->failed, report->took_ms,
-	                   report->stay_ms},
-	};
 
 	count_one(answerer, COUNT_REPORTS);
 	if (lease == NULL)
 		refuse_lease(answerer, exchange);
-	else if (is_live(lease))
-		defer_request(answerer, exchange, &event);
+	else if (is_live(lease) || may_lack_result(lease, &exchange->request))
+		defer_report(answerer, exchange);
 	else if (report->failed && ended_for(lease, GONE_FAILED))
 		respond_ok(answerer, exchange, 0);
 	else if (!report->failed && lease_status(lease).state == LEASE_REPORTED)

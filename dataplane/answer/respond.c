@@ -100,7 +100,8 @@ static uint32_t time_left(int64_t until, int64_t now)
 	return until - now < UINT32_MAX ? until - now : UINT32_MAX;
 }
 
-static struct wire_assign assignment(const struct device_lease *lease, uint32_t time_left_ms)
+static struct wire_assign assignment(const struct device_lease *lease, uint32_t time_left_ms,
+                                     uint32_t heartbeat_ms)
 {
 	uint32_t gang_size =
 		lease->round->listing->gang_size > 0 ? lease->round->listing->gang_size : 1;
@@ -115,12 +116,13 @@ static struct wire_assign assignment(const struct device_lease *lease, uint32_t 
 		.rank = lease->seat % gang_size,
 		.gang_size = gang_size,
 		.time_left_ms = time_left_ms,
-		.heartbeat_ms = lease->round->listing->heartbeat_ms,
+		.heartbeat_ms = heartbeat_ms,
 	};
 }
 
 static void respond_assign(struct answerer *answerer, struct exchange *exchange,
-                           const struct device_lease *lease, int64_t deadline)
+                           const struct device_lease *lease, const struct briefing *briefing,
+                           int64_t deadline)
 {
 	const struct listing *listing = lease->round->listing;
 	struct proof proof = {.claim = {.job = lease->round->job,
@@ -129,9 +131,10 @@ static void respond_assign(struct answerer *answerer, struct exchange *exchange,
 	                                .attempt = lease->attempt,
 	                                .device = *sender(exchange)}};
 	struct wire_reply reply = {
-		.assign = assignment(lease, time_left(deadline, answerer->now)),
-		.endpoint = {listing_endpoint(listing), listing->endpoint_size},
-		.payload = {listing_payload(listing), listing->payload_size},
+		.assign = assignment(lease, time_left(deadline, answerer->now),
+	                             briefing->heartbeat_ms),
+		.endpoint = {(const uint8_t *)briefing->endpoint, briefing->endpoint_size},
+		.payload = {(const uint8_t *)briefing->payload, briefing->payload_size},
 		.proof = {(const uint8_t *)&proof, sizeof(proof)},
 	};
 
@@ -140,17 +143,17 @@ static void respond_assign(struct answerer *answerer, struct exchange *exchange,
 }
 
 static void respond_hold(struct answerer *answerer, struct exchange *exchange,
-                         const struct device_lease *lease)
+                         const struct device_lease *lease, uint32_t heartbeat_ms)
 {
 	/* A gang's member keeps its seat by asking again, so it must ask several times within the
 	 * heartbeat timeout: a few requests may be lost. */
-	uint32_t longest = lease->round->listing->heartbeat_ms / 6;
+	uint32_t longest = heartbeat_ms / 6;
 	uint32_t mean = answerer->pacing.wanted_ms;
 	struct wire_reply reply = {.hold = {.lease = lease->token,
 	                                    .job = lease->round->job,
 	                                    .round = lease->round->number}};
 
-	if (lease->round->listing->heartbeat_ms > 0 && mean > longest)
+	if (heartbeat_ms > 0 && mean > longest)
 		mean = longest;
 	reply.hold.delay_ms = pacing_jitter(&answerer->pacing, mean);
 	respond_with(answerer, exchange, WIRE_HOLD, &reply);
@@ -159,15 +162,18 @@ static void respond_hold(struct answerer *answerer, struct exchange *exchange,
 void respond_lease(struct answerer *answerer, struct exchange *exchange,
                    const struct device_lease *lease)
 {
+	struct briefing briefing = lease_briefing(lease);
 	struct lease_status status = lease_status(lease);
 
 	debug_assert(status.state != LEASE_BINDING);
 	if (status.state == LEASE_RUNNING)
-		respond_assign(answerer, exchange, lease, status.until);
+		respond_assign(answerer, exchange, lease, &briefing, status.until);
 	else if (status.state == LEASE_HELD)
-		respond_hold(answerer, exchange, lease);
+		respond_hold(answerer, exchange, lease, briefing.heartbeat_ms);
 	else if (status.state == LEASE_REPORTED)
-		respond_gone(answerer, exchange, GONE_REPORTED);
+		respond_with(answerer, exchange, WIRE_GONE,
+		             &(struct wire_reply){.gone = {GONE_REPORTED},
+		                                  .report_state = lease_report_state(lease)});
 	else
 		respond_gone(answerer, exchange, status.reason);
 }

@@ -48,8 +48,11 @@
 #define WIRE_FLAGS_CRITICAL 0xff00
 #define WIRE_EXTENSION_CRITICAL 0x8000
 
-/* In RETRY: a byte for the type of each attribute of the list. */
-#define WIRE_EXTENSION_TYPES 3
+enum wire_extension {
+	WIRE_EXTENSION_RESULT = 1,       /* in REPORT */
+	WIRE_EXTENSION_REPORT_STATE = 2, /* in GONE */
+	WIRE_EXTENSION_TYPES = 3,        /* in RETRY: a byte for each attribute of the list */
+};
 
 enum wire_type {
 	WIRE_CHECKIN = 0x01,

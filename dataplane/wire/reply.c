@@ -32,6 +32,10 @@ static uint8_t *put_rest(uint8_t *at, const struct wire_reply *reply)
 		at = put_counted(at, reply->endpoint, 1);
 		at = put_counted(at, reply->payload, 2);
 		return put_counted(at, reply->proof, 1);
+	case WIRE_GONE:
+		return put_extension(at, WIRE_EXTENSION_REPORT_STATE,
+		                     (struct wire_bytes){&reply->report_state,
+		                                         reply->report_state != REPORT_UNKNOWN});
 	default:
 		return at;
 	}
@@ -90,6 +94,13 @@ static bool find_types(struct wire_bytes extensions, struct wire_reply *reply)
 	return reply->types.size == 0 || reply->types.size == reply->retry.name_count;
 }
 
+static enum report_state find_report_state(struct wire_bytes extensions)
+{
+	struct wire_bytes value = find_extension(extensions, WIRE_EXTENSION_REPORT_STATE);
+
+	return value.size == 1 && *value.data <= REPORT_DISCARDED ? *value.data : REPORT_UNKNOWN;
+}
+
 static bool take_rest(struct wire_bytes *rest, struct wire_reply *reply)
 {
 	switch (reply->header.type) {
@@ -102,6 +113,9 @@ static bool take_rest(struct wire_bytes *rest, struct wire_reply *reply)
 		return take_counted(rest, &reply->endpoint, 1) &&
 		       take_counted(rest, &reply->payload, 2) &&
 		       take_counted(rest, &reply->proof, 1);
+	case WIRE_GONE:
+		reply->report_state = find_report_state(*rest);
+		return true;
 	default:
 		return true;
 	}

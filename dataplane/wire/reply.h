@@ -100,7 +100,8 @@ struct wire_reply {
 			struct wire_bytes names;
 			struct wire_bytes types; /* one for each name, or none if all are numbers */
 		};
-		struct { /* ASSIGN */
+		uint8_t report_state; /* GONE: enum report_state */
+		struct {              /* ASSIGN */
 			struct wire_bytes endpoint;
 			struct wire_bytes payload;
 			struct wire_bytes proof;

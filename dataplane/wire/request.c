@@ -26,7 +26,8 @@ static uint8_t *put_fields(uint8_t *at, const struct wire_request *request)
 		return put_profile(at, &request->profile);
 	case WIRE_REPORT:
 		at = put(at, &request->lease, sizeof(request->lease));
-		return put(at, &request->report, sizeof(request->report));
+		at = put(at, &request->report, sizeof(request->report));
+		return put_extension(at, WIRE_EXTENSION_RESULT, request->result);
 	default:
 		return put(at, &request->lease, sizeof(request->lease));
 	}
@@ -53,6 +54,15 @@ static bool take_accept(struct wire_bytes *rest, struct wire_accept *accept)
 	       take_counted(rest, &accept->ticket, 1) && accept->ticket.size <= WIRE_TICKET_MAX;
 }
 
+static bool take_report(struct wire_bytes *rest, struct wire_request *request)
+{
+	if (!take(rest, &request->lease, sizeof(request->lease)) ||
+	    !take(rest, &request->report, sizeof(request->report)))
+		return false;
+	request->result = find_extension(*rest, WIRE_EXTENSION_RESULT);
+	return request->report.failed <= 1 && request->result.size <= REPORT_RESULT_MAX;
+}
+
 static enum wire_verdict read_body(struct wire_bytes rest, struct wire_request *request)
 {
 	bool whole;
@@ -66,9 +76,7 @@ static enum wire_verdict read_body(struct wire_bytes rest, struct wire_request *
 		        take_profile(&rest, &request->profile);
 		break;
 	case WIRE_REPORT:
-		whole = take(&rest, &request->lease, sizeof(request->lease)) &&
-		        take(&rest, &request->report, sizeof(request->report)) &&
-		        request->report.failed <= 1;
+		whole = take_report(&rest, request);
 		break;
 	case WIRE_PING:
 	case WIRE_LEAVE:

@@ -39,7 +39,10 @@ struct wire_request {
 	struct wire_header header;
 	union {
 		struct wire_profile profile; /* CHECKIN and ACCEPT */
-		struct lease_token lease;    /* PING, REPORT and LEAVE, where all zero is none */
+		struct {
+			struct lease_token lease; /* PING, REPORT and LEAVE: all zero is none */
+			struct wire_bytes result; /* REPORT: empty is none */
+		};
 	};
 	union {
 		struct wire_checkin checkin;

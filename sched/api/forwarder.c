@@ -15,6 +15,7 @@ struct forwarder {
 	void *context;
 	GHashTable *forwarded; /* the commands that are with the leader, by number */
 	uint64_t last_number;
+	unsigned version; /* of the link */
 };
 
 struct forwarder *forwarder_create(struct api *api, int64_t patience, request_writer *write,
@@ -66,6 +67,12 @@ static bool forward(struct forwarder *forwarder, struct command *command, bool l
 	}
 	if (command_failed(command))
 		return false;
+	/* A leader of the release would not know what to make of it. */
+	if (command->input != NULL && forwarder->version == 1)
+		return command_refuse(command, MHD_HTTP_CONFLICT,
+		                      "a round's own payload or endpoint needs every node of the "
+		                      "cluster to be newer than release 0.1.0; `musterctl cluster` "
+		                      "shows their versions");
 
 	json_auto_t *request =
 		json_pack("{ss ss sO sO si ss sI}", "method", command->route->method, "path",
@@ -77,7 +84,15 @@ static bool forward(struct forwarder *forwarder, struct command *command, bool l
 	if (text == NULL)
 		return command_refuse(command, MHD_HTTP_BAD_REQUEST,
 		                      "the request's target is not UTF-8");
-	forwarder->write(forwarder->context, ++forwarder->last_number, text);
+
+	size_t size = strlen(text);
+
+	if (command->input != NULL) {
+		text = g_realloc(text, size + 1 + command->input->size);
+		memcpy(text + size + 1, command->input->packed, command->input->size);
+		size += 1 + command->input->size;
+	}
+	forwarder->write(forwarder->context, ++forwarder->last_number, text, size);
 	g_hash_table_insert(forwarder->forwarded, GSIZE_TO_POINTER(forwarder->last_number),
 	                    command);
 	return true;
@@ -108,18 +123,20 @@ static gboolean withdraw_if_client_left(void *number, void *command, void *conte
 
 	if (!forwarder->api->source.client_left(command))
 		return FALSE;
-	forwarder->write(forwarder->context, GPOINTER_TO_SIZE(number), NULL);
+	forwarder->write(forwarder->context, GPOINTER_TO_SIZE(number), NULL, 0);
 	api_turn_away(forwarder->api, command, "the client has left");
 	return TRUE;
 }
 
-void forwarder_run(struct forwarder *forwarder, bool is_linked, bool leads)
+void forwarder_run(struct forwarder *forwarder, unsigned version, bool leads)
 {
+	bool is_linked = version != 0;
 	struct api *api = forwarder->api;
 	int64_t now = g_get_monotonic_time();
 	bool reviews = now - api->clients_reviewed >= CLIENTS_REVIEW;
 
 	assert(is_linked || g_hash_table_size(forwarder->forwarded) == 0);
+	forwarder->version = version;
 	/* The commands that wait for a link are not looked at in every turn. */
 	while ((reviews || is_linked) && !g_queue_is_empty(&api->waiting))
 		g_queue_push_tail(&api->collected, g_queue_pop_head(&api->waiting));
@@ -204,7 +221,8 @@ void forwarder_link_lost(struct forwarder *forwarder)
 struct command *forwarded_command_read(const char *request, size_t size)
 {
 	struct command *command = command_create();
-	json_auto_t *document = json_loadb(request, size, 0, NULL);
+	size_t text_size = strnlen(request, size);
+	json_auto_t *document = json_loadb(request, text_size, 0, NULL);
 	const char *method;
 	const char *path;
 	const char *tenant;
@@ -214,7 +232,12 @@ struct command *forwarded_command_read(const char *request, size_t size)
 	int role;
 	json_int_t age;
 
-	if (json_unpack(document, "{ss ss so sO si ss sI}", "method", &method, "path", &path,
+	if (text_size < size)
+		command->input =
+			round_input_unpack(g_memdup2(request + text_size + 1, size - text_size - 1),
+		                           size - text_size - 1);
+	if ((text_size < size && command->input == NULL) ||
+	    json_unpack(document, "{ss ss so sO si ss sI}", "method", &method, "path", &path,
 	                "query", &query, "body", &command->body, "role", &role, "tenant", &tenant,
 	                "age", &age) != 0) {
 		command_refuse(command, MHD_HTTP_BAD_GATEWAY,

@@ -1,7 +1,7 @@
 /*
  * Commands in a cluster. A node answers what concerns itself, and forwards the rest to the leader
  * as JSON, each under a number. That JSON is part of the link's format, so both ends of it are
- * here.
+ * here. A round's input follows it, packed, after a NUL.
  */
 #pragma once
 
@@ -11,7 +11,7 @@
 struct forwarder;
 
 /* Queues a request for the leader. A request of NULL withdraws the earlier one of that number. */
-typedef void request_writer(void *context, uint64_t number, const char *request);
+typedef void request_writer(void *context, uint64_t number, const char *request, size_t size);
 
 /* `patience` is how many microseconds a command waits for a link to the leader. */
 struct forwarder *forwarder_create(struct api *api, int64_t patience, request_writer *write,
@@ -20,8 +20,9 @@ struct forwarder *forwarder_create(struct api *api, int64_t patience, request_wr
 /* Call this just before api_stop(), which refuses the reads that were still with the leader. */
 void forwarder_destroy(struct forwarder *forwarder);
 
-/* Takes the place of api_collect() and both halves. `leads`: this node is the leader. */
-void forwarder_run(struct forwarder *forwarder, bool is_linked, bool leads);
+/* Takes the place of api_collect() and both halves. `version` is the link's, or 0 while there is
+ * none. `leads`: this node is the leader. */
+void forwarder_run(struct forwarder *forwarder, unsigned version, bool leads);
 
 void forwarder_take_response(struct forwarder *forwarder, uint64_t number, const char *response,
                              size_t size);

@@ -77,7 +77,7 @@ struct job *core_submit(struct core *core, struct job_spec *spec, bool *created,
 	journal_job(model, job);
 	model->dirty.owner_waits = true;
 	if (spec->auto_open)
-		round_open(&core->life, job, spec->demand);
+		round_open(&core->life, job, spec->demand, NULL);
 	*created = true;
 	return job;
 }
@@ -102,13 +102,28 @@ static bool check_demand(const struct job *job, uint32_t demand, GError **error)
 	return true;
 }
 
-static struct round *reopen(struct job *job, uint32_t number, uint32_t demand, GError **error)
+/* Of payloads that have been pruned, only the number is known. */
+static bool has_input(const struct round *round, const struct round_input *input)
+{
+	if (round_input(round) != NULL)
+		return round_input_equal(round_input(round), input);
+	return round->record.has_payloads && round_input_seats(input) == round->record.demand;
+}
+
+static struct round *reopen(struct job *job, uint32_t number, uint32_t demand,
+                            const struct round_input *input, GError **error)
 {
 	struct round *round = job_find_round(job, number);
 	const char *name = job->record.spec->name;
 
 	if (round == NULL)
 		refuse(error, PROBLEM_NOT_FOUND, "round %u of %s is no longer kept", number, name);
+	else if (input != NULL && !has_input(round, input))
+		refuse(error, PROBLEM_CONFLICT,
+		       "round %u of %s was opened already, with another payload or endpoint; %s",
+		       number, name,
+		       job->record.spec->auto_open ? "a job with `auto` opens its rounds itself"
+		                                   : "give these to the next round");
 	else if (demand != 0 && demand != round->record.demand)
 		refuse(error, PROBLEM_CONFLICT,
 		       "round %u of %s was opened already, and has a demand "
@@ -135,23 +150,46 @@ static bool check_can_open(const struct job *job, uint32_t number, GError **erro
 	return true;
 }
 
-struct round *core_open_round(struct core *core, struct job *job, uint32_t number, uint32_t demand,
-                              bool *created, GError **error)
+static bool check_input(const struct model *model, const struct job *job,
+                        const struct round_input *input, GError **error)
 {
+	uint32_t gang_size = job->record.spec->gang_size;
+
+	if (round_input_seats(input) % gang_size != 0)
+		return refuse(error, PROBLEM_INVALID,
+		              "%u payloads do not make whole gangs of %u, which is the gang_size",
+		              round_input_seats(input), gang_size);
+	return model_check_upgraded(model, "a round's own payload or endpoint", error) &&
+	       input_check_space(model, input, error);
+}
+
+struct round *core_open_round(struct core *core, struct job *job, uint32_t number, uint32_t demand,
+                              struct round_input *input, bool *created, GError **error)
+{
+	uint32_t payloads = round_input_seats(input);
+	struct round *round = NULL;
+
 	*created = false;
 	if (number == 0) {
 		refuse(error, PROBLEM_INVALID, "rounds count from 1");
-		return NULL;
+	} else if (payloads != 0 && demand != 0 && demand != payloads) {
+		refuse(error, PROBLEM_INVALID,
+		       "the demand is %u, but there are %u payloads; leave the demand out", demand,
+		       payloads);
+	} else if (number <= job->record.rounds_opened) {
+		round = reopen(job, number, demand, input, error);
+	} else {
+		demand = payloads ?: demand ?: job->record.spec->demand;
+		*created = check_can_open(job, number, error) &&
+		           (payloads != 0 || check_demand(job, demand, error)) &&
+		           (input == NULL || check_input(&core->model, job, input, error));
 	}
-	if (number <= job->record.rounds_opened)
-		return reopen(job, number, demand, error);
-	if (demand == 0)
-		demand = job->record.spec->demand;
-	if (!check_can_open(job, number, error) || !check_demand(job, demand, error))
-		return NULL;
-	*created = true;
+	if (!*created) {
+		round_input_free(input);
+		return round;
+	}
 	core->model.dirty.owner_waits = true;
-	return round_open(&core->life, job, demand);
+	return round_open(&core->life, job, demand, input);
 }
 
 static bool check_open(const struct round *round, GError **error)
@@ -166,6 +204,10 @@ bool core_resize_round(struct core *core, struct round *round, uint32_t demand, 
 {
 	if (demand == round->record.demand)
 		return true;
+	if (round->record.has_payloads)
+		return refuse(error, PROBLEM_CONFLICT,
+		              "round %u of %s has a payload for each seat, so it cannot be resized",
+		              round->record.number, round_spec(round)->name);
 	if (!check_open(round, error) || !check_demand(round->job, demand, error))
 		return false;
 	core->model.dirty.owner_waits = true;

@@ -111,9 +111,10 @@ struct job *core_submit(struct core *core, struct job_spec *spec, bool *created,
 /* Ends the job's open round too. */
 void core_finish_job(struct core *core, struct job *job);
 
-/* `number` is the next one, or that of a round opened before. A `demand` of 0 is the job's own. */
+/* `number` is the next one, or that of a round opened before. A `demand` of 0 is the job's own,
+ * or the number of the payloads. It takes over `input`, which may be NULL. */
 struct round *core_open_round(struct core *core, struct job *job, uint32_t number, uint32_t demand,
-                              bool *created, GError **error);
+                              struct round_input *input, bool *created, GError **error);
 bool core_resize_round(struct core *core, struct round *round, uint32_t demand, GError **error);
 bool core_seal_round(struct core *core, struct round *round, GError **error);
 void core_end_round(struct core *core, struct round *round);

@@ -117,6 +117,11 @@ static struct answer handle_report(struct core *core, const struct device_entry 
 
 	if (lease == NULL)
 		return gone(GONE_UNKNOWN);
+	/* An owner that confirms a seat reports it, and the device's own report may come later. */
+	if (lease_is_live(lease) ? lease->state == LEASE_RUNNING
+	                         : lease->confirmed && !event->report.failed)
+		lease_keep_result(&core->model, lease,
+		                  (struct blob){event->report.result, event->report.result_size});
 	if (!lease_is_live(lease))
 		return repeat_report(lease, event->report.failed);
 	/* A device that waits for its gang has no work yet to report on. */

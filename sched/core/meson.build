@@ -2,8 +2,9 @@ core_needs = [base_dep, policy_dep, settings_dep, shm_dep, sodium]
 
 # From the bottom layer up.
 core_lib = static_library('core',
-  'model/attributes.c', 'model/devices.c', 'model/feed.c', 'model/journal.c', 'model/keys.c',
-  'model/lease.c', 'model/model.c', 'model/seats.c', 'model/series.c', 'model/timers.c',
+  'model/attributes.c', 'model/briefings.c', 'model/devices.c', 'model/feed.c', 'model/inputs.c',
+  'model/journal.c', 'model/keys.c', 'model/lease.c', 'model/model.c', 'model/seats.c',
+  'model/series.c', 'model/timers.c',
   'fleet/fleet.c', 'fleet/presence.c', 'fleet/supply.c',
   'rank/groups.c', 'rank/host.c', 'rank/job_info.c', 'rank/job_rank.c', 'rank/ranker.c',
   'lifecycle/bindings.c', 'lifecycle/changes.c', 'lifecycle/expiry.c', 'lifecycle/leases.c',

@@ -60,7 +60,7 @@ static bool restore_round(struct model *model, const struct round_record *record
  * closed since it was stored. */
 static bool can_be_live(const struct lease_record *record)
 {
-	return record->reason == GONE_UNKNOWN && !record->confirmed &&
+	return record->reason == GONE_UNKNOWN && !record->confirmed && !record->is_set_aside &&
 	       (record->state == LEASE_HELD) == (record->started == 0);
 }
 
@@ -68,6 +68,8 @@ static bool is_whole(const struct lease_record *record)
 {
 	return record->seat < ROUND_SEATS_MAX && record->state != LEASE_BINDING &&
 	       record->state <= LEASE_ENDED && record->reason <= GONE_DECLINED &&
+	       record->result.size <= REPORT_RESULT_MAX &&
+	       (!record->is_set_aside || record->reason != GONE_UNKNOWN) &&
 	       record->value_count <= DEVICE_ATTRIBUTES_MAX && is_time(record->accepted) &&
 	       is_time(record->started) && is_time(record->ended) &&
 	       (record->state >= LEASE_REPORTED || can_be_live(record));
@@ -79,6 +81,26 @@ static bool is_second_lease(const struct model *model, const struct lease_record
 {
 	return lease_holds_seat(round_lease(round, record->seat)) ||
 	       device_holding(shm_find_device(model->shm, &record->device)) != NULL;
+}
+
+/* No lease holds a seat in a gang that is set aside, and none follows one that was. */
+static bool fits_seat(const struct lease_record *record, const struct round *round)
+{
+	const struct lease *former = round_lease(round, record->seat);
+	uint32_t size = round_spec(round)->gang_size;
+	const struct gang *gang = record->seat / size < round->gangs->len
+	                                  ? round->gangs->pdata[record->seat / size]
+	                                  : NULL;
+
+	if (round->record.has_payloads && record->seat >= round->seats)
+		return false;
+	if (former != NULL && lease_is_set_aside(former))
+		return false;
+	if (gang == NULL)
+		return true;
+	if (gang->has_failed)
+		return record->reason != GONE_UNKNOWN && !record->is_set_aside;
+	return !record->is_set_aside || gang->taken == 0;
 }
 
 static bool refuse_lease(uint64_t serial, GError **error)
@@ -93,7 +115,8 @@ static bool restore_lease(struct core *core, const struct lease_record *record, 
 	struct job *job = job_by_id(model, record->job);
 	struct round *round = job != NULL ? job_find_round(job, record->round) : NULL;
 
-	if (round == NULL || !is_whole(record) || is_second_lease(model, record, round))
+	if (round == NULL || !is_whole(record) || is_second_lease(model, record, round) ||
+	    !fits_seat(record, round))
 		return refuse_lease(record->token.serial, error);
 	model->server.next_lease = MAX(model->server.next_lease, record->token.serial + 1);
 	return lease_restore(&core->life, round, record,
@@ -119,6 +142,33 @@ static bool restore_series(struct model *model, const struct series_record *reco
 	return true;
 }
 
+static bool refuse_input(uint32_t job, uint32_t round, GError **error)
+{
+	return refuse(error, PROBLEM_FAILED,
+	              "the stored payloads of round %u of job %u are damaged", round, job);
+}
+
+static bool can_brief(const struct briefing_record *record)
+{
+	return record->endpoint.size <= JOB_ENDPOINT_MAX &&
+	       record->payload.size <= JOB_PAYLOAD_MAX && is_time(record->exec_timeout) &&
+	       is_time(record->heartbeat_timeout);
+}
+
+static bool restore_part(struct model *model, const struct change *record, GError **error)
+{
+	struct job *job = job_by_id(model, record->part->job);
+	struct round *round = job != NULL ? job_find_round(job, record->part->round) : NULL;
+
+	if (round != NULL && record->kind == RECORD_BRIEFING && can_brief(record->briefing)) {
+		briefings_restore(model, round, record->briefing);
+		return true;
+	}
+	return (round != NULL && record->kind == RECORD_INPUT &&
+	        input_restore(round, record->input)) ||
+	       refuse_input(record->part->job, record->part->round, error);
+}
+
 bool core_restore(struct core *core, const struct change *record, GError **error)
 {
 	assert(core->model.ticks == 0);
@@ -133,6 +183,9 @@ bool core_restore(struct core *core, const struct change *record, GError **error
 		return restore_lease(core, record->lease, error);
 	case RECORD_REVOCATION:
 		return restore_revocation(&core->model, &record->revocation->device, error);
+	case RECORD_BRIEFING:
+	case RECORD_INPUT:
+		return restore_part(&core->model, record, error);
 	case RECORD_ATTRIBUTES:
 		attributes_restore(&core->model, record->attributes);
 		return true;
@@ -167,6 +220,8 @@ static bool resume_round(struct core *core, struct round *round, GError **error)
 			return refuse_lease(lease->shared.token.serial, error);
 		attributes_count(model, lease, +1);
 	}
+	if (!input_resume(model, round))
+		return refuse_input(round->record.job, round->record.number, error);
 	round_resume(&core->life, round);
 	return true;
 }

@@ -33,13 +33,15 @@ static bool check_update(const struct job *job, const struct job_spec *spec, GEr
 		return refuse(error, PROBLEM_CONFLICT,
 		              "%s: it cannot change; delete the job %s, and submit it anew", fixed,
 		              own->name);
-	if (job_spec_seats(spec, demand) > ROUND_SEATS_MAX)
+	if (job->open == NULL)
+		return true;
+	if (!job->open->record.has_payloads && job_spec_seats(spec, demand) > ROUND_SEATS_MAX)
 		return refuse(
 			error, PROBLEM_INVALID,
 			"over_selection: the open round has a demand of %u, and would need more "
 			"than the %d seats that a round may have",
 			demand, ROUND_SEATS_MAX);
-	return true;
+	return briefings_check_space(job->open, spec, error);
 }
 
 /* If it succeeds, `*spec` is the one that the job had. */

@@ -11,6 +11,7 @@ spec_lib = static_library('spec',
   'job_spec.c',
   'number.c',
   'problem.c',
+  'round_input.c',
   'value.c',
   'wording.c',
   include_directories: top, dependencies: spec_needs)

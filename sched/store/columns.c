@@ -55,6 +55,10 @@ static const struct column round_columns[] = {
 	{"series_round", COLUMN_INTEGER, FIELD(round, series_round), .is_late = true},
 	{"seats", COLUMN_INTEGER, FIELD(round, seats), .most = ROUND_SEATS_MAX, .is_late = true},
 	{"paused_for", COLUMN_INTEGER, FIELD(round, paused_for), .is_late = true},
+	{"owner_confirmed", COLUMN_INTEGER, FIELD(round, owner_confirmed), .most = true,
+         .is_late = true},
+	{"failed", COLUMN_INTEGER, FIELD(round, failed), .is_late = true},
+	{"has_payloads", COLUMN_INTEGER, FIELD(round, has_payloads), .most = true, .is_late = true},
 };
 
 static const struct column lease_columns[] = {
@@ -76,6 +80,8 @@ static const struct column lease_columns[] = {
 	{"took_ms", COLUMN_INTEGER, FIELD(lease, took_ms)},
 	{"speed", COLUMN_REAL, FIELD(lease, speed)},
 	{"attributes", COLUMN_VALUES, FIELD(lease, values)},
+	{"result", COLUMN_BLOB, FIELD(lease, result), .is_late = true},
+	{"set_aside", COLUMN_INTEGER, FIELD(lease, is_set_aside), .most = true, .is_late = true},
 };
 
 static const struct column revocation_columns[] = {
@@ -101,6 +107,24 @@ static const struct column participants_columns[] = {
 	{"devices", COLUMN_PARTICIPANTS, FIELD(participants, each)},
 };
 
+static const struct column briefing_columns[] = {
+	{"job", COLUMN_INTEGER, FIELD(briefing, key.job)},
+	{"round", COLUMN_INTEGER, FIELD(briefing, key.round)},
+	{"number", COLUMN_INTEGER, FIELD(briefing, key.number)},
+	{"end_serial", COLUMN_INTEGER, FIELD(briefing, end_serial)},
+	{"exec_timeout", COLUMN_INTEGER, FIELD(briefing, exec_timeout)},
+	{"heartbeat_timeout", COLUMN_INTEGER, FIELD(briefing, heartbeat_timeout)},
+	{"endpoint", COLUMN_BLOB, FIELD(briefing, endpoint)},
+	{"payload", COLUMN_BLOB, FIELD(briefing, payload)},
+};
+
+static const struct column input_columns[] = {
+	{"job", COLUMN_INTEGER, FIELD(input, key.job)},
+	{"round", COLUMN_INTEGER, FIELD(input, key.round)},
+	{"number", COLUMN_INTEGER, FIELD(input, key.number)},
+	{"bytes", COLUMN_BLOB, FIELD(input, bytes)},
+};
+
 #define COLUMNS(array) .columns = (array), .column_count = G_N_ELEMENTS(array)
 
 const struct table record_tables[RECORD_KINDS] = {
@@ -113,6 +137,9 @@ const struct table record_tables[RECORD_KINDS] = {
 	[RECORD_SERIES] = {"series", "id", "?", COLUMNS(series_columns)},
 	[RECORD_PARTICIPANTS] = {"participants", "id", "?", COLUMNS(participants_columns),
                                  .is_packed = true},
+	[RECORD_BRIEFING] = {"briefings", "job, round, number", "?, ?, ?",
+                             COLUMNS(briefing_columns)},
+	[RECORD_INPUT] = {"inputs", "job, round, number", "?, ?, ?", COLUMNS(input_columns)},
 };
 
 /* Copies an integer of 1, 2, 4 or 8 bytes to or from the low bytes of one of 64 bits. Each size is
@@ -247,6 +274,10 @@ static void pack_column(const struct column *column, const void *record, struct 
 		struct participants_record copy = *(const struct participants_record *)record;
 
 		code_participants(codec, &copy);
+	} else if (column->type == COLUMN_BLOB) {
+		const struct blob *blob = column_blob(column, record);
+
+		code_span(codec, (struct span){blob->bytes, blob->size});
 	} else {
 		g_autofree char *text = column_text(column, record);
 
@@ -277,6 +308,8 @@ static bool is_zero(const struct column *column, const void *record)
 {
 	const uint8_t *field = (const uint8_t *)record + column->offset;
 
+	if (column->type == COLUMN_BLOB)
+		return column_blob(column, record)->size == 0;
 	for (size_t i = 0; i < column->size; i++)
 		if (field[i] != 0)
 			return false;
@@ -294,7 +327,8 @@ void columns_pack(const struct table *table, int first, const void *record, stru
 	while (end[-1].is_late && is_zero(&end[-1], record))
 		end--;
 	for (; column < end; column++) {
-		if (!is_text(column) && column->type != COLUMN_PARTICIPANTS) {
+		if (!is_text(column) && column->type != COLUMN_PARTICIPANTS &&
+		    column->type != COLUMN_BLOB) {
 			at = put_column(at, column, record);
 			continue;
 		}
@@ -333,6 +367,12 @@ static bool unpack_column(const struct column *column, struct row *row, struct c
 	case COLUMN_PARTICIPANTS:
 		code_participants(codec, &row->participants);
 		break;
+	case COLUMN_BLOB: {
+		struct span span = code_span(codec, (struct span){0});
+
+		*(struct blob *)field = (struct blob){span.bytes, span.size};
+		break;
+	}
 	case COLUMN_NAMES:
 	case COLUMN_NAME:
 	case COLUMN_SPEC:

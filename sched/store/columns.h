@@ -18,6 +18,8 @@ struct row {
 		struct attributes_record attributes;
 		struct series_record series;
 		struct participants_record participants;
+		struct briefing_record briefing;
+		struct input_record input;
 	};
 	double values[DEVICE_VALUES]; /* what lease.values points to */
 };
@@ -26,6 +28,7 @@ enum column_type {
 	COLUMN_INTEGER, /* unsigned if narrower than 64 bits; else its bits are kept as they are */
 	COLUMN_REAL,
 	COLUMN_BYTES,
+	COLUMN_BLOB,   /* once loaded, it points into what the store has read */
 	COLUMN_NAMES,  /* an attribute list, with commas between the names */
 	COLUMN_NAME,   /* of a job, a tenant or a series */
 	COLUMN_SPEC,   /* JSON */
@@ -60,6 +63,12 @@ extern const struct table record_tables[RECORD_KINDS];
 uint64_t column_integer(const struct column *column, const void *record);
 bool column_set_integer(const struct column *column, struct row *row, uint64_t value,
                         GError **error);
+
+/* For COLUMN_BLOB. */
+static inline struct blob *column_blob(const struct column *column, const void *record)
+{
+	return (struct blob *)(void *)((const uint8_t *)record + column->offset);
+}
 
 /* For COLUMN_NAMES, COLUMN_NAME and COLUMN_SPEC. The text is a new string. */
 char *column_text(const struct column *column, const void *record);

@@ -32,6 +32,17 @@ static const char *const seat_states[] = {
 	[LEASE_REPORTED] = "reported",
 };
 
+/* Why a lease can lose its seat. */
+static const char *const seat_losses[] = {
+	[GONE_ROUND_CLOSED] = "round_closed",
+	[GONE_EXPIRED] = "expired",
+	[GONE_SILENT] = "silent",
+	[GONE_LEFT] = "left",
+	[GONE_FAILED] = "failed",
+	[GONE_REVOKED] = "revoked",
+	[GONE_GANG_RELEASED] = "gang_released",
+};
+
 static const char *job_state(const struct job *job)
 {
 	if (job_is_finished(job))
@@ -130,6 +141,7 @@ json_t *view_jobs(struct view_progress *progress, struct core *core, struct job_
 json_t *view_round(const struct core *core, const struct round *round)
 {
 	const struct round_record *record = &round->record;
+	const struct round_input *input = round_input(round) ?: &(struct round_input){0};
 	bool closed = round_is_closed(round);
 	json_t *object =
 		json_pack("{sI sI ss ss? sb}", "job", (json_int_t)record->job, "number",
@@ -146,6 +158,10 @@ json_t *view_round(const struct core *core, const struct round *round)
 	view_put_count(object, "running", round->running);
 	view_put_count(object, "reported", closed ? record->reported : round->reported);
 	view_put_count(object, "confirmed", closed ? record->confirmed : round->confirmed);
+	view_put_count(object, "failed", closed ? record->failed : round->failed);
+	json_object_set_new(object, "endpoint", json_string(input->endpoint) ?: json_null());
+	json_object_set_new(object, "payload", json_string(input->payload) ?: json_null());
+	json_object_set_new(object, "has_payloads", json_boolean(record->has_payloads));
 	json_object_set_new(object, "opened", duration_to_json(record->opened));
 	json_object_set_new(
 		object, "age",
@@ -185,19 +201,58 @@ static const struct lease *holder_of(const struct round *round, uint32_t number)
 	return lease_holds_seat(latest) ? latest : NULL;
 }
 
-/* If `lease` is NULL the seat is free, and its attempt is the last that was made. */
+static json_t *view_payload(const struct round *round, uint32_t seat)
+{
+	uint16_t size;
+
+	if (seat >= round_input_seats(round_input(round)))
+		return json_null();
+	return json_string(seat_payload(&round_input(round)->payloads, seat, &size)) ?: json_null();
+}
+
+/* A result may be any bytes. JSON holds only UTF-8, and many of its readers no NUL. */
+static void put_result(json_t *seat, struct blob result)
+{
+	bool is_text = result.size == 0 || g_utf8_validate_len(result.bytes, result.size, NULL);
+	g_autofree char *text =
+		result.size > 0 ? g_utf8_make_valid(result.bytes, (gssize)result.size) : NULL;
+	g_autofree char *exact = is_text ? NULL : g_base64_encode(result.bytes, result.size);
+
+	json_object_set_new(seat, "result", json_string_nocheck(text) ?: json_null());
+	json_object_set_new(seat, "result_base64", json_string_nocheck(exact) ?: json_null());
+}
+
+/* What came of the seat's latest attempt. */
+static void put_outcome(json_t *seat, const struct lease *latest)
+{
+	enum gone_reason reason = latest == NULL             ? GONE_UNKNOWN
+	                          : lease_is_cut_off(latest) ? GONE_ROUND_CLOSED
+	                                                     : latest->reason;
+
+	json_object_set_new(
+		seat, "reason",
+		json_string(reason < G_N_ELEMENTS(seat_losses) ? seat_losses[reason] : NULL)
+			?: json_null());
+	put_result(seat, latest != NULL ? lease_result(latest) : (struct blob){0});
+}
+
+/* If `lease` is NULL the seat is free or has failed, and its attempt is the last that was made. */
 static json_t *view_seat_with(const struct round *round, uint32_t number, const struct lease *lease)
 {
-	uint32_t attempts = seat_attempts(round_lease(round, number));
+	const struct lease *latest = round_lease(round, number);
+	bool has_failed = seat_has_failed(round, number);
+	const struct lease *named = has_failed ? latest : lease;
+	const char *vacant = has_failed ? "failed" : "free";
+	uint32_t attempts = seat_attempts(latest);
 	uint32_t gang_size = round_spec(round)->gang_size;
 	json_t *object = json_object();
 
 	view_put_count(object, "seat", number);
 	view_put_count(object, "attempt", attempts + (lease != NULL && lease->started == 0));
 	json_object_set_new(object, "device",
-	                    lease != NULL ? view_device(&lease->shared.device) : json_null());
+	                    named != NULL ? view_device(&named->shared.device) : json_null());
 	json_object_set_new(object, "state",
-	                    json_string(lease != NULL ? seat_states[lease->state] : "free"));
+	                    json_string(lease != NULL ? seat_states[lease->state] : vacant));
 	view_put_count(object, "gang", number / gang_size);
 	view_put_count(object, "rank", number % gang_size);
 	json_object_set_new(object, "confirmed", json_boolean(lease != NULL && lease->confirmed));
@@ -205,6 +260,8 @@ static json_t *view_seat_with(const struct round *round, uint32_t number, const 
 	                    view_seconds(lease != NULL && lease->state == LEASE_REPORTED
 	                                         ? in_seconds(lease->took_ms)
 	                                         : NAN));
+	json_object_set_new(object, "payload", view_payload(round, number));
+	put_outcome(object, lease != NULL && lease_is_binding(lease) ? NULL : latest);
 	return object;
 }
 
@@ -213,15 +270,27 @@ json_t *view_seat(const struct round *round, uint32_t seat)
 	return view_seat_with(round, seat, holder_of(round, seat));
 }
 
+static bool is_taken(const struct round *round, uint32_t seat)
+{
+	return holder_of(round, seat) != NULL || seat_has_failed(round, seat);
+}
+
 /* Of the block that begins with this seat. These spare a page from reading every lease before it.
  */
-static uint32_t holders_in_block(const struct round *round, uint32_t first)
+static uint32_t taken_in_block(const struct round *round, uint32_t first)
 {
 	const struct seat_block *block = round_block(round, first);
 
 	if (block == NULL)
 		return 0;
-	return block->reported + (round_is_closed(round) ? 0 : block->live);
+
+	uint32_t count = block->reported + (round_is_closed(round) ? 0 : block->live);
+
+	if (round->failed == 0 || round->gangs->len == 0)
+		return count + __builtin_popcount(block->set_aside);
+	for (uint32_t seat = first; seat < first + BLOCK_SEATS; seat++)
+		count += seat_has_failed(round, seat);
+	return count;
 }
 
 /* A round that has shrunk keeps the seats that were taken beyond its new size. */
@@ -231,10 +300,10 @@ static uint32_t seats_to_show(const struct round *round)
 
 	if (round_is_closed(round) && (round->lease_count == 0 || round->stage >= STAGE_PRUNING))
 		return 0;
-	while (end > round->seats && holder_of(round, end - 1) == NULL) {
+	while (end > round->seats && !is_taken(round, end - 1)) {
 		uint32_t first = (end - 1) / BLOCK_SEATS * BLOCK_SEATS;
 
-		end = holders_in_block(round, first) == 0 ? first : end - 1;
+		end = taken_in_block(round, first) == 0 ? first : end - 1;
 	}
 	return MAX(end, round->seats);
 }
@@ -243,16 +312,16 @@ static uint32_t seats_to_show(const struct round *round)
 static const GList *first_binding_from(const struct round *round, uint32_t from)
 {
 	uint32_t end = MIN(from, round->seats_made);
-	uint32_t holders = 0;
+	uint32_t taken = 0;
 	uint32_t seat = 0;
 
 	if (round_is_closed(round) || round->bindings.length == 0)
 		return NULL;
 	for (; seat + BLOCK_SEATS <= end; seat += BLOCK_SEATS)
-		holders += holders_in_block(round, seat);
+		taken += taken_in_block(round, seat);
 	for (; seat < end; seat++)
-		holders += holder_of(round, seat) != NULL;
-	return g_queue_peek_nth_link((GQueue *)&round->bindings, from - holders);
+		taken += is_taken(round, seat);
+	return g_queue_peek_nth_link((GQueue *)&round->bindings, from - taken);
 }
 
 json_t *view_seats(const struct round *round, uint32_t from, uint32_t limit)
@@ -265,7 +334,7 @@ json_t *view_seats(const struct round *round, uint32_t from, uint32_t limit)
 	for (number = from; number < end && number - from < limit; number++) {
 		const struct lease *lease = holder_of(round, number);
 
-		if (lease == NULL && binding != NULL) {
+		if (binding != NULL && !is_taken(round, number)) {
 			lease = binding->data;
 			binding = binding->next;
 		}

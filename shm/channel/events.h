@@ -39,6 +39,8 @@ struct event {
 			bool failed;
 			uint32_t took_ms;
 			uint32_t stay_ms;
+			uint16_t result_size;
+			uint8_t result[REPORT_RESULT_MAX];
 		} report;
 		struct {
 			struct lease_token lease; /* serial 0: it gives up no lease, only waiting */

@@ -11,6 +11,7 @@
 #include <stdalign.h>
 
 #include "shm/match/match_index.h"
+#include "shm/plan/briefing.h"
 #include "shm/types/fleet_keys.h"
 #include "shm/types/series.h"
 
@@ -30,6 +31,7 @@ struct listing {
 	_Atomic uint32_t general_box;
 	uint16_t constraint_size; /* 0: the job has no private constraint */
 	bool has_limits;          /* series_limits_apply() */
+	/* These three are for version 1 of a cluster's link. Workers go by a lease's briefing. */
 	uint16_t endpoint_size;
 	uint16_t payload_size;
 	uint32_t heartbeat_ms; /* heartbeat_timeout, or 0 */
@@ -66,14 +68,13 @@ static inline const uint8_t *listing_constraint(const struct listing *listing)
 	return listing->text;
 }
 
-static inline const uint8_t *listing_endpoint(const struct listing *listing)
+static inline struct briefing listing_briefing(const struct listing *listing)
 {
-	return listing->text + listing->constraint_size;
-}
+	const char *endpoint = (const char *)listing->text + listing->constraint_size;
 
-static inline const uint8_t *listing_payload(const struct listing *listing)
-{
-	return listing_endpoint(listing) + listing->endpoint_size;
+	return (struct briefing){endpoint, endpoint + listing->endpoint_size,
+	                         listing->endpoint_size, listing->payload_size,
+	                         listing->heartbeat_ms};
 }
 
 #define PLAN_RUNTIMES_MAX 64

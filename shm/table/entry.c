@@ -277,3 +277,23 @@ struct device_entry *entry_remove(struct region *region, struct device_entry *en
 	history->count--;
 	return entry_shrink(region, entry);
 }
+
+struct briefing lease_briefing(const struct device_lease *lease)
+{
+	const struct round_listing *round = lease->round;
+
+	if (round->has_briefed_leases) {
+		const struct briefing *own = ((const struct briefed_lease *)lease)->briefing;
+
+		return own != NULL ? *own : (struct briefing){0};
+	}
+
+	const struct briefing_version *version =
+		briefing_version_of(round->briefings, lease->token.serial);
+	const struct seat_payloads *payloads = round->payloads;
+	struct briefing briefing = version != NULL ? version->briefing : (struct briefing){0};
+
+	if (payloads != NULL && lease->seat < payloads->count)
+		briefing.payload = seat_payload(payloads, lease->seat, &briefing.payload_size);
+	return briefing;
+}

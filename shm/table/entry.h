@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 #include <stddef.h>
 
+#include "shm/plan/briefing.h"
 #include "shm/types/device.h"
 #include "shm/types/lease.h"
 
@@ -24,6 +25,10 @@ struct round_listing {
 	const struct listing *_Atomic listing; /* good only while a lease is live */
 	/* 0 while the round is open. Then, until when the devices that it cut short must rest. */
 	_Atomic int64_t rests_until;
+	/* Read these with lease_briefing(). Either may be NULL. */
+	_Atomic(struct briefing_version *) briefings;
+	_Atomic(const struct seat_payloads *) payloads;
+	bool has_briefed_leases; /* in place of those two */
 };
 
 /* All of a lease that changes. It is one word, so that a worker never reads half of a change. */
@@ -33,6 +38,7 @@ struct lease_status {
 	unsigned reason : 8; /* enum gone_reason, when LEASE_ENDED */
 	unsigned state : 3;  /* enum lease_state */
 	bool bars_round : 1; /* a tombstone that keeps the device out of this round */
+	unsigned report : 2; /* enum report_state; read it with lease_report_state() */
 	bool is_shown : 1;   /* until it is, the lease does not exist for workers */
 };
 
@@ -53,6 +59,13 @@ struct device_lease {
 	uint16_t turn;
 };
 
+/* A cluster's node is sent neither a round's versions nor its payloads, so each lease has its own.
+ */
+struct briefed_lease {
+	struct device_lease lease;
+	_Atomic(const struct briefing *) briefing; /* NULL if it was never live here */
+};
+
 /* NULL stands for a device that is not in the table, and every function here takes that. */
 struct device_entry;
 
@@ -70,6 +83,20 @@ static inline struct lease_status lease_status(const struct device_lease *lease)
 	                             .reason = GONE_ROUND_CLOSED,
 	                             .state = LEASE_ENDED,
 	                             .is_shown = status.state != LEASE_BINDING};
+}
+
+/* A briefing goes once its leases are shown as ended. So call this before lease_status(), and
+ * believe it only if the lease is live then. */
+struct briefing lease_briefing(const struct device_lease *lease);
+
+static inline enum report_state lease_report_state(const struct device_lease *lease)
+{
+	/* First, since a confirmation is shown before the end of the round that it completes. */
+	bool is_closed =
+		atomic_load_explicit(&lease->round->rests_until, memory_order_acquire) != 0;
+	enum report_state state = lease_status(lease).report;
+
+	return state == REPORT_PENDING && is_closed ? REPORT_DISCARDED : state;
 }
 
 /* These go by what is decided, and so are for the table's writer. */

@@ -31,6 +31,18 @@ enum gone_reason {
 	GONE_DECLINED = 14, /* offline: the device passed over its binding */
 };
 
+/* Whether the work of a reported lease counts. These are sent in GONE, and never change. */
+enum report_state {
+	REPORT_UNKNOWN = 0, /* the lease is not reported, or this server cannot tell */
+	REPORT_PENDING = 1, /* the job's owner has yet to confirm it */
+	REPORT_COUNTED = 2,
+	REPORT_DISCARDED =
+		3, /* its seat was taken back, or its round closed while it was pending */
+};
+
+/* The most bytes that a device may send with its report. */
+#define REPORT_RESULT_MAX 256
+
 struct lease_token {
 	uint64_t serial; /* from 1, in the order that leases were made */
 	uint64_t secret; /* known to the holder alone */

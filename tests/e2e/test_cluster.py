@@ -107,6 +107,42 @@ def test_percent_draws_the_same_devices_at_every_node_and_under_the_next_leader(
     assert drawn(successor) == expected
 
 
+def test_a_lease_keeps_what_it_was_given_at_every_node(cluster):
+    a, b, c = cluster()
+    b.api.open("job", demand=2, payload="old", heartbeat_timeout=600)
+    leases = [b.device(1, ram=1).join()["lease"]]
+    b.api.patch("/v1/jobs/job", {"payload": "new", "heartbeat_timeout": 900})
+    leases.append(b.device(2, ram=1).join()["lease"])
+
+    def given(node):
+        tasks = [settled(lambda: node.device(n + 1).ping(leases[n])) for n in (0, 1)]
+        return [(task["payload"], task["heartbeat_timeout"]) for task in tasks]
+
+    assert given(c) == [("old", 600), ("new", 900)]
+    a.stop()
+    a.start()
+    await_leader([a, b, c])
+    assert given(a) == given(b) == given(c) == [("old", 600), ("new", 900)]
+
+
+def test_payloads_and_results_pass_through_every_node_and_outlast_the_leader(cluster):
+    a, b, c = cluster()
+    payloads = [f"{seat:500}" for seat in range(16000)]
+    b.api.submit("farm", demand=1, confirm="owner", max_attempts=1, skip_failed=True)
+    b.api.put("/v1/jobs/farm/rounds/1", {"endpoint": "e:1", "payloads": payloads})
+    leases = [c.device(number, ram=1).join()["lease"] for number in (1, 2, 3)]
+    assert settled(lambda: b.device(1).report(leases[0], "--result", "42"))["reply"] == "ok"
+    assert settled(lambda: b.device(2).report(leases[1], "--failed"))["reply"] == "ok"
+    a.stop()
+    await_leader([b, c])
+    for node in b, c:
+        task = settled(lambda: node.device(3).ping(leases[2]))
+        assert (task["endpoint"], task["payload"]) == ("e:1", payloads[2])
+        assert settled(lambda: node.device(1).ping(leases[0]))["report"] == "pending"
+    first, second, last = (c.api.get(f"/v1/jobs/farm/rounds/1/seats/{n}") for n in (0, 1, 15999))
+    assert (first["result"], second["state"], last["payload"]) == ("42", "failed", payloads[-1])
+
+
 @pytest.mark.parametrize("mode", MODES)
 def test_a_gang_forms_across_nodes(cluster, mode):
     nodes = cluster(mode=mode)
@@ -414,7 +450,8 @@ def test_the_link_lets_no_stranger_in(cluster, etcd, keys):
 def test_the_state_moves_to_etcd_and_back(musterd, keys):
     server = musterd(**QUICK)
     alone = dict(server.config)
-    server.api.open("job", demand=3)
+    server.api.submit("job", demand=3)
+    server.api.put("/v1/jobs/job/rounds/1", {"payloads": ["a", "b", "c"]})
     server.ctl("key", "revoke", 9)
     leases = [server.device(number, ram=1).join()["lease"] for number in (1, 2)]
     before = server.api.seats("job"), server.api.get("/v1/jobs/job/key")
@@ -427,11 +464,11 @@ def test_the_state_moves_to_etcd_and_back(musterd, keys):
     assert "in use" in musterd_says("--move-to", "etcd", status=1)
     server.stop()
     assert "--move-to etcd" in musterd_says(status=1)
-    assert "6 records" in musterd_says("--move-to", "etcd")
+    assert "7 records" in musterd_says("--move-to", "etcd")
     server.start()
     other = musterd(**QUICK, cluster=keys | {"node": "other"})
     assert (other.api.seats("job"), other.api.get("/v1/jobs/job/key")) == before
-    assert settled(lambda: other.device(1).report(leases[0]))["reply"] == "ok"
+    assert settled(lambda: other.device(1).report(leases[0], "--result", "42"))["reply"] == "ok"
     server.stop()
     await_leader([other])
     assert "stop all its nodes" in musterd_says("--move-to", "sqlite", status=1)
@@ -443,7 +480,9 @@ def test_the_state_moves_to_etcd_and_back(musterd, keys):
     server.configure()
     assert "cluster" in musterd_says("--move-to", "etcd", status=2)
     server.start()
-    assert [seat["state"] for seat in server.api.seats("job")] == ["reported", "running", "free"]
+    seats = server.api.seats("job")
+    assert [(seat["state"], seat["payload"], seat["result"]) for seat in seats] == [
+        ("reported", "a", "42"), ("running", "b", None), ("free", "c", None)]
     assert server.device(2).report(leases[1])["reply"] == "ok"
     assert server.device(9, ram=1).checkin()["reply"] == "refused"
 

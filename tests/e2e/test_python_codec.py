@@ -45,6 +45,7 @@ REPLIES = {
     "Extended WAIT": (2, _wire.Wait(2500, 1)),
     "OFFER": (2, _wire.Offer(0, 500, [FIRST, _wire.Entry(9, 1, b"second ticket..", b"")])),
     "GONE": (3, _wire.Gone("full")),
+    "Counted GONE": (3, _wire.Gone("reported", "counted")),
     "HOLD": (3, _wire.Hold(LEASE, 7, 3, 250)),
     "ASSIGN": (4, _wire.Assign(LEASE, 7, 3, 9, 5, 2, 1, 4, 600000, 30000, b"example.org:8443",
                                b"model-v7", PROOF)),
@@ -65,7 +66,8 @@ def test_every_vector_is_used():
     assert set(SEALED) <= {*REQUESTS, *REPLIES}
     assert set(PAGE) - {*REQUESTS, *REPLIES} == {
         "Constraint", "Device key", "Signed CHECKIN", "Encrypted ASSIGN", "Encrypted CHECKIN",
-        "Encrypted WAIT", "Versions", "Texts", "Typed CHECKIN", "Typed constraint"}
+        "Encrypted WAIT", "Versions", "Texts", "Typed CHECKIN", "Typed constraint",
+        "REPORT with a result"}
     assert PAGE["Signed CHECKIN"] == SEALED["CHECKIN"]
     assert PAGE["Encrypted ASSIGN"] == SEALED["ASSIGN"]
 
@@ -79,6 +81,12 @@ def test_requests_are_written_as_the_vectors(name):
     assert _wire.write_request(kind, body, **header, key=KEY) == SEALED[name]
     assert _wire.write_request(kind, body, **header, key=KEY, pad_to=9999) == \
         SEALED[name].ljust(1232, b"\0")
+
+
+def test_a_result_is_written_as_its_vector():
+    body = _wire.report(LEASE, True, 42000, 18000, b"no disk")
+    assert _wire.write_request(_wire.Type.REPORT, body, clock=3600, serial=5,
+                               device=DEVICE.bytes) == PAGE["REPORT with a result"]
 
 
 @pytest.mark.parametrize("name", REPLIES)

@@ -16,6 +16,8 @@ enum choice {
 	LEAVE_FIRST = 8,
 	RESUME_FIRST = 16,
 	ENCRYPTED = 32,
+	WITH_RESULT = 64,
+	ASK_FIRST = 128, /* whether its work counts */
 };
 
 /* The protocol's longest delay, with its jitter. */
@@ -33,13 +35,19 @@ struct app {
 
 static void command(struct app *app, uint8_t choices)
 {
+	if (choices & WITH_RESULT)
+		muster_device_set_result(app->device, (const uint8_t[MUSTER_RESULT_MAX]){1},
+		                         app->serial % (MUSTER_RESULT_MAX + 2));
 	if (choices & REPORT_FIRST)
 		muster_device_report(app->device, app->now, MUSTER_DONE);
 	if (choices & LEAVE_FIRST)
 		muster_device_leave(app->device, app->now);
 	if (choices & RESUME_FIRST)
 		muster_device_resume(app->device, app->now, (const uint8_t[MUSTER_LEASE_SIZE]){1});
-	muster_device_join(app->device, app->now);
+	if (choices & ASK_FIRST)
+		muster_device_ask_counted(app->device, app->now);
+	if (muster_device_state(app->device) != MUSTER_ASKING)
+		muster_device_join(app->device, app->now);
 }
 
 /* Whatever the list, a value is sent only as its type, and never if it is private. */
@@ -159,17 +167,20 @@ void fuzz_try(const uint8_t *data, size_t size)
 	muster_session_free(session);
 }
 
-/* A WIRE_REPORT or WIRE_LEAVE among the replies has the app do that first. */
+/* A WIRE_REPORT, WIRE_LEAVE or WIRE_PING among the replies has the app do that first. */
 static void seed_story(const enum wire_type *types)
 {
+	static const uint8_t first[] = {[WIRE_REPORT] = REPORT_FIRST | WITH_RESULT,
+	                                [WIRE_LEAVE] = LEAVE_FIRST,
+	                                [WIRE_PING] = ASK_FIRST};
 	uint8_t story[4096];
 	uint8_t *end = story;
 
 	for (; *types != 0; types++) {
 		uint8_t choices = ADDRESSED | SEALED | (*types == WIRE_OFFER ? ENCRYPTED : 0);
 
-		if (*types == WIRE_REPORT || *types == WIRE_LEAVE)
-			choices |= *types++ == WIRE_REPORT ? REPORT_FIRST : LEAVE_FIRST;
+		if (*types < WIRE_REPLY_BIT)
+			choices |= first[*types++];
 
 		struct sample_datagram reply =
 			*types == WIRE_RETRY ? sample_typed_retry() : sample_reply(*types);
@@ -188,6 +199,7 @@ void fuzz_write_seeds(void)
 		{WIRE_RETRY, WIRE_WAIT, WIRE_OFFER, WIRE_ASSIGN, WIRE_REPORT, WIRE_OK},
 		{WIRE_OFFER, WIRE_HOLD, WIRE_ASSIGN, WIRE_WAIT, WIRE_ASSIGN, WIRE_GONE},
 		{WIRE_OFFER, WIRE_GONE, WIRE_OFFER, WIRE_OK, WIRE_LEAVE, WIRE_HOLD, WIRE_OK},
+		{WIRE_OFFER, WIRE_ASSIGN, WIRE_REPORT, WIRE_OK, WIRE_PING, WIRE_ASSIGN, WIRE_GONE},
 		{WIRE_REFUSED, WIRE_REFUSED, WIRE_REFUSED},
 	};
 

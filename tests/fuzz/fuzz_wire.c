@@ -22,6 +22,10 @@ static void check_rewritten(const uint8_t *read, const uint8_t *written, size_t 
 	REQUIRE(memcmp(&expected, written, WIRE_HEADER_SIZE) == 0);
 	REQUIRE(memcmp(read + WIRE_HEADER_SIZE, written + WIRE_HEADER_SIZE,
 	               body_size - extensions_size) == 0);
+	/* The one that is known may have come after others. */
+	REQUIRE(memmem(read, wire_signed_size(read),
+	               written + wire_signed_size(written) - extensions_size,
+	               extensions_size) != NULL);
 }
 
 static void check_profile(const struct wire_profile *profile)
@@ -53,7 +57,11 @@ static void try_request(const uint8_t *data, size_t size)
 		check_profile(&request.profile);
 	REQUIRE(wire_request_write(&request, 0, written) <= size);
 	REQUIRE(wire_request_write(&request, SIZE_MAX, written) == WIRE_PAYLOAD_MAX);
-	check_rewritten(data, written, 0);
+
+	size_t result_size = request.header.type == WIRE_REPORT ? request.result.size : 0;
+
+	REQUIRE(result_size <= REPORT_RESULT_MAX);
+	check_rewritten(data, written, result_size > 0 ? 4 + result_size : 0);
 
 	struct device_key key = sample_key(&sample_device);
 
@@ -140,6 +148,8 @@ static void check_sealing(struct sample_datagram reply, uint32_t bit)
 /* Those that are written again may have had others before them. */
 static size_t extensions_size(const struct wire_reply *reply)
 {
+	if (reply->header.type == WIRE_GONE)
+		return reply->report_state != REPORT_UNKNOWN ? 5 : 0;
 	return reply->header.type == WIRE_RETRY && reply->types.size > 0 ? 4 + reply->types.size
 	                                                                 : 0;
 }
@@ -161,7 +171,8 @@ static void try_reply(const uint8_t *data, size_t size)
 	else
 		check_rewritten(data, written.bytes, extensions_size(&reply));
 	if (reply.header.type == WIRE_GONE)
-		REQUIRE(wire_gone_name(reply.gone.reason) != NULL);
+		REQUIRE(wire_gone_name(reply.gone.reason) != NULL &&
+		        reply.report_state <= REPORT_DISCARDED);
 	if (reply.header.type == WIRE_OFFER)
 		check_entries(&reply);
 	if (reply.header.type == WIRE_RETRY)
@@ -277,6 +288,16 @@ static void seed_excesses(void)
 	seed_extended(retry, "\1a\1b\1c\1d\1e\1f\1g\1h\1i\1j\1k\1l\1m\1n\1o\1p\1q", 34);
 }
 
+static void seed_known_extensions(void)
+{
+	static const uint8_t too_long[4 + REPORT_RESULT_MAX + 1] = {WIRE_EXTENSION_RESULT, 0, 1, 1};
+
+	seed_extended(sample_request(WIRE_REPORT, 0), "\0\x7f\1\0x\1\0\2\0ok", 11);
+	seed_extended(sample_request(WIRE_REPORT, 0), too_long, sizeof(too_long));
+	seed_extended(sample_reply(WIRE_GONE), "\2\0\1\0\2", 5);
+	seed_extended(sample_reply(WIRE_GONE), "\2\0\1\0\4", 5);
+}
+
 static void seed_keys(void)
 {
 	struct device_key key = sample_key(&sample_device);
@@ -307,6 +328,7 @@ void fuzz_write_seeds(void)
 		seed_variants(sample_reply(type));
 	seed_variants(sample_reply(WIRE_REFUSED));
 	seed_excesses();
+	seed_known_extensions();
 	seed_keys();
 	seed_types();
 }

@@ -58,6 +58,9 @@ def follow_a_released_leader(node: Server, etcd: Member) -> None:
             for then in ANSWERS["pings"]:
                 reply = ping(node, then["device"], then["lease"])
                 assert then["reply"].items() <= reply.items(), then["device"]
+            # The release would open the round, and ignore the payload.
+            refusal = node.api.request("PUT", "/v1/jobs/active/rounds/2", {"payload": "p"})
+            assert refusal.status == 409 and "needs every node" in refusal.text
         finally:
             done.set()
             leader.join()

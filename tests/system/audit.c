@@ -66,6 +66,11 @@ void audit_reply(struct world *world, const struct packet *packet, uint8_t reque
 		return;
 	if (type == WIRE_GONE || type == WIRE_OK)
 		require(!stored_is_live(named));
+	if (type == WIRE_GONE && reply.report_state == REPORT_COUNTED)
+		require(named->record.confirmed || !named->round->job->spec->owner_confirms);
+	if (type == WIRE_GONE && reply.report_state == REPORT_DISCARDED)
+		require(named->record.reason != GONE_UNKNOWN ||
+		        (!named->record.confirmed && named->round->record.state != ROUND_OPEN));
 	if (type == WIRE_OK && request_type == WIRE_REPORT) {
 		require(named->record.state == LEASE_REPORTED ||
 		        named->record.reason == GONE_FAILED);
@@ -127,7 +132,8 @@ static void audit_lease(const struct world *world, const struct lease *lease)
 		        kept->ended == entry->round->record.closed);
 	else
 		require(SAME(state) && SAME(reason) && SAME(ended));
-	require(SAME(confirmed) && SAME(started));
+	require(SAME(confirmed) && SAME(started) && SAME(is_set_aside));
+	require(SAME(result.size) || round_lease(lease_round(lease), kept->seat) != lease);
 	require(SAME(turn) && SAME(took_ms) && SAME(speed));
 	for (uint32_t i = 0; i < list->count; i++)
 		require(values[i] == phone_value(kept->device.bytes[0], list->names[i]));
@@ -158,6 +164,7 @@ static void audit_round(const struct world *world, const struct round *round)
 
 	require(round->held == counts.held && round->running == counts.running);
 	require(round->reported == counts.reported && round->counted == counts.counted);
+	require(round->failed == counts.failed);
 }
 
 static void audit_job(const struct world *world, const struct job *job)

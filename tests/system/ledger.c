@@ -4,6 +4,7 @@
 static void round_free(void *round)
 {
 	g_ptr_array_unref(((struct stored_round *)round)->leases);
+	round_input_free(((struct stored_round *)round)->input);
 	g_free(round);
 }
 
@@ -55,6 +56,19 @@ struct stored_round *ledger_round(const struct ledger *ledger, uint32_t job, uin
 struct stored_lease *ledger_lease(const struct ledger *ledger, uint64_t serial)
 {
 	return g_hash_table_lookup(ledger->leases, GSIZE_TO_POINTER(serial));
+}
+
+const char *stored_payload(const struct stored_lease *lease)
+{
+	const struct round_input *input = lease->round->input;
+	uint16_t size;
+
+	if (input == NULL)
+		return lease->round->job->spec->payload;
+	if (input->payload != NULL)
+		return input->payload;
+	require(lease->record.seat < input->payloads.count);
+	return seat_payload(&input->payloads, lease->record.seat, &size);
 }
 
 void ledger_hear_all(struct ledger *ledger, int64_t now)
@@ -142,6 +156,7 @@ static void check_succession(const struct lease_record *was, const struct lease_
 	require(was->state != LEASE_REPORTED || is->state == LEASE_REPORTED);
 	require(was->started == 0 || is->started == was->started);
 	require(was->ended == 0 || is->ended == was->ended);
+	require(!was->is_set_aside || is->is_set_aside);
 	require(was->reason == GONE_UNKNOWN || is->reason == was->reason);
 }
 
@@ -162,6 +177,11 @@ static void enter_lease(struct world *world, const struct lease_record *record)
 	lease->record = *record;
 	lease->record.values =
 		memcpy(lease->values, record->values, record->value_count * sizeof(double));
+	if (record->result.size > 0)
+		lease->record.result.bytes =
+			memcpy(lease->result, record->result.bytes, record->result.size);
+	world->sights[SAW_RESULT] += record->result.size > 0;
+	world->sights[SAW_SEAT_SET_ASIDE] += record->is_set_aside;
 	world->sights[SAW_REFILLED_SEAT] += record->attempt > 1;
 	world->sights[SAW_EXPIRY] += record->reason == GONE_EXPIRED;
 	world->sights[SAW_SILENCE] += record->reason == GONE_SILENT;
@@ -202,6 +222,18 @@ static void enter_attributes(struct ledger *ledger, const struct change *change)
 		g_array_append_vals(lists, change->attributes, 1);
 }
 
+/* Each is small enough for one record. */
+static void enter_input(const struct ledger *ledger, const struct input_record *record)
+{
+	struct stored_round *round = ledger_round(ledger, record->key.job, record->key.round);
+
+	require(round != NULL && record->key.number == 0);
+	round_input_free(round->input);
+	round->input = round_input_unpack(g_memdup2(record->bytes.bytes, record->bytes.size),
+	                                  record->bytes.size);
+	require(round->input != NULL);
+}
+
 static void enter_revocation(struct ledger *ledger, const struct change *change)
 {
 	struct device_id device = change->erase ? change->key.device : change->revocation->device;
@@ -225,6 +257,8 @@ static void enter(struct world *world, const struct change *change)
 		enter_round(world, change->round);
 	else if (change->kind == RECORD_LEASE)
 		enter_lease(world, change->lease);
+	else if (change->kind == RECORD_INPUT)
+		enter_input(world->ledger, change->input);
 }
 
 static void check(struct world *world, const struct change *change)
@@ -254,6 +288,7 @@ static void check(struct world *world, const struct change *change)
 static void check_old_format(const struct ledger *ledger, const struct change *change)
 {
 	require(change->kind < RECORD_ATTRIBUTES);
+	require(change->kind != RECORD_LEASE || change->erase || change->lease->result.size == 0);
 	if (change->kind != RECORD_ROUND || change->erase || change->round->state == ROUND_OPEN)
 		return;
 
@@ -281,7 +316,7 @@ void ledger_enter(struct world *world, const struct change *changes, size_t coun
 	struct attribute_list list = ledger->server.attributes;
 	bool changes_lists = false;
 
-	for (enum record_kind kind = RECORD_SERVER; kind <= RECORD_ATTRIBUTES; kind++)
+	for (enum record_kind kind = RECORD_SERVER; kind < RECORD_KINDS; kind++)
 		for (size_t i = 0; i < count; i++)
 			if (changes[i].kind == kind)
 				enter(world, &changes[i]);

@@ -16,8 +16,9 @@ struct stored_round {
 	struct round_record record;
 	struct stored_job *job;
 	GPtrArray *leases;
-	uint32_t most_seats; /* that it has had */
-	bool was_closed;     /* by an earlier commit than the one that is being entered */
+	struct round_input *input; /* or NULL */
+	uint32_t most_seats;       /* that it has had */
+	bool was_closed;           /* by an earlier commit than the one that is being entered */
 	bool is_erased;
 };
 
@@ -25,6 +26,7 @@ struct stored_lease {
 	struct lease_record record;
 	struct stored_round *round;
 	double values[DEVICE_ATTRIBUTES_MAX];
+	char result[REPORT_RESULT_MAX];
 	int64_t heard; /* when a worker last told its holder that it lives */
 	bool is_erased;
 };
@@ -43,6 +45,7 @@ struct seat_counts {
 	uint32_t held;
 	uint32_t running;
 	uint32_t reported;
+	uint32_t failed;
 	uint32_t counted; /* in gangs whose members have all finished */
 };
 
@@ -78,6 +81,14 @@ static inline bool share_a_series(const struct job_spec *a, const struct job_spe
 /* series.c */
 void check_series_round(const struct ledger *ledger, const struct stored_round *round);
 void check_series(struct world *world, const struct stored_lease *lease);
+
+/* What a phone reports for the lease with this serial: for some, nothing. */
+static inline struct blob result_of(const uint64_t *serial)
+{
+	return (struct blob){serial, *serial % 2 * sizeof(*serial)};
+}
+
+const char *stored_payload(const struct stored_lease *lease);
 
 /* rules.c: what must hold of a record once the whole of its commit is in. */
 struct seat_counts count_seats(const struct stored_round *round);

@@ -17,7 +17,6 @@ static void submit(struct world *world)
 		"'over_selection': 1.5",
 		"'sched_timeout': 5",
 		"'quorum': 0.5, 'deadline': 3",
-		"'max_attempts': 3",
 		"'confirm': 'owner'",
 		"'private_constraint': {'dataset_size': 100}",
 		"'tenant': 'other'",
@@ -38,6 +37,11 @@ static void submit(struct world *world)
 		if (draw(world, 3) == 0)
 			g_string_append_printf(text, ", %s", extras[i]);
 	series_draw_keys(world, text);
+	if (!world->keeps_old_format && draw(world, 4) == 0)
+		g_string_append_printf(text, ", 'skip_failed': true, 'max_attempts': %d",
+		                       1 + draw(world, 2));
+	else if (draw(world, 3) == 0)
+		g_string_append(text, ", 'max_attempts': 3");
 	g_string_append_c(text, '}');
 	tell(world, "submit as job %u: %s", world->server.core->model.server.next_job, text->str);
 
@@ -81,6 +85,25 @@ static void confirm_a_report(struct core *core, struct round *round)
 	}
 }
 
+/* A round's own payload, one for each seat, or NULL. */
+static struct round_input *draw_input(struct world *world, const struct job *job)
+{
+	int choice = world->keeps_old_format ? 0 : draw(world, 3);
+	uint32_t seats = job->record.spec->gang_size * (1 + draw(world, 2));
+	json_auto_t *body = json_object();
+	struct round_input *input;
+
+	if (choice == 1)
+		json_object_set_new(body, "payload", json_sprintf("r%d", draw(world, 1000)));
+	if (choice == 2)
+		json_object_set_new(body, "payloads", json_array());
+	for (uint32_t seat = 0; choice == 2 && seat < seats; seat++)
+		json_array_append_new(json_object_get(body, "payloads"),
+		                      json_sprintf("s%d", draw(world, 1000)));
+	require(round_input_from_json(body, &input, NULL));
+	return input;
+}
+
 static void look_after(struct world *world, struct job *job)
 {
 	struct core *core = world->server.core;
@@ -90,8 +113,8 @@ static void look_after(struct world *world, struct job *job)
 	if (!world->stormy && series_may_starve(job->record.spec) && draw(world, 20) == 0)
 		core_finish_job(core, job);
 	else if (round == NULL)
-		require(core_open_round(core, job, job->record.rounds_opened + 1, 0, &created,
-		                        NULL) != NULL);
+		require(core_open_round(core, job, job->record.rounds_opened + 1, 0,
+		                        draw_input(world, job), &created, NULL) != NULL);
 	else if (mishap(world, 15))
 		meddle(world, round);
 	else if (round->record.sealed && round->running == 0)

@@ -116,10 +116,16 @@ static void on_event(struct world *world, struct phone *phone, enum muster_event
 
 	require(lease != NULL && lease->record.device.bytes[0] == phone->number);
 	require(lease->record.started != 0);
-	if (event == MUSTER_EVENT_ASSIGNED)
-		require(strcmp(task->payload, lease->round->job->spec->payload) == 0);
-	else
+	if (event != MUSTER_EVENT_ASSIGNED) {
 		require(!stored_is_live(lease));
+		return;
+	}
+	require(strcmp(task->payload, stored_payload(lease)) == 0);
+	world->sights[SAW_OWN_PAYLOAD] += lease->round->record.has_payloads;
+
+	struct blob result = result_of(&token.serial);
+
+	muster_device_set_result(&phone->device.machine, result.bytes, result.size);
 }
 
 static void act(struct world *world, struct phone *phone)

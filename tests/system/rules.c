@@ -31,6 +31,7 @@ struct seat_counts count_seats(const struct stored_round *round)
 		const struct stored_lease *lease = round->leases->pdata[i];
 		const struct lease_record *record = &lease->record;
 
+		counts.failed += record->is_set_aside ? spec->gang_size : 0;
 		if (!holds_seat(lease))
 			continue;
 		require(record->seat < SEATS_MAX);
@@ -62,6 +63,14 @@ void check_job(const struct stored_job *job)
 	require(done < job->spec->total_round || job->record.finished != 0);
 }
 
+static bool has_no_seat_left(const struct stored_round *round, struct seat_counts counts)
+{
+	uint32_t demand = round->record.demand;
+
+	return counts.counted + counts.failed >=
+	       (round->record.has_payloads ? demand : job_spec_seats(round->job->spec, demand));
+}
+
 static void check_closing(const struct stored_round *round, struct seat_counts counts)
 {
 	const struct round_record *record = &round->record;
@@ -70,9 +79,11 @@ static void check_closing(const struct stored_round *round, struct seat_counts c
 	                     record->closed >= record->quorum_met + spec->deadline;
 	bool has_quorum = counts.counted >= job_spec_quorum(spec, record->demand);
 
-	require(record->reported == counts.reported);
+	require(record->reported == counts.reported && record->failed == counts.failed);
+	require(record->failure != FAILURE_MAX_ATTEMPTS || !spec->skip_failed);
 	if (record->state == ROUND_DONE)
-		require(counts.counted >= record->demand || (past_deadline && has_quorum));
+		require(counts.counted >= record->demand || has_no_seat_left(round, counts) ||
+		        (past_deadline && has_quorum));
 	if (record->failure == FAILURE_DEADLINE)
 		require(past_deadline && !has_quorum);
 	if (record->failure == FAILURE_SCHED_TIMEOUT)
@@ -90,8 +101,9 @@ void check_round(const struct stored_round *round)
 		check_closing(round, counts);
 		return;
 	}
-	require(counts.counted < round->record.demand);
-	require(counts.held + counts.running + counts.reported <= round->most_seats);
+	require(counts.counted < round->record.demand && !has_no_seat_left(round, counts));
+	require(counts.held + counts.running + counts.reported + counts.failed <=
+	        round->most_seats);
 	require(counts.held < spec->gang_size);
 	require(spec->concurrency == 0 || counts.held + counts.running <= spec->concurrency);
 }
@@ -110,6 +122,8 @@ static void check_seat(const struct stored_lease *lease)
 		if (other->record.seat / gang_size == record->seat / gang_size &&
 		    other->record.started != 0)
 			ranks_started |= 1U << other->record.seat % gang_size;
+		require(!other->record.is_set_aside || !holds_seat(lease) ||
+		        other->record.seat / gang_size != record->seat / gang_size);
 		if (other == lease || other->record.seat != record->seat)
 			continue;
 		require(!holds_seat(lease) || !holds_seat(other));
@@ -197,6 +211,19 @@ static void check_not_early(const struct stored_lease *lease)
 		                MAX(lease->heard, record->accepted) + spec->heartbeat_timeout);
 }
 
+static void check_outcome(const struct stored_lease *lease)
+{
+	const struct lease_record *record = &lease->record;
+	const struct job_spec *spec = lease->round->job->spec;
+	struct blob sent = result_of(&record->token.serial);
+
+	require(!record->is_set_aside ||
+	        (spec->skip_failed && record->attempt >= spec->max_attempts));
+	require(record->result.size == 0 ||
+	        (record->result.size == sent.size &&
+	         memcmp(record->result.bytes, sent.bytes, sent.size) == 0));
+}
+
 void check_lease(const struct ledger *ledger, const struct stored_lease *lease)
 {
 	require(lease->record.token.serial < ledger->server.next_lease);
@@ -204,4 +231,5 @@ void check_lease(const struct ledger *ledger, const struct stored_lease *lease)
 	check_device(ledger, lease);
 	check_fit(ledger, lease);
 	check_not_early(lease);
+	check_outcome(lease);
 }

@@ -39,7 +39,8 @@ static double bind_round(struct driver *driver, struct job *job, uint32_t number
 {
 	GError *error = NULL;
 	bool created;
-	struct round *round = core_open_round(driver->turn.core, job, number, 0, &created, &error);
+	struct round *round =
+		core_open_round(driver->turn.core, job, number, 0, NULL, &created, &error);
 	double spent = 0;
 
 	if (round == NULL)

@@ -8,6 +8,7 @@ formats_lib = static_library('formats',
   'flags.c',
   'job_file.c',
   'key_file.c',
+  'payload_file.c',
   'text_file.c',
   'yaml_file.c',
   dependencies: [spec_dep, wire_dep, dependency('yaml-0.1'), cc.find_library('csv')])

@@ -139,7 +139,7 @@ int muster_client_step(struct muster_client *client, int64_t timeout)
 }
 
 /* Steps until something happens that the application has to know of. */
-static int run(struct muster_client *client, int64_t timeout)
+static int next_event(struct muster_client *client, int64_t timeout)
 {
 	int64_t deadline = deadline_after(timeout);
 	int event;
@@ -147,9 +147,13 @@ static int run(struct muster_client *client, int64_t timeout)
 	do
 		event = step_until(client, deadline);
 	while (event == MUSTER_EVENT_PROGRESS || event == MUSTER_EVENT_MISSED);
+	return event == MUSTER_EVENT_REFUSED ? -EPROTO : event;
+}
 
-	if (event == MUSTER_EVENT_REFUSED)
-		return -EPROTO;
+static int run(struct muster_client *client, int64_t timeout)
+{
+	int event = next_event(client, timeout);
+
 	if (event == MUSTER_EVENT_LOST)
 		return -ECANCELED;
 	return event < 0 ? event : 0;
@@ -164,7 +168,7 @@ int muster_client_join(struct muster_client *client, int64_t timeout,
 	*task = NULL;
 	if (state == MUSTER_REPORTING || state == MUSTER_LEAVING)
 		return -EBUSY;
-	if (state == MUSTER_IDLE)
+	if (state == MUSTER_IDLE || state == MUSTER_ASKING)
 		muster_device_join(client->device, muster_now());
 	if (state != MUSTER_RUNNING)
 		status = run(client, timeout);
@@ -196,4 +200,18 @@ int muster_client_leave(struct muster_client *client, int64_t timeout)
 {
 	muster_device_leave(client->device, muster_now());
 	return run(client, timeout);
+}
+
+int muster_client_counted(struct muster_client *client, int64_t timeout, int *counted)
+{
+	int event = 0;
+
+	if (muster_device_state(client->device) != MUSTER_ASKING)
+		event = muster_device_ask_counted(client->device, muster_now());
+	if (event == 0)
+		event = next_event(client, timeout);
+	*counted = event == MUSTER_EVENT_COUNTED;
+	if (event == MUSTER_EVENT_LOST)
+		return -ENODATA;
+	return event < 0 ? event : 0;
 }

@@ -36,11 +36,16 @@
 /* So that one damaged or forged reply cannot silence a device for weeks. */
 #define DELAY_MAX_MS 3600000
 
+/* A device that waits for its work to count asks less often as time passes. */
+#define ASKING_PAUSE_MIN_MS 200
+#define ASKING_PAUSE_MAX_MS 10000
+
 /* Each report moves the device's speed this part of the way. */
 #define SPEED_WEIGHT 0.25F
 
 static_assert(MUSTER_DATAGRAM_MAX == WIRE_PAYLOAD_MAX, "muster.h must match the protocol");
 static_assert(MUSTER_LEASE_SIZE == sizeof(struct lease_token), "muster.h must match the protocol");
+static_assert(MUSTER_RESULT_MAX == REPORT_RESULT_MAX, "muster.h must match the protocol");
 static_assert(MUSTER_ID_SIZE == sizeof(struct device_id), "muster.h must match the protocol");
 
 const char *muster_version(void)
@@ -147,7 +152,7 @@ void device_init(struct muster_device *device, struct muster_session *session,
 static void forget_task(struct muster_device *device)
 {
 	if (device->task != NULL)
-		free(device->task);
+		task_free(device->task);
 	device->task = NULL;
 }
 
@@ -219,7 +224,7 @@ int muster_device_set_speed(struct muster_device *device, float speed)
 
 static int start_afresh(struct muster_device *device, bool resumed)
 {
-	if (device->state != MUSTER_IDLE)
+	if (device->state != MUSTER_IDLE && device->state != MUSTER_ASKING)
 		return -EBUSY;
 	forget_task(device);
 	device->resumed = resumed;
@@ -259,6 +264,15 @@ static uint32_t clamp(int64_t time, uint32_t least, uint32_t most)
 	return time < most ? time : most;
 }
 
+int muster_device_set_result(struct muster_device *device, const void *result, size_t size)
+{
+	if (device->state != MUSTER_RUNNING)
+		return -EINVAL;
+	if (size > MUSTER_RESULT_MAX)
+		return -E2BIG;
+	return task_set_result(device->task, result, size) ? 0 : -ENOMEM;
+}
+
 int muster_device_report(struct muster_device *device, int64_t now, enum muster_outcome outcome)
 {
 	if (device->state != MUSTER_RUNNING || (outcome != MUSTER_DONE && outcome != MUSTER_FAILED))
@@ -267,6 +281,17 @@ int muster_device_report(struct muster_device *device, int64_t now, enum muster_
 	device->seat.failed = outcome == MUSTER_FAILED;
 	device->seat.took_ms = device->resumed ? 0 : clamp(now - device->started, 1, UINT32_MAX);
 	ask(device, WIRE_REPORT, now);
+	return 0;
+}
+
+int muster_device_ask_counted(struct muster_device *device, int64_t now)
+{
+	if (device->state != MUSTER_IDLE || device->task == NULL)
+		return -EINVAL;
+	device->state = MUSTER_ASKING;
+	device->started = now;
+	memcpy(&device->seat.lease, device->task->lease, sizeof(device->seat.lease));
+	ask(device, WIRE_PING, now);
 	return 0;
 }
 
@@ -344,6 +369,7 @@ void device_next_request(struct muster_device *device, int64_t now,
 	} else if (device->type == WIRE_REPORT) {
 		request->report = (struct wire_report){device->seat.failed, device->seat.took_ms,
 		                                       stay_ms(device, now)};
+		request->result = task_result(device->task);
 	}
 }
 
@@ -535,6 +561,27 @@ static enum muster_event on_ok(struct muster_device *device, float speed)
 	return finish(device, MUSTER_EVENT_REPORTED);
 }
 
+/* A cluster's node that is behind may still take the lease to be live. */
+static enum muster_event on_report_state(struct muster_device *device, int64_t now,
+                                         const struct wire_reply *reply)
+{
+	if (reply->header.type != WIRE_GONE || reply->report_state == REPORT_PENDING) {
+		uint32_t pause = clamp((now - device->started) / 4, ASKING_PAUSE_MIN_MS,
+		                       ASKING_PAUSE_MAX_MS);
+
+		return ask(device, WIRE_PING, now + jitter(device, pause));
+	}
+	if (reply->report_state == REPORT_COUNTED)
+		return finish(device, MUSTER_EVENT_COUNTED);
+	device->reason = wire_gone_name(reply->gone.reason);
+
+	bool is_known = reply->gone.reason == GONE_REPORTED
+	                        ? reply->report_state == REPORT_DISCARDED
+	                        : strcmp(device->reason, "unknown") != 0;
+
+	return finish(device, is_known ? MUSTER_EVENT_NOT_COUNTED : MUSTER_EVENT_LOST);
+}
+
 /* The outcome of an ACCEPT that was under way when the device was told to leave. */
 static enum muster_event give_back(struct muster_device *device, int64_t now,
                                    const struct wire_reply *reply)
@@ -588,6 +635,8 @@ enum muster_event device_take_reply(struct muster_device *device, int64_t now,
 		return on_wait(device, now, &reply->wait);
 	if (device->state == MUSTER_LEAVING && device->type == WIRE_ACCEPT)
 		return give_back(device, now, reply);
+	if (device->state == MUSTER_ASKING)
+		return on_report_state(device, now, reply);
 
 	switch (type) {
 	case WIRE_OFFER:

@@ -35,7 +35,7 @@ struct muster_device {
 	struct device_key key;
 	uint64_t random;
 	int64_t stay_until;
-	int64_t started; /* when the task was assigned */
+	int64_t started; /* when the task was assigned, or MUSTER_ASKING began */
 	float speed;
 	uint8_t state; /* enum muster_state */
 	bool encrypts; /* it then has a key */

@@ -31,6 +31,7 @@ extern "C" {
 #define MUSTER_ID_SIZE 16
 #define MUSTER_LEASE_SIZE 16
 #define MUSTER_DATAGRAM_MAX 1232
+#define MUSTER_RESULT_MAX 256
 #define MUSTER_NEVER INT64_MAX
 
 /* The library's own version, as in "1.2.3". */
@@ -90,6 +91,7 @@ enum muster_state {
 	MUSTER_RUNNING = 3,   /* has a task, and keeps its lease alive */
 	MUSTER_REPORTING = 4, /* waits for the server to acknowledge its report */
 	MUSTER_LEAVING = 5,
+	MUSTER_ASKING = 6, /* after muster_device_ask_counted() */
 };
 
 enum muster_event {
@@ -101,6 +103,9 @@ enum muster_event {
 	MUSTER_EVENT_LOST = 5,     /* the task was taken away, so stop working on it; now idle */
 	MUSTER_EVENT_LEFT = 6,     /* now idle */
 	MUSTER_EVENT_REFUSED = 7,  /* the server will not talk to this device; now idle */
+	/* These two answer muster_device_ask_counted(); now idle. */
+	MUSTER_EVENT_COUNTED = 8,
+	MUSTER_EVENT_NOT_COUNTED = 9,
 };
 
 enum muster_outcome {
@@ -159,8 +164,18 @@ int muster_device_join(struct muster_device *device, int64_t now);
 int muster_device_resume(struct muster_device *device, int64_t now,
                          const uint8_t lease[MUSTER_LEASE_SIZE]);
 
+/* Copies any bytes, which the task's report will carry to the job's owner, whether it is done or
+ * failed. -EINVAL unless running; -E2BIG beyond MUSTER_RESULT_MAX; -ENOMEM. */
+int muster_device_set_result(struct muster_device *device, const void *result, size_t size);
+
 /* Ends the task, with the time since it was assigned. -EINVAL unless running. */
 int muster_device_report(struct muster_device *device, int64_t now, enum muster_outcome outcome);
+
+/* Asks whether the work of the task that has ended counts, until that is decided: under `confirm:
+ * owner`, a stored report does not count yet. It ends in MUSTER_EVENT_COUNTED or _NOT_COUNTED, or
+ * in _LOST if the server cannot tell, as it may not a minute after the round. Joining or resuming
+ * calls it off. -EINVAL unless idle with a task. */
+int muster_device_ask_counted(struct muster_device *device, int64_t now);
 
 /* Gives up its seat, or its place among the waiting devices. In any state. */
 void muster_device_leave(struct muster_device *device, int64_t now);
@@ -234,6 +249,10 @@ int muster_client_keep_alive(struct muster_client *client, int64_t duration);
 int muster_client_report(struct muster_client *client, enum muster_outcome outcome,
                          int64_t timeout);
 int muster_client_leave(struct muster_client *client, int64_t timeout);
+
+/* Blocks until it is decided whether the work of the task that has ended counts, and sets `counted`
+ * to 1 or 0. -ENODATA: the server cannot tell. See muster_device_ask_counted(). */
+int muster_client_counted(struct muster_client *client, int64_t timeout, int *counted);
 
 #ifdef __cplusplus
 }

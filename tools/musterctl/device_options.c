@@ -167,6 +167,16 @@ static bool read_key(struct device_options *options, const struct invocation *ca
 	                      source);
 }
 
+static bool read_result(const char *text, struct wire_request *request, GError **error)
+{
+	if (text == NULL)
+		return true;
+	request->result = (struct wire_bytes){(const uint8_t *)text, strlen(text)};
+	return request->result.size <= REPORT_RESULT_MAX ||
+	       refuse(error, PROBLEM_INVALID, "--result has %zu bytes, and the most is %d",
+	              request->result.size, REPORT_RESULT_MAX);
+}
+
 static bool read_numbers(struct device_options *options, const struct invocation *call,
                          GError **error)
 {
@@ -191,7 +201,7 @@ static bool read_numbers(struct device_options *options, const struct invocation
 		request->report =
 			(struct wire_report){call->options[OPTION_FAILED] != NULL,
 		                             MIN(took, UINT32_MAX), MIN(stay, STAY_UNLIMITED)};
-	return true;
+	return read_result(call->options[OPTION_RESULT], request, error);
 }
 
 static char *name_of(const char *pair)

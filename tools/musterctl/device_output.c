@@ -69,7 +69,7 @@ static json_t *describe_assign(const struct wire_reply *reply, const struct devi
 		g_error("out of memory");
 	task->deadline = reply->assign.time_left_ms;
 	object = describe_task(task, 0, options);
-	free(task);
+	task_free(task);
 	return object;
 }
 
@@ -121,6 +121,17 @@ json_t *describe_refusal(const char *cause, const struct device_options *options
 		json_pack("{ss ss}", "reason", cause, "advice", wire_refusal_advice(cause)));
 }
 
+static json_t *describe_gone(const struct wire_reply *reply, const struct device_options *options)
+{
+	static const char *const states[] = {[REPORT_PENDING] = "pending",
+	                                     [REPORT_COUNTED] = "counted",
+	                                     [REPORT_DISCARDED] = "discarded"};
+
+	return describe_kind("gone", options,
+	                     json_pack("{ss ss*}", "reason", wire_gone_name(reply->gone.reason),
+	                               "report", states[reply->report_state]));
+}
+
 json_t *describe_reply(const struct wire_reply *reply, const struct device_options *options)
 {
 	switch (reply->header.type) {
@@ -133,9 +144,7 @@ json_t *describe_reply(const struct wire_reply *reply, const struct device_optio
 	case WIRE_HOLD:
 		return describe_hold(&reply->hold, options);
 	case WIRE_GONE:
-		return describe_kind(
-			"gone", options,
-			json_pack("{ss}", "reason", wire_gone_name(reply->gone.reason)));
+		return describe_gone(reply, options);
 	case WIRE_OK:
 		/* json_real() gives NULL for what is not finite. */
 		return describe_kind(

@@ -8,6 +8,9 @@
 
 const struct option_spec option_specs[OPTION_COUNT] = {
 	[OPTION_DEMAND] = {"--demand", "N", "results wanted in this round"},
+	[OPTION_PAYLOAD] = {"--payload", "TEXT", "for this round, in place of the job's"},
+	[OPTION_PAYLOADS] = {"--payloads", "FILE", "a line for each seat, which sets the demand"},
+	[OPTION_ENDPOINT] = {"--endpoint", "TEXT", "for this round, in place of the job's"},
 	[OPTION_ROUND] = {"--round", "N", "this round, from 1, and not the latest"},
 	[OPTION_UNTIL] = {"--until", "STATE", "filled, or closed (the default)"},
 	[OPTION_TIMEOUT] = {"--timeout", "TIME", "give up after this long, such as 90 or 10m"},
@@ -34,6 +37,7 @@ const struct option_spec option_specs[OPTION_COUNT] = {
 	[OPTION_TICKET] = {"--ticket", "TICKET", "from an offer"},
 	[OPTION_LEASE] = {"--lease", "LEASE", "from accept or join"},
 	[OPTION_TOOK] = {"--took", "TIME", "how long the task took"},
+	[OPTION_RESULT] = {"--result", "TEXT", "up to 256 bytes for the job's owner"},
 	[OPTION_STAY] = {"--stay", "TIME", "how long it can wait; by default any time"},
 	[OPTION_SERVER] = {"--server", "HOST:PORT", "by default $MUSTER_SERVER, or 127.0.0.1:7420"},
 	[OPTION_KEY] = {"--key", "KEY", "the id's key, or a file with it; by default $MUSTER_KEY"},

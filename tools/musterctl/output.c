@@ -16,6 +16,7 @@ struct table {
 	const char *key;
 	const struct table_column *columns;
 	size_t column_count;
+	uint32_t used; /* a bit for each column that is to be printed */
 	bool json;
 	bool paged; /* its JSON is then that of one page which holds them all */
 	size_t row_count;
@@ -230,8 +231,12 @@ void table_add(struct table *table, json_t *object)
 		                       item);
 	}
 	for (size_t i = 0; !table->json && i < table->column_count; i++) {
+		const json_t *value = member_at(object, table->columns[i].path);
 		g_autofree char *cell = output_text(object, table->columns[i].path);
 
+		if ((table->columns[i].layout & IF_ANY) == 0 || json_is_string(value) ||
+		    json_number_value(value) != 0)
+			table->used |= 1U << i;
 		add_cell(table, i, cell);
 	}
 	table->row_count++;
@@ -252,9 +257,11 @@ static const char *print_row(const struct table *table, const char *cell)
 {
 	for (size_t i = 0; i < table->column_count; i++, cell += strlen(cell) + 1) {
 		int padding = (int)(table->widths[i] - text_width(cell));
-		bool right = table->columns[i].alignment == ALIGN_RIGHT;
-		bool last = i + 1 == table->column_count;
+		bool right = (table->columns[i].layout & ALIGN_RIGHT) != 0;
+		bool last = table->used >> i == 1;
 
+		if ((table->used >> i & 1) == 0)
+			continue;
 		printf("%*s%s%*s", right ? padding : 0, "", cell,
 		       last ? 0 : COLUMN_GAP + (right ? 0 : padding), "");
 	}

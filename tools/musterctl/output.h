@@ -20,15 +20,16 @@ void output_sentence(json_t *object, const char *sentence);
 /* Such as "[####++....] 40/100 reported, 20 running". The caller frees it. */
 char *output_progress(json_t *round);
 
-enum alignment {
-	ALIGN_LEFT,
-	ALIGN_RIGHT,
+enum column_layout {
+	ALIGN_LEFT = 0,
+	ALIGN_RIGHT = 1,
+	IF_ANY = 2, /* the column is left out if every row has null or 0 there */
 };
 
 struct table_column {
 	const char *heading;
 	const char *path; /* as for member_at() */
-	enum alignment alignment;
+	unsigned layout;  /* of enum column_layout */
 };
 
 /*

@@ -5,6 +5,7 @@
 #include "sched/spec/duration.h"
 #include "sched/spec/job_spec.h"
 #include "sched/spec/value.h"
+#include "tools/formats/payload_file.h"
 #include "tools/libmuster/muster.h"
 #include "tools/musterctl/commands.h"
 
@@ -24,15 +25,11 @@ enum until {
 static const char *const until_words[] = {"filled", "closed", NULL};
 
 static const struct table_column round_columns[] = {
-	{"ROUND", "number", ALIGN_RIGHT},
-	{"STATE", "state", ALIGN_LEFT},
-	{"DEMAND", "demand", ALIGN_RIGHT},
-	{"SEATS", "seats", ALIGN_RIGHT},
-	{"BINDING", "binding", ALIGN_RIGHT},
-	{"HELD", "held", ALIGN_RIGHT},
-	{"RUNNING", "running", ALIGN_RIGHT},
-	{"REPORTED", "reported", ALIGN_RIGHT},
-	{0},
+	{"ROUND", "number", ALIGN_RIGHT},           {"STATE", "state", ALIGN_LEFT},
+	{"DEMAND", "demand", ALIGN_RIGHT},          {"SEATS", "seats", ALIGN_RIGHT},
+	{"BINDING", "binding", ALIGN_RIGHT},        {"HELD", "held", ALIGN_RIGHT},
+	{"RUNNING", "running", ALIGN_RIGHT},        {"REPORTED", "reported", ALIGN_RIGHT},
+	{"FAILED", "failed", ALIGN_RIGHT | IF_ANY}, {0},
 };
 
 static const struct table_column seat_columns[] = {
@@ -44,6 +41,8 @@ static const struct table_column seat_columns[] = {
 	{"TOOK", "took", ALIGN_RIGHT},
 	{"CONFIRMED", "confirmed", ALIGN_LEFT},
 	{"DEVICE", "device", ALIGN_LEFT},
+	{"PAYLOAD", "payload", ALIGN_LEFT | IF_ANY},
+	{"RESULT", "result", ALIGN_LEFT | IF_ANY},
 	{0},
 };
 
@@ -60,6 +59,25 @@ static bool pass_count(const struct invocation *call, enum option_id option, int
 		return false;
 	json_object_set_new(body, name + strlen("--"), json_integer(count));
 	return true;
+}
+
+static bool pass_text(const struct invocation *call, enum option_id option, json_t *body,
+                      GError **error)
+{
+	const char *name = option_specs[option].name;
+
+	return call->options[option] == NULL ||
+	       json_object_set_new(body, name + strlen("--"), json_string(call->options[option])) ==
+	               0 ||
+	       refuse(error, PROBLEM_INVALID, "%s must be UTF-8", name);
+}
+
+static bool pass_payloads(const struct invocation *call, json_t *body, GError **error)
+{
+	const char *path = call->options[OPTION_PAYLOADS];
+
+	return path == NULL ||
+	       json_object_set_new(body, "payloads", payload_file_read(path, error)) == 0;
 }
 
 /* That of --round, or else the latest; with `opening`, the one after a latest that has closed. */
@@ -104,9 +122,9 @@ static void print_summary(json_t *round)
 		output_sentence(round, " ({failure})");
 	if (has_state(round, "open") && json_is_true(json_object_get(round, "sealed")))
 		fputs(" and sealed", stdout);
-	output_sentence(
-		round,
-		": demand {demand}, seats {seats}, running {running}, reported {reported}.\n");
+	output_sentence(round,
+	                ": demand {demand}, seats {seats}, running {running}, reported {reported}");
+	output_sentence(round, count_at(round, "failed") > 0 ? ", failed {failed}.\n" : ".\n");
 }
 
 bool round_open(const struct invocation *call, GError **error)
@@ -114,6 +132,8 @@ bool round_open(const struct invocation *call, GError **error)
 	json_auto_t *body = json_object();
 
 	return pass_count(call, OPTION_DEMAND, ROUND_SEATS_MAX, body, error) &&
+	       pass_text(call, OPTION_PAYLOAD, body, error) &&
+	       pass_text(call, OPTION_ENDPOINT, body, error) && pass_payloads(call, body, error) &&
 	       show_answer(call, call_round(call, "PUT", body, error), print_summary);
 }
 
@@ -213,6 +233,16 @@ bool round_wait(const struct invocation *call, GError **error)
 	              number, call->arguments[0], until_words[until]);
 }
 
+static void print_change(json_t *seat)
+{
+	output_sentence(seat, "seat {seat}  attempt {attempt}  {state}");
+	if (json_is_true(json_object_get(seat, "confirmed")))
+		fputs(", confirmed", stdout);
+	output_sentence(seat, json_is_string(json_object_get(seat, "result"))
+	                              ? "  {device}  {result}\n"
+	                              : "  {device}\n");
+}
+
 static void print_changes(json_t *changes, bool json)
 {
 	size_t index;
@@ -221,13 +251,8 @@ static void print_changes(json_t *changes, bool json)
 	json_array_foreach(json_object_get(changes, "seats"), index, seat) {
 		if (json)
 			output_json(seat, true);
-		else if (json_is_true(json_object_get(seat, "confirmed")))
-			output_sentence(
-				seat,
-				"seat {seat}  attempt {attempt}  {state}, confirmed  {device}\n");
 		else
-			output_sentence(seat,
-			                "seat {seat}  attempt {attempt}  {state}  {device}\n");
+			print_change(seat);
 	}
 }
 

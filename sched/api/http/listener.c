@@ -17,7 +17,8 @@
 
 #define SCHEME "Bearer "
 
-/* A plan may score every job. Any other body is a few words. */
+/* A plan may score every job, and a round may give each seat a payload. Any other body is a few
+ * words. */
 #define DOCUMENT_MAX (8 << 20)
 #define BODY_MAX 4096
 
@@ -189,7 +190,8 @@ static bool check_type(struct command *command)
 
 static bool check_size(struct command *command, uint64_t size)
 {
-	unsigned most = command->route->takes_document ? DOCUMENT_MAX : BODY_MAX;
+	const struct route *route = command->route;
+	unsigned most = route->takes_document || route->takes_input ? DOCUMENT_MAX : BODY_MAX;
 
 	return size <= most || command_refuse(command, MHD_HTTP_CONTENT_TOO_LARGE,
 	                                      "the body must be at most %u bytes", most);

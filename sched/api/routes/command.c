@@ -48,6 +48,7 @@ void command_free(struct command *command)
 	json_decref(command->query);
 	g_free(command->condition);
 	json_decref(command->body);
+	round_input_free(command->input);
 	view_progress_clear(&command->progress);
 	json_decref(command->response);
 	forget_printed(command);
@@ -297,15 +298,25 @@ static struct json_counts count_values(const GString *text)
 static bool check_value_count(struct command *command)
 {
 	struct json_counts counts = count_values(command->upload);
-	unsigned most = command->route->takes_plan ? PLAN_VALUES_MAX : VALUES_MAX;
+	const struct route *route = command->route;
+	unsigned most = route->takes_plan || route->takes_input ? PLAN_VALUES_MAX : VALUES_MAX;
+	unsigned containers = route->takes_plan ? PLAN_CONTAINERS_MAX : VALUES_MAX;
 
 	if (counts.values > most)
 		return command_refuse(command, MHD_HTTP_CONTENT_TOO_LARGE,
 		                      "the body must have at most %u keys and values", most);
-	return counts.containers <= PLAN_CONTAINERS_MAX ||
+	return counts.containers <= containers ||
 	       command_refuse(command, MHD_HTTP_CONTENT_TOO_LARGE,
-	                      "the body must have at most %d lists and objects",
-	                      PLAN_CONTAINERS_MAX);
+	                      "the body must have at most %u lists and objects", containers);
+}
+
+static bool read_input(struct command *command)
+{
+	g_autoptr(GError) error = NULL;
+
+	return !command->route->takes_input ||
+	       round_input_from_json(command->body, &command->input, &error) ||
+	       command_fail(command, error);
 }
 
 bool command_read_body(struct command *command)
@@ -330,5 +341,5 @@ bool command_read_body(struct command *command)
 	if (!json_is_object(command->body))
 		return command_refuse(command, MHD_HTTP_BAD_REQUEST,
 		                      "the body must be one JSON object");
-	return command->route->takes_document || check_keys(command);
+	return command->route->takes_document || (check_keys(command) && read_input(command));
 }

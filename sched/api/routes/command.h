@@ -54,7 +54,8 @@ struct command {
 	struct cursor after;
 	bool purge;
 
-	json_t *body; /* an object; empty if there was none */
+	json_t *body;              /* an object; empty if there was none */
+	struct round_input *input; /* taken out of the body, or NULL */
 
 	bool acts_later;               /* its route could not act yet, and is to be asked again */
 	struct view_progress progress; /* of a long response */

@@ -145,7 +145,8 @@ void open_round(const struct route_args *args)
 	bool created = false;
 
 	if (read_count(args, "demand", ROUND_SEATS_MAX, &demand) &&
-	    core_open_round(args->core, args->job, args->command->round, demand, &created,
+	    core_open_round(args->core, args->job, args->command->round, demand,
+	                    g_steal_pointer(&args->command->input), &created,
 	                    args->error) != NULL &&
 	    created)
 		args->command->status = MHD_HTTP_CREATED;

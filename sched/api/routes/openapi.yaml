@@ -75,7 +75,17 @@ paths:
     put:
       operationId: openRound
       summary: Open the job's next round. 200 means that it was opened before
-      requestBody: {content: {application/json: {schema: {type: object, additionalProperties: false, properties: {demand: *positive}}}}}
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                demand: *positive
+                endpoint: {type: string, maxLength: 255, description: "For this round, in place of the job's"}
+                payload: {type: string, maxLength: 512, description: "For this round, in place of the job's"}
+                payloads: {type: array, minItems: 1, maxItems: 1000000, items: {type: string, maxLength: 512}, description: "One for each seat, which sets the demand"}
       responses: {"201": *round, "200": *round, default: *error}
     patch:
       operationId: changeRound
@@ -392,6 +402,10 @@ components:
         running: *count
         reported: *count
         confirmed: *count
+        failed: {type: integer, minimum: 0, description: Seats that skip_failed has set aside}
+        endpoint: {type: [string, "null"], description: "The round's own"}
+        payload: {type: [string, "null"], description: "The round's own"}
+        has_payloads: *flag
         opened: *number
         age: *number
         waited: *number
@@ -403,11 +417,15 @@ components:
         seat: *count
         attempt: *count
         device: {type: [string, "null"], format: uuid}
-        state: {type: string, enum: [free, binding, held, running, reported]}
+        state: {type: string, enum: [free, binding, held, running, reported, failed]}
         gang: *count
         rank: *count
         confirmed: *flag
         took: *optional_number
+        payload: {type: [string, "null"], description: "The seat's own, in a round with payloads"}
+        reason: {enum: [round_closed, expired, silent, left, failed, revoked, gang_released, null], description: Why its latest attempt was lost}
+        result: {type: [string, "null"], description: "What its latest attempt reported, with U+FFFD for bytes that are not text"}
+        result_base64: {type: [string, "null"], description: "The exact result, if it is not text"}
     SeatPage: {type: object, required: all, properties: {seats: &seats {type: array, items: *seat_schema}, next: *next}}
     Changes: {type: object, required: all, properties: {seats: *seats, cursor: *text, more: *flag, round: *round_schema}}
     Revocation: {type: object, required: all, properties: {device: *device, revoked: *flag}}

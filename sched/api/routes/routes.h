@@ -26,7 +26,7 @@ struct route {
 	route_action *act; /* NULL for a read */
 	route_response *show;
 	const char *parameters[4]; /* of the query, up to a NULL */
-	const char *keys[3];       /* of the body, up to a NULL */
+	const char *keys[5];       /* of the body, up to a NULL */
 	unsigned roles;            /* who may use it besides an admin: a bit for each */
 	enum wait_for wait;        /* what it waits for, unless the query says */
 	bool open;                 /* it needs no token */
@@ -34,6 +34,7 @@ struct route {
 	bool copies_store;         /* it has no `show`, and responds with a backup */
 	bool takes_document;       /* it needs a body, and `act` checks the keys itself */
 	bool takes_plan;           /* that body may have far more values */
+	bool takes_input;          /* the body may have a round's payloads */
 	bool needs_no_core; /* so a node answers it itself, and trouble does not hold it up */
 };
 

@@ -18,6 +18,7 @@ struct pending_event {
 
 struct event_forwarder {
 	struct mirror *mirror;
+	unsigned version;            /* of the link */
 	GQueue pending;              /* oldest first, which is the order of the answers */
 	struct expiring_set sighted; /* by device: the period in which it was last passed on */
 };
@@ -61,6 +62,9 @@ static void pass_event(struct event_forwarder *forwarder, unsigned worker, struc
 	/* The budget must hear of an offer before it hears that it was taken. */
 	if (event->kind == EVENT_ACCEPT && event->accept.job != 0)
 		mirror_send_offer_counts(forwarder->mirror, event->accept.job, frame);
+	/* Version 1 has no place for a result. */
+	if (event->kind == EVENT_REPORT && forwarder->version == 1)
+		event->report.result_size = 0;
 	code_event(NEW_MESSAGE(frame, MESSAGE_EVENT), event);
 	if (has_answer)
 		g_queue_push_tail(&forwarder->pending, g_memdup2(&pending, sizeof(pending)));
@@ -112,12 +116,13 @@ static void drain_sightings(struct event_forwarder *forwarder, unsigned worker, 
 	}
 }
 
-bool event_forwarder_drain(struct event_forwarder *forwarder, GByteArray *frame)
+bool event_forwarder_drain(struct event_forwarder *forwarder, unsigned version, GByteArray *frame)
 {
 	const struct mirror *mirror = forwarder->mirror;
 	size_t events = 0;
 
 	assert(on_thread(mirror->owner));
+	forwarder->version = version;
 	expiring_set_age(&forwarder->sighted, g_get_monotonic_time() / G_TIME_SPAN_MILLISECOND,
 	                 sighting_period(forwarder));
 	for (unsigned worker = 0; worker < mirror->shm->worker_count; worker++) {

@@ -13,8 +13,8 @@ struct event_forwarder *event_forwarder_create(struct mirror *mirror);
 void event_forwarder_destroy(struct event_forwarder *forwarder);
 
 /* Empties the rings into the frame or, while the mirror does not serve, tells the devices to wait.
- * Returns whether there was an event. */
-bool event_forwarder_drain(struct event_forwarder *forwarder, GByteArray *frame);
+ * `version` is the link's. Returns whether there was an event. */
+bool event_forwarder_drain(struct event_forwarder *forwarder, unsigned version, GByteArray *frame);
 
 /* Gives the answer to the oldest event that has had none. Returns false if there is none. */
 bool event_forwarder_answer(struct event_forwarder *forwarder, struct answer *answer);

@@ -16,7 +16,11 @@
 
 /* A lease of a node's device table. It starts as all zeros. */
 struct copied_lease {
-	struct device_lease lease; /* first, so that the table leads back here */
+	/* First, so that the table leads back here. */
+	union {
+		struct device_lease lease;
+		struct briefed_lease briefed;
+	};
 	TAILQ_ENTRY(copied_lease) queued;
 	uint32_t due;        /* of its next look: the low bits of a time in milliseconds */
 	unsigned period : 5; /* the logarithm of its milliseconds, or 0 if it is not watched */

@@ -311,6 +311,18 @@ static bool apply_lease(struct mirror *mirror, struct codec *codec, GError **err
 	return codec->failed ? refuse_malformed(error) : put_lease(mirror, &lease, error);
 }
 
+static bool apply_briefing(struct mirror *mirror, struct codec *codec, GError **error)
+{
+	uint32_t job = code_number(codec, 0, UINT32_MAX);
+	struct briefing briefing = {0};
+
+	code_briefing(codec, &briefing);
+	if (codec->failed || find_job(mirror, job) == NULL)
+		return refuse_malformed(error);
+	table_copy_brief(mirror->table, job, &briefing);
+	return true;
+}
+
 static int compare_serials(const void *a, const void *b)
 {
 	uint64_t first = ((const struct sent_lease *)a)->token.serial;
@@ -381,14 +393,16 @@ static bool apply_closed_round(struct mirror *mirror, struct codec *codec, GErro
 	return true;
 }
 
-static gboolean retire_if_unlisted(void *id G_GNUC_UNUSED, void *value, void *context)
+static gboolean retire_if_unlisted(void *id, void *value, void *context)
 {
 	const struct mirrored_job *job = value;
 	const struct mirror *mirror = context;
 	bool goes = !job->is_listed && job->plan != mirror->plans;
 
-	if (goes)
+	if (goes) {
+		table_copy_brief(mirror->table, GPOINTER_TO_UINT(id), NULL);
 		region_retire(mirror->shm->region, ARENA_PLANS, job->listing);
+	}
 	return goes;
 }
 
@@ -453,6 +467,8 @@ bool mirror_apply(struct mirror *mirror, enum message_kind kind, struct codec *c
 		return apply_device(mirror, codec, error);
 	case MESSAGE_LEASE:
 		return apply_lease(mirror, codec, error);
+	case MESSAGE_BRIEFING:
+		return apply_briefing(mirror, codec, error);
 	case MESSAGE_REVOCATION:
 		return apply_revocation(mirror, codec, error);
 	case MESSAGE_ROUND_CLOSED:

@@ -14,9 +14,16 @@ struct copied_round {
 	size_t leases;
 };
 
+struct copied_briefing {
+	struct briefing briefing; /* first, so that a lease leads back here */
+	size_t references;
+	char text[];
+};
+
 struct table_copy {
 	struct shm *shm;
-	GHashTable *rounds; /* a set of struct copied_round */
+	GHashTable *rounds;    /* a set of struct copied_round */
+	GHashTable *briefings; /* by job: the latest that the leader has sent */
 	struct heartbeat_relay heartbeats;
 	unsigned number; /* of the present copy */
 	enum {
@@ -48,6 +55,7 @@ struct table_copy *table_copy_create(struct shm *shm)
 
 	copy->shm = shm;
 	copy->rounds = g_hash_table_new(hash_round, same_round);
+	copy->briefings = g_hash_table_new(NULL, NULL);
 	heartbeat_relay_init(&copy->heartbeats);
 	return copy;
 }
@@ -69,6 +77,7 @@ static struct round_listing *hold_round(struct table_copy *copy, uint32_t job, u
 			return NULL;
 		held->round.job = job;
 		held->round.number = number;
+		held->round.has_briefed_leases = true;
 		g_hash_table_add(copy->rounds, held);
 	}
 	held->leases++;
@@ -84,6 +93,74 @@ static void release_round(struct table_copy *copy, struct round_listing *round)
 		return;
 	g_hash_table_remove(copy->rounds, held);
 	region_retire(copy->shm->region, ARENA_DEVICES, held);
+}
+
+/* It has one reference. */
+static struct copied_briefing *copy_briefing(const struct briefing *briefing)
+{
+	struct copied_briefing *copied =
+		g_malloc(sizeof(*copied) + briefing->endpoint_size + briefing->payload_size);
+	char *payload = copied->text + briefing->endpoint_size;
+
+	*copied = (struct copied_briefing){*briefing, 1};
+	copied->briefing.endpoint =
+		memcpy(copied->text, briefing->endpoint, briefing->endpoint_size);
+	copied->briefing.payload = memcpy(payload, briefing->payload, briefing->payload_size);
+	return copied;
+}
+
+static void release_briefing(struct table_copy *copy, const struct briefing *briefing)
+{
+	struct copied_briefing *copied = (struct copied_briefing *)briefing;
+
+	if (copied != NULL && --copied->references == 0)
+		region_defer(copy->shm->region, g_free, copied);
+}
+
+void table_copy_brief(struct table_copy *copy, uint32_t job, const struct briefing *briefing)
+{
+	void *id = GUINT_TO_POINTER(job);
+
+	release_briefing(copy, g_hash_table_lookup(copy->briefings, id));
+	if (briefing != NULL)
+		g_hash_table_insert(copy->briefings, id, copy_briefing(briefing));
+	else
+		g_hash_table_remove(copy->briefings, id);
+}
+
+static struct copied_briefing *hold_jobs_briefing(struct table_copy *copy,
+                                                  const struct listing *listing)
+{
+	void *id = GUINT_TO_POINTER(listing->job);
+
+	if (!g_hash_table_contains(copy->briefings, id)) {
+		struct briefing listed = listing_briefing(listing);
+
+		table_copy_brief(copy, listing->job, &listed);
+	}
+
+	struct copied_briefing *held = g_hash_table_lookup(copy->briefings, id);
+
+	held->references++;
+	return held;
+}
+
+/* For a lease that is held or running. Returns its heartbeat timeout. */
+static uint32_t brief_lease(struct table_copy *copy, struct briefed_lease *lease,
+                            const struct sent_lease *sent, const struct listing *listing)
+{
+	const struct briefing *former = lease->briefing;
+
+	if (sent->source == BRIEFING_UNSAID && former != NULL)
+		return former->heartbeat_ms;
+
+	struct copied_briefing *given = sent->source == BRIEFING_OWN
+	                                        ? copy_briefing(&sent->briefing)
+	                                        : hold_jobs_briefing(copy, listing);
+
+	lease->briefing = &given->briefing;
+	release_briefing(copy, former);
+	return given->briefing.heartbeat_ms;
 }
 
 static struct copied_lease *find_lease(const struct table_copy *copy, const struct device_id *id,
@@ -134,6 +211,7 @@ static void drop_lease(struct table_copy *copy, struct copied_lease *dropped)
 	heartbeat_relay_watch(&copy->heartbeats, dropped, 0);
 	device_table_remove(table, lease);
 	release_round(copy, lease->round);
+	release_briefing(copy, dropped->briefed.briefing);
 	region_retire(copy->shm->region, ARENA_DEVICES, dropped);
 }
 
@@ -160,6 +238,7 @@ static void show_lease(struct table_copy *copy, struct device_lease *lease,
 	                  (struct lease_status){.until = CLAMP(sent->until, 0, LEASE_TIME_MAX),
 	                                        .reason = sent->reason,
 	                                        .state = sent->state,
+	                                        .report = sent->report,
 	                                        .bars_round = sent->bars_round});
 }
 
@@ -176,9 +255,11 @@ bool table_copy_put(struct table_copy *copy, const struct sent_lease *sent,
 	if (copied == NULL && (copied = add_lease(copy, sent)) == NULL)
 		return false;
 	copied->copy = copy->number;
-	show_lease(copy, &copied->lease, sent, listing);
 	if (listing != NULL)
-		timeout = sent->state == LEASE_BINDING ? offer_ttl_ms : listing->heartbeat_ms;
+		timeout = sent->state == LEASE_BINDING
+		                  ? offer_ttl_ms
+		                  : brief_lease(copy, &copied->briefed, sent, listing);
+	show_lease(copy, &copied->lease, sent, listing);
 	heartbeat_relay_watch(&copy->heartbeats, copied, timeout);
 	return true;
 }
@@ -281,6 +362,11 @@ void table_copy_report_heartbeats(struct table_copy *copy, GByteArray *frame)
 	heartbeat_relay_report(&copy->heartbeats, frame);
 }
 
+static void free_briefing(void *job G_GNUC_UNUSED, void *briefing, void *context G_GNUC_UNUSED)
+{
+	g_free(briefing);
+}
+
 void table_copy_destroy(struct table_copy *copy)
 {
 	table_copy_restart(copy);
@@ -289,5 +375,7 @@ void table_copy_destroy(struct table_copy *copy)
 		region_flush(copy->shm->region);
 	assert(g_hash_table_size(copy->rounds) == 0);
 	g_hash_table_unref(copy->rounds);
+	g_hash_table_foreach(copy->briefings, free_briefing, NULL);
+	g_hash_table_unref(copy->briefings);
 	g_free(copy);
 }

@@ -16,6 +16,9 @@ struct table_copy *table_copy_create(struct shm *shm);
 /* The workers must have stopped. */
 void table_copy_destroy(struct table_copy *copy);
 
+/* Sets what the job's leases are given from now on, or with NULL forgets that. */
+void table_copy_brief(struct table_copy *copy, uint32_t job, const struct briefing *briefing);
+
 /* Adds or changes a lease, whose serial is not 0. `listing` is its job's, or NULL for a tombstone.
  */
 bool table_copy_put(struct table_copy *copy, const struct sent_lease *sent,

@@ -202,11 +202,11 @@ void uplink_receive(struct uplink *uplink, const struct leadership *leader)
 	                                                    LEADER_PATIENCE_MS * MS);
 }
 
-static void write_command(void *frame, uint64_t number, const char *request)
+static void write_command(void *frame, uint64_t number, const char *request, size_t size)
 {
 	if (request != NULL)
 		code_api_message(NEW_MESSAGE(frame, MESSAGE_COMMAND),
-		                 &(struct api_message){number, TEXT_SPAN(request)});
+		                 &(struct api_message){number, {(const uint8_t *)request, size}});
 	else
 		code_number(NEW_MESSAGE(frame, MESSAGE_CANCEL), number, UINT64_MAX);
 }
@@ -260,10 +260,10 @@ static void send_reports(struct uplink *uplink, uint64_t settings_digest)
 bool uplink_send(struct uplink *uplink, bool leads, uint64_t settings_digest)
 {
 	g_autoptr(GError) fault = NULL;
-	bool busy = event_forwarder_drain(uplink->events, uplink->frame);
+	bool busy = event_forwarder_drain(uplink->events, uplink->version, uplink->frame);
 
 	assert(uplink->link != NULL || !uplink->is_greeted);
-	forwarder_run(uplink->commands, uplink->is_greeted, leads);
+	forwarder_run(uplink->commands, uplink->is_greeted ? uplink->version : 0, leads);
 	if (uplink->link == NULL)
 		return busy;
 	if (uplink->is_greeted)

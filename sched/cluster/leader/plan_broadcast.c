@@ -8,14 +8,16 @@
 /* A job whose listing the nodes have. */
 struct listed_job {
 	GByteArray *message; /* a copy, since the core may free the listing before it is unlisted */
-	uint32_t revision;   /* of that listing */
-	uint64_t plan;       /* the number of the latest that had it */
-	uint32_t live_round; /* the open round of which nodes were sent a live lease, or 0 */
+	GByteArray *briefing; /* the latest MESSAGE_BRIEFING, or NULL */
+	uint32_t revision;    /* of that listing */
+	uint64_t plan;        /* the number of the latest that had it */
+	uint32_t live_round;  /* the open round of which nodes were sent a live lease, or 0 */
 };
 
 static void free_listed_job(void *job)
 {
 	g_byte_array_unref(((struct listed_job *)job)->message);
+	g_clear_pointer(&((struct listed_job *)job)->briefing, g_byte_array_unref);
 	g_free(job);
 }
 
@@ -63,6 +65,33 @@ static struct listed_job *list_job(struct plan_broadcast *broadcast, const struc
 	return job;
 }
 
+/* Nearly all of a round's leases have its newest briefing, so that is sent only as it changes. */
+static void prepare_briefing(const struct plan_broadcast *broadcast, struct listed_job *job,
+                             const struct device_lease *lease, struct sent_lease *sent)
+{
+	struct briefing_version *newest = lease->round->briefings;
+
+	sent->briefing = lease_briefing(lease);
+	sent->source = BRIEFING_OWN;
+	if (lease->round->payloads != NULL ||
+	    briefing_version_of(newest, lease->token.serial) != newest)
+		return;
+	sent->source = BRIEFING_OF_JOB;
+
+	GByteArray *message = empty_scratch(broadcast);
+	struct codec codec = start_message(message, MESSAGE_BRIEFING);
+
+	code_number(&codec, sent->job, UINT32_MAX);
+	code_briefing(&codec, &sent->briefing);
+	if (job->briefing == NULL)
+		job->briefing = g_byte_array_new();
+	if (job->briefing->len == message->len &&
+	    memcmp(job->briefing->data, message->data, message->len) == 0)
+		return;
+	append(g_byte_array_set_size(job->briefing, 0), message);
+	send_to_all(broadcast, message);
+}
+
 /* Returns false if workers do not see the lease. If it is live, its listing goes out now. */
 static bool prepare_lease(struct plan_broadcast *broadcast, const struct device_lease *lease,
                           struct sent_lease *sent)
@@ -71,8 +100,6 @@ static bool prepare_lease(struct plan_broadcast *broadcast, const struct device_
 
 	if (!status.is_shown)
 		return false;
-	if (status.state < LEASE_REPORTED)
-		list_job(broadcast, lease->round->listing)->live_round = lease->round->number;
 	*sent = (struct sent_lease){
 		.device = lease->device,
 		.address = lease->address,
@@ -87,7 +114,16 @@ static bool prepare_lease(struct plan_broadcast *broadcast, const struct device_
 		.bars_round = status.bars_round,
 		.speed = lease->speed,
 		.until = status.until,
+		.report = lease_report_state(lease),
 	};
+	if (status.state >= LEASE_REPORTED)
+		return true;
+
+	struct listed_job *job = list_job(broadcast, lease->round->listing);
+
+	job->live_round = lease->round->number;
+	if (status.state != LEASE_BINDING && broadcast->version > 1)
+		prepare_briefing(broadcast, job, lease, sent);
 	return true;
 }
 
@@ -156,13 +192,23 @@ static void send_lease(struct plan_broadcast *broadcast, const struct device_lea
 	}
 }
 
+/* A whole entry does not say what a lease was given, or whether its work counts. */
+static void send_left_out_leases(struct plan_broadcast *broadcast, const struct device_id *id)
+{
+	send_to_all(broadcast, device_message(broadcast, id));
+	EACH_DEVICE_LEASE(lease, shm_find_device(broadcast->shm, id), 0)
+		if (lease_status(lease).is_shown)
+			send_lease(broadcast, lease);
+}
+
 static void send_revocation(struct plan_broadcast *broadcast, const struct device_id *id)
 {
 	bool is_revoked = shown_as_revoked(shm_find_device(broadcast->shm, id));
 
-	send_to_all(broadcast, !is_revoked && broadcast->has_left_out_leases
-	                               ? device_message(broadcast, id)
-	                               : revocation_message(broadcast, id, is_revoked));
+	if (!is_revoked && broadcast->has_left_out_leases)
+		send_left_out_leases(broadcast, id);
+	else
+		send_to_all(broadcast, revocation_message(broadcast, id, is_revoked));
 }
 
 /* In version 1 the core goes on to show each of the round's leases as ended. */
@@ -328,8 +374,13 @@ void plan_broadcast_add(struct plan_broadcast *broadcast, struct subscriber *sub
 		(struct subscriber){.frame = frame, .has_whole_entries = broadcast->version == 1};
 	g_queue_push_tail(&broadcast->subscribers, subscriber);
 	g_hash_table_iter_init(&each, broadcast->listed);
-	while (g_hash_table_iter_next(&each, NULL, &job))
-		append(frame, ((struct listed_job *)job)->message);
+	while (g_hash_table_iter_next(&each, NULL, &job)) {
+		const struct listed_job *listed = job;
+
+		append(frame, listed->message);
+		if (listed->briefing != NULL)
+			append(frame, listed->briefing);
+	}
 	append(frame, broadcast->plan);
 }
 
@@ -344,7 +395,7 @@ static void copy_step(struct plan_broadcast *broadcast, struct subscriber *subsc
 	struct sent_lease sent;
 
 	if (step.lease != NULL) {
-		if (!subscriber->has_whole_entries && prepare_lease(broadcast, step.lease, &sent))
+		if (broadcast->version > 1 && prepare_lease(broadcast, step.lease, &sent))
 			code_lease(NEW_MESSAGE(subscriber->frame, MESSAGE_LEASE), &sent);
 	} else if (step.entry != NULL && subscriber->has_whole_entries) {
 		append(subscriber->frame, device_message(broadcast, step.device));

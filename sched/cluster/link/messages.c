@@ -216,11 +216,34 @@ void code_entry_lease(struct codec *codec, struct sent_lease *lease)
 		CODE_REAL(codec, lease->speed);
 }
 
+static void code_text(struct codec *codec, const char **text, uint16_t *size, size_t most)
+{
+	struct span span = code_span(codec, (struct span){(const uint8_t *)*text, *size});
+
+	if (span.size > most)
+		codec_fail(codec);
+	*text = (const char *)span.bytes;
+	*size = codec->failed ? 0 : span.size;
+}
+
+void code_briefing(struct codec *codec, struct briefing *briefing)
+{
+	code_text(codec, &briefing->endpoint, &briefing->endpoint_size, JOB_ENDPOINT_MAX);
+	code_text(codec, &briefing->payload, &briefing->payload_size, JOB_PAYLOAD_MAX);
+	CODE(codec, briefing->heartbeat_ms);
+}
+
 void code_lease(struct codec *codec, struct sent_lease *lease)
 {
 	CODE_BYTES(codec, lease->device);
 	CODE_BYTES(codec, lease->address);
 	code_entry_lease(codec, lease);
+	if (lease->state == LEASE_REPORTED)
+		CODE_UP_TO(codec, lease->report, REPORT_DISCARDED);
+	if (lease->state == LEASE_HELD || lease->state == LEASE_RUNNING)
+		CODE_UP_TO(codec, lease->source, BRIEFING_OWN);
+	if (lease->source == BRIEFING_OWN)
+		code_briefing(codec, &lease->briefing);
 }
 
 void code_removed_lease(struct codec *codec, struct removed_lease *lease)
@@ -242,6 +265,22 @@ void code_closed_round(struct codec *codec, struct closed_round *round)
 	CODE_UP_TO(codec, round->rests_until, LEASE_TIME_MAX);
 }
 
+/* The size of a result shares a number with `failed`, so a report without one is as in version 1.
+ */
+static void code_report(struct codec *codec, struct event *event)
+{
+	code_token(codec, &event->report.lease);
+
+	uint64_t both = code_number(codec, 2 * event->report.result_size + event->report.failed,
+	                            2 * REPORT_RESULT_MAX + 1);
+
+	event->report.failed = both % 2 != 0;
+	event->report.result_size = both / 2;
+	CODE(codec, event->report.took_ms);
+	CODE(codec, event->report.stay_ms);
+	code_bytes(codec, event->report.result, event->report.result_size);
+}
+
 void code_event(struct codec *codec, struct event *event)
 {
 	CODE_UP_TO(codec, event->kind, EVENT_DECLINE);
@@ -257,10 +296,7 @@ void code_event(struct codec *codec, struct event *event)
 		code_profile(codec, &event->accept.profile);
 		break;
 	case EVENT_REPORT:
-		code_token(codec, &event->report.lease);
-		CODE(codec, event->report.failed);
-		CODE(codec, event->report.took_ms);
-		CODE(codec, event->report.stay_ms);
+		code_report(codec, event);
 		break;
 	case EVENT_LEAVE:
 		code_token(codec, &event->leave.lease);

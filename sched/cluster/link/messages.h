@@ -51,6 +51,7 @@ enum message_kind {
 	MESSAGE_SERIES_ROUND,   /* a job and its series_round, before its BUDGET_SHARE */
 	MESSAGE_PARTICIPANT,    /* a series, then one of its participants, new or changed */
 	MESSAGE_SERIES_REMOVED, /* a series */
+	MESSAGE_BRIEFING, /* a job's id, then what its next leases with BRIEFING_OF_JOB have */
 
 	MESSAGE_KINDS,
 };
@@ -105,6 +106,14 @@ struct device_head {
 	bool is_revoked;               /* then its only lease is a blank tombstone */
 };
 
+/* Where a node finds what a lease was given. */
+enum briefing_source {
+	BRIEFING_UNSAID, /* it stays; a new lease has its job's, which version 1 has in the listing
+	                  */
+	BRIEFING_OF_JOB,
+	BRIEFING_OWN, /* it follows the lease */
+};
+
 /* A binding, lease or tombstone as workers see it. One of a closed round travels as ended. */
 struct sent_lease {
 	struct device_id device;
@@ -120,6 +129,10 @@ struct sent_lease {
 	bool bars_round;
 	float speed;
 	int64_t until;
+	/* These do not travel in a MESSAGE_DEVICE. */
+	uint8_t report;
+	enum briefing_source source;
+	struct briefing briefing;
 };
 
 struct removed_lease {
@@ -198,6 +211,8 @@ void code_device_head(struct codec *codec, struct device_head *head);
 /* As it follows a device_head, without its device and address. */
 void code_entry_lease(struct codec *codec, struct sent_lease *lease);
 
+/* A briefing that was read points into the frame. */
+void code_briefing(struct codec *codec, struct briefing *briefing);
 void code_lease(struct codec *codec, struct sent_lease *lease);
 void code_removed_lease(struct codec *codec, struct removed_lease *lease);
 void code_revocation(struct codec *codec, struct sent_revocation *revocation);

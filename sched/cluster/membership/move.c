@@ -11,10 +11,26 @@
 static void free_record(void *element)
 {
 	struct change *change = element;
+	const struct table *table = &record_tables[change->kind];
 
 	if (change->kind == RECORD_JOB)
 		job_spec_free(change->job->spec);
+	for (int i = 0; i < table->column_count; i++)
+		if (table->columns[i].type == COLUMN_BLOB)
+			g_free((void *)column_blob(&table->columns[i], change->server)->bytes);
 	g_free((void *)change->server);
+}
+
+static void copy_blobs(const struct table *table, void *record)
+{
+	for (int i = 0; i < table->column_count; i++) {
+		if (table->columns[i].type != COLUMN_BLOB)
+			continue;
+
+		struct blob *blob = column_blob(&table->columns[i], record);
+
+		blob->bytes = g_memdup2(blob->bytes, blob->size);
+	}
 }
 
 /* The record is good only during the call, so the change that is kept points to a copy. */
@@ -29,6 +45,7 @@ static bool add_record(void *context, const struct change *record, GError **erro
 	if (record->kind == RECORD_LEASE)
 		((struct lease_record *)copy)->values =
 			memcpy((uint8_t *)copy + size, record->lease->values, values);
+	copy_blobs(&record_tables[record->kind], copy);
 	g_array_set_size(changes, changes->len + 1);
 	g_array_index(changes, struct change, changes->len - 1) =
 		(struct change){record->kind, .server = copy};

@@ -87,6 +87,7 @@ static void update_round(struct lifecycle *life, struct round *round, const stru
 	}
 	/* A restart forgets this too, so a lower max_attempts holds from a seat's next loss on. */
 	round->worst_attempt = 0;
+	briefings_renew(life->model, round);
 	round_time(life->model, round);
 	round_resize(life, round, round_demand_under(round, former, spec));
 }
@@ -103,12 +104,13 @@ void job_follow_update(struct lifecycle *life, struct job *job, const struct job
 	if (spec->max_failures == 0)
 		job->record.failures = 0;
 	pause_if_failing(model, job);
-	if (spec->cooldown != former->cooldown || spec->reuse != former->reuse)
+	if (spec->cooldown != former->cooldown || spec->reuse != former->reuse ||
+	    spec->owner_confirms != former->owner_confirms)
 		job_begin_reshowing(model, job, former);
 	if (job->open != NULL)
 		update_round(life, job->open, former);
 	else if (spec->total_round > 0 && job->record.rounds_done >= spec->total_round)
 		job_finish(life, job);
 	else if (spec->auto_open)
-		round_open(life, job, spec->demand);
+		round_open(life, job, spec->demand, NULL);
 }

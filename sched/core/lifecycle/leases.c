@@ -54,7 +54,7 @@ static int64_t time_lost_since(const struct lifecycle *life, int64_t since)
 
 int64_t lease_silent_at(const struct lifecycle *life, const struct lease *lease)
 {
-	int64_t timeout = round_spec(lease_round(lease))->heartbeat_timeout;
+	int64_t timeout = lease_version(lease)->record.heartbeat_timeout;
 
 	if (timeout == 0)
 		return NEVER;
@@ -66,8 +66,7 @@ int64_t lease_silent_at(const struct lifecycle *life, const struct lease *lease)
 	return since + timeout + time_lost_since(life, since);
 }
 
-/* Has the lease's block checked by the time that the lease is due. */
-static void lease_set_timer(struct lifecycle *life, const struct lease *lease)
+void lease_set_timer(struct lifecycle *life, const struct lease *lease)
 {
 	struct timer *timer = &round_block(lease_round(lease), lease->shared.seat)->timer;
 	int64_t silent_at = lease_silent_at(life, lease);
@@ -189,6 +188,7 @@ struct lease *lease_grant(struct lifecycle *life, struct round *round, const str
 		return NULL;
 	lease->runtimes = profile->runtimes;
 	attributes_count(model, lease, +1);
+	briefings_count(model, lease, +1);
 	lease_charge(model, lease, +1);
 	seat_give(model, lease);
 	if (former != NULL && !former->is_in_table)
@@ -230,6 +230,7 @@ static void become_tombstone(struct lifecycle *life, struct lease *lease,
 	struct model *model = life->model;
 	struct seat_block *block = round_block(lease_round(lease), lease->shared.seat);
 
+	briefings_count(model, lease, -1);
 	lease_charge(model, lease, -1);
 	lease_announce_end(life, lease, outcome, model->now);
 	lease->state = outcome == MUSTER_TASK_REPORTED ? LEASE_REPORTED : LEASE_ENDED;
@@ -255,6 +256,18 @@ void lease_report(struct lifecycle *life, struct lease *lease, uint32_t took_ms)
 	lease_changed(model, lease);
 }
 
+void lease_keep_result(struct model *model, struct lease *lease, struct blob result)
+{
+	const struct round *round = lease_round(lease);
+
+	if (result.size == 0 || model->keeps_old_format || round->stage >= STAGE_PRUNING ||
+	    round_lease(round, lease->shared.seat) != lease || lease_result(lease).size > 0)
+		return;
+	lease_set_result(lease, result);
+	if (!lease_is_live(lease))
+		lease_changed(model, lease);
+}
+
 void lease_confirm(struct lifecycle *life, struct lease *lease)
 {
 	assert(lease->state == LEASE_REPORTED && lease_holds_seat(lease));
@@ -264,11 +277,31 @@ void lease_confirm(struct lifecycle *life, struct lease *lease)
 	lease_changed(life->model, lease);
 }
 
+/* A gang counts only as a whole, so the rest of it goes with the seat. */
+static void set_aside(struct lifecycle *life, struct lease *lease)
+{
+	struct round *round = lease_round(lease);
+	struct gang *gang = lease_gang(lease);
+	uint32_t size = round_spec(round)->gang_size;
+
+	if (gang != NULL) {
+		gang_release(life, gang);
+		for (uint32_t rank = 0; rank < size; rank++)
+			feed_add(round, gang->number * size + rank);
+		/* Some may have been for its gaps. */
+		if (round->bindings.length > 0)
+			timer_set(life->model, &round->shedding, TIMER_SHEDDING, life->model->now);
+	}
+	seat_set_aside(lease);
+}
+
 void lease_end(struct lifecycle *life, struct lease *lease, enum gone_reason reason)
 {
 	struct model *model = life->model;
 	struct round *round = lease_round(lease);
+	const struct job_spec *spec = round_spec(round);
 	bool is_blameless = reason == GONE_GANG_RELEASED;
+	bool is_lost = lease->started != 0 && !is_blameless;
 
 	assert(!round_is_closed(round) && lease_holds_seat(lease) && reason != GONE_UNKNOWN);
 	seat_count_out(model, lease);
@@ -276,13 +309,17 @@ void lease_end(struct lifecycle *life, struct lease *lease, enum gone_reason rea
 		become_tombstone(life, lease,
 		                 is_blameless ? MUSTER_TASK_CUT_SHORT : MUSTER_TASK_LOST);
 	lease->reason = reason;
-	seat_vacate(lease);
 	lease_changed(model, lease);
 	time_replacement(model, lease_gang(lease));
-	if (lease->started != 0 && !is_blameless) {
-		model->totals.lost++;
-		round->worst_attempt = MAX(round->worst_attempt, lease->shared.attempt);
+	model->totals.lost += is_lost;
+	if (is_lost && spec->skip_failed && spec->max_attempts > 0 &&
+	    lease->shared.attempt >= spec->max_attempts) {
+		set_aside(life, lease);
+		return;
 	}
+	seat_vacate(lease);
+	if (is_lost)
+		round->worst_attempt = MAX(round->worst_attempt, lease->shared.attempt);
 }
 
 void gang_release(struct lifecycle *life, struct gang *gang)
@@ -302,16 +339,16 @@ bool lease_restore(struct lifecycle *life, struct round *round, const struct lea
 	if (lease == NULL)
 		return false;
 	seat_give(model, lease);
+	lease_set_result(lease, record->result);
+	if (record->is_set_aside)
+		seat_set_aside(lease);
 	time_replacement(model, lease_gang(lease));
 	if (record->state == LEASE_REPORTED)
 		job_learn_speed(round->job, record->took_ms, record->speed);
 	if (!in_table)
 		return true;
 	device_table_show(model->shm->devices, &lease->shared, lease_to_show(lease));
-	if (lease_is_live(lease))
-		lease_set_timer(life, lease);
-	else
-		model->tombstones++;
+	model->tombstones += !lease_is_live(lease);
 
 	struct lease *surplus = surplus_tombstone(model, lease);
 

@@ -46,7 +46,11 @@ struct lease *lease_grant(struct lifecycle *life, struct round *round, const str
 void lease_report(struct lifecycle *life, struct lease *lease, uint32_t took_ms);
 void lease_confirm(struct lifecycle *life, struct lease *lease);
 
-/* Frees the lease's seat, whether it is held, running or reported. */
+/* Keeps a report's result, unless the lease has one already or its seat has been given again. A
+ * live lease must go on to end. */
+void lease_keep_result(struct model *model, struct lease *lease, struct blob result);
+
+/* Frees the lease's seat, whether it is held, running or reported, or else sets the seat aside. */
 void lease_end(struct lifecycle *life, struct lease *lease, enum gone_reason reason);
 
 /* Tells the policies and the binder that a lease which was held or running has ended. */
@@ -55,6 +59,9 @@ void lease_announce_end(struct lifecycle *life, const struct lease *lease,
 
 /* When the holder counts as silent, unless a worker hears it first. */
 int64_t lease_silent_at(const struct lifecycle *life, const struct lease *lease);
+
+/* Has the lease's block checked by the time that the lease is due. */
+void lease_set_timer(struct lifecycle *life, const struct lease *lease);
 
 /* A record for the device in the round, with the next serial. It points into `profile`. */
 struct lease_record lease_new_record(struct model *model, const struct round *round,
@@ -121,8 +128,9 @@ void tidying_keep_limits(struct lifecycle *life);
 
 /* progress.c */
 
-/* Opens the job's next round. */
-struct round *round_open(struct lifecycle *life, struct job *job, uint32_t demand);
+/* Opens the job's next round. It takes over `input`, which may be NULL. */
+struct round *round_open(struct lifecycle *life, struct job *job, uint32_t demand,
+                         struct round_input *input);
 
 /* When an open round's sched_timeout began to run, or its deadline. */
 static inline int64_t round_timed_since(const struct round *round)
@@ -174,7 +182,9 @@ void job_note_failure(struct lifecycle *life, struct job *job);
 static inline uint32_t round_demand_under(const struct round *round, const struct job_spec *former,
                                           const struct job_spec *spec)
 {
-	return round->record.demand == former->demand ? spec->demand : round->record.demand;
+	return round->record.demand == former->demand && !round->record.has_payloads
+	               ? spec->demand
+	               : round->record.demand;
 }
 
 /* After the job's spec has replaced `former`. It takes over the listing that was made for it. */

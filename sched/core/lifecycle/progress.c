@@ -25,18 +25,22 @@ void round_time_hold(struct model *model, struct round *round)
 		          model->now + (model->settings.hold_timeout << round->job->failed_holds));
 }
 
-struct round *round_open(struct lifecycle *life, struct job *job, uint32_t demand)
+struct round *round_open(struct lifecycle *life, struct job *job, uint32_t demand,
+                         struct round_input *input)
 {
 	struct model *model = life->model;
 	const struct round_record record = {
 		.job = job->record.id,
 		.number = ++job->record.rounds_opened,
 		.demand = demand,
+		.has_payloads = round_input_seats(input) > 0,
 		.opened = model->now,
 	};
 	struct round *round = round_add(model, job, &record);
 
 	journal_round(model, round);
+	if (input != NULL)
+		input_add(model, round, input);
 	journal_job(model, job);
 	series_number_round(model, round);
 	round_time(model, round);
@@ -49,6 +53,7 @@ struct round *round_open(struct lifecycle *life, struct job *job, uint32_t deman
 
 void round_resume(struct lifecycle *life, struct round *round)
 {
+	briefings_resume(life->model, round);
 	job_info_note_round(round->job, round);
 	feed_restart(&round->feed, round->seats_made);
 	if (round_is_closed(round)) {
@@ -58,10 +63,13 @@ void round_resume(struct lifecycle *life, struct round *round)
 	for (uint32_t seat = 0; seat < round->seats_made; seat++) {
 		struct lease *lease = round_lease(round, seat);
 
-		if (lease != NULL && !lease_holds_seat(lease))
-			seat_vacate(lease);
-		else if (lease != NULL && lease_is_live(lease))
+		if (lease != NULL && lease_is_live(lease)) {
 			lease_charge(life->model, lease, +1);
+			lease_set_timer(life, lease);
+		} else if (lease != NULL && !lease_holds_seat(lease) &&
+		           !seat_has_failed(round, seat)) {
+			seat_vacate(lease);
+		}
 		round->lowest_unused += lease != NULL && round->lowest_unused == seat;
 	}
 	round_time(life->model, round);
@@ -89,12 +97,13 @@ static void note_progress(struct model *model, struct round *round)
 
 void round_changed(struct lifecycle *life, struct round *round)
 {
-	uint32_t max_attempts = round_spec(round)->max_attempts;
+	uint32_t max_attempts =
+		round_spec(round)->skip_failed ? 0 : round_spec(round)->max_attempts;
 
 	assert(round == round->job->open);
 	assert(round->counted <= round->reported && round->confirmed <= round->reported);
 	note_progress(life->model, round);
-	if (round->counted >= round->record.demand) {
+	if (round_has_results(round, round->record.demand)) {
 		round_close(life, round, ROUND_DONE, FAILURE_NONE);
 	} else if (max_attempts > 0 && round->worst_attempt >= max_attempts) {
 		round_close(life, round, ROUND_FAILED, FAILURE_MAX_ATTEMPTS);
@@ -167,7 +176,7 @@ static void advance_job(struct lifecycle *life, struct job *job, const struct ro
 	    (spec->total_round > 0 && record->rounds_done >= spec->total_round))
 		retire(life, job);
 	else if (spec->auto_open)
-		round_open(life, job, spec->demand);
+		round_open(life, job, spec->demand, NULL);
 	else
 		job_changed(life->ranker, job);
 }
@@ -189,6 +198,9 @@ void round_close(struct lifecycle *life, struct round *round, enum round_state s
 	record->reported = round->reported;
 	record->confirmed = round->confirmed;
 	record->seats = model->keeps_old_format ? 0 : round->seats;
+	record->owner_confirmed = record->seats > 0 && round_spec(round)->owner_confirms;
+	record->failed = round->failed;
+	input_note_closed(model, round);
 	journal_round(model, round);
 	job->open = NULL;
 	g_queue_unlink(&model->active, &job->active_node);

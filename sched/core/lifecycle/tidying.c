@@ -150,6 +150,9 @@ static void begin_pruning(struct lifecycle *life, struct round *round)
 		life->readable_seats -= round->lease_count;
 	}
 	feed_restart(&round->feed, 0);
+	briefings_drop(life->model, round);
+	if (round->record.has_payloads)
+		input_drop(life->model, round);
 	begin_stage(life->model, round, STAGE_PRUNING, life->model->now);
 }
 
@@ -180,6 +183,7 @@ static bool expire_tombstones(struct lifecycle *life, struct round *round)
 		if (round_lease(round, round->tidied) != NULL)
 			tombstone_expire(model, round_lease(round, round->tidied));
 	}
+	briefings_drop(model, round);
 	begin_stage(model, round, STAGE_READABLE,
 	            round->record.closed + model->settings.keep.seats);
 	round->readable_node.data = round;

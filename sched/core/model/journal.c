@@ -8,7 +8,7 @@ void journal_init(struct model *model)
 {
 	model->journal =
 		(struct journal){g_array_new(FALSE, FALSE, sizeof(struct change)),
-	                         g_ptr_array_new(), g_array_new(FALSE, FALSE, sizeof(uint64_t))};
+	                         g_ptr_array_new(), g_array_new(FALSE, FALSE, sizeof(uint64_t)), 0};
 	model->sealed = (struct sealed){
 		.changes = g_array_new(FALSE, FALSE, sizeof(struct change)),
 		.copies = g_ptr_array_new_with_free_func(g_free),
@@ -81,6 +81,8 @@ void journal_erase(struct model *model, struct journal_mark *mark, enum record_k
 	} else if (kind == RECORD_ROUND) {
 		erased.key.job = written.round->job;
 		erased.key.number = written.round->number;
+	} else if (kind == RECORD_BRIEFING || kind == RECORD_INPUT) {
+		erased.key.part = *written.part;
 	} else if (kind == RECORD_REVOCATION) {
 		erased.key.device = written.revocation->device;
 	} else if (kind == RECORD_SERIES) {
@@ -163,6 +165,10 @@ static void seal_lease(struct model *model, struct lease *lease)
 	const struct former_attributes *former = lease_former_attributes(model, lease);
 	struct sealed_lease copy = {lease, lease_to_show(lease), lease_record(lease)};
 
+	/* The seat may be given again during the commit, and then this is freed. */
+	if (copy.record.result.size > 0)
+		copy.record.result.bytes =
+			keep_copy(sealed, copy.record.result.bytes, copy.record.result.size);
 	if (former != NULL) {
 		double values[DEVICE_ATTRIBUTES_MAX];
 
@@ -237,6 +243,7 @@ void journal_seal(struct model *model)
 	}
 	g_array_set_size(journal->changes, 0);
 	g_ptr_array_set_size(journal->leases, 0);
+	journal->seals++;
 }
 
 /* Leases come before rounds, or the report that closed one would for a moment seem cut off. */

@@ -76,6 +76,7 @@ struct lease_record lease_record(const struct lease *lease)
 		.reason = is_cut_off ? GONE_ROUND_CLOSED : lease->reason,
 		.turn = shared->turn,
 		.confirmed = lease->confirmed,
+		.is_set_aside = lease_is_set_aside(lease),
 		.took_ms = lease->took_ms,
 		.accepted = lease->accepted,
 		.started = lease->started,
@@ -83,6 +84,7 @@ struct lease_record lease_record(const struct lease *lease)
 		.speed = shared->speed,
 		.value_count = lease->value_count,
 		.values = (double *)lease->values,
+		.result = lease_result(lease),
 	};
 }
 
@@ -90,6 +92,20 @@ struct lease_record lease_record(const struct lease *lease)
 static bool has_served(const struct lease *lease)
 {
 	return !lease_is_live(lease) && lease->started != 0 && lease->reason != GONE_GANG_RELEASED;
+}
+
+static enum report_state report_state(const struct lease *lease)
+{
+	if (lease->state != LEASE_REPORTED)
+		return REPORT_UNKNOWN;
+	if (lease->reason != GONE_UNKNOWN)
+		return REPORT_DISCARDED;
+
+	const struct round *round = lease_round(lease);
+	bool owner_confirms = round->record.seats > 0 ? round->record.owner_confirmed
+	                                              : round_spec(round)->owner_confirms;
+
+	return lease->confirmed || !owner_confirms ? REPORT_COUNTED : REPORT_PENDING;
 }
 
 struct lease_status lease_to_show(const struct lease *lease)
@@ -105,6 +121,7 @@ struct lease_status lease_to_show(const struct lease *lease)
 	return (struct lease_status){.until = MIN(until, LEASE_TIME_MAX),
 	                             .reason = is_cut_off ? GONE_ROUND_CLOSED : lease->reason,
 	                             .state = is_cut_off ? LEASE_ENDED : lease->state,
+	                             .report = report_state(lease),
 	                             .bars_round = has_served(lease) && !spec->reuse};
 }
 

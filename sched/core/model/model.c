@@ -45,11 +45,13 @@ static gboolean free_round(void *number G_GNUC_UNUSED, void *value, void *region
 	}
 	for (uint32_t seat = 0; seat < round->seats_made; seat++)
 		region_free(region, ARENA_DEVICES, round_lease(round, seat));
-	g_ptr_array_set_free_func(round->blocks, g_free);
+	g_ptr_array_set_free_func(round->blocks, seat_block_free);
 	g_ptr_array_set_free_func(round->gangs, g_free);
 	g_ptr_array_unref(round->blocks);
 	g_ptr_array_unref(round->gangs);
 	feed_restart(&round->feed, 0);
+	briefings_free(round);
+	input_free(round->input);
 	g_free(round);
 	return FALSE;
 }
@@ -272,6 +274,9 @@ void round_set_demand(struct round *round, uint32_t demand)
 	round->tasks = (uint32_t)job_spec_tasks(spec, demand);
 	round->seats = (uint32_t)job_spec_seats(spec, demand);
 	round->quorum = job_spec_quorum(spec, demand);
+	/* A spare seat would have no payload. */
+	if (round->record.has_payloads)
+		round->tasks = round->seats = demand;
 }
 
 struct round *round_add(struct model *model, struct job *job, const struct round_record *record)
@@ -294,6 +299,7 @@ struct round *round_add(struct model *model, struct job *job, const struct round
 	if (!round_is_closed(round)) {
 		assert(job->open == NULL && !job_is_finished(job));
 		job->open = round;
+		briefings_renew(model, round);
 		g_queue_push_tail_link(&model->active, &job->active_node);
 	}
 	return round;
@@ -304,6 +310,7 @@ void round_remove(struct model *model, struct round *round)
 	assert(round->stage == STAGE_SUMMARY && round->lease_count == 0);
 	assert(!timer_is_set(&round->timer) && !timer_is_set(&round->shedding));
 	g_tree_remove(round->job->rounds, GUINT_TO_POINTER(round->record.number));
+	input_drop(model, round);
 	journal_erase(model, &round->mark, RECORD_ROUND, &round->record);
 	g_ptr_array_unref(round->blocks);
 	g_ptr_array_unref(round->gangs);

@@ -38,6 +38,7 @@ struct journal {
 	GArray *changes;      /* of struct change: one for each record that is not a lease's */
 	GPtrArray *leases;    /* and bindings */
 	GArray *participants; /* the keys of their records, some more than once */
+	uint64_t seals;
 };
 
 struct sealed_lease {
@@ -106,6 +107,10 @@ struct model {
 
 	GPtrArray *former_attributes; /* oldest first */
 	size_t present_leases;        /* and bindings, whose values are in the server's order */
+
+	size_t payload_bytes;       /* of the inputs that have a payload for each seat */
+	size_t spare_payload_bytes; /* the part of those that is in `spare_inputs` */
+	GQueue spare_inputs;        /* the closed rounds that have such an input, oldest first */
 
 	size_t leases; /* held or running */
 	size_t bindings;
@@ -206,6 +211,19 @@ void seat_count_in(struct model *model, struct lease *lease);
 /* Puts the seat, which this lease has lost, in line to be given again. */
 void seat_vacate(struct lease *lease);
 
+/* In place of that: the seat, and any gang that it is in, are never given again. No lease holds one
+ * of them. */
+void seat_set_aside(struct lease *lease);
+bool seat_has_failed(const struct round *round, uint32_t seat);
+
+/* Only a seat's latest lease has a result, or is set aside. An empty result is none. */
+bool lease_is_set_aside(const struct lease *lease);
+struct blob lease_result(const struct lease *lease);
+void lease_set_result(struct lease *lease, struct blob result);
+
+/* Ignores NULL. */
+void seat_block_free(void *block);
+
 /* Counts the live leases and bindings of a round that has just closed as ended. */
 void round_count_closed(struct model *model, struct round *round);
 
@@ -303,6 +321,47 @@ void attributes_store(struct model *model);
 
 /* Counts a lease in or out of its list, which goes with its last. */
 void attributes_count(struct model *model, const struct lease *lease, int sign);
+
+/* briefings.c: a lease keeps what it was given, as a version on its round. */
+
+/* Gives the open round's next leases what its input and its job now say. No commit is sealed. */
+void briefings_renew(struct model *model, struct round *round);
+
+/* Whether that could be done if the job had this spec. */
+bool briefings_check_space(const struct round *round, const struct job_spec *spec, GError **error);
+
+/* Counts a lease in as it takes its seat, or out as it ends. */
+void briefings_count(struct model *model, const struct lease *lease, int sign);
+
+/* A round's records come in order. Resuming follows once its input and its leases are in. */
+void briefings_restore(struct model *model, struct round *round,
+                       const struct briefing_record *record);
+void briefings_resume(struct model *model, struct round *round);
+
+/* Erases all of a round's, once workers see it closed. */
+void briefings_drop(struct model *model, struct round *round);
+void briefings_free(struct round *round);
+
+/* inputs.c: what an owner gave a round, in memory and in the store. */
+
+/* Past this, closed rounds lose their seats' payloads early, and then new ones are refused. */
+#define PAYLOAD_BYTES_MAX ((size_t)256 << 20)
+
+bool input_check_space(const struct model *model, const struct round_input *input, GError **error);
+
+/* Takes over the input of a round that has just opened. */
+void input_add(struct model *model, struct round *round, struct round_input *input);
+void input_note_closed(struct model *model, struct round *round);
+
+/* The same two as for briefings. False if what is stored is damaged. */
+bool input_restore(struct round *round, const struct input_record *record);
+bool input_resume(struct model *model, struct round *round);
+
+/* Erases any that the round has, once workers see it closed. */
+void input_drop(struct model *model, struct round *round);
+
+/* Ignores NULL. */
+void input_free(void *kept);
 
 /* devices.c: each device's leases, for which the device table is the core's own index. */
 

@@ -10,6 +10,7 @@
 #include "sched/base/pqueue.h"
 #include "sched/core/model/records.h"
 #include "sched/policy/stack.h"
+#include "sched/spec/round_input.h"
 #include "shm/base/invariant.h"
 #include "shm/room/waiting_room.h"
 #include "shm/table/entry.h"
@@ -208,13 +209,20 @@ struct binding {
 
 #define BLOCK_SEATS 16
 
+struct seat_result {
+	uint16_t size;
+	uint8_t bytes[];
+};
+
 /* Neighbouring seats were taken at nearly the same time, so they can share a timer. */
 struct seat_block {
 	struct round *round;
 	struct timer timer;               /* due no later than any of its leases */
 	uint16_t reported;                /* seats that are held by a report */
 	uint16_t live;                    /* leases that are held or running */
+	uint16_t set_aside;               /* a bit for each seat that has used up its attempts */
 	struct lease *seats[BLOCK_SEATS]; /* the latest lease of each, live or not */
+	struct seat_result **results;     /* of those leases; NULL until one has any */
 };
 
 /* Only a job with a gang_size above 1 has these. */
@@ -226,6 +234,7 @@ struct gang {
 	uint32_t confirmed;
 	uint32_t lowest_vacancy; /* no rank below this is free */
 	bool started;
+	bool has_failed;          /* one of its seats is set aside, and so all of them are */
 	GList node;               /* in the round's `vacant` while it has a free seat */
 	struct timer replacement; /* set while it runs with a member missing */
 };
@@ -240,6 +249,31 @@ struct feed {
 	uint32_t in_order; /* it begins with so many seats from 0 up, which take no memory */
 	uint32_t listed;   /* and goes on with so many in `pages` */
 	GPtrArray *pages;  /* of arrays of numbers; NULL while there are none */
+};
+
+/* A version of what a round's leases are given. The record is stored once it has been replaced. */
+struct round_briefing {
+	struct briefing_version shared;
+	struct briefing_record record;
+	struct journal_mark mark;
+	bool is_stored;
+	uint32_t leases;      /* that are live */
+	uint64_t last_ending; /* the number of the seal that has the latest end of one, or 0 */
+	char text[];
+};
+
+struct input_piece {
+	struct input_record record;
+	struct journal_mark mark;
+};
+
+/* A round's input, and the records that it is stored in. */
+struct kept_input {
+	struct round_input *input;
+	GByteArray *loaded; /* in its place, until the core starts */
+	struct input_piece *pieces;
+	uint32_t piece_count;
+	GList spare_node; /* its `data` is set while it is among the model's `spare_inputs` */
 };
 
 /* What remains to be done for a closed round. Each stage may take many steps. */
@@ -260,6 +294,7 @@ struct round {
 	uint32_t seats;
 	uint32_t quorum;
 	uint64_t opening_tick;
+	struct kept_input *input; /* or NULL */
 
 	/* Seats and gangs are made as devices need them, so a large round costs nothing up front.
 	 */
@@ -281,6 +316,7 @@ struct round {
 	uint32_t confirmed;
 	uint32_t counted;           /* seats of gangs whose members have all finished */
 	uint32_t counted_otherwise; /* the same, were the job's `confirm` changed */
+	uint32_t failed;            /* seats that are set aside */
 	uint32_t gaps;              /* free seats in gangs that have started */
 
 	/* lifecycle/ */
@@ -385,15 +421,27 @@ static inline bool round_is_closed(const struct round *round)
 	return round->record.state != ROUND_OPEN;
 }
 
-/* Seats whose work has begun, and is not lost. */
+/* Seats whose work has begun, and is not to be done again. */
 static inline uint32_t round_started(const struct round *round)
 {
-	return round->running + round->reported;
+	return round->running + round->reported + round->failed;
 }
 
 static inline uint32_t round_allocated(const struct round *round)
 {
 	return round->held + round_started(round);
+}
+
+/* So many results, or as many as the seats that are not set aside can still give. */
+static inline bool round_has_results(const struct round *round, uint32_t wanted)
+{
+	return round->counted >= wanted || round->counted + round->failed >= round->seats;
+}
+
+/* NULL if it has none, or no longer has it. */
+static inline const struct round_input *round_input(const struct round *round)
+{
+	return round->input != NULL ? round->input->input : NULL;
 }
 
 static inline bool round_is_filled(const struct round *round)
@@ -488,10 +536,17 @@ static inline uint32_t seat_attempts(const struct lease *latest)
 	return latest != NULL ? latest->shared.attempt - (latest->started == 0) : 0;
 }
 
-/* When a live lease overruns its job's exec_timeout. */
+/* Of a lease that is held or running in an open round. */
+static inline struct round_briefing *lease_version(const struct lease *lease)
+{
+	return (struct round_briefing *)briefing_version_of(lease->shared.round->briefings,
+	                                                    lease->shared.token.serial);
+}
+
+/* When a live lease overruns its exec_timeout. */
 static inline int64_t lease_deadline(const struct lease *lease)
 {
 	if (lease->state != LEASE_RUNNING)
 		return NEVER;
-	return lease->started + round_spec(lease_round(lease))->exec_timeout;
+	return lease->started + lease_version(lease)->record.exec_timeout;
 }

@@ -8,6 +8,12 @@
 #include "shm/plan/plan.h"
 #include "shm/types/lease.h"
 
+/* Bytes that belong to another. */
+struct blob {
+	const void *bytes;
+	size_t size;
+};
+
 struct server_record {
 	int64_t clock;
 	uint32_t next_job;
@@ -64,6 +70,7 @@ struct round_record {
 	enum round_failure failure;
 	uint32_t demand;
 	bool sealed;
+	bool has_payloads; /* one for each seat */
 	int64_t opened;
 	int64_t quorum_met; /* when enough seats were taken, and `deadline` started */
 	int64_t filled;     /* when all were, for the first time */
@@ -72,8 +79,10 @@ struct round_record {
 	uint32_t allocated;
 	uint32_t reported;
 	uint32_t confirmed;
+	uint32_t failed;
 	uint32_t series_round; /* its number among the rounds of its job's series, or 0 */
 	uint32_t seats;        /* 0 in the old format, where it follows from the job */
+	bool owner_confirmed;  /* the job's `confirm`, unless `seats` is 0 */
 	/* How long the running timeout, sched_timeout or deadline, stood still in pauses that are
 	 * over. */
 	int64_t paused_for;
@@ -92,6 +101,7 @@ struct lease_record {
 	enum gone_reason reason;
 	uint16_t turn; /* how many leases the device had in this round before */
 	bool confirmed;
+	bool is_set_aside; /* it was its seat's last attempt, under skip_failed */
 	uint32_t took_ms;
 	int64_t accepted;
 	int64_t started;
@@ -99,6 +109,7 @@ struct lease_record {
 	double speed; /* as the device claimed it, or 0; once reported, as the report showed */
 	uint32_t value_count;
 	double *values; /* the device's public attributes */
+	struct blob result;
 };
 
 /* A device that is shut out. It is its own key. */
@@ -137,6 +148,30 @@ static inline uint64_t participants_key(uint32_t series, uint32_t number)
 	return (uint64_t)series << 32 | number;
 }
 
+/* One of the records that a round has several of. */
+struct round_part {
+	uint32_t job;
+	uint32_t round;
+	uint32_t number;
+};
+
+/* What the round's leases below `end_serial` were given, unless an earlier record covers them.
+ * Later leases have what the round and its job say now. */
+struct briefing_record {
+	struct round_part key;
+	uint64_t end_serial;
+	int64_t exec_timeout;
+	int64_t heartbeat_timeout;
+	struct blob endpoint;
+	struct blob payload;
+};
+
+/* A piece of a round's packed input. They are numbered from 0. */
+struct input_record {
+	struct round_part key;
+	struct blob bytes;
+};
+
 /* Stored: never renumber. */
 enum record_kind {
 	RECORD_SERVER,
@@ -147,9 +182,11 @@ enum record_kind {
 	RECORD_ATTRIBUTES,
 	RECORD_SERIES,
 	RECORD_PARTICIPANTS,
+	RECORD_BRIEFING,
+	RECORD_INPUT,
 };
 
-#define RECORD_KINDS (RECORD_PARTICIPANTS + 1)
+#define RECORD_KINDS (RECORD_INPUT + 1)
 
 static inline size_t record_size(enum record_kind kind)
 {
@@ -162,6 +199,8 @@ static inline size_t record_size(enum record_kind kind)
 		[RECORD_ATTRIBUTES] = sizeof(struct attributes_record),
 		[RECORD_SERIES] = sizeof(struct series_record),
 		[RECORD_PARTICIPANTS] = sizeof(struct participants_record),
+		[RECORD_BRIEFING] = sizeof(struct briefing_record),
+		[RECORD_INPUT] = sizeof(struct input_record),
 	};
 
 	return sizes[kind];
@@ -180,11 +219,15 @@ struct change {
 		const struct attributes_record *attributes;
 		const struct series_record *series;
 		const struct participants_record *participants;
+		const struct briefing_record *briefing;
+		const struct input_record *input;
+		const struct round_part *part; /* either of those two begins with it */
 		struct {
 			uint32_t job;            /* of a job or a round */
 			uint32_t number;         /* of a round or of attributes, or a series' id */
 			uint64_t serial;         /* of a lease, or the key of participants */
 			struct device_id device; /* of a revocation */
+			struct round_part part;  /* of a briefing or an input */
 		} key;
 	};
 };

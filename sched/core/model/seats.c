@@ -72,6 +72,91 @@ void seat_vacate(struct lease *lease)
 		STAILQ_INSERT_TAIL(&lease_round(lease)->vacancies, lease, vacancy);
 }
 
+void seat_set_aside(struct lease *lease)
+{
+	struct round *round = lease_round(lease);
+	struct gang *gang = lease_gang(lease);
+
+	assert(!lease_holds_seat(lease) && !seat_has_failed(round, lease->shared.seat));
+	round_block(round, lease->shared.seat)->set_aside |= 1U << lease->shared.seat % BLOCK_SEATS;
+	round->failed += gang_size_of(round);
+	if (gang == NULL)
+		return;
+	assert(gang->taken == 0);
+	gang->has_failed = true;
+	g_queue_unlink(&round->vacant, &gang->node);
+}
+
+bool seat_has_failed(const struct round *round, uint32_t seat)
+{
+	const struct seat_block *block = round->failed > 0 ? round_block(round, seat) : NULL;
+
+	if (block == NULL || block->seats[seat % BLOCK_SEATS] == NULL)
+		return false;
+	if (gang_size_of(round) == 1)
+		return (block->set_aside >> seat % BLOCK_SEATS & 1) != 0;
+	return ((struct gang *)round->gangs->pdata[seat / gang_size_of(round)])->has_failed;
+}
+
+/* NULL unless the lease is the latest of its seat. */
+static struct seat_block *block_of(const struct lease *lease)
+{
+	struct seat_block *block = round_block(lease_round(lease), lease->shared.seat);
+
+	return block != NULL && block->seats[lease->shared.seat % BLOCK_SEATS] == lease ? block
+	                                                                                : NULL;
+}
+
+bool lease_is_set_aside(const struct lease *lease)
+{
+	const struct seat_block *block = block_of(lease);
+
+	return block != NULL && (block->set_aside >> lease->shared.seat % BLOCK_SEATS & 1) != 0;
+}
+
+struct blob lease_result(const struct lease *lease)
+{
+	const struct seat_block *block = block_of(lease);
+	const struct seat_result *result =
+		block != NULL && block->results != NULL
+			? block->results[lease->shared.seat % BLOCK_SEATS]
+			: NULL;
+
+	return result != NULL ? (struct blob){result->bytes, result->size} : (struct blob){0};
+}
+
+void lease_set_result(struct lease *lease, struct blob result)
+{
+	struct seat_block *block = block_of(lease);
+
+	assert(block != NULL && result.size <= REPORT_RESULT_MAX);
+	if (block->results == NULL && result.size == 0)
+		return;
+	if (block->results == NULL)
+		block->results = g_new0(struct seat_result *, BLOCK_SEATS);
+
+	struct seat_result **kept = &block->results[lease->shared.seat % BLOCK_SEATS];
+
+	g_clear_pointer(kept, g_free);
+	if (result.size == 0)
+		return;
+	*kept = g_malloc(sizeof(**kept) + result.size);
+	(*kept)->size = result.size;
+	memcpy((*kept)->bytes, result.bytes, result.size);
+}
+
+void seat_block_free(void *block)
+{
+	struct seat_result **results = block != NULL ? ((struct seat_block *)block)->results : NULL;
+
+	if (results != NULL) {
+		for (unsigned i = 0; i < BLOCK_SEATS; i++)
+			g_free(results[i]);
+		g_free(results);
+	}
+	g_free(block);
+}
+
 void seat_give(struct model *model, struct lease *lease)
 {
 	struct round *round = lease_round(lease);
@@ -79,7 +164,7 @@ void seat_give(struct model *model, struct lease *lease)
 	struct lease *former = round_lease(round, seat);
 
 	/* No seat is given twice. */
-	assert(!lease_holds_seat(former));
+	assert(!lease_holds_seat(former) && (former == NULL || !lease_is_set_aside(former)));
 	while (seat >= round->seats_made)
 		add_seats(round);
 	if (round_block(round, seat) == NULL)
@@ -89,8 +174,10 @@ void seat_give(struct model *model, struct lease *lease)
 		assert(former == STAILQ_FIRST(&round->vacancies));
 		STAILQ_REMOVE_HEAD(&round->vacancies, vacancy);
 	}
-	if (former != NULL)
+	if (former != NULL) {
+		lease_set_result(former, (struct blob){0});
 		LIST_INSERT_HEAD(&round->superseded, former, superseded);
+	}
 	round_block(round, seat)->seats[seat % BLOCK_SEATS] = lease;
 	round->lease_count++;
 	seat_count_in(model, lease);
@@ -119,7 +206,7 @@ void seat_free_memory(struct round *round, uint32_t seat)
 	bool is_last = seat + 1 == round->seats_made;
 
 	if (is_last || (seat + 1) % BLOCK_SEATS == 0)
-		g_free(g_steal_pointer(&round->blocks->pdata[seat / BLOCK_SEATS]));
+		seat_block_free(g_steal_pointer(&round->blocks->pdata[seat / BLOCK_SEATS]));
 	if (size > 1 && (seat + 1) % size == 0)
 		g_free(g_steal_pointer(&round->gangs->pdata[seat / size]));
 	if (!is_last)

@@ -58,8 +58,8 @@ static void describe_open_round(struct muster_job *info, const struct round *rou
 	info->reported = round->reported;
 	info->free = round_free(round);
 	info->partial = round_partial(round);
-	info->incomplete = round->tasks - MIN(round->counted, round->tasks);
-	info->total = info->allocated + info->binding - round->counted;
+	info->incomplete = round->tasks - MIN(round->counted + round->failed, round->tasks);
+	info->total = info->allocated + info->binding - round->counted - round->failed;
 	info->in_use = round_in_use(round);
 }
 

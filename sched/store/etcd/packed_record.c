@@ -14,6 +14,13 @@ static size_t append_big_endian(uint8_t *key, size_t at, uint64_t value, size_t 
 	return at + size;
 }
 
+static size_t pack_part(const struct round_part *part, uint8_t key[KEY_MAX])
+{
+	append_big_endian(key, 1, part->job, 4);
+	append_big_endian(key, 5, part->round, 4);
+	return append_big_endian(key, 9, part->number, 4);
+}
+
 static size_t pack_key(const struct change *change, uint8_t key[KEY_MAX])
 {
 	bool erase = change->erase;
@@ -35,6 +42,9 @@ static size_t pack_key(const struct change *change, uint8_t key[KEY_MAX])
 		memcpy(key + 1, erase ? &change->key.device : &change->revocation->device,
 		       sizeof(struct device_id));
 		return KEY_MAX;
+	case RECORD_BRIEFING:
+	case RECORD_INPUT:
+		return pack_part(erase ? &change->key.part : change->part, key);
 	case RECORD_ATTRIBUTES:
 		return append_big_endian(
 			key, 1, erase ? change->key.number : change->attributes->number, 4);

@@ -74,7 +74,22 @@ static const char *const migrations[] = {
 	"ALTER TABLE jobs ADD deleted INTEGER NOT NULL DEFAULT 0;"
 	"ALTER TABLE jobs ADD forgotten INTEGER NOT NULL DEFAULT 0;"
 	"ALTER TABLE rounds ADD seats INTEGER NOT NULL DEFAULT 0;"
-	"ALTER TABLE rounds ADD paused_for INTEGER NOT NULL DEFAULT 0;",
+	"ALTER TABLE rounds ADD paused_for INTEGER NOT NULL DEFAULT 0;"
+	"ALTER TABLE rounds ADD COLUMN owner_confirmed INTEGER NOT NULL DEFAULT 0;"
+	"ALTER TABLE rounds ADD COLUMN failed INTEGER NOT NULL DEFAULT 0;"
+	"ALTER TABLE rounds ADD COLUMN has_payloads INTEGER NOT NULL DEFAULT 0;"
+
+	"CREATE TABLE briefings (\n"
+	"  job INTEGER NOT NULL, round INTEGER NOT NULL, number INTEGER NOT NULL,\n"
+	"  end_serial INTEGER NOT NULL, exec_timeout INTEGER NOT NULL,\n"
+	"  heartbeat_timeout INTEGER NOT NULL, endpoint BLOB NOT NULL, payload BLOB NOT NULL,\n"
+	"  PRIMARY KEY (job, round, number)\n"
+	") STRICT, WITHOUT ROWID;"
+
+	"CREATE TABLE inputs (\n"
+	"  job INTEGER NOT NULL, round INTEGER NOT NULL, number INTEGER NOT NULL,\n"
+	"  bytes BLOB NOT NULL, PRIMARY KEY (job, round, number)\n"
+	") STRICT;",
 };
 
 #define NEWEST_FORMAT ((int)G_N_ELEMENTS(migrations))

@@ -92,6 +92,12 @@ static int bind_column(sqlite3_stmt *statement, int index, const struct column *
 		return sqlite3_bind_blob64(statement, index,
 		                           (const uint8_t *)record + column->offset, column->size,
 		                           SQLITE_STATIC);
+	if (column->type == COLUMN_BLOB) {
+		const struct blob *blob = column_blob(column, record);
+
+		return sqlite3_bind_blob64(statement, index, blob->bytes ?: "", blob->size,
+		                           SQLITE_STATIC);
+	}
 	return sqlite3_bind_text(statement, index, column_text(column, record), -1, g_free);
 }
 
@@ -111,6 +117,11 @@ static bool bind_key(sqlite3_stmt *statement, const struct change *change)
 	case RECORD_REVOCATION:
 		return sqlite3_bind_blob(statement, 1, &change->key.device,
 		                         sizeof(change->key.device), SQLITE_STATIC) == SQLITE_OK;
+	case RECORD_BRIEFING:
+	case RECORD_INPUT:
+		return sqlite3_bind_int64(statement, 1, change->key.part.job) == SQLITE_OK &&
+		       sqlite3_bind_int64(statement, 2, change->key.part.round) == SQLITE_OK &&
+		       sqlite3_bind_int64(statement, 3, change->key.part.number) == SQLITE_OK;
 	case RECORD_ATTRIBUTES:
 	case RECORD_SERIES:
 		return sqlite3_bind_int64(statement, 1, change->key.number) == SQLITE_OK;
@@ -159,6 +170,13 @@ static bool read_column(sqlite3_stmt *select, int index, const struct column *co
 	if (column->type == COLUMN_BYTES)
 		return read_bytes(select, index, (uint8_t *)row + column->offset, column->size,
 		                  error);
+	if (column->type == COLUMN_BLOB) {
+		struct blob *blob = column_blob(column, row);
+
+		blob->bytes = sqlite3_column_blob(select, index) ?: "";
+		blob->size = sqlite3_column_bytes(select, index);
+		return true;
+	}
 	return column_set_text(column, row, (const char *)sqlite3_column_text(select, index),
 	                       error);
 }

@@ -185,6 +185,7 @@ void put_lease(struct fixture *fixture, uint32_t device, struct lease_setup leas
 {
 	struct device_table *table = fixture->shm->devices;
 	struct device_lease *newest = newest_of(fixture, device);
+	const struct listing *listing = fixture->listings[lease.job];
 	struct placed_lease *placed = malloc(sizeof(*placed));
 
 	*placed = (struct placed_lease){
@@ -198,9 +199,12 @@ void put_lease(struct fixture *fixture, uint32_t device, struct lease_setup leas
 	                  .turn = lease.turn},
 		.round = {.job = lease.job,
 	                  .number = lease.round,
-	                  .listing = fixture->listings[lease.job]},
+	                  .listing = listing,
+	                  .briefings = &placed->briefing},
 		.next = fixture->leases,
 	};
+	if (listing != NULL)
+		placed->briefing.briefing = listing_briefing(listing);
 	fixture->leases = placed;
 	if (newest != NULL && newest->token.serial == lease.token.serial)
 		device_table_remove(table, newest);

@@ -50,6 +50,7 @@ struct lease_setup {
 struct placed_lease {
 	struct device_lease lease;
 	struct round_listing round;
+	struct briefing_version briefing;
 	struct placed_lease *next;
 };
 

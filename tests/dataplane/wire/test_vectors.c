@@ -63,6 +63,30 @@ static void the_extended_vector_reads_as_the_plain_one(void **state)
 	assert_same_bytes(&again, &plain);
 }
 
+static void a_result_and_a_report_state_are_as_their_vectors(void **state)
+{
+	struct sample report = vector("REPORT");
+	struct sample gone = vector("GONE");
+	struct sample expected[] = {vector("REPORT with a result"), vector("Counted GONE")};
+	struct sample made;
+	struct wire_request request;
+	struct wire_reply reply;
+
+	(void)state;
+	assert_int_equal(wire_request_read(report.bytes, report.size, &request), WIRE_VALID);
+	assert_int_equal(request.result.size, 0);
+	request.result = (struct wire_bytes){(const uint8_t *)"no disk", 7};
+	made.size = wire_request_write(&request, 0, made.bytes);
+	assert_same_bytes(&made, &expected[0]);
+
+	assert_int_equal(wire_reply_read(gone.bytes, gone.size, &reply), WIRE_VALID);
+	assert_int_equal(reply.report_state, REPORT_UNKNOWN);
+	reply.gone.reason = GONE_REPORTED;
+	reply.report_state = REPORT_COUNTED;
+	made.size = wire_reply_write(&reply, made.bytes);
+	assert_same_bytes(&made, &expected[1]);
+}
+
 static void names_hash_as_in_the_vectors(void **state)
 {
 	struct attribute_list list;
@@ -195,6 +219,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_message_is_written_as_its_vector),
 		cmocka_unit_test(the_extended_vector_reads_as_the_plain_one),
+		cmocka_unit_test(a_result_and_a_report_state_are_as_their_vectors),
 		cmocka_unit_test(names_hash_as_in_the_vectors),
 		cmocka_unit_test(a_constraint_compiles_to_its_vector),
 		cmocka_unit_test(versions_and_texts_have_the_values_of_their_vectors),

@@ -4,7 +4,9 @@ struct row {
 	enum record_kind kind;
 	uint64_t key;
 	struct device_id device; /* the key of a revocation */
+	struct round_part part;  /* the key of a briefing or an input */
 	json_t *spec;
+	void *blobs[2];
 	double values[DEVICE_ATTRIBUTES_MAX];
 	union {
 		struct server_record server;
@@ -15,6 +17,8 @@ struct row {
 		struct attributes_record attributes;
 		struct series_record series;
 		struct participants_record participants;
+		struct briefing_record briefing;
+		struct input_record input;
 	};
 };
 
@@ -28,18 +32,45 @@ static int in_load_order(const void *a, const void *b, void *unused)
 		return first->kind < second->kind ? -1 : 1;
 	if (first->kind == RECORD_REVOCATION)
 		return memcmp(&first->device, &second->device, sizeof(first->device));
+	if (first->key == second->key)
+		return (first->part.number > second->part.number) -
+		       (first->part.number < second->part.number);
 	return (first->key > second->key) - (first->key < second->key);
 }
 
 static void row_free(void *row)
 {
 	json_decref(((struct row *)row)->spec);
+	g_free(((struct row *)row)->blobs[0]);
+	g_free(((struct row *)row)->blobs[1]);
 	g_free(row);
 }
 
 GTree *memory_store_create(void)
 {
 	return g_tree_new_full(in_load_order, NULL, row_free, NULL);
+}
+
+static void keep_blob(struct blob *blob, void **copy)
+{
+	*copy = g_memdup2(blob->bytes, blob->size);
+	blob->bytes = *copy ?: "";
+}
+
+static void copy_part(struct row *row, const struct change *change)
+{
+	row->part = change->erase ? change->key.part : *change->part;
+	row->key = ((uint64_t)row->part.job << 32) + row->part.round;
+	if (change->erase)
+		return;
+	if (change->kind == RECORD_INPUT) {
+		row->input = *change->input;
+		keep_blob(&row->input.bytes, &row->blobs[0]);
+	} else {
+		row->briefing = *change->briefing;
+		keep_blob(&row->briefing.endpoint, &row->blobs[0]);
+		keep_blob(&row->briefing.payload, &row->blobs[1]);
+	}
 }
 
 static struct row *copy_of(const struct change *change)
@@ -50,6 +81,8 @@ static struct row *copy_of(const struct change *change)
 	if (change->kind == RECORD_REVOCATION) {
 		row->device = change->erase ? change->key.device : change->revocation->device;
 		row->revocation.device = row->device;
+	} else if (change->kind == RECORD_BRIEFING || change->kind == RECORD_INPUT) {
+		copy_part(row, change);
 	} else if (change->erase) {
 		row->key =
 			change->key.serial + ((uint64_t)change->key.job << 32) + change->key.number;
@@ -76,6 +109,7 @@ static struct row *copy_of(const struct change *change)
 		row->key = row->lease.token.serial;
 		memcpy(row->values, row->lease.values, row->lease.value_count * sizeof(double));
 		row->lease.values = row->values;
+		keep_blob(&row->lease.result, &row->blobs[0]);
 	}
 	return row;
 }
@@ -107,4 +141,14 @@ bool memory_store_load(GTree *store, store_visitor *visit, void *context, GError
 			return false;
 	}
 	return true;
+}
+
+size_t memory_store_count(GTree *store, enum record_kind kind)
+{
+	size_t count = 0;
+
+	for (GTreeNode *node = g_tree_node_first(store); node != NULL;
+	     node = g_tree_node_next(node))
+		count += ((struct row *)g_tree_node_value(node))->kind == kind;
+	return count;
 }

@@ -6,3 +6,4 @@
 GTree *memory_store_create(void);
 void memory_store_commit(GTree *store, const struct change *changes, size_t count);
 bool memory_store_load(GTree *store, store_visitor *visit, void *context, GError **error);
+size_t memory_store_count(GTree *store, enum record_kind kind);

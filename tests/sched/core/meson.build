@@ -15,6 +15,7 @@ unit_tests += {'sched/base/expiring_set': [base_dep], 'sched/core/fleet/supply':
 # The policies, the turn and the views are tested through the core, on the same rig.
 foreach name : [
   'core/invariants', 'core/lifecycle/gangs', 'core/lifecycle/rounds', 'core/lifecycle/seats',
+  'core/lifecycle/payloads', 'core/lifecycle/results', 'core/lifecycle/skip_failed',
   'core/lifecycle/slices', 'core/place/percent',
   'core/place/binder', 'core/rank/stack', 'core/restore', 'core/revocations',
   'core/series', 'core/tick', 'core/encryption', 'core/updates',

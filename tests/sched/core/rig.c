@@ -207,7 +207,7 @@ struct round *open_round(struct rig *rig, struct job *job)
 	g_clear_error(&rig->error);
 
 	struct round *round = core_open_round(rig->core, job, job->record.rounds_opened + 1, 0,
-	                                      &created, &rig->error);
+	                                      NULL, &created, &rig->error);
 
 	assert_no_error(rig);
 	settle(rig);
@@ -234,6 +234,30 @@ bool try_update(struct rig *rig, struct job *job, const char *format, ...)
 	return core_update_job(rig->core, job, spec, &rig->error);
 }
 
+struct round *try_open(struct rig *rig, struct job *job, uint32_t number, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	g_autofree char *keys = g_strdup_vprintf(format, arguments);
+	va_end(arguments);
+
+	json_auto_t *body = parse("{%s}", keys);
+	struct round_input *input;
+	bool created;
+
+	g_clear_error(&rig->error);
+	if (!round_input_from_json(body, &input, &rig->error))
+		return NULL;
+
+	struct round *round = core_open_round(rig->core, job, number,
+	                                      json_integer_value(json_object_get(body, "demand")),
+	                                      input, &created, &rig->error);
+
+	settle(rig);
+	return round;
+}
+
 bool try_instruct(struct rig *rig, const char *document)
 {
 	g_autofree char *json = g_strdelimit(g_strdup(document), "'", '"');
@@ -251,4 +275,22 @@ void assert_error(const struct rig *rig, const char *words)
 	if (rig->error == NULL || strstr(rig->error->message, words) == NULL)
 		fail_msg("expected \"%s\" in: %s", words,
 		         rig->error != NULL ? rig->error->message : "no error");
+}
+
+void assert_seat(const struct round *round, uint32_t seat, const char *members)
+{
+	json_auto_t *wanted = parse("{%s}", members);
+	json_auto_t *page = view_seats(round, seat, 1);
+	json_t *shown = json_array_get(json_object_get(page, "seats"), 0);
+	const char *key;
+	json_t *value;
+
+	json_object_foreach(wanted, key, value)
+		if (!json_equal(json_object_get(shown, key), value))
+			fail_msg("expected %s in: %s", members, json_dumps(page, 0));
+}
+
+size_t count_stored(struct rig *rig, enum record_kind kind)
+{
+	return memory_store_count(rig->rows, kind);
 }

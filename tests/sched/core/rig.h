@@ -55,10 +55,14 @@ struct phone {
 	} state;
 	struct lease_token lease;
 	struct wire_assign seat;
+	char endpoint[JOB_ENDPOINT_MAX + 1];
+	char payload[JOB_PAYLOAD_MAX + 1];
+	struct wire_bytes result; /* for its reports */
 
 	int reply; /* the type of the last, or 0 */
 	enum gone_reason reason;
 	enum wait_reason wait_reason;
+	enum report_state report_state;
 };
 
 struct rig {
@@ -101,6 +105,10 @@ struct round *open_round(struct rig *rig, struct job *job);
 G_GNUC_PRINTF(3, 4) bool try_update(struct rig *rig, struct job *job, const char *format, ...);
 #define change_job(rig, ...) (assert_true(try_update(rig, __VA_ARGS__)), settle(rig))
 
+/* Opens a round, or repeats that, with the keys of the request's body. */
+G_GNUC_PRINTF(4, 5)
+struct round *try_open(struct rig *rig, struct job *job, uint32_t number, const char *format, ...);
+
 /* Hands a JSON document to the policies, and settles. */
 bool try_instruct(struct rig *rig, const char *document);
 
@@ -130,6 +138,15 @@ void visit(struct rig *rig, struct phone *phone);
 
 /* Every phone visits, a tick passes, and they visit again: enough to be seated in either mode. */
 void gather(struct rig *rig);
+
+/* The phone checks in and is assigned; offline, a tick passes first. */
+struct phone *seat_phone(struct rig *rig, size_t index);
+
+/* That the seat's view has these members. */
+void assert_seat(const struct round *round, uint32_t seat, const char *members);
+
+/* How many records of that kind are stored. */
+size_t count_stored(struct rig *rig, enum record_kind kind);
 
 /* How many phones know themselves to be working for the job. */
 uint32_t working_for(const struct rig *rig, const struct job *job);

@@ -27,6 +27,9 @@ static void hear(struct phone *phone, const struct wire_reply *reply)
 		phone->state = WORKING;
 		phone->seat = reply->assign;
 		phone->lease = reply->assign.lease;
+		*(char *)mempcpy(phone->endpoint, reply->endpoint.data, reply->endpoint.size) =
+			'\0';
+		*(char *)mempcpy(phone->payload, reply->payload.data, reply->payload.size) = '\0';
 	} else if (phone->reply == WIRE_HOLD) {
 		phone->state = HOLDING;
 		phone->seat =
@@ -35,6 +38,7 @@ static void hear(struct phone *phone, const struct wire_reply *reply)
 	} else if (phone->reply == WIRE_GONE) {
 		phone->state = UNSEATED;
 		phone->reason = reply->gone.reason;
+		phone->report_state = reply->report_state;
 	} else if (phone->reply == WIRE_WAIT) {
 		phone->wait_reason = reply->wait.reason;
 	} else if (phone->reply == WIRE_OK) {
@@ -148,7 +152,8 @@ void send_accept(struct rig *rig, struct phone *phone)
 
 void send_about_lease(struct rig *rig, struct phone *phone, enum wire_type type, bool failed)
 {
-	struct wire_request request = {.header.type = type, .lease = phone->lease};
+	struct wire_request request = {
+		.header.type = type, .lease = phone->lease, .result = phone->result};
 	struct exchange exchange;
 
 	request.report = (struct wire_report){.failed = failed, .stay_ms = phone->stay_ms};
@@ -238,4 +243,14 @@ struct phone *worker_of(const struct rig *rig, const struct job *job)
 	while (!works_for(phone_at(rig, index), job))
 		index++;
 	return phone_at(rig, index);
+}
+
+struct phone *seat_phone(struct rig *rig, size_t index)
+{
+	struct phone *phone = phone_at(rig, index);
+
+	for (int tries = 0; tries < 3 && check_in(rig, phone) == 0; tries++)
+		tick(rig);
+	assert_int_equal(accept_offer(rig, phone), WIRE_ASSIGN);
+	return phone;
 }

@@ -210,6 +210,20 @@ static bool list_key(void *keys, const struct change *record, GError **error G_G
 	if (record->kind == RECORD_LEASE)
 		g_string_append_printf(keys, "lease:%" G_GUINT64_FORMAT " ",
 		                       record->lease->token.serial);
+	if (record->kind == RECORD_LEASE && record->lease->result.size > 0)
+		g_string_append_printf(keys, "%zu=%.2s,%d ", record->lease->result.size,
+		                       (const char *)record->lease->result.bytes,
+		                       record->lease->is_set_aside);
+	if (record->kind == RECORD_INPUT)
+		g_string_append_printf(keys, "input:%u.%u.%u=%zu ", record->part->job,
+		                       record->part->round, record->part->number,
+		                       record->input->bytes.size);
+	if (record->kind == RECORD_BRIEFING)
+		g_string_append_printf(
+			keys, "briefing:%u=%d,%d,%d,%zu,%.1s ", record->part->number,
+			(int)record->briefing->end_serial, (int)record->briefing->exec_timeout,
+			(int)record->briefing->heartbeat_timeout, record->briefing->endpoint.size,
+			(const char *)record->briefing->payload.bytes);
 	if (record->kind == RECORD_ATTRIBUTES)
 		g_string_append_printf(keys, "attributes:%u<%" G_GUINT64_FORMAT "=%s ",
 		                       record->attributes->number, record->attributes->end_serial,
@@ -279,6 +293,30 @@ void records_load_in_order(void **state)
 	assert_keys(store, "server job:9 job:4294967295 round:9.2=1 round:9.10=1 round:10.1=1 "
 	                   "round:4294967295.21=22 lease:9 lease:256 lease:1099511627776");
 	job_spec_free(job.spec);
+	store_close(store);
+}
+
+void bytes_of_any_kind_survive_reopening(void **state)
+{
+	static const char piece[256 << 10];
+	struct store *store = open_store(state);
+	struct change changes[] = {
+		{RECORD_LEASE, .lease = &(struct lease_record){.token.serial = 1,
+	                                                       .result = {"ok\0\xff", 4},
+	                                                       .is_set_aside = true}},
+		LEASE(2),
+		{RECORD_INPUT, .input = &(struct input_record){{1, 2, 256}, {piece, 1}}},
+		{RECORD_INPUT, .input = &(struct input_record){{1, 2, 3}, {piece, sizeof(piece)}}},
+		{RECORD_INPUT, .input = &(struct input_record){{1, 3, 3}, {piece, 1}}},
+		{RECORD_BRIEFING,
+	         .briefing = &(struct briefing_record){{1, 2, 3}, 4, 5, 6, {"", 0}, {"p", 1}}},
+		{RECORD_INPUT, true, .key.part = {1, 3, 3}},
+	};
+
+	assert_stored(store, changes);
+	store = reopen(state, store);
+	assert_keys(store, "lease:1 4=ok,1 lease:2 briefing:3=4,5,6,0,p input:1.2.3=262144 "
+	                   "input:1.2.256=1");
 	store_close(store);
 }
 

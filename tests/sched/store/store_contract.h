@@ -28,6 +28,7 @@ void assert_keys(struct store *store, const char *expected);
 void new_store_is_empty(void **state);
 void every_field_survives_reopening(void **state);
 void records_load_in_order(void **state);
+void bytes_of_any_kind_survive_reopening(void **state);
 void changes_apply_in_order(void **state);
 void earlier_attribute_lists_load_last_and_can_be_erased(void **state);
 void commit_can_be_repeated(void **state);
@@ -38,6 +39,7 @@ void visitor_can_stop_the_load(void **state);
 	with_fixture(new_store_is_empty), with_fixture(every_field_survives_reopening),    \
 		with_fixture(records_load_in_order), with_fixture(changes_apply_in_order), \
 		with_fixture(earlier_attribute_lists_load_last_and_can_be_erased),         \
+		with_fixture(bytes_of_any_kind_survive_reopening),                         \
 		with_fixture(commit_can_be_repeated),                                      \
 		with_fixture(failed_commit_stores_nothing_and_can_be_retried),             \
 		with_fixture(visitor_can_stop_the_load)

@@ -9,6 +9,7 @@ unit_tests += {
   'tools/libmuster/holding': [script_dep],
   'tools/libmuster/keys': [script_dep],
   'tools/libmuster/network': [libmuster_dep, answer_fixture_dep],
+  'tools/libmuster/results': [script_dep],
   'tools/libmuster/seeking': [script_dep],
   'tools/libmuster/stampede': [libmuster_dep, answer_fixture_dep, glib],
   'tools/libmuster/types': [script_dep],

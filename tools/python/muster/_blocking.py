@@ -1,7 +1,7 @@
 """The blocking classes. Each call is that of the same name in muster.aio."""
 
 from types import TracebackType
-from typing import Any, Iterator, Mapping
+from typing import Any, Iterable, Iterator, Mapping
 
 from . import _client, _round, _task
 from ._api import Json
@@ -35,6 +35,15 @@ class Task(_task.Assignment):
         return self._task.reported
 
     @property
+    def result(self) -> str | bytes | None:
+        """What the report will carry to the job's owner: up to 256 bytes."""
+        return self._task.result
+
+    @result.setter
+    def result(self, result: str | bytes | None) -> None:
+        self._task.result = result
+
+    @property
     def time_left(self) -> float:
         """Seconds until the lease runs out."""
         return self._task.time_left
@@ -43,9 +52,17 @@ class Task(_task.Assignment):
         """Raises TaskLost if the seat was taken away. Call it between steps of long work."""
         self._task.check()
 
-    def report(self, failed: bool = False, timeout: float | None = PATIENCE) -> bool:
+    def report(self, failed: bool = False, timeout: float | None = PATIENCE, *,
+               result: str | bytes | None = None) -> bool:
         """Ends the task. Returns whether the report was stored; if not, `lost` says why."""
-        return run(self._task.report(failed, timeout))
+        return run(self._task.report(failed, timeout, result=result))
+
+    def counted(self, timeout: float | None = PATIENCE) -> bool | None:
+        """Once the task has ended: waits until it is decided whether its work counts.
+
+        None means that the server cannot tell. Raises TimeoutError.
+        """
+        return run(self._task.counted(timeout))
 
     def leave(self, timeout: float | None = PATIENCE) -> None:
         """Gives the seat back."""
@@ -154,9 +171,14 @@ class Job:
         """Opens each round once the last has closed, starting with one that is open."""
         return map(Round, iterate(self._job.rounds()))
 
-    def open_round(self, demand: int | None = None) -> Round:
-        """Opens the next round, with the job's demand unless another is given."""
-        return Round(run(self._job.open_round(demand)))
+    def open_round(self, demand: int | None = None, *, payload: str | None = None,
+                   endpoint: str | None = None, payloads: Iterable[str] | None = None) -> Round:
+        """Opens the next round. What is not given is the job's.
+
+        `payloads` has one for each seat, in the seats' order, and sets the demand.
+        """
+        return Round(run(self._job.open_round(demand, payload=payload, endpoint=endpoint,
+                                              payloads=payloads)))
 
     def round(self, number: int) -> Round:
         return Round(run(self._job.round(number)))

@@ -1,6 +1,6 @@
 """The job owner's side, for asyncio."""
 
-from typing import Any, AsyncGenerator, Literal, Mapping, Sequence
+from typing import Any, AsyncGenerator, Iterable, Literal, Mapping, Sequence
 from urllib.parse import quote
 
 from ._api import Api, Json
@@ -53,7 +53,7 @@ class Job:
         number = 1 if latest is None else latest["number"] + (latest["state"] != "open")
         while True:
             try:
-                round = await self._open(number, None)
+                round = await self._open(number, {})
             except ApiError as error:
                 if error.status != 409:
                     raise
@@ -66,11 +66,20 @@ class Job:
                 await round.wait()
             number += 1
 
-    async def open_round(self, demand: int | None = None) -> Round:
-        """Opens the next round, with the job's demand unless another is given."""
+    async def open_round(self, demand: int | None = None, *, payload: str | None = None,
+                         endpoint: str | None = None,
+                         payloads: Iterable[str] | None = None) -> Round:
+        """Opens the next round. What is not given is the job's.
+
+        `payloads` has one for each seat, in the seats' order, and sets the demand.
+        """
+        if isinstance(payloads, (str, bytes)):
+            raise ValueError("payloads is a list, with a text for each seat; use payload for one")
+        keys = {"demand": demand, "payload": payload, "endpoint": endpoint,
+                "payloads": None if payloads is None else list(payloads)}
         await self.refresh()
         return await self._open(self.info["round"]["number"] + 1 if self.info["round"] else 1,
-                                demand)
+                                {key: value for key, value in keys.items() if value is not None})
 
     async def round(self, number: int) -> Round:
         return Round(self._api, self._path,
@@ -102,9 +111,9 @@ class Job:
         """Also ends its open round."""
         self.info = await self._api.call("DELETE", self._path)
 
-    async def _open(self, number: int, demand: int | None) -> Round:
+    async def _open(self, number: int, keys: Json) -> Round:
         return Round(self._api, self._path, await self._api.call(
-            "PUT", f"{self._path}/rounds/{number}", {"demand": demand}))
+            "PUT", f"{self._path}/rounds/{number}", keys))
 
 
 class Client:

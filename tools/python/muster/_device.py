@@ -95,7 +95,7 @@ class BaseDevice:
             await self._give_up(error, began, self._session.heard_at >= began)
             raise
         return Task(assign, self._session, self._profile, resumed=False, stays_until=stays_until,
-                    release=self._release)
+                    claim=self._claim, release=self._release)
 
     async def _resume(self, saved: str, timeout: float | None) -> Task:
         if not (match := re.fullmatch(SAVED_PREFIX + "([0-9a-f]{32})", saved.strip())):
@@ -107,7 +107,7 @@ class BaseDevice:
             await self._give_up(error, began, False)
             raise
         return Task(assign, self._session, self._profile, resumed=True, stays_until=math.inf,
-                    release=self._release)
+                    claim=self._claim, release=self._release)
 
     def _claim(self) -> float:
         if self._busy:

@@ -1,5 +1,6 @@
 """A round and its seats, for asyncio."""
 
+import base64
 import math
 import time
 from dataclasses import dataclass
@@ -15,18 +16,26 @@ Until = Literal["closed", "filled"]
 
 @dataclass(frozen=True)
 class Seat:
-    """A seat at one moment. `took` is the task's time in seconds, once it is reported."""
+    """A seat at one moment. `took` is the task's time in seconds, once it is reported.
+
+    `payload` is the seat's own, in a round with payloads. `result` is what its latest attempt
+    reported, as text, and `result_bytes` the same exactly. `reason` is why that attempt was lost.
+    """
 
     job: int
     round: int
     seat: int
     attempt: int
     device: UUID | None
-    state: Literal["free", "binding", "held", "running", "reported"]
+    state: Literal["free", "binding", "held", "running", "reported", "failed"]
     gang: int
     rank: int
     confirmed: bool
     took: float | None
+    payload: str | None = None
+    result: str | None = None
+    result_bytes: bytes | None = None
+    reason: str | None = None
 
 
 class _Limit:
@@ -124,9 +133,12 @@ class Round:
         self.info = await self._api.call("DELETE", self._path)
 
     def _seat(self, info: Json) -> Seat:
+        result, encoded = info.get("result"), info.get("result_base64")
+        exact = base64.b64decode(encoded) if encoded else result and result.encode()
         return Seat(self.info["job"], self.number, info["seat"], info["attempt"],
                     info["device"] and UUID(info["device"]), info["state"], info["gang"],
-                    info["rank"], info["confirmed"], info["took"])
+                    info["rank"], info["confirmed"], info["took"], info.get("payload"), result,
+                    exact, info.get("reason"))
 
     async def _judge(self, seat: Seat | Claim, failed: bool) -> None:
         if (seat.job, seat.round) != (self.info["job"], self.number):

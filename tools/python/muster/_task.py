@@ -21,11 +21,24 @@ FAREWELL = 2.0
 # Even with no heartbeat to keep, a device should learn that its round has closed.
 PING_PERIOD_MAX = 30.0
 
+# A device that waits for its work to count asks less often as time passes.
+ASKING_PAUSE_MIN = 0.2
+ASKING_PAUSE_MAX = 10.0
+
 SAVED_PREFIX = "muster-task-1:"
 
 
 def stay_ms(until: float) -> int:
     return int(min(max(until - now(), 0) * 1000, _wire.FOREVER))
+
+
+def _encode_result(result: str | bytes | None) -> bytes:
+    if not isinstance(result, (str, bytes, type(None))):
+        raise TypeError(f"a result is a str or bytes, not {type(result).__name__}")
+    encoded = result.encode() if isinstance(result, str) else result or b""
+    if len(encoded) > _wire.RESULT_MAX:
+        raise ValueError(f"the result has {len(encoded)} bytes, and the most is {_wire.RESULT_MAX}")
+    return encoded
 
 
 class Assignment:
@@ -60,14 +73,17 @@ class Task(Assignment):
     """
 
     def __init__(self, assign: _wire.Assign, session: Session, profile: Profile, *,
-                 resumed: bool, stays_until: float, release: Callable[[], None]) -> None:
+                 resumed: bool, stays_until: float, claim: Callable[[], object],
+                 release: Callable[[], None]) -> None:
         super().__init__(assign)
         self.lost: str | None = None  # why the server took the seat away
         self.reported = False  # whether the server has stored the report
+        self._result: str | bytes | None = None
         self._session = session
         self._profile = profile
         self._started = None if resumed else now()
         self._stays_until = stays_until
+        self._claim = claim
         self._release = release
         self._deadline = session.asked_at + assign.time_left / 1000
         self._heartbeat = assign.heartbeat_timeout / 1000 or math.inf
@@ -79,6 +95,16 @@ class Task(Assignment):
         """Seconds until the lease runs out."""
         return max(self._deadline - now(), 0)
 
+    @property
+    def result(self) -> str | bytes | None:
+        """What the report will carry to the job's owner: up to 256 bytes."""
+        return self._result
+
+    @result.setter
+    def result(self, result: str | bytes | None) -> None:
+        _encode_result(result)
+        self._result = result
+
     def check(self) -> None:
         """Raises TaskLost if the seat was taken away. Call it between steps of long work."""
         if self.lost is not None:
@@ -89,15 +115,39 @@ class Task(Assignment):
         await self._over.wait()
         return self.lost
 
-    async def report(self, failed: bool = False, timeout: float | None = PATIENCE) -> bool:
+    async def report(self, failed: bool = False, timeout: float | None = PATIENCE, *,
+                     result: str | bytes | None = None) -> bool:
         """Ends the task. Returns whether the report was stored; if not, `lost` says why.
 
         After TimeoutError the device is free, and Device.resume() can try again.
         """
+        if result is not None:
+            self.result = result
         took = 0 if self._started is None else max(int((now() - self._started) * 1e3), 1)
         await self._end(Type.REPORT, timeout, lambda: _wire.report(
-            self._assign.lease, failed, min(took, _wire.FOREVER), stay_ms(self._stays_until)))
+            self._assign.lease, failed, min(took, _wire.FOREVER), stay_ms(self._stays_until),
+            _encode_result(self._result)))
         return self.reported
+
+    async def counted(self, timeout: float | None = PATIENCE) -> bool | None:
+        """Once the task has ended: waits until it is decided whether its work counts.
+
+        Under `confirm: owner`, a stored report does not count yet. None means that the server
+        cannot tell, as it may not a minute after the round. Ask before the device joins again.
+        Raises TimeoutError or Refused.
+        """
+        self._claim()
+        try:
+            gone = await within(timeout, self._ask_until_decided())
+        except TimeoutError:
+            raise TimeoutError(f"it was not decided within {timeout:g} s whether the work "
+                               "counts") from None
+        finally:
+            self._release()
+            await self._session.link.close()
+        if gone.reason == "reported":
+            return {"counted": True, "discarded": False}.get(gone.report_state)
+        return None if gone.reason == "unknown" else False
 
     async def leave(self, timeout: float | None = PATIENCE) -> None:
         """Gives the seat back."""
@@ -122,6 +172,15 @@ class Task(Assignment):
     async def _await_end(self) -> None:
         """Waits until the server has taken the seat, or its owner has confirmed it."""
         await asyncio.wait([self._pinging])
+
+    async def _ask_until_decided(self) -> _wire.Gone:
+        began = now()
+        while True:
+            reply = await self._session.ask(Type.PING, lambda: self._assign.lease)
+            if isinstance(reply, _wire.Gone) and reply.report_state != "pending":
+                return reply
+            pause = (now() - began) / 4
+            await sleep(jitter(min(max(pause, ASKING_PAUSE_MIN), ASKING_PAUSE_MAX)))
 
     async def _finish(self) -> None:
         if self._over.is_set():

@@ -22,7 +22,10 @@ KNOWS_TYPES = 0x0001
 ENCRYPTED = 0x0100
 CRITICAL_FLAGS = 0xff00
 CRITICAL_EXTENSION = 0x8000
+RESULT_EXTENSION = 1
+REPORT_STATE_EXTENSION = 2
 TYPES_EXTENSION = 3
+RESULT_MAX = 256
 FOREVER = 0xffffffff
 NO_LEASE = bytes(16)
 BUSY = 2  # a reason to WAIT
@@ -32,6 +35,7 @@ HEADER = struct.Struct("<BBBBHHII16s")
 GONE_REASONS = ("unknown", "ticket", "full", "round_closed", "served", "other_lease", "ineligible",
                 "expired", "silent", "left", "failed", "reported", "revoked", "gang_released",
                 "declined")
+REPORT_STATES = ("unknown", "pending", "counted", "discarded")
 REFUSALS = ("unknown", "version", "key", "type", "feature", "revoked", "not_encrypted")
 
 
@@ -107,6 +111,7 @@ class Hold(NamedTuple):
 
 class Gone(NamedTuple):
     reason: str
+    report_state: str = "unknown"
 
 
 class Ok(NamedTuple):
@@ -173,8 +178,9 @@ def accept(entry: Entry, profile: bytes) -> bytes:
     return struct.pack("<IIB", entry.job, entry.round, len(entry.ticket)) + entry.ticket + profile
 
 
-def report(lease: bytes, failed: bool, took: int, stay: int) -> bytes:
-    return lease + struct.pack("<?II", failed, took, stay)
+def report(lease: bytes, failed: bool, took: int, stay: int, result: bytes = b"") -> bytes:
+    extension = struct.pack("<HH", RESULT_EXTENSION, len(result)) + result if result else b""
+    return lease + struct.pack("<?II", failed, took, stay) + extension
 
 
 def write_request(type: Type, body: bytes, *, clock: int, serial: int, device: bytes,
@@ -282,4 +288,7 @@ def read_reply(datagram: bytes, key: Key | None = None) -> tuple[Header, Reply]:
         reply = reply._replace(types=extensions.get(TYPES_EXTENSION, b""))
         if len(reply.types) not in (0, len(reply.names)):
             raise Malformed("not an attribute list")
+    state = extensions.get(REPORT_STATE_EXTENSION, b"")
+    if isinstance(reply, Gone) and len(state) == 1:
+        reply = reply._replace(report_state=_name(REPORT_STATES, state[0]))
     return header, reply

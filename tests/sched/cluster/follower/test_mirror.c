@@ -39,10 +39,32 @@ static struct shm *make_shm(uint64_t seed)
 
 static void open_round(struct pair *pair, unsigned job)
 {
+	static uint32_t starts[] = {0, 2, 3, 7};
+	static const struct seat_payloads payloads = {"a\0\0bcd", starts, 3};
+	struct briefing_version *first = g_new0(struct briefing_version, 1);
+
+	first->briefing = listing_briefing(&pair->listings[job]);
+	g_ptr_array_add(pair->rounds, first);
 	pair->open[job] = g_new(struct round_listing, 1);
 	g_ptr_array_add(pair->rounds, pair->open[job]);
-	*pair->open[job] =
-		(struct round_listing){job + 1, pair->rounds->len, &pair->listings[job], 0};
+	*pair->open[job] = (struct round_listing){job + 1, pair->rounds->len, &pair->listings[job],
+	                                          .briefings = first};
+	if (pair->broadcast.version > 1 && pair->serial % 2 == 1)
+		pair->open[job]->payloads = &payloads;
+}
+
+/* As an update of the job does. The version is freed with the rounds. */
+static void change_briefing(struct pair *pair, unsigned job)
+{
+	struct round_listing *round = pair->open[job];
+	struct briefing_version *version = g_new(struct briefing_version, 1);
+	uint16_t size = pair->serial % 10;
+
+	*version = (struct briefing_version){
+		{"endpoint", "0123456789", 8, size, HEARTBEAT_MS + size}, round->briefings, 0};
+	round->briefings->end_serial = pair->serial + 1;
+	round->briefings = version;
+	g_ptr_array_add(pair->rounds, version);
 }
 
 static void connect_node(struct pair *pair)
@@ -129,7 +151,7 @@ static struct device_lease *decide_lease(struct pair *pair, uint32_t device, uns
 		.round = pair->open[job],
 		.token = {serial, ~serial},
 		.address = {{serial}},
-		.seat = serial % 1000,
+		.seat = serial % (serial % 2 == 0 ? 3 : 1000),
 		.attempt = serial % 7,
 		.turn = serial % 3,
 	};
@@ -142,10 +164,14 @@ static void show(struct pair *pair, struct device_lease *lease, enum lease_state
 {
 	lease->speed = state == LEASE_REPORTED ? 1.5F : 0;
 	device_table_show(pair->leader->devices, lease,
-	                  (struct lease_status){.until = 1000 + state,
-	                                        .reason = state == LEASE_ENDED ? GONE_LEFT : 0,
-	                                        .state = state,
-	                                        .bars_round = state == LEASE_REPORTED});
+	                  (struct lease_status){
+				  .until = 1000 + state,
+				  .reason = state == LEASE_ENDED ? GONE_LEFT : 0,
+				  .state = state,
+				  .report = state == LEASE_REPORTED && pair->broadcast.version > 1
+	                                            ? 1 + lease->attempt % 3
+	                                            : 0,
+				  .bars_round = state == LEASE_REPORTED});
 }
 
 static void remove_lease(struct pair *pair, guint index)
@@ -223,6 +249,7 @@ static void expect_same_lease(const struct pair *pair, const struct device_lease
 	            copy->turn == lease->turn && copy->speed == lease->speed);
 	assert_true(copied.state == status.state && copied.until == status.until &&
 	            copied.reason == status.reason && copied.bars_round == status.bars_round);
+	assert_int_equal(lease_report_state(copy), lease_report_state(lease));
 	if (status.state >= LEASE_REPORTED)
 		return;
 
@@ -232,6 +259,17 @@ static void expect_same_lease(const struct pair *pair, const struct device_lease
 	assert_non_null(job);
 	assert_ptr_equal(copy->round->listing, job->listing);
 	assert_memory_equal(&copy->address, &lease->address, sizeof(lease->address));
+	if (status.state == LEASE_BINDING)
+		return;
+
+	struct briefing given = lease_briefing(lease);
+	struct briefing sent = lease_briefing(copy);
+
+	assert_true(sent.heartbeat_ms == given.heartbeat_ms &&
+	            sent.endpoint_size == given.endpoint_size &&
+	            sent.payload_size == given.payload_size);
+	assert_memory_equal(sent.endpoint, given.endpoint, given.endpoint_size);
+	assert_memory_equal(sent.payload, given.payload, given.payload_size);
 }
 
 static void expect_same_device(const struct pair *pair, uint32_t device)
@@ -286,6 +324,8 @@ static void run_at_random(uint32_t seed)
 			connect_node(&pair);
 		} else if (choice < 4) {
 			close_round(&pair, choice % JOBS);
+		} else if (choice < 10 && pair.broadcast.version > 1) {
+			change_briefing(&pair, choice % JOBS);
 		} else if (choice < 20) {
 			pair.broadcast.plan_number = 0; /* as if there were a new plan */
 		} else if (choice < 200) {

@@ -109,7 +109,7 @@ static void a_repeated_report_or_opening_counts_once(void **state)
 	send_about_lease(rig, phone, WIRE_REPORT, false);
 	assert_int_equal(report(rig, phone), WIRE_OK);
 	assert_int_equal(report(rig, phone), WIRE_OK);
-	assert_ptr_equal(core_open_round(rig->core, job, 1, 0, &created, NULL), job->open);
+	assert_ptr_equal(core_open_round(rig->core, job, 1, 0, NULL, &created, NULL), job->open);
 	assert_false(created);
 	assert_int_equal(job->open->reported, 1);
 	assert_int_equal(job->record.rounds_opened, 1);

@@ -331,7 +331,7 @@ static bool ignore_record(void *context G_GNUC_UNUSED, const struct change *reco
 static void damaged_row_is_named(void **state)
 {
 	static const char *const damages[][2] = {
-		{"UPDATE leases SET attributes = zeroblob(25)", "leases.details"},
+		{"UPDATE leases SET attributes = zeroblob(31)", "leases.details"},
 		{"UPDATE leases SET details = substr(details, 1, 80)", "leases.attributes"},
 		{"UPDATE leases SET details = CAST(substr(details, 1, 53) || x'09' AS BLOB)",
 	         "leases.state is damaged where serial is 1099511627776: 9 is out of range"},

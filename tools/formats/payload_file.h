@@ -1,0 +1,10 @@
+/* The file of `musterctl round open --payloads`. */
+#pragma once
+
+#include <jansson.h>
+
+#include "sched/spec/problem.h"
+
+/* Returns a list of texts, one for each seat. The file has one on each line that is not blank, or
+ * is a list in JSON. */
+json_t *payload_file_read(const char *path, GError **error);
