@@ -14,7 +14,7 @@ PROGRAMS = TRAFFIC_PROGRAMS
 
 # Outside DPDK, with gcc 12 on AVX2. Set them anew when a change is meant to move them.
 RECORDED = {"idle": 361, "online": 607, "auth": 1197, "offline": 693, "online-10k": 772,
-            "encrypted": 10000}
+            "encrypted": 12138}
 TOLERANCE = 1.1
 
 # From the memif ring and back to it.
@@ -27,7 +27,8 @@ LEFT_OUT = "pass_on_sighting*"
 DEVICES = 20_000
 
 
-def count(bench: Bench, traffic: Traffic, name: str, **config: Any) -> Figure:
+def count(bench: Bench, traffic: Traffic, name: str, least: int = DEVICES,
+          **config: Any) -> Figure:
     profile = bench.folder / name
     callgrind = ["valgrind", "--tool=callgrind", "--fair-sched=yes", "--instr-atstart=no",
                  "--compress-strings=no", "--compress-pos=no", "--dump-before=show_stats",
@@ -40,8 +41,8 @@ def count(bench: Bench, traffic: Traffic, name: str, **config: Any) -> Figure:
             switch.wait()
         for _ in "warm-up", "measured":
             seconds = 1.0
-            while (flood := traffic.flood(target.flags, seconds))["answered"] < DEVICES:
-                seconds *= 1.5 * DEVICES / max(flood["answered"], DEVICES / 10)
+            while (flood := traffic.flood(target.flags, seconds))["answered"] < least:
+                seconds *= 1.5 * least / max(flood["answered"], least / 10)
             marks.append(target.server.stats()["checkins"])
     measured = profile.with_suffix(".2").read_text()
     totals = re.findall(r"^totals: (\d+)", measured, re.MULTILINE)
@@ -58,7 +59,9 @@ def run(bench: Bench) -> list[Figure]:
     traffic.open_jobs()
     figures += [count(bench, traffic, "online"),
                 count(bench, traffic, "auth", authenticated=True),
-                count(bench, traffic, "encrypted", authenticated=True, encrypted=True),
+                # Each takes so long that fewer must do.
+                count(bench, traffic, "encrypted", DEVICES // 10, authenticated=True,
+                      encrypted=True),
                 count(bench, traffic, "offline", mode="offline")]
 
     apart = replace(bench, folder=bench.folder / "10k")
