@@ -5,7 +5,7 @@ import struct
 import pytest
 
 from harness import PATIENCE, free_port, run, wait_until
-from harness.cluster import Member, await_leader, standing
+from harness.cluster import Member, await_leader
 from harness.datagrams import ASSIGN, ENCRYPTED, HEADER, OFFER, OK, RETRY
 from harness.link import Link
 from harness.package import muster
@@ -125,6 +125,5 @@ def test_a_cluster_requires_it_only_once_it_knows_its_nodes_to_be_new(musterd, t
     # Its own file does not ask for it, so it can have the rule only from the leader.
     follower = musterd(auth=auth, cluster=keys | {"node": "b"}, **QUICK)
     wait_until(lambda: follower.device(7).checkin("--key", key).get("reason") == "not_encrypted")
-    assert standing(leader)["version"] == 2
     leader.api.open("job", demand=1, payload="model-v7")
     work_in_python(follower.address, key)

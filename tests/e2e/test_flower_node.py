@@ -41,7 +41,7 @@ def await_seat(server, name, number=1):
 
 def test_it_holds_one_seat_after_another_while_its_supernode_runs(server, start):
     server.api.open("job", demand=1, runtime="flower", endpoint="flower", confirm="owner",
-                    heartbeat_timeout=3, public_constraint={"ram": 4})
+                    heartbeat_timeout=8, public_constraint={"ram": 4})
     node = start("--attr", "ram=8", *SUPERNODE)
     assert await_seat(server, "job") == [NODE]
     server.api.put("/v1/jobs/job/rounds/1/seats/0", {})

@@ -71,6 +71,7 @@ class Grid(FlowerGrid):
         self._seats: dict[int, Seat] = {}  # by node
         self._awaited: dict[str, Seat] = {}  # by message
         self._owed: Counter[Seat] = Counter()  # how many of those each seat has
+        self._failed: set[Seat] = set()
         # A run that was killed may have left one open.
         if (latest := self.job.info["round"]) and latest["state"] == "open":
             self._round = self.job.round(latest["number"])
@@ -84,11 +85,19 @@ class Grid(FlowerGrid):
 
     def close(self) -> None:
         """Frees the nodes of an open round. The job stays, for later rounds and runs."""
-        round, self._round = self._round, None
+        round, failed = self._round, self._failed
+        self._round, self._failed = None, set()
         self._seats, self._awaited, self._owed = {}, {}, Counter()
-        if round is not None:
+        if round is None:
+            return
+        if failed:
             with _unless_over():
-                round.end()
+                round.seal()
+        for seat in failed:
+            with _unless_over():
+                round.fail(seat)
+        with _unless_over():
+            round.end()
 
     def get_node_ids(self) -> list[int]:
         """Waits for a round's nodes. They stay the same once messages have gone to them."""
@@ -119,8 +128,13 @@ class Grid(FlowerGrid):
             if (seat := self._awaited.pop(reply.metadata.reply_to_message_id, None)) is None:
                 continue
             self._owed[seat] -= 1
-            if self._owed[seat] == 0:
-                self._judge(seat, failed=reply.has_error())
+            # Failed now, its seat would go to a node with nothing to do, or break up the gang.
+            if reply.has_error():
+                self._failed.add(seat)
+            elif self._owed[seat] == 0 and seat not in self._failed:
+                assert self._round is not None
+                with _unless_over():
+                    self._round.confirm(seat)
             if not self._awaited:
                 self.close()
         return replies
@@ -171,16 +185,12 @@ class Grid(FlowerGrid):
         strangers = seats.keys() - set(self._grid.get_node_ids())
         for node in strangers:
             log.warning("%s: Flower has no node %d; its seat is filled again", self.job.name, node)
-            self._judge(seats[node], failed=True)
+            with _unless_over():
+                round.fail(seats[node])
         self._seats = seats
         if strangers or not seats:
             time.sleep(PAUSE_LEAST)
         return bool(seats) and not strangers
-
-    def _judge(self, seat: Seat, failed: bool) -> None:
-        assert self._round is not None
-        with _unless_over():
-            (self._round.fail if failed else self._round.confirm)(seat)
 
 
 if __name__ == "__main__":
