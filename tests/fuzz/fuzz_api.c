@@ -177,6 +177,8 @@ void fuzz_write_seeds(void)
 		{"GET /v1/jobs/a/rounds/1/changes?after=5f0e-2&limit=1&timeout=0", ""},
 		{"DELETE /v1/jobs/a/rounds/1", ""},
 		{"PUT /v1/jobs/a/rounds/2\nContent-Length:13\nExpect:100", "{\"demand\": 2}"},
+		{"PUT /v1/jobs/a/rounds/1", "{\"payload\": \"p\", \"endpoint\": \"e:1\"}"},
+		{"PUT /v1/jobs/a/rounds/2", "{\"payloads\": [\"a\", 7], \"endpoint\": null}"},
 		{"PATCH /v1/jobs/a/rounds/1", "{\"demand\": 1, \"sealed\": true}"},
 		{"PUT /v1/jobs/a/rounds/1/seats/0", "{\"failed\": true, \"attempt\": 1}"},
 		{"PUT /v1/revocations/00000000-0000-0000-0000-000000000007", ""},

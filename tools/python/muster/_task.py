@@ -73,8 +73,8 @@ class Task(Assignment):
     """
 
     def __init__(self, assign: _wire.Assign, session: Session, profile: Profile, *,
-                 resumed: bool, stays_until: float, claim: Callable[[], object],
-                 release: Callable[[], None]) -> None:
+                 resumed: bool, stays_until: float, release: Callable[[], None],
+                 claim: Callable[[], object] = lambda: None) -> None:
         super().__init__(assign)
         self.lost: str | None = None  # why the server took the seat away
         self.reported = False  # whether the server has stored the report
