@@ -52,6 +52,12 @@ struct job *core_submit(struct core *core, struct job_spec *spec, bool *created,
 		.id = model->server.next_job, .spec = spec, .registered = model->now};
 
 	*created = false;
+	/* A job keeps its spelling when a reload makes a version of a number. */
+	if ((job == NULL || !job_spec_equal(job->record.spec, spec)) &&
+	    !job_spec_settle(spec, &model->settings.attributes, error)) {
+		job_spec_free(spec);
+		return NULL;
+	}
 	if (job != NULL)
 		return resubmit(job, spec, error);
 	keys_make(model, record.key, sizeof(record.key));

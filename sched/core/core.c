@@ -87,6 +87,9 @@ bool core_configure(struct core *core, const struct settings *settings, GError *
 	    former.encryption != ENCRYPTION_REQUIRED &&
 	    !model_check_upgraded(model, "auth: encrypt: required", error))
 		return false;
+	if (attribute_list_is_typed(&settings->attributes) &&
+	    !model_check_upgraded(model, "an attribute with a type", error))
+		return false;
 	if (needs_room && !presence_make_room(model->shm, settings, &room, error))
 		return false;
 	slicer_cancel(&model->slicer);

@@ -70,7 +70,7 @@ static bool is_whole(const struct lease_record *record)
 	       record->state <= LEASE_ENDED && record->reason <= GONE_DECLINED &&
 	       record->result.size <= REPORT_RESULT_MAX &&
 	       (!record->is_set_aside || record->reason != GONE_UNKNOWN) &&
-	       record->value_count <= DEVICE_ATTRIBUTES_MAX && is_time(record->accepted) &&
+	       record->value_count <= LEASE_VALUES_MAX && is_time(record->accepted) &&
 	       is_time(record->started) && is_time(record->ended) &&
 	       (record->state >= LEASE_REPORTED || can_be_live(record));
 }
@@ -210,10 +210,11 @@ static bool resume_round(struct core *core, struct round *round, GError **error)
 		const struct former_attributes *former = lease_former_attributes(model, lease);
 		const struct attribute_list *list =
 			former != NULL ? &former->record.attributes : &model->server.attributes;
-
+		uint32_t count = lease->shared.value_count;
 		uint32_t series = round->job->limits.series;
 
-		if (lease->value_count != list->count ||
+		if (count < list->count ||
+		    count > list->count + (attribute_list_has_tags(list) ? DEVICE_TAGS_MAX : 0) ||
 		    (series != 0 && lease->state == LEASE_HELD &&
 		     series_table_find(model->shm->series, series, &lease->shared.device) ==
 		             NO_PARTICIPANT))

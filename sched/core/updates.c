@@ -68,6 +68,8 @@ static bool update(struct core *core, struct job *job, struct job_spec **spec, G
 	bool paused = (*spec)->paused;
 
 	(*spec)->paused = false;
+	if (!job_spec_settle(*spec, &core->model.settings.attributes, error))
+		return false;
 
 	bool is_same = job_spec_equal(job->record.spec, *spec);
 

@@ -125,6 +125,7 @@ struct muster_ended_task {
 struct muster_host {
 	size_t size; /* a function past this is newer than the server */
 	bool offline;
+	/* The numbers alone. Versions, text and tags appear only in conditions. */
 	uint32_t attribute_count;
 	const char *const *attributes;
 

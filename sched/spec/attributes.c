@@ -1,6 +1,8 @@
 /* Checks attributes' names, and keeps a list of them with the id by which devices know it. */
 #include "sched/spec/attributes.h"
 
+#include <inttypes.h>
+
 #include "sched/spec/wording.h"
 #include "shm/base/invariant.h"
 
@@ -115,4 +117,59 @@ int attribute_list_find(const struct attribute_list *list, const char *name)
 		if (g_ascii_strcasecmp(list->names[i], name) == 0)
 			return (int)i;
 	return -1;
+}
+
+struct attribute_list attribute_list_numbers(const struct attribute_list *list)
+{
+	struct attribute_list numbers = {.id = list->numbers_id,
+	                                 .numbers_id = list->numbers_id,
+	                                 .number_count = list->number_count};
+
+	for (uint32_t i = 0; i < list->count; i++)
+		if (list->types[i] == ATTRIBUTE_NUMBER)
+			memcpy(numbers.names[numbers.count++], list->names[i],
+			       sizeof(list->names[i]));
+	return numbers;
+}
+
+json_t *attribute_types_to_json(const struct attribute_list *list)
+{
+	json_t *types = json_object();
+
+	for (uint32_t i = 0; i < list->count; i++)
+		json_object_set_new(types, list->names[i],
+		                    json_string(attribute_type_names[list->types[i]]));
+	return types;
+}
+
+bool attribute_list_from_json(const json_t *response, struct attribute_list *list, GError **error)
+{
+	const json_t *names = json_object_get(response, "attributes");
+	const json_t *types = json_object_get(response, "attribute_types");
+
+	attribute_list_init(list);
+	for (size_t i = 0; i < json_array_size(names); i++) {
+		const char *name = json_string_value(json_array_get(names, i));
+		enum attribute_type type = ATTRIBUTE_NUMBER;
+
+		if (name == NULL)
+			return refuse(error, PROBLEM_INVALID,
+			              "`attributes` is not a list of names");
+
+		const char *type_name = json_string_value(json_object_get(types, name));
+
+		if ((type_name != NULL && !attribute_type_parse(type_name, &type, error)) ||
+		    !attribute_list_add_typed(list, name, type, error))
+			return false;
+	}
+	return true;
+}
+
+const char *hash_format(double hash, char text[HASH_TEXT_SIZE])
+{
+	uint64_t bits;
+
+	memcpy(&bits, &hash, sizeof(bits));
+	g_snprintf(text, HASH_TEXT_SIZE, "#%016" PRIx64, bits);
+	return text;
 }

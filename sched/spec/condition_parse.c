@@ -3,13 +3,15 @@
  *
  * condition = all { "|" all }
  * all       = operand { [","] operand }
- * operand   = { "-" } ( "*" | range | "(" condition ")" )
- * range     = "@" name ":" "[" bound [","] bound "]"
- * bound     = ["("] ( number | "-inf" | "+inf" )
+ * operand   = { "-" } ( "*" | "@" name ":" ( range | list ) | "(" condition ")" )
+ * range     = "[" bound [","] bound "]"
+ * bound     = ["("] ( number | version | "-inf" | "+inf" )
+ * list      = "{" text { "|" text } "}"
+ *
+ * A text is bare or in double quotes. In both, a backslash makes the next character plain.
  */
 #include "sched/spec/attributes.h"
 #include "sched/spec/condition_tree.h"
-#include "sched/spec/number.h"
 #include "sched/spec/wording.h"
 
 #define SPACES " \t\r\n"
@@ -51,25 +53,8 @@ static bool expect(struct parser *parser, char wanted, const char *expected)
 	return take(parser, wanted) || refuse_here(parser, expected);
 }
 
-static bool read_bound_value(const char *word, double *value, GError **error)
-{
-	const char *unsigned_word = word + (*word == '+' || *word == '-');
-
-	if (g_ascii_strcasecmp(unsigned_word, "inf") == 0) {
-		*value = *word == '-' ? -INFINITY : INFINITY;
-		return true;
-	}
-	if (!number_parse_exact(word, value, error))
-		return false;
-	if (fabs(*value) >= NUMBER_WHOLE_LIMIT) {
-		return refuse_text(error, word,
-		                   "is too large to tell from its neighbours: keep below 2^53 "
-		                   "(9007199254740992), or write inf for no bound");
-	}
-	return true;
-}
-
-static bool parse_bound(struct parser *parser, struct bound *bound)
+/* Returns the bound's word, which the bound may point to. */
+static char *parse_bound(struct parser *parser, struct bound *bound)
 {
 	bound->excluded = take(parser, '(');
 	peek(parser);
@@ -77,35 +62,120 @@ static bool parse_bound(struct parser *parser, struct bound *bound)
 	size_t length = strcspn(parser->cursor, SPACES ",()[]");
 	g_autofree char *word = g_strndup(parser->cursor, length);
 
-	if (length == 0)
-		return refuse_here(parser, "a bound: a number, -inf or +inf");
-	if (!read_bound_value(word, &bound->value, parser->error))
-		return false;
+	if (length == 0 ? !refuse_here(parser, "a bound: a number, a version, -inf or +inf")
+	                : !bound_read(word, bound, parser->error))
+		return NULL;
 	parser->cursor += length;
-	return true;
+	return g_steal_pointer(&word);
 }
 
-static bool parse_bounds(struct parser *parser, struct bound *low, struct bound *high)
+static bool parse_range_end(struct parser *parser)
 {
-	if (!expect(parser, ':', "\":\" after the name, as in @ram:[4 +inf]") ||
-	    !expect(parser, '[', "\"[\" and two bounds, as in @ram:[4 +inf]") ||
-	    !parse_bound(parser, low))
-		return false;
-	take(parser, ',');
-	if (!parse_bound(parser, high))
-		return false;
 	if (peek(parser) == ')')
 		return refuse_here(parser, "\"]\" (to exclude a bound, put \"(\" before it)");
 	return expect(parser, ']', "\"]\" after the two bounds");
 }
 
-static struct condition *parse_range(struct parser *parser)
+static struct condition *make_range(const char *name, struct bound low, struct bound high,
+                                    GError **error)
+{
+	if (!bounds_agree(&low, &high)) {
+		refuse(error, PROBLEM_INVALID, "one bound is a version, and the other is not");
+		return NULL;
+	}
+
+	struct condition *range = condition_range(name, low, high);
+
+	if (!range_is_empty(range, ATTRIBUTE_NUMBER) || !range_is_empty(range, ATTRIBUTE_VERSION))
+		return range;
+	refuse_empty_range(range, range_own_type(range), error);
+	condition_free(range);
+	return NULL;
+}
+
+/* A fault of the whole range is shown at `start`. */
+static struct condition *parse_range(struct parser *parser, const char *name, const char *start)
+{
+	struct bound low = {0};
+	struct bound high = {0};
+	g_autofree char *low_word = parse_bound(parser, &low);
+
+	if (low_word == NULL)
+		return NULL;
+	take(parser, ',');
+
+	g_autofree char *high_word = parse_bound(parser, &high);
+
+	if (high_word == NULL || !parse_range_end(parser))
+		return NULL;
+
+	struct condition *range = make_range(name, low, high, parser->error);
+
+	if (range == NULL)
+		parser->cursor = start;
+	return range;
+}
+
+/* Copies up to one of `stops`, which include the backslash, or the end. */
+static void copy_text(struct parser *parser, const char *stops, GString *text)
+{
+	for (;;) {
+		size_t length = strcspn(parser->cursor, stops);
+
+		g_string_append_len(text, parser->cursor, (gssize)length);
+		parser->cursor += length;
+		if (parser->cursor[0] != '\\' || parser->cursor[1] == '\0')
+			return;
+		g_string_append_c(text, parser->cursor[1]);
+		parser->cursor += 2;
+	}
+}
+
+/* A bare text is refused where it looks like syntax that muster lacks: {a, b}, {'a'} or {a*}. */
+static bool parse_text(struct parser *parser, GString *text)
+{
+	g_string_truncate(text, 0);
+	if (take(parser, '"')) {
+		copy_text(parser, "\\\"", text);
+		return expect(parser, '"', "a closing quote");
+	}
+	if (peek(parser) == '\'' || strchr("|}", peek(parser)) != NULL)
+		return refuse_here(parser, "a value, bare or in double quotes");
+	copy_text(parser, "\\\"|{},;*", text);
+	g_strchomp(text->str);
+	if (*parser->cursor == '*')
+		return refuse(
+			parser->error, PROBLEM_INVALID,
+			"there are no wildcards; if the \"*\" is part of the value, put double "
+			"quotes around it");
+	return true;
+}
+
+static struct condition *parse_list(struct parser *parser, const char *name)
+{
+	g_autoptr(GArray) texts = texts_create();
+	g_autoptr(GString) text = g_string_new(NULL);
+
+	do {
+		const char *start = parser->cursor + strspn(parser->cursor, SPACES);
+
+		if (!parse_text(parser, text))
+			return NULL;
+		if (!texts_add(texts, name, text->str, parser->error)) {
+			parser->cursor = start;
+			return NULL;
+		}
+	} while (take(parser, '|'));
+	if (!expect(parser, '}', "\"|\" or \"}\" after a value, as in {DE | \"Korea, South\"}"))
+		return NULL;
+	return condition_one_of(name, texts);
+}
+
+static struct condition *parse_leaf(struct parser *parser)
 {
 	const char *start = parser->cursor - 1;
 	size_t length = attribute_name_length(parser->cursor);
 	g_autofree char *name = g_strndup(parser->cursor, length);
-	struct bound low = {0};
-	struct bound high = {0};
 
 	if (length == 0) {
 		refuse_here(parser, "an attribute's name right after \"@\"");
@@ -114,18 +184,15 @@ static struct condition *parse_range(struct parser *parser)
 	if (!attribute_name_check(name, parser->error))
 		return NULL;
 	parser->cursor += length;
-	if (!parse_bounds(parser, &low, &high))
+	if (!expect(parser, ':', "\":\" after the name, as in @ram:[4 +inf]"))
 		return NULL;
-
-	struct condition *range = condition_range(name, low, high);
-
-	if (range->low <= range->high && range->low < INFINITY)
-		return range;
-	refuse(parser->error, PROBLEM_INVALID, "no number lies in %s; the lower bound comes first",
-	       range->text);
-	parser->cursor = start;
-	condition_free(range);
-	return NULL;
+	if (take(parser, '{'))
+		return parse_list(parser, name);
+	if (!expect(parser, '[',
+	            "\"[\" and two bounds, as in @ram:[4 +inf], or \"{\" and values, as in "
+	            "@country:{DE | FR}"))
+		return NULL;
+	return parse_range(parser, name, start);
 }
 
 static struct condition *parse_brackets(struct parser *parser)
@@ -156,7 +223,7 @@ static struct condition *parse_operand(struct parser *parser)
 	if (take(parser, '*'))
 		operand = condition_all();
 	else if (take(parser, '@'))
-		operand = parse_range(parser);
+		operand = parse_leaf(parser);
 	else if (take(parser, '('))
 		operand = parse_brackets(parser);
 	else
@@ -180,9 +247,7 @@ static struct condition *parse_join(struct parser *parser, enum condition_kind k
 		                                                 : parse_operand(parser);
 
 		if (operand == NULL) {
-			for (guint i = 0; i < operands->len; i++)
-				condition_free(g_ptr_array_index(operands, i));
-			g_ptr_array_unref(operands);
+			condition_free_all(operands);
 			return NULL;
 		}
 		g_ptr_array_add(operands, operand);
@@ -190,20 +255,11 @@ static struct condition *parse_join(struct parser *parser, enum condition_kind k
 	return condition_join(kind, operands);
 }
 
-static bool check_length(const char *text, GError **error)
-{
-	if (strlen(text) <= CONDITION_LENGTH_MAX)
-		return true;
-	return refuse(error, PROBLEM_INVALID,
-	              "the condition is too long: it has %zu characters, and may have %d",
-	              strlen(text), CONDITION_LENGTH_MAX);
-}
-
 struct condition *condition_parse(const char *text, GError **error)
 {
 	struct parser parser = {.cursor = text, .error = error};
 
-	if (!check_length(text, error))
+	if (!condition_check_length(text, error))
 		return NULL;
 
 	struct condition *condition = parse_join(&parser, CONDITION_OR);
@@ -218,7 +274,7 @@ struct condition *condition_parse(const char *text, GError **error)
 	}
 	assert(parser.depth == 0);
 	/* The canonical text is what gets stored, so it must parse again too. */
-	if (check_length(condition->text, error))
+	if (condition_check_length(condition->text, error))
 		return condition;
 	condition_free(condition);
 	return NULL;

@@ -1,6 +1,19 @@
 /* Expands a condition into boxes, and combines sets of them. */
 #include "sched/spec/condition_tree.h"
+#include "sched/spec/set_tests.h"
 #include "sched/spec/wording.h"
+
+/* In simple operations of about a nanosecond: comparing two boxes, and the most for one result. */
+#define BOX_WORK 16
+#define WORK_MAX 10000000
+
+/* The making of one result. */
+struct effort {
+	uint64_t work;
+	/* What release 0.1.0 could expand is bounded by its length, and must not be refused now. */
+	bool is_limited;
+	GError **error;
+};
 
 static size_t set_size(uint32_t boxes)
 {
@@ -23,16 +36,41 @@ static struct box box_all(uint64_t runtimes)
 	return box;
 }
 
-static bool box_contains(const struct box *outer, const struct box *inner)
+struct device_set *device_set_copy(const struct device_set *set)
 {
+	for (uint32_t i = 0; i < set->count; i++)
+		set_tests_ref(set->boxes[i].tests);
+	return g_memdup2(set, set_size(set->count));
+}
+
+void device_set_free(struct device_set *set)
+{
+	for (uint32_t i = 0; set != NULL && i < set->count; i++)
+		set_tests_unref(set->boxes[i].tests);
+	g_free(set);
+}
+
+size_t device_set_hashes(const struct device_set *set)
+{
+	size_t hashes = 0;
+
+	for (uint32_t i = 0; i < set->count; i++)
+		hashes += set_tests_size(set->boxes[i].tests);
+	return hashes;
+}
+
+static bool box_contains(const struct box *outer, const struct box *inner, struct effort *effort)
+{
+	effort->work += BOX_WORK;
 	for (int i = 0; i < DEVICE_VALUES; i++)
 		if (inner->low[i] < outer->low[i] || inner->high[i] > outer->high[i])
 			return false;
-	return (outer->runtimes & ~inner->runtimes) == 0;
+	return (outer->runtimes & ~inner->runtimes) == 0 &&
+	       set_tests_contain(outer->tests, inner->tests, &effort->work);
 }
 
-/* False if they share no device. */
-static bool box_intersect(const struct box *a, const struct box *b, struct box *shared)
+/* Leaves tests aside. False if the ranges share no device. */
+static bool intersect_ranges(const struct box *a, const struct box *b, struct box *shared)
 {
 	for (int i = 0; i < DEVICE_VALUES; i++) {
 		shared->low[i] = MAX(a->low[i], b->low[i]);
@@ -41,36 +79,43 @@ static bool box_intersect(const struct box *a, const struct box *b, struct box *
 			return false;
 	}
 	shared->runtimes = a->runtimes | b->runtimes;
-	shared->tests = NULL;
 	return true;
 }
 
-/* Adds a box, and keeps none that lies within another. Past the limit it frees the set, and leaves
- * NULL. */
-static bool set_add(struct device_set **set, const struct box *box, GError **error)
+static bool is_affordable(const struct effort *effort)
+{
+	return !effort->is_limited || effort->work <= WORK_MAX ||
+	       refuse(effort->error, PROBLEM_INVALID,
+	              "the condition is too complex: it takes too long to multiply out; put an "
+	              "attribute's values in one list, and use fewer \"|\" and \"-\"");
+}
+
+/* Adds a copy of the box, and keeps none that lies within another. */
+static bool set_add(struct device_set **set, const struct box *box, struct effort *effort)
 {
 	struct box *boxes = (*set)->boxes;
 	uint32_t kept = 0;
 
 	assert((*set)->count <= CONDITION_BOXES_MAX);
 	for (uint32_t i = 0; i < (*set)->count; i++)
-		if (box_contains(&boxes[i], box))
-			return true;
-	for (uint32_t i = 0; i < (*set)->count; i++)
-		if (!box_contains(box, &boxes[i]))
+		if (box_contains(&boxes[i], box, effort))
+			return is_affordable(effort);
+	for (uint32_t i = 0; i < (*set)->count; i++) {
+		if (box_contains(box, &boxes[i], effort))
+			set_tests_unref(boxes[i].tests);
+		else
 			boxes[kept++] = boxes[i];
-	if (kept == CONDITION_BOXES_MAX) {
-		g_clear_pointer(set, g_free);
-		refuse(error, PROBLEM_INVALID,
-		       "the condition is too complex: it multiplies out to more than %d "
-		       "alternatives; use fewer \"|\" and \"-\"",
-		       CONDITION_BOXES_MAX);
-		return false;
 	}
+	if (kept == CONDITION_BOXES_MAX)
+		return refuse(effort->error, PROBLEM_INVALID,
+		              "the condition is too complex: it multiplies out to more than %d "
+		              "alternatives; use fewer \"|\" and \"-\" outside braces",
+		              CONDITION_BOXES_MAX);
 	*set = g_realloc(*set, set_size(kept + 1));
 	(*set)->boxes[kept] = *box;
 	(*set)->count = kept + 1;
-	return true;
+	set_tests_ref(box->tests);
+	return is_affordable(effort);
 }
 
 struct device_set *device_set_all(uint64_t runtimes)
@@ -82,30 +127,63 @@ struct device_set *device_set_all(uint64_t runtimes)
 	return set;
 }
 
+static bool add_shared(struct device_set **set, const struct box *a, const struct box *b,
+                       struct effort *effort)
+{
+	struct box shared = {0};
+
+	effort->work += BOX_WORK;
+	if (!intersect_ranges(a, b, &shared))
+		return is_affordable(effort);
+
+	enum tests_outcome outcome =
+		set_tests_join(a->tests, b->tests, &shared.tests, &effort->work);
+
+	if (outcome == TESTS_CONTRADICT)
+		return is_affordable(effort);
+	if (outcome == TESTS_TOO_MANY)
+		return refuse(
+			effort->error, PROBLEM_INVALID,
+			"the condition is too complex: a device would have to meet more than %d "
+			"lists at once",
+			SET_TESTS_MAX);
+
+	bool is_added = set_add(set, &shared, effort);
+
+	set_tests_unref(shared.tests);
+	return is_added;
+}
+
+static struct device_set *set_intersect(const struct device_set *a, const struct device_set *b,
+                                        struct effort *effort)
+{
+	device_set_auto_t *set = set_empty();
+
+	for (uint32_t i = 0; i < a->count; i++)
+		for (uint32_t j = 0; j < b->count; j++)
+			if (!add_shared(&set, &a->boxes[i], &b->boxes[j], effort))
+				return NULL;
+	return g_steal_pointer(&set);
+}
+
 struct device_set *device_set_intersect(const struct device_set *a, const struct device_set *b,
                                         GError **error)
 {
-	struct device_set *set = set_empty();
-	struct box shared;
+	bool has_tests = device_set_hashes(a) > 0 || device_set_hashes(b) > 0;
 
-	for (uint32_t i = 0; i < a->count; i++) {
-		for (uint32_t j = 0; j < b->count; j++)
-			if (box_intersect(&a->boxes[i], &b->boxes[j], &shared) &&
-			    !set_add(&set, &shared, error))
-				return NULL;
-	}
-	return set;
+	return set_intersect(a, b, &(struct effort){.is_limited = has_tests, .error = error});
 }
 
 static struct device_set *set_unite(const struct device_set *a, const struct device_set *b,
-                                    GError **error)
+                                    struct effort *effort)
 {
-	struct device_set *set = g_memdup2(a, set_size(a->count));
+	device_set_auto_t *set = device_set_copy(a);
 
+	effort->work += (uint64_t)BOX_WORK * a->count;
 	for (uint32_t i = 0; i < b->count; i++)
-		if (!set_add(&set, &b->boxes[i], error))
+		if (!set_add(&set, &b->boxes[i], effort))
 			return NULL;
-	return set;
+	return g_steal_pointer(&set);
 }
 
 bool device_set_overlaps(const struct device_set *a, const struct device_set *b)
@@ -114,7 +192,7 @@ bool device_set_overlaps(const struct device_set *a, const struct device_set *b)
 
 	for (uint32_t i = 0; i < a->count; i++)
 		for (uint32_t j = 0; j < b->count; j++)
-			if (box_intersect(&a->boxes[i], &b->boxes[j], &shared))
+			if (intersect_ranges(&a->boxes[i], &b->boxes[j], &shared))
 				return true;
 	return false;
 }
@@ -149,24 +227,40 @@ static void refuse_attribute(const char *name, const struct attribute_list *attr
 	refuse_unknown(error, "public attribute", name, names);
 }
 
-static struct device_set *expand_range(const struct condition *range, bool negated,
-                                       const struct attribute_list *attributes, GError **error)
+static struct device_set *expand_range(struct interval interval, int index, bool negated)
 {
-	int index = condition_value_index(attributes, range->attribute);
-
-	if (index < 0) {
-		refuse_attribute(range->attribute, attributes, error);
-		return NULL;
-	}
-
 	struct device_set *set = set_empty();
 
 	if (!negated)
-		append_interval(&set, index, range->low, range->high);
-	if (negated && range->low > VALUE_MISSING)
-		append_interval(&set, index, VALUE_MISSING, nextafter(range->low, -INFINITY));
-	if (negated && range->high < INFINITY)
-		append_interval(&set, index, nextafter(range->high, INFINITY), INFINITY);
+		append_interval(&set, index, interval.low, interval.high);
+	if (negated && interval.low > VALUE_MISSING)
+		append_interval(&set, index, VALUE_MISSING, nextafter(interval.low, -INFINITY));
+	if (negated && interval.high < INFINITY)
+		append_interval(&set, index, nextafter(interval.high, INFINITY), INFINITY);
+	return set;
+}
+
+static struct device_set *expand_leaf(const struct condition *written, bool negated,
+                                      const struct attribute_list *attributes, GError **error)
+{
+	int index = condition_value_index(attributes, written->attribute);
+	enum attribute_type type = value_type(attributes, index);
+	const struct condition *leaf = leaf_for_type(written, type);
+
+	if (index < 0) {
+		refuse_attribute(leaf->attribute, attributes, error);
+		return NULL;
+	}
+	if (!leaf_check(leaf, type, error))
+		return NULL;
+	if (leaf->kind == CONDITION_RANGE)
+		return expand_range(range_interval(leaf, type), index, negated);
+
+	struct device_set *set = device_set_all(0);
+	struct set_test test = list_test(leaf, attributes, index);
+
+	test.is_negated = negated;
+	set->boxes[0].tests = set_tests_create(&test, 1);
 	return set;
 }
 
@@ -175,30 +269,32 @@ static struct device_set *expand_range(const struct condition *range, bool negat
 static bool narrow_in_place(struct device_set *set, const struct condition *range,
                             const struct attribute_list *attributes)
 {
-	if (set->count != 1 || range->kind != CONDITION_RANGE)
+	if (set->count != 1 || range->kind != CONDITION_RANGE || set->boxes[0].tests != NULL)
 		return false;
 
 	struct box *box = &set->boxes[0];
 	int index = condition_value_index(attributes, range->attribute);
+	enum attribute_type type = value_type(attributes, index);
+	struct interval interval = range_interval(range, type);
 
-	if (index < 0)
+	if (index < 0 || type >= ATTRIBUTE_TEXT || range_is_empty(range, type))
 		return false;
-	box->low[index] = MAX(box->low[index], range->low);
-	box->high[index] = MIN(box->high[index], range->high);
+	box->low[index] = MAX(box->low[index], interval.low);
+	box->high[index] = MIN(box->high[index], interval.high);
 	set->count = box->low[index] <= box->high[index];
 	return true;
 }
 
-/* NOT is carried down to the ranges, and swaps AND and OR on its way. */
+/* NOT is carried down to the leaves, and swaps AND and OR on its way. */
 static struct device_set *expand(const struct condition *condition, bool negated,
-                                 const struct attribute_list *attributes, GError **error)
+                                 const struct attribute_list *attributes, struct effort *effort)
 {
 	if (condition->kind == CONDITION_ALL)
 		return negated ? set_empty() : device_set_all(0);
-	if (condition->kind == CONDITION_RANGE)
-		return expand_range(condition, negated, attributes, error);
+	if (condition->attribute != NULL)
+		return expand_leaf(condition, negated, attributes, effort->error);
 	if (condition->kind == CONDITION_NOT)
-		return expand(condition_operand(condition, 0), !negated, attributes, error);
+		return expand(condition_operand(condition, 0), !negated, attributes, effort);
 
 	bool intersects = (condition->kind == CONDITION_AND) != negated;
 	struct device_set *set = intersects ? device_set_all(0) : set_empty();
@@ -209,14 +305,11 @@ static struct device_set *expand(const struct condition *condition, bool negated
 		if (intersects && !negated && narrow_in_place(set, operand, attributes))
 			continue;
 
-		struct device_set *so_far = set;
-		struct device_set *next = expand(operand, negated, attributes, error);
+		device_set_auto_t *so_far = set;
+		device_set_auto_t *next = expand(operand, negated, attributes, effort);
 
 		set = next == NULL ? NULL
-		                   : (intersects ? device_set_intersect : set_unite)(so_far, next,
-		                                                                     error);
-		g_free(so_far);
-		g_free(next);
+		                   : (intersects ? set_intersect : set_unite)(so_far, next, effort);
 	}
 	return set;
 }
@@ -224,5 +317,7 @@ static struct device_set *expand(const struct condition *condition, bool negated
 struct device_set *condition_expand(const struct condition *condition,
                                     const struct attribute_list *attributes, GError **error)
 {
-	return expand(condition, false, attributes, error);
+	struct effort effort = {.is_limited = !condition_is_released(condition), .error = error};
+
+	return expand(condition, false, attributes, &effort);
 }

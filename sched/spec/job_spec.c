@@ -187,49 +187,22 @@ static json_t *write_confirmer(const struct job_field *field, const struct job_s
 	return json_string(confirmers[MEMBER(bool)]);
 }
 
-/* Returns a minimum as a range in a condition's syntax. Its number is kept as typed, so that no
- * digit is lost unseen. */
-static char *spell_minimum(const char *name, const json_t *value, GError **error)
-{
-	g_autofree char *minimum = NULL;
-	double number = 0;
-
-	if (!attribute_name_check(name, error))
-		return NULL;
-	minimum = value_word(value, "its minimum", error);
-	if (minimum == NULL || !number_parse_exact(minimum, &number, error)) {
-		g_prefix_error(error, "%s: ", name);
-		return NULL;
-	}
-	return g_strdup_printf("@%s:[%s +inf]", name, minimum);
-}
-
-static char *spell_minimums(json_t *minimums, GError **error)
-{
-	g_autoptr(GString) text = g_string_new(json_object_size(minimums) == 0 ? "*" : "");
-	const char *name;
-	json_t *value;
-
-	json_object_foreach(minimums, name, value) {
-		g_autofree char *range = spell_minimum(name, value, error);
-
-		if (range == NULL)
-			return NULL;
-		g_string_append(text, range);
-	}
-	return g_strdup(text->str);
-}
-
+/* A private attribute has no declared type, so its condition is settled at once. */
 static bool read_condition(const struct job_field *field, json_t *value, struct job_spec *spec,
                            GError **error)
 {
-	g_autofree char *text =
-		json_is_object(value)
-			? spell_minimums(value, error)
-			: value_text(value, "a condition, or minimums such as {ram: 4}", error);
+	struct condition **condition = &MEMBER(struct condition *);
+	bool is_private = condition == &spec->private_constraint;
 
-	MEMBER(struct condition *) = text == NULL ? NULL : condition_parse(text, error);
-	return MEMBER(struct condition *) != NULL;
+	if (json_is_object(value)) {
+		*condition = condition_from_map(value, is_private, error);
+	} else {
+		g_autofree char *text =
+			value_text(value, "a condition, or minimums such as {ram: 4}", error);
+
+		*condition = text == NULL ? NULL : condition_parse(text, error);
+	}
+	return *condition != NULL && (!is_private || condition_settle(condition, NULL, error));
 }
 
 static json_t *write_condition(const struct job_field *field, const struct job_spec *spec)
@@ -652,7 +625,17 @@ json_t *job_spec_to_portable_json(const struct job_spec *spec)
 	for (int i = FIRST_LATE_FIELD; i < JOB_FIELD_COUNT; i++)
 		if (has_default(&job_fields[i], spec))
 			json_object_del(object, job_fields[i].key);
+	json_object_set_new(object, "public_constraint",
+	                    condition_to_json(spec->public_constraint));
 	return object;
+}
+
+bool job_spec_settle(struct job_spec *spec, const struct attribute_list *attributes, GError **error)
+{
+	if (condition_settle(&spec->public_constraint, attributes, error))
+		return true;
+	g_prefix_error(error, "public_constraint: ");
+	return false;
 }
 
 const char *job_spec_late_key(const struct job_spec *spec)
@@ -660,6 +643,9 @@ const char *job_spec_late_key(const struct job_spec *spec)
 	for (int i = FIRST_LATE_FIELD; i < JOB_FIELD_COUNT; i++)
 		if (!has_default(&job_fields[i], spec))
 			return job_fields[i].key;
+	if (!condition_is_released(spec->public_constraint) ||
+	    !condition_is_released(spec->private_constraint))
+		return "a condition with a version, a list or over 4096 bytes";
 	return NULL;
 }
 

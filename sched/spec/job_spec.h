@@ -101,6 +101,10 @@ json_t *job_spec_to_json(const struct job_spec *spec);
 /* The same without the keys that release 0.1.0 lacks, where they have their defaults. */
 json_t *job_spec_to_portable_json(const struct job_spec *spec);
 
+/* condition_settle() for the public condition. A server does this to each spec that it is given. */
+bool job_spec_settle(struct job_spec *spec, const struct attribute_list *attributes,
+                     GError **error);
+
 /* A key that release 0.1.0 lacks and that does not have its default, or NULL. */
 const char *job_spec_late_key(const struct job_spec *spec);
 

@@ -1,9 +1,11 @@
-spec_needs = [glib, jansson, libm]
+spec_needs = [glib, jansson, libm, typed_dep]
 
 spec_lib = static_library('spec',
   'attributes.c',
   'condition.c',
   'condition_code.c',
+  'condition_leaf.c',
+  'condition_map.c',
   'condition_parse.c',
   'device_id.c',
   'device_set.c',
@@ -12,6 +14,7 @@ spec_lib = static_library('spec',
   'number.c',
   'problem.c',
   'round_input.c',
+  'set_tests.c',
   'value.c',
   'wording.c',
   include_directories: top, dependencies: spec_needs)

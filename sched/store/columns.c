@@ -192,12 +192,15 @@ static bool is_text(const struct column *column)
 
 static char *write_names(const struct attribute_list *list)
 {
-	const char *names[DEVICE_ATTRIBUTES_MAX + 1] = {NULL};
+	GString *text = g_string_new(NULL);
 
 	assert(list->count <= DEVICE_ATTRIBUTES_MAX);
-	for (uint32_t i = 0; i < list->count; i++)
-		names[i] = list->names[i];
-	return g_strjoinv(",", (char **)names);
+	for (uint32_t i = 0; i < list->count; i++) {
+		g_string_append_printf(text, "%s%s", i > 0 ? "," : "", list->names[i]);
+		if (list->types[i] != ATTRIBUTE_NUMBER)
+			g_string_append_printf(text, ":%s", attribute_type_names[list->types[i]]);
+	}
+	return g_string_free(text, FALSE);
 }
 
 static char *write_spec(const struct job_spec *spec)
@@ -223,9 +226,16 @@ static bool read_names(const char *text, struct attribute_list *list, GError **e
 	g_auto(GStrv) names = g_strsplit(text, ",", -1);
 
 	attribute_list_init(list);
-	for (char **name = names; *name != NULL; name++)
-		if (!attribute_list_add(list, *name, error))
+	for (char **name = names; *name != NULL; name++) {
+		enum attribute_type type = ATTRIBUTE_NUMBER;
+		char *colon = strchr(*name, ':');
+
+		if (colon != NULL)
+			*colon = '\0';
+		if ((colon != NULL && !attribute_type_parse(colon + 1, &type, error)) ||
+		    !attribute_list_add_typed(list, *name, type, error))
 			return false;
+	}
 	return true;
 }
 
@@ -297,7 +307,7 @@ static uint8_t *put_column(uint8_t *at, const struct column *column, const void 
 		return codec_put_real(at, *(const double *)field);
 	if (column->type == COLUMN_BYTES)
 		return mempcpy(at, field, column->size);
-	assert(column->type == COLUMN_VALUES && lease->value_count <= DEVICE_VALUES);
+	assert(column->type == COLUMN_VALUES && lease->value_count <= LEASE_VALUES_MAX);
 	at = codec_put_number(at, lease->value_count);
 	for (uint32_t i = 0; i < lease->value_count; i++)
 		at = codec_put_real(at, lease->values[i]);
@@ -381,7 +391,7 @@ static bool unpack_column(const struct column *column, struct row *row, struct c
 		break;
 	case COLUMN_VALUES:
 		row->lease.values = row->values;
-		row->lease.value_count = code_number(codec, 0, DEVICE_VALUES);
+		row->lease.value_count = code_number(codec, 0, LEASE_VALUES_MAX);
 		for (uint32_t i = 0; i < row->lease.value_count; i++)
 			CODE_REAL(codec, row->values[i]);
 		break;

@@ -21,7 +21,7 @@ struct row {
 		struct briefing_record briefing;
 		struct input_record input;
 	};
-	double values[DEVICE_VALUES]; /* what lease.values points to */
+	double values[LEASE_VALUES_MAX]; /* what lease.values points to */
 };
 
 enum column_type {
@@ -29,7 +29,7 @@ enum column_type {
 	COLUMN_REAL,
 	COLUMN_BYTES,
 	COLUMN_BLOB,   /* once loaded, it points into what the store has read */
-	COLUMN_NAMES,  /* an attribute list, with commas between the names */
+	COLUMN_NAMES,  /* an attribute list, as "ram,app:version" */
 	COLUMN_NAME,   /* of a job, a tenant or a series */
 	COLUMN_SPEC,   /* JSON */
 	COLUMN_VALUES, /* a lease's attributes, as little-endian binary64 */

@@ -30,7 +30,7 @@ json_t *view_scores(struct core *core, struct job *job);
 
 json_t *view_device(const struct device_id *id);
 
-/* {"mode", "attributes"} */
+/* {"mode", "attributes", "attribute_types"} */
 json_t *view_settings(const struct core *core);
 
 /* The progress's state, which is zeroed at the first call. */

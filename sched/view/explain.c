@@ -33,6 +33,9 @@ static const char *plural(double count)
 	return count == 1 ? "" : "s";
 }
 
+/* Each clause takes a pass over the sample, and a long condition may have thousands. */
+#define CLAUSES_WEIGHED 32
+
 /* One of the things that a device must meet. */
 struct requirement {
 	char *text;
@@ -56,12 +59,12 @@ static struct requirement hardest_requirement(const struct core *core, const str
 {
 	const struct condition *condition = job->record.spec->public_constraint;
 	const struct job_rank *rank = job->rank;
-	g_autofree struct device_set *with_runtime = device_set_all(rank->runtimes);
+	device_set_auto_t *with_runtime = device_set_all(rank->runtimes);
 	struct requirement hardest = {NULL, 2};
 
-	for (size_t i = 0; i < condition_clause_count(condition); i++) {
+	for (size_t i = 0; i < MIN(condition_clause_count(condition), CLAUSES_WEIGHED); i++) {
 		const struct condition *clause = condition_clause(condition, i);
-		g_autofree struct device_set *devices =
+		device_set_auto_t *devices =
 			condition_expand(clause, &core->model.settings.attributes, NULL);
 
 		weigh_requirement(core, &hardest, devices,

@@ -8,7 +8,8 @@ json_t *view_settings(const struct core *core)
 
 	for (uint32_t i = 0; i < settings->attributes.count; i++)
 		json_array_append_new(attributes, json_string(settings->attributes.names[i]));
-	return json_pack("{ss so}", "mode", mode_name(settings->mode), "attributes", attributes);
+	return json_pack("{ss so so}", "mode", mode_name(settings->mode), "attributes", attributes,
+	                 "attribute_types", attribute_types_to_json(&settings->attributes));
 }
 
 static json_t *view_job_counts(const struct core *core)
@@ -78,7 +79,7 @@ json_t *view_stats(struct core *core)
 
 json_t *view_supply(struct core *core, const char *condition, GError **error)
 {
-	g_autofree struct device_set *devices = devices_meeting(&core->model, condition, error);
+	device_set_auto_t *devices = devices_meeting(&core->model, condition, error);
 
 	if (devices == NULL)
 		return NULL;

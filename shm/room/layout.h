@@ -18,10 +18,17 @@ struct occupant {
 	uint32_t wait; /* `expires` less `seen` */
 	struct device_id id;
 	struct device_address address;
-	uint8_t runtimes[sizeof(uint64_t)];
-	uint8_t speed[sizeof(double)];
+	uint8_t speed_and_runtimes[sizeof(double) + sizeof(uint64_t)];
+	/* In a room with tags, the attributes are followed by the profile's count and tags. */
 	uint8_t values[][sizeof(double)];
 };
+
+#define PROFILE_SPEED_AT offsetof(struct device_profile, values[DEVICE_SPEED])
+#define PROFILE_TAGS_AT offsetof(struct device_profile, tag_count)
+
+static_assert(PROFILE_SPEED_AT + sizeof(double) == offsetof(struct device_profile, runtimes) &&
+                      PROFILE_TAGS_AT + sizeof(double) == offsetof(struct device_profile, tags),
+              "each pair is copied as one");
 
 /* Finds slots to reuse, lowest first. Only the shard's worker touches it. */
 struct slot_allocator {
@@ -52,6 +59,7 @@ struct waiting_room {
 	uint64_t hash_seed;
 	unsigned attribute_count;
 	unsigned shard_count;
+	bool has_tags;
 	/* The longest wait so far, if there are several shards. No slot is reused sooner, since its
 	 * occupant may be hiding an older copy of the device in another shard. */
 	_Atomic uint32_t longest_wait;
@@ -80,7 +88,7 @@ static inline void occupant_prefetch(const struct waiting_room *room,
 {
 	const char *bytes = (const char *)occupant;
 
-	/* With its 16 attributes an occupant is still under three lines long. */
+	/* Three lines hold 16 attributes, or a few with their tags. */
 	__builtin_prefetch(bytes);
 	__builtin_prefetch(bytes + CACHE_LINE);
 	if (room->occupant_size > 2 * (size_t)CACHE_LINE)

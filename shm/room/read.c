@@ -44,17 +44,25 @@ static void copy_occupant(const struct waiting_room *room, const struct occupant
                           struct waiting_device *device)
 {
 	double *values = device->profile.values;
+	uint64_t tag_count = 0;
 
 	device->seen = occupant_seen(occupant);
 	device->expires = device->seen + occupant->wait;
 	device->id = occupant->id;
 	device->address = occupant->address;
-	memcpy(&device->profile.runtimes, occupant->runtimes, sizeof(occupant->runtimes));
-	memcpy(&values[DEVICE_SPEED], occupant->speed, sizeof(occupant->speed));
+	memcpy((char *)&device->profile + PROFILE_SPEED_AT, occupant->speed_and_runtimes,
+	       sizeof(occupant->speed_and_runtimes));
 	for (size_t i = 0; i < DEVICE_ATTRIBUTES_MAX; i++)
 		values[i] = VALUE_MISSING;
 	for (size_t i = 0; i < room->attribute_count; i++)
 		memcpy(&values[i], occupant->values[i], sizeof(double));
+	if (room->has_tags)
+		memcpy(&tag_count, occupant->values[room->attribute_count], sizeof(tag_count));
+	/* The count may be half written; the sequence tells only afterwards. */
+	device->profile.tag_count = tag_count < DEVICE_TAGS_MAX ? tag_count : DEVICE_TAGS_MAX;
+	for (size_t i = 0; i < device->profile.tag_count; i++)
+		memcpy(&device->profile.tags[i], occupant->values[room->attribute_count + 1 + i],
+		       sizeof(double));
 }
 
 /* The reader's side of the sequence lock. Returns false if the writer stays in the way. */

@@ -23,7 +23,7 @@ struct waiting_room;
  * Pages come as they are used. Returns NULL with errno set on failure.
  */
 struct waiting_room *waiting_room_create(size_t capacity, unsigned shards, unsigned attribute_count,
-                                         uint64_t hash_seed);
+                                         bool has_tags, uint64_t hash_seed);
 void waiting_room_destroy(struct waiting_room *room);
 
 /* Prefetches the slots of a burst of devices, and gives a guess at each one's number. */

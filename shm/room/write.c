@@ -48,7 +48,7 @@ static void *map_room(size_t bytes)
 }
 
 struct waiting_room *waiting_room_create(size_t capacity, unsigned shards, unsigned attribute_count,
-                                         uint64_t hash_seed)
+                                         bool has_tags, uint64_t hash_seed)
 {
 	if (capacity == 0 || shards == 0 || capacity / shards >= SHARD_CAPACITY_MAX ||
 	    attribute_count > DEVICE_ATTRIBUTES_MAX) {
@@ -57,7 +57,9 @@ struct waiting_room *waiting_room_create(size_t capacity, unsigned shards, unsig
 	}
 
 	size_t shard_capacity = (capacity + shards - 1) / shards;
-	size_t occupant_size = sizeof(struct occupant) + attribute_count * sizeof(double);
+	size_t tags_size = has_tags ? sizeof(struct device_profile) - PROFILE_TAGS_AT : 0;
+	size_t occupant_size =
+		sizeof(struct occupant) + attribute_count * sizeof(double) + tags_size;
 	size_t head = sizeof(struct waiting_room) + shards * sizeof(struct room_shard);
 	size_t each = shard_bytes(shard_capacity, occupant_size);
 	struct waiting_room *room = map_room(head + shards * each);
@@ -69,6 +71,7 @@ struct waiting_room *waiting_room_create(size_t capacity, unsigned shards, unsig
 	room->hash_seed = hash_seed;
 	room->attribute_count = attribute_count;
 	room->shard_count = shards;
+	room->has_tags = has_tags;
 	for (unsigned i = 0; i < shards; i++)
 		init_shard(&room->shards[i], (char *)room + head + i * each, shard_capacity,
 		           hash_seed + i);
@@ -99,6 +102,7 @@ static inline void write_occupant(const struct waiting_room *room, struct occupa
                                   const struct waiting_device *device)
 {
 	uint16_t sequence = atomic_load_explicit(&occupant->sequence, memory_order_relaxed);
+	const char *profile = (const char *)&device->profile;
 	size_t count = room->attribute_count;
 
 	debug_assert(sequence % 2 == 0);
@@ -110,10 +114,15 @@ static inline void write_occupant(const struct waiting_room *room, struct occupa
 	occupant->wait = wait_of(device);
 	occupant->id = device->id;
 	occupant->address = device->address;
-	memcpy(occupant->runtimes, &device->profile.runtimes, sizeof(occupant->runtimes));
-	memcpy(occupant->speed, &device->profile.values[DEVICE_SPEED], sizeof(occupant->speed));
+	memcpy(occupant->speed_and_runtimes, profile + PROFILE_SPEED_AT,
+	       sizeof(occupant->speed_and_runtimes));
 	for (size_t i = 0; i < count; i++)
 		memcpy(occupant->values[i], &device->profile.values[i], sizeof(double));
+	/* A loop, since a call to memcpy() would cost every check-in its registers. */
+	for (size_t i = 0;
+	     __builtin_expect(room->has_tags, false) && i <= device->profile.tag_count; i++)
+		memcpy(occupant->values[count + i], profile + PROFILE_TAGS_AT + i * sizeof(double),
+		       sizeof(double));
 	atomic_store_explicit(&occupant->sequence, sequence + 2, memory_order_release);
 }
 

@@ -57,6 +57,7 @@ struct device_lease {
 	/* How many leases the device had in this round before. A ticket names the turn that it is
 	 * for, so a late copy of an ACCEPT cannot take a second seat. */
 	uint16_t turn;
+	uint8_t value_count; /* the core's own, which has no bits to spare: see struct lease */
 };
 
 /* A cluster's node is sent neither a round's versions nor its payloads, so each lease has its own.

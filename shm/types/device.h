@@ -16,6 +16,9 @@
 /* The most tags that a device has, in all its public attributes together. */
 #define DEVICE_TAGS_MAX 32
 
+/* A lease keeps its device's values, and after them its tags. */
+#define LEASE_VALUES_MAX (DEVICE_ATTRIBUTES_MAX + DEVICE_TAGS_MAX)
+
 /* Speed follows the attributes, so that a condition can bound it like any of them. */
 #define DEVICE_SPEED DEVICE_ATTRIBUTES_MAX
 #define DEVICE_VALUES (DEVICE_ATTRIBUTES_MAX + 1)
@@ -120,6 +123,11 @@ static inline bool device_id_equal(const struct device_id *a, const struct devic
 static inline bool attribute_list_is_typed(const struct attribute_list *list)
 {
 	return list->number_count < list->count;
+}
+
+static inline bool attribute_list_has_tags(const struct attribute_list *list)
+{
+	return memchr(list->types, ATTRIBUTE_TAGS, list->count) != NULL;
 }
 
 /* Most of a profile is room for tags, so a copy takes only these first bytes. */

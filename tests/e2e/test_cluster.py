@@ -18,7 +18,7 @@ import pytest
 from harness import PATIENCE, ROOT, Api, Certificate, Server, free_port, run, wait_until
 from harness.cluster import Member, await_leader, standing
 from harness.programs import BUILD
-from harness.scheduling import MODES, QUICK
+from harness.scheduling import MODES, QUICK, TYPED_ATTRIBUTES, check_typed_jobs
 
 names = count()
 
@@ -141,6 +141,24 @@ def test_payloads_and_results_pass_through_every_node_and_outlast_the_leader(clu
         assert settled(lambda: node.device(1).ping(leases[0]))["report"] == "pending"
     first, second, last = (c.api.get(f"/v1/jobs/farm/rounds/1/seats/{n}") for n in (0, 1, 15999))
     assert (first["result"], second["state"], last["payload"]) == ("42", "failed", payloads[-1])
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_typed_attributes_cross_the_link(cluster, mode):
+    _, b, c = cluster(mode=mode, attributes=TYPED_ATTRIBUTES)
+    check_typed_jobs(b, c)
+
+
+@pytest.mark.parametrize("head", [None, '{"format": 1}'])
+def test_types_wait_for_version_2_unless_the_cluster_is_new(musterd, etcd, head):
+    name = f"test-{next(names)}"
+    if head is not None:
+        ask_etcd(etcd, "kv/put", {"key": encoded(f"/muster/{name}/head"), "value": encoded(head)})
+    node = musterd(**QUICK, attributes=TYPED_ATTRIBUTES,
+                   cluster={"etcd": [etcd.endpoint], "name": name, "node": "a"})
+    await_leader([node])
+    wait_until(lambda: node.api.stats()["attribute_types"].get("app") == "version", "the types")
+    assert ("attributes with a type are left out" in node.log) == (head is not None)
 
 
 @pytest.mark.parametrize("mode", MODES)

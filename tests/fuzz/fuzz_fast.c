@@ -63,7 +63,7 @@ static struct fixture *start(struct setup setup)
 		rules->fleet_keys = (struct fleet_keys){1, {sample_fleet_key()}};
 	if (setup.flags & OFFLINE)
 		rules->room = waiting_room_create(16, FIXTURE_WORKERS, rules->attributes.count,
-		                                  fixture->shm->hash_seed);
+		                                  false, fixture->shm->hash_seed);
 	for (unsigned i = 0; i < JOBS; i++) {
 		size_t size = setup.constrained >> i & 1 ? sizeof(constraint) : 0;
 

@@ -62,7 +62,7 @@ static void *hold_the_plan(void *argument)
 /* Returns how many plans could be published meanwhile. */
 static unsigned publish_past_a_stalled_reader(struct shm *shm)
 {
-	struct waiting_room *room = waiting_room_create(100, 2, 4, SEED);
+	struct waiting_room *room = waiting_room_create(100, 2, 4, false, SEED);
 	size_t room_bytes = waiting_room_bytes(room);
 	struct stall stall = {.shm = shm};
 	unsigned published = 0;

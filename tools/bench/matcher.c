@@ -110,7 +110,7 @@ static GArray *read_boxes(const char *path, const struct attribute_list *attribu
 
 	for (char **line = lines; *line != NULL; line++) {
 		struct condition *condition = condition_parse(*line, &error);
-		g_autofree struct device_set *set =
+		device_set_auto_t *set =
 			condition != NULL ? condition_expand(condition, attributes, &error) : NULL;
 
 		if (set == NULL)

@@ -181,11 +181,41 @@ static bool add_policy(const struct reading *reading, json_t *policies, json_t *
 	return name == NULL || catalog_find(&unused, name, reading->error);
 }
 
-static bool add_attribute(struct attribute_list *attributes, const json_t *value, GError **error)
+static bool read_attribute_type(const json_t *value, enum attribute_type *type, GError **error)
 {
-	g_autofree char *name = value_word(value, "an attribute's name", error);
+	int choice = value_choice(value, attribute_type_names, error);
 
-	return name != NULL && attribute_list_add(attributes, name, error);
+	if (choice < 0)
+		g_prefix_error(error, "type: ");
+	else
+		*type = choice;
+	return choice >= 0;
+}
+
+/* An item is a name, or {name: app, type: version}. */
+static bool add_attribute(struct attribute_list *attributes, json_t *item, GError **error)
+{
+	const json_t *named = json_is_object(item) ? NULL : item;
+	enum attribute_type type = ATTRIBUTE_NUMBER;
+	const char *key;
+	json_t *value;
+
+	json_object_foreach(item, key, value) {
+		if (key_matches(key, "name"))
+			named = value;
+		else if (!key_matches(key, "type"))
+			return refuse_text(error, key,
+			                   "is not a key here: write {name: app, type: version}");
+		else if (!read_attribute_type(value, &type, error))
+			return false;
+	}
+	if (named == NULL)
+		return refuse(error, PROBLEM_INVALID,
+		              "`name` is missing, as in {name: app, type: version}");
+
+	g_autofree char *name = value_word(named, "an attribute's name", error);
+
+	return name != NULL && attribute_list_add_typed(attributes, name, type, error);
 }
 
 static unsigned *count_of(const struct reading *reading, const struct setting *setting)

@@ -65,15 +65,8 @@ static bool fetch_attributes(struct client *client, struct attribute_list *attri
                              GError **error)
 {
 	json_auto_t *stats = client_call(client, "GET", NULL, error, "/v1/stats");
-	size_t index;
-	json_t *name;
 
-	attribute_list_init(attributes);
-	json_array_foreach(json_object_get(stats, "attributes"), index, name)
-		if (json_is_string(name) &&
-		    !attribute_list_add(attributes, json_string_value(name), error))
-			return false;
-	return stats != NULL;
+	return stats != NULL && attribute_list_from_json(stats, attributes, error);
 }
 
 /* The server would refuse these too, but only after taking the jobs before them. */
@@ -85,7 +78,7 @@ static bool check_constraints(struct client *client, const struct job_files *fil
 		return false;
 	for (guint i = 0; i < files->definitions->len; i++) {
 		const struct job_definition *definition = g_ptr_array_index(files->definitions, i);
-		g_autofree struct device_set *set =
+		device_set_auto_t *set =
 			condition_expand(definition->spec->public_constraint, &attributes, error);
 
 		if (set == NULL) {

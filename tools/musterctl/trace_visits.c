@@ -214,7 +214,7 @@ double visits_median_slowness(const struct visits *visits)
 
 bool visits_any_meets(const struct visits *visits, const struct condition *condition)
 {
-	g_autofree struct device_set *set = condition_expand(condition, &visits->attributes, NULL);
+	device_set_auto_t *set = condition_expand(condition, &visits->attributes, NULL);
 	struct device_profile profile = {0};
 
 	for (guint i = 0; set != NULL && i < visits->all->len; i++) {

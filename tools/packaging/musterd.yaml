@@ -37,6 +37,7 @@ state: /var/lib/muster
 #   api_tls: {certificate: api.crt, key: api.key}
 
 # The attributes that devices send, and that a job's public_constraint can name; up to 16.
+# Each is a number, unless written as {name: app, type: version}, or with the type text or tags.
 #attributes: [cpu_f, ram, fp16_mem, android_os]
 
 # `online` decides at each check-in; `offline` keeps waiting devices and binds them in bulk.

@@ -72,7 +72,7 @@ static void finish_ripe_jobs(struct run *run)
 static bool submit_next(struct run *run, GError **error)
 {
 	const struct job_spec *planned = scenario_job(run->scenario, run->submitted)->spec;
-	json_auto_t *object = job_spec_to_json(planned);
+	json_auto_t *object = job_spec_to_portable_json(planned);
 	struct job_spec *spec = job_spec_from_json(object, NULL, error);
 	bool created;
 

@@ -239,7 +239,7 @@ bool scenario_load(struct scenario *scenario, const struct options *options, GEr
 	bool good = match_jobs_and_fleet(scenario, needs, error);
 
 	for (guint i = 0; i < scenario->jobs->len; i++) {
-		g_free(needs[i].devices);
+		device_set_free(needs[i].devices);
 		g_clear_pointer(&needs[i].private_code, g_bytes_unref);
 	}
 	return good;

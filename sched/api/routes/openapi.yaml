@@ -300,7 +300,7 @@ components:
         total_round: &optional_count {type: [integer, "null"], minimum: 1}
         over_selection: {type: number, minimum: 1, default: 1}
         quorum: {type: number, exclusiveMinimum: 0, maximum: 1, default: 1}
-        public_constraint: &condition {type: [string, object], description: "A condition, or minimums by attribute"}
+        public_constraint: &condition {type: [string, object], description: "A condition, or by attribute a minimum, a text or a list of texts"}
         private_constraint: *condition
         endpoint: {type: string, maxLength: 255}
         payload: {type: string, maxLength: 512}
@@ -455,6 +455,7 @@ components:
       properties:
         mode: &mode {type: string, enum: [online, offline]}
         attributes: *names
+        attribute_types: &types {type: object, additionalProperties: {type: string, enum: [number, version, text, tags]}}
         policies: *names
         version: *count
         error: *optional_text
@@ -483,6 +484,7 @@ components:
       properties:
         now: *number
         settings: {type: object}
+        attribute_types: *types
         silence: *number
         copies: *number
         next: *next
@@ -490,10 +492,10 @@ components:
           type: array
           items:
             type: object
-            required: all
+            required: [key, arrived, seen, working, speed, values]
             properties:
               {key: *count, arrived: *number, seen: *number, working: *flag, speed: *optional_number,
-               values: {type: array, items: *optional_number}}
+               values: {type: array, items: *optional_number}, typed: {type: object, additionalProperties: *text}, tags: *names}
     Stats:
       type: object
       required: all
@@ -501,6 +503,7 @@ components:
       properties:
         mode: *mode
         attributes: *names
+        attribute_types: *types
         version: *text
         uptime: *number
         checkins: *count

@@ -185,9 +185,9 @@ static bool find_waiting_room(const struct mirror *mirror, struct plan_head *hea
 	    head->rules.attributes.id == mirror->head.rules.attributes.id)
 		head->rules.room = mirror->head.rules.room;
 	else
-		head->rules.room =
-			waiting_room_create(head->room_capacity, shm->worker_count,
-		                            head->rules.attributes.count, shm->hash_seed);
+		head->rules.room = waiting_room_create(
+			head->room_capacity, shm->worker_count, head->rules.attributes.count,
+			attribute_list_has_tags(&head->rules.attributes), shm->hash_seed);
 	return head->rules.room != NULL ||
 	       refuse(error, PROBLEM_LIMIT, "cannot make a waiting room: %s", g_strerror(errno));
 }
@@ -252,6 +252,7 @@ static bool apply_plan(struct mirror *mirror, struct codec *codec, GError **erro
 	/* Both have an element for each box: its choice, and its bounds. */
 	g_autoptr(GArray) choices = g_array_new(FALSE, FALSE, sizeof(struct plan_choice));
 	g_autoptr(GArray) boxes = g_array_new(FALSE, FALSE, sizeof(struct box));
+	__attribute__((cleanup(plan_sets_free))) struct plan_sets sets = plan_sets_create();
 	struct plan_head head = {0};
 
 	code_plan_head(codec, &head);
@@ -268,7 +269,7 @@ static bool apply_plan(struct mirror *mirror, struct codec *codec, GError **erro
 		while (count-- > 0) {
 			struct box bounds = {0};
 
-			code_box(codec, &bounds);
+			code_box(codec, &bounds, &sets);
 			g_array_append_val(boxes, bounds);
 			g_array_append_val(choices, choice);
 		}

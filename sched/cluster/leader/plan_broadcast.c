@@ -313,6 +313,7 @@ static void write_plan(GByteArray *frame, const struct plan *plan, const struct 
 {
 	const struct settings *settings = core_settings(core);
 	struct codec codec = start_message(frame, MESSAGE_PLAN);
+	struct plan_sets sets = plan_sets_create();
 	struct plan_head head = {
 		.rules = plan->rules,
 		.room_capacity = plan->rules.room != NULL ? settings->waiting_room.capacity : 0,
@@ -330,8 +331,9 @@ static void write_plan(GByteArray *frame, const struct plan *plan, const struct 
 			code_number(&codec, choice->listing->job, UINT32_MAX);
 			code_number(&codec, choice->end_box - box, UINT32_MAX);
 		}
-		code_box(&codec, &bounds);
+		code_box(&codec, &bounds, &sets);
 	}
+	plan_sets_free(&sets);
 }
 
 static gboolean unlist_if_idle(void *id, void *value, void *context)

@@ -37,8 +37,8 @@ struct term {
 	/* The control thread owns these, and makes them in this order. */
 	struct shm *shm;
 	struct leader_links *links;
-	struct control *control;
 	struct store *store;
+	struct control *control;
 	struct upgrade upgrade;
 };
 
@@ -53,9 +53,7 @@ static bool build(struct term *term, GError **error)
 		              g_strerror(errno));
 	term->links = leader_links_create(setup->options, setup->membership, term->shm,
 	                                  setup->listener, error);
-	if (term->links != NULL)
-		term->control = control_create(term->shm, &term->settings, setup->reloader, error);
-	return term->control != NULL;
+	return term->links != NULL;
 }
 
 static bool restore(struct term *term, GError **error)
@@ -69,7 +67,14 @@ static bool restore(struct term *term, GError **error)
 	                              options->compacts, error);
 	if (term->store == NULL)
 		return false;
+
+	bool withholds = upgrade_withhold_types(term->store, &term->settings);
+
+	term->control = control_create(term->shm, &term->settings, term->setup.reloader, error);
+	if (term->control == NULL)
+		return false;
 	upgrade_init(&term->upgrade, term->store, control_core(term->control));
+	term->upgrade.withheld_from = withholds ? term->control : NULL;
 	return control_start(term->control, term->store, error);
 }
 

@@ -1,6 +1,7 @@
 #include "sched/cluster/leader/upgrade.h"
 
 #include "sched/cluster/link/messages.h"
+#include "sched/spec/attributes.h"
 #include "sched/store/etcd/etcd_store.h"
 
 static_assert(LINK_VERSION == LOG_FORMAT, "a change to either is a new version of the cluster");
@@ -9,9 +10,24 @@ static_assert(LINK_VERSION == LOG_FORMAT, "a change to either is a new version o
  * does not pass while the leader is paused. */
 #define CHECKS_FOR_NODES_TO_JOIN (5000 / UPGRADE_CHECK_MS)
 
+bool upgrade_withhold_types(struct store *store, struct settings *settings)
+{
+	if (!attribute_list_is_typed(&settings->attributes) || etcd_store_format(store) > 1)
+		return false;
+	if (etcd_store_is_new(store)) {
+		etcd_store_raise_format(store, LOG_FORMAT);
+		return false;
+	}
+	g_warning(
+		"attributes with a type are left out until every node of the cluster is newer than "
+		"release 0.1.0");
+	settings->attributes = attribute_list_numbers(&settings->attributes);
+	return true;
+}
+
 void upgrade_init(struct upgrade *upgrade, struct store *store, struct core *core)
 {
-	*upgrade = (struct upgrade){etcd_store_format(store), store, core, 0};
+	*upgrade = (struct upgrade){etcd_store_format(store), store, core, 0, NULL};
 	core_keep_old_format(core, upgrade->version == 1);
 }
 
@@ -27,4 +43,6 @@ void upgrade_check(struct upgrade *upgrade, unsigned spoken)
 	etcd_store_raise_format(upgrade->store, spoken);
 	core_keep_old_format(upgrade->core, false);
 	upgrade->version = spoken;
+	if (upgrade->withheld_from != NULL)
+		control_request_reload(g_steal_pointer(&upgrade->withheld_from));
 }

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "sched/control.h"
 #include "sched/core/core.h"
 #include "sched/store/store.h"
 
@@ -16,7 +17,15 @@ struct upgrade {
 	struct store *store;
 	struct core *core;
 	unsigned checks;
+	struct control *withheld_from; /* if not NULL, it reloads once the version has risen */
 };
+
+/*
+ * Version 1 has no attribute types. A new cluster whose settings have some starts past it. An older
+ * one must still be led, or it could never rise, so this leaves the settings their numbers alone,
+ * and returns true.
+ */
+bool upgrade_withhold_types(struct store *store, struct settings *settings);
 
 /* `store` is the one in etcd. Call this before the core starts. */
 void upgrade_init(struct upgrade *upgrade, struct store *store, struct core *core);

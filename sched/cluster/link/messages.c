@@ -4,6 +4,7 @@
 #include <sodium.h>
 
 #include "sched/spec/attributes.h"
+#include "sched/spec/set_tests.h"
 
 struct codec start_message(GByteArray *frame, enum message_kind kind)
 {
@@ -32,8 +33,12 @@ static bool code_values(struct codec *codec, double values[DEVICE_VALUES], doubl
 
 static void code_profile(struct codec *codec, struct device_profile *profile)
 {
-	code_values(codec, profile->values, VALUE_MISSING, false);
+	bool has_tags = code_values(codec, profile->values, VALUE_MISSING, profile->tag_count > 0);
+
 	CODE(codec, profile->runtimes);
+	profile->tag_count = has_tags ? code_number(codec, profile->tag_count, DEVICE_TAGS_MAX) : 0;
+	for (size_t i = 0; i < profile->tag_count; i++)
+		CODE_REAL(codec, profile->tags[i]);
 }
 
 static void code_token(struct codec *codec, struct lease_token *token)
@@ -42,12 +47,23 @@ static void code_token(struct codec *codec, struct lease_token *token)
 	CODE(codec, token->secret);
 }
 
+/* Version 2 sets this bit in the count of attributes, if each name is followed by a type. */
+#define TYPED_BIT 0x40U
+
 static void code_attributes(struct codec *codec, struct attribute_list *list)
 {
+	uint32_t count = list->count | (attribute_list_is_typed(list) ? TYPED_BIT : 0);
+
 	CODE(codec, list->id);
-	CODE_UP_TO(codec, list->count, DEVICE_ATTRIBUTES_MAX);
-	for (uint32_t i = 0; i < list->count; i++)
+	CODE(codec, count);
+	if ((count & ~TYPED_BIT) > DEVICE_ATTRIBUTES_MAX)
+		codec_fail(codec);
+	list->count = codec->failed ? 0 : count & ~TYPED_BIT;
+	for (uint32_t i = 0; i < list->count; i++) {
 		code_bytes(codec, list->names[i], ATTRIBUTE_NAME_MAX);
+		if ((count & TYPED_BIT) != 0)
+			CODE_UP_TO(codec, list->types[i], ATTRIBUTE_TAGS);
+	}
 	attribute_list_seal(list);
 }
 
@@ -98,15 +114,96 @@ void code_plan_head(struct codec *codec, struct plan_head *head)
 	CODE(codec, head->choice_count);
 }
 
-void code_box(struct codec *codec, struct box *box)
+static void drop_set(void *set)
 {
-	code_values(codec, box->low, -INFINITY, false);
+	hash_set_unref(set);
+}
+
+struct plan_sets plan_sets_create(void)
+{
+	return (struct plan_sets){g_hash_table_new(NULL, NULL),
+	                          g_ptr_array_new_with_free_func(drop_set), set_tests_array()};
+}
+
+void plan_sets_free(struct plan_sets *sets)
+{
+	g_hash_table_unref(sets->numbers);
+	g_ptr_array_unref(sets->read);
+	g_ptr_array_unref(sets->tests);
+}
+
+/* A set is its number, from 1, if the message has had it before. Otherwise it is 0, and its hashes.
+ */
+static void write_set(struct codec *codec, const struct hash_set *set, struct plan_sets *sets)
+{
+	guint number = GPOINTER_TO_UINT(g_hash_table_lookup(sets->numbers, set));
+
+	if (code_number(codec, number, UINT32_MAX) != 0)
+		return;
+	g_hash_table_insert(sets->numbers, (void *)set,
+	                    GUINT_TO_POINTER(g_hash_table_size(sets->numbers) + 1));
+	code_span(codec, (struct span){(const uint8_t *)set->hashes, set->count * sizeof(double)});
+}
+
+static const struct hash_set *read_set(struct codec *codec, struct plan_sets *sets)
+{
+	static_assert(G_BYTE_ORDER == G_LITTLE_ENDIAN, "hashes travel as they lie in memory");
+
+	guint number = code_number(codec, 0, sets->read->len);
+
+	if (number != 0)
+		return sets->read->pdata[number - 1];
+
+	struct span hashes = code_span(codec, (struct span){0});
+
+	if (hashes.size == 0 || hashes.size % sizeof(double) != 0) {
+		codec_fail(codec);
+		return NULL;
+	}
+
+	struct hash_set *set = hash_set_create(hashes.size / sizeof(double));
+
+	memcpy(set->hashes, hashes.bytes, hashes.size);
+	g_ptr_array_add(sets->read, set);
+	return set;
+}
+
+static const struct set_tests *code_tests(struct codec *codec, const struct set_tests *tests,
+                                          struct plan_sets *sets)
+{
+	struct set_test each[SET_TESTS_MAX] = {0};
+	size_t count = code_number(codec, tests != NULL ? tests->count : 0, SET_TESTS_MAX);
+
+	for (size_t i = 0; i < count; i++) {
+		if (tests != NULL) {
+			each[i] = tests->each[i];
+			write_set(codec, each[i].set, sets);
+		} else {
+			each[i].set = read_set(codec, sets);
+		}
+		CODE_UP_TO(codec, each[i].attribute, DEVICE_ATTRIBUTES_MAX - 1);
+		CODE(codec, each[i].is_tags);
+		CODE(codec, each[i].is_negated);
+	}
+	if (tests != NULL || codec->failed)
+		return tests;
+	tests = set_tests_create(each, count);
+	g_ptr_array_add(sets->tests, (void *)tests);
+	return tests;
+}
+
+void code_box(struct codec *codec, struct box *box, struct plan_sets *sets)
+{
+	bool has_tests = code_values(codec, box->low, -INFINITY, box->tests != NULL);
+
 	if (code_values(codec, box->high, INFINITY, box->draws.left_out != 0)) {
 		CODE(codec, box->draws.multiplier);
 		CODE(codec, box->draws.offset);
 		CODE(codec, box->draws.left_out);
 	}
 	CODE(codec, box->runtimes);
+	if (has_tests)
+		box->tests = code_tests(codec, box->tests, sets);
 }
 
 void code_budget_share(struct codec *codec, struct budget_share *share)

@@ -192,7 +192,19 @@ struct codec start_message(GByteArray *frame, enum message_kind kind);
 
 void code_hello(struct codec *codec, struct hello *hello);
 void code_plan_head(struct codec *codec, struct plan_head *head);
-void code_box(struct codec *codec, struct box *box);
+
+/* The sets of one plan's boxes, each of which travels once. It owns the tests that were read. */
+struct plan_sets {
+	GHashTable *numbers; /* of those that were written */
+	GPtrArray *read;
+	GPtrArray *tests;
+};
+
+struct plan_sets plan_sets_create(void);
+void plan_sets_free(struct plan_sets *sets);
+
+/* A box that is to be read must be zeroed. */
+void code_box(struct codec *codec, struct box *box, struct plan_sets *sets);
 void code_budget_share(struct codec *codec, struct budget_share *share);
 void code_offer_count(struct codec *codec, struct offer_count *count);
 void code_leader_status(struct codec *codec, struct leader_status *status);

@@ -15,10 +15,11 @@
 /* Selections kept beyond one for each job. A policy may make up new conditions without end. */
 #define SPARE_SELECTIONS 1024
 
-/* For the slicer: looking a condition up, testing one device against a box, and
- * freeing the result. */
+/* For the slicer: looking a condition up, testing one device against a box and against a list,
+ * and freeing the result. */
 #define LOOKUP_WORK 150
 #define TEST_WORK 3
+#define SET_TEST_WORK 40
 #define FREE_WORK 200
 
 /* A sum is taken again when a part leaves it that is this many times larger than the rest. */
@@ -33,6 +34,7 @@
 struct copied_device {
 	struct muster_fleet_device info;
 	struct device_profile profile;
+	double numbers[DEVICE_ATTRIBUTES_MAX];
 	struct device_address address;
 	bool is_live;
 };
@@ -130,7 +132,8 @@ static void take_snapshot(struct fleet *fleet)
 		copy->profile = samples[i]->profile;
 		copy->address = samples[i]->address;
 		copy->is_live = fleet_is_live(fleet, samples[i]);
-		copy->info = device_info(&copy->profile, &copy->address);
+		copy->info =
+			device_info(fleet->model, &copy->profile, &copy->address, copy->numbers);
 		copy->info.arrival_rate = samples[i]->arrival_rate * scale;
 		snapshot->devices[i] = &copy->info;
 	}
@@ -182,6 +185,26 @@ static const double *column_of(struct fleet_snapshot *snapshot, unsigned value)
 	return column;
 }
 
+/* Which of up to 64 devices pass the tests. Both words have a bit for each. */
+static uint64_t passing(const struct set_tests *tests, const struct copied_device *copies,
+                        uint64_t among)
+{
+	for (uint64_t left = among; left != 0; left &= left - 1)
+		if (!set_tests_hold(tests, &copies[__builtin_ctzll(left)].profile))
+			among &= ~(left & -left);
+	return among;
+}
+
+/* What testing one device against the set takes. */
+static uint64_t test_work(const struct device_set *devices)
+{
+	uint64_t work = 0;
+
+	for (const struct box *box = devices->boxes; box < devices->boxes + devices->count; box++)
+		work += TEST_WORK + (box->tests != NULL ? SET_TEST_WORK * box->tests->count : 0);
+	return work;
+}
+
 /* Tests 64 devices at a time without a branch, and only on the values that the box bounds. */
 static void select_box(struct fleet_snapshot *snapshot, const struct box *box, uint64_t *members)
 {
@@ -206,6 +229,8 @@ static void select_box(struct fleet_snapshot *snapshot, const struct box *box, u
 				                       (values[i] <= box->high[value]));
 			inside &= within;
 		}
+		if (box->tests != NULL)
+			inside = passing(box->tests, &snapshot->copies[first], inside);
 		members[first / 64] |= inside;
 	}
 }
@@ -240,18 +265,19 @@ const struct selection *fleet_select(struct fleet *fleet, const char *condition,
 	struct selection *selection;
 
 	fleet_sample(fleet);
-	slicer_count(&fleet->model->slicer, LOOKUP_WORK);
+	slicer_count(&fleet->model->slicer,
+	             LOOKUP_WORK + (condition != NULL ? strlen(condition) / 128 * 128 : 0));
 	if (condition != NULL &&
 	    (selection = g_hash_table_lookup(snapshot->selections, condition)) != NULL)
 		return selection;
 
-	g_autofree struct device_set *devices = devices_meeting(fleet->model, condition, error);
+	device_set_auto_t *devices = devices_meeting(fleet->model, condition, error);
 
 	if (devices == NULL)
 		return NULL;
 	selection = select_from(snapshot, devices);
 	slicer_count(&fleet->model->slicer,
-	             parse_work(condition) + TEST_WORK * snapshot->sample.count * devices->count);
+	             parse_work(condition) + snapshot->sample.count * test_work(devices));
 	g_hash_table_insert(snapshot->selections, g_strdup(condition), selection);
 	return selection;
 }
@@ -302,7 +328,7 @@ static void count_live_devices(struct fleet *fleet)
 {
 	const struct model *model = fleet->model;
 	struct fleet_snapshot *snapshot = &fleet->snapshot;
-	uint32_t attributes = model->settings.attributes.count;
+	const struct attribute_list *attributes = &model->settings.attributes;
 	double weight;
 	g_autoptr(GPtrArray) others = fleet_free_devices(fleet, &weight);
 
@@ -311,10 +337,11 @@ static void count_live_devices(struct fleet *fleet)
 		recount_usage(fleet);
 	memcpy(snapshot->totals, fleet->usage, sizeof(snapshot->totals));
 	for (guint each = 0; each < others->len; each++) {
-		const double *values =
-			((const struct supply_sample *)others->pdata[each])->profile.values;
+		const struct supply_sample *sample = others->pdata[each];
+		double space[DEVICE_ATTRIBUTES_MAX];
+		const double *values = values_numbers(attributes, sample->profile.values, space);
 
-		for (uint32_t i = 0; i < attributes; i++)
+		for (uint32_t i = 0; i < attributes->number_count; i++)
 			snapshot->totals[i] += values[i] != VALUE_MISSING ? values[i] * weight : 0;
 	}
 	snapshot->is_counted = true;

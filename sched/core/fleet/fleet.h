@@ -7,6 +7,7 @@
 #include "sched/base/expiring_set.h"
 #include "sched/core/fleet/supply.h"
 #include "sched/core/model/model.h"
+#include "sched/spec/attributes.h"
 
 /* The devices of the snapshot that meet one condition. */
 struct selection {
@@ -84,7 +85,7 @@ const struct muster_fleet *fleet_totals(struct fleet *fleet);
  * the array, whose supply_samples are good until the supply next changes. */
 GPtrArray *fleet_free_devices(struct fleet *fleet, double *weight);
 
-/* The devices that meet a condition, as a policy or a user typed it. The caller g_free()s them. */
+/* The devices that meet a condition, as a policy or a user typed it. The caller frees them. */
 struct device_set *devices_meeting(const struct model *model, const char *text, GError **error);
 
 /* Adds a report to the job's typical task time. Returns the speed that its device showed. */
@@ -95,14 +96,17 @@ static inline bool fleet_is_live(const struct fleet *fleet, const struct supply_
 	return fleet->model->now - sample->seen <= fleet->model->settings.waiting_room.ttl;
 }
 
-/* A device as policies see it. It points into both arguments. */
-static inline struct muster_fleet_device device_info(const struct device_profile *profile,
-                                                     const struct device_address *address)
+/* A device as policies see it, with its numbers alone. It points into the last three arguments. */
+static inline struct muster_fleet_device device_info(const struct model *model,
+                                                     const struct device_profile *profile,
+                                                     const struct device_address *address,
+                                                     double space[DEVICE_ATTRIBUTES_MAX])
 {
 	double speed = profile->values[DEVICE_SPEED];
 
-	return (struct muster_fleet_device){profile->values, address->bytes,
-	                                    speed > 0 ? speed : NAN, 0};
+	return (struct muster_fleet_device){
+		values_numbers(&model->settings.attributes, profile->values, space), address->bytes,
+		speed > 0 ? speed : NAN, 0};
 }
 
 /* presence.c: who is waiting, idle, absent or unwilling. */

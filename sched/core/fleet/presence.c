@@ -26,7 +26,8 @@ bool presence_make_room(const struct shm *shm, const struct settings *settings,
 	if (settings->mode == MODE_ONLINE)
 		return true;
 	*room = waiting_room_create(settings->waiting_room.capacity, shm->worker_count,
-	                            settings->attributes.count, shm->hash_seed);
+	                            settings->attributes.count,
+	                            attribute_list_has_tags(&settings->attributes), shm->hash_seed);
 	return *room != NULL ||
 	       refuse(error, PROBLEM_LIMIT,
 	              "cannot make a waiting room for %zu devices: %s; lower waiting_room.capacity",

@@ -290,7 +290,8 @@ static bool same_profile(const struct device_profile *a, const struct device_pro
 	for (int i = 0; i < DEVICE_VALUES; i++)
 		if (a->values[i] != b->values[i])
 			return false;
-	return a->runtimes == b->runtimes;
+	return a->runtimes == b->runtimes && a->tag_count == b->tag_count &&
+	       memcmp(a->tags, b->tags, a->tag_count * sizeof(double)) == 0;
 }
 
 void supply_add(struct supply *supply, const struct sighting *sighting)
@@ -316,7 +317,7 @@ void supply_add(struct supply *supply, const struct sighting *sighting)
 	member->sample.id = sighting->id;
 	member->sample.seen = supply->last_seen;
 	member->sample.address = sighting->address;
-	member->sample.profile = sighting->profile;
+	memcpy(&member->sample.profile, &sighting->profile, profile_size(&sighting->profile));
 	set_live(supply, member, true);
 	g_queue_push_tail_link(&supply->live, &member->node);
 	if (g_hash_table_size(supply->members) > SAMPLES_MAX)

@@ -4,8 +4,9 @@
 bool binding_make(struct model *model, struct round *round, const struct waiting_device *device,
                   uint16_t turn)
 {
+	double values[LEASE_VALUES_MAX];
 	struct lease_record record =
-		lease_new_record(model, round, &device->id, &device->profile, turn);
+		lease_new_record(model, round, &device->id, &device->profile, turn, values);
 
 	assert(is_offline(model) && round_free(round) > 0);
 	record.address = device->address;

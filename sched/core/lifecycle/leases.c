@@ -22,9 +22,14 @@ static void lease_changed(struct model *model, struct lease *lease)
 
 struct lease_record lease_new_record(struct model *model, const struct round *round,
                                      const struct device_id *id,
-                                     const struct device_profile *profile, uint16_t turn)
+                                     const struct device_profile *profile, uint16_t turn,
+                                     double values[LEASE_VALUES_MAX])
 {
-	assert(!round_is_closed(round));
+	uint32_t count = model->settings.attributes.count;
+
+	assert(!round_is_closed(round) && profile->tag_count <= DEVICE_TAGS_MAX);
+	memcpy(values, profile->values, count * sizeof(double));
+	memcpy(values + count, profile->tags, profile->tag_count * sizeof(double));
 	return (struct lease_record){
 		.token.serial = model->server.next_lease++,
 		.device = *id,
@@ -33,8 +38,8 @@ struct lease_record lease_new_record(struct model *model, const struct round *ro
 		.turn = turn,
 		.accepted = model->now,
 		.speed = fmax(profile->values[DEVICE_SPEED], 0),
-		.value_count = model->settings.attributes.count,
-		.values = (double *)profile->values,
+		.value_count = count + profile->tag_count,
+		.values = values,
 	};
 }
 
@@ -173,8 +178,9 @@ struct lease *lease_grant(struct lifecycle *life, struct round *round, const str
 	uint32_t gang_size = round_spec(round)->gang_size;
 	uint32_t seat = round_next_seat(round);
 	struct lease *former = round_lease(round, seat);
-	struct lease_record record =
-		lease_new_record(model, round, &accept->device, profile, accept->accept.turn);
+	double values[LEASE_VALUES_MAX];
+	struct lease_record record = lease_new_record(model, round, &accept->device, profile,
+	                                              accept->accept.turn, values);
 
 	record.token.secret = keys_lease_secret(model, record.token.serial);
 	record.address = accept->address;

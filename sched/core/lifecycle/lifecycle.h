@@ -63,10 +63,11 @@ int64_t lease_silent_at(const struct lifecycle *life, const struct lease *lease)
 /* Has the lease's block checked by the time that the lease is due. */
 void lease_set_timer(struct lifecycle *life, const struct lease *lease);
 
-/* A record for the device in the round, with the next serial. It points into `profile`. */
+/* A record for the device in the round, with the next serial. It fills and uses `values`. */
 struct lease_record lease_new_record(struct model *model, const struct round *round,
                                      const struct device_id *id,
-                                     const struct device_profile *profile, uint16_t turn);
+                                     const struct device_profile *profile, uint16_t turn,
+                                     double values[LEASE_VALUES_MAX]);
 
 /* The lease itself stays for as long as its seat can be read. */
 void tombstone_expire(struct model *model, struct lease *lease);

@@ -26,15 +26,25 @@ void attributes_count(struct model *model, const struct lease *lease, int sign)
 		drop_if_unused(model, former);
 }
 
+/* Finds where `from` has each attribute of `to`. A value of another type is of no use: -1. */
+static void find_sources(const struct attribute_list *to, const struct attribute_list *from,
+                         int sources[DEVICE_ATTRIBUTES_MAX])
+{
+	for (uint32_t i = 0; i < to->count; i++) {
+		int source = attribute_list_find(from, to->names[i]);
+
+		sources[i] = source >= 0 && from->types[source] == to->types[i] ? source : -1;
+	}
+}
+
 static struct former_attributes *add_former(struct model *model,
                                             const struct attributes_record *record)
 {
-	const struct attribute_list *present = &model->server.attributes;
 	struct former_attributes *former = g_new0(struct former_attributes, 1);
 
 	former->record = *record;
-	for (uint32_t i = 0; i < present->count; i++)
-		former->present[i] = attribute_list_find(&record->attributes, present->names[i]);
+	former->value_count = record->attributes.count;
+	find_sources(&model->server.attributes, &record->attributes, former->present);
 	for (uint32_t i = 0; i < record->attributes.count; i++)
 		former->stored[i] = (int)i;
 	g_ptr_array_add(model->former_attributes, former);
@@ -82,6 +92,22 @@ static void rewrite_leases(struct model *model)
 				journal_lease(model, lease);
 }
 
+static void reorder_usage(struct model *model)
+{
+	const struct attribute_list to = attribute_list_numbers(&model->settings.attributes);
+	const struct attribute_list from = attribute_list_numbers(&model->server.attributes);
+	int sources[DEVICE_ATTRIBUTES_MAX] = {0};
+
+	find_sources(&to, &from, sources);
+	EACH_JOB(job, model, active) {
+		double usage[DEVICE_ATTRIBUTES_MAX] = {0};
+
+		for (uint32_t i = 0; i < to.count; i++)
+			usage[i] = sources[i] >= 0 ? job->usage[sources[i]] : 0;
+		memcpy(job->usage, usage, sizeof(usage));
+	}
+}
+
 void attributes_change(struct model *model)
 {
 	const struct attribute_list *attributes = &model->settings.attributes;
@@ -94,8 +120,7 @@ void attributes_change(struct model *model)
 		return;
 	if (model->present_leases > 0)
 		retire_present(model);
-	for (uint32_t i = 0; i < attributes->count; i++)
-		sources[i] = attribute_list_find(&model->server.attributes, attributes->names[i]);
+	find_sources(attributes, &model->server.attributes, sources);
 	for (guint each = 0; each < model->former_attributes->len; each++) {
 		struct former_attributes *former = model->former_attributes->pdata[each];
 		int present[DEVICE_ATTRIBUTES_MAX] = {0};
@@ -104,13 +129,7 @@ void attributes_change(struct model *model)
 			present[i] = sources[i] >= 0 ? former->present[sources[i]] : -1;
 		memcpy(former->present, present, sizeof(present));
 	}
-	EACH_JOB(job, model, active) {
-		double usage[DEVICE_ATTRIBUTES_MAX] = {0};
-
-		for (uint32_t i = 0; i < attributes->count; i++)
-			usage[i] = sources[i] >= 0 ? job->usage[sources[i]] : 0;
-		memcpy(job->usage, usage, sizeof(usage));
-	}
+	reorder_usage(model);
 	model->server.attributes = *attributes;
 	journal_server(model);
 	if (model->keeps_old_format)

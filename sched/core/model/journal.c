@@ -170,10 +170,11 @@ static void seal_lease(struct model *model, struct lease *lease)
 		copy.record.result.bytes =
 			keep_copy(sealed, copy.record.result.bytes, copy.record.result.size);
 	if (former != NULL) {
-		double values[DEVICE_ATTRIBUTES_MAX];
+		uint32_t count = former->record.attributes.count;
+		double values[LEASE_VALUES_MAX];
 
-		copy.record.value_count = former->record.attributes.count;
-		values_reorder(values, lease->values, former->stored, copy.record.value_count);
+		values_reorder(values, lease->values, former->stored, count);
+		copy.record.value_count = count + lease_copy_tags(model, lease, values + count);
 		copy.record.values =
 			keep_copy(sealed, values, copy.record.value_count * sizeof(double));
 	}

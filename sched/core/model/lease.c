@@ -23,14 +23,14 @@ struct lease *lease_create(struct model *model, struct round *round,
 	                   .seat = record->seat,
 	                   .attempt = record->attempt,
 	                   .speed = (float)record->speed,
-	                   .turn = record->turn},
+	                   .turn = record->turn,
+	                   .value_count = record->value_count},
 		.accepted = record->accepted,
 		.started = record->started,
 		.ended = record->ended,
 		.took_ms = record->took_ms,
 		.state = record->state,
 		.reason = record->reason,
-		.value_count = record->value_count,
 		.confirmed = record->confirmed,
 		.is_in_table = in_table,
 	};
@@ -82,7 +82,7 @@ struct lease_record lease_record(const struct lease *lease)
 		.started = lease->started,
 		.ended = ended_at(lease),
 		.speed = shared->speed,
-		.value_count = lease->value_count,
+		.value_count = shared->value_count,
 		.values = (double *)lease->values,
 		.result = lease_result(lease),
 	};
@@ -166,12 +166,23 @@ const double *lease_values(const struct model *model, const struct lease *lease,
 	return space;
 }
 
+size_t lease_copy_tags(const struct model *model, const struct lease *lease, double *tags)
+{
+	const struct former_attributes *former = lease_former_attributes(model, lease);
+	size_t first = former != NULL ? former->value_count : model->server.attributes.count;
+	size_t count = lease->shared.value_count - first;
+
+	assert(count <= DEVICE_TAGS_MAX);
+	memcpy(tags, lease->values + first, count * sizeof(double));
+	return count;
+}
+
 void lease_charge(const struct model *model, const struct lease *lease, int sign)
 {
 	double space[DEVICE_ATTRIBUTES_MAX];
 
-	job_charge(lease_round(lease)->job, lease_values(model, lease, space),
-	           model->server.attributes.count, sign);
+	job_charge(lease_round(lease)->job, &model->server.attributes,
+	           lease_values(model, lease, space), sign);
 }
 
 struct waiting_device lease_device(const struct model *model, const struct lease *lease)
@@ -185,5 +196,6 @@ struct waiting_device lease_device(const struct model *model, const struct lease
 	for (uint32_t i = 0; i < DEVICE_ATTRIBUTES_MAX; i++)
 		values[i] = i < model->server.attributes.count ? own[i] : VALUE_MISSING;
 	values[DEVICE_SPEED] = lease->shared.speed > 0 ? lease->shared.speed : VALUE_MISSING;
+	device.profile.tag_count = lease_copy_tags(model, lease, device.profile.tags);
 	return device;
 }

@@ -237,7 +237,8 @@ void seat_forget(struct lease *lease);
 void seat_free_memory(struct round *round, uint32_t seat);
 
 /* Adds `count` seats on such a device to the job's usage; a negative count takes them off. */
-void job_charge(struct job *job, const double *values, uint32_t value_count, double count);
+void job_charge(struct job *job, const struct attribute_list *attributes, const double *values,
+                double count);
 
 uint32_t round_free(const struct round *round);
 
@@ -301,6 +302,9 @@ void values_reorder(double *to, const double *from, const int *sources, uint32_t
 /* Returns the lease's values in the present order, for which it may use `space`. */
 const double *lease_values(const struct model *model, const struct lease *lease,
                            double space[DEVICE_ATTRIBUTES_MAX]);
+
+/* Returns how many tags its device has. */
+size_t lease_copy_tags(const struct model *model, const struct lease *lease, double *tags);
 
 /* Adds the lease's device to its job's usage, or with a `sign` of -1 takes it off. */
 void lease_charge(const struct model *model, const struct lease *lease, int sign);

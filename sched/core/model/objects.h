@@ -130,9 +130,9 @@ struct job {
 	struct listing *listing;
 	uint64_t constraint_hash; /* of its private constraint; 0 if it has none */
 	/* By attribute, summed over the devices that are bound, held or running. */
-	double usage[DEVICE_ATTRIBUTES_MAX];
-	struct series_limits limits; /* all zeros once it has finished */
-	bool lacks_series_space;     /* as last logged */
+	double usage[DEVICE_ATTRIBUTES_MAX]; /* of the numbers alone, as policies know them */
+	struct series_limits limits;         /* all zeros once it has finished */
+	bool lacks_series_space;             /* as last logged */
 	bool is_dirty;
 
 	/* fleet/ */
@@ -181,7 +181,6 @@ struct lease {
 		uint32_t took_ms : 32;
 		enum lease_state state : 3;
 		enum gone_reason reason : 4;
-		unsigned value_count : 5;
 		bool confirmed : 1;
 		bool is_in_table : 1; /* until its tombstone expires */
 		bool is_journaled : 1;
@@ -194,11 +193,12 @@ struct lease {
 		};
 		LIST_ENTRY(lease) superseded;
 	};
-	double values[]; /* in the order of the attribute list that it was made under */
+	/* In the order of the attribute list that it was made under, and then its device's tags. */
+	double values[];
 };
 
 static_assert(sizeof(struct lease) == 128, "with four values it fills a size class of jemalloc");
-static_assert(GONE_DECLINED < 1 << 4 && DEVICE_ATTRIBUTES_MAX < 1 << 5, "they fit their bits");
+static_assert(GONE_DECLINED < 1 << 4 && LEASE_VALUES_MAX <= UINT8_MAX, "they fit their bits");
 
 struct binding {
 	GList node; /* in the round's `bindings`; its `data` is the lease */
@@ -336,6 +336,7 @@ struct round {
 /* An attribute list that was replaced while leases had their values in its order. */
 struct former_attributes {
 	struct attributes_record record; /* the order in which the store has those values */
+	uint32_t value_count;            /* of its leases in memory, before their tags */
 	struct journal_mark mark;
 	size_t leases;
 	/* Where in such a lease each value is, or -1: for the present list, and for the record's.

@@ -108,7 +108,7 @@ struct lease_record {
 	int64_t ended;
 	double speed; /* as the device claimed it, or 0; once reported, as the report showed */
 	uint32_t value_count;
-	double *values; /* the device's public attributes */
+	double *values; /* the device's public attributes, and then its tags */
 	struct blob result;
 };
 

@@ -3,6 +3,7 @@
  * over the leases, so a restart gets them back by counting the stored leases in again.
  */
 #include "sched/core/model/model.h"
+#include "sched/spec/attributes.h"
 
 static uint32_t gang_size_of(const struct round *round)
 {
@@ -262,11 +263,15 @@ static void count_gang(struct gang *gang, int sign)
 		enqueue_vacant(gang);
 }
 
-void job_charge(struct job *job, const double *values, uint32_t value_count, double count)
+void job_charge(struct job *job, const struct attribute_list *attributes, const double *values,
+                double count)
 {
-	for (uint32_t i = 0; i < value_count; i++)
-		if (values[i] != VALUE_MISSING)
-			job->usage[i] += values[i] * count;
+	double space[DEVICE_ATTRIBUTES_MAX];
+	const double *numbers = values_numbers(attributes, values, space);
+
+	for (uint32_t i = 0; i < attributes->number_count; i++)
+		if (numbers[i] != VALUE_MISSING)
+			job->usage[i] += numbers[i] * count;
 }
 
 static void count_member(struct gang *gang, const struct lease *lease, int sign)

@@ -37,8 +37,8 @@ static void promise_seats(struct cycles *cycles, struct job *job, const struct c
 		g_array_append_val(promises_of(cycles), promise);
 	}
 	job->open->promised += count;
-	job_charge(job, candidate->device.profile.values,
-	           cycles->placer->model->settings.attributes.count, count);
+	job_charge(job, &cycles->placer->model->settings.attributes,
+	           candidate->device.profile.values, count);
 	job_reassess(cycles->planner->ranker, job);
 }
 

@@ -1,8 +1,11 @@
 /* Puts the open rounds in order, as choices, and builds the plan from their boxes. */
 #include "sched/core/plan/planner.h"
 
-/* A plan of this many boxes takes about a millisecond to build. */
+#include "sched/spec/set_tests.h"
+
+/* A plan of this many boxes, or texts and tags, takes about a millisecond to build. */
 #define URGENT_BOXES_MAX 1024
+#define URGENT_HASHES_MAX 16384
 
 /* Past this many boxes, jobs are served as if no further group listed them. */
 #define GROUP_BOXES_MAX JOB_BOXES_MAX
@@ -14,6 +17,7 @@
 #define COMPARISON_WORK 30
 #define BOX_WORK 200
 #define INDEXED_BOX_WORK 60
+#define HASH_WORK 10
 #define RESTING_JOB_WORK 20
 
 /* A choice of the plan that is being built. */
@@ -35,6 +39,7 @@ struct build {
 	struct plan *plan;
 	GArray *choices;
 	GArray *boxes;
+	GPtrArray *tests;
 	uint32_t *box_choices;
 };
 
@@ -46,6 +51,7 @@ void planner_init(struct planner *planner, struct ranker *ranker)
 		.ranker = ranker,
 		.choices = g_array_new(FALSE, FALSE, sizeof(struct choice)),
 		.boxes = g_array_new(FALSE, FALSE, sizeof(struct box)),
+		.tests = set_tests_array(),
 		.renews_all = true,
 	};
 }
@@ -61,6 +67,7 @@ void planner_free(struct planner *planner)
 	free_unseen_plan(planner);
 	g_array_unref(planner->choices);
 	g_array_unref(planner->boxes);
+	g_ptr_array_unref(planner->tests);
 	g_free(planner->box_choices);
 	free(planner->recruiting);
 }
@@ -70,7 +77,9 @@ bool planner_is_urgent(const struct planner *planner)
 	const struct model *model = planner->model;
 
 	return model->dirty.owner_waits && model->slicer.state == SLICER_IDLE &&
-	       model->active.length <= URGENT_BOXES_MAX && planner->boxes->len <= URGENT_BOXES_MAX;
+	       model->active.length <= URGENT_BOXES_MAX &&
+	       planner->boxes->len <= URGENT_BOXES_MAX &&
+	       planner->ranker->hashes <= URGENT_HASHES_MAX;
 }
 
 bool planner_fits_settings(const struct planner *planner)
@@ -225,10 +234,13 @@ static uint32_t draft_member(struct build *build, const struct group *group, uin
 	draft.key.group = draft.choice.group = number;
 	draft.key.position = draft.choice.position = position;
 	draft.shared = device_set_intersect(group->devices, job->rank->devices, NULL);
-	slicer_count(build->slicer,
-	             (uint64_t)BOX_WORK * group->devices->count * job->rank->devices->count);
+	slicer_count(
+		build->slicer,
+		(uint64_t)BOX_WORK * group->devices->count * job->rank->devices->count +
+			HASH_WORK * device_set_hashes(group->devices) * job->rank->devices->count +
+			HASH_WORK * device_set_hashes(job->rank->devices) * group->devices->count);
 	if (draft.shared == NULL || draft.shared->count == 0) {
-		g_free(draft.shared);
+		device_set_free(draft.shared);
 		return 0;
 	}
 	g_array_append_val(build->drafts, draft);
@@ -281,7 +293,7 @@ static bool gather_boxes(struct build *build)
 	for (guint i = 0; i < build->order->len; i++) {
 		struct draft *draft = build->order->pdata[i];
 		const struct job *job = draft->choice.job;
-		g_autofree struct device_set *shared = g_steal_pointer(&draft->shared);
+		device_set_auto_t *shared = g_steal_pointer(&draft->shared);
 
 		if (job_is_finished(job))
 			continue;
@@ -291,8 +303,15 @@ static bool gather_boxes(struct build *build)
 		draft->choice.start = build->boxes->len;
 		g_array_append_vals(build->boxes, devices->boxes, devices->count);
 		draft->choice.end = build->boxes->len;
-		for (uint32_t box = draft->choice.start; box < draft->choice.end; box++)
-			g_array_index(build->boxes, struct box, box).draws = job->rank->draws;
+		for (uint32_t number = draft->choice.start; number < draft->choice.end; number++) {
+			struct box *box = &g_array_index(build->boxes, struct box, number);
+
+			box->draws = job->rank->draws;
+			/* The job may free its boxes before the plan is indexed, or sent to a node.
+			 */
+			if (box->tests != NULL)
+				g_ptr_array_add(build->tests, (void *)set_tests_ref(box->tests));
+		}
 		g_array_append_val(build->choices, draft->choice);
 		if (!slicer_pause(build->slicer, JOB_WORK + (uint64_t)BOX_WORK * devices->count))
 			return false;
@@ -392,10 +411,12 @@ static void adopt(struct build *build)
 	planner->plan = g_steal_pointer(&build->plan);
 	planner->choices = build->choices;
 	planner->boxes = build->boxes;
+	planner->tests = build->tests;
 	planner->box_choices = build->box_choices;
 	planner->listings_unplanned = planner->model->former_listings->len;
 	build->choices = old.choices;
 	build->boxes = old.boxes;
+	build->tests = old.tests;
 	build->box_choices = old.box_choices;
 
 	free(planner->recruiting);
@@ -410,7 +431,7 @@ static void adopt(struct build *build)
 
 static void clear_draft(void *draft)
 {
-	g_free(((struct draft *)draft)->shared);
+	device_set_free(((struct draft *)draft)->shared);
 }
 
 static bool rebuild(struct planner *planner)
@@ -424,6 +445,7 @@ static bool rebuild(struct planner *planner)
 		.choices = g_array_sized_new(FALSE, FALSE, sizeof(struct choice), guess),
 		.boxes = g_array_sized_new(FALSE, FALSE, sizeof(struct box),
 	                                   MAX(guess, planner->boxes->len)),
+		.tests = set_tests_array(),
 	};
 	bool is_built = draft_choices(&build) && gather_boxes(&build) && make_plan(&build);
 
@@ -437,6 +459,7 @@ static bool rebuild(struct planner *planner)
 	g_ptr_array_unref(build.order);
 	g_array_unref(build.choices);
 	g_array_unref(build.boxes);
+	g_ptr_array_unref(build.tests);
 	g_free(build.box_choices);
 	return is_built;
 }

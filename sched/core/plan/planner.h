@@ -11,6 +11,7 @@ struct planner {
 	struct plan *plan;
 	GArray *choices;       /* its struct choice, best first */
 	GArray *boxes;         /* its struct box, in the same order */
+	GPtrArray *tests;      /* a reference to each of those boxes' tests */
 	uint32_t *box_choices; /* the index of each box's choice */
 	bool is_failing;       /* the last plan could not be built, and the log has said so */
 	bool renews_all;       /* the settings are new, so no job's budget may rest */

@@ -9,7 +9,7 @@ static void group_free(void *item)
 	struct group *group = item;
 
 	g_free(group->condition);
-	g_free(group->devices);
+	device_set_free(group->devices);
 	g_array_unref(group->jobs);
 	g_free(group);
 }
@@ -50,8 +50,7 @@ static bool read_group(struct ranker *ranker, struct group *group, const struct 
 	group->condition = g_strdup(given->condition);
 	group->jobs = g_array_new(FALSE, FALSE, sizeof(uint32_t));
 	if (known != NULL) {
-		group->devices =
-			g_memdup2(known, sizeof(*known) + known->count * sizeof(struct box));
+		group->devices = device_set_copy(known);
 	} else {
 		group->devices = devices_meeting(ranker->model, given->condition, error);
 		if (group->devices == NULL)

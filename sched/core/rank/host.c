@@ -161,12 +161,12 @@ static bool narrow(struct muster_host *host, const struct muster_job *info, cons
 	                           ? devices_meeting(ranker_of(host)->model, condition, &error)
 	                           : NULL;
 	if (error != NULL || !job_narrow(ranker_of(host), job, &error)) {
-		g_free(result->narrowed);
+		device_set_free(result->narrowed);
 		result->narrowed = former;
 		g_prefix_error(&error, "narrowing %s: ", info->name);
 		return check(host, error);
 	}
-	g_free(former);
+	device_set_free(former);
 	g_free(result->narrowing);
 	result->narrowing = g_strdup(condition);
 	return true;
@@ -252,12 +252,17 @@ static bool afford(struct muster_host *host, uint64_t work)
 
 struct muster_host host_services(struct ranker *ranker)
 {
-	for (int i = 0; i < DEVICE_ATTRIBUTES_MAX; i++)
-		ranker->attribute_names[i] = ranker->model->settings.attributes.names[i];
+	const struct attribute_list *attributes = &ranker->model->settings.attributes;
+	uint32_t count = 0;
+
+	/* The interface has only doubles, so policies know only the numbers. */
+	for (uint32_t i = 0; i < attributes->count; i++)
+		if (attributes->types[i] == ATTRIBUTE_NUMBER)
+			ranker->attribute_names[count++] = attributes->names[i];
 	return (struct muster_host){
 		.size = sizeof(struct muster_host),
 		.offline = is_offline(ranker->model),
-		.attribute_count = ranker->model->settings.attributes.count,
+		.attribute_count = count,
 		.attributes = ranker->attribute_names,
 		.now = now,
 		.random = draw,

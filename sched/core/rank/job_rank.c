@@ -68,7 +68,7 @@ void job_changed(struct ranker *ranker, struct job *job)
 static void set_devices(struct job_rank *rank, struct device_set *devices)
 {
 	if (rank->devices != rank->eligible)
-		g_free(rank->devices);
+		device_set_free(rank->devices);
 	rank->devices = devices;
 }
 
@@ -79,10 +79,10 @@ void job_rank_free(struct job_rank *rank)
 	for (unsigned i = 0; i < rank->policy_count; i++) {
 		g_free(rank->results[i].data);
 		g_free(rank->results[i].narrowing);
-		g_free(rank->results[i].narrowed);
+		device_set_free(rank->results[i].narrowed);
 	}
 	set_devices(rank, NULL);
-	g_free(rank->eligible);
+	device_set_free(rank->eligible);
 	g_free(rank);
 }
 
@@ -91,7 +91,7 @@ static bool intersect(struct device_set **devices, const struct device_set *with
 {
 	struct device_set *both = device_set_intersect(*devices, with, error);
 
-	g_free(*devices);
+	device_set_free(*devices);
 	*devices = both;
 	return both != NULL;
 }
@@ -114,7 +114,7 @@ bool job_narrow(struct ranker *ranker, struct job *job, GError **error)
 	return true;
 }
 
-/* Puts the job's `resources` into the order of the server's attributes. */
+/* Puts the job's `resources` into the order of the server's numeric attributes. */
 static bool order_resources(const struct attribute_list *attributes, struct job *job,
                             GError **error)
 {
@@ -128,7 +128,16 @@ static bool order_resources(const struct attribute_list *attributes, struct job 
 			return refuse(error, PROBLEM_INVALID,
 			              "resources: %s is not among the server's attributes",
 			              resource->name);
-		job->rank->resources[position] = resource->amount;
+		if (attributes->types[position] != ATTRIBUTE_NUMBER)
+			return refuse(
+				error, PROBLEM_INVALID,
+				"resources: %s has the type %s, and only a number can be charged",
+				resource->name, attribute_type_names[attributes->types[position]]);
+
+		const struct attribute_list numbers = attribute_list_numbers(attributes);
+
+		job->rank->resources[attribute_list_find(&numbers, resource->name)] =
+			resource->amount;
 	}
 	return true;
 }
@@ -146,6 +155,30 @@ static struct job_rank *rank_create(const struct stack *stack, struct device_set
 	return rank;
 }
 
+static struct device_set *eligible_devices(const struct condition *condition,
+                                           const struct attribute_list *attributes, GError **error)
+{
+	device_set_auto_t *devices = condition_expand(condition, attributes, error);
+
+	if (devices == NULL || (attribute_list_is_typed(attributes) &&
+	                        !condition_check_settled(condition, attributes, error)))
+		return NULL;
+	return g_steal_pointer(&devices);
+}
+
+/* Counts the set even if it is too much, since take_rank() follows a refusal. */
+static bool count_in_plan(struct ranker *ranker, const struct device_set *eligible, GError **error)
+{
+	ranker->boxes += eligible->count;
+	ranker->hashes += device_set_hashes(eligible);
+	if (ranker->boxes <= JOB_BOXES_MAX && ranker->hashes <= JOB_HASHES_MAX)
+		return true;
+	return refuse(
+		error, PROBLEM_LIMIT, "the plan is full: all jobs' conditions together may have %s",
+		ranker->boxes > JOB_BOXES_MAX ? G_STRINGIFY(JOB_BOXES_MAX) " alternatives"
+					      : G_STRINGIFY(JOB_HASHES_MAX) " texts and tags");
+}
+
 /* The settings' part of registering. The job may have a rank even if this fails. */
 static bool give_rank(struct ranker *ranker, struct job *job, GError **error)
 {
@@ -158,7 +191,7 @@ static bool give_rank(struct ranker *ranker, struct job *job, GError **error)
 		              "gang_size %u needs the policy `gang` among the server's `policies`",
 		              spec->gang_size);
 
-	struct device_set *eligible = condition_expand(spec->public_constraint, attributes, error);
+	struct device_set *eligible = eligible_devices(spec->public_constraint, attributes, error);
 
 	if (eligible == NULL) {
 		g_prefix_error(error, "public_constraint: ");
@@ -166,12 +199,8 @@ static bool give_rank(struct ranker *ranker, struct job *job, GError **error)
 	}
 	job->rank = rank_create(ranker->stack, eligible);
 	job->rank->draws = keys_draw_range(ranker->model, spec);
-	ranker->boxes += eligible->count;
-	if (ranker->boxes > JOB_BOXES_MAX)
-		return refuse(
-			error, PROBLEM_LIMIT,
-			"the plan is full: all jobs' conditions together may have %d alternatives",
-			JOB_BOXES_MAX);
+	if (!count_in_plan(ranker, eligible, error))
+		return false;
 	if (job->open != NULL && round_in_use(job->open) > 0)
 		fleet_count_usage(ranker->fleet, job);
 	return order_resources(attributes, job, error);
@@ -208,6 +237,7 @@ static struct job_rank *take_rank(struct ranker *ranker, struct job *job)
 
 	assert(ranker->boxes >= boxes);
 	ranker->boxes -= boxes;
+	ranker->hashes -= job->rank != NULL ? device_set_hashes(job->rank->eligible) : 0;
 	job->info.resources = NULL;
 	return g_steal_pointer(&job->rank);
 }
@@ -244,6 +274,7 @@ static bool fits_settings(struct ranker *ranker, struct job *job, struct job_spe
                           GError **error)
 {
 	uint32_t boxes = ranker->boxes;
+	size_t hashes = ranker->hashes;
 	struct job_rank *rank = take_rank(ranker, job);
 	struct job_spec *own = job_swap_spec(ranker->model, job, spec);
 	bool fits = give_rank(ranker, job, error);
@@ -252,6 +283,7 @@ static bool fits_settings(struct ranker *ranker, struct job *job, struct job_spe
 	job_swap_spec(ranker->model, job, own);
 	job->rank = rank;
 	ranker->boxes = boxes;
+	ranker->hashes = hashes;
 	job_info(ranker->model, job);
 	return fits;
 }

@@ -9,6 +9,9 @@
 /* The most boxes that all unfinished jobs' own conditions may have, so that a plan always fits. */
 #define JOB_BOXES_MAX 262144
 
+/* The same for the texts and tags in those boxes. */
+#define JOB_HASHES_MAX 2000000
+
 #define NO_GROUP UINT32_MAX
 
 /* For the slicer: looking at a job, and asking the policies about it. */
@@ -80,6 +83,7 @@ struct ranker {
 	const char *attribute_names[DEVICE_ATTRIBUTES_MAX];
 	struct runtimes runtimes;
 	uint32_t boxes; /* of the unfinished jobs' own conditions */
+	size_t hashes;  /* in those */
 	GRand *random;  /* for policies alone, so that they draw the same in either mode */
 	char *error;    /* a policy's latest, until a while passes without one */
 	int64_t error_time;
@@ -241,7 +245,8 @@ static inline bool job_is_admitted(struct ranker *ranker, const struct job *job,
                                    const struct device_profile *profile,
                                    const struct device_address *address, uint32_t count)
 {
-	struct muster_fleet_device device = device_info(profile, address);
+	double space[DEVICE_ATTRIBUTES_MAX];
+	struct muster_fleet_device device = device_info(ranker->model, profile, address, space);
 
 	return stack_admits(ranker->stack, &job->info, &device, count);
 }

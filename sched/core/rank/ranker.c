@@ -103,6 +103,7 @@ bool ranker_configure(struct ranker *ranker, const struct settings *former, GErr
 
 	swap_ranks(ranker, aside);
 	ranker->boxes = 0;
+	ranker->hashes = 0;
 
 	bool is_taken = start_stack(ranker, error) && ranker_register_jobs(ranker, error);
 

@@ -56,7 +56,7 @@ static void charge_attribute(struct drf *drf, struct muster_host *host, const ch
 			return;
 		}
 	}
-	host->fail(host, "resources must be names from `attributes`, and %s is none",
+	host->fail(host, "resources must be names of numbers from `attributes`, and %s is none",
 	           name != NULL ? name : "one");
 }
 

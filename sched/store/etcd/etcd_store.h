@@ -14,3 +14,6 @@ struct store *etcd_store_open(const struct etcd_access *access, const char *pref
  * called while another thread commits. */
 unsigned etcd_store_format(const struct store *store);
 void etcd_store_raise_format(struct store *store, unsigned format);
+
+/* Whether nothing was ever committed. Call it only before the first commit has begun. */
+bool etcd_store_is_new(const struct store *store);

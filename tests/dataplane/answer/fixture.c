@@ -134,7 +134,7 @@ uint32_t add_job(struct fixture *fixture, struct job_setup setup)
 void go_offline(struct fixture *fixture, size_t capacity)
 {
 	fixture->rules.room =
-		waiting_room_create(capacity, FIXTURE_WORKERS, 2, fixture->shm->hash_seed);
+		waiting_room_create(capacity, FIXTURE_WORKERS, 2, false, fixture->shm->hash_seed);
 	publish(fixture);
 }
 

@@ -1,7 +1,7 @@
 """One device, played by `musterctl device`. Each request comes from a new port."""
 
 import uuid
-from typing import Any, Sequence
+from typing import Any, Mapping, Sequence
 
 from .programs import run_json
 from .waiting import wait_until
@@ -10,7 +10,7 @@ from .waiting import wait_until
 class Device:
     """Each method returns the reply as JSON, and passes further arguments on as flags."""
 
-    def __init__(self, server: str, number: int, attributes: dict[str, float],
+    def __init__(self, server: str, number: int, attributes: Mapping[str, object],
                  prefix: Sequence[str] = ()) -> None:
         self.server = server
         self.id = str(uuid.UUID(int=number))

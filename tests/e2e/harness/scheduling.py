@@ -64,3 +64,25 @@ def causes(server: Server, job: str) -> dict[str, str]:
     """Why `musterctl job explain` says that it waits."""
     return {reason["cause"]: reason["text"]
             for reason in server.ctl_json("job", "explain", job)["reasons"]}
+
+
+TYPED_ATTRIBUTES = ["ram", {"name": "country", "type": "text"}, {"name": "app", "type": "version"},
+                    {"name": "abis", "type": "tags"}]
+
+
+def check_typed_jobs(owner: Server, entrance: Server) -> None:
+    """Jobs go to `owner`, and devices to `entrance`. Both have TYPED_ATTRIBUTES."""
+    countries = " | ".join([f"C{number}" for number in range(59)] + ['"Côte d\'Ivoire"'])
+    conditions = {"recent": "@app:[8.10 +inf]",
+                  "places": f"@country:{{{countries}}} | @abis:{{x86 | x86_64 | riscv64}}"}
+    ids = {name: owner.api.open(name, demand=9, public_constraint=condition)["id"]
+           for name, condition in conditions.items()}
+    unfit = entrance.device(99, app="8.9", country="C59", abis="arm64-v8a,mips")
+    fit = [("recent", {"app": "8.10"}), ("recent", {"app": "8.10.2"}),
+           ("places", {"app": "8.9", "country": "c58"}), ("places", {"country": "CÔTE D'IVOIRE"}),
+           ("places", {"country": "C59", "abis": "arm64-v8a,X86"})]
+    for number, (name, attributes) in enumerate(fit, 1):
+        assert unfit.checkin()["reply"] == "wait"
+        assert entrance.device(number, **attributes).join()["job"] == ids[name]
+    assert unfit.checkin()["reply"] == "wait"
+    assert [owner.api.round(name)["running"] for name in ids] == [2, 3]

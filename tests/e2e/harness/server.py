@@ -135,5 +135,5 @@ class Server:
         return self.spawn("muster-gen", mode, "--server", self.address, "--json", *arguments,
                           **options)
 
-    def device(self, number: int, **attributes: float) -> Device:
+    def device(self, number: int, **attributes: object) -> Device:
         return Device(self.address, number, attributes)

@@ -18,7 +18,7 @@ foreach name : [
   'core/lifecycle/payloads', 'core/lifecycle/results', 'core/lifecycle/skip_failed',
   'core/lifecycle/slices', 'core/place/percent',
   'core/place/binder', 'core/rank/stack', 'core/restore', 'core/revocations',
-  'core/series', 'core/tick', 'core/encryption', 'core/updates',
+  'core/series', 'core/tick', 'core/encryption', 'core/updates', 'core/types',
   'policy/drf', 'policy/policies', 'policy/thrift', 'turn', 'view/explain', 'view/slices',
 ]
   unit_tests += {'sched' / name: [rig_dep]}

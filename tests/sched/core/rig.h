@@ -32,6 +32,8 @@ enum {
 struct phone {
 	uint32_t number;
 	double values[DEVICE_ATTRIBUTES_MAX];
+	double tags[DEVICE_TAGS_MAX];
+	uint32_t tag_count;
 	float speed;
 	uint32_t runtime; /* a runtime_code(), or 0 */
 	uint32_t stay_ms;

@@ -95,15 +95,18 @@ static void send_request(struct rig *rig, struct phone *phone, struct wire_reque
 	}
 }
 
+/* The request points to `values`. */
 static struct wire_request with_profile(const struct rig *rig, const struct phone *phone,
-                                        enum wire_type type)
+                                        enum wire_type type, double values[LEASE_VALUES_MAX])
 {
 	const struct attribute_list *attributes = &rig->core->model.settings.attributes;
 
+	memcpy(values, phone->values, sizeof(phone->values));
+	memcpy(values + attributes->count, phone->tags, sizeof(phone->tags));
 	return (struct wire_request){
-		.header.type = type,
-		.profile = {attributes->id, phone->speed, attributes->count, phone->runtime != 0,
-	                    phone->values, &phone->runtime},
+		.header = {.type = type, .flags = WIRE_FLAG_TYPES},
+		.profile = {attributes->id, phone->speed, attributes->count + phone->tag_count,
+	                    phone->runtime != 0, values, &phone->runtime},
 	};
 }
 
@@ -124,7 +127,8 @@ static bool pick_offer(struct phone *phone, struct wire_bytes entries)
 
 uint32_t check_in(struct rig *rig, struct phone *phone)
 {
-	struct wire_request request = with_profile(rig, phone, WIRE_CHECKIN);
+	double values[LEASE_VALUES_MAX];
+	struct wire_request request = with_profile(rig, phone, WIRE_CHECKIN, values);
 	struct exchange exchange = {0};
 
 	request.checkin = (struct wire_checkin){.stay_ms = phone->stay_ms};
@@ -142,7 +146,8 @@ uint32_t check_in(struct rig *rig, struct phone *phone)
 void send_accept(struct rig *rig, struct phone *phone)
 {
 	const struct kept_offer *offer = &phone->offer;
-	struct wire_request request = with_profile(rig, phone, WIRE_ACCEPT);
+	double values[LEASE_VALUES_MAX];
+	struct wire_request request = with_profile(rig, phone, WIRE_ACCEPT, values);
 	struct exchange exchange;
 
 	request.accept =

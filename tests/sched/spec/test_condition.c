@@ -33,7 +33,7 @@ static bool holds(const char *text, const double values[3])
 	struct device_profile profile = {0};
 	struct condition *typed = parse(text);
 	struct condition *respelt = parse(condition_text(typed));
-	g_autofree struct device_set *set = condition_expand(typed, &list, NULL);
+	device_set_auto_t *set = condition_expand(typed, &list, NULL);
 
 	for (int i = 0; i < DEVICE_VALUES; i++)
 		profile.values[i] = i < 3 ? values[i] : NONE;
@@ -216,7 +216,7 @@ static void test_limits_on_length_and_nesting(G_GNUC_UNUSED void **state)
 	condition_free(parse(deepest));
 	condition_free(parse(longest));
 	assert_unparsed(too_deep, "column 17: brackets may nest only 16 deep");
-	assert_unparsed(too_long, "it has 4097 characters, and may have 4096");
+	assert_unparsed(too_long, "it has 65537 bytes, and may have 65536");
 }
 
 /* That many points of one attribute, no two of which share a box. */
@@ -234,7 +234,7 @@ static int expand(const char *text, GError **error)
 {
 	struct attribute_list list = attribute_list();
 	struct condition *condition = parse(text);
-	g_autofree struct device_set *set = condition_expand(condition, &list, error);
+	device_set_auto_t *set = condition_expand(condition, &list, error);
 
 	condition_free(condition);
 	return set == NULL ? -1 : (int)set->count;

@@ -92,7 +92,7 @@ static void add_job(struct world *world)
 	append_condition(world, text, 2);
 	job.condition = condition_parse(text->str, &error);
 
-	g_autofree struct device_set *set =
+	device_set_auto_t *set =
 		job.condition ? condition_expand(job.condition, &world->attributes, &error) : NULL;
 
 	if (set == NULL) {

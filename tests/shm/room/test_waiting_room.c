@@ -11,7 +11,7 @@
 
 static struct waiting_room *make_room(size_t capacity, unsigned shards)
 {
-	struct waiting_room *room = waiting_room_create(capacity, shards, ATTRIBUTES, SEED);
+	struct waiting_room *room = waiting_room_create(capacity, shards, ATTRIBUTES, false, SEED);
 
 	assert_non_null(room);
 	return room;
@@ -234,10 +234,10 @@ static void it_knows_its_size_and_refuses_nonsense(void **state)
 	(void)state;
 	assert_in_range(waiting_room_bytes(room), 80 * 10000000, 100 * 10000000);
 	waiting_room_destroy(room);
-	assert_null(waiting_room_create(0, 1, 4, SEED));
-	assert_null(waiting_room_create(10, 0, 4, SEED));
-	assert_null(waiting_room_create(SIZE_MAX, 1, 4, SEED));
-	assert_null(waiting_room_create(10, 1, DEVICE_ATTRIBUTES_MAX + 1, SEED));
+	assert_null(waiting_room_create(0, 1, 4, false, SEED));
+	assert_null(waiting_room_create(10, 0, 4, false, SEED));
+	assert_null(waiting_room_create(SIZE_MAX, 1, 4, false, SEED));
+	assert_null(waiting_room_create(10, 1, DEVICE_ATTRIBUTES_MAX + 1, false, SEED));
 	assert_int_equal(errno, EINVAL);
 }
 

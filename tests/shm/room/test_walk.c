@@ -13,7 +13,7 @@ static void put(struct waiting_room *room, unsigned shard, uint64_t number, int6
 /* Ids follow places. The shards are unequal, and every fifth device is in two of them. */
 static struct waiting_room *make_fleet(uint64_t devices)
 {
-	struct waiting_room *room = waiting_room_create(3 * devices, 3, 4, SEED);
+	struct waiting_room *room = waiting_room_create(3 * devices, 3, 4, false, SEED);
 
 	for (uint64_t number = 0; number < devices; number++) {
 		unsigned shard = number < devices * 6 / 10 ? 0 : 1 + (number >= devices * 9 / 10);

@@ -31,7 +31,7 @@ static void check_in_all(struct supply *supply, uint64_t devices, int64_t time)
 
 static struct supply_estimate digits_below(const struct supply *supply, int digit)
 {
-	g_autofree struct device_set *set = device_set_all(0);
+	device_set_auto_t *set = device_set_all(0);
 
 	set->boxes[0].high[0] = digit - 1;
 	return supply_estimate(supply, set);
