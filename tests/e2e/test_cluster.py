@@ -42,11 +42,8 @@ def encoded(text):
 
 @pytest.fixture
 def keys(etcd):
-    """Of a cluster that no other test has, which has the newest version from the start."""
-    name = f"test-{next(names)}"
-    ask_etcd(etcd, "kv/put", {"key": encoded(f"/muster/{name}/head"),
-                              "value": encoded('{"format": 2}')})
-    return {"etcd": [etcd.endpoint], "name": name}
+    """Of a cluster that no other test has."""
+    return {"etcd": [etcd.endpoint], "name": f"test-{next(names)}"}
 
 
 @pytest.fixture

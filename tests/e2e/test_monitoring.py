@@ -50,6 +50,7 @@ def test_each_alert_fires_on_its_trouble_and_on_no_other(tmp_path):
         'muster_round_events_total{event="opened"}': "0+9", "muster_policy_errors_total": "5+0",
         'muster_round_events_total{event="failed"}': "0+1", "muster_leases": "5+0",
         "muster_bindings": "5+0", "muster_tombstones": "5+0", "muster_lease_limit": "100+0",
+        "muster_series_memory_bytes": "70+0", "muster_series_memory_limit_bytes": "100+0",
     }
     troubles = {
         "MusterDown": {'up{job="muster"}': "0+0"},
@@ -62,6 +63,7 @@ def test_each_alert_fires_on_its_trouble_and_on_no_other(tmp_path):
         "MusterRoundStarved": {"muster_longest_wait_seconds": "3000+60"},
         "MusterRoundsFailing": {'muster_round_events_total{event="failed"}': "0+3"},
         "MusterNearLeaseLimit": {"muster_tombstones": "85+0"},
+        "MusterNearSeriesLimit": {"muster_series_memory_bytes": "80+0"},
         "MusterWaitingRoomFull": {"muster_evictions_total": "0+1"},
         "MusterPolicyFailing": {"muster_policy_errors_total": "0+1"},
     }

@@ -40,7 +40,8 @@ CALLS = [
         "/v1/trace", "/v1/stats", "/v1/backup", "/v1/openapi.json", "/metrics", "/healthz")],
     ("POST", "/v1/reload", None),
     ("GET", "/v1/cluster", None),
-    *[("DELETE", path, None) for path in (REVOCATION, ROUND, "/v1/jobs/a", "/v1/jobs/b?purge=true")],
+    *[("DELETE", path, None) for path in (
+        REVOCATION, ROUND, "/v1/jobs/a", "/v1/jobs/b?purge=true")],
 ]
 
 

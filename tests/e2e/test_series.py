@@ -3,7 +3,7 @@
 import pytest
 
 from harness import run, wait_until
-from harness.cluster import Member, await_leader, standing
+from harness.cluster import Member, await_leader
 from harness.package import muster
 
 
@@ -86,7 +86,6 @@ def test_every_node_knows_the_history_across_a_failover(musterd, tmp_path, reque
         wait_until(lambda: is_offered(node, 99), f"round {number}")
 
     first = await_leader([start("first")])
-    wait_until(lambda: standing(first)["version"] == 2, "the cluster's version")
     first.api.open("a", demand=5, max_participation=2, min_separation=1)
     serve(first, 1)
     open_next(first, 2)

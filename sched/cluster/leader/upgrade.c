@@ -14,10 +14,6 @@ bool upgrade_withhold_types(struct store *store, struct settings *settings)
 {
 	if (!attribute_list_is_typed(&settings->attributes) || etcd_store_format(store) > 1)
 		return false;
-	if (etcd_store_is_new(store)) {
-		etcd_store_raise_format(store, LOG_FORMAT);
-		return false;
-	}
 	g_warning(
 		"attributes with a type are left out until every node of the cluster is newer than "
 		"release 0.1.0");

@@ -20,11 +20,8 @@ struct upgrade {
 	struct control *withheld_from; /* if not NULL, it reloads once the version has risen */
 };
 
-/*
- * Version 1 has no attribute types. A new cluster whose settings have some starts past it. An older
- * one must still be led, or it could never rise, so this leaves the settings their numbers alone,
- * and returns true.
- */
+/* Version 1 has no attribute types. A cluster that has it must still be led, or it could never
+ * rise, so this leaves the settings their numbers alone, and returns true. */
 bool upgrade_withhold_types(struct store *store, struct settings *settings);
 
 /* `store` is the one in etcd. Call this before the core starts. */

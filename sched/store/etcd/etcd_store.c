@@ -186,11 +186,6 @@ unsigned etcd_store_format(const struct store *store)
 	return ((const struct etcd_store *)store)->format;
 }
 
-bool etcd_store_is_new(const struct store *store)
-{
-	return ((const struct etcd_store *)store)->log.head_revision == 0;
-}
-
 void etcd_store_raise_format(struct store *store, unsigned format)
 {
 	assert(format >= etcd_store_format(store) && format <= LOG_FORMAT);

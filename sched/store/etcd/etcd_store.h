@@ -9,11 +9,8 @@
 struct store *etcd_store_open(const struct etcd_access *access, const char *prefix,
                               struct etcd_fence fence, bool compacts, GError **error);
 
-/* A store keeps the format that it was found in, which is 1 for a new one, until that is raised.
+/* A store keeps the format that it was found in, until that is raised; a new one has the newest.
  * The next commit to begin then marks it, in the same transaction as its records. These two may be
  * called while another thread commits. */
 unsigned etcd_store_format(const struct store *store);
 void etcd_store_raise_format(struct store *store, unsigned format);
-
-/* Whether nothing was ever committed. Call it only before the first commit has begun. */
-bool etcd_store_is_new(const struct store *store);

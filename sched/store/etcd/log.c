@@ -65,7 +65,7 @@ static bool read_head(struct etcd_log *log, const json_t *found, GError **error)
 			"the state under %s in etcd has format %lld, and this muster reads up "
 			"to %d; run a newer one",
 			log->prefix, format, LOG_FORMAT);
-	log->format = MAX(format, 1);
+	log->format = found != NULL ? format : LOG_FORMAT;
 	log->head_revision = etcd_read_integer(found, "mod_revision");
 	log->first = json_integer_value(json_object_get(head, "first"));
 	log->next = json_integer_value(json_object_get(head, "next"));

@@ -300,6 +300,8 @@ static unsigned format_after(const struct store_fixture *fixture, unsigned raise
 
 static void the_format_rises_only_with_a_commit_and_never_falls(void **state)
 {
+	assert_int_equal(format_after(*state, 0, false), LOG_FORMAT);
+	write_format(*state, 1);
 	assert_int_equal(format_after(*state, 0, true), 1);
 	assert_int_equal(format_after(*state, 2, false), 1);
 	assert_int_equal(format_after(*state, 2, true), 2);
