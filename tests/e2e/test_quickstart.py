@@ -96,6 +96,16 @@ def test_real_devices_finish_real_jobs(tmp_path):
     assert re.search(r"a second.*\nlatency +p50 .*\ndrops +\d", tool.stdout)
 
 
+def test_a_catalogue_with_typed_columns_and_labels_is_played(tmp_path):
+    (tmp_path / "catalogue.csv").write_text(
+        'app,abis,memory,screen\n3.10,arm64-v8a;x86,3072-4096MB,"1,080x2,400"\n3.9,x86,4GB,720\n')
+    jobs = jobs_file(tmp_path, {"name": "job", "demand": 5,
+                                "public_constraint": {"app": "3.10", "abis": ["x86"]}})
+    tool = Tool(tmp_path, "quickstart", "--devices", tmp_path / "catalogue.csv", "--jobs", jobs,
+                "--attributes", "app:version,abis:tags", *SMALL).wait(0)
+    assert re.search(r"^job +1/1 +5 ", tool.stdout, re.M)
+
+
 def test_jobs_without_auto_or_an_end_are_driven_under_a_live_line(tmp_path):
     jobs = jobs_file(tmp_path, {"name": "manual", "demand": 5, "total_round": 2},
                      {"name": "endless", "demand": 5})
@@ -116,6 +126,7 @@ def test_a_job_that_cannot_finish_is_a_failure_with_its_reason(tmp_path):
 
 @pytest.mark.parametrize("flag, text, complaint", [
     ("--devices", "ram,cpu_f\n4,8\n4,8,9\n", "input:3"),
+    ("--devices", "ram,cpu_f\n4GB,8\n4,fast\n", 'input:3: cpu_f: "fast"'),
     ("--jobs", "name: job\ndemnad: 3\n", "input:2"),
     ("--jobs", "name: job\ndemand: 3\npublic_constraint: {gpu: 1}\n", "gpu"),
     ("--jobs", "name: job\ndemand: 3\nconfirm: owner\n", "confirm"),
