@@ -77,16 +77,26 @@ static void run_all(const struct scenario *scenario, struct result *results, siz
 static bool check_finished(const struct scenario *scenario, const struct result *result,
                            GError **error)
 {
-	size_t job = 0;
+	g_autoptr(GString) story = g_string_new(NULL);
+	size_t untold = 0;
 
 	if (result->cut_short == NULL)
 		return true;
-	while (result->jobs[job].finished)
-		job++;
-	return refuse(error, PROBLEM_FAILED, "under \"%s\", %s did %u of its %u rounds before %s",
-	              result->stack->text, scenario_job(scenario, job)->spec->name,
-	              result->jobs[job].rounds_done, scenario_job(scenario, job)->rounds,
-	              result->cut_short);
+	for (size_t i = 0; i < scenario->jobs->len; i++) {
+		const struct job_result *job = &result->jobs[i];
+
+		if (job->reasons != NULL)
+			g_string_append_printf(story, "%s%s did %u of its %u rounds before %s.%s",
+			                       story->len > 0 ? "\n" : "",
+			                       scenario_job(scenario, i)->spec->name,
+			                       job->rounds_done, scenario_job(scenario, i)->rounds,
+			                       result->cut_short, job->reasons);
+		else
+			untold += !job->finished;
+	}
+	if (untold > 0)
+		g_string_append_printf(story, "\nUnfinished jobs besides these: %zu", untold);
+	return refuse(error, PROBLEM_FAILED, "under \"%s\", %s", result->stack->text, story->str);
 }
 
 static bool show(const struct scenario *scenario, struct result *results, size_t count,
@@ -131,11 +141,8 @@ static bool compare(const struct scenario *scenario, GError **error)
 
 	bool good = show(scenario, results, stacks->len, error);
 
-	for (guint i = 0; i < stacks->len; i++) {
-		g_free(results[i].jobs);
-		g_array_unref(results[i].timeline);
-		g_clear_error(&results[i].error);
-	}
+	for (guint i = 0; i < stacks->len; i++)
+		result_clear(&results[i], scenario);
 	g_free(results);
 	return good;
 }

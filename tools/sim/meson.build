@@ -1,4 +1,4 @@
-sim_needs = [answer_dep, config_dep, turn_dep, emulator_dep, fleet_dep]
+sim_needs = [answer_dep, config_dep, turn_dep, view_dep, emulator_dep, fleet_dep]
 sim_dep = declare_dependency(
   link_with: static_library('sim',
     'arrivals.c', 'crowd.c', 'options.c', 'result.c', 'run.c', 'scenario.c', 'server.c', 'shapes.c',

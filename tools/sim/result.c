@@ -96,6 +96,15 @@ static json_t *result_json(const struct scenario *scenario, const struct result 
 	                 (json_int_t)result->arrivals, "jobs", jobs, "timeline", timeline);
 }
 
+void result_clear(struct result *result, const struct scenario *scenario)
+{
+	for (guint i = 0; i < scenario->jobs->len; i++)
+		g_free(result->jobs[i].reasons);
+	g_free(result->jobs);
+	g_array_unref(result->timeline);
+	g_clear_error(&result->error);
+}
+
 void results_print_json(const struct scenario *scenario, const struct result *results, size_t count)
 {
 	json_auto_t *list = json_array();

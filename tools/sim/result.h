@@ -11,6 +11,7 @@ struct job_result {
 	int64_t waited;
 	uint32_t rounds_done;
 	uint64_t seats_taken;
+	char *reasons; /* why it did not finish, as `job explain` gives them; for the first few */
 };
 
 struct moment {
@@ -33,6 +34,8 @@ struct result {
 	_Atomic uint64_t reports_counted;
 	atomic_bool is_over;
 };
+
+void result_clear(struct result *result, const struct scenario *scenario);
 
 void results_print_json(const struct scenario *scenario, const struct result *results,
                         size_t count);

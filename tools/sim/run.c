@@ -1,6 +1,8 @@
 /* The event loop of one run: jobs come, devices come and act, and the server keeps up. */
 #include "tools/sim/run.h"
 
+#include "sched/spec/wording.h"
+#include "sched/view/view.h"
 #include "tools/sim/crowd.h"
 
 #define MOMENTS_MAX 512
@@ -15,6 +17,9 @@
 #define PATIENCE 20000000
 #define PATIENCE_PER_SEAT 1000
 
+/* Of the jobs that a run leaves unfinished, this many are explained. */
+#define EXPLAINED_MAX 10
+
 struct run {
 	const struct scenario *scenario;
 	struct result *result;
@@ -27,6 +32,7 @@ struct run {
 	struct job **jobs; /* those that have come and not finished */
 	size_t submitted;
 	size_t finished;
+	bool any_paused;
 	GPtrArray *ripe; /* jobs that have done all their rounds, for their owner to finish */
 
 	int64_t moment_gap;
@@ -43,6 +49,7 @@ static void note_job(void *owner, const struct job_record *record)
 	struct job_result *result = &run->result->jobs[index];
 	uint32_t rounds_done = MIN(record->rounds_done, planned->rounds);
 
+	run->any_paused |= record->paused != 0;
 	if (rounds_done == result->rounds_done)
 		return;
 	run->result->reports_counted +=
@@ -150,15 +157,76 @@ static void catch_up(struct run *run, int64_t until)
 	move_to(run, until);
 }
 
+/* Nobody resumes a job, so once it is paused only the leases that run on can take it further. */
+static bool only_paused_jobs_are_left(const struct run *run)
+{
+	if (!run->any_paused || run->submitted < run->scenario->jobs->len)
+		return false;
+	for (size_t i = 0; i < run->submitted; i++) {
+		const struct job *job = run->jobs[i];
+
+		if (job != NULL &&
+		    (!job_is_paused(job) || (job->open != NULL && job->open->running > 0)))
+			return false;
+	}
+	return true;
+}
+
+/* Why no further job can finish, or NULL. `due` is when the next thing happens. */
+static const char *dead_end(struct run *run, int64_t due)
+{
+	if (only_paused_jobs_are_left(run))
+		return "it was paused";
+	if (due == NEVER)
+		return "the trace ran out";
+	return run->idle_steps++ > run->patience ? "its rounds stopped filling" : NULL;
+}
+
+static char *explain(struct core *core, struct job *job)
+{
+	struct view_progress progress = {.work_left = INT64_MAX};
+	json_auto_t *explanation = view_explanation(&progress, core, job);
+	uint32_t failed = job->record.rounds_opened - job->record.rounds_done - (job->open != NULL);
+	GString *reasons = g_string_new(NULL);
+	size_t index;
+	json_t *reason;
+
+	if (failed > 0)
+		g_string_printf(reasons, " %u of its rounds failed.", failed);
+	json_array_foreach(json_object_get(explanation, "reasons"), index, reason) {
+		const char *cause = json_string_value(json_object_get(reason, "cause"));
+		g_autofree char *text =
+			wording_escape(json_string_value(json_object_get(reason, "text")));
+
+		/* That one says that nothing is wrong. */
+		if (!g_str_equal(cause, "filling"))
+			g_string_append_printf(reasons, " %s", text);
+	}
+	view_progress_clear(&progress);
+	return g_string_free(reasons, FALSE);
+}
+
+static void explain_unfinished(struct run *run)
+{
+	size_t explained = 0;
+
+	for (size_t i = 0; i < run->submitted && explained < EXPLAINED_MAX; i++) {
+		if (run->jobs[i] != NULL) {
+			run->result->jobs[i].reasons = explain(run->server.turn.core, run->jobs[i]);
+			explained++;
+		}
+	}
+}
+
 static bool step(struct run *run, GError **error)
 {
 	int64_t job_due = next_job_due(run);
 	int64_t device_due = crowd_next_due(&run->crowd);
 	int64_t due = MIN(job_due, MIN(device_due, run->arrival.time));
 
-	if (due == NEVER || run->idle_steps++ > run->patience) {
-		run->result->cut_short =
-			due == NEVER ? "the trace ran out" : "its rounds stopped filling";
+	run->result->cut_short = dead_end(run, due);
+	if (run->result->cut_short != NULL) {
+		explain_unfinished(run);
 		return true;
 	}
 	catch_up(run, due);

@@ -65,8 +65,7 @@ static struct silences simulate(const char *heartbeat)
 	assert_true(result.jobs[0].finished);
 	assert_int_equal(result.jobs[0].seats_taken, 1);
 
-	g_free(result.jobs);
-	g_array_unref(result.timeline);
+	result_clear(&result, &scenario);
 	scenario_clear(&scenario);
 	options_clear(&options);
 	assert_int_equal(g_remove(jobs) + g_remove(trace) + g_remove(folder), 0);
