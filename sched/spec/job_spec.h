@@ -113,6 +113,12 @@ static inline const char *job_spec_series(const struct job_spec *spec)
 	return spec->series[0] != '\0' ? spec->series : spec->name;
 }
 
+/* Whether its keys ask for its series' history to be kept. */
+static inline bool job_spec_keeps_history(const struct job_spec *spec)
+{
+	return spec->series[0] != '\0' || spec->max_participation > 0 || spec->min_separation > 0;
+}
+
 bool job_spec_equal(const struct job_spec *a, const struct job_spec *b);
 
 /* For a round of `demand`, in exact arithmetic: ceil(demand x over_selection), that rounded up to

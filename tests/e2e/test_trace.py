@@ -14,6 +14,7 @@ from harness import Process, Server, run_json, wait_until
 
 Musterd = Callable[..., Server]
 
+TYPED = {"app": "version", "country": "text", "abis": "tags"}
 BRISK = {"tick": "20ms", "pacing": {"wanted": "20ms", "idle": "100ms"}}
 
 
@@ -57,13 +58,14 @@ class Recording:
     def wait(self, status: int = 0) -> "Recording":
         self.summary = self.process.json(status)
         with (self.folder / "devices.csv").open() as file:
-            self.rows = [{key: float(cell) for key, cell in row.items() if cell}
+            self.rows = [{key: cell if key in TYPED else float(cell)
+                          for key, cell in row.items() if cell}
                          for row in csv.DictReader(file)]
         jobs = yaml.safe_load((self.folder / "jobs.yaml").read_text()) or []
         self.jobs = {job.pop("name"): job for job in jobs}
         return self
 
-    def replay(self, status: int = 0) -> Any:
+    def replay(self, status: int | None = 0) -> Any:
         [stack] = run_json(*shlex.split(self.summary["command"]), status=status)
         return stack
 
@@ -102,6 +104,32 @@ def test_a_recording_has_the_fleet_the_jobs_and_the_settings(musterd: Musterd) -
     assert stack["policies"] == "irs:scope=round,gang"
     assert {job["name"]: job["share"] for job in stack["jobs"]} == {"all": 1, "big": 0.5}
     assert stack["mean_jct"] > 0
+
+
+def test_versions_and_the_texts_that_jobs_name_are_recorded(musterd: Musterd) -> None:
+    server = musterd(attributes=[{"name": name, "type": kind} for name, kind in TYPED.items()],
+                     **BRISK)
+    rows: Any = [{"app": "3.10", "country": '=a, "b"', "abis": "x86;mips"},
+                 {"app": "3.1", "country": "de", "abis": "x86"},
+                 {"app": "3.10.1", "country": "US", "abis": "x86"},
+                 {"app": "4.0", "country": "DE", "abis": "mips"}]
+    start_fleet(server, rows, "--work", "1ms")
+    server.api.submit("earlier", demand=1, series="old")
+    server.api.submit("train", demand=1, series="new")
+    recording = Recording(server)
+    server.api.put("/v1/jobs/train/rounds/1")
+    server.api.submit("job", demand=1, auto=True, exclude=["old"], total_round=1, public_constraint={
+        "app": "3.10", "country": ["DE", '=a, "b"'], "abis": ["x86"]})
+    server.api.submit("test", demand=1, auto=True, exclude=["old", "new"], total_round=1)
+    completion_time(server, "job")
+    recording.stop()
+
+    assert sorted((row["app"], row.get("country"), row.get("abis")) for row in recording.rows) == [
+        ("3.1", "DE", "x86"), ("3.10", ' =a, "b"', "x86"), ("3.10.1", None, "x86"),
+        ("4", "DE", None)]
+    assert [job.get("exclude") for job in recording.jobs.values()] == [None, None, ["new"]]
+    assert "only their hashes" in recording.summary["warnings"][-1]
+    assert [job["share"] for job in recording.replay(status=None)["jobs"]] == [1, 0.25, 1]
 
 
 def test_jobs_are_saved_with_what_was_left_of_them(server: Server) -> None:

@@ -1,5 +1,6 @@
 trace_dep = declare_dependency(
-  link_with: static_library('trace', 'trace_jobs.c', 'trace_visits.c', dependencies: spec_dep),
+  link_with: static_library('trace', 'trace_jobs.c', 'trace_visits.c',
+    dependencies: [spec_dep, typed_dep, cc.find_library('csv')]),
   dependencies: spec_dep)
 
 musterctl_options_dep = declare_dependency(

@@ -163,7 +163,10 @@ static bool begin(struct recording *recording, json_t *page, GError **error)
 	recording->visits = visits_create(page, VISITS_MAX, error);
 	recording->start = recording->end = number_at(page, "now");
 	recording->jobs = job_log_create(recording->start);
-	recording->settings = json_incref(json_object_get(page, "settings"));
+	recording->settings = json_copy(json_object_get(page, "settings"));
+	if (recording->visits != NULL)
+		json_object_set_new(recording->settings, "attributes",
+		                    visits_attributes(recording->visits));
 	return recording->visits != NULL;
 }
 
@@ -171,8 +174,7 @@ static bool take_page(struct recording *recording, json_t *page, GError **error)
 {
 	if (recording->visits == NULL && !begin(recording, page, error))
 		return false;
-	if (!json_equal(member_at(page, "settings.attributes"),
-	                json_object_get(recording->settings, "attributes")))
+	if (!visits_share_attributes(recording->visits, page))
 		return refuse(error, PROBLEM_CONFLICT, "the server's attributes changed");
 	if (number_at(page, "now") < recording->end)
 		return refuse(error, PROBLEM_CONFLICT, "the server was restarted");
@@ -291,6 +293,10 @@ static void complete_warnings(const struct recording *recording, size_t jobs, js
 	if (jobs == 0)
 		json_array_append_new(warnings, json_string("there is no job to replay; add "
 		                                            "your own to jobs.yaml"));
+	if (visits_have_unknown_texts(recording->visits))
+		json_array_append_new(warnings,
+		                      json_string("texts and tags that no saved job names are left "
+		                                  "out, since the server has only their hashes"));
 	if (recording->has_gaps)
 		json_array_append_new(warnings,
 		                      json_string("some polls were more than waiting_room.ttl "

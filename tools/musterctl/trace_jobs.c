@@ -25,6 +25,7 @@ enum shortfall {
 	NO_REPORT,
 	PRIVATE_CONSTRAINT,
 	RUNTIME,
+	EXCLUDE,
 	SHORTFALLS,
 };
 
@@ -33,13 +34,15 @@ static const char *const shortfall_texts[SHORTFALLS] = {
 	[NO_REPORT] = "saved without \"work\", since no task was reported",
 	[PRIVATE_CONSTRAINT] = "saved without private_constraint, which only devices can check",
 	[RUNTIME] = "replayed as if every device had the runtime",
+	[EXCLUDE] = "saved without excluding a series that has no earlier job in the trace",
 };
 
 struct replay {
 	const struct job_log *log;
-	const struct visits *visits;
+	struct visits *visits;
 	double slowness;
 	GHashTable *names;
+	GHashTable *series; /* that the jobs so far keep the history of, as "tenant/series" */
 	GPtrArray *affected[SHORTFALLS]; /* jobs' names */
 };
 
@@ -142,7 +145,7 @@ static void make_name_unique(struct replay *replay, struct job_spec *spec, json_
 static json_t *brief_spec(const struct job_spec *spec)
 {
 	static const char *const left_out[] = {"endpoint",           "payload", "auto", "confirm",
-	                                       "private_constraint", NULL};
+	                                       "private_constraint", "paused",  NULL};
 	json_auto_t *least = json_pack("{ss si}", "name", spec->name, "demand", 1);
 	struct job_spec *plain = job_spec_from_json(least, NULL, NULL);
 	json_auto_t *defaults = job_spec_to_json(plain);
@@ -169,6 +172,28 @@ static void put_seconds(json_t *job, const char *key, double seconds, double lea
 	json_object_set_new(job, key, number_to_json(fmax(round(seconds * 1000) / 1000, least)));
 }
 
+/* A replay starts with no series, and a job can exclude only one that exists. */
+static void settle_series(struct replay *replay, struct job_spec *spec)
+{
+	size_t kept = 0;
+	size_t count = spec->exclude != NULL ? g_strv_length(spec->exclude) : 0;
+
+	if (job_spec_keeps_history(spec))
+		g_hash_table_add(replay->series,
+		                 g_strconcat(spec->tenant, "/", job_spec_series(spec), NULL));
+	for (size_t i = 0; i < count; i++) {
+		g_autofree char *name = g_steal_pointer(&spec->exclude[i]);
+		g_autofree char *key = g_strconcat(spec->tenant, "/", name, NULL);
+
+		if (g_hash_table_contains(replay->series, key))
+			spec->exclude[kept++] = g_steal_pointer(&name);
+	}
+	if (kept < count)
+		note(replay, EXCLUDE, spec);
+	if (kept == 0)
+		g_clear_pointer(&spec->exclude, g_free);
+}
+
 static json_t *replay_job(struct replay *replay, const struct logged_job *logged,
                           struct job_spec *spec)
 {
@@ -176,6 +201,8 @@ static json_t *replay_job(struct replay *replay, const struct logged_job *logged
 	double task_time = number_at(logged->latest, "task_time");
 
 	make_name_unique(replay, spec, count_at(logged->latest, "id"));
+	settle_series(replay, spec);
+	visits_learn_texts(replay->visits, spec->public_constraint);
 
 	json_t *job = brief_spec(spec);
 
@@ -226,11 +253,12 @@ static json_t *warning_of(const char *text, const GPtrArray *names)
 	return json_string(warning->str);
 }
 
-json_t *job_log_replay(const struct job_log *log, const struct visits *visits, json_t *warnings,
+json_t *job_log_replay(const struct job_log *log, struct visits *visits, json_t *warnings,
                        GError **error)
 {
 	g_autoptr(GHashTable) names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	struct replay replay = {log, visits, visits_median_slowness(visits), names, {NULL}};
+	g_autoptr(GHashTable) series = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	struct replay replay = {log, visits, visits_median_slowness(visits), names, series, {NULL}};
 	json_auto_t *jobs = json_array();
 	bool good = true;
 

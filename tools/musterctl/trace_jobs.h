@@ -17,5 +17,5 @@ json_int_t job_log_first_unsettled(struct job_log *log);
 
 /* The list for muster-sim's job file. `warnings` gains a text for each way in which it falls short
  * of the real jobs. */
-json_t *job_log_replay(const struct job_log *log, const struct visits *visits, json_t *warnings,
+json_t *job_log_replay(const struct job_log *log, struct visits *visits, json_t *warnings,
                        GError **error);

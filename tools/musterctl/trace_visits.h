@@ -14,6 +14,9 @@ struct visits;
 struct visits *visits_create(const json_t *page, size_t most, GError **error);
 void visits_destroy(struct visits *visits);
 
+/* Whether a page has the attributes and types of the first. */
+bool visits_share_attributes(const struct visits *visits, const json_t *page);
+
 void visits_add(struct visits *visits, const json_t *page);
 
 /* Ends the trace at the time of the latest page. The functions below come after this. */
@@ -28,6 +31,17 @@ double visits_copies(const struct visits *visits);
 double visits_median_slowness(const struct visits *visits);
 
 bool visits_any_meets(const struct visits *visits, const struct condition *condition);
+
+/* The server knows texts and tags only by their hashes. So a trace has only those that the
+ * conditions which are given here spell out, and no such condition can tell the others from none.
+ */
+void visits_learn_texts(struct visits *visits, const struct condition *condition);
+
+/* Whether a device has a text or a tag that no condition has spelt out. */
+bool visits_have_unknown_texts(const struct visits *visits);
+
+/* The attributes, as a configuration lists them. */
+json_t *visits_attributes(const struct visits *visits);
 
 /* As CSV, earliest first. */
 void visits_write(const struct visits *visits, FILE *file);

@@ -75,11 +75,6 @@ static void journal_series(struct model *model, struct series *series)
 	journal_write(model, &series->mark, RECORD_SERIES, &series->record);
 }
 
-static bool asks_for_history(const struct job_spec *spec)
-{
-	return spec->series[0] != '\0' || spec->max_participation > 0 || spec->min_separation > 0;
-}
-
 static bool may_have_had_devices(const struct job *job)
 {
 	return job->record.rounds_opened > (job->open != NULL) ||
@@ -111,7 +106,7 @@ bool series_check(const struct model *model, const struct job *job, const struct
 	const char *own = job_spec_series(spec);
 	bool exists = series_by_name(model, spec->tenant, own) != NULL;
 
-	if (job->record.series == 0 && asks_for_history(spec)) {
+	if (job->record.series == 0 && job_spec_keeps_history(spec)) {
 		if (may_have_had_devices(job))
 			return refuse(
 				error, PROBLEM_CONFLICT,
@@ -123,7 +118,7 @@ bool series_check(const struct model *model, const struct job *job, const struct
 	}
 	for (char **name = spec->exclude; name != NULL && *name != NULL; name++)
 		if (series_by_name(model, spec->tenant, *name) == NULL &&
-		    !(asks_for_history(spec) && g_str_equal(*name, own)))
+		    !(job_spec_keeps_history(spec) && g_str_equal(*name, own)))
 			return refuse(error, PROBLEM_INVALID,
 			              "exclude: the tenant %s has no series %s; first submit a job "
 			              "with \"series: %s\"",
@@ -149,7 +144,7 @@ void series_join(struct model *model, struct job *job)
 	struct series_record record = record_named(spec->tenant, job_spec_series(spec));
 	struct series *series = series_by_name(model, record.tenant, record.name);
 
-	if (job->record.series != 0 || (series == NULL && !asks_for_history(spec)))
+	if (job->record.series != 0 || (series == NULL && !job_spec_keeps_history(spec)))
 		return;
 	record.id = job->record.id;
 	if (series == NULL) {
@@ -184,7 +179,7 @@ bool series_set_limits(struct model *model, struct job *job)
 	                               .min_separation = spec->min_separation};
 
 	if (limits.series != 0 ? series_by_id(model, limits.series) == NULL
-	                       : asks_for_history(spec))
+	                       : job_spec_keeps_history(spec))
 		return false;
 	for (char **name = spec->exclude; name != NULL && *name != NULL; name++) {
 		const struct series *excluded = series_by_name(model, spec->tenant, *name);
