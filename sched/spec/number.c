@@ -3,6 +3,7 @@
 
 #include <float.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "sched/spec/wording.h"
@@ -74,9 +75,11 @@ bool number_parse_exact(const char *text, double *value, GError **error)
 
 	if (!number_parse(text, value, error))
 		return false;
+	if (strcmp(text, number_format(*value, kept)) == 0)
+		return true;
 
 	g_autofree char *typed_digits = significant_digits(text);
-	g_autofree char *kept_digits = significant_digits(number_format(*value, kept));
+	g_autofree char *kept_digits = significant_digits(kept);
 
 	if (strcmp(typed_digits, kept_digits) == 0)
 		return true;
@@ -100,7 +103,11 @@ static int format_shortest(double value, int digits, char text[NUMBER_TEXT_SIZE]
 
 const char *number_format(double value, char text[NUMBER_TEXT_SIZE])
 {
-	format_shortest(value, DBL_DIG, text);
+	/* The same text, far sooner: a long condition has thousands of bounds, mostly whole. */
+	if (value >= 1 && value <= G_MAXUINT && value == floor(value))
+		snprintf(text, NUMBER_TEXT_SIZE, "%u", (unsigned)value);
+	else
+		format_shortest(value, DBL_DIG, text);
 	return text;
 }
 
