@@ -177,13 +177,13 @@ struct device_set *device_set_intersect(const struct device_set *a, const struct
 static struct device_set *set_unite(const struct device_set *a, const struct device_set *b,
                                     struct effort *effort)
 {
-	device_set_auto_t *set = device_set_copy(a);
+	struct device_set *set = device_set_copy(a);
 
 	effort->work += (uint64_t)BOX_WORK * a->count;
-	for (uint32_t i = 0; i < b->count; i++)
+	for (uint32_t i = 0; set != NULL && i < b->count; i++)
 		if (!set_add(&set, &b->boxes[i], effort))
-			return NULL;
-	return g_steal_pointer(&set);
+			device_set_clear(&set);
+	return set;
 }
 
 bool device_set_overlaps(const struct device_set *a, const struct device_set *b)
@@ -305,11 +305,13 @@ static struct device_set *expand(const struct condition *condition, bool negated
 		if (intersects && !negated && narrow_in_place(set, operand, attributes))
 			continue;
 
-		device_set_auto_t *so_far = set;
-		device_set_auto_t *next = expand(operand, negated, attributes, effort);
+		struct device_set *so_far = set;
+		struct device_set *next = expand(operand, negated, attributes, effort);
 
 		set = next == NULL ? NULL
 		                   : (intersects ? set_intersect : set_unite)(so_far, next, effort);
+		device_set_free(so_far);
+		device_set_free(next);
 	}
 	return set;
 }

@@ -54,11 +54,19 @@ static bool is_subset(const struct hash_set *part, const struct hash_set *whole,
 	return true;
 }
 
+static const struct hash_set *copy_hashes(const double *hashes, size_t count)
+{
+	struct hash_set *set = hash_set_create(count);
+
+	memcpy(set->hashes, hashes, count * sizeof(double));
+	return set;
+}
+
 /* NULL if nothing is kept. A result that equals either set is that set, so that boxes share it. */
 static const struct hash_set *merge(const struct hash_set *a, const struct hash_set *b,
                                     unsigned kept, uint64_t *work)
 {
-	g_autofree double *hashes = g_new(double, a->count + b->count);
+	double *hashes = g_new(double, a->count + b->count);
 	size_t count = 0;
 
 	*work += ALLOCATION_WORK + 4 * (a->count + b->count);
@@ -72,16 +80,16 @@ static const struct hash_set *merge(const struct hash_set *a, const struct hash_
 		i += first <= second;
 		j += second <= first;
 	}
-	if (count == 0)
-		return NULL;
+
+	const struct hash_set *set = NULL;
+
 	if (count == a->count)
-		return hash_set_ref(a);
-	if (count == b->count && (kept & KEEP_SHARED) != 0)
-		return hash_set_ref(b);
-
-	struct hash_set *set = hash_set_create(count);
-
-	memcpy(set->hashes, hashes, count * sizeof(double));
+		set = hash_set_ref(a);
+	else if (count == b->count && (kept & KEEP_SHARED) != 0)
+		set = hash_set_ref(b);
+	else if (count > 0)
+		set = copy_hashes(hashes, count);
+	g_free(hashes);
 	return set;
 }
 
