@@ -83,7 +83,7 @@ struct job *core_submit(struct core *core, struct job_spec *spec, bool *created,
 	journal_job(model, job);
 	model->dirty.owner_waits = true;
 	if (spec->auto_open)
-		round_open(&core->life, job, spec->demand, NULL);
+		round_open(&core->life, job, spec->demand);
 	*created = true;
 	return job;
 }
@@ -169,6 +169,17 @@ static bool check_input(const struct model *model, const struct job *job,
 	       input_check_space(model, input, error);
 }
 
+static struct round *open_next(struct core *core, struct job *job, uint32_t demand,
+                               struct round_input *input, GError **error)
+{
+	if ((round_input_seats(input) == 0 && !check_demand(job, demand, error)) ||
+	    (input != NULL && !check_input(&core->model, job, input, error)))
+		return NULL;
+	core->model.dirty.owner_waits = true;
+	return input != NULL ? round_open_with(&core->life, job, demand, round_input_ref(input))
+	                     : round_open(&core->life, job, demand);
+}
+
 struct round *core_open_round(struct core *core, struct job *job, uint32_t number, uint32_t demand,
                               struct round_input *input, bool *created, GError **error)
 {
@@ -184,18 +195,13 @@ struct round *core_open_round(struct core *core, struct job *job, uint32_t numbe
 		       payloads);
 	} else if (number <= job->record.rounds_opened) {
 		round = reopen(job, number, demand, input, error);
-	} else {
-		demand = payloads ?: demand ?: job->record.spec->demand;
-		*created = check_can_open(job, number, error) &&
-		           (payloads != 0 || check_demand(job, demand, error)) &&
-		           (input == NULL || check_input(&core->model, job, input, error));
+		*created = round != NULL && input != NULL && round_input(round) == input;
+	} else if (check_can_open(job, number, error) && job->staged == NULL) {
+		round = open_next(core, job, payloads ?: demand ?: job->record.spec->demand, input, error);
+		*created = round != NULL;
 	}
-	if (!*created) {
-		round_input_free(input);
-		return round;
-	}
-	core->model.dirty.owner_waits = true;
-	return round_open(&core->life, job, demand, input);
+	round_input_unref(input);
+	return round;
 }
 
 static bool check_open(const struct round *round, GError **error)

@@ -112,7 +112,8 @@ struct job *core_submit(struct core *core, struct job_spec *spec, bool *created,
 void core_finish_job(struct core *core, struct job *job);
 
 /* `number` is the next one, or that of a round opened before. A `demand` of 0 is the job's own,
- * or the number of the payloads. It takes over `input`, which may be NULL. */
+ * or the number of the payloads. It takes over a reference to `input`, which may be NULL. NULL with
+ * no error means that a large input is being stored first: ask again after the next step. */
 struct round *core_open_round(struct core *core, struct job *job, uint32_t number, uint32_t demand,
                               struct round_input *input, bool *created, GError **error);
 bool core_resize_round(struct core *core, struct round *round, uint32_t demand, GError **error);

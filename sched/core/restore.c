@@ -160,6 +160,12 @@ static bool restore_part(struct model *model, const struct change *record, GErro
 	struct job *job = job_by_id(model, record->part->job);
 	struct round *round = job != NULL ? job_find_round(job, record->part->round) : NULL;
 
+	/* The server stopped while it stored these, so their round never opened. */
+	if (job != NULL && record->kind == RECORD_INPUT &&
+	    record->part->round > job->record.rounds_opened) {
+		journal_erase(model, &(struct journal_mark){0}, RECORD_INPUT, record->input);
+		return true;
+	}
 	if (round != NULL && record->kind == RECORD_BRIEFING && can_brief(record->briefing)) {
 		briefings_restore(model, round, record->briefing);
 		return true;

@@ -135,22 +135,32 @@ static bool find_parts(struct round_input *input)
 
 struct round_input *round_input_unpack(char *packed, size_t size)
 {
-	struct round_input *input = g_new0(struct round_input, 1);
+	struct round_input *input = g_atomic_rc_box_new0(struct round_input);
 
 	input->packed = packed;
 	input->size = size;
 	if (!find_parts(input))
-		g_clear_pointer(&input, round_input_free);
+		g_clear_pointer(&input, round_input_unref);
 	return input;
 }
 
-void round_input_free(struct round_input *input)
+struct round_input *round_input_ref(struct round_input *input)
 {
-	if (input == NULL)
-		return;
+	return input != NULL ? g_atomic_rc_box_acquire(input) : NULL;
+}
+
+static void clear(void *data)
+{
+	struct round_input *input = data;
+
 	g_free(input->payloads.starts);
 	g_free(input->packed);
-	g_free(input);
+}
+
+void round_input_unref(struct round_input *input)
+{
+	if (input != NULL)
+		g_atomic_rc_box_release_full(input, clear);
 }
 
 bool round_input_equal(const struct round_input *a, const struct round_input *b)

@@ -29,8 +29,9 @@ bool round_input_from_json(json_t *body, struct round_input **input, GError **er
 /* Takes over `packed`, which is from g_malloc(). Returns NULL if it is damaged. */
 struct round_input *round_input_unpack(char *packed, size_t size);
 
-/* Ignores NULL. */
-void round_input_free(struct round_input *input);
+/* Any thread may call these, and both take NULL. */
+struct round_input *round_input_ref(struct round_input *input);
+void round_input_unref(struct round_input *input);
 
 bool round_input_equal(const struct round_input *a, const struct round_input *b);
 

@@ -115,6 +115,7 @@ def test_any_bytes_survive_as_a_result_and_stay_text(server):
 @pytest.mark.parametrize("name, saved", [
     ("plain.txt", "a 1\né\n[1, 2]".encode()),
     ("notepad.txt", "\ufeffa 1 \r\n\r\né\r\n[1, 2]\r\n\r\n".encode("utf-16-le")),
+    ("excel.CSV", '\ufeffsep=,\r\na 1,\r\n"é",\r\n,\r\n"[1, 2]",\r\n'.encode()),
     ("list.json", json.dumps(["a 1", "é", [1, 2]], indent=2).encode()),
 ])
 def test_a_file_of_payloads_is_read_as_it_was_saved(server, name, saved):
@@ -129,13 +130,16 @@ def test_a_file_of_payloads_is_read_as_it_was_saved(server, name, saved):
 
 def test_bad_payloads_are_refused_by_their_cause(server):
     server.api.submit("farm", demand=1)
-    for saved, cause in [(b"a\n\n" + b"b" * 513, "bad.json:3: this payload has 513 bytes"),
+    for saved, cause in [(b"a\n\n" + b"b" * 513, "bad.txt:3: this payload has 513 bytes"),
                          (b" \n", "bad.json has no payloads"),
                          (b"a\ncaf\xe9", "bad.json:2: the byte 0xe9 is not UTF-8"),
-                         (b'["a",\n"b",]', "bad.json:2: this is not a list in JSON")]:
-        (server.folder / "bad.json").write_bytes(saved)
-        assert cause in server.ctl("round", "open", "farm", "--payloads", "bad.json",
-                                   status=2).stderr
+                         (b'["a",\n"b",]', "bad.json:2: this is not a list in JSON"),
+                         (b'// shards\n["a"]', "bad.json:1: this is not a list in JSON"),
+                         (b'{\n"shards": ["a"]}', "bad.txt:1: this is not a list in JSON"),
+                         (b"a\n\nb,c\n", "bad.csv: row 3: this row has several cells")]:
+        name = cause.replace(":", " ").split()[0]
+        (server.folder / name).write_bytes(saved)
+        assert cause in server.ctl("round", "open", "farm", "--payloads", name, status=2).stderr
     for body, status, cause in [({"payloads": ["a" * 500] * 17000}, 413, "8388608 bytes"),
                                 ({"payloads": [[]] * 5000}, 413, "4096 lists"),
                                 ({"payloads": ["a", None]}, 400, "seat 1")]:

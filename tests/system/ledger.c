@@ -4,7 +4,7 @@
 static void round_free(void *round)
 {
 	g_ptr_array_unref(((struct stored_round *)round)->leases);
-	round_input_free(((struct stored_round *)round)->input);
+	round_input_unref(((struct stored_round *)round)->input);
 	g_free(round);
 }
 
@@ -228,7 +228,7 @@ static void enter_input(const struct ledger *ledger, const struct input_record *
 	struct stored_round *round = ledger_round(ledger, record->key.job, record->key.round);
 
 	require(round != NULL && record->key.number == 0);
-	round_input_free(round->input);
+	round_input_unref(round->input);
 	round->input = round_input_unpack(g_memdup2(record->bytes.bytes, record->bytes.size),
 	                                  record->bytes.size);
 	require(round->input != NULL);

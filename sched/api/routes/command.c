@@ -48,7 +48,7 @@ void command_free(struct command *command)
 	json_decref(command->query);
 	g_free(command->condition);
 	json_decref(command->body);
-	round_input_free(command->input);
+	round_input_unref(command->input);
 	view_progress_clear(&command->progress);
 	json_decref(command->response);
 	forget_printed(command);

@@ -141,15 +141,17 @@ static bool read_flag(const struct route_args *args, const char *key, bool *flag
 /* This is the one handler whose round need not exist, so `args` has none. */
 void open_round(const struct route_args *args)
 {
+	struct command *command = args->command;
 	uint32_t demand;
-	bool created = false;
+	bool created;
 
-	if (read_count(args, "demand", ROUND_SEATS_MAX, &demand) &&
-	    core_open_round(args->core, args->job, args->command->round, demand,
-	                    g_steal_pointer(&args->command->input), &created,
-	                    args->error) != NULL &&
-	    created)
-		args->command->status = MHD_HTTP_CREATED;
+	if (!read_count(args, "demand", ROUND_SEATS_MAX, &demand))
+		return;
+	if (core_open_round(args->core, args->job, command->round, demand,
+	                    round_input_ref(command->input), &created, args->error) == NULL)
+		command->acts_later = *args->error == NULL;
+	else if (created)
+		command->status = MHD_HTTP_CREATED;
 }
 
 void change_round(const struct route_args *args)

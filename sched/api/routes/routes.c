@@ -143,6 +143,7 @@ void route_act(const struct api_context *context, struct command *command)
 	struct route_args args = {context, context->core, command, .error = &error};
 
 	assert(command->status == 0);
+	command->acts_later = false;
 	if (act != NULL && find_job_and_round(&args, act != open_round))
 		act(&args);
 	if (error != NULL)

@@ -112,5 +112,5 @@ void job_follow_update(struct lifecycle *life, struct job *job, const struct job
 	else if (spec->total_round > 0 && job->record.rounds_done >= spec->total_round)
 		job_finish(life, job);
 	else if (spec->auto_open)
-		round_open(life, job, spec->demand, NULL);
+		round_open(life, job, spec->demand);
 }

@@ -111,6 +111,9 @@ static void fire(struct lifecycle *life, struct timer *timer)
 	case TIMER_RESHOWING:
 		job_reshow(life->model, CONTAINER_OF(timer, struct job, reshowing.timer));
 		break;
+	case TIMER_STAGING:
+		job_store_staged(life, CONTAINER_OF(timer, struct job, staging));
+		break;
 	case TIMER_JOB:
 		job_prune(life, CONTAINER_OF(timer, struct job, pruning));
 		break;

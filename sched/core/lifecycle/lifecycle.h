@@ -129,9 +129,14 @@ void tidying_keep_limits(struct lifecycle *life);
 
 /* progress.c */
 
-/* Opens the job's next round. It takes over `input`, which may be NULL. */
-struct round *round_open(struct lifecycle *life, struct job *job, uint32_t demand,
-                         struct round_input *input);
+/* Opens the job's next round. */
+struct round *round_open(struct lifecycle *life, struct job *job, uint32_t demand);
+
+/* The same with an input, which it takes over. For a large one it returns NULL, and the round opens
+ * once job_store_staged() has been through it. */
+struct round *round_open_with(struct lifecycle *life, struct job *job, uint32_t demand,
+                              struct round_input *input);
+void job_store_staged(struct lifecycle *life, struct job *job);
 
 /* When an open round's sched_timeout began to run, or its deadline. */
 static inline int64_t round_timed_since(const struct round *round)

@@ -25,22 +25,22 @@ void round_time_hold(struct model *model, struct round *round)
 		          model->now + (model->settings.hold_timeout << round->job->failed_holds));
 }
 
-struct round *round_open(struct lifecycle *life, struct job *job, uint32_t demand,
-                         struct round_input *input)
+static struct round *open_with(struct lifecycle *life, struct job *job, uint32_t demand,
+                               struct kept_input *input)
 {
 	struct model *model = life->model;
 	const struct round_record record = {
 		.job = job->record.id,
 		.number = ++job->record.rounds_opened,
 		.demand = demand,
-		.has_payloads = round_input_seats(input) > 0,
+		.has_payloads = input != NULL && input->input->payloads.count > 0,
 		.opened = model->now,
 	};
 	struct round *round = round_add(model, job, &record);
 
 	journal_round(model, round);
 	if (input != NULL)
-		input_add(model, round, input);
+		input_attach(model, round, input);
 	journal_job(model, job);
 	series_number_round(model, round);
 	round_time(model, round);
@@ -49,6 +49,41 @@ struct round *round_open(struct lifecycle *life, struct job *job, uint32_t deman
 	job_notify(life->ranker, job, JOB_ROUND_OPENED);
 	job_changed(life->ranker, job);
 	return round;
+}
+
+struct round *round_open(struct lifecycle *life, struct job *job, uint32_t demand)
+{
+	input_unstage(life->model, job);
+	return open_with(life, job, demand, NULL);
+}
+
+struct round *round_open_with(struct lifecycle *life, struct job *job, uint32_t demand,
+                              struct round_input *input)
+{
+	struct model *model = life->model;
+
+	input_stage(model, job, input);
+	if (job->staged->piece_count > 1) {
+		timer_set(model, &job->staging, TIMER_STAGING, model->now);
+		return NULL;
+	}
+	input_store_piece(model, job);
+	return open_with(life, job, demand, g_steal_pointer(&job->staged));
+}
+
+void job_store_staged(struct lifecycle *life, struct job *job)
+{
+	struct model *model = life->model;
+	uint32_t demand = round_input_seats(job->staged->input);
+
+	/* One piece is work enough for a commit. */
+	model->slice_left = 0;
+	if (!input_store_piece(model, job)) {
+		timer_set(model, &job->staging, TIMER_STAGING, model->now);
+		return;
+	}
+	model->dirty.owner_waits = true;
+	open_with(life, job, demand, g_steal_pointer(&job->staged));
 }
 
 void round_resume(struct lifecycle *life, struct round *round)
@@ -176,7 +211,7 @@ static void advance_job(struct lifecycle *life, struct job *job, const struct ro
 	    (spec->total_round > 0 && record->rounds_done >= spec->total_round))
 		retire(life, job);
 	else if (spec->auto_open)
-		round_open(life, job, spec->demand, NULL);
+		round_open(life, job, spec->demand);
 	else
 		job_changed(life->ranker, job);
 }

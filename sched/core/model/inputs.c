@@ -1,4 +1,7 @@
-/* A round's input never changes, so it is stored once, in pieces that fit any store's requests. */
+/*
+ * A round's input never changes, so it is stored once. No seat is given during a commit, so a
+ * large input is stored a piece at a time, before its round opens.
+ */
 #include "sched/core/model/model.h"
 
 #define PIECE_BYTES ((size_t)256 << 10)
@@ -25,22 +28,19 @@ bool input_check_space(const struct model *model, const struct round_input *inpu
 	              PAYLOAD_BYTES_MAX >> 20);
 }
 
-static void keep(struct model *model, struct round *round, struct round_input *input)
+static void cut_into_pieces(struct model *model, struct kept_input *kept, struct round_input *input,
+                            uint32_t job, uint32_t round)
 {
-	struct kept_input *kept = round->input;
-
 	kept->input = input;
 	kept->piece_count = (input->size + PIECE_BYTES - 1) / PIECE_BYTES;
 	kept->pieces = g_new0(struct input_piece, kept->piece_count);
 	for (uint32_t i = 0; i < kept->piece_count; i++)
 		kept->pieces[i].record = (struct input_record){
-			{round->record.job, round->record.number, i},
+			{job, round, i},
 			{input->packed + i * PIECE_BYTES,
 		         MIN(input->size - i * PIECE_BYTES, PIECE_BYTES)},
 		};
 	model->payload_bytes += charge_of(input);
-	if (round->record.has_payloads)
-		round->listing.payloads = &input->payloads;
 }
 
 /* A round whose end is not published yet is passed over until the next time. */
@@ -54,16 +54,50 @@ static void make_space(struct model *model)
 		input_drop(model, oldest);
 }
 
-void input_add(struct model *model, struct round *round, struct round_input *input)
+void input_stage(struct model *model, struct job *job, struct round_input *input)
 {
-	assert(round->input == NULL && !model->keeps_old_format);
-	round->input = g_new0(struct kept_input, 1);
-	keep(model, round, input);
-	for (uint32_t i = 0; i < round->input->piece_count; i++)
-		journal_write(model, &round->input->pieces[i].mark, RECORD_INPUT,
-		              &round->input->pieces[i].record);
-	briefings_renew(model, round);
+	assert(job->staged == NULL && job->open == NULL && !model->keeps_old_format);
+	job->staged = g_new0(struct kept_input, 1);
+	cut_into_pieces(model, job->staged, input, job->record.id, job->record.rounds_opened + 1);
 	make_space(model);
+}
+
+bool input_store_piece(struct model *model, struct job *job)
+{
+	struct kept_input *kept = job->staged;
+	struct input_piece *piece = &kept->pieces[kept->pieces_stored++];
+
+	journal_write(model, &piece->mark, RECORD_INPUT, &piece->record);
+	return kept->pieces_stored == kept->piece_count;
+}
+
+static void discard(struct model *model, struct kept_input *kept)
+{
+	model->payload_bytes -= charge_of(kept->input);
+	for (uint32_t i = 0; i < kept->pieces_stored; i++)
+		journal_erase(model, &kept->pieces[i].mark, RECORD_INPUT, &kept->pieces[i].record);
+	region_defer(model->shm->region, input_free, kept);
+}
+
+void input_unstage(struct model *model, struct job *job)
+{
+	timer_cancel(model, &job->staging);
+	if (job->staged != NULL)
+		discard(model, g_steal_pointer(&job->staged));
+}
+
+static void show_payloads(struct round *round)
+{
+	if (round->record.has_payloads)
+		round->listing.payloads = &round_input(round)->payloads;
+}
+
+void input_attach(struct model *model, struct round *round, struct kept_input *kept)
+{
+	assert(round->input == NULL && kept->pieces_stored == kept->piece_count);
+	round->input = kept;
+	show_payloads(round);
+	briefings_renew(model, round);
 }
 
 void input_note_closed(struct model *model, struct round *round)
@@ -100,10 +134,12 @@ bool input_resume(struct model *model, struct round *round)
 		round_input_unpack(g_memdup2(loaded->data, loaded->len), loaded->len);
 
 	if (input == NULL || input->payloads.count != (record->has_payloads ? record->demand : 0)) {
-		round_input_free(input);
+		round_input_unref(input);
 		return false;
 	}
-	keep(model, round, input);
+	cut_into_pieces(model, round->input, input, record->job, record->number);
+	round->input->pieces_stored = round->input->piece_count;
+	show_payloads(round);
 	if (round_is_closed(round))
 		input_note_closed(model, round);
 	return true;
@@ -117,14 +153,11 @@ void input_drop(struct model *model, struct round *round)
 		return;
 	assert(round->listing.rests_until != 0);
 	round->listing.payloads = NULL;
-	model->payload_bytes -= charge_of(kept->input);
 	if (kept->spare_node.data != NULL) {
 		g_queue_unlink(&model->spare_inputs, &kept->spare_node);
 		model->spare_payload_bytes -= charge_of(kept->input);
 	}
-	for (uint32_t i = 0; i < kept->piece_count; i++)
-		journal_erase(model, &kept->pieces[i].mark, RECORD_INPUT, &kept->pieces[i].record);
-	region_defer(model->shm->region, input_free, kept);
+	discard(model, kept);
 }
 
 void input_free(void *kept)
@@ -133,7 +166,7 @@ void input_free(void *kept)
 
 	if (freed == NULL)
 		return;
-	round_input_free(freed->input);
+	round_input_unref(freed->input);
 	g_clear_pointer(&freed->loaded, g_byte_array_unref);
 	g_free(freed->pieces);
 	g_free(freed);

@@ -58,6 +58,7 @@ static gboolean free_round(void *number G_GNUC_UNUSED, void *value, void *region
 
 static void job_free_memory(struct job *job)
 {
+	input_free(job->staged);
 	g_tree_unref(job->rounds);
 	job_spec_free(job->record.spec);
 	g_free(job);
@@ -236,6 +237,7 @@ struct job *job_add(struct model *model, const struct job_record *record, GError
 void job_retire(struct model *model, struct job *job)
 {
 	assert(job->open == NULL && job->tenant != NULL && job->tenant->jobs > 0);
+	input_unstage(model, job);
 	g_queue_unlink(&model->unfinished, &job->unfinished_node);
 	if (--job->tenant->jobs == 0)
 		g_hash_table_remove(model->tenants, job->tenant->name);

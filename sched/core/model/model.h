@@ -353,8 +353,15 @@ void briefings_free(struct round *round);
 
 bool input_check_space(const struct model *model, const struct round_input *input, GError **error);
 
-/* Takes over the input of a round that has just opened. */
-void input_add(struct model *model, struct round *round, struct round_input *input);
+/* Takes over the input of the job's next round. Storing returns whether that was its last piece. */
+void input_stage(struct model *model, struct job *job, struct round_input *input);
+bool input_store_piece(struct model *model, struct job *job);
+
+/* Erases any that the job has staged. */
+void input_unstage(struct model *model, struct job *job);
+
+/* Gives one that is all stored to its round, which has just opened. */
+void input_attach(struct model *model, struct round *round, struct kept_input *kept);
 void input_note_closed(struct model *model, struct round *round);
 
 /* The same two as for briefings. False if what is stored is damaged. */

@@ -30,6 +30,7 @@ enum timer_kind {
 	TIMER_TIDYING,     /* round->timer, once it has closed: the work of its stage */
 	TIMER_BACKOFF,     /* job->backoff */
 	TIMER_RESHOWING,   /* job->reshowing.timer */
+	TIMER_STAGING,     /* job->staging */
 	TIMER_JOB,         /* job->pruning */
 	TIMER_SERIES,      /* series->erasing */
 	TIMER_TICKET_KEY,  /* keys->rotation */
@@ -121,9 +122,11 @@ struct reshowing {
 struct job {
 	struct job_record record;
 	struct journal_mark mark;
-	struct tenant *tenant; /* NULL once it has finished */
-	struct round *open;    /* or NULL */
-	GTree *rounds;         /* those that are kept, by number */
+	struct tenant *tenant;     /* NULL once it has finished */
+	struct round *open;        /* or NULL */
+	GTree *rounds;             /* those that are kept, by number */
+	struct kept_input *staged; /* for its next round, while it is being stored; or NULL */
+	struct timer staging;
 	GList kept_node;
 	GList unfinished_node;
 	GList active_node;
@@ -273,6 +276,7 @@ struct kept_input {
 	GByteArray *loaded; /* in its place, until the core starts */
 	struct input_piece *pieces;
 	uint32_t piece_count;
+	uint32_t pieces_stored;
 	GList spare_node; /* its `data` is set while it is among the model's `spare_inputs` */
 };
 

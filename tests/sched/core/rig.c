@@ -250,11 +250,15 @@ struct round *try_open(struct rig *rig, struct job *job, uint32_t number, const 
 	if (!round_input_from_json(body, &input, &rig->error))
 		return NULL;
 
-	struct round *round = core_open_round(rig->core, job, number,
-	                                      json_integer_value(json_object_get(body, "demand")),
-	                                      input, &created, &rig->error);
+	struct round *round;
 
-	settle(rig);
+	do {
+		round = core_open_round(rig->core, job, number,
+		                        json_integer_value(json_object_get(body, "demand")),
+		                        round_input_ref(input), &created, &rig->error);
+		settle(rig);
+	} while (round == NULL && rig->error == NULL);
+	round_input_unref(input);
 	return round;
 }
 

@@ -244,6 +244,72 @@ static void payloads_are_stored_in_pieces_and_pruned_with_the_seats(void **state
 	assert_int_equal(count_stored(rig, RECORD_INPUT), 0);
 }
 
+/* Of three pieces. */
+static struct round_input *large_input(void)
+{
+	json_auto_t *body = parse("{'payloads': []}");
+	struct round_input *input;
+
+	for (int seat = 0; seat < 1200; seat++)
+		json_array_append_new(json_object_get(body, "payloads"),
+		                      json_sprintf("%500d", seat));
+	assert_true(round_input_from_json(body, &input, NULL));
+	return input;
+}
+
+/* Returns whether this request has opened the round. */
+static bool ask_to_open(struct rig *rig, struct round_input *input)
+{
+	bool created;
+
+	core_open_round(rig->core, job_of(rig), 1, 0, round_input_ref(input), &created,
+	                &rig->error);
+	assert_null(rig->error);
+	settle(rig);
+	return created;
+}
+
+static void a_commit_has_one_piece_and_the_round_opens_with_the_last(void **state)
+{
+	struct rig *rig = start(state, MODE_ONLINE, "['fifo']");
+	struct round_input *input = large_input();
+
+	try_submit(rig, "'demand': 1");
+	for (size_t pieces = 1; pieces <= 3; pieces++) {
+		assert_null(job_of(rig)->open);
+		assert_false(ask_to_open(rig, pieces == 2 ? NULL : input));
+		assert_int_equal(count_stored(rig, RECORD_INPUT), pieces);
+	}
+	assert_true(ask_to_open(rig, input));
+	assert_int_equal(job_of(rig)->open->seats, 1200);
+	round_input_unref(input);
+}
+
+static void pieces_whose_round_never_opens_are_erased(void **state)
+{
+	struct rig *rig = start(state, MODE_ONLINE, "['fifo']");
+	struct round_input *input = large_input();
+
+	try_submit(rig, "'demand': 1");
+	ask_to_open(rig, input);
+	restart(rig);
+	assert_null(job_of(rig)->open);
+	assert_int_equal(count_stored(rig, RECORD_INPUT), 0);
+
+	ask_to_open(rig, input);
+	change_job(rig, job_of(rig), "'auto': true");
+	assert_false(job_of(rig)->open->record.has_payloads);
+	assert_int_equal(count_stored(rig, RECORD_INPUT), 0);
+
+	struct job *other = try_submit(rig, "'demand': 1");
+
+	assert_null(core_open_round(rig->core, other, 1, 0, input, &(bool){0}, NULL));
+	settle(rig);
+	core_finish_job(rig->core, other);
+	pass(rig, SECOND);
+	assert_int_equal(count_stored(rig, RECORD_INPUT) + rig->core->model.payload_bytes, 0);
+}
+
 static void closed_rounds_make_space_for_new_payloads(void **state)
 {
 	struct rig *rig = start(state, MODE_ONLINE, "['fifo']");
@@ -286,6 +352,8 @@ int main(void)
 		rig_test(only_the_same_input_may_be_repeated),
 		rig_test(what_cannot_work_is_refused),
 		rig_test(payloads_are_stored_in_pieces_and_pruned_with_the_seats),
+		rig_test(a_commit_has_one_piece_and_the_round_opens_with_the_last),
+		rig_test(pieces_whose_round_never_opens_are_erased),
 		rig_test(closed_rounds_make_space_for_new_payloads),
 		cmocka_unit_test(a_damaged_input_is_refused),
 	};
