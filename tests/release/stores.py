@@ -14,6 +14,9 @@ from harness.package import muster
 FLEET_KEY = "1 " + "5a" * 32
 
 
+TYPED = ["--attr", "app=3.10.1", "--attr", "country=de", "--attr", "abis=arm64-v8a,x86"]
+
+
 def server_on(folder: Path, settings: dict[str, Any], etcd: Member | None) -> Server:
     """Not yet started. Its store is in etcd, or else in its state folder."""
     server = Server(folder, settings | {"auth": {"fleet_key": "fleet.key"}})
@@ -30,6 +33,17 @@ def ask(server: Server, number: int, verb: str, *flags: object) -> Any:
     send = getattr(server.device(number, ram=8, cpu_f=4), verb)
     return wait_until(lambda: (reply := send(*flags, "--key", key))["reply"] != "wait" and reply,
                       "an answer")
+
+
+def offered(server: Server, runtime: str) -> list[int]:
+    """Which of some devices are offered the job that has this runtime."""
+    def is_offered(number: int) -> bool:
+        reply = server.device(number, ram=8).checkin(
+            "--runtime", runtime, *TYPED, "--key", muster.device_key(FLEET_KEY, number))
+        return bool(reply["reply"] == "offer")
+
+    wait_until(lambda: any(map(is_offered, range(100, 120))), "a first offer")
+    return list(filter(is_offered, range(10, 70)))
 
 
 def ping(server: Server, number: int, lease: str) -> Any:

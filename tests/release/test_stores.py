@@ -1,4 +1,4 @@
-"""Today's musterd opens the stores that a release wrote, and carries on from them."""
+"""Today's musterd opens the stores of each release and each format, and carries on from them."""
 
 import json
 import shutil
@@ -10,7 +10,14 @@ import pytest
 from harness import Server
 from harness.cluster import Member
 from harness.package import muster
-from stores import ask, fill_etcd, ping, server_on
+from stores import ask, fill_etcd, offered, ping, server_on
+
+FOLDERS = sorted(path.parent for path in Path(__file__).parent.glob("*/sqlite.db"))
+
+
+@pytest.fixture(params=FOLDERS, ids=lambda folder: folder.name)
+def release(request: pytest.FixtureRequest) -> Path:
+    return Path(request.param)
 
 
 @pytest.fixture(params=["sqlite", "etcd"])
@@ -47,6 +54,8 @@ def test_it_opens_whole(opened: tuple[Server, Any]) -> None:
         for then in answers["pings"]:
             reply = ping(server, then["device"], then["lease"])
             assert known(reply, then["reply"]) == then["reply"], then["device"]
+        for runtime, devices in answers.get("offered", {}).items():
+            assert offered(server, runtime) == devices
         server.stop()
         server.start()
 
