@@ -33,6 +33,15 @@ static void audit_offer(const struct world *world, struct wire_bytes items)
 		require(ledger_round(world->ledger, item.job, item.round) != NULL);
 }
 
+/* Workers learn of a change of `confirm` a slice at a time. */
+static bool ever_took_devices_word(const struct stored_job *job)
+{
+	for (guint i = 0; i < job->specs->len; i++)
+		if (!((struct job_spec *)job->specs->pdata[i])->owner_confirms)
+			return true;
+	return false;
+}
+
 void audit_reply(struct world *world, const struct packet *packet, uint8_t request_type,
                  uint64_t named_lease)
 {
@@ -67,7 +76,7 @@ void audit_reply(struct world *world, const struct packet *packet, uint8_t reque
 	if (type == WIRE_GONE || type == WIRE_OK)
 		require(!stored_is_live(named));
 	if (type == WIRE_GONE && reply.report_state == REPORT_COUNTED)
-		require(named->record.confirmed || !named->round->job->spec->owner_confirms);
+		require(named->record.confirmed || ever_took_devices_word(named->round->job));
 	if (type == WIRE_GONE && reply.report_state == REPORT_DISCARDED)
 		require(named->record.reason != GONE_UNKNOWN ||
 		        (!named->record.confirmed && named->round->record.state != ROUND_OPEN));
@@ -138,6 +147,18 @@ static void audit_lease(const struct world *world, const struct lease *lease)
 	for (uint32_t i = 0; i < list->count; i++)
 		require(values[i] == phone_value(kept->device.bytes[0], list->names[i]));
 
+	/* Workers keep a device from just what the core would, once they have been shown an update.
+	 */
+	if (lease->is_in_table && !lease_is_live(lease) &&
+	    !timer_is_set(&lease_round(lease)->job->reshowing.timer)) {
+		struct lease_status shown = lease_status(&lease->shared);
+		struct lease_status decided = lease_to_show(lease);
+
+		require(MAX(shown.until, model->now) == MAX(decided.until, model->now));
+		require(round_is_closed(lease_round(lease)) ||
+		        shown.bars_round == decided.bars_round);
+	}
+
 	/* No lease outlives its time, unless the step had more timers due than a slice takes. */
 	if (lease_is_live(lease) && lease_deadline(lease) <= world->server.stepped_at)
 		require(model->slice < SLICE_ITEMS &&
@@ -154,7 +175,7 @@ static void audit_round(const struct world *world, const struct round *round)
 	const struct round_record *stored = &entry->record;
 
 	require(SAME(state) && SAME(failure) && SAME(demand) && SAME(sealed));
-	require(SAME(quorum_met) && SAME(filled) && SAME(closed));
+	require(SAME(quorum_met) && SAME(filled) && SAME(closed) && SAME(paused_for));
 	EACH_LEASE(lease, round)
 		audit_lease(world, lease);
 	if (kept->state != ROUND_OPEN)
@@ -178,6 +199,10 @@ static void audit_job(const struct world *world, const struct job *job)
 
 	require(SAME(finished) && SAME(rounds_opened) && SAME(rounds_done));
 	require(SAME(allocated_total) && SAME(waited));
+	require(SAME(paused) && SAME(failures) && SAME(deleted) && SAME(forgotten));
+	require((job_by_name(&world->server.core->model, entry->spec->name) == job) ==
+	        !kept->deleted);
+	require(g_str_equal(kept->spec->payload, entry->spec->payload));
 	require(kept->finished != 0 || (guint)g_tree_nnodes(job->rounds) == entry->rounds->len);
 	EACH_ROUND(round, job)
 		audit_round(world, round);

@@ -13,7 +13,7 @@ static void job_free(void *data)
 	struct stored_job *job = data;
 
 	g_ptr_array_unref(job->rounds);
-	job_spec_free(job->spec);
+	g_ptr_array_unref(job->specs);
 	g_free(job);
 }
 
@@ -64,7 +64,7 @@ const char *stored_payload(const struct stored_lease *lease)
 	uint16_t size;
 
 	if (input == NULL)
-		return lease->round->job->spec->payload;
+		return lease->spec->payload;
 	if (input->payload != NULL)
 		return input->payload;
 	require(lease->record.seat < input->payloads.count);
@@ -90,21 +90,43 @@ static void enter_server(struct ledger *ledger, const struct server_record *reco
 	ledger->server = *record;
 }
 
-static void enter_job(struct ledger *ledger, const struct job_record *record)
+static void spec_free(void *spec)
 {
+	job_spec_free(spec);
+}
+
+static void enter_spec(struct stored_job *job, const struct job_spec *spec)
+{
+	json_auto_t *keys = job_spec_to_json(spec);
+
+	job->spec = job_spec_from_json(keys, NULL, NULL);
+	g_ptr_array_add(job->specs, job->spec);
+}
+
+static void enter_job(struct world *world, const struct job_record *record)
+{
+	struct ledger *ledger = world->ledger;
 	struct stored_job *job = ledger_job(ledger, record->id);
 
 	if (job == NULL) {
-		json_auto_t *spec = job_spec_to_json(record->spec);
-
 		require(record->id == ledger->jobs->len + 1);
 		job = g_new(struct stored_job, 1);
 		*job = (struct stored_job){.record = *record,
-		                           .spec = job_spec_from_json(spec, NULL, NULL),
+		                           .specs = g_ptr_array_new_with_free_func(spec_free),
 		                           .rounds = g_ptr_array_new_with_free_func(round_free)};
 		g_ptr_array_add(ledger->jobs, job);
+		enter_spec(job, record->spec);
+		job->former_spec = job->spec;
 	}
 	require(strcmp(record->spec->name, job->spec->name) == 0);
+	if (!job_spec_equal(record->spec, job->spec)) {
+		require(job->record.finished == 0 && !world->keeps_old_format);
+		enter_spec(job, record->spec);
+		world->sights[SAW_UPDATE]++;
+	}
+	world->sights[SAW_PAUSE] += record->paused != 0 && job->record.paused == 0;
+	world->sights[SAW_DELETION] += record->deleted && !job->record.deleted;
+	require(record->deleted || !job->record.deleted);
 	require(memcmp(record->key, job->record.key, sizeof(record->key)) == 0);
 	require(job->record.finished == 0 || record->finished == job->record.finished);
 	job->record = *record;
@@ -140,7 +162,9 @@ static struct stored_lease *add_lease(struct ledger *ledger, const struct lease_
 
 	*lease = (struct stored_lease){.record = *record, .round = round};
 	g_hash_table_insert(ledger->leases, GSIZE_TO_POINTER(record->token.serial), lease);
-	require(round != NULL && !round->was_closed);
+	require(round != NULL && !round->was_closed && !round->job->was_paused);
+	lease->spec = round->job->former_spec;
+	lease->is_new = true;
 	g_ptr_array_add(round->leases, lease);
 	g_ptr_array_add(ledger->leases_of[record->device.bytes[0]], lease);
 	return lease;
@@ -252,7 +276,7 @@ static void enter(struct world *world, const struct change *change)
 	else if (change->kind == RECORD_SERVER)
 		enter_server(world->ledger, change->server);
 	else if (change->kind == RECORD_JOB)
-		enter_job(world->ledger, change->job);
+		enter_job(world, change->job);
 	else if (change->kind == RECORD_ROUND)
 		enter_round(world, change->round);
 	else if (change->kind == RECORD_LEASE)
@@ -275,12 +299,12 @@ static void check(struct world *world, const struct change *change)
 		check_series_round(ledger, round);
 		round->was_closed = round->record.state != ROUND_OPEN;
 	} else if (change->kind == RECORD_LEASE) {
-		const struct stored_lease *lease =
-			ledger_lease(ledger, change->lease->token.serial);
+		struct stored_lease *lease = ledger_lease(ledger, change->lease->token.serial);
 
 		check_lease(ledger, lease);
 		check_series(world, lease);
 		check_round(lease->round);
+		lease->is_new = false;
 	}
 }
 
@@ -330,6 +354,15 @@ void ledger_enter(struct world *world, const struct change *changes, size_t coun
 		if (world->keeps_old_format)
 			check_old_format(ledger, &changes[i]);
 		changes_lists |= changes[i].kind == RECORD_ATTRIBUTES;
+	}
+	for (size_t i = 0; i < count; i++) {
+		if (changes[i].kind != RECORD_JOB || changes[i].erase)
+			continue;
+
+		struct stored_job *job = ledger_job(ledger, changes[i].job->id);
+
+		job->former_spec = job->spec;
+		job->was_paused = job->record.paused != 0;
 	}
 	if (changes_lists || memcmp(&list, &ledger->server.attributes, sizeof(list)) != 0)
 		check_every_fit(ledger);

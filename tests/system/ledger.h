@@ -9,6 +9,11 @@
 struct stored_job {
 	struct job_record record;
 	struct job_spec *spec;
+	GPtrArray *specs; /* all that it has had */
+	/* As of the commit before the one that is being entered. Commands run after a commit's
+	 * events, so its new leases were given under these. */
+	const struct job_spec *former_spec;
+	bool was_paused;
 	GPtrArray *rounds; /* from number 1 */
 };
 
@@ -27,7 +32,9 @@ struct stored_lease {
 	struct stored_round *round;
 	double values[DEVICE_ATTRIBUTES_MAX];
 	char result[REPORT_RESULT_MAX];
-	int64_t heard; /* when a worker last told its holder that it lives */
+	const struct job_spec *spec; /* under which it was given */
+	bool is_new;                 /* in the commit that is being entered */
+	int64_t heard;               /* when a worker last told its holder that it lives */
 	bool is_erased;
 };
 

@@ -5,10 +5,23 @@
 #define UNFINISHED_MAX 5
 #define DEMAND_MAX 6
 
+static const char *const conditions[] = {"*", "@ram:[2 +inf]", "@cpu_f:[11 +inf]",
+                                         "@ram:[3 3] | -@cpu_f:[11 11]"};
+
+/* So the names of jobs that were deleted are used again. */
+static unsigned first_free_name(const struct world *world)
+{
+	char name[16];
+
+	for (unsigned number = 1;; number++) {
+		g_snprintf(name, sizeof(name), "j%u", number);
+		if (core_find_job(world->server.core, name) == NULL)
+			return number;
+	}
+}
+
 static void submit(struct world *world)
 {
-	static const char *const conditions[] = {"*", "@ram:[2 +inf]", "@cpu_f:[11 +inf]",
-	                                         "@ram:[3 3] | -@cpu_f:[11 11]"};
 	static const char *const extras[] = {
 		"'reuse': true",
 		"'concurrency': 4",
@@ -27,8 +40,8 @@ static void submit(struct world *world)
 	unsigned number = ++world->jobs_submitted;
 	bool created;
 
-	g_string_printf(text, "{'name': 'j%u', 'payload': 'p%u', 'exec_timeout': 3", number,
-	                number);
+	g_string_printf(text, "{'name': 'j%u', 'payload': 'p%u', 'exec_timeout': 3",
+	                first_free_name(world), number);
 	g_string_append_printf(text, ", 'demand': %d", 1 + draw(world, DEMAND_MAX));
 	g_string_append_printf(text, ", 'total_round': %d", 1 + draw(world, 3));
 	g_string_append_printf(text, ", 'gang_size': %d", world->gangs ? 1 + draw(world, 3) : 1);
@@ -36,6 +49,8 @@ static void submit(struct world *world)
 	for (size_t i = 0; i < G_N_ELEMENTS(extras); i++)
 		if (draw(world, 3) == 0)
 			g_string_append_printf(text, ", %s", extras[i]);
+	if (!world->keeps_old_format && draw(world, 3) == 0)
+		g_string_append(text, ", 'max_failures': 2");
 	series_draw_keys(world, text);
 	if (!world->keeps_old_format && draw(world, 4) == 0)
 		g_string_append_printf(text, ", 'skip_failed': true, 'max_attempts': %d",
@@ -49,6 +64,70 @@ static void submit(struct world *world)
 	struct job_spec *spec = job_spec_from_json(object, NULL, NULL);
 
 	require(spec != NULL && core_submit(world->server.core, spec, &created, NULL) != NULL);
+}
+
+/* While the old format is kept, this is refused and must change nothing. */
+static void update(struct world *world, struct job *job, const char *keys)
+{
+	g_autofree char *text = g_strdelimit(g_strdup_printf("{%s}", keys), "'", '"');
+	json_auto_t *changes = json_loads(text, 0, NULL);
+	struct job_spec own = *job->record.spec;
+
+	tell(world, "update job %u: %s", job->record.id, text);
+	own.paused = job_is_paused(job);
+
+	struct job_spec *spec = job_spec_with_changes(&own, changes, NULL);
+
+	require(spec != NULL);
+	require(core_update_job(world->server.core, job, spec, NULL) || world->keeps_old_format);
+}
+
+static void change_a_job(struct world *world, struct job *job)
+{
+	static const char *const changes[] = {
+		"'paused': true",
+		"'paused': true, 'priority': 2",
+		"'reuse': true, 'cooldown': null",
+		"'reuse': false, 'confirm': 'owner'",
+		"'confirm': 'device', 'auto': true",
+		"'demand': 2, 'over_selection': 2",
+		"'demand': 5, 'over_selection': 1, 'total_round': 3",
+		"'sched_timeout': 2, 'quorum': 0.5, 'deadline': 1",
+		"'sched_timeout': null, 'quorum': 1, 'deadline': null, 'auto': false",
+		"'private_constraint': {'dataset_size': 100}",
+		"'private_constraint': null, 'max_failures': 1",
+		"'max_failures': null, 'max_attempts': 1",
+		"'exec_timeout': 5, 'heartbeat_timeout': null",
+		"'exec_timeout': 2, 'heartbeat_timeout': 1.5",
+	};
+	g_autoptr(GString) keys = g_string_new(DRAW_FROM(world, changes));
+
+	if (draw(world, 8) == 0) {
+		tell(world, "delete job %u", job->record.id);
+		require(core_delete_job(world->server.core, job, NULL) || world->keeps_old_format);
+		return;
+	}
+	if (draw(world, 2) == 0)
+		g_string_append_printf(keys, ", 'payload': 'at %" PRId64 "'", world->now);
+	if (draw(world, 3) == 0)
+		g_string_append_printf(keys, ", 'public_constraint': '%s'",
+		                       DRAW_FROM(world, conditions));
+	/* A longer cooldown does not reach a device that has served another job of the series
+	 * since. */
+	if (job->record.series == 0 && draw(world, 3) == 0)
+		g_string_append(keys, ", 'cooldown': 3");
+	update(world, job, keys->str);
+}
+
+/* The ledger knows a job's spec before a commit and after it, so there is one update in each. */
+static void change_or_resume(struct world *world, GQueue *unfinished)
+{
+	struct job *job = g_queue_peek_nth(unfinished, draw(world, unfinished->length));
+
+	if (job_is_paused(job) && draw(world, 10) == 0)
+		update(world, job, "'paused': false");
+	else if (mishap(world, 25))
+		change_a_job(world, job);
 }
 
 /* Some of these are refused, which must change nothing. */
@@ -144,6 +223,8 @@ void owner_act(struct world *world)
 		series_look_after(world);
 	if (unfinished->length < UNFINISHED_MAX && mishap(world, 40))
 		submit(world);
+	if (unfinished->length > 0)
+		change_or_resume(world, unfinished);
 	while (unfinished->length > 0 && draw(world, 3) == 0)
 		look_after(world, g_queue_peek_nth(unfinished, draw(world, unfinished->length)));
 }

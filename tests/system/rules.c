@@ -21,9 +21,8 @@ static bool has_served(const struct stored_lease *lease)
 	return lease->record.started != 0 && lease->record.reason != GONE_GANG_RELEASED;
 }
 
-struct seat_counts count_seats(const struct stored_round *round)
+static struct seat_counts count_under(const struct stored_round *round, const struct job_spec *spec)
 {
-	const struct job_spec *spec = round->job->spec;
 	struct seat_counts counts = {0};
 	uint32_t finished[SEATS_MAX] = {0};
 
@@ -46,10 +45,19 @@ struct seat_counts count_seats(const struct stored_round *round)
 	return counts;
 }
 
+struct seat_counts count_seats(const struct stored_round *round)
+{
+	return count_under(round, round->job->spec);
+}
+
 void check_job(const struct stored_job *job)
 {
+	const struct job_record *record = &job->record;
 	uint32_t done = 0;
 
+	require(!record->deleted || record->finished != 0);
+	require(job->spec->max_failures == 0 || record->failures < job->spec->max_failures ||
+	        record->paused != 0 || record->finished != 0);
 	require(job->record.rounds_opened == job->rounds->len);
 	for (guint i = 0; i < job->rounds->len; i++) {
 		enum round_state state =
@@ -63,32 +71,42 @@ void check_job(const struct stored_job *job)
 	require(done < job->spec->total_round || job->record.finished != 0);
 }
 
-static bool has_no_seat_left(const struct stored_round *round, struct seat_counts counts)
+static bool has_no_seat_left(const struct stored_round *round, const struct job_spec *spec,
+                             struct seat_counts counts)
 {
 	uint32_t demand = round->record.demand;
 
 	return counts.counted + counts.failed >=
-	       (round->record.has_payloads ? demand : job_spec_seats(round->job->spec, demand));
+	       (round->record.has_payloads ? demand : job_spec_seats(spec, demand));
 }
 
-static void check_closing(const struct stored_round *round, struct seat_counts counts)
+static bool could_close(const struct stored_round *round, const struct job_spec *spec)
 {
 	const struct round_record *record = &round->record;
-	const struct job_spec *spec = round->job->spec;
+	struct seat_counts counts = count_under(round, spec);
+	bool stood_still = round->job->was_paused && round->job->record.paused != 0;
+	int64_t clock = stood_still ? 0 : record->closed - record->paused_for;
 	bool past_deadline = spec->deadline > 0 && record->quorum_met != 0 &&
-	                     record->closed >= record->quorum_met + spec->deadline;
+	                     clock >= record->quorum_met + spec->deadline;
 	bool has_quorum = counts.counted >= job_spec_quorum(spec, record->demand);
 
-	require(record->reported == counts.reported && record->failed == counts.failed);
-	require(record->failure != FAILURE_MAX_ATTEMPTS || !spec->skip_failed);
+	if (record->failure == FAILURE_MAX_ATTEMPTS)
+		return !spec->skip_failed;
 	if (record->state == ROUND_DONE)
-		require(counts.counted >= record->demand || has_no_seat_left(round, counts) ||
-		        (past_deadline && has_quorum));
+		return counts.counted >= record->demand || has_no_seat_left(round, spec, counts) ||
+		       (past_deadline && has_quorum);
 	if (record->failure == FAILURE_DEADLINE)
-		require(past_deadline && !has_quorum);
-	if (record->failure == FAILURE_SCHED_TIMEOUT)
-		require(spec->sched_timeout > 0 &&
-		        record->closed >= record->opened + spec->sched_timeout);
+		return past_deadline && !has_quorum;
+	return record->failure != FAILURE_SCHED_TIMEOUT ||
+	       (spec->sched_timeout > 0 && clock >= record->opened + spec->sched_timeout);
+}
+
+/* It may have closed before an update of the same commit, or after. */
+static void check_closing(const struct stored_round *round, struct seat_counts counts)
+{
+	require(round->record.reported == counts.reported && round->record.failed == counts.failed);
+	require(round->was_closed || could_close(round, round->job->former_spec) ||
+	        could_close(round, round->job->spec));
 }
 
 void check_round(const struct stored_round *round)
@@ -101,7 +119,7 @@ void check_round(const struct stored_round *round)
 		check_closing(round, counts);
 		return;
 	}
-	require(counts.counted < round->record.demand && !has_no_seat_left(round, counts));
+	require(counts.counted < round->record.demand && !has_no_seat_left(round, spec, counts));
 	require(counts.held + counts.running + counts.reported + counts.failed <=
 	        round->most_seats);
 	require(counts.held < spec->gang_size);
@@ -137,7 +155,7 @@ static void check_seat(const struct stored_lease *lease)
 static void check_device(const struct ledger *ledger, const struct stored_lease *lease)
 {
 	const GPtrArray *leases = ledger->leases_of[lease->record.device.bytes[0]];
-	const struct job_spec *spec = lease->round->job->spec;
+	const struct job_spec *spec = lease->spec;
 
 	for (guint i = 0; i < leases->len; i++) {
 		const struct stored_lease *earlier = leases->pdata[i];
@@ -146,9 +164,10 @@ static void check_device(const struct ledger *ledger, const struct stored_lease 
 			continue;
 		require(!stored_is_live(earlier));
 
-		const struct job_spec *served = earlier->round->job->spec;
+		const struct job_spec *served = earlier->round->job->former_spec;
 
-		if ((served != spec && !share_a_series(served, spec)) || !has_served(earlier))
+		if (!lease->is_new || (served != spec && !share_a_series(served, spec)) ||
+		    !has_served(earlier))
 			continue;
 		require(spec->reuse || earlier->round != lease->round);
 		require(lease->record.accepted >= end_of(earlier) + served->cooldown);
@@ -188,10 +207,16 @@ static const struct attribute_list *list_of(const struct ledger *ledger, uint64_
 void check_fit(const struct ledger *ledger, const struct stored_lease *lease)
 {
 	const struct attribute_list *list = list_of(ledger, lease->record.token.serial);
-	const struct job_spec *spec = lease->round->job->spec;
+	const GPtrArray *specs = lease->round->job->specs;
 	unsigned phone = lease->record.device.bytes[0];
+	bool was_willing = false;
 
-	require(meets(phone, spec->public_constraint) && meets(phone, spec->private_constraint));
+	/* Only the device checks a private constraint, and its offer may be older than an update.
+	 */
+	for (guint i = 0; i < specs->len; i++)
+		was_willing |=
+			meets(phone, ((struct job_spec *)specs->pdata[i])->private_constraint);
+	require(meets(phone, lease->spec->public_constraint) && was_willing);
 	require(lease->record.value_count == list->count);
 	for (uint32_t i = 0; i < list->count; i++)
 		require(lease->values[i] == phone_value(phone, list->names[i]));
@@ -200,7 +225,7 @@ void check_fit(const struct ledger *ledger, const struct stored_lease *lease)
 static void check_not_early(const struct stored_lease *lease)
 {
 	const struct lease_record *record = &lease->record;
-	const struct job_spec *spec = lease->round->job->spec;
+	const struct job_spec *spec = lease->spec;
 
 	if (record->reason == GONE_EXPIRED)
 		require(record->started != 0 &&

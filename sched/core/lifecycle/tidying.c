@@ -71,17 +71,19 @@ void job_reshow(struct model *model, struct job *job)
 	struct round *round =
 		round_at(g_tree_lower_bound(job->rounds, GUINT_TO_POINTER(at->round)));
 
-	for (; round != NULL; round = round_after(round)) {
+	while (round != NULL) {
 		if (at->round != round->record.number) {
 			at->round = round->record.number;
 			at->seat = 0;
 			at->superseded = NULL;
 		}
-		if (!slice_take(model) ||
+		if (model->slice_left == 0 ||
 		    (round->stage <= STAGE_TOMBSTONES && !reshow_round(model, round))) {
 			timer_set(model, &at->timer, TIMER_RESHOWING, model->now);
 			return;
 		}
+		slice_take(model);
+		round = round_after(round);
 	}
 }
 

@@ -283,7 +283,7 @@ static unsigned count_barred(struct rig *rig, const struct job *job)
 
 static void assert_barred(struct rig *rig, const char *keys, unsigned expected)
 {
-	rig->core->model.slice = SLICE;
+	rig->core->model.slice = 1;
 	assert_true(try_update(rig, job_now(rig, 1), "%s", keys));
 	settle(rig);
 	assert_true(timer_is_set(&job_now(rig, 1)->reshowing.timer));
