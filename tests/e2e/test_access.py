@@ -66,7 +66,10 @@ def test_each_role_may_do_its_own_and_no_more(guarded, tokens):
          [401, 403, 201, 403, 200]),
         ("GET", f"{JOB}/key", None, owns), ("PUT", ROUND, None, owns),
         ("PATCH", ROUND, {"demand": 3}, owns), ("PUT", f"{ROUND}/seats/0", None, owns),
+        ("PATCH", JOB, {"priority": 1}, owns),
+        ("PATCH", JOB, {"tenant": "theirs"}, [401, 404, 409, 403, 409]),
         ("DELETE", ROUND, None, owns), ("DELETE", JOB, None, owns),
+        ("DELETE", f"{JOB}?purge=true", None, [401, 404, 200, 403, 404]),
     ]
     clients = [Api(guarded.api.address, token) for token in [None, *reversed(tokens.values())]]
 

@@ -169,6 +169,13 @@ void fuzz_write_seeds(void)
 		{"GET /v1/jobs/a/explain", ""},
 		{"GET /v1/jobs/%61/key", ""},
 		{"DELETE /v1/jobs/a", ""},
+		{"DELETE /v1/jobs/a?purge=true", ""},
+		{"PATCH /v1/jobs/a", "{\"paused\": true}"},
+		{"PATCH /v1/jobs/a", "{\"name\": \"b\", \"gang_size\": 2, \"series\": null}"},
+		{"PATCH /v1/jobs/a",
+	         "{\"demand\": 1, \"over_selection\": 2, \"confirm\": \"owner\", \"reuse\": true, "
+	         "\"cooldown\": \"1h\", \"private_constraint\": {\"n\": 1}, \"max_failures\": 1, "
+	         "\"resources\": {\"ram\": 2}, \"runtime\": \"wasm\", \"total_round\": 1}"},
 		{"POST /v1/reload", ""},
 		{"GET /v1/jobs/a/rounds/1?wait=closed&timeout=1.5s", ""},
 		{"GET /v1/jobs/a/rounds/1/seats?limit=2", ""},

@@ -72,11 +72,16 @@ static const char *spelling_of(json_t *object, const char *name)
 	return name;
 }
 
+static bool gives_key(json_t *object, const char *name)
+{
+	const json_t *value = json_object_get(object, spelling_of(object, name));
+
+	return value != NULL && !json_is_null(value);
+}
+
 static bool lacks_name(json_t *object)
 {
-	const json_t *name = json_object_get(object, spelling_of(object, "name"));
-
-	return json_is_object(object) && (name == NULL || json_is_null(name));
+	return json_is_object(object) && !gives_key(object, "name");
 }
 
 /* `number` 0: the file's name alone. */
@@ -174,9 +179,12 @@ static bool add_definition(struct job_files *jobs, struct job_spec *spec,
 	const char *constraint = spelling_of(draft->object, "public_constraint");
 	struct job_definition *definition = g_new(struct job_definition, 1);
 
-	*definition = (struct job_definition){spec, extras_of(jobs, draft->object),
-	                                      g_strdup(file->path), draft->line,
-	                                      yaml_key_line(file, draft->object, constraint)};
+	*definition = (struct job_definition){spec,
+	                                      extras_of(jobs, draft->object),
+	                                      g_strdup(file->path),
+	                                      draft->line,
+	                                      yaml_key_line(file, draft->object, constraint),
+	                                      gives_key(draft->object, "paused")};
 	g_ptr_array_add(jobs->definitions, definition);
 	g_hash_table_insert(jobs->by_name, spec->name, definition);
 	return true;
@@ -222,4 +230,36 @@ bool job_files_read(struct job_files *jobs, const char *path, GError **error)
 
 	yaml_file_free(file);
 	return complete;
+}
+
+static json_t *read_change(const char *key, const char *text, GError **error)
+{
+	if (key_matches(key, "endpoint") || key_matches(key, "payload"))
+		return json_string(text);
+	if (*text == '\0' || g_ascii_strcasecmp(text, "null") == 0)
+		return json_null();
+	if (*text != '[' && *text != '{')
+		return json_string(text);
+
+	struct yaml_file *file = yaml_text_read(key, text, error);
+	json_t *value = file != NULL ? json_incref(json_array_get(file->documents, 0)) : NULL;
+
+	yaml_file_free(file);
+	return value;
+}
+
+bool job_change_read(json_t *changes, const char *assignment, GError **error)
+{
+	g_auto(GStrv) parts = g_strsplit(assignment, "=", 2);
+
+	if (!g_utf8_validate(assignment, -1, NULL))
+		return refuse_text(error, assignment, "is not UTF-8");
+	if (g_strv_length(parts) < 2)
+		return refuse_text(error, assignment, "must be KEY=VALUE, such as priority=5");
+	if (json_object_get(changes, parts[0]) != NULL)
+		return refuse_text(error, parts[0], "is given twice");
+
+	json_t *value = read_change(parts[0], parts[1], error);
+
+	return value != NULL && json_object_set_new(changes, parts[0], value) == 0;
 }

@@ -9,6 +9,7 @@ struct job_definition {
 	char *path;
 	size_t line;
 	size_t constraint_line; /* of public_constraint, which only a server can judge */
+	bool gives_paused;      /* as true or false */
 };
 
 /* The jobs of any number of files. */
@@ -29,3 +30,6 @@ void job_files_free(struct job_files *jobs);
  * there are several such. An error names the file, line and key.
  */
 bool job_files_read(struct job_files *jobs, const char *path, GError **error);
+
+/* Adds a KEY=VALUE of a command line to `changes`. A list or a map is YAML, and nothing is null. */
+bool job_change_read(json_t *changes, const char *assignment, GError **error);

@@ -399,13 +399,9 @@ static void release_value(void *value)
 	json_decref(value);
 }
 
-struct yaml_file *yaml_file_read(const char *path, GError **error)
+/* It changes the text. */
+static struct yaml_file *read_text(const char *path, char *text, GError **error)
 {
-	g_autofree char *text = text_file_read(path, YAML_SIZE_MAX, LEGACY_REFUSED, error);
-
-	if (text == NULL)
-		return NULL;
-
 	struct yaml_file *file = g_new(struct yaml_file, 1);
 
 	*file = (struct yaml_file){
@@ -419,6 +415,20 @@ struct yaml_file *yaml_file_read(const char *path, GError **error)
 		return file;
 	yaml_file_free(file);
 	return NULL;
+}
+
+struct yaml_file *yaml_file_read(const char *path, GError **error)
+{
+	g_autofree char *text = text_file_read(path, YAML_SIZE_MAX, LEGACY_REFUSED, error);
+
+	return text != NULL ? read_text(path, text, error) : NULL;
+}
+
+struct yaml_file *yaml_text_read(const char *name, const char *text, GError **error)
+{
+	g_autofree char *copy = g_strdup(text);
+
+	return read_text(name, copy, error);
 }
 
 void yaml_file_free(struct yaml_file *file)

@@ -24,6 +24,9 @@ struct yaml_file {
 
 /* An error names the file and line. */
 struct yaml_file *yaml_file_read(const char *path, GError **error);
+
+/* The same for a text, which an error calls `name`. */
+struct yaml_file *yaml_text_read(const char *name, const char *text, GError **error);
 void yaml_file_free(struct yaml_file *file);
 
 /* From 1, or 0 if the file has no such key or item. */

@@ -40,6 +40,11 @@ bool blame_source(const char *source, GError **error);
 
 /* jobs.c */
 bool job_submit(const struct invocation *call, GError **error);
+bool job_apply(const struct invocation *call, GError **error);
+bool job_update(const struct invocation *call, GError **error);
+bool job_pause(const struct invocation *call, GError **error);
+bool job_resume(const struct invocation *call, GError **error);
+bool job_delete(const struct invocation *call, GError **error);
 bool job_list(const struct invocation *call, GError **error);
 bool job_show(const struct invocation *call, GError **error);
 bool job_finish(const struct invocation *call, GError **error);

@@ -28,3 +28,8 @@ static inline bool has_state(const json_t *object, const char *state)
 {
 	return g_strcmp0(json_string_value(json_object_get(object, "state")), state) == 0;
 }
+
+static inline bool is_paused(const json_t *job)
+{
+	return json_is_true(json_object_get(job, "paused"));
+}

@@ -112,6 +112,9 @@ char *output_text(json_t *object, const char *path)
 {
 	const char *dot = strrchr(path, '.');
 
+	/* The API keeps to the states that released programs know. */
+	if (strcmp(path, "state") == 0 && is_paused(object))
+		return g_strdup("paused");
 	return format_value(dot == NULL ? path : dot + 1, member_at(object, path));
 }
 

@@ -155,8 +155,8 @@ static void draw_jobs(GString *screen, json_t *jobs)
 		g_autofree char *age = duration_format(1000 * (int64_t)number_at(job, "round.age"));
 		g_autofree char *progress = output_progress(json_object_get(job, "round"));
 
-		g_string_append_printf(screen, "%-*s  %7s  %6s  %s\n", (int)width, name, round, age,
-		                       progress);
+		g_string_append_printf(screen, "%-*s  %7s  %6s  %s%s\n", (int)width, name, round,
+		                       age, progress, is_paused(job) ? ", paused" : "");
 	}
 }
 

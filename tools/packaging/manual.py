@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Iterator
 
 MARK = "; --help\n"
-COMMAND = re.compile(r"  ((?:[a-z][\w-]* )+)((?:[A-Z\[][A-Z_.\[\]]+ )*) *(\S.*)")
+COMMAND = re.compile(r"  ((?:[a-z][\w-]* )+)((?:[A-Z\[][A-Z_.=\[\]]+ )*) *(\S.*)")
 OPTION = re.compile(r"  ((?:-\w, )?--[\w-]+)(?:[= ]([A-Z][^a-z ]+|[A-Z](?=  )))? +(\S.*)")
 
 Entry = tuple[str, ...]

@@ -161,7 +161,7 @@ class Job:
 
     @property
     def info(self) -> Json:
-        """The API's JSON of the job, as of the latest refresh() or finish()."""
+        """The API's JSON of the job, as of the latest refresh() or change."""
         return self._job.info
 
     def refresh(self) -> None:
@@ -203,6 +203,22 @@ class Job:
         """Also ends its open round."""
         run(self._job.finish())
 
+    def update(self, **keys: Any) -> None:
+        """Changes keys of a job file, all or none. None gives a key its default."""
+        run(self._job.update(**keys))
+
+    def pause(self) -> None:
+        """Gives no new seats. Leases run on."""
+        run(self._job.pause())
+
+    def resume(self) -> None:
+        """Also starts the count for max_failures again."""
+        run(self._job.resume())
+
+    def delete(self) -> None:
+        """Finishes it, and frees its name."""
+        run(self._job.delete())
+
 
 class Client:
     __doc__ = _client.Client.__doc__
@@ -223,6 +239,10 @@ class Client:
     def submit(self, **spec: Any) -> Job:
         """Takes the keys of a job file. Submitting the same job again gives that job."""
         return Job(run(self._client.submit(**spec)))
+
+    def apply(self, **spec: Any) -> Job:
+        """Submits the job, or updates the one of that name to be just this, but for a pause."""
+        return Job(run(self._client.apply(**spec)))
 
     def job(self, name: str) -> Job:
         return Job(run(self._client.job(name)))

@@ -1,10 +1,11 @@
 """The job owner's side, for asyncio."""
 
+import warnings
 from typing import Any, AsyncGenerator, Iterable, Literal, Mapping, Sequence
 from urllib.parse import quote
 
 from ._api import Api, Json
-from ._errors import ApiError
+from ._errors import ApiError, JobWarning
 from ._http import File
 from ._keys import Claim, verify
 from ._round import Round
@@ -26,8 +27,14 @@ def _job_path(name: str) -> str:
     return "/v1/jobs/" + _segment(name)
 
 
+def _heed(info: Json) -> Json:
+    if info.get("warning"):
+        warnings.warn(f"{info['name']}: {info['warning']}", JobWarning, stacklevel=3)
+    return info
+
+
 class Job:
-    """`info` is the API's JSON of the job, as of the latest refresh() or finish()."""
+    """`info` is the API's JSON of the job, as of the latest refresh() or change."""
 
     def __init__(self, api: Api, info: Json) -> None:
         self.info = info
@@ -111,6 +118,27 @@ class Job:
         """Also ends its open round."""
         self.info = await self._api.call("DELETE", self._path)
 
+    async def update(self, **keys: Any) -> None:
+        """Changes keys of a job file, all or none. None gives a key its default."""
+        self.info = _heed(await self._api.call("PATCH", self._path, keys))
+
+    async def pause(self) -> None:
+        """Gives no new seats. Leases run on."""
+        self.info = await self._api.call("PATCH", self._path, {"paused": True})
+
+    async def resume(self) -> None:
+        """Also starts the count for max_failures again."""
+        await self.update(paused=False)
+
+    async def delete(self) -> None:
+        """Finishes it, and frees its name."""
+        try:
+            self.info = await self._api.call("DELETE", self._path, purge="true")
+        except ApiError as error:
+            # A repeat after a lost response finds it gone.
+            if error.status != 404:
+                raise
+
     async def _open(self, number: int, keys: Json) -> Round:
         return Round(self._api, self._path, await self._api.call(
             "PUT", f"{self._path}/rounds/{number}", keys))
@@ -137,7 +165,23 @@ class Client:
 
     async def submit(self, **spec: Any) -> Job:
         """Takes the keys of a job file. Submitting the same job again gives that job."""
-        return Job(self._api, await self._api.call("POST", "/v1/jobs", spec))
+        return Job(self._api, _heed(await self._api.call("POST", "/v1/jobs", spec)))
+
+    async def apply(self, **spec: Any) -> Job:
+        """Submits the job, or updates the one of that name to be just this, but for a pause."""
+        try:
+            job = await self.job(spec["name"]) if "name" in spec else None
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            job = None
+        if job is None:
+            return await self.submit(**spec)
+        given = {key.lower() for key in spec} | {"paused"}
+        described = await self._api.call("GET", "/v1/openapi.json")
+        known = described["components"]["schemas"]["JobSpec"]["properties"]
+        await job.update(**{key: None for key in known if key not in given}, **spec)
+        return job
 
     async def job(self, name: str) -> Job:
         return Job(self._api, await self._api.call("GET", _job_path(name)))

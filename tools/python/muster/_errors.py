@@ -45,3 +45,7 @@ class ApiError(Error):
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message)
         self.status = status
+
+
+class JobWarning(UserWarning):
+    """The server took a job, and has something to say of it, such as that it has finished."""
