@@ -47,12 +47,12 @@ struct command {
 	json_t *query; /* each parameter's text */
 	struct page page;
 	enum wait_for wait;
+	bool purge;
 	int64_t timeout; /* milliseconds */
 	int64_t period;  /* milliseconds; 0 if none is given */
 	char *condition;
 	const char *state;
 	struct cursor after;
-	bool purge;
 
 	json_t *body;              /* an object; empty if there was none */
 	struct round_input *input; /* taken out of the body, or NULL */

@@ -299,10 +299,10 @@ static void renew_rank(struct ranker *ranker, struct job *job, struct job_spec *
 	assert(fits);
 	for (unsigned i = 0; i < former->policy_count; i++) {
 		const struct muster_policy *hooks = &ranker->stack->policies[i].definition.hooks;
+		void *data = job->rank->results[i].data;
 
-		if ((hooks->flags & MUSTER_KEEPS_JOB_DATA) != 0 && hooks->job_data_size > 0)
-			memcpy(job->rank->results[i].data, former->results[i].data,
-			       hooks->job_data_size);
+		if ((hooks->flags & MUSTER_KEEPS_JOB_DATA) != 0 && data != NULL)
+			memcpy(data, former->results[i].data, hooks->job_data_size);
 	}
 	job_rank_free(former);
 }
