@@ -61,9 +61,9 @@ struct command {
 	struct view_progress progress; /* of a long response */
 
 	unsigned status;  /* 0 until it is known */
+	int file;         /* a descriptor to send in place of `response`, or -1 */
 	json_t *response; /* a string is sent as plain text */
 	GString *printed; /* JSON to send in place of `response` */
-	int file;         /* a descriptor to send in place of `response`, or -1 */
 	char *allow;      /* the Allow header, with status 405 */
 };
 
