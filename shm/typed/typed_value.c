@@ -201,7 +201,7 @@ int text_hash(const char *attribute, const char *text, size_t size, double *valu
 	if (end < 0)
 		return (int)end;
 	start = (ptrdiff_t)strspn((const char *)folded, VALUE_SPACES);
-	while (end > start && memchr(VALUE_SPACES, folded[end - 1], strlen(VALUE_SPACES)) != NULL)
+	while (end > start && folded[end - 1] != 0 && strchr(VALUE_SPACES, folded[end - 1]) != NULL)
 		end--;
 	if (end > start)
 		*value = hash(attribute, folded + start, end - start);

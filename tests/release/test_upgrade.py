@@ -1,8 +1,5 @@
-"""A cluster of release 0.1.0 is upgraded one node at a time. This needs that release's musterd:
-MUSTER_RELEASE names a build of it, or MUSTER_LONG=1 makes one from git's history."""
+"""A cluster of release 0.1.0 is upgraded one node at a time. This needs that release's musterd."""
 
-import os
-import subprocess
 import time
 from contextlib import ExitStack, closing
 from itertools import count
@@ -11,7 +8,7 @@ from typing import Any, Iterator, Sequence
 
 import pytest
 
-from harness import LONG, PATIENCE, ROOT, Server, wait_until
+from harness import PATIENCE, Server, wait_until
 from harness.cluster import JOINING_SECONDS, Member, await_leader, standing
 from harness.package import muster
 from harness.programs import BUILD
@@ -19,24 +16,7 @@ from harness.scheduling import QUICK
 from stores import ask, server_on, stored_format
 from test_auth import key_of, new_key
 
-COMMIT = "8eee8b22bb1eec6dd5aaa534c2a8874895ffb8af"
-
 numbers = count(1)
-
-
-@pytest.fixture
-def released(tmp_path: Path) -> Path:
-    if "MUSTER_RELEASE" in os.environ:
-        return ROOT / os.environ["MUSTER_RELEASE"]
-    if not LONG or subprocess.run(["git", "cat-file", "-e", COMMIT], cwd=ROOT).returncode != 0:
-        pytest.skip("needs MUSTER_RELEASE, or MUSTER_LONG=1 and the release in git's history")
-    source, archive = tmp_path / "release", tmp_path / "release.tar"
-    subprocess.run(["git", "archive", "--prefix=release/", "-o", archive, COMMIT], cwd=ROOT,
-                   check=True)
-    subprocess.run(["tar", "xf", archive], cwd=tmp_path, check=True)
-    subprocess.run(["meson", "setup", "build"], cwd=source, check=True)
-    subprocess.run(["ninja", "-C", "build", "tools/musterd/musterd"], cwd=source, check=True)
-    return source / "build"
 
 
 @pytest.fixture

@@ -99,17 +99,22 @@ static void names_hash_as_in_the_vectors(void **state)
 	assert_int_equal(runtime_code("Wasm"), SAMPLE_RUNTIME);
 }
 
-static void a_constraint_compiles_to_its_vector(void **state)
+static void assert_compiles_to(const char *text, const char *name)
 {
-	struct condition *condition =
-		condition_parse("-@c:[3 +inf] (@a:[1 2] | @b:[-inf 8.1])", NULL);
+	struct condition *condition = condition_parse(text, NULL);
 	g_autoptr(GBytes) code = condition_code(condition, NULL);
-	struct sample expected = vector("Constraint");
+	struct sample expected = vector(name);
 
-	(void)state;
 	assert_int_equal(g_bytes_get_size(code), expected.size);
 	assert_memory_equal(g_bytes_get_data(code, NULL), expected.bytes, expected.size);
 	condition_free(condition);
+}
+
+static void a_constraint_compiles_to_its_vector(void **state)
+{
+	(void)state;
+	assert_compiles_to("-@c:[3 +inf] (@a:[1 2] | @b:[-inf 8.1])", "Constraint");
+	assert_compiles_to("@app:[v3.10 v4] @abis:{x86 | riscv64}", "Typed constraint");
 }
 
 static void versions_and_texts_have_the_values_of_their_vectors(void **state)
