@@ -159,6 +159,13 @@ bool version_format(double value, char text[VERSION_TEXT_SIZE])
 	return version_parse(text, &again) == 0 && again == value;
 }
 
+/* Phones and word processors write U+2018 or U+2019 where a keyboard writes '. */
+static utf8proc_int32_t straighten_apostrophe(utf8proc_int32_t character, void *context)
+{
+	(void)context;
+	return character == 0x2018 || character == 0x2019 ? '\'' : character;
+}
+
 /* Returns the size of `*folded`, which the caller frees, or an error. */
 static ptrdiff_t fold(const char *text, size_t size, uint8_t **folded)
 {
@@ -167,7 +174,8 @@ static ptrdiff_t fold(const char *text, size_t size, uint8_t **folded)
 	ptrdiff_t length = utf8proc_map((const uint8_t *)text, (ptrdiff_t)size, &decomposed, NFKD);
 
 	if (length >= 0)
-		length = utf8proc_map(decomposed, length, folded, NFKD | UTF8PROC_CASEFOLD);
+		length = utf8proc_map_custom(decomposed, length, folded, NFKD | UTF8PROC_CASEFOLD,
+		                             straighten_apostrophe, NULL);
 	free(decomposed);
 	if (length < 0)
 		return length == UTF8PROC_ERROR_INVALIDUTF8 ? -EILSEQ : -ENOMEM;

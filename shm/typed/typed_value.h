@@ -33,9 +33,10 @@ const char *version_fault(int error);
 bool version_format(double value, char text[VERSION_TEXT_SIZE]);
 
 /*
- * Hashes a text, or one tag, without regard to case, Unicode's normal form or spaces around it. The
- * attribute's name is hashed too, so the tags of all attributes can share one set. Returns 0,
- * -EILSEQ if the text is not UTF-8, -EINVAL if it is blank, or -ENOMEM.
+ * Hashes a text, or one tag, without regard to case, Unicode's normal form, the shape of an
+ * apostrophe or spaces around it. The attribute's name is hashed too, so the tags of all attributes
+ * can share one set. Returns 0, -EILSEQ if the text is not UTF-8, -EINVAL if it is blank, or
+ * -ENOMEM.
  */
 int text_hash(const char *attribute, const char *text, size_t size, double *value);
 

@@ -201,9 +201,10 @@ def test_a_faulty_constraint_is_not_met(program, met):
 def test_versions_and_texts_have_the_values_of_their_vectors():
     versions = ["0", "3.10-beta", "3.10", "v3.10.1+77", "10.0.22631.3007", "1.2.20240101",
                 "20241231235959"]
-    texts = [_values.text_value("country", text) for text in ("DE", "Côte d'Ivoire", " STRAẞE ")]
+    texts = [_values.text_value("country", text)
+             for text in ("DE", "Côte d'Ivoire", "CÔTE D’IVOIRE", " STRAẞE ")]
     assert struct.pack("<7d", *map(_values.version_value, versions)) == PAGE["Versions"]
-    assert struct.pack("<3d", *texts) == PAGE["Texts"]
+    assert struct.pack("<4d", *texts) == PAGE["Texts"]
 
 
 @pytest.mark.parametrize("abis", ["arm64-v8a; X86,", ["arm64-v8a", "x86", "X86"]])

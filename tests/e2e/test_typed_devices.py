@@ -104,7 +104,7 @@ def test_both_sdks_read_a_text_alike():
         "35184372088831", "35184372088832", "10.0.19041.20240101", "10.0.19041.40240101",
         "1.2.3.1735689600", "65535.65535.16384.0", "İstanbul", "ΟΔΟΣ", "οδος", "ǅ", "ﬁ", "㎒", "한국",
         "\u1fb3\u0301", "a\u0301\u0323", "soft\u00adhyphen", "\u00a0DE\u3000", "\x1cDE\x85",
-        "ＤＥ，ＦＲ", "Korea, Republic of", ";a;;A, b", "😀", "\ufffe", "\U0010ffff"]
+        "ＤＥ，ＦＲ", "Korea, Republic of", ";a;;A, b", "😀", "‘d’I’", "\ufffe", "\U0010ffff"]
     for text in texts:
         in_python = Profile(dict.fromkeys("abcd", text), {}, [], 0).encode(9, zip("abcd", range(4)))
         assert profile_in_c(library, text) == in_python, text[:40]

@@ -63,8 +63,10 @@ def test_a_released_app_on_todays_library(musterd: Start, tmp_path: Path) -> Non
 
 
 def test_a_released_app_on_its_own_library(released: Path, musterd: Start, tmp_path: Path) -> None:
-    run_the_released_app(musterd(**QUICK, attributes=[*TYPED, "cpu_f", "ram"]),
-                         released / "tools/libmuster/libmuster.so", tmp_path)
+    library = released / "tools/libmuster/libmuster.so"
+    if not library.exists():
+        pytest.skip(f"needs {library}, which has not been built")
+    run_the_released_app(musterd(**QUICK, attributes=[*TYPED, "cpu_f", "ram"]), library, tmp_path)
 
 
 def test_a_typed_device_outlasts_going_back_to_the_released_server(

@@ -126,7 +126,8 @@ static void versions_and_texts_have_the_values_of_their_vectors(void **state)
 	                                       "10.0.22631.3007",
 	                                       "1.2.20240101",
 	                                       "20241231235959"};
-	static const char *const texts[] = {"DE", "C\u00f4te d'Ivoire", " STRA\u1e9eE "};
+	static const char *const texts[] = {"DE", "C\u00f4te d'Ivoire", "C\u00d4TE D\u2019IVOIRE",
+	                                    " STRA\u1e9eE "};
 	double codes[G_N_ELEMENTS(versions)];
 	double hashes[G_N_ELEMENTS(texts)];
 	struct sample expected[] = {vector("Versions"), vector("Texts")};

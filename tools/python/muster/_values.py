@@ -14,6 +14,7 @@ NUMBER, VERSION, TEXT, TAGS = range(4)
 ATTRIBUTE_TAGS_MAX = 1024
 
 SPACES = " \t\n\v\f\r"
+APOSTROPHES = str.maketrans("\u2018\u2019", "''")
 NUMBER_FORM = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 VERSION_FORM = re.compile(r"[vV]?([0-9]+(?:\.[0-9]+){0,3})(-[-.\w]+)?(?:\+[-.\w]+)?", re.ASCII)
 
@@ -59,7 +60,7 @@ def version_value(text: str) -> float:
 def text_value(name: str, text: str) -> float:
     """Of a text or one tag, under the attribute's name in lower case. NaN if it is blank."""
     folded = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold())
-    if not (folded := folded.strip(SPACES)):
+    if not (folded := folded.translate(APOSTROPHES).strip(SPACES)):
         return math.nan
     digest = hashlib.blake2b(f"{name}\0{folded}".encode(), digest_size=16).digest()
     return _double((int.from_bytes(digest[:8], "little") >> 2) + HASH_BIAS)
