@@ -36,6 +36,24 @@ static void check_profile(const struct wire_profile *profile)
 		REQUIRE(!isinf(wire_profile_value(profile, i)));
 }
 
+/* Encrypted, a request decrypts to what it was. Plain bytes never decrypt. */
+static void check_encrypting(const uint8_t plain[WIRE_PAYLOAD_MAX], const struct device_key *key)
+{
+	size_t size = wire_signed_size(plain);
+	uint8_t sealed[WIRE_PAYLOAD_MAX];
+
+	memcpy(sealed, plain, sizeof(sealed));
+	REQUIRE(wire_seal_request(sealed, size, &(struct device_key){0}, false) == size);
+	REQUIRE(!wire_decrypt_request(sealed, key));
+	if (size + WIRE_CIPHER_SIZE + WIRE_MAC_SIZE > WIRE_PAYLOAD_MAX)
+		return;
+	memcpy(sealed, plain, sizeof(sealed));
+	REQUIRE(wire_seal_request(sealed, WIRE_PAYLOAD_MAX, key, true) == WIRE_PAYLOAD_MAX);
+	REQUIRE(wire_decrypt_request(sealed, key));
+	((struct wire_header *)sealed)->key = 0;
+	REQUIRE(memcmp(sealed, plain, size) == 0);
+}
+
 static void try_request(const uint8_t *data, size_t size)
 {
 	struct wire_request request;
@@ -65,10 +83,11 @@ static void try_request(const uint8_t *data, size_t size)
 
 	struct device_key key = sample_key(&sample_device);
 
+	check_encrypting(written, &key);
 	/* Whoever skips the MAC's check must not read the request by accident. */
 	if (wire_signed_size(written) + WIRE_MAC_SIZE > WIRE_PAYLOAD_MAX)
 		return;
-	REQUIRE(wire_sign(written, WIRE_PAYLOAD_MAX, &key) == WIRE_PAYLOAD_MAX);
+	REQUIRE(wire_seal_request(written, WIRE_PAYLOAD_MAX, &key, false) == WIRE_PAYLOAD_MAX);
 	REQUIRE(wire_request_read(written, WIRE_PAYLOAD_MAX, &request) == WIRE_UNKNOWN_KEY);
 }
 
@@ -154,6 +173,18 @@ static size_t extensions_size(const struct wire_reply *reply)
 	                                                                 : 0;
 }
 
+/* Only a feature that is refused in the clear can mean that the server cannot decrypt. */
+static void check_refusal(const struct wire_reply *reply)
+{
+	const char *name = wire_refusal_name(reply->refused.reason);
+	const char *cause = wire_refusal_cause(reply, true);
+
+	REQUIRE(strcmp(wire_refusal_cause(reply, false), name) == 0);
+	REQUIRE(strcmp(cause, name) == 0 || (reply->refused.reason == REFUSED_FEATURE &&
+	                                     (reply->header.flags & WIRE_FLAG_ENCRYPTED) == 0));
+	REQUIRE(*wire_refusal_advice(cause) != '\0');
+}
+
 static void try_reply(const uint8_t *data, size_t size)
 {
 	struct device_key key = sample_key(&sample_device);
@@ -167,7 +198,7 @@ static void try_reply(const uint8_t *data, size_t size)
 		return;
 	written.size = wire_reply_write(&reply, written.bytes);
 	if (reply.header.type == WIRE_REFUSED)
-		REQUIRE(wire_refusal_name(reply.refused.reason) != NULL);
+		check_refusal(&reply);
 	else
 		check_rewritten(data, written.bytes, extensions_size(&reply));
 	if (reply.header.type == WIRE_GONE)
@@ -320,6 +351,15 @@ static void seed_types(void)
 		fuzz_seed(texts[i], strlen(texts[i]));
 }
 
+static void seed_refused_feature(void)
+{
+	struct sample_datagram refused = sample_reply(WIRE_REFUSED);
+
+	refused.bytes[WIRE_HEADER_SIZE] = REFUSED_FEATURE;
+	for (uint16_t flags = 0; flags <= WIRE_FLAG_ENCRYPTED; flags += WIRE_FLAG_ENCRYPTED)
+		seed_changed(refused, offsetof(struct wire_header, flags), &flags, sizeof(flags));
+}
+
 void fuzz_write_seeds(void)
 {
 	for (enum wire_type type = WIRE_CHECKIN; type <= WIRE_LEAVE; type++)
@@ -327,6 +367,7 @@ void fuzz_write_seeds(void)
 	for (enum wire_type type = WIRE_OFFER; type <= WIRE_RETRY; type++)
 		seed_variants(sample_reply(type));
 	seed_variants(sample_reply(WIRE_REFUSED));
+	seed_refused_feature();
 	seed_excesses();
 	seed_known_extensions();
 	seed_keys();
