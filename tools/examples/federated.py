@@ -19,6 +19,7 @@ from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
 import muster
+from local_fleet import run_with_fleet
 from local_server import local_server
 
 DEVICES = 100
@@ -166,15 +167,13 @@ async def run_job(client: muster.aio.Client, name: str, rounds: int, test: Data)
 
 async def run(fleet: Fleet, api: str, rounds: int) -> None:
     shares, test = load_data()
-    devices = [asyncio.create_task(fleet.run_device(*each)) for each in enumerate(shares)]
-    running = asyncio.gather(*devices)
-    async with muster.aio.Client(api) as client:
-        jobs = asyncio.gather(*(run_job(client, name, rounds, test) for name in JOBS))
-        # A device ends only by an error, which is then shown.
-        await next(asyncio.as_completed([jobs, running]))
-    running.cancel()
-    await asyncio.gather(running, *devices, return_exceptions=True)
-    print(f"{len(devices)} devices; dropouts: {fleet.dropouts}")
+
+    async def own() -> None:
+        async with muster.aio.Client(api) as client:
+            await asyncio.gather(*(run_job(client, name, rounds, test) for name in JOBS))
+
+    await run_with_fleet(own(), (fleet.run_device(*each) for each in enumerate(shares)))
+    print(f"{len(shares)} devices; dropouts: {fleet.dropouts}")
 
 
 def main() -> None:
