@@ -118,8 +118,9 @@ def test_versions_and_the_texts_that_jobs_name_are_recorded(musterd: Musterd) ->
     server.api.submit("train", demand=1, series="new")
     recording = Recording(server)
     server.api.put("/v1/jobs/train/rounds/1")
-    server.api.submit("job", demand=1, auto=True, exclude=["old"], total_round=1, public_constraint={
-        "app": "3.10", "country": ["DE", '=a, "b"'], "abis": ["x86"]})
+    server.api.submit("job", demand=1, auto=True, exclude=["old"], total_round=1,
+                      public_constraint={"app": "3.10", "country": ["DE", '=a, "b"'],
+                                         "abis": ["x86"]})
     server.api.submit("test", demand=1, auto=True, exclude=["old", "new"], total_round=1)
     completion_time(server, "job")
     recording.stop()

@@ -161,11 +161,13 @@ static void check_numbers(const struct fleet_uses *uses, const struct csv_column
 void fleet_uses_list_faults(const struct fleet_uses *uses, struct csv_faults *faults)
 {
 	const struct fleet_file *fleet = uses->fleet;
-	g_autofree uint8_t *tags_taken = g_new0(uint8_t, fleet->row_count);
 
 	/* Nobody could correct it, so its devices lack what cannot be read. */
 	if (fleet->is_synthetic)
 		return;
+
+	uint8_t *tags_taken = g_new0(uint8_t, fleet->row_count);
+
 	for (size_t i = 0; i < fleet->table->column_count; i++) {
 		const struct csv_column *column = &fleet->table->columns[i];
 		const struct column_use *use = &uses->columns[i];
@@ -176,6 +178,7 @@ void fleet_uses_list_faults(const struct fleet_uses *uses, struct csv_faults *fa
 		if ((use->public_types & TYPE_BIT(ATTRIBUTE_TAGS)) != 0)
 			check_tags(fleet, column, tags_taken, faults);
 	}
+	g_free(tags_taken);
 }
 
 bool fleet_uses_check(const struct fleet_uses *uses, GError **error)

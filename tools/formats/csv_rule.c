@@ -91,8 +91,9 @@ static char *unit_of(const GMatchInfo *match)
 		g_free(name);
 		name = g_match_info_fetch_named(match, "last_unit");
 	}
-	if (name != NULL && *name == '\0')
+	if (name != NULL && *name == '\0') {
 		g_clear_pointer(&name, g_free);
+	}
 	return name;
 }
 

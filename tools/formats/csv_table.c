@@ -380,8 +380,9 @@ static void read_columns(struct csv_table *table)
 		/* A column's own cells speak first: versions keep their point in any country. */
 		if (column->marks == 0)
 			column->marks = file_marks;
-		if (column->numbers != NULL && !read_numbers(table, column))
+		if (column->numbers != NULL && !read_numbers(table, column)) {
 			g_clear_pointer(&column->numbers, g_free);
+		}
 	}
 }
 

@@ -145,8 +145,8 @@ static bool check_span(struct csv_faults *faults, const struct csv_column *colum
 int64_t *csv_read_times(struct csv_faults *faults, const struct csv_column *column)
 {
 	const struct csv_table *table = csv_faults_table(faults);
-	g_autofree int64_t *times = g_new0(int64_t, table->row_count);
-	g_autofree uint8_t *row_kinds = g_new0(uint8_t, table->row_count);
+	int64_t *times = g_new0(int64_t, table->row_count);
+	uint8_t *row_kinds = g_new0(uint8_t, table->row_count);
 	enum time_kind usual = read_cells(table, column, times, row_kinds);
 	bool is_sound =
 		usual == TIME_RELATIVE || check_span(faults, column, times, row_kinds, usual);
@@ -160,9 +160,12 @@ int64_t *csv_read_times(struct csv_faults *faults, const struct csv_column *colu
 			is_sound = false;
 		}
 	}
-	if (!is_sound)
+	g_free(row_kinds);
+	if (!is_sound) {
+		g_free(times);
 		return NULL;
+	}
 	for (size_t row = 0; usual != TIME_RELATIVE && row < table->row_count; row++)
 		times[row] -= earliest;
-	return g_steal_pointer(&times);
+	return times;
 }

@@ -190,8 +190,9 @@ static void settle_series(struct replay *replay, struct job_spec *spec)
 	}
 	if (kept < count)
 		note(replay, EXCLUDE, spec);
-	if (kept == 0)
+	if (kept == 0) {
 		g_clear_pointer(&spec->exclude, g_free);
+	}
 }
 
 static json_t *replay_job(struct replay *replay, const struct logged_job *logged,

@@ -85,14 +85,15 @@ static bool check_finished(const struct scenario *scenario, const struct result 
 	for (size_t i = 0; i < scenario->jobs->len; i++) {
 		const struct job_result *job = &result->jobs[i];
 
-		if (job->reasons != NULL)
+		if (job->reasons != NULL) {
 			g_string_append_printf(story, "%s%s did %u of its %u rounds before %s.%s",
 			                       story->len > 0 ? "\n" : "",
 			                       scenario_job(scenario, i)->spec->name,
 			                       job->rounds_done, scenario_job(scenario, i)->rounds,
 			                       result->cut_short, job->reasons);
-		else
+		} else {
 			untold += !job->finished;
+		}
 	}
 	if (untold > 0)
 		g_string_append_printf(story, "\nUnfinished jobs besides these: %zu", untold);

@@ -235,13 +235,14 @@ bool scenario_load(struct scenario *scenario, const struct options *options, GEr
 	if (scenario->fleet == NULL)
 		return false;
 
-	g_autofree struct needs *needs = g_new0(struct needs, scenario->jobs->len);
+	struct needs *needs = g_new0(struct needs, scenario->jobs->len);
 	bool good = match_jobs_and_fleet(scenario, needs, error);
 
 	for (guint i = 0; i < scenario->jobs->len; i++) {
 		device_set_free(needs[i].devices);
 		g_clear_pointer(&needs[i].private_code, g_bytes_unref);
 	}
+	g_free(needs);
 	return good;
 }
 
