@@ -77,6 +77,17 @@ def test_an_application_learns_that_its_task_was_taken_away(
     assert device.returncode == 1
 
 
+def test_an_application_sends_a_result_and_learns_whether_it_counted(
+        server: Server, installed: Path) -> None:
+    app = build(installed, SOURCE.with_name("judged.c"), "cc", "-std=c99")
+    for name, failed, said in ("rejected", True, "0 0\n"), ("confirmed", False, "0 1\n"):
+        server.api.open(name, demand=1, payload=name, confirm="owner")
+        with subprocess.Popen([app, server.address], text=True, stdout=subprocess.PIPE) as device:
+            wait_until(lambda: server.api.seats(name)[0]["result"] == name, "the result")
+            server.api.put(f"/v1/jobs/{name}/rounds/1/seats/0", {"failed": failed})
+            assert device.communicate()[0] == said
+
+
 def test_the_library_exports_its_header_and_needs_only_two_libraries(installed: Path) -> None:
     library = next(installed.rglob("libmuster.so"))
     header = next(installed.rglob("muster.h")).read_text()
