@@ -139,9 +139,10 @@ struct round_input *round_input_unpack(char *packed, size_t size)
 
 	input->packed = packed;
 	input->size = size;
-	if (!find_parts(input))
-		g_clear_pointer(&input, round_input_unref);
-	return input;
+	if (find_parts(input))
+		return input;
+	round_input_unref(input);
+	return NULL;
 }
 
 struct round_input *round_input_ref(struct round_input *input)

@@ -6,7 +6,7 @@
 #include "sched/view/common.h"
 
 #define JOB_VIEW_WORK 20000
-#define ROUND_VIEW_WORK 4000
+#define ROUND_VIEW_WORK 5000
 
 /* A long stretch of a feed may name only a few seats, again and again. */
 #define CHANGES_READ_MAX 65536

@@ -1,7 +1,7 @@
 /* The handlers of the routes under /v1/jobs: jobs, their rounds, and the rounds' seats. */
 #include "sched/api/routes/routes.h"
 
-#define SEAT_VIEW_WORK 2500
+#define SEAT_VIEW_WORK 3500
 
 /* A response of changes is made in one slice, so that it lists no seat twice. */
 #define CHANGES_MAX 2000

@@ -29,7 +29,7 @@ static struct briefing_record describe(const struct round *round, const struct j
 	const struct round_input *input = round_input(round) ?: &(struct round_input){0};
 
 	return (struct briefing_record){
-		.key = {round->record.job, round->record.number},
+		.key = {round->record.job, round->record.number, 0},
 		.exec_timeout = spec->exec_timeout,
 		.heartbeat_timeout = spec->heartbeat_timeout,
 		.endpoint = text_blob(input->endpoint, spec->endpoint),

@@ -166,7 +166,7 @@ static void refused_is_understood_in_any_version(void **state)
 	append(&later, "more", 4);
 	assert_reads_as(&later, &plain);
 	assert_string_equal(wire_refusal_name(REFUSED_KEY), "key");
-	assert_string_equal(wire_refusal_name(REFUSED_REVOKED + 1), "unknown");
+	assert_string_equal(wire_refusal_name(REFUSED_NOT_ENCRYPTED + 1), "unknown");
 	assert_string_equal(wire_gone_name(GONE_DECLINED), "declined");
 	assert_string_equal(wire_gone_name(GONE_DECLINED + 1), "unknown");
 }
