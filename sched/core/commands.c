@@ -19,13 +19,14 @@ static struct job *resubmit(struct job *job, struct job_spec *spec, GError **err
 
 	bool same = job_spec_equal(job->record.spec, spec);
 
-	if (!same)
+	if (!same) {
 		refuse(error, PROBLEM_CONFLICT,
 		       "a different job is named %s already%s; choose another name, or %s",
 		       spec->name,
 		       job_is_finished(job) ? ", and is kept though it has finished" : "",
 		       job_is_finished(job) ? "free this one with `musterctl job delete`"
 		                            : "change that job with `musterctl job apply`");
+	}
 	job_spec_free(spec);
 	return same ? job : NULL;
 }
@@ -122,21 +123,22 @@ static struct round *reopen(struct job *job, uint32_t number, uint32_t demand,
 	struct round *round = job_find_round(job, number);
 	const char *name = job->record.spec->name;
 
-	if (round == NULL)
+	if (round == NULL) {
 		refuse(error, PROBLEM_NOT_FOUND, "round %u of %s is no longer kept", number, name);
-	else if (input != NULL && !has_input(round, input))
+	} else if (input != NULL && !has_input(round, input)) {
 		refuse(error, PROBLEM_CONFLICT,
 		       "round %u of %s was opened already, with another payload or endpoint; %s",
 		       number, name,
 		       job->record.spec->auto_open ? "a job with `auto` opens its rounds itself"
 		                                   : "give these to the next round");
-	else if (demand != 0 && demand != round->record.demand)
+	} else if (demand != 0 && demand != round->record.demand) {
 		refuse(error, PROBLEM_CONFLICT,
 		       "round %u of %s was opened already, and has a demand "
 		       "of %u; resize it to change that",
 		       number, name, round->record.demand);
-	else
+	} else {
 		return round;
+	}
 	return NULL;
 }
 
