@@ -85,7 +85,7 @@ static struct parsed read_requests(struct answerer *answerer, size_t count)
 	struct parsed next = {answerer->exchanges, answerer->queries};
 
 #ifdef HAS_AVX2
-	if (answerer->is_fast && !attribute_list_is_typed(&answerer->plan->rules.attributes))
+	if (answerer->is_fast)
 		return fast_read(answerer, count);
 #endif
 	for (size_t i = 0; i < count; i++)

@@ -2,8 +2,9 @@
  * The fast path, with AVX2. Each of its two stages takes the usual case, and hands any other to the
  * general path before it has changed anything. So a burst gets the same replies either way.
  *
- * Reading takes a valid CHECKIN for the present attribute list, without extensions. Answering takes
- * a check-in by a device that is not in the table, unless it is to be offered a private constraint.
+ * Reading takes a valid CHECKIN for the present attribute list, without extensions; if the list has
+ * types, the device must know them. Answering takes a check-in by a device that is not in the
+ * table, unless it is to be offered a private constraint.
  */
 #include "dataplane/answer/checkin.h"
 #include "dataplane/wire/checkin.h"
@@ -12,6 +13,9 @@
 
 #define VECTOR_VALUES 4
 #define VECTORS_MAX (DEVICE_ATTRIBUTES_MAX / VECTOR_VALUES)
+
+/* Where the flags are in header_word(). */
+#define FLAGS_SHIFT 48
 
 /* A CHECKIN, up to its values. */
 struct WIRE_LAYOUT checkin_front {
@@ -28,45 +32,98 @@ static inline uint64_t header_word(enum wire_type type, size_t body_size)
 
 /* The usual request of one burst. */
 struct usual_checkin {
-	__m256d spare_lanes; /* all ones where the last vector holds no value */
+	/* All ones where a vector holds no value: past the list, and in the place of tags. */
+	__m256d spare_lanes[VECTORS_MAX];
 	size_t vectors;
 	uint64_t header;
-	size_t size; /* with no runtimes and no padding */
+	size_t size; /* with no tags, runtimes or padding */
 	uint32_t list;
-	uint8_t value_count;
+	uint8_t value_count; /* with no tags */
+	uint8_t tags_max;
+	bool is_typed;
 };
 
-/* Copies the values with each NaN as missing. False if one is infinite. */
+/* What a loop over check-ins takes as constant. */
+struct form {
+	size_t vectors;
+	bool is_typed;
+};
+
+static AVX2_INLINE __m256d infinite_lanes(__m256d values)
+{
+	return _mm256_cmp_pd(_mm256_or_pd(values, _mm256_set1_pd(-0.0)),
+	                     _mm256_set1_pd(VALUE_MISSING), _CMP_EQ_OQ);
+}
+
+/* Each NaN becomes missing: the maximum is its second operand wherever the first is a NaN. */
+static AVX2_INLINE void store_values(double *values, size_t vector, __m256d read)
+{
+	_mm256_storeu_pd(&values[vector * VECTOR_VALUES],
+	                 _mm256_max_pd(read, _mm256_set1_pd(VALUE_MISSING)));
+}
+
+static AVX2_INLINE __m256d sent_vector(const uint8_t *sent, size_t vector)
+{
+	return _mm256_loadu_pd((const double *)(sent + vector * sizeof(__m256d)));
+}
+
+/* False if a value is infinite. */
 static AVX2_INLINE bool read_values(const struct usual_checkin *usual, size_t vectors,
                                     const uint8_t *sent, double *values)
 {
-	const __m256d missing = _mm256_set1_pd(VALUE_MISSING);
-
 	for (size_t i = 0; i < vectors; i++) {
-		__m256d read = _mm256_loadu_pd((const double *)(sent + i * sizeof(read)));
+		__m256d read = sent_vector(sent, i);
 
 		/* All ones is a NaN. */
 		if (i == vectors - 1)
-			read = _mm256_or_pd(read, usual->spare_lanes);
+			read = _mm256_or_pd(read, usual->spare_lanes[i]);
 
-		__m256d infinite = _mm256_cmp_pd(_mm256_or_pd(read, _mm256_set1_pd(-0.0)), missing,
-		                                 _CMP_EQ_OQ);
+		__m256d infinite = infinite_lanes(read);
 
 		if (!_mm256_testz_pd(infinite, infinite))
 			return false;
-		/* The maximum is its second operand wherever the first is a NaN. */
-		_mm256_storeu_pd(&values[i * VECTOR_VALUES], _mm256_max_pd(read, missing));
+		store_values(values, i, read);
 	}
 	return true;
 }
 
-static AVX2_INLINE bool read_checkin(const struct usual_checkin *usual, size_t vectors,
+/*
+ * Even a value that means nothing must be finite, so spare lanes are cleared only after the check.
+ * If the bytes that follow the tags look infinite, that only sends the request the general way.
+ */
+static AVX2_INLINE bool read_typed(const struct usual_checkin *usual, size_t vectors,
+                                   const uint8_t *sent, size_t tags, struct device_profile *profile)
+{
+	const uint8_t *sent_tags = sent + usual->value_count * sizeof(double);
+	__m256d read = sent_vector(sent_tags, 0);
+	__m256d infinite = infinite_lanes(read);
+
+	profile->tag_count = tags;
+	store_values(profile->tags, 0, read);
+	for (size_t i = 1; __builtin_expect(i * VECTOR_VALUES < tags, false); i++) {
+		read = sent_vector(sent_tags, i);
+		infinite = _mm256_or_pd(infinite, infinite_lanes(read));
+		store_values(profile->tags, i, read);
+	}
+	for (size_t i = 0; i < vectors; i++) {
+		read = sent_vector(sent, i);
+		infinite = _mm256_or_pd(infinite, infinite_lanes(read));
+		store_values(profile->values, i, _mm256_or_pd(read, usual->spare_lanes[i]));
+	}
+	return _mm256_testz_pd(infinite, infinite);
+}
+
+static AVX2_INLINE bool read_checkin(const struct usual_checkin *usual, struct form form,
                                      const struct datagram *datagram, struct exchange *exchange)
 {
-	const uint64_t unchecked = (uint64_t)(uint16_t)~WIRE_FLAGS_CRITICAL << 48;
+	const uint64_t checked_flags = WIRE_FLAGS_CRITICAL | (form.is_typed ? WIRE_FLAG_TYPES : 0);
+	const uint64_t unchecked = (uint64_t)(uint16_t)~checked_flags << FLAGS_SHIFT;
 	const struct checkin_front *front = (const void *)datagram->payload;
+	const uint8_t *values = (const uint8_t *)(front + 1);
 	struct device_profile *profile = &exchange->device.profile;
 	size_t runtimes = front->head.runtime_count;
+	size_t tags = form.is_typed ? (size_t)front->head.value_count - usual->value_count : 0;
+	size_t more = runtimes * sizeof(uint32_t) + tags * sizeof(double);
 	size_t size = datagram->size;
 	uint64_t header;
 	uint32_t speed_bits;
@@ -74,11 +131,14 @@ static AVX2_INLINE bool read_checkin(const struct usual_checkin *usual, size_t v
 	memcpy(&header, front, sizeof(header));
 	memcpy(&speed_bits, &front->head.speed, sizeof(speed_bits));
 	/* A float's bits are below those of infinity only if it is finite and has no sign. */
-	if ((header & ~unchecked) != usual->header + (runtimes * sizeof(uint32_t) << 32) ||
-	    runtimes > WIRE_RUNTIMES_MAX || size < usual->size + runtimes * sizeof(uint32_t) ||
-	    size > WIRE_PAYLOAD_MAX || front->head.attribute_list != usual->list ||
-	    front->head.value_count != usual->value_count || speed_bits >= 0x7f800000 ||
-	    !read_values(usual, vectors, (const uint8_t *)(front + 1), profile->values))
+	if ((header & ~unchecked) != usual->header + (more << 32) || runtimes > WIRE_RUNTIMES_MAX ||
+	    size < usual->size + more || size > WIRE_PAYLOAD_MAX ||
+	    front->head.attribute_list != usual->list ||
+	    (form.is_typed ? tags > usual->tags_max
+	                   : front->head.value_count != usual->value_count) ||
+	    speed_bits >= 0x7f800000 ||
+	    !(form.is_typed ? read_typed(usual, form.vectors, values, tags, profile)
+	                    : read_values(usual, form.vectors, values, profile->values)))
 		return false;
 	profile->values[DEVICE_SPEED] = speed_bits != 0 ? front->head.speed : VALUE_MISSING;
 	profile->runtimes = 0;
@@ -88,12 +148,12 @@ static AVX2_INLINE bool read_checkin(const struct usual_checkin *usual, size_t v
 
 /* Returns how many in a row were usual. It calls nothing, so all that it needs stays in registers.
  */
-static AVX2_INLINE size_t read_run(const struct usual_checkin *restrict usual, size_t vectors,
+static AVX2_INLINE size_t read_run(const struct usual_checkin *restrict usual, struct form form,
                                    struct datagram *burst, size_t count, struct parsed next)
 {
 	struct datagram *datagram = burst;
 
-	for (; datagram < burst + count && read_checkin(usual, vectors, datagram, next.exchange);
+	for (; datagram < burst + count && read_checkin(usual, form, datagram, next.exchange);
 	     datagram++) {
 		next.exchange->datagram = datagram;
 		next.exchange->query = next.query;
@@ -103,54 +163,78 @@ static AVX2_INLINE size_t read_run(const struct usual_checkin *restrict usual, s
 }
 
 /* Up to four attributes, the usual number, get a loop without an inner one. */
+static AVX2_INLINE size_t read_either(const struct usual_checkin *restrict usual, bool is_typed,
+                                      struct datagram *burst, size_t count, struct parsed next)
+{
+	return usual->vectors == 1 ? read_run(usual, (struct form){1, is_typed}, burst, count, next)
+	                           : read_run(usual, (struct form){usual->vectors, is_typed}, burst,
+	                                      count, next);
+}
+
 static AVX2 __attribute__((noinline)) size_t read_usual(const struct usual_checkin *restrict usual,
                                                         struct datagram *burst, size_t count,
                                                         struct parsed next)
 {
-	return usual->vectors == 1 ? read_run(usual, 1, burst, count, next)
-	                           : read_run(usual, usual->vectors, burst, count, next);
+	return usual->is_typed ? read_either(usual, true, burst, count, next)
+	                       : read_either(usual, false, burst, count, next);
 }
 
-static void read_runtimes(const struct plan_rules *rules, const struct usual_checkin *usual,
-                          struct exchange *exchanges, size_t count)
+static void read_runtimes(const struct plan_rules *rules, struct exchange *exchanges, size_t count)
 {
 	for (struct exchange *exchange = exchanges; exchange < exchanges + count; exchange++) {
-		const uint8_t *payload = exchange->datagram->payload;
-		struct wire_profile sent = {
-			.runtime_count =
-				((const struct checkin_front *)payload)->head.runtime_count,
-			.runtimes = payload + usual->size};
+		const struct checkin_front *front = (const void *)exchange->datagram->payload;
+		struct wire_profile sent = {.runtime_count = front->head.runtime_count,
+		                            .runtimes = (const uint8_t *)(front + 1) +
+		                                        front->head.value_count * sizeof(double)};
 
 		exchange->device.profile.runtimes = runtime_bits(rules, &sent);
+	}
+}
+
+static AVX2_INLINE void describe_usual(struct usual_checkin *usual,
+                                       const struct attribute_list *list)
+{
+	usual->vectors = list->count > 0 ? (list->count - 1) / VECTOR_VALUES + 1 : 1;
+	usual->size = sizeof(struct checkin_front) + list->count * sizeof(double);
+	usual->header = header_word(WIRE_CHECKIN, usual->size - WIRE_HEADER_SIZE);
+	usual->list = list->id;
+	usual->value_count = list->count;
+	usual->is_typed = attribute_list_is_typed(list);
+	usual->tags_max = 0;
+	debug_assert(usual->vectors <= VECTORS_MAX);
+	for (size_t i = 0; i < usual->vectors; i++) {
+		__m256i left = _mm256_set1_epi64x((long long)(list->count - i * VECTOR_VALUES));
+
+		usual->spare_lanes[i] = (__m256d)(_mm256_setr_epi64x(1, 2, 3, 4) > left);
+	}
+	if (!usual->is_typed)
+		return;
+	usual->header |= (uint64_t)WIRE_FLAG_TYPES << FLAGS_SHIFT;
+	for (size_t i = 0; i < usual->vectors; i++) {
+		__m256i types =
+			_mm256_cvtepu8_epi64(_mm_loadu_si32(&list->types[i * VECTOR_VALUES]));
+		__m256d are_tags = (__m256d)(types == _mm256_set1_epi64x(ATTRIBUTE_TAGS));
+
+		if (!_mm256_testc_pd(usual->spare_lanes[i], are_tags))
+			usual->tags_max = DEVICE_TAGS_MAX;
+		usual->spare_lanes[i] = _mm256_or_pd(usual->spare_lanes[i], are_tags);
 	}
 }
 
 AVX2 struct parsed fast_read(struct answerer *answerer, size_t count)
 {
 	const struct plan_rules *rules = &answerer->plan->rules;
-	const struct attribute_list *list = &rules->attributes;
-	size_t vectors = list->count > 0 ? (list->count - 1) / VECTOR_VALUES + 1 : 1;
-	long long in_last = (long long)(list->count - (vectors - 1) * VECTOR_VALUES);
-	size_t size = sizeof(struct checkin_front) + list->count * sizeof(double);
-	const struct usual_checkin usual = {
-		.spare_lanes = _mm256_castsi256_pd(_mm256_cmpgt_epi64(
-			_mm256_setr_epi64x(1, 2, 3, 4), _mm256_set1_epi64x(in_last))),
-		.header = header_word(WIRE_CHECKIN, size - WIRE_HEADER_SIZE),
-		.vectors = vectors,
-		.size = size,
-		.list = list->id,
-		.value_count = list->count,
-	};
-
 	struct parsed next = {answerer->exchanges, answerer->queries};
+	struct usual_checkin usual;
 
 	static_assert(sizeof(struct checkin_front) >= WIRE_REQUEST_MIN, "so that needs no check");
-	debug_assert(vectors <= VECTORS_MAX);
+	static_assert(DEVICE_TAGS_MAX % VECTOR_VALUES == 0, "tags are copied by whole vectors");
+	describe_usual(&usual, &rules->attributes);
 	for (size_t place = 0; place < count; place++) {
 		size_t run = read_usual(&usual, &answerer->burst[place], count - place, next);
 
 		if (rules->runtime_count > 0)
-			read_runtimes(rules, &usual, next.exchange, run);
+			read_runtimes(rules, next.exchange, run);
 		next = (struct parsed){next.exchange + run, next.query + run};
 		place += run;
 		if (place < count)
@@ -259,15 +343,27 @@ static inline uint32_t open_round_of(const struct replies *replies, uint32_t box
 	return atomic_load_explicit(&replies->choice_of[box].listing->round, memory_order_acquire);
 }
 
+/* Whether it has a private constraint or limits. The two are neighbours, so one test tells. */
+static inline bool needs_general_path(const struct listing *listing)
+{
+	uint32_t both;
+
+	static_assert(offsetof(struct listing, has_limits) + sizeof(listing->has_limits) ==
+	                      offsetof(struct listing, constraint_size) + sizeof(both),
+	              "they make up one word");
+	memcpy(&both, (const char *)listing + offsetof(struct listing, constraint_size),
+	       sizeof(both));
+	return both != 0;
+}
+
 static AVX2_INLINE bool offer_job(struct answerer *answerer, struct replies *replies,
                                   struct exchange *exchange, uint32_t box)
 {
 	const struct plan_choice *choice = &replies->choice_of[box];
 	const struct listing *listing = choice->listing;
-	uint32_t round = open_round_of(replies, box);
+	uint32_t round = atomic_load_explicit(&listing->round, memory_order_acquire);
 
-	if (round == 0 || listing->constraint_size != 0 || listing->has_limits ||
-	    exchange->checkin.cursor != 0 ||
+	if (round == 0 || needs_general_path(listing) || exchange->checkin.cursor != 0 ||
 	    exchange->datagram->size < sizeof(struct offer_reply) ||
 	    (replies->plan->rules.offer_budget &&
 	     !budget_draw(&answerer->chunks, answerer->plan, choice, round, answerer->now)))

@@ -119,7 +119,7 @@ static void explain_percent(struct explanation *why)
 {
 	const struct job *job = why->job;
 
-	if (job->rank->draws.left_out == 0 || why->forecast.free >= job->info.free)
+	if (draw_range_is_whole(&job->rank->draws) || why->forecast.free >= job->info.free)
 		return;
 
 	double left_out = supply_estimate(why->core->fleet.supply, job->rank->devices).live -

@@ -54,7 +54,7 @@ static void find_axes(struct shape *shape, const struct box *boxes, uint32_t box
 				bounds->high[i] < lowest_high[i] ? bounds->high[i] : lowest_high[i];
 		}
 		shape->runtimes |= bounds->runtimes;
-		shape->has_draws |= bounds->draws.left_out != 0;
+		shape->has_draws |= !draw_range_is_whole(&bounds->draws);
 		note_progress(progress, box);
 	}
 	for (int i = 0; i < DEVICE_VALUES; i++)
@@ -170,12 +170,12 @@ static void fill_bounds(struct match_index *index, const struct box *boxes,
 static void fill_draws(struct match_index *index, const struct box *boxes,
                        const struct match_progress *progress)
 {
-	for (uint32_t box = 0; index->draws != NULL && box < index->box_count; box++) {
+	for (uint32_t box = 0; index->has_draws && box < index->box_count; box++) {
 		struct line_draws *line = &index->draws[box / LINE_BOXES];
 
 		line->multipliers[box % LINE_BOXES] = boxes[box].draws.multiplier;
-		line->offsets[box % LINE_BOXES] = boxes[box].draws.offset;
-		line->left_out[box % LINE_BOXES] = boxes[box].draws.left_out;
+		line->above[box % LINE_BOXES] = boxes[box].draws.above;
+		line->below[box % LINE_BOXES] = boxes[box].draws.below;
 		note_progress(progress, box);
 	}
 }

@@ -28,6 +28,9 @@
 /* A query has at least this many rows, so that they need no loop. FULL_ROW makes up the number. */
 #define QUERY_ROWS_MIN 4
 
+/* The same goes for its tags' rows, and the table's empty row. */
+#define TAG_ROWS_MIN 4
+
 /* A row is known by where it starts in the index's `rows`. This one has every bit set. */
 #define FULL_ROW 0
 
@@ -64,11 +67,11 @@ struct bounds {
 	double high[WINDOW_VALUES];
 };
 
-/* The draw ranges of a line's boxes, by member, so that a box's number indexes each directly. */
+/* The draw ranges of a line's boxes, by member, so that a box's place indexes each directly. */
 struct line_draws {
 	uint64_t multipliers[LINE_BOXES];
-	uint64_t offsets[LINE_BOXES];
-	uint64_t left_out[LINE_BOXES];
+	uint64_t above[LINE_BOXES];
+	uint64_t below[LINE_BOXES];
 };
 
 struct match_index {
@@ -94,7 +97,7 @@ struct match_index {
 	struct line_draws *draws;
 	/* By box: its tests, if the rows cannot settle them. NULL if no box has such. */
 	const struct set_tests **checks;
-	struct set_table tags;              /* its `step` is 0 if no box tests tags */
+	struct set_table tags;
 	uint32_t first_rows[DEVICE_VALUES]; /* by axis */
 	struct set_table texts[DEVICE_ATTRIBUTES_MAX];
 	struct runtime_table runtime_tables[MATCH_RUNTIME_ROWS];
@@ -130,16 +133,10 @@ static inline void pick_tag_rows(const struct set_table *tags, struct match_quer
 {
 	const struct device_profile *profile = query->profile;
 
+	for (size_t i = 0; i < TAG_ROWS_MIN; i++)
+		query->tag_rows[i] = tags->empty_row;
 	for (size_t i = 0, count = profile->tag_count; i < count; i++)
 		query->tag_rows[i] = set_table_row(tags, &profile->tags[i]);
-}
-
-/* `place` is the box's within its line. */
-static inline bool is_drawn(const struct line_draws *line, size_t place, uint64_t hash)
-{
-	return draw_range_has(&(struct draw_range){line->multipliers[place], line->offsets[place],
-	                                           line->left_out[place]},
-	                      hash);
 }
 
 static inline bool passes_check(const struct match_index *index, size_t box,

@@ -43,7 +43,7 @@ static bool within_bounds(const struct match_index *index, size_t box,
 	return true;
 }
 
-/* In each layer a box passes by a hit or by none, as the rows before the table's first say. */
+/* In each layer a box passes by a hit or by none, as the row before the empty one says. */
 static uint64_t passing_tags(const struct match_index *index, const struct match_query *query,
                              size_t word)
 {
@@ -55,15 +55,22 @@ static uint64_t passing_tags(const struct match_index *index, const struct match
 
 		for (size_t i = 0; i < query->profile->tag_count; i++)
 			hits |= index->rows[query->tag_rows[i] + layer];
-		bits &= hits ^ index->rows[tags->first_row - tags->step + layer];
+		bits &= hits ^ index->rows[tags->empty_row - tags->step + layer];
 	}
 	return bits;
 }
 
-static bool box_draws(const struct match_index *index, size_t box, uint64_t hash)
+static bool takes_draw(const struct match_index *index, size_t box, uint64_t hash)
 {
-	return index->draws == NULL ||
-	       is_drawn(&index->draws[box / LINE_BOXES], box % LINE_BOXES, hash);
+	if (!index->has_draws)
+		return true;
+
+	const struct line_draws *line = &index->draws[box / LINE_BOXES];
+	size_t place = box % LINE_BOXES;
+
+	return draw_range_has(&(struct draw_range){line->multipliers[place], line->below[place],
+	                                           line->above[place]},
+	                      hash);
 }
 
 static uint64_t candidates(const struct match_index *index, const struct match_query *query,
@@ -89,7 +96,7 @@ static __attribute__((noinline)) uint32_t portable_next(const struct match_index
 		for (; bits != 0; bits &= bits - 1) {
 			size_t box = word * 64 + __builtin_ctzll(bits);
 
-			if (box_draws(index, box, query->draw_hash) &&
+			if (takes_draw(index, box, query->draw_hash) &&
 			    within_bounds(index, box, query->profile) &&
 			    passes_check(index, box, query->profile))
 				return box;
@@ -147,7 +154,7 @@ bool match_has_draws(const struct match_index *index)
 bool match_box_draws(const struct match_index *index, uint32_t box, const struct device_id *id)
 {
 	debug_assert(box < index->box_count);
-	return box_draws(index, box, draw_hash(id));
+	return takes_draw(index, box, draw_hash(id));
 }
 
 static bool in_row(const struct match_index *index, uint32_t row, uint32_t box)

@@ -24,6 +24,12 @@ static AVX2_INLINE __m256i load(const uint64_t *words)
 	return _mm256_load_si256((const __m256i *)words);
 }
 
+/* Every read of a box set goes through here, so that ThreadSanitizer can excuse those alone. */
+static AVX2_INLINE __m256i load_set(const uint64_t *words)
+{
+	return load(words);
+}
+
 static AVX2_INLINE bool is_empty(__m256i bits)
 {
 	return _mm256_testz_si256(bits, bits);
@@ -89,6 +95,14 @@ static AVX2_INLINE size_t search_twice(const struct axis *axis, __m256d value)
 	return 2 * passed + count_twice(&axis->cuts[passed], value);
 }
 
+/* The same for an axis with no more than four pivots. */
+static AVX2_INLINE size_t search_few_twice(const struct axis *axis, __m256d value)
+{
+	size_t passed = (size_t)count_four(axis->pivots, value) * AXIS_FANOUT;
+
+	return 2 * passed + count_twice(&axis->cuts[passed], value);
+}
+
 /* Returns the value's interval, given the first of its cell. */
 static AVX2_INLINE uint32_t pass_cuts(const struct axis *axis, uint32_t interval, __m256d value)
 {
@@ -133,6 +147,11 @@ static AVX2_INLINE void look_up_cuts(const struct match_index *index, size_t slo
 			query->rows[slot] =
 				first_row +
 				words / 2 * count_twice(axis->cuts, value_of(query, position));
+	else if (axis->interval_count <= 5 * AXIS_FANOUT)
+		for (; query < end; query++)
+			query->rows[slot] =
+				first_row +
+				words / 2 * search_few_twice(axis, value_of(query, position));
 	else
 		for (; query < end; query++)
 			query->rows[slot] =
@@ -144,7 +163,7 @@ static AVX2_INLINE void pick_rows(const struct match_index *restrict index,
                                   struct match_query *restrict queries,
                                   const struct match_query *end)
 {
-	if (index->axis_count < QUERY_ROWS_MIN)
+	if (text_slot(index, index->text_count) < QUERY_ROWS_MIN)
 		for (struct match_query *query = queries; query < end; query++)
 			start_query(query);
 	for (size_t i = 0; i < index->window_count; i++)
@@ -197,11 +216,13 @@ struct search {
 	const struct bounds *bounds;
 	size_t words;
 	size_t row_count;
-	size_t window_count; /* to check */
+	size_t unrolled_rows; /* a constant, and no more than that */
+	size_t window_count;  /* to check */
 	/* These are for an index that is not plain. */
-	bool has_checks; /* of bounds or of sets */
+	bool is_usual; /* see usual() */
+	const struct line_draws *draws;
 	size_t tag_step;
-	size_t unhit_row;
+	const uint64_t *unhit;
 };
 
 static AVX2_INLINE struct search start_search(const struct match_index *index,
@@ -214,10 +235,11 @@ static AVX2_INLINE struct search start_search(const struct match_index *index,
 		.bounds = index->bounds,
 		.words = index->words,
 		.row_count = index->row_count,
+		.unrolled_rows = QUERY_ROWS_MIN,
 		.window_count = index->checked_windows,
-		.has_checks = index->checked_windows > 0 || index->checks != NULL,
+		.draws = index->draws,
 		.tag_step = index->tags.step,
-		.unhit_row = index->tags.first_row - index->tags.step,
+		.unhit = &index->rows[index->tags.empty_row - index->tags.step],
 	};
 }
 
@@ -278,7 +300,7 @@ static AVX2_INLINE void intersect(struct search search, const struct match_query
                                   size_t block_count)
 {
 #pragma GCC unroll 4
-	for (size_t i = slot; i < QUERY_ROWS_MIN; i++)
+	for (size_t i = slot; i < search.unrolled_rows; i++)
 		keep_row(blocks, block_count, rows, query->rows[i]);
 	for (size_t i = QUERY_ROWS_MIN; i < search.row_count; i++)
 		keep_row(blocks, block_count, rows, query->rows[i]);
@@ -350,7 +372,7 @@ static AVX2_INLINE void search_short_rows(struct search search, size_t block_cou
 	pieces.bits[8 * SHORT_BLOCKS] = 0;
 #pragma GCC unroll 4
 	for (size_t i = 0; i < block_count; i++)
-		wanted[i] = load(&search.set[i * BLOCK_WORDS]);
+		wanted[i] = load_set(&search.set[i * BLOCK_WORDS]);
 	for (; query < end; query++) {
 		__m256i blocks[SHORT_BLOCKS];
 
@@ -412,7 +434,8 @@ static AVX2_INLINE uint32_t walk_dense(struct search search, const struct match_
 			size_t word = search.words + position;
 
 			__asm__("" : "+r"(word)); /* or gcc counts this too in the loop */
-			keep_row(line, 2, search.set, word);
+			line[0] &= load_set(&search.set[word]);
+			line[1] &= load_set(&search.set[word + BLOCK_WORDS]);
 			if (find_holder(search, query, word, line, &box))
 				return box;
 		}
@@ -438,28 +461,72 @@ static AVX2_INLINE uint32_t walk(struct search search, const struct match_query 
 		word += LINE_WORDS;
 		if (word == search.words)
 			return MATCH_NONE;
-		line[0] = load(&search.set[word]);
-		line[1] = load(&search.set[word + BLOCK_WORDS]);
+		line[0] = load_set(&search.set[word]);
+		line[1] = load_set(&search.set[word + BLOCK_WORDS]);
 	}
 }
 
-/* Keeps in the line at `word` the boxes whose tests on tags pass; see passing_tags(). */
+/* As pick_tag_rows(). It looks up four tags at once, unless one of them must pass a cell.
+ * Returns false if the device has more. */
+static AVX2_INLINE bool gather_tag_rows(const struct set_table *tags, struct match_query *query)
+{
+	const struct device_profile *profile = query->profile;
+	__m256i hashes = _mm256_loadu_si256((const __m256i *)profile->tags);
+	__m256i cells =
+		_mm256_srlv_epi32(_mm256_mullo_epi32(hashes, _mm256_set1_epi64x(tags->multiplier)),
+	                          _mm256_set1_epi32((int)tags->shift));
+	__m128i are_tags = _mm_cmpgt_epi32(_mm_set1_epi32((int)profile->tag_count),
+	                                   _mm_setr_epi32(0, 1, 2, 3));
+	__m256i found =
+		_mm256_mask_i64gather_epi64(_mm256_setzero_si256(), (const long long *)tags->hashes,
+	                                    cells, _mm256_cvtepi32_epi64(are_tags), 8);
+	__m256i ended = (found == hashes) | (found == _mm256_setzero_si256());
+
+	static_assert(TAG_ROWS_MIN == 4, "a vector has a lane for each");
+	if (__builtin_expect(_mm256_movemask_epi8(ended) != -1 || profile->tag_count > TAG_ROWS_MIN,
+	                     false)) {
+		pick_tag_rows(tags, query);
+		return profile->tag_count <= TAG_ROWS_MIN;
+	}
+	_mm_storeu_si128((__m128i *)query->tag_rows,
+	                 _mm256_mask_i64gather_epi32(_mm_set1_epi32((int)tags->empty_row),
+	                                             (const int *)tags->rows, cells, are_tags, 4));
+	return true;
+}
+
+static AVX2_INLINE void add_hits(__m256i hits[2], const uint64_t *rows, size_t row)
+{
+	hits[0] |= load(&rows[row]);
+	hits[1] |= load(&rows[row + BLOCK_WORDS]);
+	__asm__("" : "+x"(hits[0]), "+x"(hits[1])); /* as in and_row() */
+}
+
+/* Keeps in the line the boxes that pass one layer, at `word` of the tags' rows. */
+static AVX2_INLINE void keep_layer(struct search search, const struct match_query *query,
+                                   size_t word, __m256i line[2])
+{
+	const uint64_t *rows = &search.rows[word];
+	size_t count = query->profile->tag_count;
+	__m256i hits[] = {_mm256_setzero_si256(), _mm256_setzero_si256()};
+
+#pragma GCC unroll 4
+	for (size_t i = 0; i < TAG_ROWS_MIN; i++)
+		add_hits(hits, rows, query->tag_rows[i]);
+	for (size_t i = TAG_ROWS_MIN; !search.is_usual && i < count; i++)
+		add_hits(hits, rows, query->tag_rows[i]);
+	line[0] &= hits[0] ^ load(&search.unhit[word]);
+	line[1] &= hits[1] ^ load(&search.unhit[word + BLOCK_WORDS]);
+}
+
+/* As passing_tags(), for the line at `word`. */
 static AVX2_INLINE void keep_tagged(struct search search, const struct match_query *query,
                                     size_t word, __m256i line[2])
 {
-	const uint32_t *end = query->tag_rows + query->profile->tag_count;
-
-	for (size_t layer = 0; layer < search.tag_step; layer += search.words) {
-		const uint64_t *rows = &search.rows[word + layer];
-		__m256i hits[] = {_mm256_setzero_si256(), _mm256_setzero_si256()};
-
-		for (const uint32_t *row = query->tag_rows; row < end; row++) {
-			hits[0] |= load(&rows[*row]);
-			hits[1] |= load(&rows[*row] + BLOCK_WORDS);
-		}
-		line[0] &= hits[0] ^ load(&rows[search.unhit_row]);
-		line[1] &= hits[1] ^ load(&rows[search.unhit_row] + BLOCK_WORDS);
-	}
+	if (search.is_usual)
+		keep_layer(search, query, word, line);
+	else
+		for (size_t layer = word; layer < search.tag_step; layer += search.words)
+			keep_layer(search, query, layer, line);
 }
 
 union line {
@@ -467,53 +534,83 @@ union line {
 	uint64_t words[LINE_WORDS];
 };
 
-/* Returns the place of the line's first box that draws the device, or LINE_BOXES. With a low
- * `percent` most candidates go no further, so each word has its own loop, of fixed addresses. */
+/*
+ * Returns the place of the line's first box whose draw_range_has() the hash, or LINE_BOXES. With a
+ * low `percent` most candidates go no further. Each word has its own loop, in which such a
+ * candidate takes six instructions; from C, gcc makes eight to ten.
+ */
 static AVX2_INLINE size_t first_drawn(const union line *line, const struct line_draws *draws,
                                       uint64_t hash)
 {
-#pragma GCC unroll 8
-	for (size_t word = 0; word < LINE_WORDS; word++)
-		for (uint64_t bits = line->words[word]; bits != 0; bits = _blsr_u64(bits))
-			if (is_drawn(draws, word * 64 + _tzcnt_u64(bits), hash))
-				return word * 64 + _tzcnt_u64(bits);
-	return LINE_BOXES;
+	size_t place;
+	uint64_t bits;
+	uint64_t product;
+	uint64_t overflow;
+
+	static_assert(LINE_WORDS == 8 && offsetof(struct line_draws, multipliers) == 0,
+	              "see below");
+	__asm__(".irp word, 0, 1, 2, 3, 4, 5, 6, 7\n"
+	        "	mov 8 * \\word(%[line]), %[bits]\n"
+	        "	test %[bits], %[bits]\n"
+	        "	jz 3f\n"
+	        "1:	tzcnt %[bits], %[place]\n"
+	        "	mulx 512 * \\word(%[draws], %[place], 8), %[product], %[overflow]\n"
+	        "	cmp %c[above] + 512 * \\word(%[draws], %[place], 8), %[product]\n"
+	        "	jb 2f\n"
+	        "	add %c[below] + 512 * \\word(%[draws], %[place], 8), %[product]\n"
+	        "	jc 2f\n" /* ~product < below */
+	        "	add $64 * \\word, %[place]\n"
+	        "	jmp 4f\n"
+	        "2:	blsr %[bits], %[bits]\n"
+	        "	jnz 1b\n"
+	        "3:\n"
+	        ".endr\n"
+	        "	mov $512, %[place]\n"
+	        "4:"
+	        : [place] "=&r"(place), [bits] "=&r"(bits), [product] "=&r"(product),
+	          [overflow] "=&r"(overflow)
+	        : [line] "r"(line), [draws] "r"(draws), "d"(hash), "m"(*line),
+	          "m"(*draws), [above] "i"(offsetof(struct line_draws, above)),
+	          [below] "i"(offsetof(struct line_draws, below))
+	        : "cc");
+	return place;
+}
+
+/* Sets `box` to the first of the candidates that draws and holds the device. */
+static AVX2_INLINE bool find_drawn(struct search search, const struct match_query *query,
+                                   size_t word, union line line, uint32_t *box)
+{
+	const struct line_draws *draws =
+		(const void *)((const char *)search.draws + word * (sizeof(*draws) / LINE_WORDS));
+
+	for (size_t place; (place = first_drawn(&line, draws, query->draw_hash)) < LINE_BOXES;) {
+		*box = word * 64 + place;
+		if (search.is_usual || (within_bounds(search, *box, query->profile) &&
+		                        passes_check(search.index, *box, query->profile)))
+			return true;
+		line.blocks[0] = bits_from(line.blocks[0], 0, place + 1);
+		line.blocks[1] = bits_from(line.blocks[1], LINE_BOXES / 2, place + 1);
+	}
+	return false;
 }
 
 /* As walk(), for an index that is not plain. */
 static AVX2_INLINE uint32_t walk_drawn(struct search search, const struct match_query *query,
-                                       size_t word, __m256i blocks[2])
+                                       size_t word, __m256i line[2])
 {
-	for (;;) {
-		if (!is_empty(blocks[0] | blocks[1])) {
-			const struct line_draws *draws = &search.index->draws[word / LINE_WORDS];
-
-			intersect(search, query, 0, &search.rows[word], blocks, 2);
-			keep_tagged(search, query, word, blocks);
-			while (!is_empty(blocks[0] | blocks[1])) {
-				union line line = {{blocks[0], blocks[1]}};
-
-				__asm__(""
-				        : "+m"(line)); /* or gcc extracts each word in two steps */
-
-				size_t place = first_drawn(&line, draws, query->draw_hash);
-				size_t box = word * 64 + place;
-
-				if (place == LINE_BOXES)
-					break;
-				if (!search.has_checks ||
-				    (within_bounds(search, box, query->profile) &&
-				     passes_check(search.index, box, query->profile)))
-					return box;
-				blocks[0] = bits_from(line.blocks[0], 0, place + 1);
-				blocks[1] = bits_from(line.blocks[1], LINE_BOXES / 2, place + 1);
-			}
+	for (uint32_t box;;) {
+		if (!is_empty(line[0] | line[1])) {
+			intersect(search, query, 0, &search.rows[word], line, 2);
+			keep_tagged(search, query, word, line);
+			if (!is_empty(line[0] | line[1]) &&
+			    find_drawn(search, query, word, (union line){{line[0], line[1]}}, &box))
+				return box;
 		}
 		word += LINE_WORDS;
 		if (word == search.words)
 			return MATCH_NONE;
-		blocks[0] = load(&search.set[word]);
-		blocks[1] = load(&search.set[word + BLOCK_WORDS]);
+		line[0] = load_set(&search.set[word]);
+		line[1] = load_set(&search.set[word + BLOCK_WORDS]);
 	}
 }
 
@@ -547,9 +644,9 @@ static AVX2_INLINE void follow(enum course course, struct search search, struct 
 			query->first = walk_dense(search, query);
 	else
 		for (; query < end; query++)
-			query->first =
-				walk(search, query, 0,
-			             (__m256i[]){load(search.set), load(&search.set[BLOCK_WORDS])});
+			query->first = walk(search, query, 0,
+			                    (__m256i[]){load_set(search.set),
+			                                load_set(&search.set[BLOCK_WORDS])});
 }
 
 static AVX2_INLINE void search_burst(enum course course, struct search search,
@@ -601,9 +698,42 @@ static AVX2_INLINE void follow_drawn(struct search search, struct match_query *q
                                      const struct match_query *end)
 {
 	for (; query < end; query++)
-		query->first =
-			walk_drawn(search, query, 0,
-		                   (__m256i[]){load(search.set), load(&search.set[BLOCK_WORDS])});
+		query->first = walk_drawn(
+			search, query, 0,
+			(__m256i[]){load_set(search.set), load_set(&search.set[BLOCK_WORDS])});
+}
+
+/* The usual case has few rows and tags, one test on tags a box, and nothing to check. */
+static AVX2_INLINE struct search usual(struct search search, size_t rows)
+{
+	search.row_count = search.unrolled_rows = rows;
+	search.is_usual = true;
+	return search;
+}
+
+static AVX2_APART void search_usual(const struct match_index *restrict index,
+                                    const _Atomic uint64_t *set,
+                                    struct match_query *restrict queries,
+                                    const struct match_query *end)
+{
+	if (text_slot(index, index->text_count) <= 2)
+		follow_drawn(usual(start_search(index, set), 2), queries, end);
+	else
+		follow_drawn(usual(start_search(index, set), QUERY_ROWS_MIN), queries, end);
+}
+
+/* Returns whether no device has more than TAG_ROWS_MIN tags. */
+static AVX2_APART bool pick_tags(const struct match_index *restrict index,
+                                 struct match_query *restrict queries,
+                                 const struct match_query *end)
+{
+	const struct set_table tags = index->tags;
+	bool are_few = true;
+
+	for (struct match_query *query = queries; query < end; query++)
+		if (!gather_tag_rows(&tags, query))
+			are_few = false;
+	return are_few;
 }
 
 static AVX2_APART void search_drawn(const struct match_index *restrict index,
@@ -611,17 +741,12 @@ static AVX2_APART void search_drawn(const struct match_index *restrict index,
                                     struct match_query *restrict queries,
                                     const struct match_query *end)
 {
-	struct search search = start_search(index, set);
-	const struct set_table tags = index->tags;
-
-	for (struct match_query *query = queries; tags.step != 0 && query < end; query++)
-		pick_tag_rows(&tags, query);
-	if (search.row_count > QUERY_ROWS_MIN || search.has_checks) {
-		follow_drawn(search, queries, end);
-		return;
-	}
-	search.has_checks = false;
-	follow_drawn(narrow(search, 0), queries, end);
+	if (index->tags.step != 0 && pick_tags(index, queries, end) &&
+	    index->tags.step == index->words && index->row_count == QUERY_ROWS_MIN &&
+	    index->checked_windows == 0 && index->checks == NULL)
+		search_usual(index, set, queries, end);
+	else
+		follow_drawn(start_search(index, set), queries, end);
 }
 
 static AVX2_APART uint32_t next_drawn(const struct match_index *index,
@@ -660,8 +785,9 @@ AVX2 uint32_t match_avx2_next(const struct match_index *index, const struct matc
 		return MATCH_NONE;
 
 	__m256i line[] = {
-		bits_from(load(&search.set[word]), 0, from % LINE_BOXES),
-		bits_from(load(&search.set[word + BLOCK_WORDS]), LINE_BOXES / 2, from % LINE_BOXES),
+		bits_from(load_set(&search.set[word]), 0, from % LINE_BOXES),
+		bits_from(load_set(&search.set[word + BLOCK_WORDS]), LINE_BOXES / 2,
+	                  from % LINE_BOXES),
 	};
 
 	if (index->draws != NULL)
@@ -680,7 +806,8 @@ AVX2 void match_avx2_collect(const struct match_index *index, const struct match
 
 	for (size_t word = 0; word < search.words; word += LINE_WORDS) {
 		__m256i *into = (__m256i *)&found[word];
-		__m256i line[] = {load(&search.set[word]), load(&search.set[word + BLOCK_WORDS])};
+		__m256i line[] = {load_set(&search.set[word]),
+		                  load_set(&search.set[word + BLOCK_WORDS])};
 
 		intersect(search, query, 0, &search.rows[word], line, 2);
 		keep_tagged(search, query, word, line);

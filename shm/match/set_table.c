@@ -1,6 +1,5 @@
 /* Builds an index's tables of text and tags, in time and memory linear in the boxes' sets. */
 #include <stdlib.h>
-#include <sys/random.h>
 
 #include "shm/base/invariant.h"
 #include "shm/match/layout.h"
@@ -11,8 +10,10 @@
 #define ROW_BYTES_MIN (1 << 20)
 #define OWN_ROWS_MIN 256
 
-#define CELLS_PER_HASH 4
-#define CELL_BITS_MIN 4
+/* Cells are so sparse that a probe seldom passes one. */
+#define CELLS_PER_HASH 8
+#define CELL_BITS_MIN 8
+#define CELL_SIZE (sizeof(uint64_t) + sizeof(uint32_t))
 
 /* For progress: a box takes about as long as so many hashes. */
 #define HASHES_PER_BOX 4
@@ -107,7 +108,10 @@ static bool measure_use(struct set_draft *draft, const struct set_use *use, void
 		draft->doubtful[use->word] |= use->boxes;
 		return true;
 	}
-	table->hashes += use->set->count;
+	table->listed += use->set->count;
+	table->digest = XXH3_64bits_withSeed(use->set->hashes, use->set->count * sizeof(double),
+	                                     table->digest);
+	count_work(draft, use->set->count / 8);
 	if (table->layers <= use->layer)
 		table->layers = use->layer + 1;
 	return true;
@@ -115,63 +119,81 @@ static bool measure_use(struct set_draft *draft, const struct set_use *use, void
 
 static size_t cell_count(const struct set_table *table)
 {
-	return table->cells != NULL ? (UINT64_MAX >> table->shift) + 1 : 0;
+	return table->hashes != NULL ? (size_t)(UINT32_MAX >> table->shift) + 1 : 0;
 }
 
-static bool grow_cells(struct set_table *table)
+/* The cells are one run of memory. */
+static void put_cells_at(struct set_table *table, void *memory)
+{
+	table->hashes = memory;
+	table->rows = (uint32_t *)(table->hashes + cell_count(table));
+}
+
+static void add_hash(struct set_table *table, size_t cell, uint64_t hash, uint32_t row)
+{
+	table->hashes[cell] = hash;
+	table->rows[cell] = row;
+}
+
+static bool grow_cells(struct set_draft *draft, struct set_table *table)
 {
 	struct set_table grown = *table;
 
-	grown.shift = table->cells != NULL ? table->shift - 1 : 64 - CELL_BITS_MIN;
-	grown.cells = calloc((UINT64_MAX >> grown.shift) + 1, sizeof(struct set_cell));
-	if (grown.cells == NULL)
+	grown.shift = table->hashes != NULL ? table->shift - 1 : 32 - CELL_BITS_MIN;
+
+	void *memory = calloc((size_t)(UINT32_MAX >> grown.shift) + 1, CELL_SIZE);
+
+	if (memory == NULL)
 		return false;
-	for (size_t i = 0; i < cell_count(table); i++)
-		if (table->cells[i].hash != 0)
-			*set_table_cell(&grown, table->cells[i].hash) = table->cells[i];
-	free(table->cells);
+	put_cells_at(&grown, memory);
+	for (size_t i = 0; i < cell_count(table); i++) {
+		uint64_t hash = table->hashes[i];
+
+		if (hash == 0)
+			continue;
+		add_hash(&grown, set_table_cell(&grown, hash), hash, table->rows[i]);
+		count_work(draft, CELLS_PER_HASH);
+	}
+	free(table->hashes);
 	*table = grown;
 	return true;
 }
 
-static bool start_table(struct table_draft *draft, size_t words)
+static bool start_table(struct set_draft *draft, struct table_draft *table)
 {
-	size_t bytes = draft->hashes * ROW_BYTES_PER_HASH;
+	size_t bytes = table->listed * ROW_BYTES_PER_HASH;
 	size_t rows = (bytes > ROW_BYTES_MIN ? bytes : ROW_BYTES_MIN) /
-	              (draft->layers * words * sizeof(uint64_t));
-	uint64_t random = 0;
+	              (table->layers * match_set_words(draft->box_count) * sizeof(uint64_t));
 
-	draft->own_rows_max = rows > OWN_ROWS_MIN ? rows : OWN_ROWS_MIN;
-	if (getrandom(&random, sizeof(random), GRND_NONBLOCK) < 0)
-		random = GOLDEN_RATIO;
-	draft->table.multiplier = random | 1;
-	return grow_cells(&draft->table);
+	table->own_rows_max = rows > OWN_ROWS_MIN ? rows : OWN_ROWS_MIN;
+	table->table.multiplier = (uint32_t)table->digest | 1;
+	return grow_cells(draft, &table->table);
 }
 
 static bool number_use(struct set_draft *draft, const struct set_use *use, void *unused)
 {
-	struct table_draft *table = &draft->tables[use->table];
+	struct table_draft *drafted = &draft->tables[use->table];
+	struct set_table *table = &drafted->table;
 
 	(void)unused;
 	for (size_t i = 0; use->layer < TAG_LAYERS_MAX && i < use->set->count; i++) {
 		uint64_t hash = hash_bits(&use->set->hashes[i]);
-		struct set_cell *cell = set_table_cell(&table->table, hash);
+		size_t cell = set_table_cell(table, hash);
 
 		assert(hash != 0);
-		if (cell->hash == hash)
+		count_work(draft, 1);
+		if (table->hashes[cell] == hash)
 			continue;
-		if (table->own_rows == table->own_rows_max) {
-			table->table.shared_mask =
-				(1U << (31 - __builtin_clz(table->own_rows))) - 1;
+		if (drafted->own_rows == drafted->own_rows_max) {
+			drafted->shared_rows = drafted->own_rows;
 			draft->doubtful[use->word] |= use->boxes;
 			break;
 		}
-		*cell = (struct set_cell){hash, table->own_rows++};
-		if ((size_t)table->own_rows * CELLS_PER_HASH > cell_count(&table->table) &&
-		    !grow_cells(&table->table))
+		add_hash(table, cell, hash, drafted->own_rows++);
+		if ((size_t)drafted->own_rows * CELLS_PER_HASH > cell_count(table) &&
+		    !grow_cells(draft, table))
 			return false;
 	}
-	count_work(draft, use->set->count);
 	return true;
 }
 
@@ -234,10 +256,10 @@ static size_t copy_checks(struct set_draft *draft, void *memory)
 	return copier.size;
 }
 
-/* Before its hashes' rows, a table has one for each layer: the boxes that pass with no hit. */
+/* For each layer: the boxes that pass unhit, the empty row, the own rows and the shared ones. */
 static size_t row_count(const struct table_draft *draft)
 {
-	return ((size_t)draft->table.shared_mask + 2 + draft->own_rows) * draft->layers;
+	return ((size_t)2 + draft->own_rows + draft->shared_rows) * draft->layers;
 }
 
 static bool any_tests(struct set_draft *draft)
@@ -262,13 +284,13 @@ bool set_draft_make(struct set_draft *draft, const struct box *boxes, uint32_t b
 	if (draft->doubtful == NULL || !each_use(draft, measure_use, NULL))
 		return false;
 	for (size_t i = 0; i < SET_TABLES; i++)
-		if (draft->tables[i].layers > 0 && !start_table(&draft->tables[i], words))
+		if (draft->tables[i].layers > 0 && !start_table(draft, &draft->tables[i]))
 			return false;
 	if (!each_use(draft, number_use, NULL))
 		return false;
 	for (size_t i = 0; i < SET_TABLES; i++) {
 		draft->rows += row_count(&draft->tables[i]);
-		draft->bytes += cell_count(&draft->tables[i].table) * sizeof(struct set_cell);
+		draft->bytes += cell_count(&draft->tables[i].table) * CELL_SIZE;
 	}
 	for (size_t word = 0; word < words; word++)
 		draft->has_checks |= draft->doubtful[word] != 0;
@@ -280,25 +302,29 @@ bool set_draft_make(struct set_draft *draft, const struct box *boxes, uint32_t b
 void set_draft_clear(struct set_draft *draft)
 {
 	for (size_t i = 0; i < SET_TABLES; i++)
-		free(draft->tables[i].table.cells);
+		free(draft->tables[i].table.hashes);
 	free(draft->doubtful);
 }
 
 /* A table's rows start at `row`. */
-static void place_table(struct set_draft *draft, struct table_draft *drafted, size_t words,
-                        size_t row, struct set_cell *cells)
+static void place_rows(struct set_draft *draft, struct table_draft *drafted, size_t words,
+                       size_t row)
 {
 	struct set_table *table = &drafted->table;
+	uint32_t shared = 0;
 
 	table->step = drafted->layers * words;
-	table->first_row = row + table->step;
+	table->empty_row = row + table->step;
 	for (size_t i = 0; i < cell_count(table); i++) {
-		struct set_cell *cell = &table->cells[i];
-		uint32_t number = cell->hash != 0 ? table->shared_mask + 1 + cell->row : 0;
+		uint32_t steps = 0;
 
-		cell->row = table->first_row + number * table->step;
-		cells[i] = *cell;
-		count_work(draft, 1);
+		if (table->hashes[i] != 0) {
+			steps = 1 + table->rows[i];
+			count_work(draft, CELLS_PER_HASH);
+		} else if (drafted->shared_rows > 0) {
+			steps = 1 + drafted->own_rows + shared++ % drafted->shared_rows;
+		}
+		table->rows[i] = table->empty_row + steps * table->step;
 	}
 }
 
@@ -306,7 +332,6 @@ static bool fill_use(struct set_draft *draft, const struct set_use *use, void *c
 {
 	const struct match_index *index = context;
 	const struct set_table *table = &draft->tables[use->table].table;
-	uint32_t first_own = table->first_row + (table->shared_mask + 1) * table->step;
 
 	if (use->layer >= TAG_LAYERS_MAX)
 		return true;
@@ -314,13 +339,14 @@ static bool fill_use(struct set_draft *draft, const struct set_use *use, void *c
 	uint64_t *words = index->rows + use->layer * index->words + use->word;
 
 	if (!use->is_negated)
-		words[table->first_row - table->step] &= ~use->boxes;
+		words[table->empty_row - table->step] &= ~use->boxes;
 	for (size_t i = 0; i < use->set->count; i++) {
-		uint32_t row = set_table_row(table, &use->set->hashes[i]);
+		size_t cell = set_table_cell(table, hash_bits(&use->set->hashes[i]));
 
+		debug_assert(table->rows[cell] != table->empty_row);
 		/* A hit in a shared row may be another hash's, so it must shut no device out. */
-		if (row >= first_own || !use->is_negated)
-			words[row] |= use->boxes;
+		if (table->hashes[cell] != 0 || !use->is_negated)
+			words[table->rows[cell]] |= use->boxes;
 	}
 	count_work(draft, use->set->count);
 	return true;
@@ -330,7 +356,7 @@ static bool fill_use(struct set_draft *draft, const struct set_use *use, void *c
 static void finish_text_rows(struct set_draft *draft, const struct table_draft *text,
                              const struct match_index *index)
 {
-	uint64_t *unhit = index->rows + text->table.first_row - index->words;
+	uint64_t *unhit = index->rows + text->table.empty_row - index->words;
 
 	for (size_t row = 1; row < row_count(text); row++) {
 		flip_row(unhit + row * index->words, unhit, index->words);
@@ -351,13 +377,13 @@ void set_draft_fill(struct set_draft *draft, struct match_index *index, size_t r
 		struct set_table *table =
 			i == TAG_TABLE ? &index->tags : &index->texts[index->text_count++];
 
-		place_table(draft, drafted, index->words, row, (struct set_cell *)memory);
+		place_rows(draft, drafted, index->words, row);
 		*table = drafted->table;
-		table->cells = (struct set_cell *)memory;
+		put_cells_at(table, memcpy(memory, table->hashes, cell_count(table) * CELL_SIZE));
 		table->value = i;
 		memset(&index->rows[row], 0xff, table->step * sizeof(uint64_t));
 		row += row_count(drafted) * index->words;
-		memory += cell_count(table) * sizeof(struct set_cell);
+		memory += cell_count(table) * CELL_SIZE;
 	}
 	if (draft->rows > 0)
 		each_use(draft, fill_use, index);

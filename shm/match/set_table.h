@@ -20,24 +20,19 @@
 #define TAG_TABLE DEVICE_ATTRIBUTES_MAX
 #define SET_TABLES (TAG_TABLE + 1)
 
-/* A multiplier that mixes well. */
-#define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
-
-struct set_cell {
-	uint64_t hash; /* its bits; 0 in an empty cell */
-	uint32_t row;
-};
-
+/*
+ * The cells are a hash table with linear probing. A hash has the row of the cell where its probe
+ * ends, so empty cells have rows too: the shared ones, or else `empty_row`.
+ */
 struct set_table {
-	struct set_cell *cells; /* with linear probing, and at most a quarter full */
-	/* Drawn at random, so that no choice of values can crowd the cells. No result depends on
-	 * it.
-	 */
-	uint64_t multiplier;
-	uint64_t shift;
-	uint32_t shared_mask; /* one less than the number of shared rows, which come first */
-	uint32_t first_row;
-	uint32_t step;  /* from one hash's rows to the next's */
+	uint64_t *hashes; /* by cell: a hash's bits, or 0 */
+	uint32_t *rows;   /* by cell */
+	/* It follows from all the sets, so that no choice of values can crowd the cells. */
+	uint32_t multiplier;
+	uint32_t shift;
+	uint32_t step; /* from one hash's rows to the next's; 0 if there is no table */
+	/* No set names it. One step before it are the boxes that pass if they are not hit. */
+	uint32_t empty_row;
 	uint32_t value; /* a text's position in a profile */
 };
 
@@ -50,31 +45,26 @@ static inline uint64_t hash_bits(const double *hash)
 }
 
 /* The hash's cell, or the empty one where it would go. */
-static inline struct set_cell *set_table_cell(const struct set_table *table, uint64_t hash)
+static inline size_t set_table_cell(const struct set_table *table, uint64_t hash)
 {
-	size_t cell = hash * table->multiplier >> table->shift;
+	uint32_t cell = (uint32_t)hash * table->multiplier >> table->shift;
 
-	while (__builtin_expect(table->cells[cell].hash != hash, false) &&
-	       table->cells[cell].hash != 0)
-		cell = (cell + 1) & UINT64_MAX >> table->shift;
-	return &table->cells[cell];
+	while (__builtin_expect(table->hashes[cell] != hash, false) && table->hashes[cell] != 0)
+		cell = (cell + 1) & UINT32_MAX >> table->shift;
+	return cell;
 }
 
-/* An empty cell has the first shared row, which is right for a hash of 0. */
 static inline uint32_t set_table_row(const struct set_table *table, const double *value)
 {
-	uint64_t hash = hash_bits(value);
-	const struct set_cell *cell = set_table_cell(table, hash);
-
-	if (__builtin_expect(cell->hash == hash, true))
-		return cell->row;
-	return table->first_row + (hash * GOLDEN_RATIO >> 32 & table->shared_mask) * table->step;
+	return table->rows[set_table_cell(table, hash_bits(value))];
 }
 
-/* One table while its index is built. Its cells are in the heap, and number their rows from 0. */
+/* One table while its index is built. Its cells are in the heap, and number own rows from 0. */
 struct table_draft {
 	struct set_table table;
-	size_t hashes; /* in all the sets that it indexes */
+	size_t listed;   /* hashes in all the sets that it indexes */
+	uint64_t digest; /* of those */
+	uint32_t shared_rows;
 	uint32_t own_rows;
 	uint32_t own_rows_max;
 	uint32_t layers; /* 0 if no box needs this table */

@@ -30,7 +30,7 @@ struct listing {
 	/* A box of the job's general choice in the latest plan. */
 	_Atomic uint32_t general_box;
 	uint16_t constraint_size; /* 0: the job has no private constraint */
-	bool has_limits;          /* series_limits_apply() */
+	uint16_t has_limits;      /* series_limits_apply(); workers test both in one word */
 	/* These three are for version 1 of a cluster's link. Workers go by a lease's briefing. */
 	uint16_t endpoint_size;
 	uint16_t payload_size;

@@ -97,8 +97,8 @@ struct set_tests {
 /* The devices that a job's `percent` takes; see draw_range_has(). Zeroed, it takes them all. */
 struct draw_range {
 	uint64_t multiplier;
-	uint64_t offset;
-	uint64_t left_out;
+	uint64_t below; /* how many of the 2^64 draws it leaves out at each end */
+	uint64_t above;
 };
 
 /*

@@ -18,6 +18,8 @@ enum server_flag {
 	BUDGETED = 4,
 	SAMPLED = 8,
 	RUNTIMES = 16,
+	TYPED = 32,
+	DRAWN = 64,
 };
 
 enum datagram_flag {
@@ -40,6 +42,46 @@ struct setup {
 	uint8_t served; /* by the device whose id ends in the job's number */
 };
 
+/* The jobs bound the second attribute, so that stays a number. */
+static void add_types(struct attribute_list *list)
+{
+	static const uint8_t types[] = {ATTRIBUTE_TEXT, ATTRIBUTE_NUMBER, ATTRIBUTE_TAGS,
+	                                ATTRIBUTE_VERSION, ATTRIBUTE_NUMBER};
+
+	list->number_count = 0;
+	list->numbers_id = FIXTURE_LIST + 1;
+	for (size_t i = 0; i < list->count; i++) {
+		list->types[i] = types[i % sizeof(types)];
+		list->number_count += list->types[i] == ATTRIBUTE_NUMBER;
+	}
+}
+
+/* Some jobs need a text or a tag that is 1 or 2, and some need the lack of one. */
+static void narrow_jobs(struct fixture *fixture, uint8_t flags)
+{
+	struct hash_set *set = malloc(sizeof(*set) + 2 * sizeof(double));
+	struct set_tests *tests[JOBS];
+
+	set->count = 2;
+	set->hashes[0] = 1;
+	set->hashes[1] = 2;
+	for (unsigned i = 0; i < JOBS; i++) {
+		tests[i] = malloc(sizeof(*tests[i]) + sizeof(struct set_test));
+		tests[i]->count = 1;
+		tests[i]->each[0] = (struct set_test){set, i % 2 * 2, i % 2 == 1, i % 4 >= 2};
+		fixture->boxes[i].tests = flags & TYPED ? tests[i] : NULL;
+		if (flags & DRAWN)
+			fixture->boxes[i].draws =
+				(struct draw_range){2 * i + 1, UINT64_MAX / 8, UINT64_MAX / 3};
+	}
+	publish(fixture);
+	for (unsigned i = 0; i < JOBS; i++) {
+		fixture->boxes[i].tests = NULL;
+		free(tests[i]);
+	}
+	free(set);
+}
+
 static struct fixture *start(struct setup setup)
 {
 	static const uint8_t constraint[20];
@@ -54,6 +96,8 @@ static struct fixture *start(struct setup setup)
 
 	rules->attributes.count = setup.attributes % (DEVICE_ATTRIBUTES_MAX + 1);
 	rules->attributes.number_count = rules->attributes.count;
+	if (setup.flags & TYPED)
+		add_types(&rules->attributes);
 	rules->offer_budget = setup.flags & BUDGETED;
 	rules->runtime_count = setup.flags & RUNTIMES ? 1 : 0;
 	rules->runtimes[0] = RUNTIME_CODE;
@@ -72,6 +116,8 @@ static struct fixture *start(struct setup setup)
 		                                    .runtimes = i % 4 == 1,
 		                                    .constraint = {constraint, size}});
 	}
+	if (setup.flags & (TYPED | DRAWN))
+		narrow_jobs(fixture, setup.flags);
 	for (unsigned i = 0; i < JOBS; i++) {
 		struct lease_setup tombstone = tombstone_in(i + 1, i + 1, GONE_FAILED);
 
@@ -100,10 +146,7 @@ static struct sample_datagram make_request(struct setup setup, uint8_t flags,
 
 static bool same_profile(const struct device_profile *a, const struct device_profile *b)
 {
-	for (size_t i = 0; i < DEVICE_VALUES; i++)
-		if (a->values[i] != b->values[i] || signbit(a->values[i]) != signbit(b->values[i]))
-			return false;
-	return a->runtimes == b->runtimes;
+	return a->tag_count == b->tag_count && memcmp(a, b, profile_size(a)) == 0;
 }
 
 static void compare_sightings(struct fixture *const servers[2])
@@ -202,7 +245,7 @@ static void compare_neighbours(struct fixture *const servers[2], struct setup se
 	struct sample_datagram sent[sizeof(edges)];
 	uint8_t changed[WIRE_PAYLOAD_MAX];
 
-	for (size_t at = 0; first.size <= sizeof(changed) && at < first.size && at < 96; at++) {
+	for (size_t at = 0; first.size <= sizeof(changed) && at < first.size && at < 128; at++) {
 		memcpy(changed, first.data, first.size);
 		for (size_t i = 0; i < sizeof(edges); i++) {
 			changed[at] = edges[i];
@@ -248,14 +291,25 @@ static void seed(struct setup setup)
 	uint8_t *end = put(input, &setup, sizeof(setup));
 
 	for (uint32_t device = 1; device <= 12; device++) {
-		const double values[DEVICE_ATTRIBUTES_MAX] = {NAN, 1.5 * device, -0.0, 1};
+		static const uint8_t tag_counts[] = {
+			0, 1, 2, 4, 5, DEVICE_TAGS_MAX, DEVICE_TAGS_MAX + 1};
+		bool is_typed = setup.flags & TYPED;
+		size_t tags = is_typed ? tag_counts[device % sizeof(tag_counts)] : 0;
+		double values[DEVICE_ATTRIBUTES_MAX + DEVICE_TAGS_MAX + 1] = {
+			is_typed && device % 3 > 0 ? device % 5 : NAN, 1.5 * device, -0.0, 1};
+
+		/* Only the last tag can match. */
+		for (size_t i = 0; i < tags; i++)
+			values[setup.attributes + i] = i == 1 ? NAN : (double)(tags - i + 1);
+
 		const struct wire_request request = {
 			.header = {.type = WIRE_CHECKIN,
+		                   .flags = device != 8 ? WIRE_FLAG_TYPES : 0,
 		                   .clock = 1000,
 		                   .serial = device,
 		                   .device = id_of(device)},
-			.profile = {FIXTURE_LIST, (float)(device % 3), setup.attributes, device % 2,
-		                    values, &(uint32_t){RUNTIME_CODE}},
+			.profile = {FIXTURE_LIST, (float)(device % 3), setup.attributes + tags,
+		                    device % 2, values, &(uint32_t){RUNTIME_CODE}},
 			.checkin = {.cursor = device == 11,
 		                    .stay_ms = device == 10 ? 0 : STAY_UNLIMITED},
 		};
@@ -274,6 +328,13 @@ void fuzz_write_seeds(void)
 		seed((struct setup){flags, flags % (DEVICE_ATTRIBUTES_MAX + 1), 0, 0, 0, 0, 0});
 		seed((struct setup){flags, 4, 0x01, 0x84, 0x08, 0x10, 0x42});
 	}
+	for (unsigned attributes = 1; attributes <= DEVICE_ATTRIBUTES_MAX; attributes++) {
+		uint8_t flags = TYPED | SAMPLED | (attributes * 5 & (2 * DRAWN - 1));
+
+		seed((struct setup){flags, attributes, 0, 0, 0, 0, 0});
+	}
+	seed((struct setup){TYPED | DRAWN, 4, 0x01, 0x84, 0x08, 0x10, 0x42});
+	seed((struct setup){DRAWN, 4, 0, 0x05, 0, 0x10, 0x42});
 	seed((struct setup){0, 4, 0xff, 0, 0, 0, 0});
 	seed((struct setup){0, 4, 0, 0xff, 0, 0, 0});
 }

@@ -5,6 +5,7 @@
 
 #include "sched/spec/attributes.h"
 #include "sched/spec/set_tests.h"
+#include "shm/base/device_hash.h"
 
 struct codec start_message(GByteArray *frame, enum message_kind kind)
 {
@@ -196,10 +197,10 @@ void code_box(struct codec *codec, struct box *box, struct plan_sets *sets)
 {
 	bool has_tests = code_values(codec, box->low, -INFINITY, box->tests != NULL);
 
-	if (code_values(codec, box->high, INFINITY, box->draws.left_out != 0)) {
+	if (code_values(codec, box->high, INFINITY, !draw_range_is_whole(&box->draws))) {
 		CODE(codec, box->draws.multiplier);
-		CODE(codec, box->draws.offset);
-		CODE(codec, box->draws.left_out);
+		CODE(codec, box->draws.below);
+		CODE(codec, box->draws.above);
 	}
 	CODE(codec, box->runtimes);
 	if (has_tests)

@@ -372,7 +372,7 @@ struct supply_estimate supply_estimate_within(const struct supply *supply,
 	size_t live = set == NULL ? supply->listed_live : 0;
 	double arrivals = set == NULL ? supply->arrivals : 0;
 
-	assert(set != NULL || draws->left_out == 0);
+	assert(set != NULL || draw_range_is_whole(draws));
 	for (guint i = 0; set != NULL && i < total; i++) {
 		const struct member *member = listed_member(supply, i);
 

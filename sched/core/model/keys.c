@@ -62,19 +62,17 @@ struct draw_range keys_draw_range(const struct model *model, const struct job_sp
 {
 	uint64_t low = draw_at(spec->percent.low);
 	uint64_t high = draw_at(spec->percent.high);
-	uint64_t secret[2];
+	uint64_t secret[crypto_generichash_BYTES_MIN / sizeof(uint64_t)];
 
 	/* It is for every device or for none. */
 	if (low == high)
-		return (struct draw_range){.left_out = spec->percent.high - spec->percent.low < 50};
+		return (struct draw_range){.above = spec->percent.high - spec->percent.low < 50};
 
 	g_autofree char *name = g_strdup_printf("draw %s %s", spec->tenant, job_spec_series(spec));
 
 	crypto_generichash((uint8_t *)secret, sizeof(secret), (const uint8_t *)name, strlen(name),
 	                   model->server.lease_key, sizeof(model->server.lease_key));
-	return (struct draw_range){.multiplier = GUINT64_FROM_LE(secret[0]) | 1,
-	                           .offset = GUINT64_FROM_LE(secret[1]) - high,
-	                           .left_out = low - high};
+	return (struct draw_range){GUINT64_FROM_LE(secret[0]) | 1, low, -high};
 }
 
 /* The same bits for the same `purpose`, which has eight letters. */

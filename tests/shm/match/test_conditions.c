@@ -4,6 +4,7 @@
 #include "sched/spec/attributes.h"
 #include "sched/spec/condition.h"
 #include "shm/plan/plan.h"
+#include "shm/typed/typed_value.h"
 
 #define ATTRIBUTES 6
 #define RUNTIMES 0x10f
@@ -12,8 +13,20 @@
 
 static const char *const names[] = {"cpu", "ram", "os", "build", "disk", "net", CONDITION_SPEED};
 
+/* In a typed world, these follow the numbers. */
+static const struct {
+	const char *name;
+	enum attribute_type type;
+} typed[] = {
+	{"app", ATTRIBUTE_VERSION}, {"country", ATTRIBUTE_TEXT},  {"model", ATTRIBUTE_TEXT},
+	{"abis", ATTRIBUTE_TAGS},   {"features", ATTRIBUTE_TAGS},
+};
+
+#define WORDS 8
+
 struct job {
 	struct condition *condition;
+	struct device_set *devices; /* its boxes' tests belong to this */
 	uint64_t runtimes;
 	uint32_t first_term;
 	uint32_t end_term;
@@ -23,6 +36,7 @@ struct job {
 struct world {
 	uint64_t random;
 	uint64_t numbers; /* how many there are of each kind */
+	bool is_typed;
 	struct attribute_list attributes;
 	GArray *jobs;
 	GArray *boxes;
@@ -68,12 +82,43 @@ static void append_range(struct world *world, GString *text)
 	g_string_append_c(text, ']');
 }
 
+static void append_version(struct world *world, GString *text, uint64_t step)
+{
+	g_string_append_printf(text, "%u.%u", (unsigned)(step % world->numbers / 12),
+	                       (unsigned)(step % world->numbers % 12));
+}
+
+static void append_typed(struct world *world, GString *text)
+{
+	uint64_t which = draw_below(&world->random, G_N_ELEMENTS(typed));
+
+	g_string_append_printf(text, "@%s:", typed[which].name);
+	if (typed[which].type == ATTRIBUTE_VERSION) {
+		uint64_t low = draw_below(&world->random, world->numbers - 1);
+
+		g_string_append(text, draw(&world->random) % 2 ? "[" : "[(");
+		append_version(world, text, low);
+		g_string_append(text, draw(&world->random) % 2 ? " " : " (");
+		append_version(world, text,
+		               low + 1 + draw_below(&world->random, world->numbers - 1 - low));
+		g_string_append_c(text, ']');
+		return;
+	}
+	for (uint64_t i = 0, more = draw_below(&world->random, 4); i <= more; i++)
+		g_string_append_printf(text, "%sW%u", i == 0 ? "{" : " | ",
+		                       (unsigned)draw_below(&world->random, WORDS));
+	g_string_append_c(text, '}');
+}
+
 static void append_condition(struct world *world, GString *text, int depth)
 {
 	if (draw_below(&world->random, 5) == 0)
 		g_string_append_c(text, '-');
 	if (depth == 0 || draw_below(&world->random, 4) == 0) {
-		append_range(world, text);
+		if (world->is_typed && draw_below(&world->random, 4) != 0)
+			append_typed(world, text);
+		else
+			append_range(world, text);
 		return;
 	}
 	g_string_append_c(text, '(');
@@ -92,7 +137,7 @@ static void add_job(struct world *world)
 	append_condition(world, text, 2);
 	job.condition = condition_parse(text->str, &error);
 
-	device_set_auto_t *set =
+	struct device_set *set = job.devices =
 		job.condition ? condition_expand(job.condition, &world->attributes, &error) : NULL;
 
 	if (set == NULL) {
@@ -106,6 +151,38 @@ static void add_job(struct world *world)
 	g_array_append_vals(world->boxes, set->boxes, set->count);
 	job.end_term = world->boxes->len;
 	g_array_append_val(world->jobs, job);
+}
+
+/* Two of the words are in no condition. */
+static double draw_word(struct world *world, const char *attribute)
+{
+	char word[] = {'w', (char)('0' + draw_below(&world->random, WORDS + 2))};
+	double hash;
+
+	assert_int_equal(text_hash(attribute, word, sizeof(word), &hash), 0);
+	return hash;
+}
+
+static void draw_typed_values(struct world *world, struct device_profile *profile)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(typed); i++) {
+		double *value = &profile->values[ATTRIBUTES + i];
+		g_autoptr(GString) text = g_string_new(NULL);
+
+		if (draw_below(&world->random, 6) == 0)
+			continue;
+		if (typed[i].type == ATTRIBUTE_VERSION) {
+			append_version(world, text, draw(&world->random));
+			g_string_append(text, draw(&world->random) % 3 ? "" : ".1-beta");
+			assert_int_equal(version_parse(text->str, value), 0);
+		} else if (typed[i].type == ATTRIBUTE_TEXT) {
+			*value = draw_word(world, typed[i].name);
+		} else {
+			for (uint64_t left = 1 + draw_below(&world->random, 3); left > 0; left--)
+				profile->tags[profile->tag_count++] =
+					draw_word(world, typed[i].name);
+		}
+	}
 }
 
 static struct device_profile draw_device(struct world *world)
@@ -123,6 +200,8 @@ static struct device_profile draw_device(struct world *world)
 		profile.values[name < ATTRIBUTES ? name : DEVICE_SPEED] =
 			g_ascii_strtod(text->str, NULL);
 	}
+	if (world->is_typed)
+		draw_typed_values(world, &profile);
 	return profile;
 }
 
@@ -192,11 +271,12 @@ static size_t check_plan(struct world *world, struct region *region)
 	return fits;
 }
 
-static void check_world(struct region *region, unsigned jobs, uint64_t numbers)
+static void check_world(struct region *region, unsigned jobs, uint64_t numbers, bool is_typed)
 {
 	struct world world = {
 		.random = SEED * numbers * jobs,
 		.numbers = numbers,
+		.is_typed = is_typed,
 		.jobs = g_array_new(FALSE, FALSE, sizeof(struct job)),
 		.boxes = g_array_new(FALSE, FALSE, sizeof(struct box)),
 	};
@@ -204,12 +284,17 @@ static void check_world(struct region *region, unsigned jobs, uint64_t numbers)
 	attribute_list_init(&world.attributes);
 	for (int i = 0; i < ATTRIBUTES; i++)
 		assert_true(attribute_list_add(&world.attributes, names[i], NULL));
+	for (size_t i = 0; is_typed && i < G_N_ELEMENTS(typed); i++)
+		assert_true(attribute_list_add_typed(&world.attributes, typed[i].name,
+		                                     typed[i].type, NULL));
 	for (unsigned i = 0; i < jobs; i++)
 		add_job(&world);
 	/* Neither answer is so rare that the test would say little. */
 	assert_in_range(check_plan(&world, region), jobs * DEVICES / 20, jobs * DEVICES * 3 / 4);
-	for (guint i = 0; i < world.jobs->len; i++)
+	for (guint i = 0; i < world.jobs->len; i++) {
 		condition_free(g_array_index(world.jobs, struct job, i).condition);
+		device_set_free(g_array_index(world.jobs, struct job, i).devices);
+	}
 	g_array_unref(world.jobs);
 	g_array_unref(world.boxes);
 }
@@ -223,7 +308,9 @@ static void both_engines_agree_with_the_plain_evaluator(void **state)
 	(void)state;
 	for (unsigned jobs = 20; jobs <= 2000; jobs *= 10)
 		for (uint64_t numbers = 5; numbers <= 5000; numbers *= 10)
-			check_world(region, jobs, numbers);
+			check_world(region, jobs, numbers, false);
+	for (unsigned jobs = 20; jobs <= 2000; jobs *= 10)
+		check_world(region, jobs, jobs < 2000 ? 50 : 5000, true);
 	region_destroy(region);
 }
 

@@ -36,9 +36,11 @@ struct world {
 	bool closed; /* every range has two ordinary numbers as its ends */
 
 	uint64_t words;     /* how many texts or tags an attribute has; 0 in a world without sets */
+	uint64_t texts;     /* how many attributes boxes may test */
 	uint64_t set_size;  /* at most */
 	uint64_t tag_tests; /* in a box, at most */
 	struct hash_set *sets[TEXTS + 1][SETS];
+	bool has_many_tags; /* some devices do, which sends their burst another way */
 	bool has_draws;
 	size_t checked_indexes; /* so far */
 	size_t sharing_indexes;
@@ -90,7 +92,7 @@ static struct set_tests *draw_tests(struct world *world)
 	struct set_tests *tests =
 		calloc(1, sizeof(*tests) + (TEXTS + tag_tests) * sizeof(struct set_test));
 
-	for (unsigned attribute = FIRST_TEXT; attribute < TAGS_AT; attribute++)
+	for (unsigned attribute = FIRST_TEXT; attribute < FIRST_TEXT + world->texts; attribute++)
 		if (draw_below(&world->random, 3) == 0)
 			tests->each[tests->count++] = draw_test(world, attribute, true);
 	for (size_t i = 0; i < tag_tests; i++)
@@ -123,8 +125,9 @@ static void draw_words(struct world *world, struct device_profile *profile)
 {
 	for (unsigned attribute = FIRST_TEXT; attribute < TAGS_AT; attribute++)
 		profile->values[attribute] = draw_word(world, attribute);
-	profile->tag_count = draw_below(&world->random, 8) == 0 ? DEVICE_TAGS_MAX
-	                                                        : draw_below(&world->random, 4);
+	profile->tag_count = draw_below(&world->random, TAG_ROWS_MIN + 1);
+	if (world->has_many_tags && draw_below(&world->random, 4) == 0)
+		profile->tag_count += DEVICE_TAGS_MAX - TAG_ROWS_MIN;
 	for (size_t i = 0; i < DEVICE_TAGS_MAX; i++)
 		profile->tags[i] = draw_word(world, TAGS_AT);
 }
@@ -219,8 +222,10 @@ static struct box draw_box(struct world *world)
 	if (world->words > 0)
 		box.tests = draw_tests(world);
 	if (world->has_draws && draw_below(&world->random, 8) != 0)
-		box.draws = (struct draw_range){draw(&world->random), draw(&world->random),
-		                                draw(&world->random) | draw(&world->random)};
+		box.draws =
+			(struct draw_range){draw(&world->random) | 1,
+		                            draw(&world->random) % 2 * (draw(&world->random) / 2),
+		                            draw(&world->random)};
 	return box;
 }
 
@@ -314,6 +319,11 @@ static void move_to_corner(struct world *world, struct device_profile *profile,
 		move_into_sets(world, profile, box->tests);
 }
 
+static bool shares_rows(const struct set_table *table)
+{
+	return table->step != 0 && set_table_row(table, &(double){0}) != table->empty_row;
+}
+
 static size_t check_world(struct region *region, struct world *world, uint32_t box_count)
 {
 	uint64_t *set = draw_set(world, box_count);
@@ -330,7 +340,7 @@ static size_t check_world(struct region *region, struct world *world, uint32_t b
 
 		assert_non_null(index);
 		world->checked_indexes += index->checks != NULL;
-		world->sharing_indexes += index->texts[0].shared_mask > 0;
+		world->sharing_indexes += shares_rows(&index->texts[0]);
 		memset(queries, 0xff, sizeof(queries));
 		for (int i = 0; i < DEVICES; i++) {
 			profiles[i] = draw_profile(world);
@@ -422,12 +432,15 @@ static void they_do_with_text_tags_and_draws(void **state)
 		world.words = kinds[kind].words;
 		world.set_size = kinds[kind].set_size;
 		world.tag_tests = kinds[kind].tag_tests;
-		for (size_t i = 0; i < 4 * sizeof(sizes) / sizeof(sizes[0]); i++) {
+		for (size_t i = 0; i < 6 * sizeof(sizes) / sizeof(sizes[0]); i++) {
 			world.has_draws = i % 2;
-			world.bounded = i / 2 % 2 ? 0x1000b : 0x1;
-			world.runtimes = i / 2 % 2 ? 0x101 : 0;
-			world.numbers = draw(&world.random) % 2 ? 20 : 3000;
-			matches += check_world(*state, &world, sizes[i / 4]);
+			/* Two rows for a query, then four, and then many, with inexact axes. */
+			world.texts = i / 2 % 3 == 0 ? 1 : TEXTS;
+			world.has_many_tags = i / 2 % 3 == 2;
+			world.bounded = world.has_many_tags ? 0x1000b : 0x1;
+			world.runtimes = world.has_many_tags ? 0x101 : 0;
+			world.numbers = world.has_many_tags ? 3000 : 20;
+			matches += check_world(*state, &world, sizes[i / 6]);
 		}
 		assert_true(matches > 1000);
 		/* The rows settle all but too many tests on tags, and too many words. */
@@ -511,9 +524,10 @@ static void long_lists_cost_in_proportion(void **state)
 	struct cost many = cost_of_lists(*state, 2048, 1);
 	struct cost shared = cost_of_lists(*state, 32, 64);
 
-	/* A row for each text would be 64 and 256 bytes. */
-	assert_in_range(few.bytes, 1, 40 * 512 * 1000);
-	assert_in_range(many.bytes, 1, 40 * 2048 * 1000);
+	/* A text costs 8 bytes each in own rows, shared rows and its copy, and up to 24 in cells.
+	 * A row for each would be 64 and 256 bytes alone. */
+	assert_in_range(few.bytes, 1, 48 * 512 * 1000);
+	assert_in_range(many.bytes, 1, 48 * 2048 * 1000);
 	assert_in_range(many.in_vain, 0, 2048 / 32);
 	/* The build pauses at least once for every 10,000 texts, and its work grows as they do. */
 	assert_in_range(few.pauses, 512 / 10, 2 * 512);

@@ -122,11 +122,11 @@ static void the_draw_follows_from_the_stored_key_alone(void **state)
 
 	struct draw_range known = keys_draw_range(model, job->record.spec);
 
-	/* BLAKE2b-128 of "draw default job1" under that key, and XXH3 of the id. */
+	/* BLAKE2b-128 of "draw default job1" under that key. */
 	assert_int_equal(known.multiplier, 0x4aaa3ba7fc176ff7);
-	assert_int_equal(known.offset, 0xba30d39d542ed937);
-	assert_int_equal(known.left_out, 0xc000000000000000);
-	assert_int_equal(draw_hash(&(struct device_id){{[15] = 1}}), 0x4152418f75dd93bb);
+	assert_int_equal(known.below, 0);
+	assert_int_equal(known.above, 0xc000000000000000);
+	assert_int_equal(draw_hash(&(struct device_id){{[15] = 1}}), 0xb4d7aa4a3affac80);
 }
 
 /* The job behind takes what the first leaves, so every phone is seated. */
@@ -212,7 +212,7 @@ static void check_last_word(struct rig *rig)
 	check_in(rig, phone);
 	tick(rig);
 	assert_int_equal(check_in(rig, phone), job->record.id);
-	job->rank->draws = (struct draw_range){.left_out = 1};
+	job->rank->draws = (struct draw_range){.above = 1};
 	assert_int_equal(accept_offer(rig, phone), WIRE_GONE);
 	assert_int_equal(phone->reason, GONE_INELIGIBLE);
 }
@@ -236,7 +236,7 @@ static void a_binding_outside_it_is_not_offered(void **state)
 	check_in(rig, phone);
 	tick(rig);
 	assert_int_equal(rig->core->model.bindings, 1);
-	job->rank->draws = (struct draw_range){.left_out = 1};
+	job->rank->draws = (struct draw_range){.above = 1};
 	rig->core->model.dirty.plan = true;
 	tick(rig);
 	assert_int_equal(check_in(rig, phone), 0);
