@@ -1,7 +1,7 @@
 """What scenarios are made of: interleaved runs, and figures that are their medians."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 from typing import Callable, Optional, Sequence, TypeVar
@@ -23,6 +23,11 @@ class Bench:
     def wants(self, *words: str) -> bool:
         """Whether to run the part that these words describe."""
         return not self.parts or any(set(part.split("+")) <= set(words) for part in self.parts)
+
+    def apart(self, name: str) -> "Bench":
+        """The same with a new folder, for traffic that must not share its server's state."""
+        (self.folder / name).mkdir()
+        return replace(self, folder=self.folder / name)
 
     def interleave(self, *runs: Callable[[], T]) -> list[list[T]]:
         """Takes turns between the runs, so that a drifting machine affects all alike, and reverses

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any, Callable, Iterator, Sequence
 
 from bench.measure import Bench, Figure, ratios
-from bench.workload import DEVICES, JOBS, make_workload
+from bench.typed_workload import ATTRIBUTES, PERCENT, TypedWorkload, make_typed_workload
+from bench.workload import DEVICES, JOBS, Workload, make_workload
 from launch.build import BUILD, MUSTER_GEN, MUSTERCTL, MUSTERD
 from launch.child import PATIENCE, Child, run_json
 from launch.command import Failure
@@ -70,11 +71,17 @@ def start_testpmd(cpu: int, vdev: str) -> Child:
 class Traffic:
     """Every run starts its own processes, so that none idles beside another's measurement."""
 
+    config: dict[str, object] = {}  # of every server
+    job_keys: dict[str, object] = {}  # of every job
+
     def __init__(self, bench: Bench, count: int = DEVICES, jobs: int = JOBS) -> None:
         self.generator_cpu, self.worker_cpu = two_cpus()
         self._bench = bench
         self._count = count
-        self.workload = make_workload(bench.folder, jobs=jobs)
+        self.workload = self._make_workload(jobs)
+
+    def _make_workload(self, jobs: int) -> Workload | TypedWorkload:
+        return make_workload(self._bench.folder, jobs=jobs)
 
     def flood(self, flags: list[str], seconds: float) -> Any:
         return run_json(
@@ -104,6 +111,7 @@ class Traffic:
                 **config: object) -> Iterator[Target]:
         """All share one state folder, and so the jobs that open_jobs() gave to any, unless
         `state` names another."""
+        config |= self.config
         if driver == "dpdk":
             link = Memif()
             config |= link.server_config(cpus=[self.worker_cpu])
@@ -120,7 +128,7 @@ class Traffic:
 
     def open_jobs(self) -> None:
         with self.musterd("socket") as target:
-            submit(target, ranked_jobs(self.workload.conditions))
+            submit(target, ranked_jobs(self.workload.conditions, **self.job_keys))
 
     def fleet(self, target: Target, count: int, *flags: object) -> Child:
         """Devices that take seats, until the `with` block ends."""
@@ -153,9 +161,17 @@ class Traffic:
         return self.run_musterd("dpdk", *flags, offer_budget=False, **config)
 
 
-def ranked_jobs(conditions: Sequence[str]) -> list[object]:
+class TypedTraffic(Traffic):
+    config = {"attributes": ATTRIBUTES}
+    job_keys = {"percent": PERCENT}
+
+    def _make_workload(self, jobs: int) -> TypedWorkload:
+        return make_typed_workload(self._bench.folder, jobs)
+
+
+def ranked_jobs(conditions: Sequence[str], **keys: object) -> list[object]:
     return [{"name": f"rank-{rank}", "priority": -rank, "demand": SEATS_PER_JOB,
-             "total_round": ROUNDS_PER_JOB, "public_constraint": condition, "auto": True}
+             "total_round": ROUNDS_PER_JOB, "public_constraint": condition, "auto": True} | keys
             for rank, condition in enumerate(conditions)]
 
 

@@ -1,12 +1,11 @@
 """Instructions that a worker runs for each check-in outside DPDK, counted by callgrind"""
 
 import re
-from dataclasses import replace
 from typing import Any
 
 from bench.measure import Bench, Figure
 from bench.scenarios.replay import CALL_TO_PORT
-from bench.traffic import TRAFFIC_PROGRAMS, Traffic
+from bench.traffic import TRAFFIC_PROGRAMS, Sample, Traffic, TypedTraffic, offer_shares
 from launch.child import Child
 from launch.command import Failure
 
@@ -14,8 +13,13 @@ PROGRAMS = TRAFFIC_PROGRAMS
 
 # Outside DPDK, with gcc 12 on AVX2. Set them anew when a change is meant to move them.
 RECORDED = {"idle": 361, "online": 607, "auth": 1197, "offline": 693, "online-10k": 772,
-            "encrypted": 12138}
+            "encrypted": 12138, "typed": 775}
 TOLERANCE = 1.1
+
+TYPED_OVER_ONLINE_MAX = 1.3
+
+# Offers cost more than WAIT, so `typed` must draw about as many as `online`.
+TYPED_OFFERS_MIN = 85
 
 # From the memif ring and back to it.
 COUNTED = ("dpdk_receive", "answer_requests", "dpdk_send")
@@ -27,8 +31,8 @@ LEFT_OUT = "pass_on_sighting*"
 DEVICES = 20_000
 
 
-def count(bench: Bench, traffic: Traffic, name: str, least: int = DEVICES,
-          **config: Any) -> Figure:
+def count_flood(bench: Bench, traffic: Traffic, name: str, least: int = DEVICES,
+                **config: Any) -> tuple[Figure, Sample]:
     profile = bench.folder / name
     callgrind = ["valgrind", "--tool=callgrind", "--fair-sched=yes", "--instr-atstart=no",
                  "--compress-strings=no", "--compress-pos=no", "--dump-before=show_stats",
@@ -50,22 +54,37 @@ def count(bench: Bench, traffic: Traffic, name: str, least: int = DEVICES,
     if not totals or in_port == 0:
         raise Failure(f"callgrind saw no call to the port from {', '.join(COUNTED)}")
     return Figure(name, [(int(totals[0]) - in_port) / (marks[1] - marks[0])], "instructions",
-                  at_most=round(TOLERANCE * RECORDED[name]))
+                  at_most=round(TOLERANCE * RECORDED[name])), Sample(flood)
+
+
+def count(bench: Bench, traffic: Traffic, name: str, **config: Any) -> Figure:
+    return count_flood(bench, traffic, name, **config)[0]
+
+
+def count_typed(bench: Bench, traffic: TypedTraffic, online: Figure) -> list[Figure]:
+    typed, sample = count_flood(bench, traffic, "typed")
+    return [typed,
+            Figure("typed / online", [typed.value / online.value], at_most=TYPED_OVER_ONLINE_MAX),
+            Figure("typed check-ins that drew an offer", offer_shares([sample]), "%",
+                   at_least=TYPED_OFFERS_MIN)]
 
 
 def run(bench: Bench) -> list[Figure]:
     traffic = Traffic(bench, DEVICES)
     figures = [count(bench, traffic, "idle")]
     traffic.open_jobs()
-    figures += [count(bench, traffic, "online"),
+    online = count(bench, traffic, "online")
+    figures += [online,
                 count(bench, traffic, "auth", authenticated=True),
                 # Each takes so long that fewer must do.
-                count(bench, traffic, "encrypted", DEVICES // 10, authenticated=True,
+                count(bench, traffic, "encrypted", least=DEVICES // 10, authenticated=True,
                       encrypted=True),
                 count(bench, traffic, "offline", mode="offline")]
 
-    apart = replace(bench, folder=bench.folder / "10k")
-    apart.folder.mkdir()
-    traffic = Traffic(apart, DEVICES, jobs=10_000)
+    traffic = Traffic(bench.apart("10k"), DEVICES, jobs=10_000)
     traffic.open_jobs()
-    return [*figures, count(bench, traffic, "online-10k")]
+    figures.append(count(bench, traffic, "online-10k"))
+
+    typed = TypedTraffic(bench.apart("types"), DEVICES)
+    typed.open_jobs()
+    return [*figures, *count_typed(bench, typed, online)]
