@@ -244,6 +244,32 @@ static void a_binding_outside_it_is_not_offered(void **state)
 	assert_int_equal(rig->core->model.bindings, 0);
 }
 
+static void check_widening(struct rig *rig)
+{
+	struct job *job = open_job(rig, "'demand': 1000, 'percent': 10");
+
+	add_phones(rig, PHONES, 1, 1);
+	gather(rig);
+	assert_in_range(working_for(rig, job), 10, 35);
+	change_job(rig, job, "'percent': 50");
+	gather(rig);
+	gather(rig);
+	assert_in_range(working_for(rig, job), 80, 120);
+	for (guint i = 0; i < PHONES; i++)
+		assert_int_equal(phone_at(rig, i)->state == WORKING,
+		                 draws_phone(job, phone_at(rig, i)));
+}
+
+static void an_update_widens_it_online(void **state)
+{
+	check_widening(start(state, MODE_ONLINE, "[]"));
+}
+
+static void an_update_widens_it_offline(void **state)
+{
+	check_widening(start(state, MODE_OFFLINE, "[]"));
+}
+
 static void explain_counts_it(void **state)
 {
 	struct rig *rig = start(state, MODE_ONLINE, "[]");
@@ -282,6 +308,8 @@ int main(void)
 		rig_test(the_core_refuses_an_offer_outside_it),
 		rig_test(the_core_refuses_a_binding_outside_it),
 		rig_test(a_binding_outside_it_is_not_offered),
+		rig_test(an_update_widens_it_online),
+		rig_test(an_update_widens_it_offline),
 		rig_test(explain_counts_it),
 	};
 
