@@ -43,10 +43,12 @@ struct usual_checkin {
 	bool is_typed;
 };
 
-/* What a loop over check-ins takes as constant. */
+/* What a loop over check-ins has as constants, or in registers. */
 struct form {
 	size_t vectors;
 	bool is_typed;
+	uint32_t list;
+	uint8_t value_count;
 };
 
 static AVX2_INLINE __m256d infinite_lanes(__m256d values)
@@ -133,9 +135,9 @@ static AVX2_INLINE bool read_checkin(const struct usual_checkin *usual, struct f
 	/* A float's bits are below those of infinity only if it is finite and has no sign. */
 	if ((header & ~unchecked) != usual->header + (more << 32) || runtimes > WIRE_RUNTIMES_MAX ||
 	    size < usual->size + more || size > WIRE_PAYLOAD_MAX ||
-	    front->head.attribute_list != usual->list ||
+	    front->head.attribute_list != form.list ||
 	    (form.is_typed ? tags > usual->tags_max
-	                   : front->head.value_count != usual->value_count) ||
+	                   : front->head.value_count != form.value_count) ||
 	    speed_bits >= 0x7f800000 ||
 	    !(form.is_typed ? read_typed(usual, form.vectors, values, tags, profile)
 	                    : read_values(usual, form.vectors, values, profile->values)))
@@ -166,9 +168,12 @@ static AVX2_INLINE size_t read_run(const struct usual_checkin *restrict usual, s
 static AVX2_INLINE size_t read_either(const struct usual_checkin *restrict usual, bool is_typed,
                                       struct datagram *burst, size_t count, struct parsed next)
 {
-	return usual->vectors == 1 ? read_run(usual, (struct form){1, is_typed}, burst, count, next)
-	                           : read_run(usual, (struct form){usual->vectors, is_typed}, burst,
-	                                      count, next);
+	struct form form = {usual->vectors, is_typed, usual->list, usual->value_count};
+
+	if (form.vectors > 1)
+		return read_run(usual, form, burst, count, next);
+	form.vectors = 1;
+	return read_run(usual, form, burst, count, next);
 }
 
 static AVX2 __attribute__((noinline)) size_t read_usual(const struct usual_checkin *restrict usual,
