@@ -49,9 +49,6 @@ static struct answer accept_offer(struct core *core, struct round *round,
 	budget_note_accept(job, event->accept.offer_age_ms);
 	if (!job_fits(job, &event->device, profile))
 		return gone(GONE_INELIGIBLE);
-	if (core->model.now - event->accept.offer_age_ms < job->oldest_offer &&
-	    job->oldest_offer != 0)
-		return gone(GONE_FULL);
 	if (job_seats_wanted(&core->ranker, job) == 0 ||
 	    !job_is_admitted(&core->ranker, job, profile, &event->address, 1) ||
 	    !quota_take(&core->placer, job, device, event))
@@ -88,6 +85,10 @@ static struct answer handle_accept(struct core *core, const struct device_entry 
 	/* The attribute list changed while the event was on its way. The device will ask again. */
 	if (event->accept.attribute_list != core->model.settings.attributes.id)
 		return (struct answer){.outcome = OUTCOME_BUSY};
+	/* Even a device that is bound again has not seen the present private constraint. */
+	if (job->oldest_offer != 0 &&
+	    core->model.now - event->accept.offer_age_ms < job->oldest_offer)
+		return gone(GONE_FULL);
 	return holding != NULL ? accept_binding(core, holding, event)
 	                       : accept_offer(core, round, device, event);
 }
@@ -127,12 +128,12 @@ static struct answer handle_report(struct core *core, const struct device_entry 
 	/* A device that waits for its gang has no work yet to report on. */
 	if (lease->state == LEASE_HELD)
 		return seated(lease);
-	if (event->report.failed)
+	if (event->report.failed) {
 		lease_end(&core->life, lease, GONE_FAILED);
-	else
+		job_note_failure(&core->life, lease);
+	} else {
 		lease_report(&core->life, lease, event->report.took_ms);
-	if (event->report.failed)
-		job_note_failure(&core->life, lease_round(lease)->job);
+	}
 	presence_note_idle(&core->fleet, lease, core->model.now + event->report.stay_ms);
 
 	struct answer answer = ok(event->report.failed ? 0 : lease->shared.speed);

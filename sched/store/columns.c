@@ -256,7 +256,8 @@ bool column_set_text(const struct column *column, struct row *row, const char *t
 
 	assert(is_text(column));
 	if (column->type == COLUMN_NAME)
-		return job_name_check(text, error) && strncpy(field, text, column->size) != NULL;
+		return (text[0] == '\0' || job_name_check(text, error)) &&
+		       strncpy(field, text, column->size) != NULL;
 	return column->type == COLUMN_NAMES ? read_names(text, field, error)
 	                                    : read_spec(text, field, error);
 }

@@ -30,7 +30,7 @@ enum column_type {
 	COLUMN_BYTES,
 	COLUMN_BLOB,   /* once loaded, it points into what the store has read */
 	COLUMN_NAMES,  /* an attribute list, as "ram,app:version" */
-	COLUMN_NAME,   /* of a job, a tenant or a series */
+	COLUMN_NAME,   /* of a job, a tenant or a series, or empty */
 	COLUMN_SPEC,   /* JSON */
 	COLUMN_VALUES, /* a lease's attributes, as little-endian binary64 */
 	COLUMN_PARTICIPANTS,

@@ -294,11 +294,10 @@ static void explain_pause(struct explanation *why)
 
 	if (spec->max_failures > 0 && record->failures >= spec->max_failures)
 		add_reason(why, "max_failures",
-		           "It is paused: its devices have reported %u failure%s, and its "
-		           "max_failures "
+		           "It is paused: %u device%s reported failure, and its max_failures "
 		           "is %u. `musterctl job resume %s` starts the count again.",
-		           record->failures, plural(record->failures), spec->max_failures,
-		           spec->name);
+		           record->failures, record->failures == 1 ? " has" : "s have",
+		           spec->max_failures, spec->name);
 	else
 		add_reason(
 			why, "paused",

@@ -29,6 +29,8 @@ struct round_listing {
 	_Atomic(struct briefing_version *) briefings;
 	_Atomic(const struct seat_payloads *) payloads;
 	bool has_briefed_leases; /* in place of those two */
+	/* Set before `rests_until`: it closed with no need for its owner to confirm. */
+	_Atomic bool counts_pending;
 };
 
 /* All of a lease that changes. It is one word, so that a worker never reads half of a change. */
@@ -97,7 +99,9 @@ static inline enum report_state lease_report_state(const struct device_lease *le
 		atomic_load_explicit(&lease->round->rests_until, memory_order_acquire) != 0;
 	enum report_state state = lease_status(lease).report;
 
-	return state == REPORT_PENDING && is_closed ? REPORT_DISCARDED : state;
+	if (state != REPORT_PENDING || !is_closed)
+		return state;
+	return lease->round->counts_pending ? REPORT_COUNTED : REPORT_DISCARDED;
 }
 
 /* These go by what is decided, and so are for the table's writer. */

@@ -104,7 +104,7 @@ def test_max_failures_pauses_a_job_and_without_it_submitting_warns(musterd):
 
     for number in 1, 2:
         server.device(number).report(server.device(number).join()["lease"], "--failed")
-    wait_until(lambda: "the job a is paused: its devices have reported 2 failures" in server.log)
+    wait_until(lambda: "the job a is paused: 2 devices have reported failure" in server.log)
     server.crash_and_restart()
 
     assert server.device(3).checkin()["reason"] == "no_work"

@@ -76,8 +76,9 @@ static bool has_no_seat_left(const struct stored_round *round, const struct job_
 {
 	uint32_t demand = round->record.demand;
 
-	return counts.counted + counts.failed >=
-	       (round->record.has_payloads ? demand : job_spec_seats(spec, demand));
+	return counts.counted == counts.running + counts.reported &&
+	       counts.counted + counts.failed >=
+	               (round->record.has_payloads ? demand : job_spec_seats(spec, demand));
 }
 
 static bool could_close(const struct stored_round *round, const struct job_spec *spec)

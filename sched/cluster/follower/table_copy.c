@@ -301,8 +301,10 @@ void table_copy_close_round(struct table_copy *copy, const struct closed_round *
 {
 	struct copied_round *held = find_round(copy, closed->job, closed->number);
 
-	if (held != NULL)
-		device_table_close_round(copy->shm->devices, &held->round, closed->rests_until);
+	if (held == NULL)
+		return;
+	held->round.counts_pending = closed->counts_pending;
+	device_table_close_round(copy->shm->devices, &held->round, closed->rests_until);
 }
 
 bool table_copy_revoke(struct table_copy *copy, const struct device_id *id)

@@ -222,7 +222,8 @@ static void close_round(const struct plan_broadcast *broadcast, const struct rou
 	if (broadcast->version == 1)
 		return;
 	code_closed_round(NEW_MESSAGE(empty_scratch(broadcast), MESSAGE_ROUND_CLOSED),
-	                  &(struct closed_round){round->job, round->number, round->rests_until});
+	                  &(struct closed_round){round->job, round->number, round->rests_until,
+	                                         round->counts_pending});
 	send_to_all(broadcast, broadcast->scratch);
 }
 

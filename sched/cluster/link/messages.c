@@ -361,6 +361,7 @@ void code_closed_round(struct codec *codec, struct closed_round *round)
 	CODE(codec, round->job);
 	CODE(codec, round->number);
 	CODE_UP_TO(codec, round->rests_until, LEASE_TIME_MAX);
+	CODE(codec, round->counts_pending);
 }
 
 /* The size of a result shares a number with `failed`, so a report without one is as in version 1.

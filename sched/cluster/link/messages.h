@@ -150,6 +150,7 @@ struct closed_round {
 	uint32_t job;
 	uint32_t number;
 	int64_t rests_until;
+	bool counts_pending;
 };
 
 /* When a worker last heard of a lease or binding. */

@@ -37,19 +37,21 @@ static bool pause_if_failing(struct model *model, struct job *job)
 	if (spec->max_failures == 0 || job->record.failures < spec->max_failures ||
 	    job_is_paused(job))
 		return false;
-	g_warning("the job %s is paused: its devices have reported %u failure%s, and its "
+	g_warning("the job %s is paused: %u device%s reported failure, and its "
 	          "max_failures is %u; `musterctl job resume %s` goes on",
-	          spec->name, job->record.failures, job->record.failures == 1 ? "" : "s",
+	          spec->name, job->record.failures, job->record.failures == 1 ? " has" : "s have",
 	          spec->max_failures, spec->name);
 	note_paused(model, job, true);
 	return true;
 }
 
-void job_note_failure(struct lifecycle *life, struct job *job)
+void job_note_failure(struct lifecycle *life, const struct lease *lease)
 {
 	struct model *model = life->model;
+	struct job *job = lease_round(lease)->job;
 
-	if (job->record.spec->max_failures == 0)
+	if (job->record.spec->max_failures == 0 ||
+	    !series_note_failure(model, job, &lease->shared.device))
 		return;
 	job->record.failures += job->record.failures < UINT32_MAX;
 	journal_job(model, job);
@@ -69,7 +71,9 @@ static void follow_listing(struct model *model, struct job *job, struct listing 
 		job->oldest_binding = model->server.next_lease;
 	if (job->constraint_hash == constraint_hash)
 		return;
-	job->oldest_offer = model->now;
+	/* Workers offer the former constraint until this is committed, however long that takes. */
+	job->oldest_offer = job->open != NULL && job->constraint_hash != 0 ? NEVER : 0;
+	timer_cancel(model, &job->withdrawal);
 	/* These tell how many devices meet the private constraint. */
 	job->bindings_taken = job->bindings_declined = 0;
 	job->budget.all_taken = job->budget.all_lost = 0;

@@ -111,6 +111,9 @@ static void fire(struct lifecycle *life, struct timer *timer)
 	case TIMER_RESHOWING:
 		job_reshow(life->model, CONTAINER_OF(timer, struct job, reshowing.timer));
 		break;
+	case TIMER_WITHDRAWAL:
+		CONTAINER_OF(timer, struct job, withdrawal)->oldest_offer = life->model->now;
+		break;
 	case TIMER_STAGING:
 		job_store_staged(life, CONTAINER_OF(timer, struct job, staging));
 		break;

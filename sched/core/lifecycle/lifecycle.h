@@ -180,9 +180,8 @@ void job_finish(struct lifecycle *life, struct job *job);
 /* Pausing a paused job, or resuming one that is not, changes nothing. */
 void job_set_paused(struct lifecycle *life, struct job *job, bool paused);
 
-/* Counts a device's report of failure against max_failures. The caller goes on to round_changed().
- */
-void job_note_failure(struct lifecycle *life, struct job *job);
+/* Counts the lease's device against max_failures. The caller goes on to round_changed(). */
+void job_note_failure(struct lifecycle *life, const struct lease *lease);
 
 /* An open round follows a change of its job's demand, unless it was given one of its own. */
 static inline uint32_t round_demand_under(const struct round *round, const struct job_spec *former,

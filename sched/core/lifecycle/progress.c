@@ -172,8 +172,10 @@ void round_shed(struct lifecycle *life, struct round *round)
 
 void round_resize(struct lifecycle *life, struct round *round, uint32_t demand)
 {
+	uint32_t seats = round->seats;
+
 	round_set_demand(round, demand);
-	if (round_started(round) < round->seats)
+	if (round->seats != seats && round_started(round) < round->seats)
 		round->record.filled = 0;
 	journal_round(life->model, round);
 	round_shed(life, round);

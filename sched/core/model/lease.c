@@ -102,10 +102,15 @@ static enum report_state report_state(const struct lease *lease)
 		return REPORT_DISCARDED;
 
 	const struct round *round = lease_round(lease);
-	bool owner_confirms = round->record.seats > 0 ? round->record.owner_confirmed
-	                                              : round_spec(round)->owner_confirms;
 
-	return lease->confirmed || !owner_confirms ? REPORT_COUNTED : REPORT_PENDING;
+	if (lease->confirmed)
+		return REPORT_COUNTED;
+	if (!round_is_closed(round))
+		return round_spec(round)->owner_confirms ? REPORT_PENDING : REPORT_COUNTED;
+	/* The old format does not say what `confirm` was, and an update may have changed it. */
+	if (round->record.seats == 0)
+		return REPORT_UNKNOWN;
+	return round->record.owner_confirmed ? REPORT_PENDING : REPORT_COUNTED;
 }
 
 struct lease_status lease_to_show(const struct lease *lease)
@@ -129,6 +134,8 @@ void round_show_closed(struct model *model, struct round *round)
 {
 	int64_t cooldown = round_spec(round)->cooldown;
 
+	/* After a change of `confirm`, its reports may not all have been shown again yet. */
+	round->listing.counts_pending = round->record.seats > 0 && !round->record.owner_confirmed;
 	/* The clock is never below 1, so that is no rest at all. */
 	device_table_close_round(model->shm->devices, &round->listing,
 	                         cooldown > 0 ? round->record.closed + cooldown : 1);

@@ -243,6 +243,7 @@ void job_retire(struct model *model, struct job *job)
 		g_hash_table_remove(model->tenants, job->tenant->name);
 	job->tenant = NULL;
 	series_drop_limits(model, job);
+	series_drop_failures(model, job);
 }
 
 void job_drop_name(struct model *model, struct job *job)
@@ -259,6 +260,7 @@ void job_remove(struct model *model, struct job *job)
 	assert(g_tree_nnodes(job->rounds) == 0 && job->finished_node.data == NULL);
 	assert(!timer_is_set(&job->pruning) && !timer_is_set(&job->backoff));
 	timer_cancel(model, &job->reshowing.timer);
+	timer_cancel(model, &job->withdrawal);
 	g_queue_unlink(&model->kept, &job->kept_node);
 	g_hash_table_remove(model->jobs, GUINT_TO_POINTER(job->record.id));
 	if (!job->record.deleted)

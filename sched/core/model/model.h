@@ -457,6 +457,12 @@ bool series_enrol(struct model *model, const struct job *job, const struct devic
 /* For an enrolled device whose lease has just begun to run. */
 void series_count_service(struct model *model, const struct lease *lease);
 
+/* Returns whether the device is new among the job's `failures`. One that there is no space to
+ * remember is new each time. */
+bool series_note_failure(struct model *model, const struct job *job,
+                         const struct device_id *device);
+void series_drop_failures(struct model *model, const struct job *job);
+
 /* Forgets a series that no job uses. series_erase() then takes it from the store, in slices. */
 void series_delete(struct model *model, struct series *series);
 void series_erase(struct model *model, struct series *series);

@@ -30,6 +30,7 @@ enum timer_kind {
 	TIMER_TIDYING,     /* round->timer, once it has closed: the work of its stage */
 	TIMER_BACKOFF,     /* job->backoff */
 	TIMER_RESHOWING,   /* job->reshowing.timer */
+	TIMER_WITHDRAWAL,  /* job->withdrawal */
 	TIMER_STAGING,     /* job->staging */
 	TIMER_JOB,         /* job->pruning */
 	TIMER_SERIES,      /* series->erasing */
@@ -161,7 +162,9 @@ struct job {
 	int64_t oldest_offer;    /* offers made before then carried a former private constraint */
 
 	/* plan/ */
-	struct choice *choices; /* in the latest plan, best first; NULL if that lacks the job */
+	struct timer withdrawal; /* due once such offers have stopped; `oldest_offer` is NEVER till
+	                            then */
+	struct choice *choices;  /* in the latest plan, best first; NULL if that lacks the job */
 	struct budget budget;
 	uint32_t wanted; /* job_seats_wanted(), as last counted */
 	uint32_t draft;  /* its place among the drafts of the plan being built, if it has one */
@@ -440,7 +443,9 @@ static inline uint32_t round_allocated(const struct round *round)
 /* So many results, or as many as the seats that are not set aside can still give. */
 static inline bool round_has_results(const struct round *round, uint32_t wanted)
 {
-	return round->counted >= wanted || round->counted + round->failed >= round->seats;
+	/* A round that has shrunk may have more seats in use than it has. */
+	return round->counted >= wanted ||
+	       round->counted + round->failed >= MAX(round->seats, round_started(round));
 }
 
 /* NULL if it has none, or no longer has it. */

@@ -40,7 +40,7 @@ struct job_record {
 	int64_t waited;           /* time that its closed rounds spent short of devices */
 	uint32_t series;          /* the id of the one that keeps its history, or 0 */
 	int64_t paused;           /* since when */
-	uint32_t failures;        /* reported under max_failures, since it was last resumed */
+	uint32_t failures;        /* devices, under max_failures, since it was last resumed */
 	bool deleted;             /* it has no name any more, and only waits to be pruned */
 	/* The rounds that closed by then get no tombstones back from a longer cooldown. */
 	int64_t forgotten;
@@ -125,7 +125,8 @@ struct attributes_record {
 	struct attribute_list attributes;
 };
 
-/* Its key is `id`, which is that of the job that began it. */
+/* Its key is `id`, which is that of the job that began it. One without a name has the devices
+ * that have failed a job: see series.c. */
 struct series_record {
 	uint32_t id;
 	char tenant[JOB_NAME_MAX + 1];

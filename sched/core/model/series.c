@@ -65,7 +65,7 @@ struct series *series_add(struct model *model, const struct series_record *recor
 	g_hash_table_insert(model->series, GUINT_TO_POINTER(record->id), series);
 	if (record->deleted)
 		timer_set(model, &series->erasing, TIMER_SERIES, model->now);
-	else
+	else if (record->name[0] != '\0')
 		g_hash_table_insert(model->series_names, &series->record, series);
 	return series;
 }
@@ -250,6 +250,45 @@ void series_count_service(struct model *model, const struct lease *lease)
 	participant.job = round->record.job;
 	participant.time = (uint32_t)MIN(model->now / 1000, UINT32_MAX);
 	put_participant(model, id, &participant);
+}
+
+/* The devices that have failed a job are a series without a name. Other series have the ids of
+ * jobs, so these count down from the top. */
+static uint32_t failures_id(const struct job *job)
+{
+	return INT32_MAX - job->record.id;
+}
+
+void series_drop_failures(struct model *model, const struct job *job)
+{
+	struct series *series = series_by_id(model, failures_id(job));
+
+	if (series != NULL)
+		series_delete(model, series);
+}
+
+bool series_note_failure(struct model *model, const struct job *job, const struct device_id *device)
+{
+	const struct series_table *table = model->shm->series;
+	uint32_t id = failures_id(job);
+	uint32_t position = series_table_find(table, id, device);
+	struct series *series =
+		series_by_id(model, id) ?: series_add(model, &(struct series_record){.id = id});
+
+	/* Each count from 0 is a round, so that resuming need erase nothing. */
+	if (job->record.failures == 0 || series->record.rounds == 0) {
+		series->record.rounds++;
+		journal_series(model, series);
+	}
+
+	struct participant failed = {.device = *device, .count = 1, .round = series->record.rounds};
+
+	if (position != NO_PARTICIPANT &&
+	    series_table_get(table, id, position).round == failed.round)
+		return false;
+	if (position != NO_PARTICIPANT || series_has_space(model, id))
+		put_participant(model, id, &failed);
+	return true;
 }
 
 void series_delete(struct model *model, struct series *series)

@@ -58,8 +58,16 @@ static void withdraw_listings(struct planner *planner)
 			&g_array_index(all, struct former_listing, planner->listings_withdrawn);
 
 		former->listing->round = 0;
-		if (former->round != NULL)
-			former->round->listing.listing = former->round->job->listing;
+		if (former->round == NULL)
+			continue;
+
+		struct job *job = former->round->job;
+
+		former->round->listing.listing = job->listing;
+		/* The next step knows the time, and comes after the ACCEPTs that have queued up. */
+		if (job->oldest_offer == NEVER)
+			timer_set(planner->model, &job->withdrawal, TIMER_WITHDRAWAL,
+			          planner->model->now);
 	}
 }
 

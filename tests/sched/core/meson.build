@@ -16,7 +16,7 @@ unit_tests += {'sched/base/expiring_set': [base_dep], 'sched/core/fleet/supply':
 foreach name : [
   'core/invariants', 'core/lifecycle/gangs', 'core/lifecycle/rounds', 'core/lifecycle/seats',
   'core/lifecycle/payloads', 'core/lifecycle/results', 'core/lifecycle/skip_failed',
-  'core/lifecycle/slices', 'core/place/percent',
+  'core/lifecycle/slices', 'core/lifecycle/crossings', 'core/place/percent',
   'core/place/binder', 'core/rank/stack', 'core/restore', 'core/revocations',
   'core/series', 'core/tick', 'core/encryption', 'core/updates', 'core/types',
   'policy/drf', 'policy/policies', 'policy/thrift', 'turn', 'view/explain', 'view/slices',

@@ -67,7 +67,8 @@ static void it_names_a_pause_and_max_failures(void **state)
 	change_job(rig, job, "'paused': false");
 	visit(rig, add_phones(rig, 1, 1, 1));
 	report_failure(rig, phone_at(rig, 0));
-	assert_reason(rig, job, "max_failures", "reported 1 failure, and its max_failures is 1");
+	assert_reason(rig, job, "max_failures",
+	              "1 device has reported failure, and its max_failures is 1");
 }
 
 static void it_names_the_rest_under_cooldown_and_counts_no_supply(void **state)

@@ -183,6 +183,7 @@ static void remove_lease(struct pair *pair, guint index)
 /* In version 1 the core shows each lease too. */
 static void close_round(struct pair *pair, unsigned job)
 {
+	pair->open[job]->counts_pending = pair->open[job]->number % 2 == 0;
 	device_table_close_round(pair->leader->devices, pair->open[job], RESTS_UNTIL);
 	for (guint i = pair->leases->len; pair->broadcast.version == 1 && i-- > 0;) {
 		struct device_lease *lease = pair->leases->pdata[i];
