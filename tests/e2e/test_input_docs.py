@@ -37,7 +37,10 @@ def test_the_example_jobs_are_taken_and_every_key_is_described(server: Server) -
     assert set(job) == set(first_cells(page("jobs.md").split("## Conditions")[0]))
 
 
-def test_the_example_conditions_are_taken(server: Server) -> None:
+def test_the_example_conditions_are_taken(musterd) -> None:
+    server = musterd(attributes=["cpu_f", "ram", "android_os", {"name": "app", "type": "version"},
+                                 {"name": "country", "type": "text"},
+                                 {"name": "abis", "type": "tags"}])
     conditions = first_cells(page("jobs.md").split("## Conditions")[1].split("NOT binds")[0])
     assert len(conditions) > 5
     for condition in conditions:
