@@ -220,6 +220,17 @@ GArray *texts_create(void)
 	return texts;
 }
 
+/* A word processor curls the quotes around a value, and then no device would have it. */
+static bool has_curly_quotes(const char *text)
+{
+	static const char marks[] = "“”„‘’«»";
+	const char *last = g_utf8_find_prev_char(text, text + strlen(text));
+
+	return last != NULL && last != text &&
+	       g_utf8_strchr(marks, -1, g_utf8_get_char(text)) != NULL &&
+	       g_utf8_strchr(marks, -1, g_utf8_get_char(last)) != NULL;
+}
+
 bool texts_add(GArray *texts, const char *attribute, const char *text, GError **error)
 {
 	struct listed_text listed = {0};
@@ -229,6 +240,8 @@ bool texts_add(GArray *texts, const char *attribute, const char *text, GError **
 		              CONDITION_TEXTS_MAX);
 	if (!text_check(text, error))
 		return false;
+	if (has_curly_quotes(text))
+		return refuse_text(error, text, "has curly quotes around it; use straight ones");
 	if (text_hash(attribute, text, strlen(text), &listed.hash) != 0)
 		return refuse(error, PROBLEM_INVALID, "a value cannot be blank");
 	listed.text = g_strstrip(g_strdup(text));

@@ -3,6 +3,7 @@
 #include "sched/spec/condition_tree.h"
 #include "sched/spec/number.h"
 #include "sched/spec/value.h"
+#include "sched/spec/wording.h"
 
 static struct condition *read_list(const char *name, json_t *values, GError **error)
 {
@@ -36,11 +37,7 @@ static bool may_be_text(const char *word, bool is_private, GError **error)
 		return false;
 	if (!is_private || number_length(word) == 0)
 		return true;
-
-	g_autofree char *message = (*error)->message;
-
-	(*error)->message = g_strconcat(message, "; if it is a text, put it in a list", NULL);
-	return false;
+	return advise(error, "if it is a text, put it in a list");
 }
 
 static struct condition *read_scalar(const char *name, const json_t *value, bool is_private,
@@ -52,6 +49,10 @@ static struct condition *read_scalar(const char *name, const json_t *value, bool
 
 	if (word == NULL)
 		return NULL;
+	if (strchr(word, '|') != NULL) {
+		refuse_text(error, word, "needs a list, as in [DE, FR], even if it is one text");
+		return NULL;
+	}
 	if (!bound_read(word, &least, &refusal)) {
 		if (may_be_text(word, is_private, &refusal))
 			return equality(name, word, error);

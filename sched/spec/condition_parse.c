@@ -62,9 +62,15 @@ static char *parse_bound(struct parser *parser, struct bound *bound)
 	size_t length = strcspn(parser->cursor, SPACES ",()[]");
 	g_autofree char *word = g_strndup(parser->cursor, length);
 
-	if (length == 0 ? !refuse_here(parser, "a bound: a number, a version, -inf or +inf")
-	                : !bound_read(word, bound, parser->error))
+	if (length == 0) {
+		refuse_here(parser, "a bound: a number, a version, -inf or +inf");
 		return NULL;
+	}
+	if (!bound_read(word, bound, parser->error)) {
+		if (strpbrk(word, G_CSET_DIGITS) == NULL)
+			advise(parser->error, "texts go in braces, as in @country:{DE | FR}");
+		return NULL;
+	}
 	parser->cursor += length;
 	return g_steal_pointer(&word);
 }

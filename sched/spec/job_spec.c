@@ -278,8 +278,9 @@ static bool read_share(const json_t *value, double *share, GError **error)
 
 	json_auto_t *number = json_string(text);
 
-	return value_number(number, share, error) &&
-	       ((*share >= 0 && *share <= 100) || refuse_text(error, text, "is not from 0 to 100"));
+	if (!value_number(number, share, error))
+		return advise(error, "a slice is written [10, 50]");
+	return (*share >= 0 && *share <= 100) || refuse_text(error, text, "is not from 0 to 100");
 }
 
 static bool read_percent(const struct job_field *field, json_t *value, struct job_spec *spec,
@@ -330,8 +331,10 @@ static bool read_names(const struct job_field *field, json_t *value, struct job_
 	json_array_foreach(list, index, item) {
 		g_autofree char *name = value_word(item, "a list of names", error);
 
-		if (name == NULL || !job_name_check(name, error))
+		if (name == NULL)
 			return false;
+		if (!job_name_check(name, error))
+			return advise(error, "several are written [a, b]");
 		if (!g_strv_contains((const char *const *)names, name))
 			names[count++] = g_steal_pointer(&name);
 	}
@@ -575,6 +578,8 @@ struct job_spec *job_spec_with_changes(const struct job_spec *spec, json_t *chan
 /* A failed round does not count toward total_round, and every new round takes new devices. */
 const char *job_spec_warning(const struct job_spec *spec)
 {
+	if (spec->skip_failed && spec->max_attempts == 0)
+		return "skip_failed sets no seat aside without max_attempts; set that too";
 	if (!spec->auto_open || spec->max_attempts == 0 || spec->max_failures > 0 ||
 	    (spec->skip_failed && spec->total_round > 0))
 		return NULL;

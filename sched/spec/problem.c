@@ -15,3 +15,13 @@ gboolean refuse(GError **error, enum problem problem, const char *format, ...)
 	va_end(arguments);
 	return FALSE;
 }
+
+gboolean advise(GError **error, const char *fix)
+{
+	if (error != NULL) {
+		g_autofree char *cause = (*error)->message;
+
+		(*error)->message = g_strconcat(cause, "; ", fix, NULL);
+	}
+	return FALSE;
+}

@@ -18,3 +18,6 @@ GQuark problem_quark(void);
 /* Sets the error and returns false, so that a check is one statement. */
 G_GNUC_PRINTF(3, 4)
 gboolean refuse(GError **error, enum problem problem, const char *format, ...);
+
+/* Adds a fix to an error that is set already. Returns false. */
+gboolean advise(GError **error, const char *fix);

@@ -1,4 +1,6 @@
 /* Why a job waits, in plain words. */
+#include <float.h>
+
 #include "sched/view/common.h"
 
 #define NAMES_IN_TEXT 3
@@ -194,25 +196,24 @@ static void explain_series(struct explanation *why)
 	if (forecast->free >= why->job->info.free + forecast->seats_ahead)
 		return;
 	if (barred[BARRED_PARTICIPATION] > 0)
-		add_reason(why, "max_participation",
-		           "About %.0f of the devices that fit have served the series %s as often "
-		           "as they "
-		           "may: %u time%s.",
-		           ceil(barred[BARRED_PARTICIPATION]), job_spec_series(spec),
-		           spec->max_participation, plural(spec->max_participation));
+		add_reason(
+			why, "max_participation",
+			"It leaves out about %.0f of the devices that fit, as each may serve the "
+			"series %s only %u time%s.",
+			ceil(barred[BARRED_PARTICIPATION]), job_spec_series(spec),
+			spec->max_participation, plural(spec->max_participation));
 	if (barred[BARRED_SEPARATION] > 0)
 		add_reason(why, "min_separation",
-		           "About %.0f of the devices that fit sit out %u round%s of the series "
-		           "%s, after "
-		           "one that they served.",
+		           "It leaves out about %.0f of the devices that fit, as each sits out %u "
+		           "round%s of the series %s after one that it served.",
 		           ceil(barred[BARRED_SEPARATION]), spec->min_separation,
 		           plural(spec->min_separation), job_spec_series(spec));
 	if (barred[BARRED_EXCLUDED] > 0) {
 		g_autofree char *names = g_strjoinv(", ", spec->exclude);
 
 		add_reason(why, "exclude",
-		           "About %.0f of the devices that fit have served a series that it "
-		           "excludes: %s.",
+		           "It leaves out about %.0f of the devices that fit, for having served a "
+		           "series that it excludes: %s.",
 		           ceil(barred[BARRED_EXCLUDED]), names);
 	}
 }
@@ -266,6 +267,7 @@ static void explain_supply(struct explanation *why)
 {
 	const struct forecast *forecast = &why->forecast;
 	const struct muster_job *info = &why->job->info;
+	double rate = forecast->supply.rate;
 
 	if (forecast->willing < FEW_WILLING)
 		add_reason(why, "private_constraint",
@@ -276,9 +278,10 @@ static void explain_supply(struct explanation *why)
 	if (forecast->supply.sampled > 0 && forecast->free < info->free)
 		add_reason(why, "short_of_devices",
 		           "It has %u free seat%s. Of the devices that fit, about %.0f are free, "
-		           "%.0f have served it already, and %.2g arrive a second.",
-		           info->free, plural(info->free), forecast->free, forecast->barred,
-		           forecast->supply.rate);
+		           "%.0f may not serve it, and %.*g arrive a second.",
+		           info->free, plural(info->free), forecast->free,
+		           forecast->barred + forecast->barred_by[BARRED_RESTING],
+		           rate < 10 ? 2 : DBL_DIG, rate < 10 ? rate : round(rate));
 	if (info->binding > info->partial)
 		add_reason(why, "binding", "It waits for %u bound device%s to check in and accept.",
 		           info->binding, plural(info->binding));

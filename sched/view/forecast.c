@@ -153,15 +153,17 @@ static double own_delay(const struct core *core, const struct job *job)
 	return fmax(rest, later / release_rate(job) * job->open->running / concurrency);
 }
 
-/* Devices that rest are no supply, and neither are their arrivals. */
-static void leave_out_resting(struct forecast *forecast)
+/* Devices that rest, or that history keeps out, are no supply, and neither are their arrivals. */
+static void leave_out_barred(struct forecast *forecast)
 {
 	struct supply_estimate *supply = &forecast->supply;
-	double resting = forecast->barred_by[BARRED_RESTING];
-	double awake = resting > 0 ? fmax(1 - resting / supply->live, 0) : 1;
+	const double *barred = forecast->barred_by;
+	double out = barred[BARRED_RESTING] + barred[BARRED_PARTICIPATION] +
+	             barred[BARRED_SEPARATION] + barred[BARRED_EXCLUDED];
+	double left = out > 0 ? fmax(1 - out / supply->live, 0) : 1;
 
-	supply->live *= awake;
-	supply->rate *= awake;
+	supply->live *= left;
+	supply->rate *= left;
 }
 
 /* Until so many more devices are there, by arrivals or because their rests end. NaN: never. */
@@ -190,7 +192,7 @@ static void conclude(struct forecast *forecast, struct core *core, const struct 
 	forecast->willing = willing_share(job);
 	forecast->offers = offers_taken(job) + offers_passed(job);
 	count_free(forecast, core, job);
-	leave_out_resting(forecast);
+	leave_out_barred(forecast);
 
 	double rate = forecast->supply.rate + released;
 	double asked = forecast->willing > 0 ? round_free(job->open) / forecast->willing : INFINITY;

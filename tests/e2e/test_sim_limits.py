@@ -36,7 +36,7 @@ def test_a_series_uses_each_device_as_often_as_it_may(tmp_path: Path, mode: str)
     result, _ = simulate(tmp_path, mode, job | {"rounds": 2}, *fleet)
     assert result["jobs"][0]["seats_taken"] == 10
     _, said = simulate(tmp_path, mode, job | {"rounds": 3}, *fleet, status=1)
-    assert "train did 2 of its 3 rounds" in said and "as often as they may: 2 times" in said
+    assert "train did 2 of its 3 rounds" in said and "the series train only 2 times" in said
 
 
 def test_each_stuck_job_gets_its_own_reason(tmp_path: Path, mode: str) -> None:
@@ -44,7 +44,7 @@ def test_each_stuck_job_gets_its_own_reason(tmp_path: Path, mode: str) -> None:
             {"name": "test", "demand": 1, "arrival": 200, "exclude": ["train"]}]
     _, said = simulate(tmp_path, mode, jobs, *steady_fleet(tmp_path, 5), status=1)
     train, test = said.splitlines()
-    assert "train did 1 of its 2 rounds" in train and "sit out 1 round" in train
+    assert "train did 1 of its 2 rounds" in train and "sits out 1 round" in train
     assert "test did 0 of its 1 rounds" in test and "a series that it excludes: train" in test
 
 

@@ -215,6 +215,9 @@ static bool add_attribute(struct attribute_list *attributes, json_t *item, GErro
 
 	g_autofree char *name = value_word(named, "an attribute's name", error);
 
+	if (name != NULL && strchr(name, ':') != NULL)
+		return refuse_text(error, name,
+		                   "is no name: for a type, write {name: app, type: version}");
 	return name != NULL && attribute_list_add_typed(attributes, name, type, error);
 }
 

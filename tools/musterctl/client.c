@@ -219,6 +219,9 @@ static json_t *read_response(const struct client *client, GError **error)
 		return json_incref(answer);
 	if (message != NULL) {
 		refuse(error, problem_of(client->status), "%s", message);
+	} else if (client->status == HTTP_URI_TOO_LONG) {
+		refuse(error, PROBLEM_INVALID,
+		       "this is too long for a URL, which may have 30 KiB once it is escaped");
 	} else {
 		refuse(error, PROBLEM_FAILED,
 		       "%s does not answer as musterd does (HTTP status %ld); check --api and "

@@ -334,8 +334,16 @@ bool job_resume(const struct invocation *call, GError **error)
 
 bool job_delete(const struct invocation *call, GError **error)
 {
-	return show_sentence(call, call_job(call, "DELETE", "?purge=true", error),
-	                     "{name} is deleted, and its name is free.\n");
+	json_t *job = call_job(call, "DELETE", "?purge=true", error);
+	bool has_history = json_is_string(json_object_get(job, "series")) ||
+	                   json_is_number(json_object_get(job, "max_participation")) ||
+	                   json_is_number(json_object_get(job, "min_separation"));
+
+	if (!has_history)
+		return show_sentence(call, job, "{name} is deleted, and its name is free.\n");
+	return show_sentence(call, job,
+	                     "{name} is deleted, and its name is free.\n"
+	                     "Its series keeps its history, until `musterctl series delete`.\n");
 }
 
 bool job_list(const struct invocation *call, GError **error)

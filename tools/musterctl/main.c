@@ -11,7 +11,7 @@
 
 #define DEFAULT_API "127.0.0.1:7421"
 #define EXIT_USAGE 2
-#define HELP_LINE "  %-24s %s\n"
+#define HELP_LINE "  %-28s %s\n"
 
 #define ROUND TAKES(OPTION_ROUND)
 #define DEMAND TAKES(OPTION_DEMAND)

@@ -43,7 +43,7 @@ static bool compile_needs(const struct scenario *scenario, const struct job_spec
 	needs->devices = condition_expand(spec->public_constraint, attributes_of(scenario), error);
 	if (needs->devices == NULL) {
 		g_prefix_error(error, "job %s: public_constraint: ", spec->name);
-		return false;
+		return advise(error, "--attributes or --config gives the public attributes");
 	}
 	for (uint32_t i = 0; i < needs->devices->count; i++)
 		needs->named |= attributes_named(&needs->devices->boxes[i]);

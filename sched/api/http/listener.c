@@ -192,9 +192,12 @@ static bool check_size(struct command *command, uint64_t size)
 {
 	const struct route *route = command->route;
 	unsigned most = route->takes_document || route->takes_input ? DOCUMENT_MAX : BODY_MAX;
+	const char *advice = route->takes_input ? ", with the quotes and commas of its payloads; "
+	                                          "leave some for the next round"
+	                                        : "";
 
 	return size <= most || command_refuse(command, MHD_HTTP_CONTENT_TOO_LARGE,
-	                                      "the body must be at most %u bytes", most);
+	                                      "the body must be at most %u bytes%s", most, advice);
 }
 
 static enum MHD_Result visit_parameter(void *command, enum MHD_ValueKind kind G_GNUC_UNUSED,

@@ -88,10 +88,42 @@ static void it_names_the_rest_under_cooldown_and_counts_no_supply(void **state)
 	json_auto_t *view = view_explanation(&progress, rig->core, job);
 
 	assert_float_equal(wait, 3590, 5);
+	assert_reason(rig, job, "short_of_devices", "0 are free, 1 may not serve it");
 	assert_float_equal(
 		json_number_value(json_object_get(json_object_get(view, "supply"), "devices")), 0,
 		0);
 	view_progress_clear(&progress);
+}
+
+static void a_rollout_that_has_reached_everyone_has_no_end_in_sight(void **state)
+{
+	struct rig *rig = start(state, MODE_ONLINE, "[]");
+	struct job *job = open_job(rig, "'demand': 200, 'auto': true, 'max_participation': 1");
+
+	for (int i = 0; i < 200; i++) {
+		visit(rig, add_phones(rig, 1, 1, 1));
+		report(rig, phone_at(rig, i));
+	}
+	pass(rig, SECOND);
+	gather(rig);
+	assert_true(isnan(assert_reason(rig, job, "max_participation", "about 200 of")));
+	assert_reason(rig, job, "short_of_devices", "200 may not serve it, and 0 arrive");
+
+	/* Once new devices come, their pace gives the wait: 100 more, at 10 a second. */
+	for (int i = 200; i < 300; i++) {
+		visit(rig, add_phones(rig, 1, 1, 1));
+		pass(rig, SECOND / 10);
+	}
+	assert_in_range(assert_reason(rig, job, "max_participation", "only 1 time"), 9, 13);
+}
+
+static void a_high_rate_is_written_out(void **state)
+{
+	struct rig *rig = start(state, MODE_ONLINE, "[]");
+
+	add_phones(rig, 200, 1, 1);
+	gather(rig);
+	assert_reason(rig, open_job(rig, "'demand': 999"), "short_of_devices", "and 200 arrive");
 }
 
 static void it_names_the_jobs_ahead_and_foresees_the_wait(void **state)
@@ -186,6 +218,8 @@ int main(void)
 		rig_test(a_full_server_gives_no_seat_until_tombstones_pass),
 		rig_test(it_names_a_pause_and_max_failures),
 		rig_test(it_names_the_rest_under_cooldown_and_counts_no_supply),
+		rig_test(a_rollout_that_has_reached_everyone_has_no_end_in_sight),
+		rig_test(a_high_rate_is_written_out),
 		rig_test(it_names_the_jobs_ahead_and_foresees_the_wait),
 		rig_test(under_groups_who_is_ahead_follows_the_groups),
 		rig_test(it_tells_of_an_incomplete_gang),

@@ -83,6 +83,9 @@ class Api:
             answer = response.json()
         except ValueError:
             answer = None
+        if status == 414 and not isinstance(answer, dict):
+            raise ApiError("this is too long for a URL, which may have 30 KiB once it is escaped",
+                           status)
         if not isinstance(answer, dict):
             raise ApiError(f"{self._url} answered {status}, and not as musterd's API does", status)
         if status >= 300:
