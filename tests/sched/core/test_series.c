@@ -138,12 +138,12 @@ static void the_core_refuses_an_offer_that_history_has_overtaken(void **state)
 	assert_int_equal(phone->reason, GONE_SERVED);
 }
 
-static bool is_explained_by(struct rig *rig, struct job *job, const char *cause)
+static bool explanation_has(struct rig *rig, struct job *job, const char *key, const char *value)
 {
 	struct view_progress progress = {.work_left = INT64_MAX};
 	json_auto_t *explanation = view_explanation(&progress, rig->core, job);
 	g_autofree char *text = json_dumps(explanation, 0);
-	g_autofree char *wanted = g_strdup_printf("\"cause\": \"%s\"", cause);
+	g_autofree char *wanted = g_strdelimit(g_strdup_printf("'%s': %s", key, value), "'", '"');
 
 	view_progress_clear(&progress);
 	return strstr(text, wanted) != NULL;
@@ -152,9 +152,9 @@ static bool is_explained_by(struct rig *rig, struct job *job, const char *cause)
 static void explain_names_each_limit(void **state)
 {
 	static const char *const rows[][2] = {
-		{"'series': 's', 'max_participation': 1", "max_participation"},
-		{"'series': 's', 'min_separation': 9", "min_separation"},
-		{"'exclude': 's'", "exclude"},
+		{"'series': 's', 'max_participation': 1", "'max_participation'"},
+		{"'series': 's', 'min_separation': 9", "'min_separation'"},
+		{"'exclude': 's'", "'exclude'"},
 	};
 	struct rig *rig = start(state, MODE_ONLINE, "[]");
 
@@ -165,7 +165,8 @@ static void explain_names_each_limit(void **state)
 
 		gather(rig);
 		for (size_t j = 0; j < G_N_ELEMENTS(rows); j++)
-			assert_int_equal(is_explained_by(rig, job, rows[j][1]), i == j);
+			assert_int_equal(explanation_has(rig, job, "cause", rows[j][1]), i == j);
+		assert_true(explanation_has(rig, job, "expected_wait", "null"));
 	}
 }
 
@@ -182,7 +183,7 @@ static void at_its_cap_a_series_stops_recruiting_and_forgets_nobody(struct rig *
 	assert_int_equal(working_for(rig, job), 64);
 	assert_true(series_table_bytes(rig->shm->series) <= 4000);
 	assert_int_equal(check_in(rig, add_phones(rig, 1, 1, 1)), 0);
-	assert_true(is_explained_by(rig, job, "series_full"));
+	assert_true(explanation_has(rig, job, "cause", "'series_full'"));
 
 	rig->settings.series.max_memory = 1;
 	restart(rig);
