@@ -5,14 +5,6 @@
 
 #define RELEASED_LENGTH_MAX 4096
 
-struct condition *condition_new(enum condition_kind kind)
-{
-	struct condition *condition = g_new0(struct condition, 1);
-
-	condition->kind = kind;
-	return condition;
-}
-
 /* Frees the node but not its operands. */
 static void free_node(struct condition *condition)
 {

@@ -53,9 +53,16 @@ struct condition {
 	json_t *map;
 };
 
+static inline struct condition *condition_new(enum condition_kind kind)
+{
+	struct condition *condition = g_new0(struct condition, 1);
+
+	condition->kind = kind;
+	return condition;
+}
+
 /* condition.c */
 
-struct condition *condition_new(enum condition_kind kind);
 struct condition *condition_all(void);
 
 /* Frees each operand, and the array. */

@@ -15,11 +15,6 @@ struct shape {
 	struct set_draft sets;
 };
 
-size_t match_set_words(uint32_t box_count)
-{
-	return round_up(box_count > 0 ? box_count : 1, MATCH_SET_ALIGNMENT * 8) / 64;
-}
-
 static void add_axis(struct shape *shape, uint32_t value)
 {
 	const uint32_t last_start = DEVICE_VALUES - WINDOW_VALUES;

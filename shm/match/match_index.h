@@ -36,7 +36,12 @@ struct match_query {
 	uint32_t tag_rows[DEVICE_TAGS_MAX];
 };
 
-size_t match_set_words(uint32_t box_count);
+static inline size_t match_set_words(uint32_t box_count)
+{
+	size_t block = (size_t)MATCH_SET_ALIGNMENT * 8;
+
+	return ((box_count > 0 ? box_count : 1) + block - 1) / block * (block / 64);
+}
 
 /* How a caller that must not be held up hears of a build's progress. */
 struct match_progress {

@@ -104,11 +104,6 @@ struct job *job_by_id(const struct model *model, uint32_t id)
 	return g_hash_table_lookup(model->jobs, GUINT_TO_POINTER(id));
 }
 
-struct job *job_by_name(const struct model *model, const char *name)
-{
-	return g_hash_table_lookup(model->job_names, name);
-}
-
 static struct listing *make_listing(struct model *model, const struct job_record *record,
                                     GError **error)
 {

@@ -166,7 +166,11 @@ void job_remove(struct model *model, struct job *job);
 
 /* These return NULL if there is none. */
 struct job *job_by_id(const struct model *model, uint32_t id);
-struct job *job_by_name(const struct model *model, const char *name);
+
+static inline struct job *job_by_name(const struct model *model, const char *name)
+{
+	return g_hash_table_lookup(model->job_names, name);
+}
 
 struct round *round_add(struct model *model, struct job *job, const struct round_record *record);
 void round_set_demand(struct round *round, uint32_t demand);

@@ -2,6 +2,21 @@
 #include "sched/core/rank/rank.h"
 #include "sched/spec/attributes.h"
 
+void ranker_log_failure(struct ranker *ranker)
+{
+	g_autoptr(GError) error = NULL;
+
+	if (stack_take_failure(ranker->stack, &error))
+		return;
+	/* A policy that fails does so at every tick, and once is enough to say it. */
+	if (ranker->error == NULL)
+		g_warning("%s; what it last said still stands", error->message);
+	g_free(ranker->error);
+	ranker->error = g_strdup(error->message);
+	ranker->error_time = ranker->model->now;
+	ranker->model->totals.policy_errors++;
+}
+
 void job_notify(struct ranker *ranker, struct job *job, enum job_news news)
 {
 	stack_tell(ranker->stack, news, job_info(ranker->model, job));

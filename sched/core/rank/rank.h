@@ -111,9 +111,6 @@ bool ranker_configure(struct ranker *ranker, const struct settings *former, GErr
 /* Runs the policies' ticks, and scores the open jobs if their scores may have changed. */
 void ranker_tick(struct ranker *ranker);
 
-/* Logs and counts a policy's failure, where there is no command to refuse for it. */
-void ranker_log_failure(struct ranker *ranker);
-
 /* host.c: the services that policies call. A stack that uses them has the ranker for its owner. */
 
 struct muster_host host_services(struct ranker *ranker);
@@ -153,6 +150,9 @@ void job_rank_free(struct job_rank *rank);
 /* Gives the job another spec, which the policies see as the job finishing and registering again.
  * If that is refused, it registers once more with its own. The caller frees the one left over. */
 bool job_reregister(struct ranker *ranker, struct job *job, struct job_spec *spec, GError **error);
+
+/* Logs and counts a policy's failure, where there is no command to refuse for it. */
+void ranker_log_failure(struct ranker *ranker);
 
 void job_notify(struct ranker *ranker, struct job *job, enum job_news news);
 void job_rescore(struct ranker *ranker, struct job *job);

@@ -1,4 +1,4 @@
-/* The policy stack's life: its start, its ticks, its failures, and its replacement on a reload. */
+/* The policy stack's life: its start, its ticks, and its replacement on a reload. */
 #include "sched/core/rank/rank.h"
 
 /* How long GET /v1/plan shows a policy's error. */
@@ -160,19 +160,4 @@ void ranker_tick(struct ranker *ranker)
 		job_rescore(ranker, job);
 	}
 	ranker->needs_scores |= model->slicer.is_cancelled;
-}
-
-void ranker_log_failure(struct ranker *ranker)
-{
-	g_autoptr(GError) error = NULL;
-
-	if (stack_take_failure(ranker->stack, &error))
-		return;
-	/* A policy that fails does so at every tick, and once is enough to say it. */
-	if (ranker->error == NULL)
-		g_warning("%s; what it last said still stands", error->message);
-	g_free(ranker->error);
-	ranker->error = g_strdup(error->message);
-	ranker->error_time = ranker->model->now;
-	ranker->model->totals.policy_errors++;
 }
