@@ -9,14 +9,13 @@ import signal
 import socket
 import subprocess
 import time
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
 import pytest
 
 from harness import PATIENCE, ROOT, Api, Certificate, Server, free_port, run, wait_until
-from harness.cluster import Member, await_leader, standing
+from harness.cluster import Member, await_leader, encoded, standing
 from harness.programs import BUILD
 from harness.scheduling import MODES, QUICK, TYPED_ATTRIBUTES, check_typed_jobs
 
@@ -28,16 +27,6 @@ def etcd(tmp_path_factory):
     member = Member(tmp_path_factory.mktemp("etcd"))
     yield member.await_ready()
     member.kill()
-
-
-def ask_etcd(etcd, path, body):
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with opener.open(f"{etcd.endpoint}/v3/{path}", json.dumps(body).encode(), PATIENCE) as response:
-        return json.load(response)
-
-
-def encoded(text):
-    return base64.b64encode(text.encode()).decode()
 
 
 @pytest.fixture
@@ -146,16 +135,16 @@ def test_typed_attributes_cross_the_link(cluster, mode):
     check_typed_jobs(b, c)
 
 
-@pytest.mark.parametrize("head", [None, '{"format": 1}'])
-def test_types_wait_for_version_2_unless_the_cluster_is_new(musterd, etcd, head):
+@pytest.mark.parametrize("is_new", [True, False])
+def test_types_wait_for_version_2_unless_the_cluster_is_new(musterd, etcd, is_new):
     name = f"test-{next(names)}"
-    if head is not None:
-        ask_etcd(etcd, "kv/put", {"key": encoded(f"/muster/{name}/head"), "value": encoded(head)})
+    if not is_new:
+        etcd.begin_at_version_1(name)
     node = musterd(**QUICK, attributes=TYPED_ATTRIBUTES,
                    cluster={"etcd": [etcd.endpoint], "name": name, "node": "a"})
     await_leader([node])
     wait_until(lambda: node.api.stats()["attribute_types"].get("app") == "version", "the types")
-    assert ("attributes with a type are left out" in node.log) == (head is not None)
+    assert ("attributes with a type are left out" in node.log) != is_new
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -247,8 +236,8 @@ def test_a_holder_keeps_its_seat_while_its_node_is_quiet(cluster):
 def log_bytes_since(etcd, keys, revision):
     """Also returns the present revision."""
     start = f"/muster/{keys['name']}/log"
-    found = ask_etcd(etcd, "kv/range", {"key": encoded(f"{start}/"), "min_mod_revision": revision,
-                                        "range_end": encoded(f"{start}0")})
+    found = etcd.ask("kv/range", {"key": encoded(f"{start}/"), "min_mod_revision": revision,
+                                  "range_end": encoded(f"{start}0")})
     return (sum(len(base64.b64decode(each["value"])) for each in found.get("kvs", [])),
             int(found["header"]["revision"]))
 
@@ -446,7 +435,7 @@ def test_keys_tokens_and_revocations_hold_at_every_node(cluster, tmp_path):
 
 def test_the_link_lets_no_stranger_in(cluster, etcd, keys):
     leader, b, _ = cluster()
-    [found] = ask_etcd(etcd, "kv/range", {"key": encoded(f"/muster/{keys['name']}/leader")})["kvs"]
+    [found] = etcd.ask("kv/range", {"key": encoded(f"/muster/{keys['name']}/leader")})["kvs"]
     address = json.loads(base64.b64decode(found["value"]))
     idle = [socket.create_connection((address["host"], address["port"])) for _ in range(100)]
     stranger = subprocess.run(
@@ -514,7 +503,7 @@ def test_etcd_may_ask_for_tls_and_a_password(musterd, tmp_path, request):
     for path, body in (("user/add", {"name": "root", "password": "open sesame"}),
                        ("role/add", {"name": "root"}),
                        ("user/grant", {"user": "root", "role": "root"}), ("enable", {})):
-        ask_etcd(member, f"auth/{path}", body)
+        member.ask(f"auth/{path}", body)
     password = tmp_path / "password"
     password.touch(0o600)
     keys = {"etcd": secure, "etcd_tls": {"ca": str(certificate.path)}, "etcd_user": "root",

@@ -118,6 +118,7 @@ def test_a_cluster_requires_it_only_once_it_knows_its_nodes_to_be_new(musterd, t
     etcd = Member(tmp_path)
     request.addfinalizer(etcd.kill)
     keys = {"etcd": [etcd.await_ready().endpoint], "election_ttl": "20s"}
+    etcd.begin_at_version_1("default")
     leader = musterd(auth=required, cluster=keys | {"node": "a"}, **QUICK)
     await_leader([leader])
     assert "requests in the clear are served until" in leader.log

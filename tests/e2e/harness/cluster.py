@@ -1,14 +1,21 @@
 """Real members of etcd, and nodes of musterd on them."""
 
+import base64
+import json
 import subprocess
 from pathlib import Path
 from typing import Any, Optional, Sequence
+from urllib.request import ProxyHandler, build_opener
 
 from .server import Server, free_port
-from .waiting import wait_until
+from .waiting import PATIENCE, wait_until
 
 # How long a new leader gives older nodes to join, before it raises the cluster's version.
 JOINING_SECONDS = 5
+
+
+def encoded(text: str) -> str:
+    return base64.b64encode(text.encode()).decode()
 
 
 class Member:
@@ -41,6 +48,16 @@ class Member:
         return subprocess.run([*self.prefix, "curl", "--silent", "--fail", "--noproxy", "*",
                                "--max-time", "2", f"{self.endpoint}/health"],
                               capture_output=True).returncode == 0
+
+    def ask(self, method: str, body: Any) -> Any:
+        with build_opener(ProxyHandler({})).open(f"{self.endpoint}/v3/{method}",
+                                                 json.dumps(body).encode(), PATIENCE) as response:
+            return json.load(response)
+
+    def begin_at_version_1(self, cluster: str) -> None:
+        """As if the release had made that cluster."""
+        self.ask("kv/put", {"key": encoded(f"/muster/{cluster}/head"),
+                            "value": encoded('{"format": 1}')})
 
     def kill(self) -> None:
         self.process.kill()
