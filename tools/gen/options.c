@@ -113,11 +113,20 @@ static bool read_flags(struct options *options, char **argv, GError **error)
 	         .target = &options->log},
 		{0},
 	};
-	struct flag *const flags[] = {common, options->mode == GEN_FLOOD ? flood : fleet, NULL};
-	bool good = flags_parse(flags, "Defaults are in brackets.", argv, error);
+	struct flag habits[HABIT_FLAGS];
+	bool is_fleet = options->mode == GEN_FLEET;
+	struct flag *const flags[] = {common, is_fleet ? fleet : flood, is_fleet ? habits : NULL,
+	                              NULL};
 
+	habits_init(&options->habits, habits);
+	if (!flags_parse(flags, "Defaults are in brackets.", argv, error))
+		return false;
 	options->server_mac_given = flag_given(flags, "server-mac");
-	return good;
+	if (options->habits.fleet > 0 && flag_given(flags, "count"))
+		return refuse(error, PROBLEM_INVALID, "give either --count or --fleet");
+	if (options->habits.fleet > 0)
+		options->count = options->habits.fleet;
+	return habits_settle(&options->habits, habits, options->count, error);
 }
 
 static bool settle_server(struct options *options, GError **error)

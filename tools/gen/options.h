@@ -6,6 +6,7 @@
 
 #include "dataplane/net/net.h"
 #include "shm/types/fleet_keys.h"
+#include "tools/emulator/habits.h"
 
 #define QUEUES_MAX NET_ENDPOINTS_MAX
 #define ANY_CPU UINT64_MAX
@@ -47,6 +48,7 @@ struct options {
 	double loss;
 	double duplicate;
 	char *log;
+	struct habits habits;
 };
 
 /* `argv[0]` is the mode's name. Prints the help and exits if it is asked for. */

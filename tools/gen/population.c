@@ -59,6 +59,8 @@ static void set_up(struct population *population, uint32_t index)
 	device->machine.encrypts = options->encrypts;
 	emulated_device_start(device, &population->behaviour, index,
 	                      population->fleet->work_scales[row], MUSTER_NEVER);
+	emulated_device_switch_on(device, index / ARRIVALS_PER_MS);
+	wheel_set(population->wheel, index, emulated_device_due(device, 0), LANE_ORDINARY);
 }
 
 struct population *population_new(const struct options *options, const struct fleet_file *fleet,
@@ -80,6 +82,7 @@ struct population *population_new(const struct options *options, const struct fl
 	                      .dropout = options->dropout,
 	                      .failure = options->failure,
 	                      .comes_back = true,
+	                      .habits = options->habits,
 	                      .work_ms = work_of_options,
 	                      .context = population},
 		.profiles = g_ptr_array_new_with_free_func((GDestroyNotify)muster_profile_free),
@@ -92,10 +95,8 @@ struct population *population_new(const struct options *options, const struct fl
 	for (size_t row = 0; row < MIN(fleet->row_count, options->count); row++)
 		g_ptr_array_add(population->profiles, fleet_numbers_profile(fleet, row));
 	/* Now, since touching new memory during the run would take longer than a seat does. */
-	for (uint32_t i = 0; i < options->count; i++) {
+	for (uint32_t i = 0; i < options->count; i++)
 		set_up(population, i);
-		wheel_set(population->wheel, i, i / ARRIVALS_PER_MS, LANE_ORDINARY);
-	}
 	return population;
 }
 

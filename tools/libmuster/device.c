@@ -373,18 +373,12 @@ void device_next_request(struct muster_device *device, int64_t now,
 	}
 }
 
-size_t muster_device_send(struct muster_device *device, int64_t now,
-                          uint8_t datagram[MUSTER_DATAGRAM_MAX])
+size_t device_send(struct muster_device *device, int64_t now, const struct wire_profile *profile,
+                   uint8_t datagram[MUSTER_DATAGRAM_MAX])
 {
-	double values[WIRE_VALUES_MAX];
-	struct wire_profile profile = {0};
 	struct wire_request request;
 
-	if (device->state == MUSTER_IDLE || now < device->due)
-		return 0;
-	if (carries_profile(device->type))
-		profile = profile_for_list(device->profile, &device->session->attributes, values);
-	device_next_request(device, now, &profile, &request);
+	device_next_request(device, now, profile, &request);
 	/* The datagram may be lost, so the same request falls due again. */
 	device->due = now + back_off(device, device->sends);
 	if (device->sends < UINT8_MAX)
@@ -393,6 +387,19 @@ size_t muster_device_send(struct muster_device *device, int64_t now,
 	size_t size = wire_request_write(&request, padding(device), datagram);
 
 	return wire_seal_request(datagram, size, &device->key, device->encrypts);
+}
+
+size_t muster_device_send(struct muster_device *device, int64_t now,
+                          uint8_t datagram[MUSTER_DATAGRAM_MAX])
+{
+	double values[WIRE_VALUES_MAX];
+	struct wire_profile profile = {0};
+
+	if (device->state == MUSTER_IDLE || now < device->due)
+		return 0;
+	if (carries_profile(device->type))
+		profile = profile_for_list(device->profile, &device->session->attributes, values);
+	return device_send(device, now, &profile, datagram);
 }
 
 enum muster_state muster_device_state(const struct muster_device *device)

@@ -71,6 +71,10 @@ void device_init(struct muster_device *device, struct muster_session *session,
                  const struct muster_profile *profile, const struct device_id *id, uint64_t seed);
 void device_clear(struct muster_device *device);
 
+/* muster_device_send() once a request is due, with `profile` in place of the device's own. */
+size_t device_send(struct muster_device *device, int64_t now, const struct wire_profile *profile,
+                   uint8_t datagram[MUSTER_DATAGRAM_MAX]);
+
 /*
  * muster_device_send() and muster_device_receive() without the datagrams, for a caller that has
  * its server at hand. A request must be due, and its reply must follow. `profile` is what a

@@ -120,10 +120,26 @@ static void settle_trace(struct population *population, int64_t ttl)
 	population->start = lines[0].time;
 }
 
+/* Long enough for each device of a finite fleet that is there to have checked in twice. */
+static int64_t warm_up_time(const struct options *options)
+{
+	const struct habits *habits = &options->habits;
+	int64_t pause = options->config.settings.pacing.idle * 3 / 2;
+
+	if (habits->unruly[CONDUCT_TIMERS].amount > 0)
+		pause = MAX(pause, habits->timer.longest);
+	return options->config.settings.pacing.idle + 2 * pause;
+}
+
 void population_init(struct population *population, const struct fleet_file *fleet,
                      const struct options *options, struct csv_faults *faults)
 {
 	*population = (struct population){.fleet = fleet, .stays = options->stay > 0};
+	if (options->habits.fleet > 0) {
+		population->stays = true;
+		population->start = -warm_up_time(options);
+		return;
+	}
 	if (options->trace == NULL) {
 		population->start = -llround(
 			fmin(DAY_MS * options->scale, EARLY_ARRIVALS_MAX / options->rate * 1000));
@@ -199,11 +215,25 @@ static void next_of_model(struct arrivals *arrivals, struct arrival *arrival)
 	                        (double)arrivals->population->fleet->row_count);
 }
 
+/* They are switched on evenly over one idle pause, so that they do not check in all together. */
+static bool next_of_fleet(const struct arrivals *arrivals, struct arrival *arrival)
+{
+	const struct options *options = arrivals->options;
+	uint64_t pause = options->config.settings.pacing.idle;
+
+	arrival->time = arrivals->population->start +
+	                (int64_t)(pause * arrival->number / options->habits.fleet);
+	arrival->row = fleet_row_of(arrivals->population->fleet, arrival->number);
+	return arrival->number < options->habits.fleet;
+}
+
 bool arrivals_next(struct arrivals *arrivals, struct arrival *arrival)
 {
 	arrival->number = arrivals->made++;
 	if (arrivals->population->trace != NULL)
 		return next_of_trace(arrivals, arrival);
+	if (arrivals->options->habits.fleet > 0)
+		return next_of_fleet(arrivals, arrival);
 	next_of_model(arrivals, arrival);
 	return true;
 }

@@ -1,7 +1,8 @@
 /*
- * Which devices come when: a Poisson process that swings fourfold between night and day, or a
- * recorded trace. Times are milliseconds from the start. Some come before it, so that the server
- * knows its supply, as a live one would.
+ * Which devices come when: a Poisson process that swings fourfold between night and day, a recorded
+ * trace, or a finite fleet, whose devices arrive once and then keep their own hours. Times are
+ * milliseconds from the start. Some come before it, so that the server knows its supply, as a live
+ * one would.
  */
 #pragma once
 
@@ -12,7 +13,7 @@
 /* It never changes once it is made, so runs share it. */
 struct population {
 	const struct fleet_file *fleet;
-	GArray *trace; /* NULL for the model */
+	GArray *trace; /* NULL without one */
 	int64_t start; /* no arrival is earlier */
 	bool stays;    /* whether any device does */
 };
@@ -45,5 +46,5 @@ struct arrivals {
 void arrivals_start(struct arrivals *arrivals, const struct population *population,
                     const struct options *options);
 
-/* False once a trace has run out. */
+/* False once a trace or a finite fleet has run out. */
 bool arrivals_next(struct arrivals *arrivals, struct arrival *arrival);

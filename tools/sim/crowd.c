@@ -26,7 +26,8 @@ static int64_t work_of_job(void *crowd, const struct muster_task *task)
 	return scenario_job(((struct crowd *)crowd)->scenario, task->job - 1)->work;
 }
 
-void crowd_init(struct crowd *crowd, const struct scenario *scenario, struct server *server)
+void crowd_init(struct crowd *crowd, const struct scenario *scenario, struct server *server,
+                int64_t start)
 {
 	const struct options *options = scenario->options;
 	const struct settings *settings = &options->config.settings;
@@ -37,6 +38,7 @@ void crowd_init(struct crowd *crowd, const struct scenario *scenario, struct ser
 		.runtime_count = scenario->runtime_count,
 		.runtimes = scenario->runtimes,
 	};
+	crowd->session.attributes = settings->attributes;
 	/* No time passes on this network, so each pause is at least 1 ms, or a run could stand
 	 * still. Any change to these changes what every seed prints. */
 	crowd->session.tuning = (struct device_tuning){
@@ -51,7 +53,10 @@ void crowd_init(struct crowd *crowd, const struct scenario *scenario, struct ser
 		.seed = options->seed,
 		.dropout = options->dropout,
 		.failure = options->failure,
+		.comes_back = options->habits.fleet > 0,
 		.rest_ms = 1,
+		.habits = options->habits,
+		.day_start = start,
 		.work_ms = work_of_job,
 		.context = crowd,
 	};
@@ -81,14 +86,19 @@ int64_t crowd_next_due(const struct crowd *crowd)
 static void converse(struct crowd *crowd, struct member *member, int64_t now)
 {
 	struct emulated_device *device = &member->device;
+	bool has_started = now >= crowd->behaviour.day_start;
+	int64_t former_stay = device->machine.stay_until;
+	double claimed[WIRE_VALUES_MAX];
 	struct wire_request request;
 	struct wire_reply reply;
 
 	crowd->public.values = member->type->sent;
 	crowd->public.value_count = member->type->sent_count;
+	emulated_device_claim(device, &crowd->public, claimed);
 	do {
 		emulated_device_next_request(device, now, &crowd->public, &request);
 		server_ask(crowd->server, &request, &reply);
+		crowd->checkins += has_started && request.header.type == WIRE_CHECKIN;
 		/* Nobody will ask for the proof, and writing it out in hexadecimal is slow. */
 		if (reply.header.type == WIRE_ASSIGN)
 			reply.proof.size = 0;
@@ -96,6 +106,7 @@ static void converse(struct crowd *crowd, struct member *member, int64_t now)
 			emulated_device_take_reply(device, now, &reply) == MUSTER_EVENT_ASSIGNED;
 		member->due = emulated_device_due(device, now);
 	} while (member->due == now && device->machine.state == MUSTER_SEEKING);
+	crowd->arrivals += has_started && device->machine.stay_until != former_stay;
 }
 
 void crowd_admit(struct crowd *crowd, const struct arrival *arrival)
@@ -103,6 +114,7 @@ void crowd_admit(struct crowd *crowd, const struct arrival *arrival)
 	const struct scenario *scenario = crowd->scenario;
 	struct device_id id = fleet_device_id(0, arrival->number);
 	int64_t now = core_now(crowd->server->turn.core);
+	bool returns = scenario->options->habits.fleet > 0;
 	struct member member;
 
 	member.node = (struct pqueue_node){0};
@@ -110,8 +122,15 @@ void crowd_admit(struct crowd *crowd, const struct arrival *arrival)
 	device_init(&member.device.machine, &crowd->session, member.type->whole, &id,
 	            crowd->behaviour.seed ^ arrival->number);
 	emulated_device_start(&member.device, &crowd->behaviour, arrival->number,
-	                      scenario->fleet->work_scales[arrival->row], now + arrival->stay);
-	converse(crowd, &member, now);
+	                      scenario->fleet->work_scales[arrival->row],
+	                      returns ? MUSTER_NEVER : now + arrival->stay);
+	if (returns) {
+		emulated_device_switch_on(&member.device, now);
+		member.due = emulated_device_due(&member.device, now);
+	} else {
+		crowd->arrivals += now >= crowd->behaviour.day_start;
+		converse(crowd, &member, now);
+	}
 	/* Most devices ask once and go, and never need the heap. */
 	if (member.due != NEVER)
 		pqueue_put(&crowd->due,

@@ -14,9 +14,14 @@ struct crowd {
 	struct wire_profile public; /* of the device that is speaking */
 	struct pqueue due;
 	uint64_t assigned;
+	/* From the start on. A device of a finite fleet arrives each time that its hours begin. */
+	uint64_t arrivals;
+	uint64_t checkins;
 };
 
-void crowd_init(struct crowd *crowd, const struct scenario *scenario, struct server *server);
+/* `start` is on the core's clock. */
+void crowd_init(struct crowd *crowd, const struct scenario *scenario, struct server *server,
+                int64_t start);
 void crowd_clear(struct crowd *crowd);
 
 /* These two act at the core's time. */

@@ -23,8 +23,14 @@ static bool check_together(const struct options *options, struct flag *const *fl
 	         (options->workload != NULL || flag_given(flags, "count") ||
 	          flag_given(flags, "untold")))
 		fault = "--workload, --count and --untold need --shapes";
-	else if ((options->trace != NULL) == flag_given(flags, "rate"))
-		fault = "give the fleet, by either --rate N or --trace FILE";
+	else if ((options->trace != NULL) + flag_given(flags, "rate") +
+	                 flag_given(flags, "fleet") !=
+	         1)
+		fault = "give the fleet, by either --rate N or --trace FILE or --fleet N";
+	else if (flag_given(flags, "fleet") && flag_given(flags, "stay"))
+		fault = "the devices of --fleet stay for their hours; give --presence, not --stay";
+	else if (flag_given(flags, "until") && options->until == 0)
+		fault = "--until can't be 0";
 	else if (options->trace != NULL && (options->devices != NULL || flag_given(flags, "stay")))
 		fault = "a trace has its own devices and stays; leave out --devices and --stay";
 	return fault == NULL || refuse(error, PROBLEM_INVALID, "%s", fault);
@@ -150,12 +156,18 @@ bool options_parse(struct options *options, char **argv, GError **error)
 	         .target = &options->threads, 1, 1024},
 		{"every-tick", NULL, "Tick as often as the server, however slow", flag_switch,
 	         .target = &options->every_tick},
+		{"until", "TIME", "Stop then, though jobs are unfinished", flag_duration,
+	         .target = &options->until},
+		{"detail", NULL, "Also show how rounds filled, and tenants' shares", flag_switch,
+	         .target = &options->detail},
 		{"json", NULL, "Print the results as JSON", flag_switch, .target = &options->json},
 		{"version", NULL, "Print the version and exit", flag_switch, .target = &version},
 		{0},
 	};
-	struct flag *const flags[] = {table, NULL};
+	struct flag habits[HABIT_FLAGS];
+	struct flag *const flags[] = {table, habits, NULL};
 
+	habits_init(&options->habits, habits);
 	if (!flags_parse(
 		    flags,
 		    "Runs muster's own scheduler in virtual time, and compares policy stacks.\n\n"
@@ -166,8 +178,11 @@ bool options_parse(struct options *options, char **argv, GError **error)
 		puts("muster-sim " MUSTER_VERSION);
 		exit(EXIT_SUCCESS);
 	}
-	if (!check_together(options, flags, error) || !config_load(&options->config, config, error))
+	if (!check_together(options, flags, error) ||
+	    !habits_settle(&options->habits, habits, 0, error) ||
+	    !config_load(&options->config, config, error))
 		return false;
+	options->habits.day = (int64_t)ceil((double)options->habits.day * options->scale);
 	if (flag_given(flags, "attributes"))
 		options->config.settings.attributes = attributes;
 	else

@@ -2,13 +2,16 @@
 #pragma once
 
 #include "tools/config/config_file.h"
+#include "tools/emulator/habits.h"
 
 struct options {
 	struct config config; /* its settings hold for every run, but for the policies */
 	GPtrArray *stacks;    /* struct stack_choice */
 	uint64_t seed;
 	uint64_t threads;
+	int64_t until; /* 0: until every job has finished */
 	bool json;
+	bool detail;
 	bool every_tick;
 	bool has_default_attributes;
 
@@ -20,13 +23,14 @@ struct options {
 	double scale;
 	double untold; /* the share of drawn jobs that give no total_round */
 
-	/* The fleet: a trace, or a model. */
+	/* The fleet: a trace, a stream of arrivals, or the finite one of `habits`. */
 	char *trace;
 	char *devices;
 	double rate;
 	int64_t stay;
 	double dropout;
 	double failure;
+	struct habits habits;
 };
 
 struct stack_choice {

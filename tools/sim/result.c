@@ -30,8 +30,11 @@ static struct summary summarise(const struct scenario *scenario, const struct re
 {
 	size_t count = scenario->jobs->len;
 	struct summary summary = {0};
+	bool all_finished = count > 0;
 
-	if (result->cut_short != NULL || count == 0)
+	for (size_t i = 0; i < count; i++)
+		all_finished &= result->jobs[i].finished;
+	if (!all_finished)
 		return (struct summary){NAN, NAN, NAN};
 
 	double *times = g_new(double, count);
@@ -79,6 +82,73 @@ static json_t *moment_json(const struct moment *moment)
 	                 "jobs", (json_int_t)moment->jobs);
 }
 
+static json_t *time_json(int64_t time)
+{
+	return seconds_json(time != NEVER ? (double)time / 1000 : NAN);
+}
+
+static guint rounds_opened(const struct job_result *job)
+{
+	return job->rounds != NULL ? job->rounds->len : 0;
+}
+
+/* In seconds, over the rounds that filled. NaN if none did. */
+static double mean_fill(const struct job_result *job)
+{
+	double sum = 0;
+	guint count = 0;
+
+	for (guint i = 0; i < rounds_opened(job); i++) {
+		const struct round_times *times =
+			&g_array_index(job->rounds, struct round_times, i);
+
+		if (times->filled != NEVER) {
+			sum += (double)(times->filled - times->opened) / 1000;
+			count++;
+		}
+	}
+	return count > 0 ? sum / count : NAN;
+}
+
+static json_t *job_detail_json(const struct planned_job *planned, const struct job_result *job)
+{
+	json_t *rounds = json_array();
+
+	for (guint i = 0; i < rounds_opened(job); i++) {
+		const struct round_times *times =
+			&g_array_index(job->rounds, struct round_times, i);
+
+		json_array_append_new(rounds,
+		                      json_pack("{so so so sb}", "opened", time_json(times->opened),
+		                                "filled", time_json(times->filled), "closed",
+		                                time_json(times->closed), "failed", times->failed));
+	}
+	return json_pack("{ss so so so}", "tenant", planned->spec->tenant, "mean_fill",
+	                 seconds_json(mean_fill(job)), "seat_time", time_json(job->seat_time),
+	                 "round_times", rounds);
+}
+
+static void add_detail(const struct scenario *scenario, const struct result *result, json_t *object)
+{
+	const json_t *jobs = json_object_get(object, "jobs");
+	const json_t *timeline = json_object_get(object, "timeline");
+
+	json_object_set_new(object, "checkins", json_integer((json_int_t)result->checkins));
+	for (guint i = 0; i < scenario->jobs->len; i++)
+		json_object_update_new(
+			json_array_get(jobs, i),
+			job_detail_json(scenario_job(scenario, i), &result->jobs[i]));
+	for (guint i = 0; i < result->timeline->len; i++) {
+		const struct moment *moment = &g_array_index(result->timeline, struct moment, i);
+		json_t *tenants = json_object();
+
+		for (guint tenant = 0; tenant < scenario->tenants->len; tenant++)
+			json_object_set_new(tenants, scenario->tenants->pdata[tenant],
+			                    time_json(moment->seat_times[tenant]));
+		json_object_set_new(json_array_get(timeline, i), "seat_time", tenants);
+	}
+}
+
 static json_t *result_json(const struct scenario *scenario, const struct result *result)
 {
 	struct summary summary = summarise(scenario, result);
@@ -98,8 +168,12 @@ static json_t *result_json(const struct scenario *scenario, const struct result 
 
 void result_clear(struct result *result, const struct scenario *scenario)
 {
-	for (guint i = 0; i < scenario->jobs->len; i++)
+	for (guint i = 0; i < scenario->jobs->len; i++) {
 		g_free(result->jobs[i].reasons);
+		g_clear_pointer(&result->jobs[i].rounds, g_array_unref);
+	}
+	for (guint i = 0; i < result->timeline->len; i++)
+		g_free(g_array_index(result->timeline, struct moment, i).seat_times);
 	g_free(result->jobs);
 	g_array_unref(result->timeline);
 	g_clear_error(&result->error);
@@ -109,8 +183,11 @@ void results_print_json(const struct scenario *scenario, const struct result *re
 {
 	json_auto_t *list = json_array();
 
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < count; i++) {
 		json_array_append_new(list, result_json(scenario, &results[i]));
+		if (scenario->options->detail)
+			add_detail(scenario, &results[i], json_array_get(list, i));
+	}
 	json_dumpf(list, stdout, JSON_REAL_PRECISION(15));
 	putchar('\n');
 }
@@ -152,6 +229,31 @@ static void print_jobs(const struct scenario *scenario, const struct result *res
 	printf("\n\n");
 }
 
+static void print_detail(const struct scenario *scenario, const struct result *result)
+{
+	int width = (int)strlen("TENANT");
+	double total = 0;
+
+	for (size_t i = 0; i < scenario->jobs->len; i++) {
+		const struct job_spec *spec = scenario_job(scenario, i)->spec;
+
+		width = MAX(width, (int)MAX(strlen(spec->name), strlen(spec->tenant)));
+		total += (double)result->jobs[i].seat_time;
+	}
+	printf("Under %s:\n%-*s  %-*s  ROUNDS DONE  %*s  SEAT TIME\n", stack_name(result), width,
+	       "JOB", width, "TENANT", TIME_WIDTH, "MEAN FILL");
+	for (size_t i = 0; i < scenario->jobs->len; i++) {
+		const struct job_spec *spec = scenario_job(scenario, i)->spec;
+		const struct job_result *job = &result->jobs[i];
+
+		printf("%-*s  %-*s  %11u", width, spec->name, width, spec->tenant,
+		       job->rounds_done);
+		print_time(mean_fill(job), TIME_WIDTH);
+		printf("  %8.1f%%\n", total > 0 ? 100 * (double)job->seat_time / total : 0);
+	}
+	putchar('\n');
+}
+
 /* The most by which any job is slower than in the other run. */
 static double worst_slowdown(const struct scenario *scenario, const struct result *result,
                              const struct result *base)
@@ -170,6 +272,8 @@ void results_print_table(const struct scenario *scenario, const struct result *r
 	double base = summarise(scenario, &results[0]).mean;
 	int width = (int)strlen("POLICIES");
 
+	for (size_t i = 0; scenario->options->detail && i < count; i++)
+		print_detail(scenario, &results[i]);
 	if (scenario->jobs->len <= JOB_ROWS_MAX)
 		print_jobs(scenario, results, count);
 	for (size_t i = 0; i < count; i++)

@@ -3,7 +3,16 @@
 
 #include <stdatomic.h>
 
+#include "sched/core/model/objects.h"
 #include "tools/sim/scenario.h"
+
+/* From the start. */
+struct round_times {
+	int64_t opened;
+	int64_t filled; /* when all its seats were first taken, or NEVER */
+	int64_t closed; /* or NEVER */
+	bool failed;
+};
 
 struct job_result {
 	bool finished;
@@ -12,6 +21,10 @@ struct job_result {
 	uint32_t rounds_done;
 	uint64_t seats_taken;
 	char *reasons; /* why it did not finish, as `job explain` gives them; for the first few */
+
+	/* With --detail. */
+	GArray *rounds;    /* struct round_times; NULL before the first */
+	int64_t seat_time; /* the sum over its seats of the time that each was running */
 };
 
 struct moment {
@@ -19,7 +32,8 @@ struct moment {
 	uint64_t arrivals; /* so far */
 	uint64_t assigned;
 	uint64_t free_seats;
-	uint32_t jobs; /* unfinished */
+	uint32_t jobs;       /* unfinished */
+	int64_t *seat_times; /* with --detail: each tenant's so far */
 };
 
 struct result {
@@ -27,7 +41,8 @@ struct result {
 	struct job_result *jobs; /* as the scenario lists them */
 	GArray *timeline;        /* struct moment, evenly spaced but for the last */
 	uint64_t arrivals;
-	const char *cut_short; /* why some job did not finish, or NULL */
+	uint64_t checkins;
+	const char *cut_short; /* why some job could not finish, or NULL */
 	GError *error;
 
 	/* For the progress bar, on another thread. */

@@ -33,10 +33,12 @@ struct run {
 	size_t submitted;
 	size_t finished;
 	bool any_paused;
+	bool time_is_up; /* that of --until */
 	GPtrArray *ripe; /* jobs that have done all their rounds, for their owner to finish */
 
 	int64_t moment_gap;
-	int64_t next_moment; /* from the start */
+	int64_t next_moment;   /* from the start */
+	int64_t counted_until; /* the jobs' seat times */
 	uint64_t patience;
 	uint64_t idle_steps;
 };
@@ -55,17 +57,41 @@ static void note_job(void *owner, const struct job_record *record)
 	run->result->reports_counted +=
 		(uint64_t)(rounds_done - result->rounds_done) * planned->spec->demand;
 	run->idle_steps = 0;
-	*result = (struct job_result){
-		.finished = rounds_done == planned->rounds,
-		.completion_time = core_now(run->server.turn.core) - record->registered,
-		.waited = record->waited,
-		.rounds_done = rounds_done,
-		.seats_taken = record->allocated_total,
-	};
+	result->finished = rounds_done == planned->rounds;
+	result->completion_time = core_now(run->server.turn.core) - record->registered;
+	result->waited = record->waited;
+	result->rounds_done = rounds_done;
+	result->seats_taken = record->allocated_total;
 	if (result->finished) {
 		run->finished++;
 		g_ptr_array_add(run->ripe, g_steal_pointer(&run->jobs[index]));
 	}
+}
+
+static int64_t from_start(const struct run *run, int64_t time)
+{
+	return time != 0 ? time - run->zero : NEVER;
+}
+
+static void note_round(void *owner, const struct round_record *record)
+{
+	struct run *run = owner;
+
+	if (!run->scenario->options->detail)
+		return;
+
+	struct job_result *job = &run->result->jobs[record->job - 1];
+
+	if (job->rounds == NULL)
+		job->rounds = g_array_new(FALSE, FALSE, sizeof(struct round_times));
+	if (record->number > job->rounds->len)
+		g_array_set_size(job->rounds, record->number);
+	g_array_index(job->rounds, struct round_times, record->number - 1) = (struct round_times){
+		from_start(run, record->opened), from_start(run, record->filled),
+		from_start(run, record->closed), record->state == ROUND_FAILED};
+	/* A job may open one round too many, which its owner ends at once by finishing the job. */
+	if (record->state == ROUND_ENDED)
+		g_array_set_size(job->rounds, record->number - 1);
 }
 
 static void finish_ripe_jobs(struct run *run)
@@ -95,11 +121,34 @@ static bool submit_next(struct run *run, GError **error)
 	return true;
 }
 
-static struct moment take_moment(const struct run *run, int64_t time)
+/* Seats begin and end only at the core's times, so their count has held since the last of those. */
+static void count_seat_time(struct run *run, int64_t until)
 {
-	struct moment moment = {time, run->result->arrivals, run->crowd.assigned, 0,
-	                        run->submitted - run->finished};
+	for (size_t i = 0; i < run->submitted; i++)
+		if (run->jobs[i] != NULL && run->jobs[i]->open != NULL)
+			run->result->jobs[i].seat_time +=
+				run->jobs[i]->open->running * (until - run->counted_until);
+	run->counted_until = until;
+}
 
+static int64_t *seat_times_of_tenants(struct run *run, int64_t until)
+{
+	int64_t *times = g_new0(int64_t, run->scenario->tenants->len);
+
+	count_seat_time(run, until);
+	for (size_t i = 0; i < run->submitted; i++)
+		times[run->scenario->tenant_of[i]] += run->result->jobs[i].seat_time;
+	return times;
+}
+
+static struct moment take_moment(struct run *run, int64_t time)
+{
+	struct moment moment = {
+		time, run->crowd.arrivals, run->crowd.assigned, 0, run->submitted - run->finished,
+		NULL};
+
+	if (run->scenario->options->detail)
+		moment.seat_times = seat_times_of_tenants(run, run->zero + time);
 	for (size_t i = 0; i < run->submitted; i++)
 		moment.free_seats += run->jobs[i] != NULL ? run->jobs[i]->info.free : 0;
 	return moment;
@@ -113,8 +162,10 @@ static void extend_timeline(struct run *run)
 	struct moment *moments = (void *)g_array_append_val(timeline, moment)->data;
 
 	if (timeline->len == MOMENTS_MAX) {
-		for (size_t i = 0; i < MOMENTS_MAX / 2; i++)
+		for (size_t i = 0; i < MOMENTS_MAX / 2; i++) {
+			g_free(moments[2 * i + 1].seat_times);
 			moments[i] = moments[2 * i];
+		}
 		g_array_set_size(timeline, MOMENTS_MAX / 2);
 		run->moment_gap *= 2;
 	}
@@ -140,6 +191,8 @@ static void move_to(struct run *run, int64_t time)
 {
 	while (run->next_moment < time - run->zero)
 		extend_timeline(run);
+	if (run->scenario->options->detail && time > run->counted_until)
+		count_seat_time(run, time);
 	core_set_time(run->server.turn.core, time);
 }
 
@@ -179,6 +232,8 @@ static const char *dead_end(struct run *run, int64_t due)
 		return "it was paused";
 	if (due == NEVER)
 		return "the trace ran out";
+	if (run->scenario->options->until > 0)
+		return NULL;
 	return run->idle_steps++ > run->patience ? "its rounds stopped filling" : NULL;
 }
 
@@ -223,13 +278,17 @@ static bool step(struct run *run, GError **error)
 	int64_t job_due = next_job_due(run);
 	int64_t device_due = crowd_next_due(&run->crowd);
 	int64_t due = MIN(job_due, MIN(device_due, run->arrival.time));
+	int64_t until = run->scenario->options->until;
 
 	run->result->cut_short = dead_end(run, due);
 	if (run->result->cut_short != NULL) {
 		explain_unfinished(run);
 		return true;
 	}
-	catch_up(run, due);
+	run->time_is_up = until > 0 && due > run->zero + until;
+	catch_up(run, run->time_is_up ? run->zero + until : due);
+	if (run->time_is_up)
+		return true;
 	if (due == job_due) {
 		while (next_job_due(run) == due)
 			if (!submit_next(run, error))
@@ -238,7 +297,6 @@ static bool step(struct run *run, GError **error)
 	} else if (due == device_due) {
 		crowd_wake_next(&run->crowd);
 	} else {
-		run->result->arrivals += due >= run->zero;
 		crowd_admit(&run->crowd, &run->arrival);
 		draw_arrival(run);
 	}
@@ -258,7 +316,7 @@ static bool run_start(struct run *run, const struct scenario *scenario, struct r
 	*run = (struct run){
 		.scenario = scenario,
 		.result = result,
-		.server = {.job_changed = note_job, .owner = run},
+		.server = {.job_changed = note_job, .round_changed = note_round, .owner = run},
 		.zero = 1 - scenario->population.start,
 		.jobs = g_new0(struct job *, scenario->jobs->len),
 		.ripe = g_ptr_array_new(),
@@ -273,7 +331,7 @@ static bool run_start(struct run *run, const struct scenario *scenario, struct r
 	if (!options->every_tick && !scenario->population.stays && options->trace == NULL)
 		settings.quiet_tick = llround(
 			fmin(ARRIVALS_PER_QUIET_TICK * 1000 / options->rate, QUIET_TICK_MAX_MS));
-	crowd_init(&run->crowd, scenario, &run->server);
+	crowd_init(&run->crowd, scenario, &run->server, run->zero);
 	arrivals_start(&run->arrivals, &scenario->population, options);
 	draw_arrival(run);
 	return server_start(&run->server, &settings, options->seed, error);
@@ -311,8 +369,11 @@ void run_stack(const struct scenario *scenario, struct result *result)
 
 	bool good = run_start(&run, scenario, result, &result->error);
 
-	while (good && run.finished < scenario->jobs->len && result->cut_short == NULL)
+	while (good && run.finished < scenario->jobs->len && result->cut_short == NULL &&
+	       !run.time_is_up)
 		good = step(&run, &result->error);
+	result->arrivals = run.crowd.arrivals;
+	result->checkins = run.crowd.checkins;
 	if (good) {
 		struct moment last = take_moment(&run, core_now(run.server.turn.core) - run.zero);
 

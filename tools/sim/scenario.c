@@ -124,12 +124,20 @@ static bool meets_public(const struct scenario *scenario, const struct needs *ne
 	return device_set_holds(needs->devices, &profile);
 }
 
+/* A finite fleet may have fewer devices than its file has rows. */
+static size_t rows_in_use(const struct scenario *scenario)
+{
+	uint64_t devices = scenario->options->habits.fleet;
+
+	return devices > 0 ? MIN(devices, scenario->fleet->row_count) : scenario->fleet->row_count;
+}
+
 static double share_of_rows(const struct scenario *scenario, const struct needs *needs, size_t step)
 {
 	double looked = 0;
 	double fit = 0;
 
-	for (size_t row = 0; row < scenario->fleet->row_count; row += step) {
+	for (size_t row = 0; row < rows_in_use(scenario); row += step) {
 		looked++;
 		fit += meets_public(scenario, needs, row);
 	}
@@ -178,7 +186,7 @@ static bool measure_share(struct scenario *scenario, guint index, const struct n
 	bool any_may_fit = strstr(public_text, CONDITION_SPEED) != NULL;
 	double *share = &scenario->shares[index];
 
-	*share = share_of_rows(scenario, needs, scenario->fleet->row_count / SHARE_ROWS + 1);
+	*share = share_of_rows(scenario, needs, rows_in_use(scenario) / SHARE_ROWS + 1);
 	if (*share == 0)
 		*share = share_of_rows(scenario, needs, 1);
 	if (*share == 0 && !any_may_fit)
@@ -187,7 +195,7 @@ static bool measure_share(struct scenario *scenario, guint index, const struct n
 		return refuse(error, PROBLEM_INVALID, "job %s would never finish: its percent is 0",
 		              spec->name);
 	*share *= percent_share(spec->percent);
-	for (size_t row = 0; row < scenario->fleet->row_count; row++)
+	for (size_t row = 0; row < rows_in_use(scenario); row++)
 		if ((any_may_fit || meets_public(scenario, needs, row)) &&
 		    constraint_met(private_code(needs), scenario->device_types[row].whole))
 			return true;
@@ -225,11 +233,30 @@ static bool match_jobs_and_fleet(struct scenario *scenario, struct needs *needs,
 	return true;
 }
 
+static void list_tenants(struct scenario *scenario)
+{
+	g_autoptr(GHashTable) firsts = g_hash_table_new(g_str_hash, g_str_equal);
+
+	scenario->tenants = g_ptr_array_new();
+	scenario->tenant_of = g_new(guint, scenario->jobs->len);
+	for (guint i = 0; i < scenario->jobs->len; i++) {
+		char *name = scenario_job(scenario, i)->spec->tenant;
+		const guint *first = g_hash_table_lookup(firsts, name);
+
+		scenario->tenant_of[i] = first != NULL ? *first : scenario->tenants->len;
+		if (first == NULL) {
+			g_hash_table_insert(firsts, name, &scenario->tenant_of[i]);
+			g_ptr_array_add(scenario->tenants, name);
+		}
+	}
+}
+
 bool scenario_load(struct scenario *scenario, const struct options *options, GError **error)
 {
 	*scenario = (struct scenario){.options = options, .jobs = workload_load(options, error)};
 	if (scenario->jobs == NULL)
 		return false;
+	list_tenants(scenario);
 	scenario->fleet =
 		fleet_file_load(options->trace != NULL ? options->trace : options->devices, error);
 	if (scenario->fleet == NULL)
@@ -255,6 +282,8 @@ void scenario_clear(struct scenario *scenario)
 	}
 	g_free(scenario->device_types);
 	g_free(scenario->shares);
+	g_free(scenario->tenant_of);
+	g_clear_pointer(&scenario->tenants, g_ptr_array_unref);
 	population_clear(&scenario->population);
 	g_clear_pointer(&scenario->fleet, fleet_file_free);
 	g_clear_pointer(&scenario->jobs, g_array_unref);

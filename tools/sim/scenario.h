@@ -20,6 +20,8 @@ struct scenario {
 	struct device_type *device_types;
 	GArray *jobs;           /* struct planned_job */
 	double *shares;         /* of the fleet that fits each job's constraint and percent */
+	GPtrArray *tenants;     /* their names, in the order of their first jobs */
+	guint *tenant_of;       /* each job's place among those */
 	uint32_t runtime_count; /* every device has all that jobs ask for */
 	uint32_t runtimes[PLAN_RUNTIMES_MAX];
 };

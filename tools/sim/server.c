@@ -7,9 +7,12 @@ static enum commit_outcome tell_owner(struct store *store, const struct change *
 {
 	const struct server *server = (struct server *)store;
 
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < count; i++) {
 		if (changes[i].kind == RECORD_JOB && !changes[i].erase)
 			server->job_changed(server->owner, changes[i].job);
+		else if (changes[i].kind == RECORD_ROUND && !changes[i].erase)
+			server->round_changed(server->owner, changes[i].round);
+	}
 	return COMMIT_STORED;
 }
 

@@ -11,8 +11,9 @@ struct server {
 	struct shm *shm;
 	struct turn turn;
 	struct answerer *answerer;
-	/* Called with each job whose record has changed. It may not call the core. */
+	/* Called with each job and round whose record has changed. They may not call the core. */
 	void (*job_changed)(void *owner, const struct job_record *record);
+	void (*round_changed)(void *owner, const struct round_record *record);
 	void *owner;
 	size_t pad_to; /* the most that the server has asked for */
 	uint8_t datagram[WIRE_PAYLOAD_MAX];
