@@ -30,6 +30,7 @@ struct answerer *answerer_create(struct shm *shm, unsigned worker, uint64_t seed
 	answerer->is_fast = avx2_supported();
 	answerer->channel = shm->channels[worker];
 	answerer->pacing.random = XXH3_64bits_withSeed(&worker, sizeof(worker), seed);
+	answerer->spot_checks.random = ~answerer->pacing.random;
 	return answerer;
 }
 
@@ -206,6 +207,9 @@ uint32_t answer_requests(struct answerer *answerer, struct datagram *burst, size
 	if (answerer->sighted_count > 0)
 		pass_on_sightings(answerer);
 	sign_tickets(answerer);
+	if (spot_check_is_due(&answerer->spot_checks, counted(answerer, COUNT_CHECKINS),
+	                      counted(answerer, COUNT_REPLY_OFFER), now))
+		pass_on_spot_checks(answerer, end.exchange);
 	if (answerer->auth.on)
 		auth_seal_burst(answerer, count);
 	return answerer->holders;

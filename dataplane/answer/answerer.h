@@ -1,7 +1,7 @@
 /*
  * The answerer's state, shared by the files of this folder and used by its one thread. Calls go
  * down this list: answer.c, fast.c, general.c, leases.c, checkin.c, typed_profile.c, defer.c,
- * authenticate.c, respond.c, and then budget.c and pacing.c.
+ * authenticate.c, respond.c, spot_check.c, and then budget.c and pacing.c.
  */
 #pragma once
 
@@ -9,6 +9,7 @@
 #include "dataplane/answer/budget.h"
 #include "dataplane/answer/pacing.h"
 #include "dataplane/answer/sampler.h"
+#include "dataplane/answer/spot_check.h"
 #include "dataplane/wire/auth.h"
 #include "dataplane/wire/request.h"
 #include "dataplane/wire/ticket.h"
@@ -88,6 +89,7 @@ struct answerer {
 	struct budget_chunks chunks;
 	size_t sighted_count;
 	const struct exchange *sighted[BURST_MAX]; /* to be passed on for the supply sample */
+	struct spot_checks spot_checks;
 	struct thread_owner owner;
 };
 
@@ -100,6 +102,12 @@ static inline void set_time(struct answerer *answerer, int64_t now)
 static inline void count_one(struct answerer *answerer, enum counter counter)
 {
 	counter_add(&answerer->channel.counters->counts[counter], 1);
+}
+
+static inline uint64_t counted(const struct answerer *answerer, enum counter counter)
+{
+	return atomic_load_explicit(&answerer->channel.counters->counts[counter],
+	                            memory_order_relaxed);
 }
 
 static inline const struct device_id *sender(const struct exchange *exchange)
@@ -203,6 +211,9 @@ void defer_request(struct answerer *answerer, struct exchange *exchange, struct 
 /* Whether the rings have space for the event and its answer. A device with no lease to end finds
  * them full a little sooner, so that a rush for seats cannot keep holders from reporting. */
 bool defer_has_space(const struct answerer *answerer, const struct event *event);
+
+/* spot_check.c: a stage, for a burst in which spot_check_is_due(). */
+void pass_on_spot_checks(struct answerer *answerer, const struct exchange *end);
 
 /* authenticate.c */
 

@@ -205,6 +205,7 @@ bool core_handle(struct core *core, const struct event *event, struct answer *an
 
 void core_sight(struct core *core, const struct sighting *sighting)
 {
-	if (sighting->attribute_list == core->model.settings.attributes.id)
+	if (sighting->stands_for == 0 &&
+	    sighting->attribute_list == core->model.settings.attributes.id)
 		supply_add(core->fleet.supply, sighting);
 }

@@ -69,12 +69,22 @@ struct answer {
 	struct origin origin;
 };
 
-/* A check-in by a device in the supply sample. */
+/* A check-in by a device in the supply sample; or a spot check, which is one picked at random from
+ * those of all devices, and has no profile. */
 struct sighting {
 	struct device_id id;
 	uint64_t hash; /* device_hash() of its id */
 	int64_t time;
 	uint32_t attribute_list;
 	struct device_address address;
+
+	/* 0 unless it is a spot check, which stands for so many check-ins. */
+	uint32_t stands_for;
+	uint32_t told_ms; /* the reply's delay; 0 if it has none, or the device followed a cursor */
+	/* Offers are picked apart from check-ins, and each stands for itself alone. The device owes
+	 * an ACCEPT, since `job`, the last that it was offered, has no private constraint. */
+	bool is_offered;
+	uint32_t job;
+
 	struct device_profile profile;
 };

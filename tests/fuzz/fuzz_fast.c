@@ -151,12 +151,16 @@ static bool same_profile(const struct device_profile *a, const struct device_pro
 
 static void compare_sightings(struct fixture *const servers[2])
 {
-	struct sighting seen[2][BURST_MAX];
-	size_t count = ring_take(servers[0]->shm->channels[0].sightings, seen[0], BURST_MAX);
+	/* A check-in may be sighted, and spot-checked both as a check-in and as an offer. */
+	struct sighting seen[2][3 * BURST_MAX];
+	size_t count = ring_take(servers[0]->shm->channels[0].sightings, seen[0], 3 * BURST_MAX);
 
-	REQUIRE(ring_take(servers[1]->shm->channels[0].sightings, seen[1], BURST_MAX) == count);
+	REQUIRE(ring_take(servers[1]->shm->channels[0].sightings, seen[1], 3 * BURST_MAX) == count);
 	for (size_t i = 0; i < count; i++)
 		REQUIRE(seen[0][i].hash == seen[1][i].hash &&
+		        seen[0][i].stands_for == seen[1][i].stands_for &&
+		        seen[0][i].told_ms == seen[1][i].told_ms &&
+		        seen[0][i].job == seen[1][i].job &&
 		        same_profile(&seen[0][i].profile, &seen[1][i].profile));
 }
 

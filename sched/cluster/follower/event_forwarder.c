@@ -109,7 +109,7 @@ static void drain_sightings(struct event_forwarder *forwarder, unsigned worker, 
 	for (size_t left = ring_count(ring), count; left > 0; left -= count) {
 		count = ring_take(ring, burst, MIN(left, BURST));
 		for (size_t i = 0; forwarder->mirror->serves && i < count; i++) {
-			if (!is_due(forwarder, &burst[i]))
+			if (burst[i].stands_for > 0 || !is_due(forwarder, &burst[i]))
 				continue;
 			code_sighting(NEW_MESSAGE(frame, MESSAGE_SIGHTING), &burst[i]);
 		}

@@ -232,27 +232,39 @@ static void a_resting_device_is_not_wanted_until_its_cooldown_ends(void **state)
 	assert_int_equal(job_offered(fixture, 1), job);
 }
 
+/* Empties the ring. Returns how many sightings were for the sample, with the last in `sighting`. */
+static size_t take_sightings(struct fixture *fixture, struct sighting *sighting)
+{
+	size_t count = 0;
+
+	for (struct sighting each; ring_take(fixture->shm->channels[0].sightings, &each, 1) == 1;) {
+		if (each.stands_for > 0)
+			continue;
+		*sighting = each;
+		count++;
+	}
+	return count;
+}
+
 static void a_sampled_device_is_sighted_once_a_second(void **state)
 {
 	struct fixture *fixture = *state;
-	struct ring *sightings = fixture->shm->channels[0].sightings;
 	struct device_id id = id_of(1);
 	uint64_t hash = device_hash(fixture->shm->hash_seed, &id);
 	struct sighting sighting;
 
 	fixture->shm->sample_threshold = hash - 1;
 	check_in(fixture, 1);
-	assert_int_equal(ring_count(sightings), 0);
+	assert_int_equal(take_sightings(fixture, &sighting), 0);
 	fixture->shm->sample_threshold = hash;
 	check_in(fixture, 1);
-	assert_int_equal(ring_take(sightings, &sighting, 1), 1);
+	assert_int_equal(take_sightings(fixture, &sighting), 1);
 	for (int second = 0; second < 3; second++) {
 		for (int i = 0; i < 10; i++) {
 			fixture->now += 100;
 			check_in(fixture, 1);
 		}
-		assert_int_equal(ring_count(sightings), 1);
-		ring_take(sightings, &sighting, 1);
+		assert_int_equal(take_sightings(fixture, &sighting), 1);
 	}
 	assert_true(device_id_equal(&sighting.id, &id));
 	assert_int_equal(sighting.hash, hash);
@@ -271,7 +283,7 @@ static size_t sighted_of(struct fixture *fixture, unsigned sample_size)
 	fixture->shm->sample_threshold = UINT64_MAX;
 	for (unsigned device = 1; device <= sample_size; device++) {
 		check_in(fixture, device);
-		sighted += ring_take(fixture->shm->channels[0].sightings, &sighting, 1);
+		sighted += take_sightings(fixture, &sighting);
 	}
 	return sighted;
 }

@@ -24,8 +24,9 @@ TYPED_OFFERS_MIN = 85
 # From the memif ring and back to it.
 COUNTED = ("dpdk_receive", "answer_requests", "dpdk_send")
 
-# A device in the supply sample is passed on once a second, so that cost depends on the pace.
-LEFT_OUT = "pass_on_sighting*"
+# A device in the supply sample is passed on once a second, and spot checks come to so many a
+# second, so those costs depend on the pace.
+LEFT_OUT = "pass_on_s*"
 
 # Each run goes through them all, so that the second finds every device in the waiting room.
 DEVICES = 20_000
