@@ -238,7 +238,7 @@ size_t emulated_device_send(struct emulated_device *device, int64_t now,
 		profile_for_list(machine->profile, &machine->session->attributes, values);
 
 	emulated_device_claim(device, &profile, values);
-	return device_send(machine, now, &profile, datagram);
+	return device_write_request(machine, now, &profile, datagram);
 }
 
 enum muster_event emulated_device_receive(struct emulated_device *device, int64_t now,

@@ -373,8 +373,9 @@ void device_next_request(struct muster_device *device, int64_t now,
 	}
 }
 
-size_t device_send(struct muster_device *device, int64_t now, const struct wire_profile *profile,
-                   uint8_t datagram[MUSTER_DATAGRAM_MAX])
+size_t device_write_request(struct muster_device *device, int64_t now,
+                            const struct wire_profile *profile,
+                            uint8_t datagram[MUSTER_DATAGRAM_MAX])
 {
 	struct wire_request request;
 
@@ -399,7 +400,7 @@ size_t muster_device_send(struct muster_device *device, int64_t now,
 		return 0;
 	if (carries_profile(device->type))
 		profile = profile_for_list(device->profile, &device->session->attributes, values);
-	return device_send(device, now, &profile, datagram);
+	return device_write_request(device, now, &profile, datagram);
 }
 
 enum muster_state muster_device_state(const struct muster_device *device)

@@ -72,8 +72,9 @@ void device_init(struct muster_device *device, struct muster_session *session,
 void device_clear(struct muster_device *device);
 
 /* muster_device_send() once a request is due, with `profile` in place of the device's own. */
-size_t device_send(struct muster_device *device, int64_t now, const struct wire_profile *profile,
-                   uint8_t datagram[MUSTER_DATAGRAM_MAX]);
+size_t device_write_request(struct muster_device *device, int64_t now,
+                            const struct wire_profile *profile,
+                            uint8_t datagram[MUSTER_DATAGRAM_MAX]);
 
 /*
  * muster_device_send() and muster_device_receive() without the datagrams, for a caller that has
