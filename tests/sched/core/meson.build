@@ -20,6 +20,7 @@ foreach name : [
   'core/place/binder', 'core/rank/stack', 'core/restore', 'core/revocations',
   'core/series', 'core/tick', 'core/encryption', 'core/updates', 'core/types',
   'policy/drf', 'policy/policies', 'policy/thrift', 'turn', 'view/explain', 'view/slices',
+  'policy/external',
 ]
   unit_tests += {'sched' / name: [rig_dep]}
 endforeach

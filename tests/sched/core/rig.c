@@ -134,6 +134,17 @@ void restart(struct rig *rig)
 	boot(rig);
 }
 
+void run_in_both_modes(void (*test)(struct rig *rig), const char *policies)
+{
+	for (enum mode mode = MODE_ONLINE; mode <= MODE_OFFLINE; mode++) {
+		void *state;
+
+		rig_setup(&state);
+		test(start(&state, mode, policies));
+		rig_teardown(&state);
+	}
+}
+
 void settle(struct rig *rig)
 {
 	core_set_time(rig->core, rig->now);
@@ -292,6 +303,26 @@ void assert_seat(const struct round *round, uint32_t seat, const char *members)
 	json_object_foreach(wanted, key, value)
 		if (!json_equal(json_object_get(shown, key), value))
 			fail_msg("expected %s in: %s", members, json_dumps(page, 0));
+}
+
+double assert_reason(struct rig *rig, struct job *job, const char *cause, const char *words)
+{
+	struct view_progress progress = {.work_left = INT64_MAX};
+	json_t *view = view_explanation(&progress, rig->core, job);
+	json_t *wait = json_object_get(view, "expected_wait");
+	double seconds = json_is_null(wait) ? NAN : json_number_value(wait);
+	bool found = false;
+	json_t *reason;
+	size_t i;
+
+	json_array_foreach(json_object_get(view, "reasons"), i, reason)
+		found |= strcmp(json_string_value(json_object_get(reason, "cause")), cause) == 0 &&
+		         strstr(json_string_value(json_object_get(reason, "text")), words) != NULL;
+	if (!found)
+		fail_msg("no %s with \"%s\" in %s", cause, words, json_dumps(view, 0));
+	json_decref(view);
+	view_progress_clear(&progress);
+	return seconds;
 }
 
 size_t count_stored(struct rig *rig, enum record_kind kind)

@@ -91,6 +91,9 @@ struct rig *start(void **state, enum mode mode, const char *policies);
 bool try_reload(struct rig *rig, const char *policies);
 void restart(struct rig *rig);
 
+/* Runs the test on a rig of its own for each mode. */
+void run_in_both_modes(void (*test)(struct rig *rig), const char *policies);
+
 /* One turn of the control loop; and those of some time. */
 void settle(struct rig *rig);
 void pass(struct rig *rig, int64_t ms);
@@ -146,6 +149,9 @@ struct phone *seat_phone(struct rig *rig, size_t index);
 
 /* That the seat's view has these members. */
 void assert_seat(const struct round *round, uint32_t seat, const char *members);
+
+/* That `job explain` gives this cause, with these words. Returns the expected wait, or NaN. */
+double assert_reason(struct rig *rig, struct job *job, const char *cause, const char *words);
 
 /* How many records of that kind are stored. */
 size_t count_stored(struct rig *rig, enum record_kind kind);

@@ -1,27 +1,6 @@
 /* What `job explain` says. */
 #include "tests/sched/core/rig.h"
 
-/* Returns the expected wait, or NaN. */
-static double assert_reason(struct rig *rig, struct job *job, const char *cause, const char *words)
-{
-	struct view_progress progress = {.work_left = INT64_MAX};
-	json_t *view = view_explanation(&progress, rig->core, job);
-	json_t *wait = json_object_get(view, "expected_wait");
-	double seconds = json_is_null(wait) ? NAN : json_number_value(wait);
-	bool found = false;
-	json_t *reason;
-	size_t i;
-
-	json_array_foreach(json_object_get(view, "reasons"), i, reason)
-		found |= strcmp(json_string_value(json_object_get(reason, "cause")), cause) == 0 &&
-		         strstr(json_string_value(json_object_get(reason, "text")), words) != NULL;
-	if (!found)
-		fail_msg("no %s with \"%s\" in %s", cause, words, json_dumps(view, 0));
-	json_decref(view);
-	view_progress_clear(&progress);
-	return seconds;
-}
-
 static void it_names_the_clause_that_excludes_most(void **state)
 {
 	struct rig *rig = start(state, MODE_ONLINE, "[]");
