@@ -103,11 +103,12 @@ static size_t gather_speeds(struct tiers *tiers, struct muster_host *host,
 	return devices;
 }
 
-/* Response time goes as 1 / speed, so its 95th percentile is at the speeds' 5th. */
+/* Response time goes as 1 / speed, so its 95th percentile is at the speeds' 5th. That is never
+ * the slowest, which is one device's word. */
 static double tail_time(const double *speeds, size_t count)
 {
-	assert(count > 0);
-	return 1 / speeds[count / 20];
+	assert(count > 1);
+	return 1 / speeds[MAX(count / 20, 1)];
 }
 
 static void narrow_to(struct muster_host *host, const struct muster_job *job, double low,
