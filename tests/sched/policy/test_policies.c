@@ -174,6 +174,44 @@ static void ageing_bounds_the_wait(void **state)
 	assert_in_range(low->record.finished, 30 * SECOND, 32 * SECOND);
 }
 
+static void a_job_behind_an_endless_round_runs(void **state)
+{
+	for (enum mode mode = MODE_ONLINE; mode <= MODE_OFFLINE; mode++) {
+		rig_teardown(state);
+		rig_setup(state);
+
+		struct rig *rig = start(state, mode, "[{'name': 'priority', 'ageing': '10s'}]");
+
+		open_job(rig, "'demand': 100000, 'priority': 3");
+
+		struct job *low = open_job(rig, "'demand': 5, 'total_round': 1");
+
+		arrive_until(rig, 20, 5000);
+		change_job(rig, low, "'payload': 'an update costs it no level'");
+		arrive_until(rig, 30, 5000);
+		assert_in_range(low->record.finished, 44 * SECOND, 46 * SECOND);
+	}
+}
+
+/* Each device keeps its seat for a minute, so the job ahead mostly gets no new one either. */
+static void the_higher_of_two_endless_rounds_still_gets_most(void **state)
+{
+	struct rig *rig = start(state, MODE_ONLINE, "[{'name': 'priority', 'ageing': '1m'}]");
+	struct job *high = open_job(rig, "'demand': 100000, 'reuse': true, 'priority': 3, "
+	                                 "'exec_timeout': '1h'");
+	struct job *low = open_job(rig, "'demand': 100000, 'reuse': true, 'exec_timeout': '1h'");
+
+	add_phones(rig, 4, 1, 1);
+	for (int minute = 0; minute < 30; minute++) {
+		gather(rig);
+		pass(rig, 60 * SECOND);
+		for (size_t i = 0; i < 4; i++)
+			report(rig, phone_at(rig, i));
+	}
+	assert_in_range(low->open->reported, 4 * 5, 4 * 7);
+	assert_int_equal(high->open->reported + low->open->reported, 4 * 30);
+}
+
 #define SPEEDS 90
 
 /* Phone i takes 1 + i / 3 seconds. Returns the slowest and the quickest that served. */
@@ -241,6 +279,27 @@ static void tiers_leave_a_round_alone_when_devices_are_scarce(void **state)
 	assert_int_equal(job->record.rounds_done, 20);
 }
 
+static void one_claim_of_slowness_confines_no_round(void **state)
+{
+	struct rig *rig = start(state, MODE_OFFLINE, "['tiers']");
+	struct job *job = try_submit(rig, "'demand': 4");
+
+	add_phones(rig, 18, 1, 1);
+	for (int round = 0; round < 8; round++) {
+		for (size_t i = 0; i < 18; i++)
+			phone_at(rig, i)->speed = i == 0 ? 1e-30F : 1;
+		gather(rig);
+		tick(rig);
+		open_round(rig, job);
+		assert_null(job->rank->results[0].narrowed);
+		while (!round_is_filled(job->open))
+			gather(rig);
+		pass(rig, 10 * SECOND);
+		while (job->open != NULL)
+			report(rig, worker_of(rig, job));
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -250,6 +309,9 @@ int main(void)
 		cmocka_unit_test(the_first_policy_to_tell_jobs_apart_decides),
 		cmocka_unit_test(random_follows_the_seed),
 		rig_test(ageing_bounds_the_wait),
+		rig_test(a_job_behind_an_endless_round_runs),
+		rig_test(the_higher_of_two_endless_rounds_still_gets_most),
+		rig_test(one_claim_of_slowness_confines_no_round),
 		rig_test(tiers_confine_a_round_when_that_is_faster),
 		rig_test(tiers_leave_a_round_alone_when_devices_are_scarce),
 	};
