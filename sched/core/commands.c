@@ -305,6 +305,7 @@ bool core_revoke(struct core *core, const struct device_id *id, GError **error)
 	struct lease *holding = device_holding(shm_find_device(model->shm, id));
 
 	journal_write(model, &revocation->mark, RECORD_REVOCATION, &revocation->record);
+	offenders_note_revoked(core->fleet.offenders, id, true);
 	if (holding != NULL)
 		lease_take_away(&core->life, holding, GONE_REVOKED);
 	return true;
@@ -321,6 +322,7 @@ void core_reinstate(struct core *core, const struct device_id *id)
 
 	journal_erase(&core->model, &revocation->mark, RECORD_REVOCATION, &revocation->record);
 	revocation_remove(&core->model, position);
+	offenders_note_revoked(core->fleet.offenders, id, false);
 }
 
 struct series *core_find_series(const struct core *core, const char *tenant, const char *name)

@@ -30,6 +30,7 @@ static struct answer accept_binding(struct core *core, struct lease *binding,
 {
 	struct round *round = lease_round(binding);
 
+	offenders_note_binding(core->fleet.offenders, binding, true);
 	if (!job_fits(round->job, &event->device, &event->accept.profile)) {
 		presence_note_absent(&core->fleet, binding, core->model.now);
 		lease_take_away(&core->life, binding, GONE_INELIGIBLE);
@@ -129,9 +130,11 @@ static struct answer handle_report(struct core *core, const struct device_entry 
 	if (lease->state == LEASE_HELD)
 		return seated(lease);
 	if (event->report.failed) {
+		offenders_note_lost(core->fleet.offenders, lease, GONE_FAILED);
 		lease_end(&core->life, lease, GONE_FAILED);
 		job_note_failure(&core->life, lease);
 	} else {
+		offenders_note_done(core->fleet.offenders, lease);
 		lease_report(&core->life, lease, event->report.took_ms);
 	}
 	presence_note_idle(&core->fleet, lease, core->model.now + event->report.stay_ms);
@@ -162,6 +165,7 @@ static void handle_decline(struct core *core, const struct device_entry *device,
 
 	if (binding == NULL || !lease_is_binding(binding) || !lease_is_live(binding))
 		return;
+	offenders_note_binding(core->fleet.offenders, binding, true);
 	presence_note_declined(&core->fleet, binding, event->decline.unwilling);
 	lease_take_away(&core->life, binding, GONE_DECLINED);
 }
@@ -187,6 +191,7 @@ bool core_handle(struct core *core, const struct event *event, struct answer *an
 
 	switch (event->kind) {
 	case EVENT_ACCEPT:
+		offenders_note_accept(core->fleet.offenders, &event->device);
 		*answer = handle_accept(core, device, event);
 		break;
 	case EVENT_REPORT:
@@ -205,7 +210,8 @@ bool core_handle(struct core *core, const struct event *event, struct answer *an
 
 void core_sight(struct core *core, const struct sighting *sighting)
 {
-	if (sighting->stands_for == 0 &&
-	    sighting->attribute_list == core->model.settings.attributes.id)
+	if (sighting->stands_for > 0)
+		offenders_note_spot_check(core->fleet.offenders, sighting);
+	else if (sighting->attribute_list == core->model.settings.attributes.id)
 		supply_add(core->fleet.supply, sighting);
 }

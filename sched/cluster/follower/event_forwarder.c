@@ -109,9 +109,10 @@ static void drain_sightings(struct event_forwarder *forwarder, unsigned worker, 
 	for (size_t left = ring_count(ring), count; left > 0; left -= count) {
 		count = ring_take(ring, burst, MIN(left, BURST));
 		for (size_t i = 0; forwarder->mirror->serves && i < count; i++) {
-			if (burst[i].stands_for > 0 || !is_due(forwarder, &burst[i]))
-				continue;
-			code_sighting(NEW_MESSAGE(frame, MESSAGE_SIGHTING), &burst[i]);
+			if (burst[i].stands_for == 0 && is_due(forwarder, &burst[i]))
+				code_sighting(NEW_MESSAGE(frame, MESSAGE_SIGHTING), &burst[i]);
+			else if (burst[i].stands_for > 0 && forwarder->version >= 2)
+				code_spot_check(NEW_MESSAGE(frame, MESSAGE_SPOT_CHECK), &burst[i]);
 		}
 	}
 }

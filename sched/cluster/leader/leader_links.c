@@ -206,6 +206,16 @@ static bool read_hello(struct leader_links *links, struct peer *peer, struct cod
 	return true;
 }
 
+static void read_spot_check(struct leader_links *links, struct codec *codec)
+{
+	struct sighting check = {0};
+
+	code_spot_check(codec, &check);
+	codec->failed |= check.stands_for == 0;
+	if (!codec->failed)
+		core_sight(links->core, &check);
+}
+
 static void read_sighting(struct leader_links *links, const struct peer *peer, struct codec *codec)
 {
 	struct sighting sighting = {.time = shm_now(links->shm)};
@@ -316,6 +326,9 @@ static void read_message(struct leader_links *links, struct peer *peer, enum mes
 		break;
 	case MESSAGE_SIGHTING:
 		read_sighting(links, peer, codec);
+		break;
+	case MESSAGE_SPOT_CHECK:
+		read_spot_check(links, codec);
 		break;
 	case MESSAGE_NOMINEE:
 		nomination_read_nominee(&links->nomination, peer->index, codec);

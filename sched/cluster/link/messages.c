@@ -424,6 +424,16 @@ void code_sighting(struct codec *codec, struct sighting *sighting)
 	code_profile(codec, &sighting->profile);
 }
 
+void code_spot_check(struct codec *codec, struct sighting *check)
+{
+	CODE_BYTES(codec, check->id);
+	CODE_BYTES(codec, check->address);
+	CODE(codec, check->stands_for);
+	CODE(codec, check->told_ms);
+	CODE(codec, check->is_offered);
+	CODE(codec, check->job);
+}
+
 uint64_t settings_digest(const struct settings *settings)
 {
 	struct settings copy = *settings;

@@ -53,6 +53,9 @@ enum message_kind {
 	MESSAGE_SERIES_REMOVED, /* a series */
 	MESSAGE_BRIEFING, /* a job's id, then what its next leases with BRIEFING_OF_JOB have */
 
+	/* From a node, since version 2. */
+	MESSAGE_SPOT_CHECK,
+
 	MESSAGE_KINDS,
 };
 
@@ -235,6 +238,7 @@ void code_closed_round(struct codec *codec, struct closed_round *round);
 void code_event(struct codec *codec, struct event *event);
 void code_answer(struct codec *codec, struct answer *answer);
 void code_sighting(struct codec *codec, struct sighting *sighting);
+void code_spot_check(struct codec *codec, struct sighting *check);
 
 /* The digest is equal for settings that would make a leader decide alike. Nodes compare it. */
 uint64_t settings_digest(const struct settings *settings);

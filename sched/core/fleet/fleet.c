@@ -49,6 +49,7 @@ void fleet_init(struct fleet *fleet, struct model *model, struct waiting_room *r
 	*fleet = (struct fleet){
 		.model = model,
 		.supply = supply_create(model->settings.waiting_room.ttl),
+		.offenders = offenders_create(model),
 		.snapshot.selections = selections_create(),
 		.snapshot.live.totals = fleet->snapshot.totals,
 	};
@@ -58,6 +59,7 @@ void fleet_init(struct fleet *fleet, struct model *model, struct waiting_room *r
 void fleet_free(struct fleet *fleet)
 {
 	presence_free(fleet);
+	offenders_destroy(fleet->offenders);
 	g_hash_table_unref(fleet->snapshot.selections);
 	g_free(fleet->snapshot.copies);
 	g_free(fleet->snapshot.devices);
@@ -105,6 +107,7 @@ void fleet_tick(struct fleet *fleet)
 	              (snapshot->sample.count < SNAPSHOT_MAX ||
 	               model->ticks - snapshot->tick_taken >= FULL_SNAPSHOT_TICKS);
 
+	offenders_tick(fleet->offenders);
 	supply_advance(fleet->supply, model->now);
 	snapshot->is_counted = false;
 	if (selections > model->unfinished.length + SPARE_SELECTIONS ||

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "sched/base/expiring_set.h"
+#include "sched/core/fleet/offenders.h"
 #include "sched/core/fleet/supply.h"
 #include "sched/core/model/model.h"
 #include "sched/spec/attributes.h"
@@ -50,6 +51,7 @@ struct fleet {
 	struct supply *supply;
 	struct fleet_snapshot snapshot;
 	struct presence presence;
+	struct offenders *offenders;
 	double usage[DEVICE_ATTRIBUTES_MAX]; /* the sum of the jobs' */
 	bool is_usage_rounded;               /* by an outsize value that has since left it */
 };

@@ -22,10 +22,15 @@ static void check_leases(struct lifecycle *life, struct seat_block *block)
 		int64_t due = MIN(deadline, silent_at);
 
 		slice_take(model);
-		if (due > model->now)
+		if (due > model->now) {
 			next = MIN(next, due);
-		else
-			lease_take_away(life, lease, due == deadline ? GONE_EXPIRED : GONE_SILENT);
+			continue;
+		}
+
+		enum gone_reason reason = due == deadline ? GONE_EXPIRED : GONE_SILENT;
+
+		offenders_note_lost(life->fleet->offenders, lease, reason);
+		lease_take_away(life, lease, reason);
 	}
 	if (!round_is_closed(block->round))
 		timer_set(model, &block->timer, TIMER_LEASES, next);
@@ -47,6 +52,8 @@ static void check_binding(struct lifecycle *life, struct binding *binding)
 		timer_set(model, &binding->timer, TIMER_BINDING, MIN(lapses, model->now + ttl));
 		return;
 	}
+	if (offered != 0)
+		offenders_note_binding(life->fleet->offenders, lease, false);
 	presence_note_absent(life->fleet, lease, model->now - 1);
 	lease_take_away(life, lease, GONE_SILENT);
 }

@@ -120,6 +120,13 @@ struct reshowing {
 	struct lease *superseded; /* the next of those */
 };
 
+#define PEERS 32
+
+/* How a job's latest devices have fared, newest first. fleet/offenders.c explains a vote. */
+struct peers {
+	uint16_t votes[PEERS];
+};
+
 struct job {
 	struct job_record record;
 	struct journal_mark mark;
@@ -140,6 +147,8 @@ struct job {
 	bool is_dirty;
 
 	/* fleet/ */
+	struct peers task_peers;
+	struct peers offer_peers;
 	uint64_t bindings_taken;
 	uint64_t bindings_declined; /* for its private constraint */
 	double typical_log_ms;      /* a running mean of the logarithms of its task times */
