@@ -29,6 +29,10 @@ static inline json_t *view_estimate_of_supply(const struct supply_estimate *esti
 json_t *view_scores(struct core *core, struct job *job);
 
 json_t *view_device(const struct device_id *id);
+json_t *view_address(const struct device_address *address);
+
+/* {KIND: how many offenders are not revoked} */
+json_t *view_offender_counts(const struct core *core);
 
 /* {"mode", "attributes", "attribute_types"} */
 json_t *view_settings(const struct core *core);

@@ -1,4 +1,5 @@
 /* Jobs, rounds and seats as JSON. */
+#include <arpa/inet.h>
 #include <inttypes.h>
 #include <sodium.h>
 
@@ -192,6 +193,17 @@ json_t *view_device(const struct device_id *id)
 	char text[DEVICE_ID_TEXT_SIZE];
 
 	return json_string(device_id_format(id, text));
+}
+
+json_t *view_address(const struct device_address *address)
+{
+	struct in6_addr ip;
+	char text[INET6_ADDRSTRLEN];
+
+	memcpy(&ip, address->bytes, sizeof(ip));
+	return json_string(IN6_IS_ADDR_V4MAPPED(&ip)
+	                           ? inet_ntop(AF_INET, &ip.s6_addr[12], text, sizeof(text))
+	                           : inet_ntop(AF_INET6, &ip, text, sizeof(text)));
 }
 
 static const struct lease *holder_of(const struct round *round, uint32_t number)

@@ -62,7 +62,7 @@ json_t *view_job_key(const struct job *job);
 json_t *view_plan(struct view_progress *progress, struct core *core, struct page page);
 
 /* {"mode", "attributes", "waiting", "live_devices", "leases", "bindings", "tombstones",
- *  "lease_limit", "series", "series_memory", "series_memory_limit",
+ *  "lease_limit", "series", "series_memory", "series_memory_limit", "offenders": {KIND},
  *  "jobs": {"idle", "active", "finished"}, "rounds": {"opened", "done", "failed", "ended"},
  *  "seats": {"assigned", "reported", "lost"}, "plans", "policy_errors"}.
  * "rounds", "seats" and the last two count up from the server's start. */
@@ -91,6 +91,10 @@ json_t *view_revocation(const struct core *core, const struct device_id *id);
 
 /* {"revocations": [...], "next": POSITION or null}: up to `limit`, from the position `from` on. */
 json_t *view_revocations(const struct core *core, uint32_t from, uint32_t limit);
+
+/* {"offenders": [...], "total"}: the first `limit`, of one of offence_names or with NULL of all. */
+json_t *view_offenders(struct view_progress *progress, const struct core *core, const char *kind,
+                       uint32_t limit);
 
 /* {"now", "settings", "silence", "copies", "next",
  *  "devices": [{"key", "arrived", "seen", "working", "speed", "values"}]}: one page. */

@@ -11,11 +11,13 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
+from uuid import UUID
 
 import pytest
 
 from harness import PATIENCE, ROOT, Api, Certificate, Server, free_port, run, wait_until
 from harness.cluster import Member, await_leader, encoded, standing
+from harness.package import muster
 from harness.programs import BUILD
 from harness.scheduling import MODES, QUICK, TYPED_ATTRIBUTES, check_typed_jobs
 
@@ -431,6 +433,32 @@ def test_keys_tokens_and_revocations_hold_at_every_node(cluster, tmp_path):
     assert Api(b.api.address, admin).job("blue")["tenant"] == "blue"
     assert Api(b.api.address, owner).request("DELETE", "/v1/jobs/blue").status in (403, 404)
     assert Api(b.api.address, owner).submit("mine", demand=1, tenant="red")["tenant"] == "red"
+
+
+def test_any_node_lists_the_offenders_of_all_and_they_can_be_revoked(cluster):
+    leader, b, c = cluster()
+    assert c.ctl("offenders").stdout == "There are no offenders.\n"
+    leader.api.submit("job", demand=10, auto=True, reuse=True)
+    b.gen("fleet", "--count", 12, "--unruly", "loop=1,fail=1", "--loop-rate", 1000, "--work",
+          "10ms")
+
+    with muster.Client(c.api.address) as client:
+        [loop] = wait_until(lambda: client.offenders("looping"), "the loop")
+        [broken] = wait_until(lambda: client.offenders("failing"), "the broken device")
+    assert loop["address"] == "127.0.0.1" and loop["rate"] * loop["told"] > 2
+    assert (broken["job"], broken["out_of"]) == ("job", broken["count"])
+    assert 'muster_offenders{kind="failing"} 1' in leader.api.request("GET", "/metrics").text
+
+    rows = [line.split() for line in c.ctl("offenders").stdout.splitlines()[1:]]
+    assert {row[0] for row in rows} == {loop["device"], broken["device"]}
+    for row in rows:
+        c.ctl("key", "revoke", row[0])
+    assert all(each["revoked"] for each in b.ctl_json("offenders")["offenders"])
+    assert not any(leader.api.stats()["offenders"].values())
+    for each in loop, broken:
+        device = b.device(UUID(each["device"]).int)
+        wait_until(lambda: device.checkin()["reply"] == "refused", "its refusal")
+    assert 'did you mean "looping"' in c.ctl("offenders", "--kind", "loop", status=2).stderr
 
 
 def test_the_link_lets_no_stranger_in(cluster, etcd, keys):

@@ -36,7 +36,7 @@ CALLS = [
         "/v1/jobs/full/explain", "/v1/jobs/b/explain", "/v1/jobs/a/key", "/v1/jobs/a/rounds",
         f"{ROUND}?wait=closed&timeout=0", f"{ROUND}/changes?limit=1", f"{ROUND}/seats",
         f"{ROUND}/seats/1", "/v1/revocations", REVOCATION, "/v1/plan", "/v1/supply?condition=*",
-        "/v1/plan?from=1&limit=2", "/v1/jobs/a/rounds?limit=1",
+        "/v1/plan?from=1&limit=2", "/v1/jobs/a/rounds?limit=1", "/v1/offenders?kind=lying&limit=1",
         "/v1/trace", "/v1/stats", "/v1/backup", "/v1/openapi.json", "/metrics", "/healthz")],
     ("POST", "/v1/reload", None),
     ("GET", "/v1/cluster", None),

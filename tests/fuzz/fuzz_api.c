@@ -189,6 +189,7 @@ void fuzz_write_seeds(void)
 		{"PATCH /v1/jobs/a/rounds/1", "{\"demand\": 1, \"sealed\": true}"},
 		{"PUT /v1/jobs/a/rounds/1/seats/0", "{\"failed\": true, \"attempt\": 1}"},
 		{"PUT /v1/revocations/00000000-0000-0000-0000-000000000007", ""},
+		{"GET /v1/offenders?kind=failing&limit=2", ""},
 		{"PUT /v1/plan", "{\"scores\": {\"a\": 2.5}, \"groups\": "
 	                         "[{\"condition\": \"@ram:[8 +inf]\", \"jobs\": [\"a\"]}]}"},
 		{"POST /v1/jobs\nContent-Type:application/json; charset=utf-8",

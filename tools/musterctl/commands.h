@@ -85,6 +85,9 @@ bool server_supply(const struct invocation *call, GError **error);
 bool server_reload(const struct invocation *call, GError **error);
 bool server_backup(const struct invocation *call, GError **error);
 
+/* offenders.c */
+bool server_offenders(const struct invocation *call, GError **error);
+
 /* top.c */
 bool server_top(const struct invocation *call, GError **error);
 

@@ -85,6 +85,8 @@ static const struct command commands[] = {
          "Show the open rounds, best first, and the job groups"},
 	{NULL, "supply", "CONDITION", 0, server_supply,
          "Estimate how many devices meet a condition"},
+	{NULL, "offenders", "", TAKES(OPTION_KIND) | TAKES(OPTION_LIMIT), server_offenders,
+         "List the devices that misbehave most, 20 by default"},
 	{NULL, "stats", "", 0, server_stats, "Show the server's counters"},
 	{NULL, "top", "", TAKES(OPTION_INTERVAL) | TAKES(OPTION_ONCE), server_top,
          "Watch rates, workers, drops and open rounds"},

@@ -47,9 +47,9 @@ void output_complaint(const char *kind, const char *message)
 
 static bool names_time(const char *key)
 {
-	static const char *const others[] = {"age",      "ago",      "opened",        "registered",
-	                                     "cooldown", "deadline", "expected_wait", "took",
-	                                     "uptime",   "waited",   "longest_wait",  NULL};
+	static const char *const others[] = {
+		"age",  "ago",    "opened", "registered",   "cooldown", "deadline", "expected_wait",
+		"took", "uptime", "waited", "longest_wait", "lasted",   "told",     NULL};
 
 	return g_str_has_suffix(key, "_timeout") || g_str_has_suffix(key, "_time") ||
 	       g_strv_contains(others, key);
@@ -120,16 +120,25 @@ char *output_text(json_t *object, const char *path)
 	return format_value(dot == NULL ? path : dot + 1, member_at(object, path));
 }
 
-void output_sentence(json_t *object, const char *sentence)
+char *output_fill(json_t *object, const char *sentence)
 {
+	GString *text = g_string_new(NULL);
 	g_auto(GStrv) parts = g_strsplit_set(sentence, "{}", -1);
 
 	assert(g_strv_length(parts) % 2 == 1);
 	for (size_t i = 0; parts[i] != NULL; i++) {
 		g_autofree char *value = i % 2 == 1 ? output_text(object, parts[i]) : NULL;
 
-		fputs(value != NULL ? value : parts[i], stdout);
+		g_string_append(text, value != NULL ? value : parts[i]);
 	}
+	return g_string_free(text, FALSE);
+}
+
+void output_sentence(json_t *object, const char *sentence)
+{
+	g_autofree char *text = output_fill(object, sentence);
+
+	fputs(text, stdout);
 }
 
 static bool is_blank(const json_t *value)

@@ -14,7 +14,9 @@ void output_complaint(const char *kind, const char *message);
 /* The value at a path, as text for people; "-" if there is none. The caller frees it. */
 char *output_text(json_t *object, const char *path);
 
-/* Prints such as "{name} is {round.state}", with that text for each path in braces. */
+/* Such as "{name} is {round.state}", with that text for each path in braces. The first returns it,
+ * for the caller to free, and the second prints it. */
+char *output_fill(json_t *object, const char *sentence);
 void output_sentence(json_t *object, const char *sentence);
 
 /* Such as "[####++....] 40/100 reported, 20 running". The caller frees it. */

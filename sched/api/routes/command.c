@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "sched/api/routes/routes.h"
+#include "sched/core/fleet/offenders.h"
 #include "sched/spec/device_id.h"
 #include "sched/spec/duration.h"
 #include "sched/spec/number.h"
@@ -236,6 +237,8 @@ static bool read_value(struct command *command, const char *name, const char *te
 		return read_period(command, text);
 	if (g_str_equal(name, "state"))
 		return read_state(command, text);
+	if (g_str_equal(name, "kind"))
+		return check_known(command, "kind", text, offence_names);
 	if (g_str_equal(name, "after"))
 		return read_cursor(command, text);
 	if (g_str_equal(name, "tenant"))

@@ -174,6 +174,14 @@ paths:
       responses: {"200": &revocation {$ref: "#/components/responses/Revocation"}, default: *error}
     put: {operationId: revokeDevice, summary: Shut a device out, responses: {"200": *revocation, default: *error}}
     delete: {operationId: reinstateDevice, summary: Let a device in again, responses: {"200": *revocation, default: *error}}
+  /v1/offenders:
+    get:
+      operationId: listOffenders
+      summary: List the devices that misbehave most. The kinds take turns, worst first, and the revoked come last
+      parameters: [{name: kind, in: query, schema: &offence {type: string, enum: [looping, failing, silent, ignoring, lying]}}, *limit]
+      responses:
+        "200": {description: The worst, content: {application/json: {schema: {$ref: "#/components/schemas/Offenders"}}}}
+        default: *error
   /v1/plan:
     get:
       operationId: getPlan
@@ -433,6 +441,20 @@ components:
       type: object
       required: all
       properties: {revocations: {type: array, items: {$ref: "#/components/schemas/Revocation"}}, next: *next}
+    Offenders:
+      type: object
+      required: all
+      properties:
+        offenders:
+          type: array
+          items:
+            type: object
+            required: all
+            properties:
+              {device: *device, address: *text, kind: *offence, revoked: *flag, count: *count, lasted: *count, ago: *count,
+               out_of: *optional_count, job: *optional_text, rate: *optional_number, told: *optional_number,
+               claim: *optional_text, value: *optional_number}
+        total: *count
     Series:
       type: object
       required: all
@@ -511,6 +533,7 @@ components:
         live_devices: *count
         leases: *count
         jobs: &counts {type: object, additionalProperties: *count}
+        offenders: *counts
         rounds: *counts
         seats: *counts
         replies: *counts

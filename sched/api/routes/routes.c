@@ -45,6 +45,7 @@ static const struct route routes[] = {
 	{"GET", "/v1/revocations/DEVICE", .show = show_revocation},
 	{"PUT", "/v1/revocations/DEVICE", revoke_device, .show = show_revocation},
 	{"DELETE", "/v1/revocations/DEVICE", reinstate_device, .show = show_revocation},
+	{"GET", "/v1/offenders", LONG(list_offenders), .parameters = {"kind", "limit"}},
 	{"GET", "/v1/plan", LONG(show_plan), READER, .parameters = {"from", "limit"}},
 	{"PUT", "/v1/plan", instruct_policies, LONG(show_plan), .takes_document = true,
          .takes_plan = true, .parameters = {"limit"}},

@@ -31,6 +31,15 @@ json_t *show_revocation(const struct route_args *args)
 	return view_revocation(args->core, &args->command->device);
 }
 
+json_t *list_offenders(const struct route_args *args)
+{
+	const struct command *command = args->command;
+
+	return view_offenders(args->progress, args->core,
+	                      json_string_value(json_object_get(command->query, "kind")),
+	                      command->page.limit);
+}
+
 void instruct_policies(const struct route_args *args)
 {
 	g_autofree char *document = json_dumps(args->command->body, JSON_COMPACT | JSON_ENCODE_ANY);

@@ -131,6 +131,7 @@ static const struct metric server_metrics[] = {
          .help = "Frames received through AF_XDP on a shared card."},
 	{"waiting_devices", "waiting", .help = "Devices in the waiting room."},
 	{"live_devices", "live_devices", .help = "Estimated size of the live fleet."},
+	{"offenders", "offenders", "Devices that misbehave and are not revoked.", .label = "kind"},
 	{"leases", "leases", .help = "Seats that are held or running."},
 	{"bindings", "bindings", .help = "Seats set aside for a device that has not accepted."},
 	{"tombstones", "tombstones", .help = "Ended leases that are still kept."},

@@ -263,6 +263,10 @@ class Client:
     def stats(self) -> Json:
         return run(self._client.stats())
 
+    def offenders(self, kind: str | None = None, limit: int | None = None) -> list[Json]:
+        """The devices that misbehave most, worst first. It needs an admin's token."""
+        return run(self._client.offenders(kind, limit))
+
     def plan(self, limit: int | None = None, start: int | None = None) -> Json:
         return run(self._client.plan(limit, start))
 

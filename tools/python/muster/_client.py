@@ -203,6 +203,11 @@ class Client:
     async def stats(self) -> Json:
         return await self._api.call("GET", "/v1/stats")
 
+    async def offenders(self, kind: str | None = None, limit: int | None = None) -> list[Json]:
+        """The devices that misbehave most, worst first. It needs an admin's token."""
+        answer = await self._api.call("GET", "/v1/offenders", kind=kind, limit=limit)
+        return list(answer["offenders"])
+
     async def plan(self, limit: int | None = None, start: int | None = None) -> Json:
         """All of it, or with `limit` a page. `start` is an earlier page's "next"."""
         return await self._api.call("GET", "/v1/plan", None, limit=limit, **{"from": start})
