@@ -215,6 +215,8 @@ void audit_server(struct world *world)
 
 	require(!world->disk.behind);
 	require(core->model.server.next_job == ledger->server.next_job);
+	/* No phone loops, whatever is repeated, delayed or stalled. */
+	require(offenders_count(core->fleet.offenders, OFFENCE_LOOPING) == 0);
 	EACH_JOB(job, &core->model, kept)
 		audit_job(world, job);
 	for (uint32_t id = 1; id <= ledger->jobs->len; id++)

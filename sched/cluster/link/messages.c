@@ -428,6 +428,7 @@ void code_spot_check(struct codec *codec, struct sighting *check)
 {
 	CODE_BYTES(codec, check->id);
 	CODE_BYTES(codec, check->address);
+	CODE(codec, check->time);
 	CODE(codec, check->stands_for);
 	CODE(codec, check->told_ms);
 	CODE(codec, check->is_offered);

@@ -33,8 +33,9 @@
 #define OPEN_OFFERS_MAX 16384
 #define ACCEPT_SLOTS 65536
 
-/* Spot checks and events come by different ways, so an ACCEPT may overtake word of its offer. */
-#define OVERTAKING_MS 1000
+/* The core's time is that of its turn's start, and a node's clock only follows the leader's. So an
+ * ACCEPT may seem older than its offer. */
+#define CLOCK_SLACK_MS 1000
 
 const char *const offence_names[OFFENCES + 1] = {
 	[OFFENCE_LOOPING] = "looping",   [OFFENCE_FAILING] = "failing", [OFFENCE_SILENT] = "silent",
@@ -233,8 +234,8 @@ static struct suspect *find_or_begin_run(struct tally *tally, uint64_t hash, int
 
 	if (suspect != NULL)
 		return suspect;
-	tally->runs = faded(tally->runs, now - tally->last_run, RUNS_HALF_LIFE_MS) + 1;
-	tally->last_run = now;
+	tally->runs = faded(tally->runs, MAX(now - tally->last_run, 0), RUNS_HALF_LIFE_MS) + 1;
+	tally->last_run = MAX(tally->last_run, now);
 	return suspects_add(&tally->suspects, hash, now);
 }
 
@@ -247,22 +248,24 @@ static bool is_proven(const struct tally *tally, const struct suspect *suspect, 
 	return suspect->faults >= FAULTS_MIN && suspect->evidence >= log(ODDS * tally->runs);
 }
 
-/* `fault` has the device, the kind, the details, and in `count` how many this one stands for. */
+/* `fault` has the device, the kind, the details, its time in `last`, and in `count` how many this
+ * one stands for. */
 static struct suspect *add_fault(struct offenders *offenders, struct offender fault, uint64_t hash,
                                  double evidence)
 {
 	const struct model *model = offenders->model;
 	struct tally *tally = &offenders->tallies[fault.kind];
-	struct suspect *suspect = find_or_begin_run(tally, hash, model->now);
+	struct suspect *suspect = find_or_begin_run(tally, hash, fault.last);
 
+	assert(fault.last >= suspect->last);
 	suspect->evidence =
-		(float)fmin(suspect_evidence(suspect, model->now) + evidence, EVIDENCE_MAX);
+		(float)fmin(suspect_evidence(suspect, fault.last) + evidence, EVIDENCE_MAX);
 	suspect->recent =
-		(float)(faded(suspect->recent, model->now - suspect->last, RANK_HALF_LIFE_MS) +
+		(float)(faded(suspect->recent, fault.last - suspect->last, RANK_HALF_LIFE_MS) +
 	                fault.count);
 	suspect->count += fault.count;
 	suspect->faults += suspect->faults < UINT32_MAX;
-	suspect->last = model->now;
+	suspect->last = fault.last;
 	if (is_proven(tally, suspect, fault.kind)) {
 		fault.is_revoked = revocation_find(model, &fault.id) != NULL;
 		fault.count = suspect->count;
@@ -272,7 +275,6 @@ static struct suspect *add_fault(struct offenders *offenders, struct offender fa
 			             in_seconds(suspect->last - suspect->first);
 		fault.passes = suspect->passes;
 		fault.first = suspect->first;
-		fault.last = suspect->last;
 		list(tally, &fault, hash, suspect->recent);
 	}
 	return suspect;
@@ -363,7 +365,8 @@ static void note_fault(struct offenders *offenders, struct job *job, enum offenc
 	const struct model *model = offenders->model;
 	uint64_t hash = hash_of_device(model, id);
 	const struct suspect *known = suspects_find(&offenders->tallies[kind].suspects, hash);
-	struct offender fault = {*id, *address, kind, .count = 1, .job = job->record.id};
+	struct offender fault = {*id,        *address,           kind,
+	                         .count = 1, .last = model->now, .job = job->record.id};
 	double evidence = fault_evidence(job, kind, hash);
 
 	if (known != NULL && known->unjudged != 0)
@@ -450,7 +453,7 @@ static void judge_offers(struct offenders *offenders)
 		if (job != NULL)
 			note_offer(offenders, job, &offer->id, &offer->address,
 			           has_accepted_since(offenders, hash_of_device(model, &offer->id),
-			                              offer->made - OVERTAKING_MS));
+			                              offer->made - CLOCK_SLACK_MS));
 	}
 }
 
@@ -474,14 +477,17 @@ static void note_checkins(struct offenders *offenders, const struct sighting *ch
 	uint64_t hash = hash_of_device(model, &check->id);
 	const struct suspect *known =
 		suspects_find(&offenders->tallies[OFFENCE_LOOPING].suspects, hash);
-	struct offender fault = {check->id, check->address, OFFENCE_LOOPING,
-	                         .count = check->stands_for, .told_ms = check->told_ms};
+	/* Spot checks may have queued, so the time is the worker's. Those of two workers
+	 * interleave. */
+	int64_t time = MAX(MIN(check->time, model->now), known != NULL ? known->last : 0);
+	struct offender fault = {check->id,       check->address,
+	                         OFFENCE_LOOPING, .count = check->stands_for,
+	                         .last = time,    .told_ms = check->told_ms};
 
 	assert(check->stands_for > 0);
 	if (known != NULL)
 		allow_checkins(offenders, hash,
-		               (double)(model->now - known->last) /
-		                       MIN(check->told_ms, TOLD_MAX_MS));
+		               (double)(time - known->last) / MIN(check->told_ms, TOLD_MAX_MS));
 	add_fault(offenders, fault, hash, log(LOOP_FACTOR));
 }
 
@@ -501,14 +507,16 @@ void offenders_note_spot_check(struct offenders *offenders, const struct sightin
 	if (check->is_offered &&
 	    offenders->offers_added - offenders->offers_judged < OPEN_OFFERS_MAX)
 		offenders->offers[offenders->offers_added++ % OPEN_OFFERS_MAX] =
-			(struct open_offer){check->id, check->address, offenders->model->now,
-		                            check->job};
+			(struct open_offer){check->id, check->address,
+		                            MIN(check->time, offenders->model->now), check->job};
 }
 
 void offenders_note_claim(struct offenders *offenders, const struct device_id *id,
                           const struct device_address *address, const char *name, double value)
 {
-	struct offender fault = {*id, *address, OFFENCE_LYING, .count = 1, .value = value};
+	struct offender fault = {
+		*id,           *address, OFFENCE_LYING, .count = 1, .last = offenders->model->now,
+		.value = value};
 
 	g_strlcpy(fault.claim, name, sizeof(fault.claim));
 	add_fault(offenders, fault, hash_of_device(offenders->model, id), CLAIM_EVIDENCE);

@@ -329,7 +329,8 @@ static void a_few_failing_devices_are_found_among_a_million_that_fail_now_and_th
 
 static void spot_check(struct rig *rig, uint32_t number, uint32_t stands_for, uint32_t told_ms)
 {
-	struct sighting check = {id_of(number), .stands_for = stands_for, .told_ms = told_ms};
+	struct sighting check = {id_of(number), .time = core_now(rig->core),
+	                         .stands_for = stands_for, .told_ms = told_ms};
 
 	core_sight(rig->core, &check);
 }
@@ -365,6 +366,19 @@ static void a_slow_timer_is_no_loop_whatever_it_is_told(void **state)
 		core_set_time(rig->core, core_now(rig->core) + 5 * SECOND);
 		spot_check(rig, 0, 1, 60 * MINUTE);
 	}
+	assert_nobody_listed(rig);
+}
+
+static void spot_checks_that_queued_during_a_stall_are_no_loop(void **state)
+{
+	struct rig *rig = start(state, MODE_ONLINE, "['fifo']");
+	struct sighting check = {.time = core_now(rig->core), .stands_for = 16, .told_ms = 500};
+
+	core_set_time(rig->core, check.time + 2 * MINUTE);
+	for (; check.time < core_now(rig->core); check.time += 8 * SECOND)
+		core_sight(rig->core, &check);
+	core_set_time(rig->core, check.time + SECOND);
+	spot_check(rig, 0, 16, 500);
 	assert_nobody_listed(rig);
 }
 
@@ -438,6 +452,7 @@ int main(void)
 		rig_test(a_few_failing_devices_are_found_among_a_million_that_fail_now_and_then),
 		rig_test(a_few_loops_are_found_among_a_million),
 		rig_test(a_slow_timer_is_no_loop_whatever_it_is_told),
+		rig_test(spot_checks_that_queued_during_a_stall_are_no_loop),
 		rig_test(a_full_list_keeps_the_worst_and_drops_the_revoked_first),
 		rig_test(the_kinds_take_turns_and_the_recent_come_first),
 	};
