@@ -1,7 +1,7 @@
 /*
  * The answerer's state, shared by the files of this folder and used by its one thread. Calls go
  * down this list: answer.c, fast.c, general.c, leases.c, checkin.c, typed_profile.c, defer.c,
- * authenticate.c, respond.c, spot_check.c, and then budget.c and pacing.c.
+ * returners.c, authenticate.c, respond.c, spot_check.c, and then budget.c and pacing.c.
  */
 #pragma once
 
@@ -201,6 +201,19 @@ void answer_accept(struct answerer *answerer, struct exchange *exchange);
 void answer_ping(struct answerer *answerer, struct exchange *exchange);
 void answer_report(struct answerer *answerer, struct exchange *exchange);
 void answer_leave(struct answerer *answerer, struct exchange *exchange);
+
+/* returners.c. `entry` is that of a check-in's sender. */
+
+/* Whether the device has served the job lately, and asks before it is due. */
+bool returner_must_wait(struct answerer *answerer, const struct device_entry *entry,
+                        const struct listing *listing, uint32_t round);
+
+/* Returns the delay to tell the device in place of `delay_ms`, and holds it to that. */
+uint32_t returner_delay(struct answerer *answerer, const struct device_entry *entry,
+                        uint32_t delay_ms);
+
+/* Notes a request that names a tombstone. Its device may only now learn that the task is over. */
+void returner_hear(const struct answerer *answerer, struct device_lease *tombstone);
 
 /* defer.c */
 

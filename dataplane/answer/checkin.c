@@ -54,6 +54,23 @@ offer_add(struct answerer *answerer, struct exchange *exchange, struct offer *of
 	offer->count++;
 }
 
+static inline uint32_t draw_delay(struct answerer *answerer, const struct exchange *exchange,
+                                  uint32_t mean_ms)
+{
+	uint32_t delay_ms = pacing_jitter(&answerer->pacing, mean_ms);
+
+	return exchange->entry != NULL ? returner_delay(answerer, exchange->entry, delay_ms)
+	                               : delay_ms;
+}
+
+static inline void send_wait(struct answerer *answerer, struct exchange *exchange,
+                             enum wait_reason reason, uint32_t mean_ms)
+{
+	struct wire_wait wait = {draw_delay(answerer, exchange, mean_ms), reason};
+
+	respond(answerer, exchange, WIRE_WAIT, put(reply_body(exchange), &wait, sizeof(wait)));
+}
+
 static inline void offer_send(struct answerer *answerer, struct exchange *exchange,
                               const struct offer *offer, uint32_t cursor)
 {
@@ -61,7 +78,10 @@ static inline void offer_send(struct answerer *answerer, struct exchange *exchan
 
 	debug_assert(offer->count > 0);
 	fields->cursor = cursor;
-	fields->delay_ms = pacing_jitter(&answerer->pacing, answerer->pacing.wanted_ms);
+	/* With a cursor, the device is to ask again at once. */
+	fields->delay_ms = cursor != 0
+	                           ? pacing_jitter(&answerer->pacing, answerer->pacing.wanted_ms)
+	                           : draw_delay(answerer, exchange, answerer->pacing.wanted_ms);
 	fields->count = offer->count;
 	respond(answerer, exchange, WIRE_OFFER, exchange->datagram->payload + offer->size);
 }
@@ -92,7 +112,16 @@ struct search {
 	/* The choice found last, and its job's open round. */
 	const struct plan_choice *choice;
 	uint32_t round;
+	bool looks_ahead; /* to the next round of a job whose open one the device has served */
 };
+
+/* No round has the number 0, so no tombstone keeps a device from that. */
+static inline uint32_t round_to_join(const struct search *search)
+{
+	return search->looks_ahead && listing_says(search->choice->listing, ROUND_RECURS)
+	               ? 0
+	               : search->round;
+}
 
 static inline bool search_next(const struct answerer *answerer, const struct exchange *exchange,
                                struct search *search, const _Atomic uint64_t *set)
@@ -115,8 +144,9 @@ static inline bool search_next(const struct answerer *answerer, const struct exc
 		search->round = atomic_load_explicit(&listing->round, memory_order_acquire);
 		if (search->round != 0 &&
 		    ((exchange->entry == NULL && !listing->has_limits) ||
-		     !shm_bars_device(answerer->shm, listing, search->round, sender(exchange),
-		                      exchange->hash, exchange->entry, answerer->now)))
+		     !shm_bars_device(answerer->shm, listing, round_to_join(search),
+		                      sender(exchange), exchange->hash, exchange->entry,
+		                      answerer->now)))
 			return true;
 	}
 	return false;
@@ -160,6 +190,11 @@ static inline bool offer_jobs(struct answerer *answerer, struct exchange *exchan
 
 		if (listed(jobs, offer.count, job))
 			continue;
+		/* Nor does a job that ranks lower get it meanwhile. */
+		if (exchange->entry != NULL &&
+		    returner_must_wait(answerer, exchange->entry, search->choice->listing,
+		                       search->round))
+			break;
 		if (!reply_fits(exchange, offer_size_with(&offer, constraint))) {
 			if (offer.count == 0) {
 				respond_pad(answerer, exchange,
@@ -183,10 +218,10 @@ static inline bool offer_jobs(struct answerer *answerer, struct exchange *exchan
 	return offer.count > 0;
 }
 
-/* Whether an open round could use the device, even if no offer can be made now. */
+/* Whether an open round or its next could use the device, even if no offer can be made now. */
 static inline bool wanted(const struct answerer *answerer, const struct exchange *exchange)
 {
-	struct search search = {.from = 0};
+	struct search search = {.looks_ahead = true};
 
 	return answerer->any_open && search_next(answerer, exchange, &search, answerer->plan->open);
 }
@@ -206,9 +241,9 @@ static inline void match_at_once(struct answerer *answerer, struct exchange *exc
 	    offer_any_job(answerer, exchange))
 		return;
 	if (wanted(answerer, exchange))
-		respond_wait(answerer, exchange, WAIT_WANTED, answerer->pacing.wanted_ms);
+		send_wait(answerer, exchange, WAIT_WANTED, answerer->pacing.wanted_ms);
 	else
-		respond_wait(answerer, exchange, WAIT_NO_WORK, answerer->pacing.idle_ms);
+		send_wait(answerer, exchange, WAIT_NO_WORK, answerer->pacing.idle_ms);
 }
 
 void leave_room(struct answerer *answerer, struct exchange *exchange)
@@ -303,8 +338,8 @@ static void ask_to_return(struct answerer *answerer, struct exchange *exchange)
 {
 	bool is_wanted = wanted(answerer, exchange);
 
-	respond_wait(answerer, exchange, is_wanted ? WAIT_WANTED : WAIT_NO_WORK,
-	             room_delay(answerer, exchange, is_wanted));
+	send_wait(answerer, exchange, is_wanted ? WAIT_WANTED : WAIT_NO_WORK,
+	          room_delay(answerer, exchange, is_wanted));
 }
 
 static OUT_OF_LINE void answer_holder(struct answerer *answerer, struct exchange *exchange)

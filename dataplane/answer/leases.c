@@ -130,12 +130,14 @@ void answer_accept(struct answerer *answerer, struct exchange *exchange)
 static const struct device_lease *named_lease(struct answerer *answerer, struct exchange *exchange)
 {
 	const struct lease_token *token = &exchange->request.lease;
-	const struct device_lease *lease = shown_by_serial(exchange->entry, token->serial);
+	struct device_lease *lease = shown_by_serial(exchange->entry, token->serial);
 
 	if (lease == NULL || lease->token.secret != token->secret)
 		return NULL;
 	if (lease == exchange->held)
 		hear_holder(answerer, exchange);
+	else
+		returner_hear(answerer, lease);
 	return lease;
 }
 

@@ -58,3 +58,16 @@ uint32_t pacing_busy_delay(struct pacing *pacing, int64_t now)
 		return pacing->wanted_ms;
 	return delay < MEAN_MAX_MS ? delay : MEAN_MAX_MS;
 }
+
+uint32_t pacing_remainder(struct pacing *pacing, uint32_t mean_ms)
+{
+	/* A random moment is likelier to fall in a long delay. So a moment is drawn within the
+	 * longest, until it falls within the delay that is drawn with it: two times in three. */
+	for (;;) {
+		uint64_t fraction = pacing_jitter(pacing, 1U << 30) - (1U << 29);
+		uint64_t moment = fraction * pacing_longest(mean_ms) >> 30;
+
+		if (moment <= pacing_jitter(pacing, mean_ms))
+			return moment;
+	}
+}

@@ -27,3 +27,11 @@ static inline uint32_t pacing_jitter(struct pacing *pacing, uint32_t mean_ms)
 	pacing->random = pacing->random * 6364136223846793005U + 1442695040888963407U;
 	return mean_ms / 2 + (uint32_t)((pacing->random >> 32) * mean_ms >> 32);
 }
+
+static inline int64_t pacing_longest(uint32_t mean_ms)
+{
+	return (int64_t)mean_ms + mean_ms / 2;
+}
+
+/* Returns what is left, at a random moment, of the delay of a device that keeps getting those. */
+uint32_t pacing_remainder(struct pacing *pacing, uint32_t mean_ms);

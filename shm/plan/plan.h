@@ -19,6 +19,12 @@
 #define JOB_ENDPOINT_MAX 255
 #define JOB_PAYLOAD_MAX 512
 
+/* What a job's open round makes of devices that have served the job. These are sent to nodes. */
+enum rejoining {
+	ROUND_IS_CONTESTED = 1, /* more devices could take its seats than it has */
+	ROUND_RECURS = 2,       /* those that have served in it are wanted for the next */
+};
+
 /*
  * A job as workers see it. The control thread makes a listing when the job registers and retires it
  * when the job is pruned, so it outlives plans. Only its atomic fields change: an update that
@@ -37,6 +43,7 @@ struct listing {
 	uint32_t heartbeat_ms; /* heartbeat_timeout, or 0 */
 	uint32_t gang_size;
 	uint8_t key[JOB_KEY_SIZE]; /* signs proofs */
+	_Atomic uint8_t rejoining; /* bits of enum rejoining */
 
 	/* The offers left to make. Workers draw it down, and the control thread replaces it. It has
 	 * a cache line of its own, so that drawing does not disturb readers of the fields above. */
@@ -56,6 +63,11 @@ static inline void listing_set_limits(struct listing *listing, const struct seri
 {
 	listing->limits = *limits;
 	listing->has_limits = series_limits_apply(limits);
+}
+
+static inline bool listing_says(const struct listing *listing, enum rejoining bit)
+{
+	return (atomic_load_explicit(&listing->rejoining, memory_order_relaxed) & bit) != 0;
 }
 
 static inline bool listings_are_alike(const struct listing *a, const struct listing *b)

@@ -131,6 +131,17 @@ struct device_lease *shown_live_lease(const struct device_entry *entry)
 	return NULL;
 }
 
+struct device_lease *shown_tombstone(const struct device_entry *entry, uint32_t job)
+{
+	EACH_DEVICE_LEASE(lease, entry, job) {
+		struct lease_status status = lease_status(lease);
+
+		if (status.is_shown)
+			return status.state >= LEASE_REPORTED ? lease : NULL;
+	}
+	return NULL;
+}
+
 struct device_lease *shown_in_round(const struct device_entry *entry, uint32_t job, uint32_t round)
 {
 	EACH_DEVICE_LEASE(lease, entry, job)

@@ -50,7 +50,8 @@ struct device_lease {
 	struct round_listing *round;
 	_Atomic struct lease_status shown;
 	struct lease_token token;
-	/* When a worker last heard the holder, or first offered it its binding. 0: not yet. */
+	/* When a worker last heard the holder, or first offered it its binding. 0: not yet.
+	 * A tombstone's is the workers' own: see dataplane/answer/returners.c. */
 	_Atomic int64_t heard;
 	struct device_address address; /* where it was accepted from, so it is proven */
 	uint32_t seat; /* its gang and rank are the quotient and remainder by gang_size */
@@ -132,6 +133,9 @@ bool entry_is_revoked(const struct device_entry *entry);
 
 /* The device's binding, or the lease that it holds or runs, or NULL. Only its newest can be. */
 struct device_lease *shown_live_lease(const struct device_entry *entry);
+
+/* The device's newest lease in a job, or in any for 0, if that is a tombstone. Otherwise NULL. */
+struct device_lease *shown_tombstone(const struct device_entry *entry, uint32_t job);
 
 /* The device's newest binding, lease or tombstone in a round, or NULL. */
 struct device_lease *shown_in_round(const struct device_entry *entry, uint32_t job, uint32_t round);

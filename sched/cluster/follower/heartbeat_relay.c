@@ -39,15 +39,18 @@ void heartbeat_relay_watch(struct heartbeat_relay *relay, struct copied_lease *w
 		requeue(relay, watched, period, now_ms());
 }
 
-/* Returns whether the lease is still live. Workers never read the time, so it is taken away. */
-static bool look(struct device_lease *lease, GByteArray *frame)
+/* Returns whether the lease is still live. */
+static bool look(struct copied_lease *watched, GByteArray *frame)
 {
+	const struct device_lease *lease = &watched->lease;
+	int64_t heard = atomic_load_explicit(&lease->heard, memory_order_relaxed);
+
 	if (lease_status(lease).state >= LEASE_REPORTED)
 		return false;
-	if (atomic_load_explicit(&lease->heard, memory_order_relaxed) != 0)
+	if ((uint32_t)heard != watched->relayed)
 		code_heartbeat(NEW_MESSAGE(frame, MESSAGE_HEARTBEAT),
-		               &(struct heartbeat){lease->device, lease->token.serial,
-		                                   atomic_exchange(&lease->heard, 0)});
+		               &(struct heartbeat){lease->device, lease->token.serial, heard});
+	watched->relayed = (uint32_t)heard;
 	return true;
 }
 
@@ -61,7 +64,7 @@ void heartbeat_relay_report(struct heartbeat_relay *relay, GByteArray *frame)
 
 			if (first == NULL || (int32_t)(first->due - now) > 0)
 				break;
-			requeue(relay, first, look(&first->lease, frame) ? period : 0, now);
+			requeue(relay, first, look(first, frame) ? period : 0, now);
 		}
 	}
 }

@@ -25,6 +25,7 @@ struct copied_lease {
 	uint32_t due;        /* of its next look: the low bits of a time in milliseconds */
 	unsigned period : 5; /* the logarithm of its milliseconds, or 0 if it is not watched */
 	unsigned copy : 27;  /* the latest of table_copy.c's copies that had it */
+	uint32_t relayed;    /* the low bits of the latest `heard` that the leader was told */
 };
 
 struct heartbeat_relay {

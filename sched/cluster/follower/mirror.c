@@ -110,6 +110,7 @@ static void set_budget(struct mirror *mirror, struct mirrored_job *job)
 	uint32_t offers;
 
 	job->listing->series_round = job->share.series_round;
+	job->listing->rejoining = job->share.rejoining;
 	job->listing->round = job->share.round;
 	do {
 		note_budget(job, left);
@@ -134,6 +135,8 @@ static void apply_share(struct mirror *mirror, struct codec *codec)
 
 	struct mirrored_job *job = find_job(mirror, share.job);
 
+	share.rejoining = mirror->next_rejoining;
+	mirror->next_rejoining = 0;
 	if (job != NULL && job->plan == mirror->plans) {
 		share.series_round = job->share.series_round;
 		job->share = share;
@@ -482,6 +485,9 @@ bool mirror_apply(struct mirror *mirror, enum message_kind kind, struct codec *c
 	case MESSAGE_SERIES_LIMITS:
 		code_series_limits(codec, &mirror->next_limits);
 		return true;
+	case MESSAGE_REJOINING:
+		mirror->next_rejoining = code_number(codec, 0, UINT8_MAX);
+		return true;
 	case MESSAGE_SERIES_ROUND:
 		apply_series_round(mirror, codec);
 		return true;
@@ -522,6 +528,7 @@ void mirror_restart(struct mirror *mirror, int64_t clock)
 	/* The last leader may have sent participants that it never stored. */
 	series_table_clear(mirror->shm->series);
 	mirror->next_limits = (struct series_limits){0};
+	mirror->next_rejoining = 0;
 
 	g_hash_table_foreach(mirror->jobs, unlist, NULL);
 	mirror->has_unlisted = true;

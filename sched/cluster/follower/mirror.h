@@ -31,6 +31,7 @@ struct mirror {
 	size_t jobs_counted; /* by mirror_count_offers() */
 	bool has_unlisted;
 	struct series_limits next_limits; /* for the listing that comes next */
+	uint8_t next_rejoining;           /* for the BUDGET_SHARE that follows */
 	GPtrArray *former_listings;       /* replaced ones, which no plan after `former_plan` has */
 	uint64_t former_plan;
 

@@ -206,6 +206,7 @@ static struct budget_share share_of(const struct budget_split *split, const stru
 	                                                NOMINEES_MIN)
 	                               : 0,
 		.series_round = listing->series_round,
+		.rejoining = listing->rejoining,
 	};
 }
 
@@ -213,7 +214,8 @@ static bool same_share(const struct budget_share *a, const struct budget_share *
 {
 	return a->job == b->job && a->round == b->round && a->open == b->open &&
 	       a->offers == b->offers && a->offers_made == b->offers_made &&
-	       a->nominees == b->nominees && a->series_round == b->series_round;
+	       a->nominees == b->nominees && a->series_round == b->series_round &&
+	       a->rejoining == b->rejoining;
 }
 
 static void send_shares(const struct budget_split *split, struct job_split *job,
@@ -235,6 +237,9 @@ static void send_shares(const struct budget_split *split, struct job_split *job,
 			CODE(&codec, share.job);
 			CODE(&codec, share.series_round);
 		}
+		if (share.rejoining != 0)
+			code_number(NEW_MESSAGE(frames[node], MESSAGE_REJOINING), share.rejoining,
+			            UINT8_MAX);
 		code_budget_share(NEW_MESSAGE(frames[node], MESSAGE_BUDGET_SHARE), &share);
 		job->sent[node] = share;
 	}

@@ -51,7 +51,8 @@ enum message_kind {
 	MESSAGE_SERIES_ROUND,   /* a job and its series_round, before its BUDGET_SHARE */
 	MESSAGE_PARTICIPANT,    /* a series, then one of its participants, new or changed */
 	MESSAGE_SERIES_REMOVED, /* a series */
-	MESSAGE_BRIEFING, /* a job's id, then what its next leases with BRIEFING_OF_JOB have */
+	MESSAGE_BRIEFING,  /* a job's id, then what its next leases with BRIEFING_OF_JOB have */
+	MESSAGE_REJOINING, /* from the leader: that of the BUDGET_SHARE that follows */
 
 	/* From a node, since version 2. */
 	MESSAGE_SPOT_CHECK,
@@ -83,6 +84,7 @@ struct budget_share {
 	uint64_t offers_made;  /* the latest offer_count.total that the leader has from it */
 	uint32_t nominees;     /* offline: that it may send in each nomination */
 	uint32_t series_round; /* it travels in a message of its own, unless it is 0 */
+	uint8_t rejoining;     /* likewise */
 };
 
 /* The offers that a node's workers have made for a job. */

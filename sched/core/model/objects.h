@@ -31,6 +31,7 @@ enum timer_kind {
 	TIMER_BACKOFF,     /* job->backoff */
 	TIMER_RESHOWING,   /* job->reshowing.timer */
 	TIMER_WITHDRAWAL,  /* job->withdrawal */
+	TIMER_LINGERING,   /* job->lingering */
 	TIMER_STAGING,     /* job->staging */
 	TIMER_JOB,         /* job->pruning */
 	TIMER_SERIES,      /* series->erasing */
@@ -174,6 +175,7 @@ struct job {
 	struct timer withdrawal; /* due once such offers have stopped; `oldest_offer` is NEVER till
 	                            then */
 	struct choice *choices;  /* in the latest plan, best first; NULL if that lacks the job */
+	struct timer lingering;  /* see job_lingers_until() */
 	struct budget budget;
 	uint32_t wanted; /* job_seats_wanted(), as last counted */
 	uint32_t draft;  /* its place among the drafts of the plan being built, if it has one */
@@ -343,6 +345,10 @@ struct round {
 	enum round_stage stage;
 	uint32_t tidied;     /* the seats below this have had the work of that stage */
 	GList readable_node; /* its `data` is set while it is among the readable rounds */
+
+	/* plan/ */
+	bool is_contested;       /* ROUND_IS_CONTESTED */
+	uint8_t contest_reviews; /* 1 once that was looked into; 2 if the round had filled */
 
 	/* place/, for quotas */
 	uint32_t promised; /* seats that the running cycles count as placed; 0 between runs */

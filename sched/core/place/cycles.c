@@ -260,6 +260,29 @@ size_t cycles_shortfall(const struct cycles *cycles)
 	return size - MIN(cycles->unspent, size);
 }
 
+/* A policy asks for dispatch by judging it. One that serves gangs asks only for those. */
+static bool policy_dispatches(const struct stack *stack, const struct job *job)
+{
+	for (unsigned i = 0; i < stack->count; i++) {
+		const struct muster_policy *hooks = &stack->policies[i].definition.hooks;
+
+		if (hooks->fulfilled != NULL &&
+		    ((hooks->flags & MUSTER_SERVES_GANGS) == 0 || job->info.gang_size > 1))
+			return true;
+	}
+	return false;
+}
+
+/* Whether an idle device goes to the job ahead of those that wait. If not, it is drawn from the
+ * waiting room like any other, once it has checked in. */
+static bool job_dispatches(struct planner *planner, struct job *job,
+                           const struct device_entry *known)
+{
+	return device_turn(known, job->open) > 0 ||
+	       policy_dispatches(planner->ranker->stack, job) ||
+	       !round_is_contested(planner, job->open);
+}
+
 void cycles_gather(struct cycles *cycles, enum phase phase, const struct waiting_device *device,
                    uint32_t count)
 {
@@ -267,7 +290,13 @@ void cycles_gather(struct cycles *cycles, enum phase phase, const struct waiting
 	struct job_search search;
 
 	job_search_start(&search, planner, device);
-	if (device_holding(search.known) != NULL || job_search_next(&search, planner) == NULL)
+	if (device_holding(search.known) != NULL)
+		return;
+
+	const struct choice *best = job_search_next(&search, planner);
+
+	if (best == NULL ||
+	    (phase == PHASE_DISPATCH && !job_dispatches(cycles->planner, best->job, search.known)))
 		return;
 
 	struct candidate candidate = {.device = *device, .hash = search.hash, .count = count};

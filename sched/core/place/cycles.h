@@ -62,7 +62,7 @@ bool cycles_pause(struct cycles *cycles, uint64_t work);
 /* How many more candidates would make up a batch. 0 also when no job wants a seat. */
 size_t cycles_shortfall(const struct cycles *cycles);
 
-/* Adds the device to the batch, if it is free and some job can use it. */
+/* Adds the device to the batch, if it is free and some job can use it in that phase. */
 void cycles_gather(struct cycles *cycles, enum phase phase, const struct waiting_device *device,
                    uint32_t count);
 

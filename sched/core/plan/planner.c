@@ -204,7 +204,8 @@ static bool draft_jobs(struct build *build, unsigned owner)
 		                                 .owner = owner,
 		                                 .group = NO_GROUP}};
 
-		if (job->open == NULL) {
+		if (job->open == NULL &&
+		    job_lingers_until(ranker->model, job) <= ranker->model->now) {
 			job_list_drop(ranker, LIST_OPEN, i);
 			continue;
 		}

@@ -22,6 +22,10 @@ struct planner {
 	/* The boxes of the plan's jobs that want more seats, and the sum of those seats. */
 	_Atomic uint64_t *recruiting;
 	uint64_t seats_wanted;
+
+	/* How many samples rejoining.c has looked at since that tick. */
+	size_t samples_seen;
+	uint64_t sampling_tick;
 };
 
 /* planner.c: the order, and building a plan from it. */
@@ -70,6 +74,19 @@ bool budget_renew(const struct model *model, struct job *job, uint32_t seats);
 
 /* After publishing: notes whether ticks may leave the job alone until an offer is made. */
 void budget_note_rest(const struct model *model, struct job *job);
+
+/* rejoining.c */
+
+/* Whether more devices could take the open round's seats than it has, so that there is a draw. */
+bool round_is_contested(struct planner *planner, struct round *round);
+
+/* A job whose owner is quick to open rounds *lingers* in between: workers see its last round as
+ * open and full. Otherwise the devices that ask just then would be sent away for long, and those
+ * that have just served would not. Returns a time in the past for a job that does not. */
+int64_t job_lingers_until(const struct model *model, const struct job *job);
+
+/* Returns the bits of enum rejoining for the job's listing. */
+uint8_t rejoining_review(struct planner *planner, struct job *job);
 
 /* publish.c */
 

@@ -12,20 +12,27 @@ static void set_choice(_Atomic uint64_t *set, const struct choice *choice, bool 
 static void publish_job(struct planner *planner, struct job *job)
 {
 	struct listing *listing = job->listing;
-	uint32_t round = job->open != NULL ? job->open->record.number : 0;
+	int64_t lingers_until = job_lingers_until(planner->model, job);
+	bool lingers = lingers_until > planner->model->now;
+	uint32_t round = job->open != NULL || lingers ? job->record.rounds_opened : 0;
 	uint32_t seats = planner_recount(planner, job);
+	uint8_t rejoining = rejoining_review(planner, job);
 
+	timer_set(planner->model, &job->lingering, TIMER_LINGERING,
+	          lingers ? lingers_until : NEVER);
 	series_note_space(planner->model, job);
 	/* A job with no quota gets a few offers: the sample misses rare devices, and those just
 	 * freed. */
 	if (seats > 0 && ranker_uses_quotas(planner->ranker))
 		seats = MIN(seats, MAX(job->open->quota, 1));
-	if (round != 0 && listing->series_round != job->open->record.series_round)
+	if (job->open != NULL && listing->series_round != job->open->record.series_round)
 		listing->series_round = job->open->record.series_round;
+	if (listing->rejoining != rejoining)
+		listing->rejoining = rejoining;
 	if (listing->round != round)
 		listing->round = round;
 
-	job->shown_open = round != 0 && round_takes_devices(job->open);
+	job->shown_open = job->open != NULL ? round_takes_devices(job->open) : lingers;
 	job->shown_funded = planner->model->settings.offer_budget
 	                            ? budget_renew(planner->model, job, seats)
 	                            : seats > 0;

@@ -25,3 +25,8 @@ foreach name : [
 ]
   unit_tests += {'sched' / name: [rig_dep]}
 endforeach
+
+population_dep = declare_dependency(sources: files('population.c'),
+  dependencies: [emulator_dep, rig_dep])
+
+unit_tests += {'sched/core/place/fairness': [population_dep]}

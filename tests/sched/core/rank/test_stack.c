@@ -98,32 +98,40 @@ static void the_job_ranked_first_gets_all(void **state)
 	assert_int_equal(second->open->bindings.length, 0);
 }
 
-static void dispatch_before_allocate(struct rig *rig)
+/* Two devices report and stay, and then a job opens. Returns how many of the two it binds. */
+static int idle_devices_bound(struct rig *rig, size_t waiting, uint32_t gang_size)
 {
-	struct job *earlier = open_job(rig, "'demand': 1");
-	struct phone *idle = add_phones(rig, 1, 1, 1);
+	struct job *earlier = open_job(rig, "'demand': 2");
 
+	add_phones(rig, 2, 1, 1);
 	gather(rig);
-	wait_in_room(rig, 200);
+	wait_in_room(rig, waiting);
+	report(rig, worker_of(rig, earlier));
 	report(rig, worker_of(rig, earlier));
 
-	struct job *job = open_job(rig, "'demand': 1");
-	uint64_t cycles = rig->core->model.totals.cycles;
+	struct job *job = open_job(rig, "'demand': 2, 'gang_size': %u", gang_size);
+	int bound = 0;
 
 	tick(rig);
-	assert_int_equal(rig->core->model.totals.cycles - cycles, 1);
-	assert_int_equal(rig->core->model.bindings, 1);
-	assert_int_equal(check_in(rig, idle), job->record.id);
+	assert_int_equal(rig->core->model.bindings, 2);
+	for (const GList *node = job->open->bindings.head; node != NULL; node = node->next)
+		bound += ((struct lease *)node->data)->shared.device.bytes[0] < 2;
+	return bound;
 }
 
-static void dispatch_binds_an_idle_device(void **state)
+static void dispatch_binds_idle_devices_if_no_others_wait(void **state)
 {
-	dispatch_before_allocate(start(state, MODE_OFFLINE, "['priority']"));
+	assert_int_equal(idle_devices_bound(start(state, MODE_OFFLINE, "['priority']"), 0, 1), 2);
+}
+
+static void dispatch_puts_no_idle_device_ahead_of_others(void **state)
+{
+	assert_int_equal(idle_devices_bound(start(state, MODE_OFFLINE, "['gang']"), 200, 1), 0);
 }
 
 static void allocate_adds_nothing_to_what_dispatch_satisfied(void **state)
 {
-	dispatch_before_allocate(start(state, MODE_OFFLINE, "['gang']"));
+	assert_int_equal(idle_devices_bound(start(state, MODE_OFFLINE, "['gang']"), 200, 2), 2);
 }
 
 static void a_thousand_waiting_jobs_block_no_other(struct rig *rig)
@@ -290,7 +298,8 @@ int main(void)
 		cmocka_unit_test(a_verdict_needs_every_policy),
 		cmocka_unit_test(one_veto_keeps_a_turn_going_but_overfills_nothing),
 		rig_test(the_job_ranked_first_gets_all),
-		rig_test(dispatch_binds_an_idle_device),
+		rig_test(dispatch_binds_idle_devices_if_no_others_wait),
+		rig_test(dispatch_puts_no_idle_device_ahead_of_others),
 		rig_test(allocate_adds_nothing_to_what_dispatch_satisfied),
 		rig_test(a_thousand_waiting_jobs_block_no_other_online),
 		rig_test(a_thousand_waiting_jobs_block_no_other_offline),

@@ -1,0 +1,116 @@
+/* What workers must know of a round in order to treat the devices that have served its job lately
+ * like any others: see dataplane/answer/returners.c. It is read from the sample of the fleet. */
+#include "sched/core/plan/planner.h"
+
+/* All rounds together look at about so many samples between two ticks. The rest wait. */
+#define SAMPLES_PER_TICK 32768
+
+/* A holder is not sighted, so one that has just served may not count as live. */
+static bool is_at_hand(const struct fleet *fleet, const struct supply_sample *sample,
+                       const struct device_entry *known)
+{
+	const struct lease *newest = (struct lease *)entry_newest(known);
+
+	if (device_holding(known) != NULL)
+		return false;
+	if (fleet_is_live(fleet, sample) || newest == NULL)
+		return fleet_is_live(fleet, sample);
+	return newest->state == LEASE_REPORTED &&
+	       fleet->model->now - newest->ended <= fleet->model->settings.waiting_room.ttl;
+}
+
+static bool may_look(struct planner *planner)
+{
+	if (planner->sampling_tick != planner->model->ticks)
+		planner->samples_seen = 0;
+	planner->sampling_tick = planner->model->ticks;
+	return planner->samples_seen < SAMPLES_PER_TICK;
+}
+
+static bool has_more_devices_than_seats(struct planner *planner, const struct round *round)
+{
+	const struct fleet *fleet = planner->fleet;
+	size_t count;
+	const struct supply_sample *const *samples = supply_samples(fleet->supply, &count);
+	double weight = supply_weight(fleet->supply);
+	double seats = round_free(round);
+	double devices = 0;
+
+	if ((double)count * weight <= seats)
+		return false;
+	for (size_t i = 0; i < count && devices <= seats; i++, planner->samples_seen++) {
+		const struct supply_sample *sample = samples[i];
+
+		if (!job_fits(round->job, &sample->id, &sample->profile))
+			continue;
+
+		const struct device_entry *known =
+			device_find(fleet->model, &sample->id, sample->hash);
+
+		if (is_at_hand(fleet, sample, known) &&
+		    device_bar(fleet->model, round, &sample->id, known) == BARRED_NOT &&
+		    !presence_expects_refusal(fleet, round->job, sample->hash))
+			devices += weight;
+	}
+	return devices > seats;
+}
+
+static bool has_next_round(const struct job *job)
+{
+	uint32_t total = job->record.spec->total_round;
+
+	return total == 0 || job->record.rounds_done + 1 < total;
+}
+
+/* How long the owner took to open the round, or NEVER if devices would have dozed off by then. */
+static int64_t quick_gap_before(const struct model *model, const struct round *round)
+{
+	const struct round *former = job_find_round(round->job, round->record.number - 1);
+	int64_t gap = former != NULL ? round->record.opened - former->record.closed : NEVER;
+
+	return gap <= 2 * model->settings.pacing.idle ? gap : NEVER;
+}
+
+int64_t job_lingers_until(const struct model *model, const struct job *job)
+{
+	const struct round *last = job->open == NULL ? job_latest_round(job) : NULL;
+	int64_t gap = last != NULL ? quick_gap_before(model, last) : NEVER;
+
+	if (gap == NEVER || job_is_finished(job) || job_is_paused(job))
+		return 0;
+	return last->record.closed + 2 * gap + model->settings.pacing.wanted;
+}
+
+/* A round is looked at as it opens. If no device seemed to spare then, it is once more when it has
+ * filled, since the fleet may only have been on its way. */
+bool round_is_contested(struct planner *planner, struct round *round)
+{
+	bool is_filled = round_is_filled(round);
+
+	if (!round->is_contested && round->contest_reviews <= is_filled && may_look(planner)) {
+		round->contest_reviews = 1 + is_filled;
+		round->is_contested = has_more_devices_than_seats(planner, round);
+	}
+	return round->is_contested;
+}
+
+uint8_t rejoining_review(struct planner *planner, struct job *job)
+{
+	const struct model *model = planner->model;
+	struct round *round = job->open;
+
+	/* Version 1 of a cluster's link has no place for it. */
+	if (model->keeps_old_format)
+		return 0;
+	if (round == NULL)
+		return ROUND_RECURS;
+	if (!has_next_round(job))
+		return round->record.number > 1 && round_is_contested(planner, round)
+		               ? ROUND_IS_CONTESTED
+		               : 0;
+	if (round_is_contested(planner, round))
+		return ROUND_IS_CONTESTED | ROUND_RECURS;
+	/* Any other may be a rollout that stays open for weeks. */
+	return job->record.spec->auto_open || quick_gap_before(model, round) != NEVER ? ROUND_RECURS
+	                                                                              : 0;
+}
