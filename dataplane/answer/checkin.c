@@ -45,6 +45,8 @@ offer_add(struct answerer *answerer, struct exchange *exchange, struct offer *of
 	struct wire_offer_item item = {job, round, {NULL, TICKET_SIZE}, constraint};
 	uint8_t *ticket;
 
+	if (answerer->plan->rules.has_stand_ins && stays_long_enough(answerer, exchange))
+		fields.key_number ^= TICKET_CAN_WAIT;
 	debug_assert(offer_size_with(offer, constraint) <= datagram->size);
 	wire_offer_item_write(datagram->payload + offer->size, &item, &ticket);
 	ticket_queue_add(&answerer->tickets, &subject, fields, ticket);
@@ -66,9 +68,7 @@ static inline uint32_t draw_delay(struct answerer *answerer, const struct exchan
 static inline void send_wait(struct answerer *answerer, struct exchange *exchange,
                              enum wait_reason reason, uint32_t mean_ms)
 {
-	struct wire_wait wait = {draw_delay(answerer, exchange, mean_ms), reason};
-
-	respond(answerer, exchange, WIRE_WAIT, put(reply_body(exchange), &wait, sizeof(wait)));
+	respond_wait_for(answerer, exchange, reason, draw_delay(answerer, exchange, mean_ms));
 }
 
 static inline void offer_send(struct answerer *answerer, struct exchange *exchange,
@@ -86,11 +86,8 @@ static inline void offer_send(struct answerer *answerer, struct exchange *exchan
 	respond(answerer, exchange, WIRE_OFFER, exchange->datagram->payload + offer->size);
 }
 
-/*
- * Offers a device the seat that is its own already. Returns false, having asked for padding, if the
- * check-in was too short for that.
- */
-static inline bool offer_lease(struct answerer *answerer, struct exchange *exchange,
+/* Offers a device the seat that is its own already, or asks for the padding that this needs. */
+static inline void offer_lease(struct answerer *answerer, struct exchange *exchange,
                                const struct device_lease *lease, struct wire_bytes constraint,
                                uint32_t cursor)
 {
@@ -98,17 +95,19 @@ static inline bool offer_lease(struct answerer *answerer, struct exchange *excha
 
 	if (!reply_fits(exchange, offer_size_with(&offer, constraint))) {
 		respond_pad(answerer, exchange, offer_size_with(&offer, constraint));
-		return false;
+		return;
 	}
 	offer_add(answerer, exchange, &offer, lease->round->job, lease->round->number, lease->turn,
 	          constraint);
 	offer_send(answerer, exchange, &offer, cursor);
-	return true;
 }
 
 /* A walk through the plan's choices that hold a device and whose rounds it may join. */
 struct search {
 	uint32_t from; /* the box to go on from */
+	/* For a device that is bound, its job's general choice. Only jobs ahead of it are offered.
+	 */
+	const struct plan_choice *bound_to;
 	/* The choice found last, and its job's open round. */
 	const struct plan_choice *choice;
 	uint32_t round;
@@ -188,6 +187,9 @@ static inline bool offer_jobs(struct answerer *answerer, struct exchange *exchan
 		uint32_t job = search->choice->listing->job;
 		struct wire_bytes constraint = constraint_of(search->choice->listing);
 
+		if (search->bound_to != NULL &&
+		    (search->choice > search->bound_to || job == search->bound_to->listing->job))
+			break;
 		if (listed(jobs, offer.count, job))
 			continue;
 		/* Nor does a job that ranks lower get it meanwhile. */
@@ -213,6 +215,9 @@ static inline bool offer_jobs(struct answerer *answerer, struct exchange *exchan
 		if (constraint.size == 0)
 			break;
 	}
+	/* A device that passes over all these asks again at once, and is offered its binding. */
+	if (search->bound_to != NULL)
+		cursor = search->bound_to->end_box;
 	if (offer.count > 0)
 		offer_send(answerer, exchange, &offer, cursor);
 	return offer.count > 0;
@@ -248,9 +253,11 @@ static inline void match_at_once(struct answerer *answerer, struct exchange *exc
 
 void leave_room(struct answerer *answerer, struct exchange *exchange)
 {
+	if (answerer->plan->rules.room == NULL)
+		return;
 	/* LEAVE carries no profile, so the exchange still has an earlier request's. */
 	clear_profile(&exchange->device.profile);
-	put_in_room(answerer, exchange, 0);
+	put_in_room(answerer, exchange, 0, NO_APPOINTMENT);
 }
 
 /* This is out of line, to keep short the path of the devices that stay. */
@@ -263,16 +270,35 @@ static OUT_OF_LINE bool in_room(const struct answerer *answerer, const struct ex
 	       found.expires > answerer->now;
 }
 
-/* Puts the device in the waiting room and returns true, if it can stay long enough. */
+static void offer_or_ask_back(struct answerer *answerer, struct exchange *exchange)
+{
+	int64_t due = sender_due(answerer, exchange);
+
+	if (may_stand_in(answerer, exchange, due) && offer_any_job(answerer, exchange)) {
+		put_in_room(answerer, exchange, exchange->checkin.stay_ms, NO_APPOINTMENT);
+		return;
+	}
+
+	bool is_wanted = wanted(answerer, exchange);
+	uint32_t mean_ms = room_delay(answerer, exchange, is_wanted);
+	uint32_t delay_ms = keeps_appointment(answerer, due, mean_ms)
+	                            ? due - answerer->now
+	                            : draw_delay(answerer, exchange, mean_ms);
+
+	ask_back(answerer, exchange, due, delay_ms);
+	respond_wait_for(answerer, exchange, is_wanted ? WAIT_WANTED : WAIT_NO_WORK, delay_ms);
+}
+
+/* Puts the device in the waiting room, answers it and returns true, if it can stay long enough. */
 static OUT_OF_LINE bool admit_to_room(struct answerer *answerer, struct exchange *exchange)
 {
 	if (stays_long_enough(answerer, exchange)) {
-		put_in_room(answerer, exchange, exchange->checkin.stay_ms);
+		offer_or_ask_back(answerer, exchange);
 		return true;
 	}
 	/* An earlier check-in may have promised to stay, and must no longer earn a binding. */
 	if (in_room(answerer, exchange))
-		put_in_room(answerer, exchange, 0);
+		put_in_room(answerer, exchange, 0, NO_APPOINTMENT);
 	return false;
 }
 
@@ -316,6 +342,19 @@ static void decline(struct answerer *answerer, struct exchange *exchange, bool u
 		respond_busy(answerer, exchange);
 }
 
+/* When a device is first heard for its binding, it may stand in for a job ahead. A gang keeps its
+ * members, since the rest would wait for each. */
+static bool offer_job_ahead(struct answerer *answerer, struct exchange *exchange, int64_t due)
+{
+	const struct listing *listing = exchange->binding->round->listing;
+	struct search search = {.bound_to = general_choice(answerer->plan, listing)};
+
+	return atomic_load_explicit(&exchange->binding->heard, memory_order_relaxed) == 0 &&
+	       exchange->checkin.cursor == 0 && listing->gang_size <= 1 &&
+	       search.bound_to != NULL && stays_long_enough(answerer, exchange) &&
+	       may_stand_in(answerer, exchange, due) && offer_jobs(answerer, exchange, &search);
+}
+
 /* Offers a device the seat that the binder has set aside for it, unless it declines. */
 static OUT_OF_LINE void answer_binding(struct answerer *answerer, struct exchange *exchange)
 {
@@ -323,23 +362,18 @@ static OUT_OF_LINE void answer_binding(struct answerer *answerer, struct exchang
 	const struct listing *listing = binding->round->listing;
 	/* The cursor names the binding, so a late copy of a check-in cannot decline the next. */
 	uint32_t cursor = CURSOR_BINDING | (uint32_t)binding->token.serial;
+	int64_t due = sender_due(answerer, exchange);
 	int64_t not_yet = 0;
 
-	put_in_room(answerer, exchange, exchange->checkin.stay_ms);
+	put_in_room(answerer, exchange, exchange->checkin.stay_ms, NO_APPOINTMENT);
 	if (exchange->checkin.cursor == cursor)
 		decline(answerer, exchange, true);
 	else if (!still_fits(answerer, exchange, listing))
 		decline(answerer, exchange, false);
-	else if (offer_lease(answerer, exchange, binding, constraint_of(listing), cursor))
+	else if (!offer_job_ahead(answerer, exchange, due))
+		offer_lease(answerer, exchange, binding, constraint_of(listing), cursor);
+	if (wire_header_of(exchange->datagram->payload)->type == WIRE_OFFER)
 		atomic_compare_exchange_strong(&binding->heard, &not_yet, answerer->now);
-}
-
-static void ask_to_return(struct answerer *answerer, struct exchange *exchange)
-{
-	bool is_wanted = wanted(answerer, exchange);
-
-	send_wait(answerer, exchange, is_wanted ? WAIT_WANTED : WAIT_NO_WORK,
-	          room_delay(answerer, exchange, is_wanted));
 }
 
 static OUT_OF_LINE void answer_holder(struct answerer *answerer, struct exchange *exchange)
@@ -360,8 +394,6 @@ void answer_checkin(struct answerer *answerer, struct exchange *exchange)
 		answer_binding(answerer, exchange);
 	else if (exchange->held != NULL)
 		answer_holder(answerer, exchange);
-	else if (answerer->plan->rules.room != NULL && admit_to_room(answerer, exchange))
-		ask_to_return(answerer, exchange);
-	else
+	else if (answerer->plan->rules.room == NULL || !admit_to_room(answerer, exchange))
 		match_at_once(answerer, exchange);
 }

@@ -117,27 +117,46 @@ static inline bool stays_long_enough(const struct answerer *answerer,
 	return stay_ms > 0 && stay_ms / DELAYS_TO_STAY >= delay_ms;
 }
 
-static inline void put_in_room(struct answerer *answerer, struct exchange *exchange,
-                               uint32_t stay_ms)
-{
-	const struct plan_rules *rules = &answerer->plan->rules;
-	struct waiting_device *device = &exchange->device;
-
-	if (rules->room == NULL)
-		return;
-	device->id = *sender(exchange);
-	device->address = exchange->datagram->source;
-	device->seen = answerer->now;
-	device->expires =
-		answerer->now + (stay_ms < rules->waiting_ttl_ms ? stay_ms : rules->waiting_ttl_ms);
-	if (waiting_room_put_at(rules->room, answerer->worker, exchange->hash, exchange->room_guess,
-	                        device))
-		count_one(answerer, COUNT_EVICTIONS);
-}
-
 static inline uint32_t at_most(uint32_t value, uint32_t limit)
 {
 	return value < limit ? value : limit;
+}
+
+static inline uint32_t time_in_room(const struct answerer *answerer, uint32_t stay_ms)
+{
+	return at_most(stay_ms, answerer->plan->rules.waiting_ttl_ms);
+}
+
+static inline void put_in_room(struct answerer *answerer, struct exchange *exchange,
+                               uint32_t stay_ms, struct appointment appointment)
+{
+	struct waiting_device *device = &exchange->device;
+
+	device->id = *sender(exchange);
+	device->address = exchange->datagram->source;
+	device->seen = answerer->now;
+	device->expires = answerer->now + time_in_room(answerer, stay_ms);
+	device->appointment = appointment;
+	if (waiting_room_put_at(answerer->plan->rules.room, answerer->worker, exchange->hash,
+	                        exchange->room_guess, device))
+		count_one(answerer, COUNT_EVICTIONS);
+}
+
+/* When this worker asked the sender to come back, or 0. */
+static inline int64_t sender_due(const struct answerer *answerer, const struct exchange *exchange)
+{
+	return waiting_room_due(answerer->plan->rules.room, answerer->worker, exchange->hash,
+	                        exchange->room_guess, sender(exchange));
+}
+
+/* Whether a waiting device may be offered a job that it is not bound to. One that comes before it
+ * is due can only be bound, so asking often gains it nothing. */
+static inline bool may_stand_in(const struct answerer *answerer, const struct exchange *exchange,
+                                int64_t due)
+{
+	return due <= answerer->now && answerer->plan->rules.has_stand_ins &&
+	       answerer->any_funded && exchange->query->first != MATCH_NONE &&
+	       first_funded(answerer, exchange->query) != MATCH_NONE;
 }
 
 /* Asks a device in the waiting room back before it lapses, even with the longest jitter. Under
@@ -146,11 +165,29 @@ static inline uint32_t room_delay(const struct answerer *answerer, const struct 
                                   bool is_wanted)
 {
 	const struct pacing *pacing = &answerer->pacing;
-	uint32_t kept_ms = exchange->device.expires - answerer->now;
+	uint32_t kept_ms = time_in_room(answerer, exchange->checkin.stay_ms);
 
 	if (is_wanted)
 		return at_most(pacing->wanted_ms, kept_ms / 3);
 	return pacing->slowdown > 1 ? pacing->idle_ms : at_most(pacing->idle_ms, kept_ms / 2);
+}
+
+/* A device that has come early keeps the time that it was given, if a new delay could be as long.
+ */
+static inline bool keeps_appointment(const struct answerer *answerer, int64_t due, uint32_t mean_ms)
+{
+	return due > answerer->now && due - answerer->now <= pacing_longest(mean_ms);
+}
+
+/* Puts a device in the waiting room that was `due`, and is now told to wait for `delay_ms`. */
+static inline void ask_back(struct answerer *answerer, struct exchange *exchange, int64_t due,
+                            uint32_t delay_ms)
+{
+	enum punctuality punctuality =
+		answerer->now < due + LATE_MS ? PUNCTUALITY_ON_TIME : PUNCTUALITY_LATE;
+
+	put_in_room(answerer, exchange, exchange->checkin.stay_ms,
+	            (struct appointment){due != 0 ? punctuality : PUNCTUALITY_UNPROVEN, delay_ms});
 }
 
 /* The profile must have been read, and matched if any round is open. */

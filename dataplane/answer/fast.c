@@ -4,7 +4,7 @@
  *
  * Reading takes a valid CHECKIN for the present attribute list, without extensions; if the list has
  * types, the device must know them. Answering takes a check-in by a device that is not in the
- * table, unless it is to be offered a private constraint.
+ * table, unless it is to be offered a private constraint, or anything while it waits offline.
  */
 #include "dataplane/answer/checkin.h"
 #include "dataplane/wire/checkin.h"
@@ -291,13 +291,19 @@ static inline void *begin_reply(const struct replies *replies, struct datagram *
 	return header;
 }
 
-static inline void write_wait(struct answerer *answerer, struct replies *replies,
-                              struct datagram *datagram, enum wait_reason reason, uint32_t mean_ms)
+static inline void write_wait_for(struct replies *replies, struct datagram *datagram,
+                                  enum wait_reason reason, uint32_t delay_ms)
 {
 	struct wait_reply *reply = begin_reply(replies, datagram, WIRE_WAIT, sizeof(*reply));
 
-	reply->wait = (struct wire_wait){pacing_jitter(&answerer->pacing, mean_ms), reason};
+	reply->wait = (struct wire_wait){delay_ms, reason};
 	replies->waits++;
+}
+
+static inline void write_wait(struct answerer *answerer, struct replies *replies,
+                              struct datagram *datagram, enum wait_reason reason, uint32_t mean_ms)
+{
+	write_wait_for(replies, datagram, reason, pacing_jitter(&answerer->pacing, mean_ms));
 }
 
 static inline void write_offer(struct answerer *answerer, struct replies *replies,
@@ -408,10 +414,21 @@ static AVX2_INLINE bool admit_to_room(struct answerer *answerer, struct replies 
 	if (!stays_long_enough(answerer, exchange) ||
 	    (is_wanted && open_round_of(replies, first) == 0))
 		return false;
+
+	int64_t due = sender_due(answerer, exchange);
+
+	if (may_stand_in(answerer, exchange, due))
+		return false;
 	sample(answerer, exchange);
-	put_in_room(answerer, exchange, exchange->checkin.stay_ms);
-	write_wait(answerer, replies, exchange->datagram, is_wanted ? WAIT_WANTED : WAIT_NO_WORK,
-	           room_delay(answerer, exchange, is_wanted));
+
+	uint32_t mean_ms = room_delay(answerer, exchange, is_wanted);
+	uint32_t delay_ms = keeps_appointment(answerer, due, mean_ms)
+	                            ? due - answerer->now
+	                            : pacing_jitter(&answerer->pacing, mean_ms);
+
+	ask_back(answerer, exchange, due, delay_ms);
+	write_wait_for(replies, exchange->datagram, is_wanted ? WAIT_WANTED : WAIT_NO_WORK,
+	               delay_ms);
 	return true;
 }
 

@@ -89,6 +89,7 @@ static void ask_for_seat(struct answerer *answerer, struct exchange *exchange,
 		.accept = {.job = exchange->request.accept.job,
 	                   .round = exchange->request.accept.round,
 	                   .turn = fields.turn,
+	                   .can_wait = ticket_can_wait(fields, rules->ticket_key_number),
 	                   .offer_age_ms = age > 0 ? age : 0,
 	                   .attribute_list = rules->attributes.id,
 	                   .profile = exchange->device.profile},
@@ -220,7 +221,8 @@ void answer_leave(struct answerer *answerer, struct exchange *exchange)
 	leave_room(answerer, exchange);
 	if (gives_up_seat)
 		event.leave.lease = lease->token;
-	if (gives_up_seat || exchange->binding != NULL)
+	/* Offline, the control thread counts on a device whose report said that it would stay. */
+	if (gives_up_seat || (exchange->entry != NULL && answerer->plan->rules.room != NULL))
 		defer_request(answerer, exchange, &event);
 	else
 		respond_ok(answerer, exchange, 0);

@@ -42,12 +42,18 @@ static inline void respond(struct answerer *answerer, struct exchange *exchange,
 	count_one(answerer, reply_counter(type));
 }
 
+static inline void respond_wait_for(struct answerer *answerer, struct exchange *exchange,
+                                    enum wait_reason reason, uint32_t delay_ms)
+{
+	struct wire_wait wait = {delay_ms, reason};
+
+	respond(answerer, exchange, WIRE_WAIT, put(reply_body(exchange), &wait, sizeof(wait)));
+}
+
 static inline void respond_wait(struct answerer *answerer, struct exchange *exchange,
                                 enum wait_reason reason, uint32_t mean_ms)
 {
-	struct wire_wait wait = {pacing_jitter(&answerer->pacing, mean_ms), reason};
-
-	respond(answerer, exchange, WIRE_WAIT, put(reply_body(exchange), &wait, sizeof(wait)));
+	respond_wait_for(answerer, exchange, reason, pacing_jitter(&answerer->pacing, mean_ms));
 }
 
 /* Answers WAIT to a request that found the ring to the control thread full. */

@@ -33,7 +33,7 @@ bool ticket_verify(struct wire_bytes ticket, const struct ticket_subject *subjec
 	*fields = (struct ticket_fields){clear, clear >> 32, clear >> 48};
 
 	/* Before the first rotation the other key was never set, and anyone could guess it. */
-	key_age = key_number - fields->key_number;
+	key_age = (key_number - fields->key_number) & ~TICKET_CAN_WAIT;
 	if (key_age > 1 || key_age > key_number)
 		return false;
 	ticket_message(subject, *fields, words, 1);

@@ -23,8 +23,18 @@ struct ticket_subject {
 struct ticket_fields {
 	uint32_t expiry; /* the low bits of the service clock; no key lives until they wrap */
 	uint16_t turn;
-	uint8_t key_number; /* its low bits */
+	uint8_t key_number; /* its low bits, perhaps with TICKET_CAN_WAIT flipped */
 };
+
+/* Flipped in the key number of a ticket for a device in the waiting room. Only two numbers are good
+ * at a time, so that is not ambiguous, and every other ticket is as release 0.1.0 made it. */
+#define TICKET_CAN_WAIT 0x80
+
+/* For a ticket that is good under the present `key_number`. */
+static inline bool ticket_can_wait(struct ticket_fields fields, uint32_t key_number)
+{
+	return ((key_number - fields.key_number) & TICKET_CAN_WAIT) != 0;
+}
 
 /* Tickets that are waiting to be signed together. Zeroed, it is empty. */
 struct ticket_queue {

@@ -30,6 +30,8 @@ struct event {
 			uint32_t job;
 			uint32_t round;
 			uint16_t turn;
+			bool can_wait; /* offline: if it is refused, it can be bound to another job
+			                */
 			uint32_t offer_age_ms;
 			uint32_t attribute_list; /* the id of the list that `profile` follows */
 			struct device_profile profile;

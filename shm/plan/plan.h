@@ -116,6 +116,7 @@ struct plan_rules {
 
 	struct waiting_room *room; /* NULL in online mode */
 	uint32_t waiting_ttl_ms;
+	bool has_stand_ins; /* waiting devices are offered funded choices as they fall due */
 };
 
 /* A choice offers its job to the devices in the boxes from first_box up to end_box. */

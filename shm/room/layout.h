@@ -18,17 +18,17 @@ struct occupant {
 	uint32_t wait; /* `expires` less `seen` */
 	struct device_id id;
 	struct device_address address;
-	uint8_t speed_and_runtimes[sizeof(double) + sizeof(uint64_t)];
+	struct appointment appointment;
+	float speed;
+	uint8_t runtimes[sizeof(uint64_t)];
 	/* In a room with tags, the attributes are followed by the profile's count and tags. */
 	uint8_t values[][sizeof(double)];
 };
 
-#define PROFILE_SPEED_AT offsetof(struct device_profile, values[DEVICE_SPEED])
 #define PROFILE_TAGS_AT offsetof(struct device_profile, tag_count)
 
-static_assert(PROFILE_SPEED_AT + sizeof(double) == offsetof(struct device_profile, runtimes) &&
-                      PROFILE_TAGS_AT + sizeof(double) == offsetof(struct device_profile, tags),
-              "each pair is copied as one");
+static_assert(PROFILE_TAGS_AT + sizeof(double) == offsetof(struct device_profile, tags),
+              "the two are copied as one");
 
 /* Finds slots to reuse, lowest first. Only the shard's worker touches it. */
 struct slot_allocator {

@@ -50,8 +50,9 @@ static void copy_occupant(const struct waiting_room *room, const struct occupant
 	device->expires = device->seen + occupant->wait;
 	device->id = occupant->id;
 	device->address = occupant->address;
-	memcpy((char *)&device->profile + PROFILE_SPEED_AT, occupant->speed_and_runtimes,
-	       sizeof(occupant->speed_and_runtimes));
+	device->appointment = occupant->appointment;
+	values[DEVICE_SPEED] = occupant->speed;
+	memcpy(&device->profile.runtimes, occupant->runtimes, sizeof(occupant->runtimes));
 	for (size_t i = 0; i < DEVICE_ATTRIBUTES_MAX; i++)
 		values[i] = VALUE_MISSING;
 	for (size_t i = 0; i < room->attribute_count; i++)

@@ -8,13 +8,49 @@
 
 #include "shm/types/device.h"
 
+/* A device is late this long after it was due. That allows for a lost datagram and a slow radio. */
+#define LATE_MS 2000
+
+/* What a worker knows of whether a device comes back when it is asked to. */
+enum punctuality {
+	PUNCTUALITY_UNASKED,  /* its latest reply was no WAIT, so it is not due at any time */
+	PUNCTUALITY_UNPROVEN, /* it has been asked back for the first time */
+	PUNCTUALITY_ON_TIME,  /* these two say how it kept its former appointment */
+	PUNCTUALITY_LATE,
+};
+
+struct appointment {
+	enum punctuality punctuality : 2;
+	uint32_t delay_ms : 30; /* from the check-in until the device is due */
+};
+
+#define NO_APPOINTMENT ((struct appointment){PUNCTUALITY_UNASKED, 0})
+
 struct waiting_device {
 	struct device_id id;
 	struct device_address address;
 	int64_t seen;    /* its latest check-in */
 	int64_t expires; /* it waits until just before this time */
-	struct device_profile profile;
+	struct appointment appointment;
+	struct device_profile profile; /* the room keeps its speed as a float, as the wire does */
 };
+
+static inline int64_t waiting_device_due(const struct waiting_device *device)
+{
+	return device->seen + device->appointment.delay_ms;
+}
+
+/* Until just before this time, a seat may be set aside for the device. */
+static inline int64_t waiting_device_expected_until(const struct waiting_device *device)
+{
+	int64_t late = waiting_device_due(device) + LATE_MS;
+
+	if (device->appointment.punctuality == PUNCTUALITY_UNASKED)
+		return device->expires;
+	if (device->appointment.punctuality == PUNCTUALITY_LATE)
+		return device->seen;
+	return late < device->expires ? late : device->expires;
+}
 
 struct waiting_room;
 
@@ -41,6 +77,13 @@ bool waiting_room_put(struct waiting_room *room, unsigned shard, uint64_t hash,
 /* waiting_room_put(), but quicker if `guess` is the device's slot. A wrong guess does no harm. */
 bool waiting_room_put_at(struct waiting_room *room, unsigned shard, uint64_t hash, uint32_t guess,
                          const struct waiting_device *device);
+
+/*
+ * When the shard's worker, which alone may call this, asked the device to come back. 0 if it did
+ * not, or has reused the slot. `guess` is as for waiting_room_put_at().
+ */
+int64_t waiting_room_due(const struct waiting_room *room, unsigned shard, uint64_t hash,
+                         uint32_t guess, const struct device_id *id);
 
 /* True only if no device waits. It may stay false a while after the last has left early. */
 bool waiting_room_has_emptied(const struct waiting_room *room, int64_t now);

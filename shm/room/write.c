@@ -114,8 +114,9 @@ static inline void write_occupant(const struct waiting_room *room, struct occupa
 	occupant->wait = wait_of(device);
 	occupant->id = device->id;
 	occupant->address = device->address;
-	memcpy(occupant->speed_and_runtimes, profile + PROFILE_SPEED_AT,
-	       sizeof(occupant->speed_and_runtimes));
+	occupant->appointment = device->appointment;
+	occupant->speed = (float)device->profile.values[DEVICE_SPEED];
+	memcpy(occupant->runtimes, &device->profile.runtimes, sizeof(occupant->runtimes));
 	for (size_t i = 0; i < count; i++)
 		memcpy(occupant->values[i], &device->profile.values[i], sizeof(double));
 	/* A loop, since a call to memcpy() would cost every check-in its registers. */
@@ -211,6 +212,38 @@ bool waiting_room_put_at(struct waiting_room *room, unsigned shard, uint64_t has
 	if (guess < own->used && refresh(room, own, guess, device))
 		return false;
 	return search_and_put(room, own, hash, device);
+}
+
+static inline int64_t due_of(const struct occupant *occupant)
+{
+	struct appointment appointment = occupant->appointment;
+
+	return appointment.punctuality != PUNCTUALITY_UNASKED
+	               ? occupant_seen(occupant) + appointment.delay_ms
+	               : 0;
+}
+
+static __attribute__((noinline)) int64_t search_for_due(const struct waiting_room *room,
+                                                        const struct room_shard *shard,
+                                                        uint64_t hash, const struct device_id *id)
+{
+	struct index_cursor search = index_search(&shard->index, hash);
+
+	for (uint32_t slot; (slot = index_next(&shard->index, &search)) != NO_SLOT;)
+		if (device_id_equal(&occupant_of(room, shard, slot)->id, id))
+			return due_of(occupant_of(room, shard, slot));
+	return 0;
+}
+
+int64_t waiting_room_due(const struct waiting_room *room, unsigned shard, uint64_t hash,
+                         uint32_t guess, const struct device_id *id)
+{
+	const struct room_shard *own = &room->shards[shard];
+
+	debug_assert(shard < room->shard_count);
+	if (guess < own->used && device_id_equal(&occupant_of(room, own, guess)->id, id))
+		return due_of(occupant_of(room, own, guess));
+	return search_for_due(room, own, hash, id);
 }
 
 bool waiting_room_put(struct waiting_room *room, unsigned shard, uint64_t hash,

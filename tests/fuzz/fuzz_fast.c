@@ -105,6 +105,7 @@ static struct fixture *start(struct setup setup)
 		fixture->shm->sample_threshold = UINT64_MAX / 2;
 	if (setup.flags & SIGNED)
 		rules->fleet_keys = (struct fleet_keys){1, {sample_fleet_key()}};
+	rules->has_stand_ins = setup.flags & OFFLINE && setup.flags & BUDGETED;
 	if (setup.flags & OFFLINE)
 		rules->room = waiting_room_create(16, FIXTURE_WORKERS, rules->attributes.count,
 		                                  false, fixture->shm->hash_seed);
@@ -176,6 +177,8 @@ static void compare_waiting(struct fixture *const servers[2], const struct devic
 	REQUIRE(waits[0] == waits[1]);
 	REQUIRE(!waits[0] ||
 	        (found[0].seen == found[1].seen && found[0].expires == found[1].expires &&
+	         found[0].appointment.punctuality == found[1].appointment.punctuality &&
+	         found[0].appointment.delay_ms == found[1].appointment.delay_ms &&
 	         memcmp(&found[0].address, &found[1].address, sizeof(found[0].address)) == 0 &&
 	         same_profile(&found[0].profile, &found[1].profile)));
 }

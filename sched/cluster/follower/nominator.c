@@ -58,8 +58,16 @@ static void set_owed(struct search *search, uint32_t job, uint32_t count)
 
 static void consider(struct search *search, struct nominee *nominee, GByteArray *frame)
 {
+	const struct plan_rules *rules = &search->mirror->head.rules;
+	uint32_t attribute_list = rules->attributes.id;
+
+	/* Without stand-ins a binding is a device's only way to a seat, however late it is. */
+	if (!rules->has_stand_ins)
+		nominee->device.appointment = NO_APPOINTMENT;
+	if (waiting_device_expected_until(&nominee->device) <= search->now)
+		return;
+
 	uint32_t job = find_job_for(search, &nominee->device);
-	uint32_t attribute_list = search->mirror->head.rules.attributes.id;
 
 	if (job == 0)
 		return;

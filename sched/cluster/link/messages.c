@@ -81,11 +81,14 @@ static void code_fleet_keys(struct codec *codec, struct fleet_keys *keys)
 /* Version 1 has only the lowest bit, and a plan has no other until the cluster is past that. */
 static void code_switches(struct codec *codec, struct plan_rules *rules)
 {
-	uint64_t bits =
-		code_number(codec, rules->offer_budget | rules->requires_encryption << 1, 3);
+	uint64_t bits = code_number(codec,
+	                            rules->offer_budget | rules->requires_encryption << 1 |
+	                                    rules->has_stand_ins << 2,
+	                            7);
 
 	rules->offer_budget = (bits & 1) != 0;
 	rules->requires_encryption = (bits & 2) != 0;
+	rules->has_stand_ins = (bits & 4) != 0;
 }
 
 void code_hello(struct codec *codec, struct hello *hello)
@@ -263,7 +266,16 @@ void code_nominee(struct codec *codec, struct nominee *nominee, uint32_t *attrib
 	CODE(codec, nominee->device.expires);
 	code_profile(codec, &nominee->device.profile);
 	CODE_REAL(codec, nominee->position);
-	CODE(codec, *attribute_list);
+
+	/* Version 1 has no appointment, and so nothing above the list's 32 bits. */
+	struct appointment *appointment = &nominee->device.appointment;
+	uint64_t bits = code_number(codec,
+	                            *attribute_list | (uint64_t)appointment->punctuality << 32 |
+	                                    (uint64_t)appointment->delay_ms << 34,
+	                            UINT64_MAX);
+
+	*attribute_list = (uint32_t)bits;
+	*appointment = (struct appointment){bits >> 32 & 3, bits >> 34};
 }
 
 size_t code_listing_head(struct codec *codec, struct listing *listing)
@@ -380,6 +392,16 @@ static void code_report(struct codec *codec, struct event *event)
 	code_bytes(codec, event->report.result, event->report.result_size);
 }
 
+/* Version 1 has no stand-ins, and so nothing above the turn's 16 bits. */
+static void code_turn(struct codec *codec, struct event *event)
+{
+	uint64_t bits = code_number(codec, event->accept.turn | event->accept.can_wait << 16,
+	                            (1 << 17) - 1);
+
+	event->accept.turn = (uint16_t)bits;
+	event->accept.can_wait = bits >> 16;
+}
+
 void code_event(struct codec *codec, struct event *event)
 {
 	CODE_UP_TO(codec, event->kind, EVENT_DECLINE);
@@ -389,7 +411,7 @@ void code_event(struct codec *codec, struct event *event)
 	case EVENT_ACCEPT:
 		CODE(codec, event->accept.job);
 		CODE(codec, event->accept.round);
-		CODE(codec, event->accept.turn);
+		code_turn(codec, event);
 		CODE(codec, event->accept.offer_age_ms);
 		CODE(codec, event->accept.attribute_list);
 		code_profile(codec, &event->accept.profile);

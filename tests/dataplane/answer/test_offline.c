@@ -212,6 +212,106 @@ static void a_full_room_counts_evictions_and_admits_newcomers(void **state)
 	                 5000 - waiting_room_count(fixture->rules.room, fixture->now));
 }
 
+static void go_offline_with_stand_ins(struct fixture *fixture)
+{
+	fixture->rules.has_stand_ins = true;
+	go_offline(fixture, 1000);
+}
+
+static void the_room_says_when_a_device_is_due_and_how_it_came_before(void **state)
+{
+	struct fixture *fixture = *state;
+
+	go_offline(fixture, 1000);
+	check_in(fixture, 1);
+	assert_int_equal(in_room(fixture, 1).appointment.punctuality, PUNCTUALITY_UNPROVEN);
+	assert_int_equal(in_room(fixture, 1).appointment.delay_ms, fixture->reply.wait.delay_ms);
+	fixture->now += fixture->reply.wait.delay_ms + LATE_MS;
+	check_in(fixture, 1);
+	assert_int_equal(in_room(fixture, 1).appointment.punctuality, PUNCTUALITY_LATE);
+	fixture->now += fixture->reply.wait.delay_ms + LATE_MS - 1;
+	check_in(fixture, 1);
+	assert_int_equal(in_room(fixture, 1).appointment.punctuality, PUNCTUALITY_ON_TIME);
+}
+
+static void a_device_stands_in_once_it_is_due_however_often_it_asks(void **state)
+{
+	struct fixture *fixture = *state;
+
+	go_offline_with_stand_ins(fixture);
+
+	uint32_t job = add_job(fixture, (struct job_setup){0});
+
+	fixture->listings[job]->budget = 0;
+	assert_int_equal(check_in(fixture, 1), WIRE_WAIT);
+
+	int64_t due = fixture->now + fixture->reply.wait.delay_ms;
+
+	job = add_job(fixture, (struct job_setup){0});
+	while (++fixture->now < due) {
+		assert_int_equal(check_in(fixture, 1), WIRE_WAIT);
+		assert_int_equal(fixture->now + fixture->reply.wait.delay_ms, due);
+	}
+	assert_int_equal(job_offered(fixture, 1), job);
+	assert_true(in_room(fixture, 1).expires > fixture->now);
+}
+
+static void an_accept_says_whether_its_device_can_wait(void **state)
+{
+	struct fixture *fixture = *state;
+
+	go_offline_with_stand_ins(fixture);
+	add_job(fixture, (struct job_setup){0});
+
+	struct kept_offer offer = get_offer(fixture, 1);
+
+	send_request(fixture, accept_request(fixture, 1, &offer));
+	assert_true(only_event(fixture).accept.can_wait);
+	fixture->plan->wanted_delay_ms = UINT32_MAX;
+	offer = get_offer(fixture, 2);
+	send_request(fixture, accept_request(fixture, 2, &offer));
+	assert_false(only_event(fixture).accept.can_wait);
+}
+
+static void a_bound_device_is_offered_a_job_ahead_once(void **state)
+{
+	struct fixture *fixture = *state;
+
+	fixture->rules.has_stand_ins = true;
+
+	uint32_t own = bind_device(fixture);
+
+	assert_int_equal(job_offered(fixture, 1), own - 1);
+	assert_int_not_equal(fixture->reply.offer.cursor, 0);
+	assert_int_equal(job_offered(fixture, 1), own);
+}
+
+static void a_bound_device_is_offered_no_job_behind(void **state)
+{
+	struct fixture *fixture = *state;
+
+	go_offline_with_stand_ins(fixture);
+
+	uint32_t own = add_job(fixture, (struct job_setup){0});
+
+	add_job(fixture, (struct job_setup){0});
+	plan_set_boxes(fixture->plan->funded, 0, 1, false);
+	put_lease(fixture, 1, lease_in(fixture, own, 5, LEASE_BINDING));
+	assert_int_equal(job_offered(fixture, 1), own);
+}
+
+static void the_leave_of_a_device_that_has_served_is_passed_on(void **state)
+{
+	struct fixture *fixture = *state;
+
+	go_offline(fixture, 1000);
+	put_lease(fixture, 1,
+	          tombstone_in(add_job(fixture, (struct job_setup){0}), 5, GONE_FAILED));
+	assert_int_equal(
+		send_request(fixture, lease_request(WIRE_LEAVE, 1, (struct lease_token){0})), 0);
+	assert_int_equal(only_event(fixture).kind, EVENT_LEAVE);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -226,6 +326,12 @@ int main(void)
 		fixture_test(the_cursor_declines_its_own_binding_and_no_other),
 		fixture_test(a_bound_device_is_judged_by_its_newest_attributes),
 		fixture_test(leave_ends_the_wait_and_any_binding),
+		fixture_test(the_room_says_when_a_device_is_due_and_how_it_came_before),
+		fixture_test(a_device_stands_in_once_it_is_due_however_often_it_asks),
+		fixture_test(an_accept_says_whether_its_device_can_wait),
+		fixture_test(a_bound_device_is_offered_a_job_ahead_once),
+		fixture_test(a_bound_device_is_offered_no_job_behind),
+		fixture_test(the_leave_of_a_device_that_has_served_is_passed_on),
 		fixture_test(a_full_room_counts_evictions_and_admits_newcomers),
 	};
 

@@ -64,6 +64,7 @@ struct phone {
 	int reply; /* the type of the last, or 0 */
 	enum gone_reason reason;
 	enum wait_reason wait_reason;
+	uint32_t delay_ms; /* of the last WAIT or OFFER */
 	enum report_state report_state;
 };
 

@@ -41,6 +41,9 @@ static void hear(struct phone *phone, const struct wire_reply *reply)
 		phone->report_state = reply->report_state;
 	} else if (phone->reply == WIRE_WAIT) {
 		phone->wait_reason = reply->wait.reason;
+		phone->delay_ms = reply->wait.delay_ms;
+	} else if (phone->reply == WIRE_OFFER) {
+		phone->delay_ms = reply->offer.delay_ms;
 	} else if (phone->reply == WIRE_OK) {
 		phone->state = UNSEATED;
 		phone->speed = reply->ok.speed > 0 ? reply->ok.speed : phone->speed;

@@ -24,6 +24,7 @@ static struct waiting_device make_device(uint64_t number, int64_t seen, int64_t 
 		.id = numbered_id(number),
 		.seen = seen,
 		.expires = seen + wait,
+		.appointment = {number % 4, seen % 1000},
 		.profile.runtimes = number * 31 + seen,
 	};
 
@@ -32,6 +33,7 @@ static struct waiting_device make_device(uint64_t number, int64_t seen, int64_t 
 		device.profile.values[i] = i < ATTRIBUTES || i == DEVICE_SPEED
 		                                   ? (double)seen * 0.1 + (double)number + i
 		                                   : VALUE_MISSING;
+	device.profile.values[DEVICE_SPEED] = (float)device.profile.values[DEVICE_SPEED];
 	return device;
 }
 
@@ -43,6 +45,8 @@ static bool is_whole(const struct waiting_device *device)
 		if (device->profile.values[i] != expected.profile.values[i])
 			return false;
 	return device->profile.runtimes == expected.profile.runtimes &&
+	       device->appointment.punctuality == expected.appointment.punctuality &&
+	       device->appointment.delay_ms == expected.appointment.delay_ms &&
 	       memcmp(&device->address, &expected.address, sizeof(expected.address)) == 0;
 }
 
