@@ -169,7 +169,7 @@ static void defer_report(struct answerer *answerer, struct exchange *exchange)
 	struct event event = {
 		.kind = EVENT_REPORT,
 		.report = {request->lease, request->report.failed, request->report.took_ms,
-	                   request->report.stay_ms, request->result.size},
+	                   request->report.stay_ms, .result_size = request->result.size},
 	};
 
 	put(event.report.result, request->result.data, request->result.size);

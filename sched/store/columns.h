@@ -39,12 +39,12 @@ enum column_type {
 struct column {
 	const char *name;
 	enum column_type type;
-	size_t offset;
-	size_t size;
-	uint64_t most; /* the highest value that may be loaded; 0: whatever fits the field */
 	/* Late columns end a table. Those that are zero are not packed, so a record that uses none
 	 * has the bytes of the format before them. */
 	bool is_late;
+	size_t offset;
+	size_t size;
+	uint64_t most; /* the highest value that may be loaded; 0: whatever fits the field */
 };
 
 struct table {

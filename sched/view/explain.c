@@ -127,13 +127,14 @@ static void explain_percent(struct explanation *why)
 	double left_out = supply_estimate(why->core->fleet.supply, job->rank->devices).live -
 	                  why->forecast.supply.live;
 
-	if (left_out > 0)
+	if (left_out > 0) {
 		add_reason(
 			why, "percent",
 			"It is for %.4g%% of the fleet, which leaves out about %.0f device%s that "
 			"would fit.",
 			100 * percent_share(job->record.spec->percent), left_out,
 			plural(round(left_out)));
+	}
 }
 
 static void explain_ahead(struct explanation *why)
@@ -195,13 +196,14 @@ static void explain_series(struct explanation *why)
 	}
 	if (forecast->free >= why->job->info.free + forecast->seats_ahead)
 		return;
-	if (barred[BARRED_PARTICIPATION] > 0)
+	if (barred[BARRED_PARTICIPATION] > 0) {
 		add_reason(
 			why, "max_participation",
 			"It leaves out about %.0f of the devices that fit, as each may serve the "
 			"series %s only %u time%s.",
 			ceil(barred[BARRED_PARTICIPATION]), job_spec_series(spec),
 			spec->max_participation, plural(spec->max_participation));
+	}
 	if (barred[BARRED_SEPARATION] > 0)
 		add_reason(why, "min_separation",
 		           "It leaves out about %.0f of the devices that fit, as each sits out %u "
@@ -275,13 +277,14 @@ static void explain_supply(struct explanation *why)
 		           "taken.",
 		           info->private_constraint, forecast->willing * forecast->offers,
 		           forecast->offers);
-	if (forecast->supply.sampled > 0 && forecast->free < info->free)
+	if (forecast->supply.sampled > 0 && forecast->free < info->free) {
 		add_reason(why, "short_of_devices",
 		           "It has %u free seat%s. Of the devices that fit, about %.0f are free, "
 		           "%.0f may not serve it, and %.*g arrive a second.",
 		           info->free, plural(info->free), forecast->free,
 		           forecast->barred + forecast->barred_by[BARRED_RESTING],
 		           rate < 10 ? 2 : DBL_DIG, rate < 10 ? rate : round(rate));
+	}
 	if (info->binding > info->partial)
 		add_reason(why, "binding", "It waits for %u bound device%s to check in and accept.",
 		           info->binding, plural(info->binding));
@@ -295,17 +298,18 @@ static void explain_pause(struct explanation *why)
 	const struct job_record *record = &why->job->record;
 	const struct job_spec *spec = record->spec;
 
-	if (spec->max_failures > 0 && record->failures >= spec->max_failures)
+	if (spec->max_failures > 0 && record->failures >= spec->max_failures) {
 		add_reason(why, "max_failures",
 		           "It is paused: %u device%s reported failure, and its max_failures "
 		           "is %u. `musterctl job resume %s` starts the count again.",
 		           record->failures, record->failures == 1 ? " has" : "s have",
 		           spec->max_failures, spec->name);
-	else
+	} else {
 		add_reason(
 			why, "paused",
 			"It is paused, and takes no new devices until `musterctl job resume %s`.",
 			spec->name);
+	}
 }
 
 /* Returns whether there was such a reason. */

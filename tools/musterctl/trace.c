@@ -66,6 +66,8 @@ static const struct {
 static bool folder_open(struct trace_folder *folder, const char *path, GError **error)
 {
 	*folder = (struct trace_folder){.path = path};
+	for (int i = 0; i < TRACE_FILES; i++)
+		folder->paths[i] = g_build_filename(path, kinds[i].name, NULL);
 	if (!g_utf8_validate(path, -1, NULL))
 		return refuse(error, PROBLEM_INVALID, "the folder's name is not UTF-8");
 	folder->is_new = mkdir(path, 0777) == 0;
@@ -73,7 +75,6 @@ static bool folder_open(struct trace_folder *folder, const char *path, GError **
 		return refuse(error, PROBLEM_INVALID, "cannot make the folder \"%s\": %s", path,
 		              g_strerror(errno));
 	for (int i = 0; i < TRACE_FILES; i++) {
-		folder->paths[i] = g_build_filename(path, kinds[i].name, NULL);
 		folder->files[i] = fopen(folder->paths[i], "wxe");
 		if (folder->files[i] == NULL && errno == EEXIST)
 			return refuse(error, PROBLEM_INVALID,

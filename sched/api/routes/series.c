@@ -45,13 +45,14 @@ json_t *list_participants(const struct route_args *args)
 		args->job != NULL ? job_series(args->core, args->job) : find_series(args);
 	struct page page = args->command->page;
 
-	if (series == NULL && args->job != NULL)
+	if (series == NULL && args->job != NULL) {
 		refuse(args->error, PROBLEM_NOT_FOUND,
 		       args->job->record.series != 0
 		               ? "the series of job \"%s\" has been deleted"
 		               : "job \"%s\" keeps no history: it has none of series, "
 		                 "max_participation and min_separation",
 		       args->command->job);
+	}
 	if (series == NULL)
 		return NULL;
 

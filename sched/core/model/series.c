@@ -116,13 +116,14 @@ bool series_check(const struct model *model, const struct job *job, const struct
 		if (!exists && !check_new_series(model, job, spec, error))
 			return false;
 	}
-	for (char **name = spec->exclude; name != NULL && *name != NULL; name++)
+	for (char **name = spec->exclude; name != NULL && *name != NULL; name++) {
 		if (series_by_name(model, spec->tenant, *name) == NULL &&
 		    !(job_spec_keeps_history(spec) && g_str_equal(*name, own)))
 			return refuse(error, PROBLEM_INVALID,
 			              "exclude: the tenant %s has no series %s; first submit a job "
 			              "with \"series: %s\"",
 			              spec->tenant, *name, *name);
+	}
 	return true;
 }
 

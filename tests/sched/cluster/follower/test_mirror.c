@@ -15,13 +15,13 @@
 #define RESTS_UNTIL 5000
 
 struct pair {
+	struct listing listings[JOBS];
 	struct settings settings;
 	struct shm *leader;
 	struct core *core;
 	struct plan_broadcast broadcast;
 	struct subscriber subscriber;
 	GByteArray *frame;
-	struct listing listings[JOBS];
 	struct round_listing *open[JOBS];
 	GPtrArray *rounds;
 	GPtrArray *leases;
