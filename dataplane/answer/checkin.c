@@ -362,10 +362,13 @@ static OUT_OF_LINE void answer_binding(struct answerer *answerer, struct exchang
 	const struct listing *listing = binding->round->listing;
 	/* The cursor names the binding, so a late copy of a check-in cannot decline the next. */
 	uint32_t cursor = CURSOR_BINDING | (uint32_t)binding->token.serial;
-	int64_t due = sender_due(answerer, exchange);
+	/* Online there is none, and the binding is for a device that was preempted. */
+	bool has_room = answerer->plan->rules.room != NULL;
+	int64_t due = has_room ? sender_due(answerer, exchange) : 0;
 	int64_t not_yet = 0;
 
-	put_in_room(answerer, exchange, exchange->checkin.stay_ms, NO_APPOINTMENT);
+	if (has_room)
+		put_in_room(answerer, exchange, exchange->checkin.stay_ms, NO_APPOINTMENT);
 	if (exchange->checkin.cursor == cursor)
 		decline(answerer, exchange, true);
 	else if (!still_fits(answerer, exchange, listing))

@@ -46,7 +46,7 @@ static void refuse_revoked(struct answerer *answerer, struct exchange *exchange)
 	respond_refused(answerer, exchange, REFUSED_REVOKED);
 }
 
-static void find_live_lease(const struct answerer *answerer, struct exchange *exchange)
+static void find_live_lease(struct exchange *exchange)
 {
 	struct device_lease *live = shown_live_lease(exchange->entry);
 
@@ -55,10 +55,10 @@ static void find_live_lease(const struct answerer *answerer, struct exchange *ex
 
 	struct lease_status status = atomic_load_explicit(&live->shown, memory_order_relaxed);
 
-	/* After a change to online mode, bindings take a moment to leave the table. */
+	/* Online too, a preempted device has a binding. */
 	if (status.state != LEASE_BINDING)
 		exchange->held = live;
-	else if (answerer->plan->rules.room != NULL)
+	else
 		exchange->binding = live;
 }
 
@@ -73,7 +73,7 @@ void general_answer(struct answerer *answerer, struct exchange *exchange,
 	exchange->address_proven = false;
 	exchange->binding = exchange->held = NULL;
 	if (entry != NULL)
-		find_live_lease(answerer, exchange);
+		find_live_lease(exchange);
 	if (entry != NULL && shown_as_revoked(entry))
 		refuse_revoked(answerer, exchange);
 	else if (exchange->query != NULL)

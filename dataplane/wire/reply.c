@@ -204,6 +204,7 @@ const char *wire_gone_name(unsigned reason)
 		[GONE_REVOKED] = "revoked",
 		[GONE_GANG_RELEASED] = "gang_released",
 		[GONE_DECLINED] = "declined",
+		[GONE_PREEMPTED] = "preempted",
 	};
 
 	return reason < sizeof(names) / sizeof(names[0]) ? names[reason] : "unknown";

@@ -251,7 +251,7 @@ bool core_confirm_seat(struct core *core, struct round *round, uint32_t seat, ui
                        bool failed, GError **error)
 {
 	struct lease *lease = round->stage < STAGE_PRUNING ? round_lease(round, seat) : NULL;
-	bool is_known = lease != NULL && attempt <= seat_attempts(lease);
+	bool is_known = lease != NULL && attempt <= lease->shared.attempt - (lease->started == 0);
 
 	if (!is_known && seat >= round->seats)
 		return refuse(error, PROBLEM_NOT_FOUND,

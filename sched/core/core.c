@@ -30,6 +30,8 @@ struct core *core_create(struct shm *shm, const struct settings *settings,
 		.quota_holders = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
 	};
 
+	preemption_init(&core->placer.preemption);
+
 	bool has_stack = ranker_init(&core->ranker, &core->fleet, error);
 
 	planner_init(&core->planner, &core->ranker);
@@ -47,6 +49,7 @@ void core_destroy(struct core *core)
 	g_array_unref(core->placer.nominees);
 	g_array_unref(core->placer.quota_holders);
 	g_rand_free(core->placer.random);
+	preemption_free(&core->placer.preemption);
 	planner_free(&core->planner);
 	ranker_free(&core->ranker);
 	fleet_free(&core->fleet);
@@ -107,6 +110,8 @@ bool core_configure(struct core *core, const struct settings *settings, GError *
 	if (needs_room)
 		replace_room(core, room);
 	fleet_configure(&core->fleet, settings->attributes.id != former.attributes.id);
+	if (settings->attributes.id != former.attributes.id)
+		preemption_note_no_sample(&core->placer);
 	attributes_change(model);
 	/* A new room has dropped bindings, or come with new attributes. */
 	if (needs_room || !core->ranker.stack->is_incremental) {
@@ -193,6 +198,8 @@ static void tick(void *argument)
 		binder_tick(&core->placer);
 	else if (ranker_uses_quotas(&core->ranker))
 		quotas_set(&core->placer);
+	if (slicer_pause(slicer, 0))
+		preemption_tick(&core->placer);
 }
 
 /* The first tick is whole, since workers cannot start without a plan. */

@@ -67,7 +67,7 @@ static bool can_be_live(const struct lease_record *record)
 static bool is_whole(const struct lease_record *record)
 {
 	return record->seat < ROUND_SEATS_MAX && record->state != LEASE_BINDING &&
-	       record->state <= LEASE_ENDED && record->reason <= GONE_DECLINED &&
+	       record->state <= LEASE_ENDED && record->reason <= GONE_PREEMPTED &&
 	       record->result.size <= REPORT_RESULT_MAX &&
 	       (!record->is_set_aside || record->reason != GONE_UNKNOWN) &&
 	       record->value_count <= LEASE_VALUES_MAX && is_time(record->accepted) &&
@@ -226,6 +226,8 @@ static bool resume_round(struct core *core, struct round *round, GError **error)
 		             NO_PARTICIPANT))
 			return refuse_lease(lease->shared.token.serial, error);
 		attributes_count(model, lease, +1);
+		if (lease->reason == GONE_PREEMPTED)
+			preemption_restore(&core->placer, lease);
 	}
 	if (!input_resume(model, round))
 		return refuse_input(round->record.job, round->record.number, error);
@@ -273,6 +275,8 @@ bool core_start(struct core *core, GError **error)
 	if (!ranker_register_jobs(&core->ranker, error))
 		return false;
 	core->committed_next_lease = model->sealed.next_lease = model->server.next_lease;
+	core->placer.preemption.first_serial = model->server.next_lease;
+	preemption_note_no_sample(&core->placer);
 	keys_renew(model);
 	core_grant_grace(core);
 	return true;

@@ -408,6 +408,7 @@ static const struct job_field job_fields[] = {
 	{"max_failures", &as_count, AT(max_failures), NULL, 1, INT32_MAX},
 	{"skip_failed", &as_flag, AT(skip_failed), NULL, 0, 0},
 	{"paused", &as_flag, AT(paused), NULL, 0, 0},
+	{"preemptible", &as_flag, AT(preemptible), NULL, 0, 0},
 };
 
 /* The rows before this one are the keys of release 0.1.0, which refuses any other. */

@@ -67,6 +67,7 @@ struct job_spec {
 	uint32_t max_failures;
 	bool skip_failed;
 	bool paused;
+	bool preemptible;
 };
 
 /* Where a job's description is wrong, for a caller that knows the lines of its file. */

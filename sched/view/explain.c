@@ -249,6 +249,35 @@ static void explain_limits(struct explanation *why)
 	}
 }
 
+static void explain_preemption(struct explanation *why)
+{
+	const struct job *job = why->job;
+	const struct round *round = job->open;
+	const struct model *model = &why->core->model;
+	bool is_taker = round->shortage.tick != 0 && round->shortage.tick + 1 >= model->ticks;
+
+	if (round->preempted > 0)
+		add_reason(why, "preempted",
+		           "Jobs that rank ahead have taken %u of its seats in this round, which "
+		           "cost it no attempt.",
+		           round->preempted);
+	if (round->keeps_gangs_until > model->now && round->bindings.length > 0)
+		add_reason(why, "preempting",
+		           "It has taken seats from preemptible jobs, and waits for %u holder%s to "
+		           "ask and learn of that.",
+		           round->bindings.length, plural(round->bindings.length));
+	else if (is_taker && round_free(round) > 0)
+		add_reason(
+			why, "preempting",
+			"It ranks ahead of a preemptible job. Once no free device is due, it "
+			"takes those seats that it is sure to be able to use%s.",
+			job->constraint_hash != 0
+				? ": only those of jobs with every clause of its private constraint"
+			: job->rank->runtimes != 0
+				? ": only those of devices that are known to have its runtime"
+				: "");
+}
+
 static void explain_rest(struct explanation *why)
 {
 	const struct forecast *forecast = &why->forecast;
@@ -353,6 +382,7 @@ json_t *view_explanation(struct view_progress *progress, struct core *core, stru
 		explain_gang(&why);
 		explain_series(&why);
 		explain_limits(&why);
+		explain_preemption(&why);
 		explain_rest(&why);
 		explain_supply(&why);
 	} else if (job->rank != NULL) {

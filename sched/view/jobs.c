@@ -42,6 +42,7 @@ static const char *const seat_losses[] = {
 	[GONE_FAILED] = "failed",
 	[GONE_REVOKED] = "revoked",
 	[GONE_GANG_RELEASED] = "gang_released",
+	[GONE_PREEMPTED] = "preempted",
 };
 
 static const char *job_state(const struct job *job)

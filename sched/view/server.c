@@ -72,6 +72,7 @@ json_t *view_stats(struct core *core)
 	view_put_count(seats, "assigned", totals->assigned);
 	view_put_count(seats, "reported", totals->reported);
 	view_put_count(seats, "lost", totals->lost);
+	view_put_count(seats, "preempted", totals->preempted);
 	json_object_set_new(object, "seats", seats);
 	view_put_count(object, "plans", totals->plans);
 	view_put_count(object, "policy_errors", totals->policy_errors);

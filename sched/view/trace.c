@@ -7,19 +7,6 @@
 /* A key is the top of the hash, so that a double holds it. */
 #define KEY_SHIFT 11
 
-/* Workers pass on one of a device's check-ins in each such period. */
-#define SIGHTING_PERIOD_MS 1000
-
-/* The longest that a device which comes back when it is told to goes unseen. */
-static int64_t longest_silence(const struct core *core)
-{
-	const struct plan *plan = core->planner.plan;
-	int64_t mean = plan != NULL ? MAX(plan->idle_delay_ms, plan->wanted_delay_ms)
-	                            : core->model.settings.pacing.idle;
-
-	return MIN(mean * 3 / 2 + SIGHTING_PERIOD_MS, core->model.settings.waiting_room.ttl);
-}
-
 /* The server never learns a text or a tag, so it can show only their hashes. */
 static void add_typed_values(json_t *device, const struct attribute_list *attributes,
                              const struct device_profile *profile)
@@ -91,7 +78,7 @@ json_t *view_trace(struct core *core, uint32_t from)
 	return json_pack("{so so so so so so so}", "now", duration_to_json(core->model.now),
 	                 "settings", settings_to_json(&core->model.settings), "attribute_types",
 	                 attribute_types_to_json(&core->model.settings.attributes), "silence",
-	                 duration_to_json(longest_silence(core)), "copies",
+	                 duration_to_json(planner_longest_silence(&core->planner)), "copies",
 	                 view_number(supply_weight(core->fleet.supply)), "devices", devices, "next",
 	                 end < all ? json_integer((json_int_t)end) : json_null());
 }

@@ -64,7 +64,7 @@ json_t *view_plan(struct view_progress *progress, struct core *core, struct page
 /* {"mode", "attributes", "waiting", "live_devices", "leases", "bindings", "tombstones",
  *  "lease_limit", "series", "series_memory", "series_memory_limit", "offenders": {KIND},
  *  "jobs": {"idle", "active", "finished"}, "rounds": {"opened", "done", "failed", "ended"},
- *  "seats": {"assigned", "reported", "lost"}, "plans", "policy_errors"}.
+ *  "seats": {"assigned", "reported", "lost", "preempted"}, "plans", "policy_errors"}.
  * "rounds", "seats" and the last two count up from the server's start. */
 json_t *view_stats(struct core *core);
 

@@ -28,7 +28,8 @@ enum gone_reason {
 	GONE_REPORTED = 11, /* the work is already reported */
 	GONE_REVOKED = 12,  /* the job's owner failed the seat */
 	GONE_GANG_RELEASED = 13,
-	GONE_DECLINED = 14, /* offline: the device passed over its binding */
+	GONE_DECLINED = 14,  /* offline: the device passed over its binding */
+	GONE_PREEMPTED = 15, /* a job that ranks ahead has taken the device */
 };
 
 /* Whether the work of a reported lease counts. These are sent in GONE, and never change. */

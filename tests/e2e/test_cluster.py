@@ -132,6 +132,25 @@ def test_payloads_and_results_pass_through_every_node_and_outlast_the_leader(clu
 
 
 @pytest.mark.parametrize("mode", MODES)
+def test_seats_are_taken_and_groups_are_strict_at_every_node(cluster, mode):
+    a, b, c = cluster(mode=mode, policies=[{"name": "external", "strict": True, "ttl": "1h"},
+                                           "priority"])
+    b.api.open("batch", demand=3, preemptible=True)
+    leases = {number: c.device(number, ram=1).join()["lease"] for number in (1, 2)}
+    b.api.put("/v1/plan", {"groups": [{"condition": "@ram:[8 +inf]", "jobs": []}]})
+    wait_until(lambda: c.device(3, ram=8).checkin().get("reason") == "no_work", "the new plan")
+
+    urgent = b.api.open("urgent", demand=1, priority=1, public_constraint="@ram:[1 1]")
+    wait_until(lambda: b.api.round("batch")["running"] == 1, "a seat to be taken")
+    a.stop()
+    await_leader([b, c])
+    wait_until(lambda: b.api.round("urgent")["binding"] == 1, "the new leader's binding")
+    assert settled(lambda: b.device(2).ping(leases[2]))["reason"] == "preempted"
+    assert c.device(2, ram=1).join()["job"] == urgent["id"]
+    assert settled(lambda: b.device(1).ping(leases[1]))["reply"] == "assign"
+
+
+@pytest.mark.parametrize("mode", MODES)
 def test_typed_attributes_cross_the_link(cluster, mode):
     _, b, c = cluster(mode=mode, attributes=TYPED_ATTRIBUTES)
     check_typed_jobs(b, c)

@@ -215,6 +215,13 @@ static enum muster_event follow(struct emulated_device *device, int64_t now,
 		return event;
 	if (event == MUSTER_EVENT_ASSIGNED) {
 		start_task(device, now);
+	} else if (event == MUSTER_EVENT_LOST && strcmp(device->machine.reason, "preempted") == 0) {
+		/* It is awake, and would have stayed for the rest of its task. */
+		int64_t stays_until = device->acts_at > now ? device->acts_at : now + 1;
+
+		device->leaves_at =
+			stays_until > device->leaves_at ? stays_until : device->leaves_at;
+		device->acts_at = now;
 	} else if (device->machine.state == MUSTER_IDLE) {
 		device->acts_at = now + device->behaviour->rest_ms;
 		keep_own_time(device, now);

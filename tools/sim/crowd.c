@@ -26,6 +26,15 @@ static int64_t work_of_job(void *crowd, const struct muster_task *task)
 	return scenario_job(((struct crowd *)crowd)->scenario, task->job - 1)->work;
 }
 
+/* Its holders must ask in order to learn that they have lost their seats. */
+static bool has_preemptible_job(const struct scenario *scenario)
+{
+	for (guint i = 0; i < scenario->jobs->len; i++)
+		if (scenario_job(scenario, i)->spec->preemptible)
+			return true;
+	return false;
+}
+
 void crowd_init(struct crowd *crowd, const struct scenario *scenario, struct server *server,
                 int64_t start)
 {
@@ -46,7 +55,7 @@ void crowd_init(struct crowd *crowd, const struct scenario *scenario, struct ser
 		.missed_offer_ms = settings->pacing.wanted,
 		.missed_hold_ms = 1,
 		.obeys_long_delays = true,
-		.pings_only_for_heartbeat = true,
+		.pings_only_for_heartbeat = !has_preemptible_job(scenario),
 		.keeps_latest_speed = true,
 	};
 	crowd->behaviour = (struct behaviour){

@@ -339,6 +339,7 @@ components:
         exclude: {type: array, items: {type: string}, maxItems: 16}
         max_failures: *optional_count
         skip_failed: {type: boolean, default: false}
+        preemptible: {type: boolean, default: false, description: A job that ranks ahead and finds no free device may take its seats}
         paused: {type: boolean, default: false}
     JobChanges: {type: object, description: "A key that is null takes its default", additionalProperties: false, minProperties: 1, properties: *spec}
     Job:
@@ -431,7 +432,7 @@ components:
         confirmed: *flag
         took: *optional_number
         payload: {type: [string, "null"], description: "The seat's own, in a round with payloads"}
-        reason: {enum: [round_closed, expired, silent, left, failed, revoked, gang_released, null], description: Why its latest attempt was lost}
+        reason: {enum: [round_closed, expired, silent, left, failed, revoked, gang_released, preempted, null], description: Why its latest attempt was lost}
         result: {type: [string, "null"], description: "What its latest attempt reported, with U+FFFD for bytes that are not text"}
         result_base64: {type: [string, "null"], description: "The exact result, if it is not text"}
     SeatPage: {type: object, required: all, properties: {seats: &seats {type: array, items: *seat_schema}, next: *next}}

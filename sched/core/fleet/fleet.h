@@ -141,6 +141,9 @@ bool presence_draw_idle(struct fleet *fleet, guint index, GRand *random,
 /* Whether a device that a waiting room had is still there. */
 bool presence_confirms(const struct fleet *fleet, const struct waiting_device *device);
 
+/* Whether the device has lately passed over a binding for the job's private constraint. */
+bool presence_has_refused(const struct fleet *fleet, const struct job *job, uint64_t hash);
+
 /* Whether the device is likely to fail the job's private constraint. Offline, that it has before;
  * online, a fixed draw at the rate at which the job's offers go untaken. */
 bool presence_expects_refusal(const struct fleet *fleet, const struct job *job, uint64_t hash);

@@ -176,6 +176,11 @@ bool presence_confirms(const struct fleet *fleet, const struct waiting_device *d
 	       device->expires > fleet->model->now;
 }
 
+bool presence_has_refused(const struct fleet *fleet, const struct job *job, uint64_t hash)
+{
+	return expiring_set_time(&fleet->presence.unwilling, hash ^ job->constraint_hash) != 0;
+}
+
 bool presence_expects_refusal(const struct fleet *fleet, const struct job *job, uint64_t hash)
 {
 	uint64_t pair = hash ^ job->constraint_hash;
@@ -183,6 +188,6 @@ bool presence_expects_refusal(const struct fleet *fleet, const struct job *job, 
 	if (job->constraint_hash == 0)
 		return false;
 	if (is_offline(fleet->model))
-		return expiring_set_time(&fleet->presence.unwilling, pair) != 0;
+		return presence_has_refused(fleet, job, hash);
 	return (double)XXH3_64bits(&pair, sizeof(pair)) > job->budget.share * (double)UINT64_MAX;
 }

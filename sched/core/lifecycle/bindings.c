@@ -1,4 +1,5 @@
-/* Offline, a binding sets a seat aside for a waiting device. A new lease replaces it on ACCEPT. */
+/* A binding sets a seat aside for a waiting or preempted device. A new lease replaces it on ACCEPT.
+ */
 #include "sched/core/lifecycle/lifecycle.h"
 
 bool binding_make(struct model *model, struct round *round, const struct waiting_device *device,
@@ -8,7 +9,7 @@ bool binding_make(struct model *model, struct round *round, const struct waiting
 	struct lease_record record =
 		lease_new_record(model, round, &device->id, &device->profile, turn, values);
 
-	assert(is_offline(model) && round_free(round) > 0);
+	assert(round_free(round) > 0);
 	record.address = device->address;
 	record.state = LEASE_BINDING;
 

@@ -58,9 +58,18 @@ static void check_binding(struct lifecycle *life, struct binding *binding)
 	lease_take_away(life, lease, GONE_SILENT);
 }
 
+/* Seats were taken for the round, and the gang waits until their holders can have heard of that. */
+static bool put_off(struct model *model, struct timer *timer, const struct round *round)
+{
+	if (round->keeps_gangs_until <= model->now)
+		return false;
+	timer_set(model, timer, timer->kind, round->keeps_gangs_until);
+	return true;
+}
+
 static void give_up_replacement(struct lifecycle *life, struct gang *gang)
 {
-	if (round_is_closed(gang->round))
+	if (round_is_closed(gang->round) || put_off(life->model, &gang->replacement, gang->round))
 		return;
 	gang_release(life, gang);
 	round_changed(life, gang->round);
@@ -72,6 +81,8 @@ static void give_up_hold(struct lifecycle *life, struct round *round)
 	struct model *model = life->model;
 	struct job *job = round->job;
 
+	if (put_off(model, &round->hold, round))
+		return;
 	round_release_partial(life, round, true);
 	job->failed_holds = MIN(job->failed_holds + 1, HOLD_DOUBLINGS_MAX);
 	timer_set(model, &job->backoff, TIMER_BACKOFF, model->now + model->settings.hold_timeout);

@@ -4,7 +4,8 @@
  *	binding -> held -> running -> reported
  *	                \----------\-----------\-> ended
  *
- * A binding is offline only, and is replaced by a new lease when its device accepts.
+ * A binding comes from the binder or from preemption, and is replaced by a new lease when its
+ *device accepts.
  */
 #include "sched/core/lifecycle/lifecycle.h"
 
@@ -306,7 +307,7 @@ void lease_end(struct lifecycle *life, struct lease *lease, enum gone_reason rea
 	struct model *model = life->model;
 	struct round *round = lease_round(lease);
 	const struct job_spec *spec = round_spec(round);
-	bool is_blameless = reason == GONE_GANG_RELEASED;
+	bool is_blameless = reason_is_blameless(reason);
 	bool is_lost = lease->started != 0 && !is_blameless;
 
 	assert(!round_is_closed(round) && lease_holds_seat(lease) && reason != GONE_UNKNOWN);

@@ -88,10 +88,10 @@ struct lease_record lease_record(const struct lease *lease)
 	};
 }
 
-/* A device whose gang was released is not to blame, and one that never ran has not served. */
+/* A device that never ran has not served, nor has one that the server itself stopped. */
 static bool has_served(const struct lease *lease)
 {
-	return !lease_is_live(lease) && lease->started != 0 && lease->reason != GONE_GANG_RELEASED;
+	return !lease_is_live(lease) && lease->started != 0 && !reason_is_blameless(lease->reason);
 }
 
 static enum report_state report_state(const struct lease *lease)

@@ -18,6 +18,7 @@ struct totals {
 	uint64_t assigned;
 	uint64_t reported;
 	uint64_t lost;
+	uint64_t preempted;
 	uint64_t cycles;
 	uint64_t plans;
 	uint64_t policy_errors;

@@ -184,6 +184,8 @@ struct job {
 
 	/* place/ */
 	struct contender contender;
+	uint64_t
+		passed_over; /* the number of the last taker's turn that could not have its seats */
 };
 
 /* A binding, a lease or a tombstone. There may be ten million, so every byte counts. */
@@ -215,12 +217,14 @@ struct lease {
 };
 
 static_assert(sizeof(struct lease) == 128, "with four values it fills a size class of jemalloc");
-static_assert(GONE_DECLINED < 1 << 4 && LEASE_VALUES_MAX <= UINT8_MAX, "they fit their bits");
+static_assert(GONE_PREEMPTED < 1 << 4 && LEASE_VALUES_MAX <= UINT8_MAX, "they fit their bits");
 
 struct binding {
 	GList node; /* in the round's `bindings`; its `data` is the lease */
 	struct timer timer;
 	int64_t stays_until; /* its device */
+	/* Its device lost a seat for it, so it lasts until then, and no other may stand in. */
+	bool is_preempted;
 	struct lease lease;
 };
 
@@ -303,6 +307,16 @@ enum round_stage {
 	STAGE_SUMMARY,    /* nothing: only its record is left */
 };
 
+/* How a round stands as a taker of preemptible jobs' seats. See place/preemption.h. */
+struct shortage {
+	uint32_t need;       /* the devices that it may yet take in this tick */
+	uint64_t tick;       /* the last at which it was short */
+	uint64_t changes;    /* the end of its feed then */
+	int64_t still_since; /* it has been short since then, with no change of a seat */
+	uint64_t sweep;      /* the last that it took part in */
+	uint64_t window;     /* and the last that it had its turn at */
+};
+
 struct round {
 	struct round_listing listing;
 	struct round_record record;
@@ -353,6 +367,11 @@ struct round {
 	/* place/, for quotas */
 	uint32_t promised; /* seats that the running cycles count as placed; 0 between runs */
 	uint32_t quota;    /* what is left of the seats that the last tick's cycles gave it */
+
+	/* place/, for preemption */
+	struct shortage shortage;
+	int64_t keeps_gangs_until; /* none times out before then, for holders have yet to come */
+	uint32_t preempted;        /* how many leases it has lost so */
 };
 
 /* An attribute list that was replaced while leases had their values in its order. */
@@ -555,10 +574,19 @@ static inline bool lease_holds_seat(const struct lease *lease)
 	       !lease_is_cut_off(lease);
 }
 
-/* How many attempts at a seat have begun to run, given its latest lease or NULL. */
+/* Whether the end of a lease is no fault of its device or its seat. */
+static inline bool reason_is_blameless(enum gone_reason reason)
+{
+	return reason == GONE_GANG_RELEASED || reason == GONE_PREEMPTED;
+}
+
+/* How many attempts a seat has used, given its latest lease or NULL. A lease uses one once it runs,
+ * and gives it back if it is preempted. */
 static inline uint32_t seat_attempts(const struct lease *latest)
 {
-	return latest != NULL ? latest->shared.attempt - (latest->started == 0) : 0;
+	if (latest == NULL)
+		return 0;
+	return latest->shared.attempt - (latest->started == 0 || latest->reason == GONE_PREEMPTED);
 }
 
 /* Of a lease that is held or running in an open round. */

@@ -13,6 +13,9 @@
 /* With so few open jobs, every tick renews every budget. That is cheap, and keeps periods exact. */
 #define FEW_JOBS 256
 
+/* Workers pass on one of a device's check-ins in each such period. */
+#define SIGHTING_PERIOD_MS 1000
+
 /* For the slicer. */
 #define COMPARISON_WORK 30
 #define BOX_WORK 200
@@ -41,6 +44,7 @@ struct build {
 	GArray *boxes;
 	GPtrArray *tests;
 	uint32_t *box_choices;
+	guint preemptible_end;
 };
 
 void planner_init(struct planner *planner, struct ranker *ranker)
@@ -88,6 +92,17 @@ bool planner_fits_settings(const struct planner *planner)
 
 	return plan != NULL && plan->rules.room == planner->fleet->presence.room &&
 	       plan->rules.attributes.id == planner->model->settings.attributes.id;
+}
+
+int64_t planner_longest_silence(const struct planner *planner)
+{
+	const struct settings *settings = &planner->model->settings;
+	const struct plan *plan = planner->plan;
+	int64_t mean = plan != NULL ? MAX(plan->idle_delay_ms, plan->wanted_delay_ms) : 0;
+
+	/* A plan has its delays once it is published. */
+	mean = MAX(mean, settings->pacing.idle);
+	return MIN(mean * 3 / 2 + SIGHTING_PERIOD_MS, settings->waiting_room.ttl);
 }
 
 const struct choice *planner_choice_for(const struct planner *planner, const struct job *job,
@@ -314,6 +329,8 @@ static bool gather_boxes(struct build *build)
 				g_ptr_array_add(build->tests, (void *)set_tests_ref(box->tests));
 		}
 		g_array_append_val(build->choices, draft->choice);
+		if (job->record.spec->preemptible)
+			build->preemptible_end = build->choices->len;
 		if (!slicer_pause(build->slicer, JOB_WORK + (uint64_t)BOX_WORK * devices->count))
 			return false;
 	}
@@ -414,6 +431,7 @@ static void adopt(struct build *build)
 	planner->boxes = build->boxes;
 	planner->tests = build->tests;
 	planner->box_choices = build->box_choices;
+	planner->preemptible_end = build->preemptible_end;
 	planner->listings_unplanned = planner->model->former_listings->len;
 	build->choices = old.choices;
 	build->boxes = old.boxes;

@@ -13,6 +13,7 @@ struct planner {
 	GArray *boxes;         /* its struct box, in the same order */
 	GPtrArray *tests;      /* a reference to each of those boxes' tests */
 	uint32_t *box_choices; /* the index of each box's choice */
+	guint preemptible_end; /* no choice from this index on is a preemptible job's */
 	bool is_failing;       /* the last plan could not be built, and the log has said so */
 	bool renews_all;       /* the settings are new, so no job's budget may rest */
 	/* So many of the model's former listings make no more offers; and are not in `plan`. */
@@ -53,6 +54,9 @@ void *box_set_create(const struct planner *planner);
 
 /* Whether the latest plan reads devices as the present settings do. */
 bool planner_fits_settings(const struct planner *planner);
+
+/* The longest that a device which comes back when it is told to goes unseen by the sample. */
+int64_t planner_longest_silence(const struct planner *planner);
 
 /* The first of the job's choices that holds the device, or else its last. */
 const struct choice *planner_choice_for(const struct planner *planner, const struct job *job,

@@ -347,14 +347,13 @@ bool job_reregister(struct ranker *ranker, struct job *job, struct job_spec *spe
 	return is_taken;
 }
 
-uint32_t job_seats_wanted(struct ranker *ranker, struct job *job)
+uint32_t job_seats_allowed(struct ranker *ranker, struct job *job)
 {
 	const struct round *round = job->open;
 	const struct job_spec *spec = job->record.spec;
 
 	if (round == NULL || round_free(round) == 0 ||
-	    !series_has_space(ranker->model, job->limits.series) ||
-	    !stack_admits(ranker->stack, &job->info, NULL, 1))
+	    !series_has_space(ranker->model, job->limits.series))
 		return 0;
 
 	uint32_t cap = stack_cap(ranker->stack, &job->info);
@@ -375,6 +374,13 @@ uint32_t job_seats_wanted(struct ranker *ranker, struct job *job)
 	uint32_t whole = (most - gaps + partial) / spec->gang_size * spec->gang_size;
 
 	return gaps + excess(whole, partial);
+}
+
+uint32_t job_seats_wanted(struct ranker *ranker, struct job *job)
+{
+	uint32_t seats = job_seats_allowed(ranker, job);
+
+	return seats > 0 && stack_admits(ranker->stack, &job->info, NULL, 1) ? seats : 0;
 }
 
 bool choice_ranks_before(const struct choice *a, const struct choice *b)

@@ -176,6 +176,9 @@ bool job_narrow(struct ranker *ranker, struct job *job, GError **error);
 /* How many more seats the job may take now, by its round, its concurrency and every policy. */
 uint32_t job_seats_wanted(struct ranker *ranker, struct job *job);
 
+/* The same, whatever the policies' `admits` say. */
+uint32_t job_seats_allowed(struct ranker *ranker, struct job *job);
+
 /* The key points to the scores of the job, which has not finished, and of its tenant. */
 static inline struct rank_key choice_key(const struct choice *choice)
 {

@@ -168,7 +168,8 @@ static void refused_is_understood_in_any_version(void **state)
 	assert_string_equal(wire_refusal_name(REFUSED_KEY), "key");
 	assert_string_equal(wire_refusal_name(REFUSED_NOT_ENCRYPTED + 1), "unknown");
 	assert_string_equal(wire_gone_name(GONE_DECLINED), "declined");
-	assert_string_equal(wire_gone_name(GONE_DECLINED + 1), "unknown");
+	assert_string_equal(wire_gone_name(GONE_PREEMPTED), "preempted");
+	assert_string_equal(wire_gone_name(GONE_PREEMPTED + 1), "unknown");
 }
 
 static enum wire_verdict verdict_on(struct wire_request request, size_t extra)

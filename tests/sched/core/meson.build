@@ -21,7 +21,7 @@ foreach name : [
   'core/place/binder', 'core/rank/stack', 'core/restore', 'core/revocations',
   'core/series', 'core/tick', 'core/encryption', 'core/updates', 'core/types',
   'policy/drf', 'policy/policies', 'policy/thrift', 'turn', 'view/explain', 'view/slices',
-  'policy/external',
+  'core/place/preemption', 'core/place/preemption_rules', 'policy/external',
 ]
   unit_tests += {'sched' / name: [rig_dep]}
 endforeach

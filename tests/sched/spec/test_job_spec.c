@@ -44,7 +44,7 @@ static void test_defaults(G_GNUC_UNUSED void **state)
 	               " 'max_attempts': null, 'confirm': 'device', 'cooldown': null,"
 	               " 'series': null, 'percent': 100, 'max_participation': null,"
 	               " 'min_separation': null, 'exclude': [], 'max_failures': null,"
-	               " 'skip_failed': false, 'paused': false}");
+	               " 'skip_failed': false, 'paused': false, 'preemptible': false}");
 }
 
 static void test_every_key(G_GNUC_UNUSED void **state)
@@ -60,7 +60,7 @@ static void test_every_key(G_GNUC_UNUSED void **state)
 		" 'max_attempts': 5, 'confirm': 'Owner', 'cooldown': '24h',"
 		" 'series': 's', 'percent': ['0.5', '10%'], 'max_participation': 3,"
 		" 'min_separation': 10, 'exclude': ['z', 'a', 'z'], 'max_failures': 7,"
-		" 'skip_failed': true, 'paused': 'on'",
+		" 'skip_failed': true, 'paused': 'on', 'preemptible': 'yes'",
 		"{'name': 'j', 'demand': 100, 'total_round': 150, 'over_selection': 1.3,"
 		" 'quorum': 0.8, 'public_constraint': '@cpu_f:[6.5 +inf] @ram:[4 +inf]',"
 		" 'private_constraint': '@rows:[100 +inf]', 'endpoint': 'host:1',"
@@ -70,7 +70,7 @@ static void test_every_key(G_GNUC_UNUSED void **state)
 		" 'concurrency': 50, 'runtime': 'wasm', 'reuse': true, 'max_attempts': 5,"
 		" 'confirm': 'owner', 'cooldown': 86400, 'series': 's', 'percent': [0.5, 10],"
 		" 'max_participation': 3, 'min_separation': 10, 'exclude': ['a', 'z'],"
-		" 'max_failures': 7, 'skip_failed': true, 'paused': true}");
+		" 'max_failures': 7, 'skip_failed': true, 'paused': true, 'preemptible': true}");
 }
 
 static void test_release_reads_a_job_without_late_keys(G_GNUC_UNUSED void **state)

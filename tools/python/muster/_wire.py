@@ -34,7 +34,7 @@ HEADER = struct.Struct("<BBBBHHII16s")
 
 GONE_REASONS = ("unknown", "ticket", "full", "round_closed", "served", "other_lease", "ineligible",
                 "expired", "silent", "left", "failed", "reported", "revoked", "gang_released",
-                "declined")
+                "declined", "preempted")
 REPORT_STATES = ("unknown", "pending", "counted", "discarded")
 REFUSALS = ("unknown", "version", "key", "type", "feature", "revoked", "not_encrypted")
 
