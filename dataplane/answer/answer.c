@@ -52,6 +52,12 @@ static bool any_box(const _Atomic uint64_t *set, uint32_t box_count)
 	return false;
 }
 
+/* Whether the last burst began with a looper's check-in. */
+static bool met_looper(const struct answerer *answerer)
+{
+	return answerer->exchanges[0].query != NULL && answerer->exchanges[0].repeats >= RECENT_MAX;
+}
+
 /* Reads once what holds for the whole burst. `unseen_serial` must be read before any look-up. */
 static void start_burst(struct answerer *answerer, size_t count, int64_t now)
 {
@@ -70,7 +76,8 @@ static void start_burst(struct answerer *answerer, size_t count, int64_t now)
 	answerer->sampler.threshold =
 		atomic_load_explicit(&answerer->shm->sample_threshold, memory_order_relaxed);
 	sampler_sweep(&answerer->sampler, now);
-	pacing_start_burst(&answerer->pacing, plan, count == BURST_MAX, now);
+	pacing_start_burst(&answerer->pacing, plan, count == BURST_MAX, met_looper(answerer), now);
+	recent_set_time(&answerer->recent, now, pacing_shortest_delay(plan));
 	answerer->ticket_fields =
 		(struct ticket_fields){.expiry = now + plan->rules.offer_ttl_ms,
 	                               .key_number = plan->rules.ticket_key_number};
@@ -103,6 +110,35 @@ static void hash_senders(struct answerer *answerer, size_t count)
 	}
 #endif
 	probe_table(answerer, count);
+}
+
+/*
+ * Counts every check-in's repeats where a budget may be drawn on, or soon refilled. Otherwise one
+ * check-in a burst is enough to know the loopers by the time that a round opens: a worker whose
+ * bursts are long sees each of them many times.
+ */
+static void count_repeats(struct answerer *answerer, const struct exchange *end)
+{
+	const struct plan_rules *rules = &answerer->plan->rules;
+	struct exchange *exchange = answerer->exchanges;
+
+	if (exchange == end)
+		return;
+	if (!rules->offer_budget ||
+	    !(rules->room != NULL ? answerer->any_funded : answerer->any_open))
+		end = exchange + 1;
+#ifdef HAS_AVX2
+	if (answerer->is_fast) {
+		fast_count_repeats(answerer, end);
+		return;
+	}
+#endif
+	for (; exchange < end; exchange++) {
+		if (exchange->query == NULL)
+			continue;
+		exchange->repeats = recent_note(&answerer->recent, exchange->hash);
+		answerer->recent.firsts += exchange->repeats == 0;
+	}
 }
 
 static void locate_in_room(struct answerer *answerer, size_t count)
@@ -199,6 +235,7 @@ uint32_t answer_requests(struct answerer *answerer, struct datagram *burst, size
 	struct parsed end = read_requests(answerer, count);
 
 	hash_senders(answerer, end.exchange - answerer->exchanges);
+	count_repeats(answerer, end.exchange);
 	if (answerer->plan->rules.room != NULL)
 		locate_in_room(answerer, end.exchange - answerer->exchanges);
 	if (answerer->any_open)

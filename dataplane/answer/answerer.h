@@ -8,6 +8,7 @@
 #include "dataplane/answer/answer.h"
 #include "dataplane/answer/budget.h"
 #include "dataplane/answer/pacing.h"
+#include "dataplane/answer/recent.h"
 #include "dataplane/answer/sampler.h"
 #include "dataplane/answer/spot_check.h"
 #include "dataplane/wire/auth.h"
@@ -25,6 +26,9 @@ struct exchange {
 	struct match_query *query; /* NULL unless it is a CHECKIN */
 	struct wire_checkin checkin;
 	uint32_t room_guess;
+	/* The sender's earlier check-ins in this spell; see recent.h. Set where budgets may be
+	 * drawn. */
+	uint32_t repeats;
 	/* The sender. Only its profile is kept up in online mode. */
 	struct waiting_device device;
 
@@ -60,6 +64,7 @@ struct authenticator {
 struct answerer {
 	struct exchange exchanges[BURST_MAX];
 	struct sampler sampler;
+	struct recent recent;
 	struct ticket_queue tickets;
 
 	struct shm *shm;
@@ -188,6 +193,7 @@ struct parsed {
 /* fast.c: a stage each, for the whole burst. */
 struct parsed fast_read(struct answerer *answerer, size_t count);
 void fast_probe(struct answerer *answerer, size_t count);
+void fast_count_repeats(struct answerer *answerer, const struct exchange *end);
 void fast_answer(struct answerer *answerer, const struct exchange *end);
 
 /* general.c: the same for one request. Reading answers or drops one that is not valid. */
@@ -221,9 +227,9 @@ void returner_hear(const struct answerer *answerer, struct device_lease *tombsto
  * answer_next_decided(), or is WAIT at once if the ring is full. */
 void defer_request(struct answerer *answerer, struct exchange *exchange, struct event *event);
 
-/* Whether the rings have space for the event and its answer. A device with no lease to end finds
- * them full a little sooner, so that a rush for seats cannot keep holders from reporting. */
-bool defer_has_space(const struct answerer *answerer, const struct event *event);
+/* Puts the sender's event on the ring. Returns false, having answered WAIT, if the ring is full or
+ * the device has sent that same request too often just now. */
+bool defer_event(struct answerer *answerer, struct exchange *exchange, struct event *event);
 
 /* spot_check.c: a stage, for a burst in which spot_check_is_due(). */
 void pass_on_spot_checks(struct answerer *answerer, const struct exchange *end);

@@ -168,11 +168,18 @@ static bool listed(const uint32_t *jobs, size_t count, uint32_t job)
 	return false;
 }
 
-static inline bool draw_offer(struct answerer *answerer, const struct search *search)
+static inline enum offer_draw draw_found(struct answerer *answerer, const struct exchange *exchange,
+                                         const struct search *search)
 {
-	return !answerer->plan->rules.offer_budget ||
-	       budget_draw(&answerer->chunks, answerer->plan, search->choice, search->round,
-	                   answerer->now);
+	unsigned repeats = exchange->repeats;
+
+	if (!answerer->plan->rules.offer_budget)
+		return OFFER_GRANTED;
+	/* Following a cursor is no repeat, so each job that it leads to is counted apart. */
+	if (exchange->checkin.cursor != 0)
+		repeats = recent_note(&answerer->recent,
+		                      recent_key(exchange->hash, search->choice->listing->job));
+	return draw_offer(answerer, search->choice, search->round, repeats);
 }
 
 /* Offers funded jobs up to the first with no private constraint. Returns false if there is none. */
@@ -199,6 +206,9 @@ static inline bool offer_jobs(struct answerer *answerer, struct exchange *exchan
 			break;
 		if (!reply_fits(exchange, offer_size_with(&offer, constraint))) {
 			if (offer.count == 0) {
+				/* The padded check-in will take this one's place. */
+				if (exchange->repeats == 0)
+					recent_forget(&answerer->recent, exchange->hash);
 				respond_pad(answerer, exchange,
 				            offer_size_with(&offer, constraint));
 				return true;
@@ -206,8 +216,13 @@ static inline bool offer_jobs(struct answerer *answerer, struct exchange *exchan
 			cursor = search->choice->first_box;
 			break;
 		}
-		if (!draw_offer(answerer, search))
+
+		enum offer_draw drawn = draw_found(answerer, exchange, search);
+
+		if (drawn == OFFER_SPENT)
 			continue;
+		if (drawn == OFFER_WITHHELD)
+			break;
 		debug_assert(offer.count < OFFER_JOBS_MAX);
 		jobs[offer.count] = job;
 		offer_add(answerer, exchange, &offer, job, search->round,
@@ -330,16 +345,12 @@ static void decline(struct answerer *answerer, struct exchange *exchange, bool u
 {
 	struct event event = {
 		.kind = EVENT_DECLINE,
-		.device = *sender(exchange),
-		.address = exchange->datagram->source,
 		.decline = {exchange->binding->token.serial, unwilling},
 	};
 	uint32_t soon_ms = answerer->pacing.wanted_ms / 2;
 
-	if (defer_has_space(answerer, &event) && ring_put(answerer->channel.events, &event, 1) == 1)
+	if (defer_event(answerer, exchange, &event))
 		respond_wait(answerer, exchange, WAIT_WANTED, soon_ms);
-	else
-		respond_busy(answerer, exchange);
 }
 
 /* When a device is first heard for its binding, it may stand in for a job ahead. A gang keeps its

@@ -101,6 +101,34 @@ static inline uint32_t first_funded(const struct answerer *answerer,
 	                            : MATCH_NONE;
 }
 
+enum offer_draw {
+	OFFER_GRANTED,
+	OFFER_SPENT,    /* the job has no budget left */
+	OFFER_WITHHELD, /* others will use its budget, and the device has had its chances */
+};
+
+/*
+ * One live offer a device: only its first check-in of a spell draws on the budget. A repeat is
+ * offered what the budget has without drawing, so a lost OFFER is repaired. A looper would win
+ * every race for a seat that way, so it is offered only a budget that is too large for the others.
+ */
+static inline enum offer_draw draw_offer(struct answerer *answerer,
+                                         const struct plan_choice *choice, uint32_t round,
+                                         unsigned repeats)
+{
+	if (repeats == 0)
+		return budget_draw(&answerer->chunks, answerer->plan, choice, round, answerer->now)
+		               ? OFFER_GRANTED
+		               : OFFER_SPENT;
+
+	uint32_t left = atomic_load_explicit(&choice->listing->budget, memory_order_relaxed);
+
+	if (left == 0)
+		return OFFER_SPENT;
+	return repeats < RECENT_MAX || left > recent_crowd(&answerer->recent) ? OFFER_GRANTED
+	                                                                      : OFFER_WITHHELD;
+}
+
 /*
  * A device enters the waiting room only if it stays for this many of a wanted device's delays. With
  * less it might be gone before it learns of its binding.

@@ -19,7 +19,9 @@ static_assert(sizeof(struct deferred_request) <= sizeof(struct origin), "it trav
 /* One part in this many of each ring is kept for holders. */
 #define HOLDERS_SHARE 4
 
-bool defer_has_space(const struct answerer *answerer, const struct event *event)
+/* A device with no lease to end finds the rings full a little sooner, so that a rush for seats
+ * cannot keep holders from reporting. */
+static bool has_space(const struct answerer *answerer, const struct event *event)
 {
 	bool holder = event->kind == EVENT_REPORT ||
 	              (event->kind == EVENT_LEAVE && event->leave.lease.serial != 0);
@@ -28,6 +30,38 @@ bool defer_has_space(const struct answerer *answerer, const struct event *event)
 
 	/* The control thread never waits, so there must be space for every answer that it owes. */
 	return answerer->answers_owed < answers && ring_count(answerer->channel.events) < events;
+}
+
+/* The longest that copies of one request are counted together. */
+#define COPIES_MS 250
+
+/* What tells the event from the others that its device may send. */
+static uint64_t subject_of(const struct event *event)
+{
+	if (event->kind == EVENT_ACCEPT)
+		return recent_key(event->accept.job,
+		                  (uint64_t)event->accept.round << 16 | event->accept.turn);
+	if (event->kind == EVENT_REPORT)
+		return event->report.lease.serial;
+	return event->kind == EVENT_LEAVE ? event->leave.lease.serial : event->decline.serial;
+}
+
+bool defer_event(struct answerer *answerer, struct exchange *exchange, struct event *event)
+{
+	uint64_t when = answerer->now / COPIES_MS;
+	uint64_t key =
+		recent_key(recent_key(exchange->hash, subject_of(event)), when << 8 | event->kind);
+
+	event->device = *sender(exchange);
+	event->address = exchange->datagram->source;
+	/* This comes first, so that a flood does not count toward the delay for a full ring. */
+	if (recent_note(&answerer->recent, key) >= RECENT_MAX)
+		respond_wait(answerer, exchange, WAIT_BUSY, answerer->pacing.wanted_ms);
+	else if (!has_space(answerer, event) || ring_put(answerer->channel.events, event, 1) == 0)
+		respond_busy(answerer, exchange);
+	else
+		return true;
+	return false;
 }
 
 void defer_request(struct answerer *answerer, struct exchange *exchange, struct event *event)
@@ -39,16 +73,11 @@ void defer_request(struct answerer *answerer, struct exchange *exchange, struct 
 	                                    .is_encrypted = came_encrypted(answerer, exchange),
 	                                    .key_number = auth_key_number(answerer, datagram)};
 
-	event->device = *sender(exchange);
-	event->address = datagram->source;
 	answerer->paths->save(answerer->paths->context, datagram - answerer->burst, &deferred.path);
 	memcpy(&event->origin, &deferred, sizeof(deferred));
 
-	if (!defer_has_space(answerer, event) ||
-	    ring_put(answerer->channel.events, event, 1) == 0) {
-		respond_busy(answerer, exchange);
+	if (!defer_event(answerer, exchange, event))
 		return;
-	}
 	debug_assert(event->kind != EVENT_DECLINE && answerer->answers_owed < CHANNEL_ANSWERS);
 	answerer->answers_owed++;
 	datagram->size = 0;
@@ -59,6 +88,8 @@ static void respond_seated(struct answerer *answerer, struct exchange *exchange,
 	const struct device_lease *lease =
 		shown_by_serial(shm_find_device(answerer->shm, sender(exchange)), serial);
 
+	/* The device has used its offer, so it may have another as soon as its task is done. */
+	recent_forget(&answerer->recent, device_hash(answerer->shm->hash_seed, sender(exchange)));
 	if (lease == NULL)
 		respond_gone(answerer, exchange, GONE_UNKNOWN);
 	else

@@ -253,6 +253,36 @@ AVX2 void fast_probe(struct answerer *answerer, size_t count)
 	probe_table(answerer, count);
 }
 
+/* As recent_note(). */
+AVX2 void fast_count_repeats(struct answerer *answerer, const struct exchange *end)
+{
+	struct recent *recent = &answerer->recent;
+	uint64_t clock = recent->clock;
+	uint32_t firsts = recent->firsts;
+
+	for (struct exchange *exchange = answerer->exchanges; exchange < end; exchange++) {
+		if (exchange->query == NULL)
+			continue;
+
+		__m256i *bucket = (__m256i *)recent_bucket(recent, exchange->hash);
+		__m256i tags = _mm256_load_si256(bucket);
+		__m256i tag = _mm256_set1_epi16((short)recent_tag(clock, exchange->hash));
+		unsigned count = (unsigned)__builtin_popcount(
+					 _mm256_movemask_epi8(_mm256_cmpeq_epi16(tags, tag))) /
+		                 2;
+
+		exchange->repeats = count;
+		if (count >= RECENT_MAX)
+			continue;
+		/* Each half moves up by one tag, and takes in the last of the half below it. */
+		_mm256_store_si256(
+			bucket,
+			_mm256_alignr_epi8(tags, _mm256_permute2x128_si256(tags, tag, 0x02), 14));
+		firsts += count == 0;
+	}
+	recent->firsts = firsts;
+}
+
 /* What a burst's replies share, and how many there have been. */
 struct replies {
 	const struct plan *plan;
@@ -377,7 +407,7 @@ static AVX2_INLINE bool offer_job(struct answerer *answerer, struct replies *rep
 	if (round == 0 || needs_general_path(listing) || exchange->checkin.cursor != 0 ||
 	    exchange->datagram->size < sizeof(struct offer_reply) ||
 	    (replies->plan->rules.offer_budget &&
-	     !budget_draw(&answerer->chunks, answerer->plan, choice, round, answerer->now)))
+	     draw_offer(answerer, choice, round, exchange->repeats) != OFFER_GRANTED))
 		return false;
 	sample(answerer, exchange);
 	write_offer(answerer, replies, exchange->datagram, listing->job, round);

@@ -24,12 +24,17 @@ static uint32_t slowed(const _Atomic uint32_t *mean_ms, uint64_t slowdown)
 	return delay < MEAN_MAX_MS ? delay : MEAN_MAX_MS;
 }
 
-void pacing_start_burst(struct pacing *pacing, const struct plan *plan, bool full, int64_t now)
+void pacing_start_burst(struct pacing *pacing, const struct plan *plan, bool full, bool met_looper,
+                        int64_t now)
 {
 	if (now - pacing->last_burst > PAUSE_MS)
 		pacing->full_bursts = 0;
+	/* Longer delays do not slow loopers, so they grow only while most of the load is others'.
+	 */
 	if (!full)
 		pacing->full_bursts /= 2;
+	else if (met_looper)
+		pacing->full_bursts -= pacing->full_bursts > 0;
 	else if (pacing->full_bursts < (SLOWDOWN_MAX - 1) * BURSTS_PER_SLOWDOWN)
 		pacing->full_bursts++;
 	pacing->last_burst = now;

@@ -15,7 +15,18 @@ struct pacing {
 	uint32_t idle_ms;
 };
 
-void pacing_start_burst(struct pacing *pacing, const struct plan *plan, bool full, int64_t now);
+/* `met_looper` is about one request of the last burst, and so tells whose the load is. */
+void pacing_start_burst(struct pacing *pacing, const struct plan *plan, bool full, bool met_looper,
+                        int64_t now);
+
+/* The least that pacing_jitter() makes of the plan's delays. */
+static inline uint32_t pacing_shortest_delay(const struct plan *plan)
+{
+	uint32_t wanted = atomic_load_explicit(&plan->wanted_delay_ms, memory_order_relaxed);
+	uint32_t idle = atomic_load_explicit(&plan->idle_delay_ms, memory_order_relaxed);
+
+	return (wanted < idle ? wanted : idle) / 2;
+}
 
 /* Returns the mean delay for a request that found the ring full. It grows with their number. */
 uint32_t pacing_busy_delay(struct pacing *pacing, int64_t now);

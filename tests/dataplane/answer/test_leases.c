@@ -289,15 +289,21 @@ static void leave_gives_up_only_the_lease_that_it_names(void **state)
 	assert_int_equal(only_event(fixture).leave.lease.serial, 5);
 }
 
+static int take_an_offer(struct fixture *fixture, uint32_t device)
+{
+	struct kept_offer offer = get_offer(fixture, device);
+
+	return send_request(fixture, accept_request(fixture, device, &offer));
+}
+
 static void a_full_ring_answers_wait_and_check_ins_go_on(void **state)
 {
 	struct fixture *fixture = *state;
 	uint32_t job = add_job(fixture, (struct job_setup){0});
-	struct kept_offer offer = get_offer(fixture, 1);
 
 	for (size_t i = 0; i < CHANNEL_EVENTS - CHANNEL_EVENTS / 4; i++)
-		assert_int_equal(send_request(fixture, accept_request(fixture, 1, &offer)), 0);
-	assert_int_equal(send_request(fixture, accept_request(fixture, 1, &offer)), WIRE_WAIT);
+		assert_int_equal(take_an_offer(fixture, 100 + i), 0);
+	assert_int_equal(take_an_offer(fixture, 1), WIRE_WAIT);
 	assert_int_equal(fixture->reply.wait.reason, WAIT_BUSY);
 	assert_int_equal(shm_count(fixture->shm, COUNT_RING_FULL), 1);
 	assert_int_equal(job_offered(fixture, 2), job);
@@ -306,18 +312,16 @@ static void a_full_ring_answers_wait_and_check_ins_go_on(void **state)
 static void no_more_answers_are_owed_than_their_ring_holds(void **state)
 {
 	struct fixture *fixture = *state;
-	struct kept_offer offer;
 	struct event event;
 
 	add_job(fixture, (struct job_setup){0});
-	offer = get_offer(fixture, 1);
 	for (size_t i = 0; i < CHANNEL_ANSWERS - CHANNEL_ANSWERS / 4; i++) {
-		send_request(fixture, accept_request(fixture, 1, &offer));
+		take_an_offer(fixture, 100 + i);
 		event = only_event(fixture);
 	}
-	assert_int_equal(send_request(fixture, accept_request(fixture, 1, &offer)), WIRE_WAIT);
+	assert_int_equal(take_an_offer(fixture, 1), WIRE_WAIT);
 	decide(fixture, &event, (struct answer){.outcome = OUTCOME_BUSY});
-	assert_int_equal(send_request(fixture, accept_request(fixture, 1, &offer)), 0);
+	assert_int_equal(take_an_offer(fixture, 1), 0);
 }
 
 int main(void)

@@ -3,32 +3,41 @@
 
 #define HOLDER 7
 
-static struct wire_request rush_for_seats(struct fixture *fixture)
+/* A device that has not been heard of takes an offer. Returns the type of the reply to that. */
+static int newcomer_accepts(struct fixture *fixture)
+{
+	static uint32_t device = 1000000;
+	struct kept_offer offer = get_offer(fixture, ++device);
+
+	return send_request(fixture, accept_request(fixture, device, &offer));
+}
+
+static void rush_for_seats(struct fixture *fixture)
 {
 	uint32_t job = add_job(fixture, (struct job_setup){0});
-	static struct kept_offer offer;
 
-	offer = get_offer(fixture, 1);
 	put_lease(fixture, HOLDER, lease_in(fixture, job, 5, LEASE_RUNNING));
-	fixture->pad_to = 0;
-	while (send_request(fixture, accept_request(fixture, 1, &offer)) == 0)
+	fixture->pad_to = 80;
+	while (newcomer_accepts(fixture) == 0)
 		continue;
 	assert_int_equal(fixture->reply.wait.reason, WAIT_BUSY);
-	return accept_request(fixture, 1, &offer);
 }
 
 static void a_rush_for_seats_leaves_holders_room_to_report(void **state)
 {
 	struct fixture *fixture = *state;
-	struct wire_request accept = rush_for_seats(fixture);
+
+	rush_for_seats(fixture);
+
 	struct lease_token lease = newest_of(fixture, HOLDER)->token;
 
-	for (size_t i = 0; i < CHANNEL_EVENTS / 4; i++) {
-		assert_int_equal(
-			send_request(fixture, lease_request(i % 2 == 0 ? WIRE_REPORT : WIRE_LEAVE,
-		                                            HOLDER, lease)),
-			0);
-		assert_int_equal(send_request(fixture, accept), WIRE_WAIT);
+	for (uint32_t device = 100; device < 100 + CHANNEL_EVENTS / 4; device++) {
+		struct lease_setup held = lease_in(fixture, 1, device, LEASE_RUNNING);
+		enum wire_type type = device % 2 == 0 ? WIRE_REPORT : WIRE_LEAVE;
+
+		put_lease(fixture, device, held);
+		assert_int_equal(send_request(fixture, lease_request(type, device, held.token)), 0);
+		assert_int_equal(newcomer_accepts(fixture), WIRE_WAIT);
 	}
 	assert_int_equal(events_queued(fixture), CHANNEL_EVENTS);
 	assert_int_equal(send_request(fixture, lease_request(WIRE_REPORT, HOLDER, lease)),
@@ -37,22 +46,61 @@ static void a_rush_for_seats_leaves_holders_room_to_report(void **state)
 	                 WIRE_ASSIGN);
 }
 
-static uint32_t delay_after(struct fixture *fixture, struct wire_request request, size_t repeats)
+static uint32_t delay_after(struct fixture *fixture, size_t newcomers)
 {
-	while (repeats-- > 0)
-		assert_int_equal(send_request(fixture, request), WIRE_WAIT);
+	while (newcomers-- > 0)
+		assert_int_equal(newcomer_accepts(fixture), WIRE_WAIT);
 	return fixture->reply.wait.delay_ms;
 }
 
 static void delays_grow_while_the_ring_is_full_and_then_recover(void **state)
 {
 	struct fixture *fixture = *state;
-	struct wire_request accept = rush_for_seats(fixture);
 
-	assert_in_range(delay_after(fixture, accept, 100), WANTED_MS / 2, 3 * WANTED_MS / 2);
-	assert_in_range(delay_after(fixture, accept, 100000), 4 * WANTED_MS, 12 * WANTED_MS);
+	rush_for_seats(fixture);
+	assert_in_range(delay_after(fixture, 100), WANTED_MS / 2, 3 * WANTED_MS / 2);
+	assert_in_range(delay_after(fixture, 100000), 4 * WANTED_MS, 12 * WANTED_MS);
 	fixture->now += 5000;
-	assert_in_range(delay_after(fixture, accept, 1), WANTED_MS / 2, 3 * WANTED_MS / 2);
+	assert_in_range(delay_after(fixture, 1), WANTED_MS / 2, 3 * WANTED_MS / 2);
+}
+
+static void a_flood_of_one_request_takes_little_of_the_ring(void **state)
+{
+	struct fixture *fixture = *state;
+	uint32_t job = add_job(fixture, (struct job_setup){0});
+	struct lease_setup held = lease_in(fixture, job, 5, LEASE_RUNNING);
+	struct kept_offer offer = get_offer(fixture, 1);
+	struct wire_request requests[] = {accept_request(fixture, 1, &offer),
+	                                  lease_request(WIRE_REPORT, HOLDER, held.token),
+	                                  lease_request(WIRE_LEAVE, HOLDER, held.token)};
+
+	put_lease(fixture, HOLDER, held);
+	for (size_t i = 0; i < 3; i++) {
+		size_t before = events_queued(fixture);
+
+		for (int copies = 0; copies < 10000; copies++)
+			send_request(fixture, requests[i]);
+		assert_in_range(events_queued(fixture) - before, 1, 3);
+		assert_int_equal(fixture->reply.wait.reason, WAIT_BUSY);
+	}
+	assert_int_equal(newcomer_accepts(fixture), 0);
+
+	/* The shortest delay that WAIT gives is enough, for one whose answers were all lost. */
+	fixture->now += WANTED_MS / 2;
+	assert_int_equal(send_request(fixture, requests[0]), 0);
+}
+
+static void a_flood_at_a_full_ring_lengthens_nobody_elses_delay(void **state)
+{
+	struct fixture *fixture = *state;
+
+	rush_for_seats(fixture);
+
+	struct kept_offer offer = get_offer(fixture, 1);
+
+	for (int copies = 0; copies < 60000; copies++)
+		send_request(fixture, accept_request(fixture, 1, &offer));
+	assert_in_range(delay_after(fixture, 1), WANTED_MS / 2, 3 * WANTED_MS / 2);
 }
 
 static void only_holders_are_picked_to_be_sent_first(void **state)
@@ -87,6 +135,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		fixture_test(a_rush_for_seats_leaves_holders_room_to_report),
 		fixture_test(delays_grow_while_the_ring_is_full_and_then_recover),
+		fixture_test(a_flood_of_one_request_takes_little_of_the_ring),
+		fixture_test(a_flood_at_a_full_ring_lengthens_nobody_elses_delay),
 		fixture_test(only_holders_are_picked_to_be_sent_first),
 	};
 

@@ -2,6 +2,7 @@
 
 #define DRAWS 10000
 #define BINS 10
+#define FLEET 1000000
 
 /* The delays must cover half to one and a half times the mean, evenly. */
 static void assert_spread(struct fixture *fixture, enum wait_reason reason, uint32_t mean)
@@ -57,8 +58,8 @@ static void the_longest_delay_does_not_wrap(void **state)
 	}
 }
 
-/* Returns the mean delay of the last burst. */
-static uint32_t send_bursts(struct fixture *fixture, unsigned bursts, size_t size)
+/* So many devices take turns. Returns the mean delay of the last burst. */
+static uint32_t send_bursts(struct fixture *fixture, unsigned bursts, size_t size, uint32_t devices)
 {
 	uint8_t payloads[BURST_MAX][WIRE_PAYLOAD_MAX];
 	struct wire_request request = checkin_request(fixture, 1);
@@ -66,10 +67,12 @@ static uint32_t send_bursts(struct fixture *fixture, unsigned bursts, size_t siz
 	uint32_t total = 0;
 
 	while (bursts-- > 0) {
-		for (size_t i = 0; i < size; i++)
+		for (size_t i = 0; i < size; i++) {
+			request.header.device = id_of((bursts * size + i) % devices);
 			burst[i] = (struct datagram){
 				.payload = payloads[i],
 				.size = wire_request_write(&request, 0, payloads[i])};
+		}
 		answer_requests(fixture->answerers[0], burst, size, &numbered_paths, fixture->now);
 	}
 	for (size_t i = 0; i < size; i++) {
@@ -84,9 +87,15 @@ static void delays_grow_while_requests_queue_and_then_recover(void **state)
 {
 	struct fixture *fixture = *state;
 
-	assert_in_range(send_bursts(fixture, 100, BURST_MAX), IDLE_MS * 0.8, IDLE_MS * 1.2);
-	assert_in_range(send_bursts(fixture, 10000, BURST_MAX), IDLE_MS * 6, IDLE_MS * 10);
-	assert_in_range(send_bursts(fixture, 10, BURST_MAX - 1), IDLE_MS * 0.8, IDLE_MS * 1.2);
+	assert_in_range(send_bursts(fixture, 100, BURST_MAX, FLEET), IDLE_MS * 0.8, IDLE_MS * 1.2);
+	assert_in_range(send_bursts(fixture, 10000, BURST_MAX, FLEET), IDLE_MS * 6, IDLE_MS * 10);
+	assert_in_range(send_bursts(fixture, 10, BURST_MAX - 1, FLEET), IDLE_MS * 0.8,
+	                IDLE_MS * 1.2);
+}
+
+static void a_queue_of_loopers_lengthens_no_delay(void **state)
+{
+	assert_in_range(send_bursts(*state, 3000, BURST_MAX, 5), IDLE_MS * 0.8, IDLE_MS * 1.2);
 }
 
 int main(void)
@@ -97,6 +106,7 @@ int main(void)
 		fixture_test(workers_with_one_seed_jitter_differently),
 		fixture_test(the_longest_delay_does_not_wrap),
 		fixture_test(delays_grow_while_requests_queue_and_then_recover),
+		fixture_test(a_queue_of_loopers_lengthens_no_delay),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
