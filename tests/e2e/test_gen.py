@@ -38,6 +38,8 @@ def silent(listener):
     ("flood --fleet-key key", "--fleet-key"),
     ("fleet --dropout 1.5", "--dropout"),
     ("fleet --loss nan", "--loss"),
+    ("fleet --fleet 5 --count 5", "either --count or --fleet"),
+    ("fleet --count 5 --unruly loop=6", "more than the whole fleet"),
     ("fleet --devices missing.csv", "missing.csv"),
 ])
 def test_a_bad_flag_is_named(silent, arguments, complaint):
@@ -101,6 +103,14 @@ def test_a_device_has_its_row_with_public_and_private_columns(musterd, tmp_path)
     assert fleet.json()["devices"] == 9
     assert {seat["device"] for seat in server.api.seats("job")} == {
         str(uuid.UUID(int=number)) for number in (3, 6, 9)}
+
+
+def test_a_liar_gets_a_seat_that_its_row_does_not_fit(musterd, tmp_path):
+    server = musterd(pacing={"wanted": "50ms", "idle": "50ms"})
+    server.api.open("job", demand=1, public_constraint="@ram:[1000 +inf] | @ram:[-inf 0]")
+    server.gen("fleet", "--fleet", 20, "--day", "1s", "--unruly", "lie=1,loop=1,vanish=10%",
+               "--work", "1ms", "--log", tmp_path / "log")
+    wait_until(lambda: logged(tmp_path / "log", "reported"), "the liar's report")
 
 
 def test_the_seats_of_dropouts_are_filled_again(musterd, tmp_path):

@@ -117,7 +117,40 @@ def test_a_trace_that_runs_out_is_a_failure_with_results(tmp_path: Path) -> None
     assert jcts(json.loads(process.stdout)[0]) == [1, None]
 
 
+def test_the_devices_of_a_finite_fleet_return(tmp_path: Path) -> None:
+    """Each round needs all of them, so it waits out their cooldown, or their nights."""
+    def result(job: dict[str, object], *flags: object) -> Any:
+        jobs = write(tmp_path / "jobs.json", {"demand": 20, "total_round": 3, "work": 0} | job)
+        return run_json("muster-sim", "--jobs", jobs, "--fleet", 20, "--until", "1h", *flags)[0]
+
+    assert 200 < result({"cooldown": "100s"}, "--presence", "100%")["mean_jct"] < 230
+    assert result({"max_participation": 2}, "--presence", "100%")["mean_jct"] is None
+    daily = result({}, "--day", "10m")
+    assert 600 < daily["mean_jct"] < 1800 and 20 < daily["arrivals"] <= 60
+
+
+def test_detail_tells_how_rounds_filled_and_who_had_the_seats(tmp_path: Path) -> None:
+    jobs = write(tmp_path / "jobs.json", [
+        {"name": "a", "tenant": "x", "demand": 2, "total_round": 2, "work": 10},
+        {"name": "b", "tenant": "y", "demand": 2, "work": 100}])
+    arrivals = trace(tmp_path, [(time, 0, 1) for time in (1, 3, 4, 20, 21, 99)])
+    flags = ("--jobs", jobs, "--trace", arrivals, "--detail", "--until", 44)
+    [result] = run_json("muster-sim", *flags)
+    a, b = result["jobs"]
+    assert a["round_times"] == [{"opened": 0, "filled": 3, "closed": 13, "failed": False},
+                                {"opened": 13, "filled": 21, "closed": 31, "failed": False}]
+    assert b["round_times"] == [{"opened": 0, "filled": None, "closed": None, "failed": False}]
+    assert (a["mean_fill"], b["mean_fill"], result["checkins"]) == (5.5, None, 5)
+    seat_times = {moment["time"]: moment["seat_time"] for moment in result["timeline"]}
+    assert (seat_times[5], seat_times[44]) == ({"x": 6, "y": 1}, {"x": 40, "y": 40})
+    table = run("muster-sim", *flags).stdout.splitlines()
+    assert table[2].split() == ["a", "x", "2", "5.50", "s", "50.0%"]
+
+
 @pytest.mark.parametrize("job, flags, complaint", [
+    ("demand: 1", ("--fleet", 5, "--rate", 1), "or --fleet N"),
+    ("demand: 1", ("--fleet", 5, "--stay", 1), "give --presence, not --stay"),
+    ("demand: 1", ("--rate", 1, "--unruly", "lie=3"), "a count needs --fleet"),
     ("demand: 1", (), "either --rate N or --trace FILE"),
     ("demand: 1", ("--rate", "fast"), "--rate"),
     ("demand: 1", ("--rate", 1, "--dropout", 1), "--dropout: 1 is not from 0 to 0.99"),

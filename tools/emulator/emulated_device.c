@@ -117,7 +117,7 @@ void emulated_device_claim(const struct emulated_device *device, struct wire_pro
 
 	memmove(space, profile->values, profile->value_count * sizeof(*space));
 	for (size_t i = 0; i < list->count; i++)
-		if (list->types[i] == ATTRIBUTE_NUMBER)
+		if (list->types[i] == ATTRIBUTE_NUMBER && !isnan(space[i]))
 			space[i] = lie;
 	profile->values = space;
 }
@@ -194,14 +194,16 @@ static void keep_own_time(struct emulated_device *device, int64_t now)
 }
 
 /* A reply has left the device still seeking. A RETRY, or a page of offers with more to come, is
- * followed as libmuster would. */
-static void override_search(struct emulated_device *device, int64_t now)
+ * followed as libmuster would. So is a missed seat on a timer, since the app is awake then. */
+static void override_search(struct emulated_device *device, int64_t now, enum muster_event event)
 {
 	const struct muster_device *machine = &device->machine;
 	bool has_offer = machine->type == WIRE_ACCEPT && !machine->offer.sent;
 	bool found_nothing =
 		machine->type == WIRE_CHECKIN && machine->cursor == 0 && machine->retries == 0;
 
+	if (event == MUSTER_EVENT_MISSED && device->conduct == CONDUCT_TIMERS)
+		return;
 	if (has_offer && device->conduct == CONDUCT_VANISH)
 		join_at(device, now + device->behaviour->habits.absence);
 	else if (found_nothing || (has_offer && device->conduct == CONDUCT_LOOP))
@@ -226,7 +228,7 @@ static enum muster_event follow(struct emulated_device *device, int64_t now,
 		device->acts_at = now + device->behaviour->rest_ms;
 		keep_own_time(device, now);
 	} else if (device->machine.state == MUSTER_SEEKING && device->conduct != CONDUCT_GOOD) {
-		override_search(device, now);
+		override_search(device, now, event);
 	}
 	return event;
 }

@@ -1,1 +1,4 @@
-unit_tests += {'tools/emulator/emulated_device': [emulator_dep]}
+unit_tests += {
+  'tools/emulator/emulated_device': [emulator_dep],
+  'tools/emulator/habits': [emulator_dep],
+}

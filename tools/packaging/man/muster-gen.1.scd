@@ -20,6 +20,7 @@ or a DPDK port. Ctrl-C ends a run with its results. Defaults are in brackets.
 ```
 muster-gen flood --rate 50000 --duration 10s
 muster-gen fleet --count 100000 --work 2s --dropout 0.05
+muster-gen fleet --fleet 10000 --day 10m --unruly timers=50%,loop=1
 ```
 
 # EXIT STATUS

@@ -20,6 +20,7 @@ no server. Defaults are in brackets.
 
 ```
 muster-sim --jobs jobs.yaml --rate 4 --policies fifo --policies thrift
+muster-sim --jobs jobs.yaml --fleet 2000 --unruly timers=50%,loop=1 --detail
 ```
 
 # EXIT STATUS
