@@ -1,10 +1,13 @@
 /* Emulated devices, which besides working and failing also leave, move, fall silent and restart. */
 #include "tests/system/ledger.h"
+#include "tools/emulator/chance.h"
 
 double phone_value(unsigned number, const char *attribute)
 {
 	bool is_reserve = number >= REGULARS;
 
+	if (number == LIAR && (g_str_equal(attribute, "cpu_f") || g_str_equal(attribute, "ram")))
+		return 1e308;
 	if (g_str_equal(attribute, "cpu_f"))
 		return is_reserve ? 11 : 10 + number % 2;
 	if (g_str_equal(attribute, "ram"))
@@ -12,6 +15,25 @@ double phone_value(unsigned number, const char *attribute)
 	if (g_str_equal(attribute, "dataset_size"))
 		return is_reserve ? 200 : 100 * (number % 3);
 	return VALUE_MISSING;
+}
+
+static enum conduct conduct_of(const struct world *world, unsigned number)
+{
+	static const enum conduct others[] = {CONDUCT_TIMERS, CONDUCT_LOOP, CONDUCT_GREEDY,
+	                                      CONDUCT_FAIL, CONDUCT_VANISH};
+
+	if (number == LIAR)
+		return CONDUCT_LIE;
+	if (world->unruly && world->stormy && number < LIAR &&
+	    LIAR - number <= G_N_ELEMENTS(others))
+		return others[LIAR - number - 1];
+	return CONDUCT_GOOD;
+}
+
+/* A device's number decides which way it lies, and the rules expect phone_value(). */
+static bool lies_upward(const struct emulated_device *device)
+{
+	return chance(device->behaviour->seed, FOR_VALUE_LIE, device->number) < 0.5;
 }
 
 static void start_app(struct world *world, struct phone *phone)
@@ -22,8 +44,10 @@ static void start_app(struct world *world, struct phone *phone)
 
 	phone->session = (struct muster_session){0};
 	device_init(machine, &phone->session, phone->profile, &id, g_rand_int(world->random));
-	emulated_device_start(&phone->device, &world->behaviour, g_rand_int(world->random), 1,
-	                      MUSTER_NEVER);
+	do
+		emulated_device_start(&phone->device, &world->behaviour, g_rand_int(world->random),
+		                      1, MUSTER_NEVER);
+	while (phone->number == LIAR && !lies_upward(&phone->device));
 	if (world->fleet_keys.count == 0)
 		return;
 	device_key_derive(&phone->key, &world->fleet_keys.keys[phone->number % 2], &id);
@@ -37,7 +61,14 @@ static int64_t draw_work(void *world, G_GNUC_UNUSED const struct muster_task *ta
 
 void phones_init(struct world *world)
 {
-	world->behaviour = (struct behaviour){.work_ms = draw_work, .context = world};
+	world->behaviour = (struct behaviour){
+		.habits = {.timer = {3 * SECOND, 6 * SECOND},
+	                   .loop_rate = 100,
+	                   .absence = 2 * SECOND},
+		.work_ms = draw_work,
+		.context = world,
+	};
+	world->unruly = draw(world, 3) == 0;
 	for (unsigned i = 0; i < PHONES; i++) {
 		struct phone *phone = &world->phones[i];
 
@@ -134,6 +165,7 @@ static void act(struct world *world, struct phone *phone)
 
 	if (mishap(world, 150))
 		suffer(world, phone);
+	phone->device.conduct = conduct_of(world, phone->number);
 	packet.size = emulated_device_send(&phone->device, world->now, packet.bytes);
 	packet.is_reply = false;
 	packet.phone = phone->number;

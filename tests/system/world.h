@@ -25,6 +25,10 @@
 #define REGULARS 16
 #define PHONES 32
 
+/* One regular always lies. In some worlds, those just below it are each unruly in another way until
+ * the storm is over. */
+#define LIAR 15
+
 struct phone {
 	unsigned number;
 	struct muster_session session;
@@ -127,6 +131,7 @@ struct world {
 	bool tells_story;
 	bool stormy;
 	bool gangs;
+	bool unruly;
 	bool keeps_old_format;        /* as a cluster does, until its last node is upgraded */
 	struct fleet_keys fleet_keys; /* none in half of the seeds */
 	int64_t now;
