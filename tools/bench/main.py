@@ -44,7 +44,8 @@ def parse_options(known: dict[str, ModuleType]) -> argparse.Namespace:
              "leases, rounds, tombstones, restart. stalls: leases, timeouts, jobs, responses, "
              "a mode, a policy. cluster: rates, leases, restart, jobs. cycle: busy, uneventful, "
              "a mode, a stack. replay: idle, online, online-10k, random, or-not, 16-attributes, "
-             "devices, vlan, mixed; ipv4, ipv6; time, two-workers, instructions. matcher: 1k, 10k")
+             "devices, vlan, mixed; ipv4, ipv6; time, two-workers, instructions. matcher: 1k, 10k. "
+             "unruly: completion, shares, a mode; filling, scarce, loopback")
     add("--baseline", metavar="BUILD", type=Path,
         help="the build folder of another version, for replay, scale and seats to compare with")
     add("--devices", metavar="FILE", type=Path, help="a devices file, for a further part of replay")
