@@ -96,6 +96,23 @@ static bool are_default(const struct attribute_list *attributes)
 	return are_same;
 }
 
+/* `attributes` and `mode` replace the configuration's own, unless they are NULL. */
+static bool load_config(struct options *options, const char *path,
+                        const struct attribute_list *attributes, const char *mode, GError **error)
+{
+	struct settings *settings = &options->config.settings;
+
+	if (!config_load(&options->config, path, error))
+		return false;
+	if (attributes != NULL)
+		settings->attributes = *attributes;
+	else
+		options->has_default_attributes = are_default(&settings->attributes);
+	if (options->stacks->len == 0)
+		add_stack(options->stacks, json_deep_copy(settings->policies));
+	return mode == NULL || set_mode(settings, mode, error);
+}
+
 static void stack_choice_free(void *item)
 {
 	struct stack_choice *choice = item;
@@ -179,17 +196,11 @@ bool options_parse(struct options *options, char **argv, GError **error)
 		exit(EXIT_SUCCESS);
 	}
 	if (!check_together(options, flags, error) ||
-	    !habits_settle(&options->habits, habits, 0, error) ||
-	    !config_load(&options->config, config, error))
+	    !habits_settle(&options->habits, habits, 0, error))
 		return false;
 	options->habits.day = (int64_t)ceil((double)options->habits.day * options->scale);
-	if (flag_given(flags, "attributes"))
-		options->config.settings.attributes = attributes;
-	else
-		options->has_default_attributes = are_default(&options->config.settings.attributes);
-	if (options->stacks->len == 0)
-		add_stack(options->stacks, json_deep_copy(options->config.settings.policies));
-	return mode == NULL || set_mode(&options->config.settings, mode, error);
+	return load_config(options, config, flag_given(flags, "attributes") ? &attributes : NULL,
+	                   mode, error);
 }
 
 void options_clear(struct options *options)
