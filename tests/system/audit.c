@@ -208,6 +208,20 @@ static void audit_job(const struct world *world, const struct job *job)
 		audit_round(world, round);
 }
 
+/* No other phone seems to loop, whatever is repeated, delayed or stalled. */
+static void audit_loopers(const struct world *world)
+{
+	g_autoptr(GArray) listed =
+		offenders_list(world->server.core->fleet.offenders, OFFENCE_LOOPING);
+
+	for (guint i = 0; i < listed->len; i++) {
+		enum conduct conduct =
+			phone_conduct(world, g_array_index(listed, struct offender, i).id.bytes[0]);
+
+		require(conduct == CONDUCT_LOOP || conduct == CONDUCT_GREEDY);
+	}
+}
+
 void audit_server(struct world *world)
 {
 	const struct ledger *ledger = world->ledger;
@@ -215,8 +229,7 @@ void audit_server(struct world *world)
 
 	require(!world->disk.behind);
 	require(core->model.server.next_job == ledger->server.next_job);
-	/* No phone loops, whatever is repeated, delayed or stalled. */
-	require(offenders_count(core->fleet.offenders, OFFENCE_LOOPING) == 0);
+	audit_loopers(world);
 	EACH_JOB(job, &core->model, kept)
 		audit_job(world, job);
 	for (uint32_t id = 1; id <= ledger->jobs->len; id++)

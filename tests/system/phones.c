@@ -17,15 +17,14 @@ double phone_value(unsigned number, const char *attribute)
 	return VALUE_MISSING;
 }
 
-static enum conduct conduct_of(const struct world *world, unsigned number)
+enum conduct phone_conduct(const struct world *world, unsigned number)
 {
 	static const enum conduct others[] = {CONDUCT_TIMERS, CONDUCT_LOOP, CONDUCT_GREEDY,
 	                                      CONDUCT_FAIL, CONDUCT_VANISH};
 
 	if (number == LIAR)
 		return CONDUCT_LIE;
-	if (world->unruly && world->stormy && number < LIAR &&
-	    LIAR - number <= G_N_ELEMENTS(others))
+	if (world->unruly && number < LIAR && LIAR - number <= G_N_ELEMENTS(others))
 		return others[LIAR - number - 1];
 	return CONDUCT_GOOD;
 }
@@ -165,7 +164,9 @@ static void act(struct world *world, struct phone *phone)
 
 	if (mishap(world, 150))
 		suffer(world, phone);
-	phone->device.conduct = conduct_of(world, phone->number);
+	phone->device.conduct = world->stormy || phone->number == LIAR
+	                                ? phone_conduct(world, phone->number)
+	                                : CONDUCT_GOOD;
 	packet.size = emulated_device_send(&phone->device, world->now, packet.bytes);
 	packet.is_reply = false;
 	packet.phone = phone->number;

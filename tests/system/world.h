@@ -217,6 +217,7 @@ void phones_step(struct world *world);
 void phones_free(struct world *world);
 /* VALUE_MISSING for an attribute that it lacks. */
 double phone_value(unsigned number, const char *attribute);
+enum conduct phone_conduct(const struct world *world, unsigned number); /* in the storm */
 
 /* owner.c. Runs where the API's commands would. */
 void owner_act(struct world *world);
