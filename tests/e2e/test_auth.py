@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import struct
 from pathlib import Path
 
@@ -142,6 +143,17 @@ def test_a_reload_with_a_bad_key_leaves_the_old_one_serving(guarded, fleet_key, 
                        run("musterd", "--check", "-c", guarded.config_path, status=None)):
             assert failed.returncode != 0 and complaint in failed.stderr
     assert guarded.device(7).checkin("--key", key_of(fleet_key, 7))["reply"] == "wait"
+
+
+def test_the_generator_goes_on_without_an_unruly_device_that_is_revoked(guarded, fleet_key):
+    guarded.ctl("key", "revoke", 1)
+    flags = ("fleet", "--server", guarded.address, "--fleet-key", fleet_key, "--count", 2)
+    assert "revoked" in run("muster-gen", *flags, status=1).stderr
+    fleet = guarded.gen("fleet", *flags[3:], "--unruly", "loop=2")
+    checkins = guarded.api.stats()["checkins"]
+    wait_until(lambda: guarded.api.stats()["checkins"] > checkins + 50, "the other's check-ins")
+    fleet.signal(signal.SIGTERM)
+    assert fleet.json()["devices"] == 2
 
 
 def test_a_revoked_device_loses_its_seat_and_stays_out(guarded, fleet_key):

@@ -168,9 +168,17 @@ static void count_event(struct population *population, const struct muster_devic
 		log_event(population, machine, "reported");
 	} else if (event == MUSTER_EVENT_MISSED || event == MUSTER_EVENT_LOST) {
 		population->tally.gone++;
-	} else if (event == MUSTER_EVENT_REFUSED) {
-		population->refusal = machine->reason;
 	}
+}
+
+/* An admin may well revoke an unruly device, which then drops out. Any other refusal ends the run.
+ */
+static void take_refusal(struct population *population, struct emulated_device *device)
+{
+	if (device->conduct != CONDUCT_GOOD && g_str_equal(device->machine.reason, "revoked"))
+		device->acts_at = MUSTER_NEVER;
+	else
+		population->refusal = device->machine.reason;
 }
 
 static void follow_uses(struct population *population)
@@ -234,6 +242,8 @@ bool population_receive(struct population *population, int64_t now, const uint8_
 	population->tally.devices += !member->answered;
 	member->answered = true;
 	count_event(population, &member->device.machine, event);
+	if (event == MUSTER_EVENT_REFUSED)
+		take_refusal(population, &member->device);
 	schedule(population, index, now);
 	return true;
 }
