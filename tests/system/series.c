@@ -80,6 +80,7 @@ void check_series(struct world *world, const struct stored_lease *lease)
 	const struct job_spec *spec = lease->round->job->spec;
 	uint32_t round = lease->round->record.series_round;
 	uint32_t times = 1;
+	uint32_t latest = 0;
 
 	for (guint i = 0; i < leases->len; i++) {
 		const struct stored_lease *earlier = leases->pdata[i];
@@ -94,9 +95,11 @@ void check_series(struct world *world, const struct stored_lease *lease)
 		if (!share_a_series(served, spec))
 			continue;
 		times++;
-		require(spec->min_separation == 0 || round == then ||
-		        round > then + spec->min_separation);
+		latest = MAX(latest, then);
 	}
+	/* A further seat of the latest round that it has served is a matter for `reuse`. */
+	require(spec->min_separation == 0 || times == 1 || round == latest ||
+	        round > latest + spec->min_separation);
 	require(spec->max_participation == 0 || times <= spec->max_participation);
 	world->sights[SAW_LAST_PARTICIPATION] += times == spec->max_participation;
 }
