@@ -161,15 +161,15 @@ bool shm_bars_device(const struct shm *shm, const struct listing *listing, uint3
 {
 	uint32_t last_job = 0;
 
-	if (shown_as_barred(entry, listing->job, round, now))
+	if (shown_as_barred(entry, listing->job, round, now) || shown_as_resting(entry, now) ||
+	    (listing_says(listing, ROUND_KEEPS_SEAT) && shown_as_loser(entry, listing->job)))
 		return true;
 	if (!listing->has_limits)
 		return false;
 	if (series_table_bars(shm->series, &listing->limits, listing->series_round, id, hash,
 	                      &last_job) != BAR_NONE)
 		return true;
-	/* No round has the number 0, so only a cooldown counts. */
-	return last_job != 0 && shown_as_barred(entry, last_job, 0, now);
+	return last_job != 0 && shown_as_cooling(entry, last_job, now);
 }
 
 int64_t shm_now(const struct shm *shm)

@@ -48,7 +48,12 @@ uint32_t returner_delay(struct answerer *answerer, const struct device_entry *en
 
 	int64_t early_by = due_back(answerer, newest) - answerer->now;
 	int64_t longest = pacing_longest(answerer->pacing.wanted_ms);
+	struct lease_status status = lease_status(newest);
+	int64_t rest_ms = status.loss >= LOSS_RESTS_FROM_JOB ? status.until - answerer->now : 0;
 
+	/* It may be the only device that its job has. */
+	if (rest_ms > 0 && rest_ms < delay_ms)
+		delay_ms = rest_ms;
 	/* It may have been told of no work, and now be wanted. */
 	if (early_by > longest && early_by > delay_ms)
 		return delay_ms;

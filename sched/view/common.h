@@ -97,7 +97,7 @@ struct forecast {
 	struct supply_estimate supply; /* of the devices that fit */
 	double free;   /* of those, the live ones that hold nothing and may serve in the round */
 	double barred; /* and those that would be free, but may not for another cause than a rest */
-	double barred_by[BARRED_KINDS];
+	double barred_by[BARRED_KINDS]; /* BARRED_RESTING includes BARRED_AFTER_LOSS */
 	double first_rested; /* seconds until the first that rests may serve, and the last */
 	double last_rested;
 	double willing;      /* the share that meets the job's private constraint */

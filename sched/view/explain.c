@@ -281,17 +281,33 @@ static void explain_preemption(struct explanation *why)
 static void explain_rest(struct explanation *why)
 {
 	const struct forecast *forecast = &why->forecast;
-	double resting = forecast->barred_by[BARRED_RESTING];
+	const double *barred = forecast->barred_by;
+	double cooling = barred[BARRED_RESTING] - barred[BARRED_AFTER_LOSS];
 
-	if (resting == 0 || forecast->free >= why->job->info.free + forecast->seats_ahead)
+	if (forecast->free >= why->job->info.free + forecast->seats_ahead &&
+	    barred[BARRED_SEAT_KEPT] == 0)
 		return;
 
 	g_autofree char *rest = duration_format((int64_t)ceil(forecast->first_rested) * 1000);
 
-	add_reason(why, "cooldown",
-	           "About %.0f of the devices that fit must rest under a cooldown. The first may "
-	           "serve again in %s.",
-	           ceil(resting), rest);
+	if (cooling > 0)
+		add_reason(why, "cooldown",
+		           "About %.0f of the devices that fit must rest under a cooldown. The "
+		           "first may "
+		           "serve again in %s.",
+		           ceil(cooling), rest);
+	if (barred[BARRED_AFTER_LOSS] > 0)
+		add_reason(why, "lost_seats",
+		           "About %.0f of the devices that fit must rest, having failed a task or "
+		           "lost its "
+		           "seat. The first may serve again in %s.",
+		           ceil(barred[BARRED_AFTER_LOSS]), rest);
+	if (barred[BARRED_SEAT_KEPT] > 0)
+		add_reason(why, "lost_seats",
+		           "About %.0f of the devices that fit lost their last seat, so one that "
+		           "has used an "
+		           "attempt is kept for others.",
+		           ceil(barred[BARRED_SEAT_KEPT]));
 }
 
 static void explain_supply(struct explanation *why)

@@ -105,6 +105,10 @@ static void count_free(struct forecast *forecast, struct core *core, const struc
 			device_find(&core->model, &sample->id, sample->hash);
 		enum device_bar bar = device_bar(&core->model, job->open, &sample->id, known);
 
+		if (bar == BARRED_AFTER_LOSS) {
+			forecast->barred_by[bar] += weight;
+			bar = BARRED_RESTING;
+		}
 		if (bar == BARRED_RESTING)
 			note_rest(forecast, in_seconds(device_rest_left(&core->model, job->open,
 			                                                &sample->id, known)));

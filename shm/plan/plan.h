@@ -23,6 +23,7 @@
 enum rejoining {
 	ROUND_IS_CONTESTED = 1, /* more devices could take its seats than it has */
 	ROUND_RECURS = 2,       /* those that have served in it are wanted for the next */
+	ROUND_KEEPS_SEAT = 4,   /* its next seat is not for one whose last lease there was lost */
 };
 
 /*

@@ -169,6 +169,38 @@ bool shown_as_barred(const struct device_entry *entry, uint32_t job, uint32_t ro
 	return false;
 }
 
+bool shown_as_cooling(const struct device_entry *entry, uint32_t job, int64_t now)
+{
+	EACH_DEVICE_LEASE(tombstone, entry, job) {
+		struct lease_status status = lease_status(tombstone);
+
+		if (status.until > now && status.loss < LOSS_RESTS_FROM_JOB)
+			return true;
+	}
+	return false;
+}
+
+/* It gets no lease meanwhile, so only its newest can say so. */
+bool shown_as_resting(const struct device_entry *entry, int64_t now)
+{
+	const struct device_lease *newest = shown_tombstone(entry, 0);
+	struct lease_status status =
+		newest != NULL ? lease_status(newest) : (struct lease_status){0};
+
+	return status.loss == LOSS_RESTS_FROM_ALL && status.until > now;
+}
+
+bool shown_as_loser(const struct device_entry *entry, uint32_t job)
+{
+	EACH_DEVICE_LEASE(tombstone, entry, job) {
+		struct lease_status status = lease_status(tombstone);
+
+		if (status.loss != LOSS_NONE || status.state == LEASE_REPORTED)
+			return status.loss != LOSS_NONE;
+	}
+	return false;
+}
+
 bool shown_as_revoked(const struct device_entry *entry)
 {
 	const struct history *history = history_of(entry);

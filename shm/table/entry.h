@@ -33,14 +33,23 @@ struct round_listing {
 	_Atomic bool counts_pending;
 };
 
+/* Whether a lease was lost by its device, and what its `until` then is. These are sent to nodes. */
+enum lease_loss {
+	LOSS_NONE,
+	LOSS_IN_COOLDOWN,    /* the job's cooldown, which outlasts the rest */
+	LOSS_RESTS_FROM_JOB, /* and not from the others of its series */
+	LOSS_RESTS_FROM_ALL,
+};
+
 /* All of a lease that changes. It is one word, so that a worker never reads half of a change. */
 struct lease_status {
 	/* Running: its deadline. A tombstone: the device is kept from this job until then. */
 	int64_t until : LEASE_TIME_BITS;
-	unsigned reason : 8; /* enum gone_reason, when LEASE_ENDED */
+	unsigned reason : 6; /* enum gone_reason, when LEASE_ENDED */
 	unsigned state : 3;  /* enum lease_state */
 	bool bars_round : 1; /* a tombstone that keeps the device out of this round */
 	unsigned report : 2; /* enum report_state; read it with lease_report_state() */
+	unsigned loss : 2;   /* enum lease_loss */
 	bool is_shown : 1;   /* until it is, the lease does not exist for workers */
 };
 
@@ -145,4 +154,14 @@ struct device_lease *shown_by_serial(const struct device_entry *entry, uint64_t 
 
 /* Whether a device with no live lease has served in the round, or still rests from the job. */
 bool shown_as_barred(const struct device_entry *entry, uint32_t job, uint32_t round, int64_t now);
+
+/* Whether it is within the cooldown of a job, which holds for that job's whole series. */
+bool shown_as_cooling(const struct device_entry *entry, uint32_t job, int64_t now);
+
+/* Whether it rests from every job. */
+bool shown_as_resting(const struct device_entry *entry, int64_t now);
+
+/* Whether it has lost a lease of the job, and reported none since. */
+bool shown_as_loser(const struct device_entry *entry, uint32_t job);
+
 bool shown_as_revoked(const struct device_entry *entry);

@@ -239,6 +239,7 @@ static void show_lease(struct table_copy *copy, struct device_lease *lease,
 	                                        .reason = sent->reason,
 	                                        .state = sent->state,
 	                                        .report = sent->report,
+	                                        .loss = sent->loss,
 	                                        .bars_round = sent->bars_round});
 }
 

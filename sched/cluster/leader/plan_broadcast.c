@@ -115,6 +115,7 @@ static bool prepare_lease(struct plan_broadcast *broadcast, const struct device_
 		.speed = lease->speed,
 		.until = status.until,
 		.report = lease_report_state(lease),
+		.loss = status.loss,
 	};
 	if (status.state >= LEASE_REPORTED)
 		return true;

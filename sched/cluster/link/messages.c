@@ -350,6 +350,8 @@ void code_lease(struct codec *codec, struct sent_lease *lease)
 	code_entry_lease(codec, lease);
 	if (lease->state == LEASE_REPORTED)
 		CODE_UP_TO(codec, lease->report, REPORT_DISCARDED);
+	if (lease->state >= LEASE_REPORTED)
+		CODE_UP_TO(codec, lease->loss, LOSS_RESTS_FROM_ALL);
 	if (lease->state == LEASE_HELD || lease->state == LEASE_RUNNING)
 		CODE_UP_TO(codec, lease->source, BRIEFING_OWN);
 	if (lease->source == BRIEFING_OWN)

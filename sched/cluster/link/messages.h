@@ -136,6 +136,7 @@ struct sent_lease {
 	int64_t until;
 	/* These do not travel in a MESSAGE_DEVICE. */
 	uint8_t report;
+	uint8_t loss;
 	enum briefing_source source;
 	struct briefing briefing;
 };

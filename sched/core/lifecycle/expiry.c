@@ -132,8 +132,8 @@ static void fire(struct lifecycle *life, struct timer *timer)
 	case TIMER_WITHDRAWAL:
 		CONTAINER_OF(timer, struct job, withdrawal)->oldest_offer = life->model->now;
 		break;
-	case TIMER_LINGERING:
-		job_mark_dirty(life->model, CONTAINER_OF(timer, struct job, lingering));
+	case TIMER_REVIEW:
+		job_mark_dirty(life->model, CONTAINER_OF(timer, struct job, review));
 		break;
 	case TIMER_STAGING:
 		job_store_staged(life, CONTAINER_OF(timer, struct job, staging));

@@ -194,6 +194,7 @@ struct lease *lease_grant(struct lifecycle *life, struct round *round, const str
 	if (lease == NULL)
 		return NULL;
 	lease->runtimes = profile->runtimes;
+	blame_begin(model, lease);
 	attributes_count(model, lease, +1);
 	briefings_count(model, lease, +1);
 	lease_charge(model, lease, +1);
@@ -260,6 +261,7 @@ void lease_report(struct lifecycle *life, struct lease *lease, uint32_t took_ms)
 	                                             lease->shared.speed);
 	seat_count_in(model, lease);
 	model->totals.reported++;
+	blame_end(model, lease);
 	lease_changed(model, lease);
 }
 
@@ -316,6 +318,7 @@ void lease_end(struct lifecycle *life, struct lease *lease, enum gone_reason rea
 		become_tombstone(life, lease,
 		                 is_blameless ? MUSTER_TASK_CUT_SHORT : MUSTER_TASK_LOST);
 	lease->reason = reason;
+	blame_end(model, lease);
 	lease_changed(model, lease);
 	time_replacement(model, lease_gang(lease));
 	model->totals.lost += is_lost;
@@ -354,6 +357,8 @@ bool lease_restore(struct lifecycle *life, struct round *round, const struct lea
 		job_learn_speed(round->job, record->took_ms, record->speed);
 	if (!in_table)
 		return true;
+	blame_begin(model, lease);
+	blame_end(model, lease);
 	device_table_show(model->shm->devices, &lease->shared, lease_to_show(lease));
 	model->tombstones += !lease_is_live(lease);
 

@@ -1,5 +1,6 @@
 /*
- * Leases, rounds and jobs from start to end. From the bottom up: leases.c changes one seat,
+ * Leases, rounds and jobs from start to end. From the bottom up: blame.c judges losses,
+ * leases.c changes one seat,
  * bindings.c one binding, tidying.c clears up after a closed round, progress.c works out what
  * follows when a seat changes, changes.c when a job does, and expiry.c acts on the timers.
  */
@@ -35,6 +36,14 @@ static inline bool closes_at_once(const struct lifecycle *life)
 {
 	return life->model->keeps_old_format || life->ranker->stack->loaded;
 }
+
+/* blame.c */
+
+/* For a lease that is its device's newest, as it is made or restored. */
+void blame_begin(const struct model *model, struct lease *lease);
+
+/* For a lease that has just been reported, or has ended. */
+void blame_end(const struct model *model, struct lease *lease);
 
 /* leases.c. These change seats and nothing else: the caller goes on to round_changed(). */
 

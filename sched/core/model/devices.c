@@ -1,6 +1,9 @@
 /* What a device holds, what its tombstones keep it from, and whether it is revoked. */
 #include "sched/core/model/model.h"
 
+/* A device's last outcome is sought among so many of its leases. */
+#define OUTCOME_DEPTH 8
+
 static_assert(offsetof(struct lease, shared) == 0, "so NULL stays NULL");
 
 struct lease *device_holding(const struct device_entry *device)
@@ -23,13 +26,58 @@ uint16_t device_turn(const struct device_entry *device, const struct round *roun
 	return 0;
 }
 
-/* What the device's tombstones in a job say of a round, which may be another job's. */
-static enum device_bar tombstones_bar(const struct device_entry *device, uint32_t job,
-                                      const struct round *round, int64_t now)
+const struct lease *device_last_outcome(const struct device_entry *device, uint32_t job,
+                                        const struct lease *except)
 {
-	enum device_bar bar = BARRED_NOT;
+	unsigned passed = 0;
 
-	EACH_DEVICE_LEASE(lease, device, job) {
+	EACH_DEVICE_LEASE(each, device, job) {
+		const struct lease *lease = (struct lease *)each;
+
+		if (lease != except && (lease->state == LEASE_REPORTED || lease_is_lost(lease)))
+			return lease;
+		if (++passed == OUTCOME_DEPTH)
+			return NULL;
+	}
+	return NULL;
+}
+
+bool device_is_loser(const struct device_entry *device, uint32_t job)
+{
+	const struct lease *last = device_last_outcome(device, job, NULL);
+
+	return last != NULL && lease_is_lost(last);
+}
+
+/* When the device's cooldown in a job ends, which holds for that job's whole series. */
+static int64_t cooled_at(const struct device_entry *device, uint32_t job)
+{
+	int64_t until = 0;
+
+	EACH_DEVICE_LEASE(lease, device, job)
+		until = MAX(until, lease_cooled_at((struct lease *)lease));
+	return until;
+}
+
+/* It gets no lease while it rests from every job, so only its newest can say so. */
+static int64_t rests_from_all_until(const struct device_entry *device)
+{
+	const struct lease *newest = (struct lease *)entry_newest(device);
+
+	if (newest == NULL || !lease_is_lost(newest))
+		return 0;
+
+	struct lease_status status = lease_to_show(newest);
+
+	return status.loss == LOSS_RESTS_FROM_ALL ? status.until : 0;
+}
+
+static enum device_bar tombstones_bar(const struct device_entry *device, const struct round *round,
+                                      int64_t now)
+{
+	enum device_bar bar = rests_from_all_until(device) > now ? BARRED_AFTER_LOSS : BARRED_NOT;
+
+	EACH_DEVICE_LEASE(lease, device, round->record.job) {
 		struct lease_status status = lease_to_show((struct lease *)lease);
 
 		if (status.state < LEASE_REPORTED)
@@ -37,8 +85,12 @@ static enum device_bar tombstones_bar(const struct device_entry *device, uint32_
 		if (lease->round == &round->listing && status.bars_round)
 			return BARRED_SERVED;
 		if (status.until > now)
-			bar = BARRED_RESTING;
+			bar = status.loss >= LOSS_RESTS_FROM_JOB ? BARRED_AFTER_LOSS
+			                                         : BARRED_RESTING;
 	}
+	if (bar == BARRED_NOT && !round->lacks_others && round_seat_at_risk(round) != NULL &&
+	    device_is_loser(device, round->record.job))
+		return BARRED_SEAT_KEPT;
 	return bar;
 }
 
@@ -56,7 +108,8 @@ static enum device_bar history_bar(const struct model *model, const struct round
 	if (bar != BAR_NONE)
 		return bars[bar];
 	/* Any earlier job's cooldown was over before the last job could have the device. */
-	return last_job != 0 ? tombstones_bar(device, last_job, round, model->now) : BARRED_NOT;
+	return last_job != 0 && cooled_at(device, last_job) > model->now ? BARRED_RESTING
+	                                                                 : BARRED_NOT;
 }
 
 enum device_bar device_bar(const struct model *model, const struct round *round,
@@ -68,9 +121,8 @@ enum device_bar device_bar(const struct model *model, const struct round *round,
 
 	if (bar != BARRED_NOT || device == NULL)
 		return bar;
-	return entry_is_revoked(device)
-	               ? BARRED_REVOKED
-	               : tombstones_bar(device, round->record.job, round, model->now);
+	return entry_is_revoked(device) ? BARRED_REVOKED
+	                                : tombstones_bar(device, round, model->now);
 }
 
 static int64_t rests_until(const struct device_entry *device, uint32_t job)
@@ -96,8 +148,8 @@ int64_t device_rest_left(const struct model *model, const struct round *round,
 		                  round->record.series_round, id, hash_of_device(model, id),
 		                  &last_job);
 
-	int64_t own = rests_until(device, round->record.job);
-	int64_t shared = last_job != 0 ? rests_until(device, last_job) : 0;
+	int64_t own = MAX(rests_until(device, round->record.job), rests_from_all_until(device));
+	int64_t shared = last_job != 0 ? cooled_at(device, last_job) : 0;
 
 	return MAX(own, shared) - model->now;
 }

@@ -113,20 +113,34 @@ static enum report_state report_state(const struct lease *lease)
 	return round->record.owner_confirmed ? REPORT_PENDING : REPORT_COUNTED;
 }
 
+int64_t lease_cooled_at(const struct lease *lease)
+{
+	int64_t cooldown = round_spec(lease_round(lease))->cooldown;
+
+	return has_served(lease) && cooldown > 0 ? ended_at(lease) + cooldown : 0;
+}
+
 struct lease_status lease_to_show(const struct lease *lease)
 {
 	const struct job_spec *spec = round_spec(lease_round(lease));
 	bool is_cut_off = lease_is_cut_off(lease);
-	int64_t until = 0;
+	int64_t until = lease_cooled_at(lease);
+	int64_t rested_at = lease->ended + (FIRST_REST_MS << lease->strikes);
+	enum lease_loss loss = LOSS_NONE;
 
-	if (has_served(lease) && spec->cooldown > 0)
-		until = ended_at(lease) + spec->cooldown;
-	else if (lease->state == LEASE_RUNNING && !is_cut_off)
+	if (lease_is_lost(lease) && until > rested_at) {
+		loss = LOSS_IN_COOLDOWN;
+	} else if (lease_is_lost(lease)) {
+		loss = lease->blame == BLAME_DEVICE ? LOSS_RESTS_FROM_ALL : LOSS_RESTS_FROM_JOB;
+		until = rested_at;
+	} else if (lease->state == LEASE_RUNNING && !is_cut_off) {
 		until = lease_deadline(lease);
+	}
 	return (struct lease_status){.until = MIN(until, LEASE_TIME_MAX),
 	                             .reason = is_cut_off ? GONE_ROUND_CLOSED : lease->reason,
 	                             .state = is_cut_off ? LEASE_ENDED : lease->state,
 	                             .report = report_state(lease),
+	                             .loss = loss,
 	                             .bars_round = has_served(lease) && !spec->reuse};
 }
 

@@ -256,7 +256,7 @@ void job_remove(struct model *model, struct job *job)
 	assert(!timer_is_set(&job->pruning) && !timer_is_set(&job->backoff));
 	timer_cancel(model, &job->reshowing.timer);
 	timer_cancel(model, &job->withdrawal);
-	timer_cancel(model, &job->lingering);
+	timer_cancel(model, &job->review);
 	g_queue_unlink(&model->kept, &job->kept_node);
 	g_hash_table_remove(model->jobs, GUINT_TO_POINTER(job->record.id));
 	if (!job->record.deleted)

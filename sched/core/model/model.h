@@ -206,6 +206,9 @@ struct gang *lease_gang(const struct lease *lease);
 /* The seat for the next device: a gap in a running gang comes before any other. */
 uint32_t round_next_seat(struct round *round);
 
+/* Under max_attempts, the latest lease of that seat if it has used an attempt. Otherwise NULL. */
+const struct lease *round_seat_at_risk(const struct round *round);
+
 /* Makes the lease the latest of the seat that it names, and counts it in. */
 void seat_give(struct model *model, struct lease *lease);
 
@@ -290,6 +293,9 @@ void *lease_memory(struct lease *lease);
 
 /* Its `values` are the lease's own. */
 struct lease_record lease_record(const struct lease *lease);
+
+/* When its job's cooldown ends for its device, or 0 if there is none. */
+int64_t lease_cooled_at(const struct lease *lease);
 
 /* What workers are to see of it. */
 struct lease_status lease_to_show(const struct lease *lease);
@@ -393,11 +399,19 @@ struct lease *device_holding(const struct device_entry *device);
 struct lease *device_lease_by_serial(const struct device_entry *device, uint64_t serial);
 uint16_t device_turn(const struct device_entry *device, const struct round *round);
 
+/* Its newest lease in a job, or in any for 0, that was reported or lost. NULL if none was lately.
+ */
+const struct lease *device_last_outcome(const struct device_entry *device, uint32_t job,
+                                        const struct lease *except);
+bool device_is_loser(const struct device_entry *device, uint32_t job);
+
 /* Why a device may not take a seat of a round. */
 enum device_bar {
 	BARRED_NOT,
 	BARRED_SERVED,
 	BARRED_RESTING,
+	BARRED_AFTER_LOSS, /* it rests for having lost a lease */
+	BARRED_SEAT_KEPT,  /* it has lost one, and the next seat is at risk */
 	BARRED_REVOKED,
 	BARRED_PARTICIPATION,
 	BARRED_SEPARATION,
@@ -408,7 +422,7 @@ enum device_bar {
 enum device_bar device_bar(const struct model *model, const struct round *round,
                            const struct device_id *id, const struct device_entry *device);
 
-/* For a device that is BARRED_RESTING: for how much longer. */
+/* For a device that is BARRED_RESTING or BARRED_AFTER_LOSS: for how much longer. */
 int64_t device_rest_left(const struct model *model, const struct round *round,
                          const struct device_id *id, const struct device_entry *device);
 

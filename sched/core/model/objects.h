@@ -31,7 +31,7 @@ enum timer_kind {
 	TIMER_BACKOFF,     /* job->backoff */
 	TIMER_RESHOWING,   /* job->reshowing.timer */
 	TIMER_WITHDRAWAL,  /* job->withdrawal */
-	TIMER_LINGERING,   /* job->lingering */
+	TIMER_REVIEW,      /* job->review */
 	TIMER_STAGING,     /* job->staging */
 	TIMER_JOB,         /* job->pruning */
 	TIMER_SERIES,      /* series->erasing */
@@ -167,6 +167,9 @@ struct job {
 	struct timer pruning;
 	struct timer backoff; /* set while it starts no gang, after a hold timed out */
 	unsigned failed_holds;
+	/* Of the devices that have lost a lease since its last report: the latest's hash, or 0. */
+	uint64_t last_loser;
+	bool has_several_losers;
 	struct reshowing reshowing;
 	uint64_t oldest_binding; /* a serial; bindings before it were made for a former listing */
 	int64_t oldest_offer;    /* offers made before then carried a former private constraint */
@@ -175,7 +178,7 @@ struct job {
 	struct timer withdrawal; /* due once such offers have stopped; `oldest_offer` is NEVER till
 	                            then */
 	struct choice *choices;  /* in the latest plan, best first; NULL if that lacks the job */
-	struct timer lingering;  /* see job_lingers_until() */
+	struct timer review;     /* for what plan/rejoining.c says of it */
 	struct budget budget;
 	uint32_t wanted; /* job_seats_wanted(), as last counted */
 	uint32_t draft;  /* its place among the drafts of the plan being built, if it has one */
@@ -187,6 +190,18 @@ struct job {
 	uint64_t
 		passed_over; /* the number of the last taker's turn that could not have its seats */
 };
+
+/* Whose fault a lost lease seems to be. A live lease has what would hold unless it is the job's. */
+enum blame {
+	BLAME_JOB,           /* other devices too have lost its leases since its last report */
+	BLAME_DEVICE_IN_JOB, /* the device rests from that job */
+	BLAME_DEVICE,        /* it has been so in two jobs running, and it rests from all */
+};
+
+/* A rest doubles with each strike. The longest ends well before its tombstone can expire, so the
+ * device's next lease still finds the count. */
+#define FIRST_REST_MS 1000
+#define STRIKES_MAX 5
 
 /* A binding, a lease or a tombstone. There may be ten million, so every byte counts. */
 struct lease {
@@ -203,7 +218,9 @@ struct lease {
 		bool confirmed : 1;
 		bool is_in_table : 1; /* until its tombstone expires */
 		bool is_journaled : 1;
-		bool is_erased : 1; /* it is freed once that is published */
+		bool is_erased : 1;   /* it is freed once that is published */
+		unsigned strikes : 3; /* how many leases its device had lost in a row before */
+		enum blame blame : 2;
 	};
 	union {
 		struct {
@@ -363,6 +380,8 @@ struct round {
 	/* plan/ */
 	bool is_contested;       /* ROUND_IS_CONTESTED */
 	uint8_t contest_reviews; /* 1 once that was looked into; 2 if the round had filled */
+	bool lacks_others;       /* only devices that have lost a lease could take its lost seat */
+	int64_t seeks_others_at;
 
 	/* place/, for quotas */
 	uint32_t promised; /* seats that the running cycles count as placed; 0 between runs */
@@ -578,6 +597,13 @@ static inline bool lease_holds_seat(const struct lease *lease)
 static inline bool reason_is_blameless(enum gone_reason reason)
 {
 	return reason == GONE_GANG_RELEASED || reason == GONE_PREEMPTED;
+}
+
+/* Whether it ran, and its device failed, left, fell silent or overran, or its owner failed it. */
+static inline bool lease_is_lost(const struct lease *lease)
+{
+	return lease->started != 0 && lease->reason != GONE_UNKNOWN &&
+	       lease->reason != GONE_ROUND_CLOSED && !reason_is_blameless(lease->reason);
 }
 
 /* How many attempts a seat has used, given its latest lease or NULL. A lease uses one once it runs,

@@ -66,6 +66,23 @@ uint32_t round_next_seat(struct round *round)
 	return gang->number * gang_size_of(round) + gang->lowest_vacancy;
 }
 
+const struct lease *round_seat_at_risk(const struct round *round)
+{
+	if (round_spec(round)->max_attempts == 0)
+		return NULL;
+
+	const struct lease *latest = STAILQ_FIRST(&round->vacancies);
+
+	if (round->vacant.head != NULL) {
+		const struct gang *gang = round->vacant.head->data;
+		uint32_t rank = gang->lowest_vacancy;
+
+		while (lease_holds_seat(latest = gang_member(gang, rank)))
+			rank++;
+	}
+	return seat_attempts(latest) > 0 ? latest : NULL;
+}
+
 void seat_vacate(struct lease *lease)
 {
 	assert(!lease_holds_seat(lease));

@@ -89,7 +89,7 @@ bool round_is_contested(struct planner *planner, struct round *round);
  * that have just served would not. Returns a time in the past for a job that does not. */
 int64_t job_lingers_until(const struct model *model, const struct job *job);
 
-/* Returns the bits of enum rejoining for the job's listing. */
+/* Returns the bits of enum rejoining for the job's listing, and sets its `review`. */
 uint8_t rejoining_review(struct planner *planner, struct job *job);
 
 /* publish.c */

@@ -12,14 +12,11 @@ static void set_choice(_Atomic uint64_t *set, const struct choice *choice, bool 
 static void publish_job(struct planner *planner, struct job *job)
 {
 	struct listing *listing = job->listing;
-	int64_t lingers_until = job_lingers_until(planner->model, job);
-	bool lingers = lingers_until > planner->model->now;
+	bool lingers = job_lingers_until(planner->model, job) > planner->model->now;
 	uint32_t round = job->open != NULL || lingers ? job->record.rounds_opened : 0;
 	uint32_t seats = planner_recount(planner, job);
 	uint8_t rejoining = rejoining_review(planner, job);
 
-	timer_set(planner->model, &job->lingering, TIMER_LINGERING,
-	          lingers ? lingers_until : NEVER);
 	series_note_space(planner->model, job);
 	/* A job with no quota gets a few offers: the sample misses rare devices, and those just
 	 * freed. */

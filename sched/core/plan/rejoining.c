@@ -1,9 +1,13 @@
 /* What workers must know of a round in order to treat the devices that have served its job lately
- * like any others: see dataplane/answer/returners.c. It is read from the sample of the fleet. */
+ * like any others (see dataplane/answer/returners.c), and to keep lost seats from those that lose
+ * them. It is read from the sample of the fleet. */
 #include "sched/core/plan/planner.h"
 
 /* All rounds together look at about so many samples between two ticks. The rest wait. */
 #define SAMPLES_PER_TICK 32768
+
+/* While a seat is at risk, other devices are sought this often: before any rest has ended. */
+#define SEEKING_MS (FIRST_REST_MS / 2)
 
 /* A holder is not sighted, so one that has just served may not count as live. */
 static bool is_at_hand(const struct fleet *fleet, const struct supply_sample *sample,
@@ -94,23 +98,99 @@ bool round_is_contested(struct planner *planner, struct round *round)
 	return round->is_contested;
 }
 
-uint8_t rejoining_review(struct planner *planner, struct job *job)
+/* A gang's members run together, so none can take another's place. */
+static bool holders_go_on(const struct round *round)
 {
-	const struct model *model = planner->model;
-	struct round *round = job->open;
+	return round_spec(round)->reuse && round_spec(round)->gang_size == 1;
+}
 
-	/* Version 1 of a cluster's link has no place for it. */
-	if (model->keeps_old_format)
-		return 0;
-	if (round == NULL)
-		return ROUND_RECURS;
-	if (!has_next_round(job))
+/* Whether the device may yet take a seat that was lost at that time. One that is free gets
+ * waiting_room.ttl to do so, and one that works for other jobs this one's exec_timeout. */
+static bool may_take_over(const struct fleet *fleet, const struct round *round,
+                          const struct supply_sample *sample, int64_t lost)
+{
+	const struct model *model = fleet->model;
+	int64_t ttl = model->settings.waiting_room.ttl;
+
+	if (!job_fits(round->job, &sample->id, &sample->profile))
+		return false;
+
+	const struct device_entry *known = device_find(model, &sample->id, sample->hash);
+	const struct lease *newest = (struct lease *)entry_newest(known);
+	const struct lease *holding = device_holding(known);
+
+	if (device_is_loser(known, round->record.job) ||
+	    device_bar(model, round, &sample->id, known) != BARRED_NOT)
+		return false;
+	if (holding != NULL && lease_round(holding) == round && !lease_is_binding(holding))
+		return holders_go_on(round);
+	if (model->now - lost >= MAX(round_spec(round)->exec_timeout, ttl) ||
+	    presence_expects_refusal(fleet, round->job, sample->hash))
+		return false;
+	return holding != NULL ||
+	       (is_at_hand(fleet, sample, known) &&
+	        model->now - MAX(lost, newest != NULL ? newest->ended : 0) < ttl);
+}
+
+static bool has_others(struct planner *planner, const struct round *round, int64_t lost)
+{
+	size_t count;
+	const struct supply_sample *const *samples = supply_samples(planner->fleet->supply, &count);
+
+	/* The sample misses most of a rare kind, and after a restart all that are at work. */
+	if (holders_go_on(round) && round->running > 0 && !round->job->has_several_losers)
+		return true;
+	for (size_t i = 0; i < count; i++, planner->samples_seen++)
+		if (may_take_over(planner->fleet, round, samples[i], lost))
+			return true;
+	return false;
+}
+
+/* A seat that is at risk is kept from devices that have lost one, while there are others. */
+static bool keeps_seat(struct planner *planner, struct round *round)
+{
+	struct model *model = planner->model;
+	const struct lease *latest = round_takes_devices(round) ? round_seat_at_risk(round) : NULL;
+
+	if (latest == NULL) {
+		round->lacks_others = false;
+		round->seeks_others_at = 0;
+		return false;
+	}
+	if (round->seeks_others_at <= model->now) {
+		if (may_look(planner))
+			round->lacks_others = !has_others(planner, round, latest->ended);
+		round->seeks_others_at = model->now + SEEKING_MS;
+	}
+	return !round->lacks_others;
+}
+
+static uint8_t draw_bits(struct planner *planner, struct round *round)
+{
+	if (!has_next_round(round->job))
 		return round->record.number > 1 && round_is_contested(planner, round)
 		               ? ROUND_IS_CONTESTED
 		               : 0;
 	if (round_is_contested(planner, round))
 		return ROUND_IS_CONTESTED | ROUND_RECURS;
 	/* Any other may be a rollout that stays open for weeks. */
-	return job->record.spec->auto_open || quick_gap_before(model, round) != NEVER ? ROUND_RECURS
-	                                                                              : 0;
+	return round_spec(round)->auto_open || quick_gap_before(planner->model, round) != NEVER
+	               ? ROUND_RECURS
+	               : 0;
+}
+
+uint8_t rejoining_review(struct planner *planner, struct job *job)
+{
+	struct model *model = planner->model;
+	struct round *round = job->open;
+	uint8_t bits = round != NULL ? draw_bits(planner, round) : ROUND_RECURS;
+
+	if (round != NULL && keeps_seat(planner, round))
+		bits |= ROUND_KEEPS_SEAT;
+
+	int64_t next = round != NULL ? round->seeks_others_at : job_lingers_until(model, job);
+
+	timer_set(model, &job->review, TIMER_REVIEW, next > model->now ? next : NEVER);
+	/* Version 1 of a cluster's link has no place for them. */
+	return model->keeps_old_format ? 0 : bits;
 }

@@ -30,3 +30,4 @@ population_dep = declare_dependency(sources: files('population.c'),
   dependencies: [emulator_dep, rig_dep])
 
 unit_tests += {'sched/core/place/fairness': [population_dep]}
+unit_tests += {'sched/core/lifecycle/rests': [rig_dep]}

@@ -255,6 +255,7 @@ static void a_lower_max_attempts_waits_for_the_next_loss(void **state)
 	visit(rig, phone);
 	report_failure(rig, phone);
 	change_job(rig, job, "'max_attempts': 1");
+	pass(rig, FIRST_REST_MS);
 	visit(rig, phone);
 	assert_int_equal(phone->seat.attempt, 2);
 	report_failure(rig, phone);
@@ -310,6 +311,7 @@ static void devices_that_have_served_follow_cooldown_and_reuse(void **state)
 		visit(rig, phone);
 		assert_int_equal(i < 10 ? report_failure(rig, phone) : report(rig, phone), WIRE_OK);
 	}
+	pass(rig, FIRST_REST_MS);
 	assert_int_equal(count_barred(rig, job), 20);
 	assert_barred(rig, "'reuse': true", 0);
 	assert_barred(rig, "'cooldown': '1h'", 30);

@@ -10,6 +10,7 @@ static struct job *first_job(const struct rig *rig)
 
 static void fail_once(struct rig *rig, size_t index)
 {
+	pass(rig, FIRST_REST_MS << STRIKES_MAX);
 	assert_int_equal(report_failure(rig, seat_phone(rig, index)), WIRE_OK);
 }
 

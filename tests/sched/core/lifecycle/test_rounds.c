@@ -238,7 +238,7 @@ static void a_new_attribute_list_keeps_what_holders_were_charged(void **state)
 static void a_feed_stays_small_and_a_late_reader_misses_no_seat(void **state)
 {
 	struct rig *rig = start(state, MODE_ONLINE, "[]");
-	struct job *job = open_job(rig, "'demand': 2, 'reuse': true");
+	struct job *job = open_job(rig, "'demand': 2, 'reuse': true, 'exec_timeout': '1d'");
 	struct phone *steady = add_phones(rig, 1, 1, 1);
 	struct phone *flaky = add_phones(rig, 1, 1, 1);
 
@@ -246,7 +246,8 @@ static void a_feed_stays_small_and_a_late_reader_misses_no_seat(void **state)
 	for (int attempt = 0; attempt < 1000; attempt++) {
 		visit(rig, flaky);
 		assert_int_equal(report_failure(rig, flaky), WIRE_OK);
-		tick(rig);
+		rig->now += FIRST_REST_MS << STRIKES_MAX;
+		settle(rig);
 	}
 
 	json_auto_t *changes = view_changes(rig->core, job->open, (struct cursor){0}, 10);

@@ -145,6 +145,7 @@ static void a_lease_stays_dead_after_leave(void **state)
 	assert_int_equal(accept_offer(rig, &past), WIRE_GONE);
 	assert_int_equal(job->open->running, 0);
 
+	pass(rig, FIRST_REST_MS);
 	visit(rig, phone);
 	assert_int_equal(leave(rig, &past), WIRE_OK);
 	assert_int_equal(ping(rig, phone), WIRE_ASSIGN);
