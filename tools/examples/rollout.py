@@ -40,7 +40,7 @@ async def await_stage(job: muster.aio.Job) -> None:
     The supply is exact only for a small fleet. A real owner would give each stage a day or so.
     """
     while True:
-        have_all_served = await count_served(job) >= (await job.explain())["supply"]["devices"]
+        have_all_served = (await job.explain())["supply"]["devices"] == 0
         await job.refresh()
         if (have_all_served or job.info["paused"]) and job.info["round"]["running"] == 0:
             return
