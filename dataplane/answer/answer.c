@@ -112,6 +112,19 @@ static void hash_senders(struct answerer *answerer, size_t count)
 	probe_table(answerer, count);
 }
 
+static void count_each(struct answerer *answerer, const struct exchange *end)
+{
+#ifdef HAS_AVX2
+	if (answerer->is_fast) {
+		fast_count_repeats(answerer, end);
+		return;
+	}
+#endif
+	for (struct exchange *exchange = answerer->exchanges; exchange < end; exchange++)
+		if (exchange->query != NULL)
+			exchange->repeats = recent_note(&answerer->recent, exchange->hash);
+}
+
 /*
  * Counts every check-in's repeats where a budget may be drawn on, or soon refilled. Otherwise one
  * check-in a burst is enough to know the loopers by the time that a round opens: a worker whose
@@ -120,25 +133,19 @@ static void hash_senders(struct answerer *answerer, size_t count)
 static void count_repeats(struct answerer *answerer, const struct exchange *end)
 {
 	const struct plan_rules *rules = &answerer->plan->rules;
-	struct exchange *exchange = answerer->exchanges;
+	const struct exchange *first = answerer->exchanges;
+	size_t count = end - first;
 
-	if (exchange == end)
+	if (count == 0)
 		return;
-	if (!rules->offer_budget ||
-	    !(rules->room != NULL ? answerer->any_funded : answerer->any_open))
-		end = exchange + 1;
-#ifdef HAS_AVX2
-	if (answerer->is_fast) {
-		fast_count_repeats(answerer, end);
-		return;
-	}
-#endif
-	for (; exchange < end; exchange++) {
-		if (exchange->query == NULL)
-			continue;
-		exchange->repeats = recent_note(&answerer->recent, exchange->hash);
-		answerer->recent.firsts += exchange->repeats == 0;
-	}
+	if (rules->offer_budget &&
+	    (rules->room != NULL ? answerer->any_funded : answerer->any_open))
+		count_each(answerer, end);
+	else
+		count_each(answerer, first + 1);
+	/* The first stands for its burst, which is good enough and costs the others nothing. */
+	if (first->query != NULL && first->repeats == 0)
+		answerer->recent.firsts += count;
 }
 
 static void locate_in_room(struct answerer *answerer, size_t count)

@@ -258,7 +258,6 @@ AVX2 void fast_count_repeats(struct answerer *answerer, const struct exchange *e
 {
 	struct recent *recent = &answerer->recent;
 	uint64_t clock = recent->clock;
-	uint32_t firsts = recent->firsts;
 
 	for (struct exchange *exchange = answerer->exchanges; exchange < end; exchange++) {
 		if (exchange->query == NULL)
@@ -267,20 +266,18 @@ AVX2 void fast_count_repeats(struct answerer *answerer, const struct exchange *e
 		__m256i *bucket = (__m256i *)recent_bucket(recent, exchange->hash);
 		__m256i tags = _mm256_load_si256(bucket);
 		__m256i tag = _mm256_set1_epi16((short)recent_tag(clock, exchange->hash));
-		unsigned count = (unsigned)__builtin_popcount(
-					 _mm256_movemask_epi8(_mm256_cmpeq_epi16(tags, tag))) /
-		                 2;
+		/* The mask has two bits for each tag. */
+		unsigned found = _mm256_movemask_epi8(_mm256_cmpeq_epi16(tags, tag)) & 0x55555555;
 
-		exchange->repeats = count;
-		if (count >= RECENT_MAX)
+		exchange->repeats = __builtin_popcount(found);
+		if (exchange->repeats >= RECENT_MAX)
 			continue;
+
 		/* Each half moves up by one tag, and takes in the last of the half below it. */
-		_mm256_store_si256(
-			bucket,
-			_mm256_alignr_epi8(tags, _mm256_permute2x128_si256(tags, tag, 0x02), 14));
-		firsts += count == 0;
+		__m256i below = _mm256_permute2x128_si256(tags, tag, 0x02);
+
+		_mm256_store_si256(bucket, _mm256_alignr_epi8(tags, below, 14));
 	}
-	recent->firsts = firsts;
 }
 
 /* What a burst's replies share, and how many there have been. */

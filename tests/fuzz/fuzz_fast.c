@@ -6,6 +6,7 @@
  */
 #include <sys/prctl.h>
 
+#include "dataplane/answer/answerer.h"
 #include "dataplane/wire/codec.h"
 #include "shm/base/device_hash.h"
 #include "tests/dataplane/answer/fixture.h"
@@ -165,6 +166,20 @@ static void compare_sightings(struct fixture *const servers[2])
 		        same_profile(&seen[0][i].profile, &seen[1][i].profile));
 }
 
+static void compare_repeats(struct fixture *const servers[2])
+{
+	struct answerer *answerers[2] = {servers[0]->answerers[0], servers[1]->answerers[0]};
+
+	REQUIRE(recent_crowd(&answerers[0]->recent) == recent_crowd(&answerers[1]->recent));
+	for (size_t i = 0; i < BURST_MAX; i++) {
+		uint64_t hash = answerers[0]->exchanges[i].hash;
+
+		REQUIRE(memcmp(recent_bucket(&answerers[0]->recent, hash),
+		               recent_bucket(&answerers[1]->recent, hash),
+		               sizeof(answerers[0]->recent.tags[0])) == 0);
+	}
+}
+
 static void compare_waiting(struct fixture *const servers[2], const struct device_id *id)
 {
 	struct waiting_device found[2];
@@ -231,6 +246,7 @@ static void compare_burst(struct fixture *const servers[2], const struct sample_
 	for (uint32_t job = 1; job <= JOBS; job++)
 		REQUIRE(servers[0]->listings[job]->budget == servers[1]->listings[job]->budget);
 	compare_sightings(servers);
+	compare_repeats(servers);
 	for (size_t i = 0; i < count; i++) {
 		decrypt_reply(&bursts[0][i]);
 		decrypt_reply(&bursts[1][i]);
