@@ -236,6 +236,7 @@ void core_step(struct core *core)
 
 	assert(on_thread(core->thread));
 	expiry_run(&core->life);
+	charges_renew(&core->ranker);
 	/* A step that has been long already leaves the tick to the next, but never twice running.
 	 */
 	core->has_put_off_tick =

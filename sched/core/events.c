@@ -86,6 +86,7 @@ static struct answer handle_accept(struct core *core, const struct device_entry 
 	/* The attribute list changed while the event was on its way. The device will ask again. */
 	if (event->accept.attribute_list != core->model.settings.attributes.id)
 		return (struct answer){.outcome = OUTCOME_BUSY};
+	fleet_check_claims(&core->fleet, &event->device, &event->address, &event->accept.profile);
 	/* Even a device that is bound again has not seen the present private constraint. */
 	if (job->oldest_offer != 0 &&
 	    core->model.now - event->accept.offer_age_ms < job->oldest_offer)
@@ -212,6 +213,9 @@ void core_sight(struct core *core, const struct sighting *sighting)
 {
 	if (sighting->stands_for > 0)
 		offenders_note_spot_check(core->fleet.offenders, sighting);
-	else if (sighting->attribute_list == core->model.settings.attributes.id)
-		supply_add(core->fleet.supply, sighting);
+	if (sighting->stands_for > 0 ||
+	    sighting->attribute_list != core->model.settings.attributes.id)
+		return;
+	fleet_check_claims(&core->fleet, &sighting->id, &sighting->address, &sighting->profile);
+	supply_add(core->fleet.supply, sighting);
 }

@@ -256,8 +256,10 @@ static bool resume_jobs(struct core *core, GError **error)
 		EACH_ROUND(round, job)
 			if (!resume_round(core, round, error))
 				return false;
-		if (job_is_finished(job))
-			g_ptr_array_add(finished, job);
+		if (!job_is_finished(job))
+			continue;
+		g_clear_pointer(&job->times.timings, g_array_unref);
+		g_ptr_array_add(finished, job);
 	}
 	g_ptr_array_sort(finished, by_finish);
 	for (guint i = 0; i < finished->len; i++)

@@ -71,7 +71,8 @@ struct muster_job {
 	uint32_t incomplete; /* tasks that are pending or running */
 	uint32_t total;      /* seats taken or binding, less the gangs that have all reported */
 	uint32_t in_use;     /* binding, held or running */
-	const double *usage; /* by attribute, summed over the devices of those seats */
+	const double
+		*usage; /* by attribute, summed over those seats' devices as the fleet's totals */
 };
 
 struct muster_fleet_device {
@@ -98,7 +99,11 @@ struct muster_sample {
 /* The holders of leases, and the devices seen within waiting_room.ttl. */
 struct muster_fleet {
 	double devices;
-	const double *totals; /* by attribute */
+	/* By attribute. A device may lie, so its value counts only from 0 up to the ceiling. */
+	const double *totals;
+	/* muster 0.1.0 lacks these two. */
+	const double *ceilings;
+	const double *counts; /* of the devices with a value above 0 */
 };
 
 /* A device goes to the first job that can use it, in the first group whose condition it meets;
@@ -119,6 +124,7 @@ enum muster_task_outcome {
 struct muster_ended_task {
 	enum muster_task_outcome outcome;
 	double seconds; /* that it ran, by the server's clock */
+	bool is_repeat; /* its device had a seat in this round before; muster 0.1.0 lacks this */
 };
 
 /* What the server does for a policy. A call that returns false or NULL has reported why. */

@@ -121,10 +121,10 @@ static void count_free(struct forecast *forecast, struct core *core, const struc
 /* Devices a second that its leases give back. */
 static double release_rate(const struct job *job)
 {
-	double task_ms = job->timed_reports > 0 ? exp(job->typical_log_ms)
-	                                        : (double)job->record.spec->exec_timeout;
+	double task_time = job_task_time(job);
 
-	return job->open->running / (task_ms / 1000);
+	return job->open->running /
+	       (isnan(task_time) ? in_seconds(job->record.spec->exec_timeout) : task_time);
 }
 
 static void weigh_rival(struct view_progress *progress, struct core *core, const struct job *job,

@@ -104,9 +104,7 @@ json_t *view_job(struct core *core, struct job *job)
 	json_object_set_new(object, "waited", view_seconds(info->waited));
 	json_object_set_new(object, "completion_time",
 	                    view_seconds(job_is_finished(job) ? info->age : NAN));
-	json_object_set_new(
-		object, "task_time",
-		view_seconds(job->timed_reports > 0 ? exp(job->typical_log_ms) / 1000 : NAN));
+	json_object_set_new(object, "task_time", view_seconds(job_task_time(job)));
 	json_object_set_new(object, "estimate", view_estimate(info));
 	json_object_set_new(object, "round",
 	                    latest != NULL ? view_round(core, latest) : json_null());

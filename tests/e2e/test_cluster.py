@@ -194,6 +194,22 @@ def test_a_job_whose_devices_all_reach_one_node_fills(cluster, mode, tmp_path):
     assert (nodes[1].api.stats()["waiting"] > 500) == (mode == "offline")
 
 
+def test_liars_take_no_tenants_share_under_this_leader_or_the_next(cluster, tmp_path):
+    leader, b, c = cluster(policies=[{"name": "drf", "resources": ["ram"]}], mode="offline")
+    path = tmp_path / "devices.csv"
+    path.write_text("ram\n4\n")
+    b.gen("fleet", "--devices", path, "--count", 300, "--unruly", "lie=3", "--work", "1h",
+          "--duration", "2m")
+    wait_until(lambda: c.api.stats()["waiting"] == 300, "the fleet")
+    c.api.post("/v1/jobs", [{"name": name, "tenant": name, "demand": 1000, "auto": True,
+                             "exec_timeout": "1d"} for name in "xyz"])
+    wait_until(lambda: all(95 <= c.api.round(name)["running"] <= 105 for name in "xyz"), "shares")
+    leader.stop()
+    successor = await_leader([b, c])
+    for name in "xyz":
+        assert re.search(rf"tenant {name} is 3\d%", successor.ctl("job", "explain", name).stdout)
+
+
 def test_offline_each_node_supplies_its_share_of_a_cohort(cluster):
     nodes = cluster(mode="offline")
     sizes = 1800, 900, 300

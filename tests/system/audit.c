@@ -188,6 +188,29 @@ static void audit_round(const struct world *world, const struct round *round)
 	require(round->failed == counts.failed);
 }
 
+/* However seats, ceilings and the attributes have changed, a job is charged for what it holds. */
+static void audit_charges(const struct model *model, const struct job *job)
+{
+	const struct attribute_list *list = &model->settings.attributes;
+	double charged[DEVICE_ATTRIBUTES_MAX] = {0};
+
+	tally_sum(job->claims, model->ceilings, charged);
+	for (uint32_t i = 0; i < list->count; i++) {
+		double held = 0;
+
+		for (uint8_t phone = 0; phone < PHONES; phone++) {
+			const struct lease *lease = device_holding(
+				shm_find_device(model->shm, &(struct device_id){{phone}}));
+			double space[DEVICE_ATTRIBUTES_MAX];
+
+			if (lease != NULL && lease_round(lease)->job == job)
+				held += claim_within(lease_values(model, lease, space)[i],
+				                     model->ceilings[i]);
+		}
+		require(charged[i] == held);
+	}
+}
+
 static void audit_job(const struct world *world, const struct job *job)
 {
 	const struct job_record *kept = &job->record;
@@ -204,6 +227,7 @@ static void audit_job(const struct world *world, const struct job *job)
 	        !kept->deleted);
 	require(g_str_equal(kept->spec->payload, entry->spec->payload));
 	require(kept->finished != 0 || (guint)g_tree_nnodes(job->rounds) == entry->rounds->len);
+	audit_charges(&world->server.core->model, job);
 	EACH_ROUND(round, job)
 		audit_round(world, round);
 }

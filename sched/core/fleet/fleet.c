@@ -1,4 +1,4 @@
-/* The snapshot of the fleet that policies see, which is taken lazily, and devices' speeds. */
+/* The snapshot of the fleet that policies see, which is taken lazily, and its totals. */
 #include "sched/core/fleet/fleet.h"
 
 /* A share is then good to 0.8 points, one sigma: enough to rank by, and quick to go over. */
@@ -22,14 +22,16 @@
 #define SET_TEST_WORK 40
 #define FREE_WORK 200
 
-/* A sum is taken again when a part leaves it that is this many times larger than the rest. */
-#define OUTSIZE 1e6
+/* The ceilings are set again as soon as the fleet is this many times as large as they were set for.
+ * Else the first few devices would say what all may claim. */
+#define GROWTH 1.25
 
-/* A job's typical task time is a mean over about this many of its latest reports. */
-#define SPEED_MEMORY 1024
-
-/* A device may claim any speed, but moves that mean no more than this one would. */
-#define SPEED_BOUND 100.0
+/* No honest device sends a number beyond the first, nor a speed beyond the second either way. Nor
+ * is it so many times above the ceiling, where so many devices and most of the fleet set that. */
+#define ABSURD_VALUE 1e30
+#define ABSURD_SPEED 1e9
+#define ABSURD_RATIO 1e4
+#define WITNESSES_MIN 20
 
 struct copied_device {
 	struct muster_fleet_device info;
@@ -51,7 +53,9 @@ void fleet_init(struct fleet *fleet, struct model *model, struct waiting_room *r
 		.supply = supply_create(model->settings.waiting_room.ttl),
 		.offenders = offenders_create(model),
 		.snapshot.selections = selections_create(),
-		.snapshot.live.totals = fleet->snapshot.totals,
+		.snapshot.live = {.totals = fleet->snapshot.totals,
+	                          .ceilings = model->ceilings,
+	                          .counts = fleet->snapshot.counts},
 	};
 	presence_init(fleet, room);
 }
@@ -303,68 +307,84 @@ GPtrArray *fleet_free_devices(struct fleet *fleet, double *weight)
 	return found;
 }
 
-void fleet_count_usage(struct fleet *fleet, struct job *job)
+/* Holders may count twice, which does no harm to a measure of growth. */
+static double rough_size(const struct fleet *fleet)
 {
-	for (int i = 0; i < DEVICE_ATTRIBUTES_MAX; i++) {
-		double former = job->counted_usage[i];
-
-		if (job->usage[i] == former)
-			continue;
-		job->counted_usage[i] = job->usage[i];
-		fleet->usage[i] += job->usage[i] - former;
-		fleet->is_usage_rounded |= !isfinite(fleet->usage[i]) ||
-		                           fabs(former) > OUTSIZE * (fabs(fleet->usage[i]) + 1);
-	}
+	return supply_estimate(fleet->supply, NULL).live +
+	       (double)(fleet->model->leases + fleet->model->bindings);
 }
 
-static void recount_usage(struct fleet *fleet)
+bool fleet_has_grown(const struct fleet *fleet)
 {
-	memset(fleet->usage, 0, sizeof(fleet->usage));
-	EACH_JOB(job, fleet->model, active)
-		for (int i = 0; i < DEVICE_ATTRIBUTES_MAX; i++)
-			fleet->usage[i] += job->counted_usage[i];
-	fleet->is_usage_rounded = false;
+	return rough_size(fleet) > GROWTH * fleet->counted_devices;
 }
 
 /* Devices that hold a seat are counted exactly, and the rest by the sample. */
-static void count_live_devices(struct fleet *fleet)
+void fleet_count(struct fleet *fleet)
 {
-	const struct model *model = fleet->model;
+	struct model *model = fleet->model;
 	struct fleet_snapshot *snapshot = &fleet->snapshot;
 	const struct attribute_list *attributes = &model->settings.attributes;
 	double weight;
 	g_autoptr(GPtrArray) others = fleet_free_devices(fleet, &weight);
+	g_autofree struct claims *claims =
+		g_memdup2(model->held_claims, attributes->number_count * sizeof(*claims));
 
 	snapshot->live.devices = (double)(model->leases + model->bindings) + others->len * weight;
-	if (fleet->is_usage_rounded)
-		recount_usage(fleet);
-	memcpy(snapshot->totals, fleet->usage, sizeof(snapshot->totals));
 	for (guint each = 0; each < others->len; each++) {
 		const struct supply_sample *sample = others->pdata[each];
 		double space[DEVICE_ATTRIBUTES_MAX];
 		const double *values = values_numbers(attributes, sample->profile.values, space);
 
 		for (uint32_t i = 0; i < attributes->number_count; i++)
-			snapshot->totals[i] += values[i] != VALUE_MISSING ? values[i] * weight : 0;
+			claims_add(&claims[i], values[i], weight);
 	}
+	memset(snapshot->totals, 0, sizeof(snapshot->totals));
+	for (uint32_t i = 0; i < attributes->number_count; i++) {
+		double ceiling = claims_ceiling(&claims[i], snapshot->live.devices,
+		                                fleet->largest_charges[i]);
+
+		fleet->has_new_ceilings |= ceiling != model->ceilings[i];
+		model->ceilings[i] = ceiling;
+		snapshot->totals[i] = claims_sum(&claims[i], ceiling);
+		snapshot->counts[i] = claims_count(&claims[i]);
+	}
+	fleet->counted_devices = rough_size(fleet);
 	snapshot->is_counted = true;
 }
 
 const struct muster_fleet *fleet_totals(struct fleet *fleet)
 {
 	if (!fleet->snapshot.is_counted)
-		count_live_devices(fleet);
+		fleet_count(fleet);
 	return &fleet->snapshot.live;
 }
 
-/* The mean is of logarithms, so that one straggler does not make everyone else look fast. A known
- * speed is taken out of it, or a job confined to fast devices would come to find them ordinary. */
-double job_learn_speed(struct job *job, uint32_t took_ms, double speed)
+static bool is_absurd(const struct fleet *fleet, uint32_t number, double value)
 {
-	double log_ms = log(MAX(took_ms, 1));
-	double known = speed > 0 ? CLAMP(speed, 1 / SPEED_BOUND, SPEED_BOUND) : 1;
+	const struct muster_fleet *live = &fleet->snapshot.live;
 
-	job->timed_reports = MIN(job->timed_reports + 1, SPEED_MEMORY);
-	job->typical_log_ms += (log_ms + log(known) - job->typical_log_ms) / job->timed_reports;
-	return exp(job->typical_log_ms - log_ms);
+	if (fabs(value) > ABSURD_VALUE)
+		return value != VALUE_MISSING;
+	return value > ABSURD_RATIO * live->ceilings[number] &&
+	       live->counts[number] >= MAX(live->devices / 2, WITNESSES_MIN);
+}
+
+void fleet_check_claims(struct fleet *fleet, const struct device_id *id,
+                        const struct device_address *address, const struct device_profile *profile)
+{
+	const struct attribute_list *list = &fleet->model->settings.attributes;
+	double speed = profile->values[DEVICE_SPEED];
+	uint32_t number = 0;
+
+	for (uint32_t i = 0; i < list->count; i++) {
+		if (list->types[i] == ATTRIBUTE_NUMBER &&
+		    is_absurd(fleet, number++, profile->values[i])) {
+			offenders_note_claim(fleet->offenders, id, address, list->names[i],
+			                     profile->values[i]);
+			return;
+		}
+	}
+	if (speed > ABSURD_SPEED || (speed > 0 && speed < 1 / ABSURD_SPEED))
+		offenders_note_claim(fleet->offenders, id, address, "speed", speed);
 }

@@ -32,6 +32,7 @@ struct fleet_snapshot {
 
 	struct muster_fleet live;
 	double totals[DEVICE_ATTRIBUTES_MAX];
+	double counts[DEVICE_ATTRIBUTES_MAX];
 	bool is_counted;
 };
 
@@ -52,11 +53,12 @@ struct fleet {
 	struct fleet_snapshot snapshot;
 	struct presence presence;
 	struct offenders *offenders;
-	double usage[DEVICE_ATTRIBUTES_MAX]; /* the sum of the jobs' */
-	bool is_usage_rounded;               /* by an outsize value that has since left it */
+	double largest_charges[DEVICE_ATTRIBUTES_MAX]; /* of jobs' `resources`; rank/ sets them */
+	double counted_devices;                        /* as the ceilings were last set */
+	bool has_new_ceilings;                         /* rank/ clears it */
 };
 
-/* fleet.c: the sample, the snapshot of it, and speeds. */
+/* fleet.c: the sample, the snapshot of it, and the totals. */
 
 /* Takes over `room`, which is from presence_make_room(). */
 void fleet_init(struct fleet *fleet, struct model *model, struct waiting_room *room);
@@ -75,8 +77,15 @@ static inline uint64_t parse_work(const char *condition)
 	return 1000 + (condition != NULL ? 150 * strlen(condition) : 0);
 }
 
-/* Follows a change of the job's `usage`. */
-void fleet_count_usage(struct fleet *fleet, struct job *job);
+/* Sets the model's ceilings, and the totals under them. */
+void fleet_count(struct fleet *fleet);
+
+/* Whether so many devices have come since then that the ceilings cannot wait for a tick. */
+bool fleet_has_grown(const struct fleet *fleet);
+
+/* Counts the device among the offenders if a number of its profile is absurd. */
+void fleet_check_claims(struct fleet *fleet, const struct device_id *id,
+                        const struct device_address *address, const struct device_profile *profile);
 
 /* Each is good until the next tick. */
 const struct muster_sample *fleet_sample(struct fleet *fleet);
@@ -89,9 +98,6 @@ GPtrArray *fleet_free_devices(struct fleet *fleet, double *weight);
 
 /* The devices that meet a condition, as a policy or a user typed it. The caller frees them. */
 struct device_set *devices_meeting(const struct model *model, const char *text, GError **error);
-
-/* Adds a report to the job's typical task time. Returns the speed that its device showed. */
-double job_learn_speed(struct job *job, uint32_t took_ms, double speed);
 
 static inline bool fleet_is_live(const struct fleet *fleet, const struct supply_sample *sample)
 {
@@ -109,6 +115,21 @@ static inline struct muster_fleet_device device_info(const struct model *model,
 	return (struct muster_fleet_device){
 		values_numbers(&model->settings.attributes, profile->values, space), address->bytes,
 		speed > 0 ? speed : NAN, 0};
+}
+
+/* speeds.c: how long jobs' tasks take, and so how fast devices are. */
+
+/* Learns from a lease that has just reported, and still has the speed that its device claimed.
+ * Returns the speed that it showed, or 0. */
+double speed_learn(struct fleet *fleet, const struct lease *lease);
+
+/* Learns from a stored report. */
+void speed_restore(const struct model *model, const struct lease *lease);
+
+/* In seconds, on a device of speed 1. NaN before the first report. */
+static inline double job_task_time(const struct job *job)
+{
+	return job->times.devices > 0 ? exp(job->times.log_ms + job->times.log_speed) / 1000 : NAN;
 }
 
 /* presence.c: who is waiting, idle, absent or unwilling. */

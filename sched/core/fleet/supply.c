@@ -1,5 +1,6 @@
 #include "sched/core/fleet/supply.h"
 
+#include "sched/core/model/claims.h"
 #include "shm/base/device_hash.h"
 #include "shm/base/invariant.h"
 
@@ -16,13 +17,20 @@
 /* The version moves on when one part in this many of the sample, or of its window, changes. */
 #define NOTICEABLE 64
 
+/* A device's arrivals count up to this many times those of the others that come most often. */
+#define ARRIVALS_MARGIN 4
+
+/* Fewer devices say nothing of how often is usual. */
+#define CROWD_MIN 8
+
 #define UNLISTED G_MAXUINT
 
 struct member {
 	struct supply_sample sample; /* first, so that `listed` is also an array of samples */
 	GList node;                  /* in `live` or `away` */
 	bool is_live;
-	guint position; /* in `listed` */
+	guint position;   /* in `listed` */
+	uint64_t changed; /* the first version that has its latest change of profile */
 	/* The fleet's arrivals that it stands for, in all and by period. */
 	double arrivals;
 	double arrivals_in[PERIODS];
@@ -49,6 +57,8 @@ struct supply {
 	GPtrArray *listed; /* in a random order */
 	size_t listed_live;
 	double arrivals;
+	double arrivals_max; /* of a member */
+	int64_t arrivals_max_due;
 
 	double rated_seconds; /* what the samples' rates are over; 0 when they are all stale */
 	uint64_t version;
@@ -176,7 +186,8 @@ static void scale_arrivals(struct supply *supply, int first, int end, double fac
 			member->arrivals += member->arrivals_in[each];
 		supply->arrivals += member->arrivals;
 	}
-	supply->rated_seconds = 0;
+	supply->rated_seconds = supply->arrivals_max = 0;
+	supply->arrivals_max_due = 0;
 }
 
 static void forget_above_threshold(struct supply *supply, GQueue *queue)
@@ -274,6 +285,24 @@ static struct member *add_member(struct supply *supply, uint64_t hash)
 	return member;
 }
 
+/* No member arrives twice in one `ttl`, so the limit need not be worked out more often. */
+static bool arrives_too_often(struct supply *supply, const struct member *member)
+{
+	if (member->arrivals == 0 || member->arrivals < supply->arrivals_max ||
+	    supply->listed->len < CROWD_MIN)
+		return false;
+	if (supply->now < supply->arrivals_max_due)
+		return true;
+
+	struct claims arrivals = {0};
+
+	for (guint i = 0; i < supply->listed->len; i++)
+		claims_add(&arrivals, listed_member(supply, i)->arrivals, 1);
+	supply->arrivals_max = ARRIVALS_MARGIN * claims_vouched(&arrivals, supply->listed->len);
+	supply->arrivals_max_due = supply->now + supply->ttl;
+	return member->arrivals >= supply->arrivals_max;
+}
+
 static void count_arrival(struct supply *supply, struct member *member)
 {
 	double weight = supply_weight(supply);
@@ -311,9 +340,13 @@ void supply_add(struct supply *supply, const struct sighting *sighting)
 		member = add_member(supply, sighting->hash);
 	if (arrives)
 		member->sample.arrived = supply->last_seen;
-	if (arrives && member->position != UNLISTED)
+	if (arrives && member->position != UNLISTED && !arrives_too_often(supply, member))
 		count_arrival(supply, member);
-	supply->changes += !same_profile(&member->sample.profile, &sighting->profile);
+	if (member->changed <= supply->version &&
+	    !same_profile(&member->sample.profile, &sighting->profile)) {
+		member->changed = supply->version + 1;
+		supply->changes++;
+	}
 	member->sample.id = sighting->id;
 	member->sample.seen = supply->last_seen;
 	member->sample.address = sighting->address;

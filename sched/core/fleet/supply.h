@@ -1,7 +1,8 @@
 /*
  * What the fleet is like: a bounded sample of the devices that checked in over the last 24 hours.
  * A device is in it or not by the hash of its id, so one that asks more often counts no more.
- * An arrival is a device's first check-in, or its first after more than `ttl` away. Pure.
+ * An arrival is a device's first check-in, or its first after more than `ttl` away. One that
+ * arrives far more often than nearly all others counts only a few times as much as they. Pure.
  * Profiles are kept as they came, so a new attribute list needs a new supply.
  */
 #pragma once

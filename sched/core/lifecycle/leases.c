@@ -221,7 +221,8 @@ void lease_announce_end(struct lifecycle *life, const struct lease *lease,
                         enum muster_task_outcome outcome, int64_t ended)
 {
 	const struct job *job = lease_round(lease)->job;
-	struct muster_ended_task task = {outcome, in_seconds(ended - lease->started)};
+	struct muster_ended_task task = {outcome, in_seconds(ended - lease->started),
+	                                 lease->shared.turn > 0};
 
 	assert(lease->state == LEASE_HELD || lease->state == LEASE_RUNNING);
 	if (lease->state == LEASE_RUNNING && job->rank != NULL)
@@ -257,8 +258,7 @@ void lease_report(struct lifecycle *life, struct lease *lease, uint32_t took_ms)
 	seat_count_out(model, lease);
 	become_tombstone(life, lease, MUSTER_TASK_REPORTED);
 	lease->took_ms = took_ms > 0 ? took_ms : ran_ms;
-	lease->shared.speed = (float)job_learn_speed(lease_round(lease)->job, lease->took_ms,
-	                                             lease->shared.speed);
+	lease->shared.speed = (float)speed_learn(life->fleet, lease);
 	seat_count_in(model, lease);
 	model->totals.reported++;
 	blame_end(model, lease);
@@ -354,7 +354,7 @@ bool lease_restore(struct lifecycle *life, struct round *round, const struct lea
 		seat_set_aside(lease);
 	time_replacement(model, lease_gang(lease));
 	if (record->state == LEASE_REPORTED)
-		job_learn_speed(round->job, record->took_ms, record->speed);
+		speed_restore(model, lease);
 	if (!in_table)
 		return true;
 	blame_begin(model, lease);

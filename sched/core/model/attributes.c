@@ -99,13 +99,7 @@ static void reorder_usage(struct model *model)
 	int sources[DEVICE_ATTRIBUTES_MAX] = {0};
 
 	find_sources(&to, &from, sources);
-	EACH_JOB(job, model, active) {
-		double usage[DEVICE_ATTRIBUTES_MAX] = {0};
-
-		for (uint32_t i = 0; i < to.count; i++)
-			usage[i] = sources[i] >= 0 ? job->usage[sources[i]] : 0;
-		memcpy(job->usage, usage, sizeof(usage));
-	}
+	usage_reorder(model, sources, to.count);
 }
 
 void attributes_change(struct model *model)

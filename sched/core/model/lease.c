@@ -198,14 +198,6 @@ size_t lease_copy_tags(const struct model *model, const struct lease *lease, dou
 	return count;
 }
 
-void lease_charge(const struct model *model, const struct lease *lease, int sign)
-{
-	double space[DEVICE_ATTRIBUTES_MAX];
-
-	job_charge(lease_round(lease)->job, &model->server.attributes,
-	           lease_values(model, lease, space), sign);
-}
-
 struct waiting_device lease_device(const struct model *model, const struct lease *lease)
 {
 	struct waiting_device device = {.id = lease->shared.device,

@@ -28,6 +28,7 @@ void model_init(struct model *model, struct shm *shm, const struct settings *set
 	memcpy(model->keys.seed, seed, CORE_SEED_SIZE);
 	journal_init(model);
 	series_init(model);
+	usage_reset(model);
 }
 
 /* No worker is left. */
@@ -59,6 +60,8 @@ static gboolean free_round(void *number G_GNUC_UNUSED, void *value, void *region
 static void job_free_memory(struct job *job)
 {
 	input_free(job->staged);
+	g_clear_pointer(&job->claims, g_array_unref);
+	g_clear_pointer(&job->times.timings, g_array_unref);
 	g_tree_unref(job->rounds);
 	job_spec_free(job->record.spec);
 	g_free(job);
@@ -237,6 +240,7 @@ void job_retire(struct model *model, struct job *job)
 	if (--job->tenant->jobs == 0)
 		g_hash_table_remove(model->tenants, job->tenant->name);
 	job->tenant = NULL;
+	g_clear_pointer(&job->times.timings, g_array_unref);
 	series_drop_limits(model, job);
 	series_drop_failures(model, job);
 }

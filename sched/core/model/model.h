@@ -8,6 +8,7 @@
 #include "sched/base/histogram.h"
 #include "sched/base/slicer.h"
 #include "sched/config/settings.h"
+#include "sched/core/model/claims.h"
 #include "sched/core/model/objects.h"
 #include "shm/base/device_hash.h"
 #include "shm/shm.h"
@@ -112,6 +113,11 @@ struct model {
 	size_t payload_bytes;       /* of the inputs that have a payload for each seat */
 	size_t spare_payload_bytes; /* the part of those that is in `spare_inputs` */
 	GQueue spare_inputs;        /* the closed rounds that have such an input, oldest first */
+
+	/* By attribute, of the numbers alone: what the devices of all jobs' seats claim, and the
+	 * most that one counts for. fleet/ sets the ceilings. */
+	struct claims held_claims[DEVICE_ATTRIBUTES_MAX];
+	double ceilings[DEVICE_ATTRIBUTES_MAX];
 
 	size_t leases; /* held or running */
 	size_t bindings;
@@ -244,10 +250,6 @@ void seat_forget(struct lease *lease);
 /* Frees what ends with this seat. It and those before it have no leases left. */
 void seat_free_memory(struct round *round, uint32_t seat);
 
-/* Adds `count` seats on such a device to the job's usage; a negative count takes them off. */
-void job_charge(struct job *job, const struct attribute_list *attributes, const double *values,
-                double count);
-
 uint32_t round_free(const struct round *round);
 
 /* How many of the round's bindings and held seats make up less than a gang. */
@@ -317,11 +319,26 @@ const double *lease_values(const struct model *model, const struct lease *lease,
 /* Returns how many tags its device has. */
 size_t lease_copy_tags(const struct model *model, const struct lease *lease, double *tags);
 
-/* Adds the lease's device to its job's usage, or with a `sign` of -1 takes it off. */
-void lease_charge(const struct model *model, const struct lease *lease, int sign);
-
 /* The lease's device as it was when it accepted, or was bound. */
 struct waiting_device lease_device(const struct model *model, const struct lease *lease);
+
+/* usage.c: what seats are charged. */
+
+/* No device is charged, and no ceiling is known. */
+void usage_reset(struct model *model);
+
+/* Follows a change of the attributes; see tally_reorder(). */
+void usage_reorder(struct model *model, const int *sources, uint32_t count);
+
+/* Charges the lease's job for its device, or with a `sign` of -1 no longer. */
+void lease_charge(struct model *model, const struct lease *lease, int sign);
+void job_drop_charges(struct model *model, struct job *job);
+
+/* Adds `count` seats on such a device to the open round's `promised`. */
+void job_promise(const struct model *model, struct job *job, const double *values, uint32_t count);
+
+/* Works out the job's `usage`. Returns whether it has changed. */
+bool job_count_usage(const struct model *model, struct job *job);
 
 /* attributes.c: a lease keeps its values in the order of the list that it was made under. */
 

@@ -128,6 +128,15 @@ struct peers {
 	uint16_t votes[PEERS];
 };
 
+/* How long a job's tasks take, which fleet/speeds.c explains. */
+struct task_times_seen {
+	GArray *timings;  /* NULL before the first report, and once the job has finished */
+	uint64_t devices; /* that have reported; past the sample's size, some count again */
+	uint32_t changes; /* to the sample, since the two below were worked out */
+	double log_ms;    /* the logarithms of their typical time, and of their typical speed */
+	double log_speed;
+};
+
 struct job {
 	struct job_record record;
 	struct journal_mark mark;
@@ -141,10 +150,12 @@ struct job {
 	GList active_node;
 	struct listing *listing;
 	uint64_t constraint_hash; /* of its private constraint; 0 if it has none */
-	/* By attribute, summed over the devices that are bound, held or running. */
-	double usage[DEVICE_ATTRIBUTES_MAX]; /* of the numbers alone, as policies know them */
-	struct series_limits limits;         /* all zeros once it has finished */
-	bool lacks_series_space;             /* as last logged */
+	/* These three are by attribute: of the numbers alone, as policies know them. */
+	GArray *claims; /* a tally of the devices that are bound, held or running */
+	double promised_usage[DEVICE_ATTRIBUTES_MAX]; /* the mean of its round's promised seats */
+	double usage[DEVICE_ATTRIBUTES_MAX];          /* of both, as policies were last told */
+	struct series_limits limits;                  /* all zeros once it has finished */
+	bool lacks_series_space;                      /* as last logged */
 	bool is_dirty;
 
 	/* fleet/ */
@@ -152,9 +163,7 @@ struct job {
 	struct peers offer_peers;
 	uint64_t bindings_taken;
 	uint64_t bindings_declined; /* for its private constraint */
-	double typical_log_ms;      /* a running mean of the logarithms of its task times */
-	uint32_t timed_reports;
-	double counted_usage[DEVICE_ATTRIBUTES_MAX]; /* its part of the fleet's `usage` */
+	struct task_times_seen times;
 
 	/* rank/ */
 	struct job_rank *rank; /* NULL once it has finished */

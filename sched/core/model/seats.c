@@ -3,7 +3,6 @@
  * over the leases, so a restart gets them back by counting the stored leases in again.
  */
 #include "sched/core/model/model.h"
-#include "sched/spec/attributes.h"
 
 static uint32_t gang_size_of(const struct round *round)
 {
@@ -280,17 +279,6 @@ static void count_gang(struct gang *gang, int sign)
 		enqueue_vacant(gang);
 }
 
-void job_charge(struct job *job, const struct attribute_list *attributes, const double *values,
-                double count)
-{
-	double space[DEVICE_ATTRIBUTES_MAX];
-	const double *numbers = values_numbers(attributes, values, space);
-
-	for (uint32_t i = 0; i < attributes->number_count; i++)
-		if (numbers[i] != VALUE_MISSING)
-			job->usage[i] += numbers[i] * count;
-}
-
 static void count_member(struct gang *gang, const struct lease *lease, int sign)
 {
 	count_gang(gang, -1);
@@ -349,7 +337,7 @@ void round_count_closed(struct model *model, struct round *round)
 	model->tombstones += live;
 	model->bindings -= round->bindings.length;
 	round->held = round->running = 0;
-	memset(round->job->usage, 0, sizeof(round->job->usage));
+	job_drop_charges(model, round->job);
 }
 
 bool round_counts_add_up(const struct round *round)

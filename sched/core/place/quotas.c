@@ -13,8 +13,6 @@ struct promise {
 	struct job *job;
 	uint32_t round;
 	uint32_t seats; /* while withdrawn */
-	/* While the promise stands, the job's real usage. Otherwise that of these seats. */
-	double usage[DEVICE_ATTRIBUTES_MAX];
 };
 
 struct sharing {
@@ -33,12 +31,9 @@ static void promise_seats(struct cycles *cycles, struct job *job, const struct c
 	if (job->open->promised == 0) {
 		struct promise promise = {.job = job, .round = job->open->record.number};
 
-		memcpy(promise.usage, job->usage, sizeof(job->usage));
 		g_array_append_val(promises_of(cycles), promise);
 	}
-	job->open->promised += count;
-	job_charge(job, &cycles->placer->model->settings.attributes,
-	           candidate->device.profile.values, count);
+	job_promise(cycles->placer->model, job, candidate->device.profile.values, count);
 	job_reassess(cycles->planner->ranker, job);
 }
 
@@ -53,12 +48,6 @@ static void withdraw_promises(struct cycles *cycles)
 
 		promise->seats = job->open->promised;
 		job->open->promised = 0;
-		for (int value = 0; value < DEVICE_ATTRIBUTES_MAX; value++) {
-			double real = promise->usage[value];
-
-			promise->usage[value] = job->usage[value] - real;
-			job->usage[value] = real;
-		}
 		job_reassess(cycles->planner->ranker, job);
 	}
 }
@@ -72,12 +61,6 @@ static bool renew_promise(struct planner *planner, struct promise *promise)
 	if (round == NULL || round->record.number != promise->round || round_free(round) == 0)
 		return false;
 	round->promised = MIN(promise->seats, round_free(round));
-	for (int value = 0; value < DEVICE_ATTRIBUTES_MAX; value++) {
-		double real = job->usage[value];
-
-		job->usage[value] += promise->usage[value] * round->promised / promise->seats;
-		promise->usage[value] = real;
-	}
 	job_reassess(planner->ranker, job);
 	planner_recount(planner, job);
 	return true;
@@ -151,8 +134,6 @@ void quotas_set(struct placer *placer)
 
 	struct sharing sharing = {.promises = g_array_new(FALSE, FALSE, sizeof(struct promise))};
 
-	/* The totals are counted now, or they would take promised seats for real ones. */
-	fleet_totals(placer->fleet);
 	cycles_begin(&sharing.cycles, placer, &operations);
 	if (placer->planner->seats_wanted > 0)
 		promise_free_devices(&sharing.cycles);

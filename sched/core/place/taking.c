@@ -25,7 +25,6 @@
 struct saved_counts {
 	struct job *job;
 	uint32_t running;
-	double usage[DEVICE_ATTRIBUTES_MAX];
 	double tenant_scores[STACK_MAX];
 	double scores[STACK_MAX];
 };
@@ -40,6 +39,7 @@ struct taking {
 	size_t reordering_left; /* moves that may yet raise a victim's rank */
 	GArray *picks;          /* the candidates for the taker's next start, by index */
 	GArray *saved;          /* of struct saved_counts */
+	GPtrArray *uncharged;   /* the leases that a trial has counted out */
 };
 
 static uint32_t pick_at(const struct taking *taking, guint index)
@@ -210,7 +210,6 @@ static void save_counts(struct taking *taking, struct job *job)
 
 	struct saved_counts saved = {.job = job, .running = job->open->running};
 
-	memcpy(saved.usage, job->usage, sizeof(saved.usage));
 	memcpy(saved.tenant_scores, job->tenant->scores, sizeof(saved.tenant_scores));
 	memcpy(saved.scores, job->rank->scores, sizeof(saved.scores));
 	g_array_append_val(taking->saved, saved);
@@ -225,13 +224,14 @@ static void suppose_ended(struct taking *taking, const struct lease *lease)
 
 	save_counts(taking, round->job);
 	for (uint32_t seat = first; seat < first + size; seat++) {
-		const struct lease *member = round_lease(round, seat);
+		struct lease *member = round_lease(round, seat);
 
 		if (member == NULL || member->state != LEASE_RUNNING)
 			continue;
 		assert(round->running > 0);
 		round->running--;
 		lease_charge(taking->model, member, -1);
+		g_ptr_array_add(taking->uncharged, member);
 	}
 	slicer_count(&taking->model->slicer, (uint64_t)WORD_WORK * size);
 	job_reassess(taking->ranker, round->job);
@@ -255,8 +255,7 @@ static bool suppose_seated(struct taking *taking, struct job *taker, uint32_t in
 		taking->holders[index].refused = taker->record.id;
 		return false;
 	}
-	taker->open->promised++;
-	job_charge(taker, &taking->model->settings.attributes, device->profile.values, 1);
+	job_promise(taking->model, taker, device->profile.values, 1);
 	job_reassess(taking->ranker, taker);
 	return true;
 }
@@ -316,12 +315,14 @@ static bool move_would_stand(struct taking *taking, struct job *taker, bool *reo
 
 	*reorders = false;
 	taker->open->promised = 0;
+	for (guint i = 0; i < taking->uncharged->len; i++)
+		lease_charge(taking->model, taking->uncharged->pdata[i], +1);
+	g_ptr_array_set_size(taking->uncharged, 0);
 	for (guint i = 0; i < all->len; i++) {
 		const struct saved_counts *saved = &g_array_index(all, struct saved_counts, i);
 
 		*reorders |= i > 0 && has_risen(taking->placer->planner, saved);
 		saved->job->open->running = saved->running;
-		memcpy(saved->job->usage, saved->usage, sizeof(saved->usage));
 	}
 	/* Twice, since a job's score may depend on the counts of those after it. */
 	for (guint i = 0; i < all->len; i++)
@@ -484,6 +485,7 @@ enum taking_outcome take_from_window(struct placer *placer, const GPtrArray *tak
 
 	g_autoptr(GArray) picks = g_array_new(FALSE, FALSE, sizeof(uint32_t));
 	g_autoptr(GArray) saved = g_array_new(FALSE, FALSE, sizeof(struct saved_counts));
+	g_autoptr(GPtrArray) uncharged = g_ptr_array_new();
 	struct taking taking = {
 		.placer = placer,
 		.model = placer->model,
@@ -492,6 +494,7 @@ enum taking_outcome take_from_window(struct placer *placer, const GPtrArray *tak
 		.reordering_left = placer->model->leases / REORDER_PARTS + 1,
 		.picks = picks,
 		.saved = saved,
+		.uncharged = uncharged,
 	};
 
 	/* The totals are counted now, or they would take a trial's seats for real ones. */

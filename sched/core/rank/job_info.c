@@ -109,9 +109,6 @@ const struct muster_job *job_info(const struct model *model, struct job *job)
 		describe_open_round(info, job->open);
 	else
 		describe_no_round(info, job->usual_seats);
-	/* Usage is a sum of doubles, and its rounding errors must not outlive the seats. */
-	if (info->in_use == 0)
-		memset(job->usage, 0, sizeof(job->usage));
 	estimate(info);
 	return info;
 }

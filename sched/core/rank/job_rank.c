@@ -19,6 +19,7 @@ void ranker_log_failure(struct ranker *ranker)
 
 void job_notify(struct ranker *ranker, struct job *job, enum job_news news)
 {
+	job_count_usage(ranker->model, job);
 	stack_tell(ranker->stack, news, job_info(ranker->model, job));
 }
 
@@ -69,7 +70,6 @@ void job_reassess(struct ranker *ranker, struct job *job)
 {
 	assert(job->rank != NULL);
 	job_notify(ranker, job, JOB_CHANGED);
-	fleet_count_usage(ranker->fleet, job);
 	job_rescore(ranker, job);
 }
 
@@ -216,9 +216,12 @@ static bool give_rank(struct ranker *ranker, struct job *job, GError **error)
 	job->rank->draws = keys_draw_range(ranker->model, spec);
 	if (!count_in_plan(ranker, eligible, error))
 		return false;
-	if (job->open != NULL && round_in_use(job->open) > 0)
-		fleet_count_usage(ranker->fleet, job);
-	return order_resources(attributes, job, error);
+	if (!order_resources(attributes, job, error))
+		return false;
+	for (uint32_t i = 0; i < attributes->number_count; i++)
+		if (job->rank->resources[i] > ranker->fleet->largest_charges[i])
+			ranker->charges_due = 0;
+	return true;
 }
 
 static void tell_state(struct ranker *ranker, struct job *job)
@@ -268,13 +271,10 @@ void job_unregister(struct ranker *ranker, struct job *job)
 static void tell_end(struct ranker *ranker, struct job *job, bool has_told_state)
 {
 	struct round *open = g_steal_pointer(&job->open);
-	double usage[DEVICE_ATTRIBUTES_MAX];
 
-	memcpy(usage, job->usage, sizeof(usage));
 	if (has_told_state)
 		job_notify(ranker, job, JOB_CHANGED);
 	job_notify(ranker, job, JOB_FINISHED);
-	memcpy(job->usage, usage, sizeof(usage));
 	job->open = open;
 }
 

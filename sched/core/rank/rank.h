@@ -90,6 +90,8 @@ struct ranker {
 	GPtrArray *lists[JOB_LISTS];
 	GPtrArray *former_ranks; /* these two are a replaced stack's, for the next tick to free */
 	GPtrArray *former_groups;
+	uint64_t charges_due; /* the tick from which charges_renew() starts afresh */
+	guint stale_charges; /* the open jobs before this index may be charged by former ceilings */
 	bool needs_scores;   /* the next tick scores every open job */
 	bool has_new_scores; /* since the planner last checked the order */
 	bool may_pause;      /* the policies' ticks are running, so one of them may pause */
@@ -110,6 +112,11 @@ bool ranker_configure(struct ranker *ranker, const struct settings *former, GErr
 
 /* Runs the policies' ticks, and scores the open jobs if their scores may have changed. */
 void ranker_tick(struct ranker *ranker);
+
+/* charges.c: the ceilings on devices' numbers, and what seats are charged under them. */
+
+/* For every step. False if the slice was spent before all jobs were up to date. */
+bool charges_renew(struct ranker *ranker);
 
 /* host.c: the services that policies call. A stack that uses them has the ranker for its owner. */
 

@@ -93,6 +93,7 @@ static void retire_stack(struct ranker *ranker, struct stack *stack)
 bool ranker_configure(struct ranker *ranker, const struct settings *former, GError **error)
 {
 	ranker->needs_scores = true;
+	ranker->charges_due = 0;
 	if (keeps_stack(ranker, former))
 		return true;
 
@@ -148,6 +149,9 @@ void ranker_tick(struct ranker *ranker)
 	ranker->may_pause = true;
 	stack_tick(ranker->stack);
 	ranker->may_pause = false;
+	/* A policy that asked for the totals may have moved the ceilings. */
+	while (slicer_pause(&model->slicer, 0) && !charges_renew(ranker))
+		continue;
 	if (ranker->stack->is_incremental && !ranker->needs_scores)
 		return;
 	ranker->needs_scores = false;

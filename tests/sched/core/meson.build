@@ -20,6 +20,7 @@ foreach name : [
   'core/lifecycle/slices', 'core/lifecycle/crossings', 'core/place/percent',
   'core/place/binder', 'core/rank/stack', 'core/restore', 'core/revocations',
   'core/series', 'core/tick', 'core/encryption', 'core/updates', 'core/types',
+  'core/fleet/claims',
   'policy/drf', 'policy/policies', 'policy/thrift', 'turn', 'view/explain', 'view/slices',
   'core/place/preemption', 'core/place/preemption_rules', 'policy/external',
 ]

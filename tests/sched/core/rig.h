@@ -37,7 +37,8 @@ struct phone {
 	float speed;
 	uint32_t runtime; /* a runtime_code(), or 0 */
 	uint32_t stay_ms;
-	bool picky; /* it meets no private constraint */
+	uint32_t took_ms; /* for its reports */
+	bool picky;       /* it meets no private constraint */
 	unsigned worker;
 	uint8_t host; /* its address */
 

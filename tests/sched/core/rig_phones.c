@@ -164,7 +164,7 @@ void send_about_lease(struct rig *rig, struct phone *phone, enum wire_type type,
 		.header.type = type, .lease = phone->lease, .result = phone->result};
 	struct exchange exchange;
 
-	request.report = (struct wire_report){.failed = failed, .stay_ms = phone->stay_ms};
+	request.report = (struct wire_report){failed, phone->took_ms, phone->stay_ms};
 	send_request(rig, phone, request, &exchange);
 }
 

@@ -102,7 +102,7 @@ static void seats_in_use_are_charged_anew(void **state)
 	assert_float_equal(job->tenant->scores[0], -2.0 / 16, 1e-6);
 	change_job(rig, job, "'resources': {'ram': 3}");
 	assert_float_equal(job->tenant->scores[0], -6.0 / 16, 1e-6);
-	assert_float_equal(rig->core->fleet.usage[RAM], 8, 0);
+	assert_float_equal(fleet_totals(&rig->core->fleet)->totals[RAM], 16, 0);
 }
 
 static void new_seats_follow_new_conditions(void **state, enum mode mode)

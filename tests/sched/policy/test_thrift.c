@@ -83,6 +83,27 @@ static void it_makes_up_for_dropouts_without_waiting_for_their_timeout(void **st
 	assert_in_range(seconds, 33, 45);
 }
 
+/* Were tasks taken to need no time, those that run would seem lost and be made up for. */
+static void one_device_that_reports_at_once_teaches_it_little(void **state)
+{
+	struct rig *rig = start(state, MODE_ONLINE, "['thrift']");
+	struct job *job = open_job(rig, "'demand': 400, 'over_selection': 1.5, 'reuse': true, "
+	                                "'total_round': 1, 'exec_timeout': 300");
+	struct phone *hasty = add_phones(rig, 1, 1, 1);
+
+	while (job->open->reported < 370) {
+		pass(rig, 1);
+		visit(rig, hasty);
+		if (hasty->state == WORKING)
+			report(rig, hasty);
+	}
+	for (int i = 0; i < 5; i++)
+		open_job(rig, "'demand': 100000, 'total_round': 9");
+	stream(rig, 60, 0);
+	assert_int_equal(job->record.rounds_done, 1);
+	assert_in_range(job->record.allocated_total, 400, 402);
+}
+
 /* When a job of 100 finishes, which fifo would do at 110 s, among ever more small ones. */
 static int64_t finish_of_large_job(const char *policies)
 {
@@ -123,6 +144,7 @@ int main(void)
 		rig_test(a_job_for_scarce_devices_goes_ahead_of_a_smaller_one),
 		cmocka_unit_test(it_recruits_no_more_than_is_on_its_way_while_others_wait),
 		cmocka_unit_test(it_makes_up_for_dropouts_without_waiting_for_their_timeout),
+		rig_test(one_device_that_reports_at_once_teaches_it_little),
 		cmocka_unit_test(its_guard_bounds_a_large_jobs_wait),
 	};
 

@@ -12,6 +12,9 @@
 /* At this count all the buckets are halved, so that old tasks fade. */
 #define TASKS_REMEMBERED 4096
 
+/* No quantile lies among this part of the reports, or one slow device could set it. */
+#define SLOWEST_PART 0.02
+
 /* The running tasks whose ages stand for all of a round's. */
 #define AGES_MAX 64
 
@@ -65,7 +68,8 @@ static double bucket_end(double bucket)
 
 double task_times_quantile(const struct task_times *times, double part)
 {
-	double wanted = fmax(1 - part, times->survival[TASK_BUCKETS - 1]);
+	double reliable = 1 - times->survival[TASK_BUCKETS - 1];
+	double wanted = 1 - fmin(part, reliable * (1 - SLOWEST_PART));
 	int bucket = 0;
 
 	assert(times->count >= TASKS_TO_LEARN);

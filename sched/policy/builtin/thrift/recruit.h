@@ -20,7 +20,7 @@ void task_times_add(struct task_times *times, double seconds, bool reported);
 /* Brings `survival` up to date, for the two below. False while too few tasks have ended. */
 bool task_times_learn(struct task_times *times);
 
-/* The time by which this part of the tasks have reported, or else the last that any has. */
+/* The time by which this part of the tasks have reported, or else nearly all that ever do. */
 double task_times_quantile(const struct task_times *times, double part);
 
 /* How many more seats would each shorten the round by more than `price` seconds. Never fewer than

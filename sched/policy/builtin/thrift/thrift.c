@@ -108,6 +108,9 @@ static void time_task(void *state, struct muster_host *host, const struct muster
 {
 	struct account *account = host->job_data(host, job);
 
+	/* With `reuse`, a device that reports or fails at once would be most of the tasks. */
+	if (task->is_repeat)
+		return;
 	if (account->times == NULL) {
 		account->times = g_new0(struct task_times, 1);
 		g_hash_table_add(((struct thrift *)state)->times, account->times);

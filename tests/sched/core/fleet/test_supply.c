@@ -181,6 +181,33 @@ static void a_prefix_of_the_samples_is_fair_and_their_rates_add_up(void **state)
 
 #define supply_test(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
+static void a_device_that_comes_and_goes_is_a_few_arrivals(void **state)
+{
+	struct supply *supply = *state;
+
+	check_in_all(supply, 1000, 0);
+	for (int64_t time = 0; time <= 20 * HOUR; time += TTL + 1)
+		for (uint64_t number = 0; number < 10; number++)
+			check_in(supply, number, time);
+	supply_advance(supply, 20 * HOUR);
+	assert_near(supply_estimate(supply, NULL).rate * 20 * 3600, 1000, 40);
+}
+
+static void a_device_that_keeps_changing_is_one_change(void **state)
+{
+	struct supply *supply = *state;
+
+	check_in_all(supply, 1000, 0);
+
+	uint64_t version = supply_version(supply);
+
+	for (int i = 0; i < 1000; i++)
+		supply_add(supply, &(struct sighting){.id = numbered_id(1),
+		                                      .hash = numbered_hash(1),
+		                                      .profile.values[0] = i});
+	assert_in_range(supply_version(supply), version, version + 1);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -192,6 +219,8 @@ int main(void)
 		supply_test(the_sample_fills_again_after_the_fleet_shrinks),
 		supply_test(old_arrivals_leave_the_rate),
 		supply_test(a_prefix_of_the_samples_is_fair_and_their_rates_add_up),
+		supply_test(a_device_that_comes_and_goes_is_a_few_arrivals),
+		supply_test(a_device_that_keeps_changing_is_one_change),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
