@@ -143,6 +143,97 @@ static void a_partial_gang_is_not_passed_back_and_forth(void **state)
 	assert_int_equal(rig->core->model.tombstones, 0);
 }
 
+/* The attribute MEM stands for GPUs, of which these phones have one each. */
+#define ON_GPUS "'reuse': true, 'public_constraint': '@fp16_mem:[1 1]'"
+#define OFF_GPUS ENDLESS ", 'public_constraint': '@fp16_mem:[0 0]'"
+#define GPU_SEAT ", 'resources': {'fp16_mem': 1}"
+#define CPU_SEAT ", 'resources': {'cpu_f': 1}"
+
+static struct rig *with_gpus(void **state, const char *policies, size_t gpus)
+{
+	struct rig *rig = start(state, mode, policies);
+
+	add_phones(rig, 300, 1, 1);
+	for (size_t i = 0; i < gpus; i++)
+		add_phones(rig, 1, 0, 0)->values[MEM] = 1;
+	gather(rig);
+	return rig;
+}
+
+static void a_resource_that_nobody_else_wants_costs_no_share(void **state)
+{
+	static const struct {
+		const char *policies;
+		int demand;
+		const char *gpu_seat;
+		const char *cpu_seat;
+	} cases[] = {
+		{"['drf']", 10, GPU_SEAT, CPU_SEAT},
+		{"['drf']", 8, GPU_SEAT, CPU_SEAT},
+		{"['drf']", 100000, GPU_SEAT, CPU_SEAT},
+		{"[{'name': 'drf', 'resources': ['cpu_f', 'fp16_mem']}]", 10, "", ""},
+		{"[{'name': 'drf', 'resources': ['cpu_f', 'fp16_mem']}]", 100000, "", ""},
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+		rig_teardown(state);
+		rig_setup(state);
+
+		struct rig *rig = with_gpus(state, cases[i].policies, 10);
+		struct job *small = open_job(rig, ON_GPUS "%s, 'tenant': 'lab', 'demand': %d",
+		                             cases[i].gpu_seat, cases[i].demand);
+
+		fill(rig);
+
+		struct job *sibling =
+			open_job(rig, OFF_GPUS "%s, 'tenant': 'lab'", cases[i].cpu_seat);
+		struct job *other =
+			open_job(rig, OFF_GPUS "%s, 'tenant': 'ads'", cases[i].cpu_seat);
+
+		fill(rig);
+		assert_int_equal(working_for(rig, small), MIN(cases[i].demand, 10));
+		assert_share(sibling, 150);
+		assert_share(other, 150);
+	}
+}
+
+/* Half of the GPUs is more than a third of the CPUs, but no more than the tenant's due. */
+static void each_resource_is_shared_among_those_who_want_it(void **state)
+{
+	struct rig *rig = with_gpus(state, "['drf']", 60);
+	struct job *first = open_job(rig, ON_GPUS GPU_SEAT ", 'demand': 100000, 'tenant': 'lab'");
+
+	fill(rig);
+
+	struct job *second = open_job(rig, ON_GPUS GPU_SEAT ", 'demand': 100000, 'tenant': 'art'");
+	struct job *jobs[] = {open_job(rig, OFF_GPUS CPU_SEAT ", 'tenant': 'lab'"),
+	                      open_job(rig, OFF_GPUS CPU_SEAT ", 'tenant': 'ads'"),
+	                      open_job(rig, OFF_GPUS CPU_SEAT ", 'tenant': 'web'")};
+
+	/* No GPU is to be had, so holding them all does not count. */
+	fill(rig);
+	assert_share(first, 60);
+	for (size_t i = 0; i < G_N_ELEMENTS(jobs); i++)
+		assert_share(jobs[i], 100);
+	churn(rig, 4 * SECOND);
+	assert_in_range(working_for(rig, first), 28, 32);
+	assert_in_range(working_for(rig, second), 28, 32);
+	for (size_t i = 0; i < G_N_ELEMENTS(jobs); i++)
+		assert_in_range(working_for(rig, jobs[i]), 95, 105);
+}
+
+static void jobs_that_get_nothing_win_their_tenant_nothing(void **state)
+{
+	struct rig *rig = with_fleet(state, "['drf']", 300, 1, 1);
+	struct job *rider = open_job(rig, ENDLESS ", 'tenant': 'lab', 'resources': {'ram': 1}");
+	struct job *other = open_job(rig, ENDLESS CPU_SEAT ", 'tenant': 'ads'");
+
+	open_job(rig, ENDLESS CPU_SEAT ", 'tenant': 'lab', 'public_constraint': '@ram:[9 9]'");
+	fill(rig);
+	assert_share(rider, 150);
+	assert_share(other, 150);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -152,6 +243,9 @@ int main(void)
 		rig_test(a_newcomer_gets_its_share_as_seats_come_free),
 		rig_test(shares_follow_the_live_fleet),
 		rig_test(a_partial_gang_is_not_passed_back_and_forth),
+		rig_test(a_resource_that_nobody_else_wants_costs_no_share),
+		rig_test(each_resource_is_shared_among_those_who_want_it),
+		rig_test(jobs_that_get_nothing_win_their_tenant_nothing),
 	};
 	int failed = 0;
 
