@@ -23,6 +23,7 @@ def test_a_device_changes_over_at_its_next_ping(musterd: Callable[..., Server], 
     urgent = server.api.open("urgent", demand=1, priority=1)
     [seat] = server.api.get(f"/v1/jobs/batch/rounds/1/changes?after={cursor}")["seats"]
     assert (seat["state"], seat["reason"], seat["attempt"]) == ("free", "preempted", 0)
+    assert "preempted" in server.ctl("round", "seats", "batch").stdout
     assert wait_until(lambda: task.lost, "the next ping") == "preempted"
     with device.join(timeout=30) as task:
         assert task.job == urgent["id"]

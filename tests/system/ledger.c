@@ -198,6 +198,8 @@ static void enter_lease(struct world *world, const struct lease_record *record)
 	check_succession(&lease->record, record);
 	require(!lease->round->was_closed || record->state == lease->record.state ||
 	        record->reason == GONE_ROUND_CLOSED);
+	lease->is_just_preempted |=
+		record->reason == GONE_PREEMPTED && lease->record.reason != GONE_PREEMPTED;
 	lease->record = *record;
 	lease->record.values =
 		memcpy(lease->values, record->values, record->value_count * sizeof(double));
@@ -209,6 +211,7 @@ static void enter_lease(struct world *world, const struct lease_record *record)
 	world->sights[SAW_REFILLED_SEAT] += record->attempt > 1;
 	world->sights[SAW_EXPIRY] += record->reason == GONE_EXPIRED;
 	world->sights[SAW_SILENCE] += record->reason == GONE_SILENT;
+	world->sights[SAW_PREEMPTION] += lease->is_just_preempted;
 }
 
 /* Only what is over may be pruned, and nothing before its parts. A lease may also come and go
@@ -304,7 +307,7 @@ static void check(struct world *world, const struct change *change)
 		check_lease(ledger, lease);
 		check_series(world, lease);
 		check_round(lease->round);
-		lease->is_new = false;
+		lease->is_new = lease->is_just_preempted = false;
 	}
 }
 

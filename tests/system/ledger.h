@@ -34,6 +34,7 @@ struct stored_lease {
 	char result[REPORT_RESULT_MAX];
 	const struct job_spec *spec; /* under which it was given */
 	bool is_new;                 /* in the commit that is being entered */
+	bool is_just_preempted;      /* by that commit */
 	int64_t heard;               /* when a worker last told its holder that it lives */
 	bool is_erased;
 };

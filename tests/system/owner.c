@@ -51,6 +51,8 @@ static void submit(struct world *world)
 			g_string_append_printf(text, ", %s", extras[i]);
 	if (!world->keeps_old_format && draw(world, 3) == 0)
 		g_string_append(text, ", 'max_failures': 2");
+	if (!world->keeps_old_format && draw(world, 2) == 0)
+		g_string_append(text, ", 'preemptible': true");
 	series_draw_keys(world, text);
 	if (!world->keeps_old_format && draw(world, 4) == 0)
 		g_string_append_printf(text, ", 'skip_failed': true, 'max_attempts': %d",
@@ -87,6 +89,8 @@ static void change_a_job(struct world *world, struct job *job)
 	static const char *const changes[] = {
 		"'paused': true",
 		"'paused': true, 'priority': 2",
+		"'preemptible': true, 'priority': -1",
+		"'preemptible': false",
 		"'reuse': true, 'cooldown': null",
 		"'reuse': false, 'confirm': 'owner'",
 		"'confirm': 'device', 'auto': true",

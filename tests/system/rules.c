@@ -15,10 +15,11 @@ static int64_t end_of(const struct stored_lease *lease)
 	return record_is_live(&lease->record) ? lease->round->record.closed : lease->record.ended;
 }
 
-/* A device whose gang was released gets another chance. */
+/* A device whose gang was released, or whose seat was taken, gets another chance. */
 static bool has_served(const struct stored_lease *lease)
 {
-	return lease->record.started != 0 && lease->record.reason != GONE_GANG_RELEASED;
+	return lease->record.started != 0 && lease->record.reason != GONE_GANG_RELEASED &&
+	       lease->record.reason != GONE_PREEMPTED;
 }
 
 static struct seat_counts count_under(const struct stored_round *round, const struct job_spec *spec)
@@ -127,7 +128,8 @@ void check_round(const struct stored_round *round)
 	require(spec->concurrency == 0 || counts.held + counts.running <= spec->concurrency);
 }
 
-/* No seat has two holders, no attempt two devices, and a gang starts whole. */
+/* No seat has two holders, no attempt two devices unless it was preempted, and a gang starts whole.
+ */
 static void check_seat(const struct stored_lease *lease)
 {
 	const struct lease_record *record = &lease->record;
@@ -147,6 +149,8 @@ static void check_seat(const struct stored_lease *lease)
 			continue;
 		require(!holds_seat(lease) || !holds_seat(other));
 		require(record->started == 0 || other->record.started == 0 ||
+		        (record->token.serial < other->record.token.serial ? lease : other)
+		                        ->record.reason == GONE_PREEMPTED ||
 		        record->attempt != other->record.attempt);
 	}
 	require(record->started == 0 || ranks_started == (1U << gang_size) - 1);
@@ -237,6 +241,33 @@ static void check_not_early(const struct stored_lease *lease)
 		                MAX(lease->heard, record->accepted) + spec->heartbeat_timeout);
 }
 
+/* Only a preemptible job loses a seat, with all of its gang, and the seat keeps its attempt. */
+static void check_preemption(const struct stored_lease *lease)
+{
+	const struct lease_record *record = &lease->record;
+	const struct stored_job *job = lease->round->job;
+	const GPtrArray *leases = lease->round->leases;
+	const struct stored_lease *former = NULL;
+
+	for (guint i = 0; i < leases->len; i++) {
+		const struct stored_lease *other = leases->pdata[i];
+		bool is_in_gang = other->record.seat / job->spec->gang_size ==
+		                  record->seat / job->spec->gang_size;
+
+		if (record->reason == GONE_PREEMPTED && is_in_gang && holds_seat(other))
+			require(other->record.accepted >= record->ended);
+		if (other->record.seat == record->seat &&
+		    other->record.token.serial < record->token.serial &&
+		    (former == NULL || other->record.token.serial > former->record.token.serial))
+			former = other;
+	}
+	require(!lease->is_just_preempted ||
+	        (record->started != 0 && !record->is_set_aside &&
+	         (job->spec->preemptible || job->former_spec->preemptible)));
+	require(former == NULL || former->record.reason != GONE_PREEMPTED ||
+	        record->attempt == former->record.attempt);
+}
+
 static void check_outcome(const struct stored_lease *lease)
 {
 	const struct lease_record *record = &lease->record;
@@ -257,5 +288,6 @@ void check_lease(const struct ledger *ledger, const struct stored_lease *lease)
 	check_device(ledger, lease);
 	check_fit(ledger, lease);
 	check_not_early(lease);
+	check_preemption(lease);
 	check_outcome(lease);
 }

@@ -43,6 +43,7 @@ static const struct table_column seat_columns[] = {
 	{"DEVICE", "device", ALIGN_LEFT},
 	{"PAYLOAD", "payload", ALIGN_LEFT | IF_ANY},
 	{"RESULT", "result", ALIGN_LEFT | IF_ANY},
+	{"REASON", "reason", ALIGN_LEFT | IF_ANY},
 	{0},
 };
 
