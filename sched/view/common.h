@@ -92,6 +92,16 @@ struct job *ranking_job(const struct ranking *ranking, const struct model *model
 
 #define FORECAST_NAMES_MAX 100
 
+/* The round's newest binding if that is for a device that was preempted, or else NULL. */
+static inline const struct binding *round_awaited_holder(const struct round *round)
+{
+	const GList *newest = round->bindings.tail;
+
+	return newest != NULL && lease_binding(newest->data)->is_preempted
+	               ? lease_binding(newest->data)
+	               : NULL;
+}
+
 /* How long an open round will wait for its devices, were supply and rivals to stay as they are. */
 struct forecast {
 	struct supply_estimate supply; /* of the devices that fit */

@@ -261,7 +261,7 @@ static void explain_preemption(struct explanation *why)
 		           "Jobs that rank ahead have taken %u of its seats in this round, which "
 		           "cost it no attempt.",
 		           round->preempted);
-	if (round->keeps_gangs_until > model->now && round->bindings.length > 0)
+	if (round_awaited_holder(round) != NULL)
 		add_reason(why, "preempting",
 		           "It has taken seats from preemptible jobs, and waits for %u holder%s to "
 		           "ask and learn of that.",
@@ -330,7 +330,7 @@ static void explain_supply(struct explanation *why)
 		           forecast->barred + forecast->barred_by[BARRED_RESTING],
 		           rate < 10 ? 2 : DBL_DIG, rate < 10 ? rate : round(rate));
 	}
-	if (info->binding > info->partial)
+	if (info->binding > info->partial && round_awaited_holder(why->job->open) == NULL)
 		add_reason(why, "binding", "It waits for %u bound device%s to check in and accept.",
 		           info->binding, plural(info->binding));
 	if (json_array_size(why->reasons) == 0)
