@@ -189,6 +189,18 @@ static double time_to_gain(const struct forecast *forecast, double devices, doub
 	                              part * (forecast->last_rested - forecast->first_rested));
 }
 
+/* A holder that was preempted comes at its next PING, about halfway through its time. */
+static double holders_delay(const struct core *core, const struct job *job)
+{
+	const struct binding *awaited = round_awaited_holder(job->open);
+	const struct model *model = &core->model;
+
+	if (awaited == NULL)
+		return 0;
+	return fmax(in_seconds(awaited->stays_until - model->settings.offer_ttl - model->now) / 2,
+	            0);
+}
+
 static void conclude(struct forecast *forecast, struct core *core, const struct job *job,
                      double released)
 {
@@ -203,8 +215,9 @@ static void conclude(struct forecast *forecast, struct core *core, const struct 
 	double short_by = asked + forecast->seats_ahead - forecast->free;
 	double check_in = in_seconds(core->model.settings.pacing.wanted);
 	double gaining = time_to_gain(forecast, short_by, rate);
+	double delay = fmax(own_delay(core, job), holders_delay(core, job));
 
-	forecast->wait = isnan(gaining) ? NAN : check_in + fmax(gaining, own_delay(core, job));
+	forecast->wait = isnan(gaining) ? NAN : check_in + fmax(gaining, delay);
 }
 
 static void weighing_free(void *state)

@@ -49,7 +49,7 @@ IN_BOTH_MODES(the_seat_is_taken_at_once_and_its_holder_is_offered_the_urgent_job
 	soon(rig);
 	assert_seat(batch->open, 0, "'state': 'free', 'reason': 'preempted', 'attempt': 0");
 	assert_reason(rig, batch, "preempted", "taken 1 of its seats");
-	assert_reason(rig, urgent, "preempting", "waits for 1 holder");
+	assert_in_range(assert_reason(rig, urgent, "preempting", "waits for 1 holder"), 25, 35);
 	assert_int_equal(ping(rig, phone), WIRE_GONE);
 	assert_int_equal(phone->reason, GONE_PREEMPTED);
 	assert_int_equal(check_in(rig, phone), urgent->record.id);
