@@ -354,7 +354,8 @@ static void decline(struct answerer *answerer, struct exchange *exchange, bool u
 }
 
 /* When a device is first heard for its binding, it may stand in for a job ahead. A gang keeps its
- * members, since the rest would wait for each. */
+ * members, since the rest would wait for each, and a job keeps a device that was preempted for it.
+ */
 static bool offer_job_ahead(struct answerer *answerer, struct exchange *exchange, int64_t due)
 {
 	const struct listing *listing = exchange->binding->round->listing;
@@ -362,6 +363,7 @@ static bool offer_job_ahead(struct answerer *answerer, struct exchange *exchange
 
 	return atomic_load_explicit(&exchange->binding->heard, memory_order_relaxed) == 0 &&
 	       exchange->checkin.cursor == 0 && listing->gang_size <= 1 &&
+	       lease_status(exchange->binding).reason != GONE_PREEMPTED &&
 	       search.bound_to != NULL && stays_long_enough(answerer, exchange) &&
 	       may_stand_in(answerer, exchange, due) && offer_jobs(answerer, exchange, &search);
 }

@@ -50,11 +50,21 @@ static struct answer accept_offer(struct core *core, struct round *round,
 	budget_note_accept(job, event->accept.offer_age_ms);
 	if (!job_fits(job, &event->device, profile))
 		return gone(GONE_INELIGIBLE);
-	if (job_seats_wanted(&core->ranker, job) == 0 ||
-	    !job_is_admitted(&core->ranker, job, profile, &event->address, 1) ||
-	    !quota_take(&core->placer, job, device, event))
-		return gone(GONE_FULL);
-	return seat(core, round, event);
+
+	bool has_seat = is_offline(&core->model)
+	                        ? stand_in(&core->placer, job, device_holding(device), event)
+	                        : job_has_seat_for(&core->ranker, job, profile, &event->address) &&
+	                                  quota_take(&core->placer, job, device, event);
+
+	return has_seat ? seat(core, round, event) : gone(GONE_FULL);
+}
+
+/* Whether a device may give up what it holds, to stand in for another job. */
+static bool may_switch(const struct core *core, const struct lease *holding,
+                       const struct event *accept)
+{
+	return is_offline(&core->model) && accept->accept.can_wait && lease_is_binding(holding) &&
+	       !lease_binding(holding)->is_preempted;
 }
 
 static struct answer handle_accept(struct core *core, const struct device_entry *device,
@@ -81,7 +91,7 @@ static struct answer handle_accept(struct core *core, const struct device_entry 
 			lease_take_away(&core->life, holding, GONE_SERVED);
 		return gone(GONE_SERVED);
 	}
-	if (holding != NULL && lease_round(holding) != round)
+	if (holding != NULL && lease_round(holding) != round && !may_switch(core, holding, event))
 		return gone(GONE_OTHER_LEASE);
 	/* The attribute list changed while the event was on its way. The device will ask again. */
 	if (event->accept.attribute_list != core->model.settings.attributes.id)
@@ -91,8 +101,9 @@ static struct answer handle_accept(struct core *core, const struct device_entry 
 	if (job->oldest_offer != 0 &&
 	    core->model.now - event->accept.offer_age_ms < job->oldest_offer)
 		return gone(GONE_FULL);
-	return holding != NULL ? accept_binding(core, holding, event)
-	                       : accept_offer(core, round, device, event);
+	if (holding != NULL && lease_round(holding) == round)
+		return accept_binding(core, holding, event);
+	return accept_offer(core, round, device, event);
 }
 
 static struct lease *named_lease(const struct device_entry *device, const struct lease_token *token)
@@ -156,6 +167,7 @@ static struct answer handle_leave(struct core *core, const struct device_entry *
 	    (lease_is_binding(holding) ? event->leave.lease.serial == 0
 	                               : holding == named_lease(device, &event->leave.lease)))
 		lease_take_away(&core->life, holding, GONE_LEFT);
+	presence_note_left(&core->fleet, &event->device);
 	return ok(0);
 }
 

@@ -157,6 +157,8 @@ static bool append(struct stack *stack, json_t *item, const struct muster_host *
 	stack->shares |= hooks->admits != NULL;
 	stack->is_incremental &= (hooks->flags & MUSTER_INCREMENTAL) != 0;
 	stack->loaded |= path != NULL;
+	stack->has_loaded_verdicts |=
+		path != NULL && (hooks->fulfilled != NULL || hooks->ready != NULL);
 	return true;
 }
 

@@ -27,7 +27,8 @@ struct stack {
 	bool shares;         /* some policy has `admits`, so the fleet is shared out by cycles */
 	bool loaded;         /* some policy came from a file */
 	bool is_incremental; /* every policy has the flag MUSTER_INCREMENTAL */
-	char *failure;       /* the first error of a policy since stack_take_failure() */
+	bool has_loaded_verdicts; /* some policy from a file has `fulfilled` or `ready` */
+	char *failure;            /* the first error of a policy since stack_take_failure() */
 	unsigned count;
 	struct policy policies[STACK_MAX];
 };

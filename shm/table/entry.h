@@ -45,7 +45,9 @@ enum lease_loss {
 struct lease_status {
 	/* Running: its deadline. A tombstone: the device is kept from this job until then. */
 	int64_t until : LEASE_TIME_BITS;
-	unsigned reason : 6; /* enum gone_reason, when LEASE_ENDED */
+	/* An enum gone_reason, when LEASE_ENDED. A preempted device's binding has GONE_PREEMPTED.
+	 */
+	unsigned reason : 6;
 	unsigned state : 3;  /* enum lease_state */
 	bool bars_round : 1; /* a tombstone that keeps the device out of this round */
 	unsigned report : 2; /* enum report_state; read it with lease_report_state() */

@@ -149,6 +149,9 @@ void presence_age(struct fleet *fleet);
 /* The device is not to be bound on the strength of a check-in up to `time`. */
 void presence_note_absent(struct fleet *fleet, const struct lease *lease, int64_t time);
 
+/* The same for its check-ins until now, after a LEAVE. */
+void presence_note_left(struct fleet *fleet, const struct device_id *id);
+
 /* The device of this lease or binding is free, and stays until then. */
 void presence_note_idle(struct fleet *fleet, const struct lease *lease, int64_t until);
 
@@ -159,7 +162,7 @@ void presence_note_declined(struct fleet *fleet, const struct lease *binding, bo
 bool presence_draw_idle(struct fleet *fleet, guint index, GRand *random,
                         struct waiting_device *device);
 
-/* Whether a device that a waiting room had is still there. */
+/* Whether a device that a waiting room had is still there, or will be back soon. */
 bool presence_confirms(const struct fleet *fleet, const struct waiting_device *device);
 
 /* Whether the device has lately passed over a binding for the job's private constraint. */

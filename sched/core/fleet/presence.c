@@ -101,15 +101,25 @@ void presence_age(struct fleet *fleet)
 	}
 }
 
-void presence_note_absent(struct fleet *fleet, const struct lease *lease, int64_t time)
+static void note_absent(struct fleet *fleet, const struct device_id *id, int64_t time)
 {
 	if (!is_offline(fleet->model))
 		return;
 
-	uint64_t hash = hash_of_device(fleet->model, &lease->shared.device);
+	uint64_t hash = hash_of_device(fleet->model, id);
 
 	expiring_set_add(&fleet->presence.absent, hash, time);
 	remove_idle(&fleet->presence, hash);
+}
+
+void presence_note_absent(struct fleet *fleet, const struct lease *lease, int64_t time)
+{
+	note_absent(fleet, &lease->shared.device, time);
+}
+
+void presence_note_left(struct fleet *fleet, const struct device_id *id)
+{
+	note_absent(fleet, id, fleet->model->now);
 }
 
 void presence_note_idle(struct fleet *fleet, const struct lease *lease, int64_t until)
@@ -132,6 +142,9 @@ void presence_note_idle(struct fleet *fleet, const struct lease *lease, int64_t 
 	*idle = (struct idle_device){lease_device(model, lease), hash, presence->idle->len};
 	idle->device.seen = lease_is_binding(lease) ? 0 : model->now;
 	idle->device.expires = expires;
+	/* A device that has given up a seat and stays is due at once. */
+	if (!lease_is_binding(lease))
+		idle->device.appointment.punctuality = PUNCTUALITY_UNPROVEN;
 	g_ptr_array_add(presence->idle, idle);
 	g_hash_table_insert(presence->idle_by_hash, &idle->hash, idle);
 }
@@ -165,7 +178,7 @@ bool presence_draw_idle(struct fleet *fleet, guint index, GRand *random,
 	    device->seen < idle->device.seen ||
 	    (device->seen == idle->device.seen && device->expires != device->seen))
 		*device = idle->device;
-	return device->expires > fleet->model->now;
+	return device_expected_until(fleet->model, device) > fleet->model->now;
 }
 
 bool presence_confirms(const struct fleet *fleet, const struct waiting_device *device)
@@ -173,7 +186,7 @@ bool presence_confirms(const struct fleet *fleet, const struct waiting_device *d
 	uint64_t hash = hash_of_device(fleet->model, &device->id);
 
 	return device->seen > expiring_set_time(&fleet->presence.absent, hash) &&
-	       device->expires > fleet->model->now;
+	       device_expected_until(fleet->model, device) > fleet->model->now;
 }
 
 bool presence_has_refused(const struct fleet *fleet, const struct job *job, uint64_t hash)

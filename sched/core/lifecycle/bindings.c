@@ -21,11 +21,13 @@ bool binding_make(struct model *model, struct round *round, const struct waiting
 	struct binding *binding = lease_binding(lease);
 
 	lease->runtimes = device->profile.runtimes;
-	binding->stays_until = device->expires;
+	binding->stays_until = device_expected_until(model, device);
+	binding->due = waiting_device_due(device);
+	binding->is_punctual = device->appointment.punctuality == PUNCTUALITY_ON_TIME;
 	binding->node.data = lease;
 	g_queue_push_tail_link(&round->bindings, &binding->node);
 	timer_set(model, &binding->timer, TIMER_BINDING,
-	          MIN(device->expires, model->now + model->settings.offer_ttl));
+	          MIN(binding->stays_until, model->now + model->settings.offer_ttl));
 	attributes_count(model, lease, +1);
 	lease_charge(model, lease, +1);
 	model->bindings++;
@@ -47,6 +49,31 @@ void binding_drop(struct model *model, struct lease *binding)
 	attributes_count(model, binding, -1);
 	lease_detach(model, binding);
 	journal_erase_lease(model, binding);
+}
+
+static void recount(struct lifecycle *life, const struct lease *binding, int sign)
+{
+	assert(lease_is_live(binding));
+	life->model->bindings += sign;
+	lease_charge(life->model, binding, sign);
+	job_reassess(life->ranker, lease_round(binding)->job);
+}
+
+GList *binding_lift(struct lifecycle *life, struct lease *binding)
+{
+	GList *node = &lease_binding(binding)->node;
+	GList *place = node->next;
+
+	g_queue_unlink(&lease_round(binding)->bindings, node);
+	recount(life, binding, -1);
+	return place;
+}
+
+void binding_put_back(struct lifecycle *life, struct lease *binding, GList *place)
+{
+	g_queue_insert_before_link(&lease_round(binding)->bindings, place,
+	                           &lease_binding(binding)->node);
+	recount(life, binding, +1);
 }
 
 bool binding_is_void(const struct lifecycle *life, const struct lease *binding)

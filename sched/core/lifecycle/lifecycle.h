@@ -100,6 +100,11 @@ bool binding_make(struct model *model, struct round *round, const struct waiting
 /* Frees the binding. Bindings are not stored, and leave no tombstone. */
 void binding_drop(struct model *model, struct lease *binding);
 
+/* Between these two, the counts and the policies are as if the binding had been dropped. Nothing
+ * else may change meanwhile. `place` is what the first returned. */
+GList *binding_lift(struct lifecycle *life, struct lease *binding);
+void binding_put_back(struct lifecycle *life, struct lease *binding, GList *place);
+
 /* Whether the binding can get no seat, and only waits to be dropped. */
 bool binding_is_void(const struct lifecycle *life, const struct lease *binding);
 

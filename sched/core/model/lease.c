@@ -127,7 +127,10 @@ struct lease_status lease_to_show(const struct lease *lease)
 	int64_t until = lease_cooled_at(lease);
 	int64_t rested_at = lease->ended + (FIRST_REST_MS << lease->strikes);
 	enum lease_loss loss = LOSS_NONE;
+	enum gone_reason reason = is_cut_off ? GONE_ROUND_CLOSED : lease->reason;
 
+	if (lease_is_binding(lease) && lease_binding(lease)->is_preempted)
+		reason = GONE_PREEMPTED;
 	if (lease_is_lost(lease) && until > rested_at) {
 		loss = LOSS_IN_COOLDOWN;
 	} else if (lease_is_lost(lease)) {
@@ -137,7 +140,7 @@ struct lease_status lease_to_show(const struct lease *lease)
 		until = lease_deadline(lease);
 	}
 	return (struct lease_status){.until = MIN(until, LEASE_TIME_MAX),
-	                             .reason = is_cut_off ? GONE_ROUND_CLOSED : lease->reason,
+	                             .reason = reason,
 	                             .state = is_cut_off ? LEASE_ENDED : lease->state,
 	                             .report = report_state(lease),
 	                             .loss = loss,

@@ -131,6 +131,20 @@ static inline bool is_offline(const struct model *model)
 	return model->settings.mode == MODE_OFFLINE;
 }
 
+/* Whether waiting devices are offered seats that they are not bound to. Only a budget keeps them
+ * from all accepting at once, and nodes of release 0.1.0 make no such offers. */
+static inline bool has_stand_ins(const struct model *model)
+{
+	return is_offline(model) && model->settings.offer_budget && !model->keeps_old_format;
+}
+
+/* Without stand-ins a binding is a device's only way to a seat, however late it is. */
+static inline int64_t device_expected_until(const struct model *model,
+                                            const struct waiting_device *device)
+{
+	return has_stand_ins(model) ? waiting_device_expected_until(device) : device->expires;
+}
+
 /* Counts one item of work. False if the slice is used up, and the work must wait for the next. */
 static inline bool slice_take(struct model *model)
 {

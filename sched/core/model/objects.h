@@ -248,7 +248,9 @@ static_assert(GONE_PREEMPTED < 1 << 4 && LEASE_VALUES_MAX <= UINT8_MAX, "they fi
 struct binding {
 	GList node; /* in the round's `bindings`; its `data` is the lease */
 	struct timer timer;
-	int64_t stays_until; /* its device */
+	int64_t stays_until; /* its device, or until that is late */
+	int64_t due;         /* when it was asked to check in */
+	bool is_punctual;
 	/* Its device lost a seat for it, so it lasts until then, and no other may stand in. */
 	bool is_preempted;
 	struct lease lease;

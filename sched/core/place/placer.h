@@ -49,6 +49,16 @@ void binder_reset(struct placer *placer);
 
 void binder_tick(struct placer *placer);
 
+/* stand_ins.c: offline mode. */
+
+/*
+ * Whether the job may seat a device that has accepted with no binding to it. If so, a seat is free
+ * and `own`, the device's binding to another job or NULL, is gone. The caller goes on to
+ * round_changed(). If not, the device may have been bound to a job that is owed it.
+ */
+bool stand_in(struct placer *placer, struct job *job, struct lease *own,
+              const struct event *accept);
+
 /* quotas.c: online mode, with a stack that shares the fleet out. */
 
 void quotas_set(struct placer *placer);

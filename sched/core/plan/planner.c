@@ -353,6 +353,7 @@ static struct plan_rules present_rules(const struct planner *planner)
 		.offer_budget = settings->offer_budget,
 		.room = planner->fleet->presence.room,
 		.waiting_ttl_ms = (uint32_t)settings->waiting_room.ttl,
+		.has_stand_ins = has_stand_ins(model),
 	};
 
 	memcpy(rules.runtimes, planner->ranker->runtimes.codes, sizeof(rules.runtimes));

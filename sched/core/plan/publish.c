@@ -9,12 +9,27 @@ static void set_choice(_Atomic uint64_t *set, const struct choice *choice, bool 
 		plan_set_boxes(set, choice->start, choice->end, member);
 }
 
+/* Bindings draw offers as free seats do. But their own devices are on the way, so unless a private
+ * constraint explains why few offers are taken, each draws no more than this many at a time. */
+#define OFFERS_PER_BINDING 4
+
+static uint32_t seats_for_stand_ins(const struct model *model, const struct job *job)
+{
+	if (!has_stand_ins(model) || job->open == NULL || !round_takes_devices(job->open))
+		return 0;
+
+	double part =
+		job->constraint_hash != 0 ? 1 : fmin(OFFERS_PER_BINDING * job->budget.share, 1);
+
+	return (uint32_t)ceil(job->open->bindings.length * part);
+}
+
 static void publish_job(struct planner *planner, struct job *job)
 {
 	struct listing *listing = job->listing;
 	bool lingers = job_lingers_until(planner->model, job) > planner->model->now;
 	uint32_t round = job->open != NULL || lingers ? job->record.rounds_opened : 0;
-	uint32_t seats = planner_recount(planner, job);
+	uint32_t seats = planner_recount(planner, job) + seats_for_stand_ins(planner->model, job);
 	uint8_t rejoining = rejoining_review(planner, job);
 
 	series_note_space(planner->model, job);

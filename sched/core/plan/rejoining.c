@@ -16,7 +16,7 @@ static bool is_at_hand(const struct fleet *fleet, const struct supply_sample *sa
 	const struct lease *newest = (struct lease *)entry_newest(known);
 
 	if (device_holding(known) != NULL)
-		return false;
+		return lease_is_binding(newest);
 	if (fleet_is_live(fleet, sample) || newest == NULL)
 		return fleet_is_live(fleet, sample);
 	return newest->state == LEASE_REPORTED &&
@@ -37,7 +37,7 @@ static bool has_more_devices_than_seats(struct planner *planner, const struct ro
 	size_t count;
 	const struct supply_sample *const *samples = supply_samples(fleet->supply, &count);
 	double weight = supply_weight(fleet->supply);
-	double seats = round_free(round);
+	double seats = round_free(round) + round->bindings.length;
 	double devices = 0;
 
 	if ((double)count * weight <= seats)

@@ -261,6 +261,14 @@ static inline bool job_is_admitted(struct ranker *ranker, const struct job *job,
 	return stack_admits(ranker->stack, &job->info, &device, count);
 }
 
+static inline bool job_has_seat_for(struct ranker *ranker, struct job *job,
+                                    const struct device_profile *profile,
+                                    const struct device_address *address)
+{
+	return job_seats_wanted(ranker, job) > 0 &&
+	       job_is_admitted(ranker, job, profile, address, 1);
+}
+
 /* slicer_pause(), on behalf of a policy. */
 static inline bool ranker_pause(struct ranker *ranker, uint64_t work)
 {

@@ -237,8 +237,8 @@ static void check_ignoring(void **state, enum mode mode)
 	phone_at(rig, 2)->picky = true;
 	phone_at(rig, 2)->values[RAM] = 8;
 	for (int i = 0; i < 12; i++) {
-		for (size_t each = 0; mode == MODE_OFFLINE && each < 8; each++)
-			check_in(rig, phone_at(rig, each));
+		if (mode == MODE_OFFLINE)
+			check_in(rig, phone_at(rig, 0));
 		tick(rig);
 		check_in(rig, phone_at(rig, 0));
 		for (size_t each = 2; each < 8; each++) {

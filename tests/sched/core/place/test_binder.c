@@ -296,6 +296,7 @@ static bool uses_two_workers(size_t phone)
 static void being_chosen_depends_on_nothing(void **state)
 {
 	((struct rig *)*state)->settings.waiting_room.ttl = 1000 * SECOND;
+	((struct rig *)*state)->settings.pacing.idle = 500 * SECOND;
 
 	struct rig *rig = start(state, MODE_OFFLINE, "[]");
 	struct job *job = try_submit(rig, "'demand': %d", SEATS);

@@ -186,6 +186,9 @@ static void quotas_promise_only_the_drawn(void **state)
 
 static void a_device_outside_is_not_wanted(void **state)
 {
+	/* So that nobody stands in, and every reply is a WAIT. */
+	((struct rig *)*state)->settings.offer_budget = false;
+
 	struct rig *rig = start(state, MODE_OFFLINE, "[]");
 	struct job *job = open_job(rig, "'demand': 1000, 'percent': 50");
 
