@@ -145,11 +145,18 @@ static struct lease *surplus_tombstone(const struct model *model, const struct l
 {
 	const struct device_id *id = &newest->shared.device;
 	unsigned kept = 0;
+	unsigned tasks = 0;
 
 	EACH_DEVICE_LEASE(each, shm_find_device(model->shm, id), newest->shared.round->job) {
 		struct lease *lease = (struct lease *)each;
 
-		if (lease != newest && !lease_is_binding(lease) && ++kept > TOMBSTONES_PER_JOB)
+		if (lease == newest || lease_is_binding(lease))
+			continue;
+		/* If its last task was preempted, that keeps the job from taking the device back.
+		 */
+		if (lease->started != 0 && ++tasks == 1 && lease->reason == GONE_PREEMPTED)
+			continue;
+		if (++kept > TOMBSTONES_PER_JOB)
 			return lease;
 	}
 	return NULL;

@@ -440,6 +440,43 @@ IN_BOTH_MODES(a_device_is_not_taken_back_when_ranks_turn, "['external']")
 	assert_int_equal(working_for(rig, third), 1);
 }
 
+static void a_victim_whose_gang_keeps_failing_to_form_still_takes_nothing_back(void **state)
+{
+	struct rig *rig = start(state, MODE_ONLINE, STACK);
+
+	add_phones(rig, 2, 1, 1);
+
+	struct job *batch = occupy(rig, "'demand': 2, 'gang_size': 2, " BATCH);
+	struct job *urgent = open_job(rig, "'demand': 1, 'priority': 1, " BATCH);
+
+	soon(rig);
+
+	/* The other device is held for the victim more often than a job keeps tombstones. */
+	struct phone *spare = phone_at(rig, 0);
+	struct phone *other = phone_at(rig, 1);
+
+	gather(rig);
+	if (spare->state == WORKING) {
+		spare = other;
+		other = phone_at(rig, 0);
+	}
+	for (int i = 0; i < 6; i++) {
+		visit(rig, spare);
+		assert_int_equal(spare->state, HOLDING);
+		leave(rig, spare);
+		pass(rig, SECOND);
+	}
+	change_job(rig, urgent, "'demand': 2, 'reuse': true");
+	visit(rig, spare);
+	assert_int_equal(working_for(rig, urgent), 2);
+	report(rig, other);
+	change_job(rig, batch, "'priority': 2");
+	visit(rig, other);
+	assert_int_equal(other->state, HOLDING);
+	pass(rig, A_WHILE);
+	assert_int_equal(urgent->open->running, 1);
+}
+
 IN_BOTH_MODES(a_group_ranks_a_job_ahead_for_its_devices_alone, "['external']")
 {
 	add_phones(rig, 2, 1, 8);
@@ -490,6 +527,7 @@ int main(void)
 		cmocka_unit_test(fair_shares_are_reached_with_the_fewest_moves),
 		cmocka_unit_test(a_seat_is_taken_only_if_the_policies_would_admit_the_taker),
 		cmocka_unit_test(a_device_is_not_taken_back_when_ranks_turn),
+		rig_test(a_victim_whose_gang_keeps_failing_to_form_still_takes_nothing_back),
 		cmocka_unit_test(a_group_ranks_a_job_ahead_for_its_devices_alone),
 		rig_test(a_cluster_with_released_nodes_refuses_the_key),
 	};

@@ -176,6 +176,8 @@ static void visit_and_check(struct world *world, uint32_t number)
 	uint32_t taker = is_owed ? binding->shared.round->job : 0;
 
 	visit(world->rig, phone);
+	/* A worker may ask for the request again, which leaves the binding as it is. */
+	is_owed &= phone->reply != WIRE_WAIT || phone->wait_reason != WAIT_BUSY;
 	require(world, !is_owed || (phone->state != UNSEATED && phone->seat.job == taker));
 	look(world);
 }
