@@ -266,13 +266,19 @@ static inline void match_at_once(struct answerer *answerer, struct exchange *exc
 		send_wait(answerer, exchange, WAIT_NO_WORK, answerer->pacing.idle_ms);
 }
 
+static OUT_OF_LINE void put_unasked(struct answerer *answerer, struct exchange *exchange,
+                                    uint32_t stay_ms)
+{
+	put_in_room(answerer, exchange, own_slot(answerer, exchange), stay_ms, NO_APPOINTMENT);
+}
+
 void leave_room(struct answerer *answerer, struct exchange *exchange)
 {
 	if (answerer->plan->rules.room == NULL)
 		return;
 	/* LEAVE carries no profile, so the exchange still has an earlier request's. */
 	clear_profile(&exchange->device.profile);
-	put_in_room(answerer, exchange, 0, NO_APPOINTMENT);
+	put_unasked(answerer, exchange, 0);
 }
 
 /* This is out of line, to keep short the path of the devices that stay. */
@@ -287,10 +293,11 @@ static OUT_OF_LINE bool in_room(const struct answerer *answerer, const struct ex
 
 static void offer_or_ask_back(struct answerer *answerer, struct exchange *exchange)
 {
-	int64_t due = sender_due(answerer, exchange);
+	struct occupant *slot = own_slot(answerer, exchange);
+	int64_t due = occupant_due(slot);
 
 	if (may_stand_in(answerer, exchange, due) && offer_any_job(answerer, exchange)) {
-		put_in_room(answerer, exchange, exchange->checkin.stay_ms, NO_APPOINTMENT);
+		put_unasked(answerer, exchange, exchange->checkin.stay_ms);
 		return;
 	}
 
@@ -300,7 +307,7 @@ static void offer_or_ask_back(struct answerer *answerer, struct exchange *exchan
 	                            ? due - answerer->now
 	                            : draw_delay(answerer, exchange, mean_ms);
 
-	ask_back(answerer, exchange, due, delay_ms);
+	ask_back(answerer, exchange, slot, due, delay_ms);
 	respond_wait_for(answerer, exchange, is_wanted ? WAIT_WANTED : WAIT_NO_WORK, delay_ms);
 }
 
@@ -313,7 +320,7 @@ static OUT_OF_LINE bool admit_to_room(struct answerer *answerer, struct exchange
 	}
 	/* An earlier check-in may have promised to stay, and must no longer earn a binding. */
 	if (in_room(answerer, exchange))
-		put_in_room(answerer, exchange, 0, NO_APPOINTMENT);
+		put_unasked(answerer, exchange, 0);
 	return false;
 }
 
@@ -377,11 +384,11 @@ static OUT_OF_LINE void answer_binding(struct answerer *answerer, struct exchang
 	uint32_t cursor = CURSOR_BINDING | (uint32_t)binding->token.serial;
 	/* Online there is none, and the binding is for a device that was preempted. */
 	bool has_room = answerer->plan->rules.room != NULL;
-	int64_t due = has_room ? sender_due(answerer, exchange) : 0;
+	int64_t due = has_room ? occupant_due(own_slot(answerer, exchange)) : 0;
 	int64_t not_yet = 0;
 
 	if (has_room)
-		put_in_room(answerer, exchange, exchange->checkin.stay_ms, NO_APPOINTMENT);
+		put_unasked(answerer, exchange, exchange->checkin.stay_ms);
 	if (exchange->checkin.cursor == cursor)
 		decline(answerer, exchange, true);
 	else if (!still_fits(answerer, exchange, listing))

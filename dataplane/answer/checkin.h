@@ -5,6 +5,7 @@
 #pragma once
 
 #include "dataplane/answer/respond.h"
+#include "shm/room/write.h"
 
 static inline void clear_profile(struct device_profile *profile)
 {
@@ -155,8 +156,18 @@ static inline uint32_t time_in_room(const struct answerer *answerer, uint32_t st
 	return at_most(stay_ms, answerer->plan->rules.waiting_ttl_ms);
 }
 
-static inline void put_in_room(struct answerer *answerer, struct exchange *exchange,
-                               uint32_t stay_ms, struct appointment appointment)
+/* The sender's slot in this worker's shard of the waiting room, or NULL. */
+static inline struct occupant *own_slot(const struct answerer *answerer,
+                                        const struct exchange *exchange)
+{
+	return waiting_room_own_slot(answerer->plan->rules.room, answerer->worker, exchange->hash,
+	                             exchange->room_guess, sender(exchange));
+}
+
+/* `slot` is from own_slot(). NULL will do, but is slower. */
+static inline __attribute__((always_inline)) void
+put_in_room(struct answerer *answerer, struct exchange *exchange, struct occupant *slot,
+            uint32_t stay_ms, struct appointment appointment)
 {
 	struct waiting_device *device = &exchange->device;
 
@@ -165,16 +176,9 @@ static inline void put_in_room(struct answerer *answerer, struct exchange *excha
 	device->seen = answerer->now;
 	device->expires = answerer->now + time_in_room(answerer, stay_ms);
 	device->appointment = appointment;
-	if (waiting_room_put_at(answerer->plan->rules.room, answerer->worker, exchange->hash,
-	                        exchange->room_guess, device))
+	if (waiting_room_put_at(answerer->plan->rules.room, answerer->worker, exchange->hash, slot,
+	                        device))
 		count_one(answerer, COUNT_EVICTIONS);
-}
-
-/* When this worker asked the sender to come back, or 0. */
-static inline int64_t sender_due(const struct answerer *answerer, const struct exchange *exchange)
-{
-	return waiting_room_due(answerer->plan->rules.room, answerer->worker, exchange->hash,
-	                        exchange->room_guess, sender(exchange));
 }
 
 /* Whether a waiting device may be offered a job that it is not bound to. One that comes before it
@@ -208,13 +212,15 @@ static inline bool keeps_appointment(const struct answerer *answerer, int64_t du
 }
 
 /* Puts a device in the waiting room that was `due`, and is now told to wait for `delay_ms`. */
-static inline void ask_back(struct answerer *answerer, struct exchange *exchange, int64_t due,
-                            uint32_t delay_ms)
+static inline __attribute__((always_inline)) void ask_back(struct answerer *answerer,
+                                                           struct exchange *exchange,
+                                                           struct occupant *slot, int64_t due,
+                                                           uint32_t delay_ms)
 {
 	enum punctuality punctuality =
 		answerer->now < due + LATE_MS ? PUNCTUALITY_ON_TIME : PUNCTUALITY_LATE;
 
-	put_in_room(answerer, exchange, exchange->checkin.stay_ms,
+	put_in_room(answerer, exchange, slot, exchange->checkin.stay_ms,
 	            (struct appointment){due != 0 ? punctuality : PUNCTUALITY_UNPROVEN, delay_ms});
 }
 

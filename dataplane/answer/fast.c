@@ -442,7 +442,8 @@ static AVX2_INLINE bool admit_to_room(struct answerer *answerer, struct replies 
 	    (is_wanted && open_round_of(replies, first) == 0))
 		return false;
 
-	int64_t due = sender_due(answerer, exchange);
+	struct occupant *slot = own_slot(answerer, exchange);
+	int64_t due = occupant_due(slot);
 
 	if (may_stand_in(answerer, exchange, due))
 		return false;
@@ -453,7 +454,7 @@ static AVX2_INLINE bool admit_to_room(struct answerer *answerer, struct replies 
 	                            ? due - answerer->now
 	                            : pacing_jitter(&answerer->pacing, mean_ms);
 
-	ask_back(answerer, exchange, due, delay_ms);
+	ask_back(answerer, exchange, slot, due, delay_ms);
 	write_wait_for(replies, exchange->datagram, is_wanted ? WAIT_WANTED : WAIT_NO_WORK,
 	               delay_ms);
 	return true;

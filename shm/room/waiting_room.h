@@ -74,17 +74,6 @@ void waiting_room_locate(const struct waiting_room *room, unsigned shard, const 
 bool waiting_room_put(struct waiting_room *room, unsigned shard, uint64_t hash,
                       const struct waiting_device *device);
 
-/* waiting_room_put(), but quicker if `guess` is the device's slot. A wrong guess does no harm. */
-bool waiting_room_put_at(struct waiting_room *room, unsigned shard, uint64_t hash, uint32_t guess,
-                         const struct waiting_device *device);
-
-/*
- * When the shard's worker, which alone may call this, asked the device to come back. 0 if it did
- * not, or has reused the slot. `guess` is as for waiting_room_put_at().
- */
-int64_t waiting_room_due(const struct waiting_room *room, unsigned shard, uint64_t hash,
-                         uint32_t guess, const struct device_id *id);
-
 /* True only if no device waits. It may stay false a while after the last has left early. */
 bool waiting_room_has_emptied(const struct waiting_room *room, int64_t now);
 

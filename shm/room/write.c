@@ -1,7 +1,7 @@
 /* Makes the waiting room, and writes it on behalf of the workers. */
 #include <errno.h>
 
-#include "shm/room/layout.h"
+#include "shm/room/write.h"
 
 /* A slot's number then leaves four bits of an index cell for the tag. */
 #define SHARD_CAPACITY_MAX ((size_t)1 << 28)
@@ -89,44 +89,6 @@ size_t waiting_room_bytes(const struct waiting_room *room)
 	return room->bytes;
 }
 
-static inline uint32_t wait_of(const struct waiting_device *device)
-{
-	int64_t wait = device->expires - device->seen;
-
-	if (__builtin_expect(wait == (uint32_t)wait, true))
-		return wait;
-	return wait < 0 ? 0 : UINT32_MAX;
-}
-
-static inline void write_occupant(const struct waiting_room *room, struct occupant *occupant,
-                                  const struct waiting_device *device)
-{
-	uint16_t sequence = atomic_load_explicit(&occupant->sequence, memory_order_relaxed);
-	const char *profile = (const char *)&device->profile;
-	size_t count = room->attribute_count;
-
-	debug_assert(sequence % 2 == 0);
-	atomic_store_explicit(&occupant->sequence, sequence + 1, memory_order_relaxed);
-	/* A reader that sees any of what follows must also see the odd number. */
-	atomic_thread_fence(memory_order_release);
-	occupant->seen_high = device->seen >> 32;
-	occupant->seen_low = device->seen;
-	occupant->wait = wait_of(device);
-	occupant->id = device->id;
-	occupant->address = device->address;
-	occupant->appointment = device->appointment;
-	occupant->speed = (float)device->profile.values[DEVICE_SPEED];
-	memcpy(occupant->runtimes, &device->profile.runtimes, sizeof(occupant->runtimes));
-	for (size_t i = 0; i < count; i++)
-		memcpy(occupant->values[i], &device->profile.values[i], sizeof(double));
-	/* A loop, since a call to memcpy() would cost every check-in its registers. */
-	for (size_t i = 0;
-	     __builtin_expect(room->has_tags, false) && i <= device->profile.tag_count; i++)
-		memcpy(occupant->values[count + i], profile + PROFILE_TAGS_AT + i * sizeof(double),
-		       sizeof(double));
-	atomic_store_explicit(&occupant->sequence, sequence + 2, memory_order_release);
-}
-
 static void note_longest_wait(struct waiting_room *room, uint32_t wait)
 {
 	uint32_t known = atomic_load_explicit(&room->longest_wait, memory_order_relaxed);
@@ -166,8 +128,8 @@ static bool admit(const struct waiting_room *room, struct room_shard *shard, uin
 }
 
 /* Rewrites the device's slot. Returns false if the slot is another device's. */
-static inline bool refresh(const struct waiting_room *room, struct room_shard *shard, uint32_t slot,
-                           const struct waiting_device *device)
+static bool refresh(const struct waiting_room *room, struct room_shard *shard, uint32_t slot,
+                    const struct waiting_device *device)
 {
 	struct occupant *occupant = occupant_of(room, shard, slot);
 
@@ -182,21 +144,8 @@ static inline bool refresh(const struct waiting_room *room, struct room_shard *s
 	return true;
 }
 
-/* This is out of line, to keep short the far more common path of a good guess. */
-static __attribute__((noinline)) bool search_and_put(const struct waiting_room *room,
-                                                     struct room_shard *shard, uint64_t hash,
-                                                     const struct waiting_device *device)
-{
-	struct index_cursor search = index_search(&shard->index, hash);
-
-	for (uint32_t slot; (slot = index_next(&shard->index, &search)) != NO_SLOT;)
-		if (refresh(room, shard, slot, device))
-			return false;
-	return admit(room, shard, hash, device);
-}
-
-bool waiting_room_put_at(struct waiting_room *room, unsigned shard, uint64_t hash, uint32_t guess,
-                         const struct waiting_device *device)
+bool waiting_room_put(struct waiting_room *room, unsigned shard, uint64_t hash,
+                      const struct waiting_device *device)
 {
 	struct room_shard *own = &room->shards[shard];
 
@@ -208,46 +157,23 @@ bool waiting_room_put_at(struct waiting_room *room, unsigned shard, uint64_t has
 		atomic_store_explicit(&own->latest_expiry, device->expires, memory_order_relaxed);
 	if (device->seen != own->allocator.trimmed)
 		allocator_trim(room, own, device->seen);
-	/* A slot from `used` on may still bear the id, but has left the index. */
-	if (guess < own->used && refresh(room, own, guess, device))
-		return false;
-	return search_and_put(room, own, hash, device);
+
+	struct index_cursor search = index_search(&own->index, hash);
+
+	for (uint32_t slot; (slot = index_next(&own->index, &search)) != NO_SLOT;)
+		if (refresh(room, own, slot, device))
+			return false;
+	return admit(room, own, hash, device);
 }
 
-static inline int64_t due_of(const struct occupant *occupant)
-{
-	struct appointment appointment = occupant->appointment;
-
-	return appointment.punctuality != PUNCTUALITY_UNASKED
-	               ? occupant_seen(occupant) + appointment.delay_ms
-	               : 0;
-}
-
-static __attribute__((noinline)) int64_t search_for_due(const struct waiting_room *room,
-                                                        const struct room_shard *shard,
-                                                        uint64_t hash, const struct device_id *id)
-{
-	struct index_cursor search = index_search(&shard->index, hash);
-
-	for (uint32_t slot; (slot = index_next(&shard->index, &search)) != NO_SLOT;)
-		if (device_id_equal(&occupant_of(room, shard, slot)->id, id))
-			return due_of(occupant_of(room, shard, slot));
-	return 0;
-}
-
-int64_t waiting_room_due(const struct waiting_room *room, unsigned shard, uint64_t hash,
-                         uint32_t guess, const struct device_id *id)
+struct occupant *room_search_own(const struct waiting_room *room, unsigned shard, uint64_t hash,
+                                 const struct device_id *id)
 {
 	const struct room_shard *own = &room->shards[shard];
+	struct index_cursor search = index_search(&own->index, hash);
 
-	debug_assert(shard < room->shard_count);
-	if (guess < own->used && device_id_equal(&occupant_of(room, own, guess)->id, id))
-		return due_of(occupant_of(room, own, guess));
-	return search_for_due(room, own, hash, id);
-}
-
-bool waiting_room_put(struct waiting_room *room, unsigned shard, uint64_t hash,
-                      const struct waiting_device *device)
-{
-	return waiting_room_put_at(room, shard, hash, NO_SLOT, device);
+	for (uint32_t slot; (slot = index_next(&own->index, &search)) != NO_SLOT;)
+		if (device_id_equal(&occupant_of(room, own, slot)->id, id))
+			return occupant_of(room, own, slot);
+	return NULL;
 }

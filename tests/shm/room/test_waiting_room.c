@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "shm/room/waiting_room.h"
+#include "shm/room/write.h"
 
 #define TTL 25000
 #define ATTRIBUTES 4
@@ -58,7 +58,9 @@ static bool put(struct waiting_room *room, unsigned shard, uint64_t number, int6
 	uint32_t guess;
 
 	waiting_room_locate(room, shard, &hash, 1, &guess);
-	return waiting_room_put_at(room, shard, hash, guess, &device);
+	return waiting_room_put_at(room, shard, hash,
+	                           waiting_room_own_slot(room, shard, hash, guess, &device.id),
+	                           &device);
 }
 
 static bool find(const struct waiting_room *room, uint64_t number, struct waiting_device *found)
@@ -210,8 +212,10 @@ static void any_guess_at_a_slot_is_harmless(void **state)
 
 			for (uint64_t number = 0; number < 8; number++)
 				put(room, 0, number, 1, number < 3 ? TTL : 100);
-			assert_false(
-				waiting_room_put_at(room, 0, numbered_hash(5), guess, &device));
+			assert_false(waiting_room_put_at(
+				room, 0, numbered_hash(5),
+				waiting_room_own_slot(room, 0, numbered_hash(5), guess, &device.id),
+				&device));
 			assert_true(find(room, 5, &found));
 			assert_int_equal(found.seen, now);
 			assert_int_equal(waiting_room_count(room, now), now == 50 ? 8 : 4);
