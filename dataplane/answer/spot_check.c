@@ -81,15 +81,14 @@ static void pass_on_checkin(struct answerer *answerer, const struct exchange *ex
 	ring_put(answerer->channel.sightings, &check, 1);
 }
 
-/* A device may pass over a private constraint, and a binding's offer has a cursor. */
+/* A device may pass over a job that has a private constraint. */
 static void pass_on_offer(struct answerer *answerer, const struct exchange *exchange)
 {
 	struct sighting check = spot_check_of(answerer, exchange, 1);
 	struct wire_reply reply = reply_to(exchange);
 	struct wire_offer_item item;
 
-	if (reply.header.type != WIRE_OFFER || reply.offer.cursor != 0 ||
-	    came_from_holder(answerer, exchange))
+	if (reply.header.type != WIRE_OFFER || came_from_holder(answerer, exchange))
 		return;
 	while (wire_offer_item_next(&reply.items, &item)) {
 		check.job = item.job;

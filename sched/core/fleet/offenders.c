@@ -414,20 +414,30 @@ void offenders_note_lost(struct offenders *offenders, const struct lease *lease,
 	           &lease->shared.device, &lease->shared.address);
 }
 
+/* A device whose replies are being lost asks again, and all those offers are one fault. */
 static void note_offer(struct offenders *offenders, struct job *job, const struct device_id *id,
                        const struct device_address *address, bool is_answered)
 {
+	const struct model *model = offenders->model;
+	uint64_t hash = hash_of_device(model, id);
+	const struct suspect *known =
+		suspects_find(&offenders->tallies[OFFENCE_IGNORING].suspects, hash);
+
 	if (is_answered)
-		note_pass(offenders, job, OFFENCE_IGNORING, hash_of_device(offenders->model, id));
-	else
+		note_pass(offenders, job, OFFENCE_IGNORING, hash);
+	else if (known == NULL || model->now - known->last >= model->settings.offer_ttl)
 		note_fault(offenders, job, OFFENCE_IGNORING, id, address);
 }
 
+/* Spot checks show the other bindings, even those that are dropped before they can lapse. */
 void offenders_note_binding(struct offenders *offenders, const struct lease *binding,
                             bool is_answered)
 {
-	note_offer(offenders, lease_round(binding)->job, &binding->shared.device,
-	           &binding->shared.address, is_answered);
+	struct job *job = lease_round(binding)->job;
+
+	if (job->constraint_hash != 0)
+		note_offer(offenders, job, &binding->shared.device, &binding->shared.address,
+		           is_answered);
 }
 
 static bool has_accepted_since(const struct offenders *offenders, uint64_t hash, int64_t time)

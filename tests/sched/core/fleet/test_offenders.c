@@ -289,6 +289,65 @@ static void a_device_that_ignores_its_bindings_is_listed(void **state)
 	check_ignoring(state, MODE_OFFLINE);
 }
 
+/* Each round is over before the binding could lapse. */
+static void a_device_that_ignores_its_bindings_in_short_rounds_is_listed(void **state)
+{
+	struct rig *rig = start_small(state, MODE_OFFLINE, ", 'auto': true");
+	struct job *job = core_find_job(rig->core, "a");
+
+	for (int i = 0; i < 30; i++) {
+		for (int again = 0; again < 2; again++) {
+			check_in(rig, phone_at(rig, 0));
+			for (size_t each = 1; each < 8; each++)
+				visit(rig, phone_at(rig, each));
+			tick(rig);
+		}
+		core_end_round(rig->core, job->open);
+		tick(rig);
+	}
+	assert_listed(rig, OFFENCE_IGNORING, 0, 1);
+}
+
+static void a_device_that_ignores_its_private_bindings_is_listed(void **state)
+{
+	struct rig *rig = start_small(state, MODE_OFFLINE, ", 'private_constraint': {'x': 1}");
+
+	phone_at(rig, 1)->picky = true;
+	for (int i = 0; i < 12; i++) {
+		check_in(rig, phone_at(rig, 0));
+		tick(rig);
+		check_in(rig, phone_at(rig, 0));
+		/* The others find a free seat at first, and are bound once they have reported. */
+		for (int again = 0; again < 2; again++) {
+			for (size_t each = 1; each < 8; each++) {
+				visit(rig, phone_at(rig, each));
+				if (phone_at(rig, each)->state == WORKING)
+					report(rig, phone_at(rig, each));
+			}
+			tick(rig);
+		}
+		pass(rig, PAUSE);
+	}
+	assert_listed(rig, OFFENCE_IGNORING, 0, 1);
+}
+
+/* Phone 0 hears no reply for some seconds, and so asks again and again. */
+static void offers_that_are_lost_in_one_outage_are_one_fault(void **state)
+{
+	struct rig *rig = start_small(state, MODE_ONLINE, "");
+
+	for (int i = 0; i < 9; i++) {
+		check_in(rig, phone_at(rig, 0));
+		for (size_t each = 1; each < 8; each++) {
+			visit(rig, phone_at(rig, each));
+			report(rig, phone_at(rig, each));
+		}
+		pass(rig, SECOND);
+	}
+	pass(rig, MINUTE);
+	assert_nobody_listed(rig);
+}
+
 /* At scale. */
 
 /* Has a copy of a real lease end in that way, for another device. */
@@ -449,6 +508,9 @@ int main(void)
 		rig_test(a_loop_is_listed_and_a_quick_worker_is_not_online),
 		rig_test(a_loop_is_listed_and_a_quick_worker_is_not_offline),
 		rig_test(a_device_that_ignores_its_bindings_is_listed),
+		rig_test(a_device_that_ignores_its_bindings_in_short_rounds_is_listed),
+		rig_test(a_device_that_ignores_its_private_bindings_is_listed),
+		rig_test(offers_that_are_lost_in_one_outage_are_one_fault),
 		rig_test(a_few_failing_devices_are_found_among_a_million_that_fail_now_and_then),
 		rig_test(a_few_loops_are_found_among_a_million),
 		rig_test(a_slow_timer_is_no_loop_whatever_it_is_told),
