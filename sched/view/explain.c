@@ -249,6 +249,15 @@ static void explain_limits(struct explanation *why)
 	}
 }
 
+static const char *seats_it_is_sure_of(const struct job *job)
+{
+	if (job->constraint_hash != 0)
+		return ": only those of jobs with every clause of its private constraint";
+	return job->rank->runtimes != 0
+	               ? ": only those of devices that are known to have its runtime"
+	               : "";
+}
+
 static void explain_preemption(struct explanation *why)
 {
 	const struct job *job = why->job;
@@ -267,15 +276,10 @@ static void explain_preemption(struct explanation *why)
 		           "ask and learn of that.",
 		           round->bindings.length, plural(round->bindings.length));
 	else if (is_taker && round_free(round) > 0)
-		add_reason(
-			why, "preempting",
-			"It ranks ahead of a preemptible job. Once no free device is due, it "
-			"takes those seats that it is sure to be able to use%s.",
-			job->constraint_hash != 0
-				? ": only those of jobs with every clause of its private constraint"
-			: job->rank->runtimes != 0
-				? ": only those of devices that are known to have its runtime"
-				: "");
+		add_reason(why, "preempting",
+		           "It ranks ahead of a preemptible job. Once no free device is due, it "
+		           "takes those seats that it is sure to be able to use%s.",
+		           seats_it_is_sure_of(job));
 }
 
 static void explain_rest(struct explanation *why)

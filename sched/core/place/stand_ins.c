@@ -120,6 +120,9 @@ static bool may_displace(const struct bid *bid, const struct lease *binding)
 {
 	const struct planner *planner = bid->placer->planner;
 
+	/* Its device would go back to the job that it was taken from. */
+	if (lease_binding(binding)->is_preempted)
+		return false;
 	if (bid->rival == NULL || !will_come(planner->model, binding))
 		return true;
 

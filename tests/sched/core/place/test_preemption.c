@@ -158,6 +158,25 @@ IN_BOTH_MODES(after_a_restart_free_devices_have_time_to_check_in, STACK)
 	assert_int_equal(taken(rig), 1);
 }
 
+IN_BOTH_MODES(a_device_that_comes_later_does_not_send_the_holder_back, STACK)
+{
+	struct phone *holder = add_phones(rig, 1, 1, 1);
+
+	occupy(rig, "'demand': 1, 'public_constraint': '@ram:[1 1]', " BATCH);
+
+	struct job *urgent = open_job(rig, "'demand': 1, 'priority': 1");
+
+	soon(rig);
+	add_phones(rig, 1, 1, 2);
+	for (int second = 0; second < 10; second++) {
+		visit(rig, phone_at(rig, 1));
+		pass(rig, SECOND);
+	}
+	visit(rig, holder);
+	assert_int_equal(working_for(rig, urgent), 1);
+	assert_ptr_equal(worker_of(rig, urgent), holder);
+}
+
 IN_BOTH_MODES(a_holder_that_never_comes_is_replaced, STACK)
 {
 	add_phones(rig, 2, 1, 1);
@@ -512,6 +531,7 @@ int main(void)
 		rig_test(a_free_device_that_never_accepts_is_not_waited_for),
 		cmocka_unit_test(no_more_are_taken_while_holders_have_yet_to_ask),
 		cmocka_unit_test(after_a_restart_free_devices_have_time_to_check_in),
+		cmocka_unit_test(a_device_that_comes_later_does_not_send_the_holder_back),
 		cmocka_unit_test(a_holder_that_never_comes_is_replaced),
 		cmocka_unit_test(the_last_ranked_job_loses_its_newest_seat),
 		cmocka_unit_test(a_holder_that_has_gone_quiet_is_taken_last),
