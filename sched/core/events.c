@@ -41,13 +41,12 @@ static struct answer accept_binding(struct core *core, struct lease *binding,
 	return seat(core, round, event);
 }
 
-static struct answer accept_offer(struct core *core, struct round *round,
-                                  const struct device_entry *device, const struct event *event)
+static struct answer judge_offer(struct core *core, struct round *round,
+                                 const struct device_entry *device, const struct event *event)
 {
 	const struct device_profile *profile = &event->accept.profile;
 	struct job *job = round->job;
 
-	budget_note_accept(job, event->accept.offer_age_ms);
 	if (!job_fits(job, &event->device, profile))
 		return gone(GONE_INELIGIBLE);
 
@@ -57,6 +56,18 @@ static struct answer accept_offer(struct core *core, struct round *round,
 	                                  quota_take(&core->placer, job, device, event);
 
 	return has_seat ? seat(core, round, event) : gone(GONE_FULL);
+}
+
+static struct answer accept_offer(struct core *core, struct round *round,
+                                  const struct device_entry *device, const struct event *event)
+{
+	budget_note_accept(&core->planner, round->job, event);
+
+	struct answer answer = judge_offer(core, round, device, event);
+
+	if (answer.outcome != OUTCOME_SEATED)
+		budget_note_refusal(&core->planner, event);
+	return answer;
 }
 
 /* Whether a device may give up what it holds, to stand in for another job. */

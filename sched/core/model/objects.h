@@ -78,8 +78,9 @@ struct budget {
 	double fresh;   /* offers made in this period and not yet accepted */
 	double stale;   /* those of the period before, which are written off as this one ends */
 	double taken;   /* accepted in this period */
-	double share;   /* of offers that are being taken */
-	double period;  /* in milliseconds; it follows how long devices take to accept */
+	double taken_before; /* and in the period before */
+	double share;        /* of offers that are being taken */
+	double period;       /* in milliseconds; it follows how long devices take to accept */
 	int64_t period_start;
 	double all_taken; /* since the server started */
 	double all_lost;

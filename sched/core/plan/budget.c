@@ -17,6 +17,16 @@
 
 #define PERIOD_MIN_MS 100
 
+/* One answer pulls the period toward at most this many times its length, however slow it was. */
+#define PERIOD_STEP 2
+
+/*
+ * For every so many seats that are free or were taken lately, one more offer may be out. A few of
+ * any large number are lost, and until those are written off they would keep a round's last seats
+ * from being offered.
+ */
+#define SEATS_PER_SPARE 16
+
 /* Counts the offers that workers have drawn from the pool, which has `left` now. */
 static void note_drawn(struct budget *budget, uint32_t left)
 {
@@ -24,10 +34,10 @@ static void note_drawn(struct budget *budget, uint32_t left)
 	budget->pool = left;
 }
 
-void budget_note_accept(struct job *job, uint32_t offer_age_ms)
+static void count_accept(struct job *job, uint32_t offer_age_ms)
 {
 	struct budget *budget = &job->budget;
-	double period = fmax(2.0 * offer_age_ms, PERIOD_MIN_MS);
+	double period = CLAMP(2.0 * offer_age_ms, PERIOD_MIN_MS, PERIOD_STEP * budget->period);
 
 	note_drawn(budget, atomic_load(&job->listing->budget));
 	if (budget->stale >= 1 && (offer_age_ms > budget->period / 2 || budget->fresh < 1))
@@ -41,19 +51,57 @@ void budget_note_accept(struct job *job, uint32_t offer_age_ms)
 	budget->period += (period - budget->period) / (period > budget->period ? 2 : 8);
 }
 
-static void end_period(struct budget *budget, int64_t now)
+static uint64_t refusal_hash(const struct planner *planner, const struct event *accept)
 {
-	double decided = budget->taken + budget->stale;
+	return hash_of_device(planner->model, &accept->device) + accept->accept.job;
+}
+
+void budget_note_accept(struct planner *planner, struct job *job, const struct event *accept)
+{
+	int64_t offered = planner->model->now - accept->accept.offer_age_ms;
+	int64_t refused = expiring_set_time(&planner->refusals, refusal_hash(planner, accept));
+
+	/* A refusal settles every offer of the job that the device had by then. */
+	if (refused == 0 || offered > refused)
+		count_accept(job, accept->accept.offer_age_ms);
+}
+
+void budget_note_refusal(struct planner *planner, const struct event *accept)
+{
+	/* Without budgets a whole fleet may be refused, and nothing rests on the count. */
+	if (planner->model->settings.offer_budget)
+		expiring_set_add(&planner->refusals, refusal_hash(planner, accept),
+		                 planner->model->now);
+}
+
+/*
+ * Offers that were lost while more lay undrawn held nothing up, and may all be one looper's. They
+ * count only under a private constraint, where they are the one sign of how many devices fail it.
+ */
+static double losses_that_count(const struct job *job)
+{
+	const struct budget *budget = &job->budget;
+
+	return budget->stale > budget->pool || job->constraint_hash != 0 ? budget->stale : 0;
+}
+
+static void end_period(struct job *job, int64_t now)
+{
+	struct budget *budget = &job->budget;
+	double decided = budget->taken + losses_that_count(job);
 
 	if (decided > 0) {
-		/* The old estimate weighs as one offer, so that one loss is not taken for all. */
-		double seen = (budget->taken + budget->share) / (decided + 1);
+		/* The old estimate weighs as the offers that were taken beside those now lost, and
+		 * as one more. Or else one loss after a round has filled would be taken for all. */
+		double weight = 1 + fmax(budget->taken_before - budget->taken, 0);
+		double seen = (budget->taken + budget->share * weight) / (decided + weight);
 
 		budget->share = fmax(seen, fmax(budget->share / SHARE_STEP, SHARE_MIN));
 	}
 	budget->all_lost += budget->stale;
 	budget->stale = budget->fresh;
 	budget->fresh = 0;
+	budget->taken_before = budget->taken;
 	budget->taken = 0;
 	budget->period_start = now;
 }
@@ -62,7 +110,8 @@ static uint32_t offers_wanted(const struct budget *budget, uint32_t seats)
 {
 	assert(budget->share >= SHARE_MIN);
 
-	double target = seats > 0 ? fmax(ceil(seats / budget->share), OFFERS_MIN) : 0;
+	double spare = floor((seats + budget->taken + budget->taken_before) / SEATS_PER_SPARE);
+	double target = seats > 0 ? fmax(ceil((seats + spare) / budget->share), OFFERS_MIN) : 0;
 	double wanted = target - budget->fresh - budget->stale;
 
 	return (uint32_t)CLAMP(wanted, 0, INT32_MAX);
@@ -84,7 +133,7 @@ bool budget_renew(const struct model *model, struct job *job, uint32_t seats)
 		budget->fresh = budget->stale = 0;
 	}
 	if ((double)(model->now - budget->period_start) >= period)
-		end_period(budget, model->now);
+		end_period(job, model->now);
 	/* Workers draw meanwhile, and what they drew must count before more is granted. */
 	do {
 		note_drawn(budget, left);
@@ -107,7 +156,8 @@ static bool is_held_back(const struct job *job)
 void budget_note_rest(const struct model *model, struct job *job)
 {
 	struct budget *budget = &job->budget;
-	bool has_offers_out = budget->fresh > 0 || budget->stale > 0 || budget->taken > 0;
+	bool has_offers_out = budget->fresh > 0 || budget->stale > 0 || budget->taken > 0 ||
+	                      budget->taken_before > 0;
 
 	if (is_held_back(job))
 		budget->resting = RESTLESS;

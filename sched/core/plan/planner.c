@@ -58,6 +58,7 @@ void planner_init(struct planner *planner, struct ranker *ranker)
 		.tests = set_tests_array(),
 		.renews_all = true,
 	};
+	expiring_set_init(&planner->refusals);
 }
 
 static void free_unseen_plan(struct planner *planner)
@@ -74,6 +75,7 @@ void planner_free(struct planner *planner)
 	g_ptr_array_unref(planner->tests);
 	g_free(planner->box_choices);
 	free(planner->recruiting);
+	expiring_set_free(&planner->refusals);
 }
 
 bool planner_is_urgent(const struct planner *planner)
@@ -165,6 +167,7 @@ void planner_review_jobs(struct planner *planner)
 	const GPtrArray *jobs = planner->ranker->lists[LIST_OPEN];
 
 	model->dirty.pacing = true;
+	expiring_set_age(&planner->refusals, model->now, model->settings.offer_ttl);
 	if (planner->renews_all || model->active.length <= FEW_JOBS ||
 	    !planner->ranker->stack->is_incremental) {
 		for (guint i = 0; i < jobs->len; i++)

@@ -24,6 +24,8 @@ struct planner {
 	_Atomic uint64_t *recruiting;
 	uint64_t seats_wanted;
 
+	struct expiring_set refusals; /* by device and job: when an ACCEPT last got no seat */
+
 	/* How many samples rejoining.c has looked at since that tick. */
 	size_t samples_seen;
 	uint64_t sampling_tick;
@@ -70,8 +72,9 @@ static inline const struct choice *planner_choice(const struct planner *planner,
 
 /* budget.c: how many offers workers may make for a job. */
 
-/* An ACCEPT came, whether or not it got a seat. */
-void budget_note_accept(struct job *job, uint32_t offer_age_ms);
+/* An ACCEPT came, whether or not it gets a seat. If it gets none, its repeats do not count. */
+void budget_note_accept(struct planner *planner, struct job *job, const struct event *accept);
+void budget_note_refusal(struct planner *planner, const struct event *accept);
 
 /* Sets the listing's budget for `seats` free seats. Returns whether any offer can be made. */
 bool budget_renew(const struct model *model, struct job *job, uint32_t seats);

@@ -18,7 +18,7 @@ foreach name : [
   'core/invariants', 'core/lifecycle/gangs', 'core/lifecycle/rounds', 'core/lifecycle/seats',
   'core/lifecycle/payloads', 'core/lifecycle/results', 'core/lifecycle/skip_failed',
   'core/lifecycle/slices', 'core/lifecycle/crossings', 'core/place/percent', 'core/place/stand_ins',
-  'core/place/binder', 'core/rank/stack', 'core/restore', 'core/revocations',
+  'core/place/binder', 'core/plan/budget', 'core/rank/stack', 'core/restore', 'core/revocations',
   'core/series', 'core/tick', 'core/encryption', 'core/updates', 'core/types',
   'core/fleet/claims',
   'policy/drf', 'policy/policies', 'policy/thrift', 'turn', 'view/explain', 'view/slices',
