@@ -204,6 +204,13 @@ void answer_report(struct answerer *answerer, struct exchange *exchange)
 		respond_lease(answerer, exchange, lease);
 }
 
+/* Offline, the control thread counts on a device whose report said that it would stay. */
+static bool may_be_idle(const struct answerer *answerer, const struct exchange *exchange)
+{
+	return answerer->plan->rules.room != NULL && exchange->entry != NULL &&
+	       exchange->held == NULL;
+}
+
 void answer_leave(struct answerer *answerer, struct exchange *exchange)
 {
 	const struct device_lease *lease = named_lease(answerer, exchange);
@@ -221,8 +228,7 @@ void answer_leave(struct answerer *answerer, struct exchange *exchange)
 	leave_room(answerer, exchange);
 	if (gives_up_seat)
 		event.leave.lease = lease->token;
-	/* Offline, the control thread counts on a device whose report said that it would stay. */
-	if (gives_up_seat || (exchange->entry != NULL && answerer->plan->rules.room != NULL))
+	if (gives_up_seat || exchange->binding != NULL || may_be_idle(answerer, exchange))
 		defer_request(answerer, exchange, &event);
 	else
 		respond_ok(answerer, exchange, 0);

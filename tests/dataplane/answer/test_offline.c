@@ -312,6 +312,18 @@ static void the_leave_of_a_device_that_has_served_is_passed_on(void **state)
 	assert_int_equal(only_event(fixture).kind, EVENT_LEAVE);
 }
 
+static void a_holders_leave_that_names_no_lease_is_not(void **state)
+{
+	struct fixture *fixture = *state;
+	struct lease_token none = {0};
+
+	go_offline(fixture, 1000);
+	put_lease(fixture, 1,
+	          lease_in(fixture, add_job(fixture, (struct job_setup){0}), 5, LEASE_RUNNING));
+	assert_int_equal(send_request(fixture, lease_request(WIRE_LEAVE, 1, none)), WIRE_OK);
+	assert_int_equal(events_queued(fixture), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -332,6 +344,7 @@ int main(void)
 		fixture_test(a_bound_device_is_offered_a_job_ahead_once),
 		fixture_test(a_bound_device_is_offered_no_job_behind),
 		fixture_test(the_leave_of_a_device_that_has_served_is_passed_on),
+		fixture_test(a_holders_leave_that_names_no_lease_is_not),
 		fixture_test(a_full_room_counts_evictions_and_admits_newcomers),
 	};
 
