@@ -45,6 +45,8 @@ def test_tasks_are_rounded_up_to_whole_gangs(
 @offline_only
 @pytest.mark.parametrize("tasks", [1, 3])
 def test_devices_are_bound_at_once_and_only_once(server: Server, tasks: int) -> None:
+    # They never come back, and must not be late before the test is over.
+    server.reload(pacing={"wanted": "2m", "idle": "2m"})
     for number in range(1, 7):
         server.device(number, ram=1).checkin()
     server.api.open("gang", demand=tasks)
@@ -88,6 +90,8 @@ def test_a_round_stays_open_until_the_whole_gang_has_reported(server: Server) ->
 
 @offline_only
 def test_allocate_adds_nothing_to_a_job_that_dispatch_satisfied(server: Server) -> None:
+    # Or the spares, which are here, would stand in.
+    server.reload(offer_budget=False)
     server.api.open("first", demand=2)
     idle = seat_by_hand(server, 2)
     add_spares(server, 20)

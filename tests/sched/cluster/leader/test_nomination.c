@@ -48,10 +48,28 @@ static void many_nodes_give_a_bounded_and_fair_draw(void **state G_GNUC_UNUSED)
 	nomination_free(&nomination);
 }
 
+static void a_nominee_keeps_its_appointment(void **state G_GNUC_UNUSED)
+{
+	struct nominee sent = {.device.appointment = {PUNCTUALITY_LATE, (1 << 30) - 1}};
+	struct nominee read = {0};
+	uint32_t list = UINT32_MAX;
+	g_autoptr(GByteArray) frame = g_byte_array_new();
+	struct codec codec = codec_writer(frame);
+
+	code_nominee(&codec, &sent, &list);
+	codec = codec_reader(frame->data, frame->len);
+	list = 0;
+	code_nominee(&codec, &read, &list);
+	assert_int_equal(list, UINT32_MAX);
+	assert_int_equal(read.device.appointment.punctuality, PUNCTUALITY_LATE);
+	assert_int_equal(read.device.appointment.delay_ms, (1 << 30) - 1);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(many_nodes_give_a_bounded_and_fair_draw),
+		cmocka_unit_test(a_nominee_keeps_its_appointment),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
