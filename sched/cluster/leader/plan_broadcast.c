@@ -117,6 +117,9 @@ static bool prepare_lease(struct plan_broadcast *broadcast, const struct device_
 		.report = lease_report_state(lease),
 		.loss = status.loss,
 	};
+	/* Version 1 knows no rest but a cooldown, so there the leader alone refuses the device. */
+	if (broadcast->version == 1 && status.loss >= LOSS_RESTS_FROM_JOB)
+		sent->until = 0;
 	if (status.state >= LEASE_REPORTED)
 		return true;
 
