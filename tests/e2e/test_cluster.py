@@ -71,6 +71,22 @@ def test_a_ticket_and_a_lease_are_good_at_every_node(cluster, mode):
     assert c.api.stats()["seats"]["reported"] == 1
 
 
+def test_a_node_holds_back_a_device_that_has_just_served_or_failed(cluster):
+    leader, _, node = cluster(pacing={"wanted": "1h", "idle": "1h"}, waiting_room={"ttl": "1h"})
+    served, broken, spare = (node.device(number) for number in (1, 2, 3))
+    for device in served, broken, spare:
+        device.checkin()
+    wait_until(lambda: leader.api.stats()["live_devices"] == 3, "the sightings")
+    leader.api.submit(name="job", demand=1, auto=True, reuse=True, max_attempts=3)
+    for device, flags in (served, []), (broken, ["--failed"]):
+        ticket = device.offer()["ticket"]
+        lease = settled(lambda: device.accept(ticket))["lease"]
+        assert settled(lambda: device.report(lease, *flags))["reply"] == "ok"
+    wait_until(lambda: "kept for others" in str(leader.api.get("/v1/jobs/job/explain")), "the rest to end")
+    spare.offer()
+    assert [device.checkin()["reply"] for device in (served, broken)] == ["wait", "wait"]
+
+
 def test_percent_draws_the_same_devices_at_every_node_and_under_the_next_leader(cluster):
     def drawn(node):
         def job_offered(number):

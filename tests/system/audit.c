@@ -157,6 +157,7 @@ static void audit_lease(const struct world *world, const struct lease *lease)
 		require(MAX(shown.until, model->now) == MAX(decided.until, model->now));
 		require(round_is_closed(lease_round(lease)) ||
 		        shown.bars_round == decided.bars_round);
+		require(shown.loss == decided.loss);
 	}
 
 	/* No lease outlives its time, unless the step had more timers due than a slice takes. */

@@ -22,6 +22,12 @@ static bool has_served(const struct stored_lease *lease)
 	       lease->record.reason != GONE_PREEMPTED;
 }
 
+/* An owner may fail a report after its device has gone on to another seat. */
+static bool was_lost(const struct stored_lease *lease)
+{
+	return lease->record.state == LEASE_ENDED && lease->record.reason != GONE_ROUND_CLOSED;
+}
+
 static struct seat_counts count_under(const struct stored_round *round, const struct job_spec *spec)
 {
 	struct seat_counts counts = {0};
@@ -176,6 +182,8 @@ static void check_device(const struct ledger *ledger, const struct stored_lease 
 			continue;
 		require(spec->reuse || earlier->round != lease->round);
 		require(lease->record.accepted >= end_of(earlier) + served->cooldown);
+		require(!was_lost(earlier) || earlier->round->job != lease->round->job ||
+		        lease->record.accepted >= end_of(earlier) + SECOND);
 	}
 }
 

@@ -168,6 +168,9 @@ static void show(struct pair *pair, struct device_lease *lease, enum lease_state
 				  .until = 1000 + state,
 				  .reason = state == LEASE_ENDED ? GONE_LEFT : 0,
 				  .state = state,
+				  .loss = state == LEASE_ENDED && pair->broadcast.version > 1
+	                                          ? lease->attempt % 4
+	                                          : 0,
 				  .report = state == LEASE_REPORTED && pair->broadcast.version > 1
 	                                            ? 1 + lease->attempt % 3
 	                                            : 0,
@@ -250,6 +253,7 @@ static void expect_same_lease(const struct pair *pair, const struct device_lease
 	            copy->turn == lease->turn && copy->speed == lease->speed);
 	assert_true(copied.state == status.state && copied.until == status.until &&
 	            copied.reason == status.reason && copied.bars_round == status.bars_round);
+	assert_int_equal(copied.loss, status.loss);
 	assert_int_equal(lease_report_state(copy), lease_report_state(lease));
 	if (status.state >= LEASE_REPORTED)
 		return;

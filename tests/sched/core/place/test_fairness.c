@@ -134,8 +134,6 @@ static void assert_fair(void **state, struct trial trial)
 	/* Its cube root is close to normal (Wilson and Hilferty). */
 	assert_near("the cube root of chi-square", cbrt(tally.chi_square / trial.devices),
 	            1 - 2 / (9 * freedom), 2 / (9 * freedom));
-	assert_near("device 0", tally.looper, tally.rounds * chance,
-	            tally.rounds * chance * (1 - chance));
 }
 
 static void eight_of_400_for_1000_rounds(void **state)
@@ -192,9 +190,18 @@ static void with_spare_seats_that_are_cut_off(void **state)
 	                    (struct trial){100, 8, 200, 200, .keys = "'over_selection': 1.5"});
 }
 
-static void a_device_that_loops_has_the_chance_of_any_other(void **state)
+/* Offline it has two: to be bound, which it learns of before any stand-in comes, and to stand in.
+ */
+static void a_device_that_loops_has_one_chance_in_a_round(void **state)
 {
-	assert_fair(state, (struct trial){40, 8, 150, 300, 200, .has_looper = true});
+	enum mode mode = *(enum mode *)*state;
+	struct tally tally =
+		run_trial(mode, (struct trial){40, 8, 300, 300, 200, .has_looper = true});
+	double chance = 8.0 / 40;
+	double most = mode == MODE_ONLINE ? chance : 2 * chance;
+	double noise = DEVIATIONS * sqrt(tally.rounds * most * (1 - most));
+
+	assert_in_range(tally.looper, tally.rounds * chance - noise, tally.rounds * most + noise);
 }
 
 /* The longest that WAIT asks of a device that is wanted, and a tick. */
@@ -244,7 +251,7 @@ int main(void)
 		in_both_modes(eight_of_4000),
 		in_both_modes(when_the_owner_opens_each_round),
 		in_both_modes(with_spare_seats_that_are_cut_off),
-		in_both_modes(a_device_that_loops_has_the_chance_of_any_other),
+		in_both_modes(a_device_that_loops_has_one_chance_in_a_round),
 		in_both_modes(a_fleet_that_is_all_needed_fills_a_round_within_one_delay),
 		cmocka_unit_test(a_lone_device_goes_straight_into_the_next_round),
 		cmocka_unit_test(a_task_farm_goes_from_seat_to_seat),
