@@ -143,6 +143,8 @@ def test_detail_tells_how_rounds_filled_and_who_had_the_seats(tmp_path: Path) ->
     assert (a["mean_fill"], b["mean_fill"], result["checkins"]) == (5.5, None, 5)
     seat_times = {moment["time"]: moment["seat_time"] for moment in result["timeline"]}
     assert (seat_times[5], seat_times[44]) == ({"x": 6, "y": 1}, {"x": 40, "y": 40})
+    [working] = (moment["resources"] for moment in result["timeline"] if moment["time"] == 5)
+    assert (working["x"]["ram"], working["y"]["ram"]) == (2, 1)
     table = run("muster-sim", *flags).stdout.splitlines()
     assert table[2].split() == ["a", "x", "2", "5.50", "s", "50.0%"]
 

@@ -91,6 +91,25 @@ int64_t crowd_next_due(const struct crowd *crowd)
 	return first != NULL ? CONTAINER_OF(first, struct member, node)->due : NEVER;
 }
 
+double *crowd_resources(const struct crowd *crowd)
+{
+	const struct scenario *scenario = crowd->scenario;
+	size_t count = crowd->session.attributes.count;
+	double *sums = g_new0(double, count * scenario->tenants->len);
+
+	for (uint32_t place = 1; place <= crowd->due.count; place++) {
+		const struct member *member =
+			CONTAINER_OF(crowd->due.nodes[place], struct member, node);
+		const struct muster_device *machine = &member->device.machine;
+
+		for (size_t i = 0; machine->state == MUSTER_RUNNING && i < count; i++)
+			if (!isnan(member->type->sent[i]))
+				sums[scenario->tenant_of[machine->task->job - 1] * count + i] +=
+					member->type->sent[i];
+	}
+	return sums;
+}
+
 /* Makes the request that is due, and those that its reply calls for at once. */
 static void converse(struct crowd *crowd, struct member *member, int64_t now)
 {

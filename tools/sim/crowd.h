@@ -28,5 +28,9 @@ void crowd_clear(struct crowd *crowd);
 void crowd_admit(struct crowd *crowd, const struct arrival *arrival);
 void crowd_wake_next(struct crowd *crowd);
 
+/* For each tenant in turn, the sum of each public attribute over the devices that are working for
+ * it. These are their true values, whatever they claim. The caller frees it. */
+double *crowd_resources(const struct crowd *crowd);
+
 /* On the core's clock; NEVER if nobody is about. */
 int64_t crowd_next_due(const struct crowd *crowd);

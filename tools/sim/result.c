@@ -128,6 +128,30 @@ static json_t *job_detail_json(const struct planned_job *planned, const struct j
 	                 "round_times", rounds);
 }
 
+static json_t *moment_detail_json(const struct scenario *scenario, const struct moment *moment)
+{
+	const struct attribute_list *list = &scenario->options->config.settings.attributes;
+	json_t *seat_times = json_object();
+	json_t *resources = json_object();
+
+	for (size_t tenant = 0; tenant < scenario->tenants->len; tenant++) {
+		const char *name = scenario->tenants->pdata[tenant];
+		json_t *sums = json_object();
+
+		for (size_t i = 0; i < list->count; i++) {
+			double sum = moment->resources[tenant * list->count + i];
+
+			if (list->types[i] == ATTRIBUTE_NUMBER)
+				json_object_set_new(sums, list->names[i],
+				                    isfinite(sum) ? number_to_json(sum)
+				                                  : json_null());
+		}
+		json_object_set_new(seat_times, name, time_json(moment->seat_times[tenant]));
+		json_object_set_new(resources, name, sums);
+	}
+	return json_pack("{so so}", "seat_time", seat_times, "resources", resources);
+}
+
 static void add_detail(const struct scenario *scenario, const struct result *result, json_t *object)
 {
 	const json_t *jobs = json_object_get(object, "jobs");
@@ -138,15 +162,11 @@ static void add_detail(const struct scenario *scenario, const struct result *res
 		json_object_update_new(
 			json_array_get(jobs, i),
 			job_detail_json(scenario_job(scenario, i), &result->jobs[i]));
-	for (guint i = 0; i < result->timeline->len; i++) {
-		const struct moment *moment = &g_array_index(result->timeline, struct moment, i);
-		json_t *tenants = json_object();
-
-		for (guint tenant = 0; tenant < scenario->tenants->len; tenant++)
-			json_object_set_new(tenants, scenario->tenants->pdata[tenant],
-			                    time_json(moment->seat_times[tenant]));
-		json_object_set_new(json_array_get(timeline, i), "seat_time", tenants);
-	}
+	for (guint i = 0; i < result->timeline->len; i++)
+		json_object_update_new(
+			json_array_get(timeline, i),
+			moment_detail_json(scenario,
+		                           &g_array_index(result->timeline, struct moment, i)));
 }
 
 static json_t *result_json(const struct scenario *scenario, const struct result *result)
@@ -166,6 +186,12 @@ static json_t *result_json(const struct scenario *scenario, const struct result 
 	                 (json_int_t)result->arrivals, "jobs", jobs, "timeline", timeline);
 }
 
+void moment_clear(struct moment *moment)
+{
+	g_free(moment->seat_times);
+	g_free(moment->resources);
+}
+
 void result_clear(struct result *result, const struct scenario *scenario)
 {
 	for (guint i = 0; i < scenario->jobs->len; i++) {
@@ -173,7 +199,7 @@ void result_clear(struct result *result, const struct scenario *scenario)
 		g_clear_pointer(&result->jobs[i].rounds, g_array_unref);
 	}
 	for (guint i = 0; i < result->timeline->len; i++)
-		g_free(g_array_index(result->timeline, struct moment, i).seat_times);
+		moment_clear(&g_array_index(result->timeline, struct moment, i));
 	g_free(result->jobs);
 	g_array_unref(result->timeline);
 	g_clear_error(&result->error);

@@ -34,6 +34,7 @@ struct moment {
 	uint64_t free_seats;
 	uint32_t jobs;       /* unfinished */
 	int64_t *seat_times; /* with --detail: each tenant's so far */
+	double *resources;   /* with --detail: see crowd_resources() */
 };
 
 struct result {
@@ -50,6 +51,7 @@ struct result {
 	atomic_bool is_over;
 };
 
+void moment_clear(struct moment *moment);
 void result_clear(struct result *result, const struct scenario *scenario);
 
 void results_print_json(const struct scenario *scenario, const struct result *results,

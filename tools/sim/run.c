@@ -143,12 +143,13 @@ static int64_t *seat_times_of_tenants(struct run *run, int64_t until)
 
 static struct moment take_moment(struct run *run, int64_t time)
 {
-	struct moment moment = {
-		time, run->crowd.arrivals, run->crowd.assigned, 0, run->submitted - run->finished,
-		NULL};
+	struct moment moment = {time, run->crowd.arrivals, run->crowd.assigned,
+	                        .jobs = run->submitted - run->finished};
 
-	if (run->scenario->options->detail)
+	if (run->scenario->options->detail) {
 		moment.seat_times = seat_times_of_tenants(run, run->zero + time);
+		moment.resources = crowd_resources(&run->crowd);
+	}
 	for (size_t i = 0; i < run->submitted; i++)
 		moment.free_seats += run->jobs[i] != NULL ? run->jobs[i]->info.free : 0;
 	return moment;
@@ -163,7 +164,7 @@ static void extend_timeline(struct run *run)
 
 	if (timeline->len == MOMENTS_MAX) {
 		for (size_t i = 0; i < MOMENTS_MAX / 2; i++) {
-			g_free(moments[2 * i + 1].seat_times);
+			moment_clear(&moments[2 * i + 1]);
 			moments[i] = moments[2 * i];
 		}
 		g_array_set_size(timeline, MOMENTS_MAX / 2);

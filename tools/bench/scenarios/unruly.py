@@ -92,6 +92,7 @@ BUSY = Simulation([
 ], ("--fleet", DEVICES, "--day", "10m", "--policies", "thrift"), until=900)
 
 WEIGHTS = {"a": 1, "b": 1, "c": 2}
+RESOURCES = ["cpu_f", "ram"]
 
 # Each tenant could use the whole fleet.
 SHARING = Simulation([
@@ -128,25 +129,41 @@ def completion(bench: Bench, mode: str) -> Iterator[Figure]:
                          at_most=1.1)
 
 
-def worst_share(result: Any) -> float:
-    """By how many percent of its due the seat time of any tenant is off."""
-    timeline = result["timeline"]
-    first = next(moment for moment in timeline if moment["time"] >= SHARES_FROM)
-    got = {tenant: float(timeline[-1]["seat_time"][tenant] - first["seat_time"][tenant])
-           for tenant in WEIGHTS}
-    each = sum(got.values()) / sum(WEIGHTS.values())
-    return max(100 * abs(got[tenant] / (each * weight) - 1) if each > 0 else 100.0
-               for tenant, weight in WEIGHTS.items())
+def seat_shares(timeline: list[Any]) -> list[float]:
+    return [timeline[-1]["seat_time"][tenant] - timeline[0]["seat_time"][tenant]
+            for tenant in WEIGHTS]
+
+
+def dominant_shares(timeline: list[Any]) -> list[float]:
+    """By what the devices really have. Nearly all of them are at work, so that is the whole."""
+    def used(name: str, *tenants: str) -> float:
+        return sum(float(moment["resources"][tenant][name])
+                   for moment in timeline for tenant in tenants)
+
+    return [max(used(name, tenant) / used(name, *WEIGHTS) for name in RESOURCES)
+            for tenant in WEIGHTS]
+
+
+def worst_error(got: list[float]) -> float:
+    """By how many percent of its due any tenant's share is off."""
+    each = sum(got) / sum(WEIGHTS.values())
+    return max(100 * abs(share / (each * weight) - 1)
+               for share, weight in zip(got, WEIGHTS.values()))
 
 
 def shares(bench: Bench, mode: str) -> Iterator[Figure]:
     config = bench.folder / "drf.json"
-    config.write_text(json.dumps(
-        {"policies": [{"name": "drf", "resources": ["cpu_f", "ram"], "weights": WEIGHTS}]}))
     simulation = replace(SHARING, flags=(*SHARING.flags, "--config", config))
-    for kind, unruly in ({"none": GOOD} | ONE_PERCENT).items():
-        yield Figure(f"{mode}, drf: worst share off by, with {kind}",
-                     list(map(worst_share, simulation.run(bench, mode, unruly))), "%", at_most=5)
+    fleets = {"none": GOOD} | ONE_PERCENT
+    for what, options, measure, kinds in (
+            ("resources", {"resources": RESOURCES}, dominant_shares, list(fleets)),
+            ("seats", {}, seat_shares, ["none", "all"])):
+        config.write_text(json.dumps({"policies": [{"name": "drf", "weights": WEIGHTS} | options]}))
+        for kind in kinds:
+            timelines = ([moment for moment in result["timeline"] if moment["time"] >= SHARES_FROM]
+                         for result in simulation.run(bench, mode, fleets[kind]))
+            yield Figure(f"{mode}, drf by {what}: worst share off by, with {kind}",
+                         [worst_error(measure(each)) for each in timelines], "%", at_most=5)
 
 
 def filling(bench: Bench) -> Iterator[Figure]:
