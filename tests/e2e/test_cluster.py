@@ -214,11 +214,10 @@ def test_liars_take_no_tenants_share_under_this_leader_or_the_next(cluster, tmp_
     leader, b, c = cluster(policies=[{"name": "drf", "resources": ["ram"]}], mode="offline")
     path = tmp_path / "devices.csv"
     path.write_text("ram\n4\n")
+    for name in "xyz":
+        c.api.open(name, tenant=name, demand=1000, exec_timeout="1d")
     b.gen("fleet", "--devices", path, "--count", 300, "--unruly", "lie=3", "--work", "1h",
           "--duration", "2m")
-    wait_until(lambda: c.api.stats()["waiting"] == 300, "the fleet")
-    c.api.post("/v1/jobs", [{"name": name, "tenant": name, "demand": 1000, "auto": True,
-                             "exec_timeout": "1d"} for name in "xyz"])
     wait_until(lambda: all(95 <= c.api.round(name)["running"] <= 105 for name in "xyz"), "shares")
     leader.stop()
     successor = await_leader([b, c])
