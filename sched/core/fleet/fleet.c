@@ -329,8 +329,9 @@ void fleet_count(struct fleet *fleet)
 	g_autoptr(GPtrArray) others = fleet_free_devices(fleet, &weight);
 	g_autofree struct claims *claims =
 		g_memdup2(model->held_claims, attributes->number_count * sizeof(*claims));
+	double devices = (double)(model->leases + model->bindings) + others->len * weight;
+	bool has_moved = false;
 
-	snapshot->live.devices = (double)(model->leases + model->bindings) + others->len * weight;
 	for (guint each = 0; each < others->len; each++) {
 		const struct supply_sample *sample = others->pdata[each];
 		double space[DEVICE_ATTRIBUTES_MAX];
@@ -339,17 +340,23 @@ void fleet_count(struct fleet *fleet)
 		for (uint32_t i = 0; i < attributes->number_count; i++)
 			claims_add(&claims[i], values[i], weight);
 	}
+	for (uint32_t i = 0; i < attributes->number_count; i++) {
+		double ceiling = claims_ceiling(&claims[i], devices, fleet->largest_charges[i]);
+
+		has_moved |= ceiling != model->ceilings[i];
+		model->ceilings[i] = ceiling;
+	}
+	fleet->has_new_ceilings |= has_moved;
+	fleet->counted_devices = rough_size(fleet);
+	/* Scores are comparable only if they are of the same totals, so those last out the tick. */
+	if (snapshot->is_counted && !has_moved)
+		return;
+	snapshot->live.devices = devices;
 	memset(snapshot->totals, 0, sizeof(snapshot->totals));
 	for (uint32_t i = 0; i < attributes->number_count; i++) {
-		double ceiling = claims_ceiling(&claims[i], snapshot->live.devices,
-		                                fleet->largest_charges[i]);
-
-		fleet->has_new_ceilings |= ceiling != model->ceilings[i];
-		model->ceilings[i] = ceiling;
-		snapshot->totals[i] = claims_sum(&claims[i], ceiling);
+		snapshot->totals[i] = claims_sum(&claims[i], model->ceilings[i]);
 		snapshot->counts[i] = claims_count(&claims[i]);
 	}
-	fleet->counted_devices = rough_size(fleet);
 	snapshot->is_counted = true;
 }
 

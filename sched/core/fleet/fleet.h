@@ -77,7 +77,7 @@ static inline uint64_t parse_work(const char *condition)
 	return 1000 + (condition != NULL ? 150 * strlen(condition) : 0);
 }
 
-/* Sets the model's ceilings, and the totals under them. */
+/* Sets the model's ceilings; and the totals, unless this tick has them under the same ceilings. */
 void fleet_count(struct fleet *fleet);
 
 /* Whether so many devices have come since then that the ceilings cannot wait for a tick. */

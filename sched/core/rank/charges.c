@@ -40,6 +40,8 @@ bool charges_renew(struct ranker *ranker)
 
 		if (job->open != NULL && job_count_usage(model, job))
 			job_changed(ranker, job);
+		else if (job->open != NULL && job->info.in_use > 0)
+			job_rescore(ranker, job); /* the totals have changed too */
 		slicer_count(&model->slicer, POLICY_WORK);
 		if (slicer_is_spent(&model->slicer))
 			break;
