@@ -486,7 +486,8 @@ def test_keys_tokens_and_revocations_hold_at_every_node(cluster, tmp_path):
 
 
 def test_any_node_lists_the_offenders_of_all_and_they_can_be_revoked(cluster):
-    leader, b, c = cluster()
+    # At this pace a loop is ten times too fast even on a slow machine.
+    leader, b, c = cluster(pacing={"wanted": "500ms", "idle": "1s"})
     assert c.ctl("offenders").stdout == "There are no offenders.\n"
     leader.api.submit("job", demand=10, auto=True, reuse=True)
     b.gen("fleet", "--count", 12, "--unruly", "loop=1,fail=1", "--loop-rate", 1000, "--work",
