@@ -243,6 +243,36 @@ def test_offline_each_node_supplies_its_share_of_a_cohort(cluster):
     assert wait_until(cohort, "the cohort") == pytest.approx([size / 5 for size in sizes], abs=60)
 
 
+def test_offline_a_device_at_one_node_stands_in_for_a_sleeper_at_another(cluster):
+    leader, b, c = cluster(mode="offline", pacing={"wanted": "2m", "idle": "2m"})
+    assert b.device(1, ram=1).checkin()["reply"] == "wait"
+    leader.api.open("job", demand=1)
+    wait_until(lambda: leader.api.round("job")["binding"] == 1, "the sleeper's binding")
+    numbers = count(2)
+
+    def offered():
+        """A new device each time, since one that asks before it is due cannot stand in."""
+        device = c.device(next(numbers), ram=1)
+        return (offers := device.checkin().get("offers")) and (device, offers[0]["ticket"])
+
+    here, ticket = wait_until(offered, "an offer")
+    assert settled(lambda: here.accept(ticket))["reply"] == "assign"
+    assert leader.api.round("job")["binding"] == 0
+
+
+def test_offline_a_device_that_reports_stays_and_leaves_is_not_bound(cluster):
+    # Without stand-ins, a device is counted on for as long as it said that it would stay.
+    leader, b, c = cluster(mode="offline", offer_budget=False)
+    leader.api.open("first", demand=1)
+    device = b.device(1, ram=1)
+    lease = device.join()["lease"]
+    assert settled(lambda: device.report(lease, "--stay", "1h"))["reply"] == "ok"
+    assert settled(device.leave)["reply"] == "ok"
+    leader.api.open("next", demand=5)
+    c.device(2, ram=1).join()
+    assert leader.api.round("next")["binding"] == 0
+
+
 def test_pings_at_a_follower_keep_a_seat_and_silence_loses_it(cluster):
     leader, follower, _ = cluster()
     leader.api.open("job", demand=2, heartbeat_timeout="3s")
