@@ -26,7 +26,7 @@ struct exchange {
 	struct match_query *query; /* NULL unless it is a CHECKIN */
 	struct wire_checkin checkin;
 	uint32_t room_guess;
-	/* The sender's earlier check-ins in this spell; see recent.h. Set where budgets may be
+	/* The sender's earlier check-ins in this window; see recent.h. Set where budgets may be
 	 * drawn. */
 	uint32_t repeats;
 	/* The sender. Only its profile is kept up in online mode. */

@@ -109,7 +109,7 @@ enum offer_draw {
 };
 
 /*
- * One live offer a device: only its first check-in of a spell draws on the budget. A repeat is
+ * One live offer a device: only its first check-in of a window draws on the budget. A repeat is
  * offered what the budget has without drawing, so a lost OFFER is repaired. A looper would win
  * every race for a seat that way, so it is offered only a budget that is too large for the others.
  */
