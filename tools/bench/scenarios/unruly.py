@@ -155,10 +155,13 @@ def shares(bench: Bench, mode: str) -> Iterator[Figure]:
     config = bench.folder / "drf.json"
     simulation = replace(SHARING, flags=(*SHARING.flags, "--config", config))
     fleets = {"none": GOOD} | ONE_PERCENT
-    for what, options, measure, kinds in (
-            ("resources", {"resources": RESOURCES}, dominant_shares, list(fleets)),
-            ("seats", {}, seat_shares, ["none", "all"])):
-        config.write_text(json.dumps({"policies": [{"name": "drf", "weights": WEIGHTS} | options]}))
+    for what, resources, measure, kinds in (
+            ("resources", RESOURCES, dominant_shares, list(fleets)),
+            ("seats", [], seat_shares, ["none", "all"])):
+        drf: dict[str, object] = {"name": "drf", "weights": WEIGHTS}
+        if resources:
+            drf["resources"] = resources
+        config.write_text(json.dumps({"policies": [drf]}))
         for kind in kinds:
             timelines = ([moment for moment in result["timeline"] if moment["time"] >= SHARES_FROM]
                          for result in simulation.run(bench, mode, fleets[kind]))
