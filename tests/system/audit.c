@@ -208,7 +208,8 @@ static void audit_charges(const struct model *model, const struct job *job)
 				held += claim_within(lease_values(model, lease, space)[i],
 				                     model->ceilings[i]);
 		}
-		require(charged[i] == held);
+		/* Beside a claim at CLAIM_MAX, the order of a sum decides its last bit. */
+		require(fabs(charged[i] - held) <= held * 1e-14);
 	}
 }
 
