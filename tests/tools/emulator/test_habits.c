@@ -83,7 +83,7 @@ static void the_fleet_swings_fourfold_around_its_presence(G_GNUC_UNUSED void **s
 	unsigned busiest = there_at(&habits, 1000);
 	unsigned quietest = there_at(&habits, 3000);
 
-	assert_in_range(10 * busiest / quietest, 35, 47);
+	assert_in_range(10 * busiest, 35 * quietest, 47 * quietest);
 	assert_in_range((busiest + quietest) / 2, 3150, 3450);
 	assert_in_range(there_at(&habits, 0), 3150, 3450);
 }
