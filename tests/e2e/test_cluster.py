@@ -82,7 +82,8 @@ def test_a_node_holds_back_a_device_that_has_just_served_or_failed(cluster):
         ticket = device.offer()["ticket"]
         lease = settled(lambda: device.accept(ticket))["lease"]
         assert settled(lambda: device.report(lease, *flags))["reply"] == "ok"
-    wait_until(lambda: "kept for others" in str(leader.api.get("/v1/jobs/job/explain")), "the rest to end")
+    wait_until(lambda: "kept for others" in str(leader.api.get("/v1/jobs/job/explain")),
+               "the rest to end")
     spare.offer()
     assert [device.checkin()["reply"] for device in (served, broken)] == ["wait", "wait"]
 
