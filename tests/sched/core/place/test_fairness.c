@@ -229,8 +229,8 @@ static void a_task_farm_goes_from_seat_to_seat(void **state G_GNUC_UNUSED)
 	struct trial large = {200, 160, 5, .work_ms = 100,
 	                      .keys = "'reuse': true, 'concurrency': 8"};
 
-	assert_true(run_trial(MODE_ONLINE, small).round_ms < 20 * 105 + LONGEST_DELAY_MS / 2);
-	assert_true(run_trial(MODE_ONLINE, large).round_ms < 20 * 105 + LONGEST_DELAY_MS / 2);
+	assert_true(run_trial(MODE_ONLINE, small).round_ms < 20 * 105 + LONGEST_DELAY_MS / 2.0);
+	assert_true(run_trial(MODE_ONLINE, large).round_ms < 20 * 105 + LONGEST_DELAY_MS / 2.0);
 }
 
 static enum mode modes[] = {MODE_ONLINE, MODE_OFFLINE};
