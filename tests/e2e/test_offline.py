@@ -41,12 +41,15 @@ def test_the_supply_is_not_skewed_by_devices_that_ask_often(
     best = [row for row in rows if row["cpu_f"] >= 7 and row["fp16_mem"] >= 1000]
     rest = [row for row in rows if row not in best]
 
-    def check_in(group: list[dict[str, float]], seed: int, times: int) -> None:
+    def check_in(group: list[dict[str, float]], seed: int, times: int, rows_seen: int) -> None:
         path = devices_file(server.folder / "devices.csv", group)
         wanted = server.api.stats()["checkins"] + 1000 * len(group) * times
         flood = server.gen("flood", "--devices", path, "--count", 1000 * len(group),
                            "--seed", seed, "--rate", 30000, "--duration", "5m")
         wait_until(lambda: server.api.stats()["checkins"] >= wanted, "the check-ins")
+        # A control thread that is short of time drops sightings, and gets them on a later pass.
+        wait_until(lambda: server.ctl_json("supply", "*")["devices"] >= 970 * rows_seen,
+                   "the sample")
         flood.kill()
 
     def assert_true_shares() -> None:
@@ -56,10 +59,10 @@ def test_the_supply_is_not_skewed_by_devices_that_ask_often(
             assert supply["share"] == pytest.approx(len(fitting) / len(rows), abs=0.02)
             assert supply["sample"] < 1000 * len(rows)
 
-    check_in(rest, seed=1, times=2)
-    check_in(best, seed=2, times=2)
+    check_in(rest, seed=1, times=2, rows_seen=len(rest))
+    check_in(best, seed=2, times=2, rows_seen=len(rows))
     assert_true_shares()
-    check_in(best, seed=2, times=18)
+    check_in(best, seed=2, times=18, rows_seen=len(rows))
     assert_true_shares()
 
 
