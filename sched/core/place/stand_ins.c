@@ -173,7 +173,7 @@ static bool wins(const struct bid *bid, struct lease **displaced)
 		return false;
 	if (!waits_for_binder(bid) && has_seat(bid))
 		return true;
-	*displaced = find_displaced(bid);
+	*displaced = has_stand_ins(bid->placer->model) ? find_displaced(bid) : NULL;
 	return *displaced != NULL && has_seat_without(bid, *displaced);
 }
 

@@ -475,6 +475,24 @@ static void nobody_stands_in_while_a_cluster_has_released_nodes(void **state)
 	assert_int_equal(check_in(rig, add_phones(rig, 1, 1, 1)), 1);
 }
 
+static void without_stand_ins_a_late_accept_displaces_no_binding(void **state)
+{
+	struct rig *rig = start(state, MODE_OFFLINE, "[]");
+
+	core_keep_old_format(rig->core, true);
+
+	struct job *job = open_job(rig, "'demand': 1");
+	struct phone *passer_by = add_phones(rig, 1, 1, 1);
+
+	passer_by->stay_ms = 0;
+	assert_int_equal(check_in(rig, passer_by), 1);
+	check_in(rig, add_phones(rig, 1, 1, 1));
+	tick(rig);
+	assert_int_equal(job->open->bindings.length, 1);
+	assert_int_equal(accept_offer(rig, passer_by), WIRE_GONE);
+	assert_int_equal(job->open->bindings.length, 1);
+}
+
 static void a_loaded_policy_that_judges_turns_has_one_for_every_seat(void **state)
 {
 	struct rig *rig = start(state, MODE_OFFLINE, "[{'load': '" PUPPETS "/punch.so'}]");
@@ -507,6 +525,7 @@ int main(void)
 		rig_test(a_phone_that_reports_stays_and_leaves_is_not_bound),
 		rig_test(a_loaded_policy_that_judges_turns_has_one_for_every_seat),
 		rig_test(nobody_stands_in_while_a_cluster_has_released_nodes),
+		rig_test(without_stand_ins_a_late_accept_displaces_no_binding),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
