@@ -274,7 +274,7 @@ static void explain_preemption(struct explanation *why)
 		add_reason(why, "preempting",
 		           "It has taken seats from preemptible jobs, and waits for %u holder%s to "
 		           "ask and learn of that.",
-		           round->bindings.length, plural(round->bindings.length));
+		           round->awaited_holders, plural(round->awaited_holders));
 	else if (is_taker && round_free(round) > 0)
 		add_reason(why, "preempting",
 		           "It ranks ahead of a preemptible job. Once no free device is due, it "

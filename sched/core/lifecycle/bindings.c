@@ -45,6 +45,7 @@ void binding_drop(struct model *model, struct lease *binding)
 		model->bindings--;
 	}
 	g_queue_unlink(&round->bindings, &lease_binding(binding)->node);
+	round->awaited_holders -= lease_binding(binding)->is_preempted;
 	timer_cancel(model, &lease_binding(binding)->timer);
 	attributes_count(model, binding, -1);
 	lease_detach(model, binding);

@@ -91,7 +91,7 @@ static void update_round(struct lifecycle *life, struct round *round, const stru
 	}
 	/* A restart forgets this too, so a lower max_attempts holds from a seat's next loss on. */
 	round->worst_attempt = 0;
-	briefings_renew(life->model, round);
+	briefings_follow_update(life->model, round, former);
 	round_time(life->model, round);
 	round_resize(life, round, round_demand_under(round, former, spec));
 }

@@ -1,6 +1,7 @@
 /*
  * An update of a job rewrites no lease. What its open round's leases were given is kept instead, as
- * a former version, for as long as one of them is live.
+ * a former version, for as long as one of them is live. A new runtime or private constraint makes a
+ * version too, so that a restart still knows which leases came before it.
  */
 #include "sched/core/model/model.h"
 
@@ -49,6 +50,14 @@ static bool gives_the_same(const struct briefing_record *a, const struct briefin
 	       blob_equal(a->endpoint, b->endpoint) && blob_equal(a->payload, b->payload);
 }
 
+/* Whether a device that serves under one spec has shown the same of itself as under the other. */
+static bool proves_the_same(const struct job_spec *a, const struct job_spec *b)
+{
+	return g_strcmp0(a->runtime, b->runtime) == 0 &&
+	       g_str_equal(condition_text(a->private_constraint),
+	                   condition_text(b->private_constraint));
+}
+
 static struct round_briefing *make_version(const struct briefing_record *record)
 {
 	struct round_briefing *version =
@@ -95,12 +104,12 @@ static void drop_needless(struct model *model, struct round *round)
 	}
 }
 
-static void replace_newest(struct model *model, struct round *round)
+static void replace_newest(struct model *model, struct round *round, bool even_if_same)
 {
 	struct round_briefing *former = newest(round);
 	struct briefing_record record = describe(round, round_spec(round));
 
-	if (former != NULL && gives_the_same(&former->record, &record))
+	if (former != NULL && !even_if_same && gives_the_same(&former->record, &record))
 		return;
 	record.key.number = former != NULL ? former->record.key.number + 1 : 0;
 
@@ -124,7 +133,15 @@ static void replace_newest(struct model *model, struct round *round)
 void briefings_renew(struct model *model, struct round *round)
 {
 	assert(!round_is_closed(round));
-	replace_newest(model, round);
+	replace_newest(model, round, false);
+	drop_needless(model, round);
+}
+
+void briefings_follow_update(struct model *model, struct round *round,
+                             const struct job_spec *former)
+{
+	assert(!round_is_closed(round));
+	replace_newest(model, round, !proves_the_same(former, round_spec(round)));
 	drop_needless(model, round);
 }
 
@@ -136,10 +153,13 @@ bool briefings_check_space(const struct round *round, const struct job_spec *spe
 	for (const struct round_briefing *version = newest(round); version != NULL;
 	     version = earlier(version))
 		in_use += version->leases > 0;
-	return in_use < VERSIONS_MAX || gives_the_same(&newest(round)->record, &record) ||
+	return in_use < VERSIONS_MAX ||
+	       (gives_the_same(&newest(round)->record, &record) &&
+	        proves_the_same(round_spec(round), spec)) ||
 	       refuse(error, PROBLEM_LIMIT,
-	              "the leases of round %u have %d versions of the endpoint, payload and "
-	              "timeouts already; wait until some of those leases have ended",
+	              "the leases of round %u have %d versions of the endpoint, payload, "
+	              "timeouts, runtime and private constraint already; wait until some of "
+	              "those leases have ended",
 	              round->record.number, VERSIONS_MAX);
 }
 
@@ -160,7 +180,7 @@ void briefings_restore(struct model *model, struct round *round,
 
 	/* A closed round has none yet. */
 	if (newest(round) == NULL)
-		replace_newest(model, round);
+		replace_newest(model, round, false);
 	version->is_stored = true;
 	version->shared.earlier = newest(round)->shared.earlier;
 	newest(round)->shared.earlier = &version->shared;
@@ -171,7 +191,7 @@ void briefings_resume(struct model *model, struct round *round)
 {
 	if (round_is_closed(round))
 		return;
-	replace_newest(model, round);
+	replace_newest(model, round, false);
 	for (uint32_t seat = 0; seat < round->seats_made; seat++) {
 		struct lease *lease = round_lease(round, seat);
 

@@ -373,6 +373,10 @@ void attributes_count(struct model *model, const struct lease *lease, int sign);
 /* Gives the open round's next leases what its input and its job now say. No commit is sealed. */
 void briefings_renew(struct model *model, struct round *round);
 
+/* The same, once its job's spec has replaced `former`. */
+void briefings_follow_update(struct model *model, struct round *round,
+                             const struct job_spec *former);
+
 /* Whether that could be done if the job had this spec. */
 bool briefings_check_space(const struct round *round, const struct job_spec *spec, GError **error);
 

@@ -402,6 +402,7 @@ struct round {
 	/* place/, for preemption */
 	struct shortage shortage;
 	int64_t keeps_gangs_until; /* none times out before then, for holders have yet to come */
+	uint32_t awaited_holders;  /* how many of its bindings are for preempted devices */
 	uint32_t preempted;        /* how many leases it has lost so */
 };
 

@@ -12,8 +12,9 @@
 struct holder {
 	struct device_id device;
 	uint64_t serial;
-	uint64_t runtimes; /* a tombstone does not keep these */
-	int64_t notice;    /* how long the device may take to come back once its seat is taken */
+	uint64_t runtimes;        /* a tombstone does not keep these */
+	uint64_t constraint_hash; /* of the private constraint that it is known to meet, or 0 */
+	int64_t notice; /* how long the device may take to come back once its seat is taken */
 	uint32_t job;
 	uint32_t gang;
 

@@ -81,17 +81,34 @@ static int64_t ping_period(const struct lease *lease)
 	return timeout > 0 ? MIN(timeout, PING_PERIOD_MAX_MS) : PING_PERIOD_MAX_MS;
 }
 
-/* After GONE, a device has as long to check in as it has to accept an offer. */
-static struct holder holder_of(const struct model *model, const struct lease *lease)
+static bool has_newest_version(const struct lease *lease)
 {
-	return (struct holder){
+	return lease_is_live(lease) &&
+	       &lease_version(lease)->shared == lease_round(lease)->listing.briefings;
+}
+
+/* After GONE, a device has as long to check in as it has to accept an offer. */
+static struct holder holder_of(const struct placer *placer, const struct lease *lease)
+{
+	const struct model *model = placer->model;
+	const struct job *job = lease_round(lease)->job;
+	struct holder holder = (struct holder){
 		.device = lease->shared.device,
 		.serial = lease->shared.token.serial,
-		.runtimes = lease->runtimes,
 		.notice = ping_period(lease) + model->settings.offer_ttl,
 		.job = lease_round(lease)->record.job,
 		.gang = lease->shared.seat / round_spec(lease_round(lease))->gang_size,
 	};
+
+	/* Neither is stored. But a device has what its job needs, unless that has changed since. */
+	if (holder.serial >= placer->preemption.first_serial)
+		holder.runtimes = lease->runtimes;
+	else if (has_newest_version(lease))
+		holder.runtimes = job->rank->runtimes;
+	else
+		return holder;
+	holder.constraint_hash = lease->accepted > job->oldest_offer ? job->constraint_hash : 0;
+	return holder;
 }
 
 static struct lease *newest_lease(const struct model *model, const struct holder *holder)
@@ -114,20 +131,16 @@ struct lease *holder_lease(const struct model *model, const struct holder *holde
 struct waiting_device holder_device(const struct placer *placer, const struct holder *holder,
                                     const struct lease *lease)
 {
-	const struct job_rank *rank = lease_round(lease)->job->rank;
 	struct waiting_device device = lease_device(placer->model, lease);
 
 	device.profile.runtimes = holder->runtimes;
-	/* Runtimes are not stored, but a device has those that its job needs. */
-	if (holder->serial < placer->preemption.first_serial && rank != NULL)
-		device.profile.runtimes = rank->runtimes;
 	return device;
 }
 
 static void note_freed(struct placer *placer, const struct lease *lease, int64_t ended)
 {
 	struct preemption *preemption = &placer->preemption;
-	struct holder holder = holder_of(placer->model, lease);
+	struct holder holder = holder_of(placer, lease);
 
 	lease_round(lease)->preempted++;
 	if (ended + holder.notice <= placer->model->now)
@@ -232,7 +245,7 @@ static void look_at_gang(struct search *search, const struct round *round, uint3
 		if (lease == NULL || lease->state != LEASE_RUNNING)
 			continue;
 
-		struct holder holder = holder_of(model, lease);
+		struct holder holder = holder_of(search->placer, lease);
 
 		holder.tier = tier;
 		holder.is_overdue = is_overdue;

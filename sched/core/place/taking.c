@@ -121,18 +121,50 @@ static uint64_t move_hash(const struct placer *placer, const struct job *taker,
 	return XXH3_64bits(parts, sizeof(parts));
 }
 
-static bool can_use(const struct taking *taking, const struct job *taker,
-                    const struct candidate *candidate, const struct lease *lease)
+/* Whether a box that holds the device would hold it with any values of the attributes that are
+ * newer than its lease. The lease has those as missing, which a negation takes. */
+static bool holds_whatever_is_new(const struct box *box, const struct attribute_list *attributes,
+                                  const struct former_attributes *former)
+{
+	for (uint32_t i = 0; i < attributes->count; i++) {
+		bool is_hashed = attributes->types[i] == ATTRIBUTE_TEXT ||
+		                 attributes->types[i] == ATTRIBUTE_TAGS;
+
+		if (former->present[i] < 0 &&
+		    (is_hashed ? box->tests != NULL : box->high[i] < INFINITY))
+			return false;
+	}
+	return true;
+}
+
+static bool surely_fits(const struct model *model, const struct job *taker,
+                        const struct waiting_device *device, const struct lease *lease)
+{
+	const struct former_attributes *former = lease_former_attributes(model, lease);
+	const struct device_set *set = taker->rank->devices;
+
+	if (!job_fits(taker, &device->id, &device->profile))
+		return false;
+	for (uint32_t i = 0; former != NULL && i < set->count; i++)
+		if (box_holds(&set->boxes[i], &device->profile) &&
+		    holds_whatever_is_new(&set->boxes[i], &model->server.attributes, former))
+			return true;
+	return former == NULL;
+}
+
+static bool can_use(const struct taking *taking, const struct job *taker, uint32_t index,
+                    const struct lease *lease)
 {
 	const struct placer *placer = taking->placer;
+	const struct candidate *candidate = candidate_at(taking, index);
 	const struct waiting_device *device = &candidate->device;
 	const struct device_entry *known = device_find(taking->model, &device->id, candidate->hash);
 
 	if (taker->constraint_hash != 0 &&
-	    (lease->accepted <= lease_round(lease)->job->oldest_offer ||
+	    (taking->holders[index].constraint_hash != lease_round(lease)->job->constraint_hash ||
 	     presence_has_refused(placer->fleet, taker, candidate->hash)))
 		return false;
-	return job_fits(taker, &device->id, &device->profile) &&
+	return surely_fits(taking->model, taker, device, lease) &&
 	       device_bar(taking->model, taker->open, &device->id, known) == BARRED_NOT &&
 	       !was_taken_from(known, taker) &&
 	       expiring_set_time(&placer->preemption.taken,
@@ -144,9 +176,10 @@ static void pass_over(const struct taking *taking, struct job *victim)
 	victim->passed_over = taking->placer->preemption.turns;
 }
 
-static bool may_take(struct taking *taking, struct job *taker, const struct candidate *candidate,
+static bool may_take(struct taking *taking, struct job *taker, uint32_t index,
                      const struct lease *lease)
 {
+	const struct candidate *candidate = candidate_at(taking, index);
 	struct job *victim = lease_round(lease)->job;
 
 	slicer_count(&taking->model->slicer, WEIGH_WORK);
@@ -158,7 +191,7 @@ static bool may_take(struct taking *taking, struct job *taker, const struct cand
 	}
 	return (victim->open == NULL ||
 	        outranks(taking->placer->planner, taker, victim, &candidate->device.profile)) &&
-	       can_use(taking, taker, candidate, lease);
+	       can_use(taking, taker, index, lease);
 }
 
 static void spend(struct taking *taking, uint32_t index)
@@ -174,12 +207,11 @@ static void pick(struct taking *taking, struct job *taker, bool freed, uint32_t 
                  uint32_t *cursor)
 {
 	const struct choice *choice = general_choice(taker);
-	const struct candidate *candidate;
 	guint before = taking->picks->len;
 	uint32_t index = *cursor;
 
 	for (; taking->picks->len < count &&
-	       (candidate = batch_next(&taking->batch, choice->start, choice->end, &index)) != NULL;
+	       batch_next(&taking->batch, choice->start, choice->end, &index) != NULL;
 	     index++) {
 		const struct holder *holder = &taking->holders[index];
 
@@ -191,7 +223,7 @@ static void pick(struct taking *taking, struct job *taker, bool freed, uint32_t 
 
 		if (lease == NULL)
 			spend(taking, index);
-		else if (may_take(taking, taker, candidate, lease))
+		else if (may_take(taking, taker, index, lease))
 			g_array_append_val(taking->picks, index);
 		/* Later victims rank no lower, and only a group could put the taker ahead of one.
 		 */
@@ -365,6 +397,7 @@ static void bind(struct taking *taking, struct job *taker, uint32_t index, int64
 	if (!binding_make(taking->model, round, &candidate->device, device_turn(known, round)))
 		return;
 	lease_binding(round->bindings.tail->data)->is_preempted = true;
+	round->awaited_holders++;
 	round->keeps_gangs_until =
 		MAX(round->keeps_gangs_until, until + taking->model->settings.hold_timeout);
 }

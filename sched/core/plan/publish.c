@@ -21,7 +21,8 @@ static uint32_t seats_for_stand_ins(const struct model *model, const struct job 
 	double part =
 		job->constraint_hash != 0 ? 1 : fmin(OFFERS_PER_BINDING * job->budget.share, 1);
 
-	return (uint32_t)ceil(job->open->bindings.length * part);
+	assert(job->open->awaited_holders <= job->open->bindings.length);
+	return (uint32_t)ceil((job->open->bindings.length - job->open->awaited_holders) * part);
 }
 
 static void publish_job(struct planner *planner, struct job *job)

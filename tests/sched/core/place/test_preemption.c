@@ -1,4 +1,5 @@
 /* A job that ranks ahead and finds no free device takes the seats of a preemptible one. */
+#include "sched/spec/attributes.h"
 #include "tests/sched/core/rig.h"
 
 #define STACK "['priority', 'gang']"
@@ -299,6 +300,62 @@ IN_BOTH_MODES(a_private_constraint_takes_only_devices_that_have_met_it, STACK)
 	assert_reason(rig, urgent, "preempting", "private constraint");
 }
 
+IN_BOTH_MODES(a_restart_does_not_forget_which_holders_met_a_private_constraint, STACK)
+{
+	add_phones(rig, 1, 1, 1)->picky = true;
+
+	struct job *batch = occupy(rig, "'demand': 1, " BATCH);
+
+	change_job(rig, batch, "'demand': 2, " HAS_DATA);
+	add_phones(rig, 1, 1, 1);
+	occupy_with(rig, batch);
+	restart(rig);
+	assert_takes(rig, 1, "'demand': 2, " HAS_DATA);
+}
+
+IN_BOTH_MODES(a_holder_is_not_taken_to_have_a_runtime_that_its_job_named_later, STACK)
+{
+	add_phones(rig, 2, 1, 1);
+
+	struct job *first = occupy(rig, "'demand': 1, " BATCH);
+
+	occupy(rig, "'demand': 1, " BATCH);
+	change_job(rig, first, "'runtime': 'wasm'");
+	restart(rig);
+	change_job(rig, core_find_job(rig->core, "job2"), "'runtime': 'wasm'");
+	assert_takes(rig, 0, "'demand': 2, 'runtime': 'wasm'");
+}
+
+IN_BOTH_MODES(an_attribute_that_is_newer_than_a_lease_is_not_taken_for_missing, STACK)
+{
+	struct attribute_list *attributes = &rig->settings.attributes;
+
+	add_phones(rig, 1, 1, 1)->values[attributes->count] = 5;
+	occupy(rig, "'demand': 1, " BATCH);
+	attribute_list_add(attributes, "heat", NULL);
+	assert_true(try_reload(rig, STACK));
+	assert_takes(rig, 0, "'demand': 1, 'public_constraint': '-@heat:[3 +inf]'");
+	assert_takes(rig, 1, "'demand': 1, 'public_constraint': '-@heat:[3 +inf] | @ram:[1 1]'");
+}
+
+static void a_seat_that_waits_for_its_holder_is_offered_to_no_other(void **state)
+{
+	struct rig *rig = start(state, MODE_OFFLINE, STACK);
+
+	add_phones(rig, 1, 1, 1);
+
+	struct job *batch = occupy(rig, "'demand': 1, " BATCH);
+
+	open_job(rig, "'demand': 1, 'priority': 1");
+	soon(rig);
+	assert_int_equal(taken(rig), 1);
+
+	struct phone *passer_by = add_phones(rig, 1, 1, 1);
+
+	passer_by->stay_ms = 0;
+	assert_int_equal(check_in(rig, passer_by), batch->record.id);
+}
+
 IN_BOTH_MODES(a_device_that_does_not_come_is_not_taken_again, STACK)
 {
 	struct phone *phone = add_phones(rig, 1, 1, 1);
@@ -538,6 +595,10 @@ int main(void)
 		cmocka_unit_test(only_what_the_taker_can_use_is_taken),
 		cmocka_unit_test(a_runtime_is_known_also_after_a_restart),
 		cmocka_unit_test(a_private_constraint_takes_only_devices_that_have_met_it),
+		cmocka_unit_test(a_restart_does_not_forget_which_holders_met_a_private_constraint),
+		cmocka_unit_test(a_holder_is_not_taken_to_have_a_runtime_that_its_job_named_later),
+		cmocka_unit_test(an_attribute_that_is_newer_than_a_lease_is_not_taken_for_missing),
+		rig_test(a_seat_that_waits_for_its_holder_is_offered_to_no_other),
 		cmocka_unit_test(a_device_that_does_not_come_is_not_taken_again),
 		cmocka_unit_test(a_device_that_refuses_is_left_alone),
 		cmocka_unit_test(a_gang_goes_whole_and_its_other_devices_serve_the_next_taker),
