@@ -6,6 +6,9 @@
 #define ODDS 1000.0
 #define RUNS_HALF_LIFE_MS (3600 * 1000.0)
 
+/* Every spot check begins a run, and a real loop makes up for longer odds in two more of them. */
+#define LOOP_ODDS 1e6
+
 /* Whatever the odds, fewer faults are a mishap. */
 #define FAULTS_MIN 4
 
@@ -242,10 +245,12 @@ static struct suspect *find_or_begin_run(struct tally *tally, uint64_t hash, int
 /* The more devices have a mishap, the longer the run that one of them has by chance. */
 static bool is_proven(const struct tally *tally, const struct suspect *suspect, enum offence kind)
 {
+	double odds = kind == OFFENCE_LOOPING ? LOOP_ODDS : ODDS;
+
 	if (kind == OFFENCE_LOOPING &&
 	    (suspect->count < LOOP_CHECKINS_MIN || suspect->last - suspect->first < LOOP_MIN_MS))
 		return false;
-	return suspect->faults >= FAULTS_MIN && suspect->evidence >= log(ODDS * tally->runs);
+	return suspect->faults >= FAULTS_MIN && suspect->evidence >= log(odds * tally->runs);
 }
 
 /* `fault` has the device, the kind, the details, its time in `last`, and in `count` how many this

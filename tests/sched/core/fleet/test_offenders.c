@@ -417,6 +417,18 @@ static void a_few_loops_are_found_among_a_million(void **state)
 	assert_in_range(json_number_value(json_object_get(middle, "rate")), 80, 125);
 }
 
+/* Among some thirty devices, the gap between two picks is often just one turn of them all. */
+static void a_device_that_keeps_time_is_no_loop_for_a_few_picks_in_a_row(void **state)
+{
+	struct rig *rig = start(state, MODE_ONLINE, "['fifo']");
+
+	for (int i = 0; i < 5; i++) {
+		spot_check(rig, 0, 31, 500);
+		pass(rig, 500);
+	}
+	assert_nobody_listed(rig);
+}
+
 static void a_slow_timer_is_no_loop_whatever_it_is_told(void **state)
 {
 	struct rig *rig = start(state, MODE_ONLINE, "['fifo']");
@@ -513,6 +525,7 @@ int main(void)
 		rig_test(offers_that_are_lost_in_one_outage_are_one_fault),
 		rig_test(a_few_failing_devices_are_found_among_a_million_that_fail_now_and_then),
 		rig_test(a_few_loops_are_found_among_a_million),
+		rig_test(a_device_that_keeps_time_is_no_loop_for_a_few_picks_in_a_row),
 		rig_test(a_slow_timer_is_no_loop_whatever_it_is_told),
 		rig_test(spot_checks_that_queued_during_a_stall_are_no_loop),
 		rig_test(a_full_list_keeps_the_worst_and_drops_the_revoked_first),
