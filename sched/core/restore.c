@@ -271,13 +271,13 @@ bool core_start(struct core *core, GError **error)
 {
 	struct model *model = &core->model;
 
+	core->placer.preemption.first_serial = model->server.next_lease;
 	if (!resume_jobs(core, error))
 		return false;
 	attributes_change(model);
 	if (!ranker_register_jobs(&core->ranker, error))
 		return false;
 	core->committed_next_lease = model->sealed.next_lease = model->server.next_lease;
-	core->placer.preemption.first_serial = model->server.next_lease;
 	preemption_note_no_sample(&core->placer);
 	keys_renew(model);
 	core_grant_grace(core);

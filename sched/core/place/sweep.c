@@ -92,7 +92,7 @@ static struct holder holder_of(const struct placer *placer, const struct lease *
 {
 	const struct model *model = placer->model;
 	const struct job *job = lease_round(lease)->job;
-	struct holder holder = (struct holder){
+	struct holder holder = {
 		.device = lease->shared.device,
 		.serial = lease->shared.token.serial,
 		.notice = ping_period(lease) + model->settings.offer_ttl,
@@ -100,7 +100,7 @@ static struct holder holder_of(const struct placer *placer, const struct lease *
 		.gang = lease->shared.seat / round_spec(lease_round(lease))->gang_size,
 	};
 
-	/* Neither is stored. But a device has what its job needs, unless that has changed since. */
+	/* A restored lease shows only that its device has what its job needed at the time. */
 	if (holder.serial >= placer->preemption.first_serial)
 		holder.runtimes = lease->runtimes;
 	else if (has_newest_version(lease))

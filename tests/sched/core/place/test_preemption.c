@@ -313,6 +313,25 @@ IN_BOTH_MODES(a_restart_does_not_forget_which_holders_met_a_private_constraint, 
 	assert_takes(rig, 1, "'demand': 2, " HAS_DATA);
 }
 
+IN_BOTH_MODES(nor_does_it_vouch_for_a_device_that_had_lost_its_seat, STACK)
+{
+	add_phones(rig, 1, 1, 1)->picky = true;
+
+	struct job *batch = occupy(rig, "'demand': 1, " BATCH);
+	struct job *first = open_job(rig, "'demand': 1, 'priority': 1");
+
+	soon(rig);
+	assert_int_equal(taken(rig), 1);
+	core_finish_job(rig->core, first);
+	change_job(rig, batch, HAS_DATA);
+	restart(rig);
+
+	struct job *urgent = open_job(rig, "'demand': 1, 'priority': 1, " HAS_DATA);
+
+	pass(rig, A_WHILE);
+	assert_int_equal(urgent->open->bindings.length, 0);
+}
+
 IN_BOTH_MODES(a_holder_is_not_taken_to_have_a_runtime_that_its_job_named_later, STACK)
 {
 	add_phones(rig, 2, 1, 1);
@@ -596,6 +615,7 @@ int main(void)
 		cmocka_unit_test(a_runtime_is_known_also_after_a_restart),
 		cmocka_unit_test(a_private_constraint_takes_only_devices_that_have_met_it),
 		cmocka_unit_test(a_restart_does_not_forget_which_holders_met_a_private_constraint),
+		cmocka_unit_test(nor_does_it_vouch_for_a_device_that_had_lost_its_seat),
 		cmocka_unit_test(a_holder_is_not_taken_to_have_a_runtime_that_its_job_named_later),
 		cmocka_unit_test(an_attribute_that_is_newer_than_a_lease_is_not_taken_for_missing),
 		rig_test(a_seat_that_waits_for_its_holder_is_offered_to_no_other),
