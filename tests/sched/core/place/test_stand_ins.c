@@ -31,6 +31,7 @@ struct town {
 
 static struct alarm *alarm_of(const struct pqueue_node *node)
 {
+	assert(node != NULL);
 	return CONTAINER_OF(node, struct alarm, node);
 }
 
