@@ -1,5 +1,6 @@
 /* One lease in each of its forms: packed in memory, as a record, and as workers see it. */
 #include "sched/core/model/model.h"
+#include "sched/spec/attributes.h"
 
 struct lease *lease_create(struct model *model, struct round *round,
                            const struct lease_record *record, bool in_table)
@@ -188,6 +189,20 @@ const double *lease_values(const struct model *model, const struct lease *lease,
 		return lease->values;
 	values_reorder(space, lease->values, former->present, model->server.attributes.count);
 	return space;
+}
+
+void lease_charge(struct model *model, const struct lease *lease, int sign)
+{
+	const struct attribute_list *attributes = &model->server.attributes;
+	double values[DEVICE_ATTRIBUTES_MAX];
+	double space[DEVICE_ATTRIBUTES_MAX];
+	const double *numbers =
+		values_numbers(attributes, lease_values(model, lease, values), space);
+
+	for (uint32_t i = 0; i < attributes->number_count; i++) {
+		tally_add(&lease_round(lease)->job->claims, i, numbers[i], sign);
+		claims_add(&model->held_claims[i], numbers[i], sign);
+	}
 }
 
 size_t lease_copy_tags(const struct model *model, const struct lease *lease, double *tags)

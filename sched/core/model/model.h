@@ -330,6 +330,9 @@ void values_reorder(double *to, const double *from, const int *sources, uint32_t
 const double *lease_values(const struct model *model, const struct lease *lease,
                            double space[DEVICE_ATTRIBUTES_MAX]);
 
+/* Charges the lease's job for its device, or with a `sign` of -1 no longer. */
+void lease_charge(struct model *model, const struct lease *lease, int sign);
+
 /* Returns how many tags its device has. */
 size_t lease_copy_tags(const struct model *model, const struct lease *lease, double *tags);
 
@@ -344,8 +347,6 @@ void usage_reset(struct model *model);
 /* Follows a change of the attributes; see tally_reorder(). */
 void usage_reorder(struct model *model, const int *sources, uint32_t count);
 
-/* Charges the lease's job for its device, or with a `sign` of -1 no longer. */
-void lease_charge(struct model *model, const struct lease *lease, int sign);
 void job_drop_charges(struct model *model, struct job *job);
 
 /* Adds `count` seats on such a device to the open round's `promised`. */

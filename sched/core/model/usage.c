@@ -18,20 +18,6 @@ void usage_reorder(struct model *model, const int *sources, uint32_t count)
 	}
 }
 
-void lease_charge(struct model *model, const struct lease *lease, int sign)
-{
-	const struct attribute_list *attributes = &model->server.attributes;
-	double values[DEVICE_ATTRIBUTES_MAX];
-	double space[DEVICE_ATTRIBUTES_MAX];
-	const double *numbers =
-		values_numbers(attributes, lease_values(model, lease, values), space);
-
-	for (uint32_t i = 0; i < attributes->number_count; i++) {
-		tally_add(&lease_round(lease)->job->claims, i, numbers[i], sign);
-		claims_add(&model->held_claims[i], numbers[i], sign);
-	}
-}
-
 void job_drop_charges(struct model *model, struct job *job)
 {
 	tally_add_to(job->claims, model->held_claims, -1);
