@@ -93,7 +93,7 @@ static void test_errors_name_the_file_line_and_key(G_GNUC_UNUSED void **state)
 {
 	static const struct refusal rows[] = {
 		{"", "f: there is no job in it"},
-		{"demand: 1\nbatch_size: 20\n", "paused; --ignore-unknown skips others"},
+		{"demand: 1\nbatch_size: 20\n", "preemptible; --ignore-unknown skips others"},
 		{"[]", "f: there is no job in it"},
 		{"demand:10",
 	         "f:1: expected a job, with keys such as \"demand\", but found \"demand:10\""},
