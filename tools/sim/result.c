@@ -263,7 +263,8 @@ static void print_detail(const struct scenario *scenario, const struct result *r
 	for (size_t i = 0; i < scenario->jobs->len; i++) {
 		const struct job_spec *spec = scenario_job(scenario, i)->spec;
 
-		width = MAX(width, (int)MAX(strlen(spec->name), strlen(spec->tenant)));
+		width = MAX(width, (int)strlen(spec->name));
+		width = MAX(width, (int)strlen(spec->tenant));
 		total += (double)result->jobs[i].seat_time;
 	}
 	printf("Under %s:\n%-*s  %-*s  ROUNDS DONE  %*s  SEAT TIME\n", stack_name(result), width,
