@@ -6,11 +6,15 @@
 
 #define PROFILES_KEPT 128
 
-/* Fractions are worked out again this often, and sightings then count half as much as before. */
+/* Fractions are worked out again this often. */
 #define REVIEW_MS 1000
 
-/* This much is divided equally, for the rare devices that a sample misses. */
-#define EQUAL_PART 0.2
+/* A sighting fades by half in the time until a node passes its device on again. */
+#define HALF_LIVES_PER_TTL 4
+
+/* Every node is credited with this much of a fitting device, for the rare ones that a sample
+ * misses. An equal part of the budget would favour the devices of small nodes. */
+#define UNSEEN_DEVICE 0.5
 
 /* Nodes may send more nominees than their share: some will not do, and a node that has none should
  * not hold up a round. */
@@ -162,24 +166,24 @@ static double supply_of(const struct node_supply *supply, const struct plan *pla
 	for (size_t i = 0; i < kept; i++)
 		fitting += match_run_holds(plan->index, choice->first_box, choice->end_box,
 		                           &supply->profiles[i]);
-	return kept > 0 ? supply->sightings * (double)fitting / (double)kept : 0;
+	return (supply->sightings + UNSEEN_DEVICE) * ((double)fitting + UNSEEN_DEVICE) /
+	       ((double)kept + UNSEEN_DEVICE);
 }
 
 static void review_fractions(const struct budget_split *split, struct job_split *job)
 {
 	const struct plan *plan = plan_current(split->shm);
 	double total = 0;
-	double nodes = split->nodes;
 
 	for (unsigned node = 0; node < CLUSTER_NODES_MAX; node++) {
-		job->fractions[node] = supply_of(&split->supplies[node], plan, &job->general);
+		const struct node_supply *supply = &split->supplies[node];
+
+		job->fractions[node] =
+			supply->is_present ? supply_of(supply, plan, &job->general) : 0;
 		total += job->fractions[node];
 	}
-	for (unsigned node = 0; node < CLUSTER_NODES_MAX; node++)
-		job->fractions[node] =
-			total > 0 ? EQUAL_PART / nodes +
-					    (1 - EQUAL_PART) * job->fractions[node] / total
-				  : 1 / fmax(nodes, 1);
+	for (unsigned node = 0; node < CLUSTER_NODES_MAX && total > 0; node++)
+		job->fractions[node] /= total;
 }
 
 static bool has_box(const _Atomic uint64_t *set, uint32_t box)
@@ -245,12 +249,12 @@ static void send_shares(const struct budget_split *split, struct job_split *job,
 	}
 }
 
-static void fade_sightings(struct budget_split *split, int64_t now)
+static void fade_sightings(struct budget_split *split, int64_t now, int64_t ttl)
 {
-	if (now - split->faded < REVIEW_MS)
-		return;
+	double left = exp2((double)(split->faded - now) * HALF_LIVES_PER_TTL / (double)ttl);
+
 	for (unsigned node = 0; node < CLUSTER_NODES_MAX; node++)
-		split->supplies[node].sightings /= 2;
+		split->supplies[node].sightings *= left;
 	split->faded = now;
 }
 
@@ -263,7 +267,7 @@ void budget_split_send(struct budget_split *split, struct core *core, GByteArray
 
 	if (now < split->next_send)
 		return;
-	fade_sightings(split, now);
+	fade_sightings(split, now, core_settings(core)->waiting_room.ttl);
 	for (int64_t i = 0; i < count; i++) {
 		struct job_split *job = g_queue_pop_head_link(&split->turns)->data;
 

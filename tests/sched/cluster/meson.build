@@ -1,5 +1,6 @@
 unit_tests += {
   'sched/cluster/follower/mirror': [cluster_dep],
+  'sched/cluster/leader/budget_split': [cluster_dep, rig_dep],
   'sched/cluster/leader/nomination': [cluster_dep],
   'sched/cluster/link/link': [cluster_dep],
 }
