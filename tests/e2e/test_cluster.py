@@ -227,7 +227,8 @@ def test_liars_take_no_tenants_share_under_this_leader_or_the_next(cluster, tmp_
 
 
 def test_offline_each_node_supplies_its_share_of_a_cohort(cluster):
-    nodes = cluster(mode="offline")
+    # The binder's draw. Stand-ins would fill this round in less than a generator's time slice.
+    nodes = cluster(mode="offline", offer_budget=False)
     sizes = 1800, 900, 300
     logs = [node.folder / "seats.jsonl" for node in nodes]
     for seed, (node, size, log) in enumerate(zip(nodes, sizes, logs), 1):
