@@ -46,11 +46,17 @@ static GHashTable *selections_create(void)
 	return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 }
 
+static struct supply *create_supply(const struct settings *settings)
+{
+	return supply_create(settings->waiting_room.ttl,
+	                     attribute_list_has_tags(&settings->attributes));
+}
+
 void fleet_init(struct fleet *fleet, struct model *model, struct waiting_room *room)
 {
 	*fleet = (struct fleet){
 		.model = model,
-		.supply = supply_create(model->settings.waiting_room.ttl),
+		.supply = create_supply(&model->settings),
 		.offenders = offenders_create(model),
 		.snapshot.selections = selections_create(),
 		.snapshot.live = {.totals = fleet->snapshot.totals,
@@ -82,7 +88,7 @@ void fleet_configure(struct fleet *fleet, bool has_new_attributes)
 
 	if (has_new_attributes) {
 		supply_destroy(fleet->supply);
-		fleet->supply = supply_create(ttl);
+		fleet->supply = create_supply(&fleet->model->settings);
 	}
 	supply_set_ttl(fleet->supply, ttl);
 	fleet_discard_snapshot(fleet);
@@ -136,7 +142,7 @@ static void take_snapshot(struct fleet *fleet)
 	for (size_t i = 0; i < count; i++) {
 		struct copied_device *copy = &snapshot->copies[i];
 
-		copy->profile = samples[i]->profile;
+		memcpy(&copy->profile, &samples[i]->profile, profile_size(&samples[i]->profile));
 		copy->address = samples[i]->address;
 		copy->is_live = fleet_is_live(fleet, samples[i]);
 		copy->info =
@@ -287,6 +293,14 @@ const struct selection *fleet_select(struct fleet *fleet, const char *condition,
 	             parse_work(condition) + snapshot->sample.count * test_work(devices));
 	g_hash_table_insert(snapshot->selections, g_strdup(condition), selection);
 	return selection;
+}
+
+struct waiting_device sampled_device(const struct supply_sample *sample)
+{
+	struct waiting_device device = {.id = sample->id, .address = sample->address};
+
+	memcpy(&device.profile, &sample->profile, profile_size(&sample->profile));
+	return device;
 }
 
 GPtrArray *fleet_free_devices(struct fleet *fleet, double *weight)

@@ -96,6 +96,9 @@ const struct muster_fleet *fleet_totals(struct fleet *fleet);
  * the array, whose supply_samples are good until the supply next changes. */
 GPtrArray *fleet_free_devices(struct fleet *fleet, double *weight);
 
+/* Its id, address and profile, as the cycles take them. */
+struct waiting_device sampled_device(const struct supply_sample *sample);
+
 /* The devices that meet a condition, as a policy or a user typed it. The caller frees them. */
 struct device_set *devices_meeting(const struct model *model, const char *text, GError **error);
 

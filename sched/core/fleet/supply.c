@@ -1,5 +1,6 @@
 #include "sched/core/fleet/supply.h"
 
+#include "sched/base/pqueue.h"
 #include "sched/core/model/claims.h"
 #include "shm/base/device_hash.h"
 #include "shm/base/invariant.h"
@@ -26,15 +27,17 @@
 #define UNLISTED G_MAXUINT
 
 struct member {
-	struct supply_sample sample; /* first, so that `listed` is also an array of samples */
-	GList node;                  /* in `live` or `away` */
+	GList node; /* in `live` or `away` */
 	bool is_live;
 	guint position;   /* in `listed` */
 	uint64_t changed; /* the first version that has its latest change of profile */
 	/* The fleet's arrivals that it stands for, in all and by period. */
 	double arrivals;
 	double arrivals_in[PERIODS];
+	struct supply_sample sample; /* last, since its tags may be left out */
 };
+
+#define MEMBER_SIZE_WITHOUT_TAGS offsetof(struct member, sample.profile.tags)
 
 /*
  * When the threshold rises, nothing is known yet of the devices that it lets in. They are followed
@@ -42,6 +45,7 @@ struct member {
  */
 struct supply {
 	int64_t ttl;
+	bool has_tags;
 	int64_t now;
 	int64_t first_seen; /* or -1 */
 	int64_t last_seen;
@@ -54,7 +58,7 @@ struct supply {
 	GHashTable *members; /* by hash */
 	GQueue live;         /* seen within `ttl`; both queues are oldest first */
 	GQueue away;
-	GPtrArray *listed; /* in a random order */
+	GPtrArray *listed; /* the members' samples, in a random order */
 	size_t listed_live;
 	double arrivals;
 	double arrivals_max; /* of a member */
@@ -66,11 +70,12 @@ struct supply {
 	size_t changes; /* since the version last moved */
 };
 
-struct supply *supply_create(int64_t ttl)
+struct supply *supply_create(int64_t ttl, bool has_tags)
 {
 	struct supply *supply = g_new0(struct supply, 1);
 
 	supply->ttl = ttl;
+	supply->has_tags = has_tags;
 	supply->first_seen = -1;
 	supply->threshold = supply->listed_threshold = UINT64_MAX;
 	supply->members = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
@@ -117,12 +122,12 @@ static bool differs_noticeably(double value, double from)
 
 static struct member *listed_member(const struct supply *supply, guint position)
 {
-	return g_ptr_array_index(supply->listed, position);
+	return CONTAINER_OF(supply->listed->pdata[position], struct member, sample);
 }
 
 static void put_at(struct supply *supply, struct member *member, guint position)
 {
-	supply->listed->pdata[position] = member;
+	supply->listed->pdata[position] = &member->sample;
 	member->position = position;
 }
 
@@ -133,7 +138,7 @@ static void list_member(struct supply *supply, struct member *member)
 	guint position = (member->sample.hash * 0x9e3779b97f4a7c15 >> 32) % (last + 1);
 
 	assert(member->position == UNLISTED && member->sample.hash <= supply->listed_threshold);
-	g_ptr_array_add(supply->listed, member);
+	g_ptr_array_add(supply->listed, &member->sample);
 	put_at(supply, listed_member(supply, position), last);
 	put_at(supply, member, position);
 	supply->listed_live += member->is_live;
@@ -273,7 +278,8 @@ static void update_version(struct supply *supply)
 
 static struct member *add_member(struct supply *supply, uint64_t hash)
 {
-	struct member *member = g_new0(struct member, 1);
+	struct member *member =
+		g_malloc0(supply->has_tags ? sizeof(*member) : MEMBER_SIZE_WITHOUT_TAGS);
 
 	member->sample.hash = hash;
 	member->node.data = member;
@@ -325,6 +331,7 @@ static bool same_profile(const struct device_profile *a, const struct device_pro
 
 void supply_add(struct supply *supply, const struct sighting *sighting)
 {
+	assert(supply->has_tags || sighting->profile.tag_count == 0);
 	if (sighting->hash > supply->threshold)
 		return;
 	/* Workers' sightings interleave a little, and the queues must stay in order. */

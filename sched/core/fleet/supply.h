@@ -17,6 +17,7 @@ struct supply_sample {
 	int64_t seen;
 	double arrival_rate; /* its part of the fleet's arrivals a second */
 	struct device_address address;
+	/* With no space for tags unless the attributes have some: copy only its profile_size(). */
 	struct device_profile profile;
 };
 
@@ -29,7 +30,7 @@ struct supply_estimate {
 
 struct supply;
 
-struct supply *supply_create(int64_t ttl);
+struct supply *supply_create(int64_t ttl, bool has_tags);
 void supply_destroy(struct supply *supply);
 void supply_set_ttl(struct supply *supply, int64_t ttl);
 

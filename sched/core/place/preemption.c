@@ -72,8 +72,7 @@ static struct job *job_for_sample(const struct planner *planner, const _Atomic u
                                   const struct supply_sample *sample)
 {
 	const struct plan *plan = planner->plan;
-	const struct waiting_device device = {
-		.id = sample->id, .address = sample->address, .profile = sample->profile};
+	const struct waiting_device device = sampled_device(sample);
 	struct job_search search;
 	uint32_t box;
 

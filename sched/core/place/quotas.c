@@ -82,12 +82,8 @@ static void promise_free_devices(struct cycles *cycles)
 	/* Copies, since the sample changes during a pause. */
 	struct waiting_device *devices = g_new(struct waiting_device, samples->len);
 
-	for (guint i = 0; i < samples->len; i++) {
-		const struct supply_sample *sample = samples->pdata[i];
-
-		devices[i] = (struct waiting_device){
-			.id = sample->id, .address = sample->address, .profile = sample->profile};
-	}
+	for (guint i = 0; i < samples->len; i++)
+		devices[i] = sampled_device(samples->pdata[i]);
 	for (guint i = 0; i < samples->len && cycles->planner->seats_wanted > 0 &&
 	                  cycles_pause(cycles, JOB_WORK);
 	     i++) {

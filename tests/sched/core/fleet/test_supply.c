@@ -39,7 +39,7 @@ static struct supply_estimate digits_below(const struct supply *supply, int digi
 
 static int set_up(void **state)
 {
-	*state = supply_create(TTL);
+	*state = supply_create(TTL, false);
 	return 0;
 }
 
