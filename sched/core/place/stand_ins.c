@@ -217,6 +217,9 @@ bool stand_in(struct placer *placer, struct job *job, struct lease *own, const s
 	struct lease *displaced = NULL;
 
 	assert(is_offline(model) && (own == NULL || lease_round(own) != job->open));
+	/* One turn may seat most of a new fleet, which the first few devices must not rank. */
+	if (fleet_has_grown(placer->fleet))
+		charges_renew(placer->planner->ranker);
 
 	GList *place = own != NULL ? binding_lift(placer->life, own) : NULL;
 

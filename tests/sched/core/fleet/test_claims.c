@@ -108,6 +108,23 @@ static void liars_that_come_first_count_for_no_more_later(void **state)
 	}
 }
 
+/* Offline they stand in as they come, with no step to count the fleet again. */
+static void a_liar_is_found_out_though_the_rest_come_in_one_turn(void **state)
+{
+	struct rig *rig = start(state, MODE_OFFLINE, BY_RAM);
+
+	open_tenants(rig);
+	add_phones(rig, 1, 1, 1e308);
+	fill(rig);
+	add_phones(rig, 299, 1, 4);
+	for (size_t i = 1; i < rig->phones->len; i++)
+		if (check_in(rig, phone_at(rig, i)) != 0)
+			send_accept(rig, phone_at(rig, i));
+	settle(rig);
+	fill(rig);
+	assert_equal_shares(rig);
+}
+
 /* A cluster's new leader starts in the same way, from the leases alone. */
 static void a_restart_believes_the_liars_no_more(void **state)
 {
@@ -297,6 +314,7 @@ int main(void)
 		rig_test(three_liars_leave_three_tenants_their_shares),
 		rig_test(an_infinite_value_is_not_taken),
 		rig_test(liars_that_come_first_count_for_no_more_later),
+		rig_test(a_liar_is_found_out_though_the_rest_come_in_one_turn),
 		rig_test(a_restart_believes_the_liars_no_more),
 		rig_test(liars_add_nothing_for_jobs_with_resources_of_their_own),
 		rig_test(a_wide_spread_counts_in_full),
