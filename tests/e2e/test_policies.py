@@ -30,7 +30,8 @@ def ranking(server: Server) -> list[str]:
 def assert_serves_the_newest_job(server: Server) -> None:
     """As the puppet has it, and no built-in policy does."""
     assert ranking(server) == ["new", "old"]
-    assert server.device(1, ram=1).take_seat()["job"] == server.api.job("new")["id"]
+    # Offline, this policy's verdicts have an ACCEPT refused until the binder has had its turn.
+    assert server.device(1, ram=1).join()["job"] == server.api.job("new")["id"]
 
 
 def open_old_and_new(server: Server) -> None:
