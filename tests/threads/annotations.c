@@ -109,8 +109,16 @@ WRAP(void, urcu_qsbr_call_rcu)(struct rcu_head *head, void (*function)(struct rc
 	urcu_qsbr_call_rcu(&call->head, run_deferred);
 }
 
+/* The sanitizer's runtime has these, and its header does not. */
+void AnnotateIgnoreWritesBegin(const char *file, int line);
+void AnnotateIgnoreWritesEnd(const char *file, int line);
+
+/* A barrier allocates what liburcu's thread frees. A suppression would need this stack, which the
+ * sanitizer may have lost by then. */
 WRAP(void, urcu_qsbr_barrier)(void)
 {
+	AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
 	urcu_qsbr_barrier();
+	AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
 	__tsan_acquire(&callbacks);
 }
