@@ -1,5 +1,5 @@
 trace_dep = declare_dependency(
-  link_with: static_library('trace', 'trace_jobs.c', 'trace_visits.c',
+  link_with: static_library('trace', 'trace/jobs.c', 'trace/visits.c',
     dependencies: [spec_dep, typed_dep, cc.find_library('csv')]),
   dependencies: spec_dep)
 
@@ -10,9 +10,9 @@ musterctl_options_dep = declare_dependency(
 musterctl = executable('musterctl',
   'client.c',
   'commands.c',
-  'device.c',
-  'device_options.c',
-  'device_output.c',
+  'device/device.c',
+  'device/options.c',
+  'device/output.c',
   'jobs.c',
   'keys.c',
   'main.c',
@@ -22,7 +22,7 @@ musterctl = executable('musterctl',
   'series.c',
   'server.c',
   'top.c',
-  'trace.c',
+  'trace/trace.c',
   dependencies: [
     formats_dep, libmuster_dep, musterctl_options_dep, tokens_dep, trace_dep, dependency('libcurl'),
   ],

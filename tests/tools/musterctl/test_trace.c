@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "tools/musterctl/trace_jobs.h"
+#include "tools/musterctl/trace/jobs.h"
 
 #define START 1000.0
 

@@ -9,7 +9,7 @@
 #include "sched/spec/number.h"
 #include "tools/libmuster/muster.h"
 #include "tools/musterctl/commands.h"
-#include "tools/musterctl/trace_jobs.h"
+#include "tools/musterctl/trace/jobs.h"
 
 /* The server shows a visit for one `ttl` after it has ended. */
 #define POLLS_PER_TTL 4

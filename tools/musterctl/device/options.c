@@ -1,4 +1,4 @@
-#include "tools/musterctl/device_options.h"
+#include "tools/musterctl/device/options.h"
 
 #include <errno.h>
 #include <sodium.h>

@@ -1,4 +1,4 @@
-#include "tools/musterctl/device_output.h"
+#include "tools/musterctl/device/output.h"
 
 #include <stdio.h>
 #include <stdlib.h>

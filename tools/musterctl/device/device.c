@@ -4,7 +4,7 @@
 #include "sched/spec/duration.h"
 #include "tools/libmuster/client_socket.h"
 #include "tools/libmuster/device.h"
-#include "tools/musterctl/device_output.h"
+#include "tools/musterctl/device/output.h"
 
 #define RESEND_FIRST_MS 250
 #define RESEND_MAX_MS 2000

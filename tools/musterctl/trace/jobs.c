@@ -1,4 +1,4 @@
-#include "tools/musterctl/trace_jobs.h"
+#include "tools/musterctl/trace/jobs.h"
 
 #include "sched/spec/job_spec.h"
 #include "sched/spec/number.h"

@@ -1,7 +1,7 @@
 /* Replies as JSON, and that JSON for people. */
 #pragma once
 
-#include "tools/musterctl/device_options.h"
+#include "tools/musterctl/device/options.h"
 
 /* Any reply but RETRY. */
 json_t *describe_refusal(const char *cause, const struct device_options *options);

@@ -1,4 +1,4 @@
-#include "tools/musterctl/trace_visits.h"
+#include "tools/musterctl/trace/visits.h"
 
 #include <csv.h>
 

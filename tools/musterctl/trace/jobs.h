@@ -1,7 +1,7 @@
 /* The jobs of a trace: follows GET /v1/jobs, and tells what of each fell within the recording. */
 #pragma once
 
-#include "tools/musterctl/trace_visits.h"
+#include "tools/musterctl/trace/visits.h"
 
 struct job_log;
 
