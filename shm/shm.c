@@ -138,6 +138,16 @@ bool shm_takes_plan(const struct shm *shm)
 	       region_retired(shm->region, ARENA_PLANS) <= region_cap(shm->region, ARENA_PLANS) / 4;
 }
 
+static void publish_key_numbers(struct shm *shm, const struct fleet_keys *keys)
+{
+	uint32_t packed = 0;
+
+	static_assert(FLEET_KEYS_MAX <= sizeof(packed), "each key's number takes a byte");
+	for (size_t i = keys->count; i > 0; i--)
+		packed = packed << 8 | keys->keys[i - 1].number;
+	shm->key_numbers = packed;
+}
+
 bool shm_publish_plan(struct shm *shm, struct plan *plan)
 {
 	struct plan *old = plan_current(shm);
@@ -146,6 +156,7 @@ bool shm_publish_plan(struct shm *shm, struct plan *plan)
 	if (old != NULL && !shm_takes_plan(shm))
 		return false;
 	atomic_store_explicit(&shm->plan, plan, memory_order_release);
+	publish_key_numbers(shm, &plan->rules.fleet_keys);
 	if (old != NULL)
 		retire_plan(shm, old, plan);
 	return true;
@@ -200,4 +211,23 @@ uint64_t shm_drops(const struct shm *shm, enum drop_reason reason)
 	for (unsigned i = 0; i < shm->worker_count; i++)
 		total += shm->channels[i].counters->drops[reason];
 	return total;
+}
+
+uint64_t shm_key_requests(const struct shm *shm, uint8_t number)
+{
+	uint64_t total = 0;
+
+	for (unsigned i = 0; i < shm->worker_count; i++)
+		total += shm->channels[i].counters->key_requests[number];
+	return total;
+}
+
+size_t shm_key_numbers(const struct shm *shm, uint8_t numbers[FLEET_KEYS_MAX])
+{
+	size_t count = 0;
+
+	/* No key has the number 0. */
+	for (uint32_t packed = shm->key_numbers; packed != 0; packed >>= 8)
+		numbers[count++] = packed & UINT8_MAX;
+	return count;
 }

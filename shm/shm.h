@@ -60,6 +60,8 @@ struct shm {
 	_Atomic int64_t clock_offset;
 	struct worker_counters *counters; /* by worker */
 	_Atomic unsigned retired_plans;   /* those not yet freed */
+	/* Those of the plan's fleet keys, a byte each, for threads that may not read the plan. */
+	_Atomic uint32_t key_numbers;
 	unsigned worker_count;
 	struct channel channels[WORKERS_MAX];
 	struct port_status port;
@@ -114,3 +116,7 @@ void shm_set_clock(struct shm *shm, int64_t now);
 /* Each sums a counter over all workers. */
 uint64_t shm_count(const struct shm *shm, enum counter counter);
 uint64_t shm_drops(const struct shm *shm, enum drop_reason reason);
+uint64_t shm_key_requests(const struct shm *shm, uint8_t number);
+
+/* Gives the numbers of the fleet keys in force, and returns how many. Any thread may call it. */
+size_t shm_key_numbers(const struct shm *shm, uint8_t numbers[FLEET_KEYS_MAX]);

@@ -104,20 +104,40 @@ static bool is_fresh(const struct answerer *answerer, const struct wire_header *
 }
 
 /*
- * Clears the header's key number, which lets the request be read, unless it is stale or a replay.
+ * Clears the header's key number, which lets the request be read. Returns false instead if it is
+ * stale or a replay.
  */
-static void admit_authentic(struct answerer *answerer, struct datagram *datagram,
+static bool admit_authentic(struct answerer *answerer, struct datagram *datagram,
                             const struct request_keys *keys)
 {
 	struct wire_header *header = header_of(datagram);
 
 	datagram->size -= WIRE_MAC_SIZE;
-	if (!is_fresh(answerer, header))
+	if (!is_fresh(answerer, header)) {
 		count_one(answerer, COUNT_STALE_REQUESTS);
-	else if (!replay_line_add(keys->replay_line, keys->mac))
+		return false;
+	}
+	if (!replay_line_add(keys->replay_line, keys->mac)) {
 		count_one(answerer, COUNT_REPLAYS);
-	else
-		header->key = 0;
+		return false;
+	}
+	header->key = 0;
+	return true;
+}
+
+/* Only during a rotation, when there are several keys, does this look at each request. */
+static void count_by_key(struct answerer *answerer, size_t count, size_t admitted)
+{
+	const struct fleet_keys *known = &answerer->plan->rules.fleet_keys;
+	_Atomic uint64_t *requests = answerer->channel.counters->key_requests;
+
+	if (known->count == 1) {
+		counter_add(&requests[known->keys[0].number], admitted);
+		return;
+	}
+	for (size_t place = 0; place < count; place++)
+		if (header_of(&answerer->burst[place])->key == 0)
+			counter_add(&requests[answerer->auth.keys[place].fleet_key->number], 1);
 }
 
 static void disown(struct datagram *datagram, struct request_keys *keys)
@@ -169,14 +189,18 @@ void auth_open_burst(struct answerer *answerer, size_t count)
 	struct request_keys *first = answerer->auth.keys;
 	struct datagram *datagram = answerer->burst;
 	bool any_encrypted = compute_macs(answerer, count);
+	size_t admitted = count;
 
 	debug_assert(answerer->auth.encrypted == 0);
 	for (struct request_keys *keys = first; keys < first + count; keys++, datagram++) {
-		if (keys->fleet_key != NULL && mac_equal(keys->mac, claimed_mac(datagram)))
-			admit_authentic(answerer, datagram, keys);
-		else
+		if (keys->fleet_key == NULL || !mac_equal(keys->mac, claimed_mac(datagram))) {
 			disown(datagram, keys);
+			admitted--;
+		} else if (!admit_authentic(answerer, datagram, keys)) {
+			admitted--;
+		}
 	}
+	count_by_key(answerer, count, admitted);
 	if (any_encrypted || answerer->plan->rules.requires_encryption)
 		decrypt_requests(answerer, count);
 }

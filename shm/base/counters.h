@@ -60,6 +60,8 @@ enum drop_reason {
 struct worker_counters {
 	alignas(64) _Atomic uint64_t counts[COUNTER_KINDS];
 	_Atomic uint64_t drops[DROP_REASONS];
+	/* Requests that were authentic, recent and new, by their fleet key's number. */
+	_Atomic uint64_t key_requests[UINT8_MAX + 1];
 };
 
 /* Only the worker that owns the counter may call this: two writers would lose counts. */

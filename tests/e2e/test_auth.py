@@ -8,9 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT, run, run_json, wait_until
+from harness import ROOT, Api, free_port, run, run_json, wait_until
 from harness.datagrams import ASSIGN, GONE, OFFER, OK, REFUSED, REPORT, RETRY, WAIT, RawDevice
 from harness.link import Link
+from test_device_http import post
 
 
 def new_key(folder: Path, number: int) -> str:
@@ -131,6 +132,49 @@ def test_keys_rotate_with_an_overlap(guarded, fleet_key, tmp_path):
     assert replies() == ["assign", "assign"]
     guarded.reload(auth={"fleet_key": next_key})
     assert replies() == ["refused", "assign"]
+
+
+def key_requests(server):
+    """By number. The stats and the metrics must agree."""
+    counts = server.api.stats()["key_requests"]
+    metrics = server.api.request("GET", "/metrics").text
+    assert re.findall(r'^muster_key_requests_total{key="(.*)"} (.*)', metrics, re.M) == [
+        (number, str(count)) for number, count in counts.items()]
+    return {int(number): count for number, count in counts.items()}
+
+
+def test_requests_are_counted_by_fleet_key_across_reloads(musterd, fleet_key, tmp_path):
+    next_key, port = new_key(tmp_path, 200), Api(f"127.0.0.1:{free_port()}")
+    server = musterd(listen_http=port.address, dataplane={"workers": 2})
+    assert key_requests(server) == {} and "key_requests" not in server.ctl("stats").stdout
+    server.reload(auth={"fleet_key": fleet_key})
+    old = raw_device(server, 1, fleet_key)
+    assert key_requests(server) == {1: 0}
+    recorded = old.checkin()
+    old.expect(WAIT, recorded)
+
+    server.reload(auth={"fleet_key": [next_key, fleet_key]})
+    assert key_requests(server) == {1: 1, 200: 0}
+    new = raw_device(server, 2, next_key)
+    new.expect(WAIT, new.checkin())
+    old.expect(RETRY, recorded)
+    assert post(port, new.checkin())[1][2] == WAIT
+    server.reload(auth={"fleet_key": [fleet_key, next_key]})
+    assert key_requests(server) == {1: 1, 200: 2}
+    assert re.search(r"^key_requests\n +1 +1\n +200 +2\n", server.ctl("stats").stdout, re.M)
+
+    server.reload(auth={"fleet_key": next_key})
+    assert old.send(old.checkin())[2] == REFUSED
+    assert post(port, new.checkin())[1][2] == WAIT
+    assert key_requests(server) == {200: 3}
+
+
+def test_a_keys_number_is_shown_and_its_secret_is_not(tmp_path):
+    path = new_key(tmp_path, 200)
+    assert run("musterctl", "key", "show", path).stdout == f"{path} holds fleet key number 200\n"
+    assert run_json("musterctl", "key", "show", path) == {"file": path, "number": 200}
+    Path(path).write_text("200 abc")
+    assert "a fleet key is" in run("musterctl", "key", "show", path, status=2).stderr
 
 
 def test_a_reload_with_a_bad_key_leaves_the_old_one_serving(guarded, fleet_key, tmp_path):

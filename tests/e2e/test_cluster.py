@@ -20,6 +20,7 @@ from harness.cluster import Member, await_leader, encoded, standing
 from harness.package import muster
 from harness.programs import BUILD
 from harness.scheduling import MODES, QUICK, TYPED_ATTRIBUTES, check_typed_jobs
+from test_auth import key_requests, new_key, raw_device
 
 names = count()
 
@@ -515,6 +516,18 @@ def test_keys_tokens_and_revocations_hold_at_every_node(cluster, tmp_path):
     assert Api(b.api.address, admin).job("blue")["tenant"] == "blue"
     assert Api(b.api.address, owner).request("DELETE", "/v1/jobs/blue").status in (403, 404)
     assert Api(b.api.address, owner).submit("mine", demand=1, tenant="red")["tenant"] == "red"
+
+
+def test_each_node_counts_its_own_requests_by_fleet_key(cluster, tmp_path):
+    old, new = new_key(tmp_path, 1), new_key(tmp_path, 2)
+    nodes = cluster(auth={"fleet_key": old})
+    for node in nodes:
+        node.reload(auth={"fleet_key": [new, old]})
+    wait_until(lambda: all(len(node.api.stats()["key_requests"]) == 2 for node in nodes), "plans")
+    for node, key in zip(nodes, (old, new)):
+        device = raw_device(node, 1, key)
+        device.send(device.checkin())
+    assert list(map(key_requests, nodes)) == [{1: 1, 2: 0}, {1: 0, 2: 1}, {1: 0, 2: 0}]
 
 
 def test_any_node_lists_the_offenders_of_all_and_they_can_be_revoked(cluster):

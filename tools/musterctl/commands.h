@@ -71,6 +71,7 @@ bool series_forget(const struct invocation *call, GError **error);
 
 /* keys.c */
 bool key_new(const struct invocation *call, GError **error);
+bool key_show(const struct invocation *call, GError **error);
 bool key_device(const struct invocation *call, GError **error);
 bool key_revoke(const struct invocation *call, GError **error);
 bool key_reinstate(const struct invocation *call, GError **error);

@@ -31,6 +31,17 @@ bool key_new(const struct invocation *call, GError **error)
 	                     "wrote fleet key number {number} to {file}\n");
 }
 
+bool key_show(const struct invocation *call, GError **error)
+{
+	const char *path = call->arguments[0];
+	g_autofree char *name = g_utf8_make_valid(path, -1);
+	struct fleet_key key;
+
+	return key_file_read(path, &key, error) &&
+	       show_sentence(call, json_pack("{ss si}", "file", name, "number", key.number),
+	                     "{file} holds fleet key number {number}\n");
+}
+
 bool key_device(const struct invocation *call, GError **error)
 {
 	struct fleet_key fleet_key;

@@ -72,6 +72,7 @@ static const struct command commands[] = {
          "Give out no more seats, and let leases run on"},
 	{"round", "end", "JOB", ROUND, round_end, "End a round now"},
 	{"key", "new", "FILE", TAKES(OPTION_NUMBER), key_new, "Make a fleet key"},
+	{"key", "show", "FILE", 0, key_show, "Print a fleet key's number, which is no secret"},
 	{"key", "device", "", TAKES(OPTION_FLEET_KEY) | TAKES(OPTION_ID), key_device,
          "Print the key of the device --id, under --fleet-key"},
 	{"key", "revoke", "ID", 0, key_revoke, "Shut a device out, and take its seat away"},

@@ -110,6 +110,8 @@ static void print_stats(json_t *stats)
 	json_t *worker;
 
 	json_object_del(totals, "workers");
+	if (json_object_size(json_object_get(totals, "key_requests")) == 0)
+		json_object_del(totals, "key_requests");
 	hide_zeros(json_object_get(totals, "dropped"));
 	hide_zeros(json_object_get(totals, "port_dropped"));
 	hide_zeros(json_object_get(totals, "port_events"));

@@ -538,6 +538,7 @@ components:
         offenders: *counts
         rounds: *counts
         seats: *counts
+        key_requests: {type: object, additionalProperties: *count, description: By the number of each fleet key in force}
         replies: *counts
         dropped: *counts
         port:

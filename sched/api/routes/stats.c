@@ -51,6 +51,21 @@ static void add_port(json_t *stats, const struct port_status *status)
 	json_object_set_new(stats, "port_events", events);
 }
 
+/* A key that nobody uses shows as 0, and one that is no longer accepted is left out. */
+static json_t *describe_key_requests(const struct shm *shm)
+{
+	uint8_t numbers[FLEET_KEYS_MAX];
+	size_t count = shm_key_numbers(shm, numbers);
+	json_t *requests = json_object();
+
+	for (size_t i = 0; i < count; i++) {
+		g_autofree char *name = g_strdup_printf("%u", numbers[i]);
+
+		view_put_count(requests, name, shm_key_requests(shm, numbers[i]));
+	}
+	return requests;
+}
+
 void stats_add_workers(json_t *stats, const struct shm *shm)
 {
 	json_t *replies = json_object();
@@ -70,6 +85,7 @@ void stats_add_workers(json_t *stats, const struct shm *shm)
 		view_put_count(dropped, drop_reason_name(reason), shm_drops(shm, reason));
 	for (unsigned i = 0; i < shm->worker_count; i++)
 		json_array_append_new(workers, describe_worker(shm->channels[i].counters));
+	json_object_set_new(stats, "key_requests", describe_key_requests(shm));
 	json_object_set_new(stats, "replies", replies);
 	json_object_set_new(stats, "dropped", dropped);
 	add_port(stats, &shm->port);
@@ -141,6 +157,8 @@ static const struct metric server_metrics[] = {
 	{"port_up", "port_up", .help = "0 while the link is down, or the card is reset or gone."},
 	{"port_speed_bytes", "port_speed", .help = "The link's speed, in bytes a second."},
 	{"bad_tickets_total", "bad_tickets", .help = "Tickets forged, expired or another's."},
+	{"key_requests_total", "key_requests", "Authentic requests, by their fleet key's number.",
+         .label = "key"},
 	{"bad_keys_total", "bad_keys", .help = "Requests with no key, a wrong one, or altered."},
 	{"stale_requests_total", "stale_requests", .help = "Requests without a recent clock."},
 	{"replays_total", "replays", .help = "Authentic requests that were seen before."},
@@ -213,7 +231,7 @@ static void write_server_metric(GString *text, const struct metric *metric, json
 	const char *member;
 	json_t *count;
 
-	if (value == NULL)
+	if (value == NULL || (metric->label != NULL && json_object_size(value) == 0))
 		return;
 	write_heading(text, metric);
 	if (metric->label == NULL)

@@ -249,6 +249,59 @@ static void a_mixed_burst_is_answered_each_under_its_own_key(void **state)
 	}
 }
 
+/* Sends a burst under the server's keys in turn, and adds to `good` what each should count. A third
+ * of it is forged, stale or a replay. */
+static void send_troubled_burst(struct fixture *fixture, uint64_t good[UINT8_MAX + 1])
+{
+	const struct fleet_keys *keys = &fixture->rules.fleet_keys;
+	struct recording recordings[BURST_MAX];
+	struct datagram burst[BURST_MAX];
+
+	for (uint32_t i = 0; i < BURST_MAX; i++) {
+		struct wire_request request =
+			i % 5 == 0 ? lease_request(WIRE_PING, i, (struct lease_token){0})
+				   : checkin_request(fixture, i);
+		bool is_forged = i % 9 == 1;
+		bool is_stale = i % 9 == 5;
+		bool is_replay = i % 9 == 8;
+
+		fixture->fleet_key = keys->keys[i % keys->count];
+		fixture->fleet_key.mac_root[0] ^= is_forged;
+		request.header.clock = fixture->now / 1000 + is_stale;
+		recordings[i] = is_replay ? recordings[i - 1] : record(fixture, request);
+		burst[i] =
+			(struct datagram){recordings[i].bytes, recordings[i].size, fixture->source};
+		good[fixture->fleet_key.number] += !is_forged && !is_stale && !is_replay;
+	}
+	answer_requests(fixture->answerers[fixture->worker], burst, BURST_MAX, &numbered_paths,
+	                fixture->now);
+}
+
+static void requests_are_counted_by_key_as_keys_come_move_and_go(void **state)
+{
+	static const uint8_t lists[][FLEET_KEYS_MAX + 1] = {{7}, {255, 7}, {7, 255}, {1, 255, 9, 7},
+	                                                    {9}, {7, 9}};
+	struct fixture *fixture = *state;
+	uint64_t good[UINT8_MAX + 1] = {0};
+
+	add_job(fixture, (struct job_setup){0});
+	answerer_keep_to_general_path(fixture->answerers[1]);
+	for (size_t i = 0; i < sizeof(lists) / sizeof(*lists); i++) {
+		uint8_t in_force[FLEET_KEYS_MAX + 1] = {0};
+
+		fixture->rules.fleet_keys.count = 0;
+		for (const uint8_t *number = lists[i]; *number != 0; number++)
+			add_fleet_key(fixture, *number);
+		assert_int_equal(shm_key_numbers(fixture->shm, in_force),
+		                 fixture->rules.fleet_keys.count);
+		assert_memory_equal(in_force, lists[i], sizeof(in_force));
+		for (fixture->worker = 0; fixture->worker < 2; fixture->worker++)
+			send_troubled_burst(fixture, good);
+		for (unsigned number = 0; number <= UINT8_MAX; number++)
+			assert_int_equal(shm_key_requests(fixture->shm, number), good[number]);
+	}
+}
+
 static int encrypting_setup(void **state)
 {
 	int status = fixture_setup(state);
@@ -268,6 +321,8 @@ int main(void)
 		encrypting_test(no_key_and_a_wrong_one_are_refused),
 		encrypting_test(no_bit_of_a_request_can_be_altered),
 		encrypting_test(a_replay_does_nothing_at_any_worker_address_or_time),
+		encrypting_test(requests_are_counted_by_key_as_keys_come_move_and_go),
+		fixture_test(requests_are_counted_by_key_as_keys_come_move_and_go),
 		fixture_test(no_key_and_a_wrong_one_are_refused),
 		fixture_test(no_bit_of_a_request_can_be_altered),
 		fixture_test(a_replay_does_nothing_at_any_worker_address_or_time),
