@@ -87,6 +87,15 @@ def test_both_ends_outlive_a_disconnection_while_they_use_the_rings(musterd):
             assert flood.json()["answered"] > 0
 
 
+def test_musterd_outlives_a_client_that_leaves_before_it_is_greeted(musterd):
+    link = Link(musterd, "memif")
+    link.server.process.signal(signal.SIGSTOP)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as client:
+        client.connect("\0" + link.memif_socket)
+    link.server.process.signal(signal.SIGCONT)
+    assert link.gen("flood", "--duration", "0.1s").json()["answered"] > 0
+
+
 @pytest.mark.parametrize("workers", [1, 3])
 def test_musterd_outlives_generators_that_leave_in_full_flood(musterd, workers):
     link = Link(musterd, "memif", workers)

@@ -1,12 +1,15 @@
 /* Holds EAL's interrupt thread, and follows the memif link from it. memif_guard.h says why. */
 #include "dataplane/io/dpdk/memif_guard.h"
 
+#include <dlfcn.h>
+#include <errno.h>
 #include <glib.h>
 #include <pthread.h>
 #include <rte_alarm.h>
 #include <rte_ethdev.h>
 #include <semaphore.h>
 #include <stdatomic.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "shm/base/clock.h"
@@ -35,6 +38,26 @@ struct memif_guard {
 	_Atomic bool closing;
 	sem_t held; /* posted when the thread is first captured, and when it is held for good */
 };
+
+static _Thread_local bool is_interrupt_thread;
+
+/*
+ * Takes the place of libc's. If a client has left before the driver can greet it, the driver closes
+ * the connection and goes on watching it, and EAL aborts. So it is told that the greeting was sent.
+ * It then reads the end of the connection, which it handles well.
+ */
+ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
+{
+	static _Thread_local __typeof__(sendmsg) *next;
+
+	if (next == NULL)
+		next = (__typeof__(next))dlsym(RTLD_NEXT, "sendmsg");
+
+	ssize_t sent = next(fd, message, flags);
+
+	return sent < 0 && errno == EPIPE && is_interrupt_thread ? (ssize_t)message->msg_iov->iov_len
+	                                                         : sent;
+}
 
 /* From the memif protocol: a ring is a header that starts with the cookie, and then a power of two
  * of descriptors. A client lays its rings end to end at the start of its first region. */
@@ -152,6 +175,7 @@ static void capture_thread(void *argument)
 {
 	struct memif_guard *guard = argument;
 
+	is_interrupt_thread = true;
 	pthread_rwlock_wrlock(&guard->lock);
 	start_port(guard);
 	sem_post(&guard->held);
