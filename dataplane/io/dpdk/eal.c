@@ -3,8 +3,11 @@
 
 #include <glob.h>
 #include <pthread.h>
+#include <rte_dev.h>
+#include <rte_devargs.h>
 #include <rte_eal.h>
 #include <rte_errno.h>
+#include <rte_kvargs.h>
 #include <rte_log.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -230,4 +233,15 @@ bool eal_start(const struct eal_options *options, GError **error)
 		            rte_strerror(rte_errno), line);
 	}
 	return used >= 0;
+}
+
+char *eal_device_argument(const struct rte_device *device, const char *key)
+{
+	const struct rte_devargs *given = rte_dev_devargs(device);
+	struct rte_kvargs *arguments =
+		given != NULL && given->args != NULL ? rte_kvargs_parse(given->args, NULL) : NULL;
+	char *value = g_strdup(rte_kvargs_get(arguments, key));
+
+	rte_kvargs_free(arguments);
+	return value;
 }

@@ -8,6 +8,8 @@
 /* The memory that EAL needs for itself, without packet buffers. */
 #define EAL_BASE_MEGABYTES 128
 
+struct rte_device;
+
 struct eal_options {
 	const char *arguments; /* the user's, as a shell would split them, or NULL */
 	unsigned queues;       /* for sizing its memory */
@@ -24,6 +26,9 @@ bool eal_split_arguments(const char *text, GStrv *arguments, GError **error);
 /* Returns the PCI addresses, as given, that a --vdev's value names: a bond's members, or the
  * devices of a failsafe port. */
 GStrv eal_cards_in(const char *vdev);
+
+/* Returns the value of one of the arguments that the user gave a device, or NULL. */
+char *eal_device_argument(const struct rte_device *device, const char *key);
 
 /* Counts the hugepages of every size. `which` is "Free" or "Total". */
 uint64_t eal_hugepages(const char *which);

@@ -3,7 +3,6 @@
 #include <arpa/inet.h>
 #include <ifaddrs.h>
 #include <net/if.h>
-#include <rte_devargs.h>
 #include <rte_flow.h>
 
 #include "dataplane/io/dpdk/eal.h"
@@ -21,17 +20,9 @@ static unsigned shared_interface(const struct rte_eth_dev_info *info)
 		return info->if_index;
 
 	/* A tap's own interface is the far end of its wire. It shares only the one in `remote=`. */
-	const struct rte_devargs *given = rte_dev_devargs(info->device);
-	const char *remote =
-		given != NULL && given->args != NULL ? strstr(given->args, "remote=") : NULL;
+	g_autofree char *remote = eal_device_argument(info->device, "remote");
 
-	if (remote == NULL)
-		return 0;
-	remote += strlen("remote=");
-
-	g_autofree char *name = g_strndup(remote, strcspn(remote, ","));
-
-	return if_nametoindex(name);
+	return remote != NULL ? if_nametoindex(remote) : 0;
 }
 
 static bool kernel_has(const struct ifaddrs *list, const struct device_address *address)

@@ -55,8 +55,9 @@ ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
 
 	ssize_t sent = next(fd, message, flags);
 
-	return sent < 0 && errno == EPIPE && is_interrupt_thread ? (ssize_t)message->msg_iov->iov_len
-	                                                         : sent;
+	return sent < 0 && errno == EPIPE && is_interrupt_thread
+	               ? (ssize_t)message->msg_iov->iov_len
+	               : sent;
 }
 
 /* From the memif protocol: a ring is a header that starts with the cookie, and then a power of two

@@ -1,7 +1,5 @@
 #include "dataplane/io/dpdk/setup.h"
 
-#include <rte_devargs.h>
-
 #include "dataplane/io/dpdk/filters.h"
 #include "dataplane/io/dpdk/memif_guard.h"
 
@@ -137,11 +135,10 @@ static bool configure(struct port *port, const struct rte_eth_dev_info *info, GE
 static bool start(struct port *port, const struct rte_eth_dev_info *info, GError **error)
 {
 	if (strcmp(info->driver_name, "net_memif") == 0) {
-		const struct rte_devargs *given = rte_dev_devargs(info->device);
-		bool server = given != NULL && given->args != NULL &&
-		              strstr(given->args, "role=server") != NULL;
+		g_autofree char *role = eal_device_argument(info->device, "role");
 
-		port->guard = memif_guard_open(port->id, port->queues, server);
+		port->guard =
+			memif_guard_open(port->id, port->queues, g_strcmp0(role, "server") == 0);
 		return true;
 	}
 	if (!setup_succeeded(rte_eth_dev_start(port->id), "start", error))
