@@ -335,7 +335,7 @@ bool control_start(struct control *control, struct store *store, GError **error)
 	return true;
 }
 
-static struct api_context context_of(struct control *control, const struct shm *workers)
+static struct api_context context_of(struct control *control, struct shm *workers)
 {
 	return (struct api_context){.kind = control->leads_cluster ? API_LEADER : API_SINGLE_SERVER,
 	                            .core = control->turn.core,
@@ -359,7 +359,7 @@ struct core *control_core(const struct control *control)
 }
 
 void control_serve_nodes(struct control *control, struct intake *intake,
-                         const struct command_source *commands, const struct shm *workers)
+                         const struct command_source *commands, struct shm *workers)
 {
 	control->leads_cluster = true;
 

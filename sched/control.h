@@ -28,7 +28,7 @@ struct api *control_listen(struct control *control, const struct api_options *op
 /* Takes the place of control_listen() at a cluster's leader: events and commands come from its
  * nodes. The API shows the counters of `workers`. */
 void control_serve_nodes(struct control *control, struct intake *intake,
-                         const struct command_source *commands, const struct shm *workers);
+                         const struct command_source *commands, struct shm *workers);
 struct core *control_core(const struct control *control);
 
 /* Takes turns until `interrupt`, a descriptor, is readable. A turn ends with its commit, so none is

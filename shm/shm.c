@@ -184,6 +184,12 @@ bool shm_bars_device(const struct shm *shm, const struct listing *listing, uint3
 	return last_job != 0 && shown_as_cooling(entry, last_job, now);
 }
 
+void shm_set_drained(struct shm *shm, bool is_drained)
+{
+	if (shm_is_drained(shm) != is_drained)
+		shm->drained_at = is_drained ? clock_ns() / NS_PER_US : 0;
+}
+
 int64_t shm_now(const struct shm *shm)
 {
 	return clock_ns() / NS_PER_MS +

@@ -56,6 +56,11 @@ struct shm {
 	 * stored after the entries that it covers. 0: the node is cut off, and sure of no live
 	 * lease or ticket. */
 	_Atomic uint64_t unseen_serial;
+	/* When the server was drained, in microseconds of CLOCK_MONOTONIC, or 0. Workers then make
+	 * no new offer, and the core no binding. A leader's own is drained while all its nodes are.
+	 */
+	_Atomic int64_t drained_at;
+	unsigned drained_nodes; /* in a leader's own, which no worker reads */
 	/* The service clock less CLOCK_MONOTONIC. */
 	_Atomic int64_t clock_offset;
 	struct worker_counters *counters; /* by worker */
@@ -108,6 +113,14 @@ struct device_entry *shm_find_device(const struct shm *shm, const struct device_
 bool shm_bars_device(const struct shm *shm, const struct listing *listing, uint32_t round,
                      const struct device_id *id, uint64_t hash, const struct device_entry *entry,
                      int64_t now);
+
+static inline bool shm_is_drained(const struct shm *shm)
+{
+	return atomic_load_explicit(&shm->drained_at, memory_order_relaxed) != 0;
+}
+
+/* A repeat keeps the time of the first. */
+void shm_set_drained(struct shm *shm, bool is_drained);
 
 /* Reads the service clock. The core and the answering code are told the time instead. */
 int64_t shm_now(const struct shm *shm);

@@ -200,6 +200,10 @@ static void match(struct answerer *answerer, size_t count)
 
 static void write_replies(struct answerer *answerer, const struct exchange *end)
 {
+	if (__builtin_expect(shm_is_drained(answerer->shm), false)) {
+		general_answer_drained(answerer, end);
+		return;
+	}
 #ifdef HAS_AVX2
 	if (answerer->is_fast) {
 		fast_answer(answerer, end);

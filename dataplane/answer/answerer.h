@@ -105,6 +105,11 @@ static inline void set_time(struct answerer *answerer, int64_t now)
 	answerer->clock = now / 1000 + answerer->clock_epoch;
 }
 
+static inline bool in_cluster(const struct answerer *answerer)
+{
+	return answerer->unseen_serial != UINT64_MAX;
+}
+
 static inline void count_one(struct answerer *answerer, enum counter counter)
 {
 	counter_add(&answerer->channel.counters->counts[counter], 1);
@@ -202,6 +207,10 @@ struct parsed general_read(struct answerer *answerer, struct datagram *datagram,
                            struct parsed next);
 void general_answer(struct answerer *answerer, struct exchange *exchange,
                     struct device_entry *entry);
+
+/* Takes the place of the whole stage while the server is drained, so no other burst pays for that.
+ */
+void general_answer_drained(struct answerer *answerer, const struct exchange *end);
 
 /* leases.c */
 void answer_accept(struct answerer *answerer, struct exchange *exchange);

@@ -254,16 +254,22 @@ static OUT_OF_LINE bool offer_any_job(struct answerer *answerer, struct exchange
 	return offer_jobs(answerer, exchange, &search);
 }
 
+static inline __attribute__((always_inline)) void offer_nothing(struct answerer *answerer,
+                                                                struct exchange *exchange)
+{
+	if (wanted(answerer, exchange))
+		send_wait(answerer, exchange, WAIT_WANTED, answerer->pacing.wanted_ms);
+	else
+		send_wait(answerer, exchange, WAIT_NO_WORK, answerer->pacing.idle_ms);
+}
+
 /* Answers a check-in in online mode, or that of a device that cannot wait in offline mode. */
 static inline void match_at_once(struct answerer *answerer, struct exchange *exchange)
 {
 	if (answerer->any_funded && exchange->query->first != MATCH_NONE &&
 	    offer_any_job(answerer, exchange))
 		return;
-	if (wanted(answerer, exchange))
-		send_wait(answerer, exchange, WAIT_WANTED, answerer->pacing.wanted_ms);
-	else
-		send_wait(answerer, exchange, WAIT_NO_WORK, answerer->pacing.idle_ms);
+	offer_nothing(answerer, exchange);
 }
 
 static OUT_OF_LINE void put_unasked(struct answerer *answerer, struct exchange *exchange,
@@ -375,13 +381,18 @@ static bool offer_job_ahead(struct answerer *answerer, struct exchange *exchange
 	       may_stand_in(answerer, exchange, due) && offer_jobs(answerer, exchange, &search);
 }
 
+/* The cursor names the binding, so a late copy of a check-in cannot decline the next. */
+static inline uint32_t cursor_past(const struct device_lease *binding)
+{
+	return CURSOR_BINDING | (uint32_t)binding->token.serial;
+}
+
 /* Offers a device the seat that the binder has set aside for it, unless it declines. */
 static OUT_OF_LINE void answer_binding(struct answerer *answerer, struct exchange *exchange)
 {
 	struct device_lease *binding = exchange->binding;
 	const struct listing *listing = binding->round->listing;
-	/* The cursor names the binding, so a late copy of a check-in cannot decline the next. */
-	uint32_t cursor = CURSOR_BINDING | (uint32_t)binding->token.serial;
+	uint32_t cursor = cursor_past(binding);
 	/* Online there is none, and the binding is for a device that was preempted. */
 	bool has_room = answerer->plan->rules.room != NULL;
 	int64_t due = has_room ? occupant_due(own_slot(answerer, exchange)) : 0;
@@ -407,12 +418,36 @@ static OUT_OF_LINE void answer_holder(struct answerer *answerer, struct exchange
 	offer_lease(answerer, exchange, exchange->held, (struct wire_bytes){0}, 0);
 }
 
-void answer_checkin(struct answerer *answerer, struct exchange *exchange)
+static inline __attribute__((always_inline)) void count_checkin(struct answerer *answerer,
+                                                                const struct exchange *exchange)
 {
 	count_one(answerer, COUNT_CHECKINS);
 	if (sampler_takes(&answerer->sampler, exchange->hash))
 		note_sighting(answerer, exchange);
+}
 
+void answer_checkin_drained(struct answerer *answerer, struct exchange *exchange)
+{
+	const struct device_lease *binding = exchange->binding;
+
+	count_checkin(answerer, exchange);
+	if (answerer->plan->rules.room != NULL && in_room(answerer, exchange))
+		put_unasked(answerer, exchange, 0);
+	if (exchange->held != NULL)
+		answer_holder(answerer, exchange);
+	else if (binding != NULL && exchange->checkin.cursor == cursor_past(binding))
+		decline(answerer, exchange, true);
+	/* Its seat is freed for another device, unless it may yet accept an earlier offer of it. */
+	else if (binding != NULL &&
+	         atomic_load_explicit(&binding->heard, memory_order_relaxed) == 0)
+		decline(answerer, exchange, false);
+	else
+		offer_nothing(answerer, exchange);
+}
+
+void answer_checkin(struct answerer *answerer, struct exchange *exchange)
+{
+	count_checkin(answerer, exchange);
 	if (exchange->binding != NULL)
 		answer_binding(answerer, exchange);
 	else if (exchange->held != NULL)

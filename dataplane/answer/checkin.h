@@ -227,5 +227,8 @@ static inline __attribute__((always_inline)) void ask_back(struct answerer *answ
 /* The profile must have been read, and matched if any round is open. */
 void answer_checkin(struct answerer *answerer, struct exchange *exchange);
 
+/* The same while the server is drained. Only a holder gets an OFFER, of the seat that it has. */
+void answer_checkin_drained(struct answerer *answerer, struct exchange *exchange);
+
 /* Takes the sender of a LEAVE out of the waiting room. In online mode it does nothing. */
 void leave_room(struct answerer *answerer, struct exchange *exchange);

@@ -86,11 +86,14 @@ void defer_request(struct answerer *answerer, struct exchange *exchange, struct 
 static void respond_seated(struct answerer *answerer, struct exchange *exchange, uint64_t serial)
 {
 	uint64_t hash = device_hash(answerer->shm->hash_seed, sender(exchange));
-	const struct device_lease *lease = shown_by_serial(
+	struct device_lease *lease = shown_by_serial(
 		device_table_find(answerer->devices, sender(exchange), hash), serial);
 
 	/* The device has used its offer, so it may have another as soon as its task is done. */
 	recent_forget(&answerer->recent, hash);
+	/* A node that is drained must know of the holders that have yet to ping it. */
+	if (lease != NULL && in_cluster(answerer) && lease_status(lease).state < LEASE_REPORTED)
+		atomic_store_explicit(&lease->heard, answerer->now, memory_order_relaxed);
 	if (lease == NULL)
 		respond_gone(answerer, exchange, GONE_UNKNOWN);
 	else

@@ -62,8 +62,10 @@ static void find_live_lease(struct exchange *exchange)
 		exchange->binding = live;
 }
 
-void general_answer(struct answerer *answerer, struct exchange *exchange,
-                    struct device_entry *entry)
+static inline __attribute__((always_inline)) void answer_any(struct answerer *answerer,
+                                                             struct exchange *exchange,
+                                                             struct device_entry *entry,
+                                                             bool is_drained)
 {
 	const struct wire_header *header = &exchange->request.header;
 
@@ -76,6 +78,8 @@ void general_answer(struct answerer *answerer, struct exchange *exchange,
 		find_live_lease(exchange);
 	if (entry != NULL && shown_as_revoked(entry))
 		refuse_revoked(answerer, exchange);
+	else if (exchange->query != NULL && is_drained)
+		answer_checkin_drained(answerer, exchange);
 	else if (exchange->query != NULL)
 		answer_checkin(answerer, exchange);
 	else if (header->type == WIRE_ACCEPT)
@@ -86,4 +90,16 @@ void general_answer(struct answerer *answerer, struct exchange *exchange,
 		answer_report(answerer, exchange);
 	else
 		answer_leave(answerer, exchange);
+}
+
+void general_answer(struct answerer *answerer, struct exchange *exchange,
+                    struct device_entry *entry)
+{
+	answer_any(answerer, exchange, entry, false);
+}
+
+void general_answer_drained(struct answerer *answerer, const struct exchange *end)
+{
+	for (struct exchange *exchange = answerer->exchanges; exchange < end; exchange++)
+		answer_any(answerer, exchange, look_up(answerer, exchange), true);
 }

@@ -13,11 +13,6 @@ static void hear_holder(struct answerer *answerer, struct exchange *exchange)
 	exchange->address_proven |= from_holders_address(exchange);
 }
 
-static bool in_cluster(const struct answerer *answerer)
-{
-	return answerer->unseen_serial != UINT64_MAX;
-}
-
 /*
  * Answers WAIT and returns true if this node of a cluster may not have heard of the lease yet, and
  * so cannot say that it is gone. With serial 0 it asks whether the node is cut off.
@@ -175,6 +170,9 @@ static void defer_report(struct answerer *answerer, struct exchange *exchange)
 	                   request->report.stay_ms, .result_size = request->result.size},
 	};
 
+	/* Else a cluster's leader would bind the device, and it would come back here. */
+	if (shm_is_drained(answerer->shm))
+		event.report.stay_ms = 0;
 	put(event.report.result, request->result.data, request->result.size);
 	defer_request(answerer, exchange, &event);
 }

@@ -14,6 +14,8 @@
 #define NAP_LEAST_US 100
 #define NAP_MOST_US 2000
 
+#define HOLDER_COUNT_PAUSE (100 * G_TIME_SPAN_MILLISECOND)
+
 struct node {
 	pthread_t owner;
 	const struct cluster_options *options;
@@ -23,6 +25,11 @@ struct node {
 	struct uplink uplink;
 	struct api *api;
 	struct control_status status;
+
+	/* While the node is drained, it counts its holders over and over. */
+	struct holder_count holder_count;
+	int64_t next_holder_count;
+	int64_t holders; /* as of the last complete count, or -1 */
 
 	int listener;
 	char host[NI_MAXHOST]; /* at which the others reach it */
@@ -118,6 +125,25 @@ static void note_trouble(struct node *node)
 	node->status.trouble = trouble;
 }
 
+static void follow_drain(struct node *node)
+{
+	if (!shm_is_drained(node->shm)) {
+		node->holder_count = (struct holder_count){0};
+		node->holders = -1;
+	} else if (g_get_monotonic_time() >= node->next_holder_count &&
+	           table_copy_count_holders(node->uplink.mirror.table, &node->holder_count,
+	                                    shm_now(node->shm))) {
+		node->holders = (int64_t)node->holder_count.holders;
+		node->holder_count = (struct holder_count){0};
+		node->next_holder_count = g_get_monotonic_time() + HOLDER_COUNT_PAUSE;
+	}
+}
+
+static int64_t count_holders(void *owner)
+{
+	return ((const struct node *)owner)->holders;
+}
+
 /* Returns whether it was interrupted. */
 static bool nap(const struct node *node, int64_t microseconds, int interrupt)
 {
@@ -142,6 +168,7 @@ void node_run(struct node *node, int interrupt)
 		follow_election(node);
 		uplink_receive(&node->uplink, &node->leader);
 		note_trouble(node);
+		follow_drain(node);
 		length = uplink_send(&node->uplink, node->leader.is_ours, node->settings_digest)
 		                 ? NAP_LEAST_US
 		                 : MIN(2 * length, NAP_MOST_US);
@@ -166,11 +193,11 @@ static json_t *describe_cluster(void *owner)
 
 	assert(on_thread(node->owner));
 	return json_pack(
-		"{ss ss ss? so so ss? so ss? so}", "name", node->options->name, "node",
+		"{ss ss ss? so so ss? sb so ss? so}", "name", node->options->name, "node",
 		node->options->node, "leader", node->leader.term != 0 ? node->leader.node : NULL,
 		"term", node->leader.term != 0 ? json_integer(node->leader.term) : json_null(),
 		"plan_age", uplink->leader_heard != 0 ? json_real((double)age / 1000) : json_null(),
-		"trouble", node->status.trouble, "version",
+		"trouble", node->status.trouble, "drained", shm_is_drained(node->shm), "version",
 		is_listed ? json_integer(uplink->version) : json_null(), "version_reason",
 		is_listed ? uplink->version_reason : NULL, "nodes",
 		is_listed ? json_deep_copy(uplink->node_list) : json_array());
@@ -194,7 +221,7 @@ struct api *node_listen(struct node *node, const struct api_options *options, GE
 		.shm = node->shm,
 		.status = &node->status,
 		.reloader = node->reloader,
-		.node = {describe_cluster, check_settings_agree, node},
+		.node = {describe_cluster, check_settings_agree, count_holders, node},
 	};
 
 	node->api = api_start(options, &context, error);
@@ -239,6 +266,7 @@ struct node *node_create(const struct cluster_options *options, const struct mem
 		.shm = shm,
 		.status = {.started = g_get_monotonic_time(),
 	                   .trouble = g_strdup("the cluster has no leader")},
+		.holders = -1,
 		.listener = -1,
 	};
 	g_mutex_init(&node->settings_lock);

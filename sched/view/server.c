@@ -35,6 +35,11 @@ json_t *view_longest_wait(struct view_progress *progress, const struct core *cor
 	return progress->next == WALK_ENDED ? duration_to_json(*longest) : NULL;
 }
 
+size_t view_lease_count(const struct core *core)
+{
+	return core->model.leases;
+}
+
 const struct histogram *core_fill_times(const struct core *core)
 {
 	return &core->model.totals.fill_times;

@@ -71,6 +71,9 @@ json_t *view_stats(struct core *core);
 /* The age, in seconds, of the oldest open round that has yet to fill. */
 json_t *view_longest_wait(struct view_progress *progress, const struct core *core);
 
+/* Of the seats that are held or running. */
+size_t view_lease_count(const struct core *core);
+
 const struct histogram *core_fill_times(const struct core *core);
 
 /* {"condition", "share", "rate", "devices", "sample"} */

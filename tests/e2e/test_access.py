@@ -62,6 +62,8 @@ def test_each_role_may_do_its_own_and_no_more(guarded, tokens):
         ("PUT", "/v1/plan", {}, rules), ("POST", "/v1/reload", None, rules),
         ("GET", "/v1/backup", None, rules), ("PUT", f"/v1/revocations/{DEVICE}", None, rules),
         ("GET", "/v1/offenders", None, rules),
+        ("PUT", "/v1/drain", None, rules), ("DELETE", "/v1/drain", None, rules),
+        ("GET", "/v1/drain", None, [401, 403, 403, 200, 200]),
         ("GET", "/healthz", None, [200] * 5), ("GET", "/nowhere", None, [401] + [404] * 4),
         ("POST", "/v1/jobs", {"name": "b", "demand": 1, "tenant": "ours"},
          [401, 403, 201, 403, 200]),

@@ -51,6 +51,7 @@ def test_each_alert_fires_on_its_trouble_and_on_no_other(tmp_path):
         'muster_round_events_total{event="failed"}': "0+1", "muster_leases": "5+0",
         "muster_bindings": "5+0", "muster_tombstones": "5+0", "muster_lease_limit": "100+0",
         "muster_series_memory_bytes": "70+0", "muster_series_memory_limit_bytes": "100+0",
+        "muster_drained": "0+0",
         "muster_port_up": "1+0", 'muster_port_events_total{event="link_change"}': "9+0.1",
         'muster_port_dropped_packets_total{reason="imissed"}': "900+9",
         'muster_port_dropped_packets_total{reason="ierrors"}': "900+9",
@@ -64,6 +65,7 @@ def test_each_alert_fires_on_its_trouble_and_on_no_other(tmp_path):
         "MusterPortErrors": {'muster_port_dropped_packets_total{reason="ierrors"}': "0+99"},
         "MusterWorkerStalled": {'muster_worker_polls_total{worker="0"}': "9+0"},
         "MusterNoCheckins": {"muster_checkins_total": "9+0"},
+        "MusterLeftDrained": {"muster_drained": "1+0", "muster_checkins_total": "9+0"},
         "MusterOverloaded": {"muster_ring_full_total": "0+1"},
         "MusterSlowCommits": {'muster_commit_duration_seconds_bucket{le="0.1"}': "0+4"},
         "MusterLongSteps": {"muster_step_duration_seconds_count": "5+9001"},
@@ -231,6 +233,7 @@ def test_systemd_is_told_of_each_step_and_of_no_stalled_thread(musterd, tmp_path
         server = musterd(prefix=["env", f"NOTIFY_SOCKET=@muster-test-{os.getpid()}",
                                  "WATCHDOG_USEC=800000"])
         hear("READY=1")
+        server.ctl("drain")
         hear("WATCHDOG=1")
         server.process.signal(signal.SIGHUP)
         assert re.fullmatch(r"RELOADING=1\nMONOTONIC_USEC=\d+", hear("RELOADING"))

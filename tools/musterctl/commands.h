@@ -86,6 +86,10 @@ bool server_supply(const struct invocation *call, GError **error);
 bool server_reload(const struct invocation *call, GError **error);
 bool server_backup(const struct invocation *call, GError **error);
 
+/* drain.c */
+bool server_drain(const struct invocation *call, GError **error);
+bool server_undrain(const struct invocation *call, GError **error);
+
 /* offenders.c */
 bool server_offenders(const struct invocation *call, GError **error);
 

@@ -13,6 +13,7 @@ const struct option_spec option_specs[OPTION_COUNT] = {
 	[OPTION_ENDPOINT] = {"--endpoint", "TEXT", "for this round, in place of the job's"},
 	[OPTION_ROUND] = {"--round", "N", "this round, from 1, and not the latest"},
 	[OPTION_UNTIL] = {"--until", "STATE", "filled, or closed (the default)"},
+	[OPTION_WAIT] = {"--wait", NULL, "until no offer is out and no holder is served here"},
 	[OPTION_TIMEOUT] = {"--timeout", "TIME", "give up after this long, such as 90 or 10m"},
 	[OPTION_FAILED] = {"--failed", NULL,
                            "the result was bad: take the seat back, and fill it again"},

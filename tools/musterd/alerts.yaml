@@ -61,11 +61,20 @@ groups:
         expr: >-
           rate(muster_checkins_total[5m]) == 0
           and muster_longest_wait_seconds > 0
+          unless muster_drained == 1
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: "Rounds wait, and no device reaches {{ $labels.instance }}"
           description: Check the link, the firewall and the name that devices look up.
+
+      - alert: MusterLeftDrained
+        expr: muster_drained == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is still drained"
+          description: It makes no offers. If the work on it is over, run musterctl undrain.
 
       - alert: MusterOverloaded
         expr: rate(muster_ring_full_total[5m]) > 0

@@ -57,7 +57,8 @@ struct command {
 	json_t *body;              /* an object; empty if there was none */
 	struct round_input *input; /* taken out of the body, or NULL */
 
-	bool acts_later;               /* its route could not act yet, and is to be asked again */
+	bool acts_later; /* its route could not act yet, and is to be asked again */
+	bool has_acted;
 	struct view_progress progress; /* of a long response */
 
 	unsigned status;  /* 0 until it is known */

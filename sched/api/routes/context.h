@@ -24,11 +24,13 @@ struct reloader {
 	void *owner;
 };
 
-/* What only a node of a cluster can tell. Both run on its main thread. */
+/* What only a node of a cluster can tell. These run on its main thread. */
 struct node_queries {
 	json_t *(*describe_cluster)(void *owner);
 	/* Fails if the leader's settings differ from this node's. It is asked after a reload. */
 	bool (*check_settings_agree)(void *owner, GError **error);
+	/* While it is drained: how many holders still turn to it. -1 until they are counted. */
+	int64_t (*count_holders)(void *owner);
 	void *owner;
 };
 
@@ -41,8 +43,8 @@ enum api_kind {
 
 struct api_context {
 	enum api_kind kind;
-	struct core *core;     /* unless API_NODE */
-	const struct shm *shm; /* has the workers' counters */
+	struct core *core; /* unless API_NODE */
+	struct shm *shm;   /* the workers' own, with their counters */
 	const struct control_status *status;
 	struct reloader reloader;
 	struct node_queries node; /* with API_NODE */

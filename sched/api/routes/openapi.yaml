@@ -237,6 +237,7 @@ paths:
                   term: {type: [integer, "null"]}
                   plan_age: {type: [number, "null"]}
                   trouble: {type: [string, "null"]}
+                  drained: {type: boolean, description: This node}
                   version: {type: [integer, "null"], description: Of the link and of the state in etcd}
                   version_reason: {type: [string, "null"]}
                   nodes:
@@ -248,6 +249,7 @@ paths:
                         name: {type: string}
                         state: {enum: [serving, catching_up, silent, down]}
                         cut_off: {type: boolean, description: "It has served, and now cannot, as with its port down"}
+                        drained: {type: boolean}
                         plan_age: {type: number}
                         same_settings: {type: boolean}
                         checkins: {type: integer}
@@ -255,6 +257,13 @@ paths:
                         link_bytes: {type: integer}
                         version: {type: integer, description: The newest that it and the leader both speak}
         default: *error
+  /v1/drain:
+    get:
+      operationId: getDrain
+      summary: Say whether the server or node that is reached is drained, and what still relies on it
+      responses: {"200": &drain {$ref: "#/components/responses/Drain"}, default: *error}
+    put: {operationId: drain, summary: Make no new offers here and fail /healthz, responses: {"200": *drain, default: *error}}
+    delete: {operationId: undrain, summary: Make offers here again, responses: {"200": *drain, default: *error}}
   /v1/reload:
     post:
       operationId: reload
@@ -280,7 +289,7 @@ paths:
   /healthz:
     get:
       operationId: getHealth
-      summary: Tell whether the port is up, and decisions are stored and answered. 503 if not
+      summary: Tell whether the port is up, and decisions are stored and answered. 503 if not, or while drained
       security: []
       responses:
         "200": {description: They are, content: {application/json: {schema: {type: object, properties: {status: {const: ok}}}}}}
@@ -297,6 +306,19 @@ components:
     Seat: {description: The seat, content: {application/json: {schema: &seat_schema {$ref: "#/components/schemas/Seat"}}}}
     Plan: {description: The plan, content: {application/json: {schema: {$ref: "#/components/schemas/Plan"}}}}
     Revocation: {description: The device, content: {application/json: {schema: {$ref: "#/components/schemas/Revocation"}}}}
+    Drain:
+      description: The drain
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [drained, ago, offers_lapse, holders, done]
+            properties:
+              drained: {type: boolean}
+              ago: {type: [number, "null"]}
+              offers_lapse: {type: [number, "null"], description: Seconds for which an earlier offer can still be accepted}
+              holders: {type: [integer, "null"], description: That are still served here}
+              done: {type: boolean, description: No offer is out and no holder is left}
   schemas:
     Error: {type: object, required: all, properties: {error: {type: string, description: "The cause, and the fix"}}}
     JobSpec:
@@ -530,6 +552,7 @@ components:
         attribute_types: *types
         version: *text
         uptime: *number
+        drained: *flag
         checkins: *count
         waiting: *count
         live_devices: *count

@@ -53,6 +53,9 @@ static const struct route routes[] = {
 	{"GET", "/v1/trace", .show = show_trace, READER, .parameters = {"from"}},
 	{"GET", "/v1/stats", LONG(show_stats), ANY_ROLE, .parameters = {"period"}},
 	{"GET", "/v1/cluster", .show = show_cluster, ANY_ROLE, .needs_no_core = true},
+	{"GET", "/v1/drain", .show = show_drain, READER, .needs_no_core = true},
+	{"PUT", "/v1/drain", start_drain, .show = show_drain, .needs_no_core = true},
+	{"DELETE", "/v1/drain", end_drain, .show = show_drain, .needs_no_core = true},
 	{"POST", "/v1/reload", reload_settings, .show = show_reloaded},
 	{"GET", "/v1/backup", .copies_store = true, .needs_no_core = true},
 	{"GET", "/v1/openapi.json", .show = show_description, ANY_ROLE, .needs_no_core = true},
@@ -146,6 +149,7 @@ void route_act(const struct api_context *context, struct command *command)
 
 	assert(command->status == 0);
 	command->acts_later = false;
+	command->has_acted = true;
 	if (act != NULL && find_job_and_round(&args, act != open_round))
 		act(&args);
 	if (error != NULL)
@@ -158,6 +162,9 @@ void route_show(const struct api_context *context, struct command *command)
 	struct route_args args = {context, context->core, command, .progress = &command->progress,
 	                          .error = &error};
 
+	/* Neither a node nor a server in trouble has a turn in which to act first. */
+	if (command->route->needs_no_core && !command->has_acted && command->status == 0)
+		route_act(context, command);
 	if (!command_failed(command) && find_job_and_round(&args, true))
 		command->response = command->route->show(&args);
 	if (error != NULL)

@@ -79,6 +79,10 @@ route_action revoke_device, reinstate_device, instruct_policies, reload_settings
 route_response list_revocations, show_revocation, list_offenders, show_plan, show_supply,
 	show_trace, show_cluster, show_reloaded, show_description, show_health;
 
+/* The handlers in drain.c. */
+route_action start_drain, end_drain;
+route_response show_drain;
+
 /* The handlers in stats.c. */
 route_response show_stats, show_metrics;
 

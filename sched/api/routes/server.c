@@ -94,11 +94,20 @@ json_t *show_health(const struct route_args *args)
 {
 	const char *trouble = args->context->status->trouble;
 	struct port_condition port = port_status_get(&args->context->shm->port);
-	bool is_down = port_state_is_down(port.state);
+	const char *causes[4] = {NULL};
+	size_t count = 0;
 
-	if (trouble == NULL && !is_down)
+	if (trouble != NULL)
+		causes[count++] = trouble;
+	if (port_state_is_down(port.state))
+		causes[count++] = port.cause;
+	if (shm_is_drained(args->context->shm))
+		causes[count++] = "this server is drained, until `musterctl undrain`";
+	if (count == 0)
 		return json_pack("{ss}", "status", "ok");
-	g_set_error(args->error, COMMAND_STATUS, MHD_HTTP_SERVICE_UNAVAILABLE, "%s%s%s",
-	            trouble ?: "", trouble != NULL && is_down ? "; and " : "", port.cause);
+
+	g_autofree char *text = g_strjoinv("; and ", (char **)causes);
+
+	g_set_error_literal(args->error, COMMAND_STATUS, MHD_HTTP_SERVICE_UNAVAILABLE, text);
 	return NULL;
 }

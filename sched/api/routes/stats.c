@@ -89,6 +89,7 @@ void stats_add_workers(json_t *stats, const struct shm *shm)
 	json_object_set_new(stats, "replies", replies);
 	json_object_set_new(stats, "dropped", dropped);
 	add_port(stats, &shm->port);
+	json_object_set_new(stats, "drained", json_boolean(shm_is_drained(shm)));
 	json_object_set_new(stats, "workers", workers);
 }
 
@@ -196,6 +197,7 @@ static const struct metric server_metrics[] = {
          .help = "The most processor time that a step took in the last minute."},
 	{"stalls_total", "stalls", .help = "Stalls of the control thread."},
 	{"uptime_seconds", "uptime", .help = "Time since musterd started."},
+	{"drained", "drained", .help = "1 while this server is drained, and makes no new offers."},
 	{"healthy", "healthy", .help = "1 while the port is up, and decisions are stored."},
 };
 
@@ -316,6 +318,7 @@ static void add_gauges(json_t *stats, const struct api_context *context)
 	json_object_set_new(stats, "healthy",
 	                    json_integer(is_up && context->status->trouble == NULL));
 	json_object_set_new(stats, "port_up", json_integer(is_up));
+	json_object_set_new(stats, "drained", json_integer(shm_is_drained(context->shm)));
 	if (port.speed > 0)
 		json_object_set_new(stats, "port_speed", json_real(port.speed * 1e6 / 8));
 }

@@ -7,6 +7,13 @@
 /* A revoked device has a lease with this serial, never shown, so that the sweep covers both. */
 #define REVOCATION_SERIAL 0
 
+/* Devices ping four times in a heartbeat timeout, and at least every minute. One that has missed a
+ * ping and is late for the next has gone to another node. */
+#define SILENCES_PER_TIMEOUT 2
+#define SILENCE_MAX_MS 150000
+
+#define COUNT_STEPS 4096
+
 #define COPIES (1U << 27)
 
 struct copied_round {
@@ -353,6 +360,32 @@ bool table_copy_sweep(struct table_copy *copy)
 			copy->state = COPY_WHOLE;
 	}
 	return copy->state == COPY_SWEEPING;
+}
+
+static bool is_served_here(const struct device_lease *lease, int64_t now)
+{
+	struct lease_status status = lease_status(lease);
+	int64_t heard = atomic_load_explicit(&lease->heard, memory_order_relaxed);
+
+	if (!status.is_shown || heard <= 0 ||
+	    (status.state != LEASE_HELD && status.state != LEASE_RUNNING))
+		return false;
+
+	uint32_t silence = lease_briefing(lease).heartbeat_ms / SILENCES_PER_TIMEOUT;
+
+	return now - heard <= MIN(silence ?: SILENCE_MAX_MS, SILENCE_MAX_MS);
+}
+
+bool table_copy_count_holders(const struct table_copy *copy, struct holder_count *count,
+                              int64_t now)
+{
+	for (int steps = 0; steps < COUNT_STEPS && !table_cursor_done(&count->cursor); steps++) {
+		const struct device_lease *met =
+			device_table_step(copy->shm->devices, &count->cursor).lease;
+
+		count->holders += met != NULL && is_served_here(met, now);
+	}
+	return table_cursor_done(&count->cursor);
 }
 
 bool table_copy_is_stale(const struct table_copy *copy)

@@ -45,4 +45,14 @@ void table_copy_start_sweep(struct table_copy *copy);
 bool table_copy_sweep(struct table_copy *copy);
 bool table_copy_is_stale(const struct table_copy *copy);
 
+/* A count of the holders that have turned to this node lately. It starts as all zeros. */
+struct holder_count {
+	struct table_cursor cursor;
+	size_t holders;
+};
+
+/* Does a slice of the count, and returns whether it is complete. */
+bool table_copy_count_holders(const struct table_copy *copy, struct holder_count *count,
+                              int64_t now);
+
 void table_copy_report_heartbeats(struct table_copy *copy, GByteArray *frame);

@@ -223,6 +223,8 @@ static void send_status(struct uplink *uplink, uint64_t settings_digest)
 	const struct mirror *mirror = &uplink->mirror;
 	const struct waiting_room *room = mirror->plan->rules.room;
 
+	if (shm_is_drained(mirror->shm) && uplink->version > 1)
+		start_message(uplink->frame, MESSAGE_DRAINED);
 	code_node_status(NEW_MESSAGE(uplink->frame, MESSAGE_NODE_STATUS),
 	                 &(struct node_status){
 				 .is_serving = mirror->serves && !mirror->shm->port.is_down,
@@ -251,7 +253,7 @@ static void send_reports(struct uplink *uplink, uint64_t settings_digest)
 		                                   OFFER_COUNT_PERIOD_PER_JOB;
 	if (uplink->nomination == 0)
 		return;
-	if (mirror->serves)
+	if (mirror->serves && !shm_is_drained(mirror->shm))
 		nominator_run(&uplink->nominator, mirror, uplink->frame);
 	code_number(NEW_MESSAGE(uplink->frame, MESSAGE_NOMINATION), uplink->nomination, UINT64_MAX);
 	uplink->nomination = 0;

@@ -6,7 +6,7 @@
 
 #define PROFILES_KEPT 128
 
-/* Fractions are worked out again this often. */
+/* Weights are worked out again this often. */
 #define REVIEW_MS 1000
 
 /* A sighting fades by half in the time until a node passes its device on again. */
@@ -31,19 +31,20 @@
 
 struct node_supply {
 	bool is_present;
+	bool is_drained;  /* it gets no share */
 	double sightings; /* a count that fades */
 	size_t seen;
 	struct device_profile profiles[PROFILES_KEPT]; /* a ring of the latest that were seen */
 };
 
 struct job_split {
-	GList node;                 /* in `turns` */
-	struct plan_choice general; /* its last choice, which has the job's own condition */
-	uint64_t plan;              /* the number of the latest that had it */
-	int64_t reviewed;           /* 0: its fractions are not known, and count as equal */
-	int64_t next_count;         /* of `wanted` */
-	uint32_t wanted;            /* offline: the devices that the binder would take */
-	double fractions[CLUSTER_NODES_MAX];
+	GList node;                        /* in `turns` */
+	struct plan_choice general;        /* its last choice, which has the job's own condition */
+	uint64_t plan;                     /* the number of the latest that had it */
+	int64_t reviewed;                  /* 0: its weights are not known, and count as equal */
+	int64_t next_count;                /* of `wanted` */
+	uint32_t wanted;                   /* offline: the devices that the binder would take */
+	double weights[CLUSTER_NODES_MAX]; /* each node's supply of devices that fit */
 	uint64_t offers_made[CLUSTER_NODES_MAX];
 	struct budget_share sent[CLUSTER_NODES_MAX];
 };
@@ -54,7 +55,6 @@ struct budget_split {
 	GQueue turns;     /* the same jobs, in the order in which they will be looked at */
 	uint64_t plans;
 	int64_t next_send;
-	unsigned nodes; /* how many are present */
 	int64_t faded;
 	struct node_supply supplies[CLUSTER_NODES_MAX];
 };
@@ -86,7 +86,6 @@ static void reset_node(void *id G_GNUC_UNUSED, void *value, void *node)
 void budget_split_remove_node(struct budget_split *split, unsigned node)
 {
 	assert(node < CLUSTER_NODES_MAX);
-	split->nodes -= split->supplies[node].is_present;
 	split->supplies[node] = (struct node_supply){0};
 	g_hash_table_foreach(split->jobs, reset_node, GUINT_TO_POINTER(node));
 	split->next_send = 0;
@@ -97,7 +96,11 @@ void budget_split_add_node(struct budget_split *split, unsigned node)
 	assert(!split->supplies[node].is_present);
 	budget_split_remove_node(split, node);
 	split->supplies[node].is_present = true;
-	split->nodes++;
+}
+
+void budget_split_set_drained(struct budget_split *split, unsigned node, bool is_drained)
+{
+	split->supplies[node].is_drained = is_drained;
 }
 
 void budget_split_note_sighting(struct budget_split *split, unsigned node,
@@ -170,20 +173,26 @@ static double supply_of(const struct node_supply *supply, const struct plan *pla
 	       ((double)kept + UNSEEN_DEVICE);
 }
 
-static void review_fractions(const struct budget_split *split, struct job_split *job)
+static void review_weights(const struct budget_split *split, struct job_split *job)
 {
 	const struct plan *plan = plan_current(split->shm);
-	double total = 0;
 
 	for (unsigned node = 0; node < CLUSTER_NODES_MAX; node++) {
 		const struct node_supply *supply = &split->supplies[node];
 
-		job->fractions[node] =
+		job->weights[node] =
 			supply->is_present ? supply_of(supply, plan, &job->general) : 0;
-		total += job->fractions[node];
 	}
-	for (unsigned node = 0; node < CLUSTER_NODES_MAX && total > 0; node++)
-		job->fractions[node] /= total;
+}
+
+static double weight_of(const struct budget_split *split, const struct job_split *job,
+                        unsigned node)
+{
+	const struct node_supply *supply = &split->supplies[node];
+
+	if (!supply->is_present || supply->is_drained)
+		return 0;
+	return job->reviewed != 0 ? job->weights[node] : 1;
 }
 
 static bool has_box(const _Atomic uint64_t *set, uint32_t box)
@@ -192,12 +201,11 @@ static bool has_box(const _Atomic uint64_t *set, uint32_t box)
 }
 
 static struct budget_share share_of(const struct budget_split *split, const struct job_split *job,
-                                    unsigned node)
+                                    unsigned node, double fraction)
 {
 	const struct plan *plan = plan_current(split->shm);
 	const struct listing *listing = job->general.listing;
-	double fraction = job->reviewed != 0 ? job->fractions[node] : 1.0 / split->nodes;
-	double wanted = job->wanted;
+	double wanted = fraction > 0 ? job->wanted : 0;
 
 	return (struct budget_share){
 		.job = listing->job,
@@ -225,13 +233,18 @@ static bool same_share(const struct budget_share *a, const struct budget_share *
 static void send_shares(const struct budget_split *split, struct job_split *job,
                         GByteArray *const *frames)
 {
+	double total = 0;
+
+	for (unsigned node = 0; node < CLUSTER_NODES_MAX; node++)
+		total += weight_of(split, job, node);
 	for (unsigned node = 0; node < CLUSTER_NODES_MAX; node++) {
 		if (!split->supplies[node].is_present)
 			continue;
 
 		assert(frames[node] != NULL && job->plan == split->plans);
 
-		struct budget_share share = share_of(split, job, node);
+		struct budget_share share = share_of(
+			split, job, node, total > 0 ? weight_of(split, job, node) / total : 0);
 
 		if (same_share(&share, &job->sent[node]))
 			continue;
@@ -274,7 +287,7 @@ void budget_split_send(struct budget_split *split, struct core *core, GByteArray
 		g_queue_push_tail_link(&split->turns, &job->node);
 		if (reviews < REVIEWS_PER_SEND &&
 		    (job->reviewed == 0 || now - job->reviewed >= REVIEW_MS + jobs)) {
-			review_fractions(split, job);
+			review_weights(split, job);
 			job->reviewed = now;
 			reviews++;
 		}

@@ -18,6 +18,9 @@ void budget_split_destroy(struct budget_split *split);
 void budget_split_add_node(struct budget_split *split, unsigned node);
 void budget_split_remove_node(struct budget_split *split, unsigned node);
 
+/* The others get a drained node's share. Call this only for a node that has been added. */
+void budget_split_set_drained(struct budget_split *split, unsigned node, bool is_drained);
+
 void budget_split_note_sighting(struct budget_split *split, unsigned node,
                                 const struct device_profile *profile);
 

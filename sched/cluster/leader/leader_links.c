@@ -46,6 +46,7 @@ struct peer {
 	unsigned version;
 	struct node_status status;
 	bool has_served;
+	bool says_drained; /* for the status that comes next */
 
 	GHashTable *commands;         /* those that the API has and the node waits for, by number */
 	GArray *events;               /* struct event */
@@ -238,6 +239,8 @@ static void read_status(const struct leader_links *links, struct peer *peer, str
 	size_t waiting = 0;
 
 	code_node_status(codec, &peer->status);
+	peer->status.is_drained = peer->says_drained;
+	peer->says_drained = false;
 	peer->has_served |= peer->status.is_serving;
 	list_node(links, peer, true);
 	for (const GList *node = links->peers.head; node != NULL; node = node->next)
@@ -343,6 +346,9 @@ static void read_message(struct leader_links *links, struct peer *peer, enum mes
 	case MESSAGE_NOMINATION:
 		if (code_number(codec, 0, UINT64_MAX) == links->nomination.number)
 			nomination_stop_awaiting(&links->nomination, peer->index);
+		break;
+	case MESSAGE_DRAINED:
+		peer->says_drained = true;
 		break;
 	case MESSAGE_NODE_STATUS:
 		read_status(links, peer, codec);
@@ -554,6 +560,23 @@ static void finish_frame(const struct leader_links *links, struct peer *peer)
 	g_byte_array_remove_range(peer->answers, 0, peer->answers_sealed);
 }
 
+/* The core binds and preempts for as long as any node could make the offer. */
+static void follow_drains(struct leader_links *links)
+{
+	unsigned drained = 0;
+
+	for (unsigned i = 0; i < CLUSTER_NODES_MAX; i++) {
+		const struct peer *peer = links->nodes[i];
+
+		if (peer == NULL)
+			continue;
+		budget_split_set_drained(links->split, i, peer->status.is_drained);
+		drained += peer->status.is_drained;
+	}
+	links->shm->drained_nodes = drained;
+	shm_set_drained(links->shm, drained > 0 && drained == count_nodes(links));
+}
+
 static void send_frames(struct intake *intake)
 {
 	struct leader_links *links = (struct leader_links *)intake;
@@ -574,6 +597,7 @@ static void send_frames(struct intake *intake)
 			plan_broadcast_copy(&links->broadcast, &peer->subscriber, steps);
 		frames[i] = peer->frame;
 	}
+	follow_drains(links);
 	budget_split_send(links->split, links->core, frames);
 	nomination_start(&links->nomination, links->core, frames);
 	for (unsigned i = 0; i < CLUSTER_NODES_MAX; i++)

@@ -83,9 +83,10 @@ char *node_list_text(GTree *list, int64_t now, uint64_t settings_digest)
 			forgotten = g_tree_node_key(each);
 		json_array_append_new(
 			nodes,
-			json_pack("{ss ss sb so sb sI sI sI si}", "name", g_tree_node_key(each),
+			json_pack("{ss ss sb sb so sb sI sI sI si}", "name", g_tree_node_key(each),
 		                  "state", state_of(node, age), "cut_off", node->is_cut_off,
-		                  "plan_age", json_real((double)age / 1000), "same_settings",
+		                  "drained", node->is_linked && status->is_drained, "plan_age",
+		                  json_real((double)age / 1000), "same_settings",
 		                  status->settings_digest == settings_digest, "checkins",
 		                  (json_int_t)status->checkins, "waiting",
 		                  (json_int_t)status->waiting, "link_bytes",

@@ -14,7 +14,7 @@ struct term_setup {
 	const struct membership *membership;
 	int64_t number; /* the revision of the leader's key */
 	int listener;
-	const struct shm *workers; /* the node's, for their counters */
+	struct shm *workers; /* the node's, for their counters */
 	struct reloader reloader;
 	json_t *known_nodes; /* the last leader's node list, or NULL; only this is copied */
 };

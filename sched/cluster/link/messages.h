@@ -56,6 +56,7 @@ enum message_kind {
 
 	/* From a node, since version 2. */
 	MESSAGE_SPOT_CHECK,
+	MESSAGE_DRAINED, /* no fields: it comes before each NODE_STATUS of a drained node */
 
 	MESSAGE_KINDS,
 };
@@ -177,7 +178,8 @@ struct node_status {
 	uint64_t settings_digest;
 	uint64_t checkins;
 	uint64_t waiting;
-	int64_t clock; /* of the latest leader_status that the node has applied */
+	int64_t clock;   /* of the latest leader_status that the node has applied */
+	bool is_drained; /* it travels in a message of its own */
 };
 
 static inline enum message_kind code_kind(struct codec *codec, enum message_kind kind)

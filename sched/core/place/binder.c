@@ -132,6 +132,8 @@ void binder_tick(struct placer *placer)
 	bool has_devices = !room_walk_done(&placer->walk) || placer->nominees->len > 0 ||
 	                   placer->fleet->presence.idle->len > 0;
 
-	if (has_devices && planner_fits_settings(placer->planner))
+	if (shm_is_drained(placer->model->shm))
+		g_array_set_size(placer->nominees, 0);
+	else if (has_devices && planner_fits_settings(placer->planner))
 		bind_devices(placer);
 }

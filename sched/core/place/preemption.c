@@ -267,7 +267,8 @@ void preemption_tick(struct placer *placer)
 
 	if (placer->preemption.sweeps > 0 || placer->preemption.freed->len > 0)
 		forget_the_old(placer);
-	if (placer->planner->preemptible_end == 0 || !planner_fits_settings(placer->planner)) {
+	if (placer->planner->preemptible_end == 0 || !planner_fits_settings(placer->planner) ||
+	    shm_is_drained(placer->model->shm)) {
 		sweep_end(&placer->preemption);
 		return;
 	}

@@ -38,7 +38,7 @@ static void bind_if_wanted(struct placer *placer, struct job *job,
 	const struct device_entry *known = shm_find_device(placer->model->shm, &device->id);
 
 	assert(device_holding(known) == NULL);
-	if (wants_device(placer->planner, job, device) &&
+	if (!shm_is_drained(placer->model->shm) && wants_device(placer->planner, job, device) &&
 	    binding_make(placer->model, job->open, device, device_turn(known, job->open)))
 		round_changed(placer->life, job->open);
 }

@@ -20,7 +20,7 @@ foreach name : [
   'core/lifecycle/slices', 'core/lifecycle/crossings', 'core/place/percent', 'core/place/stand_ins',
   'core/place/binder', 'core/plan/budget', 'core/rank/stack', 'core/restore', 'core/revocations',
   'core/series', 'core/tick', 'core/encryption', 'core/updates', 'core/types',
-  'core/fleet/claims',
+  'core/fleet/claims', 'core/drain',
   'policy/drf', 'policy/policies', 'policy/thrift', 'turn', 'view/explain', 'view/slices',
   'core/place/preemption', 'core/place/preemption_rules', 'policy/external',
 ]

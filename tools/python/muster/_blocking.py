@@ -267,6 +267,16 @@ class Client:
         """The devices that misbehave most, worst first. It needs an admin's token."""
         return run(self._client.offenders(kind, limit))
 
+    def drain(self, wait: bool = False, timeout: float | None = None) -> Json:
+        """Has the server that is reached make no new offers. It needs an admin's token.
+
+        `wait` waits until no offer is out and no holder is served there, or raises TimeoutError.
+        """
+        return run(self._client.drain(wait, timeout))
+
+    def undrain(self) -> Json:
+        return run(self._client.undrain())
+
     def plan(self, limit: int | None = None, start: int | None = None) -> Json:
         return run(self._client.plan(limit, start))
 

@@ -1,5 +1,7 @@
 """The job owner's side, for asyncio."""
 
+import asyncio
+import time
 import warnings
 from typing import Any, AsyncGenerator, Iterable, Literal, Mapping, Sequence
 from urllib.parse import quote
@@ -16,6 +18,7 @@ JobState = Literal["idle", "active", "finished"]
 Groups = Sequence[tuple[str, Sequence[str]]]
 
 PATIENCE = 60.0
+DRAIN_POLL = 0.1
 
 
 def _segment(name: str) -> str:
@@ -207,6 +210,25 @@ class Client:
         """The devices that misbehave most, worst first. It needs an admin's token."""
         answer = await self._api.call("GET", "/v1/offenders", kind=kind, limit=limit)
         return list(answer["offenders"])
+
+    async def drain(self, wait: bool = False, timeout: float | None = None) -> Json:
+        """Has the server that is reached make no new offers. It needs an admin's token.
+
+        `wait` waits until no offer is out and no holder is served there, or raises TimeoutError.
+        """
+        began = time.monotonic()
+        drain = await self._api.call("PUT", "/v1/drain")
+        while wait and not drain["done"]:
+            if not drain["drained"]:
+                raise ApiError("the drain was ended meanwhile, by undrain or a restart", 409)
+            if timeout is not None and time.monotonic() - began >= timeout:
+                raise TimeoutError("devices still rely on the server; it stays drained")
+            await asyncio.sleep(DRAIN_POLL)
+            drain = await self._api.call("GET", "/v1/drain")
+        return drain
+
+    async def undrain(self) -> Json:
+        return await self._api.call("DELETE", "/v1/drain")
 
     async def plan(self, limit: int | None = None, start: int | None = None) -> Json:
         """All of it, or with `limit` a page. `start` is an earlier page's "next"."""

@@ -9,6 +9,7 @@ struct cluster {
 	struct rig *rig;
 	struct budget_split *split;
 	uint32_t offers[NODES];
+	bool is_drained[NODES];
 };
 
 static struct cluster cluster_start(void **state)
@@ -59,7 +60,7 @@ static void assert_parts(struct cluster *cluster, const double parts[NODES], dou
 	tick(cluster->rig);
 	send_shares(cluster);
 	for (unsigned node = 0; node < NODES; node++) {
-		assert_true(cluster->offers[node] > 0);
+		assert_int_equal(cluster->offers[node] == 0, cluster->is_drained[node]);
 		assert_float_equal((double)cluster->offers[node] / job->listing->budget,
 		                   parts[node], slack);
 	}
@@ -97,12 +98,25 @@ static void a_node_with_no_fitting_device_in_the_sample_gets_a_few_offers(void *
 	assert_parts(&cluster, (double[]){1, 0, 0}, 0.01);
 }
 
+static void a_drained_nodes_share_goes_to_the_others(void **state)
+{
+	struct cluster cluster = cluster_start(state);
+
+	sight(&cluster, 0, 1800, 8);
+	sight(&cluster, 1, 900, 8);
+	sight(&cluster, 2, 300, 8);
+	cluster.is_drained[0] = true;
+	budget_split_set_drained(cluster.split, 0, true);
+	assert_parts(&cluster, (double[]){0, 0.75, 0.25}, 0.005);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		rig_test(a_small_node_gets_no_more_for_each_device),
 		rig_test(a_node_whose_devices_came_a_moment_earlier_gets_its_part),
 		rig_test(a_node_with_no_fitting_device_in_the_sample_gets_a_few_offers),
+		rig_test(a_drained_nodes_share_goes_to_the_others),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
