@@ -69,6 +69,11 @@ with muster.Device("127.0.0.1:7420", id=7, public={"ram": 8}).join(timeout=60) a
     print(task.payload)' | grep model
 }
 
+# Where `tshark -G folders` says that the global Lua plugins are.
+trial_the_dissector_is_in_place() {
+	test -f "/usr/lib/$(gcc -print-multiarch)/wireshark/plugins/muster.lua"
+}
+
 # Last, since it removes them.
 trial_purging() {
 	apt-get purge -qq muster-server muster-tools libmuster0 libmuster-dev python3-muster
