@@ -45,6 +45,8 @@ struct settings {
 		int64_t seats;          /* how long a closed round's seats can be read */
 		int64_t jobs;           /* how long a finished job can */
 		uint32_t finished_jobs; /* the most that are kept for that */
+		int64_t audit;          /* how long an entry of the audit trail is kept */
+		size_t audit_memory;    /* bytes, for all of them */
 	} keep;
 	struct {
 		size_t max_memory; /* bytes, for the participants of all together */

@@ -60,6 +60,10 @@ const struct setting setting_table[] = {
          .is_untraced = true, IN_LINK_1},
 	{"keep.finished_jobs", SETTING_COUNT, AT(settings.keep.finished_jobs), "100000",
          RANGE(0, UINT32_MAX), .is_untraced = true},
+	{"keep.audit", SETTING_TIME, AT(settings.keep.audit), "90d", RANGE(0, DURATION_MAX),
+         .is_untraced = true},
+	{"keep.audit_memory", SETTING_SIZE, AT(settings.keep.audit_memory), "256MiB",
+         RANGE(0, INT64_C(1) << 44), .is_untraced = true},
 
 	{"series", .type = SETTING_SECTION},
 	{"series.max_memory", SETTING_SIZE, AT(settings.series.max_memory), "4GiB",

@@ -346,6 +346,30 @@ bool core_instruct(struct core *core, const char *document, GError **error)
 	ranker_log_failure(&core->ranker);
 	if (!stack_instruct(core->ranker.stack, document, error))
 		return false;
+	core->instruction =
+		(struct instruction){XXH3_64bits(document, strlen(document)), strlen(document)};
 	core->next_tick = core->model.now;
 	return true;
+}
+
+struct instruction core_instruction(const struct core *core)
+{
+	return core->instruction;
+}
+
+bool core_check_audit(const struct core *core, GError **error)
+{
+	return model_check_upgraded(&core->model, "the audit trail", error);
+}
+
+void core_audit(struct core *core, const struct audit_record *record, struct job *opener)
+{
+	if (core->model.keeps_old_format || core->model.settings.keep.audit == 0)
+		return;
+	if (opener == NULL) {
+		audit_append(&core->model, audit_entry_create(record));
+		return;
+	}
+	assert(opener->staged != NULL && opener->staged->audit == NULL);
+	opener->staged->audit = audit_entry_create(record);
 }

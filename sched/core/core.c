@@ -106,7 +106,10 @@ bool core_configure(struct core *core, const struct settings *settings, GError *
 		g_clear_pointer(&room, waiting_room_destroy);
 		return false;
 	}
+	if (!settings_have_same_policies(settings, &former))
+		core->instruction = (struct instruction){0};
 	settings_clear(&former);
+	audit_schedule(model);
 	if (needs_room)
 		replace_room(core, room);
 	fleet_configure(&core->fleet, settings->attributes.id != former.attributes.id);
@@ -330,7 +333,7 @@ void core_committed(struct core *core)
 
 void core_store_clock(struct core *core)
 {
-	if (!g_queue_is_empty(&core->model.kept))
+	if (!g_queue_is_empty(&core->model.kept) || timer_is_set(&core->model.audit.pruning))
 		journal_server(&core->model);
 }
 

@@ -151,6 +151,22 @@ bool core_delete_series(struct core *core, struct series *series, GError **error
 /* Hands a document to the `external` policy, or any other that takes one. */
 bool core_instruct(struct core *core, const char *document, GError **error);
 
+/* The last document that the present policies have taken. It is all zero if there was none. */
+struct instruction {
+	uint64_t digest;
+	size_t size;
+};
+
+struct instruction core_instruction(const struct core *core);
+
+/* Refuses while a cluster's version has no audit trail. */
+bool core_check_audit(const struct core *core, GError **error);
+
+/* Adds a copy of the record to the audit trail, if there is one, and gives it its `id` and `clock`.
+ * `opener` is NULL, or a job that has just begun to store a large input: then the entry is added
+ * when that round opens, if it does. */
+void core_audit(struct core *core, const struct audit_record *record, struct job *opener);
+
 /* updates.c: commands that change a job, under the same rules. */
 
 /* Takes over `spec`, which is the whole job as it is to be, with whether it is `paused`. */

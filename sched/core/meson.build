@@ -4,7 +4,7 @@ core_needs = [base_dep, policy_dep, settings_dep, shm_dep, sodium]
 core_lib = static_library('core',
   'model/attributes.c', 'model/briefings.c', 'model/devices.c', 'model/feed.c', 'model/inputs.c',
   'model/journal.c', 'model/keys.c', 'model/lease.c', 'model/model.c', 'model/seats.c',
-  'model/series.c', 'model/timers.c', 'model/claims.c', 'model/usage.c',
+  'model/series.c', 'model/timers.c', 'model/claims.c', 'model/usage.c', 'model/audit.c',
   'fleet/fleet.c', 'fleet/offenders.c', 'fleet/presence.c', 'fleet/speeds.c', 'fleet/supply.c', 'fleet/suspects.c',
   'rank/charges.c',
   'rank/groups.c', 'rank/host.c', 'rank/job_info.c', 'rank/job_rank.c', 'rank/ranker.c',

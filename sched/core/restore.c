@@ -203,6 +203,12 @@ bool core_restore(struct core *core, const struct change *record, GError **error
 		              "the stored participants of series %u are damaged, or there is no "
 		              "memory for them",
 		              (uint32_t)(record->participants->key >> 32));
+	case RECORD_AUDIT:
+		return audit_restore(&core->model, record->audit) ||
+		       refuse(error, PROBLEM_FAILED,
+		              "the stored entry %" G_GUINT64_FORMAT
+		              " of the audit trail is damaged",
+		              record->audit->id);
 	}
 	return refuse(error, PROBLEM_FAILED, "a stored record is of no known kind");
 }
@@ -280,6 +286,7 @@ bool core_start(struct core *core, GError **error)
 	core->committed_next_lease = model->sealed.next_lease = model->server.next_lease;
 	preemption_note_no_sample(&core->placer);
 	keys_renew(model);
+	audit_schedule(model);
 	core_grant_grace(core);
 	return true;
 }

@@ -16,4 +16,5 @@ struct core {
 	bool has_put_off_tick; /* in the last step */
 	int64_t next_tick;
 	uint64_t committed_next_lease;
+	struct instruction instruction;
 };

@@ -19,6 +19,7 @@ static const struct column server_columns[] = {
 	{"ticket_key_since", COLUMN_INTEGER, FIELD(server, ticket_key_since)},
 	{"ticket_keys", COLUMN_BYTES, FIELD(server, ticket_keys)},
 	{"attributes", COLUMN_NAMES, FIELD(server, attributes)},
+	{"last_audit", COLUMN_INTEGER, FIELD(server, last_audit), .is_late = true},
 };
 
 static const struct column job_columns[] = {
@@ -125,6 +126,20 @@ static const struct column input_columns[] = {
 	{"bytes", COLUMN_BLOB, FIELD(input, bytes)},
 };
 
+static const struct column audit_columns[] = {
+	{"id", COLUMN_INTEGER, FIELD(audit, id)},
+	{"clock", COLUMN_INTEGER, FIELD(audit, clock)},
+	{"time", COLUMN_INTEGER, FIELD(audit, time)},
+	{"actor", COLUMN_INTEGER, FIELD(audit, actor), .most = AUDIT_BY_SERVER},
+	{"subject_kind", COLUMN_INTEGER, FIELD(audit, subject_kind), .most = AUDIT_SUBJECTS - 1},
+	{"routine", COLUMN_INTEGER, FIELD(audit, is_routine), .most = true},
+	{"token", COLUMN_BLOB, FIELD(audit, token)},
+	{"action", COLUMN_BLOB, FIELD(audit, action)},
+	{"tenant", COLUMN_BLOB, FIELD(audit, tenant)},
+	{"subject", COLUMN_BLOB, FIELD(audit, subject)},
+	{"details", COLUMN_BLOB, FIELD(audit, details)},
+};
+
 #define COLUMNS(array) .columns = (array), .column_count = G_N_ELEMENTS(array)
 
 const struct table record_tables[RECORD_KINDS] = {
@@ -140,6 +155,7 @@ const struct table record_tables[RECORD_KINDS] = {
 	[RECORD_BRIEFING] = {"briefings", "job, round, number", "?, ?, ?",
                              COLUMNS(briefing_columns)},
 	[RECORD_INPUT] = {"inputs", "job, round, number", "?, ?, ?", COLUMNS(input_columns)},
+	[RECORD_AUDIT] = {"audit", "id", "?", COLUMNS(audit_columns)},
 };
 
 /* Copies an integer of 1, 2, 4 or 8 bytes to or from the low bytes of one of 64 bits. Each size is

@@ -20,6 +20,7 @@ struct row {
 		struct participants_record participants;
 		struct briefing_record briefing;
 		struct input_record input;
+		struct audit_record audit;
 	};
 	double values[LEASE_VALUES_MAX]; /* what lease.values points to */
 };

@@ -66,7 +66,7 @@ state: /var/lib/muster
 #pacing: {wanted: 500ms, idle: 5s, rate: 1000000}
 
 # How long the seats of a closed round, and a finished job, can still be read.
-#keep: {seats: 24h, jobs: 7d, finished_jobs: 100000}
+#keep: {seats: 24h, jobs: 7d, finished_jobs: 100000, audit: 90d, audit_memory: 256MiB}
 
 # The most memory for the history of all series: about 40 bytes for each device in each.
 #series: {max_memory: 4GiB}

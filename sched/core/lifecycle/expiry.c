@@ -149,6 +149,9 @@ static void fire(struct lifecycle *life, struct timer *timer)
 	case TIMER_TICKET_KEY:
 		keys_renew(life->model);
 		break;
+	case TIMER_AUDIT:
+		audit_prune(life->model);
+		break;
 	}
 }
 

@@ -98,6 +98,8 @@ void input_attach(struct model *model, struct round *round, struct kept_input *k
 	round->input = kept;
 	show_payloads(round);
 	briefings_renew(model, round);
+	if (kept->audit != NULL)
+		audit_append(model, g_steal_pointer(&kept->audit));
 }
 
 void input_note_closed(struct model *model, struct round *round)
@@ -169,5 +171,6 @@ void input_free(void *kept)
 	round_input_unref(freed->input);
 	g_clear_pointer(&freed->loaded, g_byte_array_unref);
 	g_free(freed->pieces);
+	g_free(freed->audit);
 	g_free(freed);
 }

@@ -98,6 +98,8 @@ void journal_erase(struct model *model, struct journal_mark *mark, enum record_k
 		erased.key.device = written.revocation->device;
 	} else if (kind == RECORD_SERIES) {
 		erased.key.number = written.series->id;
+	} else if (kind == RECORD_AUDIT) {
+		erased.key.serial = written.audit->id;
 	} else {
 		assert(kind == RECORD_ATTRIBUTES);
 		erased.key.number = written.attributes->number;

@@ -28,6 +28,7 @@ void model_init(struct model *model, struct shm *shm, const struct settings *set
 	memcpy(model->keys.seed, seed, CORE_SEED_SIZE);
 	journal_init(model);
 	series_init(model);
+	audit_init(&model->audit);
 	usage_reset(model);
 }
 
@@ -84,6 +85,7 @@ void model_free(struct model *model)
 	g_array_unref(model->former_listings);
 	pqueue_free(&model->timers);
 	series_free(model);
+	audit_free(&model->audit);
 	g_ptr_array_unref(model->dirty.jobs);
 	g_sequence_free(model->revocations);
 	g_ptr_array_unref(model->former_attributes);

@@ -8,6 +8,7 @@
 #include "sched/base/histogram.h"
 #include "sched/base/slicer.h"
 #include "sched/config/settings.h"
+#include "sched/core/model/audit.h"
 #include "sched/core/model/claims.h"
 #include "sched/core/model/objects.h"
 #include "shm/base/device_hash.h"
@@ -111,6 +112,7 @@ struct model {
 	GHashTable *series_names;
 	GArray *former_listings; /* oldest first */
 	GSequence *revocations;  /* in order of device id */
+	struct audit_trail audit;
 
 	GPtrArray *former_attributes; /* oldest first */
 	size_t present_leases;        /* and bindings, whose values are in the server's order */

@@ -36,6 +36,7 @@ enum timer_kind {
 	TIMER_JOB,         /* job->pruning */
 	TIMER_SERIES,      /* series->erasing */
 	TIMER_TICKET_KEY,  /* keys->rotation */
+	TIMER_AUDIT,       /* trail->pruning */
 };
 
 /* A zeroed timer is not set. */
@@ -324,6 +325,7 @@ struct kept_input {
 	struct input_piece *pieces;
 	uint32_t piece_count;
 	uint32_t pieces_stored;
+	struct audit_entry *audit; /* of its round's opening, until that happens; or NULL */
 	GList spare_node; /* its `data` is set while it is among the model's `spare_inputs` */
 };
 

@@ -23,6 +23,7 @@ struct server_record {
 	int64_t ticket_key_since;
 	uint8_t ticket_keys[2][TICKET_KEY_SIZE];
 	struct attribute_list attributes; /* the order of the values in stored leases */
+	uint64_t last_audit;              /* the id of the newest entry that the trail has had */
 };
 
 /* Its key is `id`. */
@@ -174,6 +175,39 @@ struct input_record {
 };
 
 /* Stored: never renumber. */
+enum audit_actor {
+	AUDIT_BY_ADMIN = 0,
+	AUDIT_BY_TENANT = 1,
+	AUDIT_BY_SERVER = 2, /* no request came: `token` says what did, such as SIGHUP */
+};
+
+/* Stored: never renumber. */
+enum audit_subject {
+	AUDIT_OF_SERVER = 0,
+	AUDIT_OF_JOB = 1,
+	AUDIT_OF_SERIES = 2,
+	AUDIT_OF_DEVICE = 3,
+	AUDIT_OF_NODE = 4,
+};
+
+#define AUDIT_SUBJECTS (AUDIT_OF_NODE + 1)
+
+/* An entry of the audit trail. Its key is `id`. Its blobs are UTF-8, and may be empty. */
+struct audit_record {
+	uint64_t id;
+	int64_t clock;
+	int64_t time; /* on the wall clock, in milliseconds since 1970 */
+	enum audit_actor actor;
+	enum audit_subject subject_kind;
+	bool is_routine;     /* of the kind that a program makes all day, such as opening a round */
+	struct blob token;   /* its name */
+	struct blob action;  /* such as "job.finish" */
+	struct blob tenant;  /* whose part of the trail it is in; if empty, only admins see it */
+	struct blob subject; /* the name of what was changed */
+	struct blob details; /* a JSON object, with the entry's other keys */
+};
+
+/* Stored: never renumber. */
 enum record_kind {
 	RECORD_SERVER,
 	RECORD_JOB,
@@ -185,9 +219,10 @@ enum record_kind {
 	RECORD_PARTICIPANTS,
 	RECORD_BRIEFING,
 	RECORD_INPUT,
+	RECORD_AUDIT,
 };
 
-#define RECORD_KINDS (RECORD_INPUT + 1)
+#define RECORD_KINDS (RECORD_AUDIT + 1)
 
 static inline size_t record_size(enum record_kind kind)
 {
@@ -202,6 +237,7 @@ static inline size_t record_size(enum record_kind kind)
 		[RECORD_PARTICIPANTS] = sizeof(struct participants_record),
 		[RECORD_BRIEFING] = sizeof(struct briefing_record),
 		[RECORD_INPUT] = sizeof(struct input_record),
+		[RECORD_AUDIT] = sizeof(struct audit_record),
 	};
 
 	return sizes[kind];
@@ -223,10 +259,11 @@ struct change {
 		const struct briefing_record *briefing;
 		const struct input_record *input;
 		const struct round_part *part; /* either of those two begins with it */
+		const struct audit_record *audit;
 		struct {
 			uint32_t job;            /* of a job or a round */
 			uint32_t number;         /* of a round or of attributes, or a series' id */
-			uint64_t serial;         /* of a lease, or the key of participants */
+			uint64_t serial;         /* of a lease; the key of participants or audit */
 			struct device_id device; /* of a revocation */
 			struct round_part part;  /* of a briefing or an input */
 		} key;

@@ -54,6 +54,8 @@ static size_t pack_key(const struct change *change, uint8_t key[KEY_MAX])
 	case RECORD_PARTICIPANTS:
 		return append_big_endian(key, 1,
 		                         erase ? change->key.serial : change->participants->key, 8);
+	case RECORD_AUDIT:
+		return append_big_endian(key, 1, erase ? change->key.serial : change->audit->id, 8);
 	}
 	return 1;
 }

@@ -90,6 +90,15 @@ static const char *const migrations[] = {
 	"  job INTEGER NOT NULL, round INTEGER NOT NULL, number INTEGER NOT NULL,\n"
 	"  bytes BLOB NOT NULL, PRIMARY KEY (job, round, number)\n"
 	") STRICT;",
+
+	"ALTER TABLE server ADD COLUMN last_audit INTEGER NOT NULL DEFAULT 0;"
+
+	"CREATE TABLE audit (\n"
+	"  id INTEGER PRIMARY KEY, clock INTEGER NOT NULL, time INTEGER NOT NULL,\n"
+	"  actor INTEGER NOT NULL, subject_kind INTEGER NOT NULL, routine INTEGER NOT NULL,\n"
+	"  token BLOB NOT NULL, action BLOB NOT NULL, tenant BLOB NOT NULL,\n"
+	"  subject BLOB NOT NULL, details BLOB NOT NULL\n"
+	") STRICT;",
 };
 
 #define NEWEST_FORMAT ((int)G_N_ELEMENTS(migrations))

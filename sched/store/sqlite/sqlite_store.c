@@ -113,6 +113,7 @@ static bool bind_key(sqlite3_stmt *statement, const struct change *change)
 		       sqlite3_bind_int64(statement, 2, change->key.number) == SQLITE_OK;
 	case RECORD_LEASE:
 	case RECORD_PARTICIPANTS:
+	case RECORD_AUDIT:
 		return sqlite3_bind_int64(statement, 1, (int64_t)change->key.serial) == SQLITE_OK;
 	case RECORD_REVOCATION:
 		return sqlite3_bind_blob(statement, 1, &change->key.device,

@@ -1,5 +1,7 @@
 #include "tests/sched/core/memory_store.h"
 
+#include "sched/core/model/audit.h"
+
 struct row {
 	enum record_kind kind;
 	uint64_t key;
@@ -19,6 +21,7 @@ struct row {
 		struct participants_record participants;
 		struct briefing_record briefing;
 		struct input_record input;
+		struct audit_record audit;
 	};
 };
 
@@ -104,6 +107,12 @@ static struct row *copy_of(const struct change *change)
 	} else if (change->kind == RECORD_PARTICIPANTS) {
 		row->participants = *change->participants;
 		row->key = row->participants.key;
+	} else if (change->kind == RECORD_AUDIT) {
+		struct audit_entry *entry = audit_entry_create(change->audit);
+
+		row->audit = entry->record;
+		row->key = row->audit.id;
+		row->blobs[0] = entry;
 	} else {
 		row->lease = *change->lease;
 		row->key = row->lease.token.serial;

@@ -224,6 +224,11 @@ static bool list_key(void *keys, const struct change *record, GError **error G_G
 			(int)record->briefing->end_serial, (int)record->briefing->exec_timeout,
 			(int)record->briefing->heartbeat_timeout, record->briefing->endpoint.size,
 			(const char *)record->briefing->payload.bytes);
+	if (record->kind == RECORD_AUDIT)
+		g_string_append_printf(keys, "audit:%" G_GUINT64_FORMAT "=%.*s,%zu ",
+		                       record->audit->id, (int)record->audit->action.size,
+		                       (const char *)record->audit->action.bytes,
+		                       record->audit->token.size);
 	if (record->kind == RECORD_ATTRIBUTES)
 		g_string_append_printf(keys, "attributes:%u<%" G_GUINT64_FORMAT "=%s ",
 		                       record->attributes->number, record->attributes->end_serial,
@@ -311,12 +316,18 @@ void bytes_of_any_kind_survive_reopening(void **state)
 		{RECORD_BRIEFING,
 	         .briefing = &(struct briefing_record){{1, 2, 3}, 4, 5, 6, {"", 0}, {"p", 1}}},
 		{RECORD_INPUT, true, .key.part = {1, 3, 3}},
+		{RECORD_AUDIT,
+	         .audit = &(struct audit_record){UINT64_C(1) << 40, .action = {"a", 1}}},
+		{RECORD_AUDIT,
+	         .audit = &(struct audit_record){2, .token = {"ci", 2}, .action = {"b", 1}}},
+		{RECORD_AUDIT, .audit = &(struct audit_record){1, .action = {"c", 1}}},
+		{RECORD_AUDIT, true, .key.serial = 1},
 	};
 
 	assert_stored(store, changes);
 	store = reopen(state, store);
 	assert_keys(store, "lease:1 4=ok,1 lease:2 briefing:3=4,5,6,0,p input:1.2.3=262144 "
-	                   "input:1.2.256=1");
+	                   "input:1.2.256=1 audit:2=b,2 audit:1099511627776=a,0");
 	store_close(store);
 }
 
