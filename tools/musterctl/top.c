@@ -5,6 +5,7 @@
 #include "sched/spec/duration.h"
 #include "sched/spec/wording.h"
 #include "tools/musterctl/commands.h"
+#include "tools/musterctl/keyboard.h"
 
 #define INTERVAL_DEFAULT_MS 1000
 #define INTERVAL_MIN_MS 100
@@ -192,11 +193,13 @@ static void paint(const char *screen)
 
 	if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) != 0 || window.ws_row == 0)
 		window = (struct winsize){.ws_row = 24, .ws_col = 80};
+	flockfile(stdout);
 	fputs(HOME, stdout);
 	for (int row = 0; row + 1 < window.ws_row && lines[row] != NULL; row++)
 		printf("%.*s" CLEAR_LINE "\n", window.ws_col - 1, lines[row]);
 	fputs(CLEAR_BELOW, stdout);
 	fflush(stdout);
+	funlockfile(stdout);
 }
 
 static void show_frame(json_t *frame, bool live)
@@ -230,9 +233,10 @@ static json_t *fetch_frame(struct client *client, json_t **stats, GError **error
 	                 "jobs", json_object_get(page, "jobs"));
 }
 
-/* Until a signal ends it. It outlasts a restart of the server. */
+/* Until the key q or a signal ends it. It outlasts a restart of the server. */
 static void watch(struct client *client, json_t **stats, int64_t interval)
 {
+	keyboard_exit_on_q();
 	for (;; g_usleep(interval * G_TIME_SPAN_MILLISECOND)) {
 		g_autoptr(GError) error = NULL;
 		json_auto_t *frame = fetch_frame(client, stats, &error);
