@@ -12,6 +12,11 @@
 /* A long stretch of a feed may name only a few seats, again and again. */
 #define CHANGES_READ_MAX 65536
 
+/* A shorter gap in a job's progress says nothing. The second is for a round that has had a lease.
+ */
+#define LEAST_GAP_MS 1000
+#define LEAST_ROUND_MS 60000
+
 static const char *const round_states[] = {
 	[ROUND_OPEN] = "open",
 	[ROUND_DONE] = "done",
@@ -52,12 +57,51 @@ static const char *job_state(const struct job *job)
 	return job->open != NULL ? "active" : "idle";
 }
 
-static json_t *view_estimate(const struct muster_job *info)
+/* Whether no device works for it, and that is more than the usual gap in its progress. */
+static bool gets_nothing(const struct model *model, struct job *job)
 {
+	const struct round *latest = job_latest_round(job);
+	const struct job_record *record = &job->record;
+	int64_t since = record->registered;
+	int64_t least = LEAST_GAP_MS;
+
+	if (job->open != NULL) {
+		const struct round *former = job_find_round(job, latest->record.number - 1);
+
+		if (job->open->running > 0)
+			return false;
+		if (job->open->lease_count > 0)
+			least = LEAST_ROUND_MS;
+		else if (record->rounds_done == 0 ||
+		         (former != NULL && former->record.state == ROUND_FAILED))
+			return true;
+		since = latest->record.opened;
+	} else if (latest != NULL) {
+		since = latest->record.closed;
+	}
+
+	int64_t usual_round = (since - record->registered) / MAX(record->rounds_done, 1);
+
+	return model->now - since > MAX(usual_round, least);
+}
+
+/* Policies are given a figure in any case. It goes by the job's age, so it grows while that waits.
+ */
+static double time_left(const struct model *model, struct job *job)
+{
+	if (job_is_finished(job))
+		return 0;
+	return job_is_paused(job) || gets_nothing(model, job) ? NAN : job->info.remaining_time;
+}
+
+static json_t *view_estimate(const struct model *model, struct job *job)
+{
+	const struct muster_job *info = &job->info;
+
 	return json_pack("{so so so so}", "total_rounds", view_number(info->total_rounds),
 	                 "total_demand", view_number(info->total_demand), "remaining_demand",
 	                 view_number(info->remaining_demand), "remaining_time",
-	                 view_seconds(info->remaining_time));
+	                 view_seconds(time_left(model, job)));
 }
 
 json_t *view_scores(struct core *core, struct job *job)
@@ -105,7 +149,7 @@ json_t *view_job(struct core *core, struct job *job)
 	json_object_set_new(object, "completion_time",
 	                    view_seconds(job_is_finished(job) ? info->age : NAN));
 	json_object_set_new(object, "task_time", view_seconds(job_task_time(job)));
-	json_object_set_new(object, "estimate", view_estimate(info));
+	json_object_set_new(object, "estimate", view_estimate(&core->model, job));
 	json_object_set_new(object, "round",
 	                    latest != NULL ? view_round(core, latest) : json_null());
 	return object;

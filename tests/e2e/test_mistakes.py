@@ -72,6 +72,13 @@ def test_a_paused_job_is_listed_with_no_time_left(musterd):
     assert server.ctl("job", "list").stdout.split()[-1] == "-"
 
 
+def test_a_job_that_gets_nothing_has_an_unknown_time_left(server):
+    server.api.open("job", demand=1)
+
+    assert server.api.get("/v1/jobs/job")["estimate"]["remaining_time"] is None
+    assert server.ctl("job", "list").stdout.split()[-1] == "-"
+
+
 def test_skip_failed_without_max_attempts_warns(musterd):
     server = musterd()
     server.api.open("farm", demand=1)

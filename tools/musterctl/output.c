@@ -115,8 +115,6 @@ char *output_text(json_t *object, const char *path)
 	/* The API keeps to the states that released programs know. */
 	if (strcmp(path, "state") == 0 && is_paused(object))
 		return g_strdup("paused");
-	if (strcmp(path, "estimate.remaining_time") == 0 && is_paused(object))
-		return g_strdup("-");
 	return format_value(dot == NULL ? path : dot + 1, member_at(object, path));
 }
 

@@ -28,6 +28,7 @@ static struct job *do_two_rounds_in_40_seconds(struct rig *rig, const char *keys
 		gather(rig);
 		report_some(rig, job, 5);
 	}
+	gather(rig);
 	pass(rig, job->record.registered + 40 * SECOND - rig->now);
 	return job;
 }
@@ -48,6 +49,53 @@ static void estimates_without_total_round(void **state)
 	assert_estimate(rig, do_two_rounds_in_40_seconds(rig, ""),
 	                "{'total_rounds': 4, 'total_demand': 20, 'remaining_demand': 10, "
 	                "'remaining_time': 80}");
+}
+
+static bool has_time_left(struct rig *rig, struct job *job)
+{
+	json_auto_t *view = view_job(rig->core, job);
+
+	return json_is_number(json_object_get(json_object_get(view, "estimate"), "remaining_time"));
+}
+
+static void time_left_is_unknown_while_a_job_gets_nothing(void **state)
+{
+	struct rig *rig = start(state, MODE_ONLINE, "[]");
+	struct job *job = open_job(rig, "'demand': 1, 'auto': true, 'sched_timeout': 100");
+
+	assert_false(has_time_left(rig, job));
+	add_phones(rig, 1, 1, 1);
+	gather(rig);
+	assert_true(has_time_left(rig, job));
+	pass(rig, 20 * SECOND);
+	report_some(rig, job, 1);
+
+	/* A wait that is shorter than its rounds have been is no sign of trouble. */
+	pass(rig, 10 * SECOND);
+	assert_true(has_time_left(rig, job));
+	pass(rig, 20 * SECOND);
+	assert_false(has_time_left(rig, job));
+
+	/* A new round after one that found nobody is no progress. */
+	pass(rig, 75 * SECOND);
+	assert_int_equal(job->open->record.number, 3);
+	assert_false(has_time_left(rig, job));
+	gather(rig);
+	assert_true(has_time_left(rig, job));
+}
+
+static void time_left_is_unknown_once_a_round_has_stalled_halfway(void **state)
+{
+	struct rig *rig = start(state, MODE_ONLINE, "[]");
+	struct job *job = open_job(rig, "'demand': 2");
+
+	add_phones(rig, 1, 1, 1);
+	gather(rig);
+	report_some(rig, job, 1);
+	pass(rig, 5 * SECOND);
+	assert_true(has_time_left(rig, job));
+	pass(rig, 60 * SECOND);
+	assert_false(has_time_left(rig, job));
 }
 
 static void a_new_job_has_estimates_and_is_served(void **state)
@@ -265,6 +313,8 @@ int main(void)
 		rig_test(a_feed_stays_small_and_a_late_reader_misses_no_seat),
 		rig_test(estimates_with_total_round),
 		rig_test(estimates_without_total_round),
+		rig_test(time_left_is_unknown_while_a_job_gets_nothing),
+		rig_test(time_left_is_unknown_once_a_round_has_stalled_halfway),
 		rig_test(a_new_job_has_estimates_and_is_served),
 		rig_test(a_round_short_of_its_quorum_fails_and_does_not_count),
 		rig_test(the_deadline_runs_from_the_quorum),
