@@ -13,6 +13,10 @@ bool dataplane_check(const struct dataplane_config *config, GError **error);
 /* Fails with all that the machine or the user lacks for the port: hugepages, a driver, rights. */
 bool dataplane_check_port(const struct dataplane_config *config, GError **error);
 
+/* The capabilities that opening the port again after a fault may take: a bit for each CAP_ number.
+ */
+uint64_t dataplane_recovery_capabilities(const struct dataplane_config *config);
+
 /* Keeps the calling thread, and those that it starts from now on, off the CPUs of pinned workers,
  * if it may run on any other. */
 void dataplane_leave_cpus(const struct dataplane_config *config);

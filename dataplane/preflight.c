@@ -377,6 +377,46 @@ bool dataplane_check_port(const struct dataplane_config *config, GError **error)
 	return missing->len == 0;
 }
 
+#define BIT(capability) (UINT64_C(1) << (capability))
+
+/* DPDK locks the memory of a port's queues each time that it sets them up. */
+#define FOR_INTERFACE (BIT(CAP_IPC_LOCK) | BIT(CAP_NET_ADMIN) | BIT(CAP_NET_RAW))
+#define FOR_XDP (FOR_INTERFACE | BIT(CAP_BPF) | BIT(CAP_PERFMON) | BIT(CAP_SYS_ADMIN))
+/* A card may come back on another driver, so this is what any needs. */
+#define FOR_CARD (FOR_INTERFACE | BIT(CAP_DAC_OVERRIDE) | BIT(CAP_SYS_ADMIN) | BIT(CAP_SYS_RAWIO))
+
+static uint64_t virtual_port_capabilities(const char *port)
+{
+	if (g_regex_match_simple("^(net|eth)_(memif|null|ring)", port, 0, 0))
+		return 0;
+	if (g_regex_match_simple("^(net|eth)_(af_packet|pcap|tap)", port, 0, 0))
+		return FOR_INTERFACE;
+	/* Any other, such as failsafe, may have a card beneath it. */
+	return g_str_has_prefix(port, "net_af_xdp") ? FOR_XDP : FOR_CARD;
+}
+
+/* Only DPDK opens a port again. A shared card that comes back is served by the ordinary sockets. */
+uint64_t dataplane_recovery_capabilities(const struct dataplane_config *config)
+{
+	g_auto(GStrv) arguments = NULL;
+	uint64_t needed = 0;
+	bool names_port = false;
+
+	if (config->driver != DRIVER_DPDK || !eal_split_arguments(config->eal, &arguments, NULL))
+		return 0;
+	for (char **argument = arguments; *argument != NULL; argument++) {
+		const char *virtual = option_value(argument, "--vdev");
+
+		if (option_value(argument, "-a") != NULL ||
+		    option_value(argument, "--allow") != NULL)
+			needed |= FOR_CARD;
+		if (virtual != NULL)
+			needed |= virtual_port_capabilities(virtual);
+		names_port |= virtual != NULL;
+	}
+	return names_port ? needed : FOR_CARD;
+}
+
 bool dataplane_check(const struct dataplane_config *config, GError **error)
 {
 	long present = MIN(sysconf(_SC_NPROCESSORS_CONF), CPU_SETSIZE);

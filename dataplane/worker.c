@@ -8,6 +8,7 @@
 
 #include "dataplane/wire/message.h"
 #include "shm/base/clock.h"
+#include "shm/base/thread_signals.h"
 #include "shm/memory/rcu.h"
 
 #define SHORTEST_WAIT_NS (20 * NS_PER_US)
@@ -169,15 +170,14 @@ static void *run(void *argument)
 	return NULL;
 }
 
-/* Returns 0 or an errno. Signals are the daemon's, so the thread starts with all blocked. */
+/* Returns 0 or an errno. Signals are the daemon's, so the thread starts with them blocked. */
 static int spawn(struct worker *worker)
 {
 	pthread_attr_t attributes;
-	sigset_t signals;
+	sigset_t signals = thread_blocked_signals();
 	cpu_set_t cpus;
 
 	pthread_attr_init(&attributes);
-	sigfillset(&signals);
 	pthread_attr_setsigmask_np(&attributes, &signals);
 	if (worker->options.cpu != WORKER_UNPINNED) {
 		CPU_ZERO(&cpus);

@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "shm/base/invariant.h"
+#include "shm/base/thread_signals.h"
 
 /* A look can cost a virtual function a few messages to its host, so they are not more frequent. */
 #define PERIOD_US (200 * G_TIME_SPAN_MILLISECOND)
@@ -52,15 +53,14 @@ static void *run(void *argument)
 struct watcher *watcher_start(void (*look)(void *context, bool is_last), void *context)
 {
 	struct watcher *watcher = g_new(struct watcher, 1);
-	sigset_t all;
+	sigset_t blocked = thread_blocked_signals();
 	sigset_t before;
 
 	*watcher = (struct watcher){.look = look, .context = context};
 	g_mutex_init(&watcher->lock);
 	g_cond_init(&watcher->changed);
 	/* The thread inherits this mask, and so never takes the program's signals. */
-	sigfillset(&all);
-	pthread_sigmask(SIG_BLOCK, &all, &before);
+	pthread_sigmask(SIG_BLOCK, &blocked, &before);
 	watcher->thread = g_thread_new("port", run, watcher);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 

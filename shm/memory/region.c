@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "shm/base/invariant.h"
+#include "shm/base/thread_signals.h"
 #include "shm/memory/heap.h"
 #include "shm/memory/rcu.h"
 
@@ -31,6 +32,7 @@ struct chunk {
 struct region {
 	struct region_limits limits;
 	struct heap *heap;
+	struct rcu_head first_call;
 	struct chunk *pending;       /* retired since the last flush */
 	struct thread_owner retirer; /* the one thread that may add to `pending` */
 	/* Bytes since the start. Each count has one writer, so none needs a locked instruction. */
@@ -39,8 +41,16 @@ struct region {
 	_Atomic size_t reclaimed[ARENA_COUNT]; /* by liburcu's thread */
 };
 
+/* Newer releases of liburcu start their thread with every signal blocked, whatever it inherits. */
+static void set_signals(struct rcu_head *head __attribute__((unused)))
+{
+	sigset_t blocked = thread_blocked_signals();
+
+	pthread_sigmask(SIG_SETMASK, &blocked, NULL);
+}
+
 /* If the first call_rcu() started it, the thread would inherit that caller's CPU and signals. */
-static void start_reclaiming_thread(void)
+static void start_reclaiming_thread(struct region *region)
 {
 	sigset_t all;
 	sigset_t before;
@@ -49,6 +59,7 @@ static void start_reclaiming_thread(void)
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 	get_default_call_rcu_data();
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	call_rcu(&region->first_call, set_signals);
 }
 
 struct region *region_create(const struct region_limits *limits)
@@ -71,7 +82,7 @@ struct region *region_create(const struct region_limits *limits)
 		return NULL;
 	}
 	if (!limits->single_threaded)
-		start_reclaiming_thread();
+		start_reclaiming_thread(region);
 	return region;
 }
 

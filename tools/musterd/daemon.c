@@ -208,7 +208,8 @@ static bool open_ports(struct daemon *daemon, GError **error)
 	g_autofree char *places = ports_describe(&daemon->ports, &daemon->config);
 
 	credentials_clear(&daemon->credentials);
-	config_warn_of_access(&daemon->config, daemon->config_path, daemon->account.name);
+	config_warn_of_access(&daemon->config, daemon->config_path,
+	                      account_name_unless_root(&daemon->account));
 	if (config_has_cluster(&daemon->config))
 		g_message("ready: %s, node %s of the cluster %s", places,
 		          daemon->config.cluster.node, daemon->config.cluster.name);

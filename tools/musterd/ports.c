@@ -92,8 +92,9 @@ bool ports_open(struct ports *ports, const struct port_options *options, GError 
 {
 	struct sockets sockets = {-1, -1};
 	unsigned connections = allow_many_clients(options->config);
+	uint64_t kept = dataplane_recovery_capabilities(&options->config->dataplane);
 	bool opened = open_privileged(ports, options, &sockets, error) &&
-	              account_become(options->account, error) &&
+	              account_become(options->account, kept, error) &&
 	              start_http(ports, options, &sockets, connections, error);
 
 	if (sockets.api >= 0)

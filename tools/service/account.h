@@ -2,12 +2,13 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "sched/spec/problem.h"
 
 struct account {
-	const char *name; /* NULL: musterd stays who it is, and the functions below do nothing */
+	const char *name; /* NULL: musterd stays who it is */
 	uid_t user;
 	gid_t group;
 };
@@ -20,5 +21,12 @@ bool account_find(struct account *account, const char *name, GError **error);
 bool account_step_in(const struct account *account, const char *state, GError **error);
 bool account_step_back(const struct account *account, GError **error);
 
-/* Becomes the user for good, and checks that there is no way back to root. */
-bool account_become(const struct account *account, GError **error);
+/* As account_step_in(), but leaves the folder alone. */
+bool account_act_as(const struct account *account, GError **error);
+
+/* Becomes the user for good, and checks that there is no way back to root. A user other than root,
+ * even one that musterd was started as, keeps only `capabilities`: a bit for each CAP_ number. */
+bool account_become(const struct account *account, uint64_t capabilities, GError **error);
+
+/* Whom musterd runs as after that, or NULL for root. */
+const char *account_name_unless_root(const struct account *account);

@@ -6,6 +6,7 @@
 #include "dataplane/io/dpdk/keeper.h"
 #include "dataplane/io/dpdk/memif_guard.h"
 #include "shm/base/clock.h"
+#include "shm/base/thread_signals.h"
 
 /* A memif peer that pauses for less is still there, and its next frames should not find a poller
  * waiting to get back in. */
@@ -15,13 +16,12 @@ struct port *port_open(const struct eal_options *options, const struct net_host 
                        struct port_status *status, GError **error)
 {
 	struct port *port = g_new0(struct port, 1);
-	sigset_t all;
+	sigset_t blocked = thread_blocked_signals();
 	sigset_t before;
 
 	assert(options->queues > 0);
 	/* EAL's threads inherit this mask, and so never take the program's signals. */
-	sigfillset(&all);
-	pthread_sigmask(SIG_BLOCK, &all, &before);
+	pthread_sigmask(SIG_BLOCK, &blocked, &before);
 	port->queues = options->queues;
 	port->host = *host;
 	if (eal_start(options, error))
