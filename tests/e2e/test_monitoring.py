@@ -14,6 +14,7 @@ from urllib.parse import quote
 import yaml
 
 from harness import PATIENCE, ROOT, Api, Certificate, free_port, program, run, wait_until
+from harness.cluster import Member, await_leader
 from test_durability import full_disk, stalled_control_thread
 from test_faults import stopped_thread
 
@@ -52,6 +53,7 @@ def test_each_alert_fires_on_its_trouble_and_on_no_other(tmp_path):
         "muster_bindings": "5+0", "muster_tombstones": "5+0", "muster_lease_limit": "100+0",
         "muster_series_memory_bytes": "70+0", "muster_series_memory_limit_bytes": "100+0",
         "muster_drained": "0+0",
+        "muster_reload_refused": "0+0",
         "muster_port_up": "1+0", 'muster_port_events_total{event="link_change"}': "9+0.1",
         'muster_port_dropped_packets_total{reason="imissed"}': "900+9",
         'muster_port_dropped_packets_total{reason="ierrors"}': "900+9",
@@ -75,6 +77,7 @@ def test_each_alert_fires_on_its_trouble_and_on_no_other(tmp_path):
         "MusterNearSeriesLimit": {"muster_series_memory_bytes": "80+0"},
         "MusterWaitingRoomFull": {"muster_evictions_total": "0+1"},
         "MusterPolicyFailing": {"muster_policy_errors_total": "0+1"},
+        "MusterReloadRefused": {"muster_reload_refused": "1+0"},
     }
     assert list(troubles) == [rule["alert"] for rule in RULES]
     (tmp_path / "test.yaml").write_text(json.dumps({"rule_files": [str(ALERTS)], "tests": [{
@@ -87,6 +90,40 @@ def test_each_alert_fires_on_its_trouble_and_on_no_other(tmp_path):
     } for alert, changes in troubles.items()]}))
 
     promtool("test", "rules", tmp_path / "test.yaml")
+
+
+def refuse_a_reload(server, others=()):
+    def gauge(node):
+        metrics = node.api.request("GET", "/metrics").text
+        return re.findall(r"^muster_reload_refused (.*)", metrics, re.MULTILINE)
+
+    for ask in (lambda: server.process.signal(signal.SIGHUP),
+                lambda: server.api.request("POST", "/v1/reload")):
+        errors = server.log.count(" error: not reloaded")
+        assert gauge(server) == ["0"]
+        server.configure(tick="soon")
+        ask()
+        wait_until(lambda: server.log.count(" error: not reloaded") > errors, "the error")
+        assert gauge(server) == ["1"] and all(gauge(other) == ["0"] for other in others)
+        server.reload(tick=None)
+    assert gauge(server) == ["0"]
+
+
+def test_a_refused_reload_is_an_error_and_a_metric_until_one_succeeds(server):
+    refuse_a_reload(server)
+
+
+def test_each_node_shows_its_own_refused_reload(musterd, tmp_path, request):
+    etcd = Member(tmp_path)
+    request.addfinalizer(etcd.kill)
+    etcd.await_ready()
+    a, b = (musterd(cluster={"etcd": etcd.endpoint, "node": name}) for name in "ab")
+    await_leader([a, b])
+
+    refuse_a_reload(a, [b])
+    refuse_a_reload(b, [a])
+    a.stop()
+    b.stop()
 
 
 def test_a_long_step_is_shown_for_the_period_that_holds_it(server):

@@ -110,7 +110,7 @@ static void start(struct world *world)
 	                                               .single_threaded = true});
 	require(server->shm != NULL);
 	server->control = control_create(server->shm, &server->settings,
-	                                 (struct reloader){reload, world}, &error);
+	                                 (struct reloader){reload, world, NULL}, &error);
 	if (server->control == NULL ||
 	    !control_start(server->control, &world->disk.store, &error)) {
 		tell(world, "the server cannot start: %s", error->message);

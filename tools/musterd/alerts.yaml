@@ -151,3 +151,11 @@ groups:
         annotations:
           summary: "A policy on {{ $labels.instance }} fails"
           description: musterctl plan shows its error.
+
+      - alert: MusterReloadRefused
+        expr: muster_reload_refused == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} refused a reload, and serves on its old settings"
+          description: The log has the cause, which may stop a restart too. Mend the file, and reload.

@@ -21,6 +21,7 @@ struct daemon {
 	struct config config; /* as it was at the start */
 	struct supervisor *supervisor;
 	struct rereader *rereader;
+	_Atomic bool reload_is_refused; /* the latest */
 	struct account account;
 	struct credentials credentials; /* until the ports have them */
 	struct shm *shm;
@@ -86,16 +87,22 @@ static bool reload(void *owner, int64_t asked, struct core *core, GError **error
 	if (reread == NULL)
 		return false;
 	supervisor_tell_reloading();
-	if (reread->error == NULL && apply(daemon, reread, core)) {
+	daemon->reload_is_refused = reread->error != NULL || !apply(daemon, reread, core);
+	if (!daemon->reload_is_refused) {
 		supervisor_tell_ready("Reloaded");
 		g_message("reloaded %s", daemon->config_path);
 	} else {
-		g_warning("not reloaded, so the old settings stay: %s", reread->error->message);
+		g_critical("not reloaded, so the old settings stay: %s", reread->error->message);
 		supervisor_tell_ready("Serving on the old settings, since a reload failed");
 		g_propagate_error(error, g_steal_pointer(&reread->error));
 	}
 	reread_free(reread);
 	return true;
+}
+
+static struct reloader reloader_of(struct daemon *daemon)
+{
+	return (struct reloader){reload, daemon, &daemon->reload_is_refused};
 }
 
 static bool check_machine(const struct daemon *daemon, GError **error)
@@ -138,8 +145,8 @@ static bool build(struct daemon *daemon, GError **error)
 	randombytes_buf(&hash_seed, sizeof(hash_seed));
 	if (!reserve_memory(daemon, hash_seed, error))
 		return false;
-	daemon->control = control_create(daemon->shm, &daemon->config.settings,
-	                                 (struct reloader){reload, daemon}, &refusal);
+	daemon->control = control_create(daemon->shm, &daemon->config.settings, reloader_of(daemon),
+	                                 &refusal);
 	return daemon->control != NULL || place_refusal(daemon, &daemon->config, refusal, error);
 }
 
@@ -159,9 +166,8 @@ static bool join_cluster(struct daemon *daemon, GError **error)
 	g_clear_pointer(&daemon->control, control_destroy);
 	g_clear_pointer(&daemon->shm, shm_destroy);
 	if (reserve_memory(daemon, membership.hash_seed, error))
-		daemon->node =
-			node_create(&config->cluster, &membership, daemon->shm, &config->settings,
-		                    (struct reloader){reload, daemon}, error);
+		daemon->node = node_create(&config->cluster, &membership, daemon->shm,
+		                           &config->settings, reloader_of(daemon), error);
 	return daemon->node != NULL;
 }
 

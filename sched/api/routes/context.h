@@ -22,6 +22,7 @@ struct control_status {
 struct reloader {
 	bool (*try_reload)(void *owner, int64_t asked, struct core *core, GError **error);
 	void *owner;
+	const _Atomic bool *is_refused; /* whether the latest reload was; may be NULL */
 };
 
 /* What only a node of a cluster can tell. These run on its main thread. */

@@ -198,6 +198,7 @@ static const struct metric server_metrics[] = {
 	{"stalls_total", "stalls", .help = "Stalls of the control thread."},
 	{"uptime_seconds", "uptime", .help = "Time since musterd started."},
 	{"drained", "drained", .help = "1 while this server is drained, and makes no new offers."},
+	{"reload_refused", "reload_refused", .help = "1 from a refused reload until one succeeds."},
 	{"healthy", "healthy", .help = "1 while the port is up, and decisions are stored."},
 };
 
@@ -314,7 +315,10 @@ static void add_gauges(json_t *stats, const struct api_context *context)
 {
 	struct port_condition port = port_status_get(&context->shm->port);
 	bool is_up = !port_state_is_down(port.state);
+	const _Atomic bool *is_refused = context->reloader.is_refused;
 
+	json_object_set_new(stats, "reload_refused",
+	                    json_integer(is_refused != NULL && *is_refused));
 	json_object_set_new(stats, "healthy",
 	                    json_integer(is_up && context->status->trouble == NULL));
 	json_object_set_new(stats, "port_up", json_integer(is_up));
