@@ -306,7 +306,7 @@ struct control *control_create(struct shm *shm, const struct settings *settings,
 	return control;
 }
 
-bool control_check(const struct settings *settings, GError **error)
+bool control_check(const struct settings *settings, struct store *store, GError **error)
 {
 	struct shm *shm = shm_create(&(struct shm_options){.workers = 1, .single_threaded = true});
 
@@ -315,7 +315,8 @@ bool control_check(const struct settings *settings, GError **error)
 		              g_strerror(errno));
 
 	struct control *control = control_create(shm, settings, (struct reloader){0}, error);
-	bool is_good = control != NULL;
+	bool is_good =
+		control != NULL && (store == NULL || turn_restore(&control->turn, store, error));
 
 	g_clear_pointer(&control, control_destroy);
 	shm_destroy(shm);

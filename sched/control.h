@@ -14,8 +14,9 @@ struct control;
 struct control *control_create(struct shm *shm, const struct settings *settings,
                                struct reloader reloader, GError **error);
 
-/* Whether a control loop could be made with them. */
-bool control_check(const struct settings *settings, GError **error);
+/* Whether a control loop could be made with them, and restored from `store` unless that is NULL. It
+ * commits nothing. */
+bool control_check(const struct settings *settings, struct store *store, GError **error);
 
 /* Restores the core, starts the service clock and publishes the first plan, after which workers
  * may start. `store` must stay open until control_destroy(). */

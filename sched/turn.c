@@ -286,10 +286,15 @@ static bool restore_record(void *core, const struct change *record, GError **err
 	return core_restore(core, record, error);
 }
 
+bool turn_restore(struct turn *turn, struct store *store, GError **error)
+{
+	return (store == NULL || store_load(store, restore_record, turn->core, error)) &&
+	       core_start(turn->core, error);
+}
+
 bool turn_start(struct turn *turn, GError **error)
 {
-	if ((turn->store != NULL && !store_load(turn->store, restore_record, turn->core, error)) ||
-	    !core_start(turn->core, error))
+	if (!turn_restore(turn, turn->store, error))
 		return false;
 	core_step(turn->core);
 	return turn_settle(turn, error);

@@ -101,6 +101,9 @@ void turn_free(struct turn *turn);
 /* Restores the core from the store and publishes the first plan, after which workers may start. */
 bool turn_start(struct turn *turn, GError **error);
 
+/* The part of turn_start() that only reads. `store` may be NULL. */
+bool turn_restore(struct turn *turn, struct store *store, GError **error);
+
 /* Hands the core as many events as the next commit has space for. Returns whether more work is
  * likely to come soon. */
 bool turn_drain(struct turn *turn);

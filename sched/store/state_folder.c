@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define DATABASE "muster.db"
+
 struct state_folder {
 	char *database;
 	int lock;
@@ -38,6 +40,51 @@ static bool make_private(const char *path, GError **error)
 	return true;
 }
 
+static bool refuse_gift(const char *path, uid_t user, gid_t group, GError **error)
+{
+	return refuse(error, PROBLEM_FAILED,
+	              "the state folder is another user's; run: chown -R %u:%u %s", user, group,
+	              path);
+}
+
+bool state_folder_check_gift(const char *path, uid_t user, gid_t group, bool *is_needed,
+                             GError **error)
+{
+	struct stat status;
+
+	if (stat(path, &status) != 0) {
+		*is_needed = true;
+		return errno == ENOENT || system_failed("make the state folder", path, error);
+	}
+	*is_needed = S_ISDIR(status.st_mode) && status.st_uid != user;
+	return !*is_needed || is_empty(path) || refuse_gift(path, user, group, error);
+}
+
+static bool may_use(const char *path, int mode, GError **error)
+{
+	return faccessat(AT_FDCWD, path, mode, AT_EACCESS) == 0 || errno == ENOENT ||
+	       system_failed("use", path, error);
+}
+
+bool state_folder_check(const char *path, char **database, GError **error)
+{
+	static const char *const names[] = {"lock", DATABASE, DATABASE "-wal", DATABASE "-shm"};
+	g_autofree char *folder = g_strconcat(path, "/", NULL);
+
+	if (!may_use(folder, R_OK | W_OK | X_OK, error))
+		return false;
+	for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
+		g_autofree char *file = g_strconcat(folder, names[i], NULL);
+
+		if (!may_use(file, R_OK | W_OK, error))
+			return false;
+	}
+	*database = g_strconcat(folder, DATABASE, NULL);
+	if (faccessat(AT_FDCWD, *database, F_OK, AT_EACCESS) != 0)
+		g_clear_pointer(database, g_free);
+	return true;
+}
+
 /* lchown() follows no symbolic link, which that user might have planted to gain another file. */
 bool state_folder_give(const char *path, uid_t user, gid_t group, GError **error)
 {
@@ -50,9 +97,7 @@ bool state_folder_give(const char *path, uid_t user, gid_t group, GError **error
 	if (status.st_uid == user)
 		return true;
 	if (!is_empty(path))
-		return refuse(error, PROBLEM_FAILED,
-		              "the state folder is another user's; run: chown -R %u:%u %s", user,
-		              group, path);
+		return refuse_gift(path, user, group, error);
 	return lchown(path, user, group) == 0 || system_failed("hand over", path, error);
 }
 
@@ -99,7 +144,7 @@ struct state_folder *state_folder_open(const char *path, GError **error)
 
 	struct state_folder *folder = g_new(struct state_folder, 1);
 
-	folder->database = g_build_filename(path, "muster.db", NULL);
+	folder->database = g_build_filename(path, DATABASE, NULL);
 	folder->lock = lock;
 	return folder;
 }

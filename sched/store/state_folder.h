@@ -11,6 +11,13 @@ struct state_folder;
 /* Called as root. Makes the folder if need be, and gives it to that user if it is empty. */
 bool state_folder_give(const char *path, uid_t user, gid_t group, GError **error);
 
+/* These two change nothing. The first fails if state_folder_give() would, and tells whether that
+ * has anything to do. The second fails unless the effective user may write what is there, and sets
+ * `database` to a new string if there is a store. */
+bool state_folder_check_gift(const char *path, uid_t user, gid_t group, bool *is_needed,
+                             GError **error);
+bool state_folder_check(const char *path, char **database, GError **error);
+
 /* Makes the folder if need be, and locks it. If another process holds it, the error names that. */
 struct state_folder *state_folder_open(const char *path, GError **error);
 void state_folder_close(struct state_folder *folder);

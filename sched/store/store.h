@@ -27,7 +27,17 @@ struct store_operations {
 /* The first member of each implementation's own state. */
 struct store {
 	const struct store_operations *operations;
+	bool lacks_bulk; /* it is a copy that has left those records out */
 };
+
+/* A copy of a store leaves out all its records of these kinds if it has more than so many. There
+ * may be millions, and the rest can be restored without them. */
+#define COPY_BULK_MAX 50000
+
+static inline bool record_is_bulk(enum record_kind kind)
+{
+	return kind == RECORD_LEASE || kind == RECORD_PARTICIPANTS || kind == RECORD_AUDIT;
+}
 
 /* Visits the server's record, then each other kind in turn, in the order of its key. Stops at
  * the visitor's first error. A new store has no record at all. */

@@ -31,7 +31,7 @@ def test_check_leaves_ports_and_state_alone(tmp_path: Path) -> None:
     path = tmp_path / "musterd.yaml"
     with socket.create_server(("127.0.0.1", 0)) as taken:
         path.write_text(f"api: 127.0.0.1:{taken.getsockname()[1]}\n")
-        assert run("musterd", "-c", path, "--check").stdout == f"{path}: ok\n"
+        assert run("musterd", "-c", path, "--check").stdout.endswith(f"\n{path}: ok\n")
     assert list(tmp_path.iterdir()) == [path]
 
 

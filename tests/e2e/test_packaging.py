@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from harness import ROOT, program, run
+from harness import ROOT, free_port, program, run
 
 PACKAGING = ROOT / "tools/packaging"
 UNIT = PACKAGING / "debian/muster-server.musterd.service"
@@ -90,9 +90,11 @@ def test_the_configuration_shows_every_default_and_its_examples_are_read(tmp_pat
     examples = re.findall(r"^#   (\w+: .*)", text, re.MULTILINE)
     assert examples
     for example in examples:
-        (tmp_path / "musterd.yaml").write_text(example)
-        refusal = run("musterd", "-c", tmp_path / "musterd.yaml", "--check", status=None).stderr
-        assert not refusal or "No such file" in refusal
+        # The check calls etcd, and the usual port may be that of a real one.
+        (tmp_path / "musterd.yaml").write_text(example.replace(":2379", f":{free_port()}"))
+        checked = run("musterd", "-c", tmp_path / "musterd.yaml", "--check", status=None)
+        said = re.sub(r".* the state was not checked: .*etcd.*\n", "", checked.stderr)
+        assert not said or "No such file" in said
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")

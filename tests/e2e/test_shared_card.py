@@ -224,3 +224,14 @@ def test_the_capabilities_that_the_manual_names_are_enough(start, hosts):
     server = start(wrapper=["setpriv", "--bounding-set=-all,+net_admin,+net_raw,+bpf,+ipc_lock"])
     exchange(hosts[0], ETHERNET / IP(**IPV4) / DATAGRAM)
     assert paths(server) == (1, 0)
+
+
+def test_check_passes_beside_the_server_and_shows_the_card(start, hosts):
+    near, far = hosts
+    server = start()
+
+    checked = run("musterd", "-c", server.config_path, "--check", prefix=far.prefix)
+
+    assert "\n  interface: server\n" in checked.stdout and checked.stderr == ""
+    exchange(near, ETHERNET / IP(**IPV4) / DATAGRAM)
+    assert paths(server) == (1, 0)

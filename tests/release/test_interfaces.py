@@ -2,12 +2,11 @@
 
 import json
 import re
-import shutil
 from pathlib import Path
 
 import pytest
 
-from harness import ROOT, Certificate, run
+from harness import ROOT, Certificate, free_port, run
 from harness.cluster import Member
 from probes import PROBES, Start, output
 
@@ -28,7 +27,9 @@ def test_every_configuration_key_is_read(release: Path, tmp_path: Path) -> None:
     files = list(release.glob("musterd-*.yaml"))
     assert files
     for file in files:
-        checked = run("musterd", "--check", "-c", shutil.copy(file, tmp_path), status=None)
+        # The check calls etcd, and the usual port may be that of a real one.
+        (tmp_path / file.name).write_text(file.read_text().replace(":2379", f":{free_port()}"))
+        checked = run("musterd", "--check", "-c", tmp_path / file.name, status=None)
         # Status 1 says that the file is right, but that this machine lacks what it names.
         allowed = (0, 1) if "dataplane:" in file.read_text() else (0,)
         assert checked.returncode in allowed, checked.stderr

@@ -7,3 +7,6 @@
  * and key, and leaves nothing to clear. The files that the configuration names are not read. */
 bool config_load(struct config *config, const char *path, GError **error);
 void config_clear(struct config *config);
+
+/* A new string with every setting that has a value, as a file would spell it. It has no secret. */
+char *config_print(const struct config *config);

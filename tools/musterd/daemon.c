@@ -10,6 +10,7 @@
 #include "sched/control.h"
 #include "sched/store/sqlite/sqlite_store.h"
 #include "sched/store/state_folder.h"
+#include "tools/musterd/check.h"
 #include "tools/musterd/ports.h"
 #include "tools/musterd/rereader.h"
 #include "tools/service/log.h"
@@ -56,7 +57,7 @@ static bool load_credentials(struct daemon *daemon, GError **error)
 static bool configure(struct core *core, const struct settings *settings, GError **error)
 {
 	return core != NULL ? core_configure(core, settings, error)
-	                    : control_check(settings, error);
+	                    : control_check(settings, NULL, error);
 }
 
 static bool apply(const struct daemon *daemon, struct reread *reread, struct core *core)
@@ -81,7 +82,7 @@ static bool apply(const struct daemon *daemon, struct reread *reread, struct cor
 
 static bool reload(void *owner, int64_t asked, struct core *core, GError **error)
 {
-	const struct daemon *daemon = owner;
+	struct daemon *daemon = owner;
 	struct reread *reread = rereader_poll(daemon->rereader, asked);
 
 	if (reread == NULL)
@@ -130,7 +131,7 @@ static bool reserve_memory(struct daemon *daemon, uint64_t hash_seed, GError **e
 	       refuse(error, PROBLEM_FAILED, "cannot reserve memory: %s", g_strerror(errno));
 }
 
-/* The part of the start that needs neither state nor ports, and so all that --check does. */
+/* The part of the start that needs neither state nor ports, which --check does too. */
 static bool build(struct daemon *daemon, GError **error)
 {
 	uint64_t hash_seed;
@@ -268,15 +269,19 @@ static void take_apart(struct daemon *daemon)
 	config_clear(&daemon->config);
 }
 
-bool daemon_check(const char *config_path, GError **error)
+bool daemon_check(const char *config_path, char **settings, GError **error)
 {
 	struct daemon daemon = {.config_path = config_path};
 
 	if (!config_load(&daemon.config, config_path, error))
 		return false;
 
-	bool good = build(&daemon, error) && dataplane_check_port(&daemon.config.dataplane, error);
+	bool good = build(&daemon, error) &&
+	            dataplane_check_port(&daemon.config.dataplane, error) &&
+	            check_state(&daemon.config, &daemon.account, error);
 
+	if (good)
+		*settings = config_print(&daemon.config);
 	take_apart(&daemon);
 	return good;
 }

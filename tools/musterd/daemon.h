@@ -7,8 +7,9 @@
 
 /* With a `config_path` of NULL, the defaults hold. `error` may not be NULL. */
 
-/* Reads the settings and builds the policy stack as a server would, but with no ports or state. */
-bool daemon_check(const char *config_path, GError **error);
+/* Fails as a start would, but opens no port and changes no state. If it passes, `settings` is a new
+ * string with those in force. */
+bool daemon_check(const char *config_path, char **settings, GError **error);
 
 /* Until SIGTERM or SIGINT. The calling thread becomes the control thread. */
 bool daemon_serve(const char *config_path, GError **error);

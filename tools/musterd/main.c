@@ -23,7 +23,7 @@ static bool parse_arguments(struct arguments *arguments, int count, char **words
 		{"config", 'c', 0, G_OPTION_ARG_FILENAME_ARRAY, &configs,
 	         "Read the settings from FILE; without one, the defaults hold", "FILE"},
 		{"check", 0, 0, G_OPTION_ARG_NONE, &arguments->check,
-	         "Check the settings and exit, leaving ports and state alone", NULL},
+	         "Check the settings against the stored state, print them and exit", NULL},
 		{"move-to", 0, 0, G_OPTION_ARG_STRING, &arguments->move_to,
 	         "Move the state to a stopped cluster's etcd, or back to sqlite, and exit",
 	         "STORE"},
@@ -68,9 +68,13 @@ static bool run(const struct arguments *arguments, GError **error)
 		return move_to(arguments->config, arguments->move_to, error);
 	if (!arguments->check)
 		return daemon_serve(arguments->config, error);
-	if (!daemon_check(arguments->config, error))
+
+	g_autofree char *settings = NULL;
+
+	if (!daemon_check(arguments->config, &settings, error))
 		return false;
-	printf("%s: ok\n", arguments->config != NULL ? arguments->config : "the defaults");
+	printf("%s%s: ok\n", settings,
+	       arguments->config != NULL ? arguments->config : "the defaults");
 	return true;
 }
 

@@ -75,6 +75,28 @@ static GBytes *fetch_secret(struct etcd *etcd, const struct cluster_options *opt
 	return made != NULL ? etcd_read_bytes(winning_value(made), "value") : NULL;
 }
 
+static bool check_secret(GBytes *secret, const struct cluster_options *options, GError **error)
+{
+	return g_bytes_get_size(secret) == crypto_kdf_KEYBYTES ||
+	       refuse(error, PROBLEM_INVALID, "/muster/%s/secret in etcd is not muster's",
+	              options->name);
+}
+
+bool membership_check(const struct cluster_options *options, GError **error)
+{
+	struct etcd *etcd = etcd_open(&options->etcd);
+	g_autofree char *key = cluster_key(options, "secret");
+	json_auto_t *found = read_key(etcd, options, key, error);
+
+	etcd_close(etcd);
+	if (found == NULL || etcd_got(found, 0) == NULL)
+		return found != NULL;
+
+	g_autoptr(GBytes) secret = etcd_read_bytes(etcd_got(found, 0), "value");
+
+	return check_secret(secret, options, error);
+}
+
 bool membership_fetch(struct membership *membership, const struct cluster_options *options,
                       GError **error)
 {
@@ -84,11 +106,8 @@ bool membership_fetch(struct membership *membership, const struct cluster_option
 
 	g_strlcpy(membership->address, etcd_local_address(etcd), sizeof(membership->address));
 	etcd_close(etcd);
-	if (secret == NULL)
+	if (secret == NULL || !check_secret(secret, options, error))
 		return false;
-	if (g_bytes_get_size(secret) != crypto_kdf_KEYBYTES)
-		return refuse(error, PROBLEM_INVALID, "/muster/%s/secret in etcd is not muster's",
-		              options->name);
 	crypto_kdf_derive_from_key(membership->link_key, sizeof(membership->link_key), 1,
 	                           "mustercl", g_bytes_get_data(secret, NULL));
 	crypto_kdf_derive_from_key((uint8_t *)seed, sizeof(seed), 2, "mustercl",

@@ -9,8 +9,7 @@
 #define RETRY_MS 500
 #define TRIES_PER_WARNING 20
 
-/* Waiting mends neither a wrong password nor a user without rights. */
-static bool is_final(const GError *error)
+bool join_is_hopeless(const GError *error)
 {
 	return g_error_matches(error, ETCD_REFUSAL, ETCD_INVALID) ||
 	       g_error_matches(error, ETCD_REFUSAL, ETCD_DENIED) ||
@@ -25,7 +24,7 @@ bool join_await(struct membership *membership, const struct cluster_options *opt
 
 		if (membership_fetch(membership, options, &failure))
 			return true;
-		if (is_final(failure))
+		if (join_is_hopeless(failure))
 			return refuse(error, PROBLEM_FAILED, "%s", failure->message);
 		if ((*tries)++ % TRIES_PER_WARNING == 0)
 			g_warning("waiting for etcd: %s", failure->message);

@@ -160,17 +160,22 @@ bool move_to_sqlite(const char *database, const struct cluster_options *options,
 	return copy_state(database, options, false, count, error) && erase_cluster(options, error);
 }
 
-bool move_check_done(const char *database, GError **error)
+bool move_check_empty(struct store *file, GError **error)
 {
 	char advice[] =
 		"it has the jobs of a single server; bring them along with musterd --move-to "
 		"etcd, or give this node another state folder";
 
+	return store_load(file, refuse_state, advice, error);
+}
+
+bool move_check_done(const char *database, GError **error)
+{
 	if (!g_file_test(database, G_FILE_TEST_EXISTS))
 		return true;
 
 	struct store *file = sqlite_store_open(database, error);
-	bool is_empty = file != NULL && store_load(file, refuse_state, advice, error);
+	bool is_empty = file != NULL && move_check_empty(file, error);
 
 	g_clear_pointer(&file, store_close);
 	return is_empty;

@@ -6,6 +6,7 @@
 #include "sched/store/etcd/etcd_store.h"
 
 #include "sched/store/etcd/log_index.h"
+#include "sched/store/etcd/packed_record.h"
 #include "shm/base/invariant.h"
 
 /* The log may be twice its live records, and this much more. */
@@ -24,6 +25,7 @@ struct etcd_store {
 
 	struct log_index index;
 	int64_t indexed; /* the index has the chunks before this one */
+	size_t bulk_items; /* that a copy has read */
 
 	bool compacts;
 	size_t history_bytes; /* written since the last compaction */
@@ -179,6 +181,68 @@ struct store *etcd_store_open(const struct etcd_access *access, const char *pref
 	self->compactable = self->log.writer_revision;
 	self->format = self->log.format;
 	return &self->store;
+}
+
+/* Drops the bulk items of a chunk, from the one that is too many on. What is damaged stays. */
+static bool copy_chunk(void *context, int64_t number, GBytes *chunk, GError **error)
+{
+	struct etcd_store *self = context;
+	struct codec codec = codec_reader(g_bytes_get_data(chunk, NULL), g_bytes_get_size(chunk));
+	GByteArray *items = g_byte_array_new();
+
+	while (codec_has_more(&codec)) {
+		const uint8_t *start = codec.at;
+		struct item item = code_item(&codec, (struct item){0});
+		bool is_bulk = item.key.size > 0 && record_is_bulk(item.key.bytes[0]);
+
+		self->store.lacks_bulk |= is_bulk && ++self->bulk_items > COPY_BULK_MAX;
+		if (!codec.failed && !(is_bulk && self->store.lacks_bulk))
+			g_byte_array_append(items, start, codec.at - start);
+	}
+
+	g_autoptr(GBytes) kept = g_byte_array_free_to_bytes(items);
+
+	return index_chunk(self, number, codec.failed ? chunk : kept, error);
+}
+
+struct visit {
+	store_visitor *visitor;
+	void *context;
+};
+
+static bool visit_unless_bulk(void *context, const struct change *record, GError **error)
+{
+	const struct visit *visit = context;
+
+	return record_is_bulk(record->kind) || visit->visitor(visit->context, record, error);
+}
+
+static bool load_copy(struct store *store, store_visitor *visit, void *context, GError **error)
+{
+	return store->lacks_bulk
+	               ? load(store, visit_unless_bulk, &(struct visit){visit, context}, error)
+	               : load(store, visit, context, error);
+}
+
+struct store *etcd_store_copy(const struct etcd_access *access, const char *prefix,
+                              bool *is_unanswered, GError **error)
+{
+	static const struct store_operations operations = {load_copy, NULL, close_store};
+	struct etcd_store *self = g_new0(struct etcd_store, 1);
+	struct etcd_log *log = &self->log;
+
+	self->store.operations = &operations;
+	etcd_log_init(log, access, prefix, (struct etcd_fence){0});
+	log_index_init(&self->index);
+	if (etcd_log_look(log, error)) {
+		self->format = log->format;
+		self->indexed = log->first;
+		if (etcd_log_read(log, log->first, copy_chunk, self, error))
+			return &self->store;
+	}
+	*is_unanswered = log->is_unanswered;
+	close_store(&self->store);
+	return NULL;
 }
 
 unsigned etcd_store_format(const struct store *store)

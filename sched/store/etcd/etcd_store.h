@@ -9,6 +9,11 @@
 struct store *etcd_store_open(const struct etcd_access *access, const char *prefix,
                               struct etcd_fence fence, bool compacts, GError **error);
 
+/* A store that cannot commit, with the records as they are now, but see `lacks_bulk`. It writes
+ * nothing to etcd. After a failure, `is_unanswered` tells that etcd did not give what it has. */
+struct store *etcd_store_copy(const struct etcd_access *access, const char *prefix,
+                              bool *is_unanswered, GError **error);
+
 /* A store keeps the format that it was found in, until that is raised; a new one has the newest.
  * The next commit to begin then marks it, in the same transaction as its records. These two may be
  * called while another thread commits. */

@@ -72,14 +72,26 @@ static bool read_head(struct etcd_log *log, const json_t *found, GError **error)
 	return true;
 }
 
+bool etcd_log_look(struct etcd_log *log, GError **error)
+{
+	json_auto_t *response = etcd_ask(log->etcd, "kv/txn",
+	                                 json_pack("{s[o]}", "success", etcd_get(log->head_key)),
+	                                 WRITE_TIMEOUT_MS, error);
+
+	log->is_unanswered = response == NULL;
+	if (response == NULL)
+		return false;
+	log->read_revision = etcd_revision(response);
+	return read_head(log, etcd_got(response, 0), error);
+}
+
 bool etcd_log_claim(struct etcd_log *log, GError **error)
 {
-	json_auto_t *before = etcd_ask(log->etcd, "kv/txn",
-	                               json_pack("{s[o]}", "success", etcd_get(log->head_key)),
-	                               WRITE_TIMEOUT_MS, error);
-
-	if (before == NULL || !read_head(log, etcd_got(before, 0), error))
+	if (!etcd_log_look(log, error))
 		return false;
+	/* Nobody else changes the chunks now, so pages need no common revision, which could be
+	 * compacted away between them. */
+	log->read_revision = 0;
 
 	/* A late copy of this request only makes the next append fail, and claim again. */
 	json_t *claim = json_pack(
@@ -93,17 +105,17 @@ bool etcd_log_claim(struct etcd_log *log, GError **error)
 	return read_head(log, etcd_got(response, 0), error);
 }
 
-/* Only the writer changes these chunks, so pages need no common revision that could be compacted
- * away between them. */
 static bool read_page(struct etcd_log *log, int64_t from, int64_t until, GPtrArray *chunks,
                       GError **error)
 {
 	g_autofree char *start = chunk_key(log, from);
 	g_autofree char *end = chunk_key(log, until);
-	json_t *range = json_pack("{so so}", "key", etcd_text(start), "range_end", etcd_text(end));
+	json_t *range = json_pack("{so so so}", "key", etcd_text(start), "range_end",
+	                          etcd_text(end), "revision", etcd_integer(log->read_revision));
 	json_auto_t *response = etcd_ask(log->etcd, "kv/range", range, READ_TIMEOUT_MS, error);
 	const json_t *found = json_object_get(response, "kvs");
 
+	log->is_unanswered = response == NULL;
 	if (response == NULL)
 		return false;
 	if ((int64_t)json_array_size(found) != until - from)

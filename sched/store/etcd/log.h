@@ -38,6 +38,8 @@ struct etcd_log {
 	unsigned format; /* the head's, which is 1 in a new log; raise it for the next append */
 	int64_t first;   /* the chunks from `first` up to `next` count */
 	int64_t next;
+	int64_t read_revision; /* at which chunks are read; 0: the latest */
+	bool is_unanswered; /* the latest read failed in etcd or on the way, not by what it found */
 };
 
 /* `prefix` ends in a slash. */
@@ -48,6 +50,10 @@ void etcd_log_free(struct etcd_log *log);
 /* Becomes the writer, and reads the head. It comes first, and again after any failed append, whose
  * outcome it settles. A newer format is refused and left alone. */
 bool etcd_log_claim(struct etcd_log *log, GError **error);
+
+/* In place of a claim, for one who only reads: the log is read as it is now, whatever its writer
+ * does meanwhile. */
+bool etcd_log_look(struct etcd_log *log, GError **error);
 
 typedef bool chunk_visitor(void *context, int64_t number, GBytes *chunk, GError **error);
 

@@ -120,7 +120,7 @@ bool database_execute(sqlite3 *database, const char *sql, GError **error)
 	       database_failed(database, error);
 }
 
-static bool query_number(sqlite3 *database, const char *sql, int *number, GError **error)
+bool database_query_number(sqlite3 *database, const char *sql, int *number, GError **error)
 {
 	sqlite3_stmt *query = NULL;
 	bool found = sqlite3_prepare_v2(database, sql, -1, &query, NULL) == SQLITE_OK &&
@@ -139,9 +139,9 @@ bool schema_identify(sqlite3 *database, int *format, GError **error)
 	int application;
 	int objects;
 
-	if (!query_number(database, "PRAGMA application_id", &application, error) ||
-	    !query_number(database, "PRAGMA user_version", format, error) ||
-	    !query_number(database, "SELECT count(*) FROM sqlite_schema", &objects, error))
+	if (!database_query_number(database, "PRAGMA application_id", &application, error) ||
+	    !database_query_number(database, "PRAGMA user_version", format, error) ||
+	    !database_query_number(database, "SELECT count(*) FROM sqlite_schema", &objects, error))
 		return false;
 	if (application == 0 && *format == 0 && objects == 0)
 		return true;

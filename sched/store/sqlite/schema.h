@@ -16,3 +16,7 @@ bool schema_upgrade(sqlite3 *database, int format, GError **error);
 /* Sets the error from the database's latest, and returns false. */
 bool database_failed(sqlite3 *database, GError **error);
 bool database_execute(sqlite3 *database, const char *sql, GError **error);
+bool database_query_number(sqlite3 *database, const char *sql, int *number, GError **error);
+
+/* Fills the empty database `copy` from the file, in the file's format. */
+bool database_copy(const char *path, sqlite3 *copy, int *format, bool *lacks_bulk, GError **error);

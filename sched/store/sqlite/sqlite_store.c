@@ -423,7 +423,7 @@ static bool prepare_statements(struct sqlite_store *self, GError **error)
 	       prepare(self, "COMMIT", &self->commit, error);
 }
 
-struct store *sqlite_store_open(const char *path, GError **error)
+static struct sqlite_store *create(const char *path)
 {
 	static const struct store_operations operations = {load, commit, close_store};
 	struct sqlite_store *self = g_new0(struct sqlite_store, 1);
@@ -432,6 +432,28 @@ struct store *sqlite_store_open(const char *path, GError **error)
 	self->path = g_strdup(path);
 	for (int row = 0; row < LEASES_AT_ONCE; row++)
 		self->details[row] = g_byte_array_new();
+	return self;
+}
+
+struct store *sqlite_store_copy(const char *path, GError **error)
+{
+	struct sqlite_store *self = create(path);
+	int format;
+
+	if ((sqlite3_open(":memory:", &self->database) == SQLITE_OK ||
+	     database_failed(self->database, error)) &&
+	    database_copy(path, self->database, &format, &self->store.lacks_bulk, error) &&
+	    schema_upgrade(self->database, format, error) && prepare_statements(self, error))
+		return &self->store;
+	g_prefix_error(error, "%s: ", path);
+	close_store(&self->store);
+	return NULL;
+}
+
+struct store *sqlite_store_open(const char *path, GError **error)
+{
+	struct sqlite_store *self = create(path);
+
 	if (!create_privately(path, error) || !open_database(self, error) ||
 	    !prepare_statements(self, error)) {
 		g_prefix_error(error, "%s: ", path);

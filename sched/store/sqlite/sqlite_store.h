@@ -7,6 +7,10 @@
  * not muster's, is refused and left as it is. */
 struct store *sqlite_store_open(const char *path, GError **error);
 
+/* A store in memory with the file's records as of one commit, but see `lacks_bulk`. It changes
+ * nothing in the file's folder, and another process may have the store open. */
+struct store *sqlite_store_copy(const char *path, GError **error);
+
 /* Returns a descriptor of a nameless file that holds the store as of one commit, or -1. Any thread
  * may call it while the store is open, but only one at a time. */
 int sqlite_backup(const char *path, GError **error);
