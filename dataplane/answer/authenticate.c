@@ -135,9 +135,12 @@ static void count_by_key(struct answerer *answerer, size_t count, size_t admitte
 		counter_add(&requests[known->keys[0].number], admitted);
 		return;
 	}
-	for (size_t place = 0; place < count; place++)
-		if (header_of(&answerer->burst[place])->key == 0)
-			counter_add(&requests[answerer->auth.keys[place].fleet_key->number], 1);
+	for (size_t place = 0; place < count; place++) {
+		const struct fleet_key *key = answerer->auth.keys[place].fleet_key;
+
+		if (key != NULL && header_of(&answerer->burst[place])->key == 0)
+			counter_add(&requests[key->number], 1);
+	}
 }
 
 static void disown(struct datagram *datagram, struct request_keys *keys)
