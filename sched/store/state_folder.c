@@ -81,7 +81,7 @@ bool state_folder_check(const char *path, char **database, GError **error)
 	}
 	*database = g_strconcat(folder, DATABASE, NULL);
 	if (faccessat(AT_FDCWD, *database, F_OK, AT_EACCESS) != 0)
-		g_clear_pointer(database, g_free);
+		g_free(g_steal_pointer(database));
 	return true;
 }
 

@@ -6,6 +6,7 @@ import pwd
 import shutil
 import socket
 import sqlite3
+import subprocess
 from contextlib import closing
 
 import pytest
@@ -13,11 +14,17 @@ import yaml
 
 from harness import ROOT, Server, run
 from harness.cluster import Member, await_leader, encoded
-from harness.programs import plain_build_only
 from test_access import open_folder  # noqa: F401
 
-RELEASE = ROOT / "tests/release/0.1.0"
 LACKS_RAM = "cannot serve the job picky"
+POLICY = """#include "policy.h"
+static void create(void *state, struct muster_host *host)
+{
+    host->option_number(host, "share", 0);
+    host->option_text(host, "password", "");
+}
+const struct muster_policy muster_policy = {MUSTER_POLICY("any"), .create = create};
+"""
 
 
 def check(server, status=0, **changes):
@@ -39,6 +46,13 @@ def files(folder):
 
 def open_picky(server):
     server.api.open("picky", demand=2, public_constraint={"ram": 4})
+
+
+def server_on(folder, release):
+    server = Server(folder, json.loads((release / "sqlite-answers.json").read_text())["settings"])
+    server.state.mkdir(0o700)
+    shutil.copyfile(release / "sqlite.db", server.state / "muster.db")
+    return server
 
 
 def change_store(server, script):
@@ -81,6 +95,16 @@ def test_what_it_prints_reads_back_the_same_and_has_no_secret(tmp_path):
         "--no-huge --vdev=net_memif0,secret=(hidden),role=server")
 
 
+def test_it_hides_the_texts_that_a_loaded_policy_is_given(tmp_path):
+    subprocess.run(["cc", "-shared", "-fPIC", "-I", ROOT / "sched/policy", "-xc", "-",
+                    "-o", tmp_path / "any.so"], input=POLICY, text=True, check=True)
+    policy = {"load": str(tmp_path / "any.so"), "share": 0.25, "password": "hunter2"}
+
+    shown = settings(check(Server(tmp_path, {"policies": [policy]})))
+
+    assert shown["policies"] == [policy | {"password": "(hidden)"}]
+
+
 def test_it_finds_a_job_that_the_attributes_cannot_serve_and_changes_nothing(server):
     def finds_it():
         assert LACKS_RAM in check(server, 1, attributes=["cpu_f"]).stderr
@@ -117,10 +141,7 @@ def test_it_refuses_a_damaged_store_as_a_start_does(server, damage):
 
 
 def test_it_reads_a_store_of_the_release_without_upgrading_it(tmp_path):
-    stored = json.loads((RELEASE / "sqlite-answers.json").read_text())["settings"]
-    server = Server(tmp_path, stored)
-    server.state.mkdir(0o700)
-    shutil.copyfile(RELEASE / "sqlite.db", server.state / "muster.db")
+    server = server_on(tmp_path, ROOT / "tests/release/0.1.0")
     before = files(server.state)
 
     assert check(server).stderr == ""
@@ -128,16 +149,24 @@ def test_it_reads_a_store_of_the_release_without_upgrading_it(tmp_path):
     assert files(server.state) == before
 
 
-@plain_build_only
-def test_it_leaves_out_the_leases_of_a_large_store_and_says_so(server):
+def test_it_keeps_the_log_of_a_store_that_was_emptied(server):
     open_picky(server)
-    server.device(1, ram=8).take_seat()
-    server.stop()
-    change_store(server, "WITH RECURSIVE n(i) AS (SELECT 100 UNION ALL SELECT i + 1 FROM n LIMIT"
-                         " 60000) INSERT INTO leases SELECT i, x'00' FROM n")
+    server.kill()
+    (server.state / "muster.db").write_bytes(b"")
+    before = files(server.state)
+
+    check(server, None)
+
+    assert files(server.state) == before
+
+
+def test_it_leaves_out_the_leases_of_a_large_store_and_says_so(tmp_path):
+    server = server_on(tmp_path, ROOT / "tests/release/sqlite-4-etcd-2")
+    change_store(server, "WITH RECURSIVE n(i) AS (SELECT 1000000 UNION ALL SELECT i + 1 FROM n"
+                         " LIMIT 60000) INSERT INTO leases SELECT i, x'00' FROM n")
 
     assert "leases, participants and audit trail were not checked" in check(server).stderr
-    assert LACKS_RAM in check(server, 1, attributes=["cpu_f"]).stderr
+    assert "cannot serve the job" in check(server, 1, attributes=["other"]).stderr
 
 
 def test_it_looks_as_the_servers_user_and_leaves_no_file_of_roots(open_folder):  # noqa: F811

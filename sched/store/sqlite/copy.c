@@ -24,7 +24,10 @@ static bool has_companion(const char *path, const char *suffix)
  * index. A running server has both files, so without them no locks are needed. */
 static bool open_untouched(const char *path, sqlite3 **file, GError **error)
 {
-	bool has_log = has_companion(path, "-wal");
+	struct stat status;
+	/* SQLite would delete the log of an empty file, and that may be all that is left. */
+	bool has_log =
+		has_companion(path, "-wal") && stat(path, &status) == 0 && status.st_size > 0;
 	bool lacks_index = has_log && !has_companion(path, "-shm");
 	g_autofree char *escaped = g_uri_escape_string(path, "/", FALSE);
 	g_autofree char *uri = g_strconcat("file:", escaped,
