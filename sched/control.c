@@ -5,6 +5,7 @@
 #include <sodium.h>
 #include <time.h>
 
+#include "sched/api/routes/routes.h"
 #include "sched/committer.h"
 
 /* Workers make no system call to wake this thread, so it polls, less often as nothing comes. */
@@ -42,9 +43,10 @@ struct control {
 	struct reloader reloader;
 	struct control_status status;
 	int64_t reload_asked; /* by g_get_monotonic_time(); 0 if none is owed */
-	struct reach reach;   /* as of the last turn */
-	int64_t nap;          /* microseconds */
-	int64_t waited;       /* microseconds of this turn, for its commit */
+	const char *reload_cause;
+	struct reach reach; /* as of the last turn */
+	int64_t nap;        /* microseconds */
+	int64_t waited;     /* microseconds of this turn, for its commit */
 
 	/* On the service clock. */
 	int64_t busy_at;
@@ -176,15 +178,25 @@ static void advance_time(struct control *control)
 		core_store_clock(control->turn.core);
 }
 
+static struct api_context context_of(struct control *control, struct shm *workers)
+{
+	return (struct api_context){.kind = control->leads_cluster ? API_LEADER : API_SINGLE_SERVER,
+	                            .core = control->turn.core,
+	                            .shm = workers,
+	                            .status = &control->status,
+	                            .reloader = control->reloader};
+}
+
 static void run_commands(void *owner)
 {
 	struct control *control = owner;
 
-	/* The reloader logs its own outcome, and nobody else waits for it. */
-	if (control->reload_asked != 0 &&
-	    control->reloader.try_reload(control->reloader.owner, control->reload_asked,
-	                                 control->turn.core, NULL))
-		control->reload_asked = 0;
+	if (control->reload_asked != 0) {
+		struct api_context context = context_of(control, control->shm);
+
+		if (route_reload(&context, control->reload_asked, control->reload_cause))
+			control->reload_asked = 0;
+	}
 	api_act(control->api);
 }
 
@@ -282,6 +294,12 @@ void control_run(struct control *control, int interrupt)
 
 void control_request_reload(struct control *control)
 {
+	control_request_reload_for(control, RELOAD_SIGNAL);
+}
+
+void control_request_reload_for(struct control *control, const char *cause)
+{
+	control->reload_cause = cause;
 	control->reload_asked = g_get_monotonic_time();
 }
 
@@ -334,15 +352,6 @@ bool control_start(struct control *control, struct store *store, GError **error)
 	/* The clock is set last, so that a long start counts as part of the outage. */
 	shm_set_clock(control->shm, core_now(control->turn.core));
 	return true;
-}
-
-static struct api_context context_of(struct control *control, struct shm *workers)
-{
-	return (struct api_context){.kind = control->leads_cluster ? API_LEADER : API_SINGLE_SERVER,
-	                            .core = control->turn.core,
-	                            .shm = workers,
-	                            .status = &control->status,
-	                            .reloader = control->reloader};
 }
 
 struct api *control_listen(struct control *control, const struct api_options *options,

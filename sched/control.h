@@ -36,8 +36,10 @@ struct core *control_core(const struct control *control);
  * on its way when this returns. */
 void control_run(struct control *control, int interrupt);
 
-/* Reloads in the first turn that can decide once the settings are read. */
+/* Reloads in the first turn that can decide once the settings are read. The audit trail names
+ * `cause`, a constant, or else the signal. */
 void control_request_reload(struct control *control);
+void control_request_reload_for(struct control *control, const char *cause);
 
 /* Makes the last commit, with the clock, so that no deadline moves across a restart. */
 bool control_finish(struct control *control, GError **error);

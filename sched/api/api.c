@@ -22,6 +22,7 @@ static struct api *create(struct command_source source, const struct api_context
 
 	api->owner = pthread_self();
 	api->context = *context;
+	api->context.unrecorded = &api->unrecorded;
 	api->source = source;
 	api->waiters_max = waiters_max;
 	return api;
@@ -95,6 +96,12 @@ void api_stop(struct api *api)
 	refuse_all(api, &api->acted);
 	refuse_all(api, &api->waiting);
 	refuse_all(api, &api->woken);
+	if (api->unrecorded.length > 0)
+		g_warning(
+			"the audit trail may lack this server's last %u entries, which were still "
+			"waiting to be stored",
+			api->unrecorded.length);
+	g_queue_clear_full(&api->unrecorded, (GDestroyNotify)json_decref);
 	g_clear_pointer(&api->backup_thread, g_thread_join);
 	if (api->context.kind != API_LEADER)
 		listener_stop(api->listener);
@@ -115,12 +122,23 @@ void api_collect(struct api *api)
 void api_act(struct api *api)
 {
 	assert(on_thread(api->owner) && api->context.kind != API_NODE);
+	while (!g_queue_is_empty(&api->unrecorded)) {
+		json_auto_t *entry = g_queue_pop_head(&api->unrecorded);
+
+		audit_record_entry(api->context.core, entry, false);
+	}
 	for (guint left = api->collected.length; left > 0; left--) {
 		struct command *command = g_queue_pop_head(&api->collected);
 
 		route_act(&api->context, command);
 		g_queue_push_tail(command->acts_later ? &api->collected : &api->acted, command);
 	}
+}
+
+bool api_reload(struct api *api, int64_t asked, const char *cause)
+{
+	assert(on_thread(api->owner) && api->context.kind == API_NODE);
+	return route_reload(&api->context, asked, cause);
 }
 
 /* The backup thread. Of the API it touches only the copier, the source and `backup`. */

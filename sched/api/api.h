@@ -53,6 +53,9 @@ int api_wake_descriptor(const struct api *api);
 void api_collect(struct api *api);
 void api_act(struct api *api);
 
+/* route_reload(), for a node that does not lead. */
+bool api_reload(struct api *api, int64_t asked, const char *cause);
+
 /* `changed`: the commit holds something, so those who wait on a round should look again. Returns
  * whether api_respond() will read the core, which must then stay as it is until that call. */
 bool api_review(struct api *api, bool changed);

@@ -20,6 +20,7 @@ struct api {
 	GQueue waiting; /* on a round or, at a node, for a link to the leader */
 	GQueue woken;   /* by a commit that is sealed, and to be answered once it is stored */
 	struct long_responses long_responses;
+	GQueue unrecorded; /* the context's */
 
 	bool changed;    /* something was committed since the waiters were reviewed */
 	bool reads_core; /* as api_review() last said */

@@ -16,6 +16,10 @@ struct forwarder {
 	GHashTable *forwarded; /* the commands that are with the leader, by number */
 	uint64_t last_number;
 	unsigned version; /* of the link */
+
+	/* About the first of the API's `unrecorded` entries. */
+	uint64_t entry_number; /* under which it is with the leader, or 0 */
+	bool entry_was_sent;   /* before, with an unknown outcome */
 };
 
 struct forwarder *forwarder_create(struct api *api, int64_t patience, request_writer *write,
@@ -53,6 +57,25 @@ static bool may_wait_for_link(const struct forwarder *forwarder, const struct co
 	       !forwarder->api->source.client_left(command);
 }
 
+/* Version 1 has no audit trail. */
+static void send_entry(struct forwarder *forwarder)
+{
+	GQueue *entries = &forwarder->api->unrecorded;
+
+	if (forwarder->version == 1)
+		g_queue_clear_full(entries, (GDestroyNotify)json_decref);
+	if (forwarder->version == 0 || forwarder->entry_number != 0 || g_queue_is_empty(entries))
+		return;
+
+	json_auto_t *request = json_pack("{sO sb}", "entry", g_queue_peek_head(entries), "again",
+	                                 forwarder->entry_was_sent);
+	g_autofree char *text = json_dumps(request, JSON_COMPACT);
+
+	forwarder->entry_number = ++forwarder->last_number;
+	forwarder->entry_was_sent = true;
+	forwarder->write(forwarder->context, forwarder->entry_number, text, strlen(text));
+}
+
 /* Returns whether the command is with the leader now, or waits for its next try. Else it has
  * failed. */
 static bool forward(struct forwarder *forwarder, struct command *command, bool leads)
@@ -67,18 +90,26 @@ static bool forward(struct forwarder *forwarder, struct command *command, bool l
 	}
 	if (command_failed(command))
 		return false;
+	/* The entry of this node's reload goes before that of the leader's. */
+	send_entry(forwarder);
 	/* A leader of the release would not know what to make of it. */
-	if (command->input != NULL && forwarder->version == 1)
+	if (forwarder->version == 1 &&
+	    (command->input != NULL || command->route->show == list_audit))
 		return command_refuse(command, MHD_HTTP_CONFLICT,
-		                      "a round's own payload or endpoint needs every node of the "
-		                      "cluster to be newer than release 0.1.0; `musterctl cluster` "
-		                      "shows their versions");
+		                      "%s needs every node of the cluster to be newer than release "
+		                      "0.1.0; `musterctl cluster` shows their versions",
+		                      command->input != NULL ? "a round's own payload or endpoint"
+		                                             : "the audit trail");
 
 	json_auto_t *request =
 		json_pack("{ss ss sO sO si ss sI}", "method", command->route->method, "path",
 	                  command->path, "query", command->query, "body", command->body, "role",
 	                  command->grant.role, "tenant", command->grant.tenant, "age",
 	                  (json_int_t)(g_get_monotonic_time() - command->received));
+
+	if (forwarder->version > 1)
+		json_object_set_new(request, "token_name", json_string(command->grant.name));
+
 	g_autofree char *text = json_dumps(request, JSON_COMPACT);
 
 	if (text == NULL)
@@ -98,6 +129,24 @@ static bool forward(struct forwarder *forwarder, struct command *command, bool l
 	return true;
 }
 
+/* A leader that cannot store is sent the entry again. */
+static void take_receipt(struct forwarder *forwarder, const char *response, size_t size)
+{
+	json_auto_t *document = json_loadb(response, size, 0, NULL);
+
+	forwarder->entry_number = 0;
+	if (json_integer_value(json_object_get(document, "status")) == MHD_HTTP_SERVICE_UNAVAILABLE)
+		return;
+	json_decref(g_queue_pop_head(&forwarder->api->unrecorded));
+	forwarder->entry_was_sent = false;
+}
+
+/* Whoever has drained a node finds that in the audit trail. */
+static bool would_miss_entries(const struct api *api, const struct command *command)
+{
+	return command->route->show == list_audit && api->unrecorded.length > 0;
+}
+
 static void dispatch(struct forwarder *forwarder, struct command *command, bool is_linked,
                      bool leads)
 {
@@ -105,7 +154,8 @@ static void dispatch(struct forwarder *forwarder, struct command *command, bool 
 
 	if (is_local(api, command->route, leads))
 		api_answer(api, command);
-	else if (!is_linked && may_wait_for_link(forwarder, command))
+	else if ((!is_linked || would_miss_entries(api, command)) &&
+	         may_wait_for_link(forwarder, command))
 		g_queue_push_tail(&api->waiting, command);
 	else if (!is_linked)
 		api_turn_away(api, command, "%s; try again later", api->context.status->trouble);
@@ -143,6 +193,7 @@ void forwarder_run(struct forwarder *forwarder, unsigned version, bool leads)
 	api_collect(api);
 	for (struct command *command; (command = g_queue_pop_head(&api->collected)) != NULL;)
 		dispatch(forwarder, command, is_linked, leads);
+	send_entry(forwarder);
 	if (reviews) {
 		g_hash_table_foreach_remove(forwarder->forwarded, withdraw_if_client_left,
 		                            forwarder);
@@ -187,6 +238,8 @@ void forwarder_take_response(struct forwarder *forwarder, uint64_t number, const
 		g_hash_table_lookup(forwarder->forwarded, GSIZE_TO_POINTER(number));
 
 	assert(on_thread(forwarder->api->owner));
+	if (number == forwarder->entry_number)
+		take_receipt(forwarder, response, size);
 	/* It may have been withdrawn while the response was on its way. */
 	if (command == NULL)
 		return;
@@ -215,7 +268,31 @@ void forwarder_link_lost(struct forwarder *forwarder)
 {
 	assert(on_thread(forwarder->api->owner));
 	g_hash_table_foreach_remove(forwarder->forwarded, take_back, forwarder->api);
+	forwarder->entry_number = 0;
 }
+
+static void record_entry(const struct route_args *args)
+{
+	json_t *body = args->command->body;
+
+	if (!audit_record_entry(args->core, json_object_get(body, "entry"),
+	                        json_is_true(json_object_get(body, "again"))))
+		refuse(args->error, PROBLEM_INVALID, "the leader cannot read this entry");
+}
+
+static json_t *show_nothing(const struct route_args *args G_GNUC_UNUSED)
+{
+	return json_object();
+}
+
+static void describe_nothing(const struct route_args *args G_GNUC_UNUSED,
+                             struct description *description G_GNUC_UNUSED)
+{
+}
+
+/* No path leads to it, so only a node can use it. */
+static const struct route entry_route = {
+	.act = record_entry, .show = show_nothing, .audit.describe = describe_nothing};
 
 /* The node has checked the token and the role, so the leader takes the grant as it comes. */
 struct command *forwarded_command_read(const char *request, size_t size)
@@ -232,6 +309,12 @@ struct command *forwarded_command_read(const char *request, size_t size)
 	int role;
 	json_int_t age;
 
+	if (json_object_get(document, "entry") != NULL) {
+		command->route = &entry_route;
+		command->body = json_incref(document);
+		command->received = g_get_monotonic_time();
+		return command;
+	}
 	if (text_size < size)
 		command->input =
 			round_input_unpack(g_memdup2(request + text_size + 1, size - text_size - 1),
@@ -247,6 +330,9 @@ struct command *forwarded_command_read(const char *request, size_t size)
 	command->received = g_get_monotonic_time() - age;
 	command->grant.role = role;
 	g_strlcpy(command->grant.tenant, tenant, sizeof(command->grant.tenant));
+	g_strlcpy(command->grant.name,
+	          json_string_value(json_object_get(document, "token_name")) ?: "",
+	          sizeof(command->grant.name));
 	route_command(command, method, path);
 	json_object_foreach(query, name, text)
 		if (!command_failed(command))

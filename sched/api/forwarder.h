@@ -1,7 +1,8 @@
 /*
  * Commands in a cluster. A node answers what concerns itself, and forwards the rest to the leader
  * as JSON, each under a number. That JSON is part of the link's format, so both ends of it are
- * here. A round's input follows it, packed, after a NUL.
+ * here. A round's input follows it, packed, after a NUL. From version 2 on, a node also
+ * sends the audit trail's entries for what it has done by itself, one at a time.
  */
 #pragma once
 

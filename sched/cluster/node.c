@@ -81,7 +81,7 @@ static void follow_election(struct node *node)
 		election_resign(node->election);
 	}
 	if (node->term == NULL && node->owes_reload &&
-	    node->reloader.try_reload(node->reloader.owner, node->reload_asked, NULL, NULL))
+	    api_reload(node->api, node->reload_asked, RELOAD_SIGNAL))
 		node->owes_reload = false;
 	/* A hung thread cannot be stopped, and while this process lives it would keep the lead. */
 	if (node->term != NULL && term_has_hung(node->term)) {

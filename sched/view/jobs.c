@@ -50,7 +50,7 @@ static const char *const seat_losses[] = {
 	[GONE_PREEMPTED] = "preempted",
 };
 
-static const char *job_state(const struct job *job)
+const char *job_state(const struct job *job)
 {
 	if (job_is_finished(job))
 		return "finished";

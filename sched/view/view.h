@@ -26,6 +26,9 @@ static inline void view_put_count(json_t *object, const char *key, uint64_t coun
 	json_object_set_new(object, key, json_integer((json_int_t)count));
 }
 
+/* "idle", "active" or "finished" */
+const char *job_state(const struct job *job);
+
 /* The tenant NULL stands for all. */
 bool job_belongs_to(const struct job *job, const char *tenant);
 

@@ -592,7 +592,7 @@ def test_the_state_moves_to_etcd_and_back(musterd, keys):
     assert "in use" in musterd_says("--move-to", "etcd", status=1)
     server.stop()
     assert "--move-to etcd" in musterd_says(status=1)
-    assert "7 records" in musterd_says("--move-to", "etcd")
+    assert "10 records" in musterd_says("--move-to", "etcd")
     server.start()
     other = musterd(**QUICK, cluster=keys | {"node": "other"})
     assert (other.api.seats("job"), other.api.get("/v1/jobs/job/key")) == before

@@ -40,6 +40,8 @@ CALLS = [
         "/v1/trace", "/v1/stats", "/v1/backup", "/v1/openapi.json", "/metrics", "/healthz")],
     *[(method, "/v1/drain", None) for method in ("PUT", "GET", "DELETE")],
     ("POST", "/v1/reload", None),
+    ("GET", "/v1/audit", None),
+    ("GET", "/v1/audit?job=a&action=job&since=1h&order=oldest&from=1&limit=1", None),
     ("GET", "/v1/cluster", None),
     *[("DELETE", path, None) for path in (
         REVOCATION, ROUND, "/v1/jobs/a", "/v1/jobs/b?purge=true")],

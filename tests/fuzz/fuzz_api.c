@@ -43,6 +43,16 @@ static void check_response(const struct MHD_Connection *connection)
 	        json_string_length(json_object_get(body, "error")) > 0);
 }
 
+/* Here only requests change anything, so a commit has an entry of the audit trail or is empty. */
+static void check_audit(const struct commit *commit)
+{
+	size_t entries = 0;
+
+	for (size_t i = 0; i < commit->count; i++)
+		entries += commit->changes[i].kind == RECORD_AUDIT;
+	REQUIRE(entries == (commit->count > 0));
+}
+
 /* Returns whether it changed anything that is stored. */
 static bool serve(struct scene *scene, struct api *api, struct MHD_Connection *connection,
                   const char *request)
@@ -54,6 +64,7 @@ static bool serve(struct scene *scene, struct api *api, struct MHD_Connection *c
 
 	bool changed = turn_seal(&scene->turn);
 
+	check_audit(&scene->turn.commit);
 	api_review(api, changed);
 	REQUIRE(turn_settle(&scene->turn, NULL));
 	do
@@ -80,7 +91,7 @@ static struct api *start_api(struct scene *scene, bool with_tokens)
 	                              .core = scene->turn.core,
 	                              .shm = scene->shm,
 	                              .status = &status,
-	                              .reloader = {reload, NULL}};
+	                              .reloader.try_reload = reload};
 	struct api_options options = {.socket = -1, .connections = 4, .copier = {copy, NULL}};
 	size_t line;
 
@@ -189,6 +200,8 @@ void fuzz_write_seeds(void)
 		{"PATCH /v1/jobs/a/rounds/1", "{\"demand\": 1, \"sealed\": true}"},
 		{"PUT /v1/jobs/a/rounds/1/seats/0", "{\"failed\": true, \"attempt\": 1}"},
 		{"PUT /v1/revocations/00000000-0000-0000-0000-000000000007", ""},
+		{"GET /v1/audit?job=a&action=job&since=2026-01-01&before=1h&order=oldest&from=1",
+	         ""},
 		{"GET /v1/offenders?kind=failing&limit=2", ""},
 		{"PUT /v1/plan", "{\"scores\": {\"a\": 2.5}, \"groups\": "
 	                         "[{\"condition\": \"@ram:[8 +inf]\", \"jobs\": [\"a\"]}]}"},

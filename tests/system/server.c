@@ -71,6 +71,7 @@ void server_init(struct world *world)
 	settings->pacing.idle = SECOND;
 	settings->keep.seats = 70 * SECOND;
 	settings->keep.jobs = 90 * SECOND;
+	settings->keep.audit = 20 * SECOND;
 	if (draw(world, 2) == 0)
 		settings->keep.finished_jobs = 1;
 	draw_settings(world);
@@ -110,7 +111,7 @@ static void start(struct world *world)
 	                                               .single_threaded = true});
 	require(server->shm != NULL);
 	server->control = control_create(server->shm, &server->settings,
-	                                 (struct reloader){reload, world, NULL}, &error);
+	                                 (struct reloader){reload, .owner = world}, &error);
 	if (server->control == NULL ||
 	    !control_start(server->control, &world->disk.store, &error)) {
 		tell(world, "the server cannot start: %s", error->message);

@@ -10,3 +10,8 @@ void config_clear(struct config *config);
 
 /* A new string with every setting that has a value, as a file would spell it. It has no secret. */
 char *config_print(const struct config *config);
+
+struct setting;
+
+/* One setting of those, as JSON. NULL if it has no value. */
+json_t *config_describe_setting(const struct setting *setting, const struct config *config);

@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "sched/api/routes/audit.h"
+#include "sched/config/table.h"
 #include "tools/formats/address.h"
 #include "tools/formats/key_file.h"
 #include "tools/formats/text_file.h"
@@ -65,6 +67,55 @@ void credentials_clear(struct credentials *credentials)
 	g_clear_pointer(&credentials->tokens, tokens_free);
 	g_clear_pointer(&credentials->api_tls, tls_identity_release);
 	g_clear_pointer(&credentials->listen_http_tls, tls_identity_release);
+}
+
+static json_t *describe_fleet_keys(const struct fleet_keys *keys)
+{
+	json_t *numbers = json_object();
+
+	for (size_t i = 0; i < keys->count; i++) {
+		g_autofree char *digest = g_compute_checksum_for_data(
+			G_CHECKSUM_SHA256, (const guchar *)&keys->keys[i], sizeof(keys->keys[i]));
+
+		json_object_set_new(numbers, digest, json_integer(keys->keys[i].number));
+	}
+	return numbers;
+}
+
+/* Takes over the value. An object's members are compared one by one. */
+static void put_setting(json_t *state, const char *name, json_t *value)
+{
+	const char *key;
+	json_t *member;
+
+	if (!json_is_object(value)) {
+		json_object_set_new(state, name, value);
+		return;
+	}
+	json_object_foreach(value, key, member) {
+		g_autofree char *inner = g_strconcat(name, ".", key, NULL);
+
+		json_object_set(state, inner, member);
+	}
+	json_decref(value);
+}
+
+json_t *config_describe(const struct config *config, const struct credentials *credentials)
+{
+	json_t *state = json_object();
+
+	for (const struct setting *setting = setting_table; setting->name != NULL; setting++)
+		if (config_has_cluster(config) || !g_str_has_prefix(setting->name, "cluster"))
+			put_setting(state, setting->name, config_describe_setting(setting, config));
+	/* What is shown of them hides a loaded policy's options. */
+	json_object_set_new(state, "policies",
+	                    audit_secret(json_deep_copy(config->settings.policies),
+	                                 json_incref(json_object_get(state, "policies"))));
+	json_object_set_new(state, "fleet_keys",
+	                    audit_secret_set(describe_fleet_keys(&config->settings.fleet_keys)));
+	json_object_set_new(state, "tokens",
+	                    audit_secret_set(tokens_describe(credentials->tokens)));
+	return state;
 }
 
 bool config_read_fleet_keys(struct config *config, GError **error)

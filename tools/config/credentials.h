@@ -16,6 +16,9 @@ struct credentials {
 bool credentials_load(struct credentials *credentials, const struct config *config, GError **error);
 void credentials_clear(struct credentials *credentials);
 
+/* All that a reload can change, as the audit trail compares it. */
+json_t *config_describe(const struct config *config, const struct credentials *credentials);
+
 /* Fills in `settings.fleet_keys`. */
 bool config_read_fleet_keys(struct config *config, GError **error);
 

@@ -88,8 +88,7 @@ static json_t *describe_arguments(const char *arguments)
 	               : NULL;
 }
 
-/* NULL if the setting has no value. */
-static json_t *describe(const struct setting *setting, const struct config *config)
+json_t *config_describe_setting(const struct setting *setting, const struct config *config)
 {
 	const void *member = setting_member(setting, config);
 	char *const *texts = member;
@@ -245,7 +244,7 @@ char *config_print(const struct config *config)
 		if (g_str_has_prefix(setting->name, "cluster") && !config_has_cluster(config))
 			continue;
 
-		json_t *value = describe(setting, config);
+		json_t *value = config_describe_setting(setting, config);
 
 		if (value == NULL && setting->takes_none && setting->type != SETTING_SECTION)
 			value = json_string("none");

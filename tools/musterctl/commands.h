@@ -90,6 +90,9 @@ bool server_backup(const struct invocation *call, GError **error);
 bool server_drain(const struct invocation *call, GError **error);
 bool server_undrain(const struct invocation *call, GError **error);
 
+/* audit.c */
+bool server_audit(const struct invocation *call, GError **error);
+
 /* offenders.c */
 bool server_offenders(const struct invocation *call, GError **error);
 

@@ -130,7 +130,7 @@ static bool check_appendable(int file, const char *path, GError **error)
 }
 
 static bool append_token(int file, const char *path, const char *role, const char *token,
-                         GError **error)
+                         const char *name, GError **error)
 {
 	char *old = secret_file_read(path, TOKEN_FILE_MAX, error);
 
@@ -138,7 +138,8 @@ static bool append_token(int file, const char *path, const char *role, const cha
 		return false;
 
 	const char *gap = *old == '\0' || g_str_has_suffix(old, "\n") ? "" : "\n";
-	char *whole = g_strconcat(old, gap, role, " ", token, "\n", NULL);
+	char *whole = g_strconcat(old, gap, role, " ", token, name != NULL ? " " : "", name ?: "",
+	                          "\n", NULL);
 	bool added = check_tokens(path, whole, error) && check_appendable(file, path, error) &&
 	             ((dprintf(file, "%s", whole + strlen(old)) > 0 && fsync(file) == 0) ||
 	              refuse(error, PROBLEM_FAILED, "%s: %s", path, g_strerror(errno)));
@@ -152,10 +153,13 @@ bool token_new(const struct invocation *call, GError **error)
 {
 	const char *path = call->arguments[0];
 	const char *role = call->arguments[1];
+	const char *name = call->options[OPTION_NAME];
 	struct grant grant;
 
 	if (!grant_parse(role, &grant, error))
 		return false;
+	if (name != NULL && !token_check_name(name, error))
+		return blame_source("--name", error);
 	if (strcmp(path, "-") == 0)
 		return refuse(error, PROBLEM_INVALID, "FILE must name a file");
 	if (sodium_init() < 0)
@@ -168,9 +172,11 @@ bool token_new(const struct invocation *call, GError **error)
 	flock(file, LOCK_EX);
 
 	g_autofree char *token = make_token();
-	bool added = append_token(file, path, role, token, error);
+	bool added = append_token(file, path, role, token, name, error);
 
 	close(file);
 	return added &&
-	       show_sentence(call, json_pack("{ss ss}", "token", token, "role", role), "{token}\n");
+	       show_sentence(call,
+	                     json_pack("{ss ss ss?}", "token", token, "role", role, "name", name),
+	                     "{token}\n");
 }

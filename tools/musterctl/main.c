@@ -17,6 +17,7 @@
 #define DEMAND TAKES(OPTION_DEMAND)
 #define LEASE TAKES(OPTION_LEASE)
 #define PROFILE (TAKES(OPTION_ATTR) | TAKES(OPTION_RUNTIME) | TAKES(OPTION_STAY))
+#define AUDIT_FILTERS (TAKES(OPTION_BEFORE + 1) - TAKES(OPTION_JOB))
 #define DEVICE_OPTIONS                                                                         \
 	(TAKES(OPTION_SERVER) | TAKES(OPTION_ID) | TAKES(OPTION_KEY) | TAKES(OPTION_TIMEOUT) | \
 	 TAKES(OPTION_ENCRYPT) | TAKES(OPTION_JSON) | TAKES(OPTION_HELP))
@@ -78,7 +79,7 @@ static const struct command commands[] = {
 	{"key", "revoke", "ID", 0, key_revoke, "Shut a device out, and take its seat away"},
 	{"key", "reinstate", "ID", 0, key_reinstate, "Let a revoked device in again"},
 	{"key", "revoked", "", 0, key_revoked, "List the revoked devices"},
-	{"token", "new", "FILE ROLE", 0, token_new,
+	{"token", "new", "FILE ROLE", TAKES(OPTION_NAME), token_new,
          "Add a token to musterd's file: admin, read or tenant:NAME"},
 	{"trace", "record", "FOLDER", TAKES(OPTION_DURATION), trace_record,
          "Save a sample of the arrivals, and the jobs, for muster-sim"},
@@ -88,6 +89,8 @@ static const struct command commands[] = {
          "Estimate how many devices meet a condition"},
 	{NULL, "offenders", "", TAKES(OPTION_KIND) | TAKES(OPTION_LIMIT), server_offenders,
          "List the devices that misbehave most, 20 by default"},
+	{NULL, "audit", "", AUDIT_FILTERS | TAKES(OPTION_LIMIT) | TAKES(OPTION_ALL), server_audit,
+         "List who changed what, newest first, 50 by default"},
 	{NULL, "stats", "", 0, server_stats, "Show the server's counters"},
 	{NULL, "top", "", TAKES(OPTION_INTERVAL) | TAKES(OPTION_ONCE), server_top,
          "Watch rates, workers, drops and open rounds"},

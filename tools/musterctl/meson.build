@@ -8,6 +8,7 @@ musterctl_options_dep = declare_dependency(
   dependencies: spec_dep)
 
 musterctl = executable('musterctl',
+  'audit.c',
   'client.c',
   'commands.c',
   'device/device.c',

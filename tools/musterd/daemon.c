@@ -75,6 +75,7 @@ static bool apply(const struct daemon *daemon, struct reread *reread, struct cor
 		return place_refusal(daemon, wanted, refusal, &reread->error);
 	ports_set_credentials(&daemon->ports, &reread->credentials);
 	log_set_format(wanted->log_format);
+	rereader_set_in_force(daemon->rereader, g_steal_pointer(&reread->description));
 	if (config_has_cluster(wanted))
 		node_configure(daemon->node, &wanted->settings);
 	return true;
@@ -101,9 +102,14 @@ static bool reload(void *owner, int64_t asked, struct core *core, GError **error
 	return true;
 }
 
+static json_t *describe_in_force(void *owner)
+{
+	return rereader_in_force(((struct daemon *)owner)->rereader);
+}
+
 static struct reloader reloader_of(struct daemon *daemon)
 {
-	return (struct reloader){reload, daemon, &daemon->reload_is_refused};
+	return (struct reloader){reload, daemon, &daemon->reload_is_refused, describe_in_force};
 }
 
 static bool check_machine(const struct daemon *daemon, GError **error)
@@ -208,6 +214,8 @@ static bool open_ports(struct daemon *daemon, GError **error)
 		.copier = {copy_store, daemon},
 	};
 
+	rereader_set_in_force(daemon->rereader,
+	                      config_describe(&daemon->config, &daemon->credentials));
 	if (!ports_open(&daemon->ports, &options, error) ||
 	    !config_check_etcd_files(&daemon->config, error))
 		return false;

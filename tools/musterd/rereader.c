@@ -9,6 +9,7 @@ struct rereader {
 	bool is_reading;
 	int64_t began;
 	struct reread *result; /* until it is handed over */
+	json_t *in_force;
 };
 
 void reread_free(struct reread *reread)
@@ -16,6 +17,7 @@ void reread_free(struct reread *reread)
 	g_clear_error(&reread->error);
 	credentials_clear(&reread->credentials);
 	config_clear(&reread->config);
+	json_decref(reread->description);
 	g_free(reread);
 }
 
@@ -33,6 +35,7 @@ static void clear(void *box)
 	struct rereader *rereader = box;
 
 	g_clear_pointer(&rereader->result, reread_free);
+	json_decref(rereader->in_force);
 	g_mutex_clear(&rereader->lock);
 	g_free(rereader->path);
 }
@@ -55,6 +58,8 @@ static void *read_files(void *argument)
 	         config_read_fleet_keys(&reread->config, error) &&
 	         !credentials_load(&reread->credentials, &reread->config, error))
 		g_prefix_error(error, "%s: ", rereader->path);
+	if (*error == NULL)
+		reread->description = config_describe(&reread->config, &reread->credentials);
 
 	g_mutex_lock(&rereader->lock);
 	assert(rereader->is_reading && rereader->result == NULL);
@@ -97,4 +102,22 @@ struct reread *rereader_poll(struct rereader *rereader, int64_t asked)
 
 	g_mutex_unlock(&rereader->lock);
 	return result;
+}
+
+void rereader_set_in_force(struct rereader *rereader, json_t *description)
+{
+	g_mutex_lock(&rereader->lock);
+	json_decref(rereader->in_force);
+	rereader->in_force = description;
+	g_mutex_unlock(&rereader->lock);
+}
+
+json_t *rereader_in_force(struct rereader *rereader)
+{
+	g_mutex_lock(&rereader->lock);
+
+	json_t *description = json_incref(rereader->in_force);
+
+	g_mutex_unlock(&rereader->lock);
+	return description;
 }

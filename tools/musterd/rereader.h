@@ -10,6 +10,7 @@ struct reread {
 	GError *error; /* why the rest is of no use, or NULL */
 	struct config config;
 	struct credentials credentials;
+	json_t *description; /* of both, for the audit trail */
 };
 
 struct rereader;
@@ -24,3 +25,7 @@ void rereader_destroy(struct rereader *rereader);
  * one it returns NULL, and sees that one is under way. */
 struct reread *rereader_poll(struct rereader *rereader, int64_t asked);
 void reread_free(struct reread *reread);
+
+/* Keep and give the description of what is in force. The first takes over its reference. */
+void rereader_set_in_force(struct rereader *rereader, json_t *description);
+json_t *rereader_in_force(struct rereader *rereader);

@@ -10,7 +10,7 @@
 
 struct tokens;
 
-/* No error of these three quotes the text: any word of it may be a secret. */
+/* No error of these four quotes the text: any word of it may be a secret. */
 
 /* Reads "admin", "read" or "tenant:NAME". */
 bool grant_parse(const char *text, struct grant *grant, GError **error);
@@ -18,11 +18,18 @@ bool grant_parse(const char *text, struct grant *grant, GError **error);
 /* Whether the text could stand in an Authorization header. */
 bool token_check_characters(const char *token, GError **error);
 
-/* Reads lines of "ROLE TOKEN", and keeps only hashes. With an error, `line` is the one at fault. */
+bool token_check_name(const char *name, GError **error);
+
+/* Reads lines of "ROLE TOKEN" or "ROLE TOKEN NAME", and keeps only hashes of the tokens. One
+ * without a name is called by its line. With an error, `line` is the one at fault. */
 struct tokens *tokens_parse(const char *text, size_t *line, GError **error);
 void tokens_free(struct tokens *tokens);
 
 size_t tokens_count(const struct tokens *tokens);
+
+/* An object with "NAME (ROLE)" for each token. Its key changes with the token, the role or the name
+ * that the file gives, and must stay secret. `tokens` may be NULL. */
+json_t *tokens_describe(const struct tokens *tokens);
 
 /* Runs in constant time, so that timing tells nothing of which token matched, or how nearly. */
 bool tokens_find(const struct tokens *tokens, const char *token, struct grant *grant);

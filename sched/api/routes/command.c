@@ -257,7 +257,8 @@ bool command_read_parameter(struct command *command, const char *name, const cha
 	if (json_object_get(command->query, name) != NULL)
 		return command_refuse(command, MHD_HTTP_BAD_REQUEST, "%s is given twice", name);
 	json_object_set_new(command->query, name, json_string(text));
-	return read_value(command, name, text);
+	return (command->route->reads_query && !g_str_equal(name, "limit")) ||
+	       read_value(command, name, text);
 }
 
 static bool check_keys(struct command *command)

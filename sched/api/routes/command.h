@@ -35,7 +35,7 @@ struct command {
 	int64_t received; /* by g_get_monotonic_time() */
 
 	/* From the path. */
-	char *path;
+	char *path;      /* NULL if no request came; see route_reload() */
 	char *job;       /* NULL if it names none */
 	uint32_t job_id; /* once that job is found, since its name may then pass to another */
 	uint32_t round;  /* 0 if it names none */

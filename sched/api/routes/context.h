@@ -23,7 +23,12 @@ struct reloader {
 	bool (*try_reload)(void *owner, int64_t asked, struct core *core, GError **error);
 	void *owner;
 	const _Atomic bool *is_refused; /* whether the latest reload was; may be NULL */
+	/* The settings in force as a description's `state`, for the audit trail; may be NULL. */
+	json_t *(*describe)(void *owner);
 };
+
+/* What the audit trail names as the cause of a reload by that signal. */
+#define RELOAD_SIGNAL "SIGHUP"
 
 /* What only a node of a cluster can tell. These run on its main thread. */
 struct node_queries {
@@ -49,6 +54,8 @@ struct api_context {
 	const struct control_status *status;
 	struct reloader reloader;
 	struct node_queries node; /* with API_NODE */
+	/* The audit trail's entries that were made while there was no core to take them. */
+	GQueue *unrecorded;
 };
 
 /* During trouble the core may hold what is not stored yet, which no response may show. */

@@ -10,7 +10,11 @@ enum role {
 	ROLE_TENANT,
 };
 
+/* It is shorter than a token of musterctl's, so that one in a name's place is refused. */
+#define TOKEN_NAME_MAX 40
+
 struct grant {
 	enum role role;
 	char tenant[JOB_NAME_MAX + 1]; /* with ROLE_TENANT */
+	char name[TOKEN_NAME_MAX + 1]; /* of the token, for the audit trail; empty without tokens */
 };

@@ -182,6 +182,26 @@ paths:
       responses:
         "200": {description: The worst, content: {application/json: {schema: {$ref: "#/components/schemas/Offenders"}}}}
         default: *error
+  /v1/audit:
+    get:
+      operationId: listAudit
+      summary: List who changed what. A tenant's token gets its own part, and a read token every tenant's
+      parameters:
+        - {name: job, in: query, schema: {type: string}}
+        - {name: series, in: query, schema: {type: string}}
+        - {name: device, in: query, schema: *device}
+        - {name: node, in: query, schema: {type: string}}
+        - {name: tenant, in: query, schema: {type: string}}
+        - {name: token, in: query, schema: {type: string}, description: A token's name}
+        - {name: action, in: query, schema: {type: string}, description: "Such as job.finish, or job for all that begin so"}
+        - {name: since, in: query, schema: {type: string}, description: &moment "A date or a time in ISO 8601, or how long ago, such as 2h"}
+        - {name: before, in: query, schema: {type: string}, description: *moment}
+        - {name: order, in: query, schema: {type: string, enum: [newest, oldest], default: newest}}
+        - {name: from, in: query, schema: {type: integer, format: int64, minimum: 0}, description: The id of the first entry to consider}
+        - *limit
+      responses:
+        "200": {description: A page, content: {application/json: {schema: {$ref: "#/components/schemas/AuditPage"}}}}
+        default: *error
   /v1/plan:
     get:
       operationId: getPlan
@@ -465,6 +485,21 @@ components:
       type: object
       required: all
       properties: {revocations: {type: array, items: {$ref: "#/components/schemas/Revocation"}}, next: *next}
+    AuditPage:
+      type: object
+      required: all
+      properties:
+        entries:
+          type: array
+          items:
+            type: object
+            required: all
+            properties:
+              {id: *count, time: {type: string, format: date-time}, token: *optional_text, role: *optional_text, action: *text,
+               tenant: *optional_text, job: *optional_text, job_id: *optional_count, round: *optional_count, seat: {type: [integer, "null"]},
+               series: *optional_text, device: *optional_text, node: *optional_text, omitted: *count,
+               changes: {type: object, additionalProperties: {type: object, required: all, properties: {from: {}, to: {}}}}}
+        next: *next
     Offenders:
       type: object
       required: all

@@ -9,54 +9,67 @@
 #define READER .roles = 1U << ROLE_READ
 #define ANY_ROLE .roles = (1U << ROLE_TENANT | 1U << ROLE_READ)
 #define LONG(handler) .show = (handler), .is_long = true
+#define AUDIT(action, thing) .audit = {(action), describe_##thing}
+#define ROUTINE(action, thing) .audit = {(action), describe_##thing, .is_routine = true}
 
-/* A new route needs a line here, its handlers, and its description in openapi.yaml. */
+/* A new route needs a line here, its handlers, and its description in openapi.yaml. One that
+ * acts must say how the audit trail records it. */
 static const struct route routes[] = {
 	{"GET", "/v1/jobs", LONG(list_jobs), ANY_ROLE, .parameters = {"from", "limit", "state"}},
-	{"POST", "/v1/jobs", submit_job, .show = show_submitted_job, OWNER, .takes_document = true},
+	{"POST", "/v1/jobs", submit_job, .show = show_submitted_job, OWNER, .takes_document = true,
+         AUDIT("job.submit", new_job)},
 	{"GET", "/v1/jobs/JOB", .show = show_job, ANY_ROLE},
 	{"PATCH", "/v1/jobs/JOB", update_job, .show = show_submitted_job, OWNER,
-         .takes_document = true},
-	{"DELETE", "/v1/jobs/JOB", finish_job, .show = show_job, OWNER, .parameters = {"purge"}},
+         .takes_document = true, AUDIT("job.update", job)},
+	{"DELETE", "/v1/jobs/JOB", finish_job, .show = show_job, OWNER, .parameters = {"purge"},
+         AUDIT("job.finish", job)},
 	{"GET", "/v1/jobs/JOB/explain", LONG(explain_job), ANY_ROLE},
 	{"GET", "/v1/jobs/JOB/key", .show = show_job_key, OWNER},
 	{"GET", "/v1/jobs/JOB/rounds", LONG(list_rounds), ANY_ROLE,
          .parameters = {"from", "limit"}},
 	{"GET", ROUND_PATH, .show = show_round, ANY_ROLE, .parameters = {"wait", "timeout"}},
 	{"PUT", ROUND_PATH, open_round, .show = show_round, OWNER, .takes_input = true,
-         .keys = {"demand", "endpoint", "payload", "payloads"}},
-	{"PATCH", ROUND_PATH, change_round, .show = show_round, OWNER,
-         .keys = {"demand", "sealed"}},
-	{"DELETE", ROUND_PATH, end_round, .show = show_round, OWNER},
+         .keys = {"demand", "endpoint", "payload", "payloads"}, ROUTINE("round.open", round)},
+	{"PATCH", ROUND_PATH, change_round, .show = show_round, OWNER, .keys = {"demand", "sealed"},
+         ROUTINE("round.update", round)},
+	{"DELETE", ROUND_PATH, end_round, .show = show_round, OWNER, ROUTINE("round.end", round)},
 	{"GET", ROUND_PATH "/changes", LONG(list_changes), ANY_ROLE, .wait = WAIT_FOR_CHANGES,
          .parameters = {"after", "limit", "timeout"}},
 	{"GET", ROUND_PATH "/seats", LONG(list_seats), ANY_ROLE, .parameters = {"from", "limit"}},
 	{"GET", ROUND_PATH "/seats/SEAT", .show = show_seat, ANY_ROLE},
 	{"PUT", ROUND_PATH "/seats/SEAT", confirm_seat, .show = show_confirmed_seat, OWNER,
-         .keys = {"failed", "attempt"}},
+         .keys = {"failed", "attempt"}, ROUTINE("seat.confirm", seat)},
 	{"GET", "/v1/jobs/JOB/participants", LONG(list_participants), ANY_ROLE,
          .parameters = {"from", "limit"}},
 	{"GET", "/v1/series/SERIES", .show = show_series, ANY_ROLE, .parameters = {"tenant"}},
 	{"DELETE", "/v1/series/SERIES", delete_series, .show = show_deleted_series, OWNER,
-         .parameters = {"tenant"}},
+         .parameters = {"tenant"}, AUDIT("series.delete", series)},
 	{"GET", "/v1/series/SERIES/participants", LONG(list_participants), ANY_ROLE,
          .parameters = {"tenant", "from", "limit"}},
 	{"GET", "/v1/revocations", LONG(list_revocations), .parameters = {"from", "limit"}},
 	{"GET", "/v1/revocations/DEVICE", .show = show_revocation},
-	{"PUT", "/v1/revocations/DEVICE", revoke_device, .show = show_revocation},
-	{"DELETE", "/v1/revocations/DEVICE", reinstate_device, .show = show_revocation},
+	{"PUT", "/v1/revocations/DEVICE", revoke_device, .show = show_revocation,
+         AUDIT("device.revoke", revocation)},
+	{"DELETE", "/v1/revocations/DEVICE", reinstate_device, .show = show_revocation,
+         AUDIT("device.reinstate", revocation)},
 	{"GET", "/v1/offenders", LONG(list_offenders), .parameters = {"kind", "limit"}},
+	{"GET", "/v1/audit", LONG(list_audit), ANY_ROLE, .reads_query = true,
+         .parameters = {"job", "series", "device", "node", "tenant", "token", "action", "since",
+                        "before", "order", "from", "limit"}},
 	{"GET", "/v1/plan", LONG(show_plan), READER, .parameters = {"from", "limit"}},
 	{"PUT", "/v1/plan", instruct_policies, LONG(show_plan), .takes_document = true,
-         .takes_plan = true, .parameters = {"limit"}},
+         .takes_plan = true, .parameters = {"limit"}, ROUTINE("plan.set", plan)},
 	{"GET", "/v1/supply", .show = show_supply, ANY_ROLE, .parameters = {"condition"}},
 	{"GET", "/v1/trace", .show = show_trace, READER, .parameters = {"from"}},
 	{"GET", "/v1/stats", LONG(show_stats), ANY_ROLE, .parameters = {"period"}},
 	{"GET", "/v1/cluster", .show = show_cluster, ANY_ROLE, .needs_no_core = true},
 	{"GET", "/v1/drain", .show = show_drain, READER, .needs_no_core = true},
-	{"PUT", "/v1/drain", start_drain, .show = show_drain, .needs_no_core = true},
-	{"DELETE", "/v1/drain", end_drain, .show = show_drain, .needs_no_core = true},
-	{"POST", "/v1/reload", reload_settings, .show = show_reloaded},
+	{"PUT", "/v1/drain", start_drain, .show = show_drain, .needs_no_core = true,
+         AUDIT("drain", drain)},
+	{"DELETE", "/v1/drain", end_drain, .show = show_drain, .needs_no_core = true,
+         AUDIT("undrain", drain)},
+	{"POST", "/v1/reload", reload_settings, .show = show_reloaded,
+         .audit = {"reload", describe_settings, .records_success = true}},
 	{"GET", "/v1/backup", .copies_store = true, .needs_no_core = true},
 	{"GET", "/v1/openapi.json", .show = show_description, ANY_ROLE, .needs_no_core = true},
 	{"GET", "/healthz", .show = show_health, ANY_ROLE, .open = true, .needs_no_core = true},
@@ -69,6 +82,31 @@ bool route_is_open(const char *path)
 		if (routes[i].open && g_str_equal(routes[i].path, path))
 			return true;
 	return false;
+}
+
+static void add_action(GPtrArray *actions, const char *action)
+{
+	g_autofree char *group = g_strndup(action, strcspn(action, "."));
+
+	if (!g_ptr_array_find_with_equal_func(actions, group, g_str_equal, NULL))
+		g_ptr_array_add(actions, g_steal_pointer(&group));
+	if (strchr(action, '.') != NULL)
+		g_ptr_array_add(actions, g_strdup(action));
+}
+
+GPtrArray *route_actions(void)
+{
+	GPtrArray *actions = g_ptr_array_new_with_free_func(g_free);
+
+	for (size_t i = 0; i < G_N_ELEMENTS(routes); i++) {
+		assert((routes[i].act != NULL) == (routes[i].audit.describe != NULL));
+		if (routes[i].act != NULL)
+			add_action(actions, routes[i].audit.action);
+	}
+	add_action(actions, ACTION_DELETE_JOB);
+	add_action(actions, ACTION_FAIL_SEAT);
+	g_ptr_array_add(actions, NULL);
+	return actions;
 }
 
 static bool path_fits(char **pattern, char **segments)
@@ -150,10 +188,34 @@ void route_act(const struct api_context *context, struct command *command)
 	assert(command->status == 0);
 	command->acts_later = false;
 	command->has_acted = true;
-	if (act != NULL && find_job_and_round(&args, act != open_round))
+	if (act != NULL && find_job_and_round(&args, act != open_round)) {
+		struct description before = {0};
+
+		assert(command->route->audit.describe != NULL);
+		command->route->audit.describe(&args, &before);
 		act(&args);
+		audit_record_changes(&args, &before);
+	}
 	if (error != NULL)
 		command_fail(command, error);
+}
+
+/* The reloader logs its own outcome, and nobody else waits for it. */
+bool route_reload(const struct api_context *context, int64_t asked, const char *cause)
+{
+	struct command *command = command_create();
+
+	command->route = routes;
+	while (command->route->act != reload_settings)
+		command->route++;
+	command->received = asked;
+	g_strlcpy(command->grant.name, cause, sizeof(command->grant.name));
+	route_act(context, command);
+
+	bool is_done = !command->acts_later;
+
+	command_free(command);
+	return is_done;
 }
 
 void route_show(const struct api_context *context, struct command *command)

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "sched/api/routes/audit.h"
 #include "sched/api/routes/command.h"
 
 /* What a handler is given. The job and the round that the path names have been found already. */
@@ -25,16 +26,18 @@ struct route {
 	const char *path;  /* JOB, ROUND, SEAT, SERIES and DEVICE each stand for a segment */
 	route_action *act; /* NULL for a read */
 	route_response *show;
-	const char *parameters[4]; /* of the query, up to a NULL */
-	const char *keys[5];       /* of the body, up to a NULL */
-	unsigned roles;            /* who may use it besides an admin: a bit for each */
-	enum wait_for wait;        /* what it waits for, unless the query says */
-	bool open;                 /* it needs no token */
-	bool is_long;              /* `show` works in slices, and returns NULL until the last */
-	bool copies_store;         /* it has no `show`, and responds with a backup */
-	bool takes_document;       /* it needs a body, and `act` checks the keys itself */
-	bool takes_plan;           /* that body may have far more values */
-	bool takes_input;          /* the body may have a round's payloads */
+	struct audit_rule audit;    /* every route that acts has one */
+	const char *parameters[13]; /* of the query, up to a NULL */
+	const char *keys[5];        /* of the body, up to a NULL */
+	unsigned roles;             /* who may use it besides an admin: a bit for each */
+	enum wait_for wait;         /* what it waits for, unless the query says */
+	bool open;                  /* it needs no token */
+	bool is_long;               /* `show` works in slices, and returns NULL until the last */
+	bool copies_store;          /* it has no `show`, and responds with a backup */
+	bool takes_document;        /* it needs a body, and `act` checks the keys itself */
+	bool takes_plan;            /* that body may have far more values */
+	bool takes_input;           /* the body may have a round's payloads */
+	bool reads_query;           /* `show` checks the parameters itself, but for `limit` */
 	bool needs_no_core; /* so a node answers it itself, and trouble does not hold it up */
 };
 
@@ -47,6 +50,13 @@ bool route_command(struct command *command, const char *method, const char *path
  */
 void route_act(const struct api_context *context, struct command *command);
 void route_show(const struct api_context *context, struct command *command);
+
+/* A reload that no request has asked for: the audit trail names `cause` in place of a token. It is
+ * to be repeated until it returns true, as try_reload() is. */
+bool route_reload(const struct api_context *context, int64_t asked, const char *cause);
+
+/* Each action of the audit trail, and each word before a dot in one. NULL ends them. */
+GPtrArray *route_actions(void);
 
 /* For a command that waits on a round: whether what it waits for has yet to happen. */
 bool route_keeps_waiting(const struct api_context *context, struct command *command);
@@ -70,7 +80,11 @@ route_action submit_job, update_job, finish_job, open_round, change_round, end_r
 route_response list_jobs, show_job, show_submitted_job, explain_job, show_job_key, list_rounds,
 	show_round, list_changes, list_seats, show_seat, show_confirmed_seat;
 
-/* The handlers in series.c. */
+/* The handler in audit.c. */
+route_response list_audit;
+
+/* The handlers in series.c, and whose series a command's path names. */
+const char *series_tenant(const struct command *command);
 route_action delete_series;
 route_response show_series, show_deleted_series, list_participants;
 

@@ -3,13 +3,19 @@
 
 #define PARTICIPANT_VIEW_WORK 2500
 
+const char *series_tenant(const struct command *command)
+{
+	const char *given = json_string_value(json_object_get(command->query, "tenant"));
+
+	return given ?: command_tenant(command) ?: JOB_DEFAULT_TENANT;
+}
+
 /* Another tenant's series is reported as missing, as its jobs are. */
 static struct series *find_series(const struct route_args *args)
 {
 	const struct command *command = args->command;
 	const char *own = command_tenant(command);
-	const char *tenant =
-		json_string_value(json_object_get(command->query, "tenant")) ?: own ?: JOB_DEFAULT_TENANT;
+	const char *tenant = series_tenant(command);
 	struct series *series = core_find_series(args->core, tenant, command->series);
 
 	if (series != NULL && (own == NULL || g_str_equal(own, tenant)))

@@ -40,5 +40,5 @@ void upgrade_check(struct upgrade *upgrade, unsigned spoken)
 	core_keep_old_format(upgrade->core, false);
 	upgrade->version = spoken;
 	if (upgrade->withheld_from != NULL)
-		control_request_reload(g_steal_pointer(&upgrade->withheld_from));
+		control_request_reload_for(g_steal_pointer(&upgrade->withheld_from), "upgrade");
 }

@@ -67,8 +67,8 @@ static bool copy_records(struct store *source, const char *source_name, struct s
                          const char *target_name, size_t *count, GError **error)
 {
 	g_autoptr(GArray) changes = g_array_new(FALSE, FALSE, sizeof(struct change));
-	g_autofree char *occupied =
-		g_strdup_printf("%s has jobs of its own, which would be lost", target_name);
+	g_autofree char *occupied = g_strdup_printf(
+		"%s has jobs of its own or an audit trail, which would be lost", target_name);
 
 	g_array_set_clear_func(changes, free_record);
 	if (!store_load(target, refuse_state, occupied, error) ||
@@ -163,8 +163,8 @@ bool move_to_sqlite(const char *database, const struct cluster_options *options,
 bool move_check_empty(struct store *file, GError **error)
 {
 	char advice[] =
-		"it has the jobs of a single server; bring them along with musterd --move-to "
-		"etcd, or give this node another state folder";
+		"it has the jobs or the audit trail of a single server; bring them along with "
+		"musterd --move-to etcd, or give this node another state folder";
 
 	return store_load(file, refuse_state, advice, error);
 }

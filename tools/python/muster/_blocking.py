@@ -2,10 +2,11 @@
 
 from types import TracebackType
 from typing import Any, Iterable, Iterator, Mapping
+from uuid import UUID
 
 from . import _client, _round, _task
 from ._api import Json
-from ._client import Groups, JobState
+from ._client import Groups, JobState, Moment, Order
 from ._device import BaseDevice
 from ._http import File
 from ._keys import Claim
@@ -276,6 +277,17 @@ class Client:
 
     def undrain(self) -> Json:
         return run(self._client.undrain())
+
+    def audit(self, *, job: str | None = None, series: str | None = None,
+              device: UUID | int | str | None = None, node: str | None = None,
+              tenant: str | None = None, token: str | None = None, action: str | None = None,
+              since: Moment | None = None, before: Moment | None = None, order: Order = "newest",
+              start: int | None = None) -> Iterator[Json]:
+        """Who changed what, fetched a page at a time. `token` is a token's name, and `start` the
+        id of an entry."""
+        return iterate(self._client.audit(
+            job=job, series=series, device=device, node=node, tenant=tenant, token=token,
+            action=action, since=since, before=before, order=order, start=start))
 
     def plan(self, limit: int | None = None, start: int | None = None) -> Json:
         return run(self._client.plan(limit, start))

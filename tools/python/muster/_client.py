@@ -3,8 +3,10 @@
 import asyncio
 import time
 import warnings
+from datetime import datetime, timezone
 from typing import Any, AsyncGenerator, Iterable, Literal, Mapping, Sequence
 from urllib.parse import quote
+from uuid import UUID
 
 from ._api import Api, Json
 from ._errors import ApiError, JobWarning
@@ -17,6 +19,11 @@ JobState = Literal["idle", "active", "finished"]
 # Each is a condition on devices, and the names of the jobs for them, best first.
 Groups = Sequence[tuple[str, Sequence[str]]]
 
+Order = Literal["newest", "oldest"]
+
+# A time, which is local unless it has a zone; or how long ago, in seconds or such as "2h".
+Moment = datetime | float | str
+
 PATIENCE = 60.0
 DRAIN_POLL = 0.1
 
@@ -28,6 +35,10 @@ def _segment(name: str) -> str:
 
 def _job_path(name: str) -> str:
     return "/v1/jobs/" + _segment(name)
+
+
+def _moment(moment: Moment | None) -> float | str | None:
+    return moment.astimezone(timezone.utc).isoformat() if isinstance(moment, datetime) else moment
 
 
 def _heed(info: Json) -> Json:
@@ -229,6 +240,20 @@ class Client:
 
     async def undrain(self) -> Json:
         return await self._api.call("DELETE", "/v1/drain")
+
+    async def audit(self, *, job: str | None = None, series: str | None = None,
+                    device: UUID | int | str | None = None, node: str | None = None,
+                    tenant: str | None = None, token: str | None = None,
+                    action: str | None = None, since: Moment | None = None,
+                    before: Moment | None = None, order: Order = "newest",
+                    start: int | None = None) -> AsyncGenerator[Json, None]:
+        """Who changed what, fetched a page at a time. `token` is a token's name, and `start` the
+        id of an entry."""
+        async for entry in self._api.pages(
+                "/v1/audit", "entries", job=job, series=series, device=device, node=node,
+                tenant=tenant, token=token, action=action, since=_moment(since),
+                before=_moment(before), order=order, **{"from": start}):
+            yield entry
 
     async def plan(self, limit: int | None = None, start: int | None = None) -> Json:
         """All of it, or with `limit` a page. `start` is an earlier page's "next"."""
