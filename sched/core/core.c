@@ -27,7 +27,7 @@ struct core *core_create(struct shm *shm, const struct settings *settings,
 		.planner = &core->planner,
 		.random = keys_make_random(model),
 		.nominees = g_array_new(FALSE, FALSE, sizeof(struct nominee)),
-		.quota_holders = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
+		.allotment_holders = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
 	};
 
 	preemption_init(&core->placer.preemption);
@@ -47,7 +47,7 @@ void core_destroy(struct core *core)
 	assert(on_thread(core->thread));
 	slicer_free(&core->model.slicer);
 	g_array_unref(core->placer.nominees);
-	g_array_unref(core->placer.quota_holders);
+	g_array_unref(core->placer.allotment_holders);
 	g_rand_free(core->placer.random);
 	preemption_free(&core->placer.preemption);
 	planner_free(&core->planner);
@@ -206,8 +206,8 @@ static void tick(void *argument)
 		return;
 	if (is_offline(&core->model))
 		binder_tick(&core->placer);
-	else if (ranker_uses_quotas(&core->ranker))
-		quotas_set(&core->placer);
+	else if (ranker_uses_allotments(&core->ranker))
+		allotments_set(&core->placer);
 	if (slicer_pause(slicer, 0))
 		preemption_tick(&core->placer);
 }

@@ -53,7 +53,7 @@ static struct answer judge_offer(struct core *core, struct round *round,
 	bool has_seat = is_offline(&core->model)
 	                        ? stand_in(&core->placer, job, device_holding(device), event)
 	                        : job_has_seat_for(&core->ranker, job, profile, &event->address) &&
-	                                  quota_take(&core->placer, job, device, event);
+	                                  allotment_take(&core->placer, job, device, event);
 
 	return has_seat ? seat(core, round, event) : gone(GONE_FULL);
 }

@@ -12,7 +12,7 @@ core_lib = static_library('core',
   'lifecycle/changes.c', 'lifecycle/expiry.c', 'lifecycle/leases.c',
   'lifecycle/progress.c', 'lifecycle/tidying.c',
   'plan/budget.c', 'plan/planner.c', 'plan/publish.c', 'plan/rejoining.c',
-  'place/batch.c', 'place/binder.c', 'place/cycles.c', 'place/give_way.c', 'place/quotas.c',
+  'place/batch.c', 'place/binder.c', 'place/cycles.c', 'place/give_way.c', 'place/allotments.c',
   'place/preemption.c', 'place/recruiting.c', 'place/stand_ins.c', 'place/sweep.c', 'place/taking.c',
   'commands.c', 'core.c', 'events.c', 'restore.c', 'updates.c',
   dependencies: core_needs)

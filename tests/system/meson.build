@@ -3,7 +3,7 @@ seams = []
 foreach name : [
   'api_act', 'api_collect', 'api_is_busy', 'api_respond_in_trouble', 'api_respond', 'api_review',
   'api_wake_descriptor', 'binder_tick', 'committer_begin', 'committer_create', 'committer_wait',
-  'g_usleep', 'planner_update', 'ppoll', 'quotas_set', 'randombytes_buf', 'ranker_tick', 'shm_now',
+  'g_usleep', 'planner_update', 'ppoll', 'allotments_set', 'randombytes_buf', 'ranker_tick', 'shm_now',
   'shm_set_clock', 'turn_start',
 ]
   seams += '-Wl,--wrap=' + name

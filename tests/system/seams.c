@@ -83,7 +83,7 @@ bool __wrap_turn_start(struct turn *turn, GError **error)
 MARKS_STAGE(ranker_tick, ranker, SAW_CRASH_IN_RANKING)
 MARKS_STAGE(planner_update, planner, SAW_CRASH_IN_PLANNING)
 MARKS_STAGE(binder_tick, placer, SAW_CRASH_IN_BINDING)
-MARKS_STAGE(quotas_set, placer, SAW_CRASH_IN_QUOTAS)
+MARKS_STAGE(allotments_set, placer, SAW_CRASH_IN_ALLOTMENTS)
 
 WRAPS(committer_create);
 struct committer *__wrap_committer_create(struct turn *turn UNUSED)

@@ -2,7 +2,7 @@
 #include "sched/core/state.h"
 #include "tests/system/world.h"
 
-static_assert(SAW_CRASH_IN_QUOTAS < 32, "each task has a bit");
+static_assert(SAW_CRASH_IN_ALLOTMENTS < 32, "each task has a bit");
 
 void slices_draw(struct world *world)
 {

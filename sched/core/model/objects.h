@@ -397,9 +397,9 @@ struct round {
 	bool lacks_others;       /* only devices that have lost a lease could take its lost seat */
 	int64_t seeks_others_at;
 
-	/* place/, for quotas */
+	/* place/, for allotments */
 	uint32_t promised; /* seats that the running cycles count as placed; 0 between runs */
-	uint32_t quota;    /* what is left of the seats that the last tick's cycles gave it */
+	uint32_t allotment; /* what is left of the seats that the last tick's cycles gave it */
 
 	/* place/, for preemption */
 	struct shortage shortage;

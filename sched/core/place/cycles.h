@@ -1,4 +1,4 @@
-/* What the binder, the quotas and giving way have in common. Only place/ includes this. */
+/* What the binder, the allotments and giving way have in common. Only place/ includes this. */
 #pragma once
 
 #include "sched/core/place/batch.h"

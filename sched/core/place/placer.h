@@ -1,6 +1,6 @@
 /*
- * Which job gets which device. Offline the binder binds waiting devices; online, quotas share the
- * fleet out; in both modes a partial gang gives way to a job that ranks ahead of it, and a
+ * Which job gets which device. Offline the binder binds waiting devices; online, allotments share
+ * the fleet out; in both modes a partial gang gives way to a job that ranks ahead of it, and a
  * preemptible job loses seats to one.
  */
 #pragma once
@@ -38,7 +38,7 @@ struct placer {
 	GRand *random;
 	GArray *nominees; /* since the last tick; during one, they are taken from the end */
 	struct room_walk walk;
-	GArray *quota_holders; /* the ids of the jobs that the last tick gave a quota */
+	GArray *allotment_holders; /* the ids of the jobs that the last tick gave an allotment */
 	struct preemption preemption;
 };
 
@@ -59,14 +59,14 @@ void binder_tick(struct placer *placer);
 bool stand_in(struct placer *placer, struct job *job, struct lease *own,
               const struct event *accept);
 
-/* quotas.c: online mode, with a stack that shares the fleet out. */
+/* allotments.c: online mode, with a stack that shares the fleet out. */
 
-void quotas_set(struct placer *placer);
+void allotments_set(struct placer *placer);
 
-/* Whether the job may seat this device, which then counts against its quota. `known` is the
+/* Whether the job may seat this device, which then counts against its allotment. `known` is the
  * model's record of the device, or NULL. */
-bool quota_take(struct placer *placer, struct job *job, const struct device_entry *known,
-                const struct event *accept);
+bool allotment_take(struct placer *placer, struct job *job, const struct device_entry *known,
+                    const struct event *accept);
 
 /* give_way.c */
 

@@ -36,10 +36,10 @@ static void publish_job(struct planner *planner, struct job *job)
 
 	series_note_space(planner->model, job);
 	planner_check_place(planner, job);
-	/* A job with no quota gets a few offers: the sample misses rare devices, and those just
+	/* A job with no allotment gets a few offers: the sample misses rare devices, and those just
 	 * freed. */
-	if (seats > 0 && ranker_uses_quotas(planner->ranker))
-		seats = MIN(seats, MAX(job->open->quota, 1));
+	if (seats > 0 && ranker_uses_allotments(planner->ranker))
+		seats = MIN(seats, MAX(job->open->allotment, 1));
 	if (job->open != NULL && listing->series_round != job->open->record.series_round)
 		listing->series_round = job->open->record.series_round;
 	if (listing->rejoining != rejoining)

@@ -276,8 +276,8 @@ static inline bool ranker_pause(struct ranker *ranker, uint64_t work)
 	return !ranker->may_pause || slicer_pause(&ranker->model->slicer, 0);
 }
 
-/* Whether the stack shares the fleet out online, which takes quotas. See place/quotas.c. */
-static inline bool ranker_uses_quotas(const struct ranker *ranker)
+/* Whether the stack shares the fleet out online, which takes allotments. See place/allotments.c. */
+static inline bool ranker_uses_allotments(const struct ranker *ranker)
 {
 	return ranker->stack->shares && !is_offline(ranker->model);
 }

@@ -170,7 +170,7 @@ static void so_does_the_binder(void **state)
 	assert_int_equal(job_by_name(&rig->core->model, "job1")->bindings_declined, 0);
 }
 
-static void quotas_promise_only_the_drawn(void **state)
+static void allotments_promise_only_the_drawn(void **state)
 {
 	struct rig *rig = start(state, MODE_ONLINE, "['drf']");
 
@@ -180,8 +180,8 @@ static void quotas_promise_only_the_drawn(void **state)
 	struct job *job = open_job(rig, "'demand': 1000, 'percent': 10");
 
 	tick(rig);
-	assert_in_range(job->open->quota, 10, 35);
-	assert_int_equal(job->open->quota, phones_drawn(rig, job));
+	assert_in_range(job->open->allotment, 10, 35);
+	assert_int_equal(job->open->allotment, phones_drawn(rig, job));
 }
 
 static void a_device_outside_is_not_wanted(void **state)
@@ -306,7 +306,7 @@ int main(void)
 		rig_test(online_it_seats_just_the_drawn),
 		rig_test(so_does_the_general_path),
 		rig_test(so_does_the_binder),
-		rig_test(quotas_promise_only_the_drawn),
+		rig_test(allotments_promise_only_the_drawn),
 		rig_test(a_device_outside_is_not_wanted),
 		rig_test(the_core_refuses_an_offer_outside_it),
 		rig_test(the_core_refuses_a_binding_outside_it),

@@ -1,11 +1,12 @@
 /*
  * Online mode cannot choose its devices. Where the stack shares the fleet out, each tick runs the
  * cycles on a sample of the free devices instead. Seats are only promised there, and what a job
- * was promised is its quota until the next tick.
+ * was promised is its allotment until the next tick.
  */
 #include "sched/core/place/cycles.h"
 
-/* An ACCEPT past its job's quota is weighed against this many of the best jobs for its device. */
+/* An ACCEPT past its job's allotment is weighed against this many of the best jobs for its device.
+ */
 #define RIVALS_MAX 64
 
 /* A round that has been promised seats. */
@@ -99,28 +100,28 @@ static void promise_free_devices(struct cycles *cycles)
 	g_free(devices);
 }
 
-static void replace_quotas(struct placer *placer, const GArray *promises)
+static void replace_allotments(struct placer *placer, const GArray *promises)
 {
-	GArray *holders = placer->quota_holders;
+	GArray *holders = placer->allotment_holders;
 
 	for (guint i = 0; i < holders->len; i++) {
 		struct job *job = job_by_id(placer->model, g_array_index(holders, uint32_t, i));
 
 		if (job == NULL || job->open == NULL)
 			continue;
-		job->open->quota = 0;
+		job->open->allotment = 0;
 		job_mark_dirty(placer->model, job);
 	}
 	g_array_set_size(holders, 0);
 	for (guint i = 0; i < promises->len; i++) {
 		const struct promise *promise = &g_array_index(promises, struct promise, i);
 
-		promise->job->open->quota = promise->seats;
+		promise->job->open->allotment = promise->seats;
 		g_array_append_val(holders, promise->job->record.id);
 	}
 }
 
-void quotas_set(struct placer *placer)
+void allotments_set(struct placer *placer)
 {
 	static const struct cycles_operations operations = {promise_seats, withdraw_promises,
 	                                                    renew_promises};
@@ -139,7 +140,7 @@ void quotas_set(struct placer *placer)
 		job_mark_dirty(placer->model,
 		               g_array_index(sharing.promises, struct promise, i).job);
 	if (!placer->model->slicer.is_cancelled)
-		replace_quotas(placer, sharing.promises);
+		replace_allotments(placer, sharing.promises);
 	g_array_unref(sharing.promises);
 }
 
@@ -177,16 +178,16 @@ static bool is_owed_to_another(const struct planner *planner, const struct job *
 	return false;
 }
 
-bool quota_take(struct placer *placer, struct job *job, const struct device_entry *known,
-                const struct event *accept)
+bool allotment_take(struct placer *placer, struct job *job, const struct device_entry *known,
+                    const struct event *accept)
 {
 	const struct planner *planner = placer->planner;
 
-	if (!ranker_uses_quotas(planner->ranker))
+	if (!ranker_uses_allotments(planner->ranker))
 		return true;
-	if (job->open->quota == 0)
+	if (job->open->allotment == 0)
 		return !planner_fits_settings(planner) ||
 		       !is_owed_to_another(planner, job, known, accept);
-	job->open->quota--;
+	job->open->allotment--;
 	return true;
 }
