@@ -3,6 +3,7 @@
 #include "sched/spec/attributes.h"
 #include "sched/spec/duration.h"
 #include "sched/spec/value.h"
+#include "shm/base/device_hash.h"
 #include "shm/base/invariant.h"
 
 static bool is_number(const struct setting *setting)
@@ -81,6 +82,7 @@ void settings_init(struct settings *settings)
 void settings_clear(struct settings *settings)
 {
 	g_clear_pointer(&settings->policies, json_decref);
+	g_clear_pointer(&settings->tenants, json_decref);
 }
 
 struct settings settings_copy(const struct settings *settings)
@@ -88,7 +90,22 @@ struct settings settings_copy(const struct settings *settings)
 	struct settings copy = *settings;
 
 	copy.policies = json_deep_copy(settings->policies);
+	copy.tenants = json_deep_copy(settings->tenants);
 	return copy;
+}
+
+struct quota settings_quota(const struct settings *settings, const char *tenant)
+{
+	const json_t *given = json_object_get(settings->tenants, tenant)
+	                              ?: json_object_get(settings->tenants, QUOTA_DEFAULT);
+	struct quota quota;
+
+	for (enum quota_kind kind = 0; kind < QUOTA_KINDS; kind++) {
+		const json_t *limit = json_object_get(given, quota_names[kind]);
+
+		quota.limits[kind] = limit != NULL ? json_integer_value(limit) : NO_QUOTA;
+	}
+	return quota;
 }
 
 bool settings_have_same_policies(const struct settings *a, const struct settings *b)
@@ -105,7 +122,7 @@ void setting_clear(const struct setting *setting, struct config *config)
 			g_free(((char **)member)[i]);
 	} else if (setting->type == SETTING_URLS) {
 		g_strfreev(*(GStrv *)member);
-	} else if (setting->type == SETTING_POLICIES) {
+	} else if (setting->type == SETTING_POLICIES || setting->type == SETTING_TENANTS) {
 		json_decref(*(json_t **)member);
 	}
 	memset(member, 0, setting->size);
@@ -126,6 +143,7 @@ static json_t *member_to_json(const struct setting *setting, const void *member)
 	case SETTING_CHOICE:
 		return json_string(setting->choices[load_number(setting, member)]);
 	case SETTING_POLICIES:
+	case SETTING_TENANTS:
 		return json_deep_copy(*(json_t *const *)member);
 	case SETTING_ATTRIBUTES:
 		names = json_array();
@@ -142,7 +160,8 @@ json_t *settings_to_json(const struct settings *settings)
 	json_t *top = json_object();
 
 	for (const struct setting *setting = setting_table; setting->name != NULL; setting++) {
-		if (!setting_is_core(setting) || setting->is_untraced)
+		if (!setting_is_core(setting) || setting->is_untraced ||
+		    (setting->type == SETTING_TENANTS && settings->tenants == NULL))
 			continue;
 
 		g_auto(GStrv) keys = g_strsplit(setting->name, ".", -1);
@@ -170,9 +189,26 @@ static bool has_default(const struct setting *setting, const void *member)
 	return memcmp(member, &value, setting->size) == 0;
 }
 
+/* The order in which the file lists them makes no difference. */
+static void add_tenants(const json_t *tenants, GArray *numbers)
+{
+	if (json_object_size(tenants) == 0)
+		return;
+
+	g_autofree char *text = json_dumps(tenants, JSON_SORT_KEYS | JSON_COMPACT);
+	uint64_t hash = XXH3_64bits(text, strlen(text));
+
+	g_array_append_val(numbers, hash);
+}
+
 void setting_add_numbers(const struct setting *setting, const struct settings *settings,
                          GArray *numbers)
 {
+	if (setting->type == SETTING_TENANTS) {
+		add_tenants(settings->tenants, numbers);
+		return;
+	}
+
 	const void *member = setting_member(setting, settings);
 	uint64_t name = g_str_hash(setting->name);
 	uint64_t value = setting->type == SETTING_ATTRIBUTES ? settings->attributes.id

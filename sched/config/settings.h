@@ -20,6 +20,25 @@ enum encryption {
 	ENCRYPTION_REQUIRED,
 };
 
+enum quota_kind {
+	QUOTA_JOBS,   /* unfinished ones */
+	QUOTA_LEASES, /* held or running, and bindings */
+	QUOTA_PRIORITY,
+	QUOTA_KINDS,
+};
+
+/* The keys of a quota, up to a NULL. */
+extern const char *const quota_names[];
+
+/* The entry of `tenants` for each tenant that has none of its own. */
+#define QUOTA_DEFAULT "default"
+
+#define NO_QUOTA INT64_MAX
+
+struct quota {
+	int64_t limits[QUOTA_KINDS]; /* each fits an int32_t, or is NO_QUOTA */
+};
+
 /* Times are milliseconds. */
 struct settings {
 	struct attribute_list attributes;
@@ -28,6 +47,7 @@ struct settings {
 	enum mode mode;
 	/* An array of objects: {"name": NAME, option: value, ...} or {"load": PATH, ...}. */
 	json_t *policies;
+	json_t *tenants; /* {NAME: {one of quota_names: integer, ...}, ...}, or NULL */
 	int64_t tick;
 	int64_t offer_ttl;
 	bool offer_budget;
@@ -53,12 +73,14 @@ struct settings {
 	} series;
 };
 
-/* Sets the defaults. The settings own a reference to `policies`, which settings_clear() drops. */
+/* Sets the defaults. The settings own references to their JSON, which settings_clear() drops. */
 void settings_init(struct settings *settings);
 void settings_clear(struct settings *settings);
 
 /* The copy shares nothing with the original, so another thread may have it. */
 struct settings settings_copy(const struct settings *settings);
+
+struct quota settings_quota(const struct settings *settings, const char *tenant);
 
 bool settings_have_same_policies(const struct settings *a, const struct settings *b);
 

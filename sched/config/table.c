@@ -25,6 +25,11 @@ static const char *const encryptions[] = {
 static const char *const drivers[] = {[DRIVER_SOCKET] = "socket", [DRIVER_DPDK] = "dpdk", NULL};
 static const char *const log_formats[] = {[LOG_TEXT] = "text", [LOG_JSON] = "json", NULL};
 
+const char *const quota_names[] = {[QUOTA_JOBS] = "max_jobs",
+                                   [QUOTA_LEASES] = "max_leases",
+                                   [QUOTA_PRIORITY] = "max_priority",
+                                   NULL};
+
 const struct setting setting_table[] = {
 	{"listen", SETTING_ADDRESSES, AT(dataplane.listen), "127.0.0.1:7420", NEEDS_RESTART,
          .least = 1, COUNT_AT(dataplane.listen_count), .wanted = "address, such as 127.0.0.1:7420"},
@@ -68,6 +73,8 @@ const struct setting setting_table[] = {
 	{"series", .type = SETTING_SECTION},
 	{"series.max_memory", SETTING_SIZE, AT(settings.series.max_memory), "4GiB",
          RANGE(0, INT64_C(1) << 44), .is_untraced = true},
+
+	{"tenants", SETTING_TENANTS, AT(settings.tenants)},
 
 	{"dataplane", .type = SETTING_SECTION},
 	{"dataplane.driver", SETTING_CHOICE, AT(dataplane.driver), "socket", NEEDS_RESTART,

@@ -3,7 +3,7 @@
 
 #include "sched/config/config.h"
 
-/* The comments give the member's C type. `struct settings` may have the first seven. */
+/* The comments give the member's C type. `struct settings` may have the first eight. */
 enum setting_type {
 	SETTING_FLAG,       /* bool */
 	SETTING_COUNT,      /* an integer of 32 or 64 bits */
@@ -12,6 +12,7 @@ enum setting_type {
 	SETTING_CHOICE,     /* an enum */
 	SETTING_ATTRIBUTES, /* struct attribute_list */
 	SETTING_POLICIES,   /* json_t * */
+	SETTING_TENANTS,    /* json_t * */
 	SETTING_WORD,       /* char *, as are the next four */
 	SETTING_NAME,
 	SETTING_ARGUMENTS,

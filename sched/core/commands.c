@@ -61,6 +61,10 @@ struct job *core_submit(struct core *core, struct job_spec *spec, bool *created,
 	}
 	if (job != NULL)
 		return resubmit(job, spec, error);
+	if (!tenant_admits(model, spec, NULL, error)) {
+		job_spec_free(spec);
+		return NULL;
+	}
 	keys_make(model, record.key, sizeof(record.key));
 	job = job_add(model, &record, error);
 	if (job == NULL)

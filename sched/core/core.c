@@ -101,7 +101,12 @@ bool core_configure(struct core *core, const struct settings *settings, GError *
 	struct settings copy = settings_copy(settings);
 
 	model->settings = copy;
-	if (!ranker_configure(&core->ranker, &former, error)) {
+
+	bool is_taken = ranker_configure(&core->ranker, &former, error);
+
+	/* Even a reload that fails may have had tenants look up their quotas. */
+	model->reloads++;
+	if (!is_taken) {
 		settings_clear(&copy);
 		g_clear_pointer(&room, waiting_room_destroy);
 		return false;
@@ -110,6 +115,8 @@ bool core_configure(struct core *core, const struct settings *settings, GError *
 		core->instruction = (struct instruction){0};
 	settings_clear(&former);
 	audit_schedule(model);
+	tenants_configure(model);
+	model->dirty.quotas = true;
 	if (needs_room)
 		replace_room(core, room);
 	fleet_configure(&core->fleet, settings->attributes.id != former.attributes.id);
@@ -198,6 +205,8 @@ static void tick(void *argument)
 		ranker_tick(&core->ranker);
 	if (slicer_pause(slicer, 0))
 		planner_update(&core->planner);
+	if (slicer_pause(slicer, 0))
+		quotas_review(&core->planner);
 	if (slicer_pause(slicer, 0))
 		planner_review_jobs(&core->planner);
 	if (slicer_pause(slicer, 0))
@@ -289,10 +298,10 @@ static bool is_quiet(const struct core *core)
 	const struct ranker *ranker = &core->ranker;
 	const struct stack *stack = ranker->stack;
 
-	return !model->dirty.plan && !model->dirty.rounds && !ranker->needs_scores &&
-	       !core->planner.is_out_of_order && core->planner.preemptible_end == 0 &&
-	       ranker->lists[LIST_PARTIAL]->len == 0 && stack->is_incremental && !stack->loaded &&
-	       !stack->shares;
+	return !model->dirty.plan && !model->dirty.rounds && !model->dirty.quotas &&
+	       !ranker->needs_scores && !core->planner.is_out_of_order &&
+	       core->planner.preemptible_end == 0 && ranker->lists[LIST_PARTIAL]->len == 0 &&
+	       stack->is_incremental && !stack->loaded && !stack->shares;
 }
 
 void core_skip_ticks(struct core *core, int64_t until)

@@ -76,6 +76,7 @@ static bool update(struct core *core, struct job *job, struct job_spec **spec, G
 	if (is_same && paused == job_is_paused(job))
 		return true;
 	if (!check_can_change(&core->model, job, error) || !check_update(job, *spec, error) ||
+	    !tenant_admits(&core->model, *spec, job->record.spec, error) ||
 	    !series_check(&core->model, job, *spec, error))
 		return false;
 	core->model.dirty.owner_waits = true;

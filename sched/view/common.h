@@ -34,6 +34,14 @@ json_t *view_address(const struct device_address *address);
 /* {KIND: how many offenders are not revoked} */
 json_t *view_offender_counts(const struct core *core);
 
+/* For an unfinished job: that its gang or its round is larger than its tenant's max_leases, or
+ * NULL. The caller frees it. */
+char *quota_warning(const struct core *core, const struct job *job);
+
+/* Sentences that say how its tenant's max_leases holds the job back now, or NULL. The caller frees
+ * them. */
+char *quota_explain(struct core *core, struct job *job);
+
 /* {"mode", "attributes", "attribute_types"} */
 json_t *view_settings(const struct core *core);
 

@@ -225,7 +225,10 @@ static void explain_limits(struct explanation *why)
 	const struct muster_job *info = &why->job->info;
 	struct stack *stack = why->core->ranker.stack;
 	uint32_t cap = stack_cap(stack, info);
+	g_autofree char *quota = quota_explain(why->core, why->job);
 
+	if (quota != NULL)
+		add_reason(why, "quota", "%s", quota);
 	if (info->free > 0 && info->concurrency > 0 &&
 	    info->in_use - info->partial + info->gang_size > info->concurrency)
 		add_reason(why, "concurrency",
@@ -247,6 +250,14 @@ static void explain_limits(struct explanation *why)
 		if (text[0] != '\0')
 			add_reason(why, "policy", "%s: %s", policy->definition.hooks.name, text);
 	}
+}
+
+static void explain_size(struct explanation *why)
+{
+	g_autofree char *warning = quota_warning(why->core, why->job);
+
+	if (warning != NULL)
+		add_reason(why, "quota", "%c%s.", g_ascii_toupper(warning[0]), warning + 1);
 }
 
 static const char *seats_it_is_sure_of(const struct job *job)
@@ -402,6 +413,7 @@ json_t *view_explanation(struct view_progress *progress, struct core *core, stru
 		explain_gang(&why);
 		explain_series(&why);
 		explain_limits(&why);
+		explain_size(&why);
 		explain_preemption(&why);
 		explain_rest(&why);
 		explain_supply(&why);

@@ -149,7 +149,8 @@ static double own_delay(const struct core *core, const struct job *job)
 {
 	double rest =
 		timer_is_set(&job->backoff) ? in_seconds(job->backoff.due - core->model.now) : 0;
-	uint32_t concurrency = job->record.spec->concurrency;
+	uint32_t cap = job_quota_cap(&core->model, job);
+	uint32_t concurrency = MIN(job->record.spec->concurrency ?: UINT32_MAX, cap);
 	double later = (double)round_in_use(job->open) + round_free(job->open) - concurrency;
 
 	if (concurrency == 0 || later <= 0 || job->open->running == 0)
@@ -217,6 +218,9 @@ static void conclude(struct forecast *forecast, struct core *core, const struct 
 	double gaining = time_to_gain(forecast, short_by, rate);
 	double delay = fmax(own_delay(core, job), holders_delay(core, job));
 
+	/* When its tenant's other jobs will leave it room is not known. */
+	if (job_quota_cap(&core->model, job) < job->record.spec->gang_size)
+		gaining = NAN;
 	forecast->wait = isnan(gaining) ? NAN : check_in + fmax(gaining, delay);
 }
 

@@ -126,6 +126,19 @@ json_t *view_scores(struct core *core, struct job *job)
 	return json_pack("{so so}", "score", view_number(first), "scores", scores);
 }
 
+static json_t *view_warning(const struct core *core, const struct job *job)
+{
+	if (job_is_finished(job))
+		return json_null();
+
+	const char *harm = job_spec_warning(job->record.spec);
+	g_autofree char *size = quota_warning(core, job);
+
+	if (harm != NULL && size != NULL)
+		return json_sprintf("%s. Also, %s", harm, size);
+	return json_pack("s?", harm ?: size);
+}
+
 json_t *view_job(struct core *core, struct job *job)
 {
 	const struct muster_job *info = job_info(&core->model, job);
@@ -137,9 +150,7 @@ json_t *view_job(struct core *core, struct job *job)
 	json_object_set_new(object, "failures",
 	                    job->record.spec->max_failures > 0 ? json_integer(job->record.failures)
 	                                                       : json_null());
-	json_object_set_new(
-		object, "warning",
-		json_pack("s?", job_is_finished(job) ? NULL : job_spec_warning(job->record.spec)));
+	json_object_set_new(object, "warning", view_warning(core, job));
 	json_object_update_new(object, view_scores(core, job));
 	view_put_count(object, "rounds_done", info->rounds_done);
 	view_put_count(object, "allocated_total", info->allocated_total);

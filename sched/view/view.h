@@ -71,6 +71,10 @@ json_t *view_plan(struct view_progress *progress, struct core *core, struct page
  * "rounds", "seats" and the last two count up from the server's start. */
 json_t *view_stats(struct core *core);
 
+/* {NAME: {"jobs", "leases", "free_seats", "max_jobs", "max_leases", "max_priority", "refusals",
+ *  "seats"}}: the tenant `only`; or with NULL each that has totals, and the rest as "(other)". */
+json_t *view_tenants(const struct core *core, const char *only);
+
 /* The age, in seconds, of the oldest open round that has yet to fill. */
 json_t *view_longest_wait(struct view_progress *progress, const struct core *core);
 

@@ -96,6 +96,35 @@ def test_a_tenant_has_only_its_own_jobs(guarded, tokens):
     assert theirs.job("theirs-0")["state"] == "active"
 
 
+def test_a_quota_refuses_by_name_and_a_tenant_sees_only_its_own_figures(guarded, tokens):
+    reader, ours, theirs = (Api(guarded.api.address, tokens[role]) for role in ROLES[1:])
+    guarded.reload(tenants={"ours": {"max_jobs": 1, "max_leases": 1, "max_priority": 5}})
+    assert "max_leases of 1" in ours.submit("a", demand=2, auto=True)["warning"]
+    theirs.submit("b", demand=1, priority=1000)
+    guarded.device(1).take_seat()
+
+    for method, path, body, words in [
+        ("POST", "/v1/jobs", {"name": "c", "demand": 1}, "1 unfinished job, and its quota's"),
+        ("POST", "/v1/jobs", {"name": "c", "demand": 1, "priority": 1000}, "max_priority is 5"),
+        ("PATCH", JOB, {"priority": 1000}, "max_priority is 5"),
+    ]:
+        response = ours.request(method, path, body)
+        assert response.status == 422 and "tenant ours" in response.text and words in response.text
+    assert "quota" in [reason["cause"] for reason in ours.get(f"{JOB}/explain")["reasons"]]
+
+    assert ours.stats()["tenants"] == {"ours": {
+        "jobs": 1, "leases": 1, "free_seats": 1, "max_jobs": 1, "max_leases": 1, "max_priority": 5,
+        "refusals": 3, "seats": {"assigned": 1, "reported": 0, "lost": 0, "preempted": 0}}}
+    for api, names in (reader, {"ours", "theirs"}), (ours, {"ours"}), (theirs, {"theirs"}):
+        for path in "/v1/stats", "/metrics":
+            assert set(re.findall('"(ours|theirs)"', api.request("GET", path).text)) == names
+    metrics = reader.request("GET", "/metrics").text
+    assert 'muster_tenant_seat_events_total{tenant="ours",event="assigned"} 1\n' in metrics
+    assert re.findall("^muster_tenant_max_jobs(.*)", metrics, re.M) == ['{tenant="ours"} 1']
+    table = guarded.ctl("stats", "--token", tokens["read"]).stdout
+    assert re.search("^ours +1 +1 +1 +1 +1 +5 +3$", table, re.M)
+
+
 def test_only_a_whole_token_will_do_and_none_is_logged(guarded, tokens):
     good = tokens["admin"]
 

@@ -492,6 +492,24 @@ def test_a_reload_says_when_the_leader_has_other_settings(cluster):
     assert "cluster: only a restart" in c.ctl("reload", status=1).stderr
 
 
+@pytest.mark.parametrize("mode", MODES)
+def test_a_quota_holds_through_every_node_and_under_the_next_leader(cluster, mode):
+    a, b, c = cluster(mode=mode, tenants={"lab": {"max_jobs": 1, "max_leases": 2}})
+    b.api.open("job", demand=5, tenant="lab")
+    assert "max_jobs is 1" in c.api.request(
+        "POST", "/v1/jobs", {"name": "more", "demand": 1, "tenant": "lab"}).text
+    leases = [node.device(number).take_seat() for number, node in enumerate([b, c], 1)]
+
+    a.stop()
+    await_leader([b, c])
+    for node in b, c:
+        assert node.api.stats()["tenants"]["lab"]["leases"] == 2
+        assert node.device(3).checkin()["reply"] == "wait"
+    assert settled(lambda: b.device(1).report(leases[0]["lease"]))["reply"] == "ok"
+    c.device(3).take_seat()
+    assert b.api.stats()["tenants"]["lab"]["leases"] == 2
+
+
 def test_keys_tokens_and_revocations_hold_at_every_node(cluster, tmp_path):
     key, tokens = tmp_path / "fleet.key", tmp_path / "tokens"
     run("musterctl", "key", "new", key)

@@ -39,6 +39,20 @@ def test_a_series_uses_each_device_as_often_as_it_may(tmp_path: Path, mode: str)
     assert "train did 2 of its 3 rounds" in said and "the series train only 2 times" in said
 
 
+def test_quotas_hold(tmp_path: Path, mode: str) -> None:
+    config = tmp_path / "musterd.yaml"
+    config.write_text("tenants: {lab: {max_leases: 2, max_priority: 5}}")
+    job = {"demand": 10, "work": 10, "exec_timeout": 100}
+    jobs = [job | {"name": "held", "tenant": "lab"}, job | {"name": "free"}]
+    flags = *steady_fleet(tmp_path, 30), "--config", config
+    held, free = simulate(tmp_path, mode, jobs, *flags)[0]["jobs"]
+    assert 50 <= held["jct"] < 60 and free["jct"] < 20
+
+    (tmp_path / "jobs.json").write_text(json.dumps(jobs[0] | {"priority": 6}))
+    assert "max_priority is 5" in run("muster-sim", "--jobs", tmp_path / "jobs.json", *flags,
+                                      status=2).stderr
+
+
 def test_each_stuck_job_gets_its_own_reason(tmp_path: Path, mode: str) -> None:
     jobs = [{"name": "train", "demand": 5, "work": 1, "rounds": 2, "min_separation": 1},
             {"name": "test", "demand": 1, "arrival": 200, "exclude": ["train"]}]

@@ -1,7 +1,8 @@
 config_needs = [formats_dep, policy_dep, settings_dep]
 
 config_dep = declare_dependency(
-  link_with: static_library('config', 'checks.c', 'config_file.c', 'printing.c', 'values.c',
+  link_with: static_library('config', 'checks.c', 'config_file.c', 'printing.c', 'tenants.c',
+    'values.c',
     dependencies: config_needs),
   dependencies: config_needs)
 

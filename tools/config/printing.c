@@ -116,6 +116,8 @@ json_t *config_describe_setting(const struct setting *setting, const struct conf
 			json_array_append_new(list, describe_policy(json_array_get(
 							    config->settings.policies, i)));
 		return json_incref(list);
+	case SETTING_TENANTS:
+		return json_deep_copy(config->settings.tenants);
 	case SETTING_WORD:
 	case SETTING_NAME:
 	case SETTING_FOLDER:

@@ -35,5 +35,7 @@ static inline bool says_none(const json_t *value)
 /* Replaces the member of a setting that is no section. */
 bool read_value(struct reading *reading, const struct setting *setting, json_t *value);
 
+bool read_tenants(struct reading *reading, json_t *given, json_t **tenants);
+
 /* Refuses keys that do not fit together, and fills in the defaults that depend on other keys. */
 bool check_together(struct reading *reading);

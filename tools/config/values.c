@@ -343,6 +343,8 @@ bool read_value(struct reading *reading, const struct setting *setting, json_t *
 	case SETTING_POLICIES:
 		*(json_t **)member = json_array();
 		return read_list(reading, setting, value);
+	case SETTING_TENANTS:
+		return read_tenants(reading, value, member);
 	case SETTING_URLS:
 	case SETTING_CPUS:
 		return read_list(reading, setting, value);

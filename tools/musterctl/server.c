@@ -32,6 +32,18 @@ static const struct table_column worker_columns[] = {
 	{0},
 };
 
+static const struct table_column tenant_columns[] = {
+	{"TENANT", "name", ALIGN_LEFT},
+	{"JOBS", "jobs", ALIGN_RIGHT},
+	{"MAX JOBS", "max_jobs", ALIGN_RIGHT},
+	{"LEASES", "leases", ALIGN_RIGHT},
+	{"MAX LEASES", "max_leases", ALIGN_RIGHT},
+	{"FREE SEATS", "free_seats", ALIGN_RIGHT},
+	{"MAX PRIORITY", "max_priority", ALIGN_RIGHT},
+	{"REFUSALS", "refusals", ALIGN_RIGHT},
+	{0},
+};
+
 static const struct table_column node_columns[] = {
 	{"NODE", "name", ALIGN_LEFT},          {"STATE", "state", ALIGN_LEFT},
 	{"PLAN AGE", "plan_age", ALIGN_RIGHT}, {"CHECK-INS", "checkins", ALIGN_RIGHT},
@@ -99,6 +111,19 @@ static void hide_zeros(json_t *counts)
 	}
 }
 
+static void print_tenants(json_t *tenants)
+{
+	json_auto_t *list = json_pack("{s[]}", "tenants");
+	const char *name;
+	json_t *tenant;
+
+	json_object_foreach(tenants, name, tenant) {
+		json_object_set_new(tenant, "name", json_string(name));
+		json_array_append(json_object_get(list, "tenants"), tenant);
+	}
+	print_list(list, "tenants", tenant_columns);
+}
+
 static void print_stats(json_t *stats)
 {
 	json_auto_t *totals = json_copy(stats);
@@ -106,6 +131,7 @@ static void print_stats(json_t *stats)
 	json_t *worker;
 
 	json_object_del(totals, "workers");
+	json_object_del(totals, "tenants");
 	if (json_object_size(json_object_get(totals, "key_requests")) == 0)
 		json_object_del(totals, "key_requests");
 	hide_zeros(json_object_get(totals, "dropped"));
@@ -115,6 +141,7 @@ static void print_stats(json_t *stats)
 	json_array_foreach(json_object_get(stats, "workers"), index, worker)
 		json_object_set_new(worker, "worker", json_integer((json_int_t)index));
 	print_list(stats, "workers", worker_columns);
+	print_tenants(json_object_get(stats, "tenants"));
 }
 
 bool server_stats(const struct invocation *call, GError **error)

@@ -71,5 +71,8 @@ state: /var/lib/muster
 # The most memory for the history of all series: about 40 bytes for each device in each.
 #series: {max_memory: 4GiB}
 
+# Quotas; none by default. `default` is for each tenant that is not listed.
+#   tenants: {default: {max_jobs: 100, max_leases: 50000, max_priority: 5}, ops: none}
+
 # `text` or `json`.
 #log_format: text

@@ -597,6 +597,21 @@ components:
         rounds: *counts
         seats: *counts
         key_requests: {type: object, additionalProperties: *count, description: By the number of each fleet key in force}
+        tenants:
+          type: object
+          description: By name, with the rest summed as "(other)". A tenant's token gets only its own
+          additionalProperties:
+            type: object
+            required: all
+            properties:
+              jobs: *count
+              leases: *count
+              free_seats: *count
+              max_jobs: {type: [integer, "null"]}
+              max_leases: {type: [integer, "null"]}
+              max_priority: {type: [integer, "null"]}
+              refusals: {type: [integer, "null"]}
+              seats: {type: [object, "null"], additionalProperties: *count}
         replies: *counts
         dropped: *counts
         port:

@@ -1,6 +1,6 @@
 /*
- * /v1/stats, and /metrics, which shows the same figures in Prometheus's text format. No label holds
- * a name that a user chose, so the number of series is bounded.
+ * /v1/stats, and /metrics, which shows the same figures in Prometheus's text format. The only names
+ * in labels that users chose are those of a bounded number of tenants, which need no escaping.
  */
 #include <inttypes.h>
 #include <time.h>
@@ -120,6 +120,8 @@ static json_t *describe_core(const struct route_args *args)
 	json_t *stats = view_stats(args->core);
 
 	json_object_set_new(stats, "longest_wait", longest_wait);
+	json_object_set_new(stats, "tenants",
+	                    view_tenants(args->core, command_tenant(args->command)));
 	return stats;
 }
 
@@ -210,6 +212,20 @@ static const struct metric worker_metrics[] = {
 	{"worker_idle_seconds_total", "idle_ns", "Time without packets.", .divisor = 1e9},
 };
 
+static const struct metric tenant_metrics[] = {
+	{"tenant_jobs", "jobs", .help = "A tenant's unfinished jobs."},
+	{"tenant_leases", "leases", .help = "A tenant's seats that are bound, held or running."},
+	{"tenant_free_seats", "free_seats", .help = "A tenant's seats that wait for a device."},
+	{"tenant_max_jobs", "max_jobs", .help = "A tenant's quota of jobs, if it has one."},
+	{"tenant_max_leases", "max_leases", .help = "A tenant's quota of leases, if it has one."},
+	{"tenant_max_priority", "max_priority",
+         .help = "The highest priority that a tenant may give, if there is one."},
+	{"tenant_refusals_total", "refusals",
+         .help = "Jobs and updates that a tenant's quota refused."},
+	{"tenant_seat_events_total", "seats",
+         "A tenant's seats assigned, reported, lost and preempted.", .label = "event"},
+};
+
 static void write_heading(GString *text, const struct metric *metric)
 {
 	g_string_append_printf(text, "# HELP muster_%s %s\n# TYPE muster_%s %s\n", metric->name,
@@ -253,6 +269,30 @@ static void write_worker_metric(GString *text, const struct metric *metric, cons
 		g_autofree char *number = g_strdup_printf("%zu", index);
 
 		write_sample(text, metric, "worker", number, json_object_get(worker, metric->key));
+	}
+}
+
+static void write_tenant_metric(GString *text, const struct metric *metric, json_t *tenants)
+{
+	const char *name;
+	const char *member;
+	json_t *tenant;
+	json_t *count;
+
+	if (tenants == NULL)
+		return;
+	write_heading(text, metric);
+	json_object_foreach(tenants, name, tenant) {
+		json_t *value = json_object_get(tenant, metric->key);
+
+		if (json_is_number(value))
+			write_sample(text, metric, "tenant", name, value);
+		json_object_foreach(value, member, count)
+			g_string_append_printf(
+				text,
+				"muster_%s{tenant=\"%s\",%s=\"%s\"} %" JSON_INTEGER_FORMAT "\n",
+				metric->name, name, metric->label, member,
+				json_integer_value(count));
 	}
 }
 
@@ -345,6 +385,8 @@ json_t *show_metrics(const struct route_args *args)
 		                    json_object_get(stats, server_metrics[i].key));
 	for (size_t i = 0; i < G_N_ELEMENTS(worker_metrics); i++)
 		write_worker_metric(text, &worker_metrics[i], json_object_get(stats, "workers"));
+	for (size_t i = 0; i < G_N_ELEMENTS(tenant_metrics); i++)
+		write_tenant_metric(text, &tenant_metrics[i], json_object_get(stats, "tenants"));
 	write_histograms(text, context);
 	write_process(text);
 	return json_string(text->str);

@@ -111,6 +111,7 @@ static void start_running(struct lifecycle *life, struct lease *lease)
 	lease->started = model->now;
 	seat_count_in(model, lease);
 	model->totals.assigned++;
+	lease_round(lease)->job->tenant->totals->assigned++;
 	series_count_service(model, lease);
 	lease_set_timer(life, lease);
 	lease_changed(model, lease);
@@ -273,6 +274,7 @@ void lease_report(struct lifecycle *life, struct lease *lease, uint32_t took_ms)
 	lease->shared.speed = (float)speed_learn(life->fleet, lease);
 	seat_count_in(model, lease);
 	model->totals.reported++;
+	lease_round(lease)->job->tenant->totals->reported++;
 	blame_end(model, lease);
 	lease_changed(model, lease);
 }
@@ -334,6 +336,7 @@ void lease_end(struct lifecycle *life, struct lease *lease, enum gone_reason rea
 	lease_changed(model, lease);
 	time_replacement(model, lease_gang(lease));
 	model->totals.lost += is_lost;
+	round->job->tenant->totals->lost += is_lost;
 	if (is_lost && spec->skip_failed && spec->max_attempts > 0 &&
 	    lease->shared.attempt >= spec->max_attempts) {
 		set_aside(life, lease);

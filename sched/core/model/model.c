@@ -1,4 +1,4 @@
-/* Makes, finds and frees the model's jobs, tenants and rounds. */
+/* Makes, finds and frees the model's jobs and rounds. */
 #include "sched/core/model/model.h"
 
 /* More than a lease with every attribute takes in the device table, with a history. The rest is
@@ -19,7 +19,6 @@ void model_init(struct model *model, struct shm *shm, const struct settings *set
 		.dirty = {.plan = true, .plan_unseen = true, .jobs = g_ptr_array_new()},
 		.jobs = g_hash_table_new(NULL, NULL),
 		.job_names = g_hash_table_new(g_str_hash, g_str_equal),
-		.tenants = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free),
 		.former_listings = g_array_new(FALSE, FALSE, sizeof(struct former_listing)),
 		.former_attributes = g_ptr_array_new_with_free_func(g_free),
 		.revocations = g_sequence_new(g_free),
@@ -29,6 +28,7 @@ void model_init(struct model *model, struct shm *shm, const struct settings *set
 	journal_init(model);
 	series_init(model);
 	audit_init(&model->audit);
+	tenants_init(model);
 	usage_reset(model);
 }
 
@@ -89,7 +89,7 @@ void model_free(struct model *model)
 	g_ptr_array_unref(model->dirty.jobs);
 	g_sequence_free(model->revocations);
 	g_ptr_array_unref(model->former_attributes);
-	g_hash_table_unref(model->tenants);
+	tenants_free(model);
 	g_hash_table_unref(model->job_names);
 	g_hash_table_unref(model->jobs);
 	settings_clear(&model->settings);
@@ -192,20 +192,6 @@ struct job_spec *job_swap_spec(struct model *model, struct job *job, struct job_
 	return former;
 }
 
-static void join_tenant(struct model *model, struct job *job)
-{
-	const char *name = job->record.spec->tenant;
-	struct tenant *tenant = g_hash_table_lookup(model->tenants, name);
-
-	if (tenant == NULL) {
-		tenant = g_new0(struct tenant, 1);
-		g_strlcpy(tenant->name, name, sizeof(tenant->name));
-		g_hash_table_insert(model->tenants, tenant->name, tenant);
-	}
-	tenant->jobs++;
-	job->tenant = tenant;
-}
-
 static int by_number(const void *a, const void *b)
 {
 	return (GPOINTER_TO_UINT(a) > GPOINTER_TO_UINT(b)) -
@@ -233,7 +219,7 @@ struct job *job_add(struct model *model, const struct job_record *record, GError
 	if (!record->deleted)
 		g_hash_table_insert(model->job_names, record->spec->name, job);
 	if (!job_is_finished(job)) {
-		join_tenant(model, job);
+		tenant_join(model, job);
 		g_queue_push_tail_link(&model->unfinished, &job->unfinished_node);
 	}
 	return job;
@@ -241,12 +227,10 @@ struct job *job_add(struct model *model, const struct job_record *record, GError
 
 void job_retire(struct model *model, struct job *job)
 {
-	assert(job->open == NULL && job->tenant != NULL && job->tenant->jobs > 0);
+	assert(job->open == NULL);
 	input_unstage(model, job);
 	g_queue_unlink(&model->unfinished, &job->unfinished_node);
-	if (--job->tenant->jobs == 0)
-		g_hash_table_remove(model->tenants, job->tenant->name);
-	job->tenant = NULL;
+	tenant_leave(model, job);
 	g_clear_pointer(&job->times.timings, g_array_unref);
 	series_drop_limits(model, job);
 	series_drop_failures(model, job);

@@ -33,6 +33,7 @@ struct dirty {
 	bool owner_waits; /* for a command's effect, so a small plan is not left until the tick */
 	bool plan_unseen; /* workers do not have the latest plan yet */
 	bool pacing;      /* the plan's delays are to be worked out again */
+	bool quotas;      /* a tenant is limited, or was at the last tick */
 	GPtrArray *jobs;  /* whose listing and bits in the plan are out of date */
 };
 
@@ -83,6 +84,7 @@ struct model {
 	struct settings settings;
 	int64_t now;
 	uint64_t ticks;
+	uint64_t reloads;
 	bool is_simulated;    /* see core_simulate() */
 	bool omits_charges;   /* a simulation's policies read neither usage nor totals */
 	struct slicer slicer; /* runs the tick */
@@ -131,6 +133,12 @@ struct model {
 	size_t tombstones;
 	size_t leases_max; /* of those three together */
 	struct totals totals;
+
+	int64_t free_seats;   /* of all tenants */
+	GTree *tenant_totals; /* by name. None is ever dropped, so the names in metrics are bounded
+	                       */
+	int unlisted_totals;  /* how many of them are for tenants that `tenants` did not list */
+	struct tenant_totals other_tenants;
 };
 
 static inline bool is_offline(const struct model *model)
@@ -218,6 +226,54 @@ static inline struct job *job_at(const GList *node)
 #define EACH_JOB(each, model, list)                                            \
 	for (struct job * (each) = job_at((model)->list.head); (each) != NULL; \
 	     (each) = job_at((each)->list##_node.next))
+
+/* tenants.c: what each tenant uses, and what its quota allows. */
+
+/* So many tenants have totals of their own: the first that are listed, and the first others. */
+#define LISTED_TOTALS_MAX 256
+#define UNLISTED_TOTALS_MAX 32
+
+void tenants_init(struct model *model);
+void tenants_free(struct model *model);
+
+/* Follows a change of the settings. */
+void tenants_configure(struct model *model);
+
+void tenant_join(struct model *model, struct job *job);
+void tenant_leave(struct model *model, struct job *job);
+
+/* NULL if it has no unfinished job. */
+static inline struct tenant *tenant_by_name(const struct model *model, const char *name)
+{
+	return g_hash_table_lookup(model->tenants, name);
+}
+
+/* Whether the quota allows a new job, or with `former` an update. A refusal is counted. */
+bool tenant_admits(struct model *model, const struct job_spec *spec, const struct job_spec *former,
+                   GError **error);
+
+/* Brings the job's part of its tenant's `use` up to date. */
+void tenant_count(struct model *model, struct job *job);
+
+int64_t tenant_max_leases(const struct model *model, struct tenant *tenant);
+
+/* Whether its open rounds want more leases than it may have. */
+static inline bool tenant_is_limited(const struct model *model, struct tenant *tenant)
+{
+	return tenant->use.leases + tenant->use.free > tenant_max_leases(model, tenant);
+}
+
+/* How many more seats may be spoken for. It is negative after the quota was lowered. */
+static inline int64_t tenant_room(const struct model *model, struct tenant *tenant)
+{
+	return tenant_max_leases(model, tenant) - tenant->use.spoken_for;
+}
+
+/* The job for whose next gang this one leaves `*kept` of its limited tenant's room, or NULL. */
+struct job *job_gang_ahead(const struct model *model, const struct job *job, uint32_t *kept);
+
+/* The most seats that the job may have in use, beside its tenant's other jobs. */
+uint32_t job_quota_cap(const struct model *model, const struct job *job);
 
 /* seats.c: a round's seats, and the counts over them. */
 

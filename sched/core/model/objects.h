@@ -8,6 +8,7 @@
 #include <sys/queue.h>
 
 #include "sched/base/pqueue.h"
+#include "sched/config/settings.h"
 #include "sched/core/model/records.h"
 #include "sched/policy/stack.h"
 #include "sched/spec/round_input.h"
@@ -52,13 +53,58 @@ struct journal_mark {
 	uint32_t index;
 };
 
+/* The seats of a job's open round, or of all a tenant's. */
+struct seat_use {
+	int64_t leases;     /* held, running, bound or promised */
+	int64_t spoken_for; /* those, and the seats that its gangs lack; max_leases holds this */
+	int64_t free;
+	int64_t preemptible; /* running, and of a job that allows it */
+};
+
+/* Since the server started. */
+struct tenant_totals {
+	uint64_t assigned;
+	uint64_t reported;
+	uint64_t lost;
+	uint64_t preempted;
+	uint64_t refusals; /* of jobs and updates, for its quota */
+};
+
+/* How far a limited tenant's room has been shared out. See plan/quotas.c. */
+struct sharing_of_room {
+	int64_t room;
+	int64_t left;    /* of the room times the reach */
+	double coming;   /* ACCEPTs that the jobs so far may expect */
+	bool fell_short; /* a longer reach would have had another job offered */
+};
+
+/* What a tick has found so far, as it goes through a limited tenant's jobs. */
+struct tenant_review {
+	uint64_t tick;
+	struct sharing_of_room sharing;
+	int64_t spoken_for;
+	uint32_t gang; /* the id of the job that those to come leave room for, or 0 */
+	bool gang_waits;
+	unsigned gangs_weighed;
+};
+
 /* All the unfinished jobs that share a `tenant`. */
 struct tenant {
 	char name[JOB_NAME_MAX + 1];
 	uint32_t jobs;
+	struct seat_use use;
+	bool has_changed;   /* that use, since plan/ last looked */
+	struct quota quota; /* read it through tenant_max_leases() */
+	uint64_t quota_reloads;
+	struct tenant_totals *totals; /* its own, or the model's `other_tenants` */
 
 	/* rank/ */
 	double scores[STACK_MAX];
+
+	/* plan/, once it has been limited */
+	GArray *line; /* the ids of its best jobs that had free seats at the last tick */
+	uint32_t reach;
+	struct tenant_review review;
 };
 
 /* The jobs of one tenant that share a history. Its participants are in the series table. */
@@ -157,6 +203,7 @@ struct job {
 	double promised_usage[DEVICE_ATTRIBUTES_MAX]; /* the mean of its round's promised seats */
 	double usage[DEVICE_ATTRIBUTES_MAX];          /* of both, as policies were last told */
 	struct series_limits limits;                  /* all zeros once it has finished */
+	struct seat_use counted;                      /* its part of its tenant's */
 	bool lacks_series_space;                      /* as last logged */
 	bool is_dirty;
 
@@ -195,6 +242,10 @@ struct job {
 	uint32_t draft;  /* its place among the drafts of the plan being built, if it has one */
 	bool shown_open; /* its bits in a plan, as last published */
 	bool shown_funded;
+	/* While its tenant is limited. */
+	bool is_withheld;
+	uint32_t gang_ahead; /* the id of the job whose next gang it leaves room for, or 0 */
+	uint32_t gang_share; /* jobs behind it leave it room until it has so many leases */
 
 	/* place/ */
 	struct contender contender;
@@ -344,6 +395,7 @@ struct shortage {
 	uint64_t tick;       /* the last at which it was short */
 	uint64_t changes;    /* the end of its feed then */
 	int64_t still_since; /* it has been short since then, with no change of a seat */
+	bool lacks_quota;    /* so only its own tenant's seats are of use to it */
 	uint64_t sweep;      /* the last that it took part in */
 	uint64_t window;     /* and the last that it had its turn at */
 };

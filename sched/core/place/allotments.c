@@ -149,7 +149,8 @@ void allotments_set(struct placer *placer)
 static bool is_owed(struct ranker *ranker, struct job *rival, const struct device_entry *known,
                     const struct event *accept)
 {
-	return rival->constraint_hash == 0 && job_seats_wanted(ranker, rival) > 0 &&
+	return rival->constraint_hash == 0 && !job_is_withheld(ranker->model, rival) &&
+	       job_seats_wanted(ranker, rival) > 0 &&
 	       device_bar(ranker->model, rival->open, &accept->device, known) == BARRED_NOT &&
 	       job_is_admitted(ranker, rival, &accept->accept.profile, &accept->address, 1);
 }

@@ -13,6 +13,36 @@ static bool has_claim(const struct model *model, const struct job *rival,
 	       rival->open->record.opened >= member->accepted;
 }
 
+/* A member is weighed against so many of its tenant's best jobs. */
+#define TENANT_RIVALS_MAX 8
+
+/* Whether a job ahead would have the device, but that the gang takes up their tenant's quota. */
+static bool is_wanted_for_quota(const struct planner *planner, const struct lease *member,
+                                const struct job_search *search)
+{
+	const struct model *model = planner->model;
+	struct job *job = lease_round(member)->job;
+	struct tenant *tenant = job->tenant;
+
+	if (tenant->line == NULL || !tenant_is_limited(model, tenant))
+		return false;
+
+	int64_t room = tenant_room(model, tenant) + job->record.spec->gang_size;
+
+	for (guint i = 0; i < MIN(tenant->line->len, TENANT_RIVALS_MAX); i++) {
+		struct job *rival = tenant_line_job(model, tenant, i);
+
+		if (rival == job)
+			break;
+		if (rival != NULL && rival->record.spec->gang_size <= room &&
+		    job_is_held_by_quota(planner->ranker, rival) &&
+		    has_claim(model, rival, member) &&
+		    job_can_use(planner, rival, search->device, search->hash, search->known))
+			return true;
+	}
+	return false;
+}
+
 static bool is_wanted_ahead(const struct planner *planner, const struct lease *member)
 {
 	const struct waiting_device device = lease_device(planner->model, member);
@@ -26,7 +56,7 @@ static bool is_wanted_ahead(const struct planner *planner, const struct lease *m
 		if (choice_ranks_before(rival, own) &&
 		    has_claim(planner->model, rival->job, member))
 			return true;
-	return false;
+	return is_wanted_for_quota(planner, member, &search);
 }
 
 /* Held devices are not partial if the rest of their gang is bound, and on its way. */

@@ -35,8 +35,8 @@ static bool note_shortage(struct model *model, struct round *round, uint32_t nee
 	return goes_on;
 }
 
-/* A policy's `admits` is left to the trial of each move, since a victim may use up what it allows.
- */
+/* The quota and a policy's `admits` are left to the trial of each move, since a victim may use up
+ * what they allow. */
 static void find_takers(struct placer *placer, GPtrArray *takers)
 {
 	const struct planner *planner = placer->planner;
@@ -54,6 +54,10 @@ static void find_takers(struct placer *placer, GPtrArray *takers)
 
 		uint32_t need = job_seats_allowed(planner->ranker, job);
 
+		shortage_of(job)->lacks_quota = job_is_held_by_quota(planner->ranker, job);
+		if (shortage_of(job)->lacks_quota &&
+		    job->tenant->use.preemptible == job->counted.preemptible)
+			continue;
 		if (need > 0 && note_shortage(placer->model, job->open, need))
 			g_ptr_array_add(takers, job);
 	}
@@ -103,7 +107,7 @@ static void count_on_free_devices(struct placer *placer, const GPtrArray *takers
 		const struct job *job = takers->pdata[i];
 
 		if (job->open != NULL && shortage_of(job)->need > 0 &&
-		    shortage_of(job)->still_since > since) {
+		    !shortage_of(job)->lacks_quota && shortage_of(job)->still_since > since) {
 			mark_boxes(boxes, job, true);
 			hopeful++;
 		}

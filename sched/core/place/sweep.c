@@ -174,6 +174,7 @@ void sweep_free_device(struct placer *placer, struct lease *lease)
 		note_freed(placer, member, placer->model->now);
 		lease_end(placer->life, member, GONE_PREEMPTED);
 		placer->model->totals.preempted++;
+		round->job->tenant->totals->preempted++;
 	}
 }
 

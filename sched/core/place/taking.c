@@ -185,7 +185,8 @@ static bool may_take(struct taking *taking, struct job *taker, uint32_t index,
 	slicer_count(&taking->model->slicer, WEIGH_WORK);
 	if (victim == taker || victim->passed_over == taking->placer->preemption.turns)
 		return false;
-	if (!constraint_follows(taker, victim)) {
+	if (!constraint_follows(taker, victim) ||
+	    (taker->open->shortage.lacks_quota && victim->tenant != taker->tenant)) {
 		pass_over(taking, victim);
 		return false;
 	}

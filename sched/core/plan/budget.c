@@ -161,7 +161,8 @@ void budget_note_rest(const struct model *model, struct job *job)
 	bool has_offers_out = budget->fresh > 0 || budget->stale > 0 || budget->taken > 0 ||
 	                      budget->taken_before > 0;
 
-	if (is_held_back(job))
+	/* quotas.c looks after a job that is withheld. */
+	if (is_held_back(job) && !job_is_withheld(model, job))
 		budget->resting = RESTLESS;
 	else if (!model->settings.offer_budget)
 		budget->resting = job->listing->budget;

@@ -89,6 +89,24 @@ bool budget_renew(const struct model *model, struct job *job, uint32_t seats);
 /* After publishing: notes whether ticks may leave the job alone until an offer is made. */
 void budget_note_rest(const struct model *model, struct job *job);
 
+/* quotas.c: which jobs of a limited tenant are offered. */
+
+/* For the tick. It may pause. */
+void quotas_review(struct planner *planner);
+
+/* Shares out again the room of each limited tenant whose use has changed. */
+void quotas_follow_changes(struct planner *planner);
+
+/* The job at that place in the tenant's `line`, or NULL if it has no open round any more. */
+struct job *tenant_line_job(const struct model *model, const struct tenant *tenant, guint index);
+
+/* Whether the job makes no offers, since its tenant's room has gone to jobs ahead of it. */
+static inline bool job_is_withheld(const struct model *model, const struct job *job)
+{
+	return job->is_withheld && job->open != NULL && tenant_is_limited(model, job->tenant) &&
+	       job->counted.spoken_for == job->counted.leases;
+}
+
 /* rejoining.c */
 
 /* Whether more devices could take the open round's seats than it has, so that there is a draw. */

@@ -16,7 +16,7 @@ static void set_choice(_Atomic uint64_t *set, const struct choice *choice, bool 
 static uint32_t seats_for_stand_ins(const struct model *model, const struct job *job)
 {
 	if (!has_stand_ins(model) || job->open == NULL || job->open->bindings.length == 0 ||
-	    !round_takes_devices(job->open))
+	    !round_takes_devices(job->open) || tenant_room(model, job->tenant) < 0)
 		return 0;
 
 	double part =
@@ -31,7 +31,9 @@ static void publish_job(struct planner *planner, struct job *job)
 	struct listing *listing = job->listing;
 	bool lingers = job_lingers_until(planner->model, job) > planner->model->now;
 	uint32_t round = job->open != NULL || lingers ? job->record.rounds_opened : 0;
-	uint32_t seats = planner_recount(planner, job) + seats_for_stand_ins(planner->model, job);
+	uint32_t wanted = planner_recount(planner, job);
+	uint32_t seats = (job_is_withheld(planner->model, job) ? 0 : wanted) +
+	                 seats_for_stand_ins(planner->model, job);
 	uint8_t rejoining = rejoining_review(planner, job);
 
 	series_note_space(planner->model, job);
@@ -154,6 +156,7 @@ void planner_publish(struct planner *planner)
 
 	withdraw_listings(planner);
 	journal_publish(planner->model);
+	quotas_follow_changes(planner);
 	publish_jobs(planner);
 	if (shm->sample_threshold != threshold)
 		shm->sample_threshold = threshold;

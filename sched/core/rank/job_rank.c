@@ -19,6 +19,8 @@ void ranker_log_failure(struct ranker *ranker)
 
 void job_notify(struct ranker *ranker, struct job *job, enum job_news news)
 {
+	if (job->tenant != NULL)
+		tenant_count(ranker->model, job);
 	job_count_usage(ranker->model, job);
 	stack_tell(ranker->stack, news, job_info(ranker->model, job));
 }
@@ -347,17 +349,19 @@ bool job_reregister(struct ranker *ranker, struct job *job, struct job_spec *spe
 	return is_taken;
 }
 
-uint32_t job_seats_allowed(struct ranker *ranker, struct job *job)
+/* `cap` is one more limit on its seats in use. */
+static uint32_t seats_within(struct ranker *ranker, struct job *job, uint32_t cap)
 {
 	const struct round *round = job->open;
 	const struct job_spec *spec = job->record.spec;
 
-	if (round == NULL || round_free(round) == 0 ||
+	if (round == NULL || round_free(round) == 0 || cap <= round_in_use(round) ||
 	    !series_has_space(ranker->model, job->limits.series))
 		return 0;
 
-	uint32_t cap = stack_cap(ranker->stack, &job->info);
+	uint32_t policies_cap = stack_cap(ranker->stack, &job->info);
 
+	cap = MIN(cap, policies_cap);
 	if (spec->concurrency > 0)
 		cap = MIN(cap, spec->concurrency);
 
@@ -376,9 +380,25 @@ uint32_t job_seats_allowed(struct ranker *ranker, struct job *job)
 	return gaps + excess(whole, partial);
 }
 
+uint32_t job_seats_allowed(struct ranker *ranker, struct job *job)
+{
+	return seats_within(ranker, job, UINT32_MAX);
+}
+
+static uint32_t seats_within_quota(struct ranker *ranker, struct job *job)
+{
+	return job->open != NULL ? seats_within(ranker, job, job_quota_cap(ranker->model, job)) : 0;
+}
+
+bool job_is_held_by_quota(struct ranker *ranker, struct job *job)
+{
+	return job->open != NULL && tenant_is_limited(ranker->model, job->tenant) &&
+	       seats_within_quota(ranker, job) == 0 && job_seats_allowed(ranker, job) > 0;
+}
+
 uint32_t job_seats_wanted(struct ranker *ranker, struct job *job)
 {
-	uint32_t seats = job_seats_allowed(ranker, job);
+	uint32_t seats = seats_within_quota(ranker, job);
 
 	return seats > 0 && stack_admits(ranker->stack, &job->info, NULL, 1) ? seats : 0;
 }

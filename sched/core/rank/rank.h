@@ -180,11 +180,15 @@ void job_list_drop(struct ranker *ranker, enum job_list list, guint index);
 /* Works out `rank->devices` again. Fails, changing nothing, if that takes too many boxes. */
 bool job_narrow(struct ranker *ranker, struct job *job, GError **error);
 
-/* How many more seats the job may take now, by its round, its concurrency and every policy. */
+/* How many more seats the job may take now, by its round, its concurrency, its tenant's quota and
+ * every policy. */
 uint32_t job_seats_wanted(struct ranker *ranker, struct job *job);
 
-/* The same, whatever the policies' `admits` say. */
+/* The same, whatever the quota and the policies' `admits` say. */
 uint32_t job_seats_allowed(struct ranker *ranker, struct job *job);
+
+/* Whether it would take a seat now, but for its tenant's max_leases. */
+bool job_is_held_by_quota(struct ranker *ranker, struct job *job);
 
 /* The key points to the scores of the job, which has not finished, and of its tenant. */
 static inline struct rank_key choice_key(const struct choice *choice)

@@ -69,6 +69,33 @@ static void test_a_new_setting_is_compared_only_once_it_is_changed(G_GNUC_UNUSED
 	assert_int_equal(g_array_index(numbers, uint64_t, 1), 3000);
 }
 
+static GBytes *numbers_with(const char *tenants)
+{
+	struct settings settings;
+
+	settings_init(&settings);
+	settings.tenants = json_loads(tenants, 0, NULL);
+
+	g_autoptr(GArray) numbers = settings_to_numbers(&settings);
+
+	settings_clear(&settings);
+	return g_bytes_new(numbers->data, numbers->len * sizeof(uint64_t));
+}
+
+static void test_nodes_compare_quotas_only_if_there_are_any(G_GNUC_UNUSED void **state)
+{
+	g_autoptr(GBytes) absent = numbers_with("");
+	g_autoptr(GBytes) empty = numbers_with("{}");
+	g_autoptr(GBytes) given = numbers_with("{\"a\": {}, \"b\": {\"max_jobs\": 1}}");
+	g_autoptr(GBytes) reordered = numbers_with("{\"b\": {\"max_jobs\": 1}, \"a\": {}}");
+	g_autoptr(GBytes) raised = numbers_with("{\"a\": {}, \"b\": {\"max_jobs\": 2}}");
+
+	assert_true(g_bytes_equal(absent, empty));
+	assert_true(g_bytes_equal(given, reordered));
+	assert_false(g_bytes_equal(given, absent));
+	assert_false(g_bytes_equal(given, raised));
+}
+
 /* The code that follows the table asserts both. */
 static void test_a_core_setting_reloads_and_has_a_type_for_the_core(G_GNUC_UNUSED void **state)
 {
@@ -79,7 +106,7 @@ static void test_a_core_setting_reloads_and_has_a_type_for_the_core(G_GNUC_UNUSE
 			top = setting;
 		if (setting_is_core(setting) &&
 		    (setting->reload != RELOADS || top->reload != RELOADS ||
-		     setting->type > SETTING_POLICIES))
+		     setting->type > SETTING_TENANTS))
 			fail_msg("%s cannot be a member of struct settings", setting->name);
 	}
 }
@@ -108,6 +135,7 @@ int main(void)
 		cmocka_unit_test(test_the_numbers_that_nodes_compare),
 		cmocka_unit_test(test_a_new_setting_is_compared_only_once_it_is_changed),
 		cmocka_unit_test(test_a_core_setting_reloads_and_has_a_type_for_the_core),
+		cmocka_unit_test(test_nodes_compare_quotas_only_if_there_are_any),
 		cmocka_unit_test(test_a_key_follows_its_section),
 	};
 

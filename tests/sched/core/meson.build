@@ -32,6 +32,7 @@ population_dep = declare_dependency(sources: files('population.c'),
   dependencies: [emulator_dep, rig_dep])
 
 unit_tests += {'sched/core/place/fairness': [population_dep]}
+unit_tests += {'sched/core/quotas': [rig_dep]}
 unit_tests += {'sched/core/lifecycle/rests': [rig_dep]}
 unit_tests += {'sched/core/place/sweep': [rig_dep]}
 unit_tests += {'sched/policy/guard': [rig_dep]}

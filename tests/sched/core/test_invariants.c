@@ -9,12 +9,18 @@
 #define PHONES 24
 #define JOBS_MAX 8
 #define STEPS 500
+#define TENANTS 2
+#define GANG_MAX 4
+#define SEEDS_WITHOUT_QUOTAS 200
 
 struct world {
 	struct rig *rig;
 	GRand *random;
 	unsigned seed;
 	bool gangs;
+	bool quotas;
+	uint32_t leases[TENANTS]; /* with bindings, at the last commit */
+	const struct store_operations *store;
 	bool away[PHONES];
 	struct phone past[PHONES]; /* as each once was, for requests that come late */
 };
@@ -49,6 +55,17 @@ static char *draw_stack(struct world *world)
 	return g_string_free(g_string_append_c(stack, ']'), FALSE);
 }
 
+/* Every gang fits, so that every job can finish. */
+static void draw_quotas(struct world *world)
+{
+	int listed = GANG_MAX + draw(world, 6);
+	int others = GANG_MAX + draw(world, 12);
+
+	json_decref(world->rig->settings.tenants);
+	world->rig->settings.tenants =
+		parse("{'t0': {'max_leases': %d}, 'default': {'max_leases': %d}}", listed, others);
+}
+
 static void submit_any(struct world *world)
 {
 	static const char *const conditions[] = {"*", "@ram:[2 +inf]", "@cpu_f:[1 +inf]",
@@ -56,12 +73,13 @@ static void submit_any(struct world *world)
 	static const char *const extras[] = {
 		"'reuse': true",          "'concurrency': 4",      "'cooldown': 2",
 		"'heartbeat_timeout': 3", "'over_selection': 1.5", "'weight': 2",
+		"'preemptible': true",
 	};
-	int gang_size = world->gangs ? 1 + draw(world, 4) : 1;
+	int gang_size = world->gangs ? 1 + draw(world, GANG_MAX) : 1;
 	int demand = 1 + draw(world, 8);
 	int rounds = 1 + draw(world, 2);
 	int priority = draw(world, 3);
-	int tenant = draw(world, 2);
+	int tenant = draw(world, TENANTS);
 	const char *condition = conditions[draw(world, G_N_ELEMENTS(conditions))];
 
 	open_job(world->rig,
@@ -69,7 +87,7 @@ static void submit_any(struct world *world)
 	         "%d, "
 	         "'priority': %d, 'tenant': 't%d', 'public_constraint': '%s', %s",
 	         gang_size, demand, rounds, priority, tenant, condition,
-	         extras[draw(world, G_N_ELEMENTS(extras))]);
+	         extras[draw(world, G_N_ELEMENTS(extras) - !world->quotas)]);
 }
 
 static const struct device_entry *record_of(const struct rig *rig, const struct phone *phone)
@@ -125,6 +143,67 @@ static void check_seats(struct world *world)
 		require(world, leases_of[i] <= 1);
 }
 
+static uint32_t count_leases(const struct round *round)
+{
+	uint32_t count = round->bindings.length;
+
+	EACH_LEASE(lease, round)
+		count += lease_is_live(lease);
+	return count;
+}
+
+/* Only a lowered quota leaves a tenant above it, and then the tenant's leases never rise. */
+static void check_quotas(struct world *world)
+{
+	const struct model *model = &world->rig->core->model;
+	uint32_t leases[TENANTS] = {0};
+
+	EACH_JOB(job, model, active)
+		leases[job->record.spec->tenant[1] - '0'] += count_leases(job->open);
+	for (int i = 0; i < TENANTS; i++) {
+		const char name[] = {'t', (char)('0' + i), '\0'};
+		const struct tenant *tenant = tenant_by_name(model, name);
+		int64_t most = settings_quota(&world->rig->settings, name).limits[QUOTA_LEASES];
+
+		require(world, leases[i] <= MAX(most, world->leases[i]));
+		require(world, leases[i] == (tenant != NULL ? tenant->use.leases : 0));
+		world->leases[i] = leases[i];
+	}
+}
+
+/* The store's operations, with the world that they check. */
+struct checked_store {
+	struct store_operations operations;
+	struct world *world;
+};
+
+static enum commit_outcome check_and_commit(struct store *store, const struct change *changes,
+                                            size_t count, GError **error)
+{
+	struct world *world = ((const struct checked_store *)store->operations)->world;
+
+	/* A rig that is starting has no core yet. */
+	if (world->rig->answerers[0] != NULL)
+		check_quotas(world);
+	return world->store->commit(store, changes, count, error);
+}
+
+/* A gang ahead may have room kept for it, so a job is sure of room only beyond that. */
+static bool has_room(const struct world *world, const struct job *job)
+{
+	const char *name = job->record.spec->tenant;
+	int64_t room = settings_quota(&world->rig->settings, name).limits[QUOTA_LEASES];
+
+	EACH_JOB(other, &world->rig->core->model, active) {
+		uint32_t size = other->record.spec->gang_size;
+
+		if (other->tenant == job->tenant)
+			room -= count_leases(other->open) + other->open->gaps +
+			        (size - round_partial(other->open)) % size;
+	}
+	return room >= job->record.spec->gang_size + (world->gangs ? GANG_MAX : 0);
+}
+
 static bool may_grow(const struct job *job)
 {
 	const struct round *round = job->open;
@@ -148,7 +227,7 @@ static bool is_wasted(const struct world *world, const struct phone *phone)
 	if (world->away[phone->number] || device_holding(known) != NULL)
 		return false;
 	EACH_JOB(job, &core->model, active)
-		if (may_grow(job) &&
+		if (may_grow(job) && has_room(world, job) &&
 		    device_bar(&core->model, job->open, &id, known) == BARRED_NOT &&
 		    condition_holds(job->record.spec->public_constraint,
 		                    &core->model.settings.attributes, &profile))
@@ -169,7 +248,8 @@ static void all_visit(struct world *world)
 static void check_nothing_is_wasted(struct world *world)
 {
 	struct rig *rig = world->rig;
-	int patience = rig->settings.mode == MODE_OFFLINE ? 1 : 40;
+	/* Preemption comes after the binder, so the room that it frees waits for the next tick. */
+	int patience = rig->settings.mode == MODE_OFFLINE ? 1 + world->quotas : 40;
 	bool wasted[PHONES];
 	size_t count = PHONES;
 
@@ -229,6 +309,8 @@ static void reload(struct world *world)
 	g_autofree char *stack = draw_stack(world);
 
 	world->rig->settings.mode = draw(world, 2);
+	if (world->quotas)
+		draw_quotas(world);
 	require(world, try_reload(world->rig, stack));
 }
 
@@ -241,9 +323,9 @@ static void upheaval_loses_no_lease(struct world *world)
 	size_t leases = rig->core->model.leases;
 	size_t held = 0;
 
-	/* A new stack may have a partial gang give way. */
+	/* A new stack may have a partial gang give way, or a preemptible job. */
 	EACH_JOB(job, &rig->core->model, active)
-		held += job->open->held;
+		held += job->open->held + (job->record.spec->preemptible ? job->open->running : 0);
 	if (draw(world, 2) == 0)
 		restart(rig);
 	else
@@ -311,6 +393,15 @@ static void run_seed(unsigned seed)
 	world.rig->settings.waiting_room.capacity = 1024;
 	world.rig->settings.waiting_room.ttl = 4 * SECOND;
 	world.gangs = draw(&world, 4) > 0;
+	world.quotas = seed > SEEDS_WITHOUT_QUOTAS;
+	if (world.quotas)
+		draw_quotas(&world);
+	world.store = world.rig->store.operations;
+
+	struct checked_store checked = {*world.store, &world};
+
+	checked.operations.commit = check_and_commit;
+	world.rig->store.operations = &checked.operations;
 
 	g_autofree char *stack = draw_stack(&world);
 
@@ -322,6 +413,7 @@ static void run_seed(unsigned seed)
 	for (int i = 0; i < STEPS; i++) {
 		step(&world);
 		check_seats(&world);
+		check_quotas(&world);
 	}
 	finish_all(&world);
 	rig_teardown(&state);
@@ -331,7 +423,7 @@ static void run_seed(unsigned seed)
 static void the_rules_hold_whatever_happens(void **state)
 {
 	g_auto(GStrv) range = g_strsplit(
-		g_getenv("MUSTER_SEEDS") != NULL ? g_getenv("MUSTER_SEEDS") : "1-200", "-", 2);
+		g_getenv("MUSTER_SEEDS") != NULL ? g_getenv("MUSTER_SEEDS") : "1-280", "-", 2);
 	uint64_t last = g_ascii_strtoull(range[g_strv_length(range) - 1], NULL, 10);
 
 	(void)state;

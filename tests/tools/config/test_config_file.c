@@ -65,6 +65,9 @@ static const char every_key[] =
 	"pacing: {wanted: 1s, idle: 2s, rate: 9}\n"
 	"keep: {seats: 0, jobs: 1h}\n"
 	"series: {max_memory: 1.5 gib}\n"
+	"tenants: {Lab: {Max_Jobs: 1e2, max_priority: -1, max_leases: none}, DEFAULT: {max_leases: "
+	"0},\n"
+	"          ops: none}\n"
 	"dataplane:\n"
 	"  driver: DPDK\n"
 	"  cpus: [2, 3]\n"
@@ -89,6 +92,8 @@ static void assert_every_setting(const struct settings *settings)
 	assert_int_equal(settings->keep.seats, 0);
 	assert_int_equal(settings->keep.jobs, 3600000);
 	assert_int_equal(settings->series.max_memory, 3 << 29);
+	assert_json(settings->tenants, "{'Lab': {'max_jobs': 100, 'max_priority': -1}, "
+	                               "'default': {'max_leases': 0}, 'ops': {}}");
 }
 
 static void test_every_key_however_it_was_saved(G_GNUC_UNUSED void **state)
@@ -135,6 +140,16 @@ static void test_errors_name_the_file_line_and_key(G_GNUC_UNUSED void **state)
 		{"series: {max_memory: 4G}",
 	         "f:1: series: max_memory: \"4G\" is not a size such as"},
 		{"series: {max_memory: 1e9TB}", "f:1: series: max_memory: \"1e9TB\" is too large"},
+		{"tenants: [a]", "f:1: tenants: expected tenants' names with their quotas"},
+		{"tenants:\n  max_jobs: 1",
+	         "f:2: tenants: \"max_jobs\" belongs under a tenant's name"},
+		{"tenants:\n  a:\n  b: {}", "f:2: tenants: \"a\" has no quota"},
+		{"tenants: {a: 5}", "tenants: a: expected a quota"},
+		{"tenants: {\"a\\\"\\nb\": {}}", "cannot be a name"},
+		{"tenants: {default: {}, Default: {}}", "\"Default\" is given twice"},
+		{"tenants:\n  a:\n    max_job: 1",
+	         "f:3: tenants: a: unknown key \"max_job\"; did you mean"},
+		{"tenants: {a: {max_leases: -1}}", "tenants: a: max_leases: "},
 		{"keep.jobs: 1", "f:1: unknown key \"keep.jobs\""},
 		{"workers: 2", "f:1: \"workers\" belongs under \"dataplane\""},
 		{"mode: batch", "f:1: mode: expected online or offline, but found \"batch\""},
