@@ -3,6 +3,7 @@
 
 #include <sched.h>
 
+#include "dataplane/io/socket/listener.h"
 #include "dataplane/worker.h"
 
 struct dataplane {
@@ -60,6 +61,7 @@ static bool start_workers(struct dataplane *dataplane, const struct dataplane_co
 			.shm = shm,
 			.driver = dataplane->driver,
 			.io = dataplane->io,
+			.is_held = config->is_held,
 		};
 
 		dataplane->workers[i] = worker_start(&options, error);
@@ -76,6 +78,14 @@ static void inspect(void *context, bool is_last)
 
 	if (!is_last)
 		dataplane->driver->inspect(dataplane->io, &dataplane->report);
+}
+
+bool dataplane_bind(const struct dataplane_config *config, GArray *sockets, GError **error)
+{
+	for (unsigned i = 0; config->driver == DRIVER_SOCKET && i < config->listen_count; i++)
+		if (!listener_bind(config, i, 1, sockets, error))
+			return false;
+	return true;
 }
 
 struct dataplane *dataplane_start(const struct dataplane_config *config, struct shm *shm,
@@ -101,6 +111,32 @@ struct dataplane *dataplane_start(const struct dataplane_config *config, struct 
 		return NULL;
 	}
 	return dataplane;
+}
+
+void dataplane_list_sockets(const struct dataplane *dataplane, GArray *sockets)
+{
+	if (dataplane->driver->list_sockets != NULL)
+		dataplane->driver->list_sockets(dataplane->io, sockets);
+}
+
+void dataplane_end_bypass(struct dataplane *dataplane)
+{
+	if (dataplane->driver->end_bypass != NULL)
+		dataplane->driver->end_bypass(dataplane->io);
+}
+
+void dataplane_finish(struct dataplane *dataplane)
+{
+	for (unsigned i = 0; i < dataplane->worker_count; i++)
+		worker_ask_to_finish(dataplane->workers[i]);
+}
+
+bool dataplane_has_finished(const struct dataplane *dataplane)
+{
+	for (unsigned i = 0; i < dataplane->worker_count; i++)
+		if (!worker_has_finished(dataplane->workers[i]))
+			return false;
+	return true;
 }
 
 void dataplane_stop(struct dataplane *dataplane)

@@ -21,10 +21,19 @@
 #define SPIN_CREDIT_NS (5 * NS_PER_US)
 #define SPIN_CREDIT_MAX_NS (10 * NS_PER_MS)
 
+#define HELD_WAIT_NS NS_PER_MS
+
+enum worker_order {
+	WORKER_SERVE,
+	WORKER_FINISH,
+	WORKER_STOP,
+};
+
 struct worker {
 	alignas(64) struct worker_options options;
 	pthread_t thread;
-	_Atomic bool running;
+	_Atomic enum worker_order order;
+	_Atomic bool has_finished;
 	void *queue;
 	struct answerer *answerer;
 	struct worker_counters *counters;
@@ -36,7 +45,7 @@ struct worker {
 
 static bool worker_running(const struct worker *worker)
 {
-	return atomic_load_explicit(&worker->running, memory_order_relaxed);
+	return atomic_load_explicit(&worker->order, memory_order_relaxed) == WORKER_SERVE;
 }
 
 /* While the port is down, answers stay in their ring, so that no ASSIGN goes into a dead link. */
@@ -150,6 +159,21 @@ static void serve(struct worker *worker)
 	}
 }
 
+/* A driver's wait would end at once, since requests are left in its queue. */
+static void finish(struct worker *worker)
+{
+	while (worker->order == WORKER_FINISH && answerer_expects_answers(worker->answerer) &&
+	       can_send(worker)) {
+		bool has_sent = send_decided(worker, shm_now(worker->options.shm));
+
+		rcu_thread_offline();
+		if (!has_sent)
+			sleep_ns(ANSWER_WAIT_NS);
+		rcu_thread_online();
+	}
+	worker->has_finished = true;
+}
+
 static void *run(void *argument)
 {
 	struct worker *worker = argument;
@@ -161,9 +185,12 @@ static void *run(void *argument)
 	/* By default the kernel may stretch a sleep by 50 us, in which a fast queue overflows. */
 	prctl(PR_SET_TIMERSLACK, 5 * NS_PER_US);
 
+	while (options->is_held != NULL && *options->is_held && worker_running(worker))
+		sleep_ns(HELD_WAIT_NS);
 	worker->queue = options->driver->attach(options->io, options->index);
 	rcu_register_thread();
 	serve(worker);
+	finish(worker);
 	rcu_unregister_thread();
 	if (options->driver->detach != NULL)
 		options->driver->detach(worker->queue);
@@ -206,7 +233,6 @@ struct worker *worker_start(const struct worker_options *options, GError **error
 
 	randombytes_buf(&seed, sizeof(seed));
 	worker->options = *options;
-	worker->running = true;
 	worker->counters = options->shm->channels[options->index].counters;
 	worker->answerer = answerer_create(options->shm, options->index, seed);
 
@@ -221,14 +247,25 @@ struct worker *worker_start(const struct worker_options *options, GError **error
 	return worker;
 }
 
+void worker_ask_to_finish(struct worker *worker)
+{
+	assert(worker->order != WORKER_STOP);
+	worker->order = WORKER_FINISH;
+}
+
+bool worker_has_finished(const struct worker *worker)
+{
+	return worker->has_finished;
+}
+
 void worker_ask_to_stop(struct worker *worker)
 {
-	atomic_store_explicit(&worker->running, false, memory_order_relaxed);
+	worker->order = WORKER_STOP;
 }
 
 void worker_join(struct worker *worker)
 {
-	assert(!worker_running(worker) && !on_thread(worker->thread));
+	assert(worker->order == WORKER_STOP && !on_thread(worker->thread));
 	pthread_join(worker->thread, NULL);
 	worker_free(worker);
 }

@@ -13,11 +13,16 @@ struct worker_options {
 	struct shm *shm;
 	const struct io_driver *driver;
 	void *io;
+	const _Atomic bool *is_held; /* it takes no request while this is set; may be NULL */
 };
 
 struct worker;
 
 struct worker *worker_start(const struct worker_options *options, GError **error);
+
+/* Returns at once. The worker takes no more requests, but sends the answers that it owes. */
+void worker_ask_to_finish(struct worker *worker);
+bool worker_has_finished(const struct worker *worker);
 
 /* Returns at once, so that all workers can wind down together. */
 void worker_ask_to_stop(struct worker *worker);

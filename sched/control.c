@@ -39,6 +39,7 @@ struct control {
 	struct turn turn;
 	struct committer *committer; /* from the first turn on */
 	bool leads_cluster;
+	bool is_paused;
 	struct api *api;
 	struct reloader reloader;
 	struct control_status status;
@@ -210,7 +211,7 @@ static int64_t next_nap(const struct control *control, bool busy)
 	return MIN(length, due_in * G_TIME_SPAN_MILLISECOND);
 }
 
-static void take_turn(struct control *control)
+static void take_turn(struct control *control, bool may_overlap)
 {
 	if (!control->turn.is_behind)
 		advance_time(control);
@@ -221,7 +222,7 @@ static void take_turn(struct control *control)
 	bool busy = turn_decide(&control->turn);
 	/* A response is read from the core, which must then hold nothing later than the commit. */
 	bool has_responses = api_review(control->api, turn_seal(&control->turn));
-	bool overlapped = settle(control, !has_responses);
+	bool overlapped = settle(control, may_overlap && !has_responses);
 
 	busy |= api_is_busy(control->api);
 	if (busy)
@@ -239,6 +240,15 @@ static void take_troubled_turn(struct control *control)
 		api_collect(control->api);
 		api_respond_in_trouble(control->api);
 	}
+	control->nap = NAP_MOST_US;
+}
+
+static void take_paused_turn(struct control *control)
+{
+	shm_set_clock(control->shm, core_now(control->turn.core));
+	turn_refuse_events(&control->turn);
+	api_collect(control->api);
+	api_respond_paused(control->api);
 	control->nap = NAP_MOST_US;
 }
 
@@ -270,8 +280,10 @@ static void take_timed_turn(struct control *control)
 	int64_t cpu_before = thread_cpu_time();
 
 	control->waited = 0;
-	if (control->status.trouble == NULL)
-		take_turn(control);
+	if (control->is_paused)
+		take_paused_turn(control);
+	else if (control->status.trouble == NULL)
+		take_turn(control, true);
 	else
 		take_troubled_turn(control);
 
@@ -379,8 +391,38 @@ void control_serve_nodes(struct control *control, struct intake *intake,
 	control->api = api_start_leader(commands, &context);
 }
 
+bool control_pause(struct control *control, GError **error)
+{
+	assert(!control->is_paused && !control->leads_cluster);
+	/* Without overlap, a turn that is not behind leaves nothing for a later commit. */
+	for (bool has_more = true; has_more && control->status.trouble == NULL;) {
+		core_store_clock(control->turn.core);
+		take_turn(control, false);
+		has_more = control->turn.is_behind;
+	}
+	if (control->status.trouble != NULL)
+		return refuse(error, PROBLEM_FAILED, "%s", control->status.trouble);
+	/* A store that is opened clears away the file that a backup is being written to. */
+	if (api_makes_backup(control->api))
+		return refuse(error, PROBLEM_CONFLICT, "a backup is being made; try again later");
+	/* The successor will give leases, so workers must not say that an unknown one is gone. */
+	control->shm->unseen_serial = 0;
+	control->is_paused = true;
+	return true;
+}
+
+void control_resume(struct control *control)
+{
+	shm_set_clock(control->shm, core_now(control->turn.core));
+	core_note_outage(control->turn.core);
+	control->shm->unseen_serial = UINT64_MAX;
+	control->is_paused = false;
+}
+
 bool control_finish(struct control *control, GError **error)
 {
+	if (control->is_paused)
+		return true;
 	if (control->status.trouble != NULL && !turn_settle(&control->turn, error))
 		return false;
 	core_set_time(control->turn.core, shm_now(control->shm));

@@ -41,6 +41,14 @@ void control_run(struct control *control, int interrupt);
 void control_request_reload(struct control *control);
 void control_request_reload_for(struct control *control, const char *cause);
 
+/* For a takeover: commits all that it has, and then leaves the store alone and the clock standing.
+ * Turns go on, but only tell devices to ask again. After a failure it is not paused. */
+bool control_pause(struct control *control, GError **error);
+
+/* Ends a pause: its own, or that of the server whose store it has loaded. Devices were told to
+ * wait, so nothing times out until they have had time to ask again. */
+void control_resume(struct control *control);
+
 /* Makes the last commit, with the clock, so that no deadline moves across a restart. */
 bool control_finish(struct control *control, GError **error);
 

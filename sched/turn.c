@@ -270,6 +270,28 @@ bool turn_settle(struct turn *turn, GError **error)
 	return turn_publish(turn, error);
 }
 
+void turn_refuse_events(struct turn *turn)
+{
+	struct intake *rings = turn->rings;
+
+	assert(!turn->commit.is_sealed && !turn->is_behind && turn->events == 0);
+	for (unsigned source = 0; source < rings->sources; source++) {
+		struct ring *ring = ((struct rings *)rings)->channels[source].events;
+
+		for (size_t left = ring_count(ring); left > 0; left--) {
+			struct event event;
+
+			rings_take(rings, source, &event, 1);
+			if (event.kind != EVENT_DECLINE)
+				rings_keep(rings, source,
+				           &(struct answer){.outcome = OUTCOME_BUSY,
+				                            .origin = event.origin});
+		}
+	}
+	rings_seal(rings);
+	rings_send(rings);
+}
+
 void turn_take(struct turn *turn)
 {
 	GError *error = NULL;

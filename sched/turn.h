@@ -126,5 +126,9 @@ bool turn_publish(struct turn *turn, GError **error);
 /* Those three in a row. */
 bool turn_settle(struct turn *turn, GError **error);
 
+/* Between turns, none of which is behind: tells the sender of each event in the workers' rings to
+ * ask again. The core hears nothing of them. */
+void turn_refuse_events(struct turn *turn);
+
 /* Whole turns until one has stepped, for a driver whose store cannot fail. */
 void turn_take(struct turn *turn);

@@ -21,4 +21,10 @@ struct dataplane_config {
 	char *interface; /* on which the socket driver bypasses the kernel, or NULL */
 	unsigned listen_count;
 	struct sockaddr_storage listen[LISTEN_MAX];
+
+	/* A takeover sets the rest. The driver serves copies of those UDP sockets that are bound to
+	 * one of its addresses, and workers take no request while the flag is set. */
+	const int *bound;
+	unsigned bound_count;
+	const _Atomic bool *is_held; /* or NULL */
 };

@@ -20,6 +20,12 @@ struct io_driver {
 	/* Reports how the port is doing, on a watcher's thread. NULL if the driver has its own. */
 	void (*inspect)(void *io, struct port_report *report);
 
+	/* Adds its UDP sockets to an array of int. They stay the driver's. Optional. */
+	void (*list_sockets)(void *io, GArray *sockets);
+
+	/* From now on, requests come only to those sockets. Optional. */
+	void (*end_bypass)(void *io);
+
 	/* The calling thread takes up a worker's queue, and gives it back. Both may block. */
 	void *(*attach)(void *io, unsigned worker);
 	void (*detach)(void *queue); /* optional */

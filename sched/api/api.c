@@ -62,6 +62,12 @@ void api_set_credentials(struct api *api, struct tokens *tokens, struct tls_iden
 	listener_set_credentials(api->listener, tokens, tls);
 }
 
+void api_hand_over(struct api *api)
+{
+	assert(api->context.kind != API_LEADER);
+	listener_hand_over(api->listener);
+}
+
 void api_give_back(struct api *api, struct command *command)
 {
 	assert(command->status != 0 &&
@@ -336,4 +342,28 @@ void api_respond_in_trouble(struct api *api)
 	move_if(api, &api->long_responses.begun, &ended, now, acted_ends);
 	answer_all(api, &ended);
 	give_back_printed(api, &ended);
+}
+
+static bool ends_in_pause(const struct api *api G_GNUC_UNUSED, struct command *command,
+                          int64_t now G_GNUC_UNUSED)
+{
+	const struct route *route = command->route;
+
+	return route->needs_no_core && route->act == NULL && !route->copies_store;
+}
+
+void api_respond_paused(struct api *api)
+{
+	GQueue ended = G_QUEUE_INIT;
+
+	assert(on_thread(api->owner) && g_queue_is_empty(&api->acted));
+	move_if(api, &api->collected, &ended, 0, ends_in_pause);
+	answer_all(api, &ended);
+	long_responses_make(&api->long_responses, &api->context, &api->source, &ended);
+	give_back_printed(api, &ended);
+}
+
+bool api_makes_backup(const struct api *api)
+{
+	return api->backup != NULL;
 }

@@ -44,6 +44,9 @@ struct api *api_start_leader(const struct command_source *source,
  * off. Any thread may call this. */
 void api_set_credentials(struct api *api, struct tokens *tokens, struct tls_identity *tls);
 
+/* Leaves new connections to the server that has taken over, and tells clients to go there. */
+void api_hand_over(struct api *api);
+
 /* Refuses what is still unanswered, and joins the HTTP thread and the backup thread. */
 void api_stop(struct api *api);
 
@@ -67,3 +70,9 @@ bool api_is_busy(const struct api *api);
 /* Takes the place of both halves while the status tells of trouble. It answers what needs no core,
  * and refuses what has waited too long. */
 void api_respond_in_trouble(struct api *api);
+
+/* Takes the place of both halves during a takeover, while all that the core holds is stored. It
+ * answers what needs no core and changes nothing, and all else waits. */
+void api_respond_paused(struct api *api);
+
+bool api_makes_backup(const struct api *api);

@@ -120,7 +120,7 @@ static void note_trouble(struct node *node)
 	if (trouble == NULL && former != NULL)
 		g_message("serving, with %s as the leader", node->leader.node);
 	else if (g_strcmp0(trouble, former) != 0)
-		g_warning("%s; devices are told to wait", trouble);
+		g_warning("%s%s", trouble, node->api != NULL ? "; devices are told to wait" : "");
 	g_free(node->status.trouble);
 	node->status.trouble = trouble;
 }
@@ -151,7 +151,7 @@ static bool nap(const struct node *node, int64_t microseconds, int interrupt)
 	struct timespec length = {.tv_nsec = microseconds * 1000};
 	struct pollfd watched[] = {
 		{.fd = interrupt, .events = POLLIN},
-		{.fd = api_wake_descriptor(node->api), .events = POLLIN},
+		{.fd = node->api != NULL ? api_wake_descriptor(node->api) : -1, .events = POLLIN},
 		{.fd = link != NULL ? link_descriptor(link) : -1, .events = POLLIN},
 	};
 
@@ -159,20 +159,61 @@ static bool nap(const struct node *node, int64_t microseconds, int interrupt)
 	return watched[0].revents != 0;
 }
 
+/* Returns how long to nap, given the last nap's length. */
+static int64_t take_turn(struct node *node, int64_t length)
+{
+	assert(on_thread(node->owner) && node->election != NULL);
+	follow_election(node);
+	uplink_receive(&node->uplink, &node->leader);
+	note_trouble(node);
+	follow_drain(node);
+	return uplink_send(&node->uplink, node->leader.is_ours, node->settings_digest)
+	               ? NAP_LEAST_US
+	               : MIN(2 * length, NAP_MOST_US);
+}
+
 void node_run(struct node *node, int interrupt)
 {
 	int64_t length = NAP_LEAST_US;
 
-	assert(on_thread(node->owner) && node->election != NULL);
-	do {
-		follow_election(node);
-		uplink_receive(&node->uplink, &node->leader);
-		note_trouble(node);
-		follow_drain(node);
-		length = uplink_send(&node->uplink, node->leader.is_ours, node->settings_digest)
-		                 ? NAP_LEAST_US
-		                 : MIN(2 * length, NAP_MOST_US);
-	} while (!nap(node, length, interrupt));
+	do
+		length = take_turn(node, length);
+	while (!nap(node, length, interrupt));
+}
+
+static void stand_for_election(struct node *node)
+{
+	if (node->election == NULL)
+		node->election = election_start(node->options, node->host, node->port);
+}
+
+bool node_catch_up(struct node *node, int64_t milliseconds)
+{
+	int64_t until = g_get_monotonic_time() + milliseconds * G_TIME_SPAN_MILLISECOND;
+	int64_t length = NAP_LEAST_US;
+
+	stand_for_election(node);
+	while (!node_serves(node) && g_get_monotonic_time() < until) {
+		length = take_turn(node, length);
+		nap(node, length, -1);
+	}
+	return node_serves(node);
+}
+
+bool node_serves(const struct node *node)
+{
+	return node->uplink.mirror.serves;
+}
+
+int node_link_socket(const struct node *node)
+{
+	return node->listener;
+}
+
+void node_drop_link(struct node *node)
+{
+	assert(on_thread(node->owner));
+	uplink_disconnect(&node->uplink);
 }
 
 void node_request_reload(struct node *node)
@@ -228,7 +269,7 @@ struct api *node_listen(struct node *node, const struct api_options *options, GE
 	if (node->api == NULL)
 		return NULL;
 	uplink_forward_commands(&node->uplink, node->api);
-	node->election = election_start(node->options, node->host, node->port);
+	stand_for_election(node);
 	return node->api;
 }
 
@@ -244,7 +285,8 @@ static bool open_listener(struct node *node, GError **error)
 		            sizeof(node->host), service, sizeof(service),
 		            NI_NUMERICHOST | NI_NUMERICSERV);
 	node->port = g_ascii_strtoull(service, NULL, 10);
-	node->listener = link_listen(node->host, &node->port, error);
+	if (node->listener < 0)
+		node->listener = link_listen(node->host, &node->port, error);
 	if (node->listener < 0)
 		g_prefix_error(error, "cluster: link: %s port %s: ", node->host, service);
 	if (g_str_equal(node->host, "0.0.0.0") || g_str_equal(node->host, "::"))
@@ -254,7 +296,7 @@ static bool open_listener(struct node *node, GError **error)
 
 struct node *node_create(const struct cluster_options *options, const struct membership *membership,
                          struct shm *shm, const struct settings *settings, struct reloader reloader,
-                         GError **error)
+                         int listener, GError **error)
 {
 	struct node *node = g_new(struct node, 1);
 
@@ -267,7 +309,7 @@ struct node *node_create(const struct cluster_options *options, const struct mem
 		.status = {.started = g_get_monotonic_time(),
 	                   .trouble = g_strdup("the cluster has no leader")},
 		.holders = -1,
-		.listener = -1,
+		.listener = listener,
 	};
 	g_mutex_init(&node->settings_lock);
 	node_configure(node, settings);

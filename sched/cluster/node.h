@@ -12,16 +12,30 @@ struct node;
 
 /* Publishes a first plan, after which workers may start. `options` and `shm`, which has the
  * membership's seed, must outlive it. The reloader gets no core unless this node leads, and then
- * runs on the control thread. */
+ * runs on the control thread. The node takes over `listener`, a
+ * socket for its links; with -1 it binds one. */
 struct node *node_create(const struct cluster_options *options, const struct membership *membership,
                          struct shm *shm, const struct settings *settings, struct reloader reloader,
-                         GError **error);
+                         int listener, GError **error);
+
+/* Before node_listen(): stands for election, and runs for at most so long. Returns whether the node
+ * serves. */
+bool node_catch_up(struct node *node, int64_t milliseconds);
 
 /* Starts the API, and stands for election. */
 struct api *node_listen(struct node *node, const struct api_options *options, GError **error);
 
 /* Runs until `interrupt`, a descriptor, is readable. */
 void node_run(struct node *node, int interrupt);
+
+/* Whether it has the leader's state, and is in touch with the leader. */
+bool node_serves(const struct node *node);
+
+/* It stays the node's. */
+int node_link_socket(const struct node *node);
+
+/* Gives up on the answers that the leader owes, and links to it again. */
+void node_drop_link(struct node *node);
 
 void node_request_reload(struct node *node);
 

@@ -113,16 +113,19 @@ static bool name_holder(int lock, const char *path, GError **error)
 	              path, g_strchomp(holder));
 }
 
+static bool sign(int lock)
+{
+	return ftruncate(lock, 0) == 0 && lseek(lock, 0, SEEK_SET) == 0 &&
+	       dprintf(lock, "pid %d on %s\n", (int)getpid(), g_get_host_name()) >= 0;
+}
+
 /* The kernel drops the lock when its holder dies, so there is never a stale one. */
 static bool take_lock(int lock, const char *path, GError **error)
 {
 	if (flock(lock, LOCK_EX | LOCK_NB) != 0)
 		return errno == EWOULDBLOCK ? name_holder(lock, path, error)
 		                            : system_failed("lock", path, error);
-	if (ftruncate(lock, 0) != 0 ||
-	    dprintf(lock, "pid %d on %s\n", (int)getpid(), g_get_host_name()) < 0)
-		return system_failed("write in", path, error);
-	return true;
+	return sign(lock) || system_failed("write in", path, error);
 }
 
 struct state_folder *state_folder_open(const char *path, GError **error)
@@ -141,12 +144,27 @@ struct state_folder *state_folder_open(const char *path, GError **error)
 		close(lock);
 		return NULL;
 	}
+	return state_folder_share(path, lock);
+}
 
+struct state_folder *state_folder_share(const char *path, int lock)
+{
 	struct state_folder *folder = g_new(struct state_folder, 1);
 
 	folder->database = g_build_filename(path, DATABASE, NULL);
 	folder->lock = lock;
 	return folder;
+}
+
+int state_folder_lock(const struct state_folder *folder)
+{
+	return folder->lock;
+}
+
+/* The name serves only messages, so a failure does not matter. */
+void state_folder_sign(const struct state_folder *folder)
+{
+	sign(folder->lock);
 }
 
 void state_folder_close(struct state_folder *folder)

@@ -22,5 +22,12 @@ bool state_folder_check(const char *path, char **database, GError **error);
 struct state_folder *state_folder_open(const char *path, GError **error);
 void state_folder_close(struct state_folder *folder);
 
+/* For a takeover. The lock passes as a descriptor, and holds until both processes have closed it.
+ * state_folder_share() takes that over, and state_folder_sign() names this process as its holder.
+ */
+int state_folder_lock(const struct state_folder *folder);
+struct state_folder *state_folder_share(const char *path, int lock);
+void state_folder_sign(const struct state_folder *folder);
+
 /* Where the SQLite store belongs. */
 const char *state_folder_database(const struct state_folder *folder);

@@ -25,6 +25,15 @@ void http_port_stop(struct http_port *port UNUSED)
 {
 }
 
+void http_port_hand_over(struct http_port *port UNUSED)
+{
+}
+
+bool http_port_is_busy(const struct http_port *port UNUSED)
+{
+	return false;
+}
+
 void http_port_set_tls(struct http_port *port UNUSED, struct tls_identity *tls UNUSED)
 {
 }
@@ -157,17 +166,12 @@ enum MHD_Result MHD_add_response_header(struct MHD_Response *response, const cha
 	return MHD_YES;
 }
 
-enum MHD_Result MHD_queue_response(struct MHD_Connection *connection, unsigned status_code,
+enum MHD_Result connection_respond(struct MHD_Connection *connection, unsigned status,
                                    struct MHD_Response *response)
 {
-	connection->status = status_code;
+	connection->status = status;
 	connection->is_json = response->is_json;
-	connection->response = g_strdup(response->text);
-	return MHD_YES;
-}
-
-void MHD_destroy_response(struct MHD_Response *response)
-{
-	g_free(response->text);
+	connection->response = response->text;
 	g_free(response);
+	return MHD_YES;
 }

@@ -96,12 +96,8 @@ static enum MHD_Result send_response(struct MHD_Connection *connection, unsigned
 	MHD_add_response_header(response, MHD_HTTP_HEADER_CACHE_CONTROL, "no-store");
 	if (status == MHD_HTTP_METHOD_NOT_ALLOWED)
 		MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, MHD_HTTP_METHOD_POST);
-
-	enum MHD_Result result = MHD_queue_response(connection, status, response);
-
-	MHD_destroy_response(response);
 	connection_await(connection, 0);
-	return result;
+	return connection_respond(connection, status, response);
 }
 
 static enum MHD_Result respond(const struct request *request)
@@ -164,7 +160,8 @@ struct device_http *device_http_start(const struct device_http_options *options,
 	                                .cpu = WORKER_UNPINNED,
 	                                .shm = shm,
 	                                .driver = &device_queue_driver,
-	                                .io = http->queue};
+	                                .io = http->queue,
+	                                .is_held = options->is_held};
 	struct http_port_options port = {
 		options->socket, options->connections, options->tls, serve, forget, http};
 
@@ -189,6 +186,16 @@ void device_http_stop(struct device_http *http)
 	g_clear_pointer(&http->port, http_port_stop);
 	device_queue_destroy(http->queue);
 	g_free(http);
+}
+
+void device_http_hand_over(struct device_http *http)
+{
+	http_port_hand_over(http->port);
+}
+
+bool device_http_is_busy(const struct device_http *http)
+{
+	return http_port_is_busy(http->port);
 }
 
 void device_http_set_tls(struct device_http *http, struct tls_identity *tls)

@@ -11,6 +11,9 @@
 #define CONNECT_TRIES 10
 #define CONNECT_PAUSE_US 100000
 
+/* One request may meet several takeovers in a row. */
+#define TAKEOVER_TRIES 10
+
 #define CONNECT_TIMEOUT_SECONDS 10L
 
 /* Longer than any call asks the server to wait. */
@@ -28,6 +31,7 @@ enum http_status {
 	HTTP_TOO_LARGE = 413,
 	HTTP_URI_TOO_LONG = 414,
 	HTTP_UNPROCESSABLE = 422,
+	HTTP_UNAVAILABLE = 503,
 };
 
 struct client {
@@ -156,8 +160,8 @@ static const char *advice_on(const struct client *client, CURLcode result)
 	return "";
 }
 
-static bool exchange(struct client *client, const char *method, const char *path, json_t *body,
-                     GError **error)
+static bool exchange_once(struct client *client, const char *method, const char *path, json_t *body,
+                          GError **error)
 {
 	g_autofree char *url =
 		g_strconcat(client->tls ? "https://" : "http://", client->address, path, NULL);
@@ -190,6 +194,26 @@ static bool exchange(struct client *client, const char *method, const char *path
 	return result == CURLE_OK ||
 	       refuse(error, PROBLEM_FAILED, "no answer from %s: %s%s", client->address,
 	              curl_easy_strerror(result), advice_on(client, result));
+}
+
+/* A server that has been taken over says so, and its successor has the port already. */
+static bool should_repeat_at_once(const struct client *client)
+{
+	struct curl_header *header = NULL;
+
+	return client->status == HTTP_UNAVAILABLE &&
+	       curl_easy_header(client->curl, "Retry-After", 0, CURLH_HEADER, -1, &header) ==
+	               CURLHE_OK &&
+	       g_str_equal(header->value, "0");
+}
+
+static bool exchange(struct client *client, const char *method, const char *path, json_t *body,
+                     GError **error)
+{
+	for (int tries = 1; exchange_once(client, method, path, body, error); tries++)
+		if (tries == TAKEOVER_TRIES || !should_repeat_at_once(client))
+			return true;
+	return false;
 }
 
 static enum problem problem_of(long status)

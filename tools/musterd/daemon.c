@@ -12,7 +12,10 @@
 #include "sched/store/state_folder.h"
 #include "tools/musterd/check.h"
 #include "tools/musterd/ports.h"
+#include "tools/musterd/predecessor.h"
 #include "tools/musterd/rereader.h"
+#include "tools/musterd/successor.h"
+#include "tools/service/background.h"
 #include "tools/service/log.h"
 #include "tools/service/supervisor.h"
 
@@ -27,10 +30,13 @@ struct daemon {
 	struct credentials credentials; /* until the ports have them */
 	struct shm *shm;
 	struct control *control;
+	struct successor *successor; /* while this server takes over */
+	struct sockets sockets;      /* until the ports have them */
 	struct state_folder *folder;
 	struct store *store;
 	struct node *node; /* in a cluster, in place of the control loop and its store */
 	struct ports ports;
+	struct predecessor *predecessor;
 };
 
 /* Names the file in an error of the core's. Only the policies can be invalid: config_load() has
@@ -173,19 +179,24 @@ static bool join_cluster(struct daemon *daemon, GError **error)
 	g_clear_pointer(&daemon->control, control_destroy);
 	g_clear_pointer(&daemon->shm, shm_destroy);
 	if (reserve_memory(daemon, membership.hash_seed, error))
-		daemon->node = node_create(&config->cluster, &membership, daemon->shm,
-		                           &config->settings, reloader_of(daemon), error);
+		daemon->node =
+			node_create(&config->cluster, &membership, daemon->shm, &config->settings,
+		                    reloader_of(daemon),
+		                    g_steal_fd(&daemon->sockets.listeners[LISTENER_LINK]), error);
 	return daemon->node != NULL;
 }
 
 static bool open_state(struct daemon *daemon, GError **error)
 {
-	daemon->folder = state_folder_open(daemon->config.state, error);
+	if (daemon->folder == NULL)
+		daemon->folder = state_folder_open(daemon->config.state, error);
 	if (daemon->folder == NULL)
 		return false;
 	if (config_has_cluster(&daemon->config))
 		return move_check_done(state_folder_database(daemon->folder), error);
-	daemon->store = sqlite_store_open(state_folder_database(daemon->folder), error);
+	daemon->store = (daemon->successor != NULL
+	                         ? sqlite_store_open_tentative
+	                         : sqlite_store_open)(state_folder_database(daemon->folder), error);
 	return daemon->store != NULL && control_start(daemon->control, daemon->store, error);
 }
 
@@ -212,14 +223,93 @@ static bool open_ports(struct daemon *daemon, GError **error)
 		.control = daemon->control,
 		.node = daemon->node,
 		.copier = {copy_store, daemon},
+		.sockets = &daemon->sockets,
+		.are_held = daemon->successor != NULL,
 	};
 
 	rereader_set_in_force(daemon->rereader,
 	                      config_describe(&daemon->config, &daemon->credentials));
-	if (!ports_open(&daemon->ports, &options, error) ||
-	    !config_check_etcd_files(&daemon->config, error))
-		return false;
 
+	bool opened = ports_open(&daemon->ports, &options, error) &&
+	              config_check_etcd_files(&daemon->config, error);
+
+	sockets_close(&daemon->sockets);
+	return opened;
+}
+
+static void await_successors(struct daemon *daemon, int listener)
+{
+	daemon->predecessor = predecessor_create(
+		&(struct predecessor_options){daemon->config.state, daemon->folder,
+	                                      daemon->supervisor, &daemon->ports, daemon->shm,
+	                                      daemon->control, daemon->store, daemon->node},
+		listener);
+}
+
+static bool start_alone(struct daemon *daemon, GError **error)
+{
+	if ((config_has_cluster(&daemon->config) && !join_cluster(daemon, error)) ||
+	    !restore(daemon, error) || !open_ports(daemon, error))
+		return false;
+	await_successors(daemon, -1);
+	return true;
+}
+
+/* A DPDK port is opened only once the running server is gone for good, so it is checked first. */
+static bool prepare_takeover(struct daemon *daemon, GError **error)
+{
+	const struct config *config = &daemon->config;
+	struct successor *successor = daemon->successor;
+
+	if (!successor_inherit(successor, daemon->supervisor, &daemon->sockets, &daemon->folder,
+	                       error) ||
+	    !sockets_fit(&daemon->sockets, config, error) ||
+	    ((successor_meets_dpdk(successor) || config->dataplane.interface != NULL) &&
+	     !dataplane_check_port(&config->dataplane, error)))
+		return false;
+	return !config_has_cluster(config) ||
+	       (join_cluster(daemon, error) && successor_catch_up(successor, daemon->node, error));
+}
+
+/* Only the store's commit cannot be undone, so all that can fail comes before it. */
+static bool take_over(struct daemon *daemon, GError **error)
+{
+	if (!prepare_takeover(daemon, error) || !successor_pause(daemon->successor, error) ||
+	    !restore(daemon, error) || !successor_await_go(daemon->successor, daemon->shm, error) ||
+	    !open_ports(daemon, error) ||
+	    (daemon->store != NULL && !sqlite_store_confirm(daemon->store, error)))
+		return false;
+	if (daemon->control != NULL)
+		control_resume(daemon->control);
+	ports_release(&daemon->ports);
+	await_successors(daemon, successor_serve(daemon->successor, daemon->shm));
+	state_folder_sign(daemon->folder);
+	g_clear_pointer(&daemon->successor, successor_destroy);
+	return true;
+}
+
+/* The running server knows its successor by the user, who must be its own. */
+static bool find_server(struct daemon *daemon, int64_t timeout_ms, GError **error)
+{
+	const char *state = daemon->config.state;
+
+	if (!account_step_in(&daemon->account, state, error))
+		return false;
+	daemon->successor = successor_connect(&daemon->config, timeout_ms, error);
+	if (daemon->successor == NULL && *error == NULL) {
+		daemon->folder = state_folder_open(state, error);
+		if (g_error_matches(*error, PROBLEM, PROBLEM_CONFLICT))
+			g_prefix_error(error,
+			               "a server that is starting or stopping, or of release "
+			               "0.1.0, cannot hand over: ");
+		else if (*error == NULL)
+			g_message("no server is running on %s, so this is a plain start", state);
+	}
+	return *error == NULL && account_step_back(&daemon->account, error);
+}
+
+static void announce(struct daemon *daemon)
+{
 	g_autofree char *places = ports_describe(&daemon->ports, &daemon->config);
 
 	credentials_clear(&daemon->credentials);
@@ -231,38 +321,41 @@ static bool open_ports(struct daemon *daemon, GError **error)
 	else
 		g_message("ready: %s, state in %s", places, daemon->config.state);
 	supervisor_tell_ready("Serving");
-	return true;
 }
 
-static void serve_as_node(const struct daemon *daemon)
+/* Takes turns until the supervisor or a successor needs attention. */
+static void run(const struct daemon *daemon, bool reloads)
 {
-	for (enum order order = ORDER_CARRY_ON; order != ORDER_STOP;) {
-		if (order == ORDER_RELOAD)
+	int interrupt = supervisor_descriptor(daemon->supervisor);
+
+	if (daemon->node != NULL) {
+		if (reloads)
 			node_request_reload(daemon->node);
-		node_run(daemon->node, supervisor_descriptor(daemon->supervisor));
-		order = supervisor_attend(daemon->supervisor, daemon->shm);
+		node_run(daemon->node, interrupt);
+	} else {
+		if (reloads)
+			control_request_reload(daemon->control);
+		control_run(daemon->control, interrupt);
 	}
-	g_message("stopping");
 }
 
 static bool serve(const struct daemon *daemon, GError **error)
 {
-	if (config_has_cluster(&daemon->config)) {
-		serve_as_node(daemon);
-		return true;
-	}
 	for (enum order order = ORDER_CARRY_ON; order != ORDER_STOP;) {
-		if (order == ORDER_RELOAD)
-			control_request_reload(daemon->control);
-		control_run(daemon->control, supervisor_descriptor(daemon->supervisor));
+		run(daemon, order == ORDER_RELOAD);
+		if (!predecessor_attend(daemon->predecessor, error))
+			return *error == NULL;
 		order = supervisor_attend(daemon->supervisor, daemon->shm);
+		if (order == ORDER_RELOAD)
+			predecessor_note_reload(daemon->predecessor);
 	}
 	g_message("stopping");
-	return control_finish(daemon->control, error);
+	return daemon->node != NULL || control_finish(daemon->control, error);
 }
 
 static void take_apart(struct daemon *daemon)
 {
+	g_clear_pointer(&daemon->predecessor, predecessor_destroy);
 	if (daemon->node != NULL)
 		node_finish(daemon->node);
 	ports_close(&daemon->ports);
@@ -271,6 +364,8 @@ static void take_apart(struct daemon *daemon)
 	g_clear_pointer(&daemon->shm, shm_destroy);
 	g_clear_pointer(&daemon->store, store_close);
 	g_clear_pointer(&daemon->folder, state_folder_close);
+	g_clear_pointer(&daemon->successor, successor_destroy);
+	sockets_close(&daemon->sockets);
 	g_clear_pointer(&daemon->rereader, rereader_destroy);
 	g_clear_pointer(&daemon->supervisor, supervisor_destroy);
 	credentials_clear(&daemon->credentials);
@@ -283,6 +378,7 @@ bool daemon_check(const char *config_path, char **settings, GError **error)
 
 	if (!config_load(&daemon.config, config_path, error))
 		return false;
+	daemon.sockets = sockets_none();
 
 	bool good = build(&daemon, error) &&
 	            dataplane_check_port(&daemon.config.dataplane, error) &&
@@ -294,12 +390,13 @@ bool daemon_check(const char *config_path, char **settings, GError **error)
 	return good;
 }
 
-bool daemon_serve(const char *config_path, GError **error)
+bool daemon_serve(const char *config_path, const struct start_options *start, GError **error)
 {
 	struct daemon daemon = {.config_path = config_path};
 
 	if (!config_load(&daemon.config, config_path, error))
 		return false;
+	daemon.sockets = sockets_none();
 	log_set_format(daemon.config.log_format);
 	/* The flag belongs to a thread and is inherited, so it is set before any other starts. */
 	prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
@@ -308,10 +405,14 @@ bool daemon_serve(const char *config_path, GError **error)
 	daemon.rereader = rereader_create(config_path);
 
 	bool served = daemon.supervisor != NULL && build(&daemon, error) &&
-	              (!config_has_cluster(&daemon.config) || join_cluster(&daemon, error)) &&
-	              restore(&daemon, error) && open_ports(&daemon, error) &&
-	              serve(&daemon, error);
+	              (!start->takes_over || find_server(&daemon, start->timeout_ms, error)) &&
+	              (daemon.successor != NULL ? take_over : start_alone)(&daemon, error);
 
+	if (served) {
+		announce(&daemon);
+		background_report(start->report, EXIT_SUCCESS);
+		served = serve(&daemon, error);
+	}
 	take_apart(&daemon);
 	/* It may have been told to stop while it waited for etcd. */
 	return served || *error == NULL;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "sched/spec/problem.h"
 
@@ -11,5 +12,11 @@
  * string with those in force. */
 bool daemon_check(const char *config_path, char **settings, GError **error);
 
-/* Until SIGTERM or SIGINT. The calling thread becomes the control thread. */
-bool daemon_serve(const char *config_path, GError **error);
+struct start_options {
+	bool takes_over;
+	int64_t timeout_ms; /* for the takeover */
+	int *report;        /* for background_report(), once the server is ready */
+};
+
+/* Until SIGTERM or SIGINT, or a takeover. The calling thread becomes the control thread. */
+bool daemon_serve(const char *config_path, const struct start_options *start, GError **error);

@@ -3,16 +3,22 @@
 #include <stdio.h>
 #include <sys/resource.h>
 
+#include "sched/spec/duration.h"
 #include "tools/musterd/daemon.h"
 #include "tools/musterd/move_to.h"
+#include "tools/service/background.h"
 #include "tools/service/log.h"
 
 #define EXIT_USAGE 2
+#define TAKEOVER_TIMEOUT "1m"
 
 struct arguments {
 	char *config;
 	char *move_to;
+	char *timeout;
 	gboolean check;
+	gboolean takeover;
+	gboolean detach;
 	gboolean version;
 };
 
@@ -27,6 +33,12 @@ static bool parse_arguments(struct arguments *arguments, int count, char **words
 		{"move-to", 0, 0, G_OPTION_ARG_STRING, &arguments->move_to,
 	         "Move the state to a stopped cluster's etcd, or back to sqlite, and exit",
 	         "STORE"},
+		{"takeover", 0, 0, G_OPTION_ARG_NONE, &arguments->takeover,
+	         "Replace the server that runs on the same state, or else just start", NULL},
+		{"timeout", 0, 0, G_OPTION_ARG_STRING, &arguments->timeout,
+	         "Give up a takeover that is not ready after TIME (" TAKEOVER_TIMEOUT ")", "TIME"},
+		{"detach", 0, 0, G_OPTION_ARG_NONE, &arguments->detach,
+	         "Return once the takeover is done, and serve in the background", NULL},
 		{"version", 0, 0, G_OPTION_ARG_NONE, &arguments->version,
 	         "Print the version and exit", NULL},
 		{0},
@@ -56,7 +68,22 @@ static bool parse_arguments(struct arguments *arguments, int count, char **words
 	return true;
 }
 
-static bool run(const struct arguments *arguments, GError **error)
+static bool serve(const struct arguments *arguments, int *report, GError **error)
+{
+	struct start_options start = {.takes_over = arguments->takeover, .report = report};
+
+	if (!duration_parse(arguments->timeout ?: TAKEOVER_TIMEOUT, &start.timeout_ms, error)) {
+		g_prefix_error(error, "--timeout: ");
+		return false;
+	}
+	if (start.timeout_ms == 0)
+		return refuse(error, PROBLEM_INVALID, "--timeout must be more than 0");
+	if (arguments->detach && (*report = background_enter(error)) < 0)
+		return false;
+	return daemon_serve(arguments->config, &start, error);
+}
+
+static bool run(const struct arguments *arguments, int *report, GError **error)
 {
 	if (arguments->version) {
 		puts("musterd " MUSTER_VERSION);
@@ -64,10 +91,16 @@ static bool run(const struct arguments *arguments, GError **error)
 	}
 	if (arguments->move_to != NULL && arguments->check)
 		return refuse(error, PROBLEM_INVALID, "give --check or --move-to, not both");
+	if (arguments->takeover && (arguments->move_to != NULL || arguments->check))
+		return refuse(error, PROBLEM_INVALID, "give --takeover or %s, not both",
+		              arguments->check ? "--check" : "--move-to");
+	if (!arguments->takeover && (arguments->detach || arguments->timeout != NULL))
+		return refuse(error, PROBLEM_INVALID, "%s needs --takeover",
+		              arguments->detach ? "--detach" : "--timeout");
 	if (arguments->move_to != NULL)
 		return move_to(arguments->config, arguments->move_to, error);
 	if (!arguments->check)
-		return daemon_serve(arguments->config, error);
+		return serve(arguments, report, error);
 
 	g_autofree char *settings = NULL;
 
@@ -94,19 +127,25 @@ static void mention_address_limit(const GError *error)
 int main(int count, char **words)
 {
 	struct arguments arguments = {0};
+	int report = -1;
 	g_autoptr(GError) error = NULL;
 
 	g_set_prgname("musterd");
 	log_to_standard_error();
 
-	bool succeeded =
-		parse_arguments(&arguments, count, words, &error) && run(&arguments, &error);
+	bool succeeded = parse_arguments(&arguments, count, words, &error) &&
+	                 run(&arguments, &report, &error);
 
 	g_free(arguments.config);
 	g_free(arguments.move_to);
+	g_free(arguments.timeout);
 	if (succeeded)
 		return EXIT_SUCCESS;
 	fprintf(stderr, "musterd: %s\n", error->message);
 	mention_address_limit(error);
-	return g_error_matches(error, PROBLEM, PROBLEM_INVALID) ? EXIT_USAGE : EXIT_FAILURE;
+
+	int status = g_error_matches(error, PROBLEM, PROBLEM_INVALID) ? EXIT_USAGE : EXIT_FAILURE;
+
+	background_report(&report, status);
+	return status;
 }

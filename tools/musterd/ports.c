@@ -1,8 +1,7 @@
 /* Binds the ports while the process is privileged, and starts what serves each. */
 #include "tools/musterd/ports.h"
 
-#include <sys/resource.h>
-#include <unistd.h>
+#include <fcntl.h>
 
 #include "sched/api/http/port.h"
 #include "tools/device_http/device_http.h"
@@ -11,64 +10,42 @@
 /* Descriptors that no client can take: for the store, the ports, and the files of a reload. */
 #define DESCRIPTORS_KEPT 512
 
-/* Each is -1 unless it is bound, and nothing has taken it over yet. */
-struct sockets {
-	int api;
-	int devices;
-};
-
 unsigned ports_worker_count(const struct config *config)
 {
 	return config->dataplane.workers + config_has_listen_http(config);
 }
 
-/* Every client holds a descriptor, and the usual soft limit is 1,024. Returns how many fit on each
- * HTTP port. */
+/* Returns how many fit on each HTTP port. */
 static unsigned allow_many_clients(const struct config *config)
 {
-	struct rlimit files = {0};
-
-	getrlimit(RLIMIT_NOFILE, &files);
-	files.rlim_cur = files.rlim_max;
-	setrlimit(RLIMIT_NOFILE, &files);
-
-	rlim_t spare = files.rlim_max - MIN(files.rlim_max / 2, DESCRIPTORS_KEPT);
+	uint64_t files = sockets_allow_many();
+	uint64_t spare = files - MIN(files / 2, DESCRIPTORS_KEPT);
 
 	return MIN(spare / (1 + config_has_listen_http(config)), HTTP_CONNECTIONS_MAX);
 }
 
-static bool bind_port(const char *key, struct sockaddr_storage *address, int *socket,
-                      GError **error)
+static bool start_dataplane(struct ports *ports, const GArray *bound, struct shm *shm,
+                            GError **error)
 {
-	char text[ADDRESS_TEXT_SIZE];
-
-	*socket = http_port_bind(address, error);
-	if (*socket < 0)
-		g_prefix_error(error, "%s %s: ", key, address_format(address, text));
-	return *socket >= 0;
-}
-
-static bool open_privileged(struct ports *ports, const struct port_options *options,
-                            struct sockets *sockets, GError **error)
-{
-	const struct config *config = options->config;
-	struct sockaddr_storage devices = config->listen_http;
-
-	ports->api_address = config->api;
-	if (!bind_port("api", &ports->api_address, &sockets->api, error) ||
-	    (config_has_listen_http(config) &&
-	     !bind_port("listen_http", &devices, &sockets->devices, error)))
-		return false;
-	ports->dataplane = dataplane_start(&config->dataplane, options->shm, error);
+	ports->config.bound = (const int *)bound->data;
+	ports->config.bound_count = bound->len;
+	ports->dataplane = dataplane_start(&ports->config, shm, error);
+	ports->config.bound = NULL;
+	ports->config.bound_count = 0;
 	return ports->dataplane != NULL;
 }
 
 static bool start_http(struct ports *ports, const struct port_options *options,
-                       struct sockets *sockets, unsigned connections, GError **error)
+                       unsigned connections, GError **error)
 {
 	struct credentials *credentials = options->credentials;
+	int *listeners = options->sockets->listeners;
+
+	ports->api_socket = listeners[LISTENER_API];
+	ports->devices_socket = listeners[LISTENER_DEVICES];
+
 	struct api_options api = {
-		.socket = g_steal_fd(&sockets->api),
+		.socket = g_steal_fd(&listeners[LISTENER_API]),
 		.connections = connections,
 		.tokens = g_steal_pointer(&credentials->tokens),
 		.tls = credentials->api_tls,
@@ -78,11 +55,12 @@ static bool start_http(struct ports *ports, const struct port_options *options,
 	ports->api = config_has_cluster(options->config)
 	                     ? node_listen(options->node, &api, error)
 	                     : control_listen(options->control, &api, error);
-	if (ports->api == NULL || sockets->devices < 0)
+	if (ports->api == NULL || ports->devices_socket < 0)
 		return ports->api != NULL;
 
-	struct device_http_options devices = {g_steal_fd(&sockets->devices), connections,
-	                                      credentials->listen_http_tls, options->shm};
+	struct device_http_options devices = {g_steal_fd(&listeners[LISTENER_DEVICES]), connections,
+	                                      credentials->listen_http_tls, options->shm,
+	                                      &ports->are_held};
 
 	ports->device_http = device_http_start(&devices, error);
 	return ports->device_http != NULL;
@@ -90,18 +68,59 @@ static bool start_http(struct ports *ports, const struct port_options *options,
 
 bool ports_open(struct ports *ports, const struct port_options *options, GError **error)
 {
-	struct sockets sockets = {-1, -1};
-	unsigned connections = allow_many_clients(options->config);
-	uint64_t kept = dataplane_recovery_capabilities(&options->config->dataplane);
-	bool opened = open_privileged(ports, options, &sockets, error) &&
-	              account_become(options->account, kept, error) &&
-	              start_http(ports, options, &sockets, connections, error);
+	const struct config *config = options->config;
+	struct sockets *sockets = options->sockets;
+	unsigned connections = allow_many_clients(config);
+	uint64_t kept = dataplane_recovery_capabilities(&config->dataplane);
 
-	if (sockets.api >= 0)
-		close(sockets.api);
-	if (sockets.devices >= 0)
-		close(sockets.devices);
-	return opened;
+	ports->config = config->dataplane;
+	ports->config.is_held = &ports->are_held;
+	ports->are_held = options->are_held;
+	return sockets_bind_http(sockets, config, &ports->api_address, error) &&
+	       start_dataplane(ports, sockets->udp, options->shm, error) &&
+	       account_become(options->account, kept, error) &&
+	       start_http(ports, options, connections, error);
+}
+
+void ports_release(struct ports *ports)
+{
+	ports->are_held = false;
+}
+
+bool ports_leave_card(struct ports *ports, struct shm *shm, GError **error)
+{
+	struct sockets copies = sockets_none();
+
+	assert(dataplane_has_finished(ports->dataplane));
+	dataplane_list_sockets(ports->dataplane, copies.udp);
+	for (guint i = 0; i < copies.udp->len; i++) {
+		int *fd = &g_array_index(copies.udp, int, i);
+
+		*fd = fcntl(*fd, F_DUPFD_CLOEXEC, 0);
+	}
+	g_clear_pointer(&ports->dataplane, dataplane_stop);
+	ports->config.interface = NULL;
+	port_status_set(&shm->port, &(struct port_condition){.state = PORT_UP});
+
+	bool has_started = start_dataplane(ports, copies.udp, shm, error);
+
+	sockets_close(&copies);
+	return has_started;
+}
+
+void ports_hand_over(struct ports *ports)
+{
+	api_hand_over(ports->api);
+	if (ports->device_http != NULL)
+		device_http_hand_over(ports->device_http);
+	if (ports->dataplane != NULL)
+		dataplane_finish(ports->dataplane);
+}
+
+bool ports_have_finished(const struct ports *ports)
+{
+	return (ports->dataplane == NULL || dataplane_has_finished(ports->dataplane)) &&
+	       (ports->device_http == NULL || !device_http_is_busy(ports->device_http));
 }
 
 void ports_close(struct ports *ports)

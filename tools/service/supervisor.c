@@ -15,9 +15,11 @@
 #define BEATS_PER_TIMEOUT 4
 
 struct supervisor {
-	int either; /* an epoll of the next two */
+	int either; /* an epoll of the next two, and of what else is watched */
 	int signals;
 	int beat;
+	uint64_t watchdog_us;
+	bool has_passed_on;
 	uint64_t polls[WORKERS_MAX]; /* as of the last beat */
 };
 
@@ -36,36 +38,40 @@ static int catch_signals(void)
 	return signalfd(-1, &caught, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
-/* Without a watchdog the timer is never set, and so never fires. */
-static int start_beat(void)
+/* Without a watchdog the timeout is 0, and so the timer never fires. */
+static void set_beat(struct supervisor *supervisor, uint64_t timeout_us)
 {
-	int timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-	uint64_t timeout_us = 0;
+	struct timespec period =
+		timespec_from_ns((int64_t)timeout_us * NS_PER_US / BEATS_PER_TIMEOUT);
 
-	if (timer >= 0 && sd_watchdog_enabled(0, &timeout_us) > 0) {
-		struct timespec period =
-			timespec_from_ns((int64_t)timeout_us * NS_PER_US / BEATS_PER_TIMEOUT);
-
-		timerfd_settime(timer, 0, &(struct itimerspec){period, period}, NULL);
-	}
-	return timer;
+	supervisor->watchdog_us = timeout_us;
+	timerfd_settime(supervisor->beat, 0, &(struct itimerspec){period, period}, NULL);
 }
 
-static bool watch(const struct supervisor *supervisor, int descriptor)
+bool supervisor_watch(const struct supervisor *supervisor, int descriptor)
 {
 	return descriptor >= 0 && epoll_ctl(supervisor->either, EPOLL_CTL_ADD, descriptor,
 	                                    &(struct epoll_event){.events = EPOLLIN}) == 0;
 }
 
+void supervisor_unwatch(const struct supervisor *supervisor, int descriptor)
+{
+	epoll_ctl(supervisor->either, EPOLL_CTL_DEL, descriptor, NULL);
+}
+
 struct supervisor *supervisor_create(GError **error)
 {
 	struct supervisor *supervisor = g_new0(struct supervisor, 1);
+	uint64_t watchdog_us = 0;
 
 	supervisor->either = epoll_create1(EPOLL_CLOEXEC);
 	supervisor->signals = catch_signals();
-	supervisor->beat = start_beat();
-	if (watch(supervisor, supervisor->signals) && watch(supervisor, supervisor->beat))
+	supervisor->beat = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+	if (supervisor_watch(supervisor, supervisor->signals) &&
+	    supervisor_watch(supervisor, supervisor->beat)) {
+		set_beat(supervisor, sd_watchdog_enabled(0, &watchdog_us) > 0 ? watchdog_us : 0);
 		return supervisor;
+	}
 	refuse(error, PROBLEM_FAILED, "cannot catch signals: %s", g_strerror(errno));
 	supervisor_destroy(supervisor);
 	return NULL;
@@ -113,8 +119,41 @@ enum order supervisor_attend(struct supervisor *supervisor, const struct shm *sh
 		return ORDER_CARRY_ON;
 	if (caught.ssi_signo == SIGHUP)
 		return ORDER_RELOAD;
-	sd_notify(0, "STOPPING=1");
+	if (!supervisor->has_passed_on)
+		sd_notify(0, "STOPPING=1");
 	return ORDER_STOP;
+}
+
+bool supervisor_will_stop(void)
+{
+	sigset_t pending;
+
+	sigpending(&pending);
+	return sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM);
+}
+
+const char *supervisor_address(void)
+{
+	return g_getenv("NOTIFY_SOCKET");
+}
+
+uint64_t supervisor_watchdog_us(const struct supervisor *supervisor)
+{
+	return supervisor->watchdog_us;
+}
+
+void supervisor_join(struct supervisor *supervisor, const char *address, uint64_t watchdog_us)
+{
+	g_setenv("NOTIFY_SOCKET", address, TRUE);
+	set_beat(supervisor, watchdog_us);
+}
+
+/* The watchdog is fed once more, so that the successor has a whole timeout to open a card. */
+void supervisor_pass_to(struct supervisor *supervisor, pid_t successor)
+{
+	sd_notifyf(0, "MAINPID=%d%s", successor, supervisor->watchdog_us > 0 ? "\nWATCHDOG=1" : "");
+	set_beat(supervisor, 0);
+	supervisor->has_passed_on = true;
 }
 
 void supervisor_tell_ready(const char *status)

@@ -41,11 +41,11 @@ struct socket_queue {
 	alignas(64) struct worker_counters *counters;
 	unsigned socket_count;
 	unsigned next_socket; /* read first next time, so that a busy one can't starve the others */
-	struct pollfd sockets[LISTEN_MAX];
 	struct message_burst in;
 	struct message_burst out;
 	uint8_t positions[BURST_MAX]; /* where in `in` each request of the burst is */
 	uint8_t payloads[BURST_MAX][WIRE_PAYLOAD_MAX];
+	struct pollfd sockets[QUEUE_SOCKETS_MAX];
 };
 
 struct socket_io {
@@ -233,7 +233,7 @@ static void socket_wait(void *context, int64_t timeout_ns)
 	ppoll(queue->sockets, queue->socket_count, &timeout, NULL);
 }
 
-unsigned socket_descriptors(const void *context, struct pollfd descriptors[LISTEN_MAX])
+unsigned socket_descriptors(const void *context, struct pollfd descriptors[QUEUE_SOCKETS_MAX])
 {
 	const struct socket_queue *queue = context;
 
@@ -258,6 +258,15 @@ static void socket_inspect(void *context, struct port_report *report)
 	report_counter(report, PORT_SOCKET_OVERFLOW, dropped);
 }
 
+static void socket_list(void *context, GArray *sockets)
+{
+	const struct socket_io *io = context;
+
+	for (unsigned worker = 0; worker < io->queue_count; worker++)
+		for (unsigned i = 0; i < io->queues[worker].socket_count; i++)
+			g_array_append_val(sockets, io->queues[worker].sockets[i].fd);
+}
+
 static void *socket_attach(void *context, unsigned worker)
 {
 	struct socket_io *io = context;
@@ -279,24 +288,34 @@ static void socket_close(void *context)
 	g_aligned_free(io);
 }
 
+/* Every socket is served, since closing one would lose the datagrams that wait in it. */
+static void deal_out(struct socket_io *io, const GArray *sockets)
+{
+	for (guint i = 0; i < sockets->len; i++) {
+		struct socket_queue *queue = &io->queues[i % io->queue_count];
+
+		assert(queue->socket_count < QUEUE_SOCKETS_MAX);
+		queue->sockets[queue->socket_count++] =
+			(struct pollfd){.fd = g_array_index(sockets, int, i), .events = POLLIN};
+	}
+}
+
 static void *socket_open(const struct dataplane_config *config, struct shm *shm, GError **error)
 {
 	size_t size = sizeof(struct socket_io) + config->workers * sizeof(struct socket_queue);
 	struct socket_io *io = g_aligned_alloc0(1, size, alignof(struct socket_io));
-	int sockets[WORKERS_MAX];
 
 	io->queue_count = config->workers;
+	for (unsigned worker = 0; worker < config->workers; worker++)
+		io->queues[worker].counters = shm->channels[worker].counters;
 	for (unsigned i = 0; i < config->listen_count; i++) {
-		if (!listener_bind(config, i, sockets, error)) {
+		g_autoptr(GArray) sockets = g_array_new(FALSE, FALSE, sizeof(int));
+		bool is_bound = listener_bind(config, i, config->workers, sockets, error);
+
+		deal_out(io, sockets);
+		if (!is_bound) {
 			socket_close(io);
 			return NULL;
-		}
-		for (unsigned worker = 0; worker < config->workers; worker++) {
-			struct socket_queue *queue = &io->queues[worker];
-
-			queue->counters = shm->channels[worker].counters;
-			queue->sockets[queue->socket_count++] =
-				(struct pollfd){.fd = sockets[worker], .events = POLLIN};
 		}
 	}
 	return io;
@@ -306,6 +325,7 @@ const struct io_driver socket_driver = {
 	.open = socket_open,
 	.close = socket_close,
 	.inspect = socket_inspect,
+	.list_sockets = socket_list,
 	.attach = socket_attach,
 	.receive = socket_receive,
 	.send = socket_send,

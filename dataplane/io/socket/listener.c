@@ -2,6 +2,7 @@
 #include "dataplane/io/socket/listener.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <netdb.h>
 #include <unistd.h>
 
@@ -25,6 +26,14 @@ static bool lists_ipv4_on(const struct dataplane_config *config, uint16_t port)
 	return false;
 }
 
+static bool is_ipv6_only(const struct dataplane_config *config,
+                         const struct sockaddr_storage *address)
+{
+	struct endpoint endpoint = endpoint_from_socket(address);
+
+	return ip_is_unspecified(&endpoint.address) && lists_ipv4_on(config, endpoint.port);
+}
+
 static bool configure(int fd, const struct dataplane_config *config,
                       const struct sockaddr_storage *address)
 {
@@ -37,8 +46,7 @@ static bool configure(int fd, const struct dataplane_config *config,
 	if (address->ss_family == AF_INET)
 		return set_option(fd, IPPROTO_IP, IP_PKTINFO, wildcard);
 	return set_option(fd, IPPROTO_IPV6, IPV6_RECVPKTINFO, wildcard) &&
-	       set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY,
-	                  wildcard && lists_ipv4_on(config, endpoint.port));
+	       set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, is_ipv6_only(config, address));
 }
 
 /*
@@ -89,18 +97,64 @@ static void report(const struct sockaddr_storage *address, int failure, GError *
 	            host, ipv6 ? "]" : "", port, explain(failure));
 }
 
-bool listener_bind(const struct dataplane_config *config, unsigned index, int sockets[WORKERS_MAX],
-                   GError **error)
+/* Whether bind_socket() would make such a socket. */
+static bool is_bound_to(int fd, const struct dataplane_config *config,
+                        const struct sockaddr_storage *address)
 {
+	struct sockaddr_storage own = {0};
+	struct endpoint wanted = endpoint_from_socket(address);
+	int ipv6_only = 0;
+
+	if (getsockname(fd, (struct sockaddr *)&own, &(socklen_t){sizeof(own)}) != 0 ||
+	    own.ss_family != address->ss_family)
+		return false;
+
+	struct endpoint found = endpoint_from_socket(&own);
+
+	if (found.port != wanted.port ||
+	    memcmp(&found.address, &wanted.address, sizeof(found.address)) != 0)
+		return false;
+	if (own.ss_family == AF_INET || !ip_is_unspecified(&found.address))
+		return true;
+	getsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &ipv6_only, &(socklen_t){sizeof(ipv6_only)});
+	return (ipv6_only != 0) == is_ipv6_only(config, address);
+}
+
+/* A socket that served a single worker has to share its port before others can join it. */
+static int copy_socket(const struct dataplane_config *config, int fd)
+{
+	if (config->workers > 1 && !set_option(fd, SOL_SOCKET, SO_REUSEPORT, true))
+		return -errno;
+
+	int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+
+	return copy >= 0 ? copy : -errno;
+}
+
+/* `fd` is a socket, or a negative errno. */
+static bool keep(GArray *sockets, int fd, const struct sockaddr_storage *address, GError **error)
+{
+	if (fd >= 0)
+		g_array_append_val(sockets, fd);
+	else
+		report(address, -fd, error);
+	return fd >= 0;
+}
+
+bool listener_bind(const struct dataplane_config *config, unsigned index, unsigned least,
+                   GArray *sockets, GError **error)
+{
+	const struct sockaddr_storage *address = &config->listen[index];
+	guint first = sockets->len;
+
 	assert(index < config->listen_count);
-	for (unsigned i = 0; i < config->workers; i++) {
-		sockets[i] = bind_socket(config, &config->listen[index], i == 0);
-		if (sockets[i] < 0) {
-			report(&config->listen[index], -sockets[i], error);
-			while (i-- > 0)
-				close(sockets[i]);
+	for (unsigned i = 0; i < config->bound_count; i++)
+		if (is_bound_to(config->bound[i], config, address) &&
+		    !keep(sockets, copy_socket(config, config->bound[i]), address, error))
 			return false;
-		}
-	}
+	while (sockets->len - first < least)
+		if (!keep(sockets, bind_socket(config, address, sockets->len == first), address,
+		          error))
+			return false;
 	return true;
 }

@@ -3,7 +3,10 @@
 
 #include "dataplane/io/io.h"
 
-/* Binds a socket for each worker to listen address `index`, or none. Where that address is a
- * wildcard, the sockets report which address each datagram came to. */
-bool listener_bind(const struct dataplane_config *config, unsigned index, int sockets[WORKERS_MAX],
-                   GError **error);
+/*
+ * Adds to an array of int at least `least` sockets on listen address `index`: a copy of each that
+ * the configuration has bound already, and then new ones. The caller closes them, after a failure
+ * too. Where that address is a wildcard, the sockets report which address each datagram came to.
+ */
+bool listener_bind(const struct dataplane_config *config, unsigned index, unsigned least,
+                   GArray *sockets, GError **error);

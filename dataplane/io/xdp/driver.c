@@ -180,6 +180,16 @@ static void xdp_inspect(void *context, struct port_report *report)
 	link_watch_look(&io->link, report);
 }
 
+static void xdp_list_sockets(void *context, GArray *sockets)
+{
+	socket_driver.list_sockets(((struct xdp_io *)context)->kernel, sockets);
+}
+
+static void xdp_end_bypass(void *context)
+{
+	g_clear_pointer(&((struct xdp_io *)context)->program, xdp_program_detach);
+}
+
 static void *xdp_attach(void *context, unsigned worker)
 {
 	struct xdp_io *io = context;
@@ -250,7 +260,7 @@ static void *xdp_open(const struct dataplane_config *config, struct shm *shm, GE
 		io->queues[i] = (struct xdp_queue){
 			.counters = shm->channels[i].counters,
 			.sockets = g_new0(struct xdp_socket *, interface.queues),
-			.descriptors = g_new0(struct pollfd, LISTEN_MAX + interface.queues),
+			.descriptors = g_new0(struct pollfd, QUEUE_SOCKETS_MAX + interface.queues),
 		};
 		frames_init(&io->queues[i].frames, &host);
 	}
@@ -269,6 +279,8 @@ const struct io_driver xdp_driver = {
 	.open = xdp_open,
 	.close = xdp_close,
 	.inspect = xdp_inspect,
+	.list_sockets = xdp_list_sockets,
+	.end_bypass = xdp_end_bypass,
 	.attach = xdp_attach,
 	.receive = xdp_receive,
 	.send = xdp_send,

@@ -29,6 +29,7 @@ struct listener {
 	struct http_port *port;
 	bool loopback;
 	bool tls;
+	bool is_handed_over;
 	_Atomic unsigned unsent; /* commands that were queued, and whose response is not out yet */
 
 	GMutex tokens_lock;
@@ -403,10 +404,23 @@ void listener_set_credentials(struct listener *listener, struct tokens *tokens,
 	g_mutex_unlock(&listener->tokens_lock);
 }
 
+void listener_hand_over(struct listener *listener)
+{
+	http_port_hand_over(listener->port);
+	listener->is_handed_over = true;
+}
+
+/* After a takeover, even a request that is still on its way is told to try again. */
+static bool owes_responses(const struct listener *listener)
+{
+	return listener->unsent > 0 ||
+	       (listener->is_handed_over && http_port_is_busy(listener->port));
+}
+
 void listener_stop(struct listener *listener)
 {
 	assert(listener->closed && g_queue_is_empty(&listener->queue));
-	for (int waited = 0; listener->unsent > 0 && waited < LAST_RESPONSES_MS; waited++)
+	for (int waited = 0; owes_responses(listener) && waited < LAST_RESPONSES_MS; waited++)
 		g_usleep(G_TIME_SPAN_MILLISECOND);
 	http_port_stop(listener->port);
 	listener_free(listener);

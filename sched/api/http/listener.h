@@ -22,5 +22,8 @@ struct command_source listener_source(struct listener *listener);
 void listener_set_credentials(struct listener *listener, struct tokens *tokens,
                               struct tls_identity *tls);
 
+/* As http_port_hand_over(). */
+void listener_hand_over(struct listener *listener);
+
 /* Joins the HTTP thread. The source must be closed, and every command given back. */
 void listener_stop(struct listener *listener);

@@ -18,7 +18,10 @@
 
 struct http_port {
 	struct MHD_Daemon *daemon;
-	unsigned connections_max;
+	struct http_port_options options;
+	int quiesced; /* the socket, once the library has let go of it; else -1 */
+	_Atomic bool is_handed_over;
+	_Atomic unsigned busy_clients;
 
 	/* The port's thread owns these. */
 	unsigned connections; /* not counting those that were cut off */
@@ -37,6 +40,7 @@ struct client {
 	struct tls_identity *tls;
 	size_t heavy_bytes;
 	bool cut_off;
+	bool is_busy;
 	GList awaited_node; /* each has `data` while it is in its queue */
 	GList heavy_node;
 };
@@ -52,6 +56,12 @@ static void join_queue(GQueue *queue, GList *node, struct client *client)
 	assert(node->data == NULL);
 	node->data = client;
 	g_queue_push_tail_link(queue, node);
+}
+
+static void set_busy(struct client *client, bool is_busy)
+{
+	client->port->busy_clients += is_busy - client->is_busy;
+	client->is_busy = is_busy;
 }
 
 static void stop_awaiting(struct client *client)
@@ -116,6 +126,23 @@ void connection_await(struct MHD_Connection *connection, size_t bytes)
 	await_client(client_of(connection), bytes);
 }
 
+enum MHD_Result connection_respond(struct MHD_Connection *connection, unsigned status,
+                                   struct MHD_Response *response)
+{
+	bool is_handed_over = client_of(connection)->port->is_handed_over;
+
+	if (is_handed_over)
+		MHD_add_response_header(response, MHD_HTTP_HEADER_CONNECTION, "close");
+	if (status == MHD_HTTP_SERVICE_UNAVAILABLE)
+		MHD_add_response_header(response, MHD_HTTP_HEADER_RETRY_AFTER,
+		                        is_handed_over ? "0" : "1");
+
+	enum MHD_Result result = MHD_queue_response(connection, status, response);
+
+	MHD_destroy_response(response);
+	return result;
+}
+
 const struct sockaddr *connection_peer(struct MHD_Connection *connection)
 {
 	return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
@@ -145,8 +172,9 @@ static struct client *admit(struct http_port *port, struct MHD_Connection *conne
 	client->socket =
 		MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
 	present_identity(client, connection);
+	set_busy(client, true);
 	port->connections++;
-	while (port->connections > port->connections_max && port->awaited.length > 0)
+	while (port->connections > port->options.connections && port->awaited.length > 0)
 		cut_off_first(&port->awaited, "connections");
 	await_client(client, 0);
 	return client;
@@ -160,10 +188,31 @@ static void note_connection(void *port, struct MHD_Connection *connection, void 
 	if (what == MHD_CONNECTION_NOTIFY_STARTED) {
 		*state = admit(port, connection);
 	} else if (client != NULL) {
+		set_busy(client, false);
 		stop_counting(client);
 		tls_identity_release(client->tls);
 		g_clear_pointer(state, g_free);
 	}
+}
+
+static enum MHD_Result serve(void *context, struct MHD_Connection *connection, const char *path,
+                             const char *method, const char *version, const char *upload,
+                             size_t *upload_size, void **state)
+{
+	const struct http_port_options *options = &((struct http_port *)context)->options;
+
+	set_busy(client_of(connection), true);
+	return options->serve(options->context, connection, path, method, version, upload,
+	                      upload_size, state);
+}
+
+static void forget(void *context, struct MHD_Connection *connection, void **state,
+                   enum MHD_RequestTerminationCode why)
+{
+	const struct http_port_options *options = &((struct http_port *)context)->options;
+
+	options->forget(options->context, connection, state, why);
+	set_busy(client_of(connection), false);
 }
 
 /* The library would let %2F split a segment and %00 cut it short. */
@@ -193,7 +242,7 @@ static struct MHD_Daemon *start_daemon(struct http_port *port,
 		{MHD_OPTION_CONNECTION_LIMIT, options->connections + SPARE_CONNECTIONS, NULL},
 		{MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, NULL},
 		{MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)note_connection, port},
-		{MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)options->forget, options->context},
+		{MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)forget, port},
 		{MHD_OPTION_UNESCAPE_CALLBACK, (intptr_t)leave_encoded, NULL},
 		{tls ? MHD_OPTION_HTTPS_PRIORITIES : MHD_OPTION_END, 0, TLS_PRIORITIES},
 		{MHD_OPTION_HTTPS_CERT_CALLBACK, 0, (void *)offer_no_certificate},
@@ -201,8 +250,8 @@ static struct MHD_Daemon *start_daemon(struct http_port *port,
 	};
 	unsigned flags = MHD_USE_EPOLL_INTERNAL_THREAD | MHD_ALLOW_SUSPEND_RESUME;
 
-	return MHD_start_daemon(flags | (tls ? MHD_USE_TLS : 0), 0, NULL, NULL, options->serve,
-	                        options->context, MHD_OPTION_ARRAY, items, MHD_OPTION_END);
+	return MHD_start_daemon(flags | (tls ? MHD_USE_TLS : 0), 0, NULL, NULL, serve, port,
+	                        MHD_OPTION_ARRAY, items, MHD_OPTION_END);
 }
 
 int http_port_bind(struct sockaddr_storage *address, GError **error)
@@ -226,7 +275,8 @@ struct http_port *http_port_start(const struct http_port_options *options, GErro
 	struct http_port *port = g_new0(struct http_port, 1);
 
 	g_mutex_init(&port->lock);
-	port->connections_max = options->connections;
+	port->options = *options;
+	port->quiesced = -1;
 	port->tls = tls_identity_hold(options->tls);
 	port->daemon = start_daemon(port, options);
 	if (port->daemon != NULL)
@@ -237,9 +287,23 @@ struct http_port *http_port_start(const struct http_port_options *options, GErro
 	return NULL;
 }
 
+void http_port_hand_over(struct http_port *port)
+{
+	assert(!port->is_handed_over);
+	port->quiesced = MHD_quiesce_daemon(port->daemon);
+	port->is_handed_over = true;
+}
+
+bool http_port_is_busy(const struct http_port *port)
+{
+	return port->busy_clients > 0;
+}
+
 void http_port_stop(struct http_port *port)
 {
 	g_clear_pointer(&port->daemon, MHD_stop_daemon);
+	if (port->quiesced >= 0)
+		close(port->quiesced);
 	tls_identity_release(port->tls);
 	g_mutex_clear(&port->lock);
 	g_free(port);

@@ -30,6 +30,14 @@ int http_port_bind(struct sockaddr_storage *address, GError **error);
 
 struct http_port *http_port_start(const struct http_port_options *options, GError **error);
 
+/* Leaves new connections to another process that has the socket. Each response from now on closes
+ * its connection, so that the client's next request goes there too. */
+void http_port_hand_over(struct http_port *port);
+
+/* Whether a client has yet to get the response to its first request, or to one that it has begun.
+ * Any thread may call this. */
+bool http_port_is_busy(const struct http_port *port);
+
 /* Joins the port's thread. No connection may be suspended at that time. */
 void http_port_stop(struct http_port *port);
 
@@ -43,5 +51,9 @@ void connection_shelter(struct MHD_Connection *connection);
 
 /* The server waits for the client to send or to read, and holds `bytes` for it meanwhile. */
 void connection_await(struct MHD_Connection *connection, size_t bytes);
+
+/* Queues the response and frees it. */
+enum MHD_Result connection_respond(struct MHD_Connection *connection, unsigned status,
+                                   struct MHD_Response *response);
 
 const struct sockaddr *connection_peer(struct MHD_Connection *connection);

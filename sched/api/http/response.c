@@ -62,11 +62,5 @@ enum MHD_Result response_send(struct command *command)
 		MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, command->allow);
 	if (command->status == MHD_HTTP_UNAUTHORIZED)
 		MHD_add_response_header(response, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer");
-	if (command->status == MHD_HTTP_SERVICE_UNAVAILABLE)
-		MHD_add_response_header(response, MHD_HTTP_HEADER_RETRY_AFTER, "1");
-
-	enum MHD_Result result = MHD_queue_response(command->connection, command->status, response);
-
-	MHD_destroy_response(response);
-	return result;
+	return connection_respond(command->connection, command->status, response);
 }

@@ -56,7 +56,13 @@ static void disconnect(struct uplink *uplink, const GError *fault)
 	uplink->nomination = 0;
 	uplink->next_attempt = fault != NULL ? g_get_monotonic_time() + RETRY : 0;
 	event_forwarder_abandon(uplink->events);
-	forwarder_link_lost(uplink->commands);
+	if (uplink->commands != NULL)
+		forwarder_link_lost(uplink->commands);
+}
+
+void uplink_disconnect(struct uplink *uplink)
+{
+	disconnect(uplink, NULL);
 }
 
 static bool connect_to(struct uplink *uplink, const struct leadership *leader, GError **error)
@@ -265,7 +271,8 @@ bool uplink_send(struct uplink *uplink, bool leads, uint64_t settings_digest)
 	bool busy = event_forwarder_drain(uplink->events, uplink->version, uplink->frame);
 
 	assert(uplink->link != NULL || !uplink->is_greeted);
-	forwarder_run(uplink->commands, uplink->is_greeted ? uplink->version : 0, leads);
+	if (uplink->commands != NULL)
+		forwarder_run(uplink->commands, uplink->is_greeted ? uplink->version : 0, leads);
 	if (uplink->link == NULL)
 		return busy;
 	if (uplink->is_greeted)

@@ -42,8 +42,11 @@ bool uplink_init(struct uplink *uplink, const struct cluster_options *options,
 /* Call this before the API is stopped. */
 void uplink_free(struct uplink *uplink);
 
-/* Gives the uplink the node's API, which the two functions below need. */
+/* Gives the uplink the node's API, whose commands it forwards from then on. */
 void uplink_forward_commands(struct uplink *uplink, struct api *api);
+
+/* Closes the link, so that all that waits for the leader is told to try again. */
+void uplink_disconnect(struct uplink *uplink);
 
 /* Keeps a link to whoever leads, and applies what has come. */
 void uplink_receive(struct uplink *uplink, const struct leadership *leader);

@@ -184,12 +184,12 @@ bool schema_upgrade(sqlite3 *database, int format, GError **error)
 	                            pack, NULL, NULL) != SQLITE_OK)
 		return database_failed(database, error);
 
-	g_autoptr(GString) script = g_string_new("BEGIN IMMEDIATE;");
+	g_autoptr(GString) script = g_string_new("SAVEPOINT upgrade;");
 
 	for (int step = format; step < NEWEST_FORMAT; step++)
 		g_string_append(script, migrations[step]);
-	g_string_append_printf(script,
-	                       "PRAGMA application_id = %d; PRAGMA user_version = %d; COMMIT",
-	                       APPLICATION_ID, NEWEST_FORMAT);
+	g_string_append_printf(
+		script, "PRAGMA application_id = %d; PRAGMA user_version = %d; RELEASE upgrade",
+		APPLICATION_ID, NEWEST_FORMAT);
 	return database_execute(database, script->str, error);
 }

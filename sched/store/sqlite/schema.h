@@ -10,7 +10,8 @@
  * reads. */
 bool schema_identify(sqlite3 *database, int *format, GError **error);
 
-/* Migrates from `format` to the newest, in one transaction. After a failure, close the database. */
+/* Migrates from `format` to the newest, in the open transaction or else in one of its own. After
+ * a failure, close the database. */
 bool schema_upgrade(sqlite3 *database, int format, GError **error);
 
 /* Sets the error from the database's latest, and returns false. */

@@ -30,6 +30,7 @@ struct sqlite_store {
 	GByteArray *details[LEASES_AT_ONCE]; /* of the rows that are being written */
 	int log_pages;                       /* in the write-ahead log, after the latest commit */
 	bool checkpoint_failing;
+	bool is_tentative;
 };
 
 /* How many of its first columns are columns in SQLite too. */
@@ -329,6 +330,8 @@ static bool apply(struct sqlite_store *self, const struct change *changes, size_
 static enum commit_outcome transact(struct sqlite_store *self, const struct change *changes,
                                     size_t count, GError **error)
 {
+	if (self->is_tentative)
+		return apply(self, changes, count, error) ? COMMIT_STORED : COMMIT_NOT_STORED;
 	if (!run(self, self->begin, error) || !apply(self, changes, count, error))
 		return COMMIT_NOT_STORED;
 	/* A commit whose sync failed may yet be found whole in the log after a crash. */
@@ -402,6 +405,8 @@ static bool open_database(struct sqlite_store *self, GError **error)
 
 	sqlite3_wal_hook(self->database, note_log_size, self);
 	return database_execute(self->database, pragmas, error) &&
+	       (!self->is_tentative ||
+	        database_execute(self->database, "BEGIN IMMEDIATE", error)) &&
 	       schema_upgrade(self->database, format, error);
 }
 
@@ -450,10 +455,11 @@ struct store *sqlite_store_copy(const char *path, GError **error)
 	return NULL;
 }
 
-struct store *sqlite_store_open(const char *path, GError **error)
+static struct store *open_store(const char *path, bool is_tentative, GError **error)
 {
 	struct sqlite_store *self = create(path);
 
+	self->is_tentative = is_tentative;
 	if (!create_privately(path, error) || !open_database(self, error) ||
 	    !prepare_statements(self, error)) {
 		g_prefix_error(error, "%s: ", path);
@@ -462,4 +468,36 @@ struct store *sqlite_store_open(const char *path, GError **error)
 	}
 	sqlite_backup_clean(path);
 	return &self->store;
+}
+
+struct store *sqlite_store_open(const char *path, GError **error)
+{
+	return open_store(path, false, error);
+}
+
+struct store *sqlite_store_open_tentative(const char *path, GError **error)
+{
+	return open_store(path, true, error);
+}
+
+bool sqlite_store_confirm(struct store *store, GError **error)
+{
+	struct sqlite_store *self = (struct sqlite_store *)store;
+
+	assert(self->is_tentative);
+	self->is_tentative = false;
+	if (run(self, self->commit, error))
+		return true;
+	g_prefix_error(error, "cannot commit: %s: ", self->path);
+	return false;
+}
+
+bool sqlite_store_version(struct store *store, int *version, GError **error)
+{
+	struct sqlite_store *self = (struct sqlite_store *)store;
+
+	if (database_query_number(self->database, "PRAGMA data_version", version, error))
+		return true;
+	g_prefix_error(error, "%s: ", self->path);
+	return false;
 }

@@ -7,6 +7,14 @@
  * not muster's, is refused and left as it is. */
 struct store *sqlite_store_open(const char *path, GError **error);
 
+/* The same, but the upgrade and every commit stay in one transaction until sqlite_store_confirm().
+ * Without that, the file stays as it was. After a failed commit, close the store. */
+struct store *sqlite_store_open_tentative(const char *path, GError **error);
+bool sqlite_store_confirm(struct store *store, GError **error);
+
+/* A number that changes whenever another process has committed to the file. */
+bool sqlite_store_version(struct store *store, int *version, GError **error);
+
 /* A store in memory with the file's records as of one commit, but see `lacks_bulk`. It changes
  * nothing in the file's folder, and another process may have the store open. */
 struct store *sqlite_store_copy(const char *path, GError **error);

@@ -71,6 +71,25 @@ class Server:
             self._should_run = False
             raise AssertionError(f"musterd did not start:\n{self.process.wait(None).stderr}")
 
+    def successor(self, *flags: object) -> Process:
+        """Starts musterd --takeover on the file as it is now."""
+        return self.spawn("musterd", "-c", self.config_path, "--takeover", *flags,
+                          prefix=self.prefix, cwd=self.folder, build=self.build)
+
+    def await_successor(self, successor: Process) -> None:
+        """Fails unless it serves, and the former process, if it was running, exits with 0."""
+        wait_until(lambda: READY in successor.stderr or successor.returncode is not None,
+                   "the takeover")
+        assert READY in successor.stderr, successor.wait(None).stderr + self.log
+        self._children.remove(successor)
+        former, self.process = self.process, successor
+        was_running, self._should_run = self._should_run, True
+        if was_running:
+            former.wait(0)
+
+    def take_over(self) -> None:
+        self.await_successor(self.successor())
+
     def stop(self, how: int = signal.SIGTERM, status: int = 0) -> None:
         """Fails unless musterd was still running, and exits with `status`."""
         self._should_run = False

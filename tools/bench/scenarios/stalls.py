@@ -136,7 +136,7 @@ class LargeRound:
     def _keep_copy(self) -> None:
         """Nothing is being committed, so the files agree."""
         shutil.rmtree(self._full, ignore_errors=True)
-        shutil.copytree(self._state, self._full)
+        shutil.copytree(self._state, self._full, ignore=shutil.ignore_patterns("takeover"))
 
     def _start_from_copy(self) -> None:
         shutil.rmtree(self._state)

@@ -8,6 +8,8 @@ musterd - check-in server and scheduler for fleets of devices
 
 *musterd* [*-c* _FILE_] [*--check* | *--move-to* _STORE_]
 
+*musterd* [*-c* _FILE_] *--takeover* [*--timeout* _TIME_] [*--detach*]
+
 # DESCRIPTION
 
 Devices ask *musterd* over UDP whether there is work for them, and jobs ask it
@@ -19,6 +21,13 @@ With no file it needs no privileges: it serves devices at 127.0.0.1:7420 and the
 API at 127.0.0.1:7421, and keeps its state in the folder _muster-state_.
 
 ; --help
+
+# TAKEOVER
+
+With *--takeover*, *musterd* inherits the ports and the state of the server that
+runs on the same state folder, which then exits with 0. If the new one fails,
+the old one serves on. For *musterd.service*, run _/usr/libexec/muster/takeover_
+as root; an upgrade of the package does so.
 
 # SIGNALS
 
