@@ -4,4 +4,4 @@ musterd = executable('musterd', 'check.c', 'daemon.c', 'handover.c', 'main.c', '
   'ports.c', 'predecessor.c', 'rereader.c', 'sockets.c', 'successor.c',
   dependencies: musterd_needs, install: true)
 
-install_data('alerts.yaml', install_dir: get_option('datadir') / 'muster')
+install_data('alerts.yaml', 'dashboard.json', install_dir: get_option('datadir') / 'muster')
