@@ -217,7 +217,7 @@ static void write_command(void *frame, uint64_t number, const char *request, siz
 		code_number(NEW_MESSAGE(frame, MESSAGE_CANCEL), number, UINT64_MAX);
 }
 
-/* A command waits two TTLs for a leader, which is time enough for a takeover. */
+/* A command waits two TTLs for a leader, which is time enough for an election. */
 void uplink_forward_commands(struct uplink *uplink, struct api *api)
 {
 	uplink->commands = forwarder_create(api, 2 * uplink->options->election_ttl * MS,
