@@ -159,8 +159,10 @@ def test_no_secret_is_recorded_and_text_stays_text(guarded, tokens):
     api.submit("a", demand=1, payload=f'"\n\x1b[31m{SECRET}1', endpoint=f"https://me:{SECRET}@host")
     api.patch("/v1/jobs/a", {"payload": f'"\n\x1b[31m{SECRET}2'})
     api.put("/v1/jobs/a/rounds/1", {"payloads": [SECRET], "endpoint": SECRET})
-    api.patch("/v1/jobs/a", {"private_constraint": "@x:[1 2]\n\t@y:[1 2]",
-                             "public_constraint": "@ram:[1 2]" + " @ram:[1 2]" * 200})
+    api.patch("/v1/jobs/a", {"exclude": [f"series-{number:020}" for number in range(16)]})
+    nasty = str(guarded.folder / 'a"b\n\x1b[31m\x9b')
+    run("musterctl", "key", "new", nasty)
+    guarded.reload(auth=guarded.config["auth"] | {"fleet_key": nasty})
 
     entries = trail(api)
     printed = guarded.ctl("audit", "--token", tokens["root"]).stdout
@@ -168,8 +170,10 @@ def test_no_secret_is_recorded_and_text_stays_text(guarded, tokens):
         stored = str(store.execute("SELECT * FROM audit").fetchall())
 
     assert changes(entries[1]) == {"payload": ({"bytes": 22}, {"bytes": 22})}
-    assert len(json.dumps(entries[3])) < 700
-    assert len(printed.splitlines()) == 5 and printed.replace("\n", "").isprintable()
+    assert changes(entries[3])["exclude"][1] == {
+        "bytes": 481, "begins": f'["series-{0:020}","series-{1:020}","se'}
+    assert changes(entries[4])["auth.fleet_key"] == (None, [nasty])
+    assert len(printed.splitlines()) == 6 and printed.replace("\n", "").isprintable()
     for secret in SECRET, api.get("/v1/jobs/a/key")["key"], *tokens.values():
         assert secret not in json.dumps(entries) + printed + stored
 
@@ -229,10 +233,11 @@ def test_pages_filters_and_clients(server):
 @pytest.mark.parametrize("line, cause", [
     ("admin {token} two words", "two or three words"), ('admin {token} "ci"', "name is 1 to 40"),
     ("admin {token} a\x1b[31m", "name is 1 to 40"), ("admin {token} {token}", "also a token"),
+    ("admin {token}\xa0ci", "no-break space"),
     ("admin the-nightly-deployer muster_{token}{token}{token}", "name is 1 to 40")])
 def test_a_wrong_name_is_explained_and_never_quoted(tmp_path, line, cause):
     (tmp_path / "tokens").touch(0o600)
-    (tmp_path / "tokens").write_text(line.format(token=SECRET + "xx"))
+    (tmp_path / "tokens").write_text(line.format(token=SECRET + "xx"), "utf-8")
     server = Server(tmp_path, {"auth": {"api_tokens": "tokens"}})
 
     refusal = run("musterd", "--check", "-c", server.config_path, status=2).stderr

@@ -78,7 +78,7 @@ def test_100000_jobs_10000_open_rounds_and_10_million_leases(musterd, tmp_path):
 
 @pytest.mark.parametrize("mode", ["online", "offline"])
 def test_memory_and_the_store_are_flat_while_jobs_and_devices_churn(musterd, mode):
-    server = musterd(mode=mode, keep={"seats": "30s", "jobs": "30s"},
+    server = musterd(mode=mode, keep={"seats": "30s", "jobs": "30s", "audit": "30s"},
                      waiting_room={"capacity": 20000}, policies=["priority", "drf", "gang"])
     server.gen("fleet", "--count", 5000, "--work", "1s", "--dropout", 0.05, "--loss", 0.01,
                "--duplicate", 0.01, "--duration", "11m")

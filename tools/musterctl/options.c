@@ -31,7 +31,7 @@ const struct option_spec option_specs[OPTION_COUNT] = {
 	[OPTION_DEVICE] = {"--device", "ID", "only about this device"},
 	[OPTION_NODE] = {"--node", "NAME", "only about this node of the cluster"},
 	[OPTION_TENANT] = {"--tenant", "NAME",
-                           "whose; a series is by default the token's, or \"default\"'s"},
+                           "whose; for a series, by default the token's or \"default\""},
 	[OPTION_BY] = {"--by", "NAME", "only by tokens of this name"},
 	[OPTION_ACTION] = {"--action", "ACTION",
                            "only such as job.finish, or job for all of those"},

@@ -4,6 +4,7 @@
 #include <sodium.h>
 
 #define TENANT_PREFIX "tenant:"
+#define NO_BREAK_SPACE "\xc2\xa0"
 #define LINE_FORM "write ROLE TOKEN or ROLE TOKEN NAME, where ROLE is admin, read or tenant:NAME"
 
 struct token {
@@ -118,6 +119,10 @@ static bool read_line(struct tokens *tokens, char *text, size_t line, GError **e
 	char *rest = NULL;
 
 	text[strcspn(text, "#")] = '\0';
+	if (strstr(text, NO_BREAK_SPACE) != NULL)
+		return refuse(
+			error, PROBLEM_INVALID,
+			"this line has a no-break space, as from a web page; type a plain one");
 
 	const char *role = strtok_r(text, blanks, &rest);
 	const char *token = role != NULL ? strtok_r(NULL, blanks, &rest) : NULL;

@@ -9,7 +9,7 @@
 #define READER .roles = 1U << ROLE_READ
 #define ANY_ROLE .roles = (1U << ROLE_TENANT | 1U << ROLE_READ)
 #define LONG(handler) .show = (handler), .is_long = true
-#define AUDIT(action, thing) .audit = {(action), describe_##thing}
+#define AUDIT(action, thing) .audit = {(action), describe_##thing, .is_routine = false}
 #define ROUTINE(action, thing) .audit = {(action), describe_##thing, .is_routine = true}
 
 /* A new route needs a line here, its handlers, and its description in openapi.yaml. One that
