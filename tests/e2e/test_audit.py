@@ -12,7 +12,7 @@ from datetime import datetime, timedelta, timezone
 import pytest
 
 from harness import Api, Server, run, wait_until
-from harness.cluster import Member, await_leader, encoded, standing
+from harness.cluster import await_leader, encoded, standing
 from harness.package import muster
 
 DEVICE = "00000000-0000-0000-0000-000000000009"
@@ -35,13 +35,6 @@ def guarded(musterd, tmp_path, tokens):
     server = musterd(auth={"api_tokens": str(tmp_path / "tokens")}, policies=["external"])
     server.api = Api(server.api.address, tokens["root"])
     return server
-
-
-@pytest.fixture(scope="module")
-def etcd(tmp_path_factory):
-    member = Member(tmp_path_factory.mktemp("etcd"))
-    yield member.await_ready()
-    member.kill()
 
 
 def trail(api, query=""):

@@ -9,7 +9,6 @@ import pytest
 
 from harness import ROOT
 from test_auth import new_key
-from test_cluster import cluster, etcd, keys  # noqa: F401
 
 DASHBOARD = json.loads((ROOT / "tools/musterd/dashboard.json").read_text())
 PANELS = [panel for panel in DASHBOARD["panels"] if panel["type"] != "row"]
@@ -77,7 +76,7 @@ def test_every_query_has_data_on_a_single_server(musterd, config, tmp_path):
     assert faults(tmp_path, TARGETS + VARIABLES, [server]) == ""
 
 
-def test_every_query_has_data_when_a_follower_is_chosen(cluster, config, tmp_path):  # noqa: F811
+def test_every_query_has_data_when_a_follower_is_chosen(cluster, config, tmp_path):
     nodes = cluster(**config)
     nodes[0].api.open("a", demand=1, tenant="red")
     follower = nodes[1].address

@@ -3,12 +3,10 @@
 import os
 import subprocess
 from pathlib import Path
-from typing import Iterator
 
 import pytest
 
 from harness import LONG, ROOT
-from harness.cluster import Member
 from probes import RELEASES
 
 COMMIT = "8eee8b22bb1eec6dd5aaa534c2a8874895ffb8af"
@@ -17,13 +15,6 @@ COMMIT = "8eee8b22bb1eec6dd5aaa534c2a8874895ffb8af"
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
 def release(request: pytest.FixtureRequest) -> Path:
     return Path(request.param)
-
-
-@pytest.fixture(scope="module")
-def etcd(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Member]:
-    member = Member(tmp_path_factory.mktemp("etcd"))
-    yield member.await_ready()
-    member.kill()
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,7 @@ import base64
 import json
 import subprocess
 from pathlib import Path
-from typing import Any, Optional, Sequence
+from typing import Any, Callable, Optional, Sequence
 from urllib.request import ProxyHandler, build_opener
 
 from .server import Server, free_port
@@ -78,3 +78,8 @@ def await_leader(nodes: Sequence[Server]) -> Server:
         return next((node for node, view in zip(nodes, views) if view["node"] in leaders), None)
 
     return wait_until(agreed, "a leader")
+
+
+def settled(ask: Callable[[], Any]) -> Any:
+    """A node that is behind says to wait."""
+    return wait_until(lambda: (reply := ask())["reply"] != "wait" and reply, "an answer")
