@@ -24,7 +24,7 @@ struct etcd_store {
 	bool in_doubt;           /* an append has failed since the last claim */
 
 	struct log_index index;
-	int64_t indexed; /* the index has the chunks before this one */
+	int64_t indexed;   /* the index has the chunks before this one */
 	size_t bulk_items; /* that a copy has read */
 
 	bool compacts;
