@@ -32,7 +32,8 @@ as root; an upgrade of the package does so.
 # SIGNALS
 
 *SIGHUP*
-	Read the file again. If it is wrong, the old settings keep serving.
+	Read the file again. If it is wrong, the old settings keep serving, the log
+	has an error, and the metric _muster_reload_refused_ is 1.
 
 *SIGTERM*, *SIGINT*
 	Stop cleanly.
