@@ -41,7 +41,8 @@ def settings(checked):
 
 
 def files(folder):
-    return {path.name: (path.stat().st_uid, path.read_bytes()) for path in folder.iterdir()}
+    return {path.name: (path.stat().st_uid, path.is_file() and path.read_bytes())
+            for path in folder.iterdir()}
 
 
 def open_picky(server):
