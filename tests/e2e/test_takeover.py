@@ -47,50 +47,114 @@ def assert_serves(server, name):
     assert server.process.returncode is None
 
 
-def await_reports(log):
-    before = len(logged(log, "reported"))
-    wait_until(lambda: len(logged(log, "reported")) >= before + 10, "more reports")
+class Fleet:
+    """Busy devices, whose datagrams are counted on their way. muster-gen's own counts would take a
+    late reply for a lost one."""
+
+    def __init__(self, server):
+        self._server = server
+        self._log = server.folder / "fleet.log"
+        self._unanswered = 0
+        self._is_over = False
+        self._entrance = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+        self._entrance.bind(("127.0.0.1", 0))
+        self._exits = {}
+        self._thread = threading.Thread(target=self._carry, daemon=True)
+        self._thread.start()
+        server.api.submit("job", demand=20, total_round=1000000, auto=True, exec_timeout="1h")
+        self._process = server.spawn(
+            "muster-gen", "fleet", "--server", f"127.0.0.1:{self._entrance.getsockname()[1]}",
+            "--count", 200, "--queues", 16, "--work", "30ms", "--duration", "30m",
+            "--log", self._log, "--json")
+
+    def close(self):
+        self._is_over = True
+        self._thread.join()
+        for each in self._entrance, *self._exits.values():
+            each.close()
+
+    def _carry(self):
+        host, port = self._server.address.split(":")
+        senders = {}
+        while not self._is_over:
+            for source in select.select([self._entrance, *senders], [], [], 0.05)[0]:
+                datagram, sender = source.recvfrom(2048)
+                if source is not self._entrance:
+                    self._entrance.sendto(datagram, senders[source])
+                    self._unanswered -= 1
+                    continue
+                if sender not in self._exits:
+                    self._exits[sender] = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+                    senders[self._exits[sender]] = sender
+                self._unanswered += 1
+                self._exits[sender].sendto(datagram, (host, int(port)))
+
+    def await_reports(self):
+        before = len(logged(self._log, "reported"))
+        wait_until(lambda: len(logged(self._log, "reported")) >= before + 10, "more reports")
+
+    def assert_nothing_lost(self):
+        """What the devices were told is what the server has, and each seat was given once."""
+        server, log = self._server, self._log
+        server.api.patch("/v1/jobs/job", {"paused": True})
+        wait_until(lambda: server.api.stats()["leases"] == 0 and
+                   len(logged(log, "reported")) >= len(logged(log, "assign")), "the last reports")
+        self._process.signal(signal.SIGINT)
+        print(self._process.json())
+        wait_until(lambda: self._unanswered == 0, "a reply to every request")
+
+        def place(event):
+            return event["round"], event["seat"], event["attempt"], event["device"]
+
+        told = sorted(map(place, logged(log, "reported")))
+        assert sorted(map(place, logged(log, "assign"))) == told
+        kept = [(number, seat["seat"], seat["attempt"], seat["device"])
+                for number in range(1, told[-1][0] + 1) for seat in server.api.seats("job", number)
+                if seat["state"] == "reported"]
+        assert kept == told and all(attempt == kept[0][2] for _, _, attempt, _ in kept)
 
 
-def keep_fleet_busy(server, log):
-    server.api.submit("job", demand=20, total_round=1000000, auto=True, exec_timeout="1h")
-    return server.gen("fleet", "--count", 200, "--queues", 16, "--work", "30ms", "--log", log,
-                      "--duration", "30m")
+@pytest.fixture
+def start_fleet(request):
+    def start(server):
+        fleet = Fleet(server)
+        request.addfinalizer(fleet.close)
+        return fleet
+
+    return start
 
 
-def assert_nothing_lost(server, fleet, log):
-    """What the devices were told is what the server has, and each seat was given once."""
-    server.api.patch("/v1/jobs/job", {"paused": True})
-    wait_until(lambda: server.api.stats()["leases"] == 0, "the last reports")
-    fleet.signal(signal.SIGINT)
-    totals = fleet.json()
-    assert totals["answered"] == totals["sent"]
-    assert totals["reported"] == totals["assigned"]
+@contextmanager
+def asked_all_along(server):
+    """No connection to the API is refused or reset, and a 503 says to ask again at once."""
+    def ask():
+        while not is_over.wait(0.005):
+            response = server.api.request("GET", "/v1/jobs/job")
+            assert (response.status, response.headers["Retry-After"]) in [(200, None), (503, "0")]
 
-    def place(event):
-        return event["round"], event["seat"], event["attempt"], event["device"]
-
-    told = sorted(map(place, logged(log, "reported")))
-    assert sorted(map(place, logged(log, "assign"))) == told
-    kept = [(number, seat["seat"], seat["attempt"], seat["device"])
-            for number in range(1, told[-1][0] + 1) for seat in server.api.seats("job", number)
-            if seat["state"] == "reported"]
-    assert kept == told and all(attempt == kept[0][2] for _, _, attempt, _ in kept)
+    is_over = threading.Event()
+    with ThreadPoolExecutor() as pool:
+        asking = pool.submit(ask)
+        try:
+            yield
+        finally:
+            is_over.set()
+        asking.result()
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_takeovers_in_a_row_lose_nothing_and_leave_no_request_unanswered(musterd, tmp_path, mode):
+def test_takeovers_in_a_row_lose_nothing_and_answer_every_request(musterd, start_fleet, mode):
     server = musterd(**QUICK, mode=mode, dataplane={"workers": 2})
-    log = tmp_path / "fleet.log"
-    fleet = keep_fleet_busy(server, log)
+    fleet = start_fleet(server)
 
-    for number in range(IN_A_ROW):
-        await_reports(log)
-        server.configure(dataplane={"workers": [1, 3, 2][number % 3]})
-        server.take_over()
-    await_reports(log)
+    with asked_all_along(server):
+        for number in range(IN_A_ROW):
+            fleet.await_reports()
+            server.configure(dataplane={"workers": [1, 3, 2][number % 3]})
+            server.take_over()
+    fleet.await_reports()
 
-    assert_nothing_lost(server, fleet, log)
+    fleet.assert_nothing_lost()
 
 
 def test_a_takeover_migrates_the_store_and_keeps_tickets_leases_and_a_drain(musterd):
@@ -226,10 +290,9 @@ def failures(server):
 STEPS = ["hello", "welcome", "pause", "paused", "ready", "go"]
 
 
-def test_a_successor_that_is_killed_at_any_step_leaves_the_server_and_its_store(musterd, tmp_path):
+def test_a_successor_killed_at_any_step_leaves_the_server_and_its_store(musterd, start_fleet):
     server = musterd(**QUICK)
-    log = tmp_path / "fleet.log"
-    fleet = keep_fleet_busy(server, log)
+    fleet = start_fleet(server)
     former = store_format(server)
     server.build = LATER_BUILD
 
@@ -238,10 +301,10 @@ def test_a_successor_that_is_killed_at_any_step_leaves_the_server_and_its_store(
             assert successor.returncode is None, successor.stderr
             successor.kill()
         wait_until(lambda: failures(server) == number, "the server to serve on")
-        await_reports(log)
+        fleet.await_reports()
         assert store_format(server) == former
 
-    assert_nothing_lost(server, fleet, log)
+    fleet.assert_nothing_lost()
 
 
 @pytest.mark.parametrize("step", STEPS if LONG else ["ready"])
@@ -450,7 +513,7 @@ def test_on_a_shared_card_requests_go_through_the_kernel_meanwhile(request, must
         await_traffic("xdp_received")
 
 
-def test_a_follower_and_a_leader_are_taken_over_under_load(musterd, tmp_path, request):
+def test_a_follower_and_a_leader_are_taken_over_under_load(musterd, start_fleet, tmp_path, request):
     etcd = Member(tmp_path)
     request.addfinalizer(etcd.kill)
     etcd.await_ready()
@@ -459,22 +522,21 @@ def test_a_follower_and_a_leader_are_taken_over_under_load(musterd, tmp_path, re
              for name in "ab"]
     leader = await_leader(nodes)
     [follower] = set(nodes) - {leader}
-    log = tmp_path / "fleet.log"
-    fleet = keep_fleet_busy(follower, log)
+    fleet = start_fleet(follower)
     term = standing(leader)["term"]
 
     with held_at(leader, "go") as (successor, _):
         successor.kill()
     follower.take_over()
-    await_reports(log)
+    fleet.await_reports()
     assert standing(leader)["term"] == term
     # Its lease in etcd would last for minutes, so only a hand-over lets another lead.
     for _ in range(10 if LONG else 1):
         await_leader(nodes).take_over()
-        await_reports(log)
+        fleet.await_reports()
     assert standing(await_leader(nodes))["term"] > term
 
-    assert_nothing_lost(follower, fleet, log)
+    fleet.assert_nothing_lost()
     wait_until(lambda: [node["state"] for node in standing(leader)["nodes"]] == ["serving"] * 2)
     for node in nodes:
         node.stop()

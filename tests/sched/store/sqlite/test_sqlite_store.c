@@ -295,6 +295,51 @@ static void a_failed_migration_leaves_the_old_format(void **state)
 	store_close(store);
 }
 
+static void a_tentative_store_changes_the_file_only_once_confirmed(void **state)
+{
+	const struct store_fixture *fixture = *state;
+
+	write_format(fixture, 1);
+
+	struct store *store = sqlite_store_open_tentative(fixture->place, NULL);
+
+	assert_holds_samples(store);
+	commit_samples(store);
+	store_close(store);
+	run_sql(fixture, "SELECT seat FROM leases");
+
+	store = sqlite_store_open_tentative(fixture->place, NULL);
+	assert_true(sqlite_store_confirm(store, NULL));
+	commit_samples(store);
+	store_close(store);
+	run_sql(fixture, "SELECT details FROM leases");
+}
+
+static int version_of(struct store *store)
+{
+	int version = 0;
+
+	assert_true(sqlite_store_version(store, &version, NULL));
+	return version;
+}
+
+static void the_version_tells_of_commits_by_others(void **state)
+{
+	const struct store_fixture *fixture = *state;
+	struct store *store = open_file(fixture, NULL);
+	int version = version_of(store);
+
+	for (int confirms = 0; confirms <= 1; confirms++) {
+		struct store *other = sqlite_store_open_tentative(fixture->place, NULL);
+
+		commit_samples(other);
+		assert_true(!confirms || sqlite_store_confirm(other, NULL));
+		store_close(other);
+		assert_int_equal(version_of(store) != version, confirms);
+	}
+	store_close(store);
+}
+
 static void newer_format_is_refused(void **state)
 {
 	store_close(open_file(*state, NULL));
@@ -428,6 +473,8 @@ int main(void)
 		IN_A_FOLDER(format_3_still_opens),
 		IN_A_FOLDER(a_large_store_migrates_whole_and_in_linear_work),
 		IN_A_FOLDER(a_failed_migration_leaves_the_old_format),
+		IN_A_FOLDER(a_tentative_store_changes_the_file_only_once_confirmed),
+		IN_A_FOLDER(the_version_tells_of_commits_by_others),
 		IN_A_FOLDER(newer_format_is_refused),
 		IN_A_FOLDER(foreign_database_is_refused),
 		IN_A_FOLDER(other_file_is_refused),
