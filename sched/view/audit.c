@@ -30,7 +30,7 @@ static const struct audit_record *record_at(GTreeNode *node)
 
 static bool blobs_are_equal(struct blob a, struct blob b)
 {
-	return a.size == b.size && memcmp(a.bytes, b.bytes, a.size) == 0;
+	return a.size == b.size && (a.size == 0 || memcmp(a.bytes, b.bytes, a.size) == 0);
 }
 
 /* NULL matches all. */

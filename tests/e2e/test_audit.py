@@ -152,7 +152,9 @@ def test_no_secret_is_recorded_and_text_stays_text(guarded, tokens):
     api.submit("a", demand=1, payload=f'"\n\x1b[31m{SECRET}1', endpoint=f"https://me:{SECRET}@host")
     api.patch("/v1/jobs/a", {"payload": f'"\n\x1b[31m{SECRET}2'})
     api.put("/v1/jobs/a/rounds/1", {"payloads": [SECRET], "endpoint": SECRET})
-    api.patch("/v1/jobs/a", {"exclude": [f"series-{number:020}" for number in range(16)]})
+    api.patch("/v1/jobs/a", {"public_constraint": " | ".join(
+        f"@ram:[{number} {number}]" for number in range(30))})
+    long = api.job("a")["public_constraint"]
     nasty = str(guarded.folder / 'a"b\n\x1b[31m\x9b')
     run("musterctl", "key", "new", nasty)
     guarded.reload(auth=guarded.config["auth"] | {"fleet_key": nasty})
@@ -163,8 +165,7 @@ def test_no_secret_is_recorded_and_text_stays_text(guarded, tokens):
         stored = str(store.execute("SELECT * FROM audit").fetchall())
 
     assert changes(entries[1]) == {"payload": ({"bytes": 22}, {"bytes": 22})}
-    assert changes(entries[3])["exclude"][1] == {
-        "bytes": 481, "begins": f'["series-{0:020}","series-{1:020}","se'}
+    assert changes(entries[3])["public_constraint"][1] == {"bytes": len(long), "begins": long[:64]}
     assert changes(entries[4])["auth.fleet_key"] == (None, [nasty])
     assert len(printed.splitlines()) == 6 and printed.replace("\n", "").isprintable()
     for secret in SECRET, api.get("/v1/jobs/a/key")["key"], *tokens.values():
@@ -193,6 +194,15 @@ def test_a_reload_says_what_it_changed(guarded, tokens, tmp_path):
         "tick": ("100ms", "50ms"), "tokens": (["rival (tenant:theirs)"], ["line 4 (admin)"]),
         "auth.fleet_key": (None, [str(tmp_path / "fleet.key")]), "fleet_keys": ([], [7])}
     assert (changes(second), changes(third)) == ({"tick": ("50ms", "60ms")}, {})
+
+
+def test_a_large_reload_is_summarised(server):
+    server.reload(tenants={f"tenant-{number}": {"max_jobs": 1} for number in range(500)})
+
+    [entry] = trail(server.api)
+
+    assert len(json.dumps(entry)) < 6000 and len(entry["changes"]) + entry["omitted"] == 500
+    assert f"and {entry['omitted']} more" in server.ctl("audit").stdout
 
 
 def test_pages_filters_and_clients(server):

@@ -11,7 +11,7 @@ rig_dep = declare_dependency(
   dependencies: [answer_dep, turn_dep, view_dep])
 
 unit_tests += {'sched/base/expiring_set': [base_dep], 'sched/core/fleet/supply': [core_dep]}
-unit_tests += {'sched/core/audit': [api_dep, rig_dep]}
+unit_tests += {'sched/core/audit': [rig_dep]}
 unit_tests += {'sched/core/fleet/offenders': [rig_dep]}
 
 # The policies, the turn and the views are tested through the core, on the same rig.

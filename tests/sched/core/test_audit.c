@@ -1,5 +1,5 @@
 /* How the core keeps the audit trail: for how long, in how much memory, and at whose expense. */
-#include "sched/api/routes/audit.h"
+#include "sched/view/audit.h"
 #include "tests/sched/core/rig.h"
 
 #define HOUR (3600 * SECOND)
@@ -150,21 +150,19 @@ static void a_large_rounds_entry_is_committed_as_it_opens(void **state)
 	assert_int_equal(count_kept(rig), 1);
 }
 
-static void an_entry_that_a_node_sends_again_is_kept_once(void **state)
+static void an_entry_that_a_node_sends_again_is_recognised(void **state)
 {
 	struct rig *rig = start(state, MODE_ONLINE, "[]");
-	json_auto_t *entry =
-		parse("{'time': 5, 'actor': 0, 'kind': 4, 'routine': false, 'token': 'ci', "
-	              "'action': 'drain', 'tenant': '', 'subject': 'b', 'details': '{}'}");
+	struct audit_record record = record_of("", AUDIT_BY_ADMIN, false);
 
-	assert_true(audit_record_entry(rig->core, entry, true));
+	record.time = 5;
+	assert_false(audit_has_lately(rig->core, &record));
+	core_audit(rig->core, &record, NULL);
 	add(rig, 100, "a", AUDIT_BY_TENANT, true);
 	restart(rig);
-	assert_true(audit_record_entry(rig->core, entry, true));
-	settle(rig);
-	assert_int_equal(count_kept(rig), 101);
-	json_object_set_new(entry, "kind", json_integer(AUDIT_SUBJECTS));
-	assert_false(audit_record_entry(rig->core, entry, false));
+	assert_true(audit_has_lately(rig->core, &record));
+	record.subject = (struct blob){"b", 1};
+	assert_false(audit_has_lately(rig->core, &record));
 }
 
 static void the_old_format_has_no_trail(void **state)
@@ -207,7 +205,7 @@ int main(void)
 		rig_test(a_flood_pushes_out_only_its_own_kind),
 		rig_test(many_tenants_together_stay_within_the_limit),
 		rig_test(a_large_rounds_entry_is_committed_as_it_opens),
-		rig_test(an_entry_that_a_node_sends_again_is_kept_once),
+		rig_test(an_entry_that_a_node_sends_again_is_recognised),
 		rig_test(the_old_format_has_no_trail),
 		rig_test(a_damaged_entry_is_refused),
 	};
