@@ -14,6 +14,7 @@ struct etcd_access {
 	char *user;
 	char *password;
 	_Atomic uint64_t *progress; /* counts up at each call, for whoever watches the thread */
+	const _Atomic bool *gives_up; /* once that is set, each call fails within a second or so */
 };
 
 struct cluster_options {

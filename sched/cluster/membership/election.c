@@ -9,6 +9,13 @@
 
 #define POLL_MS 200
 
+/* A leader that hands over closes its links, and gives up its lease a moment later. */
+#define HURRY_MS 250
+#define HURRIED_POLL_MS 10
+
+/* Every warm node has polled several times in this long. */
+#define COLD_WAIT_MS 1000
+
 /* A renewal can meet two silent endpoints, and still be in time. */
 #define CALLS_PER_TTL 5
 
@@ -22,11 +29,14 @@ struct election {
 	struct etcd *etcd;
 	int64_t lease;          /* its id in etcd, or 0 */
 	int64_t abstains_until; /* after resigning, it does not campaign before this */
+	int64_t vacant_since;   /* the first of the polls that have found no leader, or 0 */
 
 	GMutex lock; /* guards the rest */
 	GCond wake;
 	struct leadership outcome;
 	int64_t sure_until; /* the lease holds at least until then, by g_get_monotonic_time() */
+	int64_t hurries_until;
+	bool is_cold;
 	bool resigning;
 	bool stopping;
 };
@@ -206,6 +216,20 @@ static bool campaign(struct election *election, GError **error)
 	return response != NULL;
 }
 
+static bool may_campaign(struct election *election)
+{
+	int64_t now = g_get_monotonic_time();
+
+	g_mutex_lock(&election->lock);
+
+	int64_t wait = election->is_cold ? COLD_WAIT_MS * G_TIME_SPAN_MILLISECOND : 0;
+
+	g_mutex_unlock(&election->lock);
+	if (election->vacant_since == 0)
+		election->vacant_since = now;
+	return now >= MAX(election->abstains_until, election->vacant_since + wait);
+}
+
 static bool poll_leader(struct election *election, GError **error)
 {
 	if (election->lease != 0 && !renew_lease(election, error))
@@ -216,7 +240,9 @@ static bool poll_leader(struct election *election, GError **error)
 	if (response == NULL)
 		return false;
 	note_leader(election, etcd_got(response, 0));
-	return etcd_got(response, 0) != NULL || g_get_monotonic_time() < election->abstains_until ||
+	if (etcd_got(response, 0) != NULL)
+		election->vacant_since = 0;
+	return etcd_got(response, 0) != NULL || !may_campaign(election) ||
 	       campaign(election, error);
 }
 
@@ -227,9 +253,13 @@ static bool pause_after(struct election *election, const GError *error)
 	if (error != NULL)
 		g_strlcpy(election->outcome.trouble, error->message,
 		          sizeof(election->outcome.trouble));
+
+	int64_t now = g_get_monotonic_time();
+	int64_t pause = now < election->hurries_until ? HURRIED_POLL_MS : POLL_MS;
+
 	if (!election->stopping && !election->resigning)
 		g_cond_wait_until(&election->wake, &election->lock,
-		                  g_get_monotonic_time() + POLL_MS * G_TIME_SPAN_MILLISECOND);
+		                  now + pause * G_TIME_SPAN_MILLISECOND);
 
 	bool goes_on = !election->stopping;
 	bool resigns = election->resigning;
@@ -301,6 +331,23 @@ void election_stop(struct election *election)
 void election_resign(struct election *election)
 {
 	set_and_wake(election, &election->resigning);
+}
+
+void election_hurry(struct election *election)
+{
+	g_mutex_lock(&election->lock);
+	election->hurries_until = g_get_monotonic_time() + HURRY_MS * G_TIME_SPAN_MILLISECOND;
+	g_cond_signal(&election->wake);
+	g_mutex_unlock(&election->lock);
+}
+
+void election_set_warm(struct election *election, bool is_warm)
+{
+	g_mutex_lock(&election->lock);
+	if (is_warm && election->is_cold)
+		g_cond_signal(&election->wake);
+	election->is_cold = !is_warm;
+	g_mutex_unlock(&election->lock);
 }
 
 struct leadership election_outcome(struct election *election)

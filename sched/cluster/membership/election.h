@@ -39,3 +39,9 @@ struct leadership election_outcome(struct election *election);
 
 /* Gives up the lead, and leaves it to the others for one TTL. */
 void election_resign(struct election *election);
+
+/* Polls often for a moment, since the leader may be about to go. */
+void election_hurry(struct election *election);
+
+/* A node that is not warm leaves a vacancy to the others for a second. */
+void election_set_warm(struct election *election, bool is_warm);

@@ -23,6 +23,13 @@ static size_t receive(char *bytes, size_t size, size_t count, void *received)
 	return size * count;
 }
 
+static int check_giving_up(void *flag, curl_off_t to_get G_GNUC_UNUSED,
+                           curl_off_t got G_GNUC_UNUSED, curl_off_t to_send G_GNUC_UNUSED,
+                           curl_off_t sent G_GNUC_UNUSED)
+{
+	return *(const _Atomic bool *)flag;
+}
+
 struct etcd *etcd_open(const struct etcd_access *access)
 {
 	struct etcd *etcd = g_new0(struct etcd, 1);
@@ -43,6 +50,11 @@ struct etcd *etcd_open(const struct etcd_access *access)
 	curl_easy_setopt(curl, CURLOPT_WRITEDATA, etcd->received);
 	curl_easy_setopt(curl, CURLOPT_SSLCERT, access->certificate);
 	curl_easy_setopt(curl, CURLOPT_SSLKEY, access->key);
+	if (access->gives_up != NULL) {
+		curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+		curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, check_giving_up);
+		curl_easy_setopt(curl, CURLOPT_XFERINFODATA, access->gives_up);
+	}
 	if (access->ca != NULL) {
 		curl_easy_setopt(curl, CURLOPT_CAINFO, access->ca);
 		curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
