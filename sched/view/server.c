@@ -67,6 +67,8 @@ json_t *view_stats(struct core *core)
 	view_put_count(object, "series", g_hash_table_size(core->model.series_names));
 	view_put_count(object, "series_memory", series_table_bytes(core->model.shm->series));
 	view_put_count(object, "series_memory_limit", core->model.settings.series.max_memory);
+	view_put_count(object, "audit_memory", core->model.audit.bytes);
+	view_put_count(object, "audit_dropped", core->model.audit.dropped);
 	json_object_set_new(object, "offenders", view_offender_counts(core));
 	json_object_set_new(object, "jobs", view_job_counts(core));
 	view_put_count(rounds, "opened", totals->rounds[ROUND_OPEN]);

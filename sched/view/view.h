@@ -65,7 +65,8 @@ json_t *view_job_key(const struct job *job);
 json_t *view_plan(struct view_progress *progress, struct core *core, struct page page);
 
 /* {"mode", "attributes", "waiting", "live_devices", "leases", "bindings", "tombstones",
- *  "lease_limit", "series", "series_memory", "series_memory_limit", "offenders": {KIND},
+ *  "lease_limit", "series", "series_memory", "series_memory_limit", "audit_memory",
+ *  "audit_dropped", "offenders": {KIND},
  *  "jobs": {"idle", "active", "finished"}, "rounds": {"opened", "done", "failed", "ended"},
  *  "seats": {"assigned", "reported", "lost", "preempted"}, "plans", "policy_errors"}.
  * "rounds", "seats" and the last two count up from the server's start. */

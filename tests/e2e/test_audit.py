@@ -11,7 +11,7 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
-from harness import Api, Server, run, wait_until
+from harness import PATIENCE, Api, Server, run, wait_until
 from harness.cluster import await_leader, encoded, standing
 from harness.package import muster
 
@@ -253,6 +253,28 @@ def test_a_name_cannot_add_a_line_to_the_file(tmp_path):
         assert "--name" in run("musterctl", "token", "new", tmp_path / "tokens", "read",
                                "--name", name, status=2).stderr
     assert not (tmp_path / "tokens").exists()
+
+
+def test_an_entry_waits_for_the_store_with_its_change(server):
+    with closing(sqlite3.connect(server.state / "muster.db", timeout=PATIENCE)) as store:
+        store.execute("BEGIN IMMEDIATE")
+        assert server.api.request("POST", "/v1/jobs", {"name": "a", "demand": 1}).status == 503
+        server.api.put("/v1/drain")
+    assert brief(trail(server.api), "action") == [("job.submit",), ("drain",)]
+
+
+def test_the_stats_count_what_went_early(musterd):
+    server = musterd(keep={"audit_memory": "16KiB"})
+    server.api.submit("a", demand=1)
+    for number in range(1, 11):
+        server.api.put(f"/v1/jobs/a/rounds/{number}")
+        server.api.delete(f"/v1/jobs/a/rounds/{number}")
+
+    entries, stats = trail(server.api), server.api.stats()
+
+    assert entries[0]["action"] == "job.submit" and len(entries) + stats["audit_dropped"] == 21
+    assert stats["audit_dropped"] > 0 and 0 < stats["audit_memory"] <= 4096
+    assert "raise keep.audit_memory" in server.log
 
 
 def test_a_backup_has_the_trail(server):
