@@ -114,6 +114,30 @@ bool shm_bars_device(const struct shm *shm, const struct listing *listing, uint3
                      const struct device_id *id, uint64_t hash, const struct device_entry *entry,
                      int64_t now);
 
+/* Whether a bound device may still stand in for a job ahead: only until it has been offered its
+ * binding. A gang keeps its members, since the rest would wait for each, and a job keeps a device
+ * that was preempted for it. */
+static inline bool binding_may_yield(const struct device_lease *binding)
+{
+	return atomic_load_explicit(&binding->heard, memory_order_relaxed) == 0 &&
+	       binding->round->listing->gang_size <= 1 &&
+	       lease_status(binding).reason != GONE_PREEMPTED;
+}
+
+/* If a fair draw keeps the device from the round until it is due back, the tombstone that has that
+ * time; see dataplane/answer/returners.c. Otherwise NULL. */
+static inline struct device_lease *returner_tombstone(const struct device_entry *entry,
+                                                      const struct listing *listing, uint32_t round)
+{
+	if (!listing_says(listing, ROUND_IS_CONTESTED))
+		return NULL;
+
+	const struct device_lease *in_job = shown_tombstone(entry, listing->job);
+
+	/* With `reuse`, a device that has been drawn for a round goes from seat to seat. */
+	return in_job != NULL && in_job->round->number != round ? shown_tombstone(entry, 0) : NULL;
+}
+
 static inline bool shm_is_drained(const struct shm *shm)
 {
 	return atomic_load_explicit(&shm->drained_at, memory_order_relaxed) != 0;

@@ -366,17 +366,12 @@ static void decline(struct answerer *answerer, struct exchange *exchange, bool u
 		respond_wait(answerer, exchange, WAIT_WANTED, soon_ms);
 }
 
-/* When a device is first heard for its binding, it may stand in for a job ahead. A gang keeps its
- * members, since the rest would wait for each, and a job keeps a device that was preempted for it.
- */
 static bool offer_job_ahead(struct answerer *answerer, struct exchange *exchange, int64_t due)
 {
 	const struct listing *listing = exchange->binding->round->listing;
 	struct search search = {.bound_to = general_choice(answerer->plan, listing)};
 
-	return atomic_load_explicit(&exchange->binding->heard, memory_order_relaxed) == 0 &&
-	       exchange->checkin.cursor == 0 && listing->gang_size <= 1 &&
-	       lease_status(exchange->binding).reason != GONE_PREEMPTED &&
+	return binding_may_yield(exchange->binding) && exchange->checkin.cursor == 0 &&
 	       search.bound_to != NULL && stays_long_enough(answerer, exchange) &&
 	       may_stand_in(answerer, exchange, due) && offer_jobs(answerer, exchange, &search);
 }

@@ -27,15 +27,9 @@ static int64_t due_back(struct answerer *answerer, struct device_lease *tombston
 bool returner_must_wait(struct answerer *answerer, const struct device_entry *entry,
                         const struct listing *listing, uint32_t round)
 {
-	if (!listing_says(listing, ROUND_IS_CONTESTED))
-		return false;
+	struct device_lease *tombstone = returner_tombstone(entry, listing, round);
 
-	const struct device_lease *in_job = shown_tombstone(entry, listing->job);
-	struct device_lease *newest = shown_tombstone(entry, 0);
-
-	/* With `reuse`, a device that has been drawn for a round goes from seat to seat. */
-	return in_job != NULL && in_job->round->number != round && newest != NULL &&
-	       due_back(answerer, newest) > answerer->now;
+	return tombstone != NULL && due_back(answerer, tombstone) > answerer->now;
 }
 
 uint32_t returner_delay(struct answerer *answerer, const struct device_entry *entry,

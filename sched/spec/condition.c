@@ -279,6 +279,19 @@ void condition_each_text(const struct condition *condition, condition_text_visit
 	}
 }
 
+uint32_t condition_tested_values(const struct condition *condition,
+                                 const struct attribute_list *attributes)
+{
+	int index = condition->attribute != NULL
+	                    ? condition_value_index(attributes, condition->attribute)
+	                    : -1;
+	uint32_t tested = index >= 0 ? 1U << index : 0;
+
+	for (guint i = 0; condition->operands != NULL && i < condition->operands->len; i++)
+		tested |= condition_tested_values(condition_operand(condition, i), attributes);
+	return tested;
+}
+
 static bool leaf_holds(const struct condition *written, const struct attribute_list *attributes,
                        const struct device_profile *profile)
 {

@@ -59,6 +59,10 @@ const char *condition_text(const struct condition *condition);
 size_t condition_clause_count(const struct condition *condition);
 const struct condition *condition_clause(const struct condition *condition, size_t index);
 
+/* A bit for each value of a profile that it tests, by position. */
+uint32_t condition_tested_values(const struct condition *condition,
+                                 const struct attribute_list *attributes);
+
 /* The plain evaluator, against which the compiled forms are tested. */
 bool condition_holds(const struct condition *condition, const struct attribute_list *attributes,
                      const struct device_profile *profile);

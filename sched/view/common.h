@@ -31,6 +31,20 @@ json_t *view_scores(struct core *core, struct job *job);
 json_t *view_device(const struct device_id *id);
 json_t *view_address(const struct device_address *address);
 
+/* explain.c: {"cause", "text"}, for what keeps an open round from taking any device, or NULL. */
+json_t *view_obstacle(struct core *core, struct job *job);
+
+/* offenders.c: the device's lines in the list of offenders. */
+json_t *view_offences(const struct core *core, const struct device_id *id);
+
+/* jobs.c: "running", "reported" and so on; and why a lease lost its seat, or NULL. */
+const char *lease_state_name(enum lease_state state);
+const char *seat_loss_name(enum gone_reason reason);
+
+/* series.c: {"name", "tenant"} and the device as a participant, or NULL if it has not served. */
+json_t *view_participation(const struct core *core, const struct series *series,
+                           const struct device_id *id);
+
 /* {KIND: how many offenders are not revoked} */
 json_t *view_offender_counts(const struct core *core);
 

@@ -394,6 +394,36 @@ static bool explain_no_need(struct explanation *why)
 	return json_array_size(why->reasons) > 0;
 }
 
+json_t *view_obstacle(struct core *core, struct job *job)
+{
+	json_auto_t *reasons = json_array();
+	struct explanation why = {.core = core, .job = job, .reasons = reasons};
+	json_t *remark = NULL;
+	json_t *reason;
+	size_t index;
+
+	if (explain_no_need(&why))
+		return json_incref(json_array_get(reasons, 0));
+	if (job_seats_wanted(&core->ranker, job) > 0)
+		return NULL;
+	if (round_free(job->open) == 0)
+		add_reason(&why, "filled", "Every seat is taken, or set aside for another device.");
+	explain_series(&why);
+	explain_limits(&why);
+	explain_gang(&why);
+	add_reason(&why, "policy", "A policy lets it take no more seats now.");
+	/* What a policy has to say, and a gang that is forming, need not be what holds it back. */
+	json_array_foreach(reasons, index, reason) {
+		const char *cause = json_string_value(json_object_get(reason, "cause"));
+
+		if (g_str_equal(cause, "policy"))
+			remark = remark ?: reason;
+		else if (!g_str_equal(cause, "incomplete_gang"))
+			return json_incref(reason);
+	}
+	return json_incref(remark);
+}
+
 json_t *view_explanation(struct view_progress *progress, struct core *core, struct job *job)
 {
 	json_auto_t *reasons = json_array();

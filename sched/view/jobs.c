@@ -50,6 +50,16 @@ static const char *const seat_losses[] = {
 	[GONE_PREEMPTED] = "preempted",
 };
 
+const char *lease_state_name(enum lease_state state)
+{
+	return state == LEASE_ENDED ? "ended" : seat_states[state];
+}
+
+const char *seat_loss_name(enum gone_reason reason)
+{
+	return reason < G_N_ELEMENTS(seat_losses) ? seat_losses[reason] : NULL;
+}
+
 const char *job_state(const struct job *job)
 {
 	if (job_is_finished(job))
@@ -295,10 +305,7 @@ static void put_outcome(json_t *seat, const struct lease *latest)
 	                          : lease_is_cut_off(latest) ? GONE_ROUND_CLOSED
 	                                                     : latest->reason;
 
-	json_object_set_new(
-		seat, "reason",
-		json_string(reason < G_N_ELEMENTS(seat_losses) ? seat_losses[reason] : NULL)
-			?: json_null());
+	json_object_set_new(seat, "reason", json_pack("s?", seat_loss_name(reason)));
 	put_result(seat, latest != NULL ? lease_result(latest) : (struct blob){0});
 }
 

@@ -63,6 +63,19 @@ json_t *view_offenders(struct view_progress *progress, const struct core *core, 
 	return json_pack("{so si}", "offenders", view_take_items(progress), "total", (int)all->len);
 }
 
+json_t *view_offences(const struct core *core, const struct device_id *id)
+{
+	json_t *offences = json_array();
+
+	for (enum offence kind = 0; kind < OFFENCES; kind++) {
+		const struct offender *offender = offenders_find(core->fleet.offenders, kind, id);
+
+		if (offender != NULL)
+			json_array_append_new(offences, describe(&core->model, offender));
+	}
+	return offences;
+}
+
 json_t *view_offender_counts(const struct core *core)
 {
 	json_t *counts = json_object();

@@ -33,6 +33,24 @@ static json_t *view_participant(const struct core *core, struct participant part
 	return object;
 }
 
+json_t *view_participation(const struct core *core, const struct series *series,
+                           const struct device_id *id)
+{
+	const struct series_table *table = core->model.shm->series;
+	const struct series_record *record = &series->record;
+	uint32_t position = series_table_find(table, record->id, id);
+
+	if (position == NO_PARTICIPANT || series_table_get(table, record->id, position).count == 0)
+		return NULL;
+
+	json_t *object = json_pack("{ss ss}", "name", record->name, "tenant", record->tenant);
+
+	json_object_update_new(
+		object, view_participant(core, series_table_get(table, record->id, position)));
+	json_object_del(object, "device");
+	return object;
+}
+
 json_t *view_participants(const struct core *core, const struct series *series, uint32_t from,
                           uint32_t limit)
 {

@@ -107,6 +107,20 @@ json_t *view_revocations(const struct core *core, uint32_t from, uint32_t limit)
 json_t *view_offenders(struct view_progress *progress, const struct core *core, const char *kind,
                        uint32_t limit);
 
+struct device_question {
+	struct device_id id;
+	json_t *attributes; /* by name. NULL: its last known */
+	const char
+		*runtimes; /* with commas between them. NULL: those that go with the attributes */
+};
+
+/* {"device", "summary", "revoked", "rest_time", "drained_nodes", "attributes", "leases",
+ * "offences", "series", "jobs": [...], "next": ID or null}. NULL with an error if the attributes
+ * are bad. */
+json_t *view_device_standing(struct view_progress *progress, struct core *core,
+                             const struct device_question *question, struct page page,
+                             GError **error);
+
 /* {"now", "settings", "silence", "copies", "next",
  *  "devices": [{"key", "arrived", "seen", "working", "speed", "values"}]}: one page. */
 json_t *view_trace(struct core *core, uint32_t from);

@@ -62,6 +62,7 @@ def test_each_role_may_do_its_own_and_no_more(guarded, tokens):
         ("PUT", "/v1/plan", {}, rules), ("POST", "/v1/reload", None, rules),
         ("GET", "/v1/backup", None, rules), ("PUT", f"/v1/revocations/{DEVICE}", None, rules),
         ("GET", "/v1/offenders", None, rules),
+        ("GET", f"/v1/devices/{DEVICE}", None, rules),
         ("PUT", "/v1/drain", None, rules), ("DELETE", "/v1/drain", None, rules),
         ("GET", "/v1/drain", None, [401, 403, 403, 200, 200]),
         ("GET", "/healthz", None, [200] * 5), ("GET", "/nowhere", None, [401] + [404] * 4),

@@ -38,6 +38,8 @@ CALLS = [
         f"{ROUND}/seats/1", "/v1/revocations", REVOCATION, "/v1/plan", "/v1/supply?condition=*",
         "/v1/plan?from=1&limit=2", "/v1/jobs/a/rounds?limit=1", "/v1/offenders?kind=lying&limit=1",
         "/v1/trace", "/v1/stats", "/v1/backup", "/v1/openapi.json", "/metrics", "/healthz")],
+    *[("GET", f"/v1/devices/{rest}", None) for rest in (
+        "1", "2?attributes=%7B%22ram%22:4%7D&runtimes=wasm&from=1&limit=1")],
     *[(method, "/v1/drain", None) for method in ("PUT", "GET", "DELETE")],
     ("POST", "/v1/reload", None),
     ("GET", "/v1/audit", None),

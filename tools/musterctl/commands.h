@@ -96,6 +96,9 @@ bool server_audit(const struct invocation *call, GError **error);
 /* offenders.c */
 bool server_offenders(const struct invocation *call, GError **error);
 
+/* What one line of the list says that its device did. The caller frees it. */
+char *offence_describe(json_t *offender);
+
 /* top.c */
 bool server_top(const struct invocation *call, GError **error);
 
@@ -103,5 +106,6 @@ bool server_top(const struct invocation *call, GError **error);
 bool trace_record(const struct invocation *call, GError **error);
 
 /* device.c */
+bool device_show(const struct invocation *call, GError **error);
 bool device_send(const struct invocation *call, GError **error);
 bool device_join(const struct invocation *call, GError **error);

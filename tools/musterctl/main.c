@@ -100,6 +100,9 @@ static const struct command commands[] = {
 	{NULL, "undrain", "", 0, server_undrain, "Make offers at this server again"},
 	{NULL, "reload", "", 0, server_reload, "Make musterd read its configuration again"},
 	{NULL, "backup", "FILE", 0, server_backup, "Save a copy of the running server's state"},
+	{DEVICE_GROUP, "show", "ID",
+         TAKES(OPTION_ATTR) | TAKES(OPTION_RUNTIME) | TAKES(OPTION_LIMIT), device_show,
+         "Ask the API why a device gets work, or none"},
 	{DEVICE_GROUP, "checkin", "", PROFILE | TAKES(OPTION_CURSOR), device_send,
          "Ask whether there is work"},
 	{DEVICE_GROUP, "accept", "", TAKES(OPTION_TICKET), device_send,
@@ -120,9 +123,14 @@ static bool is_device(const char *group)
 	return g_strcmp0(group, DEVICE_GROUP) == 0;
 }
 
+static bool speaks_udp(const struct command *command)
+{
+	return is_device(command->group) && command->run != device_show;
+}
+
 static uint64_t options_of(const struct command *command)
 {
-	return command->options | (is_device(command->group) ? DEVICE_OPTIONS : COMMON_OPTIONS);
+	return command->options | (speaks_udp(command) ? DEVICE_OPTIONS : COMMON_OPTIONS);
 }
 
 /* Such as "round confirm JOB SEAT". The caller frees it. */
@@ -155,11 +163,14 @@ static void list_options(FILE *stream, uint64_t options, bool for_device)
 static void list_device_commands(FILE *stream)
 {
 	fputs("Usage: musterctl device COMMAND [OPTION...]\n\n"
-	      "Speaks the device protocol over UDP.\n\nCommands:\n",
+	      "All but `show` speak the device protocol over UDP.\n\nCommands:\n",
 	      stream);
-	for (const struct command *command = commands; command->name != NULL; command++)
+	for (const struct command *command = commands; command->name != NULL; command++) {
+		g_autofree char *usage = g_strjoin(" ", command->name, command->arguments, NULL);
+
 		if (is_device(command->group))
-			fprintf(stream, "  %-9s %s\n", command->name, command->summary);
+			fprintf(stream, "  %-9s %s\n", usage, command->summary);
+	}
 	fputs("\n`musterctl device COMMAND --help` lists a command's options.\n", stream);
 }
 
@@ -177,7 +188,7 @@ static void list_commands(FILE *stream, const char *group)
 	}
 	if (group == NULL)
 		fprintf(stream, HELP_LINE, "device COMMAND",
-		        "Speak the UDP protocol as a device does");
+		        "Show a device, or speak the UDP protocol as one does");
 	list_options(stream, COMMON_OPTIONS, false);
 	fputs("\nFor a command's own options, add --help to it.\n"
 	      "Exit status: 0 success, 1 failure, 2 wrong usage or input.\n",
@@ -309,7 +320,7 @@ static bool run_command(const struct command *command, const struct command_line
 	warn_of_repeats(line);
 
 	bool succeeded = check_usage(command, &call, error) &&
-	                 (is_device(command->group) || open_client(&call, error)) &&
+	                 (speaks_udp(command) || open_client(&call, error)) &&
 	                 command->run(&call, error);
 
 	client_destroy(call.client);
@@ -345,7 +356,7 @@ static int dispatch(const struct command_line *line, GError **error)
 	g_autofree char *synopsis = synopsis_of(command);
 
 	printf("Usage: musterctl %s [OPTION...]\n\n%s.\n", synopsis, command->summary);
-	list_options(stdout, options_of(command), is_device(group));
+	list_options(stdout, options_of(command), speaks_udp(command));
 	return EXIT_SUCCESS;
 }
 

@@ -35,6 +35,11 @@ static const char *sentence_for(const json_t *offender)
 	return "{count} times in {lasted}";
 }
 
+char *offence_describe(json_t *offender)
+{
+	return output_fill(offender, sentence_for(offender));
+}
+
 static void print_offenders(json_t *answer)
 {
 	struct table *table = table_create("offenders", columns, false);
@@ -44,7 +49,7 @@ static void print_offenders(json_t *answer)
 	json_t *offender;
 
 	json_array_foreach(offenders, index, offender) {
-		g_autofree char *what = output_fill(offender, sentence_for(offender));
+		g_autofree char *what = offence_describe(offender);
 
 		json_object_set_new(offender, "what", json_string(what));
 		table_add(table, offender);

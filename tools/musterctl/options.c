@@ -117,6 +117,7 @@ bool command_line_parse(struct command_line *line, int argc, char **argv, GError
 {
 	bool only_words = false;
 	bool for_device = false;
+	const char *aliased[OPTION_COUNT] = {NULL};
 
 	*line = (struct command_line){.words = g_array_new(TRUE, FALSE, sizeof(char *))};
 	for (int i = 0; i < OPTION_COUNT; i++)
@@ -137,15 +138,19 @@ bool command_line_parse(struct command_line *line, int argc, char **argv, GError
 		} else {
 			return false;
 		}
-		/* An alias may put the API's options before `device`, where they mean nothing. */
+		/* An alias may put the API's options before `device`, where only `show` needs them.
+		 */
 		if (first && strcmp(word, DEVICE_GROUP) == 0) {
-			line->options[OPTION_API] = line->options[OPTION_TOKEN] =
-				line->options[OPTION_CACERT] = NULL;
+			for (int i = OPTION_API; i <= OPTION_CACERT; i++)
+				aliased[i] = g_steal_pointer(&line->options[i]);
 			for_device = true;
 			only_words = false;
 		}
 		optind++;
 	}
+	if (for_device && g_strcmp0(g_array_index(line->words, char *, 1), "show") == 0)
+		for (int i = OPTION_API; i <= OPTION_CACERT; i++)
+			line->options[i] = line->options[i] ?: aliased[i];
 	return true;
 }
 

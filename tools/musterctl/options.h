@@ -61,7 +61,7 @@ enum option_id {
 	OPTION_COUNT,
 };
 
-/* The group of commands that speak UDP, and not to the API. */
+/* The group of commands that speak UDP and not to the API, but for `show`. */
 #define DEVICE_GROUP "device"
 
 #define TAKES(option) (UINT64_C(1) << (option))

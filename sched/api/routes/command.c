@@ -48,6 +48,7 @@ void command_free(struct command *command)
 	g_free(command->series);
 	json_decref(command->query);
 	g_free(command->condition);
+	json_decref(command->attributes);
 	json_decref(command->body);
 	round_input_unref(command->input);
 	view_progress_clear(&command->progress);
@@ -223,6 +224,14 @@ static bool read_cursor(struct command *command, const char *text)
 	                      "after must be the cursor of an earlier response, not \"%s\"", text);
 }
 
+static bool read_attributes(struct command *command, const char *text)
+{
+	command->attributes = json_loads(text, JSON_REJECT_DUPLICATES, NULL);
+	return json_is_object(command->attributes) ||
+	       command_refuse(command, MHD_HTTP_BAD_REQUEST,
+	                      "attributes must be a JSON object, such as {\"ram\": 4}");
+}
+
 static bool read_value(struct command *command, const char *name, const char *text)
 {
 	if (g_str_equal(name, "from"))
@@ -241,8 +250,10 @@ static bool read_value(struct command *command, const char *name, const char *te
 		return check_known(command, "kind", text, offence_names);
 	if (g_str_equal(name, "after"))
 		return read_cursor(command, text);
-	if (g_str_equal(name, "tenant"))
+	if (g_str_equal(name, "tenant") || g_str_equal(name, "runtimes"))
 		return true;
+	if (g_str_equal(name, "attributes"))
+		return read_attributes(command, text);
 	if (g_str_equal(name, "purge"))
 		return read_purge(command, text);
 	assert(g_str_equal(name, "condition"));

@@ -51,6 +51,7 @@ struct command {
 	int64_t timeout; /* milliseconds */
 	int64_t period;  /* milliseconds; 0 if none is given */
 	char *condition;
+	json_t *attributes; /* an object, or NULL */
 	const char *state;
 	struct cursor after;
 

@@ -174,6 +174,19 @@ paths:
       responses: {"200": &revocation {$ref: "#/components/responses/Revocation"}, default: *error}
     put: {operationId: revokeDevice, summary: Shut a device out, responses: {"200": *revocation, default: *error}}
     delete: {operationId: reinstateDevice, summary: Let a device in again, responses: {"200": *revocation, default: *error}}
+  /v1/devices/{device}:
+    parameters: [{name: device, in: path, required: true, schema: *device}]
+    get:
+      operationId: getDevice
+      summary: Show what is known of a device, and why each open job is or is not offered to it
+      parameters:
+        - {name: attributes, in: query, description: A JSON object to judge it by. By default its last known, schema: {type: string}}
+        - {name: runtimes, in: query, description: With commas between them, schema: {type: string}}
+        - *from
+        - *limit
+      responses:
+        "200": {description: The device and a page of the open jobs, content: {application/json: {schema: {$ref: "#/components/schemas/Device"}}}}
+        default: *error
   /v1/offenders:
     get:
       operationId: listOffenders
@@ -504,7 +517,7 @@ components:
       type: object
       required: all
       properties:
-        offenders:
+        offenders: &offenders
           type: array
           items:
             type: object
@@ -514,6 +527,45 @@ components:
                out_of: *optional_count, job: *optional_text, rate: *optional_number, told: *optional_number,
                claim: *optional_text, value: *optional_number}
         total: *count
+    Device:
+      type: object
+      required: all
+      properties:
+        device: *device
+        summary: *text
+        revoked: *flag
+        rest_time: *optional_number
+        drained_nodes: *count
+        attributes:
+          type: object
+          required: all
+          properties:
+            source: {enum: [given, lease, sample, waiting_room, null]}
+            ago: *optional_number
+            values: {type: object, additionalProperties: {type: [number, string]}}
+            tags: {type: array, items: *text}
+        leases:
+          type: array
+          items:
+            type: object
+            required: all
+            properties:
+              {job: *count, name: *text, round: *count, seat: {type: [integer, "null"]}, state: {enum: [binding, held, running, reported, ended]},
+               reason: *optional_text, ago: *optional_number, rest_time: *optional_number}
+        offences: *offenders
+        series:
+          type: array
+          items:
+            type: object
+            required: all
+            properties: {name: *text, tenant: *text, count: *count, last_job: *count, last_round: *count, last_served: *count, ago: *count}
+        jobs:
+          type: array
+          items:
+            type: object
+            required: all
+            properties: {job: *count, name: *text, tenant: *text, round: *count, offered: *flag, cause: *text, text: *text}
+        next: *optional_count
     Series:
       type: object
       required: all

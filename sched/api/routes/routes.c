@@ -52,6 +52,8 @@ static const struct route routes[] = {
          AUDIT("device.revoke", revocation)},
 	{"DELETE", "/v1/revocations/DEVICE", reinstate_device, .show = show_revocation,
          AUDIT("device.reinstate", revocation)},
+	{"GET", "/v1/devices/DEVICE", LONG(show_device),
+         .parameters = {"attributes", "runtimes", "from", "limit"}},
 	{"GET", "/v1/offenders", LONG(list_offenders), .parameters = {"kind", "limit"}},
 	{"GET", "/v1/audit", LONG(list_audit), ANY_ROLE, .reads_query = true,
          .parameters = {"job", "series", "device", "node", "tenant", "token", "action", "since",

@@ -90,8 +90,8 @@ route_response show_series, show_deleted_series, list_participants;
 
 /* The handlers in server.c. */
 route_action revoke_device, reinstate_device, instruct_policies, reload_settings;
-route_response list_revocations, show_revocation, list_offenders, show_plan, show_supply,
-	show_trace, show_cluster, show_reloaded, show_description, show_health;
+route_response list_revocations, show_revocation, list_offenders, show_device, show_plan,
+	show_supply, show_trace, show_cluster, show_reloaded, show_description, show_health;
 
 /* The handlers in drain.c. */
 route_action start_drain, end_drain;

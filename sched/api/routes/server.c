@@ -40,6 +40,17 @@ json_t *list_offenders(const struct route_args *args)
 	                      command->page.limit);
 }
 
+json_t *show_device(const struct route_args *args)
+{
+	const struct command *command = args->command;
+	struct device_question question = {
+		command->device, command->attributes,
+		json_string_value(json_object_get(command->query, "runtimes"))};
+
+	return view_device_standing(args->progress, args->core, &question, command->page,
+	                            args->error);
+}
+
 void instruct_policies(const struct route_args *args)
 {
 	g_autofree char *document = json_dumps(args->command->body, JSON_COMPACT | JSON_ENCODE_ANY);

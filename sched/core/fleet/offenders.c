@@ -196,6 +196,15 @@ static int compare_worst_first(const void *a, const void *b)
 	return is_milder(*one, *other) - is_milder(*other, *one);
 }
 
+const struct offender *offenders_find(const struct offenders *offenders, enum offence kind,
+                                      const struct device_id *id)
+{
+	uint64_t hash = hash_of_device(offenders->model, id);
+	const struct listed *listed = g_hash_table_lookup(offenders->tallies[kind].listed, &hash);
+
+	return listed != NULL ? &listed->offender : NULL;
+}
+
 GArray *offenders_list(const struct offenders *offenders, enum offence kind)
 {
 	GArray *all = g_array_new(FALSE, FALSE, sizeof(struct offender));

@@ -76,6 +76,10 @@ void offenders_note_revoked(struct offenders *offenders, const struct device_id 
 /* How many of that kind are not revoked. */
 uint32_t offenders_count(const struct offenders *offenders, enum offence kind);
 
+/* NULL if the device is not listed for that kind. */
+const struct offender *offenders_find(const struct offenders *offenders, enum offence kind,
+                                      const struct device_id *id);
+
 /* An array of struct offender, of one kind or with OFFENCES of all. The kinds take turns, each with
  * its worst first, and the revoked come last. */
 GArray *offenders_list(const struct offenders *offenders, enum offence kind);

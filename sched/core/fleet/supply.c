@@ -104,6 +104,13 @@ uint64_t supply_threshold(const struct supply *supply)
 	return supply->threshold;
 }
 
+const struct supply_sample *supply_find(const struct supply *supply, uint64_t hash)
+{
+	const struct member *member = g_hash_table_lookup(supply->members, &hash);
+
+	return member != NULL ? &member->sample : NULL;
+}
+
 double supply_weight(const struct supply *supply)
 {
 	return (double)UINT64_MAX / (double)supply->listed_threshold;

@@ -63,6 +63,9 @@ const struct supply_sample *const *supply_samples(struct supply *supply, size_t 
 const struct supply_sample *const *supply_samples_since(struct supply *supply, int64_t since,
                                                         size_t *count);
 
+/* The device with this hash, or NULL. Good until the supply next changes. */
+const struct supply_sample *supply_find(const struct supply *supply, uint64_t hash);
+
 /* How many of the fleet's devices each sample stands for. 1 for a small fleet. */
 double supply_weight(const struct supply *supply);
 

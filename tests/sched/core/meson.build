@@ -22,7 +22,8 @@ foreach name : [
   'core/place/binder', 'core/plan/budget', 'core/rank/stack', 'core/restore', 'core/revocations',
   'core/series', 'core/tick', 'core/encryption', 'core/updates', 'core/types',
   'core/fleet/claims', 'core/drain',
-  'policy/drf', 'policy/policies', 'policy/thrift', 'turn', 'view/explain', 'view/slices',
+  'policy/drf', 'policy/policies', 'policy/thrift', 'turn', 'view/device', 'view/explain',
+  'view/slices',
   'core/place/preemption', 'core/place/preemption_rules', 'policy/external',
 ]
   unit_tests += {'sched' / name: [rig_dep]}

@@ -35,6 +35,7 @@ static void test_spellings(G_GNUC_UNUSED void **state)
 		{"supply -@health:[0,2] -h", "supply -@health:[0,2] | --help()"},
 		{"help job show help", "job show help | --help()"},
 		{"--api a --token b --json device ping", "device ping | --json()"},
+		{"--api a device --json show 7", "device show 7 | --api(a) --json()"},
 		{"device ping --api a", "device ping | --api(a)"},
 		{"-- device join --attr a=1 --attr=b=2", "device join | --attr(a=1,b=2)"},
 		{"device report --failed=true -?", "device report | --failed(true) --help()"},

@@ -11,8 +11,8 @@ musterctl - run jobs on a muster server, or speak to it as a device
 # DESCRIPTION
 
 *musterctl* submits jobs to *musterd*(8), opens and follows their rounds, and
-shows the server's state, through the HTTP API. Its *device* commands speak the
-UDP protocol instead. Times are seconds, or such as 200ms, 10m or 2h.
+shows the server's state, through the HTTP API. Its *device* commands, but for
+*device show*, speak the UDP protocol instead. Times are seconds, or such as 200ms, 10m or 2h.
 
 ; --help
 

@@ -1,7 +1,8 @@
 """The blocking classes. Each call is that of the same name in muster.aio."""
 
 from types import TracebackType
-from typing import Any, Iterable, Iterator, Mapping
+from typing import Any, Iterable, Iterator, Mapping, Sequence
+from uuid import UUID
 from uuid import UUID
 
 from . import _client, _round, _task
@@ -267,6 +268,14 @@ class Client:
     def offenders(self, kind: str | None = None, limit: int | None = None) -> list[Json]:
         """The devices that misbehave most, worst first. It needs an admin's token."""
         return run(self._client.offenders(kind, limit))
+
+    def device(self, id: int | str | UUID, attributes: Mapping[str, float | str] | None = None,
+               runtimes: Sequence[str] | None = None) -> Json:
+        """What is known of a device, and in "jobs" why each open job is or is not offered to it.
+
+        Without `attributes` it is judged by its last known. It needs an admin's token.
+        """
+        return run(self._client.device(id, attributes, runtimes))
 
     def drain(self, wait: bool = False, timeout: float | None = None) -> Json:
         """Has the server that is reached make no new offers. It needs an admin's token.

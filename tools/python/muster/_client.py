@@ -1,11 +1,13 @@
 """The job owner's side, for asyncio."""
 
 import asyncio
+import json
 import time
 import warnings
 from datetime import datetime, timezone
 from typing import Any, AsyncGenerator, Iterable, Literal, Mapping, Sequence
 from urllib.parse import quote
+from uuid import UUID
 from uuid import UUID
 
 from ._api import Api, Json
@@ -26,6 +28,7 @@ Moment = datetime | float | str
 
 PATIENCE = 60.0
 DRAIN_POLL = 0.1
+PAGE_MAX = 10000
 
 
 def _segment(name: str) -> str:
@@ -221,6 +224,22 @@ class Client:
         """The devices that misbehave most, worst first. It needs an admin's token."""
         answer = await self._api.call("GET", "/v1/offenders", kind=kind, limit=limit)
         return list(answer["offenders"])
+
+    async def device(self, id: int | str | UUID, attributes: Mapping[str, float | str] | None = None,
+                     runtimes: Sequence[str] | None = None) -> Json:
+        """What is known of a device, and in "jobs" why each open job is or is not offered to it.
+
+        Without `attributes` it is judged by its last known. It needs an admin's token.
+        """
+        path = f"/v1/devices/{_segment(str(id))}"
+        query: Json = {"attributes": None if attributes is None else json.dumps(dict(attributes)),
+                       "runtimes": None if runtimes is None else ",".join(runtimes),
+                       "limit": PAGE_MAX}
+        device = await self._api.call("GET", path, **query)
+        if device["next"] is not None:
+            query["from"], device["next"] = device["next"], None
+            device["jobs"] += [job async for job in self._api.pages(path, "jobs", **query)]
+        return device
 
     async def drain(self, wait: bool = False, timeout: float | None = None) -> Json:
         """Has the server that is reached make no new offers. It needs an admin's token.
