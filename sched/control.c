@@ -430,9 +430,14 @@ bool control_finish(struct control *control, GError **error)
 	return turn_settle(&control->turn, error);
 }
 
-void control_destroy(struct control *control)
+void control_stop_api(struct control *control)
 {
 	g_clear_pointer(&control->api, api_stop);
+}
+
+void control_destroy(struct control *control)
+{
+	control_stop_api(control);
 	g_clear_pointer(&control->committer, committer_destroy);
 	turn_free(&control->turn);
 	g_free(control->status.trouble);

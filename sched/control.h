@@ -52,5 +52,9 @@ void control_resume(struct control *control);
 /* Makes the last commit, with the clock, so that no deadline moves across a restart. */
 bool control_finish(struct control *control, GError **error);
 
+/* The first part of control_destroy(): every command goes back to its source. No turn may follow.
+ */
+void control_stop_api(struct control *control);
+
 /* The workers must have stopped. */
 void control_destroy(struct control *control);

@@ -2,7 +2,8 @@ cluster_sources = files(
   'link/link.c', 'link/messages.c',
   'membership/election.c', 'membership/join.c', 'membership/move.c',
   'leader/budget_split.c', 'leader/leader_links.c', 'leader/node_list.c',
-  'leader/nomination.c', 'leader/plan_broadcast.c', 'leader/term.c', 'leader/upgrade.c',
+  'leader/nomination.c', 'leader/plan_broadcast.c', 'leader/standby.c', 'leader/term.c',
+  'leader/upgrade.c',
   'follower/event_forwarder.c', 'follower/heartbeat_relay.c', 'follower/mirror.c',
   'follower/nominator.c', 'follower/table_copy.c', 'follower/uplink.c',
   'node.c')

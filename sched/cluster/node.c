@@ -16,6 +16,9 @@
 
 #define HOLDER_COUNT_PAUSE (100 * G_TIME_SPAN_MILLISECOND)
 
+/* A standby that had the whole log this lately has little of it left to read. */
+#define WARM_LAG_MS 2000
+
 struct node {
 	pthread_t owner;
 	const struct cluster_options *options;
@@ -34,8 +37,10 @@ struct node {
 	int listener;
 	char host[NI_MAXHOST]; /* at which the others reach it */
 	uint16_t port;
+	struct standby *standby; /* it starts and stops with the election */
 	struct election *election;
 	struct leadership leader;
+	bool was_linked;   /* in the last turn */
 	struct term *term; /* while this node leads, and until that term's thread has ended */
 
 	/* A reload sets these, on the control thread while there is a term. */
@@ -58,9 +63,16 @@ void node_configure(struct node *node, const struct settings *settings)
 
 static void begin_term(struct node *node)
 {
-	struct term_setup setup = {node->options,           &node->membership, node->leader.term,
-	                           node->listener,          node->shm,         node->reloader,
-	                           node->uplink.known_nodes};
+	struct term_setup setup = {
+		.options = node->options,
+		.membership = &node->membership,
+		.number = node->leader.term,
+		.listener = node->listener,
+		.standby = node->standby,
+		.workers = node->shm,
+		.reloader = node->reloader,
+		.known_nodes = node->uplink.known_nodes,
+	};
 
 	assert(node->term == NULL && node->leader.is_ours);
 	g_mutex_lock(&node->settings_lock);
@@ -88,6 +100,10 @@ static void follow_election(struct node *node)
 		g_warning("the control thread has hung; exiting, so that another node leads");
 		_exit(EXIT_FAILURE);
 	}
+
+	int64_t lag = standby_lag(node->standby);
+
+	election_set_warm(node->election, lag != STANDBY_COLD && lag < WARM_LAG_MS);
 	node->leader = election_outcome(node->election);
 	if (node->term == NULL && node->leader.is_ours)
 		begin_term(node);
@@ -165,9 +181,13 @@ static int64_t take_turn(struct node *node, int64_t length)
 	assert(on_thread(node->owner) && node->election != NULL);
 	follow_election(node);
 	uplink_receive(&node->uplink, &node->leader);
+	if (node->was_linked && !node->uplink.is_greeted)
+		election_hurry(node->election);
+	node->was_linked = node->uplink.is_greeted;
 	note_trouble(node);
 	follow_drain(node);
-	return uplink_send(&node->uplink, node->leader.is_ours, node->settings_digest)
+	return uplink_send(&node->uplink, node->leader.is_ours, node->settings_digest,
+	                   standby_lag(node->standby))
 	               ? NAP_LEAST_US
 	               : MIN(2 * length, NAP_MOST_US);
 }
@@ -183,8 +203,11 @@ void node_run(struct node *node, int interrupt)
 
 static void stand_for_election(struct node *node)
 {
-	if (node->election == NULL)
-		node->election = election_start(node->options, node->host, node->port);
+	if (node->election != NULL)
+		return;
+	node->standby = standby_start(node->options);
+	node->election = election_start(node->options, node->host, node->port);
+	election_set_warm(node->election, false);
 }
 
 bool node_catch_up(struct node *node, int64_t milliseconds)
@@ -324,10 +347,13 @@ void node_finish(struct node *node)
 {
 	assert(on_thread(node->owner));
 	if (node->term != NULL) {
-		term_end(node->term, node->leader.is_ours && node->uplink.mirror.serves);
-		term_join(g_steal_pointer(&node->term), NULL);
+		term_end(node->term, node->leader.is_ours && node->uplink.mirror.offers);
+		term_await_last_commit(node->term);
 	}
 	g_clear_pointer(&node->election, election_stop);
+	if (node->term != NULL)
+		term_join(g_steal_pointer(&node->term), NULL);
+	g_clear_pointer(&node->standby, standby_stop);
 }
 
 void node_destroy(struct node *node)

@@ -45,11 +45,17 @@ static const struct table_column tenant_columns[] = {
 };
 
 static const struct table_column node_columns[] = {
-	{"NODE", "name", ALIGN_LEFT},          {"STATE", "state", ALIGN_LEFT},
-	{"PLAN AGE", "plan_age", ALIGN_RIGHT}, {"CHECK-INS", "checkins", ALIGN_RIGHT},
-	{"WAITING", "waiting", ALIGN_RIGHT},   {"SAME SETTINGS", "same_settings", ALIGN_LEFT},
-	{"VERSION", "version", ALIGN_RIGHT},   {"CUT OFF", "cut_off", ALIGN_LEFT},
-	{"DRAINED", "drained", ALIGN_LEFT},    {0},
+	{"NODE", "name", ALIGN_LEFT},
+	{"STATE", "state", ALIGN_LEFT},
+	{"PLAN AGE", "plan_age", ALIGN_RIGHT},
+	{"CHECK-INS", "checkins", ALIGN_RIGHT},
+	{"WAITING", "waiting", ALIGN_RIGHT},
+	{"SAME SETTINGS", "same_settings", ALIGN_LEFT},
+	{"VERSION", "version", ALIGN_RIGHT},
+	{"CUT OFF", "cut_off", ALIGN_LEFT},
+	{"DRAINED", "drained", ALIGN_LEFT},
+	{"STANDBY LAG", "standby_lag", ALIGN_RIGHT},
+	{0},
 };
 
 /* An empty list prints nothing. */

@@ -284,6 +284,7 @@ paths:
                         cut_off: {type: boolean, description: "It has served, and now cannot, as with its port down"}
                         drained: {type: boolean}
                         plan_age: {type: number}
+                        standby_lag: {type: [number, "null"], description: "Seconds since it last had the whole log in etcd. Null before the first time, and in version 1"}
                         same_settings: {type: boolean}
                         checkins: {type: integer}
                         waiting: {type: integer}

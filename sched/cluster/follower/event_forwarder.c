@@ -14,6 +14,7 @@
 struct pending_event {
 	unsigned worker;
 	struct origin origin;
+	struct device_id device;
 };
 
 struct event_forwarder {
@@ -51,10 +52,10 @@ static void send_answer(const struct event_forwarder *forwarder,
 static void pass_event(struct event_forwarder *forwarder, unsigned worker, struct event *event,
                        GByteArray *frame)
 {
-	struct pending_event pending = {worker, event->origin};
+	struct pending_event pending = {worker, event->origin, event->device};
 	bool has_answer = event->kind != EVENT_DECLINE;
 
-	if (!forwarder->mirror->serves) {
+	if (!forwarder->mirror->offers) {
 		if (has_answer)
 			send_answer(forwarder, &pending, &(struct answer){.outcome = OUTCOME_BUSY});
 		return;
@@ -108,7 +109,7 @@ static void drain_sightings(struct event_forwarder *forwarder, unsigned worker, 
 
 	for (size_t left = ring_count(ring), count; left > 0; left -= count) {
 		count = ring_take(ring, burst, MIN(left, BURST));
-		for (size_t i = 0; forwarder->mirror->serves && i < count; i++) {
+		for (size_t i = 0; forwarder->mirror->offers && i < count; i++) {
 			if (burst[i].stands_for == 0 && is_due(forwarder, &burst[i]))
 				code_sighting(NEW_MESSAGE(frame, MESSAGE_SIGHTING), &burst[i]);
 			else if (burst[i].stands_for > 0 && forwarder->version >= 2)
@@ -137,9 +138,15 @@ bool event_forwarder_answer(struct event_forwarder *forwarder, struct answer *an
 {
 	g_autofree struct pending_event *pending = g_queue_pop_head(&forwarder->pending);
 
-	if (pending != NULL)
-		send_answer(forwarder, pending, answer);
-	return pending != NULL;
+	if (pending == NULL)
+		return false;
+	/* A repeat may be about a lease that the copy has yet to bring, and a worker would call it
+	 * gone. */
+	if (answer->outcome == OUTCOME_SEATED &&
+	    table_copy_awaits(forwarder->mirror->table, &pending->device, answer->serial))
+		answer->outcome = OUTCOME_BUSY;
+	send_answer(forwarder, pending, answer);
+	return true;
 }
 
 void event_forwarder_abandon(struct event_forwarder *forwarder)

@@ -100,7 +100,7 @@ static uint32_t offers_left(const struct mirror *mirror, const struct mirrored_j
 {
 	uint64_t unheard = job->offers_made - MIN(job->share.offers_made, job->offers_made);
 
-	return mirror->serves ? job->share.offers - MIN(unheard, job->share.offers) : 0;
+	return mirror->offers ? job->share.offers - MIN(unheard, job->share.offers) : 0;
 }
 
 /* Workers take from the budget meanwhile. The exchange sees to it that no offer goes uncounted. */
@@ -445,8 +445,11 @@ static void apply_leader_status(struct mirror *mirror, struct codec *codec)
 	if (leader->clock > shm_now(shm) || leader->clock < shm_now(shm) - CLOCK_SLACK_MS)
 		shm_set_clock(shm, leader->clock);
 	set_word(&shm->sample_threshold, leader->sample_threshold);
-	if (publish_plan(mirror, leader->wanted_delay_ms, leader->idle_delay_ms) &&
-	    !table_copy_is_stale(mirror->table)) {
+
+	bool is_published = publish_plan(mirror, leader->wanted_delay_ms, leader->idle_delay_ms);
+
+	mirror->has_plan |= is_published;
+	if (is_published && !table_copy_is_stale(mirror->table)) {
 		mirror->has_caught_up = true;
 		mirror->unseen_serial = leader->unused_serial;
 		if (mirror->has_unlisted)
@@ -523,7 +526,7 @@ void mirror_restart(struct mirror *mirror, int64_t clock)
 	mirror->room_is_stale |= clock < mirror->leader.clock - CLOCK_SLACK_MS;
 	mirror->leader.clock = clock;
 	shm_set_clock(mirror->shm, clock);
-	mirror->has_caught_up = false;
+	mirror->has_caught_up = mirror->has_plan = mirror->may_offer_early = false;
 	table_copy_restart(mirror->table);
 	/* The last leader may have sent participants that it never stored. */
 	series_table_clear(mirror->shm->series);
@@ -539,17 +542,28 @@ void mirror_restart(struct mirror *mirror, int64_t clock)
 	}
 }
 
-void mirror_set_serving(struct mirror *mirror, bool serves)
+bool mirror_offer_early(struct mirror *mirror)
 {
-	assert(on_thread(mirror->owner) && (!serves || mirror->has_caught_up));
+	assert(!mirror->has_plan);
+	mirror->may_offer_early = mirror->unseen_serial != 0;
+	return mirror->may_offer_early;
+}
+
+void mirror_set_in_touch(struct mirror *mirror, bool is_in_touch)
+{
+	bool serves = is_in_touch && mirror->has_caught_up;
+	bool offers = serves || (is_in_touch && mirror->has_plan && mirror->may_offer_early);
+
+	assert(on_thread(mirror->owner));
+	mirror->serves = serves;
 	set_word(&mirror->shm->unseen_serial, serves ? mirror->unseen_serial : 0);
 	/* The clock stops as the leader's does. Else the waiting room would fill with times that
 	 * lie in the leader's future. */
-	if (!serves && shm_now(mirror->shm) > mirror->leader.clock + LEADER_PATIENCE_MS)
+	if (!offers && shm_now(mirror->shm) > mirror->leader.clock + LEADER_PATIENCE_MS)
 		shm_set_clock(mirror->shm, mirror->leader.clock + LEADER_PATIENCE_MS);
-	if (mirror->serves == serves)
+	if (mirror->offers == offers)
 		return;
-	mirror->serves = serves;
+	mirror->offers = offers;
 	set_budgets(mirror);
 }
 

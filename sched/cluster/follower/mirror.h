@@ -43,8 +43,11 @@ struct mirror {
 	uint64_t unseen_serial; /* what shm is told, while the mirror serves */
 	bool room_is_stale;     /* the next plan needs a new waiting room */
 
-	bool has_caught_up; /* all that it has is from the present link */
-	bool serves;
+	bool has_caught_up;   /* all that it has is from the present link */
+	bool may_offer_early; /* see mirror_offer_early() */
+	bool has_plan;        /* of the present link, and workers have it too */
+	bool offers;          /* workers make offers, and what they defer goes to the leader */
+	bool serves;          /* besides that, they are sure of the leases that they answer about */
 };
 
 /* Publishes a plan with no job, after which workers may start. */
@@ -54,17 +57,24 @@ bool mirror_init(struct mirror *mirror, struct shm *shm, const struct settings *
 /* The workers must have stopped. */
 void mirror_free(struct mirror *mirror);
 
-/* Prepares for a new link, over which the leader sends everything again. The old copy serves
- * meanwhile. */
+/* Prepares for a new link, over which the leader sends everything again. Workers read the old
+ * copy meanwhile. */
 void mirror_restart(struct mirror *mirror, int64_t clock);
 
 /* Reads one message about the plan or the device table. An error calls for a restart. */
 bool mirror_apply(struct mirror *mirror, enum message_kind kind, struct codec *codec,
                   GError **error);
 
-/* Call this every turn. While the mirror does not serve, workers make no offer and the clock stands
- * still. */
-void mirror_set_serving(struct mirror *mirror, bool serves);
+/*
+ * After a restart: has a mirror that once had the whole table offer seats as soon as it has the
+ * plan, and returns whether it will. The leader checks each ACCEPT, so a stale entry can only cost
+ * an offer. Until the table is whole again, what would be answered from a live lease gets WAIT.
+ */
+bool mirror_offer_early(struct mirror *mirror);
+
+/* Call this every turn, with whether the leader was heard lately. While the mirror does not offer,
+ * its clock stands still. */
+void mirror_set_in_touch(struct mirror *mirror, bool is_in_touch);
 
 /* Writes how many offers workers have made for the job since the last time. */
 void mirror_send_offer_counts(struct mirror *mirror, uint32_t id, GByteArray *frame);

@@ -250,6 +250,18 @@ static void show_lease(struct table_copy *copy, struct device_lease *lease,
 	                                        .bars_round = sent->bars_round});
 }
 
+/* Only a device's newest lease can be live. But bindings are not stored, so a stale one may have a
+ * later serial than the new leader gives. */
+static void drop_stale_after(struct table_copy *copy, const struct sent_lease *live)
+{
+	struct copied_lease *newest;
+
+	while ((newest = (struct copied_lease *)entry_newest(
+			shm_find_device(copy->shm, &live->device))) != NULL &&
+	       newest->lease.token.serial > live->token.serial && newest->copy != copy->number)
+		drop_lease(copy, newest);
+}
+
 bool table_copy_put(struct table_copy *copy, const struct sent_lease *sent,
                     const struct listing *listing, uint32_t offer_ttl_ms)
 {
@@ -260,6 +272,8 @@ bool table_copy_put(struct table_copy *copy, const struct sent_lease *sent,
 	assert((listing != NULL) == (sent->state < LEASE_REPORTED));
 	if (copied != NULL && !is_same_lease(&copied->lease, sent))
 		drop_lease(copy, g_steal_pointer(&copied));
+	if (copied == NULL && listing != NULL && copy->state != COPY_WHOLE)
+		drop_stale_after(copy, sent);
 	if (copied == NULL && (copied = add_lease(copy, sent)) == NULL)
 		return false;
 	copied->copy = copy->number;
@@ -391,6 +405,16 @@ bool table_copy_count_holders(const struct table_copy *copy, struct holder_count
 bool table_copy_is_stale(const struct table_copy *copy)
 {
 	return copy->state != COPY_WHOLE;
+}
+
+bool table_copy_awaits(const struct table_copy *copy, const struct device_id *id, uint64_t serial)
+{
+	if (copy->state != COPY_ARRIVING)
+		return false;
+
+	const struct copied_lease *copied = find_lease(copy, id, serial);
+
+	return copied == NULL || copied->copy != copy->number;
 }
 
 void table_copy_report_heartbeats(struct table_copy *copy, GByteArray *frame)

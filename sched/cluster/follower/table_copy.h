@@ -45,6 +45,9 @@ void table_copy_start_sweep(struct table_copy *copy);
 bool table_copy_sweep(struct table_copy *copy);
 bool table_copy_is_stale(const struct table_copy *copy);
 
+/* Whether the present copy is still arriving, and has not brought this lease yet. */
+bool table_copy_awaits(const struct table_copy *copy, const struct device_id *id, uint64_t serial);
+
 /* A count of the holders that have turned to this node lately. It starts as all zeros. */
 struct holder_count {
 	struct table_cursor cursor;

@@ -89,8 +89,11 @@ static bool read_hello(struct uplink *uplink, struct codec *codec, GError **erro
 		              LINK_VERSION);
 	uplink->version = hello.version;
 	mirror_restart(&uplink->mirror, hello.clock);
+	if (hello.version > 1 && mirror_offer_early(&uplink->mirror))
+		start_message(uplink->frame, MESSAGE_OFFERS_EARLY);
 	g_free(g_steal_pointer(&uplink->fault));
 	uplink->is_greeted = true;
+	uplink->next_status = 0;
 	return true;
 }
 
@@ -203,9 +206,9 @@ void uplink_receive(struct uplink *uplink, const struct leadership *leader)
 	if (fault != NULL)
 		disconnect(uplink, fault);
 	uplink->is_sweeping = table_copy_sweep(uplink->mirror.table);
-	mirror_set_serving(&uplink->mirror, uplink->is_greeted && uplink->mirror.has_caught_up &&
-	                                            g_get_monotonic_time() - uplink->leader_heard <
-	                                                    LEADER_PATIENCE_MS * MS);
+	mirror_set_in_touch(&uplink->mirror,
+	                    uplink->is_greeted && g_get_monotonic_time() - uplink->leader_heard <
+	                                                  LEADER_PATIENCE_MS * MS);
 }
 
 static void write_command(void *frame, uint64_t number, const char *request, size_t size)
@@ -224,13 +227,18 @@ void uplink_forward_commands(struct uplink *uplink, struct api *api)
 	                                    write_command, uplink->frame);
 }
 
-static void send_status(struct uplink *uplink, uint64_t settings_digest)
+static void send_status(struct uplink *uplink, uint64_t settings_digest, int64_t standby_lag)
 {
 	const struct mirror *mirror = &uplink->mirror;
 	const struct waiting_room *room = mirror->plan->rules.room;
 
 	if (shm_is_drained(mirror->shm) && uplink->version > 1)
 		start_message(uplink->frame, MESSAGE_DRAINED);
+	if (mirror->offers && !mirror->serves && !mirror->shm->port.is_down)
+		start_message(uplink->frame, MESSAGE_OFFERS_EARLY);
+	if (standby_lag >= 0 && uplink->version > 1)
+		code_number(NEW_MESSAGE(uplink->frame, MESSAGE_STANDBY_LAG),
+		            MIN(standby_lag, UINT32_MAX), UINT32_MAX);
 	code_node_status(NEW_MESSAGE(uplink->frame, MESSAGE_NODE_STATUS),
 	                 &(struct node_status){
 				 .is_serving = mirror->serves && !mirror->shm->port.is_down,
@@ -243,13 +251,13 @@ static void send_status(struct uplink *uplink, uint64_t settings_digest)
 			 });
 }
 
-static void send_reports(struct uplink *uplink, uint64_t settings_digest)
+static void send_reports(struct uplink *uplink, uint64_t settings_digest, int64_t standby_lag)
 {
 	struct mirror *mirror = &uplink->mirror;
 	int64_t now = g_get_monotonic_time();
 
 	if (now >= uplink->next_status) {
-		send_status(uplink, settings_digest);
+		send_status(uplink, settings_digest, standby_lag);
 		uplink->next_status = now + STATUS_PERIOD;
 	}
 	table_copy_report_heartbeats(mirror->table, uplink->frame);
@@ -259,13 +267,13 @@ static void send_reports(struct uplink *uplink, uint64_t settings_digest)
 		                                   OFFER_COUNT_PERIOD_PER_JOB;
 	if (uplink->nomination == 0)
 		return;
-	if (mirror->serves && !shm_is_drained(mirror->shm))
+	if (mirror->offers && !shm_is_drained(mirror->shm))
 		nominator_run(&uplink->nominator, mirror, uplink->frame);
 	code_number(NEW_MESSAGE(uplink->frame, MESSAGE_NOMINATION), uplink->nomination, UINT64_MAX);
 	uplink->nomination = 0;
 }
 
-bool uplink_send(struct uplink *uplink, bool leads, uint64_t settings_digest)
+bool uplink_send(struct uplink *uplink, bool leads, uint64_t settings_digest, int64_t standby_lag)
 {
 	g_autoptr(GError) fault = NULL;
 	bool busy = event_forwarder_drain(uplink->events, uplink->version, uplink->frame);
@@ -276,7 +284,7 @@ bool uplink_send(struct uplink *uplink, bool leads, uint64_t settings_digest)
 	if (uplink->link == NULL)
 		return busy;
 	if (uplink->is_greeted)
-		send_reports(uplink, settings_digest);
+		send_reports(uplink, settings_digest, standby_lag);
 	link_send(uplink->link, uplink->frame);
 	g_byte_array_set_size(uplink->frame, 0);
 	if (!link_write(uplink->link, &fault))

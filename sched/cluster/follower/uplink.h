@@ -51,5 +51,6 @@ void uplink_disconnect(struct uplink *uplink);
 /* Keeps a link to whoever leads, and applies what has come. */
 void uplink_receive(struct uplink *uplink, const struct leadership *leader);
 
-/* Sends what the workers and the API have for the leader. Returns whether more may come soon. */
-bool uplink_send(struct uplink *uplink, bool leads, uint64_t settings_digest);
+/* Sends what the workers and the API have for the leader. Returns whether more may come soon.
+ * `standby_lag` is negative while the standby is cold. */
+bool uplink_send(struct uplink *uplink, bool leads, uint64_t settings_digest, int64_t standby_lag);

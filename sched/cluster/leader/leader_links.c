@@ -46,7 +46,7 @@ struct peer {
 	unsigned version;
 	struct node_status status;
 	bool has_served;
-	bool says_drained; /* for the status that comes next */
+	struct node_status next_status; /* what comes ahead of a status, in messages of its own */
 
 	GHashTable *commands;         /* those that the API has and the node waits for, by number */
 	GArray *events;               /* struct event */
@@ -238,9 +238,9 @@ static void read_status(const struct leader_links *links, struct peer *peer, str
 {
 	size_t waiting = 0;
 
+	peer->status = peer->next_status;
+	peer->next_status = (struct node_status){0};
 	code_node_status(codec, &peer->status);
-	peer->status.is_drained = peer->says_drained;
-	peer->says_drained = false;
 	peer->has_served |= peer->status.is_serving;
 	list_node(links, peer, true);
 	for (const GList *node = links->peers.head; node != NULL; node = node->next)
@@ -348,7 +348,14 @@ static void read_message(struct leader_links *links, struct peer *peer, enum mes
 			nomination_stop_awaiting(&links->nomination, peer->index);
 		break;
 	case MESSAGE_DRAINED:
-		peer->says_drained = true;
+		peer->next_status.is_drained = true;
+		break;
+	case MESSAGE_STANDBY_LAG:
+		peer->next_status.has_standby = true;
+		CODE(codec, peer->next_status.standby_lag);
+		break;
+	case MESSAGE_OFFERS_EARLY:
+		peer->subscriber.offers_early = peer->next_status.offers_early = true;
 		break;
 	case MESSAGE_NODE_STATUS:
 		read_status(links, peer, codec);
@@ -613,7 +620,7 @@ static struct reach measure_reach(const struct intake *intake)
 	     node = node->next) {
 		const struct peer *peer = node->data;
 
-		reach.ports_up += peer->status.is_serving;
+		reach.ports_up += peer->status.is_serving || peer->status.offers_early;
 		reach.ports_down += is_cut_off(peer);
 		reach.checkins += peer->status.checkins;
 	}

@@ -82,15 +82,19 @@ char *node_list_text(GTree *list, int64_t now, uint64_t settings_digest)
 		if (age > REMEMBERED_MS)
 			forgotten = g_tree_node_key(each);
 		json_array_append_new(
-			nodes,
-			json_pack("{ss ss sb sb so sb sI sI sI si}", "name", g_tree_node_key(each),
-		                  "state", state_of(node, age), "cut_off", node->is_cut_off,
-		                  "drained", node->is_linked && status->is_drained, "plan_age",
-		                  json_real((double)age / 1000), "same_settings",
-		                  status->settings_digest == settings_digest, "checkins",
-		                  (json_int_t)status->checkins, "waiting",
-		                  (json_int_t)status->waiting, "link_bytes",
-		                  (json_int_t)node->traffic, "version", (int)node->version));
+			nodes, json_pack("{ss ss sb sb so sb sI sI sI si so}", "name",
+		                         g_tree_node_key(each), "state", state_of(node, age),
+		                         "cut_off", node->is_cut_off, "drained",
+		                         node->is_linked && status->is_drained, "plan_age",
+		                         json_real((double)age / 1000), "same_settings",
+		                         status->settings_digest == settings_digest, "checkins",
+		                         (json_int_t)status->checkins, "waiting",
+		                         (json_int_t)status->waiting, "link_bytes",
+		                         (json_int_t)node->traffic, "version", (int)node->version,
+		                         "standby_lag",
+		                         node->is_linked && status->has_standby
+		                                 ? json_real((double)status->standby_lag / 1000)
+		                                 : json_null()));
 	}
 	if (forgotten != NULL)
 		g_tree_remove(list, forgotten);

@@ -177,7 +177,8 @@ static const GByteArray *revocation_message(const struct plan_broadcast *broadca
 }
 
 /* A node's copy gets to a lease that lies ahead of it. Sent now, the lease would come before its
- * device's older ones, and the node would have to sort each of those in. */
+ * device's older ones, and the node would have to sort each of those in. One that has an earlier
+ * copy has nearly all of them already. */
 static void send_lease(struct plan_broadcast *broadcast, const struct device_lease *lease)
 {
 	struct sent_lease sent;
@@ -191,6 +192,7 @@ static void send_lease(struct plan_broadcast *broadcast, const struct device_lea
 		const struct subscriber *subscriber = node->data;
 
 		if (table_cursor_done(&subscriber->copied) || subscriber->has_whole_entries ||
+		    subscriber->offers_early ||
 		    !device_table_is_ahead(broadcast->shm->devices, &subscriber->copied, lease))
 			append(subscriber->frame, broadcast->scratch);
 	}

@@ -12,6 +12,7 @@ struct subscriber {
 	struct series_cursor participants; /* how far its first copy of those has come */
 	struct table_cursor copied;        /* how far its first copy of the device table has come */
 	bool has_whole_entries;            /* that copy began in version 1, and goes on so */
+	bool offers_early; /* meanwhile, the node offers seats from an earlier copy */
 };
 
 struct plan_broadcast {

@@ -28,6 +28,9 @@ struct term {
 	_Atomic bool leads;
 	_Atomic uint64_t progress;
 	GError *error; /* why it could not start; read after the join */
+	GMutex lock;   /* guards `is_done_writing` */
+	GCond done_writing;
+	bool is_done_writing;
 
 	/* The node's main thread owns these. */
 	uint64_t progress_seen;
@@ -56,15 +59,15 @@ static bool build(struct term *term, GError **error)
 	return term->links != NULL;
 }
 
-static bool restore(struct term *term, GError **error)
+static bool restore(struct term *term, struct log_index *index, GError **error)
 {
 	const struct cluster_options *options = term->setup.options;
 	g_autofree char *prefix = cluster_key(options, "");
 	g_autofree char *leader = cluster_key(options, "leader");
 
-	term->store = etcd_store_open(&options->etcd, prefix,
-	                              (struct etcd_fence){leader, term->setup.number},
-	                              options->compacts, error);
+	term->store = etcd_store_open_warm(&options->etcd, prefix,
+	                                   (struct etcd_fence){leader, term->setup.number},
+	                                   options->compacts, index, error);
 	if (term->store == NULL)
 		return false;
 
@@ -103,13 +106,23 @@ static void lead(struct term *term)
 static void *run(void *context)
 {
 	struct term *term = context;
+	struct log_index *index = standby_lend(term->setup.standby);
 
-	if (build(term, &term->error) && restore(term, &term->error))
+	if (build(term, &term->error) && restore(term, index, &term->error))
 		lead(term);
-	g_clear_pointer(&term->control, control_destroy);
+	g_mutex_lock(&term->lock);
+	term->is_done_writing = true;
+	g_cond_signal(&term->done_writing);
+	g_mutex_unlock(&term->lock);
+
+	/* The links close before the core is freed, since that sends the nodes to the election. */
+	if (term->control != NULL)
+		control_stop_api(term->control);
 	g_clear_pointer(&term->links, leader_links_destroy);
+	g_clear_pointer(&term->control, control_destroy);
 	g_clear_pointer(&term->shm, shm_destroy);
 	g_clear_pointer(&term->store, store_close);
+	standby_give_back(term->setup.standby);
 	term->has_ended = true;
 	return NULL;
 }
@@ -125,6 +138,8 @@ struct term *term_begin(const struct term_setup *setup, const struct settings *s
 	term->setup.known_nodes = json_deep_copy(setup->known_nodes);
 	term->settings = settings_copy(settings);
 	term->interrupt = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+	g_mutex_init(&term->lock);
+	g_cond_init(&term->done_writing);
 	term->thread = g_thread_new("control", run, term);
 	return term;
 }
@@ -145,6 +160,15 @@ void term_end(struct term *term, bool still_leads)
 	term->should_save = still_leads;
 	term->should_end = true;
 	eventfd_write(term->interrupt, 1);
+}
+
+void term_await_last_commit(struct term *term)
+{
+	assert(term->should_end);
+	g_mutex_lock(&term->lock);
+	while (!term->is_done_writing)
+		g_cond_wait(&term->done_writing, &term->lock);
+	g_mutex_unlock(&term->lock);
 }
 
 /* A long gap between calls counts as a short one, since the whole process may have been paused. */
@@ -177,6 +201,8 @@ bool term_join(struct term *term, GError **error)
 		g_propagate_error(error, term->error);
 	if (term->interrupt >= 0)
 		close(term->interrupt);
+	g_cond_clear(&term->done_writing);
+	g_mutex_clear(&term->lock);
 	settings_clear(&term->settings);
 	json_decref(term->setup.known_nodes);
 	g_free(term);

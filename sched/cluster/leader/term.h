@@ -6,6 +6,7 @@
 #pragma once
 
 #include "sched/api/api.h"
+#include "sched/cluster/leader/standby.h"
 #include "sched/cluster/membership/membership.h"
 
 /* All that is pointed to must outlive the term. */
@@ -14,7 +15,8 @@ struct term_setup {
 	const struct membership *membership;
 	int64_t number; /* the revision of the leader's key */
 	int listener;
-	struct shm *workers; /* the node's, for their counters */
+	struct standby *standby; /* which lends its index for the term */
+	struct shm *workers;     /* the node's, for their counters */
 	struct reloader reloader;
 	json_t *known_nodes; /* the last leader's node list, or NULL; only this is copied */
 };
@@ -29,6 +31,10 @@ void term_request_reload(struct term *term);
 
 /* Asks the thread to end, and does not wait. With `still_leads` it makes a last commit. */
 void term_end(struct term *term, bool still_leads);
+
+/* After term_end(): waits until it will write no more to etcd. Freeing a large core takes longer.
+ */
+void term_await_last_commit(struct term *term);
 
 /* Whether its thread has neither taken a turn nor called etcd for ten TTLs. Call it every turn. */
 bool term_has_hung(struct term *term);

@@ -56,7 +56,13 @@ enum message_kind {
 
 	/* From a node, since version 2. */
 	MESSAGE_SPOT_CHECK,
-	MESSAGE_DRAINED, /* no fields: it comes before each NODE_STATUS of a drained node */
+	MESSAGE_DRAINED,     /* no fields: it comes before each NODE_STATUS of a drained node */
+	MESSAGE_STANDBY_LAG, /* in milliseconds, before each NODE_STATUS unless the standby is cold
+	                      */
+	/* No fields. The node offers seats while its copy of the device table arrives, and so needs
+	 * every change at once. It answers the HELLO, and comes before each NODE_STATUS meanwhile.
+	 */
+	MESSAGE_OFFERS_EARLY,
 
 	MESSAGE_KINDS,
 };
@@ -178,8 +184,12 @@ struct node_status {
 	uint64_t settings_digest;
 	uint64_t checkins;
 	uint64_t waiting;
-	int64_t clock;   /* of the latest leader_status that the node has applied */
-	bool is_drained; /* it travels in a message of its own */
+	int64_t clock; /* of the latest leader_status that the node has applied */
+	/* These travel in messages of their own. */
+	bool is_drained;
+	bool offers_early;
+	bool has_standby;
+	uint32_t standby_lag;
 };
 
 static inline enum message_kind code_kind(struct codec *codec, enum message_kind kind)

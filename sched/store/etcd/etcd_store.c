@@ -5,13 +5,14 @@
  */
 #include "sched/store/etcd/etcd_store.h"
 
-#include "sched/store/etcd/log_index.h"
 #include "sched/store/etcd/packed_record.h"
 #include "shm/base/invariant.h"
 
 /* The log may be twice its live records, and this much more. */
 #define SLACK_BYTES (1 << 20)
 #define CLEANING_BYTES_MIN (64 << 10)
+
+#define COPY_TRIES 10
 
 /* etcd keeps every old value until it is compacted, within a quota of 2 GiB by default. */
 #define HISTORY_BYTES (32 << 20)
@@ -23,8 +24,8 @@ struct etcd_store {
 	_Atomic unsigned format; /* the least that a commit writes */
 	bool in_doubt;           /* an append has failed since the last claim */
 
-	struct log_index index;
-	int64_t indexed;   /* the index has the chunks before this one */
+	struct log_index *index; /* the next member, or one that is borrowed */
+	struct log_index own_index;
 	size_t bulk_items; /* that a copy has read */
 
 	bool compacts;
@@ -36,32 +37,37 @@ static bool index_chunk(void *context, int64_t number, GBytes *chunk, GError **e
 {
 	struct etcd_store *self = context;
 
-	assert(number == self->indexed);
-	if (!log_index_apply(&self->index, number, chunk))
-		return refuse(error, PROBLEM_FAILED,
-		              "chunk %" G_GINT64_MODIFIER "x under %slog/ in etcd is damaged",
-		              number, self->log.prefix);
-	self->indexed = number + 1;
+	enum chunk_outcome outcome = log_index_add(self->index, number, chunk);
+
 	self->history_bytes += log_chunk_cost(chunk);
+	if (outcome == CHUNK_DAMAGED)
+		refuse_chunk(self->log.prefix, number, error);
+	return outcome == CHUNK_TAKEN;
+}
+
+/* Brings the index up to the head that was last read. */
+static bool read_log(struct etcd_store *self, chunk_visitor *visit, GError **error)
+{
+	struct etcd_log *log = &self->log;
+	GError *failure = NULL;
+
+	/* Only an index of another log fails without an error, and is empty the second time. */
+	while (!etcd_log_read(log, log_index_resume(self->index, log->first, log->next), visit,
+	                      self, &failure)) {
+		if (failure != NULL) {
+			g_propagate_error(error, failure);
+			return false;
+		}
+	}
 	return true;
 }
 
 /* Catches up with whatever the log has, which may be an append that seemed to fail. */
 static bool catch_up(struct etcd_store *self, GError **error)
 {
-	struct etcd_log *log = &self->log;
-
-	if (!self->in_doubt)
-		return true;
-	if (!etcd_log_claim(log, error))
-		return false;
-	/* Chunks that were dropped unread may have had erasures. */
-	if (log->first > self->indexed) {
-		log_index_free(&self->index);
-		log_index_init(&self->index);
-		self->indexed = log->first;
-	}
-	self->in_doubt = !etcd_log_read(log, self->indexed, index_chunk, self, error);
+	if (self->in_doubt)
+		self->in_doubt =
+			!etcd_log_claim(&self->log, error) || !read_log(self, index_chunk, error);
 	return !self->in_doubt;
 }
 
@@ -69,7 +75,7 @@ static bool load(struct store *store, store_visitor *visit, void *context, GErro
 {
 	struct etcd_store *self = (struct etcd_store *)store;
 
-	return catch_up(self, error) && log_index_visit(&self->index, visit, context, error);
+	return catch_up(self, error) && log_index_visit(self->index, visit, context, error);
 }
 
 /* Cuts the items into chunks, never within an item. */
@@ -92,14 +98,14 @@ static int64_t pack_chunks(const struct etcd_store *self, const struct change *c
 {
 	g_autoptr(GByteArray) items = g_byte_array_new();
 	g_autoptr(GByteArray) changed = g_byte_array_new();
-	bool is_long = self->index.log_bytes > 2 * self->index.live_bytes + SLACK_BYTES;
+	bool is_long = self->index->log_bytes > 2 * self->index->live_bytes + SLACK_BYTES;
 
 	for (size_t i = 0; i < count; i++)
 		pack_change(changed, &changes[i]);
 
 	/* The old records go first, so that a change to one of them stands. */
 	int64_t first = log_index_copy_oldest(
-		&self->index, items, is_long ? MAX(2 * changed->len, CLEANING_BYTES_MIN) : 0,
+		self->index, items, is_long ? MAX(2 * changed->len, CLEANING_BYTES_MIN) : 0,
 		self->log.next);
 
 	g_byte_array_append(items, changed->data, changed->len);
@@ -149,7 +155,7 @@ static enum commit_outcome commit(struct store *store, const struct change *chan
 	if (self->in_doubt)
 		return fail(failure, error);
 	for (guint i = 0; i < chunks->len; i++)
-		index_chunk(self, self->indexed, chunks->pdata[i], NULL);
+		index_chunk(self, self->index->next, chunks->pdata[i], NULL);
 	compact(self);
 	return COMMIT_STORED;
 }
@@ -159,12 +165,13 @@ static void close_store(struct store *store)
 	struct etcd_store *self = (struct etcd_store *)store;
 
 	etcd_log_free(&self->log);
-	log_index_free(&self->index);
+	log_index_free(&self->own_index);
 	g_free(self);
 }
 
-struct store *etcd_store_open(const struct etcd_access *access, const char *prefix,
-                              struct etcd_fence fence, bool compacts, GError **error)
+struct store *etcd_store_open_warm(const struct etcd_access *access, const char *prefix,
+                                   struct etcd_fence fence, bool compacts, struct log_index *index,
+                                   GError **error)
 {
 	static const struct store_operations operations = {load, commit, close_store};
 	struct etcd_store *self = g_new0(struct etcd_store, 1);
@@ -173,7 +180,9 @@ struct store *etcd_store_open(const struct etcd_access *access, const char *pref
 	self->in_doubt = true;
 	self->compacts = compacts;
 	etcd_log_init(&self->log, access, prefix, fence);
-	log_index_init(&self->index);
+	log_index_init(&self->own_index);
+	self->index = index ?: &self->own_index;
+	self->history_bytes = self->index->log_bytes;
 	if (!catch_up(self, error)) {
 		close_store(&self->store);
 		return NULL;
@@ -181,6 +190,12 @@ struct store *etcd_store_open(const struct etcd_access *access, const char *pref
 	self->compactable = self->log.writer_revision;
 	self->format = self->log.format;
 	return &self->store;
+}
+
+struct store *etcd_store_open(const struct etcd_access *access, const char *prefix,
+                              struct etcd_fence fence, bool compacts, GError **error)
+{
+	return etcd_store_open_warm(access, prefix, fence, compacts, NULL, error);
 }
 
 /* Drops the bulk items of a chunk, from the one that is too many on. What is damaged stays. */
@@ -233,14 +248,38 @@ struct store *etcd_store_copy(const struct etcd_access *access, const char *pref
 
 	self->store.operations = &operations;
 	etcd_log_init(log, access, prefix, (struct etcd_fence){0});
-	log_index_init(&self->index);
+	log_index_init(&self->own_index);
+	self->index = &self->own_index;
 	if (etcd_log_look(log, error)) {
 		self->format = log->format;
-		self->indexed = log->first;
-		if (etcd_log_read(log, log->first, copy_chunk, self, error))
+		if (read_log(self, copy_chunk, error))
 			return &self->store;
 	}
 	*is_unanswered = log->is_unanswered;
+	close_store(&self->store);
+	return NULL;
+}
+
+struct store *etcd_store_copy_all(const struct etcd_access *access, const char *prefix,
+                                  GError **error)
+{
+	static const struct store_operations operations = {load, NULL, close_store};
+	struct etcd_store *self = g_new0(struct etcd_store, 1);
+	struct etcd_log *log = &self->log;
+
+	self->store.operations = &operations;
+	etcd_log_init(log, access, prefix, (struct etcd_fence){0});
+	log_index_init(&self->own_index);
+	self->index = &self->own_index;
+	/* The revision that is being read may be compacted away. What was read of it still holds.
+	 */
+	for (int tries = 1; etcd_log_look(log, error); tries++) {
+		self->format = log->format;
+		if (read_log(self, index_chunk, tries < COPY_TRIES ? NULL : error))
+			return &self->store;
+		if (tries == COPY_TRIES)
+			break;
+	}
 	close_store(&self->store);
 	return NULL;
 }

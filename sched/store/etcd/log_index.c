@@ -1,7 +1,9 @@
-/* A record costs one node of a tree here, since its bytes stay in the chunk that they came in. */
+/* A record costs two pointers here, since its bytes stay in the chunk that they came in. */
 #include "sched/store/etcd/log_index.h"
 
+#include "shm/base/device_hash.h"
 #include "shm/base/invariant.h"
+#include "shm/base/pages.h"
 
 /* About what etcd keeps for a key besides its value. */
 #define CHUNK_OVERHEAD 256
@@ -10,6 +12,11 @@
  * this much more than it copies to keep up. */
 #define READ_PER_COPIED 16
 
+#define PAGE_WORDS (256 / 64)
+
+/* Records that have changed lie all over the log, so a load fetches them this far ahead. */
+#define ITEMS_AHEAD 8
+
 struct chunk {
 	int64_t number;
 	size_t cost;
@@ -17,14 +24,98 @@ struct chunk {
 	GBytes *bytes; /* NULL once none is */
 };
 
-/* An item starts with its key's size, in one byte, and then the key. */
-static int compare_keys(const void *first, const void *second)
+/* A live item. It starts with its key's size, in one byte, and then the key. */
+struct place {
+	const uint8_t *item;
+	struct chunk *chunk;
+};
+
+/* Keys are numbers that count up, but for those of revocations, so most pages are well filled. */
+struct page {
+	uint64_t present[PAGE_WORDS]; /* a bit for each value of a key's last byte */
+	struct place *places;         /* in the order of those bits */
+	unsigned count;
+	unsigned capacity;
+	uint8_t key[]; /* the start of an item that it has had */
+};
+
+static int compare_pages(const void *first, const void *second, void *unused G_GNUC_UNUSED)
 {
 	const uint8_t *a = first;
 	const uint8_t *b = second;
-	int order = memcmp(a + 1, b + 1, MIN(a[0], b[0]));
+	int order = memcmp(a + 1, b + 1, MIN(a[0], b[0]) - 1);
 
 	return order != 0 ? order : a[0] - b[0];
+}
+
+static void free_page(void *page)
+{
+	g_free(((struct page *)page)->places);
+	g_free(page);
+}
+
+static uint64_t bit_of(const uint8_t *item)
+{
+	return UINT64_C(1) << item[item[0]] % 64;
+}
+
+static unsigned word_of(const uint8_t *item)
+{
+	return item[item[0]] / 64;
+}
+
+/* Where in the page an item with this key is, or would be. */
+static unsigned position_of(const struct page *page, const uint8_t *item)
+{
+	unsigned position = __builtin_popcountll(page->present[word_of(item)] & (bit_of(item) - 1));
+
+	for (unsigned word = 0; word < word_of(item); word++)
+		position += __builtin_popcountll(page->present[word]);
+	return position;
+}
+
+/* NULL if there is no page, or it has no item with this key. */
+static struct place *find_place(const struct page *page, const uint8_t *item)
+{
+	if (page == NULL || (page->present[word_of(item)] & bit_of(item)) == 0)
+		return NULL;
+	return &page->places[position_of(page, item)];
+}
+
+static void set_capacity(struct page *page, unsigned capacity)
+{
+	page->capacity = capacity;
+	page->places = g_renew(struct place, page->places, capacity);
+}
+
+static void add_place(struct log_index *index, struct page *page, struct place added)
+{
+	if (page == NULL) {
+		page = g_malloc0(sizeof(*page) + 1 + added.item[0]);
+		memcpy(page->key, added.item, 1 + added.item[0]);
+		g_tree_insert(index->pages, page->key, page);
+	}
+	if (page->count == page->capacity)
+		set_capacity(page, MAX(2 * page->capacity, 1));
+
+	unsigned at = position_of(page, added.item);
+
+	memmove(&page->places[at + 1], &page->places[at], (page->count++ - at) * sizeof(added));
+	page->places[at] = added;
+	page->present[word_of(added.item)] |= bit_of(added.item);
+}
+
+static void remove_place(struct log_index *index, struct page *page, const uint8_t *item)
+{
+	unsigned at = position_of(page, item);
+
+	memmove(&page->places[at], &page->places[at + 1],
+	        (--page->count - at) * sizeof(struct place));
+	page->present[word_of(item)] &= ~bit_of(item);
+	if (page->count == 0)
+		g_tree_remove(index->pages, item);
+	else if (page->count <= page->capacity / 4)
+		set_capacity(page, page->capacity / 2);
 }
 
 static struct codec read_from(const struct chunk *chunk, const uint8_t *start)
@@ -45,12 +136,12 @@ static void free_chunk(void *element)
 
 void log_index_init(struct log_index *index)
 {
-	*index = (struct log_index){.items = g_tree_new(compare_keys)};
+	*index = (struct log_index){.pages = g_tree_new_full(compare_pages, NULL, NULL, free_page)};
 }
 
 void log_index_free(struct log_index *index)
 {
-	g_tree_unref(index->items);
+	g_tree_unref(index->pages);
 	g_queue_clear_full(&index->chunks, free_chunk);
 }
 
@@ -68,27 +159,43 @@ static void release(struct chunk *chunk)
 
 static void apply_item(struct log_index *index, struct chunk *chunk, struct span item, bool erases)
 {
-	void *old_item;
-	void *old_chunk;
-	bool replaces = g_tree_lookup_extended(index->items, item.bytes, &old_item, &old_chunk);
+	struct page *page = g_tree_lookup(index->pages, item.bytes);
+	struct place *place = find_place(page, item.bytes);
+	struct place former = place != NULL ? *place : (struct place){0};
 
 	if (!erases) {
-		g_tree_replace(index->items, (void *)item.bytes, chunk);
+		if (place != NULL)
+			*place = (struct place){item.bytes, chunk};
+		else
+			add_place(index, page, (struct place){item.bytes, chunk});
 		index->live_bytes += item.size;
 		chunk->live++;
-	} else if (replaces) {
-		g_tree_remove(index->items, item.bytes);
+	} else if (place != NULL) {
+		remove_place(index, page, item.bytes);
 	}
-	if (replaces) {
-		struct codec codec = read_from(old_chunk, old_item);
+	if (former.chunk != NULL) {
+		struct codec codec = read_from(former.chunk, former.item);
 
 		code_item(&codec, (struct item){0});
-		index->live_bytes -= codec.at - (const uint8_t *)old_item;
-		release(old_chunk);
+		index->live_bytes -= codec.at - former.item;
+		release(former.chunk);
 	}
 }
 
-bool log_index_apply(struct log_index *index, int64_t number, GBytes *bytes)
+static bool is_whole(GBytes *bytes)
+{
+	struct codec codec = codec_reader(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes));
+
+	while (codec_has_more(&codec)) {
+		const uint8_t *start = codec.at;
+		struct span key = code_item(&codec, (struct item){0}).key;
+
+		codec.failed |= key.size == 0 || key.bytes != start + 1;
+	}
+	return !codec.failed;
+}
+
+static void apply_chunk(struct log_index *index, int64_t number, GBytes *bytes)
 {
 	struct chunk *chunk = g_new(struct chunk, 1);
 
@@ -103,17 +210,58 @@ bool log_index_apply(struct log_index *index, int64_t number, GBytes *bytes)
 		const uint8_t *start = codec.at;
 		struct item item = code_item(&codec, (struct item){0});
 
-		codec.failed |= item.key.size != start[0] || item.key.bytes != start + 1;
-		if (!codec.failed)
-			apply_item(index, chunk, (struct span){start, codec.at - start},
-			           item.value.size == 0);
+		apply_item(index, chunk, (struct span){start, codec.at - start},
+		           item.value.size == 0);
 	}
 	release(chunk);
 	while ((chunk = g_queue_peek_head(&index->chunks)) != NULL && chunk->live == 0) {
 		index->log_bytes -= chunk->cost;
 		free_chunk(g_queue_pop_head(&index->chunks));
 	}
-	return !codec.failed;
+}
+
+static void begin_at(struct log_index *index, int64_t first)
+{
+	log_index_free(index);
+	log_index_init(index);
+	index->first = index->next = first;
+}
+
+int64_t log_index_resume(struct log_index *index, int64_t first, int64_t next)
+{
+	/* Chunks that were dropped unread may have had erasures. Neither end of a log moves back,
+	 * unless etcd has been put back. */
+	if (index->first <= first && first < index->next && index->next <= next)
+		return index->next - 1;
+	begin_at(index, first);
+	return first;
+}
+
+enum chunk_outcome log_index_add(struct log_index *index, int64_t number, GBytes *bytes)
+{
+	/* Each commit has the clock, so two histories do not come to the same bytes. */
+	uint64_t digest = XXH3_64bits(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes));
+
+	assert(number == index->next || number == index->next - 1);
+	if (number < index->next && digest == index->last_digest)
+		return CHUNK_TAKEN;
+	if (number < index->next) {
+		begin_at(index, 0);
+		return CHUNK_FOREIGN;
+	}
+	if (!is_whole(bytes))
+		return CHUNK_DAMAGED;
+	apply_chunk(index, number, bytes);
+	index->next++;
+	index->last_digest = digest;
+	return CHUNK_TAKEN;
+}
+
+bool refuse_chunk(const char *prefix, int64_t number, GError **error)
+{
+	return refuse(error, PROBLEM_FAILED,
+	              "chunk %" G_GINT64_MODIFIER "x under %slog/ in etcd is damaged", number,
+	              prefix);
 }
 
 static void copy_live_items(const struct log_index *index, const struct chunk *chunk,
@@ -123,12 +271,13 @@ static void copy_live_items(const struct log_index *index, const struct chunk *c
 
 	for (size_t left = chunk->live; left > 0;) {
 		const uint8_t *start = codec.at;
-		void *latest = NULL;
 
 		code_item(&codec, (struct item){0});
 		assert(!codec.failed);
-		g_tree_lookup_extended(index->items, start, &latest, NULL);
-		if (latest != start)
+
+		const struct place *latest = find_place(g_tree_lookup(index->pages, start), start);
+
+		if (latest == NULL || latest->item != start)
 			continue;
 		g_byte_array_append(out, start, codec.at - start);
 		left--;
@@ -154,15 +303,26 @@ int64_t log_index_copy_oldest(const struct log_index *index, GByteArray *out, si
 	return next;
 }
 
-bool log_index_visit(const struct log_index *index, store_visitor *visit, void *context,
-                     GError **error)
+static bool visit_page(const struct page *page, store_visitor *visit, void *context, GError **error)
 {
-	for (GTreeNode *node = g_tree_node_first(index->items); node != NULL;
-	     node = g_tree_node_next(node)) {
-		struct codec codec = read_from(g_tree_node_value(node), g_tree_node_key(node));
+	for (unsigned i = 0; i < page->count; i++) {
+		const uint8_t *ahead = page->places[MIN(i + ITEMS_AHEAD, page->count - 1)].item;
+		struct codec codec = read_from(page->places[i].chunk, page->places[i].item);
 
+		__builtin_prefetch(ahead);
+		__builtin_prefetch(ahead + CACHE_LINE);
 		if (!visit_item(code_item(&codec, (struct item){0}), visit, context, error))
 			return false;
 	}
+	return true;
+}
+
+bool log_index_visit(const struct log_index *index, store_visitor *visit, void *context,
+                     GError **error)
+{
+	for (GTreeNode *node = g_tree_node_first(index->pages); node != NULL;
+	     node = g_tree_node_next(node))
+		if (!visit_page(g_tree_node_value(node), visit, context, error))
+			return false;
 	return true;
 }
