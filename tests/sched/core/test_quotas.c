@@ -233,6 +233,8 @@ static void unfit_jobs_keep_nothing(struct rig *rig)
 
 	struct job *job = open_job(rig, LAB "'demand': 4");
 
+	tick(rig);
+	assert_reason(rig, job, "quota", "offered first to its jobs that rank ahead");
 	add_phones(rig, 8, 1, 1);
 	for (size_t i = 0; i < 8; i++)
 		phone_at(rig, i)->picky = true;
