@@ -65,12 +65,10 @@ static struct answer accept_offer(struct core *core, struct round *round,
 
 	struct answer answer = judge_offer(core, round, device, event);
 
-	if (answer.outcome == OUTCOME_SEATED)
-		return answer;
-	budget_note_refusal(&core->planner, event);
-	/* Another job may have taken its tenant's last room since this one was published. */
-	if (job_is_held_by_quota(&core->ranker, round->job))
-		job_mark_dirty(&core->model, round->job);
+	if (answer.outcome != OUTCOME_SEATED) {
+		budget_note_refusal(&core->planner, event);
+		quotas_note_refusal(&core->planner, round->job);
+	}
 	return answer;
 }
 

@@ -137,7 +137,8 @@ static void weigh_rival(struct view_progress *progress, struct core *core, const
 
 	if (other != job || job->record.spec->reuse)
 		weighing->released += overlap.shared * release_rate(other);
-	if (wanted <= 0)
+	/* Another tenant's jobs take no more than its room between them. */
+	if (wanted <= 0 || (other->tenant != job->tenant && job_is_withheld(&core->model, other)))
 		return;
 	if (forecast->jobs_ahead++ < FORECAST_NAMES_MAX)
 		json_array_append_new(forecast->names_ahead, json_string(other->info.name));

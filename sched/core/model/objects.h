@@ -86,6 +86,7 @@ struct tenant_review {
 	uint32_t gang; /* the id of the job that those to come leave room for, or 0 */
 	bool gang_waits;
 	unsigned gangs_weighed;
+	bool has_refused; /* an ACCEPT for want of room, since that tick */
 };
 
 /* All the unfinished jobs that share a `tenant`. */

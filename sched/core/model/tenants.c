@@ -182,13 +182,14 @@ static bool check_quota(const struct model *model, const struct job_spec *spec,
 			"the tenant %s has %u unfinished job%s, and its quota's max_jobs is %d; %s",
 			spec->tenant, jobs, jobs == 1 ? "" : "s", (int)quota.limits[QUOTA_JOBS],
 			jobs > 0 ? "finish some, or have that raised" : "have that raised");
-	if (spec->gang_size > quota.limits[QUOTA_LEASES])
+	if (spec->gang_size > quota.limits[QUOTA_LEASES]) {
 		return refuse(
 			error, PROBLEM_LIMIT,
 			"the job could never start: it needs %u lease%s at once, and the quota "
 			"of the tenant %s has a max_leases of %d",
 			spec->gang_size, spec->gang_size == 1 ? "" : "s", spec->tenant,
 			(int)quota.limits[QUOTA_LEASES]);
+	}
 	return true;
 }
 

@@ -106,7 +106,20 @@ static void end_period(struct job *job, int64_t now)
 	budget->period_start = now;
 }
 
-static uint32_t offers_wanted(const struct budget *budget, uint32_t seats)
+/* A tenant at its quota is always at its last seats, so spare offers would draw GONE at each. Under
+ * a private constraint most are passed over, and cost no device anything. */
+static uint32_t least_offers(const struct model *model, const struct job *job)
+{
+	if (job->open == NULL || job->constraint_hash != 0 ||
+	    !tenant_is_limited(model, job->tenant))
+		return OFFERS_MIN;
+
+	int64_t room = tenant_room(model, job->tenant);
+
+	return (uint32_t)CLAMP(room, 1, OFFERS_MIN);
+}
+
+static uint32_t offers_wanted(const struct budget *budget, uint32_t seats, uint32_t least)
 {
 	assert(budget->share >= SHARE_MIN);
 	if (seats == 0)
@@ -114,7 +127,7 @@ static uint32_t offers_wanted(const struct budget *budget, uint32_t seats)
 
 	double spare = floor((seats + budget->taken + budget->taken_before) / SEATS_PER_SPARE);
 	double target = ceil((seats + spare) / budget->share);
-	double wanted = MAX(target, OFFERS_MIN) - budget->fresh - budget->stale;
+	double wanted = MAX(target, least) - budget->fresh - budget->stale;
 
 	return (uint32_t)CLAMP(wanted, 0, INT32_MAX);
 }
@@ -139,7 +152,7 @@ bool budget_renew(const struct model *model, struct job *job, uint32_t seats)
 	/* Workers draw meanwhile, and what they drew must count before more is granted. */
 	do {
 		note_drawn(budget, left);
-		wanted = offers_wanted(budget, seats);
+		wanted = offers_wanted(budget, seats, least_offers(model, job));
 	} while (wanted != left && !atomic_compare_exchange_weak(&listing->budget, &left, wanted));
 	budget->pool = wanted;
 	return wanted > 0;

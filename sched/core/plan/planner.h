@@ -97,6 +97,9 @@ void quotas_review(struct planner *planner);
 /* Shares out again the room of each limited tenant whose use has changed. */
 void quotas_follow_changes(struct planner *planner);
 
+/* An ACCEPT for the job got no seat. */
+void quotas_note_refusal(struct planner *planner, struct job *job);
+
 /* The job at that place in the tenant's `line`, or NULL if it has no open round any more. */
 struct job *tenant_line_job(const struct model *model, const struct tenant *tenant, guint index);
 

@@ -4,7 +4,8 @@
  * So the tenant's room is shared out in the order of the plan, and the other jobs are *withheld*.
  *
  * The first jobs may find no device. So the room is shared out several times over, and that *reach*
- * doubles in each tick that finds some of it neither used nor on offer.
+ * doubles in each tick that finds some of it neither used nor on offer. It halves when the room
+ * has run out.
  */
 #include "sched/core/plan/planner.h"
 
@@ -55,7 +56,7 @@ static void share_with(struct planner *planner, struct sharing_of_room *sharing,
 
 static void begin_review(const struct model *model, struct tenant *tenant)
 {
-	if (tenant_room(model, tenant) <= 0)
+	if (tenant_room(model, tenant) <= 0 || tenant->review.has_refused)
 		tenant->reach /= 2;
 	else if (tenant->review.sharing.fell_short)
 		tenant->reach *= 2;
@@ -138,6 +139,15 @@ void quotas_review(struct planner *planner)
 		if (choice == choice->job->choices && choice->job->open != NULL)
 			review_job(planner, choice->job);
 	}
+}
+
+void quotas_note_refusal(struct planner *planner, struct job *job)
+{
+	if (!job_is_held_by_quota(planner->ranker, job))
+		return;
+	job->tenant->review.has_refused = true;
+	/* Another job may have taken the last room since this one was published. */
+	job_mark_dirty(planner->model, job);
 }
 
 struct job *tenant_line_job(const struct model *model, const struct tenant *tenant, guint index)

@@ -187,19 +187,18 @@ static void offers_are_few(struct rig *rig)
 
 	struct job *first = core_find_job(rig->core, "j0");
 
-	/* No more than one job's least budget. */
-	assert_in_range(rush(rig), 0, 16);
+	assert_int_equal(rush(rig), 0);
 	assert_int_equal(in_use(first), 4);
 	for (int i = 0; i < 3; i++) {
 		assert_int_equal(rush(rig), 0);
 		pass(rig, 2 * SECOND);
 	}
 	report(rig, worker_of(rig, first));
-	assert_in_range(rush(rig), 0, 16);
+	assert_int_equal(rush(rig), 0);
 	assert_int_equal(in_use(first), 4);
 }
 
-static void a_tenant_with_many_jobs_wastes_no_more_offers_than_one_job(void **state)
+static void a_tenant_with_many_jobs_offers_only_its_room(void **state)
 {
 	(void)state;
 	run_in_both_modes(offers_are_few, STACK);
@@ -405,7 +404,7 @@ int main(void)
 		rig_test(an_update_cannot_raise_priority_past_the_quota),
 		rig_test(what_is_too_large_is_told_so),
 		cmocka_unit_test(max_leases_holds_exactly_through_restarts_and_reloads),
-		cmocka_unit_test(a_tenant_with_many_jobs_wastes_no_more_offers_than_one_job),
+		cmocka_unit_test(a_tenant_with_many_jobs_offers_only_its_room),
 		rig_test(without_budgets_a_full_tenant_makes_no_offers),
 		cmocka_unit_test(jobs_that_find_no_device_keep_no_room_from_others),
 		cmocka_unit_test(room_that_comes_free_goes_to_the_best_job_even_a_gang),
