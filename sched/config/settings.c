@@ -108,6 +108,21 @@ struct quota settings_quota(const struct settings *settings, const char *tenant)
 	return quota;
 }
 
+GPtrArray *settings_listed_tenants(const struct settings *settings, guint most)
+{
+	GPtrArray *names = g_ptr_array_new();
+	const char *name;
+	json_t *quota;
+
+	json_object_foreach(settings->tenants, name, quota) {
+		if (names->len == most)
+			break;
+		if (!g_str_equal(name, QUOTA_DEFAULT))
+			g_ptr_array_add(names, (char *)name);
+	}
+	return names;
+}
+
 bool settings_have_same_policies(const struct settings *a, const struct settings *b)
 {
 	return json_equal(a->policies, b->policies);

@@ -269,12 +269,6 @@ static inline int64_t tenant_room(const struct model *model, struct tenant *tena
 	return tenant_max_leases(model, tenant) - tenant->use.spoken_for;
 }
 
-/* The job for whose next gang this one leaves `*kept` of its limited tenant's room, or NULL. */
-struct job *job_gang_ahead(const struct model *model, const struct job *job, uint32_t *kept);
-
-/* The most seats that the job may have in use, beside its tenant's other jobs. */
-uint32_t job_quota_cap(const struct model *model, const struct job *job);
-
 /* seats.c: a round's seats, and the counts over them. */
 
 /* Walks a round's stored leases: each seat's latest, then the superseded. NULL begins and ends. */

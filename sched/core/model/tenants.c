@@ -14,17 +14,12 @@ static struct tenant_totals *add_totals(struct model *model, const char *name)
 
 void tenants_configure(struct model *model)
 {
-	const char *name;
-	json_t *quota;
+	g_autoptr(GPtrArray) names = settings_listed_tenants(&model->settings, LISTED_TOTALS_MAX);
+	int most = LISTED_TOTALS_MAX + model->unlisted_totals;
 
-	json_object_foreach(model->settings.tenants, name, quota) {
-		if (g_tree_nnodes(model->tenant_totals) - model->unlisted_totals ==
-		    LISTED_TOTALS_MAX)
-			break;
-		if (!g_str_equal(name, QUOTA_DEFAULT) &&
-		    g_tree_lookup(model->tenant_totals, name) == NULL)
-			add_totals(model, name);
-	}
+	for (guint i = 0; i < names->len && g_tree_nnodes(model->tenant_totals) < most; i++)
+		if (g_tree_lookup(model->tenant_totals, names->pdata[i]) == NULL)
+			add_totals(model, names->pdata[i]);
 }
 
 static void tenant_free(void *item)
@@ -133,32 +128,6 @@ void tenant_count(struct model *model, struct job *job)
 	job->counted = use;
 	job->tenant->has_changed = true;
 	model->dirty.quotas |= tenant_is_limited(model, job->tenant);
-}
-
-struct job *job_gang_ahead(const struct model *model, const struct job *job, uint32_t *kept)
-{
-	struct job *gang = job->gang_ahead != 0 ? job_by_id(model, job->gang_ahead) : NULL;
-
-	*kept = 0;
-	if (gang != NULL && gang->open != NULL && !timer_is_set(&gang->backoff) &&
-	    gang->counted.spoken_for < gang->gang_share &&
-	    gang->counted.leases + gang->counted.free > gang->counted.spoken_for)
-		*kept = MIN(gang->gang_share - gang->counted.spoken_for,
-		            gang->record.spec->gang_size);
-	return *kept > 0 ? gang : NULL;
-}
-
-uint32_t job_quota_cap(const struct model *model, const struct job *job)
-{
-	if (!tenant_is_limited(model, job->tenant))
-		return UINT32_MAX;
-
-	int64_t own = job->counted.spoken_for;
-	int64_t cap = tenant_room(model, job->tenant) + own;
-	uint32_t kept;
-
-	job_gang_ahead(model, job, &kept);
-	return (uint32_t)MAX(MAX(cap - kept, MIN(cap, own)), 0);
 }
 
 static bool check_quota(const struct model *model, const struct job_spec *spec,

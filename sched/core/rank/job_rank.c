@@ -349,6 +349,32 @@ bool job_reregister(struct ranker *ranker, struct job *job, struct job_spec *spe
 	return is_taken;
 }
 
+struct job *job_gang_ahead(const struct model *model, const struct job *job, uint32_t *kept)
+{
+	struct job *gang = job->gang_ahead != 0 ? job_by_id(model, job->gang_ahead) : NULL;
+
+	*kept = 0;
+	if (gang != NULL && gang->open != NULL && !timer_is_set(&gang->backoff) &&
+	    gang->counted.spoken_for < gang->gang_share &&
+	    gang->counted.leases + gang->counted.free > gang->counted.spoken_for)
+		*kept = MIN(gang->gang_share - gang->counted.spoken_for,
+		            gang->record.spec->gang_size);
+	return *kept > 0 ? gang : NULL;
+}
+
+uint32_t job_quota_cap(const struct model *model, const struct job *job)
+{
+	if (!tenant_is_limited(model, job->tenant))
+		return UINT32_MAX;
+
+	int64_t own = job->counted.spoken_for;
+	int64_t cap = tenant_room(model, job->tenant) + own;
+	uint32_t kept;
+
+	job_gang_ahead(model, job, &kept);
+	return (uint32_t)MAX(MAX(cap - kept, MIN(cap, own)), 0);
+}
+
 /* `cap` is one more limit on its seats in use. */
 static uint32_t seats_within(struct ranker *ranker, struct job *job, uint32_t cap)
 {

@@ -180,6 +180,12 @@ void job_list_drop(struct ranker *ranker, enum job_list list, guint index);
 /* Works out `rank->devices` again. Fails, changing nothing, if that takes too many boxes. */
 bool job_narrow(struct ranker *ranker, struct job *job, GError **error);
 
+/* The job for whose next gang this one leaves `*kept` of its limited tenant's room, or NULL. */
+struct job *job_gang_ahead(const struct model *model, const struct job *job, uint32_t *kept);
+
+/* The most seats that the job may have in use, beside its tenant's other jobs. */
+uint32_t job_quota_cap(const struct model *model, const struct job *job);
+
 /* How many more seats the job may take now, by its round, its concurrency, its tenant's quota and
  * every policy. */
 uint32_t job_seats_wanted(struct ranker *ranker, struct job *job);
