@@ -10,5 +10,5 @@ etcd_needs = [store_dep, dependency('libcurl')]
 
 etcd_dep = declare_dependency(
   link_with: static_library('etcd', 'etcd/client.c', 'etcd/etcd_store.c', 'etcd/log.c',
-    'etcd/log_index.c', 'etcd/packed_record.c', dependencies: etcd_needs),
+    'etcd/log_index.c', 'etcd/packed_record.c', 'etcd/shared.c', dependencies: etcd_needs),
   dependencies: etcd_needs)

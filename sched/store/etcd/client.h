@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "sched/config/cluster_options.h"
+#include "sched/store/etcd/shared.h"
 
 /* The error domain for what etcd itself refused, with gRPC's codes. Other errors are of PROBLEM. */
 #define ETCD_REFUSAL (g_quark_from_static_string("muster-etcd-refusal"))
@@ -15,6 +15,7 @@ enum {
 	ETCD_INVALID = 3,
 	ETCD_DENIED = 7,
 	ETCD_NO_SPACE = 8,
+	ETCD_OUT_OF_RANGE = 11,
 	ETCD_UNAUTHENTICATED = 16,
 };
 
@@ -24,15 +25,33 @@ struct etcd;
 struct etcd *etcd_open(const struct etcd_access *access);
 void etcd_close(struct etcd *etcd);
 
+/* A client of that endpoint alone, whichever etcd it is of. */
+struct etcd *etcd_open_endpoint(const struct etcd_access *access, unsigned endpoint);
+
+/* The access's, or else the client's own. */
+struct etcd_shared *etcd_shared_of(const struct etcd *etcd);
+
 /* Posts the request, which it takes over, to a path such as "kv/range". It passes over endpoints
- * that refuse the connection, but never sends a request twice, so one that fails may have taken
- * effect. The next call then starts at another endpoint. */
+ * that refuse the connection or are of another etcd, but never sends a request twice, so one that
+ * fails may have taken effect. The next call then starts at another endpoint. */
 json_t *etcd_call(struct etcd *etcd, const char *path, json_t *request, int64_t timeout_ms,
                   GError **error);
 
 /* As etcd_call(), for a request that is safe to repeat: it tries each endpoint in turn. */
 json_t *etcd_ask(struct etcd *etcd, const char *path, json_t *request, int64_t timeout_ms,
                  GError **error);
+
+/* Gets a page such as "/version" from the endpoint in use, as a new string. */
+char *etcd_fetch_page(struct etcd *etcd, const char *path, int64_t timeout_ms, GError **error);
+
+/* Whether waiting cannot mend it, as with a wrong password. `error` may be NULL. */
+bool etcd_is_hopeless(const GError *error);
+
+/* Whether an endpoint has turned out to be of another etcd since a call last succeeded. */
+bool etcd_has_met_stranger(const struct etcd *etcd);
+
+/* Logs that of an endpoint, once in the process's life. */
+void etcd_warn_of_stranger(const struct etcd *etcd, unsigned endpoint);
 
 /* This machine's address in the latest connection, or "". */
 const char *etcd_local_address(const struct etcd *etcd);
@@ -47,6 +66,7 @@ int64_t etcd_read_integer(const json_t *object, const char *name);
 /* The parts of a transaction. A key that does not exist has the revision 0. */
 json_t *etcd_if_created_at(const char *key, int64_t revision);
 json_t *etcd_if_changed_at(const char *key, int64_t revision);
+json_t *etcd_if_leased_to(const char *key, int64_t lease);
 json_t *etcd_get(const char *key);
 json_t *etcd_put(const char *key, json_t *value, int64_t lease);
 json_t *etcd_delete(const char *from, const char *until);
@@ -56,3 +76,6 @@ json_t *etcd_delete(const char *from, const char *until);
 bool etcd_succeeded(const json_t *response);
 int64_t etcd_revision(const json_t *response);
 const json_t *etcd_got(const json_t *response, size_t index);
+
+/* Of the etcd that gave any response, or 0. */
+uint64_t etcd_cluster_id(const json_t *response);

@@ -25,6 +25,7 @@ void etcd_log_init(struct etcd_log *log, const struct etcd_access *access, const
 		.writer_key = g_strconcat(prefix, "writer", NULL),
 		.fence_key = g_strdup(fence.key),
 		.fence_revision = fence.revision,
+		.page_most = PAGE_MOST,
 	};
 }
 
@@ -85,7 +86,28 @@ bool etcd_log_look(struct etcd_log *log, GError **error)
 	return read_head(log, etcd_got(response, 0), error);
 }
 
-bool etcd_log_claim(struct etcd_log *log, GError **error)
+static json_t *fence_conditions(const struct etcd_log *log)
+{
+	return json_pack("[oo*]", etcd_if_created_at(log->fence_key, log->fence_revision),
+	                 log->fence_lease != 0 ? etcd_if_leased_to(log->fence_key, log->fence_lease)
+	                                       : NULL);
+}
+
+/* The fence holds if the snapshot was taken in this writer's term. Then it may never write
+ * again, since its core has what the log lacks. */
+static bool check_nothing_lost(struct etcd_log *log, GError **error)
+{
+	if (log->head_revision >= log->acknowledged) {
+		log->acknowledged = log->head_revision;
+		return true;
+	}
+	log->acknowledged = INT64_MAX;
+	etcd_shared_of(log->etcd)->has_lost_commits = true;
+	return refuse(error, PROBLEM_FAILED,
+	              "etcd lacks commits that it had, as after a restore from a snapshot");
+}
+
+static bool claim(struct etcd_log *log, GError **error)
 {
 	if (!etcd_log_look(log, error))
 		return false;
@@ -94,15 +116,27 @@ bool etcd_log_claim(struct etcd_log *log, GError **error)
 	log->read_revision = 0;
 
 	/* A late copy of this request only makes the next append fail, and claim again. */
-	json_t *claim = json_pack(
-		"{s[o] s[oo]}", "compare", etcd_if_created_at(log->fence_key, log->fence_revision),
-		"success", etcd_get(log->head_key), etcd_put(log->writer_key, etcd_text(""), 0));
-	json_auto_t *response = etcd_ask(log->etcd, "kv/txn", claim, WRITE_TIMEOUT_MS, error);
+	json_t *request = json_pack("{so s[ooo]}", "compare", fence_conditions(log), "success",
+	                            etcd_get(log->head_key), etcd_get(log->fence_key),
+	                            etcd_put(log->writer_key, etcd_text(""), 0));
+	json_auto_t *response = etcd_ask(log->etcd, "kv/txn", request, WRITE_TIMEOUT_MS, error);
 
 	if (!passed_fence(response, error))
 		return false;
 	log->writer_revision = etcd_revision(response);
-	return read_head(log, etcd_got(response, 0), error);
+	log->fence_lease = etcd_read_integer(etcd_got(response, 1), "lease");
+	return read_head(log, etcd_got(response, 0), error) && check_nothing_lost(log, error);
+}
+
+static bool count_failure(const struct etcd_log *log)
+{
+	etcd_shared_of(log->etcd)->figures.commit_failures++;
+	return false;
+}
+
+bool etcd_log_claim(struct etcd_log *log, GError **error)
+{
+	return claim(log, error) || count_failure(log);
 }
 
 static bool read_page(struct etcd_log *log, int64_t from, int64_t until, GPtrArray *chunks,
@@ -132,10 +166,20 @@ bool etcd_log_read(struct etcd_log *log, int64_t from, chunk_visitor *visit, voi
 	for (int64_t page = PAGE_LEAST; from < log->next;) {
 		g_autoptr(GPtrArray) chunks =
 			g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
+		int64_t count = MIN(MIN(page, log->page_most), log->next - from);
 		size_t bytes = 0;
+		GError *failure = NULL;
 
-		if (!read_page(log, from, MIN(from + page, log->next), chunks, error))
-			return false;
+		if (!read_page(log, from, from + count, chunks, &failure)) {
+			/* Before 3.4.17, the gateway passes on no response of over 4 MiB. */
+			if (count == 1 || !g_error_matches(failure, ETCD_REFUSAL, ETCD_NO_SPACE)) {
+				g_propagate_error(error, failure);
+				return false;
+			}
+			g_error_free(failure);
+			log->page_most = count / 2;
+			continue;
+		}
 		for (guint i = 0; i < chunks->len; i++) {
 			if (!visit(context, from++, chunks->pdata[i], error))
 				return false;
@@ -149,10 +193,13 @@ bool etcd_log_read(struct etcd_log *log, int64_t from, chunk_visitor *visit, voi
 /* Takes over the operations. Returns the new revision, or 0. */
 static int64_t write_fenced(struct etcd_log *log, json_t *operations, size_t size, GError **error)
 {
-	json_t *request = json_pack(
-		"{s[ooo] so}", "compare", etcd_if_created_at(log->fence_key, log->fence_revision),
-		etcd_if_changed_at(log->writer_key, log->writer_revision),
-		etcd_if_changed_at(log->head_key, log->head_revision), "success", operations);
+	json_t *conditions = fence_conditions(log);
+
+	json_array_append_new(conditions,
+	                      etcd_if_changed_at(log->writer_key, log->writer_revision));
+	json_array_append_new(conditions, etcd_if_changed_at(log->head_key, log->head_revision));
+
+	json_t *request = json_pack("{so so}", "compare", conditions, "success", operations);
 	json_auto_t *response =
 		etcd_call(log->etcd, "kv/txn", request,
 	                  WRITE_TIMEOUT_MS + (int64_t)size / WRITE_BYTES_PER_MS, error);
@@ -188,9 +235,9 @@ bool etcd_log_append(struct etcd_log *log, const GPtrArray *chunks, int64_t firs
 			move_head(log, operations, first, log->next + chunks->len);
 		revision = write_fenced(log, operations, g_bytes_get_size(chunk), error);
 		if (revision == 0)
-			return false;
+			return count_failure(log);
 	}
-	log->head_revision = revision;
+	log->head_revision = log->acknowledged = revision;
 	log->first = first;
 	log->next += chunks->len;
 	return true;

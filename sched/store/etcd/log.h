@@ -33,11 +33,14 @@ struct etcd_log {
 	char *head_key;
 	char *writer_key;
 	int64_t fence_revision;
+	int64_t fence_lease;     /* from the first claim on; a restore gives out revisions again */
 	int64_t writer_revision; /* of our claim; 0 before it */
 	int64_t head_revision;
 	unsigned format; /* the head's, which is 1 in a new log; raise it for the next append */
 	int64_t first;   /* the chunks from `first` up to `next` count */
 	int64_t next;
+	int64_t acknowledged;  /* the revision of the latest head that the writer has relied on */
+	int64_t page_most;     /* the most chunks that one response may have */
 	int64_t read_revision; /* at which chunks are read; 0: the latest */
 	bool is_unanswered; /* the latest read failed in etcd or on the way, not by what it found */
 };
@@ -48,7 +51,8 @@ void etcd_log_init(struct etcd_log *log, const struct etcd_access *access, const
 void etcd_log_free(struct etcd_log *log);
 
 /* Becomes the writer, and reads the head. It comes first, and again after any failed append, whose
- * outcome it settles. A newer format is refused and left alone. */
+ * outcome it settles. A newer format is refused and left alone. So is a log that has lost what this
+ * writer stored or found there, which sets `has_lost_commits` for the clients that share. */
 bool etcd_log_claim(struct etcd_log *log, GError **error);
 
 /* In place of a claim, for one who only reads: the log is read as it is now, whatever its writer
