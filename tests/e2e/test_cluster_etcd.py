@@ -54,7 +54,7 @@ def test_etcd_may_ask_for_tls_and_a_password(musterd, tmp_path, request):
     certificate = Certificate(tmp_path / "etcd")
     plain = f"http://127.0.0.1:{free_port()}"
     secure = f"https://127.0.0.1:{free_port()}"
-    member = Member(tmp_path, endpoint=f"{plain},{secure}", flags=[
+    member = Member(tmp_path, endpoint=f"{plain},{secure}", secure=False, flags=[
         "--cert-file", certificate.path, "--key-file", certificate.key, "--bcrypt-cost", 4,
         "--auth-token-ttl", 1])
     request.addfinalizer(member.kill)
@@ -88,7 +88,7 @@ def test_etcd_may_ask_for_tls_and_a_password(musterd, tmp_path, request):
 
 def test_etcd_may_ask_for_a_client_certificate(musterd, tmp_path, request):
     certificate = Certificate(tmp_path / "etcd")
-    member = Member(tmp_path, endpoint=f"https://127.0.0.1:{free_port()}", flags=[
+    member = Member(tmp_path, endpoint=f"https://127.0.0.1:{free_port()}", secure=False, flags=[
         "--cert-file", certificate.path, "--key-file", certificate.key, "--client-cert-auth",
         "--trusted-ca-file", certificate.path])
     request.addfinalizer(member.kill)

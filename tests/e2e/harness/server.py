@@ -22,6 +22,9 @@ READY = "ready: "
 PORTS = range(10000, 32000)
 PORT_NUMBERS = count(os.getpid() * 4999)
 
+# By the endpoint of a secured etcd: the keys of `cluster` that a node gets unless it has its own.
+ETCD_ACCESS: dict[str, dict[str, Any]] = {}
+
 
 def free_port(kind: socket.SocketKind = socket.SOCK_STREAM) -> int:
     for number in PORT_NUMBERS:
@@ -59,6 +62,10 @@ class Server:
     def configure(self, **changes: Any) -> None:
         """Rewrites the file, for the next start or reload."""
         self.config.update(changes)
+        cluster = self.config.get("cluster")
+        for endpoint, access in ETCD_ACCESS.items():
+            if isinstance(cluster, dict) and endpoint in cluster.get("etcd", ""):
+                self.config["cluster"] = access | cluster
         self.config_path.write_text(json.dumps(self.config, indent=2) + "\n")
 
     def start(self, timeout: float = PATIENCE) -> None:
