@@ -366,6 +366,11 @@ bool control_start(struct control *control, struct store *store, GError **error)
 	return true;
 }
 
+void control_show_etcd(struct control *control, const struct etcd_figures *figures)
+{
+	control->status.etcd = figures;
+}
+
 struct api *control_listen(struct control *control, const struct api_options *options,
                            GError **error)
 {

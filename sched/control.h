@@ -22,6 +22,9 @@ bool control_check(const struct settings *settings, struct store *store, GError 
  * may start. `store` must stay open until control_destroy(). */
 bool control_start(struct control *control, struct store *store, GError **error);
 
+/* Adds the figures, which must outlive the control loop, to its metrics. */
+void control_show_etcd(struct control *control, const struct etcd_figures *figures);
+
 /* Starts the API, which lasts until control_destroy(). */
 struct api *control_listen(struct control *control, const struct api_options *options,
                            GError **error);

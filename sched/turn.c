@@ -310,8 +310,12 @@ static bool restore_record(void *core, const struct change *record, GError **err
 
 bool turn_restore(struct turn *turn, struct store *store, GError **error)
 {
-	return (store == NULL || store_load(store, restore_record, turn->core, error)) &&
-	       core_start(turn->core, error);
+	if ((store != NULL && !store_load(store, restore_record, turn->core, error)) ||
+	    !core_start(turn->core, error))
+		return false;
+	if (store != NULL)
+		core_disown_lost(turn->core, store->first_serial);
+	return true;
 }
 
 bool turn_start(struct turn *turn, GError **error)

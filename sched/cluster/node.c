@@ -8,6 +8,7 @@
 
 #include "sched/cluster/follower/uplink.h"
 #include "sched/cluster/leader/term.h"
+#include "sched/cluster/membership/upkeep.h"
 #include "shm/base/invariant.h"
 
 /* Workers make no system call to wake this thread, so it polls, less often as nothing comes. */
@@ -39,6 +40,7 @@ struct node {
 	uint16_t port;
 	struct standby *standby; /* it starts and stops with the election */
 	struct election *election;
+	struct upkeep *upkeep; /* from node_listen() on */
 	struct leadership leader;
 	bool was_linked;   /* in the last turn */
 	struct term *term; /* while this node leads, and until that term's thread has ended */
@@ -72,6 +74,7 @@ static void begin_term(struct node *node)
 		.workers = node->shm,
 		.reloader = node->reloader,
 		.known_nodes = node->uplink.known_nodes,
+		.first_serial = node->leader.first_serial,
 	};
 
 	assert(node->term == NULL && node->leader.is_ours);
@@ -293,6 +296,10 @@ struct api *node_listen(struct node *node, const struct api_options *options, GE
 		return NULL;
 	uplink_forward_commands(&node->uplink, node->api);
 	stand_for_election(node);
+	if (node->status.etcd != NULL) {
+		node->upkeep = upkeep_create(node->options);
+		upkeep_start(node->upkeep, node->election);
+	}
 	return node->api;
 }
 
@@ -334,6 +341,8 @@ struct node *node_create(const struct cluster_options *options, const struct mem
 		.holders = -1,
 		.listener = listener,
 	};
+	if (options->etcd.shared != NULL)
+		node->status.etcd = &options->etcd.shared->figures;
 	g_mutex_init(&node->settings_lock);
 	node_configure(node, settings);
 	if (uplink_init(&node->uplink, options, &node->membership, shm, settings, error) &&
@@ -350,6 +359,7 @@ void node_finish(struct node *node)
 		term_end(node->term, node->leader.is_ours && node->uplink.mirror.offers);
 		term_await_last_commit(node->term);
 	}
+	g_clear_pointer(&node->upkeep, upkeep_destroy);
 	g_clear_pointer(&node->election, election_stop);
 	if (node->term != NULL)
 		term_join(g_steal_pointer(&node->term), NULL);

@@ -102,6 +102,10 @@ bool core_restore(struct core *core, const struct change *record, GError **error
 /* Fails if the settings cannot serve a restored job. Afterwards core_now() is the service clock. */
 bool core_start(struct core *core, GError **error);
 
+/* After core_start(), for a store that has lost leases below that serial: skips them, and spoils
+ * every ticket. It does nothing if the serials are past that already. */
+void core_disown_lost(struct core *core, uint64_t first_serial);
+
 /* events.c: what devices ask. */
 
 /* Returns whether the event has an answer. */

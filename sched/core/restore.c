@@ -290,3 +290,18 @@ bool core_start(struct core *core, GError **error)
 	core_grant_grace(core);
 	return true;
 }
+
+void core_disown_lost(struct core *core, uint64_t first_serial)
+{
+	struct model *model = &core->model;
+	struct server_record *server = &model->server;
+
+	assert(model->ticks == 0);
+	if (server->next_lease >= first_serial)
+		return;
+	server->next_lease = first_serial;
+	/* A lost ticket names a job's id and a time, and both will come again. */
+	keys_make(model, server->ticket_keys, sizeof(server->ticket_keys));
+	journal_server(model);
+	model->dirty.plan = true;
+}

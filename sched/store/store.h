@@ -28,6 +28,8 @@ struct store_operations {
 struct store {
 	const struct store_operations *operations;
 	bool lacks_bulk; /* it is a copy that has left those records out */
+	/* If it has been put back to an earlier state: a serial past all that it has lost. */
+	uint64_t first_serial;
 };
 
 /* A copy of a store leaves out all its records of these kinds if it has more than so many. There

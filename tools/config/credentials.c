@@ -153,6 +153,36 @@ bool config_read_etcd_files(struct config *config, GError **error)
 	return true;
 }
 
+/* Every client connects anew after a reload, so half a rotation would cut the node off. */
+static bool check_etcd_identity(const struct etcd_access *etcd, GError **error)
+{
+	g_autofree char *chain =
+		text_file_read(etcd->certificate, PEM_SIZE_MAX, LEGACY_REFUSED, error);
+	char *key = chain != NULL ? text_file_read(etcd->key, PEM_SIZE_MAX, LEGACY_REFUSED, error)
+	                          : NULL;
+	struct tls_identity *identity = key != NULL ? tls_identity_create(chain, key, error) : NULL;
+
+	secret_free(key);
+	if (identity == NULL) {
+		g_prefix_error(error, "cluster: etcd_tls: ");
+		return false;
+	}
+	tls_identity_release(identity);
+	return true;
+}
+
+bool config_reread_etcd_files(struct config *config, GError **error)
+{
+	const char *password = config->etcd_password;
+
+	if (config->cluster.etcd.key != NULL && !check_etcd_identity(&config->cluster.etcd, error))
+		return false;
+	if (password == NULL || access(password, R_OK) == 0 || errno != EACCES)
+		return config_read_etcd_files(config, error);
+	g_warning("etcd's password stays as it was, since musterd may no longer read %s", password);
+	return config_check_etcd_files(config, error);
+}
+
 static void check_readable(const char *user, const char *path)
 {
 	if (path != NULL && access(path, R_OK) != 0)

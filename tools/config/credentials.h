@@ -25,6 +25,10 @@ bool config_read_fleet_keys(struct config *config, GError **error);
 /* Fills in etcd's password, and checks that its TLS files can be read. */
 bool config_read_etcd_files(struct config *config, GError **error);
 
+/* The same for a reload, which also tries the certificate with its key. A password that only root
+ * can read is left NULL. */
+bool config_reread_etcd_files(struct config *config, GError **error);
+
 /* Each connection to etcd reads the TLS files anew, so check again once privileges are gone. */
 bool config_check_etcd_files(const struct config *config, GError **error);
 

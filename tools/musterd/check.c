@@ -6,7 +6,6 @@
 
 #include "sched/cluster/leader/upgrade.h"
 #include "sched/cluster/membership/election.h"
-#include "sched/cluster/membership/join.h"
 #include "sched/cluster/membership/move.h"
 #include "sched/control.h"
 #include "sched/store/etcd/etcd_store.h"
@@ -78,7 +77,7 @@ static bool check_cluster(const struct config *config, GError **error)
 	bool is_unanswered = false;
 
 	if (!membership_check(&config->cluster, &failure))
-		return join_is_hopeless(failure)
+		return etcd_is_hopeless(failure)
 		               ? refuse(error, PROBLEM_FAILED, "%s", failure->message)
 		               : pass_over(failure);
 
@@ -86,7 +85,7 @@ static bool check_cluster(const struct config *config, GError **error)
 		etcd_store_copy(&config->cluster.etcd, prefix, &is_unanswered, &failure);
 
 	if (copy == NULL)
-		return is_unanswered && !join_is_hopeless(failure)
+		return is_unanswered && !etcd_is_hopeless(failure)
 		               ? pass_over(failure)
 		               : refuse(error, PROBLEM_FAILED, "%s", failure->message);
 

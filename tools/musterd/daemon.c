@@ -1,5 +1,6 @@
 /* Starts the server's parts in order, hands each a reloaded configuration, and stops them. */
 #include "tools/musterd/daemon.h"
+#include "sched/store/etcd/shared.h"
 
 #include <errno.h>
 #include <sodium.h>
@@ -82,8 +83,11 @@ static bool apply(const struct daemon *daemon, struct reread *reread, struct cor
 	ports_set_credentials(&daemon->ports, &reread->credentials);
 	log_set_format(wanted->log_format);
 	rereader_set_in_force(daemon->rereader, g_steal_pointer(&reread->description));
-	if (config_has_cluster(wanted))
+	if (config_has_cluster(wanted)) {
+		etcd_shared_reload(daemon->config.cluster.etcd.shared,
+		                   wanted->cluster.etcd.password);
 		node_configure(daemon->node, &wanted->settings);
+	}
 	return true;
 }
 
@@ -155,6 +159,8 @@ static bool build(struct daemon *daemon, GError **error)
 	    !config_read_fleet_keys(&daemon->config, error) ||
 	    !config_read_etcd_files(&daemon->config, error) || !load_credentials(daemon, error))
 		return false;
+	daemon->config.cluster.etcd.shared =
+		etcd_shared_create(daemon->config.cluster.etcd.password);
 	randombytes_buf(&hash_seed, sizeof(hash_seed));
 	if (!reserve_memory(daemon, hash_seed, error))
 		return false;
@@ -368,6 +374,7 @@ static void take_apart(struct daemon *daemon)
 	sockets_close(&daemon->sockets);
 	g_clear_pointer(&daemon->rereader, rereader_destroy);
 	g_clear_pointer(&daemon->supervisor, supervisor_destroy);
+	g_clear_pointer(&daemon->config.cluster.etcd.shared, etcd_shared_destroy);
 	credentials_clear(&daemon->credentials);
 	config_clear(&daemon->config);
 }

@@ -1,6 +1,7 @@
 /* Opens the state folder as the configured user, and has the cluster move the records. */
 #include "tools/musterd/move_to.h"
 
+#include "sched/cluster/membership/election.h"
 #include "sched/cluster/membership/move.h"
 #include "sched/store/state_folder.h"
 #include "tools/config/credentials.h"
@@ -28,6 +29,13 @@ static bool move_state(const struct config *config, bool to_etcd, GError **error
 	return moved;
 }
 
+/* From here on, no client writes to an endpoint of another etcd. */
+static bool choose_etcd(struct cluster_options *options, GError **error)
+{
+	options->etcd.shared = etcd_shared_create(options->etcd.password);
+	return membership_check(options, error);
+}
+
 bool move_to(const char *config_path, const char *target, GError **error)
 {
 	bool to_etcd = g_ascii_strcasecmp(target, "etcd") == 0;
@@ -46,8 +54,9 @@ bool move_to(const char *config_path, const char *target, GError **error)
 	             config_read_etcd_files(&config, error) &&
 	             account_find(&account, config.user, error) &&
 	             account_step_in(&account, config.state, error) &&
-	             move_state(&config, to_etcd, error);
+	             choose_etcd(&config.cluster, error) && move_state(&config, to_etcd, error);
 
+	g_clear_pointer(&config.cluster.etcd.shared, etcd_shared_destroy);
 	config_clear(&config);
 	return moved;
 }

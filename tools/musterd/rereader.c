@@ -56,7 +56,8 @@ static void *read_files(void *argument)
 		       "there is no file to reload; start musterd with -c FILE");
 	else if (config_load(&reread->config, rereader->path, error) &&
 	         config_read_fleet_keys(&reread->config, error) &&
-	         !credentials_load(&reread->credentials, &reread->config, error))
+	         (!config_reread_etcd_files(&reread->config, error) ||
+	          !credentials_load(&reread->credentials, &reread->config, error)))
 		g_prefix_error(error, "%s: ", rereader->path);
 	if (*error == NULL)
 		reread->description = config_describe(&reread->config, &reread->credentials);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sched/base/peaks.h"
+#include "sched/config/cluster_options.h"
 #include "sched/turn.h"
 
 /* The control loop's own figures, for /v1/stats and /healthz. Counts are from its start. */
@@ -11,7 +12,8 @@ struct control_status {
 	struct histogram step_times; /* of each turn, without its waits for the store */
 	struct peaks step_cpu;       /* the same in processor time; all in microseconds */
 	uint64_t stalls;
-	char *trouble; /* why nothing can be decided at present, or NULL */
+	char *trouble;                   /* why nothing can be decided at present, or NULL */
+	const struct etcd_figures *etcd; /* in a cluster */
 };
 
 /*

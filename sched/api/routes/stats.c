@@ -100,7 +100,10 @@ static void add_control(json_t *stats, const struct control_status *status, int6
 	int64_t longest_step = peaks_greatest_since(&status->step_cpu, since);
 
 	view_put_count(stats, "commits", status->commits.stored);
-	view_put_count(stats, "commit_failures", status->commits.failed);
+	/* A leader that cannot commit may lose the lead, and its term's counts with it. */
+	view_put_count(stats, "commit_failures",
+	               status->etcd != NULL ? status->etcd->commit_failures
+	                                    : status->commits.failed);
 	set_seconds(stats, "commit_time",
 	            (int64_t)(status->commits.times.sum * G_TIME_SPAN_SECOND));
 	json_object_set_new(stats, "longest_step",
@@ -198,6 +201,12 @@ static const struct metric server_metrics[] = {
 	{"policy_errors_total", "policy_errors", .help = "Results of policies that were refused."},
 	{"commits_total", "commits", .help = "Commits to the store."},
 	{"commit_failures_total", "commit_failures", .help = "Commits that failed."},
+	{"etcd_size_bytes", "etcd_size", .help = "etcd's file, which its quota limits."},
+	{"etcd_used_bytes", "etcd_used", .help = "The part of that file that is in use."},
+	{"etcd_quota_bytes", "etcd_quota", .help = "The size at which etcd refuses writes."},
+	{"etcd_compactions_total", "etcd_compactions", .help = "Compactions of etcd by this node."},
+	{"etcd_compaction_failures_total", "etcd_compaction_failures",
+         .help = "Compactions of etcd that were refused, or failed."},
 	{"longest_step_seconds", "longest_step",
          .help = "The most processor time that a step took in the last minute."},
 	{"stalls_total", "stalls", .help = "Stalls of the control thread."},
@@ -354,6 +363,17 @@ static void write_process(GString *text)
 	                               getpagesize());
 }
 
+static void add_etcd(json_t *stats, const struct etcd_figures *etcd)
+{
+	view_put_count(stats, "etcd_compactions", etcd->compactions);
+	view_put_count(stats, "etcd_compaction_failures", etcd->compaction_failures);
+	if (etcd->quota == 0)
+		return;
+	view_put_count(stats, "etcd_size", etcd->size);
+	view_put_count(stats, "etcd_used", etcd->used);
+	view_put_count(stats, "etcd_quota", etcd->quota);
+}
+
 static void add_gauges(json_t *stats, const struct api_context *context)
 {
 	struct port_condition port = port_status_get(&context->shm->port);
@@ -366,6 +386,8 @@ static void add_gauges(json_t *stats, const struct api_context *context)
 	                    json_integer(is_up && context->status->trouble == NULL));
 	json_object_set_new(stats, "port_up", json_integer(is_up));
 	json_object_set_new(stats, "drained", json_integer(shm_is_drained(context->shm)));
+	if (context->status->etcd != NULL)
+		add_etcd(stats, context->status->etcd);
 	if (port.speed > 0)
 		json_object_set_new(stats, "port_speed", json_real(port.speed * 1e6 / 8));
 }

@@ -65,11 +65,12 @@ static bool restore(struct term *term, struct log_index *index, GError **error)
 	g_autofree char *prefix = cluster_key(options, "");
 	g_autofree char *leader = cluster_key(options, "leader");
 
-	term->store = etcd_store_open_warm(&options->etcd, prefix,
-	                                   (struct etcd_fence){leader, term->setup.number},
-	                                   options->compacts, index, error);
+	term->store =
+		etcd_store_open_warm(&options->etcd, prefix,
+	                             (struct etcd_fence){leader, term->setup.number}, index, error);
 	if (term->store == NULL)
 		return false;
+	term->store->first_serial = term->setup.first_serial;
 
 	bool withholds = upgrade_withhold_types(term->store, &term->settings);
 
@@ -87,6 +88,8 @@ static void lead(struct term *term)
 		term->links, control_core(term->control), &term->upgrade, term->setup.known_nodes);
 	eventfd_t count;
 
+	if (term->options.etcd.shared != NULL)
+		control_show_etcd(term->control, &term->options.etcd.shared->figures);
 	control_serve_nodes(term->control, leader_links_intake(term->links), &commands,
 	                    term->setup.workers);
 	g_message("leading, in term %" G_GINT64_FORMAT, term->setup.number);

@@ -18,7 +18,8 @@ struct term_setup {
 	struct standby *standby; /* which lends its index for the term */
 	struct shm *workers;     /* the node's, for their counters */
 	struct reloader reloader;
-	json_t *known_nodes; /* the last leader's node list, or NULL; only this is copied */
+	json_t *known_nodes;   /* the last leader's node list, or NULL; only this is copied */
+	uint64_t first_serial; /* as the election found it */
 };
 
 struct term;

@@ -4,6 +4,8 @@
 #include <sodium.h>
 
 #include "sched/cluster/link/messages.h"
+#include "sched/cluster/membership/history.h"
+#include "sched/cluster/membership/survey.h"
 #include "sched/spec/problem.h"
 #include "shm/base/invariant.h"
 
@@ -16,9 +18,6 @@
 /* Every warm node has polled several times in this long. */
 #define COLD_WAIT_MS 1000
 
-/* A renewal can meet two silent endpoints, and still be in time. */
-#define CALLS_PER_TTL 5
-
 struct election {
 	const struct cluster_options *options;
 	char *key;
@@ -27,6 +26,7 @@ struct election {
 
 	/* The election thread owns these. */
 	struct etcd *etcd;
+	struct history history; /* as of the last poll */
 	int64_t lease;          /* its id in etcd, or 0 */
 	int64_t abstains_until; /* after resigning, it does not campaign before this */
 	int64_t vacant_since;   /* the first of the polls that have found no leader, or 0 */
@@ -40,11 +40,6 @@ struct election {
 	bool resigning;
 	bool stopping;
 };
-
-static int64_t call_timeout(const struct cluster_options *options)
-{
-	return options->election_ttl / CALLS_PER_TTL;
-}
 
 /* Takes over the value. winning_value() finds in the response whichever value the key then has. */
 static json_t *put_if_absent(const char *key, json_t *value, int64_t lease)
@@ -62,7 +57,12 @@ static json_t *read_key(struct etcd *etcd, const struct cluster_options *options
                         GError **error)
 {
 	return etcd_ask(etcd, "kv/txn", json_pack("{s[o]}", "success", etcd_get(key)),
-	                call_timeout(options), error);
+	                cluster_call_timeout(options), error);
+}
+
+static bool choose_etcd(struct etcd *etcd, const struct cluster_options *options, GError **error)
+{
+	return etcd_shared_of(etcd)->cluster_id != 0 || survey_choose_etcd(etcd, options, error);
 }
 
 /* Makes the secret if there is none. It reads first, since a full etcd refuses whatever might
@@ -80,7 +80,7 @@ static GBytes *fetch_secret(struct etcd *etcd, const struct cluster_options *opt
 
 	json_auto_t *made =
 		etcd_ask(etcd, "kv/txn", put_if_absent(key, etcd_bytes(fresh, sizeof(fresh)), 0),
-	                 call_timeout(options), error);
+	                 cluster_call_timeout(options), error);
 
 	return made != NULL ? etcd_read_bytes(winning_value(made), "value") : NULL;
 }
@@ -96,7 +96,8 @@ bool membership_check(const struct cluster_options *options, GError **error)
 {
 	struct etcd *etcd = etcd_open(&options->etcd);
 	g_autofree char *key = cluster_key(options, "secret");
-	json_auto_t *found = read_key(etcd, options, key, error);
+	json_auto_t *found =
+		choose_etcd(etcd, options, error) ? read_key(etcd, options, key, error) : NULL;
 
 	etcd_close(etcd);
 	if (found == NULL || etcd_got(found, 0) == NULL)
@@ -111,7 +112,8 @@ bool membership_fetch(struct membership *membership, const struct cluster_option
                       GError **error)
 {
 	struct etcd *etcd = etcd_open(&options->etcd);
-	g_autoptr(GBytes) secret = fetch_secret(etcd, options, error);
+	g_autoptr(GBytes) secret =
+		choose_etcd(etcd, options, error) ? fetch_secret(etcd, options, error) : NULL;
 	uint64_t seed[crypto_kdf_BYTES_MIN / sizeof(uint64_t)];
 
 	g_strlcpy(membership->address, etcd_local_address(etcd), sizeof(membership->address));
@@ -130,7 +132,7 @@ static json_t *lease_request(struct election *election, const char *path, GError
 {
 	return etcd_ask(election->etcd, path,
 	                json_pack("{so}", "ID", etcd_integer(election->lease)),
-	                call_timeout(election->options), error);
+	                cluster_call_timeout(election->options), error);
 }
 
 /* The lease's time runs from before it was asked for. etcd gives a lapsed lease a TTL of 0. */
@@ -160,8 +162,8 @@ static bool take_lease(struct election *election, GError **error)
 	int64_t asked = g_get_monotonic_time();
 	json_t *request =
 		json_pack("{so}", "TTL", etcd_integer((options->election_ttl + 999) / 1000));
-	json_auto_t *response =
-		etcd_ask(election->etcd, "lease/grant", request, call_timeout(options), error);
+	json_auto_t *response = etcd_ask(election->etcd, "lease/grant", request,
+	                                 cluster_call_timeout(options), error);
 
 	if (response != NULL)
 		note_lease(election, response, asked);
@@ -186,6 +188,7 @@ static void note_leader(struct election *election, const json_t *found)
 	                   etcd_read_integer(found, "lease") == election->lease,
 		.port = (uint16_t)json_integer_value(json_object_get(leader, "port")),
 		.version = announced_version(leader),
+		.first_serial = election->history.first_serial,
 	};
 
 	g_strlcpy(outcome.node, json_string_value(json_object_get(leader, "node")) ?: "",
@@ -206,10 +209,16 @@ static bool campaign(struct election *election, GError **error)
 	if (!take_lease(election, error))
 		return false;
 
+	g_autofree char *history = cluster_key(election->options, "history");
 	json_t *request =
 		put_if_absent(election->key, etcd_text(election->candidacy), election->lease);
-	json_auto_t *response =
-		etcd_ask(election->etcd, "kv/txn", request, call_timeout(election->options), error);
+
+	/* A term must not begin unaware of a restore that was marked since the poll. */
+	json_array_append_new(json_object_get(request, "compare"),
+	                      etcd_if_changed_at(history, election->history.key_revision));
+
+	json_auto_t *response = etcd_ask(election->etcd, "kv/txn", request,
+	                                 cluster_call_timeout(election->options), error);
 
 	if (response != NULL)
 		note_leader(election, winning_value(response));
@@ -230,20 +239,45 @@ static bool may_campaign(struct election *election)
 	return now >= MAX(election->abstains_until, election->vacant_since + wait);
 }
 
-static bool poll_leader(struct election *election, GError **error)
+static json_t *read_leader(struct election *election, GError **error)
+{
+	json_t *reads = json_pack("[o]", etcd_get(election->key));
+
+	history_ask(reads, election->options);
+	return etcd_ask(election->etcd, "kv/txn", json_pack("{so}", "success", reads),
+	                cluster_call_timeout(election->options), error);
+}
+
+/* Returns false if what it found was out of date, or it has failed. */
+static bool poll_once(struct election *election, GError **error)
 {
 	if (election->lease != 0 && !renew_lease(election, error))
 		return false;
 
-	json_auto_t *response = read_key(election->etcd, election->options, election->key, error);
+	json_auto_t *response = read_leader(election, error);
 
 	if (response == NULL)
 		return false;
-	note_leader(election, etcd_got(response, 0));
-	if (etcd_got(response, 0) != NULL)
+
+	const json_t *leader = etcd_got(response, 0);
+	struct history found = history_read(response, 1);
+	bool campaigns = leader == NULL && may_campaign(election);
+	bool is_current = history_follow(&election->history, &found, campaigns, election->etcd,
+	                                 election->options, error);
+
+	if (leader != NULL)
 		election->vacant_since = 0;
-	return etcd_got(response, 0) != NULL || !may_campaign(election) ||
-	       campaign(election, error);
+	note_leader(election, is_current ? leader : NULL);
+	return is_current && (!campaigns || campaign(election, error));
+}
+
+static void poll_leader(struct election *election, GError **error)
+{
+	if (!poll_once(election, error) && *error == NULL)
+		poll_once(election, error);
+	/* A restore may have given etcd a new id. */
+	if (*error != NULL && etcd_has_met_stranger(election->etcd))
+		survey_choose_etcd(election->etcd, election->options, NULL);
 }
 
 /* Sleeps until the next poll, and acts on a stop or a resignation. Returns false after a stop. */

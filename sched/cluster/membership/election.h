@@ -13,8 +13,9 @@ struct leadership {
 	char node[64];
 	char host[64];
 	uint16_t port;
-	unsigned version;  /* the newest of the link that it speaks */
-	char trouble[256]; /* why etcd could not be asked last time, or "" */
+	unsigned version;      /* the newest of the link that it speaks */
+	uint64_t first_serial; /* see history.h */
+	char trouble[256];     /* why etcd could not be asked last time, or "" */
 };
 
 /* Fails as membership_fetch() would, but makes no secret. */

@@ -9,13 +9,6 @@
 #define RETRY_MS 500
 #define TRIES_PER_WARNING 20
 
-bool join_is_hopeless(const GError *error)
-{
-	return g_error_matches(error, ETCD_REFUSAL, ETCD_INVALID) ||
-	       g_error_matches(error, ETCD_REFUSAL, ETCD_DENIED) ||
-	       g_error_matches(error, PROBLEM, PROBLEM_INVALID);
-}
-
 bool join_await(struct membership *membership, const struct cluster_options *options,
                 unsigned *tries, int interrupt, GError **error)
 {
@@ -24,7 +17,7 @@ bool join_await(struct membership *membership, const struct cluster_options *opt
 
 		if (membership_fetch(membership, options, &failure))
 			return true;
-		if (join_is_hopeless(failure))
+		if (etcd_is_hopeless(failure))
 			return refuse(error, PROBLEM_FAILED, "%s", failure->message);
 		if ((*tries)++ % TRIES_PER_WARNING == 0)
 			g_warning("waiting for etcd: %s", failure->message);

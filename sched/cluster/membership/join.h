@@ -7,6 +7,3 @@
  * readable; the caller then calls again with the same `tries`, which start at 0, or gives up. */
 bool join_await(struct membership *membership, const struct cluster_options *options,
                 unsigned *tries, int interrupt, GError **error);
-
-/* Waiting mends neither a wrong password nor a user without rights. */
-bool join_is_hopeless(const GError *error);

@@ -13,6 +13,13 @@ struct membership {
 	char address[64];   /* this node's that faces etcd, in numeric form */
 };
 
+/* In milliseconds. A renewal of the leader's lease can meet two silent endpoints, and still be in
+ * time. */
+static inline int64_t cluster_call_timeout(const struct cluster_options *options)
+{
+	return options->election_ttl / 5;
+}
+
 /* Returns one of the cluster's keys in etcd, or for "" their prefix, as a new string. */
 static inline char *cluster_key(const struct cluster_options *options, const char *name)
 {

@@ -86,8 +86,8 @@ static struct store *open_cluster(const struct cluster_options *options, GError 
 	g_autofree char *prefix = cluster_key(options, "");
 	g_autofree char *leader = cluster_key(options, "leader");
 	GError *failure = NULL;
-	struct store *store = etcd_store_open(&options->etcd, prefix,
-	                                      (struct etcd_fence){leader, 0}, false, &failure);
+	struct store *store =
+		etcd_store_open(&options->etcd, prefix, (struct etcd_fence){leader, 0}, &failure);
 
 	if (g_error_matches(failure, PROBLEM, PROBLEM_CONFLICT)) {
 		refuse(error, PROBLEM_CONFLICT,

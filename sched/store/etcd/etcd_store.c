@@ -14,10 +14,6 @@
 
 #define COPY_TRIES 10
 
-/* etcd keeps every old value until it is compacted, within a quota of 2 GiB by default. */
-#define HISTORY_BYTES (32 << 20)
-#define COMPACTION_TIMEOUT_MS 500
-
 struct etcd_store {
 	struct store store;
 	struct etcd_log log;
@@ -27,10 +23,6 @@ struct etcd_store {
 	struct log_index *index; /* the next member, or one that is borrowed */
 	struct log_index own_index;
 	size_t bulk_items; /* that a copy has read */
-
-	bool compacts;
-	size_t history_bytes; /* written since the last compaction */
-	int64_t compactable;  /* a revision that other clients have had time to get past */
 };
 
 static bool index_chunk(void *context, int64_t number, GBytes *chunk, GError **error)
@@ -39,7 +31,6 @@ static bool index_chunk(void *context, int64_t number, GBytes *chunk, GError **e
 
 	enum chunk_outcome outcome = log_index_add(self->index, number, chunk);
 
-	self->history_bytes += log_chunk_cost(chunk);
 	if (outcome == CHUNK_DAMAGED)
 		refuse_chunk(self->log.prefix, number, error);
 	return outcome == CHUNK_TAKEN;
@@ -113,18 +104,6 @@ static int64_t pack_chunks(const struct etcd_store *self, const struct change *c
 	return first;
 }
 
-/* Discards etcd's history. A failure only leaves more for the next time. */
-static void compact(struct etcd_store *self)
-{
-	if (!self->compacts || self->history_bytes < HISTORY_BYTES)
-		return;
-	json_decref(etcd_call(self->log.etcd, "kv/compaction",
-	                      json_pack("{so}", "revision", etcd_integer(self->compactable)),
-	                      COMPACTION_TIMEOUT_MS, NULL));
-	self->compactable = self->log.head_revision;
-	self->history_bytes = 0;
-}
-
 static enum commit_outcome fail(GError *failure, GError **error)
 {
 	bool is_full = g_error_matches(failure, ETCD_REFUSAL, ETCD_NO_SPACE);
@@ -156,7 +135,6 @@ static enum commit_outcome commit(struct store *store, const struct change *chan
 		return fail(failure, error);
 	for (guint i = 0; i < chunks->len; i++)
 		index_chunk(self, self->index->next, chunks->pdata[i], NULL);
-	compact(self);
 	return COMMIT_STORED;
 }
 
@@ -170,32 +148,28 @@ static void close_store(struct store *store)
 }
 
 struct store *etcd_store_open_warm(const struct etcd_access *access, const char *prefix,
-                                   struct etcd_fence fence, bool compacts, struct log_index *index,
-                                   GError **error)
+                                   struct etcd_fence fence, struct log_index *index, GError **error)
 {
 	static const struct store_operations operations = {load, commit, close_store};
 	struct etcd_store *self = g_new0(struct etcd_store, 1);
 
 	self->store.operations = &operations;
 	self->in_doubt = true;
-	self->compacts = compacts;
 	etcd_log_init(&self->log, access, prefix, fence);
 	log_index_init(&self->own_index);
 	self->index = index ?: &self->own_index;
-	self->history_bytes = self->index->log_bytes;
 	if (!catch_up(self, error)) {
 		close_store(&self->store);
 		return NULL;
 	}
-	self->compactable = self->log.writer_revision;
 	self->format = self->log.format;
 	return &self->store;
 }
 
 struct store *etcd_store_open(const struct etcd_access *access, const char *prefix,
-                              struct etcd_fence fence, bool compacts, GError **error)
+                              struct etcd_fence fence, GError **error)
 {
-	return etcd_store_open_warm(access, prefix, fence, compacts, NULL, error);
+	return etcd_store_open_warm(access, prefix, fence, NULL, error);
 }
 
 /* Drops the bulk items of a chunk, from the one that is too many on. What is damaged stays. */

@@ -6,13 +6,13 @@
 #include "sched/store/store.h"
 
 /* Reads all that lies under `prefix`, and shuts out any former writer. `access` must outlive the
- * store. With `compacts`, it discards etcd's history now and then, that of other keys too. */
+ * store. */
 struct store *etcd_store_open(const struct etcd_access *access, const char *prefix,
-                              struct etcd_fence fence, bool compacts, GError **error);
+                              struct etcd_fence fence, GError **error);
 
 /* The same, but it reads only what `index` lacks. It keeps that current until it is closed. */
 struct store *etcd_store_open_warm(const struct etcd_access *access, const char *prefix,
-                                   struct etcd_fence fence, bool compacts, struct log_index *index,
+                                   struct etcd_fence fence, struct log_index *index,
                                    GError **error);
 
 /* A store that cannot commit, with the records as they are now, but see `lacks_bulk`. It writes

@@ -145,7 +145,8 @@ void log_index_free(struct log_index *index)
 	g_queue_clear_full(&index->chunks, free_chunk);
 }
 
-size_t log_chunk_cost(GBytes *bytes)
+/* About what etcd keeps for a chunk. */
+static size_t chunk_cost(GBytes *bytes)
 {
 	return g_bytes_get_size(bytes) + CHUNK_OVERHEAD;
 }
@@ -200,7 +201,7 @@ static void apply_chunk(struct log_index *index, int64_t number, GBytes *bytes)
 	struct chunk *chunk = g_new(struct chunk, 1);
 
 	/* It counts one item too many, so that its bytes last while they are read. */
-	*chunk = (struct chunk){number, log_chunk_cost(bytes), 1, g_bytes_ref(bytes)};
+	*chunk = (struct chunk){number, chunk_cost(bytes), 1, g_bytes_ref(bytes)};
 	g_queue_push_tail(&index->chunks, chunk);
 	index->log_bytes += chunk->cost;
 

@@ -24,9 +24,6 @@ struct log_index {
 void log_index_init(struct log_index *index);
 void log_index_free(struct log_index *index);
 
-/* About what etcd keeps for a chunk. */
-size_t log_chunk_cost(GBytes *bytes);
-
 /*
  * Returns the chunk from which to read on, given the head of the log as it is now. That is the last
  * one that the index has, which shows whether this is still the same log: etcd may have been put

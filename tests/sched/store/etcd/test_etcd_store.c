@@ -1,96 +1,33 @@
 /* The etcd store, on a real etcd that these tests start. Each has a prefix of its own. */
 #include "tests/sched/store/store_contract.h"
 
-#include <netinet/in.h>
-#include <signal.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
-
 #include "sched/store/etcd/etcd_store.h"
+#include "tests/sched/store/etcd/real_etcd.h"
 
-#define PATIENCE_MS 60000
 #define FENCE "/leader"
 
-static char *endpoints[3];
-static const struct etcd_access access_to_etcd = {.endpoints = endpoints};
-static struct etcd *client;
-static char *folder;
-static GPid server;
+static struct real_etcd server;
 
-static char *free_url(void)
-{
-	struct sockaddr_in address = {.sin_family = AF_INET,
-	                              .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-	socklen_t size = sizeof(address);
-	int probe = socket(AF_INET, SOCK_STREAM, 0);
-
-	assert_int_equal(bind(probe, (struct sockaddr *)&address, size), 0);
-	assert_int_equal(getsockname(probe, (struct sockaddr *)&address, &size), 0);
-	close(probe);
-	return g_strdup_printf("http://127.0.0.1:%u", ntohs(address.sin_port));
-}
-
-static void die_with_parent(void *context G_GNUC_UNUSED)
-{
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
-}
-
-/* Nothing listens at the first endpoint, so every store has to pass over it. */
 static int start_etcd(void **state G_GNUC_UNUSED)
 {
-	g_autofree char *peer = free_url();
-	g_auto(GStrv) words = NULL;
-	json_t *status = NULL;
-
-	endpoints[0] = free_url();
-	endpoints[1] = free_url();
-	folder = g_dir_make_tmp("muster-etcd-XXXXXX", NULL);
-
-	g_autofree char *command = g_strdup_printf(
-		"etcd --data-dir %s --listen-client-urls %s --advertise-client-urls %s "
-		"--listen-peer-urls %s --initial-advertise-peer-urls %s --initial-cluster "
-		"default=%s",
-		folder, endpoints[1], endpoints[1], peer, peer, peer);
-
-	assert_true(g_shell_parse_argv(command, NULL, &words, NULL));
-	assert_true(g_spawn_async(NULL, words, NULL,
-	                          G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD |
-	                                  G_SPAWN_STDERR_TO_DEV_NULL,
-	                          die_with_parent, NULL, &server, NULL));
-	client = etcd_open(&access_to_etcd);
-	for (int waited = 0; status == NULL && waited < PATIENCE_MS; waited += 50) {
-		g_usleep(50 * G_TIME_SPAN_MILLISECOND);
-		status = etcd_ask(client, "kv/range", json_pack("{so}", "key", etcd_text("/")),
-		                  1000, NULL);
-	}
-	assert_non_null(status);
-	json_decref(status);
+	real_etcd_start(&server, "");
 	return 0;
 }
 
 static int stop_etcd(void **state G_GNUC_UNUSED)
 {
-	kill(server, SIGKILL);
-	waitpid(server, NULL, 0);
-	etcd_close(client);
-	return !g_spawn_sync(NULL, (char *[]){"rm", "-r", folder, NULL}, NULL, G_SPAWN_SEARCH_PATH,
-	                     NULL, NULL, NULL, NULL, NULL, NULL);
+	real_etcd_stop(&server);
+	return 0;
 }
 
 static json_t *call(const char *path, json_t *request)
 {
-	json_t *response = etcd_ask(client, path, request, PATIENCE_MS, NULL);
-
-	assert_non_null(response);
-	return response;
+	return real_etcd_call(&server, path, request);
 }
 
-/* Returns the revision after it. */
 static int64_t perform(json_t *operation)
 {
-	json_auto_t *response = call("kv/txn", json_pack("{s[o]}", "success", operation));
-
-	return etcd_revision(response);
+	return real_etcd_perform(&server, operation);
 }
 
 static void put(const struct store_fixture *fixture, const char *name, json_t *value)
@@ -103,8 +40,8 @@ static void put(const struct store_fixture *fixture, const char *name, json_t *v
 static struct store *open_fenced(const struct store_fixture *fixture, int64_t revision,
                                  GError **error)
 {
-	return etcd_store_open(&access_to_etcd, fixture->place,
-	                       (struct etcd_fence){FENCE, revision}, true, error);
+	return etcd_store_open(&server.access, fixture->place, (struct etcd_fence){FENCE, revision},
+	                       error);
 }
 
 static struct store *open_prefix(const struct store_fixture *fixture, GError **error)
@@ -188,6 +125,67 @@ static void a_failed_commit_finds_out_what_is_stored(void **state)
 	assert_cannot_commit(store, "another node");
 	assert_holds_samples(store);
 	store_close(store);
+}
+
+static void a_writer_whose_commits_are_lost_writes_no_more(void **state)
+{
+	const struct store_fixture *fixture = *state;
+	g_autofree char *head = g_strconcat(fixture->place, "head", NULL);
+	g_autofree char *after = g_strconcat(head, "!", NULL);
+	struct store *store = open_prefix(fixture, NULL);
+
+	commit_samples(store);
+	perform(etcd_delete(head, after));
+	assert_cannot_commit(store, "");
+	assert_cannot_commit(store, "lacks commits");
+	put(fixture, "head", etcd_text("{\"format\": 2}"));
+	assert_cannot_commit(store, "lacks commits");
+	store_close(store);
+}
+
+static int64_t grant_lease(void)
+{
+	json_auto_t *lease = call("lease/grant", json_pack("{so}", "TTL", etcd_integer(600)));
+
+	return etcd_read_integer(lease, "ID");
+}
+
+/* After a restore, another node's term can have the number of a lost one. */
+static void a_term_of_the_same_number_is_another(void **state)
+{
+	struct store *store =
+		open_fenced(*state, perform(etcd_put(FENCE, etcd_text("a"), grant_lease())), NULL);
+
+	commit_samples(store);
+	perform(etcd_put(FENCE, etcd_text("b"), grant_lease()));
+	assert_cannot_commit(store, "another node");
+	assert_cannot_commit(store, "another node");
+	store_close(store);
+}
+
+static bool count_bytes(void *total, int64_t number G_GNUC_UNUSED, GBytes *chunk,
+                        GError **error G_GNUC_UNUSED)
+{
+	*(size_t *)total += g_bytes_get_size(chunk);
+	return true;
+}
+
+/* An etcd before 3.4.17 refuses the first page. */
+static void a_log_of_over_4_mib_is_read(void **state)
+{
+	const struct store_fixture *fixture = *state;
+	g_autoptr(GBytes) chunk = g_bytes_new_take(g_malloc0(LOG_CHUNK_BYTES), LOG_CHUNK_BYTES);
+	g_autoptr(GPtrArray) chunks = g_ptr_array_new();
+	struct etcd_log log;
+	size_t total = 0;
+
+	while (chunks->len < 9)
+		g_ptr_array_add(chunks, chunk);
+	etcd_log_init(&log, &server.access, fixture->place, (struct etcd_fence){FENCE, 0});
+	assert_true(etcd_log_claim(&log, NULL) && etcd_log_append(&log, chunks, 0, NULL));
+	assert_true(etcd_log_read(&log, 0, count_bytes, &total, NULL));
+	assert_int_equal(total, 9 * LOG_CHUNK_BYTES);
+	etcd_log_free(&log);
 }
 
 static void entries_past_the_head_do_not_count(void **state)
@@ -308,20 +306,17 @@ static void the_format_rises_only_with_a_commit_and_never_falls(void **state)
 	assert_int_equal(format_after(*state, 0, true), 2);
 }
 
-static json_t *read_log(const struct store_fixture *fixture, int64_t revision)
+static json_t *read_log(const struct store_fixture *fixture)
 {
 	g_autofree char *start = g_strconcat(fixture->place, "log/", NULL);
 	g_autofree char *end = g_strconcat(fixture->place, "log0", NULL);
 
-	return etcd_ask(client, "kv/range",
-	                json_pack("{so so sb so}", "key", etcd_text(start), "range_end",
-	                          etcd_text(end), "count_only", true, "revision",
-	                          etcd_integer(revision)),
-	                PATIENCE_MS, NULL);
+	return call("kv/range", json_pack("{so so sb}", "key", etcd_text(start), "range_end",
+	                                  etcd_text(end), "count_only", true));
 }
 
 /* The samples are written once, so they outlast their chunk only by being carried along. */
-static void neither_the_log_nor_its_history_grows_for_ever(void **state)
+static void the_log_does_not_grow_for_ever(void **state)
 {
 	enum {
 		LEASES = 8000,
@@ -332,8 +327,6 @@ static void neither_the_log_nor_its_history_grows_for_ever(void **state)
 	struct change *changes = g_new(struct change, LEASES);
 
 	commit_samples(store);
-
-	int64_t start = perform(etcd_get("/"));
 
 	for (int commit = 0; commit <= COMMITS; commit++) {
 		for (size_t i = 0; i < LEASES; i++) {
@@ -349,10 +342,9 @@ static void neither_the_log_nor_its_history_grows_for_ever(void **state)
 	g_free(changes);
 	g_free(leases);
 
-	json_auto_t *log = read_log(*state, 0);
+	json_auto_t *log = read_log(*state);
 
 	assert_in_range(etcd_read_integer(log, "count"), 1, 10);
-	assert_null(read_log(*state, start));
 	assert_reopens_with_samples(*state, 0);
 }
 
@@ -425,6 +417,9 @@ int main(void)
 		STORE_CONTRACT(WITH_A_PREFIX),
 		WITH_A_PREFIX(a_deposed_leader_writes_nothing),
 		WITH_A_PREFIX(a_failed_commit_finds_out_what_is_stored),
+		WITH_A_PREFIX(a_writer_whose_commits_are_lost_writes_no_more),
+		WITH_A_PREFIX(a_term_of_the_same_number_is_another),
+		WITH_A_PREFIX(a_log_of_over_4_mib_is_read),
 		WITH_A_PREFIX(entries_past_the_head_do_not_count),
 		WITH_A_PREFIX(a_full_etcd_is_named),
 		WITH_A_PREFIX(a_newer_format_is_refused_untouched),
@@ -433,7 +428,7 @@ int main(void)
 		WITH_A_PREFIX(format_2_still_opens),
 		WITH_A_PREFIX(the_format_rises_only_with_a_commit_and_never_falls),
 		WITH_A_PREFIX(a_large_round_is_ended_and_erased_in_small_commits),
-		WITH_A_PREFIX(neither_the_log_nor_its_history_grows_for_ever),
+		WITH_A_PREFIX(the_log_does_not_grow_for_ever),
 	};
 
 	return cmocka_run_group_tests(tests, start_etcd, stop_etcd);
