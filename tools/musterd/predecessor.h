@@ -22,10 +22,10 @@ struct predecessor;
 /* Takes over `listener`, which an earlier server has handed over, or with -1 makes its own. The
  * supervisor's descriptor is readable whenever there is something to attend to. */
 struct predecessor *predecessor_create(const struct predecessor_options *options, int listener);
-void predecessor_destroy(struct predecessor *predecessor);
+void predecessor_destroy(struct predecessor *self);
 
 /* A successor may have read the settings already, so it is asked to reload too. */
-void predecessor_note_reload(struct predecessor *predecessor);
+void predecessor_note_reload(struct predecessor *self);
 
 /* Never waits. Returns whether the server goes on. If not, it is replaced, or `error` is set. */
-bool predecessor_attend(struct predecessor *predecessor, GError **error);
+bool predecessor_attend(struct predecessor *self, GError **error);

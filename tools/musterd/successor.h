@@ -17,24 +17,24 @@ struct successor *successor_connect(const struct config *config, int64_t timeout
                                     GError **error);
 
 /* Receives the server's sockets, and shares its lock and, under systemd, its service. */
-bool successor_inherit(struct successor *successor, struct supervisor *supervisor,
+bool successor_inherit(struct successor *self, struct supervisor *supervisor,
                        struct sockets *sockets, struct state_folder **folder, GError **error);
 
 /* Whether the server has a DPDK port, and so must exit before this one opens its ports. */
-bool successor_meets_dpdk(const struct successor *successor);
+bool successor_meets_dpdk(const struct successor *self);
 
 /* Waits until a node has the leader's state, unless the running one lacks it too. */
-bool successor_catch_up(struct successor *successor, struct node *node, GError **error);
+bool successor_catch_up(struct successor *self, struct node *node, GError **error);
 
 /* Once this returns, the server writes the store no more. */
-bool successor_pause(struct successor *successor, GError **error);
+bool successor_pause(struct successor *self, GError **error);
 
 /* Once this returns, the ports may be opened and the store committed. */
-bool successor_await_go(struct successor *successor, struct shm *shm, GError **error);
+bool successor_await_go(struct successor *self, struct shm *shm, GError **error);
 
 /* Tells the server that this one serves. Returns the socket at which the next successor connects,
  * for the caller to close. */
-int successor_serve(struct successor *successor, struct shm *shm);
+int successor_serve(struct successor *self, struct shm *shm);
 
 /* Close the store first. */
-void successor_destroy(struct successor *successor);
+void successor_destroy(struct successor *self);

@@ -291,6 +291,7 @@ static void socket_close(void *context)
 /* Every socket is served, since closing one would lose the datagrams that wait in it. */
 static void deal_out(struct socket_io *io, const GArray *sockets)
 {
+	assert(io->queue_count > 0);
 	for (guint i = 0; i < sockets->len; i++) {
 		struct socket_queue *queue = &io->queues[i % io->queue_count];
 
