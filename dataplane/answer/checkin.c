@@ -163,6 +163,7 @@ static inline uint16_t next_turn(const struct device_entry *entry, uint32_t job,
 static bool listed(const uint32_t *jobs, size_t count, uint32_t job)
 {
 	for (size_t i = 0; i < count; i++)
+		/* NOLINTNEXTLINE(clang-analyzer-core.Undefined*): it loses track of `count` */
 		if (jobs[i] == job)
 			return true;
 	return false;

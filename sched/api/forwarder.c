@@ -101,6 +101,12 @@ static bool forward(struct forwarder *forwarder, struct command *command, bool l
 		                      command->input != NULL ? "a round's own payload or endpoint"
 		                                             : "the audit trail");
 
+	/* The leader has no waiting room to look in. */
+	if (command->route->show == show_device && forwarder->version > 1)
+		json_object_set_new(
+			command->body, "waiting",
+			view_waiting_device(forwarder->api->context.shm, &command->device));
+
 	json_auto_t *request =
 		json_pack("{ss ss sO sO si ss sI}", "method", command->route->method, "path",
 	                  command->path, "query", command->query, "body", command->body, "role",

@@ -113,7 +113,60 @@ static void take_if_newer(struct subject *subject, const char *source, int64_t s
 	memcpy(&subject->profile, profile, profile_size(profile));
 }
 
-static void find_last_known(struct subject *subject)
+/* A device that has left may have been put there without its attributes. */
+static bool find_in_room(const struct waiting_room *room, const struct device_id *id, uint64_t hash,
+                         struct waiting_device *device)
+{
+	return room != NULL && waiting_room_find(room, id, hash, device) &&
+	       device->expires > device->seen;
+}
+
+/* Its "values" are the profile's, and then its tags. */
+json_t *view_waiting_device(const struct shm *shm, const struct device_id *id)
+{
+	const struct plan_rules *rules = &plan_current(shm)->rules;
+	struct waiting_device device;
+
+	if (!find_in_room(rules->room, id, device_hash(shm->hash_seed, id), &device))
+		return json_null();
+
+	const struct device_profile *profile = &device.profile;
+	json_t *values = json_array();
+
+	for (size_t i = 0; i < DEVICE_VALUES + profile->tag_count; i++) {
+		double value =
+			i < DEVICE_VALUES ? profile->values[i] : profile->tags[i - DEVICE_VALUES];
+
+		json_array_append_new(values, isfinite(value) ? json_real(value) : json_null());
+	}
+	return json_pack("{sI sI sI so}", "list", (json_int_t)rules->attributes.id, "seen",
+	                 (json_int_t)device.seen, "runtimes", (json_int_t)profile->runtimes,
+	                 "values", values);
+}
+
+static bool read_waiting(const json_t *waiting, const struct attribute_list *list,
+                         struct waiting_device *device)
+{
+	struct device_profile *profile = &device->profile;
+	const json_t *values = json_object_get(waiting, "values");
+	size_t count = json_array_size(values);
+
+	if (json_integer_value(json_object_get(waiting, "list")) != list->id ||
+	    count < DEVICE_VALUES || count > DEVICE_VALUES + DEVICE_TAGS_MAX)
+		return false;
+	device->seen = json_integer_value(json_object_get(waiting, "seen"));
+	profile->runtimes = json_integer_value(json_object_get(waiting, "runtimes"));
+	profile->tag_count = count - DEVICE_VALUES;
+	for (size_t i = 0; i < count; i++) {
+		const json_t *value = json_array_get(values, i);
+
+		*(i < DEVICE_VALUES ? &profile->values[i] : &profile->tags[i - DEVICE_VALUES]) =
+			json_is_number(value) ? json_number_value(value) : VALUE_MISSING;
+	}
+	return true;
+}
+
+static void find_last_known(struct subject *subject, const json_t *waiting)
 {
 	const struct fleet *fleet = &subject->core->fleet;
 	const struct lease *lease = (struct lease *)entry_newest(subject->entry);
@@ -130,12 +183,12 @@ static void find_last_known(struct subject *subject)
 	}
 	if (sample != NULL)
 		take_if_newer(subject, "sample", sample->seen, &sample->profile, &sample->address);
-	/* A device that has left may have been put there without its attributes. */
-	if (fleet->presence.room != NULL &&
-	    waiting_room_find(fleet->presence.room, &subject->id, subject->hash, &device) &&
-	    device.expires > device.seen)
+	if (find_in_room(fleet->presence.room, &subject->id, subject->hash, &device))
 		take_if_newer(subject, "waiting_room", device.seen, &device.profile,
 		              &device.address);
+	if (read_waiting(waiting, &fleet->model->settings.attributes, &device))
+		take_if_newer(subject, "waiting_room", device.seen, &device.profile,
+		              &subject->address);
 }
 
 bool subject_find_profile(struct subject *subject, const struct device_question *question,
@@ -144,7 +197,7 @@ bool subject_find_profile(struct subject *subject, const struct device_question 
 	for (int i = 0; i < DEVICE_VALUES; i++)
 		subject->profile.values[i] = VALUE_MISSING;
 	if (question->attributes == NULL)
-		find_last_known(subject);
+		find_last_known(subject, question->waiting);
 	else if (!read_given(subject, question->attributes, error))
 		return false;
 	if (question->runtimes != NULL)

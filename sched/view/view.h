@@ -112,7 +112,12 @@ struct device_question {
 	json_t *attributes; /* by name. NULL: its last known */
 	const char
 		*runtimes; /* with commas between them. NULL: those that go with the attributes */
+	const json_t *waiting; /* view_waiting_device() at the node that was asked, or NULL */
 };
+
+/* What a node's waiting room has of the device, for the leader; or null. The node's main thread
+ * calls this, since it writes the plan. */
+json_t *view_waiting_device(const struct shm *shm, const struct device_id *id);
 
 /* {"device", "summary", "revoked", "rest_time", "drained_nodes", "attributes", "leases",
  * "offences", "series", "jobs": [...], "next": ID or null}. NULL with an error if the attributes

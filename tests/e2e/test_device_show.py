@@ -30,9 +30,11 @@ def test_the_terminal_says_why_a_device_gets_no_work(musterd):
     assert "2 more" in server.ctl("device", "show", 7, "--limit", 1).stdout
     assert "not known" in server.ctl("device", "show", 8).stdout
 
-    odd = server.ctl("device", "show", 7, "--attr", "ram=8", "--attr", 'country="\x1b[2J\n&{x}').stdout
+    odd = server.ctl("device", "show", 7, "--attr", "ram=8",
+                     "--attr", 'country="\x1b[2J\n&{x}').stdout
     assert odd.startswith("It is offered the job big") and "\x1b" not in odd and "\n&" not in odd
-    assert 'did you mean "ram"' in server.ctl("device", "show", 7, "--attr", "rams=1", status=2).stderr
+    slip = server.ctl("device", "show", 7, "--attr", "rams=1", status=2)
+    assert 'did you mean "ram"' in slip.stderr
     assert "NAME=VALUE" in server.ctl("device", "show", 7, "--attr", "ram", status=2).stderr
     assert server.api.request("GET", "/v1/devices/7?attributes=4").status == 400
 
@@ -57,6 +59,15 @@ def test_a_follower_shows_a_device_and_the_drains(musterd, etcd):  # noqa: F811
         return follower.ctl_json("device", "show", 7, *flags)
 
     wait_until(lambda: causes(show()) == {"big": "condition"}, "the device to be seen")
+    assert show()["attributes"]["source"] == "sample"
+
+    def is_found_in_room():
+        """The leader is told of a device only now and then, so the room's is soon the newer."""
+        follower.device(7, ram=3).checkin()
+        known = show()["attributes"]
+        return (known["source"], known["values"]) == ("waiting_room", {"ram": 3})
+
+    wait_until(is_found_in_room, "the follower's room to be searched")
     leader.ctl("drain")
     wait_until(lambda: show()["drained_nodes"] == 1, "the drain to show")
     assert causes(show("--attr", "ram=8")) == {"big": "offered"}

@@ -45,7 +45,8 @@ json_t *show_device(const struct route_args *args)
 	const struct command *command = args->command;
 	struct device_question question = {
 		command->device, command->attributes,
-		json_string_value(json_object_get(command->query, "runtimes"))};
+		json_string_value(json_object_get(command->query, "runtimes")),
+		json_object_get(command->body, "waiting")};
 
 	return view_device_standing(args->progress, args->core, &question, command->page,
 	                            args->error);

@@ -268,6 +268,7 @@ static void check_reply(struct world *world, struct phone *phone, const json_t *
 {
 	struct rig *rig = world->rig;
 	uint32_t taken = check_in(rig, phone);
+	g_autoptr(GString) said = g_string_new(NULL);
 	unsigned open_to_it = 0;
 	size_t index;
 	json_t *verdict;
@@ -276,6 +277,7 @@ static void check_reply(struct world *world, struct phone *phone, const json_t *
 		const char *cause = text_at(verdict, "cause");
 
 		g_hash_table_add(world->causes, g_strdup(cause));
+		g_string_append_printf(said, " %s=%s", text_at(verdict, "name"), cause);
 		const struct job *job = core_job_by_id(
 			rig->core, json_integer_value(json_object_get(verdict, "job")));
 
@@ -286,8 +288,7 @@ static void check_reply(struct world *world, struct phone *phone, const json_t *
 	if (taken == 0 ? open_to_it > 0
 	               : !json_is_true(json_object_get(verdict_on(view, taken), "offered")) ||
 	                         (phone->picky && open_to_it > 1))
-		fail_msg("phone %u took job %u, against %s", phone->number, taken,
-		         json_dumps(view, JSON_INDENT(1)));
+		fail_msg("phone %u took job %u, against %s", phone->number, taken, said->str);
 	if (taken == 0 || chance(world, 0.2))
 		return;
 
@@ -338,9 +339,9 @@ static void run_world(struct world *world, int64_t *due)
 			check_reply(world, phone, view);
 		else
 			visit(rig, phone);
-		/* Offline, a verdict is for a device that comes when it was told to. */
-		if (!is_offline(&rig->core->model) && chance(world, 0.2))
-			phone->delay_ms /= 4;
+		/* Some come early online, though not so often that they are taken for loopers. */
+		if (!is_offline(&rig->core->model) && chance(world, 0.3))
+			phone->delay_ms = MIN(phone->delay_ms, 200);
 		due[phone->number] = rig->now + phone->delay_ms;
 	}
 }

@@ -3,7 +3,6 @@
 from types import TracebackType
 from typing import Any, Iterable, Iterator, Mapping, Sequence
 from uuid import UUID
-from uuid import UUID
 
 from . import _client, _round, _task
 from ._api import Json

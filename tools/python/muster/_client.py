@@ -8,7 +8,6 @@ from datetime import datetime, timezone
 from typing import Any, AsyncGenerator, Iterable, Literal, Mapping, Sequence
 from urllib.parse import quote
 from uuid import UUID
-from uuid import UUID
 
 from ._api import Api, Json
 from ._errors import ApiError, JobWarning
@@ -225,7 +224,8 @@ class Client:
         answer = await self._api.call("GET", "/v1/offenders", kind=kind, limit=limit)
         return list(answer["offenders"])
 
-    async def device(self, id: int | str | UUID, attributes: Mapping[str, float | str] | None = None,
+    async def device(self, id: int | str | UUID,
+                     attributes: Mapping[str, float | str] | None = None,
                      runtimes: Sequence[str] | None = None) -> Json:
         """What is known of a device, and in "jobs" why each open job is or is not offered to it.
 
