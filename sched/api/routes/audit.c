@@ -4,7 +4,6 @@
 #include "sched/spec/device_id.h"
 #include "sched/spec/duration.h"
 #include "sched/spec/number.h"
-#include "sched/spec/wording.h"
 
 /* In bytes of JSON. A longer value is summarised, and the changes past the limit are counted. */
 #define VALUE_MAX 256
@@ -305,16 +304,7 @@ static bool read_position(const struct route_args *args, struct audit_filter *fi
 	              from);
 }
 
-/* A slip would else look as if nobody had done it. */
-static bool check_action(const struct route_args *args, const char *action)
-{
-	g_autoptr(GPtrArray) known = route_actions();
-
-	return action == NULL || g_strv_contains((const char *const *)known->pdata, action) ||
-	       refuse_unknown(args->error, "action", action, (const char *const *)known->pdata);
-}
-
-json_t *list_audit(const struct route_args *args)
+json_t *audit_list(const struct route_args *args)
 {
 	char device_text[DEVICE_ID_TEXT_SIZE];
 	struct audit_filter filter = {
@@ -328,7 +318,7 @@ json_t *list_audit(const struct route_args *args)
 	};
 
 	if (!read_subject(args, &filter, device_text) || !read_position(args, &filter) ||
-	    !check_action(args, filter.action) || !read_moment(args, "since", &filter.since) ||
+	    !read_moment(args, "since", &filter.since) ||
 	    !read_moment(args, "before", &filter.before) ||
 	    !core_check_audit(args->core, args->error))
 		return NULL;

@@ -53,3 +53,6 @@ void audit_record_changes(const struct route_args *args, struct description *bef
 /* Adds an entry from a context's `unrecorded` to the trail. `may_be_there`: an earlier try may have
  * done so. False if it cannot be read. */
 bool audit_record_entry(struct core *core, json_t *entry, bool may_be_there);
+
+/* The page of entries that the command's query asks for, in slices. */
+json_t *audit_list(const struct route_args *args);

@@ -1,6 +1,7 @@
 /* The table of routes, and the code that finds a route and runs its handlers. */
 #include "sched/api/routes/routes.h"
 
+#include "sched/spec/wording.h"
 #include "shm/base/invariant.h"
 
 #define ROUND_PATH "/v1/jobs/JOB/rounds/ROUND"
@@ -96,7 +97,8 @@ static void add_action(GPtrArray *actions, const char *action)
 		g_ptr_array_add(actions, g_strdup(action));
 }
 
-GPtrArray *route_actions(void)
+/* Each action of the audit trail, and each word before a dot in one. NULL ends them. */
+static GPtrArray *list_actions(void)
 {
 	GPtrArray *actions = g_ptr_array_new_with_free_func(g_free);
 
@@ -109,6 +111,19 @@ GPtrArray *route_actions(void)
 	add_action(actions, ACTION_FAIL_SEAT);
 	g_ptr_array_add(actions, NULL);
 	return actions;
+}
+
+/* A mistyped action is refused, or it would look as if nobody had done it. */
+json_t *list_audit(const struct route_args *args)
+{
+	const char *action = json_string_value(json_object_get(args->command->query, "action"));
+	g_autoptr(GPtrArray) actions = list_actions();
+	const char *const *known = (const char *const *)actions->pdata;
+
+	if (action == NULL || g_strv_contains(known, action))
+		return audit_list(args);
+	refuse_unknown(args->error, "action", action, known);
+	return NULL;
 }
 
 static bool path_fits(char **pattern, char **segments)

@@ -55,9 +55,6 @@ void route_show(const struct api_context *context, struct command *command);
  * to be repeated until it returns true, as try_reload() is. */
 bool route_reload(const struct api_context *context, int64_t asked, const char *cause);
 
-/* Each action of the audit trail, and each word before a dot in one. NULL ends them. */
-GPtrArray *route_actions(void);
-
 /* For a command that waits on a round: whether what it waits for has yet to happen. */
 bool route_keeps_waiting(const struct api_context *context, struct command *command);
 
@@ -80,7 +77,7 @@ route_action submit_job, update_job, finish_job, open_round, change_round, end_r
 route_response list_jobs, show_job, show_submitted_job, explain_job, show_job_key, list_rounds,
 	show_round, list_changes, list_seats, show_seat, show_confirmed_seat;
 
-/* The handler in audit.c. */
+/* The handler in routes.c, whose table has the audit trail's actions. */
 route_response list_audit;
 
 /* The handlers in series.c, and whose series a command's path names. */
