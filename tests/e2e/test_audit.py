@@ -218,8 +218,9 @@ def test_pages_filters_and_clients(server):
 
     assert (page["entries"], page["next"]) == (everything[:-3:-1], 53)
     assert server.api.get("/v1/audit?from=53")["entries"] == everything[52::-1]
-    assert trail(server.api, f"before={middle}") + trail(server.api, f"since={middle}") == everything
-    assert trail(server.api, f"since={middle}")[0]["time"] == middle
+    later = trail(server.api, f"since={middle}")
+    assert trail(server.api, f"before={middle}") + later == everything
+    assert later[0]["time"] == middle
     assert trail(server.api, "before=2020-01-01") == trail(server.api, "action=round") == []
     assert len(server.ctl_json("audit")["entries"]) == 50 and "--all" in server.ctl("audit").stderr
     assert server.ctl_json("audit", "--all")["entries"] == everything[::-1]
