@@ -202,6 +202,7 @@ void fuzz_write_seeds(void)
 		{"PUT /v1/revocations/00000000-0000-0000-0000-000000000007", ""},
 		{"GET /v1/audit?job=a&action=job&since=2026-01-01&before=1h&order=oldest&from=1",
 	         ""},
+		{"GET /v1/devices/7?attributes=%7B%22ram%22:4%7D&runtimes=wasm", ""},
 		{"GET /v1/offenders?kind=failing&limit=2", ""},
 		{"PUT /v1/plan", "{\"scores\": {\"a\": 2.5}, \"groups\": "
 	                         "[{\"condition\": \"@ram:[8 +inf]\", \"jobs\": [\"a\"]}]}"},
