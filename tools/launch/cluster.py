@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Iterator
 
+from launch.build import MUSTERD
 from launch.child import Child
 from launch.server import Server, serving
 
@@ -50,7 +51,8 @@ def etcd_running(folder: Path) -> Iterator[list[str]]:
 
 
 @contextmanager
-def cluster_running(folder: Path, count: int, config: dict[str, object]) -> Iterator[list[Node]]:
+def cluster_running(folder: Path, count: int, config: dict[str, object],
+                    musterd: Path = MUSTERD) -> Iterator[list[Node]]:
     """Yields once every node serves."""
     with ExitStack() as running:
         endpoints = running.enter_context(etcd_running(folder))
@@ -59,7 +61,7 @@ def cluster_running(folder: Path, count: int, config: dict[str, object]) -> Iter
             name, devices = chr(ord("a") + number), f"127.0.0.1:{port}"
             server = running.enter_context(serving(folder / name, {
                 **config, "listen": devices,
-                "cluster": {"etcd": endpoints, "name": "local", "node": name}}))
+                "cluster": {"etcd": endpoints, "name": "local", "node": name}}, musterd=musterd))
             server.process.await_line("serving, with ")
             nodes.append(Node(name, devices, server))
         yield nodes
