@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from harness import LONG, PATIENCE, Api, Device, Server, free_port, run, wait_until
-from harness.cluster import Member, await_leader, standing
+from harness.cluster import await_leader, standing
 from harness.link import Link, logged
 from harness.network import ADDRESSES, SERVER_IPV4, linked_hosts
 from harness.programs import BUILD
@@ -513,12 +513,9 @@ def test_on_a_shared_card_requests_go_through_the_kernel_meanwhile(request, must
         await_traffic("xdp_received")
 
 
-def test_a_follower_and_a_leader_are_taken_over_under_load(musterd, start_fleet, tmp_path, request):
-    etcd = Member(tmp_path)
-    request.addfinalizer(etcd.kill)
-    etcd.await_ready()
-    nodes = [musterd(**QUICK, cluster={"etcd": [etcd.endpoint], "node": name,
-                                       "election_ttl": "10m", "link": f"127.0.0.1:{free_port()}"})
+def test_a_follower_and_a_leader_are_taken_over_under_load(musterd, start_fleet, keys):
+    nodes = [musterd(**QUICK, cluster=keys | {"node": name, "election_ttl": "10m",
+                                              "link": f"127.0.0.1:{free_port()}"})
              for name in "ab"]
     leader = await_leader(nodes)
     [follower] = set(nodes) - {leader}
@@ -538,5 +535,3 @@ def test_a_follower_and_a_leader_are_taken_over_under_load(musterd, start_fleet,
 
     fleet.assert_nothing_lost()
     wait_until(lambda: [node["state"] for node in standing(leader)["nodes"]] == ["serving"] * 2)
-    for node in nodes:
-        node.stop()

@@ -273,7 +273,7 @@ static bool outlive_successor(struct predecessor *self, GError **error)
 			"the successor, pid %d, has ended just after it took the store; start "
 			"its musterd again",
 			self->successor);
-	serve_on(self, "it has ended");
+	serve_on(self, "that process has ended");
 	return true;
 }
 
@@ -288,7 +288,7 @@ static bool converse(struct predecessor *self, GError **error)
 		if (handover_is(message, "serving"))
 			retire(self, "done");
 	} else if (is_late(self)) {
-		serve_on(self, "it was not ready in time");
+		serve_on(self, "the successor was not ready in time");
 	} else if (self->stage == STAGE_CONNECTED && handover_is(message, "hello")) {
 		welcome(self, message);
 	} else if (self->stage == STAGE_WELCOMED && handover_is(message, "pause")) {
@@ -296,7 +296,7 @@ static bool converse(struct predecessor *self, GError **error)
 	} else if (self->stage == STAGE_PAUSED && handover_is(message, "ready")) {
 		give_way(self);
 	} else if (message != NULL) {
-		serve_on(self, "it has sent what makes no sense");
+		serve_on(self, "the successor has sent what makes no sense");
 	}
 	return true;
 }
