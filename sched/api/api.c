@@ -171,10 +171,9 @@ static bool start_backup(struct api *api, struct command *command)
 {
 	g_autoptr(GError) error = NULL;
 
-	if (api->context.kind != API_SINGLE_SERVER)
-		return command_refuse(
-			command, MHD_HTTP_CONFLICT,
-			"a cluster's state is in etcd; back it up with etcdctl snapshot save");
+	/* A node makes its own backups, and never forwards the request. */
+	if (api->context.kind == API_LEADER)
+		return command_refuse(command, MHD_HTTP_CONFLICT, "ask a node for a backup");
 	if (api->backup != NULL)
 		return command_refuse(command, MHD_HTTP_SERVICE_UNAVAILABLE,
 		                      "another backup is being made; try again later");

@@ -27,7 +27,7 @@ struct api_options {
 	unsigned connections;     /* the most at a time */
 	struct tokens *tokens;    /* the API takes them over. NULL: everyone is an admin */
 	struct tls_identity *tls; /* NULL: plain HTTP */
-	struct copier copier;     /* with API_SINGLE_SERVER */
+	struct copier copier;
 };
 
 struct api;

@@ -37,4 +37,5 @@ struct cluster_options {
 	struct sockaddr_storage link; /* zeroed: the address that faces etcd, and any free port */
 	int64_t election_ttl;         /* milliseconds */
 	bool compacts;
+	bool has_joined; /* no setting: the state folder shows that this node has run before */
 };

@@ -2,7 +2,8 @@ store_needs = [spec_dep, dependency('sqlite3', version: '>= 3.37')]
 
 store_dep = declare_dependency(
   link_with: static_library('store', 'codec.c', 'columns.c', 'state_folder.c',
-    'sqlite/backup.c', 'sqlite/copy.c', 'sqlite/schema.c', 'sqlite/sqlite_store.c',
+    'sqlite/backup.c', 'sqlite/copy.c', 'sqlite/loss.c', 'sqlite/schema.c',
+    'sqlite/sqlite_store.c', 'sqlite/wal.c',
     dependencies: store_needs),
   dependencies: store_needs)
 

@@ -9,6 +9,8 @@
 #include <unistd.h>
 
 #define DATABASE "muster.db"
+#define OF_NODE ", a node\n"
+#define SIGNATURE_MAX 128
 
 struct state_folder {
 	char *database;
@@ -68,7 +70,8 @@ static bool may_use(const char *path, int mode, GError **error)
 
 bool state_folder_check(const char *path, char **database, GError **error)
 {
-	static const char *const names[] = {"lock", DATABASE, DATABASE "-wal", DATABASE "-shm"};
+	static const char *const names[] = {"lock", DATABASE, DATABASE "-wal", DATABASE "-shm",
+	                                    STATE_WITNESS};
 	g_autofree char *folder = g_strconcat(path, "/", NULL);
 
 	if (!may_use(folder, R_OK | W_OK | X_OK, error))
@@ -80,8 +83,6 @@ bool state_folder_check(const char *path, char **database, GError **error)
 			return false;
 	}
 	*database = g_strconcat(folder, DATABASE, NULL);
-	if (faccessat(AT_FDCWD, *database, F_OK, AT_EACCESS) != 0)
-		g_free(g_steal_pointer(database));
 	return true;
 }
 
@@ -103,7 +104,7 @@ bool state_folder_give(const char *path, uid_t user, gid_t group, GError **error
 
 static bool name_holder(int lock, const char *path, GError **error)
 {
-	char holder[128] = "";
+	char holder[SIGNATURE_MAX] = "";
 
 	if (read(lock, holder, sizeof(holder) - 1) <= 0)
 		g_strlcpy(holder, "still starting", sizeof(holder));
@@ -113,10 +114,34 @@ static bool name_holder(int lock, const char *path, GError **error)
 	              path, g_strchomp(holder));
 }
 
-static bool sign(int lock)
+static void read_signature(const char *path, char signature[SIGNATURE_MAX])
 {
-	return ftruncate(lock, 0) == 0 && lseek(lock, 0, SEEK_SET) == 0 &&
-	       dprintf(lock, "pid %d on %s\n", (int)getpid(), g_get_host_name()) >= 0;
+	g_autofree char *lock_path = g_build_filename(path, "lock", NULL);
+	int lock = open(lock_path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	ssize_t size = lock >= 0 ? read(lock, signature, SIGNATURE_MAX - 1) : 0;
+
+	signature[MAX(size, 0)] = '\0';
+	if (lock >= 0)
+		close(lock);
+}
+
+bool state_folder_was_used(const char *path)
+{
+	char signature[SIGNATURE_MAX];
+
+	read_signature(path, signature);
+	return signature[0] != '\0';
+}
+
+/* A node of release 0.1.0 signed as a single server does, but made no database. */
+bool state_folder_was_a_nodes(const char *path)
+{
+	g_autofree char *database = g_build_filename(path, DATABASE, NULL);
+	char signature[SIGNATURE_MAX];
+
+	read_signature(path, signature);
+	return g_str_has_suffix(signature, OF_NODE) ||
+	       (signature[0] != '\0' && !g_file_test(database, G_FILE_TEST_EXISTS));
 }
 
 /* The kernel drops the lock when its holder dies, so there is never a stale one. */
@@ -125,7 +150,7 @@ static bool take_lock(int lock, const char *path, GError **error)
 	if (flock(lock, LOCK_EX | LOCK_NB) != 0)
 		return errno == EWOULDBLOCK ? name_holder(lock, path, error)
 		                            : system_failed("lock", path, error);
-	return sign(lock) || system_failed("write in", path, error);
+	return true;
 }
 
 struct state_folder *state_folder_open(const char *path, GError **error)
@@ -161,10 +186,15 @@ int state_folder_lock(const struct state_folder *folder)
 	return folder->lock;
 }
 
-/* The name serves only messages, so a failure does not matter. */
-void state_folder_sign(const struct state_folder *folder)
+/* The file is never empty in between. A failure is no reason to stop serving. */
+void state_folder_sign(const struct state_folder *folder, bool is_node)
 {
-	sign(folder->lock);
+	g_autofree char *signature = g_strdup_printf("pid %d on %s%s", (int)getpid(),
+	                                             g_get_host_name(), is_node ? OF_NODE : "\n");
+	ssize_t size = (ssize_t)strlen(signature);
+
+	if (pwrite(folder->lock, signature, size, 0) != size || ftruncate(folder->lock, size) != 0)
+		g_warning("cannot write the state folder's lock: %s", g_strerror(errno));
 }
 
 void state_folder_close(struct state_folder *folder)

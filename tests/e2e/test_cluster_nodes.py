@@ -214,7 +214,6 @@ def test_the_cluster_is_shown_by_every_node(cluster, server):
     assert "\nmuster_leases " in leader.api.request("GET", "/metrics").text
     metrics = b.api.request("GET", "/metrics").text
     assert "\nmuster_checkins_total " in metrics and "\nmuster_leases " not in metrics
-    assert "etcdctl snapshot" in b.ctl("backup", b.folder / "copy", status=1).stderr
     assert "not a node of a cluster" in server.ctl("cluster", status=1).stderr
 
 

@@ -144,7 +144,7 @@ def test_the_state_is_private(musterd, tmp_path, exists):
     modes = {path.name: stat.S_IMODE(path.stat().st_mode)
              for path in [state, *state.iterdir()] if not path.is_symlink()}
     assert modes == {"state": 0o700, "lock": 0o600, "muster.db": 0o600, "muster.db-wal": 0o600,
-                     "muster.db-shm": 0o600, "takeover": 0o600}
+                     "muster.db-shm": 0o600, "takeover": 0o600, "commits": 0o600}
 
 
 def test_state_from_a_newer_release_is_refused(server):

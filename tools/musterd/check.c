@@ -37,9 +37,10 @@ static bool has_servers_rights(const char *state, const struct account *account)
 }
 
 /* Leaves `copy` NULL if the folder has no store, or is closed to whoever runs the check. */
-static bool copy_file(const char *state, const struct account *account, struct store **copy,
-                      GError **error)
+static bool copy_file(const struct config *config, const struct account *account,
+                      struct store **copy, GError **error)
 {
+	const char *state = config->state;
 	g_autofree char *database = NULL;
 	g_autoptr(GError) failure = NULL;
 
@@ -58,8 +59,12 @@ static bool copy_file(const char *state, const struct account *account, struct s
 		return true;
 	if (!account_act_as(account, error))
 		return false;
-	if (state_folder_check(state, &database, &failure) && database != NULL)
-		*copy = sqlite_store_copy(database, &failure);
+	if (state_folder_check(state, &database, &failure) &&
+	    sqlite_store_check(database,
+	                       !config_has_cluster(config) && state_folder_was_used(state),
+	                       &failure) &&
+	    g_file_test(database, G_FILE_TEST_EXISTS))
+		*copy = sqlite_store_copy(database, false, &failure);
 	if (!account_step_back(account, error))
 		return false;
 	if (failure == NULL)
@@ -116,7 +121,7 @@ static bool check_file_of_node(struct store *copy, GError **error)
 bool check_state(const struct config *config, const struct account *account, GError **error)
 {
 	struct store *file = NULL;
-	bool is_good = copy_file(config->state, account, &file, error);
+	bool is_good = copy_file(config, account, &file, error);
 
 	if (is_good && file != NULL)
 		is_good = config_has_cluster(config) ? check_file_of_node(file, error)

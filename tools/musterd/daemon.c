@@ -27,6 +27,7 @@ struct daemon {
 	struct supervisor *supervisor;
 	struct rereader *rereader;
 	_Atomic bool reload_is_refused; /* the latest */
+	_Atomic bool is_ending;         /* so a backup waits for etcd no longer */
 	struct account account;
 	struct credentials credentials; /* until the ports have them */
 	struct shm *shm;
@@ -161,6 +162,7 @@ static bool build(struct daemon *daemon, GError **error)
 		return false;
 	daemon->config.cluster.etcd.shared =
 		etcd_shared_create(daemon->config.cluster.etcd.password);
+	daemon->config.cluster.has_joined = state_folder_was_a_nodes(daemon->config.state);
 	randombytes_buf(&hash_seed, sizeof(hash_seed));
 	if (!reserve_memory(daemon, hash_seed, error))
 		return false;
@@ -192,18 +194,31 @@ static bool join_cluster(struct daemon *daemon, GError **error)
 	return daemon->node != NULL;
 }
 
+static bool open_store(struct daemon *daemon, GError **error)
+{
+	const char *database = state_folder_database(daemon->folder);
+
+	if (daemon->successor != NULL)
+		daemon->store = sqlite_store_open_tentative(database, error);
+	else if (!state_folder_was_used(daemon->config.state) ||
+	         sqlite_store_check(database, true, error))
+		daemon->store = sqlite_store_open(database, error);
+	return daemon->store != NULL;
+}
+
 static bool open_state(struct daemon *daemon, GError **error)
 {
+	bool is_node = config_has_cluster(&daemon->config);
+
 	if (daemon->folder == NULL)
 		daemon->folder = state_folder_open(daemon->config.state, error);
-	if (daemon->folder == NULL)
+	if (daemon->folder == NULL ||
+	    !(is_node ? move_check_done(state_folder_database(daemon->folder), error)
+	              : open_store(daemon, error)))
 		return false;
-	if (config_has_cluster(&daemon->config))
-		return move_check_done(state_folder_database(daemon->folder), error);
-	daemon->store = (daemon->successor != NULL
-	                         ? sqlite_store_open_tentative
-	                         : sqlite_store_open)(state_folder_database(daemon->folder), error);
-	return daemon->store != NULL && control_start(daemon->control, daemon->store, error);
+	if (daemon->successor == NULL)
+		state_folder_sign(daemon->folder, is_node);
+	return is_node || control_start(daemon->control, daemon->store, error);
 }
 
 static bool restore(struct daemon *daemon, GError **error)
@@ -215,8 +230,11 @@ static bool restore(struct daemon *daemon, GError **error)
 static int copy_store(void *owner, GError **error)
 {
 	const struct daemon *daemon = owner;
+	const char *database = state_folder_database(daemon->folder);
 
-	return sqlite_backup(state_folder_database(daemon->folder), error);
+	return config_has_cluster(&daemon->config)
+	               ? move_back_up(database, &daemon->config.cluster, &daemon->is_ending, error)
+	               : sqlite_backup(database, error);
 }
 
 static bool open_ports(struct daemon *daemon, GError **error)
@@ -289,7 +307,7 @@ static bool take_over(struct daemon *daemon, GError **error)
 		control_resume(daemon->control);
 	ports_release(&daemon->ports);
 	await_successors(daemon, successor_serve(daemon->successor, daemon->shm));
-	state_folder_sign(daemon->folder);
+	state_folder_sign(daemon->folder, daemon->node != NULL);
 	g_clear_pointer(&daemon->successor, successor_destroy);
 	return true;
 }
@@ -361,6 +379,7 @@ static bool serve(const struct daemon *daemon, GError **error)
 
 static void take_apart(struct daemon *daemon)
 {
+	daemon->is_ending = true;
 	g_clear_pointer(&daemon->predecessor, predecessor_destroy);
 	if (daemon->node != NULL)
 		node_finish(daemon->node);

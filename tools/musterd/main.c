@@ -15,7 +15,9 @@
 struct arguments {
 	char *config;
 	char *move_to;
+	char *from;
 	char *timeout;
+	gboolean replace;
 	gboolean check;
 	gboolean takeover;
 	gboolean detach;
@@ -33,6 +35,10 @@ static bool parse_arguments(struct arguments *arguments, int count, char **words
 		{"move-to", 0, 0, G_OPTION_ARG_STRING, &arguments->move_to,
 	         "Move the state to a stopped cluster's etcd, or back to sqlite, and exit",
 	         "STORE"},
+		{"from", 0, 0, G_OPTION_ARG_FILENAME, &arguments->from,
+	         "With --move-to etcd: restore this backup, and leave the file as it is", "FILE"},
+		{"replace", 0, 0, G_OPTION_ARG_NONE, &arguments->replace,
+	         "With --move-to etcd: discard the state that the cluster has", NULL},
 		{"takeover", 0, 0, G_OPTION_ARG_NONE, &arguments->takeover,
 	         "Replace the server that runs on the same state, or else just start", NULL},
 		{"timeout", 0, 0, G_OPTION_ARG_STRING, &arguments->timeout,
@@ -97,8 +103,9 @@ static bool run(const struct arguments *arguments, int *report, GError **error)
 	if (!arguments->takeover && (arguments->detach || arguments->timeout != NULL))
 		return refuse(error, PROBLEM_INVALID, "%s needs --takeover",
 		              arguments->detach ? "--detach" : "--timeout");
-	if (arguments->move_to != NULL)
-		return move_to(arguments->config, arguments->move_to, error);
+	if (arguments->move_to != NULL || arguments->from != NULL || arguments->replace)
+		return move_to(arguments->config, arguments->move_to, arguments->from,
+		               arguments->replace, error);
 	if (!arguments->check)
 		return serve(arguments, report, error);
 
@@ -138,6 +145,7 @@ int main(int count, char **words)
 
 	g_free(arguments.config);
 	g_free(arguments.move_to);
+	g_free(arguments.from);
 	g_free(arguments.timeout);
 	if (succeeded)
 		return EXIT_SUCCESS;

@@ -5,4 +5,6 @@
 #include <stdbool.h>
 
 /* `target` is "etcd" or "sqlite". */
-bool move_to(const char *config_path, const char *target, GError **error);
+/* With a `backup`, that file is read in place of the state folder. */
+bool move_to(const char *config_path, const char *target, const char *backup, bool replaces,
+             GError **error);

@@ -65,6 +65,26 @@ static bool choose_etcd(struct etcd *etcd, const struct cluster_options *options
 	return etcd_shared_of(etcd)->cluster_id != 0 || survey_choose_etcd(etcd, options, error);
 }
 
+/* For an etcd without the secret. A restore of a backup leaves only the log. */
+static bool may_make_secret(struct etcd *etcd, const struct cluster_options *options,
+                            GError **error)
+{
+	if (!options->has_joined)
+		return true;
+
+	g_autofree char *head = cluster_key(options, "head");
+	json_auto_t *found = read_key(etcd, options, head, error);
+
+	return found != NULL &&
+	       (etcd_got(found, 0) != NULL ||
+	        refuse(error, PROBLEM_INVALID,
+	               "this state folder has been used, but the keys under /muster/%s/ have "
+	               "vanished "
+	               "from etcd. Check cluster.etcd and cluster.name; then restore a backup with "
+	               "musterd --move-to etcd --from FILE, or empty the folder to start afresh",
+	               options->name));
+}
+
 /* Makes the secret if there is none. It reads first, since a full etcd refuses whatever might
  * write. */
 static GBytes *fetch_secret(struct etcd *etcd, const struct cluster_options *options,
@@ -76,6 +96,8 @@ static GBytes *fetch_secret(struct etcd *etcd, const struct cluster_options *opt
 
 	if (found == NULL || etcd_got(found, 0) != NULL)
 		return found != NULL ? etcd_read_bytes(etcd_got(found, 0), "value") : NULL;
+	if (!may_make_secret(etcd, options, error))
+		return NULL;
 	randombytes_buf(fresh, sizeof(fresh));
 
 	json_auto_t *made =
@@ -98,10 +120,12 @@ bool membership_check(const struct cluster_options *options, GError **error)
 	g_autofree char *key = cluster_key(options, "secret");
 	json_auto_t *found =
 		choose_etcd(etcd, options, error) ? read_key(etcd, options, key, error) : NULL;
+	bool is_good = found != NULL &&
+	               (etcd_got(found, 0) != NULL || may_make_secret(etcd, options, error));
 
 	etcd_close(etcd);
-	if (found == NULL || etcd_got(found, 0) == NULL)
-		return found != NULL;
+	if (!is_good || etcd_got(found, 0) == NULL)
+		return is_good;
 
 	g_autoptr(GBytes) secret = etcd_read_bytes(etcd_got(found, 0), "value");
 
@@ -248,6 +272,18 @@ static json_t *read_leader(struct election *election, GError **error)
 	                cluster_call_timeout(election->options), error);
 }
 
+/* Without this, a cluster whose keys were erased would begin again with no state. */
+static bool check_keys_remain(struct election *election, GError **error)
+{
+	g_autofree char *key = cluster_key(election->options, "secret");
+	json_auto_t *found = read_key(election->etcd, election->options, key, error);
+
+	return found != NULL &&
+	       (etcd_got(found, 0) != NULL ||
+	        refuse(error, PROBLEM_FAILED,
+	               "its keys have vanished from etcd; stop every node, and restore a backup"));
+}
+
 /* Returns false if what it found was out of date, or it has failed. */
 static bool poll_once(struct election *election, GError **error)
 {
@@ -262,7 +298,8 @@ static bool poll_once(struct election *election, GError **error)
 	const json_t *leader = etcd_got(response, 0);
 	struct history found = history_read(response, 1);
 	bool campaigns = leader == NULL && may_campaign(election);
-	bool is_current = history_follow(&election->history, &found, campaigns, election->etcd,
+	bool is_current = (leader != NULL || check_keys_remain(election, error)) &&
+	                  history_follow(&election->history, &found, campaigns, election->etcd,
 	                                 election->options, error);
 
 	if (leader != NULL)

@@ -1,57 +1,10 @@
 /* Copies all records from one kind of store to the other, in one commit. */
 #include "sched/cluster/membership/move.h"
 
-#include <errno.h>
-#include <glib/gstdio.h>
-
-#include "sched/store/columns.h"
+#include "sched/cluster/membership/history.h"
 #include "sched/store/etcd/etcd_store.h"
+#include "sched/store/etcd/packed_record.h"
 #include "sched/store/sqlite/sqlite_store.h"
-
-static void free_record(void *element)
-{
-	struct change *change = element;
-	const struct table *table = &record_tables[change->kind];
-
-	if (change->kind == RECORD_JOB)
-		job_spec_free(change->job->spec);
-	for (int i = 0; i < table->column_count; i++)
-		if (table->columns[i].type == COLUMN_BLOB)
-			g_free((void *)column_blob(&table->columns[i], change->server)->bytes);
-	g_free((void *)change->server);
-}
-
-static void copy_blobs(const struct table *table, void *record)
-{
-	for (int i = 0; i < table->column_count; i++) {
-		if (table->columns[i].type != COLUMN_BLOB)
-			continue;
-
-		struct blob *blob = column_blob(&table->columns[i], record);
-
-		blob->bytes = g_memdup2(blob->bytes, blob->size);
-	}
-}
-
-/* The record is good only during the call, so the change that is kept points to a copy. */
-static bool add_record(void *context, const struct change *record, GError **error G_GNUC_UNUSED)
-{
-	GArray *changes = context;
-	size_t size = record_size(record->kind);
-	size_t values =
-		record->kind == RECORD_LEASE ? record->lease->value_count * sizeof(double) : 0;
-	void *copy = memcpy(g_malloc(size + values), record->server, size);
-
-	if (record->kind == RECORD_LEASE)
-		((struct lease_record *)copy)->values =
-			memcpy((uint8_t *)copy + size, record->lease->values, values);
-	copy_blobs(&record_tables[record->kind], copy);
-	g_array_set_size(changes, changes->len + 1);
-	g_array_index(changes, struct change, changes->len - 1) =
-		(struct change){record->kind, .server = copy};
-
-	return true;
-}
 
 /* A visitor that fails with `message` at any record but the server's own. */
 static bool refuse_state(void *message, const struct change *record, GError **error)
@@ -62,75 +15,132 @@ static bool refuse_state(void *message, const struct change *record, GError **er
 	       refuse(error, PROBLEM_CONFLICT, "%s", (char *)message);
 }
 
-/* It makes one commit, so that the target has all of it or none. */
-static bool copy_records(struct store *source, const char *source_name, struct store *target,
-                         const char *target_name, size_t *count, GError **error)
+/* For a write that was fenced by there being no leader. Returns false. */
+static bool blame_leader(const struct cluster_options *options, const GError *failure,
+                         GError **error)
 {
-	g_autoptr(GArray) changes = g_array_new(FALSE, FALSE, sizeof(struct change));
-	g_autofree char *occupied = g_strdup_printf(
-		"%s has jobs of its own or an audit trail, which would be lost", target_name);
-
-	g_array_set_clear_func(changes, free_record);
-	if (!store_load(target, refuse_state, occupied, error) ||
-	    !store_load(source, add_record, changes, error))
-		return false;
-	*count = changes->len;
-	if (changes->len == 0)
-		return refuse(error, PROBLEM_CONFLICT, "%s has nothing to move", source_name);
-	return store_commit(target, (const void *)changes->data, changes->len, error) ==
-	       COMMIT_STORED;
+	if (g_error_matches(failure, PROBLEM, PROBLEM_CONFLICT))
+		return refuse(error, PROBLEM_CONFLICT,
+		              "the cluster %s has a leader; stop all its nodes first",
+		              options->name);
+	g_propagate_error(error, g_error_copy(failure));
+	return false;
 }
 
-static struct store *open_cluster(const struct cluster_options *options, GError **error)
+static bool check_cluster_is_empty(const struct cluster_options *options, const char *prefix,
+                                   GError **error)
+{
+	g_autofree char *occupied =
+		g_strdup_printf("the cluster %s has jobs of its own or an audit trail, which would "
+	                        "be lost; add --replace to discard them",
+	                        options->name);
+	struct store *copy = etcd_store_copy(&options->etcd, prefix, &(bool){false}, error);
+	bool is_empty = copy != NULL && store_load(copy, refuse_state, occupied, error) &&
+	                (!copy->lacks_bulk || refuse(error, PROBLEM_CONFLICT, "%s", occupied));
+
+	g_clear_pointer(&copy, store_close);
+	return is_empty;
+}
+
+struct packing {
+	GPtrArray *chunks;
+	GByteArray *items; /* of the chunk that comes next */
+	size_t count;
+};
+
+static void end_chunk(struct packing *packing)
+{
+	g_ptr_array_add(packing->chunks, g_bytes_new(packing->items->data, packing->items->len));
+	g_byte_array_set_size(packing->items, 0);
+}
+
+static bool pack_record(void *context, const struct change *record, GError **error G_GNUC_UNUSED)
+{
+	struct packing *packing = context;
+
+	if (packing->items->len >= LOG_CHUNK_BYTES)
+		end_chunk(packing);
+	pack_change(packing->items, record);
+	packing->count++;
+	if (record->kind == RECORD_JOB)
+		job_spec_free(record->job->spec);
+	return true;
+}
+
+/* One append adds the chunks and drops all others, so the old state may be unreadable. */
+static bool replace_log(const struct cluster_options *options, const GPtrArray *chunks,
+                        const struct move *move, GError **error)
 {
 	g_autofree char *prefix = cluster_key(options, "");
 	g_autofree char *leader = cluster_key(options, "leader");
-	GError *failure = NULL;
-	struct store *store =
-		etcd_store_open(&options->etcd, prefix, (struct etcd_fence){leader, 0}, &failure);
+	g_autoptr(GError) failure = NULL;
+	struct etcd_log log;
 
-	if (g_error_matches(failure, PROBLEM, PROBLEM_CONFLICT)) {
-		refuse(error, PROBLEM_CONFLICT,
-		       "the cluster %s has a leader; stop all its nodes first", options->name);
-		g_error_free(failure);
-	} else if (failure != NULL) {
-		g_propagate_error(error, failure);
+	etcd_log_init(&log, &options->etcd, prefix, (struct etcd_fence){leader, 0});
+
+	bool replaced = (etcd_log_claim(&log, &failure) || blame_leader(options, failure, error)) &&
+	                (move->replaces || check_cluster_is_empty(options, prefix, error)) &&
+	                (!(move->replaces || move->is_restore) || history_mark(options, error));
+
+	if (replaced) {
+		log.format = move->version;
+		/* The gap tells any reader of the old log that these chunks do not continue it. */
+		log.next++;
+		replaced = etcd_log_append(&log, chunks, log.next, &failure) ||
+		           blame_leader(options, failure, error);
 	}
-	return store;
+	etcd_log_free(&log);
+	return replaced;
 }
 
-static bool copy_state(const char *database, const struct cluster_options *options, bool to_etcd,
-                       size_t *count, GError **error)
+/* Closes the file, which is NULL if it has failed to open. */
+static bool copy_to_etcd(struct store *file, const char *path,
+                         const struct cluster_options *options, struct move *move, GError **error)
 {
-	g_autofree char *name = g_strdup_printf("the cluster %s", options->name);
-	struct store *cluster = open_cluster(options, error);
-	struct store *file = cluster != NULL ? sqlite_store_open(database, error) : NULL;
+	g_autoptr(GPtrArray) chunks = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
+	g_autoptr(GByteArray) items = g_byte_array_new();
+	struct packing packing = {chunks, items, 0};
 
+	if (file == NULL)
+		return false;
 	/* A single server writes whatever the newest format can hold. */
-	if (file != NULL && to_etcd)
-		etcd_store_raise_format(cluster, LOG_FORMAT);
+	move->version = sqlite_store_cluster_version(file) == 1 ? 1 : LOG_FORMAT;
 
-	bool copied = file != NULL &&
-	              (to_etcd ? copy_records(file, database, cluster, name, count, error)
-	                       : copy_records(cluster, name, file, "the file", count, error));
+	bool is_packed = store_load(file, pack_record, &packing, error);
 
-	g_clear_pointer(&file, store_close);
-	g_clear_pointer(&cluster, store_close);
-	return copied;
+	store_close(file);
+	if (!is_packed)
+		return false;
+	move->count = packing.count;
+	if (move->count == 0)
+		return refuse(error, PROBLEM_CONFLICT, "%s has nothing to move", path);
+	end_chunk(&packing);
+	return replace_log(options, chunks, move, error);
 }
 
-bool move_to_etcd(const char *database, const struct cluster_options *options, size_t *count,
+bool move_backup_to_etcd(const char *backup, const struct cluster_options *options,
+                         struct move *move, GError **error)
+{
+	move->is_restore = true;
+	return copy_to_etcd(sqlite_store_copy(backup, true, error), backup, options, move, error);
+}
+
+bool move_to_etcd(const char *database, const struct cluster_options *options, struct move *move,
                   GError **error)
 {
 	g_autofree char *moved = g_strconcat(database, ".moved", NULL);
 
 	if (!g_file_test(database, G_FILE_TEST_EXISTS))
-		return refuse(error, PROBLEM_CONFLICT, "there is no %s to move", database);
-	return copy_state(database, options, true, count, error) &&
-	       (g_rename(database, moved) == 0 ||
-	        refuse(error, PROBLEM_FAILED,
-	               "the state is in etcd now, but %s cannot be renamed: %s", database,
-	               g_strerror(errno)));
+		return refuse(error, PROBLEM_CONFLICT,
+		              "there is no %s to move; name a backup with --from", database);
+	/* Opening an emptied file would make a new store of it. */
+	if (!sqlite_store_check(database, true, error) ||
+	    !copy_to_etcd(sqlite_store_open(database, error), database, options, move, error))
+		return false;
+	if (sqlite_store_set_aside(database, moved, error))
+		return true;
+	g_prefix_error(error, "the state is in etcd now, but ");
+	return false;
 }
 
 static bool erase_cluster(const struct cluster_options *options, GError **error)
@@ -154,10 +164,57 @@ static bool erase_cluster(const struct cluster_options *options, GError **error)
 	return etcd_succeeded(response);
 }
 
-bool move_to_sqlite(const char *database, const struct cluster_options *options, size_t *count,
+static bool copy_to_sqlite(struct store *cluster, const char *database,
+                           const struct cluster_options *options, struct move *move, GError **error)
+{
+	char occupied[] = "the file has jobs of its own or an audit trail, which would be lost";
+	struct store *file = sqlite_store_open_tentative(database, error);
+	bool copied =
+		file != NULL && store_load(file, refuse_state, occupied, error) &&
+		sqlite_store_fill(file, cluster, &move->count, error) &&
+		(move->count > 0 || refuse(error, PROBLEM_CONFLICT,
+	                                   "the cluster %s has nothing to move", options->name)) &&
+		sqlite_store_confirm(file, error);
+
+	g_clear_pointer(&file, store_close);
+	return copied;
+}
+
+bool move_to_sqlite(const char *database, const struct cluster_options *options, struct move *move,
                     GError **error)
 {
-	return copy_state(database, options, false, count, error) && erase_cluster(options, error);
+	g_autofree char *prefix = cluster_key(options, "");
+	g_autofree char *leader = cluster_key(options, "leader");
+	g_autoptr(GError) failure = NULL;
+	struct store *cluster =
+		etcd_store_open(&options->etcd, prefix, (struct etcd_fence){leader, 0}, &failure);
+
+	if (cluster == NULL)
+		return blame_leader(options, failure, error);
+
+	bool copied = copy_to_sqlite(cluster, database, options, move, error);
+
+	store_close(cluster);
+	return copied && erase_cluster(options, error);
+}
+
+int move_back_up(const char *database, const struct cluster_options *options,
+                 const _Atomic bool *gives_up, GError **error)
+{
+	g_autofree char *prefix = cluster_key(options, "");
+	struct etcd_access access = options->etcd;
+
+	access.gives_up = gives_up;
+
+	struct store *copy = etcd_store_copy_all(&access, prefix, error);
+
+	if (copy == NULL)
+		return -1;
+
+	int file = sqlite_backup_of(copy, etcd_store_format(copy), database, error);
+
+	store_close(copy);
+	return file;
 }
 
 bool move_check_empty(struct store *file, GError **error)
@@ -172,7 +229,7 @@ bool move_check_empty(struct store *file, GError **error)
 bool move_check_done(const char *database, GError **error)
 {
 	if (!g_file_test(database, G_FILE_TEST_EXISTS))
-		return true;
+		return sqlite_store_check(database, false, error);
 
 	struct store *file = sqlite_store_open(database, error);
 	bool is_empty = file != NULL && move_check_empty(file, error);

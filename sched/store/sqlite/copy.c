@@ -8,10 +8,18 @@
 #include "sched/store/store.h"
 
 #define BUSY_MS 10000
+#define LOG_HEADER_BYTES 32
 
 /* Upgrading a file of an earlier format rewrites its leases, in this many times its size. */
 #define FORMAT_OF_PACKED_LEASES 3
 #define UPGRADE_SPACE_FACTOR 3
+
+uint64_t file_size(const char *path)
+{
+	struct stat status;
+
+	return stat(path, &status) == 0 ? status.st_size : 0;
+}
 
 static bool has_companion(const char *path, const char *suffix)
 {
@@ -22,12 +30,12 @@ static bool has_companion(const char *path, const char *suffix)
 
 /* Even a read-only connection would make the write-ahead log and its index, and write to that
  * index. A running server has both files, so without them no locks are needed. */
-static bool open_untouched(const char *path, sqlite3 **file, GError **error)
+bool database_open_untouched(const char *path, sqlite3 **file, GError **error)
 {
-	struct stat status;
-	/* SQLite would delete the log of an empty file, and that may be all that is left. */
-	bool has_log =
-		has_companion(path, "-wal") && stat(path, &status) == 0 && status.st_size > 0;
+	g_autofree char *log = g_strconcat(path, "-wal", NULL);
+	/* SQLite would delete the log of an empty file, and that may be all that is left. And with
+	 * an index that it may not write, it fails on a log that has only its header. */
+	bool has_log = file_size(log) > LOG_HEADER_BYTES && file_size(path) > 0;
 	bool lacks_index = has_log && !has_companion(path, "-shm");
 	g_autofree char *escaped = g_uri_escape_string(path, "/", FALSE);
 	g_autofree char *uri = g_strconcat("file:", escaped,
@@ -143,15 +151,19 @@ static bool copy_tables(sqlite3 *file, sqlite3 *copy, bool *lacks_bulk, GError *
 
 	if (!copy_schema(file, copy, error) || !count_bulk(file, &bulk, error))
 		return false;
-	*lacks_bulk = bulk > COPY_BULK_MAX;
+
+	bool skips_bulk = lacks_bulk != NULL && bulk > COPY_BULK_MAX;
+
+	if (lacks_bulk != NULL)
+		*lacks_bulk = skips_bulk;
 	for (enum record_kind kind = RECORD_SERVER; kind < RECORD_KINDS; kind++) {
 		const char *table = record_tables[kind].name;
 
-		if (has_table(file, table) && !(*lacks_bulk && record_is_bulk(kind)) &&
+		if (has_table(file, table) && !(skips_bulk && record_is_bulk(kind)) &&
 		    !copy_rows(file, copy, table, error))
 			return false;
 	}
-	return true;
+	return !has_table(file, "history") || copy_rows(file, copy, "history", error);
 }
 
 static void warn_of_space(const char *path)
@@ -174,14 +186,15 @@ bool database_copy(const char *path, sqlite3 *copy, int *format, bool *lacks_bul
 {
 	sqlite3 *file = NULL;
 	/* The file's transaction makes the copy that of one commit. */
-	bool copied =
-		open_untouched(path, &file, error) && database_execute(file, "BEGIN", error) &&
-		schema_identify(file, format, error) && database_execute(copy, "BEGIN", error) &&
-		copy_tables(file, copy, lacks_bulk, error) &&
-		database_execute(copy, "COMMIT", error);
+	bool copied = database_open_untouched(path, &file, error) &&
+	              database_execute(file, "BEGIN", error) &&
+	              schema_identify(file, format, error) &&
+	              database_execute(copy, "BEGIN", error) &&
+	              copy_tables(file, copy, lacks_bulk, error) &&
+	              database_execute(copy, "COMMIT", error);
 
 	sqlite3_close(file);
-	if (copied && *format < FORMAT_OF_PACKED_LEASES)
+	if (copied && lacks_bulk != NULL && *format < FORMAT_OF_PACKED_LEASES)
 		warn_of_space(path);
 	return copied;
 }

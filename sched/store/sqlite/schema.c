@@ -99,6 +99,9 @@ static const char *const migrations[] = {
 	"  token BLOB NOT NULL, action BLOB NOT NULL, tenant BLOB NOT NULL,\n"
 	"  subject BLOB NOT NULL, details BLOB NOT NULL\n"
 	") STRICT;",
+
+	"CREATE TABLE history (commits INTEGER NOT NULL, cluster_version INTEGER NOT NULL) STRICT;"
+	"INSERT INTO history VALUES (0, 0);",
 };
 
 #define NEWEST_FORMAT ((int)G_N_ELEMENTS(migrations))
@@ -132,6 +135,25 @@ bool database_query_number(sqlite3 *database, const char *sql, int *number, GErr
 		database_failed(database, error);
 	sqlite3_finalize(query);
 	return found;
+}
+
+bool database_read_history(sqlite3 *database, struct history *history, GError **error)
+{
+	sqlite3_stmt *query = NULL;
+	int status = sqlite3_prepare_v2(database, "SELECT commits, cluster_version FROM history",
+	                                -1, &query, NULL);
+
+	if (status == SQLITE_OK)
+		status = sqlite3_step(query);
+	if (status == SQLITE_ROW)
+		*history = (struct history){sqlite3_column_int64(query, 0),
+		                            sqlite3_column_int(query, 1)};
+	else if (status == SQLITE_DONE)
+		refuse(error, PROBLEM_FAILED, "the table history is damaged: it has no row");
+	else
+		database_failed(database, error);
+	sqlite3_finalize(query);
+	return status == SQLITE_ROW;
 }
 
 bool schema_identify(sqlite3 *database, int *format, GError **error)

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "sched/store/columns.h"
+#include "sched/store/sqlite/loss.h"
 #include "sched/store/sqlite/schema.h"
 #include "shm/base/invariant.h"
 
@@ -17,6 +18,9 @@
 
 /* A statement for each lease would take a third more work than one for this many. */
 #define LEASES_AT_ONCE 16
+
+/* Release 0.1.0 wrote this format, and its clusters have version 1. */
+#define FORMAT_OF_VERSION_1 2
 
 struct sqlite_store {
 	struct store store;
@@ -27,10 +31,15 @@ struct sqlite_store {
 	sqlite3_stmt *write[RECORD_KINDS];
 	sqlite3_stmt *erase[RECORD_KINDS];
 	sqlite3_stmt *write_leases;
+	sqlite3_stmt *write_history;
 	GByteArray *details[LEASES_AT_ONCE]; /* of the rows that are being written */
 	int log_pages;                       /* in the write-ahead log, after the latest commit */
 	bool checkpoint_failing;
 	bool is_tentative;
+	bool had_no_history;      /* when it was opened */
+	struct history history;   /* as stored */
+	unsigned cluster_version; /* what a commit writes there */
+	int witness;              /* or -1 */
 };
 
 /* How many of its first columns are columns in SQLite too. */
@@ -327,15 +336,32 @@ static bool apply(struct sqlite_store *self, const struct change *changes, size_
 	return true;
 }
 
+/* Ends the open transaction. */
+static enum commit_outcome conclude(struct sqlite_store *self, GError **error)
+{
+	struct history history = {self->history.commits + 1, self->cluster_version};
+
+	sqlite3_bind_int64(self->write_history, 1, history.commits);
+	sqlite3_bind_int64(self->write_history, 2, history.cluster_version);
+	if (!run(self, self->write_history, error))
+		return COMMIT_NOT_STORED;
+	/* A commit whose sync failed may yet be found whole in the log after a crash. */
+	if (!run(self, self->commit, error))
+		return COMMIT_UNKNOWN;
+	self->history = history;
+	if (self->witness >= 0)
+		witness_write(self->witness, history.commits);
+	return COMMIT_STORED;
+}
+
 static enum commit_outcome transact(struct sqlite_store *self, const struct change *changes,
                                     size_t count, GError **error)
 {
-	if (self->is_tentative)
+	if (self->is_tentative || count == 0)
 		return apply(self, changes, count, error) ? COMMIT_STORED : COMMIT_NOT_STORED;
 	if (!run(self, self->begin, error) || !apply(self, changes, count, error))
 		return COMMIT_NOT_STORED;
-	/* A commit whose sync failed may yet be found whole in the log after a crash. */
-	return run(self, self->commit, error) ? COMMIT_STORED : COMMIT_UNKNOWN;
+	return conclude(self, error);
 }
 
 static enum commit_outcome commit(struct store *store, const struct change *changes, size_t count,
@@ -361,11 +387,14 @@ static void close_store(struct store *store)
 	sqlite3_finalize(self->begin);
 	sqlite3_finalize(self->commit);
 	sqlite3_finalize(self->write_leases);
+	sqlite3_finalize(self->write_history);
 	for (int kind = 0; kind < RECORD_KINDS; kind++) {
 		sqlite3_finalize(self->write[kind]);
 		sqlite3_finalize(self->erase[kind]);
 	}
 	sqlite3_close(self->database);
+	if (self->witness >= 0)
+		close(self->witness);
 	for (int row = 0; row < LEASES_AT_ONCE; row++)
 		g_byte_array_unref(self->details[row]);
 	g_free(self->path);
@@ -403,6 +432,7 @@ static bool open_database(struct sqlite_store *self, GError **error)
 		return false;
 	sqlite3_db_config(self->database, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
 
+	self->had_no_history = format < FORMAT_OF_HISTORY;
 	sqlite3_wal_hook(self->database, note_log_size, self);
 	return database_execute(self->database, pragmas, error) &&
 	       (!self->is_tentative ||
@@ -423,7 +453,10 @@ static bool prepare_statements(struct sqlite_store *self, GError **error)
 
 	g_autofree char *write_leases = write_sql(RECORD_LEASE, LEASES_AT_ONCE);
 
-	return prepare(self, write_leases, &self->write_leases, error) &&
+	return database_read_history(self->database, &self->history, error) &&
+	       prepare(self, "UPDATE history SET commits = ?, cluster_version = ?",
+	               &self->write_history, error) &&
+	       prepare(self, write_leases, &self->write_leases, error) &&
 	       prepare(self, "BEGIN IMMEDIATE", &self->begin, error) &&
 	       prepare(self, "COMMIT", &self->commit, error);
 }
@@ -435,22 +468,42 @@ static struct sqlite_store *create(const char *path)
 
 	self->store.operations = &operations;
 	self->path = g_strdup(path);
+	self->witness = -1;
 	for (int row = 0; row < LEASES_AT_ONCE; row++)
 		self->details[row] = g_byte_array_new();
 	return self;
 }
 
-struct store *sqlite_store_copy(const char *path, GError **error)
+struct store *sqlite_store_copy(const char *path, bool is_whole, GError **error)
 {
 	struct sqlite_store *self = create(path);
 	int format;
 
 	if ((sqlite3_open(":memory:", &self->database) == SQLITE_OK ||
 	     database_failed(self->database, error)) &&
-	    database_copy(path, self->database, &format, &self->store.lacks_bulk, error) &&
-	    schema_upgrade(self->database, format, error) && prepare_statements(self, error))
+	    database_copy(path, self->database, &format, is_whole ? NULL : &self->store.lacks_bulk,
+	                  error) &&
+	    schema_upgrade(self->database, format, error) && prepare_statements(self, error)) {
+		if (format <= FORMAT_OF_VERSION_1)
+			self->history.cluster_version = 1;
 		return &self->store;
+	}
 	g_prefix_error(error, "%s: ", path);
+	close_store(&self->store);
+	return NULL;
+}
+
+struct store *sqlite_store_adopt(sqlite3 *database, const char *path, unsigned cluster_version,
+                                 GError **error)
+{
+	struct sqlite_store *self = create(path);
+
+	self->database = database;
+	self->is_tentative = true;
+	self->cluster_version = cluster_version;
+	if (database_execute(database, "BEGIN", error) && schema_upgrade(database, 0, error) &&
+	    prepare_statements(self, error))
+		return &self->store;
 	close_store(&self->store);
 	return NULL;
 }
@@ -460,12 +513,16 @@ static struct store *open_store(const char *path, bool is_tentative, GError **er
 	struct sqlite_store *self = create(path);
 
 	self->is_tentative = is_tentative;
-	if (!create_privately(path, error) || !open_database(self, error) ||
+	self->witness = witness_open(path, error);
+	if (self->witness < 0 || !create_privately(path, error) || !open_database(self, error) ||
 	    !prepare_statements(self, error)) {
 		g_prefix_error(error, "%s: ", path);
 		close_store(&self->store);
 		return NULL;
 	}
+	/* The file itself must show that it counts its commits, or its log would not be missed. */
+	if (!is_tentative)
+		checkpoint(self);
 	sqlite_backup_clean(path);
 	return &self->store;
 }
@@ -486,10 +543,48 @@ bool sqlite_store_confirm(struct store *store, GError **error)
 
 	assert(self->is_tentative);
 	self->is_tentative = false;
-	if (run(self, self->commit, error))
-		return true;
-	g_prefix_error(error, "cannot commit: %s: ", self->path);
-	return false;
+	if (conclude(self, error) != COMMIT_STORED) {
+		g_prefix_error(error, "cannot commit: %s: ", self->path);
+		return false;
+	}
+	if (self->had_no_history)
+		checkpoint(self);
+	return true;
+}
+
+struct filling {
+	struct sqlite_store *target;
+	size_t count;
+};
+
+static bool add_record(void *context, const struct change *record, GError **error)
+{
+	struct filling *filling = context;
+	bool added = apply(filling->target, record, 1, error);
+
+	if (!added)
+		g_prefix_error(error, "%s: ", filling->target->path);
+	if (record->kind == RECORD_JOB)
+		job_spec_free(record->job->spec);
+	filling->count++;
+	return added;
+}
+
+bool sqlite_store_fill(struct store *store, struct store *source, size_t *count, GError **error)
+{
+	struct filling filling = {(struct sqlite_store *)store, 0};
+
+	assert(filling.target->is_tentative);
+
+	bool filled = store_load(source, add_record, &filling, error);
+
+	*count = filling.count;
+	return filled;
+}
+
+unsigned sqlite_store_cluster_version(const struct store *store)
+{
+	return ((const struct sqlite_store *)store)->history.cluster_version;
 }
 
 bool sqlite_store_version(struct store *store, int *version, GError **error)

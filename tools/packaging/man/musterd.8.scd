@@ -8,6 +8,8 @@ musterd - check-in server and scheduler for fleets of devices
 
 *musterd* [*-c* _FILE_] [*--check* | *--move-to* _STORE_]
 
+*musterd* *-c* _FILE_ *--move-to* etcd [*--from* _FILE_] [*--replace*]
+
 *musterd* [*-c* _FILE_] *--takeover* [*--timeout* _TIME_] [*--detach*]
 
 # DESCRIPTION
@@ -44,7 +46,8 @@ _/etc/muster/musterd.yaml_
 	The settings of *musterd.service*, with a comment on each key.
 
 _/var/lib/muster_
-	That service's jobs, rounds and leases.
+	That service's jobs, rounds and leases. If some that were acknowledged are
+	missing from it, *musterd* refuses to start.
 
 # EXIT STATUS
 

@@ -4,8 +4,11 @@
 #include <signal.h>
 #include <sqlite3.h>
 #include <sys/resource.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
 
 #include "sched/store/sqlite/sqlite_store.h"
+#include "sched/store/state_folder.h"
 
 static struct store *open_file(const struct store_fixture *fixture, GError **error)
 {
@@ -33,17 +36,38 @@ static int make_folder(void **state)
 	return folder == NULL;
 }
 
+static const char *const store_files[] = {"muster.db", "muster.db-wal", "muster.db-shm",
+                                          STATE_WITNESS};
+
+enum {
+	DATABASE,
+	LOG,
+	INDEX,
+	WITNESS,
+	STORE_FILES
+};
+
+static char *beside(const struct store_fixture *fixture, const char *name)
+{
+	g_autofree char *folder = g_path_get_dirname(fixture->place);
+
+	return g_build_filename(folder, name, NULL);
+}
+
+static void remove_file(const struct store_fixture *fixture, const char *name)
+{
+	g_autofree char *path = beside(fixture, name);
+
+	g_unlink(path);
+}
+
 static int remove_folder(void **state)
 {
-	static const char *const suffixes[] = {"", "-wal", "-shm"};
 	g_autofree struct store_fixture *fixture = *state;
 	g_autofree char *folder = g_path_get_dirname(fixture->place);
 
-	for (size_t i = 0; i < G_N_ELEMENTS(suffixes); i++) {
-		g_autofree char *path = g_strconcat(fixture->place, suffixes[i], NULL);
-
-		g_unlink(path);
-	}
+	for (size_t i = 0; i < STORE_FILES; i++)
+		remove_file(fixture, store_files[i]);
 	g_free(fixture->place);
 	return g_rmdir(folder);
 }
@@ -462,6 +486,213 @@ static void log_does_not_grow_for_ever(void **state)
 	store_close(store);
 }
 
+static void commit_leases(struct store *store, uint64_t first, size_t count)
+{
+	g_autofree struct lease_record *leases = g_new0(struct lease_record, count);
+	g_autofree struct change *changes = g_new(struct change, count);
+
+	for (size_t i = 0; i < count; i++) {
+		leases[i].token.serial = first + i;
+		changes[i] = (struct change){RECORD_LEASE, .lease = &leases[i]};
+	}
+	assert_int_equal(store_commit(store, changes, count, NULL), COMMIT_STORED);
+}
+
+#define FRAME_SIZE (24 + 4096)
+
+struct image {
+	char *bytes[STORE_FILES];
+	size_t sizes[STORE_FILES];
+};
+
+static struct image take_image(const struct store_fixture *fixture)
+{
+	struct image image;
+
+	for (int i = 0; i < STORE_FILES; i++) {
+		g_autofree char *path = beside(fixture, store_files[i]);
+
+		image.bytes[i] = read_file(path, &image.sizes[i]);
+	}
+	return image;
+}
+
+static void free_image(struct image *image)
+{
+	for (int i = 0; i < STORE_FILES; i++)
+		g_free(image->bytes[i]);
+}
+
+/* Whether those files pass, if the log has `size` bytes and the one at `damaged` is wrong. */
+static bool passes(const struct store_fixture *fixture, struct image image, size_t size,
+                   size_t damaged)
+{
+	g_autofree char *log = g_memdup2(image.bytes[LOG], image.sizes[LOG]);
+
+	if (damaged < size)
+		log[damaged] ^= 1;
+	image.bytes[LOG] = log;
+	image.sizes[LOG] = size;
+	for (int i = 0; i < STORE_FILES; i++) {
+		g_autofree char *path = beside(fixture, store_files[i]);
+
+		assert_true(g_file_set_contents_full(path, image.bytes[i], (gssize)image.sizes[i],
+		                                     G_FILE_SET_CONTENTS_NONE, 0600, NULL));
+	}
+	return sqlite_store_check(fixture->place, true, NULL);
+}
+
+/* A power cut during the last commit leaves any part of it, and the unsynced files as of any time
+ * before. Each witness alone, and the log alone, must tell that from a loss. */
+static void a_torn_commit_passes_and_a_lost_one_does_not(void **state)
+{
+	/* This leaves no log, so that the next one ends where its file does. */
+	store_close(open_file(*state, NULL));
+
+	struct store *store = open_file(*state, NULL);
+
+	for (int i = 0; i < 4; i++)
+		commit_leases(store, 1 + 100 * i, 100);
+
+	struct image before = take_image(*state);
+
+	commit_leases(store, 1000, 200);
+
+	struct image after = take_image(*state);
+	struct image torn = before;
+	size_t start = before.sizes[LOG];
+	size_t end = after.sizes[LOG];
+
+	store_close(store);
+	assert_true(end >= start + 3 * FRAME_SIZE);
+	torn.bytes[LOG] = after.bytes[LOG];
+	torn.sizes[LOG] = end;
+
+	struct image only_log = torn;
+	struct image only_index = after;
+	struct image only_witness = after;
+
+	only_log.sizes[INDEX] = only_log.sizes[WITNESS] = 0;
+	only_index.sizes[WITNESS] = only_witness.sizes[INDEX] = 0;
+	assert_true(passes(*state, after, end, SIZE_MAX));
+	assert_false(passes(*state, only_log, end, 17));
+	/* These offsets are in each frame's salt and in its page. */
+	for (size_t frame = 32; frame < end; frame += FRAME_SIZE) {
+		for (size_t at = frame + 9; at < frame + FRAME_SIZE; at += 3000) {
+			assert_int_equal(passes(*state, torn, end, at), at >= start);
+			assert_int_equal(passes(*state, torn, at, SIZE_MAX), at >= start);
+			if (at >= start || at < start - FRAME_SIZE)
+				assert_int_equal(passes(*state, only_log, end, at), at >= start);
+			assert_false(passes(*state, only_index, end, at));
+			assert_false(passes(*state, only_witness, end, at));
+		}
+	}
+	free_image(&before);
+	free_image(&after);
+}
+
+/* Once the log is used again from its start, it ends in frames that no longer count. */
+static void what_is_left_of_an_earlier_log_is_no_loss(void **state)
+{
+	struct store *store = open_file(*state, NULL);
+
+	commit_leases(store, 1, 10);
+	commit_leases(store, 1, 10);
+
+	struct image early = take_image(*state);
+
+	for (int i = 0; i < 40; i++)
+		commit_leases(store, 1, 2000);
+
+	struct image late = take_image(*state);
+	struct image mixed = late;
+
+	store_close(store);
+	assert_memory_not_equal(early.bytes[LOG], late.bytes[LOG], 32);
+	assert_true(passes(*state, late, late.sizes[LOG], SIZE_MAX));
+	mixed.bytes[INDEX] = early.bytes[INDEX];
+	mixed.bytes[WITNESS] = early.bytes[WITNESS];
+	assert_true(passes(*state, mixed, late.sizes[LOG], SIZE_MAX));
+	free_image(&early);
+	free_image(&late);
+}
+
+/* A disk of `size` bytes that holds only the store's log, and a server that commits on it. */
+static struct {
+	char *log;
+	uint64_t size;
+	struct store *store;
+	uint64_t grows_to;
+} disk;
+
+static uint64_t log_size(void)
+{
+	GStatBuf status;
+
+	return disk.log != NULL && g_stat(disk.log, &status) == 0 ? status.st_size : 0;
+}
+
+/* It takes the place of the C library's. */
+int statvfs(const char *restrict path G_GNUC_UNUSED, struct statvfs *restrict status)
+{
+	*status = (struct statvfs){.f_frsize = 1,
+	                           .f_bavail = disk.log != NULL ? disk.size - log_size() : 1 << 30};
+	return 0;
+}
+
+/* SQLite asks this about the backup's first INSERT, by when that holds off checkpoints. */
+static int commit_meanwhile(void *unused G_GNUC_UNUSED, int action, const char *a G_GNUC_UNUSED,
+                            const char *b G_GNUC_UNUSED, const char *c G_GNUC_UNUSED,
+                            const char *d G_GNUC_UNUSED)
+{
+	while (action == SQLITE_INSERT && log_size() < disk.grows_to)
+		commit_leases(disk.store, 1, 20000);
+	return SQLITE_OK;
+}
+
+static int slow_down(sqlite3 *database, char **error G_GNUC_UNUSED, const void *api G_GNUC_UNUSED)
+{
+	return sqlite3_set_authorizer(database, commit_meanwhile, NULL);
+}
+
+static int back_up_while_log_grows(const struct store_fixture *fixture, uint64_t size,
+                                   GError **error)
+{
+	disk.grows_to = size;
+	sqlite3_auto_extension((void (*)(void))slow_down);
+
+	int file = sqlite_backup(fixture->place, error);
+
+	sqlite3_reset_auto_extension();
+	return file;
+}
+
+static void a_backup_is_given_up_before_the_log_fills_the_disk(void **state)
+{
+	g_autofree char *log = beside(*state, "muster.db-wal");
+	g_autoptr(GError) error = NULL;
+
+	disk.log = log;
+	disk.size = 72 << 20;
+	disk.store = open_file(*state, NULL);
+	commit_leases(disk.store, 1, 20000);
+	assert_int_equal(back_up_while_log_grows(*state, 42 << 20, &error), -1);
+	assert_non_null(strstr(error->message, "given up"));
+
+	/* The log is used again from its start, and with room the same growth does no harm. */
+	commit_leases(disk.store, 1, 20000);
+
+	uint64_t size = log_size();
+
+	for (int i = 0; i < 5; i++)
+		commit_leases(disk.store, 1, 20000);
+	assert_int_equal(log_size(), size);
+	disk.size = 200 << 20;
+	assert_int_equal(close(back_up_while_log_grows(*state, size + 1, NULL)), 0);
+	store_close(disk.store);
+	disk.log = NULL;
+}
+
 #define IN_A_FOLDER(test) cmocka_unit_test_setup_teardown(test, make_folder, remove_folder)
 
 int main(void)
@@ -481,6 +712,9 @@ int main(void)
 		IN_A_FOLDER(damaged_row_is_named),
 		IN_A_FOLDER(leases_in_runs_apply_in_order),
 		IN_A_FOLDER(log_does_not_grow_for_ever),
+		IN_A_FOLDER(a_torn_commit_passes_and_a_lost_one_does_not),
+		IN_A_FOLDER(what_is_left_of_an_earlier_log_is_no_loss),
+		IN_A_FOLDER(a_backup_is_given_up_before_the_log_fills_the_disk),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,144 @@
+"""State that has gone missing is refused, and a crash never looks like that."""
+
+import re
+import shutil
+import signal
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from harness import LONG, Server, run, wait_until
+from harness.cluster import await_leader, encoded, standing
+from harness.losses import LOSSES, assert_refused, files
+
+
+@pytest.fixture
+def crashed(server):
+    """Its first job is in muster.db, and the others only in the log."""
+    server.api.submit("old", demand=1)
+    server.stop()
+    server.start()
+    for name in "abc":
+        server.api.submit(name, demand=1)
+    server.ctl("backup", "copy.db")
+    server.kill()
+    return server
+
+
+def jobs(server):
+    return sorted(job["name"] for job in server.api.get("/v1/jobs")["jobs"])
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_a_loss_is_refused_and_the_files_are_left(crashed, loss):
+    LOSSES[loss](crashed.state)
+
+    assert_refused(crashed)
+
+
+def test_a_store_that_was_closed_is_missed_too_and_the_advice_works(server):
+    server.api.submit("a", demand=1)
+    server.ctl("backup", "copy.db")
+    server.stop()
+    for path in server.state.iterdir():
+        if path.name != "lock":
+            path.unlink()
+    assert_refused(server)
+
+    shutil.rmtree(server.state)
+    server.start()
+    assert jobs(server) == []
+
+
+def test_a_backup_may_take_the_place_of_the_store_but_not_beside_its_log(crashed):
+    crashed.start()
+    crashed.api.submit("later", demand=1)
+    crashed.kill()
+    shutil.copyfile(crashed.folder / "copy.db", crashed.state / "muster.db")
+    assert_refused(crashed)
+
+    (crashed.state / "muster.db-wal").unlink()
+    for _ in range(2):
+        crashed.start()
+        assert jobs(crashed) == ["a", "b", "c", "old"]
+        crashed.kill()
+
+
+def test_a_log_that_another_program_has_checkpointed_is_no_loss(crashed):
+    with closing(sqlite3.connect(crashed.state / "muster.db")) as database:
+        database.execute("SELECT * FROM jobs").fetchall()
+    assert not (crashed.state / "muster.db-wal").exists()
+
+    crashed.start()
+    assert jobs(crashed) == ["a", "b", "c", "old"]
+
+
+def test_a_successor_does_not_start_empty_on_a_removed_store(server):
+    server.api.submit("a", demand=1)
+    (server.state / "muster.db").unlink()
+
+    assert "restore a backup" in server.successor().wait(1).stderr
+    assert jobs(server) == ["a"] and not (server.state / "muster.db").exists()
+
+
+@pytest.mark.parametrize("call", ["fdatasync"] + LONG * ["pwrite64", "ftruncate", "unlink"])
+def test_a_first_start_may_be_killed_at_any_write(tmp_path, call):
+    for count in range(1, 1000):
+        server = Server(tmp_path / str(count), {})
+        killer = ["strace", "-D", "-f", "-o", "/dev/null", f"--trace={call}",
+                  f"--inject={call}:signal=KILL:when={count}"]
+        first = server.spawn("musterd", "-c", server.config_path, prefix=killer)
+        wait_until(lambda: "ready: " in first.stderr or first.returncode is not None)
+        first.signal(signal.SIGKILL)
+        first.wait(-signal.SIGKILL)
+        server.start()
+        server.close()
+        if "ready: " in first.stderr:
+            break
+    assert count > 1
+
+
+def erase_keys(etcd, keys):
+    prefix = f"/muster/{keys['name']}"
+    etcd.ask("kv/deleterange", {"key": encoded(prefix + "/"), "range_end": encoded(prefix + "0")})
+
+
+def test_a_node_does_not_begin_again_when_its_keys_have_vanished(musterd, etcd, keys):
+    node = musterd(cluster=keys)
+    node.api.submit("a", demand=1)
+    node.ctl("backup", "copy.db")
+
+    erase_keys(etcd, keys)
+
+    wait_until(lambda: "vanished" in (standing(node)["trouble"] or ""), "it to say so")
+    node.stop()
+    before = files(node.state)
+    for flags in [], ["--check"], []:
+        said = run("musterd", "-c", node.config_path, *flags, status=1).stderr
+        assert re.search("vanished.*--move-to etcd.*afresh", said)
+    assert files(node.state) == before
+    run("musterd", "-c", node.config_path, "--move-to", "etcd", "--from", node.folder / "copy.db")
+    node.start()
+    assert jobs(await_leader([node])) == ["a"]
+
+
+def test_an_emptied_store_is_not_moved(server, keys):
+    server.stop()
+    LOSSES["emptied"](server.state)
+    (server.state / "commits").unlink()
+    server.configure(cluster=keys)
+    before = files(server.state)
+
+    said = run("musterd", "-c", server.config_path, "--move-to", "etcd", status=1).stderr
+
+    assert "restore a backup" in said and files(server.state) == before
+
+
+def test_a_nodes_folder_is_no_new_single_server(musterd, keys):
+    node = musterd(cluster=keys)
+    node.stop()
+    del node.config["cluster"]
+    node.configure()
+
+    assert "--move-to sqlite" in assert_refused(node)
