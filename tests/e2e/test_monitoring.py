@@ -27,10 +27,14 @@ def promtool(*arguments, text=None):
     assert result.returncode == 0, result.stdout + result.stderr
 
 
-def test_promtool_passes_the_metrics_and_the_rules_name_real_ones(server):
-    metrics = server.api.request("GET", "/metrics").text
+def test_promtool_passes_the_metrics_and_the_rules_name_real_ones(server, musterd, keys):
+    node = musterd(cluster=keys)
+    wait_until(lambda: "etcd_quota" in node.api.request("GET", "/metrics").text, "etcd's size")
+    pages = [each.api.request("GET", "/metrics").text for each in (server, node)]
+    metrics = pages[0] + "\n".join(re.findall("^muster_etcd_.*", pages[1], re.MULTILINE))
 
-    promtool("check", "metrics", text=metrics)
+    for page in pages:
+        promtool("check", "metrics", text=page)
     promtool("check", "rules", "--lint-fatal", ALERTS)
     names = re.findall(r"muster_\w+", ALERTS.read_text())
     assert "muster_healthy" in names
@@ -52,6 +56,8 @@ def test_each_alert_fires_on_its_trouble_and_on_no_other(tmp_path):
         'muster_round_events_total{event="failed"}': "0+1", "muster_leases": "5+0",
         "muster_bindings": "5+0", "muster_tombstones": "5+0", "muster_lease_limit": "100+0",
         "muster_series_memory_bytes": "70+0", "muster_series_memory_limit_bytes": "100+0",
+        "muster_commit_failures_total": "5+0", "muster_etcd_compaction_failures_total": "5+0",
+        "muster_etcd_used_bytes": "70+0", "muster_etcd_quota_bytes": "100+0",
         "muster_drained": "0+0",
         "muster_reload_refused": "0+0",
         "muster_port_up": "1+0", 'muster_port_events_total{event="link_change"}': "9+0.1",
@@ -70,6 +76,9 @@ def test_each_alert_fires_on_its_trouble_and_on_no_other(tmp_path):
         "MusterLeftDrained": {"muster_drained": "1+0", "muster_checkins_total": "9+0"},
         "MusterOverloaded": {"muster_ring_full_total": "0+1"},
         "MusterSlowCommits": {'muster_commit_duration_seconds_bucket{le="0.1"}': "0+4"},
+        "MusterCommitsFailing": {"muster_commit_failures_total": "0+1"},
+        "MusterEtcdNearQuota": {"muster_etcd_used_bytes": "80+0"},
+        "MusterEtcdNotCompacted": {"muster_etcd_compaction_failures_total": "0+6"},
         "MusterLongSteps": {"muster_step_duration_seconds_count": "5+9001"},
         "MusterRoundStarved": {"muster_longest_wait_seconds": "3000+60"},
         "MusterRoundsFailing": {'muster_round_events_total{event="failed"}': "0+3"},

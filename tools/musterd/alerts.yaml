@@ -92,6 +92,30 @@ groups:
           summary: "Commits on {{ $labels.instance }} take {{ $value | humanizeDuration }}"
           description: Every seat and report waits for one. Check the disk of the state folder.
 
+      - alert: MusterCommitsFailing
+        expr: increase(muster_commit_failures_total[10m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Commits on {{ $labels.instance }} keep failing"
+          description: Each is tried again, and seats and reports wait for that. The log has the cause.
+
+      - alert: MusterEtcdNearQuota
+        expr: muster_etcd_used_bytes / muster_etcd_quota_bytes > 0.75
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The etcd of {{ $labels.instance }} has used {{ $value | humanizePercentage }} of its quota"
+          description: At the quota nothing is decided. Compact etcd, or raise --quota-backend-bytes.
+
+      - alert: MusterEtcdNotCompacted
+        expr: increase(muster_etcd_compaction_failures_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot compact etcd"
+          description: The log has the cause. If only root may compact, give etcd --auto-compaction-retention.
+
       - alert: MusterLongSteps
         expr: >-
           increase(muster_step_duration_seconds_count[10m])
