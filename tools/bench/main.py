@@ -42,8 +42,8 @@ def parse_options(known: dict[str, ModuleType]) -> argparse.Namespace:
     add("--part", metavar="WORD[+WORD]", action="append", default=[],
         help="run only the parts with these words, and repeat it for more. scale: plans, jobs, "
              "leases, rounds, tombstones, restart. stalls: leases, timeouts, jobs, responses, "
-             "a mode, a policy. cluster: rates, leases, restart, jobs. cycle: busy, uneventful, "
-             "a mode, a stack. replay: idle, online, online-10k, random, or-not, 16-attributes, "
+             "a mode, a policy. cluster: rates, leases, restart, space, jobs. cycle: busy, "
+             "uneventful, a mode, a stack. replay: idle, online, online-10k, random, or-not, 16-attributes, "
              "devices, vlan, mixed; ipv4, ipv6; time, two-workers, instructions. matcher: 1k, 10k. "
              "sim: fifo, irs, thrift. "
              "unruly: completion, shares, a mode; filling, scarce, loopback")

@@ -1,12 +1,14 @@
 """Three nodes on etcd: seats a second, the links' traffic, a takeover, and the longest step"""
 
+import http.client
 import json
+import re
 import shutil
 import socket
 import sys
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from operator import itemgetter
 from pathlib import Path
@@ -251,8 +253,44 @@ def rates_and_takeover(bench: Bench) -> list[Figure]:
     ]
 
 
+def etcd_use(server: Server) -> tuple[float, int]:
+    """The bytes that etcd has in use, and the commits so far."""
+    await_no_commits(Target(server, []))
+    with closing(http.client.HTTPConnection(server.api)) as connection:
+        connection.request("GET", "/metrics")
+        page = connection.getresponse().read().decode()
+    [used] = re.findall(r"^muster_etcd_used_bytes (.*)", page, re.MULTILINE)
+    return float(used), server.stats()["commits"]
+
+
+def etcd_growth(bench: Bench, devices: int, seats: int, work: str,
+                event: str) -> tuple[float, float]:
+    """For each seat and for each commit, until every seat has had that event. It is over before
+    etcd is compacted."""
+    with cluster_running(fresh(bench.folder / "three"), 1, {}) as [node]:
+        used, commits = etcd_use(node.server)
+        node.server.request("POST", "/v1/jobs", {
+            "name": "job", "demand": min(devices, seats), "total_round": max(seats // devices, 1),
+            "exec_timeout": EXEC_TIMEOUT, "auto": True})
+        with Child(MUSTER_GEN, "fleet", "--server", node.devices, "--count", devices, "--work", work):
+            await_stats(Target(node.server, []), lambda stats: stats["seats"][event], seats)
+        used_after, commits_after = etcd_use(node.server)
+    return (used_after - used) / seats, (used_after - used) / (commits_after - commits)
+
+
+def etcd_space(bench: Bench) -> list[Figure]:
+    seats = min(bench.leases, 100_000)
+    return [Figure("in etcd: a running lease",
+                   [etcd_growth(bench, seats, seats, "100h", "assigned")[0]], "bytes"),
+            Figure("  a seat that is taken and reported",
+                   [etcd_growth(bench, seats, seats, "1s", "reported")[0]], "bytes"),
+            Figure("  a commit for one device",
+                   [etcd_growth(bench, 1, 200, "1ms", "reported")[1]], "bytes")]
+
+
 def run(bench: Bench) -> list[Figure]:
     return [*(rates_and_takeover(bench) if bench.wants("rates") else []),
             *(large_round(bench) if bench.wants("leases") else []),
             *(hand_over(bench) if bench.wants("restart") else []),
+            *(etcd_space(bench) if bench.wants("space") else []),
             *(many_jobs(bench) if bench.wants("jobs") else [])]
