@@ -42,7 +42,7 @@ def restore(member, token, catches_up=False):
         aside = Member(member.data.parent, endpoint=f"http://127.0.0.1:{free_port()}",
                        peer=member.peer)
         try:
-            while revision(aside.await_ready()) < reached + 20:
+            for _ in range(revision(aside.await_ready()), reached + 20):
                 aside.ask("kv/put", {"key": encoded("/other"), "value": ""})
         finally:
             aside.kill()
