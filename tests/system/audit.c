@@ -53,7 +53,9 @@ void audit_reply(struct world *world, const struct packet *packet, uint8_t reque
 	require(wire_reply_open(packet->bytes, packet->size, key, plain, &reply) == WIRE_VALID);
 	require(reply.header.key == key->number);
 	require(reply.header.device.bytes[0] == packet->phone);
-	require(named_lease == 0 || named != NULL);
+	if (world->has_two_histories)
+		return;
+	require(named_lease < MAX(world->lost_serial, 1) || named != NULL);
 
 	uint8_t type = reply.header.type;
 
@@ -87,13 +89,12 @@ void audit_reply(struct world *world, const struct packet *packet, uint8_t reque
 	}
 	/* A commit that is on its way may already end the lease. */
 	if (request_type == WIRE_PING && (type == WIRE_ASSIGN || type == WIRE_HOLD) &&
-	    !world->disk.behind && world->server.commit_stage == COMMIT_NONE)
+	    !workers_may_lag(world) && world->server.commit_stage == COMMIT_NONE)
 		named->heard = server_now(world);
 }
 
-static void audit_entry(const struct world *world, uint8_t phone)
+static void audit_entry(const struct world *world, const struct shm *shm, uint8_t phone)
 {
-	const struct shm *shm = world->server.shm;
 	const struct device_id id = {{phone}};
 	const struct device_entry *entry = shm_find_device(shm, &id);
 	const struct device_lease *shown = shown_live_lease(entry);
@@ -112,11 +113,16 @@ static void audit_entry(const struct world *world, uint8_t phone)
 	require(lease_status(shown).state == live->record.state && !shown_as_revoked(entry));
 }
 
+void audit_table(const struct world *world, const struct shm *shm)
+{
+	for (uint8_t phone = 0; phone < PHONES; phone++)
+		audit_entry(world, shm, phone);
+}
+
 /* Workers see what is stored and nothing later, however far the core has gone on. */
 void audit_shown(struct world *world)
 {
-	for (uint8_t phone = 0; phone < PHONES; phone++)
-		audit_entry(world, phone);
+	audit_table(world, world->server.shm);
 	require(core_unused_serial(world->server.core) <= MAX(world->ledger->server.next_lease, 1));
 }
 
@@ -160,10 +166,15 @@ static void audit_lease(const struct world *world, const struct lease *lease)
 		require(shown.loss == decided.loss);
 	}
 
-	/* No lease outlives its time, unless the step had more timers due than a slice takes. */
-	if (lease_is_live(lease) && lease_deadline(lease) <= world->server.stepped_at)
-		require(model->slice < SLICE_ITEMS &&
-		        timer_first(model)->due <= lease_deadline(lease));
+	if (!lease_is_live(lease))
+		return;
+
+	/* No lease outlives its time, unless the step had more timers due than a slice takes. A
+	 * node that is cut off from its holders spares them. */
+	int64_t due = MAX(lease_deadline(lease), world->server.core->life.spared_until);
+
+	if (due <= world->server.stepped_at)
+		require(model->slice < SLICE_ITEMS && timer_first(model)->due <= due);
 }
 
 static void audit_round(const struct world *world, const struct round *round)

@@ -9,10 +9,13 @@ foreach name : [
   seams += '-Wl,--wrap=' + name
 endforeach
 
+# What tests/cluster uses too.
 world_dep = declare_dependency(
-  sources: files('audit.c', 'disk.c', 'ledger.c', 'network.c', 'owner.c', 'phones.c', 'rules.c',
-                 'seams.c', 'series.c', 'server.c', 'slices.c', 'world.c'),
-  link_args: seams,
+  link_with: static_library('world', 'audit.c', 'ledger.c', 'network.c', 'owner.c', 'phones.c',
+    'rules.c', 'series.c', 'settings.c', 'slices.c', 'worker.c', 'world.c',
+    dependencies: [cmocka, emulator_dep, rig_dep, sched_dep, xxhash], build_by_default: false),
   dependencies: [emulator_dep, rig_dep, sched_dep, xxhash])
 
-unit_tests += {'system/faults': [world_dep]}
+single_server = declare_dependency(sources: files('disk.c', 'seams.c', 'server.c'), link_args: seams)
+
+unit_tests += {'system/faults': [single_server, world_dep]}

@@ -18,7 +18,8 @@ static void launch(struct world *world, const struct packet *packet)
 	struct packet *copy = g_memdup2(packet, sizeof(*packet));
 
 	copy->arrives = world->now + draw_delay(world);
-	copy->worker = draw(world, WORKERS);
+	copy->worker = world->is_sticky ? (packet->phone + packet->host) % world->workers
+	                                : (unsigned)draw(world, (int)world->workers);
 	g_ptr_array_add(world->packets, copy);
 }
 

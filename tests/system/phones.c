@@ -141,6 +141,8 @@ static void on_event(struct world *world, struct phone *phone, enum muster_event
 	if (task == NULL)
 		return;
 	memcpy(&token, task->lease, sizeof(token));
+	if (token.serial < world->lost_serial)
+		return;
 
 	const struct stored_lease *lease = ledger_lease(world->ledger, token.serial);
 

@@ -14,10 +14,6 @@ void seams_attach(struct world *world)
 	current = world;
 }
 
-/* Gives the replacement its original's type, so that the compiler sees when that changes. */
-#define WRAPS(name) __typeof__(name) __wrap_##name
-#define UNUSED G_GNUC_UNUSED
-
 WRAPS(shm_now);
 int64_t __wrap_shm_now(const struct shm *shm UNUSED)
 {
@@ -55,7 +51,6 @@ void __wrap_randombytes_buf(void *bytes, size_t size)
 }
 
 /* Only to learn of the turn, which the loop keeps to itself. */
-__typeof__(turn_start) __real_turn_start;
 WRAPS(turn_start);
 bool __wrap_turn_start(struct turn *turn, GError **error)
 {
@@ -71,7 +66,6 @@ bool __wrap_turn_start(struct turn *turn, GError **error)
 
 /* A paused tick is inside one of these. */
 #define MARKS_STAGE(name, type, task)                        \
-	__typeof__(name) __real_##name;                      \
 	WRAPS(name);                                         \
 	void __wrap_##name(struct type *layer)               \
 	{                                                    \

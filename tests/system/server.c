@@ -1,80 +1,12 @@
 /* The server: it starts, stalls, reloads, stops and crashes, and its workers answer packets. */
-#include "dataplane/wire/request.h"
 #include "sched/core/state.h"
-#include "sched/spec/attributes.h"
 #include "tests/system/ledger.h"
 #include "tests/system/seams.h"
 
-/* What a worker keeps of a request as its return path. */
-struct sender {
-	uint64_t named_lease;
-	uint8_t type;
-	uint8_t phone;
-	uint8_t host;
-};
-
-int64_t server_now(const struct world *world)
-{
-	return world->now + world->server.clock_offset;
-}
-
-static json_t *draw_stack(struct world *world)
-{
-	static const char *const names[] = {"priority", "fifo",   "random",   "srsf", "drf", "irs",
-	                                    "tiers",    "thrift", "external", "srtf", "las"};
-	json_t *stack = json_array();
-	int first = draw(world, G_N_ELEMENTS(names));
-
-	for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
-		const char *name = names[(first + i) % G_N_ELEMENTS(names)];
-
-		if (draw(world, 5) == 0 && json_array_size(stack) < 4)
-			json_array_append_new(stack, json_pack("{ss}", "name", name));
-	}
-	if (world->gangs)
-		json_array_append_new(stack, json_pack("{ss}", "name", "gang"));
-	return stack;
-}
-
-static void draw_settings(struct world *world)
-{
-	static const char *const lists[][4] = {
-		{"cpu_f", "ram"}, {"ram", "cpu_f"}, {"android_os", "ram", "cpu_f"}};
-	struct settings *settings = &world->server.settings;
-
-	attribute_list_init(&settings->attributes);
-	for (const char *const *name = DRAW_FROM(world, lists); *name != NULL; name++)
-		require(attribute_list_add(&settings->attributes, *name, NULL));
-	settings->mode = draw(world, 2) == 0 ? MODE_ONLINE : MODE_OFFLINE;
-	settings->offer_budget = draw(world, 4) > 0;
-	json_decref(settings->policies);
-	settings->policies = draw_stack(world);
-
-	g_autofree char *stack = json_dumps(settings->policies, JSON_COMPACT);
-
-	tell(world, "settings: %s, %s, %s", settings->mode == MODE_ONLINE ? "online" : "offline",
-	     settings->offer_budget ? "budgets" : "no budgets", stack);
-}
-
 void server_init(struct world *world)
 {
-	struct settings *settings = &world->server.settings;
-
 	seams_attach(world);
-	settings_init(settings);
-	settings->fleet_keys = world->fleet_keys;
-	settings->offer_ttl = 1500;
-	settings->hold_timeout = 1500;
-	settings->waiting_room.capacity = 1024;
-	settings->waiting_room.ttl = 3 * SECOND;
-	settings->pacing.wanted = 300;
-	settings->pacing.idle = SECOND;
-	settings->keep.seats = 70 * SECOND;
-	settings->keep.jobs = 90 * SECOND;
-	settings->keep.audit = 20 * SECOND;
-	if (draw(world, 2) == 0)
-		settings->keep.finished_jobs = 1;
-	draw_settings(world);
+	world->workers = WORKERS;
 }
 
 static bool reload(void *owner, int64_t asked G_GNUC_UNUSED, struct core *core,
@@ -83,7 +15,7 @@ static bool reload(void *owner, int64_t asked G_GNUC_UNUSED, struct core *core,
 	struct world *world = owner;
 
 	world->sights[SAW_RELOAD]++;
-	draw_settings(world);
+	settings_draw(world);
 	require(core_configure(core, &world->server.settings, NULL));
 	return true;
 }
@@ -126,75 +58,6 @@ static void start(struct world *world)
 		server->answerers[i] = answerer_create(server->shm, i, g_rand_int(world->random));
 }
 
-static void reply(struct world *world, struct packet *packet, const struct sender *sender)
-{
-	packet->is_reply = true;
-	packet->phone = sender->phone;
-	packet->host = sender->host;
-	audit_reply(world, packet, sender->type, sender->named_lease);
-	network_send(world, packet);
-}
-
-static struct sender sender_of(const struct packet *packet)
-{
-	struct packet plain = *packet;
-	struct wire_request request;
-
-	((struct wire_header *)plain.bytes)->key = 0;
-	require(wire_request_read(plain.bytes, packet->size, &request) == WIRE_VALID);
-
-	bool names_lease =
-		request.header.type != WIRE_CHECKIN && request.header.type != WIRE_ACCEPT;
-
-	return (struct sender){names_lease ? request.lease.serial : 0, request.header.type,
-	                       packet->phone, packet->host};
-}
-
-static void save_path(void *senders, size_t index, struct return_path *path)
-{
-	memcpy(path, (struct sender *)senders + index, sizeof(struct sender));
-}
-
-static void answer_burst(struct world *world, unsigned worker)
-{
-	struct packet *packets[BURST_MAX];
-	struct datagram burst[BURST_MAX];
-	struct sender senders[BURST_MAX];
-	size_t count = 0;
-
-	for (; count < BURST_MAX; count++) {
-		struct packet *packet = packets[count] = network_take_request(world, worker);
-
-		if (packet == NULL)
-			break;
-		senders[count] = sender_of(packet);
-		burst[count] = (struct datagram){.payload = packet->bytes,
-		                                 .size = packet->size,
-		                                 .source = {{0xfd, packet->phone, packet->host}}};
-	}
-	answer_requests(world->server.answerers[worker], burst, count,
-	                &(struct path_source){save_path, senders}, server_now(world));
-	for (size_t i = 0; i < count; i++) {
-		packets[i]->size = burst[i].size;
-		if (burst[i].size > 0)
-			reply(world, packets[i], &senders[i]);
-		g_free(packets[i]);
-	}
-}
-
-static void send_decided(struct world *world, unsigned worker)
-{
-	struct packet packet;
-	struct return_path path;
-	struct sender sender;
-
-	while ((packet.size = answer_next_decided(world->server.answerers[worker], packet.bytes,
-	                                          &path, server_now(world))) > 0) {
-		memcpy(&sender, &path, sizeof(sender));
-		reply(world, &packet, &sender);
-	}
-}
-
 static void run_worker(struct world *world, unsigned worker)
 {
 	int64_t *stalled_until = &world->server.worker_stalled_until[worker];
@@ -203,8 +66,7 @@ static void run_worker(struct world *world, unsigned worker)
 		*stalled_until = world->now + draw(world, 2 * SECOND);
 	if (world->now < *stalled_until)
 		return;
-	answer_burst(world, worker);
-	send_decided(world, worker);
+	worker_answer(world, world->server.answerers[worker], worker, server_now(world));
 }
 
 static void go_down(struct world *world)

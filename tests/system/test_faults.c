@@ -1,12 +1,7 @@
 /*
  * Each seed is a storm of faults, with the rules checked at every reply, commit and turn; then a
  * calm, in which every job must finish and everything be pruned.
- *
- * MUSTER_SEEDS=FIRST-LAST runs other seeds. A single seed also prints all that happens.
  */
-#include <stdio.h>
-#include <sys/prctl.h>
-
 #include "sched/core/state.h"
 #include "tests/system/world.h"
 
@@ -15,9 +10,15 @@
 #define STEP_MAX_MS 50
 #define CALM_MAX (600 * SECOND)
 
-static bool tells_story;
 static unsigned sights[SIGHTS];
 static unsigned seeds_run;
+
+static void world_step(struct world *world, int64_t ms)
+{
+	world->now += ms;
+	phones_step(world);
+	server_step(world);
+}
 
 static void storm(struct world *world)
 {
@@ -59,8 +60,10 @@ static void everything_is_pruned(struct world *world)
 /* Returns the digest of its packets. */
 static uint64_t run(unsigned seed)
 {
-	struct world *world = world_create(seed, tells_story);
+	struct world *world = world_create(seed);
 
+	disk_init(world);
+	server_init(world);
 	storm(world);
 	every_job_finishes(world);
 	everything_is_pruned(world);
@@ -70,6 +73,8 @@ static uint64_t run(unsigned seed)
 	for (int i = 0; i < SIGHTS; i++)
 		sights[i] += world->sights[i];
 	seeds_run++;
+	server_stop(world);
+	g_tree_unref(world->disk.rows);
 	world_destroy(world);
 	return digest;
 }
@@ -96,55 +101,11 @@ static void the_storms_had_every_fault(void **state G_GNUC_UNUSED)
 	}
 }
 
-/* The server warns of every failed commit. */
-static void log_to_story(const char *domain G_GNUC_UNUSED, GLogLevelFlags level,
-                         const char *message, void *unused G_GNUC_UNUSED)
-{
-	if (tells_story || (level & G_LOG_FLAG_FATAL) != 0)
-		printf("         log: %s\n", message);
-}
-
-static bool read_seeds(const char *text, guint64 *first, guint64 *last)
-{
-	g_auto(GStrv) ends = g_strsplit(text, "-", 2);
-
-	return ends[0] != NULL &&
-	       g_ascii_string_to_unsigned(ends[0], 10, 0, INT32_MAX, first, NULL) &&
-	       g_ascii_string_to_unsigned(ends[ends[1] != NULL], 10, *first, INT32_MAX, last, NULL);
-}
-
 int main(void)
 {
-	const char *chosen = g_getenv("MUSTER_SEEDS");
 	const struct CMUnitTest about_the_test[] = {cmocka_unit_test(the_storms_had_every_fault),
 	                                            cmocka_unit_test(a_seed_replays)};
-	guint64 first = 1;
-	guint64 last = USUAL_SEEDS;
 
-	if (chosen != NULL && !read_seeds(chosen, &first, &last)) {
-		fprintf(stderr, "MUSTER_SEEDS must be a number or FIRST-LAST, not \"%s\"\n",
-		        chosen);
-		return 2;
-	}
-	/* Each start would clear a huge page for a few bytes. */
-	prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
-	tells_story = first == last;
-	g_log_set_always_fatal(G_LOG_LEVEL_CRITICAL);
-	g_log_set_default_handler(log_to_story, NULL);
-
-	/* A test for each seed, so that its number is on the screen before any crash. */
-	g_autoptr(GArray) tests = g_array_new(FALSE, FALSE, sizeof(struct CMUnitTest));
-	g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
-
-	for (guint64 seed = first; seed <= last; seed++) {
-		struct CMUnitTest test = {.name = g_strdup_printf("seed %" PRIu64, seed),
-		                          .test_func = the_rules_hold,
-		                          .initial_state = GUINT_TO_POINTER(seed)};
-
-		g_ptr_array_add(names, (char *)test.name);
-		g_array_append_val(tests, test);
-	}
-	if (last - first + 1 >= USUAL_SEEDS)
-		g_array_append_vals(tests, about_the_test, G_N_ELEMENTS(about_the_test));
-	return _cmocka_run_group_tests("faults", (void *)tests->data, tests->len, NULL, NULL) != 0;
+	return seeds_test(the_rules_hold, USUAL_SEEDS, about_the_test,
+	                  G_N_ELEMENTS(about_the_test));
 }

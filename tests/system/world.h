@@ -129,13 +129,22 @@ enum sight {
 
 struct world {
 	GRand *random;
-	bool tells_story;
+	/* Then `server` has only the settings, and the core that is being commanded or audited. */
+	bool is_cluster;
 	bool stormy;
 	bool gangs;
 	bool unruly;
 	bool keeps_old_format;        /* as a cluster does, until its last node is upgraded */
 	struct fleet_keys fleet_keys; /* none in half of the seeds */
 	int64_t now;
+
+	/* A store that is put back to a snapshot may lose or undo the leases below this serial.
+	 * While it has two histories, some workers still answer from the lost one. */
+	uint64_t lost_serial;
+	bool has_two_histories;
+
+	unsigned workers; /* of all servers together */
+	bool is_sticky;   /* a phone's address decides which of them gets its packets */
 
 	/* Per thousand packets. */
 	int loss;
@@ -171,10 +180,16 @@ static inline bool mishap(struct world *world, int times)
 	return world->stormy && draw(world, times) == 0;
 }
 
-/* Whether workers may still be answering from the commit before the one that is stored. */
+/* Whether workers may still be answering from a commit before the one that is stored. */
 static inline bool workers_may_lag(const struct world *world)
 {
-	return world->disk.behind || world->server.commit_stage == COMMIT_TRIED;
+	return world->is_cluster || world->disk.behind ||
+	       world->server.commit_stage == COMMIT_TRIED;
+}
+
+static inline int64_t server_now(const struct world *world)
+{
+	return world->now + world->server.clock_offset;
 }
 
 /* The whole machine is suspended, for longer than tombstones are kept, or jobs. */
@@ -183,13 +198,30 @@ static inline int64_t draw_suspension(struct world *world)
 	return draw(world, 2) == 0 ? 65 * SECOND : 95 * SECOND;
 }
 
+/* For the linker's --wrap. It gives a replacement its original's type, so that the compiler sees
+ * when that changes. */
+#define WRAPS(name) __typeof__(name) __real_##name, __wrap_##name
+#define UNUSED G_GNUC_UNUSED
+
 #define DRAW_FROM(world, choices) ((choices)[draw(world, G_N_ELEMENTS(choices))])
 
 /* world.c */
-struct world *world_create(unsigned seed, bool tells_story);
+struct world *world_create(unsigned seed);
 void world_destroy(struct world *world);
-void world_step(struct world *world, int64_t ms);
 void world_calm(struct world *world);
+
+/* A program's main(). Each seed is a test, with its number as the state: the `usual` first ones, or
+ * those in MUSTER_SEEDS=FIRST-LAST. A single seed prints all that happens. A run of at least the
+ * usual number ends with the tests `of_many`. */
+int seeds_test(CMUnitTestFunction run_seed, unsigned usual, const struct CMUnitTest *of_many,
+               size_t count);
+
+/* settings.c. Both set the server's settings. */
+void settings_begin(struct world *world);
+void settings_draw(struct world *world);
+
+/* worker.c. Returns whether any request has come. `now` is on the service clock. */
+bool worker_answer(struct world *world, struct answerer *answerer, unsigned worker, int64_t now);
 
 /* server.c */
 void server_init(struct world *world);
@@ -197,7 +229,6 @@ void server_step(struct world *world);
 void server_stop(struct world *world);
 /* Lets a moment of the commit pass, in which workers answer. Returns whether it has ended. */
 bool server_await_commit(struct world *world);
-int64_t server_now(const struct world *world);
 
 /* slices.c */
 void slices_draw(struct world *world);
@@ -226,6 +257,7 @@ void owner_act(struct world *world);
 /* audit.c */
 void audit_reply(struct world *world, const struct packet *packet, uint8_t request_type,
                  uint64_t named_lease);
+void audit_table(const struct world *world, const struct shm *shm);
 void audit_shown(struct world *world);
 void audit_server(struct world *world);
 
