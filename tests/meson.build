@@ -23,6 +23,7 @@ subdir('tools/musterctl')
 subdir('tools/musterd')
 subdir('tools/sim')
 subdir('system')
+subdir('cluster')
 subdir('fuzz')
 
 foreach name, needs : unit_tests
