@@ -7,7 +7,11 @@
 /* A write's timeout grows with its size. It is short, so a silent member is soon passed over. */
 #define WRITE_TIMEOUT_MS 2000
 #define WRITE_BYTES_PER_MS 50
-#define READ_TIMEOUT_MS 30000
+
+/* So is a page's at first. Its size is not known, so that grows while no member answers in time. */
+#define READ_TIMEOUT_LEAST_MS 2000
+#define READ_TIMEOUT_MOST_MS 32000
+#define READ_TIMEOUT_GROWTH 4
 
 /* A page is a number of chunks, which grows while they are small. */
 #define PAGE_BYTES (8 << 20)
@@ -139,14 +143,14 @@ bool etcd_log_claim(struct etcd_log *log, GError **error)
 	return claim(log, error) || count_failure(log);
 }
 
-static bool read_page(struct etcd_log *log, int64_t from, int64_t until, GPtrArray *chunks,
-                      GError **error)
+static bool read_page(struct etcd_log *log, int64_t from, int64_t until, int64_t timeout_ms,
+                      GPtrArray *chunks, GError **error)
 {
 	g_autofree char *start = chunk_key(log, from);
 	g_autofree char *end = chunk_key(log, until);
 	json_t *range = json_pack("{so so so}", "key", etcd_text(start), "range_end",
 	                          etcd_text(end), "revision", etcd_integer(log->read_revision));
-	json_auto_t *response = etcd_ask(log->etcd, "kv/range", range, READ_TIMEOUT_MS, error);
+	json_auto_t *response = etcd_ask(log->etcd, "kv/range", range, timeout_ms, error);
 	const json_t *found = json_object_get(response, "kvs");
 
 	log->is_unanswered = response == NULL;
@@ -163,6 +167,8 @@ static bool read_page(struct etcd_log *log, int64_t from, int64_t until, GPtrArr
 bool etcd_log_read(struct etcd_log *log, int64_t from, chunk_visitor *visit, void *context,
                    GError **error)
 {
+	int64_t timeout_ms = READ_TIMEOUT_LEAST_MS;
+
 	for (int64_t page = PAGE_LEAST; from < log->next;) {
 		g_autoptr(GPtrArray) chunks =
 			g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
@@ -170,14 +176,18 @@ bool etcd_log_read(struct etcd_log *log, int64_t from, chunk_visitor *visit, voi
 		size_t bytes = 0;
 		GError *failure = NULL;
 
-		if (!read_page(log, from, from + count, chunks, &failure)) {
+		if (!read_page(log, from, from + count, timeout_ms, chunks, &failure)) {
 			/* Before 3.4.17, the gateway passes on no response of over 4 MiB. */
-			if (count == 1 || !g_error_matches(failure, ETCD_REFUSAL, ETCD_NO_SPACE)) {
+			if (count > 1 && g_error_matches(failure, ETCD_REFUSAL, ETCD_NO_SPACE)) {
+				log->page_most = count / 2;
+			} else if (log->is_unanswered && failure->domain != ETCD_REFUSAL &&
+			           timeout_ms < READ_TIMEOUT_MOST_MS) {
+				timeout_ms *= READ_TIMEOUT_GROWTH;
+			} else {
 				g_propagate_error(error, failure);
 				return false;
 			}
 			g_error_free(failure);
-			log->page_most = count / 2;
 			continue;
 		}
 		for (guint i = 0; i < chunks->len; i++) {
