@@ -10,7 +10,7 @@
 #include "tests/cluster/cluster.h"
 
 #define USUAL_SEEDS (MUSTER_DEBUG_ASSERTS ? 40 : 200)
-#define SEEDS_TO_CATCH 100
+#define SEEDS_TO_CATCH 1000
 #define STORM (30 * G_TIME_SPAN_SECOND)
 #define CALM_MAX (600 * G_TIME_SPAN_SECOND)
 
