@@ -157,7 +157,8 @@ def test_a_bad_file_replaces_nothing_and_a_good_one_replaces_damage(musterd, etc
     node.ctl("backup", "copy.db")
     node.stop()
     good, head = node.folder / "copy.db", stored(etcd, keys, "head")
-    for name, content in ("empty", b""), ("text", b"hello" * 999), ("cut", good.read_bytes()[:9000]):
+    cut = good.read_bytes()[:9000]
+    for name, content in ("empty", b""), ("text", b"hello" * 999), ("cut", cut):
         (tmp_path / name).write_bytes(content)
     for name in "empty", "text", "cut", "absent":
         assert name in restore(node, tmp_path / name, "--replace", status=1)

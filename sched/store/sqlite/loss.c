@@ -112,12 +112,14 @@ static bool inspect(const char *path, bool was_used, bool *is_witnessed, GError 
 	was_used |= acknowledged > 0;
 	if (size < 0 && errno != ENOENT)
 		return refuse(error, PROBLEM_FAILED, "%s", g_strerror(errno));
-	if (size <= 0)
-		return !(was_used || has_log) ||
-		       refuse_loss(path,
-		                   size == 0 ? "it is empty, but this state folder has been used"
-		                             : "it is missing, but this state folder has been used "
-		                               "(if by a cluster, see --move-to sqlite)",
+	if (size <= 0 && !was_used && !has_log)
+		return true;
+	if (size == 0)
+		return refuse_loss(path, "it is empty, but this state folder has been used", error);
+	if (size < 0)
+		return refuse_loss(path,
+		                   "it is missing, but this state folder has been used (if by a "
+		                   "cluster, see --move-to sqlite)",
 		                   error);
 
 	/* A backup has no log until it is first opened. */

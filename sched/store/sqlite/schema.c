@@ -100,7 +100,10 @@ static const char *const migrations[] = {
 	"  subject BLOB NOT NULL, details BLOB NOT NULL\n"
 	") STRICT;",
 
-	"CREATE TABLE history (commits INTEGER NOT NULL, cluster_version INTEGER NOT NULL) STRICT;"
+	"CREATE TABLE history (\n"
+	"  commits INTEGER NOT NULL, cluster_version INTEGER NOT NULL\n"
+	") STRICT;"
+
 	"INSERT INTO history VALUES (0, 0);",
 };
 

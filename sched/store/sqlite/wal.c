@@ -74,13 +74,13 @@ static FILE *open_companion(const char *path, const char *suffix)
  */
 static bool read_log(FILE *log, uint32_t page_size, struct finding *finding)
 {
-	g_autofree struct frame *frame = g_malloc(sizeof(*frame) + page_size);
 	struct log_header header;
 	uint32_t sum[2] = {0};
 
 	if (fread(&header, sizeof(header), 1, log) != 1)
 		return false;
 
+	struct frame *frame = g_malloc(sizeof(*frame) + page_size);
 	uint32_t magic = GUINT32_FROM_BE(header.magic);
 	bool is_big_endian = (magic & ~1u) == MAGIC ? magic & 1 : G_BYTE_ORDER == G_BIG_ENDIAN;
 
@@ -106,6 +106,7 @@ static bool read_log(FILE *log, uint32_t page_size, struct finding *finding)
 		finding->good_frames += is_unbroken;
 		follows_commit = is_good && frame->ends_commit != 0;
 	}
+	g_free(frame);
 	return has_header;
 }
 

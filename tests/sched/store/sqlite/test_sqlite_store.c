@@ -633,10 +633,10 @@ static uint64_t log_size(void)
 }
 
 /* It takes the place of the C library's. */
-int statvfs(const char *restrict path G_GNUC_UNUSED, struct statvfs *restrict status)
+int statvfs(const char *restrict file G_GNUC_UNUSED, struct statvfs *restrict buf)
 {
-	*status = (struct statvfs){.f_frsize = 1,
-	                           .f_bavail = disk.log != NULL ? disk.size - log_size() : 1 << 30};
+	*buf = (struct statvfs){.f_frsize = 1,
+	                        .f_bavail = disk.log != NULL ? disk.size - log_size() : 1 << 30};
 	return 0;
 }
 
