@@ -6,13 +6,11 @@
 
 #include "sched/spec/number.h"
 #include "sched/spec/wording.h"
+#include "tools/formats/json_events.h"
 #include "tools/formats/text_file.h"
 
 #define MERGE_KEY "<<"
 #define STANDARD_TAGS "tag:yaml.org,2002:"
-
-/* The length of \ud83d\ude00, which is how JSON escapes a character past U+FFFF. */
-#define SURROGATE_PAIR_LENGTH 12
 
 struct anchor {
 	json_t *value;
@@ -24,6 +22,8 @@ struct anchor {
 struct reader {
 	struct yaml_file *file;
 	const char *text;
+	bool is_json; /* then the events come from `json`, and not from `parser` */
+	struct json_events json;
 	yaml_parser_t parser;
 	yaml_event_t event;
 	GHashTable *anchors;
@@ -113,6 +113,10 @@ static bool refuse_syntax(struct reader *reader)
 static bool advance(struct reader *reader)
 {
 	yaml_event_delete(&reader->event);
+	if (reader->is_json)
+		return json_events_next(&reader->json, &reader->event) ||
+		       refuse(reader->error, PROBLEM_FAILED, "no memory to read %s",
+		              reader->file->path);
 	return yaml_parser_parse(&reader->parser, &reader->event) || refuse_syntax(reader);
 }
 
@@ -348,6 +352,7 @@ static bool parse_text(struct yaml_file *file, const char *text, GError **error)
 	if (!yaml_parser_initialize(&reader.parser))
 		return refuse(error, PROBLEM_FAILED, "no memory to read %s", file->path);
 	yaml_parser_set_input_string(&reader.parser, (const unsigned char *)text, strlen(text));
+	reader.is_json = json_events_open(&reader.json, text);
 	reader.anchors = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_anchor);
 
 	bool parsed = parse_documents(&reader);
@@ -358,59 +363,21 @@ static bool parse_text(struct yaml_file *file, const char *text, GError **error)
 	return parsed;
 }
 
-/* The UTF-16 unit of a \uXXXX at `text`, or 0. */
-static gunichar escaped_unit(const char *text)
-{
-	g_autofree char *digits = g_str_has_prefix(text, "\\u") ? g_strndup(text + 2, 4) : NULL;
-
-	return digits == NULL ? 0 : g_ascii_strtoull(digits, NULL, 16);
-}
-
-/* YAML 1.1 lacks JSON's tabs and surrogate pairs. This respells them in place, and moves no line.
- */
-static void respell_json(char *text)
-{
-	json_auto_t *value = json_loads(text, JSON_DECODE_INT_AS_REAL, NULL);
-	char *out = text;
-
-	if (value == NULL)
-		return;
-	g_strdelimit(text, "\t", ' ');
-	while (*text != '\0') {
-		gunichar high = escaped_unit(text);
-
-		if ((high & 0xfc00) == 0xd800) {
-			gunichar low = escaped_unit(text + SURROGATE_PAIR_LENGTH / 2);
-
-			out += g_unichar_to_utf8(0x10000 + ((high & 0x3ff) << 10) + (low & 0x3ff),
-			                         out);
-			text += SURROGATE_PAIR_LENGTH;
-			continue;
-		}
-		if (*text == '\\')
-			*out++ = *text++;
-		*out++ = *text++;
-	}
-	*out = '\0';
-}
-
 static void release_value(void *value)
 {
 	json_decref(value);
 }
 
-/* It changes the text. */
-static struct yaml_file *read_text(const char *path, char *text, GError **error)
+struct yaml_file *yaml_text_read(const char *name, const char *text, GError **error)
 {
 	struct yaml_file *file = g_new(struct yaml_file, 1);
 
 	*file = (struct yaml_file){
-		.path = g_strdup(path),
+		.path = g_strdup(name),
 		.documents = json_array(),
 		.lines = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
 		.quoted = g_hash_table_new_full(NULL, NULL, release_value, NULL),
 	};
-	respell_json(text);
 	if (parse_text(file, text, error))
 		return file;
 	yaml_file_free(file);
@@ -421,14 +388,7 @@ struct yaml_file *yaml_file_read(const char *path, GError **error)
 {
 	g_autofree char *text = text_file_read(path, YAML_SIZE_MAX, LEGACY_REFUSED, error);
 
-	return text != NULL ? read_text(path, text, error) : NULL;
-}
-
-struct yaml_file *yaml_text_read(const char *name, const char *text, GError **error)
-{
-	g_autofree char *copy = g_strdup(text);
-
-	return read_text(name, copy, error);
+	return text != NULL ? yaml_text_read(path, text, error) : NULL;
 }
 
 void yaml_file_free(struct yaml_file *file)

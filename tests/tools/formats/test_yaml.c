@@ -58,6 +58,44 @@ static void test_json_that_yaml_lacks(G_GNUC_UNUSED void **state)
 	                 "[{'a': '\U0001f600\\t/\\\\ud83d', 'b': '1e3'}]");
 }
 
+/* YAML takes the first three for line breaks, and refuses the rest. */
+static void test_json_text_keeps_every_character(G_GNUC_UNUSED void **state)
+{
+	static const gunichar odd[] = {0x85, 0x2028, 0x2029, 0x7f, 0x9f, 0xfffe};
+
+	FOR_EACH(character, odd)
+	{
+		char bytes[8] = "";
+
+		g_unichar_to_utf8(*character, bytes);
+
+		g_autofree char *value = g_strdup_printf("a %s b", bytes);
+		g_autofree char *text = g_strdup_printf("{\"a\": \"%s\",\n\"b\": 1}", value);
+		struct yaml_file *file = accept_file(save("f", text), text);
+		json_t *document = json_array_get(file->documents, 0);
+
+		assert_string_equal(json_string_value(json_object_get(document, "a")), value);
+		assert_int_equal(yaml_key_line(file, document, "b"), 2);
+		yaml_file_free(file);
+	}
+}
+
+static void test_json_means_what_it_did_as_yaml(G_GNUC_UNUSED void **state)
+{
+	struct yaml_file *file =
+		accept_file(save("f", "[1, \"1\", true, \"true\", null]"), "types");
+	json_auto_t *typed = yaml_typed(file, file->documents);
+
+	assert_json(typed, "[[1, '1', true, 'true', null]]");
+	yaml_file_free(file);
+	assert_documents("{\"a\"\n:\n[1.10,-0,18446744073709551616,\"null\",\"\",{},[]]}",
+	                 "[{'a': ['1.10', '-0', '18446744073709551616', 'null', '', {}, []]}]");
+	assert_documents("{\"<<\": {\"a\": 1}, \"b\": false}", "[{'a': '1', 'b': 'false'}]");
+	assert_documents("{\"a\": 1, } # almost JSON", "[{'a': '1'}]");
+	assert_unread(save("f", "{\n\"a\": 1,\n\"a\": 2}"),
+	              &(struct refusal){"twice", "is given twice, first on line 2"});
+}
+
 static void test_however_it_was_saved(G_GNUC_UNUSED void **state)
 {
 	FOR_EACH(saving, savings)
@@ -192,6 +230,8 @@ int main(void)
 		cmocka_unit_test(test_types_on_request),
 		cmocka_unit_test(test_documents_aliases_and_merges),
 		cmocka_unit_test(test_json_that_yaml_lacks),
+		cmocka_unit_test(test_json_text_keeps_every_character),
+		cmocka_unit_test(test_json_means_what_it_did_as_yaml),
 		cmocka_unit_test(test_however_it_was_saved),
 		cmocka_unit_test(test_one_accent_in_english_stays_utf8),
 		cmocka_unit_test(test_bad_syntax_gets_libyamls_message_and_place),
