@@ -137,17 +137,29 @@ char *text_file_read(const char *path, size_t size_max, enum legacy_text legacy,
 	return g_string_free(g_steal_pointer(&bytes), FALSE);
 }
 
-char *secret_file_read(const char *path, size_t size_max, GError **error)
+/* Root lends a file to a service by its group, as Kubernetes does, or by an ACL, as systemd does.
+ * The mode shows either as the group's. */
+bool secret_file_check(const char *path, GError **error)
 {
 	struct stat status;
 
-	if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && (status.st_mode & 0077) != 0) {
-		refuse(error, PROBLEM_INVALID,
-		       "%s: it holds a secret, and is open to other users; run: chmod 600 %s", path,
-		       path);
-		return NULL;
-	}
-	return text_file_read(path, size_max, LEGACY_REFUSED, error);
+	if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+		return true;
+
+	mode_t allowed = status.st_uid == 0 ? S_IRGRP : 0;
+
+	return (status.st_mode & (S_IRWXG | S_IRWXO) & ~allowed) == 0 ||
+	       refuse(error, PROBLEM_INVALID,
+	              "%s: it holds a secret, and is open to other users; give it to root with "
+	              "mode 440, or run: chmod 600 %s",
+	              path, path);
+}
+
+char *secret_file_read(const char *path, size_t size_max, GError **error)
+{
+	return secret_file_check(path, error)
+	               ? text_file_read(path, size_max, LEGACY_REFUSED, error)
+	               : NULL;
 }
 
 void secret_free(char *text)

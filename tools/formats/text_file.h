@@ -1,6 +1,8 @@
 /* A text file as people save it, made plain: UTF-8 with no byte order mark, and "\n" line ends. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "sched/spec/problem.h"
 
 /* What to make of bytes that are not UTF-8, UTF-16 or UTF-32. */
@@ -12,7 +14,10 @@ enum legacy_text {
 /* The path "-" is standard input. An error names the file. The caller frees the text. */
 char *text_file_read(const char *path, size_t size_max, enum legacy_text legacy, GError **error);
 
-/* The same for keys and tokens. It refuses a file that anyone but its owner can read or write. */
+/* Refuses a file that anyone but its owner may use, except that a group may read one of root's. */
+bool secret_file_check(const char *path, GError **error);
+
+/* Checks the file so, and reads it. */
 char *secret_file_read(const char *path, size_t size_max, GError **error);
 
 /* Wipes the text first. NULL is ignored. */

@@ -1,5 +1,7 @@
 #include "tests/tools/formats/saved_file.h"
 
+#include <unistd.h>
+
 #include "tools/formats/key_file.h"
 
 #define SECRET "404142434445464748494a4b4c4d4e4f505152535455565758595a5b5c5d5e5f"
@@ -53,11 +55,37 @@ static void a_wrong_file_is_explained_and_not_quoted(G_GNUC_UNUSED void **state)
 	}
 }
 
+/* systemd's LoadCredential and Kubernetes' fsGroup both give a file of root's with mode 0440. */
+static void only_root_may_share_a_secret_with_a_group(G_GNUC_UNUSED void **state)
+{
+	static const struct {
+		int mode;
+		bool is_good_for_root;
+		bool is_good_for_others;
+	} cases[] = {{0600, true, true},   {0400, true, true},   {0440, true, false},
+	             {0640, true, false},  {0660, false, false}, {0644, false, false},
+	             {0602, false, false}, {0650, false, false}};
+	const char *path = save("key", "7 " SECRET);
+	struct fleet_key key;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+		assert_int_equal(g_chmod(path, cases[i].mode), 0);
+		if (geteuid() == 0) {
+			assert_int_equal(chown(path, 0, 7420), 0);
+			assert_int_equal(key_file_read(path, &key, NULL),
+			                 cases[i].is_good_for_root);
+			assert_int_equal(chown(path, 7420, 7420), 0);
+		}
+		assert_int_equal(key_file_read(path, &key, NULL), cases[i].is_good_for_others);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_key_reads_the_same_however_it_was_saved),
 		cmocka_unit_test(a_wrong_file_is_explained_and_not_quoted),
+		cmocka_unit_test(only_root_may_share_a_secret_with_a_group),
 	};
 
 	return cmocka_run_group_tests(tests, enter_scratch_folder, remove_scratch_folder);
