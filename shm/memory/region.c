@@ -49,6 +49,19 @@ static void set_signals(struct rcu_head *head __attribute__((unused)))
 	pthread_sigmask(SIG_SETMASK, &blocked, NULL);
 }
 
+/* liburcu takes this call only from a thread that is registered and online. The retirer is that
+ * for no longer, so that its commits and sleeps delay no grace period. */
+static void call_after_grace(struct rcu_head *head, void (*function)(struct rcu_head *head))
+{
+	bool is_reader = rcu_read_ongoing();
+
+	if (!is_reader)
+		rcu_register_thread();
+	call_rcu(head, function);
+	if (!is_reader)
+		rcu_unregister_thread();
+}
+
 /* If the first call_rcu() started it, the thread would inherit that caller's CPU and signals. */
 static void start_reclaiming_thread(struct region *region)
 {
@@ -59,7 +72,7 @@ static void start_reclaiming_thread(struct region *region)
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 	get_default_call_rcu_data();
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	call_rcu(&region->first_call, set_signals);
+	call_after_grace(&region->first_call, set_signals);
 }
 
 struct region *region_create(const struct region_limits *limits)
@@ -194,7 +207,7 @@ void region_flush(struct region *region)
 {
 	if (region->pending == NULL)
 		return;
-	call_rcu(&region->pending->head, reclaim_chunks);
+	call_after_grace(&region->pending->head, reclaim_chunks);
 	region->pending = NULL;
 }
 

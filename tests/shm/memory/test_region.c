@@ -1,5 +1,7 @@
 #include "tests/shm/draw.h"
 
+#include <dlfcn.h>
+
 #include "shm/memory/rcu.h"
 #include "shm/memory/region.h"
 
@@ -121,6 +123,37 @@ static void what_is_retired_counts_until_a_flush_and_a_grace_period(void **state
 	region_destroy(region);
 }
 
+static unsigned rcu_calls;
+static unsigned rcu_calls_online;
+
+/* This stands before the library's own. */
+void call_rcu(struct rcu_head *head, void (*function)(struct rcu_head *head))
+{
+	__typeof__(call_rcu) *real = dlsym(RTLD_NEXT, "urcu_qsbr_call_rcu");
+
+	rcu_calls++;
+	rcu_calls_online += rcu_read_ongoing() != 0;
+	real(head, function);
+}
+
+static void the_retirer_is_registered_for_call_rcu_and_no_longer(void **state)
+{
+	bool released = false;
+
+	(void)state;
+	rcu_calls = rcu_calls_online = 0;
+
+	struct region *region = make_region(false);
+
+	region_defer(region, raise_flag, &released);
+	region_flush(region);
+	assert_int_equal(rcu_calls, 2);
+	assert_int_equal(rcu_calls_online, 2);
+	assert_false(rcu_read_ongoing());
+	region_destroy(region);
+	assert_true(released);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -128,6 +161,7 @@ int main(void)
 		cmocka_unit_test(reused_memory_is_zeroed_and_aligned),
 		cmocka_unit_test(an_arena_grows_to_a_large_cap),
 		cmocka_unit_test(what_is_retired_counts_until_a_flush_and_a_grace_period),
+		cmocka_unit_test(the_retirer_is_registered_for_call_rcu_and_no_longer),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
