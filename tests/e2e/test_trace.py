@@ -217,16 +217,16 @@ def test_a_large_fleet_is_sampled_and_weighted(server: Server) -> None:
 
 
 @pytest.mark.parametrize("mishap, cause", [
-    (Server.kill, "127.0.0.1"),
-    (lambda server: server.reload(attributes=["ram", "disk"]), "attributes changed"),
+    (lambda server, recording: (server.kill(), recording.signal(signal.SIGINT)), "127.0.0.1"),
+    (lambda server, _: server.reload(attributes=["ram", "disk"]), "attributes changed"),
 ])
 def test_a_recording_that_is_cut_short_keeps_what_it_has(
-        musterd: Musterd, mishap: Callable[[Server], None], cause: str) -> None:
+        musterd: Musterd, mishap: Callable[[Server, Process], object], cause: str) -> None:
     server = musterd(waiting_room={"ttl": "4s"})
     start_fleet(server, [{"ram": 4}] * 3)
     server.api.open("job", demand=100)
     recording = Recording(server)
-    mishap(server)
+    mishap(server, recording.process)
     recording.wait(status=1)
     assert "ended early" in recording.process.stderr and cause in recording.process.stderr
     assert [row["ram"] for row in recording.rows] == [4] * 3 and list(recording.jobs) == ["job"]

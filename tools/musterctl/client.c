@@ -6,6 +6,7 @@
 
 #include "sched/api/http/tokens.h"
 #include "tools/formats/address.h"
+#include "tools/musterctl/output.h"
 
 /* Time enough for a musterd that was started just before. */
 #define CONNECT_TRIES 10
@@ -13,6 +14,8 @@
 
 /* One request may meet several takeovers in a row. */
 #define TAKEOVER_TRIES 10
+
+#define OUTAGE_PAUSE_US 200000
 
 #define CONNECT_TIMEOUT_SECONDS 10L
 
@@ -31,7 +34,9 @@ enum http_status {
 	HTTP_TOO_LARGE = 413,
 	HTTP_URI_TOO_LONG = 414,
 	HTTP_UNPROCESSABLE = 422,
+	HTTP_BAD_GATEWAY = 502,
 	HTTP_UNAVAILABLE = 503,
+	HTTP_GATEWAY_TIMEOUT = 504,
 };
 
 struct client {
@@ -43,6 +48,9 @@ struct client {
 	int download_failure; /* an errno */
 	GString *response;
 	long status;
+	bool has_answered; /* ever, and as musterd does */
+	bool is_out;       /* the latest call met an outage */
+	bool has_told_of_outage;
 };
 
 static size_t keep_response(char *bytes, G_GNUC_UNUSED size_t one, size_t count, void *context)
@@ -182,6 +190,11 @@ static bool exchange_once(struct client *client, const char *method, const char 
 	     tries++)
 		g_usleep(CONNECT_PAUSE_US);
 	curl_easy_getinfo(client->curl, CURLINFO_RESPONSE_CODE, &client->status);
+	/* No wait mends a certificate that is not trusted. */
+	client->is_out = result != CURLE_OK ? result != CURLE_PEER_FAILED_VERIFICATION
+	                                    : client->status >= HTTP_BAD_GATEWAY &&
+	                                              client->status <= HTTP_GATEWAY_TIMEOUT;
+	client->has_told_of_outage &= client->is_out;
 	if (client->download_failure != 0)
 		return refuse(error, PROBLEM_FAILED, "cannot write it: %s",
 		              g_strerror(client->download_failure));
@@ -234,11 +247,12 @@ static enum problem problem_of(long status)
 	}
 }
 
-static json_t *read_response(const struct client *client, GError **error)
+static json_t *read_response(struct client *client, GError **error)
 {
 	json_auto_t *answer = json_loadb(client->response->str, client->response->len, 0, NULL);
 	const char *message = json_string_value(json_object_get(answer, "error"));
 
+	client->has_answered |= json_is_object(answer);
 	if (json_is_object(answer) && (client->status == HTTP_OK || client->status == HTTP_CREATED))
 		return json_incref(answer);
 	if (message != NULL) {
@@ -286,4 +300,20 @@ bool client_download(struct client *client, const char *path, FILE *file, GError
 bool client_created(const struct client *client)
 {
 	return client->status == HTTP_CREATED;
+}
+
+bool client_waits_out(struct client *client, GError **error)
+{
+	if (!client->is_out || !client->has_answered)
+		return false;
+	if (!client->has_told_of_outage) {
+		g_autofree char *notice = g_strdup_printf(
+			"musterd at %s does not serve just now; waiting for it", client->address);
+
+		output_complaint("warning: ", notice);
+	}
+	client->has_told_of_outage = true;
+	g_clear_error(error);
+	g_usleep(OUTAGE_PAUSE_US);
+	return true;
 }

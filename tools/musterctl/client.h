@@ -30,3 +30,7 @@ bool client_download(struct client *client, const char *path, FILE *file, GError
 
 /* Whether the latest call made something new, and did not just repeat an earlier one. */
 bool client_created(const struct client *client);
+
+/* After a call that has failed: whether to make it again, because a server that has answered before
+ * is down or has no leader. If so it warns once for the outage, clears the error, and pauses. */
+bool client_waits_out(struct client *client, GError **error);

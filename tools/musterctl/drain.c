@@ -43,8 +43,13 @@ bool server_drain(const struct invocation *call, GError **error)
 	while (waits && says(drain, "drained") && !says(drain, "done") &&
 	       (g_get_monotonic_time() - began) / G_TIME_SPAN_MILLISECOND < timeout) {
 		g_usleep(POLL_US);
+
+		json_t *latest = client_call(call->client, "GET", NULL, error, "/v1/drain");
+
+		if (latest == NULL && client_waits_out(call->client, error))
+			continue;
 		json_decref(drain);
-		drain = client_call(call->client, "GET", NULL, error, "/v1/drain");
+		drain = latest;
 	}
 	if (!show_answer(call, json_incref(drain), print_drain))
 		return false;

@@ -5,6 +5,7 @@
 #include "sched/spec/duration.h"
 #include "sched/spec/job_spec.h"
 #include "sched/spec/value.h"
+#include "shm/base/xxh.h"
 #include "tools/formats/payload_file.h"
 #include "tools/libmuster/muster.h"
 #include "tools/musterctl/commands.h"
@@ -179,23 +180,28 @@ static void show_progress(json_t *round, int64_t number)
 	fprintf(stderr, "Round %" PRId64 " %s", number, progress);
 }
 
-/* The round as it stands once it has got there, or at the deadline. */
+/* The round as it stands once it has got there, or at the deadline. The first request does not
+ * wait, since only a server that has answered is waited for. */
 static json_t *await_round(const struct invocation *call, int64_t number, enum until until,
                            int64_t deadline, GError **error)
 {
 	bool watched = isatty(STDERR_FILENO);
-	int64_t step = watched ? PROGRESS_STEP_MS : WAIT_STEP_MS;
 
-	for (;;) {
+	for (int64_t step = 0;; step = watched ? PROGRESS_STEP_MS : WAIT_STEP_MS) {
 		int64_t left = deadline - muster_now();
 		json_t *round =
 			client_call(call->client, "GET", NULL, error,
 		                    ROUND_PATH "?wait=%s&timeout=%" PRId64 "ms", call->arguments[0],
 		                    number, until_words[until], CLAMP(left, 0, step));
+		bool is_late = muster_now() >= deadline;
 
 		if (watched)
 			fputs(CLEAR_LINE, stderr);
-		if (round == NULL || has_reached(round, until) || muster_now() >= deadline)
+		if (round == NULL && is_late && step > 0)
+			g_prefix_error(error, "timed out: ");
+		if (round == NULL && !is_late && client_waits_out(call->client, error))
+			continue;
+		if (round == NULL || has_reached(round, until) || is_late)
 			return round;
 		if (watched)
 			show_progress(round, number);
@@ -244,12 +250,30 @@ static void print_change(json_t *seat)
 	                              : "  {device}\n");
 }
 
-static void print_changes(json_t *changes, bool json)
+/* `printed` has a digest of each seat's last line, since a server that has restarted lists every
+ * seat again. */
+static bool is_news(GArray *printed, json_t *seat)
+{
+	g_autofree char *text = json_dumps(seat, JSON_COMPACT);
+	uint64_t digest = XXH3_64bits(text, strlen(text));
+	guint number = CLAMP(count_at(seat, "seat"), 0, ROUND_SEATS_MAX);
+
+	g_array_set_size(printed, MAX(printed->len, number + 1));
+
+	bool differs = g_array_index(printed, uint64_t, number) != digest;
+
+	g_array_index(printed, uint64_t, number) = digest;
+	return differs;
+}
+
+static void print_changes(json_t *changes, GArray *printed, bool json)
 {
 	size_t index;
 	json_t *seat;
 
 	json_array_foreach(json_object_get(changes, "seats"), index, seat) {
+		if (!is_news(printed, seat))
+			continue;
 		if (json)
 			output_json(seat, true);
 		else
@@ -260,20 +284,23 @@ static void print_changes(json_t *changes, bool json)
 bool round_follow(const struct invocation *call, GError **error)
 {
 	g_autoptr(GString) after = g_string_new(NULL);
+	g_autoptr(GArray) printed = g_array_new(FALSE, TRUE, sizeof(uint64_t));
 	int64_t number = 0;
 
 	if (!choose_round(call, false, &number, error))
 		return false;
-	while (fflush(stdout) == 0) {
-		json_auto_t *changes = client_call(
-			call->client, "GET", NULL, error, ROUND_PATH "/changes?timeout=%dms%s",
-			call->arguments[0], number, WAIT_STEP_MS, after->str);
+	for (int step = 0; fflush(stdout) == 0; step = WAIT_STEP_MS) {
+		json_auto_t *changes = client_call(call->client, "GET", NULL, error,
+		                                   ROUND_PATH "/changes?timeout=%dms%s",
+		                                   call->arguments[0], number, step, after->str);
 		json_t *round = json_object_get(changes, "round");
 		g_autofree char *cursor = output_text(changes, "cursor");
 
+		if (changes == NULL && client_waits_out(call->client, error))
+			continue;
 		if (changes == NULL)
 			return false;
-		print_changes(changes, call->json);
+		print_changes(changes, printed, call->json);
 		if (!has_state(round, "open") && !json_is_true(json_object_get(changes, "more"))) {
 			if (!call->json)
 				print_summary(round);

@@ -24,6 +24,9 @@
 /* Keeps the file well within what muster-sim reads. */
 #define VISITS_MAX 1000000
 
+/* A restart takes the service clock back to its last commit, which is recent if there are jobs. */
+#define CLOCK_SETBACK_MAX_SECONDS 60
+
 /* `start` and `end` are seconds on the service clock. Other times are this machine's, in ms. */
 struct recording {
 	struct client *client;
@@ -34,6 +37,7 @@ struct recording {
 	double end;
 	double ttl;
 	bool has_gaps;
+	bool has_met_outage;
 	int64_t jobs_due;
 };
 
@@ -178,7 +182,9 @@ static bool take_page(struct recording *recording, json_t *page, GError **error)
 	if (!visits_share_attributes(recording->visits, page))
 		return refuse(error, PROBLEM_CONFLICT, "the server's attributes changed");
 	if (number_at(page, "now") < recording->end)
-		return refuse(error, PROBLEM_CONFLICT, "the server was restarted");
+		return recording->end - number_at(page, "now") < CLOCK_SETBACK_MAX_SECONDS ||
+		       refuse(error, PROBLEM_CONFLICT,
+		              "the server was restarted, and its clock went back");
 	recording->ttl = number_at(page, "settings.waiting_room.ttl");
 	recording->has_gaps |= number_at(page, "now") - recording->end > recording->ttl;
 	recording->end = number_at(page, "now");
@@ -254,10 +260,14 @@ static bool follow(struct recording *recording, const sigset_t *stops, int64_t d
 {
 	for (bool last = false; !last;) {
 		last = await_poll(recording, stops, deadline);
-		if (!poll_devices(recording, error))
+
+		bool polls_jobs = last || muster_now() >= recording->jobs_due;
+
+		if (poll_devices(recording, error) && (!polls_jobs || poll_jobs(recording, error)))
+			continue;
+		if (last || !client_waits_out(recording->client, error))
 			return false;
-		if ((last || muster_now() >= recording->jobs_due) && !poll_jobs(recording, error))
-			return false;
+		recording->has_met_outage = true;
 	}
 	return true;
 }
@@ -302,6 +312,10 @@ static void complete_warnings(const struct recording *recording, size_t jobs, js
 		json_array_append_new(warnings,
 		                      json_string("some polls were more than waiting_room.ttl "
 		                                  "apart, so arrivals may be missing"));
+	if (recording->has_met_outage)
+		json_array_append_new(warnings,
+		                      json_string("the server was out of reach for a time; if it "
+		                                  "restarted, devices that stayed count twice"));
 	json_array_foreach(warnings, index, warning)
 		output_complaint("warning: ", json_string_value(warning));
 }
