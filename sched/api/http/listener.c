@@ -215,8 +215,8 @@ static bool read_query(struct command *command)
 	                          command);
 	if (command_failed(command))
 		return false;
-	return json_object_get(command->query, "timeout") == NULL ||
-	       command->wait != WAIT_FOR_NOTHING ||
+	/* A generated client sends the default, whether it waits or not. */
+	return command->timeout == TIMEOUT_DEFAULT_MS || command->wait != WAIT_FOR_NOTHING ||
 	       command_refuse(command, MHD_HTTP_BAD_REQUEST,
 	                      "timeout needs wait=filled or wait=closed");
 }

@@ -13,7 +13,6 @@
 
 #define PAGE_DEFAULT 1000
 #define PAGE_MAX 10000
-#define TIMEOUT_DEFAULT_MS 60000
 #define TIMEOUT_MAX_MS (24 * 3600 * 1000)
 
 /* A parsed value takes up to a hundred times its text, so values are counted first. A plan may name

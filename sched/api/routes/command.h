@@ -13,6 +13,8 @@
 /* A domain for errors that are no `enum problem`. Their code is the HTTP status. */
 #define COMMAND_STATUS (g_quark_from_static_string("muster-http-status"))
 
+#define TIMEOUT_DEFAULT_MS 60000
+
 enum wait_for {
 	WAIT_FOR_NOTHING,
 	WAIT_FOR_FILLED,
