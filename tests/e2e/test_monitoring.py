@@ -28,10 +28,12 @@ def promtool(*arguments, text=None):
 
 
 def test_promtool_passes_the_metrics_and_the_rules_name_real_ones(server, musterd, keys):
-    node = musterd(cluster=keys)
+    node = musterd(cluster=keys, listen_http=f"127.0.0.1:{free_port()}",
+                   listen_http_tls=Certificate(server.folder / "devices").config)
     wait_until(lambda: "etcd_quota" in node.api.request("GET", "/metrics").text, "etcd's size")
     pages = [each.api.request("GET", "/metrics").text for each in (server, node)]
-    metrics = pages[0] + "\n".join(re.findall("^muster_etcd_.*", pages[1], re.MULTILINE))
+    metrics = pages[0] + "\n".join(re.findall("^muster_(?:etcd|cluster|certificate)_.*", pages[1],
+                                              re.MULTILINE))
 
     for page in pages:
         promtool("check", "metrics", text=page)
@@ -67,6 +69,11 @@ def test_each_alert_fires_on_its_trouble_and_on_no_other(tmp_path):
     troubles = {
         "MusterDown": {'up{job="muster"}': "0+0"},
         "MusterCannotStore": {"muster_healthy": "0+0"},
+        "MusterNoLeader": {"muster_healthy": "0+0", 'muster_cluster_leader{name="c"}': "0+0"},
+        "MusterNodeCutOff": {
+            "muster_healthy": "0+0", 'muster_cluster_leader{name="c"}': "0+0",
+            'muster_healthy{instance="b"}': "1+0",
+            'muster_cluster_leader{name="c",instance="b"}': "1+0"},
         "MusterPortDown": {"muster_healthy": "0+0", "muster_port_up": "0+0"},
         "MusterPortUnstable": {'muster_port_events_total{event="link_change"}': "0+1"},
         "MusterPortOverflows": {'muster_port_dropped_packets_total{reason="imissed"}': "0+99"},
@@ -87,6 +94,9 @@ def test_each_alert_fires_on_its_trouble_and_on_no_other(tmp_path):
         "MusterWaitingRoomFull": {"muster_evictions_total": "0+1"},
         "MusterPolicyFailing": {"muster_policy_errors_total": "0+1"},
         "MusterReloadRefused": {"muster_reload_refused": "1+0"},
+        "MusterCertificateExpiring": {"muster_certificate_start_timestamp_seconds": "0+0",
+                                      "muster_certificate_expiry_timestamp_seconds": "3300+0"},
+        "MusterCertificateExpired": {"muster_certificate_expiry_timestamp_seconds": "60+0"},
     }
     assert list(troubles) == [rule["alert"] for rule in RULES]
     (tmp_path / "test.yaml").write_text(json.dumps({"rule_files": [str(ALERTS)], "tests": [{

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "sched/api/routes/audit.h"
+#include "sched/api/routes/context.h"
 #include "sched/config/table.h"
 #include "tools/formats/address.h"
 #include "tools/formats/key_file.h"
@@ -48,14 +49,37 @@ static bool load_identity(const char *name, const struct tls_files *files,
 	if (key != NULL && (*identity = tls_identity_create(chain, key, error)) == NULL)
 		g_prefix_error(error, "%s and %s: ", files->certificate, files->key);
 	secret_free(key);
-	if (*identity == NULL)
+	if (*identity == NULL) {
 		g_prefix_error(error, "%s: ", name);
-	return *identity != NULL;
+		return false;
+	}
+	(*identity)->name = name;
+	tls_identity_review(*identity);
+	return true;
+}
+
+/* libcurl reads these files itself. Release 0.1.0 took any, so this only warns. */
+static struct tls_validity review_etcd_identity(const struct etcd_access *etcd)
+{
+	g_autoptr(GError) exposure = NULL;
+
+	if (etcd->key == NULL || etcd->certificate == NULL)
+		return (struct tls_validity){0};
+	if (!secret_file_check(etcd->key, &exposure))
+		g_warning("cluster: etcd_tls: %s", exposure->message);
+
+	g_autofree char *chain =
+		text_file_read(etcd->certificate, PEM_SIZE_MAX, LEGACY_REFUSED, NULL);
+	struct tls_validity validity = tls_validity_of(chain ?: "");
+
+	tls_validity_review(validity, "cluster: etcd_tls");
+	return validity;
 }
 
 bool credentials_load(struct credentials *credentials, const struct config *config, GError **error)
 {
-	*credentials = (struct credentials){0};
+	*credentials =
+		(struct credentials){.etcd_tls = review_etcd_identity(&config->cluster.etcd)};
 	return load_tokens(config->auth.api_tokens, &credentials->tokens, error) &&
 	       load_identity("api_tls", &config->api_tls, &credentials->api_tls, error) &&
 	       load_identity("listen_http_tls", &config->listen_http_tls,
@@ -100,6 +124,16 @@ static void put_setting(json_t *state, const char *name, json_t *value)
 	json_decref(value);
 }
 
+static void put_validity(json_t *state, const char *name, struct tls_validity validity)
+{
+	g_autofree char *key = g_strconcat(name, VALIDITY_SUFFIX, NULL);
+
+	if (validity.until != 0)
+		json_object_set_new(
+			state, key,
+			json_pack("[II]", (json_int_t)validity.from, (json_int_t)validity.until));
+}
+
 json_t *config_describe(const struct config *config, const struct credentials *credentials)
 {
 	json_t *state = json_object();
@@ -115,6 +149,11 @@ json_t *config_describe(const struct config *config, const struct credentials *c
 	                    audit_secret_set(describe_fleet_keys(&config->settings.fleet_keys)));
 	json_object_set_new(state, "tokens",
 	                    audit_secret_set(tokens_describe(credentials->tokens)));
+	if (credentials->api_tls != NULL)
+		put_validity(state, "api_tls", credentials->api_tls->validity);
+	if (credentials->listen_http_tls != NULL)
+		put_validity(state, "listen_http_tls", credentials->listen_http_tls->validity);
+	put_validity(state, "cluster.etcd_tls", credentials->etcd_tls);
 	return state;
 }
 

@@ -10,6 +10,7 @@ struct credentials {
 	struct tokens *tokens;
 	struct tls_identity *api_tls;
 	struct tls_identity *listen_http_tls;
+	struct tls_validity etcd_tls; /* of the certificate that etcd is shown */
 };
 
 /* An error names the key and its file. The caller clears them after an error too. */

@@ -1,9 +1,14 @@
-# Prometheus alert rules for musterd. They expect it to be scraped as the job "muster".
+# Prometheus alert rules for musterd. Scrape every node of a cluster under one job name.
+#
+# Only a cluster's leader has the scheduler's metrics. muster_cluster_leader is 1 there, 0 at the other
+# nodes, and absent on a single server.
 groups:
   - name: muster
     rules:
       - alert: MusterDown
-        expr: up{job="muster"} == 0
+        expr: >-
+          up{job="muster"} == 0
+          or (up == 0 and on (job, instance) max_over_time(muster_build_info[7d]))
         for: 1m
         labels: {severity: critical}
         annotations:
@@ -11,12 +16,33 @@ groups:
           description: musterd is down, its control thread has stalled, or the token is wrong.
 
       - alert: MusterCannotStore
-        expr: muster_healthy == 0 unless muster_port_up == 0
+        expr: >-
+          muster_healthy == 0 unless muster_port_up == 0
+          unless on (job, instance) muster_cluster_leader == 0
         for: 1m
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} gives no seats and takes no reports"
           description: /healthz has the cause, which is often a full disk.
+
+      - alert: MusterNoLeader
+        expr: max by (job, name) (muster_cluster_leader + ignoring (name) group_left muster_healthy) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The cluster {{ $labels.name }} gives no seats and takes no reports"
+          description: No node decides. /healthz has the cause, which is often an etcd that is full or has no quorum.
+
+      - alert: MusterNodeCutOff
+        expr: >-
+          (muster_cluster_leader == 0
+          and on (job, instance) (muster_healthy == 0 unless muster_port_up == 0))
+          and on (job, name) (muster_cluster_leader + ignoring (name) group_left muster_healthy > 0)
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} tells devices to wait, while its cluster serves"
+          description: It does not reach the leader or etcd, or is still catching up. /healthz says which.
 
       - alert: MusterPortDown
         expr: muster_port_up == 0
@@ -60,7 +86,10 @@ groups:
       - alert: MusterNoCheckins
         expr: >-
           rate(muster_checkins_total[5m]) == 0
-          and muster_longest_wait_seconds > 0
+          and on (job, instance) (
+            muster_longest_wait_seconds > 0
+            or (muster_cluster_leader and on (job, name)
+                (muster_cluster_leader and on (job, instance) muster_longest_wait_seconds > 0)))
           unless muster_drained == 1
         for: 10m
         labels: {severity: warning}
@@ -138,6 +167,7 @@ groups:
         expr: >-
           rate(muster_round_events_total{event="failed"}[30m])
           > ignoring (event) 0.25 * rate(muster_round_events_total{event="opened"}[30m])
+          unless on (job, instance) muster_cluster_leader == 0
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -183,3 +213,20 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} refused a reload, and serves on its old settings"
           description: The log has the cause, which may stop a restart too. Mend the file, and reload.
+
+      - alert: MusterCertificateExpiring
+        expr: >-
+          (muster_certificate_expiry_timestamp_seconds - time() > 0)
+          < clamp_max((muster_certificate_expiry_timestamp_seconds
+                       - muster_certificate_start_timestamp_seconds) / 5, 14 * 86400)
+        labels: {severity: warning}
+        annotations:
+          summary: "The certificate for {{ $labels.certificate }} on {{ $labels.instance }} expires in {{ $value | humanizeDuration }}"
+          description: Renew it, and run musterctl reload. musterd does not notice a new file by itself.
+
+      - alert: MusterCertificateExpired
+        expr: muster_certificate_expiry_timestamp_seconds <= time()
+        labels: {severity: critical}
+        annotations:
+          summary: "The certificate for {{ $labels.certificate }} on {{ $labels.instance }} has expired"
+          description: Whoever checks it cannot connect. Renew it, and send musterd SIGHUP.

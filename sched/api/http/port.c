@@ -160,6 +160,7 @@ static void present_identity(struct client *client, struct MHD_Connection *conne
 	const union MHD_ConnectionInfo *info =
 		MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION);
 
+	tls_identity_review(client->tls);
 	gnutls_credentials_set(info->tls_session, GNUTLS_CRD_CERTIFICATE, client->tls->credentials);
 }
 

@@ -29,6 +29,9 @@ struct reloader {
 	json_t *(*describe)(void *owner);
 };
 
+/* In that description, a certificate's setting with this after it has a pair of Unix times. */
+#define VALIDITY_SUFFIX ".validity"
+
 /* What the audit trail names as the cause of a reload by that signal. */
 #define RELOAD_SIGNAL "SIGHUP"
 
@@ -39,6 +42,13 @@ struct node_queries {
 	bool (*check_settings_agree)(void *owner, GError **error);
 	/* While it is drained: how many holders still turn to it. -1 until they are counted. */
 	int64_t (*count_holders)(void *owner);
+	void *owner;
+};
+
+/* The cluster's secret, as the leader's control thread has it. */
+struct secret_keeper {
+	bool (*rotate)(void *owner, GError **error);
+	json_t *(*name)(void *owner); /* a text that tells secrets apart */
 	void *owner;
 };
 
@@ -55,7 +65,8 @@ struct api_context {
 	struct shm *shm;   /* the workers' own, with their counters */
 	const struct control_status *status;
 	struct reloader reloader;
-	struct node_queries node; /* with API_NODE */
+	struct node_queries node;    /* with API_NODE */
+	struct secret_keeper secret; /* with API_LEADER */
 	/* The audit trail's entries that were made while there was no core to take them. */
 	GQueue *unrecorded;
 };

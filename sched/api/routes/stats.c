@@ -1,6 +1,7 @@
 /*
  * /v1/stats, and /metrics, which shows the same figures in Prometheus's text format. The only names
- * in labels that users chose are those of a bounded number of tenants, which need no escaping.
+ * in labels that users chose are a cluster's and a bounded number of tenants', which need no
+ * escaping.
  */
 #include <inttypes.h>
 #include <time.h>
@@ -213,6 +214,12 @@ static const struct metric server_metrics[] = {
 	{"uptime_seconds", "uptime", .help = "Time since musterd started."},
 	{"drained", "drained", .help = "1 while this server is drained, and makes no new offers."},
 	{"reload_refused", "reload_refused", .help = "1 from a refused reload until one succeeds."},
+	{"certificate_start_timestamp_seconds", "certificate_starts",
+         "When a certificate became valid.", .label = "certificate"},
+	{"certificate_expiry_timestamp_seconds", "certificate_ends",
+         "When a certificate, or the first in its chain, expires.", .label = "certificate"},
+	{"cluster_leader", "leads",
+         "1 at the node that decides for its cluster, and 0 at the others.", .label = "name"},
 	{"healthy", "healthy", .help = "1 while the port is up, and decisions are stored."},
 };
 
@@ -374,6 +381,35 @@ static void add_etcd(json_t *stats, const struct etcd_figures *etcd)
 	view_put_count(stats, "etcd_quota", etcd->quota);
 }
 
+static void add_settings(json_t *stats, const struct api_context *context)
+{
+	const struct reloader *reloader = &context->reloader;
+	json_auto_t *settings =
+		reloader->describe != NULL ? reloader->describe(reloader->owner) : NULL;
+	const char *cluster = json_string_value(json_object_get(settings, "cluster.name"));
+	json_t *starts = json_object();
+	json_t *ends = json_object();
+	const char *key;
+	json_t *value;
+
+	json_object_foreach(settings, key, value) {
+		if (!g_str_has_suffix(key, VALIDITY_SUFFIX) || !json_is_array(value))
+			continue;
+
+		size_t length = strlen(key) - strlen(VALIDITY_SUFFIX);
+
+		json_object_setn(starts, key, length, json_array_get(value, 0));
+		json_object_setn(ends, key, length, json_array_get(value, 1));
+	}
+	json_object_set_new(stats, "certificate_starts", starts);
+	json_object_set_new(stats, "certificate_ends", ends);
+	if (cluster != NULL)
+		json_object_set_new(
+			stats, "leads",
+			json_pack("{si}", cluster,
+		                  context->kind == API_LEADER && context_may_read_core(context)));
+}
+
 static void add_gauges(json_t *stats, const struct api_context *context)
 {
 	struct port_condition port = port_status_get(&context->shm->port);
@@ -403,6 +439,7 @@ json_t *show_metrics(const struct route_args *args)
 	if (stats == NULL)
 		return NULL;
 	add_gauges(stats, context);
+	add_settings(stats, context);
 	write_heading(text, &build);
 	write_sample(text, &build, "version", MUSTER_VERSION, one);
 	for (size_t i = 0; i < G_N_ELEMENTS(server_metrics); i++)
