@@ -42,6 +42,7 @@ struct control {
 	bool is_paused;
 	struct api *api;
 	struct reloader reloader;
+	struct secret_keeper secret;
 	struct control_status status;
 	int64_t reload_asked; /* by g_get_monotonic_time(); 0 if none is owed */
 	const char *reload_cause;
@@ -185,7 +186,8 @@ static struct api_context context_of(struct control *control, struct shm *worker
 	                            .core = control->turn.core,
 	                            .shm = workers,
 	                            .status = &control->status,
-	                            .reloader = control->reloader};
+	                            .reloader = control->reloader,
+	                            .secret = control->secret};
 }
 
 static void run_commands(void *owner)
@@ -369,6 +371,11 @@ bool control_start(struct control *control, struct store *store, GError **error)
 void control_show_etcd(struct control *control, const struct etcd_figures *figures)
 {
 	control->status.etcd = figures;
+}
+
+void control_keep_secret(struct control *control, struct secret_keeper keeper)
+{
+	control->secret = keeper;
 }
 
 struct api *control_listen(struct control *control, const struct api_options *options,

@@ -25,6 +25,9 @@ bool control_start(struct control *control, struct store *store, GError **error)
 /* Adds the figures, which must outlive the control loop, to its metrics. */
 void control_show_etcd(struct control *control, const struct etcd_figures *figures);
 
+/* For a leader, before control_serve_nodes(). */
+void control_keep_secret(struct control *control, struct secret_keeper keeper);
+
 /* Starts the API, which lasts until control_destroy(). */
 struct api *control_listen(struct control *control, const struct api_options *options,
                            GError **error);

@@ -93,13 +93,12 @@ static bool forward(struct forwarder *forwarder, struct command *command, bool l
 	/* The entry of this node's reload goes before that of the leader's. */
 	send_entry(forwarder);
 	/* A leader of the release would not know what to make of it. */
-	if (forwarder->version == 1 &&
-	    (command->input != NULL || command->route->show == list_audit))
+	if (forwarder->version == 1 && (command->input != NULL || command->route->novelty != NULL))
 		return command_refuse(command, MHD_HTTP_CONFLICT,
 		                      "%s needs every node of the cluster to be newer than release "
 		                      "0.1.0; `musterctl cluster` shows their versions",
 		                      command->input != NULL ? "a round's own payload or endpoint"
-		                                             : "the audit trail");
+		                                             : command->route->novelty);
 
 	/* The leader has no waiting room to look in. */
 	if (command->route->show == show_device && forwarder->version > 1)

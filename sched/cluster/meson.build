@@ -1,7 +1,7 @@
 cluster_sources = files(
   'link/link.c', 'link/messages.c',
   'membership/election.c', 'membership/history.c', 'membership/join.c', 'membership/move.c',
-  'membership/survey.c', 'membership/upkeep.c',
+  'membership/secret.c', 'membership/survey.c', 'membership/upkeep.c',
   'leader/budget_split.c', 'leader/leader_links.c', 'leader/node_list.c',
   'leader/nomination.c', 'leader/plan_broadcast.c', 'leader/standby.c', 'leader/term.c',
   'leader/upgrade.c',

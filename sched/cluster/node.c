@@ -8,6 +8,7 @@
 
 #include "sched/cluster/follower/uplink.h"
 #include "sched/cluster/leader/term.h"
+#include "sched/cluster/membership/secret.h"
 #include "sched/cluster/membership/upkeep.h"
 #include "shm/base/invariant.h"
 
@@ -85,6 +86,20 @@ static void begin_term(struct node *node)
 		term_request_reload(node->term);
 }
 
+static void follow_secret(struct node *node)
+{
+	const uint8_t *key = node->leader.link_key;
+	char name[SECRET_NAME_SIZE];
+
+	if (!node->leader.has_link_key ||
+	    memcmp(key, node->membership.link_key, LINK_KEY_SIZE) == 0)
+		return;
+	memcpy(node->membership.link_key, key, LINK_KEY_SIZE);
+	g_message("the cluster's secret is now %s", secret_name(&node->membership, name));
+	if (node->term != NULL)
+		term_change_key(node->term, key);
+}
+
 /* A term that is over may be in a call to etcd, so it is never waited for here. */
 static void follow_election(struct node *node)
 {
@@ -108,6 +123,7 @@ static void follow_election(struct node *node)
 
 	election_set_warm(node->election, lag != STANDBY_COLD && lag < WARM_LAG_MS);
 	node->leader = election_outcome(node->election);
+	follow_secret(node);
 	if (node->term == NULL && node->leader.is_ours)
 		begin_term(node);
 	if (node->term != NULL &&
@@ -257,16 +273,18 @@ static json_t *describe_cluster(void *owner)
 	const struct uplink *uplink = &node->uplink;
 	int64_t age = (g_get_monotonic_time() - uplink->leader_heard) / G_TIME_SPAN_MILLISECOND;
 	bool is_listed = uplink->node_list != NULL;
+	char secret[SECRET_NAME_SIZE];
 
 	assert(on_thread(node->owner));
 	return json_pack(
-		"{ss ss ss? so so ss? sb so ss? so}", "name", node->options->name, "node",
+		"{ss ss ss? so so ss? sb so ss? ss so}", "name", node->options->name, "node",
 		node->options->node, "leader", node->leader.term != 0 ? node->leader.node : NULL,
 		"term", node->leader.term != 0 ? json_integer(node->leader.term) : json_null(),
 		"plan_age", uplink->leader_heard != 0 ? json_real((double)age / 1000) : json_null(),
 		"trouble", node->status.trouble, "drained", shm_is_drained(node->shm), "version",
 		is_listed ? json_integer(uplink->version) : json_null(), "version_reason",
-		is_listed ? uplink->version_reason : NULL, "nodes",
+		is_listed ? uplink->version_reason : NULL, "secret",
+		secret_name(&node->membership, secret), "nodes",
 		is_listed ? json_deep_copy(uplink->node_list) : json_array());
 }
 

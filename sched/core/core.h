@@ -176,5 +176,9 @@ void core_audit(struct core *core, const struct audit_record *record, struct job
 /* Takes over `spec`, which is the whole job as it is to be, with whether it is `paused`. */
 bool core_update_job(struct core *core, struct job *job, struct job_spec *spec, GError **error);
 
+/* Proofs are signed with `key` from the next publication on. Leases, bindings and offers stay. */
+bool core_replace_job_key(struct core *core, struct job *job, const uint8_t key[JOB_KEY_SIZE],
+                          GError **error);
+
 /* Finishes the job and frees its name. It is pruned once its tombstones have had their time. */
 bool core_delete_job(struct core *core, struct job *job, GError **error);

@@ -97,6 +97,32 @@ bool core_update_job(struct core *core, struct job *job, struct job_spec *spec, 
 	return is_done;
 }
 
+bool core_replace_job_key(struct core *core, struct job *job, const uint8_t key[JOB_KEY_SIZE],
+                          GError **error)
+{
+	struct model *model = &core->model;
+	uint8_t former[JOB_KEY_SIZE];
+
+	if (memcmp(job->record.key, key, JOB_KEY_SIZE) == 0)
+		return true;
+	if (!check_can_change(model, job, error))
+		return false;
+	memcpy(former, job->record.key, JOB_KEY_SIZE);
+	memcpy(job->record.key, key, JOB_KEY_SIZE);
+
+	struct listing *listing = job_make_listing(model, job, job->record.spec, error);
+
+	if (listing == NULL) {
+		memcpy(job->record.key, former, JOB_KEY_SIZE);
+		return false;
+	}
+	listing_set_limits(listing, &job->limits);
+	job_replace_listing(model, job, listing);
+	journal_job(model, job);
+	model->dirty.owner_waits = true;
+	return true;
+}
+
 bool core_delete_job(struct core *core, struct job *job, GError **error)
 {
 	struct model *model = &core->model;

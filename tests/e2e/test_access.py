@@ -70,7 +70,8 @@ def test_each_role_may_do_its_own_and_no_more(guarded, tokens):
          [401, 403, 201, 403, 200]),
         ("GET", f"{JOB}/key", None, owns), ("PUT", ROUND, None, owns),
         ("PATCH", ROUND, {"demand": 3}, owns), ("PUT", f"{ROUND}/seats/0", None, owns),
-        ("PATCH", JOB, {"priority": 1}, owns),
+        ("PATCH", JOB, {"priority": 1}, owns), ("PUT", f"{JOB}/key", {"key": "5a" * 32}, owns),
+        ("POST", "/v1/cluster/secret", None, [401, 403, 403, 403, 404]),
         ("PATCH", JOB, {"tenant": "theirs"}, [401, 404, 409, 403, 409]),
         ("DELETE", ROUND, None, owns), ("DELETE", JOB, None, owns),
         ("DELETE", f"{JOB}?purge=true", None, [401, 404, 200, 403, 404]),
@@ -210,7 +211,7 @@ def test_secret_files_that_others_can_read_are_refused(tmp_path):
     server = Server(tmp_path, {"auth": {"api_tokens": tokens}, "api_tls": certificate.config})
 
     for path in (tokens, certificate.key):
-        os.chmod(path, 0o640)
+        os.chmod(path, 0o604)
         assert f"chmod 600 {path}" in run("musterd", "-c", server.config_path, status=2).stderr
         os.chmod(path, 0o600)
 

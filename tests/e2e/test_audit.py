@@ -8,6 +8,7 @@ import signal
 import sqlite3
 from contextlib import closing
 from datetime import datetime, timedelta, timezone
+from unittest.mock import ANY
 
 import pytest
 
@@ -86,6 +87,7 @@ def test_every_route_that_changes_is_recorded_once(musterd):
          {"state": (None, "idle"), "demand": (None, 1), "priority": (None, 2)}),
         ("PATCH", "/v1/jobs/b", {"priority": 5, "demand": 1, "paused": True}, "job.update",
          {"priority": (2, 5), "paused": (False, True)}),
+        ("PUT", "/v1/jobs/b/key", {"key": "5a" * 32}, "job.rotate_key", {"key": (ANY, ANY)}),
         ("PUT", "/v1/jobs/b/rounds/1", {"payloads": ["x" * 200] * 4000}, "round.open",
          {"state": (None, "open"), "demand": (None, 4000), "payloads": (None, {"count": 4000})}),
         ("DELETE", "/v1/jobs/b", None, "job.finish",
@@ -117,7 +119,7 @@ def test_every_route_that_changes_is_recorded_once(musterd):
 
     for path, item in api.get("/v1/openapi.json")["paths"].items():
         for method in set(item) - {"get", "parameters"}:
-            assert path == "/v1/reload" or any(
+            assert path in ("/v1/reload", "/v1/cluster/secret") or any(
                 row[0] == method.upper() and re.fullmatch(re.sub(r"\{\w+}", "[^/]+", path), row[1])
                 for row in rows), f"{method} {path} has no row here"
 

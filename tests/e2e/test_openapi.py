@@ -2,7 +2,7 @@
 
 import json
 import re
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs, urlencode, urlsplit
 
 import jsonschema
 
@@ -26,6 +26,7 @@ CALLS = [
     ("PATCH", ROUND, {"demand": 4, "sealed": True}),
     ("PUT", f"{ROUND}/seats/0", {"attempt": 1, "failed": False}),
     ("PUT", REVOCATION, None),
+    ("PUT", "/v1/jobs/a/key", {"key": "5a" * 32}),
     ("POST", "/v1/jobs", {"name": "once", "demand": 1, "series": "s", "exclude": ["a"]}),
     ("DELETE", "/v1/jobs/once", None),
     *[("GET", path, None) for path in (
@@ -45,6 +46,7 @@ CALLS = [
     ("GET", "/v1/audit", None),
     ("GET", "/v1/audit?job=a&action=job&since=1h&order=oldest&from=1&limit=1", None),
     ("GET", "/v1/cluster", None),
+    ("POST", "/v1/cluster/secret", None),
     *[("DELETE", path, None) for path in (
         REVOCATION, ROUND, "/v1/jobs/a", "/v1/jobs/b?purge=true")],
 ]
@@ -93,7 +95,7 @@ def test_real_requests_and_responses_fit_the_description(musterd, tmp_path, requ
         if body is not None:
             check(body, operation["requestBody"]["content"]["application/json"])
 
-        response = (node if path == "/v1/cluster" else server).api.request(method, url, body)
+        response = (node if "/cluster" in path else server).api.request(method, url, body)
 
         told = operation["responses"][str(response.status) if response.status < 400 else "default"]
         if "$ref" in told:
@@ -103,3 +105,49 @@ def test_real_requests_and_responses_fit_the_description(musterd, tmp_path, requ
         if response.status < 400:
             succeeded.add((method, path))
     assert succeeded == operations(description)
+
+
+def defaults_in(node):
+    """Every schema that has a default. A response that is called so is no such thing."""
+    if isinstance(node, dict):
+        yield from [node] if "default" in node and "200" not in node else []
+        node = list(node.values())
+    for child in node if isinstance(node, list) else []:
+        yield from defaults_in(child)
+
+
+def test_every_default_is_accepted_as_written_and_is_the_real_one(server):
+    description = server.api.get("/v1/openapi.json")
+    schemas = description["components"]["schemas"]
+    server.api.open("a", demand=1, series="a", max_participation=1)
+    server.device(1).take_seat()
+    server.api.delete(ROUND)
+    names = {"job": "a", "round": 1, "seat": 0, "series": "a", "device": 1}
+    calls = sorted(operations(description))
+    tried = []
+
+    for method, path in sorted(calls, key=lambda call: call[0] != "GET"):
+        item = description["paths"][path]
+        for parameter in item.get("parameters", []) + item[method.lower()].get("parameters", []):
+            if "default" in (schema := parameter["schema"]):
+                value = schema["default"]
+                query = urlencode({parameter["name"]:
+                                   value if isinstance(value, str) else json.dumps(value)})
+                response = server.api.request(method, f"{path.format(**names)}?{query}")
+                assert response.status == 200, (method, path, query, response.text)
+                tried.append(schema)
+
+    plain = server.api.submit("plain", demand=1)
+    for name, method, path in (("JobSpec", "POST", "/v1/jobs"),
+                               ("JobChanges", "PATCH", "/v1/jobs/plain")):
+        for key, schema in schemas[name]["properties"].items():
+            if "default" in schema:
+                body = {"name": "plain", "demand": 1, key: schema["default"]}
+                response = server.api.request(method, path, body)
+                assert response.status == 200, (body, response.text)
+                assert response.json[key] == plain[key], key
+                tried.append(schema)
+
+    assert [schema for schema in defaults_in(description) if schema not in tried] == []
+    for schema in tried:
+        jsonschema.validate(schema["default"], schema, jsonschema.Draft202012Validator)

@@ -76,11 +76,13 @@ bool key_device(const struct invocation *call, GError **error);
 bool key_revoke(const struct invocation *call, GError **error);
 bool key_reinstate(const struct invocation *call, GError **error);
 bool key_revoked(const struct invocation *call, GError **error);
+bool job_rotate_key(const struct invocation *call, GError **error);
 bool token_new(const struct invocation *call, GError **error);
 
 /* server.c */
 bool server_plan(const struct invocation *call, GError **error);
 bool server_cluster(const struct invocation *call, GError **error);
+bool server_rotate_secret(const struct invocation *call, GError **error);
 bool server_stats(const struct invocation *call, GError **error);
 bool server_supply(const struct invocation *call, GError **error);
 bool server_reload(const struct invocation *call, GError **error);

@@ -1,4 +1,4 @@
-/* The `key` and `token` commands. Only those about revocation need a server. */
+/* The `key` and `token` commands, and `job rotate-key`. Only that and revocations need a server. */
 #include <errno.h>
 #include <fcntl.h>
 #include <sodium.h>
@@ -9,6 +9,7 @@
 #include "sched/api/http/tokens.h"
 #include "sched/spec/device_id.h"
 #include "sched/spec/wording.h"
+#include "shm/plan/plan.h"
 #include "tools/formats/key_file.h"
 #include "tools/formats/text_file.h"
 #include "tools/musterctl/commands.h"
@@ -179,4 +180,35 @@ bool token_new(const struct invocation *call, GError **error)
 	       show_sentence(call,
 	                     json_pack("{ss ss ss?}", "token", token, "role", role, "name", name),
 	                     "{token}\n");
+}
+
+static char *draw_job_key(GError **error)
+{
+	uint8_t key[JOB_KEY_SIZE];
+	size_t size = 2 * sizeof(key) + 1;
+
+	if (sodium_init() < 0) {
+		refuse(error, PROBLEM_FAILED, "cannot start libsodium");
+		return NULL;
+	}
+	randombytes_buf(key, sizeof(key));
+	return sodium_bin2hex(g_malloc(size), size, key, sizeof(key));
+}
+
+bool job_rotate_key(const struct invocation *call, GError **error)
+{
+	const char *path = call->options[OPTION_FROM];
+	char *key =
+		path != NULL ? secret_file_read(path, TOKEN_FILE_MAX, error) : draw_job_key(error);
+
+	if (key == NULL)
+		return false;
+
+	json_auto_t *body = json_pack("{ss}", "key", g_strstrip(key));
+
+	secret_free(key);
+	return show_sentence(call,
+	                     client_call(call->client, "PUT", body, error, "/v1/jobs/%s/key",
+	                                 call->arguments[0]),
+	                     "{key}\n");
 }

@@ -23,6 +23,7 @@ const struct option_spec option_specs[OPTION_COUNT] = {
 	[OPTION_DURATION] = {"--duration", "TIME", "stop after this long, and not only at Ctrl-C"},
 	[OPTION_NUMBER] = {"--number", "N",
                            "the key's number, from 1 to 255; by default a random one"},
+	[OPTION_FROM] = {"--from", "FILE", "a private file with the key; by default a random one"},
 	[OPTION_FLEET_KEY] = {"--fleet-key", "FILE", "the fleet key to derive it from"},
 	[OPTION_ID] = {"--id", "ID", "the device: a UUID or a decimal number"},
 	[OPTION_NAME] = {"--name", "NAME", "what the audit trail calls the token"},

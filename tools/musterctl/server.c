@@ -171,6 +171,14 @@ bool server_cluster(const struct invocation *call, GError **error)
 	                   print_cluster);
 }
 
+bool server_rotate_secret(const struct invocation *call, GError **error)
+{
+	return show_sentence(call,
+	                     client_call(call->client, "POST", NULL, error, "/v1/cluster/secret"),
+	                     "The cluster's secret is now {secret}. A link that cannot show it "
+	                     "within election_ttl is closed.\n");
+}
+
 static void print_supply(json_t *supply)
 {
 	if (count_at(supply, "sample") == 0) {

@@ -50,6 +50,19 @@ void describe_job(const struct route_args *args, struct description *description
 		description->action = ACTION_DELETE_JOB;
 }
 
+/* A key is shown as the first digits of its text's SHA-256. */
+void describe_job_key(const struct route_args *args, struct description *description)
+{
+	json_auto_t *view = view_job_key(args->job);
+	json_t *key = json_object_get(view, "key");
+	g_autofree char *digest =
+		g_compute_checksum_for_string(G_CHECKSUM_SHA256, json_string_value(key), -1);
+
+	name_job(description, args->job);
+	description->state = json_pack(
+		"{so}", "key", audit_secret(json_incref(key), json_sprintf("%.8s", digest)));
+}
+
 /* It leaves out the keys that have their defaults. */
 void describe_new_job(const struct route_args *args, struct description *description)
 {
@@ -187,6 +200,12 @@ void describe_drain(const struct route_args *args, struct description *descripti
 
 	name_node(description, json_object_get(cluster, "node"));
 	description->state = json_pack("{sb}", "drained", shm_is_drained(context->shm));
+}
+
+void describe_secret(const struct route_args *args, struct description *description)
+{
+	if (args->context->kind == API_LEADER)
+		description->state = show_secret(args);
 }
 
 void describe_settings(const struct route_args *args, struct description *description)

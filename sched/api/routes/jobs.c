@@ -1,4 +1,6 @@
 /* The handlers of the routes under /v1/jobs: jobs, their rounds, and the rounds' seats. */
+#include <sodium.h>
+
 #include "sched/api/routes/routes.h"
 
 #define SEAT_VIEW_WORK 3500
@@ -106,6 +108,23 @@ json_t *explain_job(const struct route_args *args)
 json_t *show_job_key(const struct route_args *args)
 {
 	return view_job_key(args->job);
+}
+
+/* The client draws the key, so that a repeat changes nothing, and so that it can hand the key to
+ * the job's servers first. No error quotes it. */
+void replace_job_key(const struct route_args *args)
+{
+	const char *text = json_string_value(json_object_get(args->command->body, "key")) ?: "";
+	uint8_t key[JOB_KEY_SIZE];
+	size_t size = 0;
+
+	if (sodium_hex2bin(key, sizeof(key), text, strlen(text), NULL, &size, NULL) == 0 &&
+	    size == sizeof(key))
+		core_replace_job_key(args->core, args->job, key, args->error);
+	else
+		refuse(args->error, PROBLEM_INVALID,
+		       "key must be %d random hexadecimal digits, as from: openssl rand -hex %d",
+		       2 * JOB_KEY_SIZE, JOB_KEY_SIZE);
 }
 
 /* A key whose value is null counts as left out. */

@@ -52,8 +52,15 @@ paths:
       operationId: getJobKey
       summary: Give the key that checks devices' proofs
       responses:
-        "200": {description: The key, content: {application/json: {schema: {$ref: "#/components/schemas/JobKey"}}}}
+        "200": &job_key {description: The key, content: {application/json: {schema: {$ref: "#/components/schemas/JobKey"}}}}
         default: *error
+    put:
+      operationId: replaceJobKey
+      summary: Sign proofs with this key from now on
+      requestBody:
+        required: true
+        content: {application/json: {schema: {type: object, required: [key], additionalProperties: false, properties: {key: {type: string, pattern: "^[0-9a-fA-F]{64}$"}}}}}
+      responses: {"200": *job_key, default: *error}
   /v1/jobs/{job}/rounds:
     parameters: [*job_name]
     get:
@@ -273,6 +280,7 @@ paths:
                   drained: {type: boolean, description: This node}
                   version: {type: [integer, "null"], description: Of the link and of the state in etcd}
                   version_reason: {type: [string, "null"]}
+                  secret: &secret_name {type: string, description: A digest that tells the cluster's secrets apart}
                   nodes:
                     type: array
                     items:
@@ -290,6 +298,13 @@ paths:
                         waiting: {type: integer}
                         link_bytes: {type: integer}
                         version: {type: integer, description: The newest that it and the leader both speak}
+        default: *error
+  /v1/cluster/secret:
+    post:
+      operationId: rotateSecret
+      summary: Replace the secret that lets a node join
+      responses:
+        "200": {description: It is stored, content: {application/json: {schema: {type: object, required: all, properties: {secret: *secret_name}}}}}
         default: *error
   /v1/drain:
     get:

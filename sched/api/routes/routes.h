@@ -29,6 +29,7 @@ struct route {
 	struct audit_rule audit;    /* every route that acts has one */
 	const char *parameters[13]; /* of the query, up to a NULL */
 	const char *keys[5];        /* of the body, up to a NULL */
+	const char *novelty;        /* what to call it in a refusal, if release 0.1.0 lacks it */
 	unsigned roles;             /* who may use it besides an admin: a bit for each */
 	enum wait_for wait;         /* what it waits for, unless the query says */
 	bool open;                  /* it needs no token */
@@ -73,7 +74,8 @@ static inline struct page page_or_all(const struct command *command)
 }
 
 /* The handlers in jobs.c. */
-route_action submit_job, update_job, finish_job, open_round, change_round, end_round, confirm_seat;
+route_action submit_job, update_job, finish_job, replace_job_key, open_round, change_round,
+	end_round, confirm_seat;
 route_response list_jobs, show_job, show_submitted_job, explain_job, show_job_key, list_rounds,
 	show_round, list_changes, list_seats, show_seat, show_confirmed_seat;
 
@@ -86,9 +88,10 @@ route_action delete_series;
 route_response show_series, show_deleted_series, list_participants;
 
 /* The handlers in server.c. */
-route_action revoke_device, reinstate_device, instruct_policies, reload_settings;
+route_action revoke_device, reinstate_device, instruct_policies, reload_settings, rotate_secret;
 route_response list_revocations, show_revocation, list_offenders, show_device, show_plan,
-	show_supply, show_trace, show_cluster, show_reloaded, show_description, show_health;
+	show_supply, show_trace, show_cluster, show_secret, show_reloaded, show_description,
+	show_health;
 
 /* The handlers in drain.c. */
 route_action start_drain, end_drain;

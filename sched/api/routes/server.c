@@ -97,6 +97,26 @@ json_t *show_cluster(const struct route_args *args)
 	return NULL;
 }
 
+void rotate_secret(const struct route_args *args)
+{
+	const struct secret_keeper *keeper = &args->context->secret;
+	g_autoptr(GError) failure = NULL;
+
+	if (args->context->kind != API_LEADER)
+		refuse(args->error, PROBLEM_NOT_FOUND, "this musterd is not a node of a cluster");
+	else if (!keeper->rotate(keeper->owner, &failure))
+		g_set_error(args->error, COMMAND_STATUS, MHD_HTTP_SERVICE_UNAVAILABLE,
+		            "%s; the secret may yet change, and this is safe to repeat",
+		            failure->message);
+}
+
+json_t *show_secret(const struct route_args *args)
+{
+	const struct secret_keeper *keeper = &args->context->secret;
+
+	return json_pack("{so}", "secret", keeper->name(keeper->owner));
+}
+
 json_t *show_description(const struct route_args *args G_GNUC_UNUSED)
 {
 	return json_loads(openapi_text, 0, NULL);

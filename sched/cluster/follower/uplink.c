@@ -158,6 +158,9 @@ static bool read_message(struct uplink *uplink, enum message_kind kind, struct c
 	case MESSAGE_NOMINATION:
 		CODE(codec, uplink->nomination);
 		return true;
+	case MESSAGE_KEY_TOKEN:
+		read_key_token(codec, uplink->link);
+		return true;
 	case MESSAGE_VERSION:
 		CODE_UP_TO(codec, uplink->version, LINK_VERSION);
 		return true;
@@ -256,6 +259,9 @@ static void send_reports(struct uplink *uplink, uint64_t settings_digest, int64_
 	struct mirror *mirror = &uplink->mirror;
 	int64_t now = g_get_monotonic_time();
 
+	if (uplink->version > 1)
+		write_key_token(uplink->frame, uplink->link, uplink->membership->link_key,
+		                uplink->options->election_ttl);
 	if (now >= uplink->next_status) {
 		send_status(uplink, settings_digest, standby_lag);
 		uplink->next_status = now + STATUS_PERIOD;

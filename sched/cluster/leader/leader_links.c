@@ -357,6 +357,9 @@ static void read_message(struct leader_links *links, struct peer *peer, enum mes
 	case MESSAGE_OFFERS_EARLY:
 		peer->subscriber.offers_early = peer->next_status.offers_early = true;
 		break;
+	case MESSAGE_KEY_TOKEN:
+		read_key_token(codec, peer->link);
+		break;
 	case MESSAGE_NODE_STATUS:
 		read_status(links, peer, codec);
 		break;
@@ -390,13 +393,31 @@ static unsigned count_nodes(const struct leader_links *links)
 	return count;
 }
 
+/* A connection that is no node yet has nothing to lose by starting again. */
+static bool follow_secret(const struct leader_links *links, struct peer *peer, GError **error)
+{
+	const uint8_t *key = links->membership->link_key;
+
+	if (links->upgrade->version == 1 || link_has_key(peer->link, key))
+		return true;
+	if (!peer->is_introduced)
+		return refuse(error, PROBLEM_FAILED, "the cluster's secret has changed");
+
+	g_autoptr(GByteArray) frame = g_byte_array_new();
+
+	write_key_token(frame, peer->link, key, links->options->election_ttl);
+	link_send(peer->link, frame);
+	return true;
+}
+
 static bool serve_peer(struct leader_links *links, struct peer *peer, GQueue *commands,
                        GError **error)
 {
 	struct codec frame;
 
 	link_set_sharers(peer->link, count_nodes(links));
-	if (!link_write(peer->link, error) || !link_read(peer->link, error))
+	if (!follow_secret(links, peer, error) || !link_write(peer->link, error) ||
+	    !link_read(peer->link, error))
 		return false;
 	while (link_next_frame(peer->link, &frame))
 		if (!read_frame(links, peer, &frame, commands, error))

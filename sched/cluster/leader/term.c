@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "sched/cluster/leader/leader_links.h"
+#include "sched/cluster/membership/secret.h"
 #include "sched/control.h"
 #include "sched/store/etcd/etcd_store.h"
 #include "shm/base/invariant.h"
@@ -16,6 +17,7 @@
 struct term {
 	struct term_setup setup;
 	struct cluster_options options; /* the setup's, with `progress` */
+	struct membership membership;   /* the setup's; the control thread changes its key */
 	struct settings settings;
 	GThread *thread;
 
@@ -24,13 +26,15 @@ struct term {
 	_Atomic bool should_end;
 	_Atomic bool should_save;
 	_Atomic bool should_reload;
+	_Atomic bool should_change_key;
 	_Atomic bool has_ended;
 	_Atomic bool leads;
 	_Atomic uint64_t progress;
 	GError *error; /* why it could not start; read after the join */
-	GMutex lock;   /* guards `is_done_writing` */
+	GMutex lock;   /* guards `is_done_writing` and `next_key` */
 	GCond done_writing;
 	bool is_done_writing;
+	uint8_t next_key[LINK_KEY_SIZE];
 
 	/* The node's main thread owns these. */
 	uint64_t progress_seen;
@@ -82,6 +86,27 @@ static bool restore(struct term *term, struct log_index *index, GError **error)
 	return control_start(term->control, term->store, error);
 }
 
+static bool rotate_secret(void *owner, GError **error)
+{
+	struct term *term = owner;
+
+	return secret_rotate(&term->membership, &term->options, term->setup.number, error);
+}
+
+static json_t *name_secret(void *owner)
+{
+	char name[SECRET_NAME_SIZE];
+
+	return json_string(secret_name(&((struct term *)owner)->membership, name));
+}
+
+static void change_key(struct term *term)
+{
+	g_mutex_lock(&term->lock);
+	memcpy(term->membership.link_key, term->next_key, LINK_KEY_SIZE);
+	g_mutex_unlock(&term->lock);
+}
+
 static void lead(struct term *term)
 {
 	struct command_source commands = leader_links_commands(
@@ -90,6 +115,8 @@ static void lead(struct term *term)
 
 	if (term->options.etcd.shared != NULL)
 		control_show_etcd(term->control, &term->options.etcd.shared->figures);
+	control_keep_secret(term->control,
+	                    (struct secret_keeper){rotate_secret, name_secret, term});
 	control_serve_nodes(term->control, leader_links_intake(term->links), &commands,
 	                    term->setup.workers);
 	g_message("leading, in term %" G_GINT64_FORMAT, term->setup.number);
@@ -97,6 +124,8 @@ static void lead(struct term *term)
 	while (!term->should_end) {
 		if (atomic_exchange(&term->should_reload, false))
 			control_request_reload(term->control);
+		if (atomic_exchange(&term->should_change_key, false))
+			change_key(term);
 		control_run(term->control, term->interrupt);
 		eventfd_read(term->interrupt, &count);
 	}
@@ -138,6 +167,8 @@ struct term *term_begin(const struct term_setup *setup, const struct settings *s
 	term->options = *setup->options;
 	term->options.etcd.progress = &term->progress;
 	term->setup.options = &term->options;
+	term->membership = *setup->membership;
+	term->setup.membership = &term->membership;
 	term->setup.known_nodes = json_deep_copy(setup->known_nodes);
 	term->settings = settings_copy(settings);
 	term->interrupt = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
@@ -155,6 +186,15 @@ int64_t term_number(const struct term *term)
 void term_request_reload(struct term *term)
 {
 	term->should_reload = true;
+	eventfd_write(term->interrupt, 1);
+}
+
+void term_change_key(struct term *term, const uint8_t link_key[LINK_KEY_SIZE])
+{
+	g_mutex_lock(&term->lock);
+	memcpy(term->next_key, link_key, LINK_KEY_SIZE);
+	g_mutex_unlock(&term->lock);
+	term->should_change_key = true;
 	eventfd_write(term->interrupt, 1);
 }
 

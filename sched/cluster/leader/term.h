@@ -30,6 +30,9 @@ struct term *term_begin(const struct term_setup *setup, const struct settings *s
 int64_t term_number(const struct term *term);
 void term_request_reload(struct term *term);
 
+/* For a secret that the election has found in etcd. */
+void term_change_key(struct term *term, const uint8_t link_key[LINK_KEY_SIZE]);
+
 /* Asks the thread to end, and does not wait. With `still_leads` it makes a last commit. */
 void term_end(struct term *term, bool still_leads);
 

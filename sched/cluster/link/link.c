@@ -2,6 +2,7 @@
 #include "sched/cluster/link/link.h"
 
 #include <errno.h>
+#include <gnutls/crypto.h>
 #include <gnutls/gnutls.h>
 #include <netdb.h>
 #include <netinet/in.h>
@@ -15,6 +16,8 @@
 #define PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:-KX-ALL:+ECDHE-PSK:-CHACHA20-POLY1305"
 #define IDENTITY "muster"
 
+#define TOKEN_LABEL "EXPORTER-muster-link-token"
+
 #define RECORD_BYTES 16384
 
 /* Frames wait in blocks of about this size, so that a long backlog is never moved or grown. */
@@ -26,7 +29,10 @@
 struct link {
 	pthread_t owner;
 	int socket;
-	const uint8_t *key;
+	uint8_t key[LINK_KEY_SIZE];
+	uint8_t token_wanted[LINK_TOKEN_SIZE];
+	uint8_t token_taken[LINK_TOKEN_SIZE];
+	int64_t token_due; /* by g_get_monotonic_time(), or 0 if none is awaited */
 	gnutls_session_t session;
 	gnutls_psk_server_credentials_t server;
 	gnutls_psk_client_credentials_t client;
@@ -57,7 +63,7 @@ static int give_key(gnutls_session_t session, const char *identity G_GNUC_UNUSED
 
 static bool set_credentials(struct link *link, unsigned side)
 {
-	gnutls_datum_t key = {(unsigned char *)link->key, LINK_KEY_SIZE};
+	gnutls_datum_t key = {link->key, LINK_KEY_SIZE};
 
 	if (side == GNUTLS_CLIENT)
 		return gnutls_psk_allocate_client_credentials(&link->client) == 0 &&
@@ -78,11 +84,11 @@ static struct link *link_over(int socket, const uint8_t *key, unsigned side)
 	*link = (struct link){
 		.owner = pthread_self(),
 		.socket = socket,
-		.key = key,
 		.sharers = 1,
 		.in = g_byte_array_new(),
 		.last_read = g_get_monotonic_time(),
 	};
+	memcpy(link->key, key, LINK_KEY_SIZE);
 	setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
 	if (gnutls_init(&link->session, flags) != 0 || !set_credentials(link, side) ||
 	    gnutls_priority_set_direct(link->session, PRIORITIES, NULL) != 0)
@@ -168,6 +174,47 @@ void link_close(struct link *link)
 	g_byte_array_unref(link->in);
 	g_queue_clear_full(&link->out, (GDestroyNotify)g_byte_array_unref);
 	g_free(link);
+}
+
+bool link_has_key(const struct link *link, const uint8_t key[LINK_KEY_SIZE])
+{
+	return memcmp(link->key, key, LINK_KEY_SIZE) == 0;
+}
+
+/* The ends' tokens differ, so that neither can be sent back. */
+static void make_token(const struct link *link, bool is_servers, uint8_t token[LINK_TOKEN_SIZE])
+{
+	char session[LINK_TOKEN_SIZE];
+
+	if (gnutls_prf_rfc5705(link->session, strlen(TOKEN_LABEL), TOKEN_LABEL, 1,
+	                       is_servers ? "s" : "c", sizeof(session), session) != 0 ||
+	    gnutls_hmac_fast(GNUTLS_MAC_SHA256, link->key, LINK_KEY_SIZE, session, sizeof(session),
+	                     token) != 0)
+		g_error("GnuTLS cannot make a link's token");
+}
+
+void link_change_key(struct link *link, const uint8_t key[LINK_KEY_SIZE], int64_t patience_ms,
+                     uint8_t token[LINK_TOKEN_SIZE])
+{
+	assert(on_thread(link->owner) && link->is_secured);
+	memcpy(link->key, key, LINK_KEY_SIZE);
+	make_token(link, link->server != NULL, token);
+	make_token(link, link->server == NULL, link->token_wanted);
+	link->token_due = g_get_monotonic_time() + patience_ms * G_TIME_SPAN_MILLISECOND;
+}
+
+void link_take_token(struct link *link, const uint8_t token[LINK_TOKEN_SIZE])
+{
+	memcpy(link->token_taken, token, LINK_TOKEN_SIZE);
+}
+
+static bool check_token(struct link *link, GError **error)
+{
+	if (link->token_due != 0 &&
+	    gnutls_memcmp(link->token_taken, link->token_wanted, LINK_TOKEN_SIZE) == 0)
+		link->token_due = 0;
+	return link->token_due == 0 || g_get_monotonic_time() < link->token_due ||
+	       refuse(error, PROBLEM_FAILED, "the other end lacks the cluster's new secret");
 }
 
 void link_set_timeout(struct link *link, int64_t milliseconds)
@@ -265,7 +312,7 @@ bool link_read(struct link *link, GError **error)
 {
 	uint8_t record[RECORD_BYTES];
 
-	if (!shake_hands(link, error))
+	if (!shake_hands(link, error) || !check_token(link, error))
 		return false;
 	if (link->in_taken > 0)
 		g_byte_array_remove_range(link->in, 0, link->in_taken);

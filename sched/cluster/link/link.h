@@ -20,11 +20,27 @@ struct link;
 /* Returns the socket, or -1. A port of 0 becomes the one that was chosen. */
 int link_listen(const char *host, uint16_t *port, GError **error);
 
-/* `key` must outlive the link. link_accept() returns NULL if nobody is waiting. */
+/* link_accept() returns NULL if nobody is waiting. */
 struct link *link_accept(int listener, const uint8_t key[LINK_KEY_SIZE]);
 struct link *link_connect(const char *host, uint16_t port, const uint8_t key[LINK_KEY_SIZE],
                           GError **error);
 void link_close(struct link *link);
+
+/*
+ * A link outlasts the key that opened it, since its traffic is under keys of its own. Each end
+ * sends the other a token, which shows that it has the new key and is good on this link alone.
+ */
+#define LINK_TOKEN_SIZE 32
+
+bool link_has_key(const struct link *link, const uint8_t key[LINK_KEY_SIZE]);
+
+/* Once a frame has come. It writes the token to send. From `patience_ms` on, link_read() fails
+ * unless the other end's token is for this key too. */
+void link_change_key(struct link *link, const uint8_t key[LINK_KEY_SIZE], int64_t patience_ms,
+                     uint8_t token[LINK_TOKEN_SIZE]);
+
+/* The other end's, which may come before this end has the key. */
+void link_take_token(struct link *link, const uint8_t token[LINK_TOKEN_SIZE]);
 
 /* Makes the link fail once the other machine has left bytes unacknowledged for this long. */
 void link_set_timeout(struct link *link, int64_t milliseconds);

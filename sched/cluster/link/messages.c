@@ -91,6 +91,25 @@ static void code_switches(struct codec *codec, struct plan_rules *rules)
 	rules->has_stand_ins = (bits & 4) != 0;
 }
 
+void write_key_token(GByteArray *frame, struct link *link, const uint8_t key[LINK_KEY_SIZE],
+                     int64_t patience_ms)
+{
+	uint8_t token[LINK_TOKEN_SIZE];
+
+	if (link_has_key(link, key))
+		return;
+	link_change_key(link, key, patience_ms, token);
+	CODE_BYTES(NEW_MESSAGE(frame, MESSAGE_KEY_TOKEN), token);
+}
+
+void read_key_token(struct codec *codec, struct link *link)
+{
+	uint8_t token[LINK_TOKEN_SIZE] = {0};
+
+	CODE_BYTES(codec, token);
+	link_take_token(link, token);
+}
+
 void code_hello(struct codec *codec, struct hello *hello)
 {
 	CODE(codec, hello->version);

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "sched/cluster/link/link.h"
 #include "sched/config/settings.h"
 #include "sched/core/core.h"
 #include "sched/store/codec.h"
@@ -63,6 +64,9 @@ enum message_kind {
 	 * every change at once. It answers the HELLO, and comes before each NODE_STATUS meanwhile.
 	 */
 	MESSAGE_OFFERS_EARLY,
+
+	/* From either end, since version 2. */
+	MESSAGE_KEY_TOKEN, /* once it has a new secret; see link_change_key() */
 
 	MESSAGE_KINDS,
 };
@@ -208,6 +212,11 @@ struct codec start_message(GByteArray *frame, enum message_kind kind);
 
 /* The same, as an argument for a code_ function. The writer lasts to the end of the block. */
 #define NEW_MESSAGE(frame, kind) ((struct codec[]){start_message(frame, kind)})
+
+/* Unless the link has this key, changes to it, and writes a KEY_TOKEN in the frame. */
+void write_key_token(GByteArray *frame, struct link *link, const uint8_t key[LINK_KEY_SIZE],
+                     int64_t patience_ms);
+void read_key_token(struct codec *codec, struct link *link);
 
 void code_hello(struct codec *codec, struct hello *hello);
 void code_plan_head(struct codec *codec, struct plan_head *head);

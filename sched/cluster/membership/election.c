@@ -5,6 +5,7 @@
 
 #include "sched/cluster/link/messages.h"
 #include "sched/cluster/membership/history.h"
+#include "sched/cluster/membership/secret.h"
 #include "sched/cluster/membership/survey.h"
 #include "sched/spec/problem.h"
 #include "shm/base/invariant.h"
@@ -27,6 +28,7 @@ struct election {
 	/* The election thread owns these. */
 	struct etcd *etcd;
 	struct history history; /* as of the last poll */
+	GBytes *secret;         /* likewise, or NULL */
 	int64_t lease;          /* its id in etcd, or 0 */
 	int64_t abstains_until; /* after resigning, it does not campaign before this */
 	int64_t vacant_since;   /* the first of the polls that have found no leader, or 0 */
@@ -138,18 +140,14 @@ bool membership_fetch(struct membership *membership, const struct cluster_option
 	struct etcd *etcd = etcd_open(&options->etcd);
 	g_autoptr(GBytes) secret =
 		choose_etcd(etcd, options, error) ? fetch_secret(etcd, options, error) : NULL;
-	uint64_t seed[crypto_kdf_BYTES_MIN / sizeof(uint64_t)];
 
 	g_strlcpy(membership->address, etcd_local_address(etcd), sizeof(membership->address));
+
+	bool is_member = secret != NULL && check_secret(secret, options, error) &&
+	                 secret_derive(membership, secret, etcd, options, error);
+
 	etcd_close(etcd);
-	if (secret == NULL || !check_secret(secret, options, error))
-		return false;
-	crypto_kdf_derive_from_key(membership->link_key, sizeof(membership->link_key), 1,
-	                           "mustercl", g_bytes_get_data(secret, NULL));
-	crypto_kdf_derive_from_key((uint8_t *)seed, sizeof(seed), 2, "mustercl",
-	                           g_bytes_get_data(secret, NULL));
-	membership->hash_seed = GUINT64_FROM_LE(seed[0]);
-	return true;
+	return is_member;
 }
 
 static json_t *lease_request(struct election *election, const char *path, GError **error)
@@ -215,6 +213,8 @@ static void note_leader(struct election *election, const json_t *found)
 		.first_serial = election->history.first_serial,
 	};
 
+	outcome.has_link_key =
+		election->secret != NULL && secret_link_key(election->secret, outcome.link_key);
 	g_strlcpy(outcome.node, json_string_value(json_object_get(leader, "node")) ?: "",
 	          sizeof(outcome.node));
 	g_strlcpy(outcome.host, json_string_value(json_object_get(leader, "host")) ?: "",
@@ -265,7 +265,8 @@ static bool may_campaign(struct election *election)
 
 static json_t *read_leader(struct election *election, GError **error)
 {
-	json_t *reads = json_pack("[o]", etcd_get(election->key));
+	g_autofree char *secret = cluster_key(election->options, "secret");
+	json_t *reads = json_pack("[oo]", etcd_get(election->key), etcd_get(secret));
 
 	history_ask(reads, election->options);
 	return etcd_ask(election->etcd, "kv/txn", json_pack("{so}", "success", reads),
@@ -273,15 +274,11 @@ static json_t *read_leader(struct election *election, GError **error)
 }
 
 /* Without this, a cluster whose keys were erased would begin again with no state. */
-static bool check_keys_remain(struct election *election, GError **error)
+static bool check_keys_remain(const json_t *secret, GError **error)
 {
-	g_autofree char *key = cluster_key(election->options, "secret");
-	json_auto_t *found = read_key(election->etcd, election->options, key, error);
-
-	return found != NULL &&
-	       (etcd_got(found, 0) != NULL ||
-	        refuse(error, PROBLEM_FAILED,
-	               "its keys have vanished from etcd; stop every node, and restore a backup"));
+	return secret != NULL ||
+	       refuse(error, PROBLEM_FAILED,
+	              "its keys have vanished from etcd; stop every node, and restore a backup");
 }
 
 /* Returns false if what it found was out of date, or it has failed. */
@@ -296,12 +293,15 @@ static bool poll_once(struct election *election, GError **error)
 		return false;
 
 	const json_t *leader = etcd_got(response, 0);
-	struct history found = history_read(response, 1);
+	const json_t *secret = etcd_got(response, 1);
+	struct history found = history_read(response, 2);
 	bool campaigns = leader == NULL && may_campaign(election);
-	bool is_current = (leader != NULL || check_keys_remain(election, error)) &&
+	bool is_current = (leader != NULL || check_keys_remain(secret, error)) &&
 	                  history_follow(&election->history, &found, campaigns, election->etcd,
 	                                 election->options, error);
 
+	g_bytes_unref(election->secret);
+	election->secret = etcd_read_bytes(secret, "value");
 	if (leader != NULL)
 		election->vacant_since = 0;
 	note_leader(election, is_current ? leader : NULL);
@@ -394,6 +394,7 @@ void election_stop(struct election *election)
 	g_thread_join(election->thread);
 	g_cond_clear(&election->wake);
 	g_mutex_clear(&election->lock);
+	g_bytes_unref(election->secret);
 	g_free(election->candidacy);
 	g_free(election->key);
 	g_free(election);

@@ -15,7 +15,9 @@ struct leadership {
 	uint16_t port;
 	unsigned version;      /* the newest of the link that it speaks */
 	uint64_t first_serial; /* see history.h */
-	char trouble[256];     /* why etcd could not be asked last time, or "" */
+	bool has_link_key;     /* unless it has yet to find the cluster's secret */
+	uint8_t link_key[LINK_KEY_SIZE];
+	char trouble[256]; /* why etcd could not be asked last time, or "" */
 };
 
 /* Fails as membership_fetch() would, but makes no secret. */

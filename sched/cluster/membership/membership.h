@@ -6,7 +6,7 @@
 
 #define CLUSTER_NODES_MAX 16
 
-/* What a node learns when it first reaches etcd. The first two derive from the cluster's secret. */
+/* What a node learns when it first reaches etcd. See secret.h for the first two. */
 struct membership {
 	uint8_t link_key[LINK_KEY_SIZE];
 	uint64_t hash_seed; /* so that every node samples the same devices */

@@ -188,6 +188,10 @@ class Job:
         """For muster.verify(), on a server that does not reach the API."""
         return run(self._job.key())
 
+    def rotate_key(self, key: str | None = None) -> str:
+        """Has proofs signed with `key` from now on, by default a random one, and returns it."""
+        return run(self._job.rotate_key(key))
+
     def verify(self, proof: str) -> Claim:
         """The device and seat that a proof stands for, of any round. Raises InvalidProof."""
         return run(self._job.verify(proof))
@@ -285,6 +289,9 @@ class Client:
 
     def undrain(self) -> Json:
         return run(self._client.undrain())
+
+    def rotate_secret(self) -> Json:
+        return run(self._client.rotate_secret())
 
     def audit(self, *, job: str | None = None, series: str | None = None,
               device: UUID | int | str | None = None, node: str | None = None,

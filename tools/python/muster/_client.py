@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import secrets
 import time
 import warnings
 from datetime import datetime, timezone
@@ -12,8 +13,9 @@ from uuid import UUID
 from ._api import Api, Json
 from ._errors import ApiError, JobWarning
 from ._http import File
-from ._keys import Claim, verify
+from ._keys import Claim
 from ._round import Round
+from ._verifier import Verifier
 
 JobState = Literal["idle", "active", "finished"]
 
@@ -58,7 +60,7 @@ class Job:
         self.name: str = info["name"]
         self._api = api
         self._path = _job_path(self.name)
-        self._key: str | None = None
+        self._verifier = Verifier(api, self._path, self.id)
 
     def __repr__(self) -> str:
         return f"<Job {self.name}: {self.info['state']}>"
@@ -110,16 +112,22 @@ class Job:
 
     async def key(self) -> str:
         """For muster.verify(), on a server that does not reach the API."""
-        if self._key is None:
-            self._key = str((await self._api.call("GET", f"{self._path}/key"))["key"])
-        return self._key
+        return await self._verifier.key()
+
+    async def rotate_key(self, key: str | None = None) -> str:
+        """Has proofs signed with `key` from now on, by default a random one, and returns it."""
+        await self.key()
+        await self._api.call("PUT", f"{self._path}/key",
+                             {"key": secrets.token_hex(32) if key is None else key.strip()})
+        return await self.key()
 
     async def verify(self, proof: str) -> Claim:
         """The device and seat that a proof stands for. Raises InvalidProof.
 
-        A proof does not expire, so check its round. Only the first call asks the server.
+        A proof does not expire, so check its round. The server is asked for the key at first, and
+        again if a proof does not fit. A former key stays good for the rounds that had opened.
         """
-        return verify(proof, await self.key())
+        return await self._verifier.verify(proof)
 
     async def participants(self) -> AsyncGenerator[Json, None]:
         """The devices that have served its series, with how often and when."""
@@ -259,6 +267,10 @@ class Client:
 
     async def undrain(self) -> Json:
         return await self._api.call("DELETE", "/v1/drain")
+
+    async def rotate_secret(self) -> Json:
+        """Replaces the secret that lets a node join the cluster. It needs an admin's token."""
+        return await self._api.call("POST", "/v1/cluster/secret")
 
     async def audit(self, *, job: str | None = None, series: str | None = None,
                     device: UUID | int | str | None = None, node: str | None = None,

@@ -5,6 +5,7 @@ import hmac
 import re
 import struct
 from dataclasses import dataclass, field
+from typing import Iterable
 from uuid import UUID
 
 from nacl.bindings import crypto_shorthash_siphashx24 as siphash
@@ -78,16 +79,21 @@ class Claim:
 _CLAIM = struct.Struct("<B4I16s")
 
 
-def verify(proof: str, job_key: str) -> Claim:
-    """Checks a proof with the key from `musterctl job key`, or raises InvalidProof."""
-    if not re.fullmatch(r"[0-9a-fA-F]{64}", job_key.strip()):
+def verify(proof: str, job_key: str | Iterable[str]) -> Claim:
+    """Checks a proof with the key from `musterctl job key`, or raises InvalidProof.
+
+    While the key is being rotated, give a list with the new one and the old.
+    """
+    keys = [job_key] if isinstance(job_key, str) else list(job_key)
+    if not keys or not all(re.fullmatch(r"[0-9a-fA-F]{64}", key.strip()) for key in keys):
         raise ValueError("a job's key is the 64 hexadecimal digits that `musterctl job key` prints")
     # It comes from a stranger, and so may be of any type.
     if not isinstance(proof, str) or not re.fullmatch(r"01[0-9a-fA-F]{128}", proof):
         raise InvalidProof("this is not a proof")
     raw = bytes.fromhex(proof)
     claimed, mac = raw[:_CLAIM.size], raw[_CLAIM.size:]
-    if not hmac.compare_digest(mac, hmac.digest(bytes.fromhex(job_key), claimed, "sha256")):
+    if not any(hmac.compare_digest(mac, hmac.digest(bytes.fromhex(key), claimed, "sha256"))
+               for key in keys):
         raise InvalidProof("the proof is altered, or another job's")
     _, job, round, seat, attempt, device = _CLAIM.unpack(claimed)
     return Claim(UUID(bytes=device), job, round, seat, attempt)

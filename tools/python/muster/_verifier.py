@@ -1,0 +1,66 @@
+"""Checks one job's proofs, and follows the rotations of its key."""
+
+import asyncio
+import math
+import time
+from contextlib import suppress
+
+from ._api import Api
+from ._errors import ApiError, InvalidProof
+from ._keys import Claim, verify
+from ._waiting import within
+
+# Strangers' proofs cause no more than one look at the key in this time, and wait for no longer
+# than LOOK_TIMEOUT on a server that is down.
+LOOK_GAP = 0.25
+LOOK_TIMEOUT = 2.0
+
+
+class Verifier:
+    def __init__(self, api: Api, job_path: str, job_id: int) -> None:
+        self._api = api
+        self._path = job_path
+        self._id = job_id
+        self._key: str | None = None
+        # Each with the last round that it can have signed for.
+        self._former: dict[str, int] = {}
+        self._lock = asyncio.Lock()
+        self._looked = -math.inf
+
+    async def key(self) -> str:
+        """Asks the server."""
+        key = str((await self._api.call("GET", f"{self._path}/key"))["key"])
+        former = self._key
+        if former is not None and former != key:
+            job = await self._api.call("GET", self._path)
+            if job["id"] != self._id:
+                # Another job has the name now.
+                return former
+            self._former[former] = job["round"]["number"] if job["round"] else 0
+        self._key = key
+        return key
+
+    async def verify(self, proof: str) -> Claim:
+        came = time.monotonic()
+        if self._key is None:
+            await self.key()
+        with suppress(InvalidProof):
+            return self._check(proof)
+        async with self._lock:
+            # A look that began after the proof came has seen any key that can have signed it.
+            if self._looked < came:
+                await asyncio.sleep(max(self._looked + LOOK_GAP - time.monotonic(), 0))
+                self._looked = time.monotonic()
+                with suppress(ApiError, TimeoutError):
+                    await within(LOOK_TIMEOUT, self.key())
+        return self._check(proof)
+
+    def _check(self, proof: str) -> Claim:
+        assert self._key is not None
+        claim = verify(proof, [self._key, *self._former])
+        if claim.job != self._id:
+            raise InvalidProof("the proof is another job's")
+        if self._former:
+            verify(proof, [self._key, *(key for key, last in self._former.items()
+                                        if claim.round <= last)])
+        return claim
