@@ -58,12 +58,16 @@ def test_a_holder_keeps_its_seat_while_its_node_is_quiet(cluster):
 
 
 def log_bytes_since(etcd, keys, revision):
-    """Also returns the present revision."""
+    """Also returns the present revision. An etcd before 3.4.17 passes on only 4 MiB at a time."""
     start = f"/muster/{keys['name']}/log"
-    found = etcd.ask("kv/range", {"key": encoded(f"{start}/"), "min_mod_revision": revision,
-                                  "range_end": encoded(f"{start}0")})
-    return (sum(len(base64.b64decode(each["value"])) for each in found.get("kvs", [])),
-            int(found["header"]["revision"]))
+    total, key = 0, encoded(f"{start}/")
+    while True:
+        found = etcd.ask("kv/range", {"key": key, "min_mod_revision": revision, "limit": 7,
+                                      "range_end": encoded(f"{start}0")})
+        total += sum(len(base64.b64decode(each["value"])) for each in found.get("kvs", []))
+        if not found.get("more"):
+            return total, int(found["header"]["revision"])
+        key = encoded(base64.b64decode(found["kvs"][-1]["key"]).decode() + "\0")
 
 
 def test_ending_a_large_round_costs_less_than_a_byte_a_lease(cluster, etcd, keys):

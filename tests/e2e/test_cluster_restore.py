@@ -18,10 +18,11 @@ long_only = pytest.mark.skipif(not LONG, reason="needs MUSTER_LONG=1")
 SAME_TOKEN = "etcd-cluster"
 
 
-def as_the_manual_says(verb, member, **variables):
+def as_the_manual_says(verb, member, flags="", **variables):
     [commands] = [block for block in blocks("docs/cluster.md", "sh") if f"snapshot {verb}" in block]
     tool = verb == "restore" and etcd_tool("etcdutl") or etcd_tool("etcdctl")
-    done = subprocess.run(["bash", "-ec", commands.replace("etcdctl", tool)], text=True,
+    commands = f'{commands.replace("etcdctl", tool).rstrip()} {flags}'
+    done = subprocess.run(["bash", "-ec", commands], text=True,
                           cwd=member.data.parent, capture_output=True,
                           env=os.environ | member.etcdctl_environment() | variables)
     assert done.returncode == 0, done.stderr
@@ -31,13 +32,13 @@ def revision(member):
     return int(member.ask("kv/range", {"key": encoded("/")})["header"]["revision"])
 
 
-def restore(member, token, catches_up=False):
+def restore(member, token, catches_up=False, flags=""):
     """With `catches_up`, others have written past the old revision before a node sees it."""
     reached = revision(member)
     member.kill()
     shutil.rmtree(f"{member.data}.old", ignore_errors=True)
-    as_the_manual_says("restore", member, DATA_DIR=str(member.data), NAME=member.name, TOKEN=token,
-                       PEER_URL=member.peer, MEMBERS=f"{member.name}={member.peer}")
+    as_the_manual_says("restore", member, flags, DATA_DIR=str(member.data), NAME=member.name,
+                       TOKEN=token, PEER_URL=member.peer, MEMBERS=f"{member.name}={member.peer}")
     if catches_up:
         aside = Member(member.data.parent, endpoint=f"http://127.0.0.1:{free_port()}",
                        peer=member.peer)
@@ -117,12 +118,21 @@ def test_a_restore_is_noticed_and_nothing_lost_passes_for_new(member, nodes, tok
     assert sum(node.log.count("restored from a snapshot") for node in nodes) == 1
 
 
+@pytest.mark.skipif(not etcd_tool("etcdutl"), reason="needs etcd 3.5 or later")
+def test_a_restore_that_bumps_the_revision_is_noticed(member, nodes):
+    as_the_manual_says("save", member)
+    lost = LostHistory(nodes[0])
+    restore(member, SAME_TOKEN, flags="--bump-revision 1000000000 --mark-compacted")
+    lost.assert_disowned(nodes)
+
+
 @long_only
 def test_the_same_snapshot_is_restored_twice_and_a_node_sleeps_through_that(member, nodes):
     as_the_manual_says("save", member)
     leases = set()
     for _ in range(2):
         lost = LostHistory(nodes[0])
+        lost.job = 1  # the next that the snapshot has to give
         sleeper = await_leader(nodes)
         sleeper.process.signal(signal.SIGSTOP)
         try:
@@ -132,7 +142,7 @@ def test_the_same_snapshot_is_restored_twice_and_a_node_sleeps_through_that(memb
             sleeper.process.signal(signal.SIGCONT)
         lost.assert_disowned(nodes)
         leases.add(lost.lease)
-        nodes[0].api.delete("/v1/jobs/new?purge=true")
+        nodes[0].api.delete("/v1/jobs/new")
     assert len(leases) == 2
 
 

@@ -39,6 +39,7 @@ struct election {
 	int64_t sure_until; /* the lease holds at least until then, by g_get_monotonic_time() */
 	int64_t hurries_until;
 	bool is_cold;
+	uint64_t first_serial_told; /* by election_outcome() */
 	bool resigning;
 	bool stopping;
 };
@@ -428,9 +429,23 @@ struct leadership election_outcome(struct election *election)
 
 	struct leadership outcome = election->outcome;
 
-	if (outcome.is_ours &&
-	    (election->resigning || g_get_monotonic_time() >= election->sure_until))
+	/* A term after a restore may have the number of the one before, so there is a gap between.
+	 */
+	if (outcome.first_serial != election->first_serial_told ||
+	    (outcome.is_ours &&
+	     (election->resigning || g_get_monotonic_time() >= election->sure_until)))
 		outcome.term = outcome.is_ours = false;
+	election->first_serial_told = outcome.first_serial;
 	g_mutex_unlock(&election->lock);
 	return outcome;
+}
+
+bool election_is_won(struct election *election)
+{
+	g_mutex_lock(&election->lock);
+
+	bool is_ours = election->outcome.is_ours;
+
+	g_mutex_unlock(&election->lock);
+	return is_ours;
 }

@@ -36,9 +36,12 @@ struct election *election_start(const struct cluster_options *options, const cha
 /* Gives up the lead, so that another node can take it at once, and joins the thread. */
 void election_stop(struct election *election);
 
-/* Who led at the last poll. It is this node only while its lease is sure to hold. Any thread may
- * call this. */
+/* Who led at the last poll. It is this node only while its lease is sure to hold. Only the node's
+ * main thread calls this, since a restore of etcd shows as one outcome without a leader. */
 struct leadership election_outcome(struct election *election);
+
+/* Whether this node led at the last poll. Any thread may call this. */
+bool election_is_won(struct election *election);
 
 /* Gives up the lead, and leaves it to the others for one TTL. */
 void election_resign(struct election *election);

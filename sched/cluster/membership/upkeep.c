@@ -206,8 +206,7 @@ static void *run(void *context)
 	while (!upkeep->stopping) {
 		int64_t now = g_get_monotonic_time();
 
-		upkeep_step(upkeep, now / G_TIME_SPAN_SECOND,
-		            election_outcome(upkeep->election).is_ours);
+		upkeep_step(upkeep, now / G_TIME_SPAN_SECOND, election_is_won(upkeep->election));
 		g_mutex_lock(&upkeep->lock);
 		if (!upkeep->stopping)
 			g_cond_wait_until(&upkeep->wake, &upkeep->lock, now + G_TIME_SPAN_SECOND);
