@@ -12,7 +12,7 @@ from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
 
 from harness import Server, run, wait_until
-from harness.cluster import await_leader, encoded, settled, standing
+from harness.cluster import Member, await_leader, encoded, settled, standing
 from harness.scheduling import QUICK
 
 
@@ -91,7 +91,11 @@ def test_a_backup_made_under_load_restores_to_either_store(cluster, musterd, etc
     assert_restored(b)
 
 
-def test_the_leader_commits_and_etcd_compacts_while_a_backup_reads(musterd, etcd, keys, request):
+def test_the_leader_commits_and_etcd_compacts_while_a_backup_reads(musterd, tmp_path, request):
+    # The proxy speaks no TLS.
+    etcd = Member(tmp_path, secure=False)
+    request.addfinalizer(etcd.kill)
+    keys = {"etcd": etcd.await_ready().endpoint, "name": "proxied"}
     meanwhile, refusals = [], []
 
     class Gateway(BaseHTTPRequestHandler):
