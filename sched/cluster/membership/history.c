@@ -1,7 +1,7 @@
 /* The signs of a restore, and the transaction that marks one. */
 #include "sched/cluster/membership/history.h"
 
-/* For an etcd that tells its Raft index only to root. */
+/* For an etcd that does not tell its Raft index. */
 #define NOT_TOLD INT64_MIN
 
 void history_ask(json_t *operations, const struct cluster_options *options)
@@ -65,28 +65,53 @@ static const char *find_sign(const struct history *known, const struct history *
 	return NULL;
 }
 
-/* Leaves `status` NULL if etcd does not tell it to this user. */
-static bool ask_status(json_t **status, struct etcd *etcd, const struct cluster_options *options,
-                       GError **error)
-{
-	GError *failure = NULL;
+/* At one member. The revision is read first, so their difference is never too small. */
+struct position {
+	int64_t revision;
+	int64_t index; /* Raft's; 0 if etcd does not tell */
+};
 
-	*status = etcd_ask(etcd, "maintenance/status", json_object(), cluster_call_timeout(options),
-	                   &failure);
-	if (g_error_matches(failure, ETCD_REFUSAL, ETCD_DENIED))
-		g_clear_error(&failure);
-	if (failure == NULL)
+static json_t *read_key(struct etcd *etcd, const struct cluster_options *options, GError **error)
+{
+	g_autofree char *key = cluster_key(options, "history");
+
+	return etcd_ask(etcd, "kv/txn", json_pack("{s[o]}", "success", etcd_get(key)),
+	                cluster_call_timeout(options), error);
+}
+
+/* Some releases give only root the status, but anyone the metrics. */
+static bool ask_position(struct position *position, struct etcd *etcd,
+                         const struct cluster_options *options, GError **error)
+{
+	int64_t timeout = cluster_call_timeout(options);
+	GError *failure = NULL;
+	json_auto_t *status =
+		etcd_call(etcd, "maintenance/status", json_object(), timeout, &failure);
+
+	*position =
+		(struct position){etcd_revision(status), etcd_read_integer(status, "raftIndex")};
+	if (status != NULL)
 		return true;
-	g_propagate_error(error, failure);
-	return false;
+	if (!g_error_matches(failure, ETCD_REFUSAL, ETCD_DENIED)) {
+		g_propagate_error(error, failure);
+		return false;
+	}
+	g_error_free(failure);
+
+	json_auto_t *read = read_key(etcd, options, error);
+	g_autofree char *page =
+		read != NULL ? etcd_fetch_page(etcd, "/metrics", timeout, NULL) : NULL;
+
+	position->revision = etcd_revision(read);
+	position->index = etcd_read_metric(page, "etcd_server_proposals_committed_total");
+	return read != NULL;
 }
 
 /* A member that is behind the key may have fewer spare entries than that says. */
-static bool has_new_raft_log(const struct history *found, const json_t *status)
+static bool has_new_raft_log(const struct history *found, struct position position)
 {
-	return status != NULL && etcd_revision(status) >= found->key_revision &&
-	       etcd_read_integer(status, "raftIndex") - etcd_revision(status) <
-	               found->spare_entries;
+	return position.index != 0 && position.revision >= found->key_revision &&
+	       position.index - position.revision < found->spare_entries;
 }
 
 /* Changes nothing if another node has written the key since it was found. */
@@ -97,23 +122,22 @@ static bool write_key(const struct history *found, uint64_t first_serial, bool d
 	g_autofree char *leader = cluster_key(options, "leader");
 	g_autofree char *after_leader = g_strconcat(leader, "\1", NULL);
 	int64_t timeout = cluster_call_timeout(options);
-	json_auto_t *status = NULL;
+	struct position position;
 
-	if (!ask_status(&status, etcd, options, error))
+	if (!ask_position(&position, etcd, options, error))
 		return false;
 
 	/* The revision is read after the index, so the difference is never too great. */
-	json_auto_t *later = etcd_ask(etcd, "kv/txn", json_pack("{s[o]}", "success", etcd_get(key)),
-	                              timeout, error);
+	json_auto_t *later = read_key(etcd, options, error);
 
 	if (later == NULL)
 		return false;
 
-	json_int_t spare = etcd_read_integer(status, "raftIndex") - etcd_revision(later);
+	json_int_t spare = position.index - etcd_revision(later);
 	json_auto_t *value =
 		json_pack("{sI so so*}", "first_serial", (json_int_t)first_serial, "etcd",
 	                  json_sprintf("%" G_GINT64_MODIFIER "x", found->cluster_id),
-	                  "spare_entries", status != NULL ? json_integer(spare) : NULL);
+	                  "spare_entries", position.index != 0 ? json_integer(spare) : NULL);
 	g_autofree char *text = json_dumps(value, 0);
 	json_t *request =
 		json_pack("{s[o] s[oo*]}", "compare", etcd_if_changed_at(key, found->key_revision),
@@ -165,16 +189,16 @@ bool history_follow(struct history *known, const struct history *found, bool is_
 {
 	struct etcd_shared *shared = etcd_shared_of(etcd);
 	const char *sign = find_sign(known, found, shared->has_lost_commits);
-	json_auto_t *status = NULL;
+	struct position position;
 
 	if (sign == NULL && is_thorough) {
 		if (found->key_revision == 0) {
 			write_key(found, 0, false, etcd, options, error);
 			return false;
 		}
-		if (!ask_status(&status, etcd, options, error))
+		if (!ask_position(&position, etcd, options, error))
 			return false;
-		if (has_new_raft_log(found, status))
+		if (has_new_raft_log(found, position))
 			sign = "its Raft log has begun anew";
 	}
 	if (sign != NULL) {

@@ -36,16 +36,7 @@ struct upkeep {
 	_Atomic bool stopping;
 };
 
-static int64_t read_metric(const char *page, const char *name)
-{
-	g_autofree char *start = g_strconcat("\n", name, " ", NULL);
-	const char *found = strstr(page ?: "", start);
-	double value = found != NULL ? g_ascii_strtod(found + strlen(start), NULL) : 0;
-
-	return value > 0 && value < 1e18 ? (int64_t)value : 0;
-}
-
-/* Before 3.6 only etcd's metrics have the quota, and early in 3.6 only root gets the status. */
+/* Before 3.6 only etcd's metrics have the quota, and some releases give only root the status. */
 static bool read_sizes(struct upkeep *upkeep, int64_t now)
 {
 	struct etcd_figures *figures = upkeep->figures;
@@ -59,9 +50,9 @@ static bool read_sizes(struct upkeep *upkeep, int64_t now)
 		g_autofree char *page =
 			etcd_fetch_page(upkeep->etcd, "/metrics", CALL_TIMEOUT_MS, NULL);
 
-		size = size ?: read_metric(page, "etcd_mvcc_db_total_size_in_bytes");
-		used = used ?: read_metric(page, "etcd_mvcc_db_total_size_in_use_in_bytes");
-		quota = read_metric(page, "etcd_server_quota_backend_bytes");
+		size = size ?: etcd_read_metric(page, "etcd_mvcc_db_total_size_in_bytes");
+		used = used ?: etcd_read_metric(page, "etcd_mvcc_db_total_size_in_use_in_bytes");
+		quota = etcd_read_metric(page, "etcd_server_quota_backend_bytes");
 		upkeep->quota_due = now + (quota > 0 ? QUOTA_PERIOD_SECONDS : RETRY_SECONDS);
 	}
 	if (used <= 0)

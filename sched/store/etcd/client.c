@@ -411,6 +411,15 @@ char *etcd_fetch_page(struct etcd *etcd, const char *path, int64_t timeout_ms, G
 	return reach(etcd, path, NULL, timeout_ms, error) ? g_strdup(etcd->received->str) : NULL;
 }
 
+int64_t etcd_read_metric(const char *page, const char *name)
+{
+	g_autofree char *start = g_strconcat("\n", name, " ", NULL);
+	const char *found = strstr(page ?: "", start);
+	double value = found != NULL ? g_ascii_strtod(found + strlen(start), NULL) : 0;
+
+	return value > 0 && value < 1e18 ? (int64_t)value : 0;
+}
+
 bool etcd_is_hopeless(const GError *error)
 {
 	return g_error_matches(error, ETCD_REFUSAL, ETCD_INVALID) ||

@@ -44,6 +44,9 @@ json_t *etcd_ask(struct etcd *etcd, const char *path, json_t *request, int64_t t
 /* Gets a page such as "/version" from the endpoint in use, as a new string. */
 char *etcd_fetch_page(struct etcd *etcd, const char *path, int64_t timeout_ms, GError **error);
 
+/* Of the page "/metrics", which may be NULL. Returns 0 if it has no such metric. */
+int64_t etcd_read_metric(const char *page, const char *name);
+
 /* Whether waiting cannot mend it, as with a wrong password. `error` may be NULL. */
 bool etcd_is_hopeless(const GError *error);
 
