@@ -31,8 +31,8 @@
 		X(LOST_REQUEST), X(LOST_REPLY_TO_COMMIT), X(LATE_REQUEST), X(LATE_COMMIT_STORED), \
 		X(LATE_COMMIT_REFUSED), X(TWO_LEADERS), X(DEPOSED_COMMIT), X(NEW_LEADER),         \
 		X(ONLINE), X(OFFLINE), X(VERSION_1), X(VERSION_2), X(UPGRADE), X(RELOAD),         \
-		X(DRAIN), X(SUBMISSION), X(REFUSED_SUBMISSION), X(AUDITED_NODE), X(CLEANING),     \
-		X(STANDBY_BEHIND), X(COMPACTION), X(RESTORE), X(RESTORE_WITH_NEW_ID)
+		X(DRAIN), X(SUBMISSION), X(REFUSED_SUBMISSION), X(AUDITED_NODE), X(RELAYED_PING), \
+		X(CLEANING), X(STANDBY_BEHIND), X(COMPACTION), X(RESTORE), X(RESTORE_WITH_NEW_ID)
 
 #define FAULT_CONSTANT(name) MET_##name
 
@@ -58,6 +58,15 @@ struct leader {
 	bool may_repeat;    /* a restore has lost only a commit that it has not acknowledged */
 	int64_t stepped_at; /* as in struct server */
 	int64_t next_commands;
+};
+
+/* A phone's latest at one node, until the leader has heard of it. */
+struct ping {
+	uint64_t serial;
+	int64_t heard; /* on the service clock */
+	const struct socket *link;
+	int64_t due; /* on the node's clock: a turn from then on has relayed it */
+	bool is_relayed;
 };
 
 /* One run of musterd. */
@@ -87,6 +96,7 @@ struct process {
 	struct socket *uplink; /* the latest */
 	struct leader *leader; /* its latest term */
 	uint64_t commit_audited;
+	struct ping pings[PHONES];
 };
 
 struct host {
@@ -174,8 +184,13 @@ void *descriptor_find(int number);
 void sockets_reset(struct process *process);
 void socket_reset(struct socket *socket);
 void socket_free(void *socket);
-/* The term at the other end, if all that it has sent has been read; else NULL. */
-const struct leader *socket_drained_leader(const struct socket *socket);
+
+/* The term at the other end of an uplink. NULL unless that is open at both ends. */
+const struct leader *socket_leader(const struct socket *socket);
+
+/* Of an open one: whether it has read all that its peer has sent, and the reverse. */
+bool socket_has_read_all(const struct socket *socket);
+bool socket_has_delivered(const struct socket *socket);
 
 /* process.c */
 void process_start(struct cluster *cluster, unsigned host);
@@ -196,6 +211,11 @@ GBytes *read_chunk(const struct cluster *cluster, int64_t number);
  * it has. */
 bool commits_follow(struct cluster *cluster, struct leader *writer);
 
+/* heartbeats.c. The first follows a run of the workers. */
+void heartbeats_note(struct process *process);
+void heartbeats_after_node_turn(struct process *process);
+void heartbeats_after_leader_turn(struct cluster *cluster, const struct leader *leader);
+
 /* leaders.c */
 void audit_node(struct process *process);
 
@@ -204,6 +224,7 @@ void restores_step(struct cluster *cluster);
 
 /* faults.c */
 int64_t draw_end(struct cluster *cluster);
+void stop_member(struct cluster *cluster, unsigned member, int64_t until);
 struct cluster *cluster_create(unsigned seed, enum defect defect);
 void cluster_step(struct cluster *cluster);
 void cluster_destroy(struct cluster *cluster);

@@ -178,6 +178,7 @@ int __wrap_ppoll(struct pollfd *watched, nfds_t count, const struct timespec *le
 
 	if (on_main_thread()) {
 		audit_node(process);
+		heartbeats_after_node_turn(process);
 		process->workers_had_requests = false;
 		nap.ends_early = &process->workers_had_requests;
 	}

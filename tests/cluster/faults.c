@@ -155,6 +155,11 @@ static void regain_quorum(void *context)
 	etcd_model_renew_leases(cluster->etcd, cluster->now);
 }
 
+void stop_member(struct cluster *cluster, unsigned member, int64_t until)
+{
+	cluster->hosts[member].down_until = MAX(cluster->hosts[member].down_until, until);
+}
+
 static void strike_etcd(struct cluster *cluster)
 {
 	struct world *world = cluster->world;
@@ -163,7 +168,7 @@ static void strike_etcd(struct cluster *cluster)
 		unsigned member = NODES + draw(world, MEMBERS);
 
 		tell(world, "host %u, a member of etcd, is down", member);
-		cluster->hosts[member].down_until = draw_end(cluster);
+		stop_member(cluster, member, draw_end(cluster));
 		cluster->met[MET_MEMBER_DOWN]++;
 	}
 	if (cluster->now >= cluster->no_quorum_until && mishap(world, 2000)) {
@@ -207,7 +212,7 @@ static void step_node(struct cluster *cluster, unsigned number)
 
 	if (host->process == NULL && cluster->now >= host->down_until)
 		process_start(cluster, number);
-	if (host->process != NULL && mishap(world, leads(host->process) ? 300 : 700))
+	if (host->process != NULL && mishap(world, leads(host->process) ? 230 : 600))
 		strike(host->process);
 	if (host->process != NULL && host->process->answerers[0] != NULL) {
 		if (cluster->now >= host->process->paused_until)
@@ -268,7 +273,8 @@ struct cluster *cluster_create(unsigned seed, enum defect defect)
 	cluster->leaders = g_ptr_array_new_with_free_func(g_free);
 	cluster->sockets = g_ptr_array_new_with_free_func(socket_free);
 	cluster->etcd = etcd_model_create(QUOTA);
-	cluster->hosts[draw(world, NODES)].is_old = world->keeps_old_format;
+	/* Else its last old node has just been upgraded. */
+	cluster->hosts[draw(world, NODES)].is_old = world->keeps_old_format && draw(world, 3) > 0;
 	commits_init(cluster);
 	descriptors_init();
 	threads_init(cluster);

@@ -113,6 +113,7 @@ void __wrap_api_respond(struct api *api)
 	if (process->leader->commit_known != cluster->last_commit)
 		return;
 	audit_leader(process);
+	heartbeats_after_leader_turn(cluster, process->leader);
 	if (cluster->races_left > 0) {
 		cluster->races_left--;
 		shm_set_clock(shm, shm_now(shm) + RACE_STEP_MS);
@@ -128,9 +129,10 @@ void audit_node(struct process *process)
 	    !node_serves(process->node))
 		return;
 
-	const struct leader *leader = socket_drained_leader(process->uplink);
+	const struct leader *leader = socket_leader(process->uplink);
 
-	if (leader == NULL || leader->commit_published != cluster->last_commit)
+	if (leader == NULL || leader->commit_published != cluster->last_commit ||
+	    !socket_has_read_all(process->uplink))
 		return;
 	audit_table(cluster->world, process->shm);
 	process->commit_audited = cluster->last_commit;

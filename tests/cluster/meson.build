@@ -22,7 +22,7 @@ etcd_model = declare_dependency(sources: files('etcd_model.c'), dependencies: et
 
 three_nodes = declare_dependency(
   sources: files('clients.c', 'commits.c', 'coroutine.c', 'descriptors.c', 'faults.c', 'gateway.c',
-                 'leaders.c', 'process.c', 'restores.c', 'sockets.c', 'threads.c'),
+                 'heartbeats.c', 'leaders.c', 'process.c', 'restores.c', 'sockets.c', 'threads.c'),
   link_args: cluster_seams)
 
 unit_tests += {

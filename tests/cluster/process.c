@@ -148,4 +148,5 @@ void process_run_workers(struct process *process)
 		process->workers_had_requests |=
 			worker_answer(cluster->world, process->answerers[i],
 		                      process->host * WORKERS + i, shm_now(process->shm));
+	heartbeats_note(process);
 }

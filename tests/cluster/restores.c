@@ -19,8 +19,7 @@ static void restore(struct cluster *cluster)
 
 	cluster->restored_at = draw_end(cluster);
 	for (unsigned member = NODES; member < HOSTS; member++)
-		cluster->hosts[member].down_until =
-			MAX(cluster->hosts[member].down_until, cluster->restored_at);
+		stop_member(cluster, member, cluster->restored_at);
 	etcd_model_destroy(cluster->etcd);
 	cluster->etcd = g_steal_pointer(&cluster->snapshot);
 	etcd_model_restore(cluster->etcd, has_new_id, cluster->restored_at);
@@ -31,6 +30,7 @@ static void restore(struct cluster *cluster)
 	for (unsigned node = 0; node < NODES; node++)
 		if (cluster->hosts[node].process != NULL)
 			cluster->hosts[node].process->commit_audited = 0;
+	tell(world, "the ledger begins again, up to the snapshot");
 	commits_go_back(cluster, cluster->snapshot_commit);
 	tell(world, "etcd is restored%s, and down until %.3f", has_new_id ? " with a new id" : "",
 	     (double)cluster->restored_at / 1e6);
@@ -59,6 +59,6 @@ void restores_step(struct cluster *cluster)
 	if (cluster->snapshot != NULL && mishap(world, 150))
 		restore(cluster);
 	else if (cluster->snapshot_commit == 0 && cluster->last_writer != NULL &&
-	         mishap(world, 4000))
+	         mishap(world, 2500))
 		take_snapshot(cluster);
 }

@@ -131,11 +131,22 @@ void socket_free(void *socket)
 	g_free(socket);
 }
 
-const struct leader *socket_drained_leader(const struct socket *socket)
+const struct leader *socket_leader(const struct socket *socket)
 {
-	if (socket->failure != 0 || socket->peer == NULL || socket->incoming.length > 0)
+	if (socket == NULL || socket->failure != 0 || socket->peer == NULL ||
+	    socket->peer->failure != 0)
 		return NULL;
 	return socket->peer->leader;
+}
+
+bool socket_has_read_all(const struct socket *socket)
+{
+	return socket->incoming.length == 0;
+}
+
+bool socket_has_delivered(const struct socket *socket)
+{
+	return socket_has_read_all(socket->peer);
 }
 
 static struct socket *create(struct process *process)

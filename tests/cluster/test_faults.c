@@ -11,7 +11,7 @@
 
 #define USUAL_SEEDS (MUSTER_DEBUG_ASSERTS ? 40 : 200)
 #define SEEDS_TO_CATCH 1000
-#define STORM (30 * G_TIME_SPAN_SECOND)
+#define STORM (20 * G_TIME_SPAN_SECOND)
 #define CALM_MAX (600 * G_TIME_SPAN_SECOND)
 
 static unsigned met[FAULTS];

@@ -87,9 +87,12 @@ void audit_reply(struct world *world, const struct packet *packet, uint8_t reque
 		        named->record.reason == GONE_FAILED);
 		world->sights[SAW_REPORT]++;
 	}
-	/* A commit that is on its way may already end the lease. */
-	if (request_type == WIRE_PING && (type == WIRE_ASSIGN || type == WIRE_HOLD) &&
-	    !workers_may_lag(world) && world->server.commit_stage == COMMIT_NONE)
+	if (request_type != WIRE_PING || (type != WIRE_ASSIGN && type != WIRE_HOLD))
+		return;
+	/* A node has yet to relay it, and a commit that is on its way may already end the lease. */
+	if (world->is_cluster)
+		world->phones[packet->phone].pinged = named_lease;
+	else if (!world->disk.behind && world->server.commit_stage == COMMIT_NONE)
 		named->heard = server_now(world);
 }
 

@@ -37,6 +37,7 @@ struct phone {
 	struct device_key key;
 	uint8_t host; /* its address */
 	int64_t away_until;
+	uint64_t pinged; /* in a cluster: the lease that a worker has just told it lives, or 0 */
 };
 
 struct packet {
