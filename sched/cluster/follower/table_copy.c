@@ -347,8 +347,16 @@ void table_copy_reinstate(struct table_copy *copy, const struct device_id *id)
 	table_copy_remove(copy, id, REVOCATION_SERIAL);
 }
 
+static gboolean forget_briefing(void *job G_GNUC_UNUSED, void *briefing, void *copy)
+{
+	release_briefing(copy, briefing);
+	return TRUE;
+}
+
 void table_copy_restart(struct table_copy *copy)
 {
+	/* After a restore of etcd, another job may have a former one's id. */
+	g_hash_table_foreach_remove(copy->briefings, forget_briefing, copy);
 	copy->number = (copy->number + 1) % COPIES;
 	copy->state = COPY_ARRIVING;
 }
@@ -422,11 +430,6 @@ void table_copy_report_heartbeats(struct table_copy *copy, GByteArray *frame)
 	heartbeat_relay_report(&copy->heartbeats, frame);
 }
 
-static void free_briefing(void *job G_GNUC_UNUSED, void *briefing, void *context G_GNUC_UNUSED)
-{
-	g_free(briefing);
-}
-
 void table_copy_destroy(struct table_copy *copy)
 {
 	table_copy_restart(copy);
@@ -435,7 +438,6 @@ void table_copy_destroy(struct table_copy *copy)
 		region_flush(copy->shm->region);
 	assert(g_hash_table_size(copy->rounds) == 0);
 	g_hash_table_unref(copy->rounds);
-	g_hash_table_foreach(copy->briefings, free_briefing, NULL);
 	g_hash_table_unref(copy->briefings);
 	g_free(copy);
 }

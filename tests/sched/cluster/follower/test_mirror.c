@@ -443,6 +443,28 @@ static void what_a_new_leader_lacks_is_swept_in_slices(void **state G_GNUC_UNUSE
 	stop_pair(&pair);
 }
 
+/* After a restore of etcd, another job may have its id. Version 1 sends no briefing of its own. */
+static void a_new_leaders_job_gets_no_former_briefing(void **state G_GNUC_UNUSED)
+{
+	struct pair pair;
+
+	start_pair(&pair, 1);
+	fill_round(&pair, 1);
+	disconnect_node(&pair);
+	remove_lease(&pair, 0);
+	plan_broadcast_free(&pair.broadcast);
+	plan_broadcast_init(&pair.broadcast, pair.leader);
+	pair.broadcast.version = 1;
+	assert_true(plan_broadcast_update(&pair.broadcast, pair.core));
+	pair.listings[0].heartbeat_ms++;
+	open_round(&pair, 0);
+	connect_node(&pair);
+	fill_round(&pair, 1);
+	assert_int_equal(lease_briefing(shown_live_lease(entry_of(pair.node, 0))).heartbeat_ms,
+	                 HEARTBEAT_MS + 1);
+	stop_pair(&pair);
+}
+
 static size_t count_heartbeats(struct pair *pair)
 {
 	g_autoptr(GByteArray) frame = g_byte_array_new();
@@ -484,6 +506,7 @@ int main(void)
 		cmocka_unit_test(ending_a_round_is_one_message_and_one_change),
 		cmocka_unit_test(no_turn_grows_with_a_devices_tombstones),
 		cmocka_unit_test(what_a_new_leader_lacks_is_swept_in_slices),
+		cmocka_unit_test(a_new_leaders_job_gets_no_former_briefing),
 		cmocka_unit_test(each_heartbeat_goes_up_once_in_bounded_reports),
 	};
 
