@@ -165,6 +165,9 @@ static void note_lease(struct election *election, const json_t *lease, int64_t a
 
 	election->lease = seconds > 0 ? etcd_read_integer(lease, "ID") : 0;
 	g_mutex_lock(&election->lock);
+	/* etcd may have been restored meanwhile, so only a poll gives a lost lead back. */
+	if (election->outcome.is_ours && g_get_monotonic_time() >= election->sure_until)
+		election->outcome.term = election->outcome.is_ours = false;
 	election->sure_until = asked + seconds * G_TIME_SPAN_SECOND;
 	g_mutex_unlock(&election->lock);
 }
