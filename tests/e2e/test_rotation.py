@@ -2,6 +2,12 @@
 
 import base64
 import json
+import select
+import socket
+import socketserver
+import threading
+from contextlib import suppress
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -9,9 +15,12 @@ from harness import wait_until
 from harness.cluster import await_leader, encoded, settled, standing
 from harness.package import muster
 from harness.scheduling import QUICK
+from harness.waiting import LONG
 from test_manual import blocks, type_in
 
 KEY = "5a" * 32
+
+long_only = pytest.mark.skipif(not LONG, reason="needs MUSTER_LONG=1")
 
 
 def follow_manual(server, words):
@@ -99,7 +108,7 @@ def test_python_follows_a_rotation_and_drops_the_old_key_with_its_round(server):
                 checker.verify(proof)
 
         server.stop()
-        assert verifier.verify(early).seat == 0
+        assert verifier.verify(early).seat == 0 and verifier.key() == KEY
         with pytest.raises(muster.InvalidProof):
             verifier.verify(under_old_key)
 
@@ -158,6 +167,83 @@ def test_links_outlast_the_time_in_which_to_show_the_secret(cluster):
 
     assert all("secret is now" in node.log and "lacks the" not in node.log
                for node in (leader, *followers))
+
+
+@pytest.fixture
+def relay(etcd):
+    """A way to etcd, at `endpoint`, that passes nothing while `is_cut`."""
+    target = urlsplit(etcd.endpoint)
+
+    class Pump(socketserver.BaseRequestHandler):
+        def handle(self):
+            with socket.create_connection((target.hostname, target.port)) as far, suppress(OSError):
+                other = {far: self.request, self.request: far}
+                while True:
+                    end = select.select(list(other), [], [])[0][0]
+                    if not (data := end.recv(1 << 16)) or self.server.is_cut:
+                        return
+                    other[end].sendall(data)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Pump) as server:
+        server.is_cut, server.daemon_threads = False, True
+        server.endpoint = f"{target.scheme}://127.0.0.1:{server.server_address[1]}"
+        threading.Thread(target=server.serve_forever).start()
+        yield server
+        server.shutdown()
+
+
+@long_only
+def test_a_node_that_cannot_read_the_new_secret_is_shut_out_until_it_can(relay, musterd, keys):
+    keys = keys | {"election_ttl": "3s"}
+    leader = await_leader([musterd(cluster=keys | {"node": "a"})])
+    node = musterd(cluster=keys | {"node": "b", "etcd": relay.endpoint})
+    await_leader([leader, node])
+    relay.is_cut = True
+
+    secret = leader.api.post("/v1/cluster/secret")["secret"]
+
+    wait_until(lambda: "node b has left: the other end lacks" in leader.log, "the link to close")
+    wait_until(lambda: standing(node)["trouble"], "the node to notice")
+    leader.api.open("train", demand=1)
+    leader.api.get("/v1/jobs/train/rounds/1?wait=closed&timeout=1s")
+    assert leader.log.count("node b has joined") == 1
+    relay.is_cut = False
+    await_leader([leader, node])
+    assert standing(node)["secret"] == secret
+
+
+@long_only
+def test_rotations_under_load_lose_no_seat(cluster):
+    leader, *followers = cluster()
+    leader.api.submit("train", demand=5000, auto=True, heartbeat_timeout="1m")
+    fleets = [node.gen("fleet", "--count", 10000, "--duration", "5m", "--seed", seed)
+              for seed, node in enumerate(followers, 1)]
+
+    for _ in range(10):
+        seats = leader.api.stats()["seats"]["assigned"]
+        followers[0].api.post("/v1/cluster/secret")
+        followers[1].ctl("job", "rotate-key", "train")
+        wait_until(lambda: leader.api.stats()["seats"]["assigned"] > seats, "more seats")
+
+    assert all(fleet.returncode is None for fleet in fleets)
+    assert leader.api.stats()["seats"]["lost"] == 0 and "has left" not in leader.log
+    assert [node.api.stats()["bad_tickets"] for node in followers] == [0, 0]
+
+
+@long_only
+def test_the_hash_seed_changes_once_its_key_is_deleted(musterd, etcd, keys):
+    def hashes():
+        await_leader([node])
+        return wait_until(lambda: node.device(1).checkin() and sampled_devices(node), "the sample")
+
+    node = musterd(cluster=keys)
+    before = hashes()
+    node.ctl("rotate-secret")
+    node.stop()
+    etcd.ask("kv/deleterange", {"key": encoded(f"/muster/{keys['name']}/hash_seed")})
+    node.start()
+
+    assert hashes() != before
 
 
 def test_version_1_refuses_both(musterd, etcd, keys):

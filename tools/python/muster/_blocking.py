@@ -185,7 +185,7 @@ class Job:
         return Round(run(self._job.round(number)))
 
     def key(self) -> str:
-        """For muster.verify(), on a server that does not reach the API."""
+        """For muster.verify(), on a server that does not reach the API. It is as last seen."""
         return run(self._job.key())
 
     def rotate_key(self, key: str | None = None) -> str:

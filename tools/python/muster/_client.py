@@ -111,15 +111,15 @@ class Job:
                      await self._api.call("GET", f"{self._path}/rounds/{number:d}"))
 
     async def key(self) -> str:
-        """For muster.verify(), on a server that does not reach the API."""
+        """For muster.verify(), on a server that does not reach the API. It is as last seen."""
         return await self._verifier.key()
 
     async def rotate_key(self, key: str | None = None) -> str:
         """Has proofs signed with `key` from now on, by default a random one, and returns it."""
-        await self.key()
+        await self._verifier.look()
         await self._api.call("PUT", f"{self._path}/key",
                              {"key": secrets.token_hex(32) if key is None else key.strip()})
-        return await self.key()
+        return await self._verifier.look()
 
     async def verify(self, proof: str) -> Claim:
         """The device and seat that a proof stands for. Raises InvalidProof.

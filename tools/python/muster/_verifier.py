@@ -28,7 +28,9 @@ class Verifier:
         self._looked = -math.inf
 
     async def key(self) -> str:
-        """Asks the server."""
+        return self._key or await self.look()
+
+    async def look(self) -> str:
         key = str((await self._api.call("GET", f"{self._path}/key"))["key"])
         former = self._key
         if former is not None and former != key:
@@ -42,8 +44,7 @@ class Verifier:
 
     async def verify(self, proof: str) -> Claim:
         came = time.monotonic()
-        if self._key is None:
-            await self.key()
+        await self.key()
         with suppress(InvalidProof):
             return self._check(proof)
         async with self._lock:
@@ -52,7 +53,7 @@ class Verifier:
                 await asyncio.sleep(max(self._looked + LOOK_GAP - time.monotonic(), 0))
                 self._looked = time.monotonic()
                 with suppress(ApiError, TimeoutError):
-                    await within(LOOK_TIMEOUT, self.key())
+                    await within(LOOK_TIMEOUT, self.look())
         return self._check(proof)
 
     def _check(self, proof: str) -> Claim:
