@@ -192,7 +192,11 @@ static char *draw_job_key(GError **error)
 		return NULL;
 	}
 	randombytes_buf(key, sizeof(key));
-	return sodium_bin2hex(g_malloc(size), size, key, sizeof(key));
+
+	char *text = g_malloc(size);
+
+	sodium_bin2hex(text, size, key, sizeof(key));
+	return text;
 }
 
 bool job_rotate_key(const struct invocation *call, GError **error)
