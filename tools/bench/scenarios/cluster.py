@@ -272,7 +272,8 @@ def etcd_growth(bench: Bench, devices: int, seats: int, work: str,
         node.server.request("POST", "/v1/jobs", {
             "name": "job", "demand": min(devices, seats), "total_round": max(seats // devices, 1),
             "exec_timeout": EXEC_TIMEOUT, "auto": True})
-        with Child(MUSTER_GEN, "fleet", "--server", node.devices, "--count", devices, "--work", work):
+        with Child(MUSTER_GEN, "fleet", "--server", node.devices, "--count", devices,
+                   "--work", work):
             await_stats(Target(node.server, []), lambda stats: stats["seats"][event], seats)
         used_after, commits_after = etcd_use(node.server)
     return (used_after - used) / seats, (used_after - used) / (commits_after - commits)
