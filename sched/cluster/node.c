@@ -224,7 +224,7 @@ static void stand_for_election(struct node *node)
 {
 	if (node->election != NULL)
 		return;
-	node->standby = standby_start(node->options);
+	node->standby = standby_start(node->options, &node->membership);
 	node->election = election_start(node->options, node->host, node->port);
 	election_set_warm(node->election, false);
 }

@@ -45,6 +45,7 @@ void core_destroy(struct core *core)
 	if (core == NULL)
 		return;
 	assert(on_thread(core->thread));
+	g_free(core->waiting_leases);
 	slicer_free(&core->model.slicer);
 	g_array_unref(core->placer.nominees);
 	g_array_unref(core->placer.allotment_holders);

@@ -96,7 +96,8 @@ void core_set_waiting_elsewhere(struct core *core, size_t devices);
 /* restore.c: from stored records to a running core. */
 
 /* Takes each stored record: the server's first, then each other kind in turn, in the order of its
- * key. The core copies the record, and takes over a job's `spec`. */
+ * key. The core copies the record, and takes over a job's `spec`. A lease may be refused only by a
+ * later call, or by core_start(). */
 bool core_restore(struct core *core, const struct change *record, GError **error);
 
 /* Fails if the settings cannot serve a restored job. Afterwards core_now() is the service clock. */

@@ -1,10 +1,29 @@
 /* From stored records back to a running core. A store may be damaged, so each record is checked. */
 #include "sched/core/state.h"
 
+/* A lease's bucket of the device table is seldom in the cache. So leases wait in batches, and the
+ * buckets of one are fetched together while the one before is restored. */
+#define LEASES_AHEAD 16
+
+struct waiting_leases {
+	size_t added;
+	size_t restored;
+	struct waiting_lease {
+		struct lease_record record;
+		double values[LEASE_VALUES_MAX];
+		uint8_t result[REPORT_RESULT_MAX];
+	} each[2 * LEASES_AHEAD];
+};
+
 /* A lease has so many bits for each of its times, and for those with a timeout added. */
 static bool is_time(int64_t time)
 {
 	return time >= 0 && time <= LEASE_TIME_MAX / 2;
+}
+
+static struct waiting_lease *waiting_at(struct waiting_leases *waiting, size_t number)
+{
+	return &waiting->each[number % G_N_ELEMENTS(waiting->each)];
 }
 
 static bool refuse_memory(GError **error)
@@ -115,14 +134,63 @@ static bool restore_lease(struct core *core, const struct lease_record *record, 
 	struct job *job = job_by_id(model, record->job);
 	struct round *round = job != NULL ? job_find_round(job, record->round) : NULL;
 
-	if (round == NULL || !is_whole(record) || is_second_lease(model, record, round) ||
-	    !fits_seat(record, round))
+	if (round == NULL || is_second_lease(model, record, round) || !fits_seat(record, round))
 		return refuse_lease(record->token.serial, error);
-	model->server.next_lease = MAX(model->server.next_lease, record->token.serial + 1);
 	return lease_restore(&core->life, round, record,
 	                     !round_is_closed(round) ||
 	                             round_tombstones_expire(model, round) > model->now) ||
 	       refuse_memory(error);
+}
+
+/* Restores the oldest of the leases that wait, until at most so many are left. */
+static bool restore_waiting_leases(struct core *core, unsigned most, GError **error)
+{
+	struct waiting_leases *waiting = core->waiting_leases;
+
+	while (waiting->added - waiting->restored > most)
+		if (!restore_lease(core, &waiting_at(waiting, waiting->restored++)->record, error))
+			return false;
+	return true;
+}
+
+static bool queue_lease(struct core *core, const struct lease_record *record, GError **error)
+{
+	if (!is_whole(record))
+		return refuse_lease(record->token.serial, error);
+	core->model.server.next_lease =
+		MAX(core->model.server.next_lease, record->token.serial + 1);
+	if (core->waiting_leases == NULL)
+		core->waiting_leases = g_new0(struct waiting_leases, 1);
+
+	struct waiting_leases *waiting = core->waiting_leases;
+	struct waiting_lease *copy = waiting_at(waiting, waiting->added++);
+
+	copy->record = *record;
+	copy->record.values = copy->values;
+	for (uint32_t i = 0; i < record->value_count; i++)
+		copy->values[i] = record->values[i];
+	if (record->result.size > 0)
+		copy->record.result.bytes =
+			memcpy(copy->result, record->result.bytes, record->result.size);
+	if (waiting->added % LEASES_AHEAD != 0)
+		return true;
+
+	uint64_t hashes[LEASES_AHEAD];
+
+	for (size_t i = 0; i < LEASES_AHEAD; i++)
+		hashes[i] = hash_of_device(
+			&core->model, &waiting_at(waiting, waiting->added - 1 - i)->record.device);
+	for (size_t i = 0; i < LEASES_AHEAD; i++)
+		device_table_probe(core->model.shm->devices, hashes[i]);
+	return restore_waiting_leases(core, LEASES_AHEAD, error);
+}
+
+static bool finish_leases(struct core *core, GError **error)
+{
+	bool fit = core->waiting_leases == NULL || restore_waiting_leases(core, 0, error);
+
+	g_clear_pointer(&core->waiting_leases, g_free);
+	return fit;
 }
 
 static bool restore_revocation(struct model *model, const struct device_id *id, GError **error)
@@ -178,6 +246,8 @@ static bool restore_part(struct model *model, const struct change *record, GErro
 bool core_restore(struct core *core, const struct change *record, GError **error)
 {
 	assert(core->model.ticks == 0);
+	if (record->kind > RECORD_LEASE && !finish_leases(core, error))
+		return false;
 	switch (record->kind) {
 	case RECORD_SERVER:
 		return restore_server(core, record->server, error);
@@ -186,7 +256,7 @@ bool core_restore(struct core *core, const struct change *record, GError **error
 	case RECORD_ROUND:
 		return restore_round(&core->model, record->round, error);
 	case RECORD_LEASE:
-		return restore_lease(core, record->lease, error);
+		return queue_lease(core, record->lease, error);
 	case RECORD_REVOCATION:
 		return restore_revocation(&core->model, &record->revocation->device, error);
 	case RECORD_BRIEFING:
@@ -224,7 +294,14 @@ static bool resume_round(struct core *core, struct round *round, GError **error)
 			former != NULL ? &former->record.attributes : &model->server.attributes;
 		uint32_t count = lease->shared.value_count;
 		uint32_t series = round->job->limits.series;
+		const struct lease *ahead = round_lease(round, lease->shared.seat + LEASES_AHEAD);
 
+		/* Leases lie in the order of their serials, and so mixed with other rounds'. */
+		if (ahead != NULL) {
+			__builtin_prefetch(ahead);
+			__builtin_prefetch(&ahead->shared.seat);
+			__builtin_prefetch(ahead->values);
+		}
 		if (count < list->count ||
 		    count > list->count + (attribute_list_has_tags(list) ? DEVICE_TAGS_MAX : 0) ||
 		    (series != 0 && lease->state == LEASE_HELD &&
@@ -277,6 +354,8 @@ bool core_start(struct core *core, GError **error)
 {
 	struct model *model = &core->model;
 
+	if (!finish_leases(core, error))
+		return false;
 	core->placer.preemption.first_serial = model->server.next_lease;
 	if (!resume_jobs(core, error))
 		return false;

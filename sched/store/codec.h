@@ -55,9 +55,14 @@ static inline uint8_t *codec_put_real(uint8_t *at, double value)
 	return mempcpy(at, &bits, sizeof(bits));
 }
 
-/* Only for the three functions below, which are inline because a restart calls them for every field
- * of every lease. */
-void codec_fail(struct codec *codec);
+/* Only for the functions below, which are inline because a restart calls them for every field of
+ * every lease. */
+static inline void codec_fail(struct codec *codec)
+{
+	codec->failed = true;
+	codec->at = codec->end;
+}
+
 void codec_write_number(GByteArray *out, uint64_t value);
 
 /* This and code_real() write the value that they are given, or else read one. They return it. */
@@ -112,7 +117,21 @@ struct span {
 	size_t size;
 };
 
-struct span code_span(struct codec *codec, struct span span);
+static inline struct span code_span(struct codec *codec, struct span span)
+{
+	span.size = code_number(codec, span.size, SIZE_MAX);
+	if (codec->out != NULL) {
+		g_byte_array_append(codec->out, span.bytes, span.size);
+		return span;
+	}
+	if (span.size > (size_t)(codec->end - codec->at)) {
+		span.size = 0;
+		codec_fail(codec);
+	}
+	span.bytes = codec->at;
+	codec->at += span.size;
+	return span;
+}
 
 /* The span of a string, without its NUL. */
 #define TEXT_SPAN(text) ((struct span){(const uint8_t *)(text), strlen(text)})

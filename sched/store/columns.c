@@ -422,16 +422,37 @@ void row_discard(enum record_kind kind, struct row *row)
 		job_spec_free(row->job.spec);
 }
 
+static bool unpack_unless_absent(const struct column *column, struct row *row, struct codec *codec,
+                                 GError **error)
+{
+	if (!column->is_late || codec_has_more(codec))
+		return unpack_column(column, row, codec, error);
+	memset((uint8_t *)row + column->offset, 0, column->size);
+	return true;
+}
+
+/* A start is mostly this. Unrolled over the constant table, each column is a few instructions. */
+static __attribute__((flatten)) const struct column *
+unpack_lease(int first, struct row *row, struct codec *codec, GError **error)
+{
+	/* A copy stays in registers, since no write to the row can reach it. */
+	struct codec own = {.at = codec->at, .end = codec->end, .failed = codec->failed};
+
+#pragma GCC unroll 32
+	for (int i = 0; i < (int)G_N_ELEMENTS(lease_columns); i++)
+		if (i >= first && !unpack_unless_absent(&lease_columns[i], row, &own, error))
+			return &lease_columns[i];
+	*codec = own;
+	return NULL;
+}
+
 const struct column *columns_unpack(const struct table *table, int first, struct row *row,
                                     struct codec *codec, GError **error)
 {
-	for (int i = first; i < table->column_count; i++) {
-		const struct column *column = &table->columns[i];
-
-		if (column->is_late && !codec_has_more(codec))
-			memset((uint8_t *)row + column->offset, 0, column->size);
-		else if (!unpack_column(column, row, codec, error))
-			return column;
-	}
+	if (table->columns == lease_columns)
+		return unpack_lease(first, row, codec, error);
+	for (int i = first; i < table->column_count; i++)
+		if (!unpack_unless_absent(&table->columns[i], row, codec, error))
+			return &table->columns[i];
 	return NULL;
 }

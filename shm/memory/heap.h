@@ -16,6 +16,9 @@ void heap_destroy(struct heap *heap);
 void *heap_alloc(struct heap *heap, enum arena arena, size_t size, size_t alignment);
 void heap_free(struct heap *heap, enum arena arena, void *memory);
 
+/* See region_prepare(). */
+void heap_prepare(struct heap *heap, enum arena arena, size_t bytes);
+
 /* Frees on any other thread. */
 void heap_free_elsewhere(void *memory);
 

@@ -24,6 +24,8 @@
 /* The least that is reserved at a time. */
 #define RANGE_SIZE (64 * HUGE_PAGE)
 
+#define SMALL_PAGE 4096
+
 struct range {
 	struct range *older;
 	char *start;
@@ -227,6 +229,30 @@ void *heap_alloc(struct heap *heap, enum arena arena, size_t size, size_t alignm
 void heap_free(struct heap *heap, enum arena arena, void *memory)
 {
 	dallocx(memory, MALLOCX_TCACHE(heap->sources[arena].cache));
+}
+
+void heap_prepare(struct heap *heap, enum arena arena, size_t bytes)
+{
+	const struct source *source = &heap->sources[arena];
+	void **blocks = NULL; /* each begins with a pointer to the one before */
+
+	for (size_t taken = 0; taken < bytes; taken += HUGE_PAGE) {
+		void **block =
+			mallocx(HUGE_PAGE, MALLOCX_ARENA(source->arena) | MALLOCX_TCACHE_NONE);
+
+		if (block == NULL)
+			break;
+		for (size_t at = 0; at < HUGE_PAGE; at += SMALL_PAGE)
+			((volatile char *)block)[at] = 0;
+		*block = blocks;
+		blocks = block;
+	}
+	for (void **next; blocks != NULL; blocks = next) {
+		next = *blocks;
+		dallocx(blocks, MALLOCX_TCACHE_NONE);
+	}
+	/* Only after a purge does jemalloc cut a large extent into slabs. The pages stay. */
+	control_arena(source, "purge", NULL, 0);
 }
 
 void heap_free_elsewhere(void *memory)

@@ -36,6 +36,13 @@ void heap_free(struct heap *heap, enum arena arena, void *memory)
 	free(memory);
 }
 
+void heap_prepare(struct heap *heap, enum arena arena, size_t bytes)
+{
+	(void)heap;
+	(void)arena;
+	(void)bytes;
+}
+
 void heap_free_elsewhere(void *memory)
 {
 	free(memory);

@@ -133,6 +133,13 @@ void *region_alloc(struct region *region, enum arena arena, size_t size, size_t 
 	return memory;
 }
 
+void region_prepare(struct region *region, enum arena arena, size_t bytes)
+{
+	size_t left = region->limits.bytes[arena] - region_used(region, arena);
+
+	heap_prepare(region->heap, arena, bytes < left ? bytes : left);
+}
+
 void region_free(struct region *region, enum arena arena, void *memory)
 {
 	if (memory == NULL)

@@ -33,6 +33,9 @@ void region_destroy(struct region *region);
 /* Returns zeroed memory, or NULL at the arena's cap. `alignment` is a power of two. */
 void *region_alloc(struct region *region, enum arena arena, size_t size, size_t alignment);
 
+/* Takes the pages for so many more bytes from the kernel now, as far as there are any. */
+void region_prepare(struct region *region, enum arena arena, size_t bytes);
+
 /* Frees at once, so no worker may have seen the memory. This and region_retire() ignore NULL. */
 void region_free(struct region *region, enum arena arena, void *memory);
 

@@ -165,6 +165,17 @@ static bool make_space(struct device_table *table, size_t part)
 	       grow(table, part, 2 * count);
 }
 
+void device_table_reserve(struct device_table *table, size_t devices)
+{
+	size_t count = 1;
+
+	while (4 * count * PARTS < devices)
+		count *= 2;
+	for (size_t part = 0; part < PARTS; part++)
+		if (buckets_of(table, part).mask + 1 < count && !grow(table, part, count))
+			return;
+}
+
 struct device_table *device_table_create(struct region *region, uint64_t seed)
 {
 	struct device_table *table = aligned_alloc(alignof(struct device_table), sizeof(*table));

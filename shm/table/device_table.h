@@ -83,6 +83,9 @@ static inline bool device_probe_may_hit(struct device_probe probe, uint64_t hash
 
 /* Only the writer calls the rest. Adding, removing and revoking may replace the device's entry. */
 
+/* Grows the table for about so many devices, as far as there is memory. */
+void device_table_reserve(struct device_table *table, size_t devices);
+
 /* The lease is not shown yet. False at the arena's cap, and then nothing has changed. */
 bool device_table_add(struct device_table *table, struct device_lease *lease);
 void device_table_show(struct device_table *table, struct device_lease *lease,

@@ -1,7 +1,6 @@
 /* Polls the log's head, as the election polls the leader's key, and indexes the new chunks. */
 #include "sched/cluster/leader/standby.h"
 
-#include "sched/cluster/membership/membership.h"
 #include "sched/store/etcd/log.h"
 #include "shm/base/invariant.h"
 
@@ -10,7 +9,14 @@
 /* The election tells of an etcd that does not answer, so only a lasting trouble is logged here. */
 #define FAILURES_TO_LOG 50
 
+/* What a lease with four attributes takes of the arena, besides its place in the table. */
+#define LEASE_BYTES 168
+
+/* Fewer leases than this get their pages in a few milliseconds. */
+#define PREPARED_LEASES_MIN 16384
+
 struct standby {
+	uint64_t hash_seed;
 	struct etcd_access access; /* the node's, with `gives_up` */
 	GThread *thread;
 	_Atomic bool stopping;
@@ -26,6 +32,8 @@ struct standby {
 	GCond wake;
 	uint64_t loans;
 	struct log_index index; /* the borrower's, while it is lent */
+	struct shm *shm;        /* for the next term, or NULL */
+	size_t prepared_leases; /* that it has the pages for */
 };
 
 /* A poll is void once the index has been lent, since the term may have added to it. */
@@ -65,6 +73,31 @@ static int64_t find_start(struct standby *standby)
 	return from;
 }
 
+static struct shm *create_shm(const struct standby *standby)
+{
+	return shm_create(&(struct shm_options){
+		.workers = 1, .hash_seed = standby->hash_seed, .single_threaded = true});
+}
+
+/* Fresh pages would be a third of a term's start. A term that comes meanwhile waits for the lock,
+ * but only for work that it would have had to do itself. */
+static void prepare_shm(struct standby *standby)
+{
+	size_t leases = standby->index.leases;
+
+	if (leases < standby->prepared_leases / 2) {
+		g_clear_pointer(&standby->shm, shm_destroy);
+		standby->prepared_leases = 0;
+	}
+	if (leases < PREPARED_LEASES_MIN || leases <= standby->prepared_leases)
+		return;
+	if (standby->shm == NULL && (standby->shm = create_shm(standby)) == NULL)
+		return;
+	standby->prepared_leases = leases + leases / 16;
+	device_table_reserve(standby->shm->devices, leases);
+	region_prepare(standby->shm->region, ARENA_DEVICES, standby->prepared_leases * LEASE_BYTES);
+}
+
 /* It may fail with no error, if the next poll has to begin again. */
 static bool poll_log(struct standby *standby, GError **error)
 {
@@ -78,6 +111,10 @@ static bool poll_log(struct standby *standby, GError **error)
 
 	if (from < 0 || !etcd_log_read(log, from, index_chunk, standby, error))
 		return false;
+	g_mutex_lock(&standby->lock);
+	if (has_index(standby))
+		prepare_shm(standby);
+	g_mutex_unlock(&standby->lock);
 	standby->head_revision = log->head_revision;
 	standby->current_at = asked;
 	return true;
@@ -115,11 +152,13 @@ static void *run(void *context)
 	return NULL;
 }
 
-struct standby *standby_start(const struct cluster_options *options)
+struct standby *standby_start(const struct cluster_options *options,
+                              const struct membership *membership)
 {
 	struct standby *standby = g_new0(struct standby, 1);
 	g_autofree char *prefix = cluster_key(options, "");
 
+	standby->hash_seed = membership->hash_seed;
 	standby->access = options->etcd;
 	standby->access.gives_up = &standby->stopping;
 	etcd_log_init(&standby->log, &standby->access, prefix, (struct etcd_fence){0});
@@ -140,6 +179,7 @@ void standby_stop(struct standby *standby)
 	g_thread_join(standby->thread);
 	g_cond_clear(&standby->wake);
 	g_mutex_clear(&standby->lock);
+	shm_destroy(standby->shm);
 	log_index_free(&standby->index);
 	etcd_log_free(&standby->log);
 	g_free(standby);
@@ -173,4 +213,11 @@ void standby_give_back(struct standby *standby)
 	standby->is_lent = false;
 	g_cond_signal(&standby->wake);
 	g_mutex_unlock(&standby->lock);
+}
+
+struct shm *standby_take_shm(struct standby *standby)
+{
+	assert(standby->is_lent);
+	standby->prepared_leases = 0;
+	return g_steal_pointer(&standby->shm) ?: create_shm(standby);
 }

@@ -1,17 +1,20 @@
 /*
  * A thread that keeps an index of the log in etcd current while this node does not lead, so that a
- * term reads only the log's tail. It writes nothing to etcd, and knows nothing of the settings. Any
- * thread may call these, and none of them waits for etcd but standby_stop().
+ * term reads only the log's tail. It also has the memory ready that the term's leases will need. It
+ * writes nothing to etcd, and knows nothing of the settings. Any thread may call these, and none
+ * of them waits for etcd but standby_stop().
  */
 #pragma once
 
-#include "sched/config/cluster_options.h"
+#include "sched/cluster/membership/membership.h"
 #include "sched/store/etcd/log_index.h"
+#include "shm/shm.h"
 
 struct standby;
 
 /* What `options` points to must outlive it. */
-struct standby *standby_start(const struct cluster_options *options);
+struct standby *standby_start(const struct cluster_options *options,
+                              const struct membership *membership);
 
 /* The index must have been given back. */
 void standby_stop(struct standby *standby);
@@ -26,3 +29,7 @@ int64_t standby_lag(const struct standby *standby);
  * that etcd no longer has: see log_index_resume(). */
 struct log_index *standby_lend(struct standby *standby);
 void standby_give_back(struct standby *standby);
+
+/* While the index is lent: an empty shared memory for the term's core, which the caller destroys.
+ * NULL with errno set on failure. */
+struct shm *standby_take_shm(struct standby *standby);

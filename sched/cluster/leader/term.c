@@ -53,8 +53,7 @@ static bool build(struct term *term, GError **error)
 {
 	const struct term_setup *setup = &term->setup;
 
-	term->shm = shm_create(&(struct shm_options){
-		.workers = 1, .hash_seed = setup->membership->hash_seed, .single_threaded = true});
+	term->shm = standby_take_shm(setup->standby);
 	if (term->shm == NULL || term->interrupt < 0)
 		return refuse(error, PROBLEM_FAILED, "out of memory or descriptors: %s",
 		              g_strerror(errno));

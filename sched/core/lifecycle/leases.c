@@ -359,6 +359,7 @@ bool lease_restore(struct lifecycle *life, struct round *round, const struct lea
                    bool in_table)
 {
 	struct model *model = life->model;
+	size_t devices = device_table_count(model->shm->devices);
 	struct lease *lease = lease_create(model, round, record, in_table);
 
 	if (lease == NULL)
@@ -372,12 +373,18 @@ bool lease_restore(struct lifecycle *life, struct round *round, const struct lea
 		speed_restore(model, lease);
 	if (!in_table)
 		return true;
-	blame_begin(model, lease);
+
+	/* Most leases are their device's only one, and need no search among its others. */
+	bool is_only = device_table_count(model->shm->devices) > devices;
+
+	lease->blame = BLAME_DEVICE_IN_JOB;
+	if (!is_only)
+		blame_begin(model, lease);
 	blame_end(model, lease);
 	device_table_show(model->shm->devices, &lease->shared, lease_to_show(lease));
 	model->tombstones += !lease_is_live(lease);
 
-	struct lease *surplus = surplus_tombstone(model, lease);
+	struct lease *surplus = is_only ? NULL : surplus_tombstone(model, lease);
 
 	if (surplus != NULL)
 		tombstone_expire(model, surplus);

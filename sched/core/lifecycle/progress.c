@@ -95,11 +95,11 @@ void round_resume(struct lifecycle *life, struct round *round)
 		round_resume_tidying(life, round);
 		return;
 	}
+	job_restore_charges(life->model, round->job);
 	for (uint32_t seat = 0; seat < round->seats_made; seat++) {
 		struct lease *lease = round_lease(round, seat);
 
 		if (lease != NULL && lease_is_live(lease)) {
-			lease_charge(life->model, lease, +1);
 			lease_set_timer(life, lease);
 		} else if (lease != NULL && !lease_holds_seat(lease) &&
 		           !seat_has_failed(round, seat)) {

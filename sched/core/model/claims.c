@@ -162,6 +162,22 @@ void tally_add(GArray **tally, unsigned attribute, double claim, int sign)
 		g_array_remove_index(*tally, index);
 }
 
+GArray *tally_of(const struct claims *claims, uint32_t count)
+{
+	GArray *tally = g_array_new(FALSE, FALSE, sizeof(struct tally_bin));
+
+	for (uint32_t attribute = 0; attribute < count; attribute++) {
+		for (unsigned bin = 0; bin < CLAIM_BINS; bin++) {
+			const struct claim_bin *from = &claims[attribute].bins[bin];
+			struct tally_bin to = {attribute, bin, (uint32_t)from->count, from->sum};
+
+			if (to.count > 0)
+				g_array_append_val(tally, to);
+		}
+	}
+	return tally;
+}
+
 void tally_sum(const GArray *tally, const double *ceilings, double *sums)
 {
 	for (guint i = 0; i < tally_size(tally); i++) {

@@ -46,6 +46,9 @@ double claims_sum(const struct claims *claims, double ceiling);
 /* A tally has the same for all attributes, without the empty bins. NULL is an empty one. */
 void tally_add(GArray **tally, unsigned attribute, double claim, int sign);
 
+/* A new tally of an array by attribute. */
+GArray *tally_of(const struct claims *claims, uint32_t count);
+
 /* Each adds to an array by attribute. */
 void tally_sum(const GArray *tally, const double *ceilings, double *sums);
 void tally_add_to(const GArray *tally, struct claims *claims, int sign);

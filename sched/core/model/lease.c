@@ -16,25 +16,24 @@ struct lease *lease_create(struct model *model, struct round *round,
 
 	struct lease *lease = (struct lease *)(memory + before);
 
-	*lease = (struct lease){
-		.shared = {.device = record->device,
-	                   .round = &round->listing,
-	                   .token = record->token,
-	                   .address = record->address,
-	                   .seat = record->seat,
-	                   .attempt = record->attempt,
-	                   .speed = (float)record->speed,
-	                   .turn = record->turn,
-	                   .value_count = record->value_count},
-		.accepted = record->accepted,
-		.started = record->started,
-		.ended = record->ended,
-		.took_ms = record->took_ms,
-		.state = record->state,
-		.reason = record->reason,
-		.confirmed = record->confirmed,
-		.is_in_table = in_table,
-	};
+	/* The memory is zeroed already, and doing that again would be a tenth of a restart. */
+	lease->shared.device = record->device;
+	lease->shared.round = &round->listing;
+	lease->shared.token = record->token;
+	lease->shared.address = record->address;
+	lease->shared.seat = record->seat;
+	lease->shared.attempt = record->attempt;
+	lease->shared.speed = (float)record->speed;
+	lease->shared.turn = record->turn;
+	lease->shared.value_count = record->value_count;
+	lease->accepted = record->accepted;
+	lease->started = record->started;
+	lease->ended = record->ended;
+	lease->took_ms = record->took_ms;
+	lease->state = record->state;
+	lease->reason = record->reason;
+	lease->confirmed = record->confirmed;
+	lease->is_in_table = in_table;
 	if (values_size > 0)
 		memcpy(lease->values, record->values, values_size);
 	if (!in_table || device_table_add(model->shm->devices, &lease->shared))

@@ -404,6 +404,8 @@ void usage_reset(struct model *model);
 /* Follows a change of the attributes; see tally_reorder(). */
 void usage_reorder(struct model *model, const int *sources, uint32_t count);
 
+/* Charges a job that has no charges yet for every live lease of its open round. */
+void job_restore_charges(struct model *model, struct job *job);
 void job_drop_charges(struct model *model, struct job *job);
 
 /* Adds `count` seats on such a device to the open round's `promised`. */

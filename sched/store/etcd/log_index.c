@@ -102,6 +102,7 @@ static void add_place(struct log_index *index, struct page *page, struct place a
 
 	memmove(&page->places[at + 1], &page->places[at], (page->count++ - at) * sizeof(added));
 	page->places[at] = added;
+	index->leases += added.item[1] == RECORD_LEASE;
 	page->present[word_of(added.item)] |= bit_of(added.item);
 }
 
@@ -112,6 +113,7 @@ static void remove_place(struct log_index *index, struct page *page, const uint8
 	memmove(&page->places[at], &page->places[at + 1],
 	        (--page->count - at) * sizeof(struct place));
 	page->present[word_of(item)] &= ~bit_of(item);
+	index->leases -= item[1] == RECORD_LEASE;
 	if (page->count == 0)
 		g_tree_remove(index->pages, item);
 	else if (page->count <= page->capacity / 4)

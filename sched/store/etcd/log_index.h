@@ -14,6 +14,7 @@ struct log_index {
 	GQueue chunks;     /* in order, from the first that has a live item */
 	size_t log_bytes;  /* what etcd keeps for those chunks */
 	size_t live_bytes; /* of the live items */
+	size_t leases;     /* how many of those are leases or tombstones */
 
 	/* It was given the chunks from `first` up to `next`. */
 	int64_t first;

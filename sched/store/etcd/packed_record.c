@@ -84,7 +84,9 @@ bool visit_item(struct item item, store_visitor *visit, void *context, GError **
 	struct codec codec = codec_reader(item.value.bytes, item.value.size);
 	struct row row;
 
-	memset(&row, 0, sizeof(row));
+	/* A lease, which has a column for every member, is a small part of a row. */
+	if (kind != RECORD_LEASE)
+		memset(&row, 0, sizeof(row));
 
 	const struct column *damaged = columns_unpack(table, 0, &row, &codec, error);
 
