@@ -144,7 +144,8 @@ static char *explain_trouble(const struct node *node)
 		                       leader->node, leader->host, leader->port, uplink->fault);
 	if (uplink->is_greeted && uplink->mirror.has_caught_up)
 		return g_strdup_printf("the leader, %s, has stopped deciding", leader->node);
-	return g_strdup_printf("this node is catching up with the leader, %s", leader->node);
+	return g_strdup_printf("this node is catching up with the leader, %s%s", leader->node,
+	                       uplink->mirror.offers ? ", and offers seats meanwhile" : "");
 }
 
 static void note_trouble(struct node *node)
@@ -155,7 +156,10 @@ static void note_trouble(struct node *node)
 	if (trouble == NULL && former != NULL)
 		g_message("serving, with %s as the leader", node->leader.node);
 	else if (g_strcmp0(trouble, former) != 0)
-		g_warning("%s%s", trouble, node->api != NULL ? "; devices are told to wait" : "");
+		g_warning("%s%s", trouble,
+		          node->api != NULL && !node->uplink.mirror.offers
+		                  ? "; devices are told to wait"
+		                  : "");
 	g_free(node->status.trouble);
 	node->status.trouble = trouble;
 }

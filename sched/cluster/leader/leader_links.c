@@ -37,6 +37,11 @@ static_assert(CLUSTER_NODES_MAX <= INTAKE_SOURCES_MAX, "each node is a source of
 /* In one turn, for all nodes together. A lease takes up to three steps. */
 #define CATCH_UP_STEPS 49152
 
+/* For this long after a term's first node has joined, each gets only so much of the table. That is
+ * all of a small one. With a large one, the first seats would queue behind the copies. */
+#define HEAD_START_MS 150
+#define HEAD_START_STEPS 4096
+
 /* The other end of a link. It counts as a node from its HELLO on. */
 struct peer {
 	struct link *link;
@@ -80,6 +85,7 @@ struct leader_links {
 	struct nomination nomination;
 	GTree *node_list;
 	int64_t next_node_list;
+	int64_t head_start_ends; /* 0 until a node has joined */
 };
 
 /* From devices, and mostly by its port. */
@@ -517,6 +523,13 @@ static unsigned count_catching_up(const struct leader_links *links)
 	return count;
 }
 
+/* In version 1 no node offers a seat before it has the whole table. */
+static bool in_head_start(const struct leader_links *links)
+{
+	return links->upgrade->version > 1 &&
+	       g_get_monotonic_time() / G_TIME_SPAN_MILLISECOND < links->head_start_ends;
+}
+
 static bool collect(struct intake *intake, struct core *core)
 {
 	struct leader_links *links = (struct leader_links *)intake;
@@ -535,7 +548,7 @@ static bool collect(struct intake *intake, struct core *core)
 	for (const GList *node = links->peers.head; node != NULL; node = node->next)
 		has_backlog |= link_backlog(((struct peer *)node->data)->link) > 0;
 	nomination_finish(&links->nomination, core);
-	return has_backlog || count_catching_up(links) > 0;
+	return has_backlog || (count_catching_up(links) > 0 && !in_head_start(links));
 }
 
 static void take_events(struct intake *intake, unsigned node, struct event *events, size_t count)
@@ -570,6 +583,11 @@ static void introduce(struct leader_links *links, struct peer *peer)
 	plan_broadcast_add(&links->broadcast, &peer->subscriber, peer->frame);
 	budget_split_add_node(links->split, peer->index);
 	peer->is_introduced = true;
+	if (links->head_start_ends == 0)
+		links->head_start_ends =
+			g_get_monotonic_time() / G_TIME_SPAN_MILLISECOND + HEAD_START_MS;
+	if (in_head_start(links))
+		plan_broadcast_copy(&links->broadcast, &peer->subscriber, HEAD_START_STEPS);
 }
 
 /* The answers come last, so that a worker finds in the device table the lease that one tells of. */
@@ -621,7 +639,8 @@ static void send_frames(struct intake *intake)
 			continue;
 		if (!peer->is_introduced)
 			introduce(links, peer);
-		if (is_catching_up(peer) && link_backlog(peer->link) < CATCH_UP_BYTES)
+		if (is_catching_up(peer) && !in_head_start(links) &&
+		    link_backlog(peer->link) < CATCH_UP_BYTES)
 			plan_broadcast_copy(&links->broadcast, &peer->subscriber, steps);
 		frames[i] = peer->frame;
 	}

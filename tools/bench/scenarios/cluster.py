@@ -2,19 +2,23 @@
 
 import http.client
 import json
+import os
 import re
 import shutil
+import signal
 import socket
 import sys
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
 from operator import itemgetter
 from pathlib import Path
-from typing import Callable, Sequence
+from typing import Any, Callable, Sequence
 
 from bench.large_round import EXEC_TIMEOUT, ROUND, settings_for
+from bench.leader_change import Change, time_change
 from bench.measure import Bench, Figure, ratios
 from bench.scenarios.stalls import (COMPETING_DEVICES, PROBE_SECONDS, STEP_MS_MAX, TASK_TIME,
                                     competing_jobs, longest_step)
@@ -23,13 +27,17 @@ from bench.workload import make_workload
 from launch.build import MUSTER_GEN, MUSTERCTL, MUSTERD
 from launch.child import Child, run_json
 from launch.cluster import Node, cluster_running, free_ports
-from launch.server import Server, serving
+from launch.server import START_PATIENCE, Server, serving
 
 PROGRAMS = [MUSTERD, MUSTERCTL, MUSTER_GEN]
 
 NODES = 3
 DEVICES = 600_000
 LOW_RATE = 3000
+
+# At each follower, while the leader changes.
+BUSY_DEVICES = 1000
+FIRST_SEAT_SECONDS = 0.5  # for a million leases
 
 # Short, so that a run sees several rounds of sightings.
 TTL_SECONDS = 4
@@ -180,32 +188,83 @@ def large_round(bench: Bench) -> list[Figure]:
         return [Figure("changes of leader", [cluster.count_terms() - terms], at_most=0), *figures]
 
 
-def hand_over(bench: Bench) -> list[Figure]:
-    """The leader of a full round is stopped. A node serves once it has the new leader's table."""
+def await_warm(nodes: Sequence[Node]) -> None:
+    """Until all of them serve, and have the log as of the last second."""
+    def is_warm(line: dict[str, Any]) -> bool:
+        lag = line.get("standby_lag", 0)
+        return bool(line["state"] == "serving" and lag is not None and lag < 1)
+
+    while sum(map(is_warm, nodes[0].server.request("GET", "/v1/cluster")["nodes"])) < len(nodes):
+        time.sleep(PROBE_SECONDS)
+
+
+def change_leader(nodes: Sequence[Node], leader: Node, number: signal.Signals
+                  ) -> tuple[Change, list[float]]:
+    """While a fleet takes short seats. Besides the change, it returns the seconds until a follower
+    has the whole table again, and the milliseconds of the longest step and wait."""
     def wait() -> None:
-        while ((shown := follower.server.request("GET", "/v1/cluster"))["trouble"] is not None
-               or shown["leader"] == cluster.leader.name):
+        while follower.server.request("GET", "/v1/cluster")["trouble"] is not None:
             time.sleep(PROBE_SECONDS)
 
-    with cluster_running(fresh(bench.folder / "three"), NODES,
-                         settings_for("online", bench.leases)) as nodes:
+    followers = [node for node in nodes if node is not leader]
+    await_warm(nodes)
+    with ExitStack() as fleets, ThreadPoolExecutor() as pool:
+        for seed, node in enumerate(followers, NODES + 1):
+            fleets.enter_context(Child(MUSTER_GEN, "fleet", "--server", node.devices, "--seed", seed,
+                                       "--count", BUSY_DEVICES, "--work", "1s"))
+        time.sleep(2)
+        change = time_change(followers, partial(os.kill, leader.server.process.pid, number))
+        follower, began = Target(change.leader.server, []), time.monotonic()
+        own = longest_wait(follower.server, "/v1/cluster", pool.submit(wait))
+        took = time.monotonic() - began
+    return change, [took, 1000 * longest_step(follower, began), 1000 * own]
+
+
+def changes_of_leader(bench: Bench) -> list[Figure]:
+    """The leader of a full round is stopped or killed, and then started again as a follower."""
+    def depose(number: signal.Signals) -> list[float]:
+        nonlocal leader
+        former = leader
+        change, after = change_leader(nodes, former, number)
+        leader = change.leader
+        if number == signal.SIGKILL:
+            former.server.process.kill()
+        else:
+            former.server.process.wait()
+        state = folder / former.name
+        server = running.enter_context(
+            serving(state, json.loads((state / "musterd.yaml").read_text())))
+        server.process.await_line("serving, with ", START_PATIENCE)
+        nodes[nodes.index(former)] = replace(former, server=server)
+        return [change.computed, change.since_winning, change.gap, *after]
+
+    folder = fresh(bench.folder / "three")
+    with cluster_running(folder, NODES, settings_for("online", bench.leases)) as nodes, \
+            ExitStack() as running:
         cluster = Observed(nodes)
-        both = Target(cluster.leader.server, []), cluster.follower
+        leader = cluster.leader
+        both = Target(leader.server, []), cluster.follower
         idle = [resident_bytes(node) for node in both]
         cluster.fill(bench.leases)
-        leading, following = ((resident_bytes(node) - before) / bench.leases
-                              for node, before in zip(both, idle))
-        follower, began = cluster.follower, time.monotonic()
-        with ThreadPoolExecutor() as pool:
-            pool.submit(cluster.leader.server.process.stop)
-            own = longest_wait(follower.server, "/v1/cluster", pool.submit(wait))
-            took = time.monotonic() - began
-        return [Figure("a lease's memory at the leader", [leading], "bytes"),
-                Figure("  and at a follower", [following], "bytes"),
-                Figure("from stopping the large round's leader to serving", [took], "s"),
-                Figure("longest step of the next leader", [1000 * longest_step(follower, began)],
-                       "ms", at_most=STEP_MS_MAX),
-                Figure("  longest wait for the follower itself", [1000 * own], "ms")]
+        await_warm(nodes)
+        figures = [Figure(name, [(resident_bytes(node) - before) / bench.leases], "bytes")
+                   for name, node, before
+                   in zip(["a lease's memory at the leader", "  and at a follower"], both, idle)]
+        leader.server.request("POST", "/v1/jobs", {
+            "name": "busy", "demand": 1_000_000, "exec_timeout": EXEC_TIMEOUT, "reuse": True,
+            "auto": True})
+        results = bench.interleave(partial(depose, signal.SIGTERM), partial(depose, signal.SIGKILL))
+    for name, samples in zip(["a handover", "kill -9"], results):
+        computed, since_winning, gap, copying, step, wait = zip(*samples)
+        figures += [
+            Figure(f"after {name}, the next leader computes until its first seat", computed, "s",
+                   at_most=FIRST_SEAT_SECONDS * max(bench.leases / 1e6, 1)),
+            Figure("  the same on the wall clock", since_winning, "s"),
+            Figure("  the whole gap between seats", gap, "s"),
+            Figure("  and from then until its node has the whole table", copying, "s"),
+            Figure("  longest step", step, "ms", at_most=STEP_MS_MAX),
+            Figure("  longest wait for the node itself", wait, "ms")]
+    return figures
 
 
 def await_no_commits(target: Target) -> None:
@@ -292,6 +351,6 @@ def etcd_space(bench: Bench) -> list[Figure]:
 def run(bench: Bench) -> list[Figure]:
     return [*(rates_and_takeover(bench) if bench.wants("rates") else []),
             *(large_round(bench) if bench.wants("leases") else []),
-            *(hand_over(bench) if bench.wants("restart") else []),
             *(etcd_space(bench) if bench.wants("space") else []),
+            *(changes_of_leader(bench) if bench.wants("restart") else []),
             *(many_jobs(bench) if bench.wants("jobs") else [])]

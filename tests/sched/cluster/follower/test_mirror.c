@@ -6,6 +6,7 @@
 
 #include <cmocka.h>
 
+#include "sched/cluster/follower/event_forwarder.h"
 #include "sched/cluster/follower/heartbeat_relay.h"
 #include "sched/cluster/follower/mirror.h"
 #include "sched/cluster/leader/plan_broadcast.h"
@@ -72,6 +73,8 @@ static void connect_node(struct pair *pair)
 	g_byte_array_set_size(pair->frame, 0);
 	mirror_restart(&pair->mirror, 1);
 	plan_broadcast_add(&pair->broadcast, &pair->subscriber, pair->frame);
+	pair->subscriber.offers_early =
+		pair->broadcast.version > 1 && mirror_offer_early(&pair->mirror);
 }
 
 /* What the node has not been given yet is lost. */
@@ -465,6 +468,98 @@ static void a_new_leaders_job_gets_no_former_briefing(void **state G_GNUC_UNUSED
 	stop_pair(&pair);
 }
 
+static void change_leader(struct pair *pair)
+{
+	disconnect_node(pair);
+	connect_node(pair);
+	mirror_set_in_touch(&pair->mirror, true);
+	assert_false(pair->mirror.offers);
+	take_turn(pair, 1);
+	mirror_set_in_touch(&pair->mirror, true);
+}
+
+static void only_a_node_that_had_the_table_offers_while_it_is_sent_again(void **state G_GNUC_UNUSED)
+{
+	struct pair pair;
+
+	start_pair(&pair, 2);
+	change_leader(&pair);
+	assert_false(pair.mirror.offers);
+	fill_round(&pair, 100);
+	change_leader(&pair);
+	assert_true(pair.mirror.offers && !pair.mirror.serves);
+	/* So workers say WAIT, and neither GONE nor what a stale live lease has. */
+	assert_int_equal(pair.node->unseen_serial, 0);
+	for (uint32_t device = 100; device < 200; device++) {
+		show(&pair, decide_lease(&pair, device, 0), LEASE_RUNNING);
+		take_turn(&pair, 0);
+		expect_same_device(&pair, device);
+	}
+	mirror_set_in_touch(&pair.mirror, false);
+	assert_false(pair.mirror.offers);
+	catch_up(&pair);
+	mirror_set_in_touch(&pair.mirror, true);
+	assert_true(pair.mirror.serves && pair.node->unseen_serial > 0);
+	stop_pair(&pair);
+}
+
+static void a_stale_binding_does_not_hide_a_new_lease(void **state G_GNUC_UNUSED)
+{
+	struct pair pair;
+
+	start_pair(&pair, 2);
+	pair.serial = 10;
+	show(&pair, decide_lease(&pair, 1, 0), LEASE_BINDING);
+	catch_up(&pair);
+	remove_lease(&pair, 0);
+	pair.serial = 0;
+	change_leader(&pair);
+	show(&pair, decide_lease(&pair, 1, 1), LEASE_RUNNING);
+	take_turn(&pair, 0);
+	assert_int_equal(shown_live_lease(entry_of(pair.node, 1))->token.serial, 1);
+	stop_pair(&pair);
+}
+
+/* What the worker is told, when the leader says that the device has this lease. */
+static int relay_seated(struct pair *pair, const struct device_lease *lease)
+{
+	struct event_forwarder *forwarder = event_forwarder_create(&pair->mirror);
+	g_autoptr(GByteArray) frame = g_byte_array_new();
+	struct answer answer = {.outcome = OUTCOME_SEATED, .serial = lease->token.serial};
+
+	ring_put(pair->node->channels[0].events,
+	         &(struct event){.kind = EVENT_ACCEPT, .device = lease->device}, 1);
+	event_forwarder_drain(forwarder, 2, frame);
+	assert_true(event_forwarder_answer(forwarder, &answer));
+	assert_int_equal(ring_take(pair->node->channels[0].answers, &answer, 1), 1);
+	event_forwarder_destroy(forwarder);
+	return answer.outcome;
+}
+
+static void a_repeat_waits_for_a_lease_that_the_copy_has_yet_to_bring(void **state G_GNUC_UNUSED)
+{
+	struct pair pair;
+
+	start_pair(&pair, 2);
+	fill_round(&pair, 1);
+
+	struct device_lease *missed = decide_lease(&pair, 1, 0);
+
+	show(&pair, missed, LEASE_RUNNING);
+	change_leader(&pair);
+
+	struct device_lease *fresh = decide_lease(&pair, 2, 0);
+
+	show(&pair, fresh, LEASE_RUNNING);
+	take_turn(&pair, 0);
+	assert_int_equal(relay_seated(&pair, pair.leases->pdata[0]), OUTCOME_BUSY);
+	assert_int_equal(relay_seated(&pair, missed), OUTCOME_BUSY);
+	assert_int_equal(relay_seated(&pair, fresh), OUTCOME_SEATED);
+	catch_up(&pair);
+	assert_int_equal(relay_seated(&pair, missed), OUTCOME_SEATED);
+	stop_pair(&pair);
+}
+
 static size_t count_heartbeats(struct pair *pair)
 {
 	g_autoptr(GByteArray) frame = g_byte_array_new();
@@ -507,6 +602,9 @@ int main(void)
 		cmocka_unit_test(no_turn_grows_with_a_devices_tombstones),
 		cmocka_unit_test(what_a_new_leader_lacks_is_swept_in_slices),
 		cmocka_unit_test(a_new_leaders_job_gets_no_former_briefing),
+		cmocka_unit_test(only_a_node_that_had_the_table_offers_while_it_is_sent_again),
+		cmocka_unit_test(a_stale_binding_does_not_hide_a_new_lease),
+		cmocka_unit_test(a_repeat_waits_for_a_lease_that_the_copy_has_yet_to_bring),
 		cmocka_unit_test(each_heartbeat_goes_up_once_in_bounded_reports),
 	};
 
