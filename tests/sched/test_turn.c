@@ -12,7 +12,7 @@ static enum commit_outcome fail_to_commit(struct store *store G_GNUC_UNUSED,
 static void nothing_is_published_or_answered_before_its_commit(void **state)
 {
 	struct rig *rig = start(state, MODE_ONLINE, "[]");
-	struct store full = {&(struct store_operations){.commit = fail_to_commit}};
+	struct store full = {.operations = &(struct store_operations){.commit = fail_to_commit}};
 	struct commit_counts commits = {0};
 	struct phone *phone = add_phones(rig, 1, 1, 1);
 	const struct ring *answers = rig->shm->channels[phone->worker].answers;
@@ -153,7 +153,7 @@ static void a_commit_neither_stores_shows_nor_answers_what_overlapped_it(void **
 static void a_failed_commit_loses_nothing_that_overlapped_it(void **state)
 {
 	struct rig *rig = start(state, MODE_ONLINE, "[]");
-	struct store full = {&(struct store_operations){.commit = fail_to_commit}};
+	struct store full = {.operations = &(struct store_operations){.commit = fail_to_commit}};
 	struct round *round = overlap_two_seats(rig);
 
 	rig->turn.store = &full;
