@@ -216,8 +216,10 @@ static bool open_state(struct daemon *daemon, GError **error)
 	    !(is_node ? move_check_done(state_folder_database(daemon->folder), error)
 	              : open_store(daemon, error)))
 		return false;
-	if (daemon->successor == NULL)
+	if (daemon->successor == NULL) {
 		state_folder_sign(daemon->folder, is_node);
+		sqlite_backup_clean(state_folder_database(daemon->folder));
+	}
 	return is_node || control_start(daemon->control, daemon->store, error);
 }
 

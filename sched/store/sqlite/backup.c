@@ -84,8 +84,7 @@ static int scratch_finish(struct scratch *scratch, const char *path, bool is_mad
 		g_clear_error(error);
 		refuse(error, PROBLEM_FAILED,
 		       "the backup was given up before it filled the disk of the state folder; "
-		       "make "
-		       "room for the copy, and for all that is committed while it is made");
+		       "make room for the copy, and for all that is committed while it is made");
 	}
 	return -1;
 }

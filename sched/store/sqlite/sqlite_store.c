@@ -523,7 +523,6 @@ static struct store *open_store(const char *path, bool is_tentative, GError **er
 	/* The file itself must show that it counts its commits, or its log would not be missed. */
 	if (!is_tentative)
 		checkpoint(self);
-	sqlite_backup_clean(path);
 	return &self->store;
 }
 
