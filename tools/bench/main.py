@@ -42,13 +42,13 @@ def parse_options(known: dict[str, ModuleType]) -> argparse.Namespace:
     add("--part", metavar="WORD[+WORD]", action="append", default=[],
         help="run only the parts with these words, and repeat it for more. scale: plans, jobs, "
              "leases, rounds, tombstones, restart. stalls: leases, timeouts, jobs, responses, a "
-             "mode, a policy. cluster: rates, leases, restart, space, jobs. cycle: busy, "
+             "mode, a policy. cluster: seats, links, leases, restart, space, jobs. cycle: busy, "
              "uneventful, a mode, a stack. replay: idle, online, online-10k, random, or-not, "
              "16-attributes, devices, vlan, mixed; ipv4, ipv6; time, two-workers, instructions. "
              "matcher: 1k, 10k. sim: fifo, irs, thrift. unruly: completion, shares, a mode; "
              "filling, scarce, loopback")
     add("--baseline", metavar="BUILD", type=Path,
-        help="the build folder of another version, for replay, scale, seats and sim")
+        help="the build folder of another version, for cluster, replay, scale, seats and sim")
     add("--devices", metavar="FILE", type=Path, help="a devices file, for sim and a part of replay")
     add("--shapes", metavar="FILE", type=Path, help="Venn's job shapes, for sim")
     add("--version", action="version", version=f"bench {version()}")

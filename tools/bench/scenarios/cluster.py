@@ -1,4 +1,4 @@
-"""Three nodes on etcd: seats a second, the links' traffic, a takeover, and the longest step"""
+"""Three nodes on etcd: seats a second, the links' traffic, a new leader, and the longest step"""
 
 import http.client
 import json
@@ -84,9 +84,9 @@ def link_bytes(nodes: Sequence[Node]) -> int:
     return sum(line["link_bytes"] for line in lines)
 
 
-def seat_on_three(bench: Bench) -> list[float]:
+def seat_on_three(bench: Bench, musterd: Path = MUSTERD) -> list[float]:
     """Seats a second, and for each seat the leader's microseconds and a link's bytes."""
-    with cluster_running(fresh(bench.folder / "three"), NODES, {}) as nodes:
+    with cluster_running(fresh(bench.folder / "three"), NODES, {}, musterd) as nodes:
         before = control_seconds(nodes)
         rate = seat(bench, nodes[0].server, [node.devices for node in nodes])
         seats = nodes[0].server.stats()["leases"]
@@ -289,21 +289,31 @@ def many_jobs(bench: Bench) -> list[Figure]:
                 *watch(cluster.follower, "their seats change hands", change_hands)]
 
 
-def rates_and_takeover(bench: Bench) -> list[Figure]:
-    one, three = bench.interleave(partial(seat_on_one, bench), partial(seat_on_three, bench))
+def seat_rates(bench: Bench) -> list[Figure]:
+    others = [partial(seat_on_three, bench, bench.baseline)] if bench.baseline else []
+    one, three, *baseline = bench.interleave(partial(seat_on_one, bench),
+                                             partial(seat_on_three, bench), *others)
     single = [rate for rate, in one]
     rates, microseconds, sizes = zip(*three)
+    figures = [Figure("one node on SQLite", single, "seats/s"),
+               Figure("three nodes on etcd", rates, "seats/s"),
+               Figure("three / one", ratios(rates, single)),
+               Figure("  the leader's time for a seat", microseconds, "us"),
+               Figure("  a link's bytes for a seat", sizes, "B")]
+    for runs in baseline:
+        former = [rate for rate, *_ in runs]
+        figures += [Figure("three nodes of the baseline", former, "seats/s"),
+                    Figure("three / the baseline's three", ratios(rates, former), at_least=2)]
+    return figures
+
+
+def failover_and_traffic(bench: Bench) -> list[Figure]:
     with cluster_running(fresh(bench.folder / "three"), NODES,
                          {"waiting_room": {"ttl": TTL_SECONDS}}) as nodes:
         nodes[0].server.request("POST", "/v1/jobs", {"name": "open", "demand": 100, "auto": True})
         low, high = bench.interleave(partial(traffic, nodes, LOW_RATE),
                                      partial(traffic, nodes, 10 * LOW_RATE))
     return [
-        Figure("one node on SQLite", single, "seats/s"),
-        Figure("three nodes on etcd", rates, "seats/s"),
-        Figure("three / one", ratios(rates, single)),
-        Figure("  the leader's time for a seat", microseconds, "us"),
-        Figure("  a link's bytes for a seat", sizes, "B"),
         Figure("a seat after the leader's death", bench.interleave(partial(fail_over, bench))[0],
                "s", at_most=10),
         Figure(f"links at {LOW_RATE:,} check-ins/s", low, "B/s"),
@@ -349,7 +359,8 @@ def etcd_space(bench: Bench) -> list[Figure]:
 
 
 def run(bench: Bench) -> list[Figure]:
-    return [*(rates_and_takeover(bench) if bench.wants("rates") else []),
+    return [*(seat_rates(bench) if bench.wants("rates", "seats") else []),
+            *(failover_and_traffic(bench) if bench.wants("rates", "links") else []),
             *(large_round(bench) if bench.wants("leases") else []),
             *(etcd_space(bench) if bench.wants("space") else []),
             *(changes_of_leader(bench) if bench.wants("restart") else []),
