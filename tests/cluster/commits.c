@@ -85,6 +85,16 @@ static void clear_change(void *data)
 		job_spec_free(change->job->spec);
 }
 
+/* An update of its job may give it more seats, and writes it again as it was. */
+static bool is_open_round(const struct cluster *cluster, struct span key)
+{
+	struct change named = erasure_of(key);
+
+	return named.kind == RECORD_ROUND &&
+	       ledger_round(cluster->world->ledger, named.key.job, named.key.number)
+	                       ->record.state == ROUND_OPEN;
+}
+
 /* A commit also carries old records along, and a retry repeats all of its own. So only a key's last
  * item counts, and only if that changes it. */
 static void enter_items(struct cluster *cluster, const GByteArray *bytes)
@@ -116,7 +126,8 @@ static void enter_items(struct cluster *cluster, const GByteArray *bytes)
 
 			g_hash_table_remove(cluster->records, key);
 			g_array_append_val(changes, erasure);
-		} else if (former == NULL || !g_bytes_equal(former, value)) {
+		} else if (former == NULL || !g_bytes_equal(former, value) ||
+		           is_open_round(cluster, item.key)) {
 			g_hash_table_replace(cluster->records, g_bytes_ref(key),
 			                     g_bytes_ref(value));
 			require(visit_item(item, keep_copy, copies, NULL));
