@@ -23,8 +23,8 @@ def await_warm(nodes):
 def spoil_oldest_chunk(etcd, keys):
     """No node could start from the log now."""
     start = f"/muster/{keys['name']}/log"
-    oldest, _, *_ = etcd.ask("kv/range", {"key": encoded(f"{start}/"), "keys_only": True,
-                                               "range_end": encoded(f"{start}0")})["kvs"]
+    chunks = etcd.ask("kv/range", {"key": encoded(f"{start}/"), "range_end": encoded(f"{start}0")})
+    oldest, _, *_ = chunks["kvs"]
     etcd.ask("kv/put", {"key": oldest["key"], "value": base64.b64encode(b"\x7f").decode()})
 
 

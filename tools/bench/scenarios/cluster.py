@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any, Callable, Sequence
 
 from bench.large_round import EXEC_TIMEOUT, ROUND, settings_for
-from bench.leader_change import Change, time_change
+from bench.leader_change import Change, has_control_thread, time_change
 from bench.measure import Bench, Figure, ratios
 from bench.scenarios.stalls import (COMPETING_DEVICES, PROBE_SECONDS, STEP_MS_MAX, TASK_TIME,
                                     competing_jobs, longest_step)
@@ -210,8 +210,8 @@ def change_leader(nodes: Sequence[Node], leader: Node, number: signal.Signals
     await_warm(nodes)
     with ExitStack() as fleets, ThreadPoolExecutor() as pool:
         for seed, node in enumerate(followers, NODES + 1):
-            fleets.enter_context(Child(MUSTER_GEN, "fleet", "--server", node.devices, "--seed", seed,
-                                       "--count", BUSY_DEVICES, "--work", "1s"))
+            fleets.enter_context(Child(MUSTER_GEN, "fleet", "--server", node.devices,
+                                       "--seed", seed, "--count", BUSY_DEVICES, "--work", "1s"))
         time.sleep(2)
         change = time_change(followers, partial(os.kill, leader.server.process.pid, number))
         follower, began = Target(change.leader.server, []), time.monotonic()
@@ -223,10 +223,8 @@ def change_leader(nodes: Sequence[Node], leader: Node, number: signal.Signals
 def changes_of_leader(bench: Bench) -> list[Figure]:
     """The leader of a full round is stopped or killed, and then started again as a follower."""
     def depose(number: signal.Signals) -> list[float]:
-        nonlocal leader
-        former = leader
+        former = next(filter(has_control_thread, nodes))
         change, after = change_leader(nodes, former, number)
-        leader = change.leader
         if number == signal.SIGKILL:
             former.server.process.kill()
         else:
