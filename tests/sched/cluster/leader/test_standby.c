@@ -410,17 +410,6 @@ static bool keep_row(void *rows, const struct change *record, GError **error G_G
 	return true;
 }
 
-/* Another node leads afterwards, so the follower's index is left with the history that was lost. */
-static void restore_snapshot(struct world *world)
-{
-	put_back(world->cluster, world->snapshot);
-	store_close(world->leader);
-	world->leader = open_store(world->cluster, NULL);
-	g_tree_remove_all(world->rig->rows);
-	assert_true(store_load(world->leader, keep_row, world->rig->rows, NULL));
-	restart(world->rig);
-}
-
 /* Nothing of it is left, but the log is long now, and its start is soon dropped. */
 static void lengthen_log(struct world *world)
 {
@@ -455,6 +444,23 @@ static void act(struct world *world)
 	else
 		visit(rig, phone);
 	settle(rig);
+}
+
+/* Another node leads afterwards, so the follower's index is left with the history that was lost.
+ * The new one may outgrow that before the follower looks again. */
+static void restore_snapshot(struct world *world)
+{
+	follow(world);
+	put_back(world->cluster, world->snapshot);
+	store_close(world->leader);
+	world->leader = open_store(world->cluster, NULL);
+	g_tree_remove_all(world->rig->rows);
+	assert_true(store_load(world->leader, keep_row, world->rig->rows, NULL));
+	restart(world->rig);
+	if (draw(world, 3) == 0)
+		return;
+	while (etcd_log_look(&world->log, NULL) && world->log.next < world->index.next)
+		act(world);
 }
 
 static void run_seed(uint32_t seed)
