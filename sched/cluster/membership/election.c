@@ -147,6 +147,9 @@ bool membership_fetch(struct membership *membership, const struct cluster_option
 	bool is_member = secret != NULL && check_secret(secret, options, error) &&
 	                 secret_derive(membership, secret, etcd, options, error);
 
+	/* A restore may have given etcd a new id since it was chosen. */
+	if (!is_member && etcd_has_met_stranger(etcd))
+		etcd_shared_of(etcd)->cluster_id = 0;
 	etcd_close(etcd);
 	return is_member;
 }
