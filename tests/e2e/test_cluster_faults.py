@@ -1,15 +1,17 @@
 """Three hosts, each a network namespace with a musterd and an etcd, behind a balancer that sends
-every datagram to the next host. They are killed, paused and cut off while a fleet works."""
+every datagram to the next host. They are killed, paused and partitioned while a fleet works, and
+in the end all that the fleet was told is held to what is stored."""
 
 import json
 import signal
 import time
-from collections import Counter
+from contextlib import contextmanager
 
 import pytest
 
 from harness import LONG, run, wait_until
 from harness.cluster import Member, await_leader, standing
+from harness.ledger import STEADY_JOB, audit_fleet, await_reports, fleet_events
 from harness.network import Namespace
 
 BALANCER = "192.0.2.100"
@@ -17,6 +19,17 @@ STRANGER = 1 << 40
 ELECTION_TTL = 5 if LONG else 3
 JOBS = {"plain": {"demand": 20}, "gangs": {"demand": 12, "gang_size": 4},
         "watched": {"demand": 10, "heartbeat_timeout": "30s"}}
+
+# Rules of nftables, for a host's packets. Devices and the API always get through.
+LINK = 7422
+DEAF = "input iifname uplink meta l4proto tcp"
+MUTE = "output oifname uplink meta l4proto tcp"
+FROM_ETCD, TO_ETCD = "input tcp sport 2379", "output tcp dport 2379"
+FROM_FOLLOWERS, TO_FOLLOWERS = f"{DEAF} tcp dport {LINK}", f"{MUTE} tcp sport {LINK}"
+
+# Only the connection that commits has requests this large. Its bare acknowledgements still pass.
+NOTE_COMMITS = f"{TO_ETCD} ip length > 900 add @committing {{ tcp sport }}"
+REPLIES_TO_COMMITS = f"{FROM_ETCD} tcp dport @committing ip length > 100"
 
 
 class Host:
@@ -30,16 +43,18 @@ class Host:
         self.namespace.run(f"ip address add {self.address}/24 dev uplink")
         self.namespace.run("ip link set uplink up")
 
-    def cut_off(self):
-        """From the other hosts. Devices still reach it."""
-        self.namespace.run("nft add table ip cut")
-        for hook, end in ("input", "saddr"), ("output", "daddr"):
-            self.namespace.run(f"nft add chain ip cut {hook} "
-                               f"{{ type filter hook {hook} priority 0; }}")
-            self.namespace.run(f"nft add rule ip cut {hook} meta l4proto tcp "
-                               f"ip {end} 192.0.2.1-192.0.2.3 ip {end} != {self.address} drop")
-
-    def reconnect(self):
+    @contextmanager
+    def dropping(self, *matches, after=None):
+        """Fails unless something was dropped. `after` is a rule that comes first."""
+        self.namespace.run("nft " + "; ".join([
+            "add table ip cut", "add counter ip cut dropped",
+            "add set ip cut committing { type inet_service; flags dynamic; }",
+            *(f"add chain ip cut {hook} {{ type filter hook {hook} priority 0; }}"
+              for hook in ("input", "output")),
+            *([f"add rule ip cut {after}"] if after else []),
+            *(f"add rule ip cut {match} counter name dropped drop" for match in matches)]))
+        yield
+        assert "packets 0 " not in self.namespace.run("nft list counter ip cut dropped")
         self.namespace.run("nft delete table ip cut")
 
 
@@ -62,7 +77,7 @@ class Site:
                 auth={"fleet_key": str(key or "none")}, mode=mode,
                 pacing={"wanted": "200ms", "idle": "500ms"}, offer_ttl="3s",
                 cluster={"etcd": endpoints, "node": f"node{host.number}",
-                         "election_ttl": ELECTION_TTL})
+                         "link": f"{host.address}:{LINK}", "election_ttl": ELECTION_TTL})
             host.key = ["--key", run("musterctl", "key", "device", "--fleet-key", key, "--id",
                                      STRANGER).stdout.strip()] if key else []
         self.balance(hosts)
@@ -88,16 +103,18 @@ class Site:
         self.await_seats(self.hosts, what)
 
     def events(self):
-        text = self.log.read_text() if self.log.exists() else ""
-        return [json.loads(line) for line in text.split("\n")[:-1]]
+        return fleet_events(self.log)
+
+    def submit(self, node, jobs):
+        path = self.log.with_name("jobs.json")
+        path.write_text(json.dumps(jobs))
+        wait_until(lambda: node.ctl("job", "submit", path, status=None).returncode == 0, "the jobs")
 
     def start_jobs(self, prefix):
         """Returns once they have running tasks, and rounds to go."""
         node = self.leader(self.hosts).node
-        path = self.log.with_name("jobs.json")
-        path.write_text(json.dumps([{"name": f"{prefix}-{name}", "total_round": 3, "auto": True,
-                                     **spec} for name, spec in JOBS.items()]))
-        wait_until(lambda: node.ctl("job", "submit", path, status=None).returncode == 0, "the jobs")
+        self.submit(node, [{"name": f"{prefix}-{name}", "total_round": 3, "auto": True, **spec}
+                           for name, spec in JOBS.items()])
         ids = {node.ctl_json("job", "show", f"{prefix}-{name}")["id"] for name in JOBS}
         wait_until(lambda: ids <= {event["job"] for event in self.events()}, "their first seats")
 
@@ -147,14 +164,78 @@ def pause_the_leader(site):
         leader.node.process.signal(signal.SIGCONT)
 
 
-def cut_off_the_leader(site):
+def depose_the_leader(site, what, *matches):
     leader = site.leader(site.hosts)
-    leader.cut_off()
-    site.await_seats(without(site.hosts, leader), "cut-off-leader")
-    wait_until(lambda: standing(leader.node)["trouble"], "the old leader to notice")
-    assert checks_in(leader) == "wait"
-    leader.reconnect()
-    site.await_recovery("reconnected")
+    with leader.dropping(*matches):
+        site.await_seats(without(site.hosts, leader), what)
+        wait_until(lambda: standing(leader.node)["trouble"], "the old leader to notice")
+        assert checks_in(leader) == "wait"
+    site.await_recovery(f"after-{what}")
+
+
+def cut_off_the_leader(site):
+    """Its member of etcd goes with it, as in the next two."""
+    depose_the_leader(site, "cut-off-leader", DEAF, MUTE)
+
+
+def deafen_the_leader(site):
+    depose_the_leader(site, "deaf-leader", DEAF)
+
+
+def mute_the_leader(site):
+    depose_the_leader(site, "mute-leader", MUTE)
+
+
+def cut_the_leader_from_etcd(site):
+    """Its followers still reach it, and must leave it by themselves."""
+    depose_the_leader(site, "leader-without-etcd", FROM_ETCD, TO_ETCD)
+
+
+def drop_all_replies_of_etcd(site):
+    depose_the_leader(site, "unanswered-leader", f"{FROM_ETCD} ip length > 100")
+
+
+def drop_replies_to_commits(site):
+    """The leader keeps its lease, and cannot know that etcd has stored its commit."""
+    leader = site.leader(site.hosts)
+    seen = len(leader.node.log)
+    with leader.dropping(REPLIES_TO_COMMITS, after=NOTE_COMMITS):
+        wait_until(lambda: "cannot commit" in leader.node.log[seen:], "a commit to be in doubt")
+    site.await_seats(site.hosts, "answered-commits")
+
+
+def part_the_followers(site, what, *matches):
+    """All still reach etcd, so the leader stays, and gives seats at its own node alone."""
+    leader = site.leader(site.hosts)
+    with leader.dropping(*matches):
+        for host in without(site.hosts, leader):
+            wait_until(lambda: standing(host.node)["trouble"], "a follower to notice")
+            assert checks_in(host) == "wait"
+        if LONG:
+            site.await_seats([leader], what)
+    site.await_seats(site.hosts, f"after-{what}")
+
+
+def cut_the_leader_from_its_followers(site):
+    part_the_followers(site, "lone-leader", FROM_FOLLOWERS, TO_FOLLOWERS)
+
+
+def drop_what_the_leader_sends(site):
+    """It decides what its followers have asked, and they never hear of that."""
+    part_the_followers(site, "unheard-leader", TO_FOLLOWERS)
+
+
+def drop_what_followers_send(site):
+    part_the_followers(site, "unheard-followers", FROM_FOLLOWERS)
+
+
+def cut_off_a_follower(site):
+    follower = without(site.hosts, site.leader(site.hosts))[0]
+    with follower.dropping(DEAF, MUTE):
+        wait_until(lambda: standing(follower.node)["trouble"], "the follower to notice")
+        assert checks_in(follower) == "wait"
+        site.await_seats(without(site.hosts, follower), "cut-off-follower")
+    site.await_recovery("after-cut-off-follower")
 
 
 def kill_a_follower(site):
@@ -179,27 +260,18 @@ def lose_the_quorum(site):
     site.await_recovery("regained-quorum")
 
 
-def seat_of(event):
-    return event["job"], event["round"], event["seat"]
-
-
-def stored_seats(node):
-    seats = {}
-    for job in node.ctl_json("job", "list")["jobs"]:
-        for number in range(1, job["rounds_done"] + 1):
-            for seat in node.ctl_json("round", "seats", job["name"], "--round", number)["seats"]:
-                seats[job["id"], number, seat["seat"]] = seat
-    return seats
-
-
 # A new leader and a node without one act by the mode. The other faults add only to the election.
 FAULTS_BY_MODE = [kill_the_leader, cut_off_the_leader]
 FAULTS = [kill_the_leader, pause_the_leader, cut_off_the_leader, kill_a_follower, lose_the_quorum]
+PARTITIONS = [deafen_the_leader, mute_the_leader, cut_the_leader_from_etcd,
+              drop_all_replies_of_etcd, drop_replies_to_commits, cut_the_leader_from_its_followers,
+              drop_what_the_leader_sends, drop_what_followers_send, cut_off_a_follower]
+MIXED = [drop_replies_to_commits, drop_what_the_leader_sends, *FAULTS_BY_MODE]
 
 
 @pytest.mark.parametrize("mode, authenticates, faults", [
-    ("online", False, FAULTS if LONG else FAULTS_BY_MODE), ("offline", True, FAULTS)],
-    ids=["online", "offline"])
+    ("online", False, FAULTS + PARTITIONS if LONG else MIXED),
+    ("offline", True, FAULTS + PARTITIONS if LONG else FAULTS)], ids=["online", "offline"])
 def test_no_fault_loses_a_lease(request, musterd, tmp_path, mode, authenticates, faults):
     key = tmp_path / "fleet.key"
     run("musterctl", "key", "new", key)
@@ -208,24 +280,12 @@ def test_no_fault_loses_a_lease(request, musterd, tmp_path, mode, authenticates,
     devices.write_text("ram\n8\n")
     site.hosts[0].node.spawn(
         "muster-gen", "fleet", "--server", f"{BALANCER}:7420", "--devices", devices, "--count", 400,
-        "--work", "2s", "--log", site.log, "--duration", "10m",
+        "--work", "2s", "--log", site.log, "--duration", "20m",
         *(["--fleet-key", key] if authenticates else []), prefix=site.outside.prefix)
 
+    site.submit(site.leader(site.hosts).node, [STEADY_JOB])
     for fault in faults:
         site.start_jobs(fault.__name__)
         fault(site)
-
-    node = site.leader(site.hosts).node
-    wait_until(lambda: all(job["state"] == "finished"
-                           for job in node.ctl_json("job", "list")["jobs"]), "every job")
-    # No device drops out, so a second attempt at a seat would be a lost lease.
-    expected = Counter()
-    for seat, holder in stored_seats(node).items():
-        assert (holder["state"], holder["attempt"]) == ("reported", 1)
-        expected.update((event, seat, holder["device"]) for event in ("assign", "reported"))
-
-    def logged():
-        return Counter((event["event"], seat_of(event), event["device"]) for event in site.events())
-
-    wait_until(lambda: logged() >= expected, "the last reports' answers")
-    assert logged() == expected
+    await_reports(site.log)
+    audit_fleet(site.leader(site.hosts).node, site.log)
