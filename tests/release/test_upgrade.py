@@ -10,9 +10,10 @@ import pytest
 
 from harness import PATIENCE, Server, wait_until
 from harness.cluster import JOINING_SECONDS, Member, await_leader, standing
+from harness.ledger import STEADY_JOB, audit_fleet, await_reports
 from harness.package import muster
 from harness.programs import BUILD
-from harness.scheduling import QUICK
+from harness.scheduling import MODES, QUICK, devices_file
 from stores import ask, server_on, stored_format
 from test_auth import key_of, new_key
 
@@ -108,6 +109,50 @@ def test_a_released_cluster_is_upgraded_one_node_at_a_time(nodes: list[Server],
     run_a_round([a], keeper)
     upgrade(forgotten)
     run_a_round([a, forgotten], keeper)
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("leader_goes", ["first", "last"])
+def test_an_upgrade_under_load_loses_nothing(nodes: list[Server], keys: dict[str, Any], mode: str,
+                                             leader_goes: str) -> None:
+    nodes = nodes[:3]
+    logs = [node.folder / "fleet.jsonl" for node in nodes]
+    for seed, (node, log) in enumerate(zip(nodes, logs)):
+        node.configure(mode=mode, cluster=node.config["cluster"] | keys)
+        node.start()
+        node.gen("fleet", "--devices", devices_file(node.folder / "fleet.csv", [{"ram": 8}]),
+                 "--count", 100, "--seed", seed, "--work", "300ms", "--duration", "10m",
+                 "--fleet-key", node.folder / "fleet.key", "--log", log)
+    await_leader(nodes).api.post("/v1/jobs", STEADY_JOB)
+
+    def load_every_node() -> None:
+        """The jobs that this begins are still running when the next node is stopped."""
+        await_leader(nodes)
+        for log in logs:
+            await_reports(log)
+        for node, spec in zip(nodes, ({}, {"gang_size": 4}, {"heartbeat_timeout": "30s"})):
+            node.api.submit(f"job-{next(numbers)}", demand=12, total_round=5, auto=True, **spec)
+
+    old = list(nodes)
+    while old:
+        load_every_node()
+        leader = await_leader(nodes)
+        assert standing(leader).get("version", 1) == 1
+        old.sort(key=lambda node: (node is leader) == (leader_goes == "first"))
+        # A setting that the release does not know comes with the new program.
+        old[-1].configure(tenants={"default": {"max_leases": 200}})
+        upgrade(old.pop())
+    load_every_node()
+    for node in nodes:
+        await_version(node, 2, "the newest")
+
+    # What the old leaders stored, and the new ones on top of it, must outlast one more.
+    leader = await_leader(nodes)
+    leader.api.put("/v1/drain")
+    wait_until(lambda: leader.api.get("/v1/audit")["entries"], "the audit trail")
+    leader.crash_and_restart()
+    load_every_node()
+    audit_fleet(await_leader(nodes), *logs)
 
 
 def test_a_released_server_tells_a_device_that_it_cannot_decrypt(released: Path,
