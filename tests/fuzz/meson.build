@@ -2,6 +2,9 @@
 samples_dep = declare_dependency(sources: 'samples.c', dependencies: wire_dep)
 small_rings_dep = declare_dependency(sources: 'small_rings.c', link_args: '-Wl,--wrap=ring_create')
 scene_dep = declare_dependency(sources: 'scene.c', dependencies: [small_rings_dep, turn_dep])
+pair_dep = declare_dependency(sources: ['connection.c', 'devices.c', 'memory_link.c', 'pair.c'],
+  link_args: '-Wl,--wrap=clock_gettime,--wrap=g_get_monotonic_time,--wrap=randombytes_buf',
+  dependencies: [answer_dep, cluster_dep, small_rings_dep])
 
 fuzzers = {
   'answer': [answer_dep, samples_dep, scene_dep],
@@ -9,6 +12,8 @@ fuzzers = {
   'condition': [libmuster_dep, spec_dep],
   'fast': [answer_fixture_dep, samples_dep, small_rings_dep],
   'frame': [frames_dep, io_frames_dep],
+  'link': [pair_dep],
+  'records': [pair_dep],
   'sdk': [libmuster_dep, samples_dep],
   'wire': [samples_dep, typed_dep],
 }
