@@ -6,6 +6,10 @@
 #include "sched/spec/attributes.h"
 #include "sched/spec/set_tests.h"
 #include "shm/base/device_hash.h"
+#include "shm/types/constraint_code.h"
+
+/* Of the service clock. Both ends add timeouts to it. */
+#define CODE_TIME(codec, variable) CODE_UP_TO(codec, variable, LEASE_TIME_MAX)
 
 struct codec start_message(GByteArray *frame, enum message_kind kind)
 {
@@ -13,6 +17,16 @@ struct codec start_message(GByteArray *frame, enum message_kind kind)
 
 	code_kind(&codec, kind);
 	return codec;
+}
+
+/* Values and bounds are sorted and searched, and NaN has no place in an order. */
+static double code_value(struct codec *codec, double value)
+{
+	value = code_real(codec, value);
+	if (!isnan(value))
+		return value;
+	codec_fail(codec);
+	return 0;
 }
 
 /*
@@ -28,7 +42,7 @@ static bool code_values(struct codec *codec, double values[DEVICE_VALUES], doubl
 		given |= (uint32_t)(values[i] != usual) << i;
 	CODE(codec, given);
 	for (int i = 0; i < DEVICE_VALUES; i++)
-		values[i] = (given >> i & 1) != 0 ? code_real(codec, values[i]) : usual;
+		values[i] = (given >> i & 1) != 0 ? code_value(codec, values[i]) : usual;
 	return (given >> DEVICE_VALUES & 1) != 0;
 }
 
@@ -39,7 +53,7 @@ static void code_profile(struct codec *codec, struct device_profile *profile)
 	CODE(codec, profile->runtimes);
 	profile->tag_count = has_tags ? code_number(codec, profile->tag_count, DEVICE_TAGS_MAX) : 0;
 	for (size_t i = 0; i < profile->tag_count; i++)
-		CODE_REAL(codec, profile->tags[i]);
+		profile->tags[i] = code_value(codec, profile->tags[i]);
 }
 
 static void code_token(struct codec *codec, struct lease_token *token)
@@ -62,6 +76,8 @@ static void code_attributes(struct codec *codec, struct attribute_list *list)
 	list->count = codec->failed ? 0 : count & ~TYPED_BIT;
 	for (uint32_t i = 0; i < list->count; i++) {
 		code_bytes(codec, list->names[i], ATTRIBUTE_NAME_MAX);
+		if (!attribute_name_check(list->names[i], NULL))
+			codec_fail(codec);
 		if ((count & TYPED_BIT) != 0)
 			CODE_UP_TO(codec, list->types[i], ATTRIBUTE_TAGS);
 	}
@@ -114,7 +130,7 @@ void code_hello(struct codec *codec, struct hello *hello)
 {
 	CODE(codec, hello->version);
 	hello->node = code_span(codec, hello->node);
-	CODE(codec, hello->clock);
+	CODE_TIME(codec, hello->clock);
 }
 
 void code_plan_head(struct codec *codec, struct plan_head *head)
@@ -248,7 +264,7 @@ void code_offer_count(struct codec *codec, struct offer_count *count)
 
 void code_leader_status(struct codec *codec, struct leader_status *status)
 {
-	CODE(codec, status->clock);
+	CODE_TIME(codec, status->clock);
 	CODE(codec, status->unused_serial);
 	CODE(codec, status->sample_threshold);
 	CODE(codec, status->wanted_delay_ms);
@@ -259,7 +275,7 @@ void code_heartbeat(struct codec *codec, struct heartbeat *heartbeat)
 {
 	CODE_BYTES(codec, heartbeat->device);
 	CODE(codec, heartbeat->serial);
-	CODE(codec, heartbeat->heard);
+	CODE_TIME(codec, heartbeat->heard);
 }
 
 void code_api_message(struct codec *codec, struct api_message *message)
@@ -274,15 +290,15 @@ void code_node_status(struct codec *codec, struct node_status *status)
 	CODE(codec, status->settings_digest);
 	CODE(codec, status->checkins);
 	CODE(codec, status->waiting);
-	CODE(codec, status->clock);
+	CODE_TIME(codec, status->clock);
 }
 
 void code_nominee(struct codec *codec, struct nominee *nominee, uint32_t *attribute_list)
 {
 	CODE_BYTES(codec, nominee->device.id);
 	CODE_BYTES(codec, nominee->device.address);
-	CODE(codec, nominee->device.seen);
-	CODE(codec, nominee->device.expires);
+	CODE_TIME(codec, nominee->device.seen);
+	CODE_TIME(codec, nominee->device.expires);
 	code_profile(codec, &nominee->device.profile);
 	CODE_REAL(codec, nominee->position);
 
@@ -300,7 +316,7 @@ void code_nominee(struct codec *codec, struct nominee *nominee, uint32_t *attrib
 size_t code_listing_head(struct codec *codec, struct listing *listing)
 {
 	CODE(codec, listing->job);
-	CODE(codec, listing->constraint_size);
+	CODE_UP_TO(codec, listing->constraint_size, CONSTRAINT_CODE_MAX);
 	CODE_UP_TO(codec, listing->endpoint_size, JOB_ENDPOINT_MAX);
 	CODE_UP_TO(codec, listing->payload_size, JOB_PAYLOAD_MAX);
 	CODE(codec, listing->heartbeat_ms);
@@ -393,7 +409,7 @@ void code_closed_round(struct codec *codec, struct closed_round *round)
 {
 	CODE(codec, round->job);
 	CODE(codec, round->number);
-	CODE_UP_TO(codec, round->rests_until, LEASE_TIME_MAX);
+	CODE_TIME(codec, round->rests_until);
 	CODE(codec, round->counts_pending);
 }
 
@@ -471,7 +487,7 @@ void code_spot_check(struct codec *codec, struct sighting *check)
 {
 	CODE_BYTES(codec, check->id);
 	CODE_BYTES(codec, check->address);
-	CODE(codec, check->time);
+	CODE_TIME(codec, check->time);
 	CODE(codec, check->stands_for);
 	CODE(codec, check->told_ms);
 	CODE(codec, check->is_offered);
