@@ -397,11 +397,23 @@ static bool apply_closed_round(struct mirror *mirror, struct codec *codec, GErro
 	return true;
 }
 
+static bool is_named(const struct mirror *mirror, const struct mirrored_job *job)
+{
+	return job->is_listed || job->plan == mirror->plans;
+}
+
+static bool listing_stays(void *mirror, uint32_t id, const struct listing *listing)
+{
+	const struct mirrored_job *job = find_job(mirror, id);
+
+	return job != NULL && job->listing == listing && is_named(mirror, job);
+}
+
 static gboolean retire_if_unlisted(void *id, void *value, void *context)
 {
 	const struct mirrored_job *job = value;
 	const struct mirror *mirror = context;
-	bool goes = !job->is_listed && job->plan != mirror->plans;
+	bool goes = !is_named(mirror, job);
 
 	if (goes) {
 		table_copy_brief(mirror->table, GPOINTER_TO_UINT(id), NULL);
@@ -436,12 +448,14 @@ static void set_word(_Atomic uint64_t *word, uint64_t value)
 }
 
 /* A plan that a stalled worker holds up is tried again at the next status. */
-static void apply_leader_status(struct mirror *mirror, struct codec *codec)
+static bool apply_leader_status(struct mirror *mirror, struct codec *codec, GError **error)
 {
 	struct shm *shm = mirror->shm;
 	struct leader_status *leader = &mirror->leader;
 
 	code_leader_status(codec, leader);
+	if (codec->failed)
+		return refuse_malformed(error);
 	if (leader->clock > shm_now(shm) || leader->clock < shm_now(shm) - CLOCK_SLACK_MS)
 		shm_set_clock(shm, leader->clock);
 	set_word(&shm->sample_threshold, leader->sample_threshold);
@@ -450,6 +464,9 @@ static void apply_leader_status(struct mirror *mirror, struct codec *codec)
 
 	mirror->has_plan |= is_published;
 	if (is_published && !table_copy_is_stale(mirror->table)) {
+		if ((mirror->has_unlisted || mirror->former_listings->len > 0) &&
+		    !table_copy_check_listings(mirror->table, listing_stays, mirror))
+			return refuse_malformed(error);
 		mirror->has_caught_up = true;
 		mirror->unseen_serial = leader->unused_serial;
 		if (mirror->has_unlisted)
@@ -459,6 +476,7 @@ static void apply_leader_status(struct mirror *mirror, struct codec *codec)
 			retire_former_listings(mirror);
 	}
 	region_flush(shm->region);
+	return true;
 }
 
 bool mirror_apply(struct mirror *mirror, enum message_kind kind, struct codec *codec,
@@ -507,8 +525,7 @@ bool mirror_apply(struct mirror *mirror, enum message_kind kind, struct codec *c
 		table_copy_start_sweep(mirror->table);
 		return true;
 	case MESSAGE_LEADER_STATUS:
-		apply_leader_status(mirror, codec);
-		return true;
+		return apply_leader_status(mirror, codec, error);
 	default:
 		return refuse_malformed(error);
 	}

@@ -19,6 +19,8 @@
 struct copied_round {
 	struct round_listing round; /* first, so that a lease leads back here */
 	size_t leases;
+	size_t live; /* those that were last shown as live, whether or not it has closed since */
+	LIST_ENTRY(copied_round) with_live;
 };
 
 struct copied_briefing {
@@ -31,6 +33,7 @@ struct table_copy {
 	struct shm *shm;
 	GHashTable *rounds;    /* a set of struct copied_round */
 	GHashTable *briefings; /* by job: the latest that the leader has sent */
+	LIST_HEAD(, copied_round) rounds_with_live;
 	struct heartbeat_relay heartbeats;
 	unsigned number; /* of the present copy */
 	enum {
@@ -100,6 +103,21 @@ static void release_round(struct table_copy *copy, struct round_listing *round)
 		return;
 	g_hash_table_remove(copy->rounds, held);
 	region_retire(copy->shm->region, ARENA_DEVICES, held);
+}
+
+/* Call this before the lease is shown anew or removed. */
+static void count_live(struct table_copy *copy, const struct device_lease *lease, bool is_live)
+{
+	struct copied_round *round = (struct copied_round *)lease->round;
+	struct lease_status former = atomic_load_explicit(&lease->shown, memory_order_relaxed);
+
+	if (is_live == (former.is_shown && former.state < LEASE_REPORTED))
+		return;
+	assert(is_live || round->live > 0);
+	if (is_live && round->live++ == 0)
+		LIST_INSERT_HEAD(&copy->rounds_with_live, round, with_live);
+	else if (!is_live && --round->live == 0)
+		LIST_REMOVE(round, with_live);
 }
 
 /* It has one reference. */
@@ -216,6 +234,7 @@ static void drop_lease(struct table_copy *copy, struct copied_lease *dropped)
 		device_table_show_revocation(table, &lease->device);
 	}
 	heartbeat_relay_watch(&copy->heartbeats, dropped, 0);
+	count_live(copy, lease, false);
 	device_table_remove(table, lease);
 	release_round(copy, lease->round);
 	release_briefing(copy, dropped->briefed.briefing);
@@ -241,6 +260,7 @@ static void show_lease(struct table_copy *copy, struct device_lease *lease,
 		lease->round->rests_until = 0;
 	if (sent->state == LEASE_REPORTED && lease->speed != sent->speed)
 		lease->speed = sent->speed;
+	count_live(copy, lease, listing != NULL);
 	device_table_show(copy->shm->devices, lease,
 	                  (struct lease_status){.until = CLAMP(sent->until, 0, LEASE_TIME_MAX),
 	                                        .reason = sent->reason,
@@ -317,6 +337,16 @@ void table_copy_relist(struct table_copy *copy, uint32_t round, const struct lis
 
 	if (held != NULL)
 		held->round.listing = listing;
+}
+
+bool table_copy_check_listings(const struct table_copy *copy, listing_test *test, void *context)
+{
+	for (const struct copied_round *held = LIST_FIRST(&copy->rounds_with_live); held != NULL;
+	     held = LIST_NEXT(held, with_live))
+		if (held->round.rests_until == 0 &&
+		    !test(context, held->round.job, held->round.listing))
+			return false;
+	return true;
 }
 
 void table_copy_close_round(struct table_copy *copy, const struct closed_round *closed)

@@ -32,6 +32,11 @@ void table_copy_keep_only(struct table_copy *copy, const struct device_id *id,
 /* Points that round of the listing's job to it, if the round has leases here. */
 void table_copy_relist(struct table_copy *copy, uint32_t round, const struct listing *listing);
 
+typedef bool listing_test(void *context, uint32_t job, const struct listing *listing);
+
+/* Whether the listing of every live lease passes the test. */
+bool table_copy_check_listings(const struct table_copy *copy, listing_test *test, void *context);
+
 void table_copy_close_round(struct table_copy *copy, const struct closed_round *closed);
 bool table_copy_revoke(struct table_copy *copy, const struct device_id *id);
 void table_copy_reinstate(struct table_copy *copy, const struct device_id *id);

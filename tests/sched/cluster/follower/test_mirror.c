@@ -594,6 +594,35 @@ static void each_heartbeat_goes_up_once_in_bounded_reports(void **state G_GNUC_U
 	stop_pair(&pair);
 }
 
+/* Has the node apply one message and then a status, and returns whether it takes that. */
+static bool takes_status_after(struct pair *pair, GByteArray *frame)
+{
+	plan_broadcast_status(&pair->broadcast, pair->core, frame);
+
+	struct codec codec = codec_reader(frame->data, frame->len);
+
+	assert_true(mirror_apply(&pair->mirror, code_kind(&codec, 0), &codec, NULL));
+	return mirror_apply(&pair->mirror, code_kind(&codec, 0), &codec, NULL);
+}
+
+static void a_listing_outlasts_its_live_leases(void **state G_GNUC_UNUSED)
+{
+	g_autoptr(GByteArray) frame = g_byte_array_new();
+	struct pair pair;
+
+	start_pair(&pair, LINK_VERSION);
+	show(&pair, decide_lease(&pair, 1, 0), LEASE_RUNNING);
+	catch_up(&pair);
+	code_number(NEW_MESSAGE(frame, MESSAGE_UNLIST), 1, UINT32_MAX);
+	assert_false(takes_status_after(&pair, frame));
+	assert_int_equal(shown_live_lease(entry_of(pair.node, 1))->round->listing->job, 1);
+
+	disconnect_node(&pair);
+	connect_node(&pair);
+	catch_up(&pair);
+	stop_pair(&pair);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -605,6 +634,7 @@ int main(void)
 		cmocka_unit_test(only_a_node_that_had_the_table_offers_while_it_is_sent_again),
 		cmocka_unit_test(a_stale_binding_does_not_hide_a_new_lease),
 		cmocka_unit_test(a_repeat_waits_for_a_lease_that_the_copy_has_yet_to_bring),
+		cmocka_unit_test(a_listing_outlasts_its_live_leases),
 		cmocka_unit_test(each_heartbeat_goes_up_once_in_bounded_reports),
 	};
 
