@@ -26,6 +26,12 @@ static struct waiting_lease *waiting_at(struct waiting_leases *waiting, size_t n
 	return &waiting->each[number % G_N_ELEMENTS(waiting->each)];
 }
 
+/* Serials count up from here, and must never come round to 0. */
+static bool is_serial(uint64_t serial)
+{
+	return serial > 0 && serial <= INT64_MAX;
+}
+
 static bool refuse_memory(GError **error)
 {
 	return refuse(error, PROBLEM_LIMIT, "the device table has no space for all that is stored");
@@ -35,6 +41,9 @@ static bool restore_server(struct core *core, const struct server_record *record
 {
 	if (!is_time(record->clock))
 		return refuse(error, PROBLEM_FAILED, "the stored clock is out of range");
+	if (!is_time(record->ticket_key_since) || !is_serial(record->next_lease) ||
+	    record->next_job == 0)
+		return refuse(error, PROBLEM_FAILED, "the stored record of the server is damaged");
 	core->model.server = *record;
 	core_set_time(core, record->clock);
 	return true;
@@ -42,7 +51,10 @@ static bool restore_server(struct core *core, const struct server_record *record
 
 static bool restore_job(struct model *model, const struct job_record *record, GError **error)
 {
-	if (!is_time(record->paused) || !is_time(record->forgotten) ||
+	if (record->id == 0 || record->id >= model->server.next_job ||
+	    !is_time(record->registered) || !is_time(record->finished) ||
+	    record->waited < -LEASE_TIME_MAX || record->waited > LEASE_TIME_MAX ||
+	    !is_time(record->paused) || !is_time(record->forgotten) ||
 	    (record->deleted ? record->finished == 0
 	                     : job_by_name(model, record->spec->name) != NULL)) {
 		job_spec_free(record->spec);
@@ -61,8 +73,10 @@ static bool restore_round(struct model *model, const struct round_record *record
 {
 	struct job *job = job_by_id(model, record->job);
 
-	if (job == NULL || record->demand == 0 || !is_time(record->closed) ||
-	    !is_time(record->paused_for) || job_find_round(job, record->number) != NULL ||
+	if (job == NULL || record->number == 0 || record->number > job->record.rounds_opened ||
+	    record->demand == 0 || !is_time(record->opened) || !is_time(record->quorum_met) ||
+	    !is_time(record->filled) || !is_time(record->closed) || !is_time(record->paused_for) ||
+	    job_find_round(job, record->number) != NULL ||
 	    (record->state == ROUND_OPEN && (job->open != NULL || job_is_finished(job))))
 		return refuse(error, PROBLEM_FAILED,
 		              "the stored round %u of job %u does not fit its job", record->number,
@@ -85,9 +99,9 @@ static bool can_be_live(const struct lease_record *record)
 
 static bool is_whole(const struct lease_record *record)
 {
-	return record->seat < ROUND_SEATS_MAX && record->state != LEASE_BINDING &&
-	       record->state <= LEASE_ENDED && record->reason <= GONE_PREEMPTED &&
-	       record->result.size <= REPORT_RESULT_MAX &&
+	return is_serial(record->token.serial) && record->seat < ROUND_SEATS_MAX &&
+	       record->state != LEASE_BINDING && record->state <= LEASE_ENDED &&
+	       record->reason <= GONE_PREEMPTED && record->result.size <= REPORT_RESULT_MAX &&
 	       (!record->is_set_aside || record->reason != GONE_UNKNOWN) &&
 	       record->value_count <= LEASE_VALUES_MAX && is_time(record->accepted) &&
 	       is_time(record->started) && is_time(record->ended) &&

@@ -95,5 +95,14 @@ bool visit_item(struct item item, store_visitor *visit, void *context, GError **
 		row_discard(kind, &row);
 		return false;
 	}
-	return visit(context, &(struct change){.kind = kind, .server = &row.server}, error);
+
+	struct change record = {.kind = kind, .server = &row.server};
+	uint8_t key[KEY_MAX];
+
+	if (pack_key(&record, key) == item.key.size &&
+	    memcmp(key, item.key.bytes, item.key.size) == 0)
+		return visit(context, &record, error);
+	row_discard(kind, &row);
+	return refuse(error, PROBLEM_FAILED, "a record of %s is stored under another's key",
+	              table->name);
 }
