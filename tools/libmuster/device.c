@@ -30,6 +30,10 @@
 #define MISSED_PAUSE_MS 100
 #define PINGS_PER_HEARTBEAT 4
 
+/* A cluster's node that is cut off goes on giving a device its lease for a second, even if another
+ * node has taken the report. One that comes much later is from a store that was put back. */
+#define STALE_LEASE_MS 10000
+
 /* Even with no heartbeat to keep, a device should learn that its round has closed. */
 #define PING_PERIOD_MAX_MS 30000
 
@@ -515,6 +519,12 @@ static enum muster_event on_assign(struct muster_device *device, int64_t now,
 {
 	bool first = device->state != MUSTER_RUNNING;
 
+	if (device->state == MUSTER_SEEKING && device->reported != 0 &&
+	    reply->assign.lease.serial == device->reported &&
+	    now - device->started < STALE_LEASE_MS) {
+		check_in(device, 0, now + back_off(device, 0));
+		return MUSTER_EVENT_PROGRESS;
+	}
 	if (first) {
 		assert(device->task == NULL);
 		device->task = task_new(reply);
@@ -556,7 +566,7 @@ static enum muster_event on_gone(struct muster_device *device, int64_t now, uint
 	return MUSTER_EVENT_MISSED;
 }
 
-static enum muster_event on_ok(struct muster_device *device, float speed)
+static enum muster_event on_ok(struct muster_device *device, int64_t now, float speed)
 {
 	if (device->state == MUSTER_LEAVING)
 		return finish(device, MUSTER_EVENT_LEFT);
@@ -566,6 +576,8 @@ static enum muster_event on_ok(struct muster_device *device, float speed)
 	if (isfinite(speed) && speed > 0)
 		device->speed =
 			averages ? device->speed + (speed - device->speed) * SPEED_WEIGHT : speed;
+	device->reported = device->seat.lease.serial;
+	device->started = now;
 	return finish(device, MUSTER_EVENT_REPORTED);
 }
 
@@ -656,7 +668,7 @@ enum muster_event device_take_reply(struct muster_device *device, int64_t now,
 	case WIRE_GONE:
 		return on_gone(device, now, reply->gone.reason);
 	default:
-		return on_ok(device, reply->ok.speed);
+		return on_ok(device, now, reply->ok.speed);
 	}
 }
 

@@ -35,7 +35,8 @@ struct muster_device {
 	struct device_key key;
 	uint64_t random;
 	int64_t stay_until;
-	int64_t started; /* when the task was assigned, or MUSTER_ASKING began */
+	int64_t started;   /* when the task was assigned or reported, or MUSTER_ASKING began */
+	uint64_t reported; /* the serial of the lease whose report was last acknowledged */
 	float speed;
 	uint8_t state; /* enum muster_state */
 	bool encrypts; /* it then has a key */

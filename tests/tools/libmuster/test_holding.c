@@ -98,6 +98,26 @@ static void a_report_is_repeated_unchanged_until_it_is_stored(void **state)
 	expect_idle(script);
 }
 
+/* A cluster's node that is behind gives that lease again. So may a restored store, much later. */
+static void a_task_that_was_just_reported_is_not_begun_again(void **state)
+{
+	struct script *script = *state;
+
+	reach_task(script, 0);
+	assert_int_equal(muster_device_report(script->device, script->now, MUSTER_DONE), 0);
+	expect_request(script, WIRE_REPORT);
+	assert_int_equal(reply_ok(script, 0), MUSTER_EVENT_REPORTED);
+	assert_int_equal(muster_device_join(script->device, script->now), 0);
+	for (int late = 0; late < 2; late++) {
+		expect_request(script, WIRE_CHECKIN);
+		reply_offer(script, "y", 0, 0);
+		expect_request(script, WIRE_ACCEPT);
+		script->now += late * 60000;
+		assert_int_equal(reply_assign(script, 600000, 0),
+		                 late ? MUSTER_EVENT_ASSIGNED : MUSTER_EVENT_PROGRESS);
+	}
+}
+
 static void its_speed_follows_what_reports_showed(void **state)
 {
 	const float shown[] = {2, 0, NAN, 6};
@@ -112,6 +132,7 @@ static void its_speed_follows_what_reports_showed(void **state)
 		assert_int_equal(muster_device_join(script->device, script->now), 0);
 		expect_request(script, WIRE_CHECKIN);
 		assert_true(script->request.profile.speed == mean[i]);
+		script->now += 60000; /* each task has the same lease */
 	}
 }
 
@@ -188,6 +209,7 @@ int main(void)
 		script_test(it_keeps_its_heartbeat_through_silence_and_wait),
 		script_test(it_learns_soon_after_the_deadline_that_the_task_is_lost),
 		script_test(a_report_is_repeated_unchanged_until_it_is_stored),
+		script_test(a_task_that_was_just_reported_is_not_begun_again),
 		script_test(its_speed_follows_what_reports_showed),
 		script_test(a_saved_lease_is_resumed_or_lost),
 		script_test(leave_names_the_lease_only_if_there_is_one),

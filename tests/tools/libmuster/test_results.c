@@ -22,6 +22,7 @@ static void each_repeat_of_a_report_has_the_result_and_the_next_task_none(void *
 	assert_int_equal(reply_ok(script, 0), MUSTER_EVENT_REPORTED);
 
 	muster_device_join(script->device, script->now);
+	script->now += 60000; /* the next task has the same lease */
 	reach_task(script, 0);
 	muster_device_report(script->device, script->now, MUSTER_DONE);
 	expect_request(script, WIRE_REPORT);
