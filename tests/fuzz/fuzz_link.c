@@ -4,8 +4,8 @@
  */
 #include "sched/cluster/link/messages.h"
 #include "tests/fuzz/fuzz.h"
-#include "tests/fuzz/mutation.h"
-#include "tests/fuzz/pair.h"
+#include "tests/fuzz/pair/mutation.h"
+#include "tests/fuzz/pair/pair.h"
 
 #define AT_LEADER STORIES
 

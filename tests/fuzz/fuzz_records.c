@@ -10,8 +10,8 @@
 #include "sched/store/sqlite/sqlite_store.h"
 #include "shm/table/entry.h"
 #include "tests/fuzz/fuzz.h"
-#include "tests/fuzz/mutation.h"
-#include "tests/fuzz/pair.h"
+#include "tests/fuzz/pair/mutation.h"
+#include "tests/fuzz/pair/pair.h"
 
 #define IN_SQLITE STORIES
 #define SQLITE_STEP 10

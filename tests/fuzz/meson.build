@@ -2,7 +2,8 @@
 samples_dep = declare_dependency(sources: 'samples.c', dependencies: wire_dep)
 small_rings_dep = declare_dependency(sources: 'small_rings.c', link_args: '-Wl,--wrap=ring_create')
 scene_dep = declare_dependency(sources: 'scene.c', dependencies: [small_rings_dep, turn_dep])
-pair_dep = declare_dependency(sources: ['connection.c', 'devices.c', 'memory_link.c', 'pair.c'],
+pair_dep = declare_dependency(
+  sources: ['connection.c', 'pair/devices.c', 'pair/memory_link.c', 'pair/pair.c'],
   link_args: '-Wl,--wrap=clock_gettime,--wrap=g_get_monotonic_time,--wrap=randombytes_buf',
   dependencies: [answer_dep, cluster_dep, small_rings_dep])
 

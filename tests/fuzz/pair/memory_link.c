@@ -1,4 +1,4 @@
-#include "tests/fuzz/memory_link.h"
+#include "tests/fuzz/pair/memory_link.h"
 
 #include "sched/cluster/link/link.h"
 #include "sched/spec/problem.h"

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "sched/store/etcd/log_index.h"
-#include "tests/fuzz/memory_link.h"
+#include "tests/fuzz/pair/memory_link.h"
 
 #define STORY_STEPS 20
 

@@ -1,4 +1,4 @@
-#include "tests/fuzz/pair.h"
+#include "tests/fuzz/pair/pair.h"
 
 #include <sodium.h>
 #include <sys/prctl.h>
@@ -7,8 +7,8 @@
 #include "sched/cluster/leader/leader_links.h"
 #include "sched/spec/attributes.h"
 #include "tests/fuzz/connection.h"
-#include "tests/fuzz/devices.h"
 #include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/pair/devices.h"
 
 #define STEP_MS 200
 
@@ -77,7 +77,7 @@ struct pair {
 	} node;
 };
 
-/* See meson.build. With these three, an input does the same each time. */
+/* See ../meson.build. With these three, an input does the same each time. */
 static int64_t now_ms;
 
 __typeof__(g_get_monotonic_time) __wrap_g_get_monotonic_time;

@@ -1,4 +1,4 @@
-#include "tests/fuzz/devices.h"
+#include "tests/fuzz/pair/devices.h"
 
 #include <glib.h>
 
