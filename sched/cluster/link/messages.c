@@ -188,6 +188,8 @@ static const struct hash_set *read_set(struct codec *codec, struct plan_sets *se
 {
 	static_assert(G_BYTE_ORDER == G_LITTLE_ENDIAN, "hashes travel as they lie in memory");
 
+	assert(codec->out == NULL);
+
 	guint number = code_number(codec, 0, sets->read->len);
 
 	if (number != 0)
