@@ -188,8 +188,6 @@ static const struct hash_set *read_set(struct codec *codec, struct plan_sets *se
 {
 	static_assert(G_BYTE_ORDER == G_LITTLE_ENDIAN, "hashes travel as they lie in memory");
 
-	assert(codec->out == NULL);
-
 	guint number = code_number(codec, 0, sets->read->len);
 
 	if (number != 0)
@@ -197,7 +195,7 @@ static const struct hash_set *read_set(struct codec *codec, struct plan_sets *se
 
 	struct span hashes = code_span(codec, (struct span){0});
 
-	if (hashes.size == 0 || hashes.size % sizeof(double) != 0) {
+	if (hashes.bytes == NULL || hashes.size == 0 || hashes.size % sizeof(double) != 0) {
 		codec_fail(codec);
 		return NULL;
 	}
