@@ -7,6 +7,7 @@
 #include "tests/sched/store/etcd/real_etcd.h"
 
 #include <signal.h>
+#include <sys/wait.h>
 
 #include "sched/cluster/leader/standby.h"
 #include "sched/cluster/membership/election.h"
@@ -249,12 +250,19 @@ static void it_has_memory_ready_for_the_leases_that_there_are(void **state)
 	assert_in_range(used[1] - used[0], 20000 * sizeof(void *), 20000 * 64);
 }
 
+/* Its threads may run on for a moment after the signal is sent. */
+static void pause_etcd(void)
+{
+	kill(etcd.process, SIGSTOP);
+	assert_int_equal(waitpid(etcd.process, NULL, WUNTRACED), etcd.process);
+}
+
 /* etcd stays silent until they have returned. */
 static void nobody_waits_for_a_standby_that_waits_for_etcd(void **state)
 {
 	struct cluster *cluster = *state;
 
-	kill(etcd.process, SIGSTOP);
+	pause_etcd();
 	start_standby(cluster);
 	g_usleep(50 * G_TIME_SPAN_MILLISECOND);
 	assert_int_equal(standby_lag(cluster->standby), STANDBY_COLD);
@@ -273,7 +281,7 @@ static void a_cold_node_leads_only_after_a_warm_one_has_had_its_chance(void **st
 	cluster->options.node = "cold";
 	cluster->options.election_ttl = 60000;
 	assert_true(membership_fetch(&(struct membership){0}, &cluster->options, NULL));
-	kill(etcd.process, SIGSTOP);
+	pause_etcd();
 
 	int64_t began = g_get_monotonic_time();
 	struct election *election = election_start(&cluster->options, "127.0.0.1", 1);
