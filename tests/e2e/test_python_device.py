@@ -141,6 +141,24 @@ def test_a_join_called_off_during_its_accept_gives_the_seat_back(server):
     wait_until(lambda: states(server, "keyboard") == [("free", 1)])
 
 
+def test_a_task_that_was_just_reported_is_not_begun_again(server):
+    server.api.open("keyboard", demand=2, reuse=True)
+    assigned = []
+
+    def lag_once(reply):
+        """As a node would that has not heard of the report."""
+        if reply[2] == ASSIGN and reply[32:48] not in (each[:16] for each in assigned):
+            assigned.append(reply[32:])
+            return [reply[:32] + assigned[0]]
+        return [reply]
+
+    with Relay(server.address, replies=lag_once) as relay:
+        device = muster.Device(relay.address, id=7)
+        for seat in range(2):
+            with device.join(PATIENCE) as task:
+                assert task.seat == seat
+
+
 def test_a_timeout_tells_silence_from_no_work(server):
     with pytest.raises(TimeoutError, match="no task came"):
         muster.Device(server.address, id=7).join(timeout=1.5)

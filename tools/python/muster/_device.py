@@ -21,6 +21,9 @@ from ._wire import Type
 
 MISSED_PAUSE = 0.1
 
+# For so long after a report, a cluster's node that is behind may assign the same lease again.
+STALE_LEASE = 10
+
 # The sizes that save a RETRY.
 LIST_REQUEST_SIZE = 576
 CHECKIN_SIZE = 80
@@ -186,11 +189,13 @@ class BaseDevice:
 
     async def _seek(self, stays_until: float) -> _wire.Assign:
         while True:
-            try:
+            with contextlib.suppress(TaskLost):
                 entry = await self._find_offer(stays_until)
-                return await self._await_gang(await self._accept(entry))
-            except TaskLost:
-                await sleep(jitter(MISSED_PAUSE))
+                assign = await self._await_gang(await self._accept(entry))
+                if (assign.lease != self._session.reported or
+                        now() - self._session.reported_at > STALE_LEASE):
+                    return assign
+            await sleep(jitter(MISSED_PAUSE))
 
     async def _ask_after(self, lease: bytes) -> _wire.Assign:
         self._lease = lease

@@ -56,6 +56,8 @@ class Session:
         self.attributes: list[tuple[str, int]] = []  # each name with its type
         self.asked_at = 0.0  # when the latest request was last sent
         self.heard_at = -math.inf
+        self.reported = _wire.NO_LEASE  # the latest whose report was acknowledged
+        self.reported_at = -math.inf
         self._device = device.bytes
         self._clock = 0
         self._serial = _random.getrandbits(32)

@@ -207,6 +207,7 @@ class Task(Assignment):
                 self.lost = reply.reason
             elif isinstance(reply, _wire.Ok) and type == Type.REPORT:
                 self.reported = True
+                self._session.reported, self._session.reported_at = self._assign.lease, now()
                 self._profile.learn_speed(reply.speed)
         except TimeoutError:
             raise TimeoutError(f"the server did not acknowledge the {type.name} "
