@@ -303,9 +303,13 @@ static bool poll_once(struct election *election, GError **error)
 	const json_t *secret = etcd_got(response, 1);
 	struct history found = history_read(response, 2);
 	bool campaigns = leader == NULL && may_campaign(election);
+	/* A snapshot gives a lost lease back, to a node that may have seen nothing after it. */
+	bool regains = election->lease != 0 &&
+	               etcd_read_integer(leader, "lease") == election->lease &&
+	               !election_is_won(election);
 	bool is_current = (leader != NULL || check_keys_remain(secret, error)) &&
-	                  history_follow(&election->history, &found, campaigns, election->etcd,
-	                                 election->options, error);
+	                  history_follow(&election->history, &found, campaigns || regains,
+	                                 election->etcd, election->options, error);
 
 	g_bytes_unref(election->secret);
 	election->secret = etcd_read_bytes(secret, "value");
