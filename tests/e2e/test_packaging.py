@@ -56,7 +56,7 @@ def complete(line, api=""):
 @pytest.mark.parametrize("line, offered", [
     ("musterd --ch", ["--check"]),
     ("musterd -c ", []),
-    ("musterctl ro", ["round"]),
+    ("musterctl ro", ["rotate-secret", "round"]),
     ("musterctl round se", ["seal", "seats"]),
     ("musterctl --json job su", ["submit"]),
     ("musterctl job submit ", []),

@@ -18,7 +18,9 @@ def top(server, **options):
     """Gives the process after its first frame, the keyboard, and a test of the terminal's modes."""
     ours, theirs = pty.openpty()
     modes = termios.tcgetattr(theirs)
-    command = [program("musterctl"), "top", "--interval", "1h", "--api", server.api.address]
+    # Run in the background or under nohup, the tests pass on signals that are ignored.
+    command = ["env", "--default-signal", program("musterctl"), "top", "--interval", "1h",
+               "--api", server.api.address]
     with subprocess.Popen(command, **{"stdin": theirs, "stdout": theirs} | options) as process:
         try:
             shown = b""
