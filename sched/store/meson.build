@@ -7,7 +7,7 @@ store_dep = declare_dependency(
     dependencies: store_needs),
   dependencies: store_needs)
 
-etcd_needs = [store_dep, dependency('libcurl')]
+etcd_needs = [store_dep, dependency('libcurl'), dependency('libzstd')]
 
 etcd_dep = declare_dependency(
   link_with: static_library('etcd', 'etcd/client.c', 'etcd/etcd_store.c', 'etcd/log.c',

@@ -1,4 +1,5 @@
 /* Reads each commit from the model's keys as it takes effect, and enters it in the ledger. */
+#include "sched/store/etcd/log.h"
 #include "sched/store/etcd/packed_record.h"
 #include "tests/cluster/cluster.h"
 #include "tests/sched/core/memory_store.h"
@@ -166,10 +167,10 @@ static void check_serials(const struct cluster *cluster, const struct leader *wr
 GBytes *read_chunk(const struct cluster *cluster, int64_t number)
 {
 	g_autofree char *key = g_strdup_printf(PREFIX "log/%016" PRIx64, number);
-	GBytes *chunk = etcd_model_value(cluster->etcd, key);
+	g_autoptr(GBytes) value = etcd_model_value(cluster->etcd, key);
 
-	require(chunk != NULL);
-	return chunk;
+	require(value != NULL);
+	return etcd_log_chunk_of(value);
 }
 
 bool commits_follow(struct cluster *cluster, struct leader *writer)

@@ -1,6 +1,8 @@
 /* The log's keys in etcd, and the transactions that read and write them. */
 #include "sched/store/etcd/log.h"
 
+#include <zstd.h>
+
 #include "sched/spec/problem.h"
 #include "shm/base/invariant.h"
 
@@ -17,6 +19,13 @@
 #define PAGE_BYTES (8 << 20)
 #define PAGE_LEAST (PAGE_BYTES / LOG_CHUNK_BYTES)
 #define PAGE_MOST 256
+
+/* Most of etcd's work for a large commit is its gateway's, on each byte of the request. */
+#define COMPRESSED_BYTES_MIN 1024
+#define COMPRESSION_LEVEL 1
+
+/* Far more than a chunk and its last record, so only damage asks for it. */
+#define EXPANDED_BYTES_MAX (16 * LOG_CHUNK_BYTES)
 
 void etcd_log_init(struct etcd_log *log, const struct etcd_access *access, const char *prefix,
                    struct etcd_fence fence)
@@ -143,6 +152,37 @@ bool etcd_log_claim(struct etcd_log *log, GError **error)
 	return claim(log, error) || count_failure(log);
 }
 
+static json_t *chunk_value(const struct etcd_log *log, GBytes *chunk)
+{
+	size_t size;
+	const void *bytes = g_bytes_get_data(chunk, &size);
+
+	if (log->format == 1 || size < COMPRESSED_BYTES_MIN || size > EXPANDED_BYTES_MAX)
+		return etcd_bytes(bytes, size);
+
+	g_autofree void *frame = g_malloc(size);
+	size_t written = ZSTD_compress(frame, size, bytes, size, COMPRESSION_LEVEL);
+
+	/* It fails if the frame would be the longer. */
+	return ZSTD_isError(written) ? etcd_bytes(bytes, size) : etcd_bytes(frame, written);
+}
+
+GBytes *etcd_log_chunk_of(GBytes *value)
+{
+	size_t size;
+	const void *frame = g_bytes_get_data(value, &size);
+	unsigned long long expanded = ZSTD_getFrameContentSize(frame, size);
+
+	if (expanded == 0 || expanded > EXPANDED_BYTES_MAX)
+		return g_bytes_ref(value);
+
+	g_autofree void *bytes = g_malloc(expanded);
+
+	if (ZSTD_decompress(bytes, expanded, frame, size) != expanded)
+		return g_bytes_ref(value);
+	return g_bytes_new_take(g_steal_pointer(&bytes), expanded);
+}
+
 static bool read_page(struct etcd_log *log, int64_t from, int64_t until, int64_t timeout_ms,
                       GPtrArray *chunks, GError **error)
 {
@@ -159,8 +199,11 @@ static bool read_page(struct etcd_log *log, int64_t from, int64_t until, int64_t
 	if ((int64_t)json_array_size(found) != until - from)
 		return refuse(error, PROBLEM_FAILED, "chunks from %s on are missing in etcd",
 		              start);
-	for (size_t i = 0; i < json_array_size(found); i++)
-		g_ptr_array_add(chunks, etcd_read_bytes(json_array_get(found, i), "value"));
+	for (size_t i = 0; i < json_array_size(found); i++) {
+		g_autoptr(GBytes) value = etcd_read_bytes(json_array_get(found, i), "value");
+
+		g_ptr_array_add(chunks, etcd_log_chunk_of(value));
+	}
 	return true;
 }
 
@@ -238,8 +281,7 @@ bool etcd_log_append(struct etcd_log *log, const GPtrArray *chunks, int64_t firs
 	for (guint i = 0; i < chunks->len; i++) {
 		GBytes *chunk = chunks->pdata[i];
 		g_autofree char *key = chunk_key(log, log->next + i);
-		json_t *value = etcd_bytes(g_bytes_get_data(chunk, NULL), g_bytes_get_size(chunk));
-		json_t *operations = json_pack("[o]", etcd_put(key, value, 0));
+		json_t *operations = json_pack("[o]", etcd_put(key, chunk_value(log, chunk), 0));
 
 		if (i == chunks->len - 1)
 			move_head(log, operations, first, log->next + chunks->len);

@@ -59,6 +59,10 @@ bool etcd_log_claim(struct etcd_log *log, GError **error);
  * does meanwhile. */
 bool etcd_log_look(struct etcd_log *log, GError **error);
 
+/* The chunk in a key's value. From format 2 on that may be a zstd frame, whose first byte is more
+ * than any item's. So a damaged frame is returned as it is, and is refused as a chunk. */
+GBytes *etcd_log_chunk_of(GBytes *value);
+
 typedef bool chunk_visitor(void *context, int64_t number, GBytes *chunk, GError **error);
 
 /* Visits the chunks from `from` up to the head's `next`. */

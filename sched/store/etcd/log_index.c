@@ -193,7 +193,7 @@ static bool is_whole(GBytes *bytes)
 		const uint8_t *start = codec.at;
 		struct span key = code_item(&codec, (struct item){0}).key;
 
-		codec.failed |= key.size == 0 || key.bytes != start + 1;
+		codec.failed |= key.size == 0 || key.size > KEY_MAX || key.bytes != start + 1;
 	}
 	return !codec.failed;
 }

@@ -4,8 +4,6 @@
 #include "sched/store/columns.h"
 #include "shm/base/invariant.h"
 
-#define KEY_MAX (1 + sizeof(struct device_id))
-
 static size_t append_big_endian(uint8_t *key, size_t at, uint64_t value, size_t size)
 {
 	assert(at + size <= KEY_MAX);

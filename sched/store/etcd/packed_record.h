@@ -12,6 +12,8 @@ struct item {
 	struct span value;
 };
 
+#define KEY_MAX (1 + sizeof(struct device_id))
+
 static inline struct item code_item(struct codec *codec, struct item item)
 {
 	item.key = code_span(codec, item.key);

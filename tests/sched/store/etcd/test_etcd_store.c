@@ -241,6 +241,15 @@ static void damage_is_named(void **state)
 	assert_refused(*state, "is not muster's");
 }
 
+static void put_fixture(const struct store_fixture *fixture, const char *name, const char *file)
+{
+	g_autofree char *path = g_strconcat(STORE_FIXTURES "/etcd/", file, NULL);
+	g_autofree char *chunk = NULL;
+
+	assert_true(g_file_get_contents(path, &chunk, NULL, NULL));
+	put(fixture, name, json_string(chunk));
+}
+
 /* Each format's fixture is a chunk, with what that format adds to the one before. */
 static void write_format(const struct store_fixture *fixture, int format)
 {
@@ -248,13 +257,10 @@ static void write_format(const struct store_fixture *fixture, int format)
 		g_strdup_printf("{\"format\": %d, \"first\": 7, \"next\": %d}", format, 7 + format);
 
 	for (int step = 1; step <= format; step++) {
-		g_autofree char *path =
-			g_strdup_printf(STORE_FIXTURES "/etcd/etcd-format-%d.base64", step);
+		g_autofree char *file = g_strdup_printf("etcd-format-%d.base64", step);
 		g_autofree char *name = g_strdup_printf("log/%016x", 6 + step);
-		g_autofree char *chunk = NULL;
 
-		assert_true(g_file_get_contents(path, &chunk, NULL, NULL));
-		put(fixture, name, json_string(chunk));
+		put_fixture(fixture, name, file);
 	}
 	put(fixture, "head", etcd_text(head));
 }
@@ -266,16 +272,55 @@ static void format_1_still_opens(void **state)
 }
 
 /* It adds a running lease of the closed round, and an earlier list of attributes. */
-static void format_2_still_opens(void **state)
+static void assert_has_format_2(const struct store_fixture *fixture)
 {
-	write_format(*state, 2);
-
-	struct store *store = open_prefix(*state, NULL);
+	struct store *store = open_prefix(fixture, NULL);
 
 	assert_int_equal(etcd_store_format(store), 2);
 	assert_keys(store, "server job:4294967295 round:4294967295.21=22 lease:1099511627776 "
 	                   "lease:1099511627777 attributes:1<1099511627777=ram");
 	store_close(store);
+}
+
+static void format_2_still_opens(void **state)
+{
+	write_format(*state, 2);
+	assert_has_format_2(*state);
+	put_fixture(*state, "log/0000000000000008", "etcd-format-2-zstd.base64");
+	assert_has_format_2(*state);
+}
+
+/* Release 0.1.0 could not read a compressed chunk. */
+static void a_large_chunk_is_compressed_from_format_2_on(void **state)
+{
+	const struct store_fixture *fixture = *state;
+	static const uint8_t bytes[100000];
+	struct input_record input = {{1, 1, 0}, {bytes, sizeof(bytes)}};
+	g_autofree char *key = g_strconcat(fixture->place, "log/0000000000000000", NULL);
+
+	for (int format = 1; format <= 2; format++) {
+		g_autofree char *head = g_strdup_printf("{\"format\": %d}", format);
+
+		put(fixture, "head", etcd_text(head));
+
+		struct store *store = open_prefix(fixture, NULL);
+
+		assert_int_equal(store_commit(store,
+		                              &(struct change){RECORD_INPUT, .input = &input}, 1,
+		                              NULL),
+		                 COMMIT_STORED);
+		store_close(store);
+
+		json_auto_t *got = call("kv/txn", json_pack("{s[o]}", "success", etcd_get(key)));
+		g_autoptr(GBytes) value = etcd_read_bytes(etcd_got(got, 0), "value");
+		size_t size = g_bytes_get_size(value);
+
+		assert_true(format == 1 ? size > sizeof(bytes) : size < sizeof(bytes) / 100);
+		store_close(open_prefix(fixture, NULL));
+		put(fixture, "log/0000000000000000",
+		    etcd_bytes(g_bytes_get_data(value, NULL), size - 1));
+		assert_refused(fixture, "is damaged");
+	}
 }
 
 /* Returns the format that the store then opens in. */
@@ -426,6 +471,7 @@ int main(void)
 		WITH_A_PREFIX(damage_is_named),
 		WITH_A_PREFIX(format_1_still_opens),
 		WITH_A_PREFIX(format_2_still_opens),
+		WITH_A_PREFIX(a_large_chunk_is_compressed_from_format_2_on),
 		WITH_A_PREFIX(the_format_rises_only_with_a_commit_and_never_falls),
 		WITH_A_PREFIX(a_large_round_is_ended_and_erased_in_small_commits),
 		WITH_A_PREFIX(the_log_does_not_grow_for_ever),
