@@ -297,22 +297,23 @@ static void write_tenant_metric(GString *text, const struct metric *metric, json
 	const char *member;
 	json_t *tenant;
 	json_t *count;
+	g_autoptr(GString) samples = g_string_new(NULL);
 
-	if (tenants == NULL)
-		return;
-	write_heading(text, metric);
 	json_object_foreach(tenants, name, tenant) {
 		json_t *value = json_object_get(tenant, metric->key);
 
 		if (json_is_number(value))
-			write_sample(text, metric, "tenant", name, value);
+			write_sample(samples, metric, "tenant", name, value);
 		json_object_foreach(value, member, count)
 			g_string_append_printf(
-				text,
+				samples,
 				"muster_%s{tenant=\"%s\",%s=\"%s\"} %" JSON_INTEGER_FORMAT "\n",
 				metric->name, name, metric->label, member,
 				json_integer_value(count));
 	}
+	if (samples->len > 0)
+		write_heading(text, metric);
+	g_string_append(text, samples->str);
 }
 
 static void write_histogram(GString *text, const char *name, const char *help,
