@@ -451,7 +451,7 @@ struct round {
 	int64_t seeks_others_at;
 
 	/* place/, for allotments */
-	uint32_t promised; /* seats that the running cycles count as placed; 0 between runs */
+	uint32_t promised;  /* seats that the running cycles count as placed; 0 between runs */
 	uint32_t allotment; /* what is left of the seats that the last tick's cycles gave it */
 
 	/* place/, for preemption */

@@ -18,42 +18,6 @@ void usage_reorder(struct model *model, const int *sources, uint32_t count)
 	}
 }
 
-/* From so many seats on, an array of all the bins is quicker than a search for each claim. */
-#define MANY_SEATS 64
-
-void job_restore_charges(struct model *model, struct job *job)
-{
-	const struct attribute_list *attributes = &model->server.attributes;
-	const struct round *round = job->open;
-	g_autofree struct claims *all = round->seats_made >= MANY_SEATS && !model->omits_charges
-	                                        ? g_new0(struct claims, attributes->number_count)
-	                                        : NULL;
-
-	assert(job->claims == NULL);
-	for (uint32_t seat = 0; seat < round->seats_made; seat++) {
-		const struct lease *lease = round_lease(round, seat);
-		double values[DEVICE_ATTRIBUTES_MAX];
-		double space[DEVICE_ATTRIBUTES_MAX];
-
-		if (lease == NULL || !lease_is_live(lease))
-			continue;
-		if (all == NULL) {
-			lease_charge(model, lease, +1);
-			continue;
-		}
-
-		const double *numbers =
-			values_numbers(attributes, lease_values(model, lease, values), space);
-
-		for (uint32_t i = 0; i < attributes->number_count; i++)
-			claims_add(&all[i], numbers[i], +1);
-	}
-	if (all == NULL)
-		return;
-	job->claims = tally_of(all, attributes->number_count);
-	tally_add_to(job->claims, model->held_claims, +1);
-}
-
 void job_drop_charges(struct model *model, struct job *job)
 {
 	tally_add_to(job->claims, model->held_claims, -1);
