@@ -243,3 +243,4 @@ def test_supply_explain_and_stats(server: Server) -> None:
     assert explanation.startswith("a is waiting for devices.\n")
     assert "@ram:[64 +inf]" in explanation
     assert record(server.ctl("stats").stdout)["checkins"] == str(server.api.stats()["checkins"])
+    assert re.search(r"^  opened +\d+$", server.ctl("stats").stdout, re.MULTILINE)

@@ -160,7 +160,7 @@ static int key_width(json_t *object)
 	return widest;
 }
 
-static void print_members(json_t *object, int indent, int width)
+static void print_members(const char *group, json_t *object, int indent, int width)
 {
 	const char *key;
 	json_t *value;
@@ -170,9 +170,11 @@ static void print_members(json_t *object, int indent, int width)
 
 		if (json_object_size(value) > 0) {
 			printf("%*s%s\n", indent, "", name);
-			print_members(value, indent + INDENT, width);
+			print_members(key, value, indent + INDENT, width);
 		} else if (!is_blank(value)) {
-			g_autofree char *text = format_value(key, value);
+			/* A round's `opened` is a time, but that of `rounds` is a count. */
+			g_autofree char *text =
+				format_value(g_str_equal(group, "rounds") ? "" : key, value);
 
 			printf("%*s%-*s  %s\n", indent, "", width - indent, name, text);
 		}
@@ -181,7 +183,7 @@ static void print_members(json_t *object, int indent, int width)
 
 void output_record(json_t *object)
 {
-	print_members(object, 0, key_width(object));
+	print_members("", object, 0, key_width(object));
 }
 
 char *output_progress(json_t *round)
