@@ -40,7 +40,7 @@ void heartbeat_relay_watch(struct heartbeat_relay *relay, struct copied_lease *w
 }
 
 /* Returns whether the lease is still live. */
-static bool look(struct copied_lease *watched, GByteArray *frame)
+static bool look(struct copied_lease *watched, int64_t clock, GByteArray *frame)
 {
 	const struct device_lease *lease = &watched->lease;
 	int64_t heard = atomic_load_explicit(&lease->heard, memory_order_relaxed);
@@ -50,11 +50,12 @@ static bool look(struct copied_lease *watched, GByteArray *frame)
 	if ((uint32_t)heard != watched->relayed)
 		code_heartbeat(NEW_MESSAGE(frame, MESSAGE_HEARTBEAT),
 		               &(struct heartbeat){lease->device, lease->token.serial, heard});
-	watched->relayed = (uint32_t)heard;
+	/* A leader may set the clock back. A later PING can then leave the very same time. */
+	watched->relayed = (uint32_t)MIN(heard, clock);
 	return true;
 }
 
-void heartbeat_relay_report(struct heartbeat_relay *relay, GByteArray *frame)
+void heartbeat_relay_report(struct heartbeat_relay *relay, int64_t clock, GByteArray *frame)
 {
 	uint32_t now = now_ms();
 
@@ -64,7 +65,7 @@ void heartbeat_relay_report(struct heartbeat_relay *relay, GByteArray *frame)
 
 			if (first == NULL || (int32_t)(first->due - now) > 0)
 				break;
-			requeue(relay, first, look(first, frame) ? period : 0, now);
+			requeue(relay, first, look(first, clock, frame) ? period : 0, now);
 		}
 	}
 }

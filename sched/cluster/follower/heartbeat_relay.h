@@ -38,5 +38,6 @@ void heartbeat_relay_init(struct heartbeat_relay *relay);
 void heartbeat_relay_watch(struct heartbeat_relay *relay, struct copied_lease *watched,
                            uint32_t timeout_ms);
 
-/* Looks at the leases that are due, and adds a message for each that has been heard since. */
-void heartbeat_relay_report(struct heartbeat_relay *relay, GByteArray *frame);
+/* Looks at the leases that are due, and adds a message for each that has been heard since.
+ * `clock` is the service clock. */
+void heartbeat_relay_report(struct heartbeat_relay *relay, int64_t clock, GByteArray *frame);

@@ -457,7 +457,7 @@ bool table_copy_awaits(const struct table_copy *copy, const struct device_id *id
 
 void table_copy_report_heartbeats(struct table_copy *copy, GByteArray *frame)
 {
-	heartbeat_relay_report(&copy->heartbeats, frame);
+	heartbeat_relay_report(&copy->heartbeats, shm_now(copy->shm), frame);
 }
 
 void table_copy_destroy(struct table_copy *copy)

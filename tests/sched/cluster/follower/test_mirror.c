@@ -583,6 +583,7 @@ static void each_heartbeat_goes_up_once_in_bounded_reports(void **state G_GNUC_U
 
 	start_pair(&pair, 2);
 	fill_round(&pair, 2 * HEARTBEAT_LOOKS_MAX + 5);
+	shm_set_clock(pair.node, pair.leases->len);
 	for (uint32_t device = 0; device < pair.leases->len; device++)
 		shown_live_lease(entry_of(pair.node, device))->heard = device + 1;
 	g_usleep(HEARTBEAT_MS * G_TIME_SPAN_MILLISECOND);
@@ -591,6 +592,28 @@ static void each_heartbeat_goes_up_once_in_bounded_reports(void **state G_GNUC_U
 	assert_int_equal(count_heartbeats(&pair), 5);
 	g_usleep(HEARTBEAT_MS * G_TIME_SPAN_MILLISECOND);
 	assert_int_equal(count_heartbeats(&pair), 0);
+	stop_pair(&pair);
+}
+
+static void a_heartbeat_goes_up_again_once_the_clock_has_gone_back(void **state G_GNUC_UNUSED)
+{
+	const int64_t heard = 10 * 60 * 1000;
+	struct pair pair;
+
+	start_pair(&pair, 2);
+	fill_round(&pair, 1);
+
+	struct device_lease *lease = shown_live_lease(entry_of(pair.node, 0));
+
+	for (int64_t clock = 0; clock <= heard; clock += heard) {
+		g_autoptr(GByteArray) frame = g_byte_array_new();
+
+		shm_set_clock(pair.node, clock);
+		lease->heard = heard;
+		g_usleep(HEARTBEAT_MS * G_TIME_SPAN_MILLISECOND);
+		table_copy_report_heartbeats(pair.mirror.table, frame);
+		assert_true(frame->len > 0);
+	}
 	stop_pair(&pair);
 }
 
@@ -636,6 +659,7 @@ int main(void)
 		cmocka_unit_test(a_repeat_waits_for_a_lease_that_the_copy_has_yet_to_bring),
 		cmocka_unit_test(a_listing_outlasts_its_live_leases),
 		cmocka_unit_test(each_heartbeat_goes_up_once_in_bounded_reports),
+		cmocka_unit_test(a_heartbeat_goes_up_again_once_the_clock_has_gone_back),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
