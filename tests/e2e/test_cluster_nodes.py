@@ -57,6 +57,11 @@ def test_a_holder_keeps_its_seat_while_its_node_is_quiet(cluster):
     assert settled(lambda: device.report(lease))["reply"] == "ok"
 
 
+def chunk_of(value):
+    """zstd passes on what is not compressed."""
+    return subprocess.check_output(["zstd", "-dcf"], input=base64.b64decode(value))
+
+
 def log_bytes_since(etcd, keys, revision):
     """Also returns the present revision. An etcd before 3.4.17 passes on only 4 MiB at a time."""
     start = f"/muster/{keys['name']}/log"
@@ -64,7 +69,7 @@ def log_bytes_since(etcd, keys, revision):
     while True:
         found = etcd.ask("kv/range", {"key": key, "min_mod_revision": revision, "limit": 7,
                                       "range_end": encoded(f"{start}0")})
-        total += sum(len(base64.b64decode(each["value"])) for each in found.get("kvs", []))
+        total += sum(len(chunk_of(each["value"])) for each in found.get("kvs", []))
         if not found.get("more"):
             return total, int(found["header"]["revision"])
         key = encoded(base64.b64decode(found["kvs"][-1]["key"]).decode() + "\0")
