@@ -93,7 +93,7 @@ static void the_newest_attributes_are_used_and_their_source_is_named(void **stat
 	seat_phone(rig, 0);
 	restart(rig);
 	assert_source(rig, phone, "lease", 5);
-	assert_says(show(rig, phone), job, "holding", "seat 0");
+	assert_says(show(rig, phone), core_job_by_id(rig->core, 1), "holding", "seat 0");
 }
 
 static void typed_attributes_are_read_and_named(void **state)
