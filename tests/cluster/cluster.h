@@ -54,7 +54,7 @@ struct leader {
 	struct turn *turn;
 	int64_t claimed_at;        /* when it became the log's writer */
 	uint64_t commit_known;     /* the latest that its core follows from */
-	uint64_t commit_published; /* the latest that it has published while that was the last */
+	uint64_t commit_published; /* the latest that it has published */
 	bool may_repeat;    /* a restore has lost only a commit that it has not acknowledged */
 	int64_t stepped_at; /* as in struct server */
 	int64_t next_commands;

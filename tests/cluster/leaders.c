@@ -110,8 +110,11 @@ void __wrap_api_respond(struct api *api)
 	struct shm *shm = process->leader->turn->core->model.shm;
 
 	__real_api_respond(api);
-	if (process->leader->commit_known != cluster->last_commit)
+	/* The reply to a commit may come after a restore has undone it. */
+	if (process->leader->commit_known != cluster->last_commit) {
+		process->leader->commit_published = process->leader->commit_known;
 		return;
+	}
 	audit_leader(process);
 	heartbeats_after_leader_turn(cluster, process->leader);
 	if (cluster->races_left > 0) {
