@@ -279,7 +279,11 @@ static void seed_items(unsigned story, unsigned step, GBytes *chunk)
 	             codec_reader(bytes ?: (const uint8_t *)"", g_bytes_get_size(chunk));
 	     codec_has_more(&codec);) {
 		const uint8_t *start = codec.at;
-		unsigned kind = 1U << code_item(&codec, (struct item){0}).key.bytes[0];
+		struct span key = code_item(&codec, (struct item){0}).key;
+
+		REQUIRE(key.bytes != NULL);
+
+		unsigned kind = 1U << key.bytes[0];
 		g_autoptr(GBytes) item = g_bytes_new(start, codec.at - start);
 
 		if ((kinds & kind) == 0)
@@ -292,7 +296,7 @@ void fuzz_write_seeds(void)
 {
 	struct log_store log;
 
-	for (unsigned story = 0; story < STORIES; story++)
+	for (unsigned story = 0; story < STORIES; story++) {
 		for (unsigned step = 0; step + 1 < STORY_STEPS; step++) {
 			GBytes *chunk = story_recording(story)->committed[step];
 
@@ -301,6 +305,7 @@ void fuzz_write_seeds(void)
 			if (step % 4 == 1)
 				story_seed(story, step, chunk);
 		}
+	}
 	log_store_init(&log, 0, SQLITE_STEP);
 	REQUIRE(store_load(&log.store, seed_row, NULL, NULL));
 	log_store_free(&log);

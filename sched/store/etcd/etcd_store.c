@@ -182,6 +182,9 @@ static bool copy_chunk(void *context, int64_t number, GBytes *chunk, GError **er
 	while (codec_has_more(&codec)) {
 		const uint8_t *start = codec.at;
 		struct item item = code_item(&codec, (struct item){0});
+
+		assert(item.key.bytes != NULL);
+
 		bool is_bulk = item.key.size > 0 && record_is_bulk(item.key.bytes[0]);
 
 		self->store.lacks_bulk |= is_bulk && ++self->bulk_items > COPY_BULK_MAX;

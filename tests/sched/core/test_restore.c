@@ -60,6 +60,7 @@ static bool copy_server(void *server, const struct change *record, GError **erro
 }
 
 /* The store has a job whose round is open. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `member` names a member too. */
 #define DAMAGE_TO(name, member, record_kind, damage, message)                             \
 	static void name(void **state)                                                    \
 	{                                                                                 \
@@ -76,6 +77,7 @@ static bool copy_server(void *server, const struct change *record, GError **erro
 			rig, (struct change){.kind = record_kind, .member = &(member)})); \
 		assert_error(rig, message);                                               \
 	}
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #define BAD_SERVER "the stored record of the server is damaged"
 #define BAD_JOB "the stored job 1 is damaged"
