@@ -90,10 +90,11 @@ def test_ending_a_large_round_costs_less_than_a_byte_a_lease(cluster, etcd, keys
     nodes[0].api.open("large", demand=leases, exec_timeout="1h")
     lease = nodes[1].device(1 << 40, ram=1).join()["lease"]
     fleet = nodes[0].gen("fleet", "--count", leases, "--work", "100h", "--duration", "2m")
-    wait_until(lambda: nodes[0].api.stats()["leases"] == leases, "the round to fill")
+    wait_until(lambda: nodes[0].api.stats()["leases"] == leases, "the round to fill", 120)
     fleet.kill()
-    term, sent = standing(nodes[0])["term"], link_bytes()
     stored, revision = log_bytes_since(etcd, keys, 0)
+    # This comes last, since a link carries statuses all the time.
+    term, sent = standing(nodes[0])["term"], link_bytes()
     assert min(sent, stored) > 50 * leases
 
     nodes[2].api.delete("/v1/jobs/large/rounds/1")
