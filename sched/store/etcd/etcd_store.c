@@ -147,17 +147,29 @@ static void close_store(struct store *store)
 	g_free(self);
 }
 
+/* It has read nothing yet, and uses its own index. */
+static struct etcd_store *create(const struct store_operations *operations,
+                                 const struct etcd_access *access, const char *prefix,
+                                 struct etcd_fence fence)
+{
+	struct etcd_store *self = g_new0(struct etcd_store, 1);
+
+	self->store.operations = operations;
+	etcd_log_init(&self->log, access, prefix, fence);
+	log_index_init(&self->own_index);
+	self->index = &self->own_index;
+	return self;
+}
+
 struct store *etcd_store_open_warm(const struct etcd_access *access, const char *prefix,
                                    struct etcd_fence fence, struct log_index *index, GError **error)
 {
 	static const struct store_operations operations = {load, commit, close_store};
-	struct etcd_store *self = g_new0(struct etcd_store, 1);
+	struct etcd_store *self = create(&operations, access, prefix, fence);
 
-	self->store.operations = &operations;
 	self->in_doubt = true;
-	etcd_log_init(&self->log, access, prefix, fence);
-	log_index_init(&self->own_index);
-	self->index = index ?: &self->own_index;
+	if (index != NULL)
+		self->index = index;
 	if (!catch_up(self, error)) {
 		close_store(&self->store);
 		return NULL;
@@ -220,13 +232,9 @@ struct store *etcd_store_copy(const struct etcd_access *access, const char *pref
                               bool *is_unanswered, GError **error)
 {
 	static const struct store_operations operations = {load_copy, NULL, close_store};
-	struct etcd_store *self = g_new0(struct etcd_store, 1);
+	struct etcd_store *self = create(&operations, access, prefix, (struct etcd_fence){0});
 	struct etcd_log *log = &self->log;
 
-	self->store.operations = &operations;
-	etcd_log_init(log, access, prefix, (struct etcd_fence){0});
-	log_index_init(&self->own_index);
-	self->index = &self->own_index;
 	if (etcd_log_look(log, error)) {
 		self->format = log->format;
 		if (read_log(self, copy_chunk, error))
@@ -241,13 +249,9 @@ struct store *etcd_store_copy_all(const struct etcd_access *access, const char *
                                   GError **error)
 {
 	static const struct store_operations operations = {load, NULL, close_store};
-	struct etcd_store *self = g_new0(struct etcd_store, 1);
+	struct etcd_store *self = create(&operations, access, prefix, (struct etcd_fence){0});
 	struct etcd_log *log = &self->log;
 
-	self->store.operations = &operations;
-	etcd_log_init(log, access, prefix, (struct etcd_fence){0});
-	log_index_init(&self->own_index);
-	self->index = &self->own_index;
 	/* The revision that is being read may be compacted away. What was read of it still holds.
 	 */
 	for (int tries = 1; etcd_log_look(log, error); tries++) {
