@@ -414,7 +414,7 @@ bool control_pause(struct control *control, GError **error)
 	}
 	if (control->status.trouble != NULL)
 		return refuse(error, PROBLEM_FAILED, "%s", control->status.trouble);
-	/* A store that is opened clears away the file that a backup is being written to. */
+	/* The backup would end with this process, and the successor's uses the same file. */
 	if (api_makes_backup(control->api))
 		return refuse(error, PROBLEM_CONFLICT, "a backup is being made; try again later");
 	/* The successor will give leases, so workers must not say that an unknown one is gone. */

@@ -82,9 +82,9 @@ static bool may_make_secret(struct etcd *etcd, const struct cluster_options *opt
 	       (etcd_got(found, 0) != NULL ||
 	        refuse(error, PROBLEM_INVALID,
 	               "this state folder has been used, but the keys under /muster/%s/ have "
-	               "vanished "
-	               "from etcd. Check cluster.etcd and cluster.name; then restore a backup with "
-	               "musterd --move-to etcd --from FILE, or empty the folder to start afresh",
+	               "vanished from etcd. Check cluster.etcd and cluster.name; then restore a "
+	               "backup with musterd --move-to etcd --from FILE, or empty the folder to "
+	               "start afresh",
 	               options->name));
 }
 
