@@ -12,6 +12,7 @@ def await_warm(nodes):
     def statuses():
         return {line["name"]: line for line in standing(nodes[0])["nodes"]}
 
+    wait_until(lambda: len(statuses()) == len(nodes), "a list of all nodes")
     for _ in range(3):
         before = statuses()
         wait_until(lambda: all(
