@@ -203,14 +203,27 @@ def test_the_kernel_runs_the_program_where_the_driver_will_not(start, hosts):
     assert paths(server)[1] == 0
 
 
+def add_upper(host, queues):
+    """A bridge stands in for a bond, which not every kernel has."""
+    host.run("ip address flush dev server")
+    host.run(f"ip link add upper address {SERVER_MAC} numrxqueues {queues} up type bridge")
+    host.run("ip link set server master upper")
+    host.run(f"ip address add {SERVER_IPV4}/24 dev upper")
+
+
+@pytest.mark.parametrize("own_queues, served", [(1, 1), (16, 2)])
+def test_an_interface_on_top_is_served_on_the_queues_of_its_card(start, hosts, own_queues, served):
+    """veth does not tell the interface above which queue a frame came on; tests/guest has a card
+    that does."""
+    add_upper(hosts[1], own_queues)
+    server = start(ADDRESSES[SERVER_IPV4], interface="upper", workers=3)
+    assert f"fewer queues ({served})" in server.log
+
+
 @pytest.mark.parametrize("interface", ["upper", "server"])
 def test_an_interface_on_top_of_another_loses_no_request(start, hosts, interface):
-    """A bridge stands in for a bond, which not every kernel has."""
     near, far = hosts
-    far.run("ip address flush dev server")
-    far.run(f"ip link add upper address {SERVER_MAC} up type bridge")
-    far.run("ip link set server master upper")
-    far.run(f"ip address add {SERVER_IPV4}/24 dev upper")
+    add_upper(far, 1)
     server = start(ADDRESSES[SERVER_IPV4], interface=interface)
     open_job(server, 1)
     serve_once(near, SERVER_IPV4, 1)

@@ -10,26 +10,46 @@
 
 #include "dataplane/io/io.h"
 
-/* A card whose driver does not report its queues has one. */
-static unsigned count_queues(int fd, struct ifreq request)
+/* The names in an interface's folder in sysfs that start with `prefix`, each without it. */
+static GPtrArray *list_folder(const char *interface, const char *folder, const char *prefix)
+{
+	g_autofree char *path = g_build_filename("/sys/class/net", interface, folder, NULL);
+	g_autoptr(GDir) listing = g_dir_open(path, 0, NULL);
+	GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
+
+	for (const char *name; listing != NULL && (name = g_dir_read_name(listing)) != NULL;)
+		if (g_str_has_prefix(name, prefix))
+			g_ptr_array_add(names, g_strdup(name + strlen(prefix)));
+	return names;
+}
+
+/* A card whose driver does not report its queues has one. A frame keeps its card's queue on the
+ * way up, if the interface above has one of that number. */
+static unsigned count_queues(int fd, const char *name)
 {
 	struct ethtool_channels channels = {.cmd = ETHTOOL_GCHANNELS};
+	struct ifreq request = {.ifr_data = (char *)&channels};
+	g_autoptr(GPtrArray) lowers = list_folder(name, NULL, "lower_");
+	g_autoptr(GPtrArray) own = list_folder(name, "queues", "rx-");
 
-	request.ifr_data = (char *)&channels;
+	g_strlcpy(request.ifr_name, name, IF_NAMESIZE);
 	ioctl(fd, SIOCETHTOOL, &request);
-	return MAX(channels.combined_count + channels.rx_count, 1);
+
+	unsigned count = MAX(channels.combined_count + channels.rx_count, 1);
+
+	for (guint i = 0; i < lowers->len; i++) {
+		unsigned beneath = count_queues(fd, lowers->pdata[i]);
+
+		count = MAX(count, MIN(beneath, own->len));
+	}
+	return count;
 }
 
 static bool find_lower(struct interface *interface)
 {
-	g_autofree char *path = g_build_filename("/sys/class/net", interface->name, NULL);
-	g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
+	g_autoptr(GPtrArray) lowers = list_folder(interface->name, NULL, "lower_");
 
-	for (const char *name; folder != NULL && (name = g_dir_read_name(folder)) != NULL;)
-		if (g_str_has_prefix(name, "lower_"))
-			return g_strlcpy(interface->lower, name + strlen("lower_"), IF_NAMESIZE) >
-			       0;
-	return false;
+	return lowers->len > 0 && g_strlcpy(interface->lower, lowers->pdata[0], IF_NAMESIZE) > 0;
 }
 
 /* A bond may get its members later, and Hyper-V adds and removes a virtual function at will. */
@@ -54,7 +74,7 @@ static int describe(int fd, struct interface *interface)
 	if (ioctl(fd, SIOCGIFHWADDR, &request) != 0)
 		return errno;
 	memcpy(interface->mac.bytes, request.ifr_hwaddr.sa_data, sizeof(interface->mac.bytes));
-	interface->queues = count_queues(fd, request);
+	interface->queues = count_queues(fd, interface->name);
 	interface->stacked = find_lower(interface) || may_get_lower(fd, request);
 	return request.ifr_hwaddr.sa_family == ARPHRD_ETHER ? 0 : EMEDIUMTYPE;
 }
