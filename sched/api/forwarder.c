@@ -290,11 +290,6 @@ static json_t *show_nothing(const struct route_args *args G_GNUC_UNUSED)
 	return json_object();
 }
 
-static void describe_nothing(const struct route_args *args G_GNUC_UNUSED,
-                             struct description *description G_GNUC_UNUSED)
-{
-}
-
 /* No path leads to it, so only a node can use it. */
 static const struct route entry_route = {
 	.act = record_entry, .show = show_nothing, .audit.describe = describe_nothing};

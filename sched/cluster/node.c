@@ -60,8 +60,12 @@ void node_configure(struct node *node, const struct settings *settings)
 	settings_clear(&node->settings);
 	node->settings = settings_copy(settings);
 	node->settings_digest = settings_digest(settings);
-	node->owes_reload = false;
 	g_mutex_unlock(&node->settings_lock);
+}
+
+void node_note_reload(struct node *node)
+{
+	node->owes_reload = false;
 }
 
 static void begin_term(struct node *node)

@@ -43,6 +43,9 @@ void node_request_reload(struct node *node);
  * main thread or on the control thread. */
 void node_configure(struct node *node, const struct settings *settings);
 
+/* The reloader calls this once it has read the files, whether or not they were good. */
+void node_note_reload(struct node *node);
+
 /* Ends the term and gives up the lead, if this node has it, and leaves the election. */
 void node_finish(struct node *node);
 

@@ -117,8 +117,7 @@ GPtrArray *settings_listed_tenants(const struct settings *settings, guint most)
 	json_object_foreach(settings->tenants, name, quota) {
 		if (names->len == most)
 			break;
-		if (!g_str_equal(name, QUOTA_DEFAULT))
-			g_ptr_array_add(names, (char *)name);
+		g_ptr_array_add(names, (char *)name);
 	}
 	return names;
 }

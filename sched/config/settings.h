@@ -82,7 +82,7 @@ struct settings settings_copy(const struct settings *settings);
 
 struct quota settings_quota(const struct settings *settings, const char *tenant);
 
-/* The first names under `tenants`, without QUOTA_DEFAULT. They belong to the settings. */
+/* The first names under `tenants`. They belong to the settings. */
 GPtrArray *settings_listed_tenants(const struct settings *settings, guint most);
 
 bool settings_have_same_policies(const struct settings *a, const struct settings *b);

@@ -350,15 +350,8 @@ bool core_instruct(struct core *core, const char *document, GError **error)
 	ranker_log_failure(&core->ranker);
 	if (!stack_instruct(core->ranker.stack, document, error))
 		return false;
-	core->instruction =
-		(struct instruction){XXH3_64bits(document, strlen(document)), strlen(document)};
 	core->next_tick = core->model.now;
 	return true;
-}
-
-struct instruction core_instruction(const struct core *core)
-{
-	return core->instruction;
 }
 
 bool core_check_audit(const struct core *core, GError **error)

@@ -112,8 +112,6 @@ bool core_configure(struct core *core, const struct settings *settings, GError *
 		g_clear_pointer(&room, waiting_room_destroy);
 		return false;
 	}
-	if (!settings_have_same_policies(settings, &former))
-		core->instruction = (struct instruction){0};
 	settings_clear(&former);
 	audit_schedule(model);
 	tenants_configure(model);

@@ -156,14 +156,6 @@ bool core_delete_series(struct core *core, struct series *series, GError **error
 /* Hands a document to the `external` policy, or any other that takes one. */
 bool core_instruct(struct core *core, const char *document, GError **error);
 
-/* The last document that the present policies have taken. It is all zero if there was none. */
-struct instruction {
-	uint64_t digest;
-	size_t size;
-};
-
-struct instruction core_instruction(const struct core *core);
-
 /* Refuses while a cluster's version has no audit trail. */
 bool core_check_audit(const struct core *core, GError **error);
 

@@ -16,6 +16,5 @@ struct core {
 	bool has_put_off_tick; /* in the last step */
 	int64_t next_tick;
 	uint64_t committed_next_lease;
-	struct instruction instruction;
 	struct waiting_leases *waiting_leases; /* restore.c has yet to restore them; or NULL */
 };

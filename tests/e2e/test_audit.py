@@ -104,7 +104,6 @@ def test_every_route_that_changes_is_recorded_once(musterd):
         ("PUT", f"/v1/revocations/{DEVICE}", None, "device.revoke", {"revoked": (False, True)}),
         ("DELETE", f"/v1/revocations/{DEVICE}", None, "device.reinstate",
          {"revoked": (True, False)}),
-        ("PUT", "/v1/plan", {"scores": {}}, "plan.set", {"plan": (None, {"bytes": 13})}),
         ("PUT", "/v1/drain", None, "drain", {"drained": (False, True)}),
         ("DELETE", "/v1/drain", None, "undrain", {"drained": (True, False)}),
     ]
@@ -119,9 +118,17 @@ def test_every_route_that_changes_is_recorded_once(musterd):
 
     for path, item in api.get("/v1/openapi.json")["paths"].items():
         for method in set(item) - {"get", "parameters"}:
-            assert path in ("/v1/reload", "/v1/cluster/secret") or any(
+            assert path in ("/v1/reload", "/v1/plan", "/v1/cluster/secret") or any(
                 row[0] == method.upper() and re.fullmatch(re.sub(r"\{\w+}", "[^/]+", path), row[1])
                 for row in rows), f"{method} {path} has no row here"
+
+
+def test_a_plan_is_recorded_each_time_since_it_lapses(musterd):
+    api = musterd(policies=["external"]).api
+    for _ in range(2):
+        api.put("/v1/plan", {"scores": {}})
+    assert api.request("PUT", "/v1/plan", {"no_such_key": 1}).status == 400
+    assert brief(trail(api), "action", "changes") == [("plan.set", {})] * 2
 
 
 def test_each_role_reads_only_its_part(guarded, tokens):
@@ -207,6 +214,28 @@ def test_a_large_reload_is_summarised(server):
     assert f"and {entry['omitted']} more" in server.ctl("audit").stdout
 
 
+def test_a_large_reload_names_each_token_that_came_or_went(guarded, tmp_path):
+    path, names = tmp_path / "tokens", [f"holder-{number}" for number in range(200)]
+    with path.open("a") as file:
+        file.writelines(f"admin {SECRET}-{name} {name}\n" for name in names)
+    guarded.reload(tenants={f"tenant-{number}": {"max_jobs": 1} for number in range(500)})
+
+    [entry] = trail(guarded.api)
+
+    assert changes(entry)["tokens"] == ([], [f"{name} (admin)" for name in names])
+
+
+def test_a_token_without_a_name_that_moves_in_its_file_is_recorded(guarded, tmp_path):
+    path = tmp_path / "tokens"
+    first, _ = [new_token(path, role) for role in ("admin", "read")]
+    guarded.reload()
+    path.write_text(re.sub(f".*{first}.*\n", "", path.read_text()))
+    guarded.reload()
+
+    assert changes(trail(guarded.api)[-1]) == {
+        "tokens": (["line 5 (admin)", "line 6 (read)"], ["line 5 (read)"])}
+
+
 def test_pages_filters_and_clients(server):
     for number in range(55):
         server.api.submit(f"job-{number}", demand=1)
@@ -224,6 +253,7 @@ def test_pages_filters_and_clients(server):
     assert trail(server.api, f"before={middle}") + later == everything
     assert later[0]["time"] == middle
     assert trail(server.api, "before=2020-01-01") == trail(server.api, "action=round") == []
+    assert trail(server.api, "since=29990101") == trail(server.api, "before=2419200") == []
     assert len(server.ctl_json("audit")["entries"]) == 50 and "--all" in server.ctl("audit").stderr
     assert server.ctl_json("audit", "--all")["entries"] == everything[::-1]
     with muster.Client(server.api.address) as client:
@@ -341,12 +371,29 @@ def test_a_drain_without_a_leader_is_recorded_later(musterd, etcd):
     assert brief(trail(node.api), "action", "node") == [("drain", "b"), ("undrain", "b")]
 
 
+def test_a_refused_signal_is_not_tried_again_when_the_term_ends(cluster):
+    first, *others = nodes = cluster(election_ttl="2s")
+    first.configure(tick="soon")
+    first.process.signal(signal.SIGHUP)
+    wait_until(lambda: "not reloaded" in first.log, "the refusal")
+    first.configure(tick="70ms")
+
+    first.process.signal(signal.SIGSTOP)
+    await_leader(others)
+    first.process.signal(signal.SIGCONT)
+    await_leader(nodes)
+    first.api.put("/v1/drain")
+
+    assert brief(trail(first.api), "action") == [("drain",)]
+
+
 def test_version_1_has_no_trail(musterd, etcd):
     etcd.begin_at_version_1("old")
     node = await_leader([musterd(cluster={"etcd": etcd.endpoint, "name": "old"})])
     node.api.submit("a", demand=1)
     node.api.put("/v1/drain")
-    response = node.api.request("GET", "/v1/audit")
+    responses = [node.api.request("GET", path) for path in ("/v1/audit", f"/v1/devices/{DEVICE}")]
     if standing(node)["version"] == 2:
         pytest.skip("this machine is so slow that the version has risen already")
-    assert response.status == 409 and "newer than release 0.1.0" in response.json["error"]
+    for response in responses:
+        assert response.status == 409 and "newer than release 0.1.0" in response.json["error"]

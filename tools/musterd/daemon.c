@@ -100,6 +100,8 @@ static bool reload(void *owner, int64_t asked, struct core *core, GError **error
 	if (reread == NULL)
 		return false;
 	supervisor_tell_reloading();
+	if (daemon->node != NULL)
+		node_note_reload(daemon->node);
 	daemon->reload_is_refused = reread->error != NULL || !apply(daemon, reread, core);
 	if (!daemon->reload_is_refused) {
 		supervisor_tell_ready("Reloaded");

@@ -11,7 +11,6 @@ struct token {
 	uint8_t hash[crypto_generichash_BYTES];
 	struct grant grant;
 	size_t line;
-	bool has_name;
 };
 
 struct tokens {
@@ -82,7 +81,6 @@ static const struct token *find_token(const struct tokens *tokens, const char *t
 /* A hash would be steadier than the line, but lets whoever reads it try guesses at a weak token. */
 static bool name_token(struct token *token, const char *name, GError **error)
 {
-	token->has_name = name != NULL;
 	if (name == NULL)
 		g_snprintf(token->grant.name, sizeof(token->grant.name), "line %zu", token->line);
 	else if (token_check_name(name, error))
@@ -192,7 +190,7 @@ json_t *tokens_describe(const struct tokens *tokens)
 		const struct grant *grant = &token->grant;
 		g_autofree char *hash = g_base64_encode(token->hash, sizeof(token->hash));
 		g_autofree char *key = g_strjoin(" ", hash, roles[grant->role], grant->tenant,
-		                                 token->has_name ? grant->name : "", NULL);
+		                                 grant->name, NULL);
 
 		json_object_set_new(
 			described, key,

@@ -10,6 +10,9 @@
 #define BEGINNING_MAX 64
 #define CHANGES_MAX 4096
 
+/* Who may come in matters most, so sets have a limit of their own, and are never just counted. */
+#define SET_MAX 16384
+
 #define UNRECORDED_MAX 1000
 
 /* No name in a job or a setting has a "#". */
@@ -56,7 +59,7 @@ static json_t *summarise(json_t *value, const json_t *other)
 	                             : json_incref(json_object_get(value, SHOWN) ?: value);
 	g_autofree char *printed = print(shown);
 
-	if (strlen(printed) <= VALUE_MAX)
+	if (strlen(printed) <= (set != NULL ? SET_MAX : VALUE_MAX))
 		return json_incref(shown);
 
 	const char *text = json_string_value(shown) ?: printed;
@@ -96,9 +99,11 @@ static void compare(struct changes *changes, const char *key, json_t *from, json
 	json_auto_t *change = json_pack("{so so}", "from", summarise(from ?: json_null(), to), "to",
 	                                summarise(to ?: json_null(), from));
 	g_autofree char *printed = print(change);
+	bool is_set = json_object_get(to, SECRET_SET) != NULL;
 
-	changes->size += strlen(key) + strlen(printed);
-	if (changes->size <= CHANGES_MAX)
+	if (!is_set)
+		changes->size += strlen(key) + strlen(printed);
+	if (is_set || changes->size <= CHANGES_MAX)
 		json_object_set(changes->kept, key, change);
 	else
 		changes->omitted++;
@@ -225,7 +230,7 @@ void audit_record_changes(const struct route_args *args, struct description *bef
 	                                 : find_changes(before->state, after.state);
 	bool has_succeeded = *args->error == NULL && !args->command->acts_later;
 
-	if (changes.size > 0 || (rule->records_success && has_succeeded))
+	if (json_object_size(changes.kept) > 0 || (rule->records_success && has_succeeded))
 		record_changes(args, after.state != NULL ? &after : before, &changes);
 	json_decref(changes.kept);
 	description_clear(before);
@@ -245,16 +250,18 @@ static bool read_moment(const struct route_args *args, const char *name, int64_t
 
 	if (text == NULL)
 		return true;
-	if (duration_parse(text, &ago, NULL)) {
-		*milliseconds = g_get_real_time() / G_TIME_SPAN_MILLISECOND - ago;
-		return true;
-	}
 
 	g_autoptr(GTimeZone) utc = g_time_zone_new_utc();
 	g_autofree char *midnight = g_strconcat(text, "T00:00:00", NULL);
 	g_autoptr(GDateTime) moment = g_date_time_new_from_iso8601(text, utc)
 	                                      ?: g_date_time_new_from_iso8601(midnight, utc);
 
+	/* A shorter number is seconds, though it may read as a year and its day. */
+	if ((moment == NULL || strlen(text) < strlen("YYYYMMDD")) &&
+	    duration_parse(text, &ago, NULL)) {
+		*milliseconds = g_get_real_time() / G_TIME_SPAN_MILLISECOND - ago;
+		return true;
+	}
 	if (moment == NULL)
 		return refuse(args->error, PROBLEM_INVALID,
 		              "%s must be a time such as 2026-03-01T14:00:00Z, a date, or how long "

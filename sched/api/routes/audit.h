@@ -37,8 +37,8 @@ struct audit_rule {
 
 /* The describers, in descriptions.c. */
 describer describe_new_job, describe_job, describe_job_key, describe_secret, describe_round,
-	describe_seat, describe_series, describe_revocation, describe_plan, describe_drain,
-	describe_settings;
+	describe_seat, describe_series, describe_revocation, describe_drain, describe_settings,
+	describe_nothing;
 
 /* These two make a value of a state that is compared but never recorded. They take over their
  * arguments. The first is recorded as `shown`. */

@@ -171,15 +171,9 @@ void describe_revocation(const struct route_args *args, struct description *desc
 	description->state = view_revocation(args->core, &args->command->device);
 }
 
-void describe_plan(const struct route_args *args, struct description *description)
+void describe_nothing(const struct route_args *args G_GNUC_UNUSED,
+                      struct description *description G_GNUC_UNUSED)
 {
-	struct instruction plan = core_instruction(args->core);
-
-	if (plan.size > 0)
-		description->state =
-			json_pack("{so}", "plan",
-		                  audit_secret(json_integer((json_int_t)plan.digest),
-		                               json_pack("{sI}", "bytes", (json_int_t)plan.size)));
 }
 
 /* `node` is NULL on a single server. */

@@ -358,6 +358,17 @@ static void a_full_tenant_preempts_only_its_own_jobs(void **state)
 	run_in_both_modes(preempts_within, STACK);
 }
 
+static void the_default_tenant_can_be_listed(void **state)
+{
+	struct rig *rig = start(state, MODE_ONLINE, STACK);
+
+	set_quotas(rig, "{'default': {}}");
+	for (int i = 0; i < UNLISTED_TOTALS_MAX; i++)
+		open_job(rig, "'tenant': 't%d', 'demand': 1", i);
+	open_job(rig, "'demand': 1");
+	assert_int_equal(figure(rig, "default", "jobs"), 1);
+}
+
 static void the_tenants_that_are_shown_are_bounded_and_add_up(void **state)
 {
 	struct rig *rig = start(state, MODE_ONLINE, STACK);
@@ -411,6 +422,7 @@ int main(void)
 		cmocka_unit_test(a_gang_counts_whole_from_its_first_member),
 		cmocka_unit_test(a_partial_gang_keeps_no_room_from_a_job_ahead),
 		cmocka_unit_test(a_full_tenant_preempts_only_its_own_jobs),
+		rig_test(the_default_tenant_can_be_listed),
 		rig_test(the_tenants_that_are_shown_are_bounded_and_add_up),
 	};
 
