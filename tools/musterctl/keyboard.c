@@ -75,6 +75,8 @@ static void catch_signal(int number, void (*handler)(int))
 	if (sigaction(number, NULL, &action) != 0 || action.sa_handler != SIG_DFL)
 		return;
 	action = (struct sigaction){.sa_handler = handler, .sa_flags = SA_RESTART | SA_NODEFER};
+	/* Or resume() would take the terminal while pass_on() has yet to put its handler back. */
+	sigaddset(&action.sa_mask, SIGCONT);
 	sigaction(number, &action, NULL);
 }
 
