@@ -238,7 +238,7 @@ def test_a_quota_holds_through_every_node_and_under_the_next_leader(cluster, mod
     b.api.open("job", demand=5, tenant="lab")
     assert "max_jobs is 1" in c.api.request(
         "POST", "/v1/jobs", {"name": "more", "demand": 1, "tenant": "lab"}).text
-    leases = [node.device(number).take_seat() for number, node in enumerate([b, c], 1)]
+    leases = [node.device(number).join() for number, node in enumerate([b, c], 1)]
 
     a.stop()
     await_leader([b, c])
@@ -246,7 +246,7 @@ def test_a_quota_holds_through_every_node_and_under_the_next_leader(cluster, mod
         assert node.api.stats()["tenants"]["lab"]["leases"] == 2
         assert node.device(3).checkin()["reply"] == "wait"
     assert settled(lambda: b.device(1).report(leases[0]["lease"]))["reply"] == "ok"
-    c.device(3).take_seat()
+    c.device(3).join()
     assert b.api.stats()["tenants"]["lab"]["leases"] == 2
 
 

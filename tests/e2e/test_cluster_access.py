@@ -205,7 +205,8 @@ def test_etcds_space_and_a_refused_compaction_are_shown(start_member, gateway, m
     write_history(member, 9)
 
     wait_until(lambda: metric(node, "etcd_compaction_failures_total"), "the refusal")
-    assert re.search("cannot compact etcd.*permission denied.*--auto-compaction", node.log)
+    wait_until(lambda: re.search("cannot compact etcd.*permission denied.*--auto-compaction",
+                                 node.log), "the warning")
     assert metric(node, "etcd_quota_bytes") == 16 << 20
     assert 8 << 20 < metric(node, "etcd_used_bytes") <= metric(node, "etcd_size_bytes")
 

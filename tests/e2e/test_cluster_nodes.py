@@ -22,7 +22,7 @@ def test_pings_at_a_follower_keep_a_seat_and_silence_loses_it(cluster):
     kept, lost = faithful.join()["lease"], silent.join()["lease"]
 
     def only_one_runs():
-        assert faithful.ping(kept)["reply"] == "assign"
+        assert settled(lambda: faithful.ping(kept))["reply"] == "assign"
         return leader.api.round("job")["running"] == 1
 
     wait_until(only_one_runs, "the silent device to lose its seat")
@@ -76,10 +76,15 @@ def log_bytes_since(etcd, keys, revision):
 
 
 def test_ending_a_large_round_costs_less_than_a_byte_a_lease(cluster, etcd, keys):
+    def listed_bytes():
+        return max((line["link_bytes"] for line in standing(nodes[0])["nodes"]), default=0)
+
     def link_bytes():
-        """As of a list of nodes that is later than this call."""
-        time.sleep(0.6)
-        return max(line["link_bytes"] for line in standing(nodes[0])["nodes"])
+        """As of statuses that are later than this call."""
+        for _ in range(3):
+            before = listed_bytes()
+            wait_until(lambda: listed_bytes() > before, "a later list")
+        return listed_bytes()
 
     def await_the_end(among):
         for node in among:
@@ -137,7 +142,7 @@ def test_a_cut_off_node_hands_out_no_lease_again(cluster):
     lease = device.join()["lease"]
     ticket = device.offer()["ticket"]
     stale.process.signal(signal.SIGSTOP)
-    assert leader.device(1).report(lease)["reply"] == "ok"
+    assert settled(lambda: leader.device(1).report(lease))["reply"] == "ok"
     # It has the news in its socket now, and a worker may answer before that is read.
     with ThreadPoolExecutor(1) as pool:
         repeat = pool.submit(settled, lambda: device.accept(ticket))
@@ -189,7 +194,8 @@ def test_nodes_restart_one_at_a_time_with_no_outage(cluster):
             await_leader(nodes)
         waiter = pool.submit(nodes[0].api.get, "/v1/jobs/job/rounds/1?wait=closed")
         for number, lease in leases.items():
-            assert nodes[number % 3].device(number).ping(lease)["reply"] == "assign"
+            device = nodes[number % 3].device(number)
+            assert settled(lambda: device.ping(lease))["reply"] == "assign"
         nodes[1].api.delete("/v1/jobs/job/rounds/1")
         assert waiter.result()["state"] == "ended"
 

@@ -1,6 +1,7 @@
 """Followers keep etcd's log at hand, so that a change of leader is short."""
 
 import base64
+import re
 import signal
 
 from harness import wait_until
@@ -34,7 +35,7 @@ def test_the_next_leader_and_a_deposed_one_read_only_the_tail(cluster, etcd, key
     first.api.open("job", demand=3)
     leases = [first.device(1, ram=1).join()["lease"]]
     await_warm(nodes)
-    assert "STANDBY LAG" in first.ctl("cluster").stdout
+    assert re.search(r"STANDBY LAG(\n[abc] .* \d[\d.]*){3}$", first.ctl("cluster").stdout)
     spoil_oldest_chunk(etcd, keys)
 
     first.process.signal(signal.SIGSTOP)
@@ -51,8 +52,8 @@ def test_the_next_leader_and_a_deposed_one_read_only_the_tail(cluster, etcd, key
 
 
 def test_nodes_offer_seats_while_a_large_table_is_sent_again(cluster):
-    """The table is more than a node reads in one turn."""
-    leases = 10_000
+    """The table is more than a node reads, or sweeps, in one turn."""
+    leases = 12_000
     first, *others = cluster()
     first.api.open("large", demand=leases, exec_timeout="1h")
     lease = first.device(1 << 40, ram=1).join()["lease"]

@@ -1,11 +1,12 @@
 """Taking a server or a node out of a balancer. tests/sched/core/test_drain.c has the details."""
 
 import json
+import re
 
 import pytest
 
 from harness import Api, Device, free_port, wait_until
-from harness.cluster import Member, await_leader, standing
+from harness.cluster import Member, await_leader, settled, standing
 from harness.package import muster
 from harness.scheduling import MODES, QUICK
 from test_device_http import relay
@@ -78,13 +79,13 @@ def test_a_node_is_drained_alone_and_waits_for_the_holders_that_turn_to_it(muste
     follower.ctl("drain")
     wait_until(lambda: [node["name"] for node in standing(leader)["nodes"] if node["drained"]]
                == [standing(follower)["node"]], "the leader to know")
-    assert "DRAINED" in leader.ctl("cluster").stdout
+    assert re.search(rf"\n{standing(follower)['node']} .* no +yes ", leader.ctl("cluster").stdout)
     assert [node.api.request("GET", "/healthz").status for node in (leader, follower)] == [200, 503]
     assert [node.api.stats()["drained"] for node in (leader, follower)] == [False, True]
     assert follower.device(3, ram=4).checkin("--stay", 0)["reply"] == "wait"
     leader.device(3, ram=4).join()
     wait_until(lambda: follower.api.get("/v1/drain")["holders"] == 1, "its one holder")
-    assert here.report(lease)["reply"] == "ok"
+    assert settled(lambda: here.report(lease))["reply"] == "ok"
     wait_until(lambda: follower.api.get("/v1/drain")["holders"] == 0, "no holder")
 
     # The leader's own metrics come by another way than a follower's.

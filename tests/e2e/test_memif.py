@@ -90,6 +90,7 @@ def test_both_ends_outlive_a_disconnection_while_they_use_the_rings(musterd):
 def test_musterd_outlives_a_client_that_leaves_before_it_is_greeted(musterd):
     link = Link(musterd, "memif")
     link.server.process.signal(signal.SIGSTOP)
+    os.waitpid(link.server.process.pid, os.WUNTRACED)
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as client:
         client.connect("\0" + link.memif_socket)
     link.server.process.signal(signal.SIGCONT)

@@ -289,7 +289,7 @@ def test_systemd_is_told_of_each_step_and_of_no_stalled_thread(musterd, tmp_path
         server = musterd(prefix=["env", f"NOTIFY_SOCKET=@muster-test-{os.getpid()}",
                                  "WATCHDOG_USEC=800000"])
         hear("READY=1")
-        server.ctl("drain")
+        server.api.put("/v1/drain")
         hear("WATCHDOG=1")
         server.process.signal(signal.SIGHUP)
         assert re.fullmatch(r"RELOADING=1\nMONOTONIC_USEC=\d+", hear("RELOADING"))

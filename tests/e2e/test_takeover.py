@@ -22,6 +22,7 @@ from harness.programs import BUILD
 from harness.scheduling import MODES, QUICK
 from test_device_http import relay as udp_to_http
 from test_durability import full_disk
+from test_outages import is_waiting
 
 # Its store has one migration more.
 LATER_BUILD = BUILD / "tests"
@@ -351,6 +352,7 @@ def test_while_it_is_paused_a_server_answers_all_and_decides_nothing(musterd):
     holder, invited = server.device(1), server.device(2)
     lease, ticket = holder.take_seat()["lease"], invited.offer()["ticket"]
     waiter = server.spawn("musterctl", "--api", server.api.address, "round", "wait", "job")
+    wait_until(lambda: is_waiting(waiter), "the wait to begin")
     former = server.process
 
     with held_at(server, "ready") as (successor, relay), ThreadPoolExecutor() as pool:
@@ -455,12 +457,16 @@ def test_the_successor_becomes_systemds_main_process_and_feeds_its_watchdog(must
         former = hear("READY=1")[1]
         # As ExecReload runs it, with neither variable. The output stays open in the background.
         command = ["sh", "-c", f'exec "$@" >>{server.folder}/log 2>&1', "sh"]
-        run("musterd", "-c", server.config_path, "--takeover", "--detach", prefix=command)
+        starter = server.spawn("musterd", "-c", server.config_path, "--takeover", "--detach",
+                               prefix=command)
+        # musterd blocks once a few messages lie unread.
+        message, sender = hear("MAINPID=")
+        starter.wait()
         successor = int((server.state / "lock").read_text().split()[1])
         try:
-            message, sender = hear("MAINPID=")
             assert (message.split()[0], sender) == (f"MAINPID={successor}", former)
             assert hear("READY=1")[1] == hear("WATCHDOG=1")[1] == successor
+            systemd.close()
             server.await_exit(0)
             server.configure(tick="soon")
             run("musterd", "-c", server.config_path, "--takeover", "--detach", status=2)

@@ -37,6 +37,8 @@ def top(server, **options):
 def test_q_quits_and_no_other_key_does(server):
     with top(server) as (process, keyboard, is_restored):
         os.write(keyboard, b"x\n\x04")
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(0.5)
         assert not is_restored()
         os.write(keyboard, b"q")
         assert process.wait(PATIENCE) == 0 and is_restored()
