@@ -1,5 +1,6 @@
 """State that has gone missing is refused, and a crash never looks like that."""
 
+import os
 import re
 import shutil
 import signal
@@ -35,6 +36,20 @@ def test_a_loss_is_refused_and_the_files_are_left(crashed, loss):
     LOSSES[loss](crashed.state)
 
     assert_refused(crashed)
+
+
+def test_a_log_that_cannot_be_read_is_no_loss(crashed):
+    log = crashed.state / "muster.db-wal"
+    log.chmod(0)
+    # Root reads any file, unless it gives that up.
+    prefix = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] * (os.geteuid() == 0)
+
+    said = run("musterd", "-c", crashed.config_path, prefix=prefix, status=1).stderr
+
+    assert "muster.db-wal: Permission denied" in said and "afresh" not in said
+    log.chmod(0o600)
+    crashed.start()
+    assert jobs(crashed) == ["a", "b", "c", "old"]
 
 
 def test_a_store_that_was_closed_is_missed_too_and_the_advice_works(server):
@@ -135,8 +150,12 @@ def test_an_emptied_store_is_not_moved(server, keys):
     assert "restore a backup" in said and files(server.state) == before
 
 
-def test_a_nodes_folder_is_no_new_single_server(musterd, keys):
-    node = musterd(cluster=keys)
+@pytest.mark.parametrize("began_alone", [False, True])
+def test_a_nodes_folder_is_no_new_single_server(musterd, keys, began_alone):
+    node = musterd() if began_alone else musterd(cluster=keys)
+    node.stop()
+    node.configure(cluster=keys)
+    node.start()
     node.stop()
     del node.config["cluster"]
     node.configure()

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import LONG, PATIENCE, Api, Device, Server, free_port, run, wait_until
+from harness import LONG, PATIENCE, Api, Certificate, Device, Server, free_port, run, wait_until
 from harness.cluster import await_leader, standing
 from harness.link import Link, logged
 from harness.network import ADDRESSES, SERVER_IPV4, linked_hosts
@@ -381,6 +381,17 @@ def test_while_it_is_paused_a_server_answers_all_and_decides_nothing(musterd):
     waiter.wait()
 
 
+@pytest.mark.parametrize("step", ["hello", "pause"])
+def test_a_reload_that_the_successor_has_missed_is_not_undone(server, step):
+    with held_at(server, step) as (successor, relay):
+        server.configure(mode="offline")
+        server.reload()
+        relay.let_pass()
+        server.await_successor(successor)
+
+    wait_until(lambda: server.api.stats()["mode"] == "offline", "the reload")
+
+
 def test_a_server_that_cannot_commit_does_not_hand_over(server):
     server.api.submit("first", demand=1)
     with full_disk(server):
@@ -420,7 +431,7 @@ def test_with_no_server_it_is_a_start_and_with_one_that_cannot_hand_over_an_erro
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
-def test_a_successor_becomes_the_same_user_or_is_refused(request):
+def test_a_successor_becomes_the_same_user_or_is_refused(request, tmp_path):
     folder = Path(f"/tmp/muster-takeover-{os.getpid()}")
     request.addfinalizer(lambda: shutil.rmtree(folder))
     server = Server(folder, {"user": "nobody"})
@@ -434,7 +445,13 @@ def test_a_successor_becomes_the_same_user_or_is_refused(request):
     assert {path.owner() for path in server.state.iterdir()} == {"nobody"}
     assert (server.state / "takeover").stat().st_mode & 0o077 == 0
     assert "Uid:\t65534\t65534\t65534" in Path(f"/proc/{server.process.pid}/status").read_text()
-    del server.config["user"]
+    private = Certificate(tmp_path / "private")
+    tmp_path.chmod(0o700)
+    server.configure(cluster={"etcd": f"https://127.0.0.1:{free_port()}",
+                              "etcd_tls": {"ca": str(private.path)}})
+    assert "etcd_tls: " in server.successor().wait(2).stderr
+    assert "serving on" not in server.log
+    del server.config["user"], server.config["cluster"]
     server.configure()
     assert "another user" in server.successor().wait(1).stderr
 

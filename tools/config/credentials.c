@@ -2,6 +2,7 @@
 #include "tools/config/credentials.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "sched/api/routes/audit.h"
@@ -169,7 +170,7 @@ bool config_check_etcd_files(const struct config *config, GError **error)
 	const char *const files[] = {etcd->ca, etcd->certificate, etcd->key};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(files); i++)
-		if (files[i] != NULL && access(files[i], R_OK) != 0)
+		if (files[i] != NULL && faccessat(AT_FDCWD, files[i], R_OK, AT_EACCESS) != 0)
 			return refuse(error, PROBLEM_INVALID, "cluster: etcd_tls: %s: %s", files[i],
 			              g_strerror(errno));
 	return true;

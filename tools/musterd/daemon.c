@@ -24,8 +24,10 @@
 struct daemon {
 	const char *config_path;
 	struct config config; /* as it was at the start */
+	int64_t started;      /* before any file was read, by g_get_monotonic_time() */
 	struct supervisor *supervisor;
 	struct rereader *rereader;
+	_Atomic int64_t reload_asked;   /* last, by the same clock */
 	_Atomic bool reload_is_refused; /* the latest */
 	_Atomic bool is_ending;         /* so a backup waits for etcd no longer */
 	struct account account;
@@ -97,6 +99,7 @@ static bool reload(void *owner, int64_t asked, struct core *core, GError **error
 	struct daemon *daemon = owner;
 	struct reread *reread = rereader_poll(daemon->rereader, asked);
 
+	daemon->reload_asked = MAX(daemon->reload_asked, asked);
 	if (reread == NULL)
 		return false;
 	supervisor_tell_reloading();
@@ -270,7 +273,8 @@ static void await_successors(struct daemon *daemon, int listener)
 	daemon->predecessor = predecessor_create(
 		&(struct predecessor_options){daemon->config.state, daemon->folder,
 	                                      daemon->supervisor, &daemon->ports, daemon->shm,
-	                                      daemon->control, daemon->store, daemon->node},
+	                                      daemon->control, daemon->store, daemon->node,
+	                                      &daemon->reload_asked},
 		listener);
 }
 
@@ -321,9 +325,10 @@ static bool find_server(struct daemon *daemon, int64_t timeout_ms, GError **erro
 {
 	const char *state = daemon->config.state;
 
-	if (!account_step_in(&daemon->account, state, error))
+	if (!account_step_in(&daemon->account, state, error) ||
+	    !config_check_etcd_files(&daemon->config, error))
 		return false;
-	daemon->successor = successor_connect(&daemon->config, timeout_ms, error);
+	daemon->successor = successor_connect(&daemon->config, daemon->started, timeout_ms, error);
 	if (daemon->successor == NULL && *error == NULL) {
 		daemon->folder = state_folder_open(state, error);
 		if (g_error_matches(*error, PROBLEM, PROBLEM_CONFLICT))
@@ -367,7 +372,7 @@ static void run(const struct daemon *daemon, bool reloads)
 	}
 }
 
-static bool serve(const struct daemon *daemon, GError **error)
+static bool serve(struct daemon *daemon, GError **error)
 {
 	for (enum order order = ORDER_CARRY_ON; order != ORDER_STOP;) {
 		run(daemon, order == ORDER_RELOAD);
@@ -375,7 +380,7 @@ static bool serve(const struct daemon *daemon, GError **error)
 			return *error == NULL;
 		order = supervisor_attend(daemon->supervisor, daemon->shm);
 		if (order == ORDER_RELOAD)
-			predecessor_note_reload(daemon->predecessor);
+			daemon->reload_asked = g_get_monotonic_time();
 	}
 	g_message("stopping");
 	return daemon->node != NULL || control_finish(daemon->control, error);
@@ -422,7 +427,7 @@ bool daemon_check(const char *config_path, char **settings, GError **error)
 
 bool daemon_serve(const char *config_path, const struct start_options *start, GError **error)
 {
-	struct daemon daemon = {.config_path = config_path};
+	struct daemon daemon = {.config_path = config_path, .started = g_get_monotonic_time()};
 
 	if (!config_load(&daemon.config, config_path, error))
 		return false;

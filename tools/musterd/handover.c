@@ -65,13 +65,6 @@ int handover_connect(const char *state)
 	return open_socket(state, connect_to);
 }
 
-void handover_unlink(const char *state)
-{
-	g_autofree char *path = g_build_filename(state, SOCKET_NAME, NULL);
-
-	unlink(path);
-}
-
 static void send_message(int connection, const char *step, json_t *members, const int *descriptors,
                          size_t count)
 {

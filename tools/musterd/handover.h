@@ -45,7 +45,6 @@ enum handed {
  * lock may listen, which replaces any former socket. */
 int handover_listen(const char *state);
 int handover_connect(const char *state);
-void handover_unlink(const char *state);
 
 /* Takes over `message`, which may be NULL for one with no other member. A failure shows as the end
  * of the connection, at the next handover_receive() of either side. */

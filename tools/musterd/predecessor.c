@@ -42,11 +42,9 @@ struct predecessor {
 	/* Of the takeover that is under way. */
 	int connection;
 	pid_t successor;
-	int64_t deadline;  /* of the stage, by g_get_monotonic_time() */
-	int store_version; /* as of the pause */
+	int64_t deadline; /* of the stage, by g_get_monotonic_time() */
 	bool shares_service;
 	bool has_left_card;
-	bool owes_reload;
 };
 
 static void enter(struct predecessor *self, enum stage stage)
@@ -104,7 +102,7 @@ static void accept_successor(struct predecessor *self)
 	} else {
 		self->connection = connection;
 		self->successor = peer.pid;
-		self->owes_reload = self->has_left_card = false;
+		self->has_left_card = false;
 		allow(self, HELLO_MS);
 		enter(self, STAGE_CONNECTED);
 	}
@@ -188,11 +186,6 @@ static void pause_deciding(struct predecessor *self)
 		return;
 	}
 	enter(self, STAGE_PAUSED);
-	if (server->control != NULL &&
-	    !sqlite_store_version(server->store, &self->store_version, &error)) {
-		serve_on(self, error->message);
-		return;
-	}
 	g_message("handing over to pid %d", self->successor);
 	handover_send(self->connection, "paused", NULL);
 }
@@ -200,8 +193,8 @@ static void pause_deciding(struct predecessor *self)
 /* What is only in memory, and must outlast this process. */
 static json_t *describe_state(const struct predecessor *self, bool leaves)
 {
-	return json_pack("{sI sb sb}", "drained_at", (json_int_t)self->server.shm->drained_at,
-	                 "leaves", leaves, "owes_reload", leaves && self->owes_reload);
+	return json_pack("{sI sb sI}", "drained_at", (json_int_t)self->server.shm->drained_at,
+	                 "leaves", leaves, "reload_asked", (json_int_t)*self->server.reload_asked);
 }
 
 /* There is no way back from here. systemd hears first, since it heeds only the main process. */
@@ -262,17 +255,15 @@ static void leave_card(struct predecessor *self)
 /* What this server has in memory is good only if the successor has committed nothing. */
 static bool outlive_successor(struct predecessor *self, GError **error)
 {
-	int version = self->store_version;
-
-	if (self->stage == STAGE_PROMISED && self->server.store != NULL &&
-	    !sqlite_store_version(self->server.store, &version, error))
+	if (self->stage >= STAGE_PAUSED && self->server.store != NULL &&
+	    !sqlite_store_take_back(self->server.store, error)) {
+		if (g_error_matches(*error, PROBLEM, PROBLEM_CONFLICT))
+			g_prefix_error(error,
+			               "the successor, pid %d, has ended just after it took the "
+			               "store; start its musterd again: ",
+			               self->successor);
 		return false;
-	if (version != self->store_version)
-		return refuse(
-			error, PROBLEM_FAILED,
-			"the successor, pid %d, has ended just after it took the store; start "
-			"its musterd again",
-			self->successor);
+	}
 	serve_on(self, "that process has ended");
 	return true;
 }
@@ -299,11 +290,6 @@ static bool converse(struct predecessor *self, GError **error)
 		serve_on(self, "the successor has sent what makes no sense");
 	}
 	return true;
-}
-
-void predecessor_note_reload(struct predecessor *self)
-{
-	self->owes_reload = true;
 }
 
 bool predecessor_attend(struct predecessor *self, GError **error)
@@ -359,11 +345,8 @@ struct predecessor *predecessor_create(const struct predecessor_options *options
 
 void predecessor_destroy(struct predecessor *self)
 {
-	if (self->listener >= 0) {
-		if (self->stage < STAGE_PROMISED)
-			handover_unlink(self->server.state);
+	if (self->listener >= 0)
 		close(self->listener);
-	}
 	if (self->connection >= 0)
 		close(self->connection);
 	if (self->timer >= 0)

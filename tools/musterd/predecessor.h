@@ -15,6 +15,7 @@ struct predecessor_options {
 	struct control *control; /* with `store`; or, in a cluster: */
 	struct store *store;
 	struct node *node;
+	const _Atomic int64_t *reload_asked; /* last, by g_get_monotonic_time() */
 };
 
 struct predecessor;
@@ -23,9 +24,6 @@ struct predecessor;
  * supervisor's descriptor is readable whenever there is something to attend to. */
 struct predecessor *predecessor_create(const struct predecessor_options *options, int listener);
 void predecessor_destroy(struct predecessor *self);
-
-/* A successor may have read the settings already, so it is asked to reload too. */
-void predecessor_note_reload(struct predecessor *self);
 
 /* Never waits. Returns whether the server goes on. If not, it is replaced, or `error` is set. */
 bool predecessor_attend(struct predecessor *self, GError **error);

@@ -23,6 +23,7 @@ static_assert(HANDED_API == (int)LISTENER_API && HANDED_DEVICES == (int)LISTENER
 struct successor {
 	const struct config *config;
 	int connection;
+	int64_t files_read;
 	int64_t timeout_ms;
 	timer_t timers[2]; /* SIGALRM says why the process ends; SIGKILL ends even a stopped one */
 	unsigned timer_count;
@@ -77,7 +78,8 @@ static bool start_timers(struct successor *self, GError **error)
 	return true;
 }
 
-struct successor *successor_connect(const struct config *config, int64_t timeout_ms, GError **error)
+struct successor *successor_connect(const struct config *config, int64_t files_read,
+                                    int64_t timeout_ms, GError **error)
 {
 	int connection = handover_connect(config->state);
 
@@ -90,7 +92,8 @@ struct successor *successor_connect(const struct config *config, int64_t timeout
 
 	struct successor *self = g_new(struct successor, 1);
 
-	*self = (struct successor){config, connection, timeout_ms, .listener = -1, .process = -1};
+	*self = (struct successor){config,     connection,     files_read,
+	                           timeout_ms, .listener = -1, .process = -1};
 	if (!start_timers(self, error)) {
 		successor_destroy(self);
 		return NULL;
@@ -259,7 +262,8 @@ static void copy_state(struct successor *self, const json_t *message, struct shm
 	/* Only a change counts, since this server may have been drained itself meanwhile. */
 	if (drained_at != self->drained_at)
 		shm->drained_at = self->drained_at = drained_at;
-	if (json_is_true(json_object_get(message, "owes_reload")))
+	if (json_is_true(json_object_get(message, "leaves")) &&
+	    json_integer_value(json_object_get(message, "reload_asked")) > self->files_read)
 		kill(getpid(), SIGHUP);
 }
 

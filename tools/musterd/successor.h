@@ -12,9 +12,10 @@
 struct successor;
 
 /* Returns NULL without an error if no server listens in the state folder. From now until
- * successor_serve(), the process is ended if it takes longer than `timeout_ms`. */
-struct successor *successor_connect(const struct config *config, int64_t timeout_ms,
-                                    GError **error);
+ * successor_serve(), the process is ended if it takes longer than `timeout_ms`. It reloads if the
+ * server was asked to after `files_read`, a time of g_get_monotonic_time(). */
+struct successor *successor_connect(const struct config *config, int64_t files_read,
+                                    int64_t timeout_ms, GError **error);
 
 /* Receives the server's sockets, and shares its lock and, under systemd, its service. */
 bool successor_inherit(struct successor *self, struct supervisor *supervisor,

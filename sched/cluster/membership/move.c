@@ -233,7 +233,9 @@ bool move_check_done(const char *database, GError **error)
 
 	struct store *file = sqlite_store_open(database, error);
 	bool is_empty = file != NULL && move_check_empty(file, error);
+	g_autofree char *unused = g_strconcat(database, ".unused", NULL);
 
 	g_clear_pointer(&file, store_close);
-	return is_empty;
+	/* A single server would otherwise start on it later, as if the cluster had never been. */
+	return is_empty && sqlite_store_set_aside(database, unused, error);
 }

@@ -26,7 +26,8 @@ int move_back_up(const char *database, const struct cluster_options *options,
 bool move_backup_to_etcd(const char *backup, const struct cluster_options *options,
                          struct move *move, GError **error);
 
-/* Fails if the file has a single server's jobs, which a node that started there would ignore. */
+/* Fails if the file has a single server's jobs, which a node that started there would ignore.
+ * One without any is set aside. */
 bool move_check_done(const char *database, GError **error);
 
 /* The same for a store that is open. Such jobs are a PROBLEM_CONFLICT. */

@@ -52,21 +52,6 @@ bool database_open_untouched(const char *path, sqlite3 **file, GError **error)
 	return !lacks_index || database_execute(*file, "PRAGMA locking_mode = EXCLUSIVE", error);
 }
 
-static bool prepare(sqlite3 *database, const char *sql, sqlite3_stmt **statement, GError **error)
-{
-	return sqlite3_prepare_v2(database, sql, -1, statement, NULL) == SQLITE_OK ||
-	       database_failed(database, error);
-}
-
-static bool run(sqlite3_stmt *statement, GError **error)
-{
-	bool done = sqlite3_step(statement) == SQLITE_DONE ||
-	            database_failed(sqlite3_db_handle(statement), error);
-
-	sqlite3_reset(statement);
-	return done;
-}
-
 static bool insert_rows(sqlite3_stmt *select, sqlite3_stmt *insert, GError **error)
 {
 	int status;
@@ -74,7 +59,7 @@ static bool insert_rows(sqlite3_stmt *select, sqlite3_stmt *insert, GError **err
 	while ((status = sqlite3_step(select)) == SQLITE_ROW) {
 		for (int i = 0; i < sqlite3_column_count(select); i++)
 			sqlite3_bind_value(insert, i + 1, sqlite3_column_value(select, i));
-		if (!run(insert, error))
+		if (!database_run(insert, error))
 			return false;
 	}
 	return status == SQLITE_DONE || database_failed(sqlite3_db_handle(select), error);
@@ -87,14 +72,15 @@ static bool copy_rows(sqlite3 *file, sqlite3 *copy, const char *table, GError **
 	sqlite3_stmt *insert = NULL;
 
 	g_string_printf(sql, "SELECT * FROM %s", table);
-	if (!prepare(file, sql->str, &select, error))
+	if (!database_prepare(file, sql->str, &select, error))
 		return false;
 	g_string_printf(sql, "INSERT INTO %s VALUES (?", table);
 	for (int i = 1; i < sqlite3_column_count(select); i++)
 		g_string_append(sql, ", ?");
 	g_string_append_c(sql, ')');
 
-	bool copied = prepare(copy, sql->str, &insert, error) && insert_rows(select, insert, error);
+	bool copied = database_prepare(copy, sql->str, &insert, error) &&
+	              insert_rows(select, insert, error);
 
 	sqlite3_finalize(select);
 	sqlite3_finalize(insert);
@@ -105,17 +91,18 @@ static bool copy_rows(sqlite3 *file, sqlite3 *copy, const char *table, GError **
 static bool copy_schema(sqlite3 *file, sqlite3 *copy, GError **error)
 {
 	sqlite3_stmt *select = NULL;
-	bool copied = prepare(file,
-	                      "SELECT sql FROM sqlite_schema WHERE type IN ('table', 'index') AND "
-	                      "name NOT LIKE 'sqlite%' ORDER BY type DESC",
-	                      &select, error);
+	bool copied = database_prepare(
+		file,
+		"SELECT sql FROM sqlite_schema WHERE type IN ('table', 'index') AND "
+		"name NOT LIKE 'sqlite%' ORDER BY type DESC",
+		&select, error);
 
 	while (copied && sqlite3_step(select) == SQLITE_ROW) {
 		sqlite3_stmt *create = NULL;
 
-		copied = prepare(copy, (const char *)sqlite3_column_text(select, 0), &create,
-		                 error) &&
-		         run(create, error);
+		copied = database_prepare(copy, (const char *)sqlite3_column_text(select, 0),
+		                          &create, error) &&
+		         database_run(create, error);
 		sqlite3_finalize(create);
 	}
 	sqlite3_finalize(select);

@@ -129,6 +129,8 @@ static bool inspect(const char *path, bool was_used, bool *is_witnessed, GError 
 	if (is_backup && has_log)
 		return refuse_loss(path, "it is not the file that the log beside it belongs to",
 		                   error);
+	if (has_log && faccessat(AT_FDCWD, log, R_OK, AT_EACCESS) != 0 && errno != ENOENT)
+		return refuse(error, PROBLEM_FAILED, "%s: %s", log, g_strerror(errno));
 	if (!is_backup && wal_has_lost_commits(path, page_size == 1 ? 65536 : page_size))
 		return refuse_loss(path,
 		                   "its write-ahead log is damaged or missing, and with it commits "

@@ -126,6 +126,21 @@ bool database_execute(sqlite3 *database, const char *sql, GError **error)
 	       database_failed(database, error);
 }
 
+bool database_prepare(sqlite3 *database, const char *sql, sqlite3_stmt **statement, GError **error)
+{
+	return sqlite3_prepare_v2(database, sql, -1, statement, NULL) == SQLITE_OK ||
+	       database_failed(database, error);
+}
+
+bool database_run(sqlite3_stmt *statement, GError **error)
+{
+	bool done = sqlite3_step(statement) == SQLITE_DONE ||
+	            database_failed(sqlite3_db_handle(statement), error);
+
+	sqlite3_reset(statement);
+	return done;
+}
+
 bool database_query_number(sqlite3 *database, const char *sql, int *number, GError **error)
 {
 	sqlite3_stmt *query = NULL;

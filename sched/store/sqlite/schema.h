@@ -26,6 +26,8 @@ bool schema_upgrade(sqlite3 *database, int format, GError **error);
 /* Sets the error from the database's latest, and returns false. */
 bool database_failed(sqlite3 *database, GError **error);
 bool database_execute(sqlite3 *database, const char *sql, GError **error);
+bool database_prepare(sqlite3 *database, const char *sql, sqlite3_stmt **statement, GError **error);
+bool database_run(sqlite3_stmt *statement, GError **error);
 bool database_query_number(sqlite3 *database, const char *sql, int *number, GError **error);
 
 bool database_read_history(sqlite3 *database, struct history *history, GError **error);

@@ -224,22 +224,6 @@ static bool read_row(sqlite3_stmt *select, const struct table *table, struct row
 	return !table->is_packed || read_details(select, table, row, error);
 }
 
-static bool prepare(struct sqlite_store *self, const char *sql, sqlite3_stmt **statement,
-                    GError **error)
-{
-	return sqlite3_prepare_v2(self->database, sql, -1, statement, NULL) == SQLITE_OK ||
-	       database_failed(self->database, error);
-}
-
-static bool run(struct sqlite_store *self, sqlite3_stmt *statement, GError **error)
-{
-	bool done =
-		sqlite3_step(statement) == SQLITE_DONE || database_failed(self->database, error);
-
-	sqlite3_reset(statement);
-	return done;
-}
-
 static bool visit_rows(sqlite3_stmt *select, enum record_kind kind, store_visitor *visit,
                        void *context, GError **error)
 {
@@ -271,7 +255,7 @@ static bool load(struct store *store, store_visitor *visit, void *context, GErro
 		g_autofree char *sql = select_sql(kind);
 		sqlite3_stmt *select = NULL;
 
-		loaded = prepare(self, sql, &select, error) &&
+		loaded = database_prepare(self->database, sql, &select, error) &&
 		         visit_rows(select, kind, visit, context, error);
 		sqlite3_finalize(select);
 	}
@@ -330,7 +314,7 @@ static bool apply(struct sqlite_store *self, const struct change *changes, size_
 		for (int row = 0; row < rows; row++)
 			if (!bind_change(statement, row, &changes[row], self->details[row]))
 				return database_failed(self->database, error);
-		if (!run(self, statement, error))
+		if (!database_run(statement, error))
 			return false;
 	}
 	return true;
@@ -343,10 +327,10 @@ static enum commit_outcome conclude(struct sqlite_store *self, GError **error)
 
 	sqlite3_bind_int64(self->write_history, 1, history.commits);
 	sqlite3_bind_int64(self->write_history, 2, history.cluster_version);
-	if (!run(self, self->write_history, error))
+	if (!database_run(self->write_history, error))
 		return COMMIT_NOT_STORED;
 	/* A commit whose sync failed may yet be found whole in the log after a crash. */
-	if (!run(self, self->commit, error))
+	if (!database_run(self->commit, error))
 		return COMMIT_UNKNOWN;
 	self->history = history;
 	if (self->witness >= 0)
@@ -359,7 +343,7 @@ static enum commit_outcome transact(struct sqlite_store *self, const struct chan
 {
 	if (self->is_tentative || count == 0)
 		return apply(self, changes, count, error) ? COMMIT_STORED : COMMIT_NOT_STORED;
-	if (!run(self, self->begin, error) || !apply(self, changes, count, error))
+	if (!database_run(self->begin, error) || !apply(self, changes, count, error))
 		return COMMIT_NOT_STORED;
 	return conclude(self, error);
 }
@@ -446,19 +430,20 @@ static bool prepare_statements(struct sqlite_store *self, GError **error)
 		g_autofree char *write = write_sql(kind, 1);
 		g_autofree char *erase = erase_sql(kind);
 
-		if (!prepare(self, write, &self->write[kind], error) ||
-		    !prepare(self, erase, &self->erase[kind], error))
+		if (!database_prepare(self->database, write, &self->write[kind], error) ||
+		    !database_prepare(self->database, erase, &self->erase[kind], error))
 			return false;
 	}
 
 	g_autofree char *write_leases = write_sql(RECORD_LEASE, LEASES_AT_ONCE);
 
 	return database_read_history(self->database, &self->history, error) &&
-	       prepare(self, "UPDATE history SET commits = ?, cluster_version = ?",
-	               &self->write_history, error) &&
-	       prepare(self, write_leases, &self->write_leases, error) &&
-	       prepare(self, "BEGIN IMMEDIATE", &self->begin, error) &&
-	       prepare(self, "COMMIT", &self->commit, error);
+	       database_prepare(self->database,
+	                        "UPDATE history SET commits = ?, cluster_version = ?",
+	                        &self->write_history, error) &&
+	       database_prepare(self->database, write_leases, &self->write_leases, error) &&
+	       database_prepare(self->database, "BEGIN IMMEDIATE", &self->begin, error) &&
+	       database_prepare(self->database, "COMMIT", &self->commit, error);
 }
 
 static struct sqlite_store *create(const char *path)
@@ -586,12 +571,19 @@ unsigned sqlite_store_cluster_version(const struct store *store)
 	return ((const struct sqlite_store *)store)->history.cluster_version;
 }
 
-bool sqlite_store_version(struct store *store, int *version, GError **error)
+bool sqlite_store_take_back(struct store *store, GError **error)
 {
 	struct sqlite_store *self = (struct sqlite_store *)store;
+	struct history found;
 
-	if (database_query_number(self->database, "PRAGMA data_version", version, error))
-		return true;
-	g_prefix_error(error, "%s: ", self->path);
-	return false;
+	if (!database_read_history(self->database, &found, error)) {
+		g_prefix_error(error, "%s: ", self->path);
+		return false;
+	}
+	if (found.commits != self->history.commits)
+		return refuse(error, PROBLEM_CONFLICT, "another process has committed to %s",
+		              self->path);
+	/* A migration that was rolled back may have filled the disk. */
+	sqlite3_wal_checkpoint_v2(self->database, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+	return true;
 }

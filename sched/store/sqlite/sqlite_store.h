@@ -26,8 +26,9 @@ bool sqlite_store_set_aside(const char *path, const char *new_path, GError **err
 /* The version of a cluster that is known to hold every record, or 0. */
 unsigned sqlite_store_cluster_version(const struct store *store);
 
-/* A number that changes whenever another process has committed to the file. */
-bool sqlite_store_version(struct store *store, int *version, GError **error);
+/* After another process has had the file as a tentative store. It fails with PROBLEM_CONFLICT if
+ * that has committed, and otherwise frees the disk space that it took. */
+bool sqlite_store_take_back(struct store *store, GError **error);
 
 /* A store in memory with the file's records as of one commit; unless it `is_whole`, see
  * `lacks_bulk`. It changes nothing in the file's folder, and another process may have the store

@@ -339,31 +339,6 @@ static void a_tentative_store_changes_the_file_only_once_confirmed(void **state)
 	run_sql(fixture, "SELECT details FROM leases");
 }
 
-static int version_of(struct store *store)
-{
-	int version = 0;
-
-	assert_true(sqlite_store_version(store, &version, NULL));
-	return version;
-}
-
-static void the_version_tells_of_commits_by_others(void **state)
-{
-	const struct store_fixture *fixture = *state;
-	struct store *store = open_file(fixture, NULL);
-	int version = version_of(store);
-
-	for (int confirms = 0; confirms <= 1; confirms++) {
-		struct store *other = sqlite_store_open_tentative(fixture->place, NULL);
-
-		commit_samples(other);
-		assert_true(!confirms || sqlite_store_confirm(other, NULL));
-		store_close(other);
-		assert_int_equal(version_of(store) != version, confirms);
-	}
-	store_close(store);
-}
-
 static void newer_format_is_refused(void **state)
 {
 	store_close(open_file(*state, NULL));
@@ -496,6 +471,29 @@ static void commit_leases(struct store *store, uint64_t first, size_t count)
 		changes[i] = (struct change){RECORD_LEASE, .lease = &leases[i]};
 	}
 	assert_int_equal(store_commit(store, changes, count, NULL), COMMIT_STORED);
+}
+
+/* The other writes more than its cache holds, and so to the log. */
+static void a_store_is_taken_back_unless_another_has_committed(void **state)
+{
+	const struct store_fixture *fixture = *state;
+	g_autofree char *log = g_strconcat(fixture->place, "-wal", NULL);
+	struct store *store = open_file(fixture, NULL);
+
+	for (int confirms = 0; confirms <= 1; confirms++) {
+		struct store *other = sqlite_store_open_tentative(fixture->place, NULL);
+		g_autoptr(GError) error = NULL;
+		GStatBuf status;
+
+		commit_leases(other, 1, 100000);
+		assert_true(!confirms || sqlite_store_confirm(other, NULL));
+		store_close(other);
+		assert_true(g_stat(log, &status) == 0 && status.st_size > 1 << 20);
+		assert_int_equal(sqlite_store_take_back(store, &error), !confirms);
+		assert_int_equal(g_error_matches(error, PROBLEM, PROBLEM_CONFLICT), confirms);
+		assert_true(confirms || (g_stat(log, &status) == 0 && status.st_size == 0));
+	}
+	store_close(store);
 }
 
 #define FRAME_SIZE (24 + 4096)
@@ -705,7 +703,7 @@ int main(void)
 		IN_A_FOLDER(a_large_store_migrates_whole_and_in_linear_work),
 		IN_A_FOLDER(a_failed_migration_leaves_the_old_format),
 		IN_A_FOLDER(a_tentative_store_changes_the_file_only_once_confirmed),
-		IN_A_FOLDER(the_version_tells_of_commits_by_others),
+		IN_A_FOLDER(a_store_is_taken_back_unless_another_has_committed),
 		IN_A_FOLDER(newer_format_is_refused),
 		IN_A_FOLDER(foreign_database_is_refused),
 		IN_A_FOLDER(other_file_is_refused),
