@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "sched/cluster/leader/upgrade.h"
-#include "sched/cluster/membership/election.h"
+#include "sched/cluster/membership/join.h"
 #include "sched/cluster/membership/move.h"
 #include "sched/control.h"
 #include "sched/store/etcd/etcd_store.h"
@@ -81,13 +81,13 @@ static bool check_cluster(const struct config *config, GError **error)
 	g_autoptr(GError) failure = NULL;
 	bool is_unanswered = false;
 
-	if (!membership_check(&config->cluster, &failure))
+	if (!join_check(&config->cluster, &failure))
 		return etcd_is_hopeless(failure)
 		               ? refuse(error, PROBLEM_FAILED, "%s", failure->message)
 		               : pass_over(failure);
 
 	struct store *copy =
-		etcd_store_copy(&config->cluster.etcd, prefix, &is_unanswered, &failure);
+		etcd_store_copy(&config->cluster.etcd, prefix, false, &is_unanswered, &failure);
 
 	if (copy == NULL)
 		return is_unanswered && !etcd_is_hopeless(failure)

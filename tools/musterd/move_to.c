@@ -1,7 +1,7 @@
 /* Opens the state folder as the configured user, and has the cluster move the records. */
 #include "tools/musterd/move_to.h"
 
-#include "sched/cluster/membership/election.h"
+#include "sched/cluster/membership/join.h"
 #include "sched/cluster/membership/move.h"
 #include "sched/store/state_folder.h"
 #include "tools/config/credentials.h"
@@ -32,7 +32,7 @@ static bool move_folder(const struct config *config, bool to_etcd, struct move *
 static bool choose_etcd(struct cluster_options *options, GError **error)
 {
 	options->etcd.shared = etcd_shared_create(options->etcd.password);
-	return membership_check(options, error);
+	return join_check(options, error);
 }
 
 bool move_to(const char *config_path, const char *target, const char *backup, bool replaces,

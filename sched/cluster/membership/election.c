@@ -1,7 +1,5 @@
-/* The cluster's secret, and the election thread. */
+/* The thread that polls the leader's key, campaigns for it, and renews its lease. */
 #include "sched/cluster/membership/election.h"
-
-#include <sodium.h>
 
 #include "sched/cluster/link/messages.h"
 #include "sched/cluster/membership/history.h"
@@ -43,116 +41,6 @@ struct election {
 	bool resigning;
 	bool stopping;
 };
-
-/* Takes over the value. winning_value() finds in the response whichever value the key then has. */
-static json_t *put_if_absent(const char *key, json_t *value, int64_t lease)
-{
-	return json_pack("{s[o] s[oo] s[o]}", "compare", etcd_if_created_at(key, 0), "success",
-	                 etcd_put(key, value, lease), etcd_get(key), "failure", etcd_get(key));
-}
-
-static const json_t *winning_value(const json_t *response)
-{
-	return etcd_got(response, etcd_succeeded(response) ? 1 : 0);
-}
-
-static json_t *read_key(struct etcd *etcd, const struct cluster_options *options, const char *key,
-                        GError **error)
-{
-	return etcd_ask(etcd, "kv/txn", json_pack("{s[o]}", "success", etcd_get(key)),
-	                cluster_call_timeout(options), error);
-}
-
-static bool choose_etcd(struct etcd *etcd, const struct cluster_options *options, GError **error)
-{
-	return etcd_shared_of(etcd)->cluster_id != 0 || survey_choose_etcd(etcd, options, error);
-}
-
-/* For an etcd without the secret. A restore of a backup leaves only the log. */
-static bool may_make_secret(struct etcd *etcd, const struct cluster_options *options,
-                            GError **error)
-{
-	if (!options->has_joined)
-		return true;
-
-	g_autofree char *head = cluster_key(options, "head");
-	json_auto_t *found = read_key(etcd, options, head, error);
-
-	return found != NULL &&
-	       (etcd_got(found, 0) != NULL ||
-	        refuse(error, PROBLEM_INVALID,
-	               "this state folder has been used, but the keys under /muster/%s/ have "
-	               "vanished from etcd. Check cluster.etcd and cluster.name; then restore a "
-	               "backup with musterd --move-to etcd --from FILE, or empty the folder to "
-	               "start afresh",
-	               options->name));
-}
-
-/* Makes the secret if there is none. It reads first, since a full etcd refuses whatever might
- * write. */
-static GBytes *fetch_secret(struct etcd *etcd, const struct cluster_options *options,
-                            GError **error)
-{
-	g_autofree char *key = cluster_key(options, "secret");
-	json_auto_t *found = read_key(etcd, options, key, error);
-	uint8_t fresh[crypto_kdf_KEYBYTES];
-
-	if (found == NULL || etcd_got(found, 0) != NULL)
-		return found != NULL ? etcd_read_bytes(etcd_got(found, 0), "value") : NULL;
-	if (!may_make_secret(etcd, options, error))
-		return NULL;
-	randombytes_buf(fresh, sizeof(fresh));
-
-	json_auto_t *made =
-		etcd_ask(etcd, "kv/txn", put_if_absent(key, etcd_bytes(fresh, sizeof(fresh)), 0),
-	                 cluster_call_timeout(options), error);
-
-	return made != NULL ? etcd_read_bytes(winning_value(made), "value") : NULL;
-}
-
-static bool check_secret(GBytes *secret, const struct cluster_options *options, GError **error)
-{
-	return g_bytes_get_size(secret) == crypto_kdf_KEYBYTES ||
-	       refuse(error, PROBLEM_INVALID, "/muster/%s/secret in etcd is not muster's",
-	              options->name);
-}
-
-bool membership_check(const struct cluster_options *options, GError **error)
-{
-	struct etcd *etcd = etcd_open(&options->etcd);
-	g_autofree char *key = cluster_key(options, "secret");
-	json_auto_t *found =
-		choose_etcd(etcd, options, error) ? read_key(etcd, options, key, error) : NULL;
-	bool is_good = found != NULL &&
-	               (etcd_got(found, 0) != NULL || may_make_secret(etcd, options, error));
-
-	etcd_close(etcd);
-	if (!is_good || etcd_got(found, 0) == NULL)
-		return is_good;
-
-	g_autoptr(GBytes) secret = etcd_read_bytes(etcd_got(found, 0), "value");
-
-	return check_secret(secret, options, error);
-}
-
-bool membership_fetch(struct membership *membership, const struct cluster_options *options,
-                      GError **error)
-{
-	struct etcd *etcd = etcd_open(&options->etcd);
-	g_autoptr(GBytes) secret =
-		choose_etcd(etcd, options, error) ? fetch_secret(etcd, options, error) : NULL;
-
-	g_strlcpy(membership->address, etcd_local_address(etcd), sizeof(membership->address));
-
-	bool is_member = secret != NULL && check_secret(secret, options, error) &&
-	                 secret_derive(membership, secret, etcd, options, error);
-
-	/* A restore may have given etcd a new id since it was chosen. */
-	if (!is_member && etcd_has_met_stranger(etcd))
-		etcd_shared_of(etcd)->cluster_id = 0;
-	etcd_close(etcd);
-	return is_member;
-}
 
 static json_t *lease_request(struct election *election, const char *path, GError **error)
 {
@@ -242,7 +130,7 @@ static bool campaign(struct election *election, GError **error)
 
 	g_autofree char *history = cluster_key(election->options, "history");
 	json_t *request =
-		put_if_absent(election->key, etcd_text(election->candidacy), election->lease);
+		etcd_put_if_absent(election->key, etcd_text(election->candidacy), election->lease);
 
 	/* A term must not begin unaware of a restore that was marked since the poll. */
 	json_array_append_new(json_object_get(request, "compare"),
@@ -252,7 +140,7 @@ static bool campaign(struct election *election, GError **error)
 	                                 cluster_call_timeout(election->options), error);
 
 	if (response != NULL)
-		note_leader(election, winning_value(response));
+		note_leader(election, etcd_winning_value(response));
 	return response != NULL;
 }
 

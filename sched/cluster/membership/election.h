@@ -20,13 +20,6 @@ struct leadership {
 	char trouble[256]; /* why etcd could not be asked last time, or "" */
 };
 
-/* Fails as membership_fetch() would, but makes no secret. */
-bool membership_check(const struct cluster_options *options, GError **error);
-
-/* Reads the cluster's secret, which its first node makes. It blocks for a few seconds at most. */
-bool membership_fetch(struct membership *membership, const struct cluster_options *options,
-                      GError **error);
-
 struct election;
 
 /* `options` must outlive it. The other nodes will connect to this host and port. */

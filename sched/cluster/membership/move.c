@@ -34,7 +34,7 @@ static bool check_cluster_is_empty(const struct cluster_options *options, const 
 		g_strdup_printf("the cluster %s has jobs of its own or an audit trail, which would "
 	                        "be lost; add --replace to discard them",
 	                        options->name);
-	struct store *copy = etcd_store_copy(&options->etcd, prefix, &(bool){false}, error);
+	struct store *copy = etcd_store_copy(&options->etcd, prefix, false, &(bool){false}, error);
 	bool is_empty = copy != NULL && store_load(copy, refuse_state, occupied, error) &&
 	                (!copy->lacks_bulk || refuse(error, PROBLEM_CONFLICT, "%s", occupied));
 
@@ -206,7 +206,7 @@ int move_back_up(const char *database, const struct cluster_options *options,
 
 	access.gives_up = gives_up;
 
-	struct store *copy = etcd_store_copy_all(&access, prefix, error);
+	struct store *copy = etcd_store_copy(&access, prefix, true, &(bool){false}, error);
 
 	if (copy == NULL)
 		return -1;

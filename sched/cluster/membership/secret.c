@@ -25,12 +25,78 @@ bool secret_link_key(GBytes *secret, uint8_t link_key[LINK_KEY_SIZE])
 	return true;
 }
 
-bool secret_derive(struct membership *membership, GBytes *secret, struct etcd *etcd,
+static json_t *read_key(struct etcd *etcd, const struct cluster_options *options, const char *name,
+                        GError **error)
+{
+	g_autofree char *key = cluster_key(options, name);
+
+	return etcd_ask(etcd, "kv/txn", json_pack("{s[o]}", "success", etcd_get(key)),
+	                cluster_call_timeout(options), error);
+}
+
+/* For an etcd without the secret. A restore of a backup leaves only the log. */
+static bool may_make_secret(struct etcd *etcd, const struct cluster_options *options,
+                            GError **error)
+{
+	if (!options->has_joined)
+		return true;
+
+	json_auto_t *found = read_key(etcd, options, "head", error);
+
+	return found != NULL &&
+	       (etcd_got(found, 0) != NULL ||
+	        refuse(error, PROBLEM_INVALID,
+	               "this state folder has been used, but the keys under /muster/%s/ have "
+	               "vanished from etcd. Check cluster.etcd and cluster.name; then restore a "
+	               "backup with musterd --move-to etcd --from FILE, or empty the folder to "
+	               "start afresh",
+	               options->name));
+}
+
+static GBytes *secret_in(const json_t *pair, const struct cluster_options *options, GError **error)
+{
+	g_autoptr(GBytes) secret = etcd_read_bytes(pair, "value");
+
+	if (g_bytes_get_size(secret) == crypto_kdf_KEYBYTES)
+		return g_steal_pointer(&secret);
+	refuse(error, PROBLEM_INVALID, "/muster/%s/secret in etcd is not muster's", options->name);
+	return NULL;
+}
+
+/* Leaves `secret` NULL if there is none, and one may be made. */
+static bool find_secret(GBytes **secret, struct etcd *etcd, const struct cluster_options *options,
+                        GError **error)
+{
+	json_auto_t *found = read_key(etcd, options, "secret", error);
+
+	if (found == NULL)
+		return false;
+	if (etcd_got(found, 0) == NULL)
+		return may_make_secret(etcd, options, error);
+	*secret = secret_in(etcd_got(found, 0), options, error);
+	return *secret != NULL;
+}
+
+/* Another node may be first, and then its secret holds. */
+static GBytes *make_secret(struct etcd *etcd, const struct cluster_options *options, GError **error)
+{
+	g_autofree char *key = cluster_key(options, "secret");
+	uint8_t fresh[crypto_kdf_KEYBYTES];
+
+	randombytes_buf(fresh, sizeof(fresh));
+
+	json_auto_t *made = etcd_ask(etcd, "kv/txn",
+	                             etcd_put_if_absent(key, etcd_bytes(fresh, sizeof(fresh)), 0),
+	                             cluster_call_timeout(options), error);
+
+	return made != NULL ? secret_in(etcd_winning_value(made), options, error) : NULL;
+}
+
+/* The secret must have been read before this call. */
+static bool derive(struct membership *membership, GBytes *secret, struct etcd *etcd,
                    const struct cluster_options *options, GError **error)
 {
-	g_autofree char *key = cluster_key(options, "hash_seed");
-	json_auto_t *found = etcd_ask(etcd, "kv/txn", json_pack("{s[o]}", "success", etcd_get(key)),
-	                              cluster_call_timeout(options), error);
+	json_auto_t *found = read_key(etcd, options, "hash_seed", error);
 	uint64_t seed[crypto_kdf_BYTES_MIN / sizeof(uint64_t)];
 
 	if (found == NULL)
@@ -46,9 +112,30 @@ bool secret_derive(struct membership *membership, GBytes *secret, struct etcd *e
 	else if (g_bytes_get_size(kept) == sizeof(seed[0]))
 		memcpy(seed, g_bytes_get_data(kept, NULL), sizeof(seed[0]));
 	else
-		return refuse(error, PROBLEM_INVALID, "%s in etcd is not muster's", key);
+		return refuse(error, PROBLEM_INVALID,
+		              "/muster/%s/hash_seed in etcd is not muster's", options->name);
 	membership->hash_seed = GUINT64_FROM_LE(seed[0]);
 	return true;
+}
+
+bool secret_check(struct etcd *etcd, const struct cluster_options *options, GError **error)
+{
+	g_autoptr(GBytes) secret = NULL;
+
+	return find_secret(&secret, etcd, options, error);
+}
+
+/* It reads first, since a full etcd refuses whatever might write. */
+bool secret_fetch(struct membership *membership, struct etcd *etcd,
+                  const struct cluster_options *options, GError **error)
+{
+	g_autoptr(GBytes) secret = NULL;
+
+	if (!find_secret(&secret, etcd, options, error))
+		return false;
+	if (secret == NULL)
+		secret = make_secret(etcd, options, error);
+	return secret != NULL && derive(membership, secret, etcd, options, error);
 }
 
 bool secret_rotate(struct membership *membership, const struct cluster_options *options,

@@ -12,9 +12,12 @@
 /* Returns false, and leaves `link_key` alone, if the bytes are no secret of muster's. */
 bool secret_link_key(GBytes *secret, uint8_t link_key[LINK_KEY_SIZE]);
 
-/* Fills in `link_key` and `hash_seed`. The secret must have been read before this call. */
-bool secret_derive(struct membership *membership, GBytes *secret, struct etcd *etcd,
-                   const struct cluster_options *options, GError **error);
+/* Fills in `link_key` and `hash_seed`. A cluster's first node makes the secret. */
+bool secret_fetch(struct membership *membership, struct etcd *etcd,
+                  const struct cluster_options *options, GError **error);
+
+/* Fails as that would, but makes no secret. */
+bool secret_check(struct etcd *etcd, const struct cluster_options *options, GError **error);
 
 /* Replaces the secret if that term still lasts, and then `link_key`. It blocks for a few seconds at
  * most. After an error the secret may have been replaced all the same. */

@@ -506,6 +506,17 @@ json_t *etcd_delete(const char *from, const char *until)
 	                 etcd_text(until));
 }
 
+json_t *etcd_put_if_absent(const char *key, json_t *value, int64_t lease)
+{
+	return json_pack("{s[o] s[oo] s[o]}", "compare", etcd_if_created_at(key, 0), "success",
+	                 etcd_put(key, value, lease), etcd_get(key), "failure", etcd_get(key));
+}
+
+const json_t *etcd_winning_value(const json_t *response)
+{
+	return etcd_got(response, etcd_succeeded(response) ? 1 : 0);
+}
+
 bool etcd_succeeded(const json_t *response)
 {
 	return json_is_true(json_object_get(response, "succeeded"));

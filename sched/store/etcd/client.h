@@ -74,6 +74,10 @@ json_t *etcd_get(const char *key);
 json_t *etcd_put(const char *key, json_t *value, int64_t lease);
 json_t *etcd_delete(const char *from, const char *until);
 
+/* A whole transaction, and from its response whichever value the key then has. */
+json_t *etcd_put_if_absent(const char *key, json_t *value, int64_t lease);
+const json_t *etcd_winning_value(const json_t *response);
+
 /* These read a transaction's response: whether its conditions held, its revision, and the key and
  * value that its operation number `index` got, or NULL. */
 bool etcd_succeeded(const json_t *response);

@@ -228,39 +228,34 @@ static bool load_copy(struct store *store, store_visitor *visit, void *context, 
 	               : load(store, visit, context, error);
 }
 
-struct store *etcd_store_copy(const struct etcd_access *access, const char *prefix,
+/* The revision that is being read may be compacted away. What was read of it still holds. */
+static bool read_latest(struct etcd_store *self, chunk_visitor *visit, GError **error)
+{
+	for (int tries = 1; etcd_log_look(&self->log, error); tries++) {
+		GError *failure = NULL;
+
+		self->format = self->log.format;
+		if (read_log(self, visit, &failure))
+			return true;
+		if (tries == COPY_TRIES ||
+		    !g_error_matches(failure, ETCD_REFUSAL, ETCD_OUT_OF_RANGE)) {
+			g_propagate_error(error, failure);
+			break;
+		}
+		g_error_free(failure);
+	}
+	return false;
+}
+
+struct store *etcd_store_copy(const struct etcd_access *access, const char *prefix, bool is_whole,
                               bool *is_unanswered, GError **error)
 {
 	static const struct store_operations operations = {load_copy, NULL, close_store};
 	struct etcd_store *self = create(&operations, access, prefix, (struct etcd_fence){0});
-	struct etcd_log *log = &self->log;
 
-	if (etcd_log_look(log, error)) {
-		self->format = log->format;
-		if (read_log(self, copy_chunk, error))
-			return &self->store;
-	}
-	*is_unanswered = log->is_unanswered;
-	close_store(&self->store);
-	return NULL;
-}
-
-struct store *etcd_store_copy_all(const struct etcd_access *access, const char *prefix,
-                                  GError **error)
-{
-	static const struct store_operations operations = {load, NULL, close_store};
-	struct etcd_store *self = create(&operations, access, prefix, (struct etcd_fence){0});
-	struct etcd_log *log = &self->log;
-
-	/* The revision that is being read may be compacted away. What was read of it still holds.
-	 */
-	for (int tries = 1; etcd_log_look(log, error); tries++) {
-		self->format = log->format;
-		if (read_log(self, index_chunk, tries < COPY_TRIES ? NULL : error))
-			return &self->store;
-		if (tries == COPY_TRIES)
-			break;
-	}
+	if (read_latest(self, is_whole ? index_chunk : copy_chunk, error))
+		return &self->store;
+	*is_unanswered = self->log.is_unanswered;
 	close_store(&self->store);
 	return NULL;
 }

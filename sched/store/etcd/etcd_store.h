@@ -15,14 +15,11 @@ struct store *etcd_store_open_warm(const struct etcd_access *access, const char 
                                    struct etcd_fence fence, struct log_index *index,
                                    GError **error);
 
-/* A store that cannot commit, with the records as they are now, but see `lacks_bulk`. It writes
- * nothing to etcd. After a failure, `is_unanswered` tells that etcd did not give what it has. */
-struct store *etcd_store_copy(const struct etcd_access *access, const char *prefix,
+/* A store that cannot commit, with the records as of a moment during the call; unless it
+ * `is_whole`, see `lacks_bulk`. It writes nothing to etcd. After a failure, `is_unanswered` tells
+ * that etcd did not give what it has. */
+struct store *etcd_store_copy(const struct etcd_access *access, const char *prefix, bool is_whole,
                               bool *is_unanswered, GError **error);
-
-/* Such a copy that lacks nothing, as of a moment during the call. */
-struct store *etcd_store_copy_all(const struct etcd_access *access, const char *prefix,
-                                  GError **error);
 
 /* A store keeps the format that it was found in, until that is raised; a new one has the newest.
  * The next commit to begin then marks it, in the same transaction as its records. These two may be

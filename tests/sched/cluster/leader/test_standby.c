@@ -11,6 +11,7 @@
 
 #include "sched/cluster/leader/standby.h"
 #include "sched/cluster/membership/election.h"
+#include "sched/cluster/membership/join.h"
 #include "sched/store/etcd/etcd_store.h"
 #include "sched/store/etcd/shared.h"
 
@@ -280,7 +281,8 @@ static void a_cold_node_leads_only_after_a_warm_one_has_had_its_chance(void **st
 	cluster->options.etcd.endpoints++;
 	cluster->options.node = "cold";
 	cluster->options.election_ttl = 60000;
-	assert_true(membership_fetch(&(struct membership){0}, &cluster->options, NULL));
+	assert_true(
+		join_await(&(struct membership){0}, &cluster->options, &(unsigned){0}, -1, NULL));
 	pause_etcd();
 
 	int64_t began = g_get_monotonic_time();
