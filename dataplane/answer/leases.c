@@ -21,7 +21,11 @@ static bool wait_if_behind(struct answerer *answerer, struct exchange *exchange,
 {
 	if (serial < answerer->unseen_serial || !in_cluster(answerer))
 		return false;
-	respond_wait(answerer, exchange, WAIT_BUSY, answerer->pacing.wanted_ms);
+
+	uint32_t heartbeat_ms =
+		exchange->held != NULL ? lease_briefing(exchange->held).heartbeat_ms : 0;
+
+	respond_wait(answerer, exchange, WAIT_BUSY, holders_delay(answerer, heartbeat_ms));
 	return true;
 }
 
@@ -70,7 +74,8 @@ static bool answer_repeat(struct answerer *answerer, struct exchange *exchange, 
 	}
 	if (newest == exchange->held)
 		hear_holder(answerer, exchange);
-	respond_lease(answerer, exchange, newest);
+	if (newest != exchange->held || !wait_if_behind(answerer, exchange, 0))
+		respond_lease(answerer, exchange, newest);
 	return true;
 }
 

@@ -145,20 +145,23 @@ static void respond_assign(struct answerer *answerer, struct exchange *exchange,
 	respond_with(answerer, exchange, WIRE_ASSIGN, &reply);
 }
 
+uint32_t holders_delay(const struct answerer *answerer, uint32_t heartbeat_ms)
+{
+	uint32_t longest = heartbeat_ms / 6;
+	uint32_t wanted = answerer->pacing.wanted_ms;
+
+	return heartbeat_ms > 0 && wanted > longest ? longest : wanted;
+}
+
 static void respond_hold(struct answerer *answerer, struct exchange *exchange,
                          const struct device_lease *lease, uint32_t heartbeat_ms)
 {
-	/* A gang's member keeps its seat by asking again, so it must ask several times within the
-	 * heartbeat timeout: a few requests may be lost. */
-	uint32_t longest = heartbeat_ms / 6;
-	uint32_t mean = answerer->pacing.wanted_ms;
 	struct wire_reply reply = {.hold = {.lease = lease->token,
 	                                    .job = lease->round->job,
 	                                    .round = lease->round->number}};
 
-	if (heartbeat_ms > 0 && mean > longest)
-		mean = longest;
-	reply.hold.delay_ms = pacing_jitter(&answerer->pacing, mean);
+	reply.hold.delay_ms =
+		pacing_jitter(&answerer->pacing, holders_delay(answerer, heartbeat_ms));
 	respond_with(answerer, exchange, WIRE_HOLD, &reply);
 }
 

@@ -64,6 +64,10 @@ void respond_gone(struct answerer *answerer, struct exchange *exchange, enum gon
 void respond_refused(struct answerer *answerer, struct exchange *exchange, enum refusal reason);
 void respond_attribute_list(struct answerer *answerer, struct exchange *exchange);
 
+/* The mean delay for a device that keeps its seat by asking again. It asks several times within the
+ * heartbeat timeout, since a few requests may be lost. */
+uint32_t holders_delay(const struct answerer *answerer, uint32_t heartbeat_ms);
+
 /* Answers ASSIGN, HOLD or GONE, according to the lease's state. It must not be a binding. */
 void respond_lease(struct answerer *answerer, struct exchange *exchange,
                    const struct device_lease *lease);

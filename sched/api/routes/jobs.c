@@ -158,7 +158,7 @@ static bool read_flag(const struct route_args *args, const char *key, bool *flag
 }
 
 /* This is the one handler whose round need not exist, so `args` has none. */
-void open_round(const struct route_args *args)
+void put_round(const struct route_args *args)
 {
 	struct command *command = args->command;
 	uint32_t demand;

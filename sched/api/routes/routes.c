@@ -31,7 +31,7 @@ static const struct route routes[] = {
 	{"GET", "/v1/jobs/JOB/rounds", LONG(list_rounds), ANY_ROLE,
          .parameters = {"from", "limit"}},
 	{"GET", ROUND_PATH, .show = show_round, ANY_ROLE, .parameters = {"wait", "timeout"}},
-	{"PUT", ROUND_PATH, open_round, .show = show_round, OWNER, .takes_input = true,
+	{"PUT", ROUND_PATH, put_round, .show = show_round, OWNER, .takes_input = true,
          .keys = {"demand", "endpoint", "payload", "payloads"}, ROUTINE("round.open", round)},
 	{"PATCH", ROUND_PATH, change_round, .show = show_round, OWNER, .keys = {"demand", "sealed"},
          ROUTINE("round.update", round)},
@@ -64,7 +64,7 @@ static const struct route routes[] = {
                         "before", "order", "from", "limit"}},
 	{"GET", "/v1/plan", LONG(show_plan), READER, .parameters = {"from", "limit"}},
 	{"PUT", "/v1/plan", instruct_policies, LONG(show_plan), .takes_document = true,
-         .takes_plan = true, .parameters = {"limit"}, 
+         .takes_plan = true, .parameters = {"limit"},
          .audit = {"plan.set", describe_nothing, .is_routine = true, .records_success = true}},
 	{"GET", "/v1/supply", .show = show_supply, ANY_ROLE, .parameters = {"condition"}},
 	{"GET", "/v1/trace", .show = show_trace, READER, .parameters = {"from"}},
@@ -211,7 +211,7 @@ void route_act(const struct api_context *context, struct command *command)
 	assert(command->status == 0);
 	command->acts_later = false;
 	command->has_acted = true;
-	if (act != NULL && find_job_and_round(&args, act != open_round)) {
+	if (act != NULL && find_job_and_round(&args, act != put_round)) {
 		struct description before = {0};
 
 		assert(command->route->audit.describe != NULL);

@@ -74,7 +74,7 @@ static inline struct page page_or_all(const struct command *command)
 }
 
 /* The handlers in jobs.c. */
-route_action submit_job, update_job, finish_job, replace_job_key, open_round, change_round,
+route_action submit_job, update_job, finish_job, replace_job_key, put_round, change_round,
 	end_round, confirm_seat;
 route_response list_jobs, show_job, show_submitted_job, explain_job, show_job_key, list_rounds,
 	show_round, list_changes, list_seats, show_seat, show_confirmed_seat;

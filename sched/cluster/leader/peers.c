@@ -408,7 +408,8 @@ static void take_commands(void *owner, GQueue *commands)
 		bool stays = serve_peer(links, peer, commands, &error);
 
 		next = node->next;
-		if (peer->has_served && !stays)
+		/* A node passes on no PING for a lease that it has not been sent yet. */
+		if (peer->status.offers_early || (peer->has_served && !stays))
 			core_grant_grace(links->core);
 		else if (peer->has_served && link_silence_ms(peer->link) > QUIET_MS)
 			core_note_lost_time(links->core, link_silence_ms(peer->link));

@@ -62,6 +62,32 @@ static void members_hold_until_all_have_accepted(void **state)
 	assert_int_equal(ranks, 7);
 }
 
+static void a_node_that_is_behind_has_a_member_ask_again_in_time(void **state)
+{
+	struct rig *rig = *state;
+
+	rig->settings.pacing.wanted = 5 * SECOND;
+	with_phones(state, 1);
+	open_job(rig, "'demand': 2, 'gang_size': 2, 'heartbeat_timeout': 1.2");
+	gather(rig);
+	rig->shm->unseen_serial = 0;
+	assert_int_equal(ping(rig, phone_at(rig, 0)), WIRE_WAIT);
+	assert_in_range(phone_at(rig, 0)->delay_ms, 1, 1200 / 3);
+}
+
+/* The lease may have ended, and the device would run its task again. */
+static void a_node_that_is_behind_repeats_no_seat_for_an_old_ticket(void **state)
+{
+	struct rig *rig = with_phones(state, 1);
+
+	open_job(rig, "'demand': 1");
+	gather(rig);
+	pass(rig, rig->settings.offer_ttl + SECOND);
+	assert_int_equal(accept_offer(rig, phone_at(rig, 0)), WIRE_ASSIGN);
+	rig->shm->unseen_serial = 0;
+	assert_int_equal(accept_offer(rig, phone_at(rig, 0)), WIRE_WAIT);
+}
+
 static void a_round_that_grows_starts_another_gang(void **state)
 {
 	struct rig *rig = with_phones(state, 9);
@@ -258,6 +284,8 @@ int main(void)
 		rig_test(gangs_of_one_are_bound_in_one_cycle_and_once),
 		rig_test(tasks_are_rounded_up_to_whole_gangs),
 		rig_test(members_hold_until_all_have_accepted),
+		rig_test(a_node_that_is_behind_has_a_member_ask_again_in_time),
+		rig_test(a_node_that_is_behind_repeats_no_seat_for_an_old_ticket),
 		rig_test(a_round_that_grows_starts_another_gang),
 		rig_test(a_round_that_shrinks_frees_its_partial_gang),
 		rig_test(a_report_recruits_nobody),
