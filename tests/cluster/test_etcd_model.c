@@ -281,7 +281,7 @@ static void a_write_takes_a_raft_entry_and_so_does_a_lease(void **state G_GNUC_U
 
 static void the_metrics_have_the_quota(void **state G_GNUC_UNUSED)
 {
-	g_autofree char *of_real = etcd_fetch_page(real_etcd.client, "/metrics", PATIENCE_MS, NULL);
+	g_autofree char *of_real = etcd_fetch_page(real_etcd.client, "/metrics", PATIENCE_MS);
 	g_autofree char *of_model = etcd_model_page(model, "/metrics");
 
 	assert_non_null(strstr(of_real, of_model));

@@ -178,3 +178,9 @@ def test_a_bad_file_replaces_nothing_and_a_good_one_replaces_damage(musterd, etc
     restore(Server(tmp_path / "elsewhere", {"cluster": keys}), good, "--replace")
     node.start()
     assert node.api.job("a")["name"] == "a"
+
+    node.stop()
+    etcd.ask("kv/put", {"key": encoded(f"/muster/{keys['name']}/head"), "value": encoded("?")})
+    restore(node, good, "--replace")
+    node.start()
+    assert node.api.job("a")["name"] == "a"

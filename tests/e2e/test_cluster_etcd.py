@@ -85,6 +85,16 @@ def test_etcd_may_ask_for_tls_and_a_password(musterd, tmp_path, request):
     member.start()
     assert node.device(1, ram=1).join("--timeout", PATIENCE)["reply"] == "assign"
 
+    if os.geteuid() == 0:
+        dropped = Server(tmp_path / "dropped", {
+            "cluster": keys | {"etcd": plain, "etcd_tls": {}, "name": "dropped"},
+            "user": "nobody", "state": f"/tmp/{tmp_path.name}-{os.getpid()}"})
+        request.addfinalizer(lambda: shutil.rmtree(dropped.state, ignore_errors=True))
+        request.addfinalizer(dropped.close)
+        process = dropped.spawn("musterd", "-c", dropped.config_path)
+        wait_until(lambda: "ready: " in process.stderr, "its start")
+        assert "a reload will bring no new password" in process.stderr
+
 
 def test_etcd_may_ask_for_a_client_certificate(musterd, tmp_path, request):
     certificate = Certificate(tmp_path / "etcd")

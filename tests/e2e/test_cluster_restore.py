@@ -1,14 +1,16 @@
 """etcd is put back to a snapshot, by the commands in cluster.md."""
 
+import json
 import os
 import shutil
 import signal
 import subprocess
+from base64 import b64decode
 
 import pytest
 
 from harness import LONG, free_port, wait_until
-from harness.cluster import Member, await_leader, encoded, etcd_tool, settled
+from harness.cluster import Member, Secrets, await_leader, encoded, etcd_tool, settled
 from harness.scheduling import QUICK
 from test_manual import blocks
 
@@ -144,6 +146,39 @@ def test_the_same_snapshot_is_restored_twice_and_a_node_sleeps_through_that(memb
         leases.add(lost.lease)
         nodes[0].api.delete("/v1/jobs/new")
     assert len(leases) == 2
+
+
+def test_a_simple_token_from_after_the_snapshot_is_given_up(musterd, tmp_path):
+    """etcd holds a request until its Raft log has reached the index in the token."""
+    member = Member(tmp_path, secure=True, flags=["--auth-token", "simple"])
+    try:
+        node = musterd(cluster={"etcd": member.await_ready().endpoint, "election_ttl": 4})
+        node.stop()
+        as_the_manual_says("save", member)
+        token = member.ask("auth/authenticate", {"name": "root", "password": Secrets.PASSWORD})
+        for _ in range(500):
+            member._post("kv/put", {"key": encoded("/other")}, {"Authorization": token["token"]})
+        node.start()
+        node.api.submit("lost", demand=1)
+        restore(member, SAME_TOKEN)
+        wait_until(lambda: node.api.request("GET", "/v1/jobs/lost").status == 404, "the reload")
+    finally:
+        member.kill()
+
+
+def test_serials_are_not_given_again_when_the_clock_is_behind_an_earlier_restore(member, musterd):
+    future = 1 << 60
+    member.ask("kv/put", {"key": encoded("/muster/default/history"),
+                          "value": encoded(json.dumps({"first_serial": future}))})
+    nodes = [musterd(**QUICK, cluster={"etcd": member.endpoint, "node": name, "election_ttl": 4})
+             for name in "ab"]
+    await_leader(nodes)
+    as_the_manual_says("save", member)
+    lost = LostHistory(nodes[0])
+    restore(member, SAME_TOKEN)
+    lost.assert_disowned(nodes)
+    found = member.ask("kv/range", {"key": encoded("/muster/default/history")})
+    assert json.loads(b64decode(found["kvs"][0]["value"]))["first_serial"] > future + 10 ** 10
 
 
 def test_a_change_of_leader_or_a_restart_of_etcd_is_no_restore(member, nodes):

@@ -264,4 +264,7 @@ void config_warn_of_access(const struct config *config, const char *path, const 
 	check_readable(user, config->listen_http_tls.key);
 	for (unsigned i = 0; i < config->auth.fleet_key_count; i++)
 		check_readable(user, config->auth.fleet_keys[i]);
+	if (config->etcd_password != NULL && access(config->etcd_password, R_OK) != 0)
+		g_warning("a reload will bring no new password for etcd, since %s cannot read %s",
+		          user, config->etcd_password);
 }

@@ -96,9 +96,7 @@ static void give_up_lease(struct election *election)
 
 static void note_leader(struct election *election, const json_t *found)
 {
-	g_autoptr(GBytes) value = etcd_read_bytes(found, "value");
-	json_auto_t *leader =
-		json_loadb(g_bytes_get_data(value, NULL), g_bytes_get_size(value), 0, NULL);
+	json_auto_t *leader = etcd_read_json(found);
 	struct leadership outcome = {
 		.term = etcd_read_integer(found, "create_revision"),
 		.is_ours = election->lease != 0 &&

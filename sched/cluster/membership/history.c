@@ -4,6 +4,9 @@
 /* For an etcd that does not tell its Raft index. */
 #define NOT_TOLD INT64_MIN
 
+/* Where the clock is behind the last restore's: days of leases at the greatest rate. */
+#define SERIALS_SKIPPED ((uint64_t)1 << 36)
+
 void history_ask(json_t *operations, const struct cluster_options *options)
 {
 	g_autofree char *key = cluster_key(options, "history");
@@ -13,16 +16,9 @@ void history_ask(json_t *operations, const struct cluster_options *options)
 	json_array_append_new(operations, etcd_get(head));
 }
 
-static json_t *read_value(const json_t *key)
-{
-	g_autoptr(GBytes) value = etcd_read_bytes(key, "value");
-
-	return json_loadb(g_bytes_get_data(value, NULL), g_bytes_get_size(value), 0, NULL);
-}
-
 uint64_t history_home(const json_t *key)
 {
-	json_auto_t *value = read_value(key);
+	json_auto_t *value = etcd_read_json(key);
 
 	return g_ascii_strtoull(json_string_value(json_object_get(value, "etcd")) ?: "0", NULL, 16);
 }
@@ -31,7 +27,7 @@ struct history history_read(const json_t *response, size_t index)
 {
 	const json_t *key = etcd_got(response, index);
 	const json_t *head = etcd_got(response, index + 1);
-	json_auto_t *value = read_value(key);
+	json_auto_t *value = etcd_read_json(key);
 	const json_t *spare = json_object_get(value, "spare_entries");
 
 	return (struct history){
@@ -71,14 +67,6 @@ struct position {
 	int64_t index; /* Raft's; 0 if etcd does not tell */
 };
 
-static json_t *read_key(struct etcd *etcd, const struct cluster_options *options, GError **error)
-{
-	g_autofree char *key = cluster_key(options, "history");
-
-	return etcd_ask(etcd, "kv/txn", json_pack("{s[o]}", "success", etcd_get(key)),
-	                cluster_call_timeout(options), error);
-}
-
 /* Some releases give only root the status, but anyone the metrics. */
 static bool ask_position(struct position *position, struct etcd *etcd,
                          const struct cluster_options *options, GError **error)
@@ -98,9 +86,8 @@ static bool ask_position(struct position *position, struct etcd *etcd,
 	}
 	g_error_free(failure);
 
-	json_auto_t *read = read_key(etcd, options, error);
-	g_autofree char *page =
-		read != NULL ? etcd_fetch_page(etcd, "/metrics", timeout, NULL) : NULL;
+	json_auto_t *read = cluster_ask_key(etcd, options, "history", error);
+	g_autofree char *page = read != NULL ? etcd_fetch_page(etcd, "/metrics", timeout) : NULL;
 
 	position->revision = etcd_revision(read);
 	position->index = etcd_read_metric(page, "etcd_server_proposals_committed_total");
@@ -128,7 +115,7 @@ static bool write_key(const struct history *found, uint64_t first_serial, bool d
 		return false;
 
 	/* The revision is read after the index, so the difference is never too great. */
-	json_auto_t *later = read_key(etcd, options, error);
+	json_auto_t *later = cluster_ask_key(etcd, options, "history", error);
 
 	if (later == NULL)
 		return false;
@@ -153,10 +140,11 @@ static bool write_key(const struct history *found, uint64_t first_serial, bool d
 static bool mark(const struct history *known, const struct history *found, struct etcd *etcd,
                  const struct cluster_options *options, GError **error)
 {
-	uint64_t first_serial =
-		MAX((uint64_t)g_get_real_time(), MAX(known->first_serial, found->first_serial) + 1);
+	uint64_t now = g_get_real_time();
+	uint64_t last = MAX(known->first_serial, found->first_serial);
 
-	return write_key(found, first_serial, true, etcd, options, error);
+	return write_key(found, now > last ? now : last + SERIALS_SKIPPED, true, etcd, options,
+	                 error);
 }
 
 bool history_mark(const struct cluster_options *options, GError **error)

@@ -25,3 +25,11 @@ static inline char *cluster_key(const struct cluster_options *options, const cha
 {
 	return g_strdup_printf("/muster/%s/%s", options->name, name);
 }
+
+static inline json_t *cluster_ask_key(struct etcd *etcd, const struct cluster_options *options,
+                                      const char *name, GError **error)
+{
+	g_autofree char *key = cluster_key(options, name);
+
+	return etcd_ask_key(etcd, key, cluster_call_timeout(options), error);
+}

@@ -77,6 +77,7 @@ static bool replace_log(const struct cluster_options *options, const GPtrArray *
 	struct etcd_log log;
 
 	etcd_log_init(&log, &options->etcd, prefix, (struct etcd_fence){leader, 0});
+	log.is_discarded = move->replaces;
 
 	bool replaced = (etcd_log_claim(&log, &failure) || blame_leader(options, failure, error)) &&
 	                (move->replaces || check_cluster_is_empty(options, prefix, error)) &&

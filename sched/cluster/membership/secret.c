@@ -25,15 +25,6 @@ bool secret_link_key(GBytes *secret, uint8_t link_key[LINK_KEY_SIZE])
 	return true;
 }
 
-static json_t *read_key(struct etcd *etcd, const struct cluster_options *options, const char *name,
-                        GError **error)
-{
-	g_autofree char *key = cluster_key(options, name);
-
-	return etcd_ask(etcd, "kv/txn", json_pack("{s[o]}", "success", etcd_get(key)),
-	                cluster_call_timeout(options), error);
-}
-
 /* For an etcd without the secret. A restore of a backup leaves only the log. */
 static bool may_make_secret(struct etcd *etcd, const struct cluster_options *options,
                             GError **error)
@@ -41,7 +32,7 @@ static bool may_make_secret(struct etcd *etcd, const struct cluster_options *opt
 	if (!options->has_joined)
 		return true;
 
-	json_auto_t *found = read_key(etcd, options, "head", error);
+	json_auto_t *found = cluster_ask_key(etcd, options, "head", error);
 
 	return found != NULL &&
 	       (etcd_got(found, 0) != NULL ||
@@ -67,7 +58,7 @@ static GBytes *secret_in(const json_t *pair, const struct cluster_options *optio
 static bool find_secret(GBytes **secret, struct etcd *etcd, const struct cluster_options *options,
                         GError **error)
 {
-	json_auto_t *found = read_key(etcd, options, "secret", error);
+	json_auto_t *found = cluster_ask_key(etcd, options, "secret", error);
 
 	if (found == NULL)
 		return false;
@@ -96,7 +87,7 @@ static GBytes *make_secret(struct etcd *etcd, const struct cluster_options *opti
 static bool derive(struct membership *membership, GBytes *secret, struct etcd *etcd,
                    const struct cluster_options *options, GError **error)
 {
-	json_auto_t *found = read_key(etcd, options, "hash_seed", error);
+	json_auto_t *found = cluster_ask_key(etcd, options, "hash_seed", error);
 	uint64_t seed[crypto_kdf_BYTES_MIN / sizeof(uint64_t)];
 
 	if (found == NULL)

@@ -23,7 +23,7 @@ struct tally {
 /* 0 if it does not say, as a proxy may not. */
 static guint64 ask_version(struct etcd *etcd, int64_t timeout_ms, char **text)
 {
-	g_autofree char *page = etcd_fetch_page(etcd, "/version", timeout_ms, NULL);
+	g_autofree char *page = etcd_fetch_page(etcd, "/version", timeout_ms);
 	json_auto_t *versions = json_loads(page ?: "", 0, NULL);
 
 	*text = g_strdup(json_string_value(json_object_get(versions, "etcdserver")) ?: "");

@@ -47,8 +47,7 @@ static bool read_sizes(struct upkeep *upkeep, int64_t now)
 	int64_t quota = etcd_read_integer(status, "dbSizeQuota");
 
 	if (status == NULL || (quota <= 0 && now >= upkeep->quota_due)) {
-		g_autofree char *page =
-			etcd_fetch_page(upkeep->etcd, "/metrics", CALL_TIMEOUT_MS, NULL);
+		g_autofree char *page = etcd_fetch_page(upkeep->etcd, "/metrics", CALL_TIMEOUT_MS);
 
 		size = size ?: etcd_read_metric(page, "etcd_mvcc_db_total_size_in_bytes");
 		used = used ?: etcd_read_metric(page, "etcd_mvcc_db_total_size_in_use_in_bytes");
@@ -84,9 +83,7 @@ static void note_moment(struct upkeep *upkeep, struct moment moment)
 
 static bool look(struct upkeep *upkeep, int64_t now)
 {
-	json_auto_t *response = etcd_ask(upkeep->etcd, "kv/txn",
-	                                 json_pack("{s[o]}", "success", etcd_get(upkeep->key)),
-	                                 CALL_TIMEOUT_MS, NULL);
+	json_auto_t *response = etcd_ask_key(upkeep->etcd, upkeep->key, CALL_TIMEOUT_MS, NULL);
 
 	/* The election reports an etcd that does not answer. */
 	if (response == NULL || !read_sizes(upkeep, now))

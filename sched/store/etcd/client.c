@@ -361,6 +361,12 @@ static json_t *call_endpoint(struct etcd *etcd, const char *path, const char *bo
 	else if (lacks_good_token(failure))
 		advise(&failure, "give etcd_user and etcd_password, since a client certificate "
 		                 "names no user at etcd's gateway");
+	else if (says(failure, "database space exceeded"))
+		advise(&failure,
+		       "free space with etcdctl compact and defrag, then etcdctl alarm disarm");
+	/* After a restore, etcd holds a request until Raft reaches a simple token's index. */
+	if (failure->domain != ETCD_REFUSAL)
+		g_free(g_steal_pointer(&etcd->token));
 	g_propagate_error(error, failure);
 	return NULL;
 }
@@ -394,21 +400,44 @@ json_t *etcd_call(struct etcd *etcd, const char *path, json_t *request, int64_t 
 	return NULL;
 }
 
+/* What is said of the request itself tells more than another endpoint's trouble. */
+static bool is_verdict(const GError *error)
+{
+	return error != NULL && error->domain == ETCD_REFUSAL && error->code != ETCD_UNAVAILABLE;
+}
+
 json_t *etcd_ask(struct etcd *etcd, const char *path, json_t *request, int64_t timeout_ms,
                  GError **error)
 {
 	json_auto_t *owned = request;
-	json_t *response = NULL;
+	g_autoptr(GError) kept = NULL;
 
-	for (guint left = count_endpoints(etcd); left > 0 && response == NULL; left--)
-		response = etcd_call(etcd, path, json_incref(owned), timeout_ms,
-		                     left == 1 ? error : NULL);
-	return response;
+	for (guint left = count_endpoints(etcd); left > 0; left--) {
+		GError *failure = NULL;
+		json_t *response = etcd_call(etcd, path, json_incref(owned), timeout_ms, &failure);
+
+		if (response != NULL)
+			return response;
+		if (is_verdict(kept) && !is_verdict(failure)) {
+			g_error_free(failure);
+			continue;
+		}
+		g_clear_error(&kept);
+		kept = failure;
+	}
+	g_propagate_error(error, g_steal_pointer(&kept));
+	return NULL;
 }
 
-char *etcd_fetch_page(struct etcd *etcd, const char *path, int64_t timeout_ms, GError **error)
+json_t *etcd_ask_key(struct etcd *etcd, const char *key, int64_t timeout_ms, GError **error)
 {
-	return reach(etcd, path, NULL, timeout_ms, error) ? g_strdup(etcd->received->str) : NULL;
+	return etcd_ask(etcd, "kv/txn", json_pack("{s[o]}", "success", etcd_get(key)), timeout_ms,
+	                error);
+}
+
+char *etcd_fetch_page(struct etcd *etcd, const char *path, int64_t timeout_ms)
+{
+	return reach(etcd, path, NULL, timeout_ms, NULL) ? g_strdup(etcd->received->str) : NULL;
 }
 
 int64_t etcd_read_metric(const char *page, const char *name)
@@ -464,6 +493,13 @@ GBytes *etcd_read_bytes(const json_t *object, const char *name)
 		g_base64_decode(json_string_value(json_object_get(object, name)) ?: "", &size);
 
 	return g_bytes_new_take(bytes, size);
+}
+
+json_t *etcd_read_json(const json_t *pair)
+{
+	g_autoptr(GBytes) value = etcd_read_bytes(pair, "value");
+
+	return json_loadb(g_bytes_get_data(value, NULL), g_bytes_get_size(value), 0, NULL);
 }
 
 int64_t etcd_read_integer(const json_t *object, const char *name)

@@ -16,6 +16,7 @@ enum {
 	ETCD_DENIED = 7,
 	ETCD_NO_SPACE = 8,
 	ETCD_OUT_OF_RANGE = 11,
+	ETCD_UNAVAILABLE = 14,
 	ETCD_UNAUTHENTICATED = 16,
 };
 
@@ -41,8 +42,11 @@ json_t *etcd_call(struct etcd *etcd, const char *path, json_t *request, int64_t 
 json_t *etcd_ask(struct etcd *etcd, const char *path, json_t *request, int64_t timeout_ms,
                  GError **error);
 
-/* Gets a page such as "/version" from the endpoint in use, as a new string. */
-char *etcd_fetch_page(struct etcd *etcd, const char *path, int64_t timeout_ms, GError **error);
+/* Asks for one key, in a transaction: see etcd_got(). */
+json_t *etcd_ask_key(struct etcd *etcd, const char *key, int64_t timeout_ms, GError **error);
+
+/* Gets a page such as "/version" from the endpoint in use, as a new string, or NULL. */
+char *etcd_fetch_page(struct etcd *etcd, const char *path, int64_t timeout_ms);
 
 /* Of the page "/metrics", which may be NULL. Returns 0 if it has no such metric. */
 int64_t etcd_read_metric(const char *page, const char *name);
@@ -65,6 +69,9 @@ json_t *etcd_text(const char *text);
 json_t *etcd_integer(int64_t value);
 GBytes *etcd_read_bytes(const json_t *object, const char *name);
 int64_t etcd_read_integer(const json_t *object, const char *name);
+
+/* A key's value, or NULL if that is no JSON. */
+json_t *etcd_read_json(const json_t *pair);
 
 /* The parts of a transaction. A key that does not exist has the revision 0. */
 json_t *etcd_if_created_at(const char *key, int64_t revision);

@@ -106,11 +106,7 @@ static int64_t pack_chunks(const struct etcd_store *self, const struct change *c
 
 static enum commit_outcome fail(GError *failure, GError **error)
 {
-	bool is_full = g_error_matches(failure, ETCD_REFUSAL, ETCD_NO_SPACE);
-
-	refuse(error, PROBLEM_FAILED, "%s%s", failure->message,
-	       is_full ? "; free space with etcdctl compact and defrag, then etcdctl alarm disarm"
-	               : "");
+	refuse(error, PROBLEM_FAILED, "%s", failure->message);
 	g_error_free(failure);
 	return COMMIT_UNKNOWN;
 }

@@ -66,12 +66,11 @@ static bool passed_fence(const json_t *response, GError **error)
 
 static bool read_head(struct etcd_log *log, const json_t *found, GError **error)
 {
-	g_autoptr(GBytes) value = etcd_read_bytes(found, "value");
-	json_auto_t *head =
-		json_loadb(g_bytes_get_data(value, NULL), g_bytes_get_size(value), 0, NULL);
+	json_auto_t *head = etcd_read_json(found);
 	json_int_t format = json_integer_value(json_object_get(head, "format"));
+	bool is_damaged = found != NULL && format < 1;
 
-	if (found != NULL && format < 1)
+	if (is_damaged && !log->is_discarded)
 		return refuse(error, PROBLEM_FAILED, "%shead in etcd is not muster's", log->prefix);
 	if (format > LOG_FORMAT)
 		return refuse(
@@ -81,16 +80,16 @@ static bool read_head(struct etcd_log *log, const json_t *found, GError **error)
 			log->prefix, format, LOG_FORMAT);
 	log->format = found != NULL ? format : LOG_FORMAT;
 	log->head_revision = etcd_read_integer(found, "mod_revision");
-	log->first = json_integer_value(json_object_get(head, "first"));
-	log->next = json_integer_value(json_object_get(head, "next"));
+	/* Each chunk took a revision, so a head's own is past them all. */
+	log->first = is_damaged ? 0 : json_integer_value(json_object_get(head, "first"));
+	log->next =
+		is_damaged ? log->head_revision : json_integer_value(json_object_get(head, "next"));
 	return true;
 }
 
 bool etcd_log_look(struct etcd_log *log, GError **error)
 {
-	json_auto_t *response = etcd_ask(log->etcd, "kv/txn",
-	                                 json_pack("{s[o]}", "success", etcd_get(log->head_key)),
-	                                 WRITE_TIMEOUT_MS, error);
+	json_auto_t *response = etcd_ask_key(log->etcd, log->head_key, WRITE_TIMEOUT_MS, error);
 
 	log->is_unanswered = response == NULL;
 	if (response == NULL)

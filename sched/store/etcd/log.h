@@ -42,6 +42,7 @@ struct etcd_log {
 	int64_t acknowledged;  /* the revision of the latest head that the writer has relied on */
 	int64_t page_most;     /* the most chunks that one response may have */
 	int64_t read_revision; /* at which chunks are read; 0: the latest */
+	bool is_discarded;  /* set by one who replaces every chunk, and so can do without a head */
 	bool is_unanswered; /* the latest read failed in etcd or on the way, not by what it found */
 };
 

@@ -203,22 +203,38 @@ static void entries_past_the_head_do_not_count(void **state)
 	assert_reopens_with_samples(*state, 0);
 }
 
-static void a_full_etcd_is_named(void **state)
-{
-	struct store *store = open_prefix(*state, NULL);
-
-	raise_alarm(*state, true);
-	assert_cannot_commit(store, "etcdctl alarm disarm");
-	raise_alarm(*state, false);
-	store_close(store);
-}
-
 static void assert_refused(const struct store_fixture *fixture, const char *why)
 {
 	g_autoptr(GError) error = NULL;
 
 	assert_null(open_prefix(fixture, &error));
 	assert_non_null(strstr(error->message, why));
+}
+
+static void a_full_etcd_is_named(void **state)
+{
+	struct store *store = open_prefix(*state, NULL);
+
+	raise_alarm(*state, true);
+	assert_cannot_commit(store, "etcdctl alarm disarm");
+	assert_refused(*state, "etcdctl alarm disarm");
+	raise_alarm(*state, false);
+	store_close(store);
+}
+
+static void a_refusal_is_not_hidden_by_a_broken_endpoint(void **state G_GNUC_UNUSED)
+{
+	g_autofree char *broken = g_strconcat(server.endpoints[1], "/elsewhere", NULL);
+	char *endpoints[] = {server.endpoints[1], broken, NULL};
+	struct etcd_access access = {.endpoints = endpoints};
+	struct etcd *client = etcd_open(&access);
+	json_t *range =
+		json_pack("{so so}", "key", etcd_text("/"), "revision", etcd_integer(INT32_MAX));
+	g_autoptr(GError) error = NULL;
+
+	assert_null(etcd_ask(client, "kv/range", range, 60000, &error));
+	assert_true(g_error_matches(error, ETCD_REFUSAL, ETCD_OUT_OF_RANGE));
+	etcd_close(client);
 }
 
 static void a_newer_format_is_refused_untouched(void **state)
@@ -467,6 +483,7 @@ int main(void)
 		WITH_A_PREFIX(a_log_of_over_4_mib_is_read),
 		WITH_A_PREFIX(entries_past_the_head_do_not_count),
 		WITH_A_PREFIX(a_full_etcd_is_named),
+		cmocka_unit_test(a_refusal_is_not_hidden_by_a_broken_endpoint),
 		WITH_A_PREFIX(a_newer_format_is_refused_untouched),
 		WITH_A_PREFIX(damage_is_named),
 		WITH_A_PREFIX(format_1_still_opens),
