@@ -85,8 +85,9 @@ struct tenant_review {
 	int64_t spoken_for;
 	uint32_t gang; /* the id of the job that those to come leave room for, or 0 */
 	bool gang_waits;
-	unsigned gangs_weighed;
-	bool has_refused; /* an ACCEPT for want of room, since that tick */
+	unsigned gangs_met;
+	unsigned first_weighed; /* of those */
+	bool has_refused;       /* an ACCEPT for want of room, since that tick */
 };
 
 /* All the unfinished jobs that share a `tenant`. */
@@ -245,8 +246,10 @@ struct job {
 	bool shown_funded;
 	/* While its tenant is limited. */
 	bool is_withheld;
-	uint32_t gang_ahead; /* the id of the job whose next gang it leaves room for, or 0 */
-	uint32_t gang_share; /* jobs behind it leave it room until it has so many leases */
+	uint32_t gang_ahead;  /* the id of the job whose next gang it leaves room for, or 0 */
+	uint32_t gang_share;  /* jobs behind it leave it room until it has so many leases */
+	uint32_t gang_supply; /* the devices that fit it, when it was last weighed */
+	int64_t room_lapses;  /* unless a gang starts first; 0 while none is kept that would do */
 
 	/* place/ */
 	struct contender contender;

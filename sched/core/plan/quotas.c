@@ -14,9 +14,13 @@
 
 #define REACH_MAX (1U << 20)
 
-/* Weighing a gang takes a pass over the sample, so a tick weighs no more than so many a tenant. */
+/* Weighing a gang takes a pass over the sample, so a tick weighs no more than so many a tenant,
+ * and they take turns. */
 #define GANGS_WEIGHED 4
 #define SAMPLE_WORK 20
+
+/* A gang that has left its room unused for a hold_timeout gets none for so many more. */
+#define HOLDS_WITHOUT_ROOM 3
 
 /* For the slicer. */
 #define CHOICE_WORK 40
@@ -61,35 +65,66 @@ static void begin_review(const struct model *model, struct tenant *tenant)
 	else if (tenant->review.sharing.fell_short)
 		tenant->reach *= 2;
 	tenant->reach = CLAMP(tenant->reach, 1, REACH_MAX);
-	tenant->review = (struct tenant_review){.tick = model->ticks,
-	                                        .sharing = sharing_begin(model, tenant)};
+
+	unsigned next = tenant->review.first_weighed + GANGS_WEIGHED;
+
+	tenant->review =
+		(struct tenant_review){.tick = model->ticks,
+	                               .sharing = sharing_begin(model, tenant),
+	                               .first_weighed = next < tenant->review.gangs_met ? next : 0};
 	if (tenant->line == NULL)
 		tenant->line = g_array_new(FALSE, FALSE, sizeof(uint32_t));
 	g_array_set_size(tenant->line, 0);
+}
+
+static void weigh_gang(struct planner *planner, struct job *job)
+{
+	struct tenant_review *review = &job->tenant->review;
+	unsigned place = review->gangs_met++;
+
+	if (place < review->first_weighed || place >= review->first_weighed + GANGS_WEIGHED)
+		return;
+	slicer_count(&planner->model->slicer,
+	             SAMPLE_WORK * supply_estimate(planner->fleet->supply, NULL).sampled);
+
+	struct supply_estimate supply = job_supply(planner->fleet, job);
+
+	job->gang_supply = supply.sampled > 0 ? CLAMP(llround(supply.live),
+	                                              job->record.spec->gang_size, UINT32_MAX)
+	                                      : 0;
+}
+
+/* The devices that fit a gang may have left, or fail its private constraint, or be barred. */
+static bool has_lost_room(const struct model *model, struct job *job)
+{
+	int64_t hold = model->settings.hold_timeout;
+	bool has_room = tenant_room(model, job->tenant) >= job->record.spec->gang_size;
+
+	if (job->room_lapses != 0 && model->now >= job->room_lapses) {
+		if (model->now < job->room_lapses + HOLDS_WITHOUT_ROOM * hold)
+			return true;
+		job->room_lapses = 0;
+	}
+	job->room_lapses = has_room ? job->room_lapses ?: model->now + hold : 0;
+	return false;
 }
 
 /* Leases end one at a time, and the jobs behind a gang would take each before it had room for all
  * its members. This says for how many leases in all they must leave it room. */
 static uint32_t gang_share(struct planner *planner, struct job *job)
 {
-	struct tenant_review *review = &job->tenant->review;
+	const struct tenant_review *review = &job->tenant->review;
 	uint32_t size = job->record.spec->gang_size;
 	int64_t most = tenant_max_leases(planner->model, job->tenant) - review->spoken_for;
 
-	if (size == 1 || most < size || job->counted.free == 0 || review->gang_waits ||
-	    review->gangs_weighed == GANGS_WEIGHED)
+	if (size == 1 || most < size || job->counted.free == 0 || review->gang_waits)
 		return 0;
-	review->gangs_weighed++;
-	slicer_count(&planner->model->slicer,
-	             SAMPLE_WORK * supply_estimate(planner->fleet->supply, NULL).sampled);
-
-	struct supply_estimate supply = job_supply(planner->fleet, job);
-
-	if (supply.sampled == 0 || !stack_admits(planner->ranker->stack, &job->info, NULL, 1))
+	weigh_gang(planner, job);
+	if (job->gang_supply == 0 || !stack_admits(planner->ranker->stack, &job->info, NULL, 1) ||
+	    has_lost_room(planner->model, job))
 		return 0;
 	most = MIN(most, job->counted.leases + job_seats_allowed(planner->ranker, job));
-	most = MIN(most, MAX(llround(supply.live), size));
-	return (uint32_t)(most / size * size);
+	return (uint32_t)(MIN(most, job->gang_supply) / size * size);
 }
 
 static void review_job(struct planner *planner, struct job *job)

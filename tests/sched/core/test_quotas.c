@@ -247,6 +247,32 @@ static void jobs_that_find_no_device_keep_no_room_from_others(void **state)
 	run_in_both_modes(unfit_jobs_keep_nothing, STACK);
 }
 
+static void gang_finds_nobody(struct rig *rig)
+{
+	set_quotas(rig, "{'lab': {'max_leases': 2}}");
+	open_job(rig, LAB "'demand': 2, 'gang_size': 2, 'priority': 1, "
+	                  "'private_constraint': '@data:[1 1]'");
+	add_phones(rig, 8, 1, 1);
+	for (size_t i = 0; i < 8; i++)
+		phone_at(rig, i)->picky = true;
+	gather_often(rig, 2);
+
+	struct job *job = open_job(rig, LAB "'demand': 4");
+
+	tick(rig);
+	gather_often(rig, 2);
+	assert_int_equal(working_for(rig, job), 0);
+	pass(rig, rig->settings.hold_timeout);
+	gather_often(rig, 15);
+	assert_int_equal(working_for(rig, job), 2);
+}
+
+static void a_gang_that_leaves_its_room_unused_gives_it_up(void **state)
+{
+	(void)state;
+	run_in_both_modes(gang_finds_nobody, STACK);
+}
+
 static void room_goes_by_rank(struct rig *rig)
 {
 	set_quotas(rig, "{'lab': {'max_leases': 4}}");
@@ -279,6 +305,35 @@ static void room_that_comes_free_goes_to_the_best_job_even_a_gang(void **state)
 {
 	(void)state;
 	run_in_both_modes(room_goes_by_rank, STACK);
+}
+
+static void unfit_gangs_come_first(struct rig *rig)
+{
+	for (int i = 0; i < 5; i++)
+		open_job(rig, LAB "'demand': 2, 'gang_size': 2, 'priority': 5, "
+		                  "'public_constraint': '@ram:[9 9]'");
+	set_quotas(rig, "{'lab': {'max_leases': 2}}");
+
+	struct job *low = open_job(rig, LAB "'demand': 100, 'reuse': true");
+
+	add_phones(rig, 12, 1, 1);
+	gather_often(rig, 8);
+	assert_int_equal(working_for(rig, low), 2);
+
+	struct job *gang = open_job(rig, LAB "'demand': 2, 'gang_size': 2, 'priority': 2");
+
+	gather_often(rig, 3);
+	for (int i = 0; i < 2; i++) {
+		report(rig, worker_of(rig, low));
+		gather_often(rig, 8);
+	}
+	assert_int_equal(working_for(rig, gang), 2);
+}
+
+static void gangs_that_no_device_fits_do_not_hide_one_behind_them(void **state)
+{
+	(void)state;
+	run_in_both_modes(unfit_gangs_come_first, STACK);
 }
 
 static void gangs_are_whole(struct rig *rig)
@@ -418,6 +473,8 @@ int main(void)
 		cmocka_unit_test(a_tenant_with_many_jobs_offers_only_its_room),
 		rig_test(without_budgets_a_full_tenant_makes_no_offers),
 		cmocka_unit_test(jobs_that_find_no_device_keep_no_room_from_others),
+		cmocka_unit_test(a_gang_that_leaves_its_room_unused_gives_it_up),
+		cmocka_unit_test(gangs_that_no_device_fits_do_not_hide_one_behind_them),
 		cmocka_unit_test(room_that_comes_free_goes_to_the_best_job_even_a_gang),
 		cmocka_unit_test(a_gang_counts_whole_from_its_first_member),
 		cmocka_unit_test(a_partial_gang_keeps_no_room_from_a_job_ahead),
