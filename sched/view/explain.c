@@ -252,6 +252,14 @@ static void explain_limits(struct explanation *why)
 	}
 }
 
+static void explain_drain(struct explanation *why)
+{
+	if (!shm_is_drained(why->core->model.shm))
+		return;
+	add_reason(why, "drained", "No offers are made until `musterctl undrain`.");
+	why->forecast.wait = NAN;
+}
+
 static void explain_size(struct explanation *why)
 {
 	g_autofree char *warning = quota_warning(why->core, why->job);
@@ -404,7 +412,7 @@ json_t *view_obstacle(struct core *core, struct job *job)
 
 	if (explain_no_need(&why))
 		return json_incref(json_array_get(reasons, 0));
-	if (job_seats_wanted(&core->ranker, job) > 0)
+	if (job_seats_wanted(&core->ranker, job) > 0 && !job_is_withheld(&core->model, job))
 		return NULL;
 	if (round_free(job->open) == 0)
 		add_reason(&why, "filled", "Every seat is taken, or set aside for another device.");
@@ -437,6 +445,7 @@ json_t *view_explanation(struct view_progress *progress, struct core *core, stru
 		if (forecast == NULL)
 			return NULL;
 		why.forecast = *forecast;
+		explain_drain(&why);
 		explain_fit(&why);
 		explain_percent(&why);
 		explain_ahead(&why);

@@ -27,6 +27,7 @@ IN_BOTH_MODES(no_device_is_offered_or_bound_until_the_drain_ends)
 		assert_int_equal(phone_at(rig, i)->wait_reason, WAIT_WANTED);
 	}
 	assert_int_equal(shm_count(rig->shm, COUNT_CHECKINS), 18);
+	assert_true(isnan(assert_reason(rig, job, "drained", "undrain")));
 	shm_set_drained(rig->shm, false);
 	gather(rig);
 	assert_int_equal(working_for(rig, job), 6);

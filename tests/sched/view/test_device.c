@@ -410,6 +410,23 @@ static void a_job_whose_offers_are_all_out_says_so(void **state)
 	assert_says(show(rig, phone), job, "budget", "all out");
 }
 
+static void a_job_that_waits_for_its_tenants_room_says_so(void **state)
+{
+	((struct rig *)*state)->settings.tenants = parse("{'lab': {'max_leases': 2}}");
+
+	struct rig *rig = start(state, MODE_ONLINE, STACK);
+	struct phone *phone = add_phones(rig, 1, 1, 1);
+
+	check_in(rig, phone);
+	open_job(rig,
+	         "'tenant': 'lab', 'demand': 4, 'priority': 1, 'public_constraint': '@ram:[9 9]'");
+
+	struct job *job = open_job(rig, "'tenant': 'lab', 'demand': 4");
+
+	tick(rig);
+	assert_says(show(rig, phone), job, "quota", "offered first");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -417,6 +434,7 @@ int main(void)
 		rig_test(typed_attributes_are_read_and_named),
 		rig_test(a_devices_history_is_shown_and_blamed),
 		rig_test(a_job_whose_offers_are_all_out_says_so),
+		rig_test(a_job_that_waits_for_its_tenants_room_says_so),
 		rig_test(ten_thousand_jobs_take_slices_and_come_in_pages),
 		cmocka_unit_test(verdicts_agree_with_the_replies_to_check_ins),
 	};
