@@ -108,10 +108,11 @@ static bool name_holder(int lock, const char *path, GError **error)
 
 	if (read(lock, holder, sizeof(holder) - 1) <= 0)
 		g_strlcpy(holder, "still starting", sizeof(holder));
-	return refuse(error, PROBLEM_CONFLICT,
-	              "the state folder %s is in use by another musterd (%s); stop that one, or "
-	              "set `state` to another folder",
-	              path, g_strchomp(holder));
+	return refuse(
+		error, PROBLEM_CONFLICT,
+		"the state folder %s is in use by another musterd (%s); stop that one, replace it "
+		"with --takeover, or set `state` to another folder",
+		path, g_strchomp(holder));
 }
 
 static void read_signature(const char *path, char signature[SIGNATURE_MAX])

@@ -9,7 +9,7 @@ from contextlib import closing
 
 import pytest
 
-from harness import LONG, Server, run, wait_until
+from harness import LONG, ROOT, Server, run, wait_until
 from harness.cluster import await_leader, encoded, standing
 from harness.losses import LOSSES, assert_refused, files
 
@@ -87,6 +87,65 @@ def test_a_log_that_another_program_has_checkpointed_is_no_loss(crashed):
 
     crashed.start()
     assert jobs(crashed) == ["a", "b", "c", "old"]
+
+
+def test_a_store_may_be_a_link_to_another_folder(server, tmp_path):
+    server.stop()
+    (server.state / "muster.db").rename(tmp_path / "elsewhere.db")
+    (server.state / "muster.db").symlink_to(tmp_path / "elsewhere.db")
+    server.start()
+    server.api.submit("a", demand=1)
+    server.take_over()
+    server.api.submit("b", demand=1)
+
+    server.crash_and_restart()
+
+    assert jobs(server) == ["a", "b"]
+
+
+def test_a_state_folder_may_begin_with_two_slashes(server):
+    server.api.submit("a", demand=1)
+    server.stop()
+    server.configure(state=f"/{server.state}")
+
+    server.start()
+
+    assert jobs(server) == ["a"]
+
+
+def put_back_release(server):
+    (server.state / "muster.db").unlink()
+    with closing(sqlite3.connect(server.state / "muster.db")) as database:
+        for number in 1, 2:
+            database.executescript(
+                (ROOT / f"tests/sched/store/sqlite/format-{number}.sql").read_text())
+        database.execute("PRAGMA journal_mode = WAL")
+
+
+def test_a_file_of_the_release_that_is_put_back_is_warned_of(server):
+    server.api.submit("a", demand=1)
+    server.stop()
+    put_back_release(server)
+    with closing(sqlite3.connect(server.state / "muster.db")) as database:
+        for [table] in database.execute("SELECT name FROM sqlite_schema WHERE type = 'table'"
+                                        ).fetchall():
+            database.executescript(f"DELETE FROM {table}")
+
+    server.start()
+
+    assert server.log.count("is of an earlier release") == 1
+
+
+def test_a_refused_move_leaves_a_file_that_the_release_opens(server, musterd, keys):
+    musterd(cluster=keys).api.submit("a", demand=1)
+    server.stop()
+    put_back_release(server)
+    server.configure(cluster=keys)
+
+    said = run("musterd", "-c", server.config_path, "--move-to", "etcd", status=1).stderr
+
+    with closing(sqlite3.connect(server.state / "muster.db")) as database:
+        assert "has a leader" in said and database.execute("PRAGMA user_version").fetchone() == (2,)
 
 
 def test_a_successor_does_not_start_empty_on_a_removed_store(server):

@@ -7,6 +7,9 @@
 #include "tools/config/credentials.h"
 #include "tools/service/account.h"
 
+/* Calls to etcd time out by the election's TTL, and a move has no lease to keep. */
+#define PATIENT_TTL_MS 30000
+
 static bool move_folder(const struct config *config, bool to_etcd, struct move *move,
                         GError **error)
 {
@@ -51,6 +54,7 @@ bool move_to(const char *config_path, const char *target, const char *backup, bo
 		              target);
 	if (!config_load(&config, config_path, error))
 		return false;
+	config.cluster.election_ttl = MAX(config.cluster.election_ttl, PATIENT_TTL_MS);
 
 	bool moved = (config_has_cluster(&config) ||
 	              refuse(error, PROBLEM_INVALID,

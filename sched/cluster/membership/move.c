@@ -136,7 +136,8 @@ bool move_to_etcd(const char *database, const struct cluster_options *options, s
 		              "there is no %s to move; name a backup with --from", database);
 	/* Opening an emptied file would make a new store of it. */
 	if (!sqlite_store_check(database, true, error) ||
-	    !copy_to_etcd(sqlite_store_open(database, error), database, options, move, error))
+	    !copy_to_etcd(sqlite_store_open_tentative(database, error), database, options, move,
+	                  error))
 		return false;
 	if (sqlite_store_set_aside(database, moved, error))
 		return true;

@@ -116,7 +116,7 @@ static bool copy_file(const char *path, struct scratch *scratch, GError **error)
 
 int sqlite_backup(const char *path, GError **error)
 {
-	g_autofree char *log = g_strconcat(path, "-wal", NULL);
+	g_autofree char *log = companion_path(path, "-wal");
 	struct scratch scratch;
 	bool is_made = scratch_begin(&scratch, path, file_size(path) + file_size(log), error) &&
 	               copy_file(path, &scratch, error);

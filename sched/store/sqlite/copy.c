@@ -21,23 +21,24 @@ uint64_t file_size(const char *path)
 	return stat(path, &status) == 0 ? status.st_size : 0;
 }
 
-static bool has_companion(const char *path, const char *suffix)
+char *companion_path(const char *path, const char *suffix)
 {
-	g_autofree char *companion = g_strconcat(path, suffix, NULL);
+	g_autofree char *target = realpath(path, NULL);
 
-	return g_file_test(companion, G_FILE_TEST_EXISTS);
+	return g_strconcat(target ?: path, suffix, NULL);
 }
 
 /* Even a read-only connection would make the write-ahead log and its index, and write to that
  * index. A running server has both files, so without them no locks are needed. */
 bool database_open_untouched(const char *path, sqlite3 **file, GError **error)
 {
-	g_autofree char *log = g_strconcat(path, "-wal", NULL);
+	g_autofree char *log = companion_path(path, "-wal");
 	/* SQLite would delete the log of an empty file, and that may be all that is left. And with
 	 * an index that it may not write, it fails on a log that has only its header. */
 	bool has_log = file_size(log) > LOG_HEADER_BYTES && file_size(path) > 0;
-	bool lacks_index = has_log && !has_companion(path, "-shm");
-	g_autofree char *escaped = g_uri_escape_string(path, "/", FALSE);
+	g_autofree char *index = companion_path(path, "-shm");
+	bool lacks_index = has_log && !g_file_test(index, G_FILE_TEST_EXISTS);
+	g_autofree char *escaped = g_uri_escape_string(path, NULL, FALSE);
 	g_autofree char *uri = g_strconcat("file:", escaped,
 	                                   !has_log      ? "?immutable=1"
 	                                   : lacks_index ? "?vfs=unix-none"

@@ -97,10 +97,15 @@ static ssize_t read_header(const char *path, struct file_header *header)
 	return size;
 }
 
-/* Sets `is_witnessed` if the witness is this database's. */
-static bool inspect(const char *path, bool was_used, bool *is_witnessed, GError **error)
+enum origin {
+	ORIGIN_OTHER,
+	ORIGIN_WITNESSED,      /* the witness is this database's */
+	ORIGIN_FORMER_RELEASE, /* it is not, and this is no backup */
+};
+
+static bool inspect(const char *path, bool was_used, enum origin *origin, GError **error)
 {
-	g_autofree char *log = g_strconcat(path, "-wal", NULL);
+	g_autofree char *log = companion_path(path, "-wal");
 	/* This comes first, since a running server may commit meanwhile. */
 	int64_t acknowledged = read_witness(path);
 	bool has_log = file_size(log) > 0;
@@ -141,8 +146,9 @@ static bool inspect(const char *path, bool was_used, bool *is_witnessed, GError 
 	if (format == 0 && was_used)
 		return refuse_loss(path, "it has no tables, but this state folder has been used",
 		                   error);
-	*is_witnessed = !is_backup && commits >= 0;
-	if (!*is_witnessed || commits >= acknowledged)
+	if (!is_backup)
+		*origin = commits >= 0 ? ORIGIN_WITNESSED : ORIGIN_FORMER_RELEASE;
+	if (*origin != ORIGIN_WITNESSED || commits >= acknowledged)
 		return true;
 
 	g_autofree char *what = g_strdup_printf(
@@ -157,14 +163,14 @@ bool sqlite_store_check(const char *path, bool was_used, GError **error)
 {
 	g_autoptr(GError) failure = NULL;
 
-	return inspect(path, was_used, &(bool){false}, &failure) ||
+	return inspect(path, was_used, &(enum origin){ORIGIN_OTHER}, &failure) ||
 	       refuse(error, PROBLEM_FAILED, "%s: %s", path, failure->message);
 }
 
 /* A process that was killed may have left a commit unsynced, which SQLite will now build on. */
 static void sync_log(const char *path)
 {
-	g_autofree char *log = g_strconcat(path, "-wal", NULL);
+	g_autofree char *log = companion_path(path, "-wal");
 	int file = open(log, O_RDONLY | O_CLOEXEC);
 
 	if (file >= 0) {
@@ -177,18 +183,23 @@ int witness_open(const char *path, GError **error)
 {
 	g_autofree char *name = witness_path(path);
 	g_autoptr(GError) failure = NULL;
-	bool is_witnessed = false;
+	enum origin origin = ORIGIN_OTHER;
 
-	if (!inspect(path, false, &is_witnessed, &failure)) {
+	if (!inspect(path, false, &origin, &failure)) {
 		g_propagate_error(error, g_steal_pointer(&failure));
 		return -1;
 	}
+	/* It is not refused, since a return to that release and a second upgrade look the same. */
+	if (origin == ORIGIN_FORMER_RELEASE && read_witness(path) > 0)
+		g_warning("%s is of an earlier release than the last to use this folder, and lacks "
+		          "whatever that one stored",
+		          path);
 	sync_log(path);
 
 	int witness = open(name, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
 
 	/* Another database's count must be gone for good before this one can be held to it. */
-	if (witness >= 0 && (is_witnessed || file_size(name) == 0 ||
+	if (witness >= 0 && (origin == ORIGIN_WITNESSED || file_size(name) == 0 ||
 	                     (ftruncate(witness, 0) == 0 && fsync(witness) == 0)))
 		return witness;
 	refuse(error, PROBLEM_FAILED, "cannot write %s: %s", name, g_strerror(errno));

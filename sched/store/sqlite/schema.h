@@ -45,3 +45,6 @@ struct store *sqlite_store_adopt(sqlite3 *database, const char *path, unsigned c
 
 /* 0 if there is no such file. */
 uint64_t file_size(const char *path);
+
+/* SQLite keeps a database's log and index beside the file itself, and not beside a link to it. */
+char *companion_path(const char *path, const char *suffix);

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "sched/store/sqlite/schema.h"
+
 /* Its lowest bit says that checksums read their words as big-endian. */
 #define MAGIC 0x377f0682
 
@@ -62,7 +64,7 @@ static bool take_sum(uint32_t sum[2], const uint32_t stored[2])
 
 static FILE *open_companion(const char *path, const char *suffix)
 {
-	g_autofree char *companion = g_strconcat(path, suffix, NULL);
+	g_autofree char *companion = companion_path(path, suffix);
 
 	return fopen(companion, "rbe");
 }
