@@ -45,6 +45,8 @@ def test_the_terminal_says_why_a_device_gets_no_work(musterd):
             "big": "condition", "german": "offered", "once": "job_ahead"}
         with pytest.raises(muster.ApiError, match="ram"):
             client.device(8, {"ram": "much"})
+        with pytest.raises(ValueError, match="list"):
+            client.device(8, runtimes="python")
 
 
 def test_a_follower_shows_a_device_and_the_drains(musterd, etcd):  # noqa: F811

@@ -113,6 +113,23 @@ def test_python_follows_a_rotation_and_drops_the_old_key_with_its_round(server):
             verifier.verify(under_old_key)
 
 
+def test_a_flood_of_bad_proofs_does_not_hold_python_up(server, monkeypatch):
+    looks, look = [], muster._verifier.Verifier.look
+    with muster.Client(server.api.address) as client:
+        job = client.submit(name="train", demand=1)
+        job.open_round()
+        proof = server.device(1).take_seat()["proof"]
+        job.verify(proof)
+        monkeypatch.setattr(muster._verifier.Verifier, "look",
+                            lambda self: looks.append(1) or look(self))
+
+        for bad, most in ("junk", 0), (proof[:-8] + "0" * 8, 50):
+            for _ in range(100):
+                with pytest.raises(muster.InvalidProof):
+                    job.verify(bad)
+            assert len(looks) <= most
+
+
 def stored(etcd, keys, name):
     found = etcd.ask("kv/range", {"key": encoded(f"/muster/{keys['name']}/{name}")})
     return base64.b64decode(found["kvs"][0]["value"]) if "kvs" in found else None

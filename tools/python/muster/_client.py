@@ -239,6 +239,8 @@ class Client:
 
         Without `attributes` it is judged by its last known. It needs an admin's token.
         """
+        if isinstance(runtimes, str):
+            raise ValueError("runtimes is a list of names")
         path = f"/v1/devices/{_segment(str(id))}"
         query: Json = {"attributes": None if attributes is None else json.dumps(dict(attributes)),
                        "runtimes": None if runtimes is None else ",".join(runtimes),

@@ -79,6 +79,15 @@ class Claim:
 _CLAIM = struct.Struct("<B4I16s")
 
 
+def read_claim(proof: str) -> Claim:
+    """What a proof says, which may be false."""
+    # It comes from a stranger, and so may be of any type.
+    if not isinstance(proof, str) or not re.fullmatch(r"01[0-9a-fA-F]{128}", proof):
+        raise InvalidProof("this is not a proof")
+    _, job, round, seat, attempt, device = _CLAIM.unpack_from(bytes.fromhex(proof))
+    return Claim(UUID(bytes=device), job, round, seat, attempt)
+
+
 def verify(proof: str, job_key: str | Iterable[str]) -> Claim:
     """Checks a proof with the key from `musterctl job key`, or raises InvalidProof.
 
@@ -87,13 +96,9 @@ def verify(proof: str, job_key: str | Iterable[str]) -> Claim:
     keys = [job_key] if isinstance(job_key, str) else list(job_key)
     if not keys or not all(re.fullmatch(r"[0-9a-fA-F]{64}", key.strip()) for key in keys):
         raise ValueError("a job's key is the 64 hexadecimal digits that `musterctl job key` prints")
-    # It comes from a stranger, and so may be of any type.
-    if not isinstance(proof, str) or not re.fullmatch(r"01[0-9a-fA-F]{128}", proof):
-        raise InvalidProof("this is not a proof")
-    raw = bytes.fromhex(proof)
+    claim, raw = read_claim(proof), bytes.fromhex(proof)
     claimed, mac = raw[:_CLAIM.size], raw[_CLAIM.size:]
     if not any(hmac.compare_digest(mac, hmac.digest(bytes.fromhex(key), claimed, "sha256"))
                for key in keys):
         raise InvalidProof("the proof is altered, or another job's")
-    _, job, round, seat, attempt, device = _CLAIM.unpack(claimed)
-    return Claim(UUID(bytes=device), job, round, seat, attempt)
+    return claim

@@ -7,12 +7,14 @@ from contextlib import suppress
 
 from ._api import Api
 from ._errors import ApiError, InvalidProof
-from ._keys import Claim, verify
+from ._keys import Claim, read_claim, verify
 from ._waiting import within
 
-# Strangers' proofs cause no more than one look at the key in this time, and wait for no longer
-# than LOOK_TIMEOUT on a server that is down.
+# Each look at the key that a proof causes is charged LOOK_GAP seconds, or LOOK_SPACING times what
+# it took. They stop at a debt of LOOK_CREDIT, so strangers cannot hold up the server that checks.
 LOOK_GAP = 0.25
+LOOK_SPACING = 10
+LOOK_CREDIT = 2.0
 LOOK_TIMEOUT = 2.0
 
 
@@ -25,7 +27,7 @@ class Verifier:
         # Each with the last round that it can have signed for.
         self._former: dict[str, int] = {}
         self._lock = asyncio.Lock()
-        self._looked = -math.inf
+        self._paid_at = -math.inf
 
     async def key(self) -> str:
         return self._key or await self.look()
@@ -43,24 +45,22 @@ class Verifier:
         return key
 
     async def verify(self, proof: str) -> Claim:
-        came = time.monotonic()
         await self.key()
+        if read_claim(proof).job != self._id:
+            raise InvalidProof("the proof is another job's")
         with suppress(InvalidProof):
             return self._check(proof)
         async with self._lock:
-            # A look that began after the proof came has seen any key that can have signed it.
-            if self._looked < came:
-                await asyncio.sleep(max(self._looked + LOOK_GAP - time.monotonic(), 0))
-                self._looked = time.monotonic()
+            if (began := time.monotonic()) >= self._paid_at - LOOK_CREDIT:
                 with suppress(ApiError, TimeoutError):
                     await within(LOOK_TIMEOUT, self.look())
+                self._paid_at = max(self._paid_at, began) + max(
+                    LOOK_GAP, LOOK_SPACING * (time.monotonic() - began))
         return self._check(proof)
 
     def _check(self, proof: str) -> Claim:
         assert self._key is not None
         claim = verify(proof, [self._key, *self._former])
-        if claim.job != self._id:
-            raise InvalidProof("the proof is another job's")
         if self._former:
             verify(proof, [self._key, *(key for key, last in self._former.items()
                                         if claim.round <= last)])
