@@ -10,12 +10,14 @@ DAY = 24 * 3600
 
 
 def series_of(node, instance, job="checkin"):
-    """As Prometheus would store them. Counters of work rise, and all else stands still."""
+    """As Prometheus would store them. Counters of work rise, and all else stands still. Targets
+    often have a label `name`."""
     found = {f'up{{job="{job}",instance="{instance}"}}': "1+0x60"}
     for name, labels, value in re.findall(r"^(muster_\w+)(?:{(.*)})? (.*)",
                                           node.api.request("GET", "/metrics").text, re.MULTILINE):
         rise = 9 if name in ("muster_checkins_total", "muster_worker_polls_total") else 0
-        found[f'{name}{{job="{job}",instance="{instance}",{labels}}}'] = f"{value}+{rise}x60"
+        found[f'{name}{{job="{job}",instance="{instance}",name="{instance}",{labels}}}'] = (
+            f"{value}+{rise}x60")
     return found
 
 

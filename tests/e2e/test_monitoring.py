@@ -69,11 +69,11 @@ def test_each_alert_fires_on_its_trouble_and_on_no_other(tmp_path):
     troubles = {
         "MusterDown": {'up{job="muster"}': "0+0"},
         "MusterCannotStore": {"muster_healthy": "0+0"},
-        "MusterNoLeader": {"muster_healthy": "0+0", 'muster_cluster_leader{name="c"}': "0+0"},
+        "MusterNoLeader": {"muster_healthy": "0+0", 'muster_cluster_leader{cluster_name="c"}': "0+0"},
         "MusterNodeCutOff": {
-            "muster_healthy": "0+0", 'muster_cluster_leader{name="c"}': "0+0",
+            "muster_healthy": "0+0", 'muster_cluster_leader{cluster_name="c"}': "0+0",
             'muster_healthy{instance="b"}': "1+0",
-            'muster_cluster_leader{name="c",instance="b"}': "1+0"},
+            'muster_cluster_leader{cluster_name="c",instance="b"}': "1+0"},
         "MusterPortDown": {"muster_healthy": "0+0", "muster_port_up": "0+0"},
         "MusterPortUnstable": {'muster_port_events_total{event="link_change"}': "0+1"},
         "MusterPortOverflows": {'muster_port_dropped_packets_total{reason="imissed"}': "0+99"},

@@ -26,18 +26,18 @@ groups:
           description: /healthz has the cause, which is often a full disk.
 
       - alert: MusterNoLeader
-        expr: max by (job, name) (muster_cluster_leader + ignoring (name) group_left muster_healthy) == 0
+        expr: max by (job, cluster_name) (muster_cluster_leader + on (job, instance) group_left muster_healthy) == 0
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "The cluster {{ $labels.name }} gives no seats and takes no reports"
+          summary: "The cluster {{ $labels.cluster_name }} gives no seats and takes no reports"
           description: No node decides. /healthz has the cause, which is often an etcd that is full or has no quorum.
 
       - alert: MusterNodeCutOff
         expr: >-
           (muster_cluster_leader == 0
           and on (job, instance) (muster_healthy == 0 unless muster_port_up == 0))
-          and on (job, name) (muster_cluster_leader + ignoring (name) group_left muster_healthy > 0)
+          and on (job, cluster_name) (muster_cluster_leader + on (job, instance) group_left muster_healthy > 0)
         for: 1m
         labels: {severity: critical}
         annotations:
@@ -88,7 +88,7 @@ groups:
           rate(muster_checkins_total[5m]) == 0
           and on (job, instance) (
             muster_longest_wait_seconds > 0
-            or (muster_cluster_leader and on (job, name)
+            or (muster_cluster_leader and on (job, cluster_name)
                 (muster_cluster_leader and on (job, instance) muster_longest_wait_seconds > 0)))
           unless muster_drained == 1
         for: 10m
@@ -119,7 +119,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Commits on {{ $labels.instance }} take {{ $value | humanizeDuration }}"
-          description: Every seat and report waits for one. Check the disk of the state folder.
+          description: Every seat and report waits for one. Check the disk of the state folder or, in a cluster, etcd.
 
       - alert: MusterCommitsFailing
         expr: increase(muster_commit_failures_total[10m]) > 0

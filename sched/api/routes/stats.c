@@ -219,7 +219,8 @@ static const struct metric server_metrics[] = {
 	{"certificate_expiry_timestamp_seconds", "certificate_ends",
          "When a certificate, or the first in its chain, expires.", .label = "certificate"},
 	{"cluster_leader", "leads",
-         "1 at the node that decides for its cluster, and 0 at the others.", .label = "name"},
+         "1 at the node that decides for its cluster, and 0 at the others.",
+         .label = "cluster_name"},
 	{"healthy", "healthy", .help = "1 while the port is up, and decisions are stored."},
 };
 
