@@ -28,6 +28,7 @@ musterctl = executable('musterctl',
   'top.c',
   'trace/trace.c',
   dependencies: [
-    formats_dep, libmuster_dep, musterctl_options_dep, tokens_dep, trace_dep, dependency('libcurl'),
+    formats_dep, libmuster_dep, musterctl_options_dep, tokens_dep, trace_dep,
+    dependency('libcurl', version: '>= 7.84'),
   ],
   install: true)
