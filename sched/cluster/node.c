@@ -34,7 +34,9 @@ struct node {
 	/* While the node is drained, it counts its holders over and over. */
 	struct holder_count holder_count;
 	int64_t next_holder_count;
-	int64_t holders; /* as of the last complete count, or -1 */
+	int64_t holders;      /* as of the last complete count, or -1 */
+	int64_t clock_offset; /* from monotonic time, which runs on while the node is cut off */
+	int64_t took_over;    /* by the cluster's clock, or 0 */
 
 	int listener;
 	char host[NI_MAXHOST]; /* at which the others reach it */
@@ -43,6 +45,8 @@ struct node {
 	struct election *election;
 	struct upkeep *upkeep; /* from node_listen() on */
 	struct leadership leader;
+	bool runs;         /* from the first node_run() on; until then it could not lead */
+	char *failure;     /* why its latest term could not start, until it serves again */
 	bool was_linked;   /* in the last turn */
 	struct term *term; /* while this node leads, and until that term's thread has ended */
 
@@ -51,7 +55,7 @@ struct node {
 	struct settings settings;
 	_Atomic uint64_t settings_digest;
 	_Atomic bool owes_reload; /* a term may end before it gets to one */
-	int64_t reload_asked;
+	_Atomic int64_t reload_asked;
 };
 
 void node_configure(struct node *node, const struct settings *settings)
@@ -63,9 +67,10 @@ void node_configure(struct node *node, const struct settings *settings)
 	g_mutex_unlock(&node->settings_lock);
 }
 
-void node_note_reload(struct node *node)
+void node_note_reload(struct node *node, int64_t asked)
 {
-	node->owes_reload = false;
+	if (asked >= node->reload_asked)
+		node->owes_reload = false;
 }
 
 static void begin_term(struct node *node)
@@ -113,6 +118,8 @@ static void follow_election(struct node *node)
 	    !term_join(g_steal_pointer(&node->term), &error)) {
 		g_warning("cannot lead: %s", error->message);
 		election_resign(node->election);
+		g_free(node->failure);
+		node->failure = g_strconcat("this node cannot lead: ", error->message, NULL);
 	}
 	if (node->term == NULL && node->owes_reload &&
 	    api_reload(node->api, node->reload_asked, RELOAD_SIGNAL))
@@ -125,7 +132,8 @@ static void follow_election(struct node *node)
 
 	int64_t lag = standby_lag(node->standby);
 
-	election_set_warm(node->election, lag != STANDBY_COLD && lag < WARM_LAG_MS);
+	if (node->runs)
+		election_stand(node->election, lag != STANDBY_COLD && lag < WARM_LAG_MS);
 	node->leader = election_outcome(node->election);
 	follow_secret(node);
 	if (node->term == NULL && node->leader.is_ours)
@@ -139,10 +147,11 @@ static char *explain_trouble(const struct node *node)
 {
 	const struct leadership *leader = &node->leader;
 	const struct uplink *uplink = &node->uplink;
+	const char *cause = leader->trouble[0] != '\0' ? leader->trouble : node->failure;
 
 	if (leader->term == 0)
-		return g_strdup_printf("the cluster has no leader%s%s",
-		                       leader->trouble[0] != '\0' ? ": " : "", leader->trouble);
+		return g_strdup_printf("the cluster has no leader%s%s", cause != NULL ? ": " : "",
+		                       cause ?: "");
 	if (uplink->fault != NULL)
 		return g_strdup_printf("there is no link to the leader, %s at %s port %u: %s",
 		                       leader->node, leader->host, leader->port, uplink->fault);
@@ -157,6 +166,8 @@ static void note_trouble(struct node *node)
 	char *trouble = node->uplink.mirror.serves ? NULL : explain_trouble(node);
 	const char *former = node->status.trouble;
 
+	if (trouble == NULL)
+		g_free(g_steal_pointer(&node->failure));
 	if (trouble == NULL && former != NULL)
 		g_message("serving, with %s as the leader", node->leader.node);
 	else if (g_strcmp0(trouble, former) != 0)
@@ -170,12 +181,16 @@ static void note_trouble(struct node *node)
 
 static void follow_drain(struct node *node)
 {
+	int64_t monotonic = g_get_monotonic_time() / G_TIME_SPAN_MILLISECOND;
+
+	if (node->uplink.mirror.offers)
+		node->clock_offset = shm_now(node->shm) - monotonic;
 	if (!shm_is_drained(node->shm)) {
 		node->holder_count = (struct holder_count){0};
 		node->holders = -1;
 	} else if (g_get_monotonic_time() >= node->next_holder_count &&
 	           table_copy_count_holders(node->uplink.mirror.table, &node->holder_count,
-	                                    shm_now(node->shm))) {
+	                                    node->took_over, monotonic + node->clock_offset)) {
 		node->holders = (int64_t)node->holder_count.holders;
 		node->holder_count = (struct holder_count){0};
 		node->next_holder_count = g_get_monotonic_time() + HOLDER_COUNT_PAUSE;
@@ -223,18 +238,20 @@ void node_run(struct node *node, int interrupt)
 {
 	int64_t length = NAP_LEAST_US;
 
+	if (!node->runs && node_serves(node))
+		node->took_over = shm_now(node->shm);
+	node->runs = true;
 	do
 		length = take_turn(node, length);
 	while (!nap(node, length, interrupt));
 }
 
-static void stand_for_election(struct node *node)
+static void watch_election(struct node *node)
 {
 	if (node->election != NULL)
 		return;
 	node->standby = standby_start(node->options, &node->membership);
 	node->election = election_start(node->options, node->host, node->port);
-	election_set_warm(node->election, false);
 }
 
 bool node_catch_up(struct node *node, int64_t milliseconds)
@@ -242,7 +259,7 @@ bool node_catch_up(struct node *node, int64_t milliseconds)
 	int64_t until = g_get_monotonic_time() + milliseconds * G_TIME_SPAN_MILLISECOND;
 	int64_t length = NAP_LEAST_US;
 
-	stand_for_election(node);
+	watch_election(node);
 	while (!node_serves(node) && g_get_monotonic_time() < until) {
 		length = take_turn(node, length);
 		nap(node, length, -1);
@@ -269,8 +286,8 @@ void node_drop_link(struct node *node)
 void node_request_reload(struct node *node)
 {
 	assert(on_thread(node->owner));
-	node->owes_reload = true;
 	node->reload_asked = g_get_monotonic_time();
+	node->owes_reload = true;
 	if (node->term != NULL)
 		term_request_reload(node->term);
 }
@@ -321,7 +338,7 @@ struct api *node_listen(struct node *node, const struct api_options *options, GE
 	if (node->api == NULL)
 		return NULL;
 	uplink_forward_commands(&node->uplink, node->api);
-	stand_for_election(node);
+	watch_election(node);
 	if (node->status.etcd != NULL) {
 		node->upkeep = upkeep_create(node->options);
 		upkeep_start(node->upkeep, node->election);
@@ -402,5 +419,6 @@ void node_destroy(struct node *node)
 	settings_clear(&node->settings);
 	g_mutex_clear(&node->settings_lock);
 	g_free(node->status.trouble);
+	g_free(node->failure);
 	g_free(node);
 }

@@ -18,14 +18,12 @@ struct node *node_create(const struct cluster_options *options, const struct mem
                          struct shm *shm, const struct settings *settings, struct reloader reloader,
                          int listener, GError **error);
 
-/* Before node_listen(): stands for election, and runs for at most so long. Returns whether the node
- * serves. */
+/* Before node_listen(): follows the leader for at most so long. Returns whether the node serves. */
 bool node_catch_up(struct node *node, int64_t milliseconds);
 
-/* Starts the API, and stands for election. */
 struct api *node_listen(struct node *node, const struct api_options *options, GError **error);
 
-/* Runs until `interrupt`, a descriptor, is readable. */
+/* Stands for election, and runs until `interrupt`, a descriptor, is readable. */
 void node_run(struct node *node, int interrupt);
 
 /* Whether it has the leader's state, and is in touch with the leader. */
@@ -44,7 +42,7 @@ void node_request_reload(struct node *node);
 void node_configure(struct node *node, const struct settings *settings);
 
 /* The reloader calls this once it has read the files, whether or not they were good. */
-void node_note_reload(struct node *node);
+void node_note_reload(struct node *node, int64_t asked);
 
 /* Ends the term and gives up the lead, if this node has it, and leaves the election. */
 void node_finish(struct node *node);

@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
@@ -151,13 +152,17 @@ def test_a_reload_brings_new_certificates(start_member, musterd, tmp_path):
 
 @pytest.fixture
 def gateway(request):
-    """Puts a proxy before a member, which answers some paths by itself."""
+    """Puts a proxy before a member, which answers some paths by itself. An answer may be a function
+    of the request, which returns None to pass that on."""
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             size = int(self.headers.get("Content-Length", 0))
             body = self.rfile.read(size) if size else None
-            if self.path in self.server.answers:
-                status, text = 200, json.dumps(self.server.answers[self.path]).encode()
+            answer = self.server.answers.get(self.path)
+            if callable(answer):
+                answer = answer(json.loads(body))
+            if answer is not None:
+                status, text = 200, json.dumps(answer).encode()
             else:
                 try:
                     response = build_opener(ProxyHandler({})).open(self.server.to + self.path, body)
@@ -188,6 +193,45 @@ def gateway(request):
 def test_an_etcd_that_is_too_old_is_refused_at_the_start(etcd, gateway, tmp_path):
     old = gateway(etcd, {"/version": {"etcdserver": "3.3.27"}})
     assert "version 3.3.27, and muster needs 3.4" in refusal(tmp_path, {"etcd": old})
+
+
+def test_a_node_that_is_still_loading_stops_at_once(start_member, gateway, musterd, request):
+    answers, is_over = {}, threading.Event()
+    request.addfinalizer(is_over.set)
+    member = start_member(secure=False)
+    node = musterd(cluster={"etcd": gateway(member, answers), "election_ttl": "5m"})
+    node.api.open("job", demand=1)
+    node.stop()
+    answers["/v3/kv/range"] = lambda _: is_over.wait() and {}
+    process = node.spawn("musterd", "-c", node.config_path)
+    wait_until(lambda: member.ask("kv/range", {"key": encoded("/muster/default/leader")})
+               .get("kvs"), "its election")
+    time.sleep(0.5)
+
+    process.signal(signal.SIGTERM)
+
+    # It would wait 42 s for a page.
+    wait_until(lambda: process.returncode == 0, "its exit", 30)
+
+
+def test_a_win_that_cannot_be_confirmed_is_given_up(start_member, gateway, musterd):
+    member, seen = start_member(secure=False), []
+    unavailable = {"code": 14, "message": "etcdserver: leader changed"}
+
+    def lose_first_win(request):
+        put = request.get("success", [{}])[0].get("request_put", {})
+        if put.get("key") != encoded("/muster/default/leader") or seen:
+            return None
+        member.ask("kv/txn", request)
+        seen.append("win")
+        return unavailable
+
+    node = musterd(cluster={"election_ttl": "5m", "etcd": gateway(member, {
+        "/v3/kv/txn": lose_first_win, "/v3/lease/revoke": lambda _: seen.append("revocation"),
+        "/v3/maintenance/status": lambda _: unavailable if seen == ["win"] else None})})
+
+    await_leader([node])
+    assert seen == ["win", "revocation"]
 
 
 def write_history(member, megabytes):

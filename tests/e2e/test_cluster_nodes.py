@@ -10,7 +10,9 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import PATIENCE, ROOT, Api, wait_until
+import pytest
+
+from harness import LONG, PATIENCE, ROOT, Api, wait_until
 from harness.cluster import await_leader, encoded, settled, standing
 from harness.programs import BUILD
 
@@ -164,16 +166,35 @@ def test_a_report_that_a_stalled_leader_puts_off_is_still_in_time(cluster):
     assert settled(lambda: device.report(lease))["reply"] == "ok"
 
 
-def test_a_leader_whose_policy_hangs_makes_way(cluster, tmp_path):
-    source = tmp_path / "hang.c"
+def policy_that_hangs(folder):
+    """At a plan, and at any job while the file `stuck` exists."""
+    source = folder / "hang.c"
     source.write_text("""
         #include <unistd.h>
         #include <policy.h>
         static void hang(void *state, struct muster_host *host, const char *document) { pause(); }
-        const struct muster_policy muster_policy = {MUSTER_POLICY("hang"), .instruct = hang};""")
+        static void meet(void *state, struct muster_host *host, const struct muster_job *job)
+        { if (access("%s/stuck", F_OK) == 0) pause(); }
+        const struct muster_policy muster_policy = {MUSTER_POLICY("hang"), .instruct = hang,
+                                                    .job_registered = meet};""" % folder)
     subprocess.run(["cc", "-shared", "-fPIC", f"-I{ROOT}/sched/policy", source, "-o",
                     source.with_suffix(".so")], check=True)
-    nodes = cluster(election_ttl="2s", policies=[{"load": str(source.with_suffix(".so"))}])
+    return [{"load": str(source.with_suffix(".so"))}]
+
+
+@pytest.mark.skipif(not LONG, reason="needs MUSTER_LONG=1")
+def test_a_leader_that_hangs_while_it_loads_makes_way(musterd, keys, tmp_path):
+    node = musterd(cluster=keys | {"election_ttl": "2s"}, policies=policy_that_hangs(tmp_path))
+    node.api.open("job", demand=1)
+    node.stop()
+    (tmp_path / "stuck").touch()
+    node.start()
+    wait_until(lambda: "has hung" in node.log, "its exit", 2 * PATIENCE)
+    node.await_exit(1)
+
+
+def test_a_leader_whose_policy_hangs_makes_way(cluster, tmp_path):
+    nodes = cluster(election_ttl="2s", policies=policy_that_hangs(tmp_path))
     assert nodes[1].api.request("PUT", "/v1/plan", {}).status == 503
     [hung] = wait_until(lambda: [node for node in nodes if "has hung" in node.log], "its exit")
     hung.await_exit(1)

@@ -99,3 +99,27 @@ def test_a_node_is_drained_alone_and_waits_for_the_holders_that_turn_to_it(muste
     wait_until(lambda: standing(follower)["trouble"], "the leader to be missed")
     assert follower.ctl_json("drain")["drained"] and standing(follower)["drained"]
     assert not follower.ctl_json("undrain")["drained"]
+
+
+def test_a_successor_waits_for_the_holders_of_the_node_that_it_took_over(musterd, etcd):
+    node = musterd(**QUICK | {"offer_ttl": "2s"}, cluster={"etcd": [etcd.endpoint]})
+    node.api.open("a", demand=1)
+    device = node.device(1, ram=4)
+    lease = device.join()["lease"]
+    node.ctl("drain")
+    node.take_over()
+    await_leader([node])
+
+    wait_until(lambda: node.api.get("/v1/drain")["holders"] == 1, "its one holder", 20)
+    assert settled(lambda: device.report(lease))["reply"] == "ok"
+    node.ctl("drain", "--wait")
+
+
+def test_the_holders_of_a_node_without_a_leader_stop_counting(musterd, etcd):
+    node = musterd(**QUICK, cluster={"etcd": [etcd.endpoint], "election_ttl": "2s"})
+    node.api.open("a", demand=1, heartbeat_timeout="16s")
+    node.device(1, ram=4).join()
+    etcd.kill()
+    node.ctl("drain")
+
+    wait_until(lambda: node.api.get("/v1/drain")["holders"] == 0, "no holder")

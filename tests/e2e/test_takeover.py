@@ -8,6 +8,7 @@ import signal
 import socket
 import sqlite3
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -15,7 +16,7 @@ from pathlib import Path
 import pytest
 
 from harness import LONG, PATIENCE, Api, Certificate, Device, Server, free_port, run, wait_until
-from harness.cluster import await_leader, standing
+from harness.cluster import await_leader, encoded, standing
 from harness.link import Link, logged
 from harness.network import ADDRESSES, SERVER_IPV4, linked_hosts
 from harness.programs import BUILD
@@ -558,3 +559,36 @@ def test_a_follower_and_a_leader_are_taken_over_under_load(musterd, start_fleet,
 
     fleet.assert_nothing_lost()
     wait_until(lambda: [node["state"] for node in standing(leader)["nodes"]] == ["serving"] * 2)
+
+
+def test_a_successor_that_does_not_serve_yet_stands_in_no_election(musterd, etcd, keys):
+    """It could take no turn as the leader, and has no API for a reload to act on."""
+    node = musterd(**QUICK, cluster=keys | {"election_ttl": "2s"})
+    await_leader([node])
+    leader = {"key": encoded(f"/muster/{keys['name']}/leader")}
+
+    with held_at(node, "pause") as (successor, _):
+        node.process.signal(signal.SIGSTOP)
+        try:
+            etcd.ask("kv/deleterange", leader)
+            time.sleep(2)
+            assert "kvs" not in etcd.ask("kv/range", leader)
+        finally:
+            successor.kill()
+            node.process.signal(signal.SIGCONT)
+    await_leader([node])
+    assert "beside another of that name" in node.log
+
+
+def test_a_node_is_not_taken_over_by_one_that_could_not_lead(musterd, keys):
+    node = musterd(**QUICK, cluster=keys, attributes=["ram"])
+    node.api.open("job", demand=1, public_constraint="@ram:[4 8]")
+    node.configure(attributes=["cpu"])
+
+    assert "cannot serve the job job" in node.successor().wait(1).stderr
+    node.device(1, ram=4).join()
+
+    node.stop()
+    node.start()
+    wait_until(lambda: "cannot serve the job job" in node.api.request("GET", "/healthz").text,
+               "the cause")

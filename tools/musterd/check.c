@@ -75,7 +75,7 @@ static bool copy_file(const struct config *config, const struct account *account
 	return false;
 }
 
-static bool check_cluster(const struct config *config, GError **error)
+bool check_cluster(const struct config *config, GError **error)
 {
 	g_autofree char *prefix = cluster_key(&config->cluster, "");
 	g_autoptr(GError) failure = NULL;

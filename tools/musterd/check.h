@@ -7,3 +7,6 @@
 /* Fails if a start would, on what is stored. It writes nothing and takes no lock, so a server may
  * be running. What it cannot read is no failure: it warns that this was not checked. */
 bool check_state(const struct config *config, const struct account *account, GError **error);
+
+/* The part of that which is in etcd. Otherwise a node finds out only when it comes to lead. */
+bool check_cluster(const struct config *config, GError **error);

@@ -104,7 +104,7 @@ static bool reload(void *owner, int64_t asked, struct core *core, GError **error
 		return false;
 	supervisor_tell_reloading();
 	if (daemon->node != NULL)
-		node_note_reload(daemon->node);
+		node_note_reload(daemon->node, asked);
 	daemon->reload_is_refused = reread->error != NULL || !apply(daemon, reread, core);
 	if (!daemon->reload_is_refused) {
 		supervisor_tell_ready("Reloaded");
@@ -300,7 +300,8 @@ static bool prepare_takeover(struct daemon *daemon, GError **error)
 	     !dataplane_check_port(&config->dataplane, error)))
 		return false;
 	return !config_has_cluster(config) ||
-	       (join_cluster(daemon, error) && successor_catch_up(successor, daemon->node, error));
+	       (check_cluster(config, error) && join_cluster(daemon, error) &&
+	        successor_catch_up(successor, daemon->node, error));
 }
 
 /* Only the store's commit cannot be undone, so all that can fail comes before it. */

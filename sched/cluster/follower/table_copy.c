@@ -414,11 +414,12 @@ bool table_copy_sweep(struct table_copy *copy)
 	return copy->state == COPY_SWEEPING;
 }
 
-static bool is_served_here(const struct device_lease *lease, int64_t now)
+static bool is_served_here(const struct device_lease *lease, int64_t deaf_until, int64_t now)
 {
 	struct lease_status status = lease_status(lease);
 	int64_t heard = atomic_load_explicit(&lease->heard, memory_order_relaxed);
 
+	heard = MAX(heard, deaf_until);
 	if (!status.is_shown || heard <= 0 ||
 	    (status.state != LEASE_HELD && status.state != LEASE_RUNNING))
 		return false;
@@ -429,13 +430,13 @@ static bool is_served_here(const struct device_lease *lease, int64_t now)
 }
 
 bool table_copy_count_holders(const struct table_copy *copy, struct holder_count *count,
-                              int64_t now)
+                              int64_t deaf_until, int64_t now)
 {
 	for (int steps = 0; steps < COUNT_STEPS && !table_cursor_done(&count->cursor); steps++) {
 		const struct device_lease *met =
 			device_table_step(copy->shm->devices, &count->cursor).lease;
 
-		count->holders += met != NULL && is_served_here(met, now);
+		count->holders += met != NULL && is_served_here(met, deaf_until, now);
 	}
 	return table_cursor_done(&count->cursor);
 }

@@ -59,8 +59,9 @@ struct holder_count {
 	size_t holders;
 };
 
-/* Does a slice of the count, and returns whether it is complete. */
+/* Does a slice of the count, and returns whether it is complete. Any holder may have turned to
+ * this node's predecessor until `deaf_until`. */
 bool table_copy_count_holders(const struct table_copy *copy, struct holder_count *count,
-                              int64_t now);
+                              int64_t deaf_until, int64_t now);
 
 void table_copy_report_heartbeats(struct table_copy *copy, GByteArray *frame);

@@ -114,6 +114,15 @@ static void turn_away(struct leader_links *links, struct peer *peer, const char 
 	peer_send(peer, frame);
 }
 
+static bool has_namesake(const struct leader_links *links, const struct peer *peer)
+{
+	for (unsigned i = 0; i < CLUSTER_NODES_MAX; i++)
+		if (links->nodes[i] != NULL && links->nodes[i] != peer &&
+		    g_str_equal(links->nodes[i]->name, peer->name))
+			return true;
+	return false;
+}
+
 static bool read_hello(struct leader_links *links, struct peer *peer, struct codec *codec,
                        GError **error)
 {
@@ -137,8 +146,11 @@ static bool read_hello(struct leader_links *links, struct peer *peer, struct cod
 	if (peer->index == CLUSTER_NODES_MAX)
 		return refuse(error, PROBLEM_LIMIT, "node %s is one more than the limit of %d",
 		              name, CLUSTER_NODES_MAX);
-	g_message("node %s has joined", name);
 	peer->name = g_steal_pointer(&name);
+	g_message("node %s has joined%s", peer->name,
+	          has_namesake(links, peer) ? " beside another of that name; unless it is taking "
+	                                      "over, give it its own cluster.node"
+	                                    : "");
 	peer->status.clock = core_now(links->core);
 	links->nodes[peer->index] = peer;
 	return true;
@@ -415,7 +427,9 @@ static void take_commands(void *owner, GQueue *commands)
 			core_note_lost_time(links->core, link_silence_ms(peer->link));
 		if (stays)
 			continue;
-		if (peer->name != NULL)
+		if (peer->name != NULL && has_namesake(links, peer))
+			g_message("one of the nodes named %s has left", peer->name);
+		else if (peer->name != NULL)
 			g_warning("node %s has left: %s", peer->name, error->message);
 		else if (error->code != PROBLEM_FAILED)
 			g_warning("refused a node: %s", error->message);

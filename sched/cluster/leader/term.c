@@ -12,6 +12,7 @@
 #include "shm/base/invariant.h"
 
 #define HUNG_TTLS 10
+#define HUNG_TTLS_LOADING 30
 #define CHECK_GAP_MS_MAX 100
 
 struct term {
@@ -24,7 +25,7 @@ struct term {
 	/* The two threads talk through these. */
 	int interrupt; /* an eventfd, written after a `should_` flag is set */
 	_Atomic bool should_end;
-	_Atomic bool should_save;
+	_Atomic bool is_deposed; /* so it saves nothing, and gives up its calls to etcd */
 	_Atomic bool should_reload;
 	_Atomic bool should_change_key;
 	_Atomic bool has_ended;
@@ -119,6 +120,7 @@ static void lead(struct term *term)
 	control_serve_nodes(term->control, leader_links_intake(term->links), &commands,
 	                    term->setup.workers);
 	g_message("leading, in term %" G_GINT64_FORMAT, term->setup.number);
+	term->progress++;
 	term->leads = true;
 	while (!term->should_end) {
 		if (atomic_exchange(&term->should_reload, false))
@@ -130,7 +132,7 @@ static void lead(struct term *term)
 	}
 	term->leads = false;
 	/* A failure loses nothing: only the clock and unacknowledged changes are left. */
-	if (term->should_save)
+	if (!term->is_deposed)
 		control_finish(term->control, NULL);
 }
 
@@ -165,6 +167,7 @@ struct term *term_begin(const struct term_setup *setup, const struct settings *s
 	term->setup = *setup;
 	term->options = *setup->options;
 	term->options.etcd.progress = &term->progress;
+	term->options.etcd.gives_up = &term->is_deposed;
 	term->setup.options = &term->options;
 	term->membership = *setup->membership;
 	term->setup.membership = &term->membership;
@@ -199,7 +202,7 @@ void term_change_key(struct term *term, const uint8_t link_key[LINK_KEY_SIZE])
 
 void term_end(struct term *term, bool still_leads)
 {
-	term->should_save = still_leads;
+	term->is_deposed |= !still_leads;
 	term->should_end = true;
 	eventfd_write(term->interrupt, 1);
 }
@@ -220,11 +223,12 @@ bool term_has_hung(struct term *term)
 	uint64_t progress = term->progress;
 
 	term->stuck_for += MIN(now - term->checked, CHECK_GAP_MS_MAX);
-	if (progress != term->progress_seen || !term->leads)
+	if (progress != term->progress_seen)
 		term->stuck_for = 0;
 	term->progress_seen = progress;
 	term->checked = now;
-	return term->stuck_for > HUNG_TTLS * term->options.election_ttl;
+	return term->stuck_for >
+	       (term->leads ? HUNG_TTLS : HUNG_TTLS_LOADING) * term->options.election_ttl;
 }
 
 bool term_has_ended(const struct term *term)
@@ -236,6 +240,10 @@ bool term_join(struct term *term, GError **error)
 {
 	assert(term->should_end || term->has_ended);
 	g_thread_join(term->thread);
+
+	/* That failure is no reason to give up a later term. */
+	if (term->is_deposed)
+		g_clear_error(&term->error);
 
 	bool started = term->error == NULL;
 

@@ -40,11 +40,12 @@ void term_end(struct term *term, bool still_leads);
  */
 void term_await_last_commit(struct term *term);
 
-/* Whether its thread has neither taken a turn nor called etcd for ten TTLs. Call it every turn. */
+/* Whether its thread has neither taken a turn nor called etcd for ten TTLs, or for thirty while
+ * it loads or ends. Call it every turn. */
 bool term_has_hung(struct term *term);
 
 /* A term also ends by itself, if it cannot start. */
 bool term_has_ended(const struct term *term);
 
-/* Waits for the thread, and frees the term. Returns false if it could not start. */
+/* Waits for the thread, and frees the term. Returns false if it could not start while it led. */
 bool term_join(struct term *term, GError **error);

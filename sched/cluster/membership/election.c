@@ -36,7 +36,8 @@ struct election {
 	struct leadership outcome;
 	int64_t sure_until; /* the lease holds at least until then, by g_get_monotonic_time() */
 	int64_t hurries_until;
-	bool is_cold;
+	bool stands;
+	bool is_warm;
 	uint64_t first_serial_told; /* by election_outcome() */
 	bool resigning;
 	bool stopping;
@@ -148,12 +149,13 @@ static bool may_campaign(struct election *election)
 
 	g_mutex_lock(&election->lock);
 
-	int64_t wait = election->is_cold ? COLD_WAIT_MS * G_TIME_SPAN_MILLISECOND : 0;
+	bool stands = election->stands;
+	int64_t wait = election->is_warm ? 0 : COLD_WAIT_MS * G_TIME_SPAN_MILLISECOND;
 
 	g_mutex_unlock(&election->lock);
 	if (election->vacant_since == 0)
 		election->vacant_since = now;
-	return now >= MAX(election->abstains_until, election->vacant_since + wait);
+	return stands && now >= MAX(election->abstains_until, election->vacant_since + wait);
 }
 
 static json_t *read_leader(struct election *election, GError **error)
@@ -201,6 +203,9 @@ static bool poll_once(struct election *election, GError **error)
 	election->secret = etcd_read_bytes(secret, "value");
 	if (leader != NULL)
 		election->vacant_since = 0;
+	/* The key would otherwise name this node for a TTL, in which nobody led. */
+	if (regains && !is_current)
+		give_up_lease(election);
 	note_leader(election, is_current ? leader : NULL);
 	return is_current && (!campaigns || campaign(election, error));
 }
@@ -310,12 +315,13 @@ void election_hurry(struct election *election)
 	g_mutex_unlock(&election->lock);
 }
 
-void election_set_warm(struct election *election, bool is_warm)
+void election_stand(struct election *election, bool is_warm)
 {
 	g_mutex_lock(&election->lock);
-	if (is_warm && election->is_cold)
+	if (is_warm && !election->is_warm)
 		g_cond_signal(&election->wake);
-	election->is_cold = !is_warm;
+	election->stands = true;
+	election->is_warm = is_warm;
 	g_mutex_unlock(&election->lock);
 }
 

@@ -42,5 +42,6 @@ void election_resign(struct election *election);
 /* Polls often for a moment, since the leader may be about to go. */
 void election_hurry(struct election *election);
 
-/* A node that is not warm leaves a vacancy to the others for a second. */
-void election_set_warm(struct election *election, bool is_warm);
+/* Until the first call it only watches. One that is not warm leaves a vacancy to the others for a
+ * second. */
+void election_stand(struct election *election, bool is_warm);

@@ -81,6 +81,7 @@ struct etcd *etcd_open(const struct etcd_access *access)
 	etcd->access = access;
 	etcd->shared = access->shared ?: etcd_shared_create(access->password);
 	etcd->received = g_string_new(NULL);
+	etcd->endpoint = etcd->shared->endpoint;
 	etcd->stranger = -1;
 	make_handle(etcd);
 	return etcd;
@@ -282,7 +283,7 @@ static bool lacks_good_token(const GError *error)
 }
 
 /* A response tells whose it is only once the request has taken effect, so an empty one goes first.
- * That needs no token, so another etcd gets none, and no password. */
+ * That needs no token, so another etcd gets none. */
 static bool verify(struct etcd *etcd, int64_t timeout_ms, GError **error)
 {
 	if (etcd->is_verified || etcd->is_fixed)
@@ -389,6 +390,8 @@ json_t *etcd_call(struct etcd *etcd, const char *path, json_t *request, int64_t 
 			if (etcd->stranger >= 0 && etcd->strangers_id != etcd->shared->cluster_id)
 				etcd_warn_of_stranger(etcd, etcd->stranger);
 			etcd->stranger = -1;
+			if (!etcd->is_fixed)
+				etcd->shared->endpoint = etcd->endpoint;
 			return response;
 		}
 		g_prefix_error(&failure, "etcd at %s: ", etcd->access->endpoints[etcd->endpoint]);

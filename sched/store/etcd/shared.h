@@ -11,6 +11,7 @@ struct etcd_shared {
 		strangers; /* a bit for each endpoint that the log has named as another's */
 	_Atomic bool has_lost_commits; /* the log's writer has found that etcd was put back */
 	_Atomic unsigned reloads;      /* a client connects anew when this has changed */
+	_Atomic unsigned endpoint;     /* the last to answer, at which a new client starts */
 	struct etcd_figures figures;
 
 	GMutex lock;    /* guards the rest */

@@ -288,7 +288,7 @@ static void a_cold_node_leads_only_after_a_warm_one_has_had_its_chance(void **st
 	int64_t began = g_get_monotonic_time();
 	struct election *election = election_start(&cluster->options, "127.0.0.1", 1);
 
-	election_set_warm(election, false);
+	election_stand(election, false);
 	kill(etcd.process, SIGCONT);
 	while (!election_outcome(election).is_ours) {
 		assert_true(g_get_monotonic_time() - began < PATIENCE);

@@ -237,6 +237,22 @@ static void a_refusal_is_not_hidden_by_a_broken_endpoint(void **state G_GNUC_UNU
 	etcd_close(client);
 }
 
+static void a_new_client_starts_at_the_endpoint_that_last_answered(void **state G_GNUC_UNUSED)
+{
+	g_autofree char *broken = g_strconcat(server.endpoints[1], "/elsewhere", NULL);
+	char *endpoints[] = {broken, server.endpoints[1], NULL};
+	struct etcd_access access = {.endpoints = endpoints, .shared = etcd_shared_create(NULL)};
+	struct etcd *first = etcd_open(&access);
+	json_auto_t *asked = etcd_ask_key(first, "/", 60000, NULL);
+	struct etcd *second = etcd_open(&access);
+	json_auto_t *called = etcd_call(second, "kv/txn", json_object(), 60000, NULL);
+
+	assert_true(asked != NULL && called != NULL);
+	etcd_close(first);
+	etcd_close(second);
+	etcd_shared_destroy(access.shared);
+}
+
 static void a_newer_format_is_refused_untouched(void **state)
 {
 	put(*state, "head", etcd_text("{\"format\": 1000}"));
@@ -484,6 +500,7 @@ int main(void)
 		WITH_A_PREFIX(entries_past_the_head_do_not_count),
 		WITH_A_PREFIX(a_full_etcd_is_named),
 		cmocka_unit_test(a_refusal_is_not_hidden_by_a_broken_endpoint),
+		cmocka_unit_test(a_new_client_starts_at_the_endpoint_that_last_answered),
 		WITH_A_PREFIX(a_newer_format_is_refused_untouched),
 		WITH_A_PREFIX(damage_is_named),
 		WITH_A_PREFIX(format_1_still_opens),
