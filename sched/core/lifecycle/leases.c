@@ -125,7 +125,7 @@ static void start_gang(struct lifecycle *life, struct round *round, uint32_t num
 	for (uint32_t rank = 0; rank < size; rank++)
 		start_running(life, round_lease(round, number * size + rank));
 	round->job->failed_holds = 0;
-	round->job->room_lapses = 0;
+	round->job->room_lapses = round->job->lapses = 0;
 	timer_cancel(life->model, &round->hold);
 }
 

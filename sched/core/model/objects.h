@@ -249,6 +249,7 @@ struct job {
 	uint32_t gang_ahead;  /* the id of the job whose next gang it leaves room for, or 0 */
 	uint32_t gang_share;  /* jobs behind it leave it room until it has so many leases */
 	uint32_t gang_supply; /* the devices that fit it, when it was last weighed */
+	unsigned lapses;      /* of that room, since a gang last started */
 	int64_t room_lapses;  /* unless a gang starts first; 0 while none is kept that would do */
 
 	/* place/ */

@@ -19,8 +19,10 @@
 #define GANGS_WEIGHED 4
 #define SAMPLE_WORK 20
 
-/* A gang that has left its room unused for a hold_timeout gets none for so many more. */
+/* A gang that has left its room unused for a hold_timeout gets none for so many more. That
+ * doubles each time in a row, or several such gangs would keep the room by turns. */
 #define HOLDS_WITHOUT_ROOM 3
+#define LAPSE_DOUBLINGS_MAX 6
 
 /* For the slicer. */
 #define CHOICE_WORK 40
@@ -101,8 +103,9 @@ static bool has_lost_room(const struct model *model, struct job *job)
 	bool has_room = tenant_room(model, job->tenant) >= job->record.spec->gang_size;
 
 	if (job->room_lapses != 0 && model->now >= job->room_lapses) {
-		if (model->now < job->room_lapses + HOLDS_WITHOUT_ROOM * hold)
+		if (model->now < job->room_lapses + (HOLDS_WITHOUT_ROOM * hold << job->lapses))
 			return true;
+		job->lapses = MIN(job->lapses + 1, LAPSE_DOUBLINGS_MAX);
 		job->room_lapses = 0;
 	}
 	job->room_lapses = has_room ? job->room_lapses ?: model->now + hold : 0;

@@ -267,10 +267,31 @@ static void gang_finds_nobody(struct rig *rig)
 	assert_int_equal(working_for(rig, job), 2);
 }
 
+static void gangs_find_nobody(struct rig *rig)
+{
+	set_quotas(rig, "{'lab': {'max_leases': 2}}");
+	for (int i = 0; i < 5; i++)
+		open_job(rig, LAB "'demand': 2, 'gang_size': 2, 'priority': 1, "
+		                  "'private_constraint': '@data:[1 1]'");
+	add_phones(rig, 8, 1, 1);
+	for (size_t i = 0; i < 8; i++)
+		phone_at(rig, i)->picky = true;
+	gather_often(rig, 3);
+
+	struct job *job = open_job(rig, LAB "'demand': 4");
+
+	tick(rig);
+	for (int64_t until = rig->now + 16 * rig->settings.hold_timeout; rig->now < until;
+	     pass(rig, SECOND))
+		gather(rig);
+	assert_int_equal(working_for(rig, job), 2);
+}
+
 static void a_gang_that_leaves_its_room_unused_gives_it_up(void **state)
 {
 	(void)state;
 	run_in_both_modes(gang_finds_nobody, STACK);
+	run_in_both_modes(gangs_find_nobody, STACK);
 }
 
 static void room_goes_by_rank(struct rig *rig)
