@@ -3,6 +3,7 @@
 import base64
 import json
 import select
+import signal
 import socket
 import socketserver
 import threading
@@ -128,6 +129,24 @@ def test_a_flood_of_bad_proofs_does_not_hold_python_up(server, monkeypatch):
                 with pytest.raises(muster.InvalidProof):
                     job.verify(bad)
             assert len(looks) <= most
+
+
+def test_a_slow_look_at_the_key_does_not_put_off_the_next(server, monkeypatch):
+    monkeypatch.setattr(muster._verifier, "LOOK_TIMEOUT", 0.5)
+    with muster.Client(server.api.address) as client:
+        job = client.submit(name="train", demand=1)
+        job.open_round()
+        job.key()
+        server.api.put("/v1/jobs/train/key", {"key": KEY})
+        proof = server.device(1).take_seat()["proof"]
+        server.process.signal(signal.SIGSTOP)
+        try:
+            with pytest.raises(muster.InvalidProof):
+                job.verify(proof)
+        finally:
+            server.process.signal(signal.SIGCONT)
+        monkeypatch.undo()
+        assert job.verify(proof).seat == 0
 
 
 def stored(etcd, keys, name):

@@ -10,8 +10,8 @@ from ._errors import ApiError, InvalidProof
 from ._keys import Claim, read_claim, verify
 from ._waiting import within
 
-# Each look at the key that a proof causes is charged LOOK_GAP seconds, or LOOK_SPACING times what
-# it took. They stop at a debt of LOOK_CREDIT, so strangers cannot hold up the server that checks.
+# Each look at the key that a proof causes adds to a debt, which time between looks pays off. They
+# stop while it is over LOOK_CREDIT seconds, so strangers cannot hold up the server that checks.
 LOOK_GAP = 0.25
 LOOK_SPACING = 10
 LOOK_CREDIT = 2.0
@@ -51,11 +51,14 @@ class Verifier:
         with suppress(InvalidProof):
             return self._check(proof)
         async with self._lock:
+            with suppress(InvalidProof):
+                return self._check(proof)
             if (began := time.monotonic()) >= self._paid_at - LOOK_CREDIT:
                 with suppress(ApiError, TimeoutError):
                     await within(LOOK_TIMEOUT, self.look())
-                self._paid_at = max(self._paid_at, began) + max(
-                    LOOK_GAP, LOOK_SPACING * (time.monotonic() - began))
+                took = time.monotonic() - began
+                debt = min(max(LOOK_GAP, LOOK_SPACING * took), LOOK_CREDIT)
+                self._paid_at = max(self._paid_at, began) + took + debt
         return self._check(proof)
 
     def _check(self, proof: str) -> Claim:
