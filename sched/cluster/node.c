@@ -36,7 +36,8 @@ struct node {
 	int64_t next_holder_count;
 	int64_t holders;      /* as of the last complete count, or -1 */
 	int64_t clock_offset; /* from monotonic time, which runs on while the node is cut off */
-	int64_t took_over;    /* by the cluster's clock, or 0 */
+	bool is_taking_over;
+	int64_t took_over; /* by the cluster's clock, or 0 */
 
 	int listener;
 	char host[NI_MAXHOST]; /* at which the others reach it */
@@ -182,15 +183,22 @@ static void note_trouble(struct node *node)
 static void follow_drain(struct node *node)
 {
 	int64_t monotonic = g_get_monotonic_time() / G_TIME_SPAN_MILLISECOND;
+	int64_t now = shm_now(node->shm);
 
-	if (node->uplink.mirror.offers)
-		node->clock_offset = shm_now(node->shm) - monotonic;
+	if (node->uplink.mirror.offers) {
+		node->clock_offset = now - monotonic;
+		if (node->is_taking_over)
+			node->took_over = now;
+		node->is_taking_over &= !node->runs;
+	}
+	/* The clock stands still without a leader. An election's length changes no count. */
+	now = MAX(now, monotonic + node->clock_offset - 2 * node->options->election_ttl);
 	if (!shm_is_drained(node->shm)) {
 		node->holder_count = (struct holder_count){0};
 		node->holders = -1;
 	} else if (g_get_monotonic_time() >= node->next_holder_count &&
 	           table_copy_count_holders(node->uplink.mirror.table, &node->holder_count,
-	                                    node->took_over, monotonic + node->clock_offset)) {
+	                                    node->took_over, now)) {
 		node->holders = (int64_t)node->holder_count.holders;
 		node->holder_count = (struct holder_count){0};
 		node->next_holder_count = g_get_monotonic_time() + HOLDER_COUNT_PAUSE;
@@ -238,8 +246,6 @@ void node_run(struct node *node, int interrupt)
 {
 	int64_t length = NAP_LEAST_US;
 
-	if (!node->runs && node_serves(node))
-		node->took_over = shm_now(node->shm);
 	node->runs = true;
 	do
 		length = take_turn(node, length);
@@ -265,6 +271,11 @@ bool node_catch_up(struct node *node, int64_t milliseconds)
 		nap(node, length, -1);
 	}
 	return node_serves(node);
+}
+
+void node_note_takeover(struct node *node)
+{
+	node->is_taking_over = true;
 }
 
 bool node_serves(const struct node *node)

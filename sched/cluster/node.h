@@ -18,6 +18,9 @@ struct node *node_create(const struct cluster_options *options, const struct mem
                          struct shm *shm, const struct settings *settings, struct reloader reloader,
                          int listener, GError **error);
 
+/* Before node_run(): it has another's ports, and cannot tell which holders used them. */
+void node_note_takeover(struct node *node);
+
 /* Before node_listen(): follows the leader for at most so long. Returns whether the node serves. */
 bool node_catch_up(struct node *node, int64_t milliseconds);
 

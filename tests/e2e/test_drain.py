@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 
 import pytest
 
@@ -117,9 +118,24 @@ def test_a_successor_waits_for_the_holders_of_the_node_that_it_took_over(musterd
 
 def test_the_holders_of_a_node_without_a_leader_stop_counting(musterd, etcd):
     node = musterd(**QUICK, cluster={"etcd": [etcd.endpoint], "election_ttl": "2s"})
-    node.api.open("a", demand=1, heartbeat_timeout="16s")
+    node.api.open("a", demand=1, heartbeat_timeout="12s")
     node.device(1, ram=4).join()
     etcd.kill()
     node.ctl("drain")
 
     wait_until(lambda: node.api.get("/v1/drain")["holders"] == 0, "no holder")
+
+
+def test_an_election_does_not_end_the_wait_for_a_holder(musterd, etcd):
+    node = musterd(**QUICK, cluster={"etcd": [etcd.endpoint], "election_ttl": "5m"})
+    other = musterd(**QUICK, cluster={"etcd": [etcd.endpoint], "node": "b", "election_ttl": "5m"})
+    leader = await_leader([node, other])
+    [follower] = {node, other} - {leader}
+    leader.api.open("a", demand=1, heartbeat_timeout="12s")
+    follower.device(1, ram=4).join()
+    leader.kill()
+    follower.ctl("drain")
+
+    time.sleep(8)
+
+    assert follower.api.get("/v1/drain")["holders"] == 1

@@ -143,6 +143,7 @@ def test_a_refused_move_leaves_a_file_that_the_release_opens(server, musterd, ke
     server.configure(cluster=keys)
 
     said = run("musterd", "-c", server.config_path, "--move-to", "etcd", status=1).stderr
+    assert "bring them along" in run("musterd", "-c", server.config_path, status=1).stderr
 
     with closing(sqlite3.connect(server.state / "muster.db")) as database:
         assert "has a leader" in said and database.execute("PRAGMA user_version").fetchone() == (2,)

@@ -69,7 +69,8 @@ def test_each_alert_fires_on_its_trouble_and_on_no_other(tmp_path):
     troubles = {
         "MusterDown": {'up{job="muster"}': "0+0"},
         "MusterCannotStore": {"muster_healthy": "0+0"},
-        "MusterNoLeader": {"muster_healthy": "0+0", 'muster_cluster_leader{cluster_name="c"}': "0+0"},
+        "MusterNoLeader": {
+            "muster_healthy": "0+0", 'muster_cluster_leader{cluster_name="c"}': "0+0"},
         "MusterNodeCutOff": {
             "muster_healthy": "0+0", 'muster_cluster_leader{cluster_name="c"}': "0+0",
             'muster_healthy{instance="b"}': "1+0",

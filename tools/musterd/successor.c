@@ -222,6 +222,7 @@ bool successor_meets_dpdk(const struct successor *self)
 
 bool successor_catch_up(struct successor *self, struct node *node, GError **error)
 {
+	node_note_takeover(node);
 	if (!json_is_true(json_object_get(self->welcome, "serves")))
 		return true;
 	/* The server says nothing unasked, unless it breaks off. The next step finds out why. */

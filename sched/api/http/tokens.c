@@ -189,8 +189,8 @@ json_t *tokens_describe(const struct tokens *tokens)
 		const struct token *token = &g_array_index(tokens->list, struct token, i);
 		const struct grant *grant = &token->grant;
 		g_autofree char *hash = g_base64_encode(token->hash, sizeof(token->hash));
-		g_autofree char *key = g_strjoin(" ", hash, roles[grant->role], grant->tenant,
-		                                 grant->name, NULL);
+		g_autofree char *key =
+			g_strjoin(" ", hash, roles[grant->role], grant->tenant, grant->name, NULL);
 
 		json_object_set_new(
 			described, key,

@@ -233,7 +233,7 @@ bool move_check_done(const char *database, GError **error)
 	if (!g_file_test(database, G_FILE_TEST_EXISTS))
 		return sqlite_store_check(database, false, error);
 
-	struct store *file = sqlite_store_open(database, error);
+	struct store *file = sqlite_store_open_tentative(database, error);
 	bool is_empty = file != NULL && move_check_empty(file, error);
 	g_autofree char *unused = g_strconcat(database, ".unused", NULL);
 
