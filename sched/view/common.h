@@ -31,7 +31,10 @@ json_t *view_scores(struct core *core, struct job *job);
 json_t *view_device(const struct device_id *id);
 json_t *view_address(const struct device_address *address);
 
-/* explain.c: {"cause", "text"}, for what keeps an open round from taking any device, or NULL. */
+/* explain.c: {"cause", "text"} */
+G_GNUC_PRINTF(2, 0) json_t *view_reason(const char *cause, const char *format, va_list arguments);
+
+/* The reason that keeps an open round from taking any device, or NULL. */
 json_t *view_obstacle(struct core *core, struct job *job);
 
 /* offenders.c: the device's lines in the list of offenders. */

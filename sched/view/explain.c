@@ -16,18 +16,22 @@ struct explanation {
 	json_t *reasons;
 };
 
+json_t *view_reason(const char *cause, const char *format, va_list arguments)
+{
+	g_autofree char *text = g_strdup_vprintf(format, arguments);
+	g_autofree char *valid = g_utf8_make_valid(text, -1);
+
+	return json_pack("{ss ss}", "cause", cause, "text", valid);
+}
+
 G_GNUC_PRINTF(3, 4)
 static void add_reason(struct explanation *why, const char *cause, const char *format, ...)
 {
 	va_list arguments;
 
 	va_start(arguments, format);
-	g_autofree char *text = g_strdup_vprintf(format, arguments);
+	json_array_append_new(why->reasons, view_reason(cause, format, arguments));
 	va_end(arguments);
-
-	g_autofree char *valid = g_utf8_make_valid(text, -1);
-
-	json_array_append_new(why->reasons, json_pack("{ss ss}", "cause", cause, "text", valid));
 }
 
 static const char *plural(double count)

@@ -20,12 +20,10 @@ static bool say(struct verdict *verdict, const char *cause, const char *format, 
 {
 	va_list arguments;
 
-	va_start(arguments, format);
-	g_autofree char *text = g_strdup_vprintf(format, arguments);
-	va_end(arguments);
-
 	assert(verdict->reason == NULL);
-	verdict->reason = json_pack("{ss ss}", "cause", cause, "text", text);
+	va_start(arguments, format);
+	verdict->reason = view_reason(cause, format, arguments);
+	va_end(arguments);
 	return true;
 }
 
