@@ -404,6 +404,8 @@ static void take_apart(struct daemon *daemon)
 	g_clear_pointer(&daemon->rereader, rereader_destroy);
 	g_clear_pointer(&daemon->supervisor, supervisor_destroy);
 	g_clear_pointer(&daemon->config.cluster.etcd.shared, etcd_shared_destroy);
+	/* A failed start may have left two user ids, with which a leak checker cannot run. */
+	account_step_back(&daemon->account, NULL);
 	credentials_clear(&daemon->credentials);
 	config_clear(&daemon->config);
 }
