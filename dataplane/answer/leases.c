@@ -29,6 +29,14 @@ static bool wait_if_behind(struct answerer *answerer, struct exchange *exchange,
 	return true;
 }
 
+/* A node that is cut off cannot say that a live lease still is. */
+static void show_lease(struct answerer *answerer, struct exchange *exchange,
+                       const struct device_lease *lease)
+{
+	if (lease != exchange->held || !wait_if_behind(answerer, exchange, 0))
+		respond_lease(answerer, exchange, lease);
+}
+
 static void refuse_lease(struct answerer *answerer, struct exchange *exchange)
 {
 	if (!wait_if_behind(answerer, exchange, exchange->request.lease.serial))
@@ -74,8 +82,7 @@ static bool answer_repeat(struct answerer *answerer, struct exchange *exchange, 
 	}
 	if (newest == exchange->held)
 		hear_holder(answerer, exchange);
-	if (newest != exchange->held || !wait_if_behind(answerer, exchange, 0))
-		respond_lease(answerer, exchange, newest);
+	show_lease(answerer, exchange, newest);
 	return true;
 }
 
@@ -162,8 +169,8 @@ void answer_ping(struct answerer *answerer, struct exchange *exchange)
 	count_one(answerer, COUNT_PINGS);
 	if (lease == NULL)
 		refuse_lease(answerer, exchange);
-	else if (lease != exchange->held || !wait_if_behind(answerer, exchange, 0))
-		respond_lease(answerer, exchange, lease);
+	else
+		show_lease(answerer, exchange, lease);
 }
 
 static void defer_report(struct answerer *answerer, struct exchange *exchange)

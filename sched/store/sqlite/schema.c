@@ -144,8 +144,11 @@ bool database_run(sqlite3_stmt *statement, GError **error)
 bool database_query_number(sqlite3 *database, const char *sql, int *number, GError **error)
 {
 	sqlite3_stmt *query = NULL;
-	bool found = sqlite3_prepare_v2(database, sql, -1, &query, NULL) == SQLITE_OK &&
-	             sqlite3_step(query) == SQLITE_ROW;
+
+	if (!database_prepare(database, sql, &query, error))
+		return false;
+
+	bool found = sqlite3_step(query) == SQLITE_ROW;
 
 	if (found)
 		*number = sqlite3_column_int(query, 0);
@@ -158,11 +161,13 @@ bool database_query_number(sqlite3 *database, const char *sql, int *number, GErr
 bool database_read_history(sqlite3 *database, struct history *history, GError **error)
 {
 	sqlite3_stmt *query = NULL;
-	int status = sqlite3_prepare_v2(database, "SELECT commits, cluster_version FROM history",
-	                                -1, &query, NULL);
 
-	if (status == SQLITE_OK)
-		status = sqlite3_step(query);
+	if (!database_prepare(database, "SELECT commits, cluster_version FROM history", &query,
+	                      error))
+		return false;
+
+	int status = sqlite3_step(query);
+
 	if (status == SQLITE_ROW)
 		*history = (struct history){sqlite3_column_int64(query, 0),
 		                            sqlite3_column_int(query, 1)};

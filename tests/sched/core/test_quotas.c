@@ -247,14 +247,21 @@ static void jobs_that_find_no_device_keep_no_room_from_others(void **state)
 	run_in_both_modes(unfit_jobs_keep_nothing, STACK);
 }
 
-static void gang_finds_nobody(struct rig *rig)
+/* The tenant has room for one, and no phone meets their private constraint. */
+static void open_hopeless_gangs(struct rig *rig, int count)
 {
 	set_quotas(rig, "{'lab': {'max_leases': 2}}");
-	open_job(rig, LAB "'demand': 2, 'gang_size': 2, 'priority': 1, "
-	                  "'private_constraint': '@data:[1 1]'");
+	while (count-- > 0)
+		open_job(rig, LAB "'demand': 2, 'gang_size': 2, 'priority': 1, "
+		                  "'private_constraint': '@data:[1 1]'");
 	add_phones(rig, 8, 1, 1);
 	for (size_t i = 0; i < 8; i++)
 		phone_at(rig, i)->picky = true;
+}
+
+static void gang_finds_nobody(struct rig *rig)
+{
+	open_hopeless_gangs(rig, 1);
 	gather_often(rig, 2);
 
 	struct job *job = open_job(rig, LAB "'demand': 4");
@@ -269,13 +276,7 @@ static void gang_finds_nobody(struct rig *rig)
 
 static void gangs_find_nobody(struct rig *rig)
 {
-	set_quotas(rig, "{'lab': {'max_leases': 2}}");
-	for (int i = 0; i < 5; i++)
-		open_job(rig, LAB "'demand': 2, 'gang_size': 2, 'priority': 1, "
-		                  "'private_constraint': '@data:[1 1]'");
-	add_phones(rig, 8, 1, 1);
-	for (size_t i = 0; i < 8; i++)
-		phone_at(rig, i)->picky = true;
+	open_hopeless_gangs(rig, 5);
 	gather_often(rig, 3);
 
 	struct job *job = open_job(rig, LAB "'demand': 4");
